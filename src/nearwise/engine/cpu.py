@@ -1,0 +1,184 @@
+"""The engine for rows in this process's memory.
+
+Work is cut into blocks by the data's size alone, and every sum is taken in one fixed order, so
+the number of threads never changes a result.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from nearwise.engine import edge_kernels
+from nearwise.engine.interface import Among, EdgeList, Edges, Loss
+from nearwise.engine.search import NO_ROW, Frame, nearest_among, others_within
+from nearwise.engine.simd import padded_rows
+from nearwise.engine.tiles import Points
+from nearwise.engine.workers import Workers, spans
+
+_BLOCK_WORK = 1 << 21  # edges times columns, with some fixed work per edge
+_KEEP_REACH = 2.0
+
+# Impostors are sampled once they pass both of these.
+IMPOSTORS_IN_ALL, IMPOSTORS_PER_ROW = 4_000_000, 200
+
+
+class CpuEngine:
+    """See `Engine`."""
+
+    def __init__(self, Z: np.ndarray, labels: np.ndarray, dtype: Any, workers: Workers) -> None:
+        self.labels = labels
+        self._Z = np.ascontiguousarray(Z, dtype)
+        self._workers = workers
+        n, d = Z.shape
+        self._row_blocks = spans(n, max(-(-n // 16), 256, (1 << 17) // d))
+        self._L = np.empty((0, d))
+
+    def nearest(
+        self, L: np.ndarray, k: int, among: Among = "all", previous: EdgeList | None = None
+    ) -> EdgeList:
+        self._embed(L)
+        bounds = None if previous is None else self._longest(previous) * (1 + 1e-6)
+        heads = nearest_among(self._points(), self.labels, among, k, bounds, self._workers)
+        found = heads != NO_ROW
+        return self._in_blocks(found.sum(axis=1), heads[found], np.ones(len(heads)))
+
+    def impostors(
+        self, L: np.ndarray, targets: EdgeList, slack: float, previous: EdgeList | None = None
+    ) -> EdgeList:
+        self._embed(L)
+        n, points = len(self.labels), self._points()
+        bounds = (1 + self._longest(targets)) * (1 + slack)
+        rates, limit = np.ones(n), max(IMPOSTORS_IN_ALL, IMPOSTORS_PER_ROW * n)
+        pairs = others_within(points, self.labels, bounds, rates, limit, self._workers)
+        if pairs is None:
+            rates = self._sampling_rates(bounds, limit / 2)
+            pairs = others_within(points, self.labels, bounds, rates, np.inf, self._workers)
+            assert pairs is not None
+
+        def near_misses(edges: Edges) -> np.ndarray:
+            kept = np.empty((len(edges.heads), 2), np.int32)
+            D = self._measure(edges)
+            return kept[
+                : edge_kernels.list_near_misses(*edges[:3], D, bounds, _KEEP_REACH, rates, kept)
+            ]
+
+        pairs = [*map(_as_pairs, targets), *pairs, *self._workers.map(near_misses, previous or [])]
+        return self._in_blocks(*_sort_by_anchor(pairs, n), 1 / rates)
+
+    def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
+        self._embed(L)
+        return sum(self._workers.map(lambda block: loss(self._measure(block), block)[0], edges))
+
+    def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
+        self._embed(L)
+        E, F, n = self._E, self._F, len(self._E)
+
+        def push_anchors(block: Edges) -> tuple[float, np.ndarray, np.ndarray]:
+            value, weights = loss(self._measure(block), block)
+            active = np.empty((len(weights), 2), np.int32)
+            F[block.rows] = 0
+            count = edge_kernels.push_anchors(F, E, *block[:3], weights, active)
+            return value, active[:count], weights[:count]
+
+        def push_heads(rows: slice) -> None:
+            for _, active, weights in blocks:
+                edge_kernels.push_heads(F, E, active, weights, rows.start, rows.stop)
+
+        blocks = self._workers.map(push_anchors, edges)
+        # Each thread owns a run of rows, so it needs neither a lock nor its own copy of F.
+        self._workers.map(push_heads, spans(n, -(-n // min(self._workers.count, len(edges)))))
+        return sum(block[0] for block in blocks), 2 * self._times_rows(F[:, : len(L)])
+
+    def scatter(self, edges: EdgeList) -> np.ndarray:
+        count = sum(len(block.heads) for block in edges)
+        identity = np.eye(self._Z.shape[1])
+        _, gradient = self.evaluate(identity, edges, lambda D, _: (0.0, np.ones_like(D)))
+        return (gradient + gradient.T) / (4 * count)
+
+    def _embed(self, L: np.ndarray) -> None:
+        L = L.astype(self._Z.dtype)
+        if np.array_equal(L, self._L):
+            return
+        if L.shape != self._L.shape:
+            self._E, self._F = (padded_rows(len(self._Z), len(L), L.dtype) for _ in range(2))
+        self._L = L
+        self._workers.map(
+            lambda rows: np.matmul(self._Z[rows], L.T, out=self._E[rows, : len(L)]),
+            self._row_blocks,
+        )
+
+    def _times_rows(self, F: np.ndarray) -> np.ndarray:
+        """``F.T @ Z``, with the blocks' products added in float64."""
+        product = np.zeros((F.shape[1], self._Z.shape[1]))
+        for columns in spans(self._Z.shape[1], 512):
+            for part in self._workers.map(
+                lambda rows, columns=columns: F[rows].T @ self._Z[rows, columns],  # type: ignore[misc]
+                self._row_blocks,
+            ):
+                product[:, columns] += part
+        return product
+
+    def _points(self) -> Points:
+        p = len(self._L)
+        return Frame.around(self._E[:, :p]).points(self._E, p)
+
+    def _measure(self, edges: Edges) -> np.ndarray:
+        D = np.empty(len(edges.heads), self._E.dtype)
+        edge_kernels.measure(self._E, *edges[:3], D)
+        return D
+
+    def _longest(self, edges: EdgeList) -> np.ndarray:
+        """Each anchor's largest squared edge length, or -inf if it has no edge."""
+
+        def longest(block: Edges) -> np.ndarray:
+            lengths = np.full(len(block.starts) - 1, -np.inf)
+            joined = np.diff(block.starts) > 0
+            lengths[joined] = np.maximum.reduceat(self._measure(block), block.starts[:-1][joined])
+            return lengths
+
+        return np.concatenate(self._workers.map(longest, edges))
+
+    def _sampling_rates(self, bounds: np.ndarray, total: float) -> np.ndarray:
+        """The share of its impostors that each row may keep, from a count among a few rows."""
+        n, E = len(bounds), self._E
+        probes = np.arange(0, n, -(-n // 512), dtype=np.int32)
+
+        def estimate(rows: slice) -> np.ndarray:
+            size = rows.stop - rows.start
+            D = np.empty((size, len(probes)), E.dtype)
+            starts = np.arange(size + 1) * len(probes)
+            edge_kernels.measure(E, rows.start, starts, np.tile(probes, size), D.ravel())
+            hits = (bounds[rows, None] >= D) & (self.labels[rows, None] != self.labels[probes])
+            return hits.mean(axis=1) * n
+
+        counts = np.concatenate(self._workers.map(estimate, spans(n, 512)))
+        # Powers of two, so that most rows keep their sample from one search to the next.
+        return 0.5 ** np.ceil(np.log2(np.maximum(counts * n / total, 1)))
+
+    def _in_blocks(self, sizes: np.ndarray, heads: np.ndarray, multiplicity: np.ndarray) -> EdgeList:
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        per_block = max(_BLOCK_WORK // (len(self._L) + 32), len(heads) // 256)
+        cuts = np.searchsorted(starts, np.arange(0, len(heads), per_block))
+        return [
+            Edges(a, starts[a : b + 1] - starts[a], heads[starts[a] : starts[b]], multiplicity[a:b])
+            for a, b in pairwise(sorted({0, *cuts.tolist(), len(sizes)}))
+        ]
+
+
+def _as_pairs(edges: Edges) -> np.ndarray:
+    anchors = np.arange(edges.rows.start, edges.rows.stop, dtype=np.int32)
+    return np.column_stack([np.repeat(anchors, np.diff(edges.starts)), edges.heads])
+
+
+def _sort_by_anchor(pairs: list[np.ndarray], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each anchor's number of edges, and the heads in a stable order of anchors."""
+    sizes = np.zeros(n_rows, np.int64)
+    for part in pairs:
+        edge_kernels.file_under_anchors(part, sizes, np.empty(0, np.int32))
+    cursors, heads = np.cumsum(sizes) - sizes, np.empty(sizes.sum(), np.int32)
+    for part in pairs:
+        edge_kernels.file_under_anchors(part, cursors, heads)
+    return sizes, heads

@@ -1,0 +1,87 @@
+"""What losses and learners may assume of an engine, wherever it keeps its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from nearwise.engine.workers import Workers
+
+Array = Any
+"""An array of any library that follows the array API standard."""
+
+Among = Literal["all", "same", "other"]
+"""Which rows a search looks at: any, those of the anchor's class, or those of other classes."""
+
+
+class Edges(NamedTuple):
+    """Every edge that leaves a run of consecutive rows, its anchors.
+
+    Anchor ``first_row + a`` points to the rows ``heads[starts[a]:starts[a + 1]]``. Each of its
+    impostor edges stands for ``multiplicity[a]`` edges, which is 1 unless they were sampled.
+    """
+
+    first_row: int
+    starts: Array
+    heads: Array
+    multiplicity: Array
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first_row, self.first_row + self.starts.shape[0] - 1)
+
+
+EdgeList = list[Edges]
+
+Loss = Callable[[Array, Edges], tuple[float, Array]]
+"""Squared distances along one block of edges -> its loss, and the derivative for each edge.
+
+A loss is a sum over anchors, so an engine may call it on each block where that block lives.
+"""
+
+
+class Engine(Protocol):
+    """Holds rows Z and their classes. Each method acts on the embedded rows ``Z @ L.T``.
+
+    Only `L` goes in and only small results come out; an edge list is just handed back later.
+    """
+
+    labels: Array
+    """The class of each row, numbered as edges number the rows."""
+
+    def nearest(
+        self, L: np.ndarray, k: int, among: Among = "all", previous: EdgeList | None = None
+    ) -> EdgeList:
+        """Join each row to its `k` nearest; a `previous` answer only speeds the search."""
+
+    def impostors(
+        self, L: np.ndarray, targets: EdgeList, slack: float, previous: EdgeList | None = None
+    ) -> EdgeList:
+        """Join each row to its targets and then to every other-class row near its margin.
+
+        The margin lies at 1 plus the squared distance to the farthest target, and rows are taken
+        out to ``1 + slack`` times that. Edges of `previous` that are still fairly near are kept.
+        """
+
+    def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
+        """Sum `loss` over the edges."""
+
+    def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
+        """Sum `loss` over the edges, and differentiate it in `L`."""
+
+    def scatter(self, edges: EdgeList) -> np.ndarray:
+        """Average the outer products of the differences of Z along the edges."""
+
+
+@contextmanager
+def open_engine(
+    Z: np.ndarray, labels: np.ndarray, *, precise: bool, n_jobs: int | None
+) -> Iterator[Engine]:
+    """Hold `Z`, whose rows are sorted by label, in float64 if `precise` and else in float32."""
+    from nearwise.engine.cpu import CpuEngine
+
+    with Workers(n_jobs) as workers:
+        yield CpuEngine(Z, labels, np.float64 if precise else np.float32, workers)

@@ -1,0 +1,38 @@
+"""The decorator for compiled kernels: cached on disk, free of the GIL, announced once."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+from numba.core import event
+
+
+class _CompileNotice(event.Listener):
+    announced = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("nearwise.") and not self.announced:
+            self.announced = True
+            logging.getLogger("nearwise").warning(
+                "nearwise is compiling its kernels for this machine. "
+                "This takes a few seconds, and later runs reuse them."
+            )
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` on its first call."""
+    try:
+        return njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:
+        # numba found no place to write: neither beside the package nor in the user's cache.
+        return njit(function, nogil=True, error_model="numpy")

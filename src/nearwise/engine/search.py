@@ -1,0 +1,163 @@
+"""Exact searches, dealt out to threads as boxes of tiles."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise.engine.interface import Among
+from nearwise.engine.simd import GATE_WIDTH, padded_rows
+from nearwise.engine.tiles import TILE_COLUMNS, TILE_ROWS, Points, Wanted, scan
+from nearwise.engine.workers import Workers, spans
+
+Box = tuple[int, int, int, int]
+NO_ROW = np.iinfo(np.int32).max
+_NO_PAIRS = np.empty((0, 2), np.int32)
+
+
+class Frame(NamedTuple):
+    """The shift and scale that bring a set of rows into float32's comfortable range."""
+
+    centre: np.ndarray
+    scale: float
+
+    @classmethod
+    def around(cls, E: np.ndarray) -> Frame:
+        # A median, because one far outlier would drag a mean away from all the other rows.
+        sample = E[:: 1 + len(E) // 128]
+        centre = np.median(sample, axis=0)
+        return cls(centre, float(np.abs(sample - centre).max()) or 1.0)
+
+    def points(self, exact: np.ndarray, n_columns: int) -> Points:
+        """Prepare the padded rows `exact`, of which the first `n_columns` hold data."""
+        sketch = np.empty((len(exact), n_columns), np.float32)
+        halves = np.zeros(len(exact) + GATE_WIDTH, np.float32)
+        # The worst rounding of a float32 dot product, and of the rows on their way into it.
+        allowance = (n_columns + 32) * np.finfo(np.float32).eps
+        for rows in spans(len(exact), 4096):
+            with np.errstate(over="ignore"):
+                sketch[rows] = (exact[rows, :n_columns] - self.centre) / self.scale
+                norms = np.einsum("ij,ij->i", sketch[rows], sketch[rows])
+            too_far = norms > 1e30  # These pass every gate, and are measured exactly.
+            sketch[rows][too_far] = 0
+            halves[rows] = np.where(too_far, -1e38, norms * ((1 - allowance) / 2) - 1e-30)
+        return Points(exact, sketch, halves, (1 + allowance) / 2 / self.scale**2)
+
+
+def as_padded(E: np.ndarray) -> np.ndarray:
+    exact = padded_rows(*E.shape, E.dtype)
+    exact[:, : E.shape[1]] = E
+    return exact
+
+
+def _wanted(
+    queries: Points,
+    reach: tuple[np.ndarray, np.ndarray],
+    bounds: np.ndarray,
+    k: int = 0,
+    rates: np.ndarray | None = None,
+) -> Wanted:
+    n = len(queries.exact)
+    gates = np.full(n + GATE_WIDTH, np.inf, np.float32)
+    with np.errstate(over="ignore"):
+        gates[:n] = queries.halves[:n] - bounds * queries.unit
+    heaps = np.full((n, k), np.inf), np.full((n, k), NO_ROW, np.int32)
+    return Wanted(
+        *reach, bounds.astype(np.float64), gates, np.ones(n) if rates is None else rates, *heaps
+    )
+
+
+def _reach(labels: np.ndarray, among: Among) -> tuple[np.ndarray, np.ndarray]:
+    """The later rows that each row must meet. Labels are sorted, so they form one run."""
+    n = len(labels)
+    following, end = np.arange(1, n + 1), np.full(n, n)
+    class_end = np.searchsorted(labels, labels, side="right")
+    return class_end if among == "other" else following, class_end if among == "same" else end
+
+
+def _rounds(wanted: Wanted) -> list[list[Box]]:
+    """Boxes above the diagonal, grouped so that no two in a round share a row."""
+    n = len(wanted.first)
+    blocks = spans(n, TILE_COLUMNS * min(4, 1 + n // 8192))
+    rounds = defaultdict(list)
+    for a, rows in enumerate(blocks):
+        for b, columns in enumerate(blocks[a:], a):
+            if columns.start >= wanted.last[rows.stop - 1]:
+                break
+            if columns.stop > wanted.first[rows.start]:
+                # Near the diagonal first: a row's own class gives it a tight bound early.
+                gap = b - a
+                box = (rows.start, rows.stop, columns.start, columns.stop)
+                rounds[gap, gap and a // gap % 2].append(box)
+    return [rounds[key] for key in sorted(rounds)]
+
+
+def nearest_among(
+    points: Points,
+    labels: np.ndarray,
+    among: Among,
+    k: int,
+    bounds: np.ndarray | None,
+    workers: Workers,
+) -> np.ndarray:
+    """Return each row's `k` nearest other rows within `bounds`, in row order, then `NO_ROW`s.
+
+    Distances that agree to float32 tie, and the earlier row wins. So a change of units, which
+    disturbs the last bits, does not change the neighbours.
+    """
+    bounds = np.full(len(labels), np.inf) if bounds is None else bounds
+    wanted = _wanted(points, _reach(labels, among), bounds, k)
+    for boxes in _rounds(wanted):
+        workers.map(
+            lambda box: scan(points, points, wanted, wanted.gates, True, True, box, _NO_PAIRS),
+            boxes,
+        )
+    return np.sort(wanted.heap_rows, axis=1)
+
+
+def others_within(
+    points: Points,
+    labels: np.ndarray,
+    bounds: np.ndarray,
+    rates: np.ndarray,
+    limit: float,
+    workers: Workers,
+) -> list[np.ndarray] | None:
+    """List (row, other-class row) pairs within the first one's bound, or None if over `limit`."""
+    wanted = _wanted(points, _reach(labels, "other"), bounds, rates=rates)
+    counts: list[int] = []
+
+    def collect(box: Box) -> np.ndarray:
+        room = 1 << 17
+        while sum(counts) <= limit:
+            found = np.empty((room, 2), np.int32)
+            count = scan(points, points, wanted, wanted.gates, True, False, box, found)
+            if count <= room:
+                counts.append(count)
+                return found[:count].copy()
+            room = count
+        return _NO_PAIRS
+
+    pairs = workers.map(collect, [box for boxes in _rounds(wanted) for box in boxes])
+    return pairs if sum(counts) <= limit else None
+
+
+def nearest_to(
+    queries: Points, points: Points, k: int, workers: Workers
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the squared distances and numbers of each query's `k` nearest rows, nearest first."""
+    m, n = len(queries.exact), len(points.exact)
+    wanted = _wanted(queries, (np.zeros(m, np.int64), np.full(m, n)), np.full(m, np.inf), k)
+    shut = np.full(n + GATE_WIDTH, np.inf, np.float32)
+    for columns in spans(n, 32 * TILE_COLUMNS):
+        workers.map(
+            lambda box: scan(queries, points, wanted, shut, False, False, box, _NO_PAIRS),
+            [(rows.start, rows.stop, columns.start, columns.stop) for rows in spans(m, TILE_ROWS)],
+        )
+    order = np.lexsort((wanted.heap_rows, wanted.heap_distances))
+    return (
+        np.take_along_axis(wanted.heap_distances, order, axis=1),
+        np.take_along_axis(wanted.heap_rows, order, axis=1).astype(np.intp),
+    )

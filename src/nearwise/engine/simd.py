@@ -1,0 +1,153 @@
+"""Vector operations for the kernels, written in LLVM's portable vector types.
+
+Left to itself, the compiler runs a 16-column loop one number at a time. These work on whole
+64-byte lines in a fixed order, so they are also repeatable. Nothing here checks bounds: pass
+matrices from `padded_rows`. numba's cache does not notice edits to this file; after one, delete
+the ``__pycache__`` folders.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LINE_BYTES = 64
+GATE_WIDTH = 32
+
+
+def padded_rows(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
+    """Return a matrix of zeros, widened so that each row fills whole, aligned cache lines."""
+    row_bytes = -(-n_columns * np.dtype(dtype).itemsize // LINE_BYTES) * LINE_BYTES
+    raw = np.zeros(n_rows * row_bytes + LINE_BYTES, np.uint8)
+    start = -raw.ctypes.data % LINE_BYTES
+    return raw[start : start + n_rows * row_bytes].reshape(n_rows, row_bytes).view(dtype)
+
+
+class _Lanes:
+    """Emits loads and stores of `width` numbers on the array arguments of an intrinsic."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, args: Any, width: int = 0):
+        self.context, self.builder, self.types, self.args = context, builder, signature.args, args
+        dtype = self.types[0].dtype
+        self.width = width or LINE_BYTES * 8 // dtype.bitwidth
+        self.vector = ir.VectorType(context.get_value_type(dtype), self.width)
+        self.suffix = f"v{self.width}f{dtype.bitwidth}"
+
+    def _array(self, position: int) -> Any:
+        return self.context.make_array(self.types[position])(
+            self.context, self.builder, self.args[position]
+        )
+
+    def _columns(self, position: int) -> Any:
+        return self.builder.extract_value(self._array(position).shape, 1)
+
+    def _cast(self, position: int, to: Any) -> Any:
+        return self.context.cast(self.builder, self.args[position], self.types[position], to)
+
+    def pointer(self, array: int, index: int) -> Any:
+        """Point at an element of a vector, or at a row of a matrix."""
+        offset = self._cast(index, types.intp)
+        if self.types[array].ndim == 2:
+            offset = self.builder.mul(offset, self._columns(array))
+        element = self.builder.gep(self._array(array).data, [offset])
+        return self.builder.bitcast(element, self.vector.as_pointer())
+
+    def load(self, pointer: Any, line: Any = None) -> Any:
+        return self.builder.load(self.builder.gep(pointer, [line]) if line else pointer, align=4)
+
+    def each_line(self) -> Any:
+        columns = self._columns(0)
+        return cgutils.for_range(self.builder, self.builder.udiv(columns, columns.type(self.width)))
+
+    def broadcast(self, position: int) -> Any:
+        lane = ir.IntType(32)
+        scalar = self._cast(position, self.types[0].dtype)
+        one = self.builder.insert_element(self.vector(None), scalar, lane(0))
+        return self.builder.shuffle_vector(one, one, ir.VectorType(lane, self.width)(None))
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        shape = ir.FunctionType(self.vector, [self.vector] * 3)
+        name = f"llvm.fmuladd.{self.suffix}"
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, shape, name), [a, b, c]
+        )
+
+    def total(self, values: Any) -> Any:
+        lane, width = ir.IntType(32), self.width
+        while width > 1:
+            width //= 2
+            picks = (range(width), range(width, 2 * width))
+            masks = [ir.VectorType(lane, width)(list(pick)) for pick in picks]
+            low, high = (self.builder.shuffle_vector(values, values, mask) for mask in masks)
+            values = self.builder.fadd(low, high)
+        return self.builder.extract_element(values, lane(0))
+
+
+@intrinsic
+def squared_gap(_: Any, A: Any, i: Any, B: Any, j: Any) -> Any:
+    """``sum((A[i] - B[j]) ** 2)``"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, signature, args)
+        a, b = lanes.pointer(0, 1), lanes.pointer(2, 3)
+        sums = cgutils.alloca_once_value(builder, lanes.vector(None))
+        with lanes.each_line() as line:
+            gap = builder.fsub(lanes.load(a, line.index), lanes.load(b, line.index))
+            builder.store(lanes.multiply_add(gap, gap, builder.load(sums)), sums)
+        return lanes.total(builder.load(sums))
+
+    return A.dtype(A, i, B, j), emit
+
+
+@intrinsic
+def add_force(_: Any, F: Any, E: Any, i: Any, j: Any, weight: Any) -> Any:
+    """``F[i] += weight * (E[i] - E[j])``"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, signature, args)
+        force, a, b = lanes.pointer(0, 2), lanes.pointer(1, 2), lanes.pointer(1, 3)
+        scale = lanes.broadcast(4)
+        with lanes.each_line() as line:
+            gap = builder.fsub(lanes.load(a, line.index), lanes.load(b, line.index))
+            updated = lanes.multiply_add(scale, gap, lanes.load(force, line.index))
+            builder.store(updated, builder.gep(force, [line.index]), align=4)
+        return context.get_dummy_value()
+
+    return types.void(F, E, i, j, weight), emit
+
+
+@intrinsic
+def open_gates(
+    _: Any, dots: Any, at: Any, halves: Any, gates: Any, j: Any, half: Any, gate: Any
+) -> Any:
+    """Test `GATE_WIDTH` dot products. With ``dot = dots[at + b]``, bit b of the result is
+
+    ``dot - halves[j + b] >= gate or dot - half >= gates[j + b]``.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, signature, args, GATE_WIDTH)
+        dot, other_half, other_gate = (
+            lanes.load(lanes.pointer(*where)) for where in ((0, 1), (2, 4), (3, 4))
+        )
+        for_row = builder.fcmp_ordered(">=", builder.fsub(dot, other_half), lanes.broadcast(6))
+        for_column = builder.fcmp_ordered(">=", builder.fsub(dot, lanes.broadcast(5)), other_gate)
+        bits = builder.bitcast(builder.or_(for_row, for_column), ir.IntType(GATE_WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(dots, at, halves, gates, j, half, gate), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return bits(bits), emit

@@ -1,0 +1,1 @@
+"""Losses: squared edge lengths in, a value and one derivative per edge out."""

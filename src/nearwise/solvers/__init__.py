@@ -1,0 +1,1 @@
+"""Solvers: a callable and a start point in, a minimiser out."""
