@@ -13,13 +13,13 @@ import numpy as np
 
 from nearwise.engine import edge_kernels
 from nearwise.engine.interface import Among, EdgeList, Edges, Loss
-from nearwise.engine.search import NO_ROW, Frame, nearest_among, others_within
+from nearwise.engine.search import NO_ROW, nearest_among, others_within
 from nearwise.engine.simd import padded_rows
+from nearwise.engine.sketch import Frame
 from nearwise.engine.tiles import Points
 from nearwise.engine.workers import Workers, spans
 
 _BLOCK_WORK = 1 << 21  # edges times columns, with some fixed work per edge
-_KEEP_REACH = 2.0
 
 # Impostors are sampled once they pass both of these.
 IMPOSTORS_IN_ALL, IMPOSTORS_PER_ROW = 4_000_000, 200
@@ -41,7 +41,8 @@ class CpuEngine:
     ) -> EdgeList:
         self._embed(L)
         bounds = None if previous is None else self._longest(previous) * (1 + 1e-6)
-        heads = nearest_among(self._points(), self.labels, among, k, bounds, self._workers)
+        points = self._points(bounds, shorten=among != "same")
+        heads = nearest_among(points, self.labels, among, k, bounds, self._workers)
         found = heads != NO_ROW
         return self._in_blocks(found.sum(axis=1), heads[found], np.ones(len(heads)))
 
@@ -49,8 +50,8 @@ class CpuEngine:
         self, L: np.ndarray, targets: EdgeList, slack: float, previous: EdgeList | None = None
     ) -> EdgeList:
         self._embed(L)
-        n, points = len(self.labels), self._points()
         bounds = (1 + self._longest(targets)) * (1 + slack)
+        n, points = len(bounds), self._points(bounds, shorten=True)
         rates, limit = np.ones(n), max(IMPOSTORS_IN_ALL, IMPOSTORS_PER_ROW * n)
         pairs = others_within(points, self.labels, bounds, rates, limit, self._workers)
         if pairs is None:
@@ -62,7 +63,7 @@ class CpuEngine:
             kept = np.empty((len(edges.heads), 2), np.int32)
             D = self._measure(edges)
             return kept[
-                : edge_kernels.list_near_misses(*edges[:3], D, bounds, _KEEP_REACH, rates, kept)
+                : edge_kernels.list_near_misses(*edges[:3], D, bounds, 1 + slack, rates, kept)
             ]
 
         pairs = [*map(_as_pairs, targets), *pairs, *self._workers.map(near_misses, previous or [])]
@@ -121,9 +122,10 @@ class CpuEngine:
                 product[:, columns] += part
         return product
 
-    def _points(self) -> Points:
-        p = len(self._L)
-        return Frame.around(self._E[:, :p]).points(self._E, p)
+    def _points(self, bounds: np.ndarray | None, *, shorten: bool) -> Points:
+        E = self._E[:, : len(self._L)]
+        frame = Frame.around(E)
+        return (frame.shortened(E, bounds) if shorten else frame).points(self._E, self._workers)
 
     def _measure(self, edges: Edges) -> np.ndarray:
         D = np.empty(len(edges.heads), self._E.dtype)

@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Callable
 from typing import Any
 
 from numba import njit
 from numba.core import event
 
+from nearwise.engine import clock
+
 
 class _CompileNotice(event.Listener):
+    """numba compiles under one lock, so these calls nest but never interleave."""
+
     announced = False
+    depth = 0
 
     def on_start(self, compilation: event.Event) -> None:
+        if not self.depth:
+            self.began = time.perf_counter()
+        self.depth += 1
         module = compilation.data["dispatcher"].py_func.__module__ or ""
         if module.startswith("nearwise.") and not self.announced:
             self.announced = True
@@ -23,7 +32,9 @@ class _CompileNotice(event.Listener):
             )
 
     def on_end(self, compilation: event.Event) -> None:
-        pass
+        self.depth -= 1
+        if not self.depth:
+            clock.discount(time.perf_counter() - self.began)
 
 
 event.register("numba:compile", _CompileNotice())

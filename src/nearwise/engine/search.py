@@ -3,53 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import NamedTuple
 
 import numpy as np
 
 from nearwise.engine.interface import Among
-from nearwise.engine.simd import GATE_WIDTH, padded_rows
+from nearwise.engine.simd import GATE_WIDTH
 from nearwise.engine.tiles import TILE_COLUMNS, TILE_ROWS, Points, Wanted, scan
 from nearwise.engine.workers import Workers, spans
 
 Box = tuple[int, int, int, int]
 NO_ROW = np.iinfo(np.int32).max
 _NO_PAIRS = np.empty((0, 2), np.int32)
-
-
-class Frame(NamedTuple):
-    """The shift and scale that bring a set of rows into float32's comfortable range."""
-
-    centre: np.ndarray
-    scale: float
-
-    @classmethod
-    def around(cls, E: np.ndarray) -> Frame:
-        # A median, because one far outlier would drag a mean away from all the other rows.
-        sample = E[:: 1 + len(E) // 128]
-        centre = np.median(sample, axis=0)
-        return cls(centre, float(np.abs(sample - centre).max()) or 1.0)
-
-    def points(self, exact: np.ndarray, n_columns: int) -> Points:
-        """Prepare the padded rows `exact`, of which the first `n_columns` hold data."""
-        sketch = np.empty((len(exact), n_columns), np.float32)
-        halves = np.zeros(len(exact) + GATE_WIDTH, np.float32)
-        # The worst rounding of a float32 dot product, and of the rows on their way into it.
-        allowance = (n_columns + 32) * np.finfo(np.float32).eps
-        for rows in spans(len(exact), 4096):
-            with np.errstate(over="ignore"):
-                sketch[rows] = (exact[rows, :n_columns] - self.centre) / self.scale
-                norms = np.einsum("ij,ij->i", sketch[rows], sketch[rows])
-            too_far = norms > 1e30  # These pass every gate, and are measured exactly.
-            sketch[rows][too_far] = 0
-            halves[rows] = np.where(too_far, -1e38, norms * ((1 - allowance) / 2) - 1e-30)
-        return Points(exact, sketch, halves, (1 + allowance) / 2 / self.scale**2)
-
-
-def as_padded(E: np.ndarray) -> np.ndarray:
-    exact = padded_rows(*E.shape, E.dtype)
-    exact[:, : E.shape[1]] = E
-    return exact
 
 
 def _wanted(

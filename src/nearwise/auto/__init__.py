@@ -1,0 +1,1 @@
+"""From a table to a metric, with a verdict on whether learning helped."""

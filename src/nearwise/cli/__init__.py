@@ -1,0 +1,46 @@
+"""The command line. Each command parses, calls and prints."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from nearwise.cli import demo, fit, neighbors, transform
+from nearwise.cli.output import note
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (demo.demo, fit.fit, transform.transform, neighbors.neighbors):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"nearwise {version('nearwise')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn what "near" means for a table, test it on held-out rows, and search with it."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        warnings.simplefilter("default", UserWarning)
+        try:
+            app(arguments, prog_name="nearwise")
+        except (ValueError, OSError, MemoryError) as error:
+            cause = str(error) or "This machine ran out of memory. Use fewer rows or columns."
+            if isinstance(error, OSError) and error.filename:
+                cause = f"Cannot open {error.filename}: {error.strerror}."
+            note(f"Error: {cause}")
+            sys.exit(1)

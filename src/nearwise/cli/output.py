@@ -1,0 +1,47 @@
+"""Results on standard output, and everything else on standard error."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.cells import cell_len
+
+from nearwise.io.atomic import check_writable
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def printable(text: str) -> str:
+    """Show control characters as escapes, so that a cell cannot drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def note(message: str) -> None:
+    print(printable(" ".join(message.split())), file=sys.stderr)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_table(records: list[dict[str, Any]]) -> None:
+    lines = [list(records[0])] + [list(record.values()) for record in records]
+    cells = [
+        [f"{cell:.4g}" if isinstance(cell, float) else printable(str(cell)) for cell in line]
+        for line in lines
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for line in cells:
+        padded = (c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True))
+        print("  ".join(padded).rstrip())
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    """Fail before the work, not after it."""
+    check_writable(output)
+    if output.exists() and any(output.samefile(source) for source in inputs):
+        raise ValueError(f"{output} is also an input. Choose another name for the output.")

@@ -1,0 +1,16 @@
+"""A clock that stands still while kernels compile, so a first run gets its whole time budget."""
+
+from __future__ import annotations
+
+import time
+
+_compile_seconds = 0.0
+
+
+def now() -> float:
+    return time.perf_counter() - _compile_seconds
+
+
+def discount(seconds: float) -> None:
+    global _compile_seconds
+    _compile_seconds += seconds

@@ -1,0 +1,39 @@
+"""Exact nearest rows for plain arrays, outside any fit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nearwise.engine.workers import Workers
+
+
+class Lookup:
+    """Rows made ready for many searches."""
+
+    def __init__(self, E: np.ndarray, n_jobs: int | None) -> None:
+        from nearwise.engine.sketch import Frame, as_padded
+
+        self._frame, self._n_jobs = Frame.around(E), n_jobs
+        with Workers(n_jobs) as workers:
+            self._points = self._frame.points(as_padded(E), workers)
+        self.rows = self._points.exact[:, : E.shape[1]]
+
+    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distances and numbers of each query's `k` nearest rows, nearest first."""
+        from nearwise.engine.search import nearest_to
+        from nearwise.engine.sketch import as_padded
+
+        with Workers(self._n_jobs) as workers:
+            points = self._frame.points(as_padded(queries), workers)
+            squares, rows = nearest_to(points, self._points, k, workers)
+        return np.sqrt(squares), rows
+
+    def nearest_others(
+        self, k: int, probes: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`nearest` for the rows themselves, or those in `probes`, each without itself."""
+        probes = np.arange(len(self.rows)) if probes is None else probes
+        distances, rows = self.nearest(self.rows[probes], k + 1)
+        is_self = rows == probes[:, None]
+        is_self[~is_self.any(axis=1), -1] = True  # Earlier copies of a row can crowd it out.
+        return distances[~is_self].reshape(-1, k), rows[~is_self].reshape(-1, k)

@@ -1,0 +1,38 @@
+"""Writes that either finish or leave the old file whole."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+def check_writable(path: Path) -> None:
+    folder = path.resolve().parent
+    if path.exists() and not path.is_file():
+        raise OSError(f"Cannot write {path}: it is a folder or a device. Give a file name.")
+    if not folder.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: there is no folder {folder}.")
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: the folder {folder} is read-only.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    check_writable(path)
+    path = path.resolve()
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

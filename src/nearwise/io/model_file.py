@@ -1,0 +1,80 @@
+"""The model file: a zip archive of one JSON manifest and NumPy arrays, with no pickle."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import read_array, write_array
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.io.atomic import replacing
+from nearwise.io.model_values import UnknownKindError, decode, encode
+from nearwise.tasks.index import Index
+
+FORMAT_VERSION = 1
+_MANIFEST = "manifest.json"
+
+
+class _NewerFormatError(Exception):
+    pass
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model or an `Index` to `path`. A failed write leaves the old file whole."""
+    if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
+    elif not isinstance(model, Index):
+        raise TypeError(f"save(model, path) takes a model first, not a {type(model).__name__}.")
+    with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
+
+        def store(array: np.ndarray) -> str:
+            name = f"arrays/{len(archive.namelist())}.npy"
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                write_array(member, array, allow_pickle=False)
+            return name
+
+        manifest = {"format": "nearwise", "version": FORMAT_VERSION, "model": encode(model, store)}
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read what `save` or ``nearwise fit`` wrote. Nothing in the file is ever run as code."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive)
+        except (_NewerFormatError, UnknownKindError) as error:
+            raise ValueError(
+                f"{path} is from a newer nearwise: this one does not know {error}. "
+                "Upgrade nearwise to open it."
+            ) from None
+        except Exception as error:  # Damage can surface from any parser, as any exception.
+            raise ValueError(
+                f"{path} is not a nearwise model file, or it is cut short or damaged ({error})."
+            ) from error
+
+
+def _read(archive: zipfile.ZipFile) -> Any:
+    # Stored members cannot swell into more memory than the file takes.
+    if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+        raise ValueError("it is a compressed archive")
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["format"] != "nearwise":
+        raise ValueError("its manifest is another program's")
+    if manifest["version"] > FORMAT_VERSION:
+        raise _NewerFormatError(f"format version {manifest['version']}")
+
+    def fetch(name: str) -> np.ndarray:
+        with archive.open(name) as member:
+            array = read_array(member, allow_pickle=False)
+            if member.read(1):  # The checksum is only tested at a member's end.
+                raise ValueError(f"{name} is longer than its array")
+        return array
+
+    return decode(manifest["model"], fetch)

@@ -1,0 +1,173 @@
+"""Delimited text files, read as users really save them and written so that text stays text."""
+
+from __future__ import annotations
+
+import difflib
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+
+from nearwise.engine.memory import require_memory
+from nearwise.io import cells
+from nearwise.io.atomic import replacing
+from nearwise.io.layout import Layout, find_layout
+
+_MOSTLY = 0.8  # A column with this share of numbers is meant to hold nothing else.
+
+
+class Table:
+    """The rows of a file, numbered from 0 after titles, the header and empty rows are left out.
+
+    `expected` names help to find the header, and `verbatim` columns are kept as written.
+    """
+
+    def __init__(
+        self, path: Path, *, expected: Collection[str] = (), verbatim: Collection[str] = ()
+    ) -> None:
+        self.path = path
+        require_memory(12 * path.stat().st_size, f"Reading {path}", "Use fewer of its rows.")
+        try:
+            text = _text_of(path)
+            layout = find_layout(text, [*expected, *verbatim])
+            self.names = layout.names
+            self._check_names()
+            as_text = {name for name in map(self.find, verbatim) if name is not None}
+            frame = _parse(text, layout, as_text)
+            words = frame.select_dtypes(exclude=["number", "bool"])
+            if any(cells.amounts(words[name]).str.contains(",").any() for name in words):
+                # Then "1.250" may not be what it seemed, so read every number again.
+                frame = _parse(text, layout, set(self.names))
+                self._decimal = cells.decimal_mark(frame[name] for name in frame)
+            else:
+                self._decimal = "."
+        except ValueError as error:
+            raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
+        self._frame = frame
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def _check_names(self) -> None:
+        for name, count in Counter(self.names).items():
+            if count > 1:
+                raise ValueError(f"{count} columns are named {name!r}; give each its own name")
+
+    def find(self, wanted: str, *, by_position: bool = True) -> str | None:
+        """The column with this name, whatever its case and spacing, or else with this number."""
+        if wanted in self.names:
+            return wanted
+        alike = [name for name in self.names if cells.name_key(name) == cells.name_key(wanted)]
+        if len(alike) == 1:
+            return alike[0]
+        is_number = by_position and re.fullmatch(r"-?\d+", wanted)
+        if is_number and -len(self.names) <= int(wanted) < len(self.names):
+            return self.names[int(wanted)]
+        return None
+
+    def require(self, wanted: str, *, by_position: bool = True) -> str:
+        if (name := self.find(wanted, by_position=by_position)) is not None:
+            return name
+        if self.names[0] == "0":
+            hint = f"Its columns are numbered from 0 to {len(self.names) - 1}."
+        elif close := difflib.get_close_matches(wanted, self.names, n=1):
+            hint = f"Did you mean {close[0]!r}?"
+        else:
+            more = f" and {len(self.names) - 20} more" if len(self.names) > 20 else ""
+            hint = f"It has {', '.join(repr(name[:40]) for name in self.names[:20])}{more}."
+        raise ValueError(f"{self.path} has no column {wanted!r}. {hint}")
+
+    def text(self, name: str) -> pd.Series:
+        return self._frame[name].astype("string").fillna("").str.strip()
+
+    def labels(self, name: str, *, keep_case: bool = False) -> pd.Series:
+        return cells.as_labels(self._frame[name], self._decimal, keep_case=keep_case)
+
+    def values(self, names: list[str], *, allow_text: bool) -> pd.DataFrame:
+        """These columns as numbers. With `allow_text`, one that is mostly text stays text."""
+        columns = {}
+        for name in names:
+            numbers, unreadable = cells.as_numbers(self._frame[name], self._decimal)
+            filled = len(unreadable.index.union(numbers.dropna().index))
+            if unreadable.empty:
+                columns[name] = numbers
+            elif allow_text and len(unreadable) > max(1, (1 - _MOSTLY) * filled) - (filled < 3):
+                columns[name] = self.text(name)
+            else:
+                raise ValueError(
+                    f"In {self.path}, column {name!r} has {str(unreadable.iloc[0])[:40]!r} in row "
+                    f"{unreadable.index[0]} (counting from 0), where a number belongs. Mend or "
+                    f"empty that cell{', or --ignore the column' if allow_text else ''}."
+                )
+        return pd.DataFrame(columns, index=self._frame.index)
+
+
+def _text_of(path: Path) -> str:
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = charset_normalizer.from_path(path, threshold=1, cp_isolation=encodings).best()
+    if text is None or "\0" in str(text) or path.suffix.lower() in {".xlsx", ".npy", ".parquet"}:
+        raise ValueError("it is not a text table; save it as CSV, in UTF-8")
+    return re.sub(r"\r\n?", "\n", str(text))
+
+
+def _parse(text: str, layout: Layout, as_text: set[str]) -> pd.DataFrame:
+    # Blanked, not cut, so that the parser's line numbers are the file's.
+    body = "\n" * layout.skipped_lines + "".join(
+        text.split("\n", layout.skipped_lines)[layout.skipped_lines :]
+    )
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            frame = pd.read_csv(
+                io.BytesIO(body.encode()),
+                sep=layout.separator,
+                names=layout.names,
+                index_col=False,
+                dtype=dict.fromkeys(as_text, object),
+                keep_default_na=False,
+                na_values=[""],
+                skipinitialspace=True,
+                low_memory=False,
+                float_precision="round_trip",
+            )
+    except pd.errors.ParserWarning:
+        raise ValueError("its first row has more cells than the header has names") from None
+    except pd.errors.ParserError as error:
+        cause = str(error).split("C error: ")[-1].strip()
+        raise ValueError(f"its rows do not line up ({cause}); check its quotes") from None
+    # A row with one cell under three or more names is a note, such as a footer.
+    is_row = frame.notna().sum(axis=1) >= (2 if len(layout.names) > 2 else 1)
+    notes = frame[~is_row].dropna(how="all")
+    if len(notes):
+        first = str(notes.iloc[0].dropna().iloc[0])[:40]
+        message = f"Skipped {len(notes)} line(s) with only one cell, such as {first!r}."
+        warnings.warn(message, stacklevel=1)
+    if not is_row.any():
+        raise ValueError("it has no rows under its header")
+    return frame[is_row].reset_index(drop=True)
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write CSV, or by the file's suffix TSV or a NumPy array of the numeric columns."""
+    suffix = path.suffix.lower()
+    if suffix in {".xlsx", ".xls", ".parquet", ".npz", ".json", ".gz", ".zip"}:
+        raise ValueError(f"Cannot write {path}: choose a name that ends in .csv, .tsv or .npy.")
+    with replacing(path) as file:
+        if suffix == ".npy":
+            np.save(file, frame.select_dtypes("number").to_numpy())
+            return
+        text = frame.select_dtypes(exclude="number").map(_defused)
+        frame = frame.assign(**text).rename(columns=_defused)
+        frame.to_csv(file, sep="\t" if suffix == ".tsv" else ",", index=False)
+
+
+def _defused(cell: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
+    is_formula = cell.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+][\d.]*", cell)
+    return f"'{cell}" if is_formula else cell

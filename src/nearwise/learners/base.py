@@ -1,0 +1,132 @@
+"""What every metric can do once it can `transform`."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, gen_batches
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.engine.memory import require_memory
+from nearwise.learners.inputs import Rows, check_given, check_rows, check_size
+from nearwise.learners.parameters import check_parameters, count_components
+from nearwise.learners.scoring import score_embedding
+
+
+class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A learned distance: the plain Euclidean one between transformed rows."""
+
+    def _fit(self, X: Any, y: Any) -> None:
+        raise NotImplementedError
+
+    def _embed(self, X: Any) -> np.ndarray:
+        """`transform`, but always as an array, whatever `set_output` says."""
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn the metric from the rows `X` and the supervision `y`.
+
+        If the fit fails or is interrupted, the estimator stays as it was.
+        """
+        check_parameters(self)
+        before = dict(vars(self))
+        try:
+            self._fit(X, y)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Map rows to the space where Euclidean distance is the learned distance."""
+        return self._embed(X)
+
+    def paired_distances(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
+        """Return the distance from each row of `A` to the same row of `B`."""
+        first, second = self._embed(A), self._embed(B)
+        if len(first) != len(second):
+            raise ValueError(
+                f"A has {len(first)} rows and B has {len(second)}, so they do not pair up. "
+                "Use pairwise_distances to compare every row with every other."
+            )
+        return np.linalg.norm(first - second, axis=1)
+
+    def pairwise_distances(self, A: ArrayLike, B: ArrayLike | None = None) -> np.ndarray:
+        """Return the distance from each row of `A` to each row of `B`, or of `A` itself."""
+        first = self._embed(A)
+        second = first if B is None else self._embed(B)
+        require_memory(
+            8 * len(first) * len(second),
+            f"A {len(first)} x {len(second)} table of distances",
+            "Use Index to find only the nearest rows.",
+        )
+        distances = np.empty((len(first), len(second)))
+        for rows in gen_batches(len(first), 1 + (1 << 28) // second.size):
+            cdist(first[rows], second, out=distances[rows])
+        return distances
+
+    def score(self, X: ArrayLike, y: Any) -> float:
+        """Say how well the metric agrees with `y` on these rows, from 0 to 1.
+
+        For labels and `Chunks`, this is the share of rows whose nearest other row is of their
+        kind. For `Pairs` it is the area under the ROC curve, and for `Triplets` and
+        `Quadruplets` the share that come out in the right order.
+        """
+        check_given(y, self)
+        return score_embedding(self._embed(X), y, getattr(self, "n_jobs", None))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags
+
+
+class LinearMetric(Metric):
+    """A metric ``|L (a - b)|``, with L in `components_`, in the units of the caller's X."""
+
+    components_: np.ndarray
+    n_components: int | None
+
+    def _learn(self, X: Rows, y: Any) -> np.ndarray:
+        """Return L."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any) -> None:
+        L = self._learn(check_rows(X, self, reset=True), y)
+        if not np.isfinite(L).all():
+            raise ValueError("The metric overflows float64. Bring the columns of X nearer to 1.")
+        self.components_ = np.ascontiguousarray(L)
+
+    def _count_components(self, X: Rows) -> int:
+        """The rows of L. By default as many as there are columns, or rows if those are fewer."""
+        n, d = X.shape
+        count = count_components(self.n_components, d, f"X has {d} features", min(n, d))
+        require_memory(24 * count * d, f"A {count} x {d} map", "Set n_components lower.")
+        return count
+
+    def _embed(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X, L = check_rows(X, self), self.components_
+        E = np.empty((X.shape[0], len(L)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for rows in gen_batches(len(E), len(E) if issparse(X) else 1 + (1 << 22) // L.shape[1]):
+                E[rows] = X[rows] @ L.T
+        check_size(E)
+        return E
+
+    def get_mahalanobis_matrix(self) -> np.ndarray:
+        """Return M = L'L, so that the squared distance is ``(a - b) @ M @ (a - b)``."""
+        check_is_fitted(self)
+        d = self.n_features_in_
+        require_memory(8 * d * d, f"A {d} x {d} matrix", "Use components_, which is its factor.")
+        return self.components_.T @ self.components_
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)

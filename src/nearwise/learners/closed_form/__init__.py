@@ -1,0 +1,1 @@
+"""Methods with a formula for their answer."""

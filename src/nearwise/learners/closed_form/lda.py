@@ -1,0 +1,72 @@
+"""Linear discriminant analysis (Fisher 1936; Rao 1948)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.covariance import ledoit_wolf_shrinkage
+
+from nearwise.learners.base import LinearMetric
+from nearwise.learners.columns import Columns
+from nearwise.learners.coordinates import Coordinates, shrunk
+from nearwise.learners.directions import discriminant_directions, with_fixed_signs, within_groups
+from nearwise.learners.inputs import Rows, labelled_rows
+from nearwise.learners.parameters import count_components
+
+_LEAST_SHRINKAGE = 1e-12  # keeps a column that is constant within classes, the best of all
+
+
+class LDA(LinearMetric):
+    """Make each class round, and keep the directions that part the class means.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        At most the number of classes less 1, which is the default.
+    shrinkage : "auto", float from 0 to 1, or None
+        How far the within-class covariance of the scaled columns moves toward a sphere.
+        "auto" is the Ledoit-Wolf estimate. None or 0 is the classical method, which overfits
+        when there are few rows per column.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+    shrinkage_ : float
+    explained_variance_ratio_ : array of shape (n_components,)
+        Each direction's share of the variance between classes.
+    """
+
+    def __init__(
+        self, *, n_components: int | None = None, shrinkage: float | str | None = "auto"
+    ) -> None:
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+
+    def _learn(self, X: Rows, y: Any) -> np.ndarray:
+        X, labels = labelled_rows(X, y, self)
+        n_classes, d = labels.max() + 1, X.shape[1]
+        limit = min(n_classes - 1, d)
+        reason = f"LDA finds at most classes - 1, and there are {n_classes} classes and {d} features"
+        count = count_components(self.n_components, limit, reason, limit)
+        columns = Columns(X)
+        space = Coordinates(columns, columns.better_units(labels))
+        residuals = within_groups(space.Z, labels)
+        self.shrinkage_ = choose_shrinkage(self.shrinkage, residuals)
+        within = shrunk(residuals.T @ residuals / len(labels), self.shrinkage_)
+        L, variances = discriminant_directions(space.Z, labels, within, count)
+        if variances.sum() < 1e-20:
+            raise ValueError("All classes have the same mean, so LDA cannot part them. Try NCA.")
+        self.explained_variance_ratio_ = np.pad(variances, (0, count))[:count] / variances.sum()
+        return with_fixed_signs(space.to_input(L, count))
+
+
+def choose_shrinkage(setting: float | str | None, residuals: np.ndarray) -> float:
+    if setting != "auto":
+        return max(float(setting or 0), _LEAST_SHRINKAGE)
+    n, d = residuals.shape
+    if np.abs(residuals).max() < 1e-10:  # only rounding: each group is one repeated row
+        return 1.0
+    estimate = ledoit_wolf_shrinkage(residuals, assume_centered=True)
+    # The estimate fails toward 0 on a handful of rows, just where shrinkage matters most.
+    return float(np.clip(estimate, min(0.1, d / n**2 + 1e-6), 1))

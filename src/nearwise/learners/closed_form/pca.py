@@ -1,0 +1,78 @@
+"""Principal component analysis (Pearson 1901; Hotelling 1933)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn import decomposition
+from sklearn.utils import Tags
+
+from nearwise.learners.base import LinearMetric
+from nearwise.learners.columns import column_range, varying_columns
+from nearwise.learners.inputs import Rows, densified
+from nearwise.learners.parameters import count_components
+
+
+class PCA(LinearMetric):
+    """Keep the directions in which the rows vary most. It uses no labels.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        How many directions to keep. By default, all.
+    whiten : bool
+        Scale each direction to variance 1. One with no variance gets weight 0.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+    mean_ : array of shape (n_features,)
+        `transform` subtracts it.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (n_components,)
+        The variance along each direction, with divisor n - 1, and its share of the whole.
+    """
+
+    def __init__(self, *, n_components: int | None = None, whiten: bool = False) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+
+    def _learn(self, X: Rows, y: Any) -> np.ndarray:
+        n, d = X.shape
+        if n < 2:
+            raise ValueError("X has 1 sample, and PCA needs at least 2.")
+        count = self._count_components(X)
+        count_components(count, n, f"X has {n} rows", count)
+        low, high = column_range(X)
+        reach = (high / 2 - low / 2)[varying_columns(low, high)]
+        few_of_many = min(n, d) > 500 and count < min(n, d) / 4
+        if issparse(X) and few_of_many:
+            solver, centre, rows = "arpack", np.zeros(d), X.astype(float)
+        else:
+            centre = low / 2 + high / 2
+            rows = densified(X) - centre
+            # Products of columns are quick, but lose those that are far quieter than the rest.
+            if n >= 10 * d and reach.min() > 1e-4 * reach.max():
+                solver = "covariance_eigh"
+            else:
+                solver = "arpack" if few_of_many and count < min(n, d) / 20 else "full"
+        rows /= reach.max()
+        pca = decomposition.PCA(count, svd_solver=solver, copy=False, random_state=0).fit(rows)
+        deviation = np.sqrt(pca.explained_variance_) * reach.max()
+        self.mean_ = centre + pca.mean_ * reach.max()
+        self.explained_variance_ratio_ = pca.explained_variance_ratio_
+        with np.errstate(over="ignore"):
+            self.explained_variance_ = deviation**2
+        if not self.whiten:
+            return pca.components_
+        noise = deviation[0] * (1e-12 if solver == "full" else 1e-7)
+        return pca.components_ / np.where(deviation > noise, deviation, np.inf)[:, None]
+
+    def _embed(self, X: Any) -> np.ndarray:
+        return super()._embed(X) - self.components_ @ self.mean_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags

@@ -1,0 +1,98 @@
+"""Columns brought to a common scale, and the choice of whether to keep their own units."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+
+from nearwise.learners.inputs import Rows, densified
+
+_ALWAYS_DENSE = 1 << 22  # cells
+_SAMPLE_ROWS, _RUN = 768, 4
+
+
+def column_range(X: Rows) -> tuple[np.ndarray, np.ndarray]:
+    low, high = (
+        (end.toarray().ravel() if sparse.issparse(X) else end).astype(float)
+        for end in (X.min(axis=0), X.max(axis=0))
+    )
+    return low, high
+
+
+def varying_columns(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The columns that vary by more than rounding."""
+    kept = np.flatnonzero(high / 2 - low / 2 > np.finfo(float).eps * np.maximum(high, -low))
+    if not len(kept):
+        raise ValueError("X has no variance: all of its rows are equal.")
+    return kept
+
+
+class Columns:
+    """The varying columns of X, each divided by its standard deviation, `spread`.
+
+    `rows` is dense and centred, unless X is sparse, large and wider than it is tall.
+    """
+
+    def __init__(self, X: Rows) -> None:
+        n, self.n_features = X.shape
+        low, high = column_range(X)
+        self.kept = varying_columns(low, high)
+        # Halved, and divided out before any square, so that no magnitude overflows.
+        low, high = low[self.kept] / 2, high[self.kept] / 2
+        reach = high - low
+        rows = X if len(self.kept) == self.n_features else X[:, self.kept]
+        if sparse.issparse(rows) and len(self.kept) > n and n * len(self.kept) > _ALWAYS_DENSE:
+            rows = rows @ sparse.diags_array(1 / reach)
+            deviation = np.sqrt(np.maximum(rows.power(2).mean(0) - rows.mean(0) ** 2, 1 / n))
+            rows = rows @ sparse.diags_array(1 / deviation)
+        else:
+            rows = np.subtract(densified(rows), low + high, order="C")
+            rows /= reach
+            rows -= rows.mean(axis=0)
+            deviation = np.sqrt(np.einsum("ij,ij->j", rows, rows) / n)
+            rows /= deviation
+        self.rows, self.spread = rows, reach * deviation
+
+    @property
+    def own_units(self) -> np.ndarray:
+        """Weights that give `rows` back the proportions they had in X."""
+        return self.spread / self.spread.max()
+
+    @property
+    def equal_units(self) -> np.ndarray:
+        return np.ones_like(self.spread)
+
+    def better_units(self, truth: np.ndarray) -> np.ndarray:
+        """Choose between own and equal units by how well each row's neighbour predicts `truth`.
+
+        Many columns of like spread are usually pixels, counts or embeddings, and keep their own
+        units. Others get equal ones. Clear evidence from a sample overrules either.
+        """
+        own = self.own_units
+        usual, other = own, self.equal_units
+        if len(own) < 32 or np.median(own) < 0.1:
+            usual, other = other, usual
+        # Short runs, so that rows sorted by class bring some of their kind along.
+        position = np.arange(len(truth))
+        sample = position[position % (_RUN * -(-len(truth) // _SAMPLE_ROWS)) < _RUN]
+        rows, truth = self.rows[sample].astype(np.float32), truth[sample]
+
+        def errors(weights: np.ndarray) -> np.ndarray:
+            guess = truth[_nearest_others(rows * weights.astype(np.float32))]
+            if truth.ndim == 1:
+                return (guess != truth).astype(float)
+            return ((guess - truth) ** 2).sum(axis=1)
+
+        gain = errors(usual) - errors(other)
+        return other if gain.sum() > 1.5 * np.linalg.norm(gain) else usual
+
+
+def _nearest_others(rows: Rows) -> np.ndarray:
+    rows = rows.tocsr() if sparse.issparse(rows) else rows
+    closeness = safe_sparse_dot(rows, rows.T, dense_output=True)
+    halves = row_norms(rows, squared=True) / 2
+    # The earlier row wins a near tie, whatever the rounding.
+    closeness -= halves + np.linspace(0, 1e-3 * np.median(halves), len(halves), dtype=np.float32)
+    np.fill_diagonal(closeness, -np.inf)
+    return closeness.argmax(axis=1)

@@ -1,0 +1,57 @@
+"""Directions of spread: overall, within groups and between them."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_factor, eigh, solve_triangular, svd
+from sklearn.utils.extmath import randomized_svd
+
+from nearwise.learners.coordinates import shrunk
+
+
+def group_means(Z: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(groups)
+    return sparse.csr_array((1 / sizes[groups], (groups, np.arange(len(Z))))) @ Z
+
+
+def within_groups(Z: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row less its group's mean."""
+    residuals = group_means(Z, groups)[groups]
+    return np.subtract(Z, residuals, out=residuals)
+
+
+def with_fixed_signs(L: np.ndarray) -> np.ndarray:
+    """Flip each row so that its largest entry is positive."""
+    largest = L[np.arange(len(L)), np.abs(L).argmax(axis=1)]
+    return L * np.where(largest < 0, -1, 1)[:, None]
+
+
+def principal_directions(Z: np.ndarray, count: int) -> np.ndarray:
+    """Orthonormal rows along which the centred `Z` varies most; approximate if it is wide."""
+    d = Z.shape[1]
+    if d > 512 and count < d / 4:
+        return randomized_svd(Z, count, random_state=0)[2]
+    return with_fixed_signs(eigh(Z.T @ Z, subset_by_index=(d - count, d - 1))[1].T[::-1])
+
+
+def discriminant_directions(
+    Z: np.ndarray, labels: np.ndarray, within: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows v with ``v' within v = 1`` that best part the class means, and their variances there."""
+    factor, _ = cho_factor(within, lower=True)
+    means = group_means(Z, labels) * np.sqrt(np.bincount(labels) / len(Z))[:, None]
+    _, singular, axes = svd(solve_triangular(factor, means.T, lower=True).T, full_matrices=False)
+    return solve_triangular(factor, axes[:count].T, lower=True, trans="T").T, singular**2
+
+
+def class_directions(Z: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Orthonormal rows: first those that part the classes, then the rest by variance."""
+    residuals = within_groups(Z, labels)
+    n, d = Z.shape
+    within = shrunk(residuals.T @ residuals / n, d / (n + d))
+    parting, _ = discriminant_directions(Z, labels, within, min(count, labels.max()))
+    basis = np.linalg.qr(parting.T)[0].T
+    if len(basis) == count:
+        return basis
+    return np.vstack([basis, principal_directions(Z - Z @ basis.T @ basis, count - len(basis))])

@@ -1,0 +1,91 @@
+"""Checks on the X and y that users pass."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from nearwise.engine.memory import require_memory
+from nearwise.supervision.labels import check_classes, number_classes, rows_by_class
+from nearwise.supervision.tuples import Judgements
+
+Rows = Any
+"""A float32 or float64 matrix: a NumPy array or a SciPy CSR array."""
+
+
+def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
+    """Return `X` as finite floats, with the columns that `estimator` was fitted on."""
+    if isinstance(X, pd.DataFrame):
+        for name, column in X.items():
+            if column.dtype.kind in "mM" or (column.dtype.kind == "O" and _holds_text(column)):
+                raise ValueError(f"Column {name!r} does not hold numbers. Encode it or drop it.")
+    elif np.ma.isMaskedArray(X):
+        X = X.astype(float).filled(np.nan)
+    options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
+    if estimator is None:
+        X = check_array(X, **options)
+    else:
+        X = validate_data(estimator, X, reset=reset, **options)
+    if sparse.issparse(X):
+        X = sparse.csr_array(X, copy=True)
+        X.sum_duplicates()
+    _check_finite(X, getattr(estimator, "feature_names_in_", None))
+    return X
+
+
+def _holds_text(column: pd.Series) -> bool:
+    return bool((pd.to_numeric(column, errors="coerce").isna() & column.notna()).any())
+
+
+def _check_finite(X: Rows, names: np.ndarray | None) -> None:
+    values = X.data if sparse.issparse(X) else X
+    if not values.size or (np.isfinite(values.min()) and np.isfinite(values.max())):
+        return
+    first = int(np.argmin(np.isfinite(values)))
+    if sparse.issparse(X):
+        row, column = np.searchsorted(X.indptr, first, side="right") - 1, X.indices[first]
+    else:
+        row, column = divmod(first, X.shape[1])
+    raise ValueError(
+        f"X contains {'NaN' if np.isnan(X[row, column]) else 'infinity'} at row {row}, column "
+        f"{column}{'' if names is None else f' ({names[column]!r})'}. Fill or drop such cells."
+    )
+
+
+def densified(X: Rows) -> np.ndarray:
+    require_memory(
+        32 * X.shape[0] * X.shape[1],
+        f"Working on {X.shape[0]} rows of {X.shape[1]} columns",
+        "Reduce the columns first, with PCA(n_components=...).",
+    )
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def check_size(E: np.ndarray) -> None:
+    for row in np.flatnonzero(~(np.maximum(E.max(axis=1), -E.min(axis=1)) < 1e150))[:1]:
+        raise ValueError(f"Row {row} of X is so large that its distances would overflow.")
+
+
+def check_given(y: Any, estimator: Any) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+
+
+def labelled_rows(X: Rows, y: Any, estimator: Any) -> tuple[Rows, np.ndarray]:
+    """Return the labelled rows of `X`, sorted by class, and their class numbers."""
+    check_given(y, estimator)
+    if isinstance(y, Judgements):
+        raise ValueError(
+            f"{type(estimator).__name__} learns from class labels, and {type(y).__name__} do not "
+            "say which class a row is in."
+        )
+    labels = number_classes(y, X.shape[0])
+    check_classes(labels)
+    order = rows_by_class(labels)
+    return X[order], labels[order]

@@ -1,0 +1,1 @@
+"""Methods that shape each row's neighbourhood."""

@@ -1,0 +1,65 @@
+"""What each parameter may be. A name means the same in every estimator that has it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Rule(NamedTuple):
+    allows: Callable[[Any], Any]
+    wording: str
+
+    def or_(self, *others: str | None) -> Rule:
+        return Rule(
+            lambda value: value in others if isinstance(value, str | None) else self.allows(value),
+            " or ".join([self.wording, *map(repr, others)]),
+        )
+
+
+def _number(allows: Callable[[Any], bool], wording: str, kind: type = Real) -> Rule:
+    return Rule(lambda v: isinstance(v, kind) and not isinstance(v, bool) and allows(v), wording)
+
+
+COUNT = _number(lambda v: v >= 1, "a whole number of at least 1", Integral)
+POSITIVE = _number(lambda v: v > 0, "a number above 0")
+NOT_NEGATIVE = _number(lambda v: 0 <= v < math.inf, "a finite number of at least 0")
+SHARE = _number(lambda v: 0 <= v <= 1, "a number from 0 to 1")
+SWITCH = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
+MATRIX = Rule(lambda v: np.ndim(v) == 2, "a matrix")
+
+RULES = {
+    "alpha": NOT_NEGATIVE,
+    "init": MATRIX.or_("auto", "identity", "pca", "lda", "random"),
+    "max_iter": COUNT,
+    "n_components": COUNT.or_(None),
+    "n_jobs": _number(lambda v: v != 0, "a whole number other than 0", Integral).or_(None),
+    "n_neighbors": COUNT,
+    "pull_weight": _number(lambda v: 0 <= v < 1, "at least 0 and below 1"),
+    "shrinkage": SHARE.or_("auto", None),
+    "time_budget": POSITIVE.or_(None),
+    "tol": NOT_NEGATIVE,
+    "warm_start": SWITCH,
+    "whiten": SWITCH,
+}
+
+
+def check(name: str, value: Any, rule: Rule) -> None:
+    if not rule.allows(value):
+        raise ValueError(f"{name} must be {rule.wording}, not {value!r}.")
+
+
+def check_parameters(estimator: Any) -> None:
+    for name, value in estimator.get_params(deep=False).items():
+        if name in RULES:
+            check(name, value, RULES[name])
+
+
+def count_components(n_components: int | None, limit: int, reason: str, default: int) -> int:
+    if n_components is not None and n_components > limit:
+        raise ValueError(f"n_components={n_components} is over the limit of {limit}: {reason}.")
+    return int(n_components or default)

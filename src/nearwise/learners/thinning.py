@@ -1,0 +1,54 @@
+"""The two cases in which a neighbour method leaves rows out."""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+import pandas as pd
+
+from nearwise.learners.inputs import Rows
+
+_FEWEST_ROWS = 2000
+
+
+def without_bulk_repeats(X: Rows, labels: np.ndarray) -> np.ndarray | None:
+    """If most rows come in several copies, list the rows left when all counts are divided down.
+
+    Otherwise each row's neighbours would be its own copies, which teach nothing.
+    """
+    rows = X[:, :: 1 + X.shape[1] // 4096] if isinstance(X, np.ndarray) else X
+    probe = np.random.default_rng(0).uniform(1, 2, rows.shape[1]) / (2 * rows.shape[1])
+    # Not BLAS, whose rounding depends on where a row lies.
+    marks = np.einsum("ij,j->i", rows, probe) if isinstance(X, np.ndarray) else rows @ probe
+    if len(pd.unique(marks)) > len(marks) / 1.75:
+        return None
+    if isinstance(X, np.ndarray):
+        marks = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+    groups = pd.Series(marks).groupby([labels, marks])
+    copies = int(np.quantile(groups.size(), 0.25, method="lower"))
+    kept = np.flatnonzero(groups.cumcount() % copies == 0)
+    return kept if copies > 1 and np.bincount(labels[kept]).max() > 1 else None
+
+
+def affordable_rows(
+    labels: np.ndarray, n_columns: int, seconds: float, n_threads: int, rng: np.random.RandomState
+) -> np.ndarray | None:
+    """If a few searches of all rows would overrun `seconds`, list a sample that would not."""
+    n = len(labels)
+    if n <= _FEWEST_ROWS or seconds == np.inf:
+        return None
+    tile, best = np.ones((256, 256), np.float32), np.inf
+    for _ in range(3):
+        began = time.perf_counter()
+        tile @ tile.copy()
+        best = min(best, time.perf_counter() - began)
+    # A search does a product for half of the pairs, and about 64 columns' worth of other work.
+    seconds_per_pair = best / 256**3 * (n_columns + 64) / 2 / n_threads
+    count = max(_FEWEST_ROWS, int(np.sqrt(max(seconds, 0) / 8 / seconds_per_pair)))
+    if count >= n:
+        return None
+    # Whole runs, so that small classes keep enough rows to be each other's neighbours.
+    order = np.lexsort((rng.random_sample(n), labels))
+    runs = rng.permutation(-(-n // 4))[np.arange(n) // 4]
+    return np.sort(order[runs < count // 4])

@@ -1,0 +1,55 @@
+"""The limits of one fit, and how far it has come."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from nearwise.engine import clock
+
+
+@dataclass
+class Progress:
+    """Counts a solver's steps against `max_iter` and `time_budget`, and shows each one."""
+
+    max_iter: int
+    tol: float
+    time_budget: float | None = None
+    show: Callable[[int, float], None] = lambda n_iter, value: None
+    n_iter: int = 0
+    converged: bool = False
+    sampled: tuple[int, int] | None = None
+    """The rows used and the rows given, if the time budget did not allow for them all."""
+    _began: float = field(default_factory=clock.now)
+
+    @property
+    def seconds_left(self) -> float:
+        if self.time_budget is None:
+            return math.inf
+        return self._began + self.time_budget - clock.now()
+
+    def may_step(self, reserve: float = 0.0) -> bool:
+        """Say if another step fits, with `reserve` seconds kept back. The first always does."""
+        return self.n_iter < self.max_iter and (not self.n_iter or self.seconds_left > reserve)
+
+    def record(self, value: float) -> None:
+        self.n_iter += 1
+        self.show(self.n_iter, value)
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why the fit is unfinished, if it is, as the rest of a sentence."""
+        if self.sampled:
+            used, given = self.sampled
+            return (
+                f"used {used} of the {given} rows, to keep to time_budget={self.time_budget}. "
+                "Raise it to use them all."
+            )
+        if self.converged:
+            return None
+        name = "max_iter" if self.n_iter >= self.max_iter else "time_budget"
+        return (
+            f"stopped at {name}={getattr(self, name)} before converging, after {self.n_iter} "
+            "steps. Raise it, or go on with warm_start=True."
+        )

@@ -1,0 +1,91 @@
+"""Search rarely, step often: L-BFGS on a working set of edges that is renewed between rounds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise.engine import clock
+from nearwise.solvers.lbfgs import LBFGS
+from nearwise.solvers.progress import Progress
+
+_FIRST_ROUND, _LONGEST_ROUND = 8, 64  # steps
+_STALL_STEPS = 3
+
+
+class Objective:
+    """A function of the map L that is exact where it was last renewed, and close nearby."""
+
+    floor = 0.0
+    """Changes are judged against the value's size, or against this if the value is smaller."""
+
+    def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
+        """The value and gradient on the working set."""
+        raise NotImplementedError
+
+    def renew(self, L: np.ndarray) -> float:
+        """Choose the working set at `L`, and return the true value there."""
+        return self(L)[0]
+
+    def sharpen(self, L: np.ndarray, error: float) -> bool:
+        """If an approximation costs more than `error` at `L`, tighten it and return True."""
+        return False
+
+
+class Solution(NamedTuple):
+    L: np.ndarray
+    value: float
+
+
+def minimise(objective: Objective, L: np.ndarray, progress: Progress) -> Solution:
+    """Return the best point whose true value is known.
+
+    The fit has converged when a few steps gain less than `tol` of the value, and a renewal then
+    shows that the working set missed no more than that.
+    """
+
+    def timed_renewal(L: np.ndarray) -> tuple[Solution, float]:
+        began = clock.now()
+        return Solution(L, objective.renew(L)), clock.now() - began
+
+    best, renewal_seconds = timed_renewal(L)
+    solver, n_steps = LBFGS(objective, L), _FIRST_ROUND
+    while True:
+        stalled = _descend(solver, objective, n_steps, progress, renewal_seconds)
+        expected = solver.value
+        reached, renewal_seconds = timed_renewal(solver.x)
+        solver.follow(objective, solver.x)
+        allowed = progress.tol * max(abs(reached.value), objective.floor)
+        if reached.value <= best.value:
+            best, n_steps = reached, min(2 * n_steps, _LONGEST_ROUND)
+        elif reached.value > best.value + allowed:
+            # The steps outran the working set. Go back, and take fewer.
+            solver.follow(objective, best.L)
+            n_steps, stalled = max(1, n_steps // 2), False
+        if stalled and abs(solver.value - expected) <= allowed:
+            progress.converged = True
+            return best
+        if not progress.may_step(renewal_seconds):
+            return best
+
+
+def _descend(
+    solver: LBFGS, objective: Objective, n_steps: int, progress: Progress, reserve: float
+) -> bool:
+    """Take up to `n_steps` on the working set, and say whether they stalled."""
+    values = [solver.value]
+    for _ in range(n_steps):
+        if not progress.may_step(reserve):
+            break
+        moved = solver.step()
+        values.append(solver.value)
+        progress.record(solver.value)
+        allowed = progress.tol * max(abs(solver.value), objective.floor)
+        slow = len(values) > _STALL_STEPS and values[-1 - _STALL_STEPS] - values[-1] <= allowed
+        if slow or not moved:
+            if not objective.sharpen(solver.x, allowed):
+                return True
+            solver.follow(objective, solver.x)
+            values = [solver.value]
+    return False

@@ -1,0 +1,60 @@
+"""Class labels of any type, turned into numbers."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+UNLABELLED = -1
+
+
+def check_length(y: Any, n_rows: int) -> None:
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but y has {len(y)}; they must match.")
+
+
+def number_classes(y: Any, n_rows: int) -> np.ndarray:
+    """Number the classes as they first appear, so that their names cannot affect a fit.
+
+    >>> number_classes(["oak", None, "ash", "oak"], 4).tolist()
+    [0, -1, 1, 0]
+    """
+    if not issparse(y):
+        # As objects, or NumPy would turn a NaN among strings into the text "nan".
+        y = np.asarray(y, dtype=None if hasattr(y, "__array__") else object)
+    if issparse(y) or y.ndim == 0 or y.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"y must hold one label per row, but its shape is {y.shape}. If rows have several "
+            "labels, say which rows are alike with Pairs(index, similar, n_rows=len(X))."
+        )
+    check_length(y, n_rows)
+    labels, names = pd.factorize(y.ravel())
+    for name in names.tolist():
+        if isinstance(name, complex) or (isinstance(name, Real) and float(name) % 1 != 0):
+            raise ValueError(
+                f"y looks continuous: it holds {name}, and class labels are expected. Use MLKR "
+                "for real targets, or pass the labels as text."
+            )
+    return labels
+
+
+def check_classes(labels: np.ndarray) -> None:
+    """Refuse labels from which nothing can be learned."""
+    sizes = np.bincount(labels[labels != UNLABELLED])
+    if len(sizes) < 2:
+        count = "1 class" if len(sizes) else "no labelled row"
+        raise ValueError(f"y has {count}, and at least 2 classes are needed.")
+    if sizes.max() < 2:
+        raise ValueError(
+            f"No class has 2 rows: y has {len(sizes)} labels for {sizes.sum()} rows. "
+            "Is it a column of ids or of real targets?"
+        )
+
+
+def rows_by_class(labels: np.ndarray) -> np.ndarray:
+    """The labelled rows, in a stable order of classes."""
+    return np.argsort(labels, kind="stable")[np.count_nonzero(labels == UNLABELLED) :]

@@ -1,0 +1,87 @@
+"""Exact nearest-neighbour search under a learned metric."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.engine.lookup import Lookup
+from nearwise.engine.memory import require_memory
+from nearwise.learners.inputs import check_rows, check_size, densified
+from nearwise.learners.parameters import COUNT, RULES, check
+
+
+class Index:
+    """Rows to search under a metric. Answers are exact, and the earlier row wins a tie.
+
+    Parameters
+    ----------
+    metric : fitted transformer, optional
+        A nearwise metric, or a pipeline that ends in one. It is copied, so fitting it again
+        does not disturb the index. By default, plain Euclidean distance.
+    n_jobs : int, optional
+        Threads to use. By default, all.
+
+    Examples
+    --------
+    >>> distances, rows = Index().add([[0, 0], [3, 4], [9, 9]]).search([[3, 0]], k=2)
+    >>> distances.tolist(), rows.tolist()
+    ([[3.0, 4.0]], [[0, 1]])
+    """
+
+    def __init__(self, metric: Any = None, *, n_jobs: int | None = None) -> None:
+        check("n_jobs", n_jobs, RULES["n_jobs"])
+        if metric is not None:
+            if not hasattr(metric, "transform"):
+                raise TypeError(
+                    f"Index takes a fitted metric, not a {type(metric).__name__}. "
+                    "Pass the rows to add()."
+                )
+            check_is_fitted(metric)
+        self.metric = copy.deepcopy(metric)
+        self.n_jobs = n_jobs
+        self._parts: list[np.ndarray] = []
+        self._lookup: Lookup | None = None
+
+    def __len__(self) -> int:
+        return sum(map(len, self._parts))
+
+    def add(self, X: ArrayLike) -> Self:
+        """Append rows. They are numbered from 0, in the order they were added."""
+        self._parts.append(self._embed(X))
+        self._lookup = None
+        return self
+
+    def search(self, queries: ArrayLike, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distances and row numbers of each query's `k` nearest rows, nearest first."""
+        check("k", k, COUNT)
+        if k > len(self):
+            raise ValueError(f"k={k} is more than the {len(self)} rows added to the index.")
+        E = self._embed(queries)
+        require_memory(48 * len(E) * k, f"{k} answers to {len(E)} queries", "Search in batches.")
+        if self._lookup is None:
+            self._lookup = Lookup(np.concatenate(self._parts), self.n_jobs)
+            self._parts = [self._lookup.rows]
+        return self._lookup.nearest(E, int(k))
+
+    def _embed(self, X: Any) -> np.ndarray:
+        E = check_rows(X if self.metric is None else self.metric.transform(X))
+        E = np.array(densified(E), dtype=float)
+        check_size(E)
+        if self._parts and E.shape[1] != self._parts[0].shape[1]:
+            raise ValueError(
+                f"These rows have {E.shape[1]} columns, but those in the index have "
+                f"{self._parts[0].shape[1]}."
+            )
+        return E
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"metric": self.metric, "n_jobs": self.n_jobs, "parts": self._parts}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.metric, self.n_jobs, self._parts = state["metric"], state["n_jobs"], state["parts"]
+        self._lookup = None
