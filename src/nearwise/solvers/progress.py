@@ -19,6 +19,7 @@ class Progress:
     show: Callable[[int, float], None] = lambda n_iter, value: None
     n_iter: int = 0
     converged: bool = False
+    stuck: bool = False
     sampled: tuple[int, int] | None = None
     """The rows used and the rows given, if the time budget did not allow for them all."""
     _began: float = field(default_factory=clock.now)
@@ -48,6 +49,8 @@ class Progress:
             )
         if self.converged:
             return None
+        if self.stuck:
+            return f"could not reach tol={self.tol}: after {self.n_iter} steps, none helped."
         name = "max_iter" if self.n_iter >= self.max_iter else "time_budget"
         return (
             f"stopped at {name}={getattr(self, name)} before converging, after {self.n_iter} "

@@ -12,6 +12,7 @@ from nearwise.solvers.progress import Progress
 
 _FIRST_ROUND, _LONGEST_ROUND = 8, 64  # steps
 _STALL_STEPS = 3
+_MOST_SETBACKS = 8  # in a row
 
 
 class Objective:
@@ -28,8 +29,15 @@ class Objective:
         """Choose the working set at `L`, and return the true value there."""
         return self(L)[0]
 
+    def widen(self) -> None:
+        """Take a larger working set at the next renewal."""
+
+    def too_narrow(self, L: np.ndarray, error: float) -> bool:
+        """Whether even a fresh working set misses more than `error` of the value."""
+        return False
+
     def sharpen(self, L: np.ndarray, error: float) -> bool:
-        """If an approximation costs more than `error` at `L`, tighten it and return True."""
+        """If smoothing costs more than `error` at `L`, smooth less and return True."""
         return False
 
 
@@ -44,30 +52,38 @@ def minimise(objective: Objective, L: np.ndarray, progress: Progress) -> Solutio
     The fit has converged when a few steps gain less than `tol` of the value, and a renewal then
     shows that the working set missed no more than that.
     """
+    renewal_seconds = 0.0
 
-    def timed_renewal(L: np.ndarray) -> tuple[Solution, float]:
+    def renewed(L: np.ndarray) -> Solution:
+        nonlocal renewal_seconds
         began = clock.now()
-        return Solution(L, objective.renew(L)), clock.now() - began
+        solution = Solution(L, objective.renew(L))
+        renewal_seconds = max(clock.now() - began, renewal_seconds / 2)
+        return solution
 
-    best, renewal_seconds = timed_renewal(L)
-    solver, n_steps = LBFGS(objective, L), _FIRST_ROUND
+    best = renewed(L)
+    solver, n_steps, setbacks = LBFGS(objective, L), _FIRST_ROUND, 0
     while True:
         stalled = _descend(solver, objective, n_steps, progress, renewal_seconds)
-        expected = solver.value
-        reached, renewal_seconds = timed_renewal(solver.x)
+        expected, reached = solver.value, renewed(solver.x)
         solver.follow(objective, solver.x)
         allowed = progress.tol * max(abs(reached.value), objective.floor)
-        if reached.value <= best.value:
-            best, n_steps = reached, min(2 * n_steps, _LONGEST_ROUND)
-        elif reached.value > best.value + allowed:
-            # The steps outran the working set. Go back, and take fewer.
-            solver.follow(objective, best.L)
-            n_steps, stalled = max(1, n_steps // 2), False
-        if stalled and abs(solver.value - expected) <= allowed:
+        setback = reached.value > best.value + allowed
+        if reached.value < best.value:
+            best, n_steps, setbacks = reached, min(2 * n_steps, _LONGEST_ROUND), 0
+        settled = stalled and not setback and abs(solver.value - expected) <= allowed
+        if settled and not objective.too_narrow(solver.x, allowed):
             progress.converged = True
             return best
-        if not progress.may_step(renewal_seconds):
+        if setback:  # The steps outran the working set.
+            n_steps, setbacks = max(1, n_steps // 2), setbacks + 1
+        if setbacks > _MOST_SETBACKS or not progress.may_step(renewal_seconds * (1 + setback)):
+            progress.stuck = setbacks > _MOST_SETBACKS
             return best
+        if setback or settled:
+            objective.widen()
+            best = renewed(best.L)
+            solver.follow(objective, best.L)
 
 
 def _descend(

@@ -15,10 +15,8 @@ from nearwise.learners.iterative import IterativeMetric
 from nearwise.losses.margin import MarginLoss
 from nearwise.solvers.working_set import Objective, minimise
 
-import os
-_T = lambda name, default: float(os.environ.get(name, default))
-_START_LENGTH = _T("START", 1.6)  # the mean squared length of a target edge
-_FIRST_SMOOTHING = _T("SMOOTH", 0.3)
+_START_LENGTH = 1.6  # the mean squared length of a target edge
+_FIRST_SMOOTHING = 0.3
 
 
 class LMNN(IterativeMetric):
@@ -83,7 +81,7 @@ class LMNN(IterativeMetric):
         precise = self._needs_float64(space.Z, 0.1)
         with open_engine(space.Z, labels, precise=precise, n_jobs=self.n_jobs) as engine:
             scatter = engine.scatter(targets)
-        space.whiten(scatter, shrinkage=max(1e-3, _T("SHR", 1) * d / (n + _T("SHR", 1) * d)))
+        space.whiten(scatter, shrinkage=max(1e-3, d / (n + d)))
         return space, targets
 
 
@@ -94,6 +92,7 @@ class _Margins(Objective):
         self._engine, self._targets, self._exact = engine, targets, loss
         self._smooth = replace(loss, smoothing=_FIRST_SMOOTHING)
         self._edges: EdgeList = []
+        self._width = 1.0
         self._n_targets = sum(len(block.heads) for block in targets)
         self.floor = 0.01 * self._n_targets
 
@@ -106,13 +105,16 @@ class _Margins(Objective):
 
     def renew(self, L: np.ndarray) -> float:
         # Distances crowd together in many dimensions, where a little slack takes in many rows.
-        slack = min(0.5, _T("SLACK", 1.2) / np.sqrt(len(L)))
+        slack = self._width * min(0.5, 1.5 / np.sqrt(len(L)))
         self._edges = self._engine.impostors(L, self._targets, slack, self._edges)
         return self._engine.value(L, self._edges, self._exact)
 
+    def widen(self) -> None:
+        self._width *= 1.5
+
     def sharpen(self, L: np.ndarray, error: float) -> bool:
         smooth, exact = (self._engine.value(L, self._edges, f) for f in (self._smooth, self._exact))
-        if smooth - exact <= _T("SH", 3) * error or self._smooth.smoothing < 1e-8:
+        if smooth - exact <= 3 * error or self._smooth.smoothing < 1e-8:
             return False
         self._smooth = replace(self._smooth, smoothing=self._smooth.smoothing / 4)
         return True

@@ -11,7 +11,7 @@ from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates
 from nearwise.learners.inputs import Rows
 from nearwise.learners.iterative import IterativeMetric
-from nearwise.learners.neighbours.softmax import NeighbourLists
+from nearwise.learners.neighbours.softmax import NeighbourLists, better_narrow_start
 from nearwise.losses.softmax import NCALoss
 from nearwise.solvers.working_set import minimise
 
@@ -23,7 +23,7 @@ class NCA(IterativeMetric):
         self,
         *,
         n_components: int | None = None,
-        alpha: float = 1.0,
+        alpha: float = 2.0,
         init: Any = "auto",
         max_iter: int = 1000,
         tol: float = 1e-3,
@@ -53,14 +53,17 @@ class NCA(IterativeMetric):
         del columns
         precise = self._needs_float64(space.Z, 0.1)
         with open_engine(space.Z, labels, precise=precise, n_jobs=self.n_jobs) as engine:
-            lists = NeighbourLists(engine, NCALoss(engine.labels, negligible=self.tol / 100))
+            loss = NCALoss(engine.labels, negligible=self.tol / 100)
+            lists = NeighbourLists(engine, loss)
             rest = self._given_start(space, count, d)
             if rest is None:
-                rest = lists.rescaled(self._named_start(space, labels, count))
-            lists.pull_toward(rest, self.alpha * len(rest) / np.sum(rest**2))
+                rest = self._named_start(space, labels, count)
+                if self.init == "auto":
+                    rest = better_narrow_start(rest, space.Z, engine, loss, self._progress)
+                rest = lists.rescaled(rest)
+            lists.pull_toward(rest, self.alpha)
             start = self._warm_start(space, count, d)
             L, value = minimise(lists, rest if start is None else start, self._progress)
-            self.tail_ = lists.tail(L)
         self.penalty_ = lists.penalty(L)
         self.objective_ = value - self.penalty_
         return space.to_input(L, count)
