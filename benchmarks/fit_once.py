@@ -24,7 +24,7 @@ def nearwise(method, X, y, **params):
 def pylmnn(method, X, y):
     # PyLMNN 1.6.4 predates today's NumPy and SciPy. None of this touches its algorithm.
     sys.modules["pylmnn.bayesopt"] = types.SimpleNamespace(find_hyperparams=None)
-    np.int, np.float = int, float
+    vars(np).update(int=int, float=float)
     from pylmnn import lmnn
 
     minimize = lmnn.minimize

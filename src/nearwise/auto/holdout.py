@@ -40,7 +40,7 @@ def _vote(neighbours: np.ndarray) -> np.ndarray:
 
 def correct(E: np.ndarray, labels: np.ndarray, held: np.ndarray) -> np.ndarray:
     """For each held-out row, whether its nearest training rows vote for its class."""
-    _, rows = Lookup(E[~held], None).nearest(E[held], min(3, np.count_nonzero(~held)))
+    _, rows = Lookup(E[~held], None).nearest(E[held], min(3, int(np.sum(~held))))
     return _vote(labels[~held][rows]) == labels[held]
 
 

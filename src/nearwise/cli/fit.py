@@ -41,7 +41,9 @@ def fit(
     time_budget: Annotated[
         float | None, typer.Option(metavar="S", help="Seconds to spend on learning.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the split.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the split.")
+    ] = 0,
     keep_case: Annotated[
         bool, typer.Option("--keep-case", help="Treat labels such as 'a' and 'A' as two classes.")
     ] = False,

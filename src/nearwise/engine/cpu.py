@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from nearwise.engine import edge_kernels
-from nearwise.engine.interface import Among, EdgeList, Edges, Loss
+from nearwise.engine.grids import grids, sweep
+from nearwise.engine.interface import Among, EdgeList, Edges, Grid, Loss
 from nearwise.engine.search import NO_ROW, nearest_among, others_within
 from nearwise.engine.simd import padded_rows
 from nearwise.engine.sketch import Frame
@@ -69,12 +70,19 @@ class CpuEngine:
         pairs = [*map(_as_pairs, targets), *pairs, *self._workers.map(near_misses, previous or [])]
         return self._in_blocks(*_sort_by_anchor(pairs, n), 1 / rates)
 
+    def grids(self, n_heads: int) -> EdgeList:
+        return grids(len(self._Z), min(n_heads, len(self._Z)), self._Z.shape[1])
+
     def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         self._embed(L)
+        if isinstance(edges[0], Grid):
+            return self._sweep(edges, loss, None)[0]
         return sum(self._workers.map(lambda block: loss(self._measure(block), block)[0], edges))
 
     def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         self._embed(L)
+        if isinstance(edges[0], Grid):
+            return self._sweep(edges, loss, self._Z)
         E, F, n = self._E, self._F, len(self._E)
 
         def push_anchors(block: Edges) -> tuple[float, np.ndarray, np.ndarray]:
@@ -98,6 +106,14 @@ class CpuEngine:
         identity = np.eye(self._Z.shape[1])
         _, gradient = self.evaluate(identity, edges, lambda D, _: (0.0, np.ones_like(D)))
         return (gradient + gradient.T) / (4 * count)
+
+    def _sweep(self, edges: EdgeList, loss: Loss, Z: np.ndarray | None) -> tuple[float, np.ndarray]:
+        E, value, gradient = self._E[:, : len(self._L)], 0.0, np.zeros(self._L.shape)
+        for batch in spans(len(edges), max(self._workers.count, (1 << 22) // gradient.size)):
+            for part, slope in self._workers.map(lambda g: sweep(E, g, loss, Z), edges[batch]):
+                value += part
+                gradient += slope
+        return value, 2 * gradient
 
     def _embed(self, L: np.ndarray) -> None:
         L = L.astype(self._Z.dtype)
@@ -160,7 +176,9 @@ class CpuEngine:
         # Powers of two, so that most rows keep their sample from one search to the next.
         return 0.5 ** np.ceil(np.log2(np.maximum(counts * n / total, 1)))
 
-    def _in_blocks(self, sizes: np.ndarray, heads: np.ndarray, multiplicity: np.ndarray) -> EdgeList:
+    def _in_blocks(
+        self, sizes: np.ndarray, heads: np.ndarray, multiplicity: np.ndarray
+    ) -> EdgeList:
         starts = np.concatenate([[0], np.cumsum(sizes)])
         per_block = max(_BLOCK_WORK // (len(self._L) + 32), len(heads) // 256)
         cuts = np.searchsorted(starts, np.arange(0, len(heads), per_block))

@@ -79,7 +79,7 @@ def list_near_misses(
 
 @kernel
 def file_under_anchors(pairs: np.ndarray, cursors: np.ndarray, heads: np.ndarray) -> None:
-    """One pass of a counting sort: advance each anchor's cursor, and write `heads` if it is given."""
+    """One pass of a counting sort: advance each anchor's cursor, and write `heads` if given."""
     for pair in range(len(pairs)):
         if len(heads):
             heads[cursors[pairs[pair, 0]]] = pairs[pair, 1]

@@ -34,9 +34,20 @@ class Edges(NamedTuple):
         return slice(self.first_row, self.first_row + self.starts.shape[0] - 1)
 
 
-EdgeList = list[Edges]
+class Grid(NamedTuple):
+    """Every edge from the anchors `rows` to the rows `heads`, which are in rising order.
 
-Loss = Callable[[Array, Edges], tuple[float, Array]]
+    Its distances come as a matrix, in which a row is immensely far from itself.
+    """
+
+    rows: slice
+    heads: Array
+
+
+EdgeList = list[Any]
+"""Blocks that are all `Edges` or all `Grid`."""
+
+Loss = Callable[[Array, Any], tuple[float, Array]]
 """Squared distances along one block of edges -> its loss, and the derivative for each edge.
 
 A loss is a sum over anchors, so an engine may call it on each block where that block lives.
@@ -65,6 +76,9 @@ class Engine(Protocol):
         The margin lies at 1 plus the squared distance to the farthest target, and rows are taken
         out to ``1 + slack`` times that. Edges of `previous` that are still fairly near are kept.
         """
+
+    def grids(self, n_heads: int) -> EdgeList:
+        """Join each row to all rows, or to an even sample of about `n_heads` if that is fewer."""
 
     def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         """Sum `loss` over the edges."""

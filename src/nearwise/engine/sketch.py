@@ -60,7 +60,7 @@ class Frame(NamedTuple):
         sketch = np.empty((len(exact), width), np.float32)
         halves = np.zeros(len(exact) + GATE_WIDTH, np.float32)
         # The worst rounding of a float32 dot product, and of the rows on their way into it.
-        allowance = (len(self.centre) + 32) * np.finfo(np.float32).eps
+        allowance = (len(self.centre) + 32) * float(np.finfo(np.float32).eps)
 
         def fill(rows: slice) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -79,6 +79,6 @@ class Frame(NamedTuple):
 
 
 def as_padded(E: np.ndarray) -> np.ndarray:
-    exact = padded_rows(*E.shape, E.dtype)
+    exact = padded_rows(len(E), E.shape[1], E.dtype)
     exact[:, : E.shape[1]] = E
     return exact

@@ -24,7 +24,9 @@ def name_key(name: str) -> str:
 def _bare(cells: pd.Series) -> pd.Series:
     """The cells without the signs and spaces that only dress a number."""
     text = cells.astype("string").str.lower().str.replace("\N{MINUS SIGN}", "-")
-    text = text.str.replace("(?<=\\d)[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}](\\d{3})\\b", r"\1", regex=True)
+    text = text.str.replace(
+        "(?<=\\d)[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}](\\d{3})\\b", r"\1", regex=True
+    )
     text = text.str.strip().str.replace(r"\s*[$€£]\s*|^'|\s+(?=%)", "", regex=True)
     text = text.str.replace(r"^\((.*\d)\)$", r"-\1", regex=True)
     return text.replace({"true": "1", "false": "0"}).mask(text.isin(MISSING_NUMBER))

@@ -24,8 +24,12 @@ def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
             if column.dtype.kind in "mM" or (column.dtype.kind == "O" and _holds_text(column)):
                 raise ValueError(f"Column {name!r} does not hold numbers. Encode it or drop it.")
     elif np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
-    options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
+        X = np.ma.filled(X.astype(float), np.nan)
+    options = {
+        "accept_sparse": "csr",
+        "dtype": [np.float64, np.float32],
+        "ensure_all_finite": False,
+    }
     if estimator is None:
         X = check_array(X, **options)
     else:

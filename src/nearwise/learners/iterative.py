@@ -39,8 +39,8 @@ class IterativeMetric(LinearMetric):
             self._progress = Progress(self.max_iter, self.tol, self.time_budget, show)
             self._n_threads = workers.count
             super()._fit(X, y)
-        progress = vars(self).pop("_progress")
-        del self._n_threads
+        progress = self._progress
+        del self._progress, self._n_threads
         self.n_iter_, self.converged_ = progress.n_iter, progress.shortfall is None
         if not self.converged_:
             message = f"{type(self).__name__} {progress.shortfall}"

@@ -1,11 +1,14 @@
-"""The two cases in which a neighbour method leaves rows out."""
+"""The cases in which a learner leaves rows out."""
 
 from __future__ import annotations
 
 import time
+import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.learners.inputs import Rows
 
@@ -38,13 +41,8 @@ def affordable_rows(
     n = len(labels)
     if n <= _FEWEST_ROWS or seconds == np.inf:
         return None
-    tile, best = np.ones((256, 256), np.float32), np.inf
-    for _ in range(3):
-        began = time.perf_counter()
-        tile @ tile.copy()
-        best = min(best, time.perf_counter() - began)
     # A search does a product for half of the pairs, and about 64 columns' worth of other work.
-    seconds_per_pair = best / 256**3 * (n_columns + 64) / 2 / n_threads
+    seconds_per_pair = _seconds_per_product() * (n_columns + 64) / 2 / n_threads
     count = max(_FEWEST_ROWS, int(np.sqrt(max(seconds, 0) / 8 / seconds_per_pair)))
     if count >= n:
         return None
@@ -52,3 +50,32 @@ def affordable_rows(
     order = np.lexsort((rng.random_sample(n), labels))
     runs = rng.permutation(-(-n // 4))[np.arange(n) // 4]
     return np.sort(order[runs < count // 4])
+
+
+def rows_for_formula(X: Rows, learner: Any) -> np.ndarray | None:
+    """If the covariance of all rows would overrun the `time_budget`, list a fixed sample."""
+    n, d = X.shape
+    if n <= _FEWEST_ROWS or learner.time_budget is None:
+        return None
+    # A few float64 products, and passes over the cells that cost as much as 1000 columns more.
+    seconds_per_row = _seconds_per_product() * d * (4 * min(n, d) + 1000)
+    count = int(np.clip(learner.time_budget / seconds_per_row, _FEWEST_ROWS, n))
+    if count == n:
+        return None
+    warnings.warn(
+        f"{type(learner).__name__} used {count} of the {n} rows, to keep to "
+        f"time_budget={learner.time_budget}. Raise it to use them all.",
+        ConvergenceWarning,
+        stacklevel=5,
+    )
+    return np.sort(np.random.default_rng(0).choice(n, count, replace=False))
+
+
+def _seconds_per_product() -> float:
+    """The time that one multiplication takes inside a float32 matrix product, here and now."""
+    tile, best = np.ones((256, 256), np.float32), np.inf
+    for _ in range(3):
+        began = time.perf_counter()
+        tile @ tile.copy()
+        best = min(best, time.perf_counter() - began)
+    return best / 256**3

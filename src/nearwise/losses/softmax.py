@@ -6,34 +6,53 @@ from dataclasses import dataclass
 
 from array_api_compat import array_namespace
 
-from nearwise.engine.interface import Array, Edges
+from nearwise.engine.interface import Array, Edges, Grid
 
 
-def neighbour_probabilities(D: Array) -> Array:
-    """Return the softmax of ``-D`` along each row."""
+def by_anchor(D: Array, edges: Edges | Grid) -> Array:
+    """Lay the edges' values out with one line for each anchor."""
+    return array_namespace(D).reshape(D, (edges.rows.stop - edges.rows.start, -1))
+
+
+def at_heads(values: Array, edges: Edges | Grid, width: int) -> Array:
+    """Each head's value, in a shape that broadcasts against `by_anchor`."""
+    xp = array_namespace(values)
+    return xp.reshape(xp.take(values, edges.heads, axis=0), (-1, width, *values.shape[1:]))
+
+
+def closeness(D: Array) -> tuple[Array, Array]:
+    """Return ``exp(nearest - D)``, and `nearest`, the least of each line."""
     xp = array_namespace(D)
+    nearest = xp.min(D, axis=1, keepdims=True)
     # The floor keeps float32 clear of subnormal numbers, which are very slow.
-    P = xp.exp(xp.clip(xp.min(D, axis=1, keepdims=True) - D, min=-40.0))
-    return P / xp.sum(P, axis=1, keepdims=True)
+    floor = xp.full_like(D[:1, :], -40.0)
+    return xp.exp(xp.maximum(nearest - D, floor)), nearest
+
+
+def without_negligible(weights: Array, edges: Edges | Grid, negligible: float) -> Array:
+    """Zero the tiny derivatives of listed edges, which spares the engine most of them."""
+    if isinstance(edges, Grid):
+        return weights
+    xp = array_namespace(weights)
+    weights = xp.reshape(weights, (-1,))
+    return weights * xp.astype(xp.abs(weights) > negligible, weights.dtype)
 
 
 @dataclass(frozen=True)
 class NCALoss:
-    """Minus the expected number of anchors whose random neighbour shares their class.
-
-    Derivatives below `negligible` become 0, which spares the engine most of the edges.
-    """
+    """Minus the expected number of anchors whose random neighbour shares their class."""
 
     labels: Array
     negligible: float = 0.0
 
-    def __call__(self, D: Array, edges: Edges) -> tuple[float, Array]:
+    def __call__(self, D: Array, edges: Edges | Grid) -> tuple[float, Array]:
         xp = array_namespace(D)
-        own = self.labels[edges.rows][:, None]
-        shape = (own.shape[0], -1)
-        P = neighbour_probabilities(xp.reshape(D, shape))
-        same = xp.astype(xp.reshape(xp.take(self.labels, edges.heads), shape) == own, D.dtype)
-        correct = xp.vecdot(P, same)
-        weights = xp.reshape(P * (same - correct[:, None]), (-1,))
-        weights *= xp.astype(xp.abs(weights) > self.negligible, D.dtype)
-        return -float(xp.sum(correct, dtype=xp.float64)), weights
+        P, _ = closeness(by_anchor(D, edges))
+        P /= xp.sum(P, axis=1, keepdims=True)
+        same = at_heads(self.labels, edges, P.shape[1]) == self.labels[edges.rows][:, None]
+        gain = xp.astype(same, D.dtype)
+        correct = xp.vecdot(P, gain)
+        gain -= correct[:, None]
+        P *= gain
+        value = -float(xp.sum(correct, dtype=xp.float64))
+        return value, without_negligible(P, edges, self.negligible)

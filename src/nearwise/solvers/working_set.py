@@ -67,7 +67,7 @@ def minimise(objective: Objective, L: np.ndarray, progress: Progress) -> Solutio
         stalled = _descend(solver, objective, n_steps, progress, renewal_seconds)
         expected, reached = solver.value, renewed(solver.x)
         solver.follow(objective, solver.x)
-        allowed = progress.tol * max(abs(reached.value), objective.floor)
+        allowed = progress.tol * max(abs(min(reached.value, best.value)), objective.floor)
         setback = reached.value > best.value + allowed
         if reached.value < best.value:
             best, n_steps, setbacks = reached, min(2 * n_steps, _LONGEST_ROUND), 0
@@ -82,7 +82,12 @@ def minimise(objective: Objective, L: np.ndarray, progress: Progress) -> Solutio
             return best
         if setback or settled:
             objective.widen()
-            best = renewed(best.L)
+            # Halfway is still progress where the working set saw nothing to stop the steps.
+            halfway = renewed((best.L + reached.L) / 2) if setback else best
+            if halfway.value < best.value - allowed:
+                best, setbacks = halfway, 0
+            else:
+                best = renewed(best.L)
             solver.follow(objective, best.L)
 
 

@@ -46,6 +46,8 @@ class Tuples(Judgements):
 
     _width: ClassVar[int]
     _noun: ClassVar[str]
+    index: np.ndarray
+    weights: np.ndarray
 
     def __init__(self, index: ArrayLike, *, n_rows: int, weights: ArrayLike | None = None) -> None:
         if not isinstance(n_rows, Integral) or n_rows < 0:
@@ -86,7 +88,7 @@ class Tuples(Judgements):
         new_numbers = np.full(self.n_rows, -1)
         distinct, first_places = np.unique(rows, return_index=True)
         new_numbers[distinct] = first_places
-        part = self._subset((new_numbers[self.index] >= 0).all(axis=1))
+        part = self._subset(new_numbers[self.index].min(axis=1) >= 0)
         part.index, part.n_rows = new_numbers[part.index], len(rows)
         return part
 

@@ -13,6 +13,7 @@ from nearwise.learners.coordinates import Coordinates, shrunk
 from nearwise.learners.directions import discriminant_directions, with_fixed_signs, within_groups
 from nearwise.learners.inputs import Rows, labelled_rows
 from nearwise.learners.parameters import count_components
+from nearwise.learners.thinning import rows_for_formula
 
 _LEAST_SHRINKAGE = 1e-12  # keeps a column that is constant within classes, the best of all
 
@@ -28,6 +29,10 @@ class LDA(LinearMetric):
         How far the within-class covariance of the scaled columns moves toward a sphere.
         "auto" is the Ledoit-Wolf estimate. None or 0 is the classical method, which overfits
         when there are few rows per column.
+    time_budget : float, optional
+        Seconds. If all rows would take longer, a sample is used, with a warning.
+    warm_start : bool
+        A formula needs no start, so the answer is the same either way.
 
     Attributes
     ----------
@@ -38,17 +43,30 @@ class LDA(LinearMetric):
     """
 
     def __init__(
-        self, *, n_components: int | None = None, shrinkage: float | str | None = "auto"
+        self,
+        *,
+        n_components: int | None = None,
+        shrinkage: float | str | None = "auto",
+        time_budget: float | None = None,
+        warm_start: bool = False,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
+        self.time_budget = time_budget
+        self.warm_start = warm_start
 
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
         X, labels = labelled_rows(X, y, self)
         n_classes, d = labels.max() + 1, X.shape[1]
         limit = min(n_classes - 1, d)
-        reason = f"LDA finds at most classes - 1, and there are {n_classes} classes and {d} features"
+        reason = (
+            f"LDA finds at most classes - 1, and there are {n_classes} classes and {d} features"
+        )
         count = count_components(self.n_components, limit, reason, limit)
+        if (kept := rows_for_formula(X, self)) is not None:
+            # With each class's first row, so that none is lost.
+            kept = np.union1d(kept, np.searchsorted(labels, np.arange(n_classes)))
+            X, labels = X[kept], labels[kept]
         columns = Columns(X)
         space = Coordinates(columns, columns.better_units(labels))
         residuals = within_groups(space.Z, labels)

@@ -13,6 +13,7 @@ from nearwise.learners.base import LinearMetric
 from nearwise.learners.columns import column_range, varying_columns
 from nearwise.learners.inputs import Rows, densified
 from nearwise.learners.parameters import count_components
+from nearwise.learners.thinning import rows_for_formula
 
 
 class PCA(LinearMetric):
@@ -24,6 +25,10 @@ class PCA(LinearMetric):
         How many directions to keep. By default, all.
     whiten : bool
         Scale each direction to variance 1. One with no variance gets weight 0.
+    time_budget : float, optional
+        Seconds. If all rows would take longer, a sample is used, with a warning.
+    warm_start : bool
+        A formula needs no start, so the answer is the same either way.
 
     Attributes
     ----------
@@ -34,11 +39,22 @@ class PCA(LinearMetric):
         The variance along each direction, with divisor n - 1, and its share of the whole.
     """
 
-    def __init__(self, *, n_components: int | None = None, whiten: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        n_components: int | None = None,
+        whiten: bool = False,
+        time_budget: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
         self.n_components = n_components
         self.whiten = whiten
+        self.time_budget = time_budget
+        self.warm_start = warm_start
 
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
+        if (kept := rows_for_formula(X, self)) is not None:
+            X = X[kept]
         n, d = X.shape
         if n < 2:
             raise ValueError("X has 1 sample, and PCA needs at least 2.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,36 @@ _FIRST_SMOOTHING = 0.3
 
 
 class LMNN(IterativeMetric):
-    """DOC"""
+    """Pull each row's nearest classmates in, and push other classes a margin beyond them.
+
+    With D the squared learned distance, j the targets of row i and l the rows of other classes::
+
+        pull_weight * sum(D_ij) + (1 - pull_weight) * sum(max(0, 1 + D_ij - D_il))
+
+    The targets are chosen once, by Euclidean distance in X as given. A fit is a few exact
+    searches, O(n^2 p) each, and its memory grows with the rows that invade a margin. Nothing
+    holds the map back, so with few rows per column prefer `NCA` or `LDA`.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        Targets for each row. A smaller class uses the rows it has.
+    pull_weight : float, at least 0 and below 1
+    n_components, init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
+        The same for all learners; see docs/learners.md.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+    objective_, n_iter_, converged_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> LMNN().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
 
     def __init__(
         self,
@@ -66,6 +96,12 @@ class LMNN(IterativeMetric):
             if start is None:
                 start = objective.rescaled(self._named_start(space, labels, count))
             L, self.objective_ = minimise(objective, start, self._progress)
+            if objective.n_sampled_rows(L):
+                warnings.warn(
+                    "The classes overlap so much that LMNN used a weighted sample of the "
+                    "impostors, so objective_ is an estimate. NCA suits such data better.",
+                    stacklevel=5,
+                )
         return space.to_input(L, count)
 
     def _whitened_targets(
@@ -92,7 +128,7 @@ class _Margins(Objective):
         self._engine, self._targets, self._exact = engine, targets, loss
         self._smooth = replace(loss, smoothing=_FIRST_SMOOTHING)
         self._edges: EdgeList = []
-        self._width = 1.0
+        self._width, self._lowest = 1.0, np.inf
         self._n_targets = sum(len(block.heads) for block in targets)
         self.floor = 0.01 * self._n_targets
 
@@ -107,7 +143,16 @@ class _Margins(Objective):
         # Distances crowd together in many dimensions, where a little slack takes in many rows.
         slack = self._width * min(0.5, 1.5 / np.sqrt(len(L)))
         self._edges = self._engine.impostors(L, self._targets, slack, self._edges)
-        return self._engine.value(L, self._edges, self._exact)
+        value = self._engine.value(L, self._edges, self._exact)
+        if value < 0.9 * self._lowest:
+            self._width = max(1.0, self._width / 1.5)
+        self._lowest = min(value, self._lowest)
+        return value
+
+    def n_sampled_rows(self, L: np.ndarray) -> float:
+        return self._engine.value(
+            L, self._edges, lambda D, block: (float((block.multiplicity > 1).sum()), D)
+        )
 
     def widen(self) -> None:
         self._width *= 1.5

@@ -17,7 +17,39 @@ from nearwise.solvers.working_set import minimise
 
 
 class NCA(IterativeMetric):
-    """DOC"""
+    """Make a row's randomly chosen near neighbour likely to share its class.
+
+    Row i picks row j with a chance in proportion to ``exp(-D_ij)``, where D is the squared
+    learned distance, and p_i is its chance to pick a classmate. With L0 the start, on scaled
+    columns, the fit minimises::
+
+        -sum(p_i) + alpha * n_components * |L - L0|^2 / |L0|^2
+
+    The softmax runs over each row's nearest rows, so a fit is a few exact searches, O(n^2 p)
+    each, in memory that grows with n. The problem is not convex.
+
+    Parameters
+    ----------
+    alpha : float
+        The pull toward the start, which guards small data against overfitting and fades as rows
+        are added. 0 is the published method.
+    n_components, init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
+        The same for all learners; see docs/learners.md.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+    objective_, penalty_ : float
+        The first and the second term above.
+    n_iter_, converged_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> NCA(n_components=2).fit_transform(X, y).shape
+    (178, 2)
+    """
 
     def __init__(
         self,
@@ -54,7 +86,7 @@ class NCA(IterativeMetric):
         precise = self._needs_float64(space.Z, 0.1)
         with open_engine(space.Z, labels, precise=precise, n_jobs=self.n_jobs) as engine:
             loss = NCALoss(engine.labels, negligible=self.tol / 100)
-            lists = NeighbourLists(engine, loss)
+            lists = NeighbourLists(engine, loss, min(count, space.Z.shape[1]))
             rest = self._given_start(space, count, d)
             if rest is None:
                 rest = self._named_start(space, labels, count)
@@ -64,6 +96,5 @@ class NCA(IterativeMetric):
             lists.pull_toward(rest, self.alpha)
             start = self._warm_start(space, count, d)
             L, value = minimise(lists, rest if start is None else start, self._progress)
-        self.penalty_ = lists.penalty(L)
-        self.objective_ = value - self.penalty_
+            self.objective_, self.penalty_ = lists.loss_at(L, value), lists.penalty(L)
         return space.to_input(L, count)

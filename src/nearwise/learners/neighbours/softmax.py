@@ -7,13 +7,16 @@ from array_api_compat import array_namespace
 
 from nearwise.engine.interface import Array, EdgeList, Edges, Engine, Loss
 from nearwise.learners.directions import principal_directions
+from nearwise.losses.softmax import by_anchor
 from nearwise.solvers.progress import Progress
 from nearwise.solvers.working_set import Objective, minimise
 
-_FIRST_LENGTH = 32
+_FIRST_LENGTH, _LAST_LENGTH = 32, 128
 _ALL_PAIRS_UP_TO = 400  # rows
+_NARROW = 4  # In so few dimensions, each step brings new rows into a list.
+_GRID_PAIRS, _FEWEST_HEADS = 1 << 23, 512
+_EXACT_PAIRS = 1 << 30
 _WIDEST_TRIAL = 64  # columns
-_MOST_EDGES = 4_000_000
 # At the start, a typical row's squared distance to its nearest row is at most the first of these,
 # and to the last of a short list at most the second.
 _NEAREST_AT_START, _FARTHEST_AT_START = 2.0, 8.0
@@ -22,18 +25,21 @@ _NEAREST_AT_START, _FARTHEST_AT_START = 2.0, 8.0
 class NeighbourLists(Objective):
     """A softmax loss over each row's nearest rows, plus a pull toward the start.
 
-    The lists double in length while their farther halves still matter to the value.
+    The lists double in length while their farther halves still matter. A softmax too broad for
+    any list runs over all rows, or over a fixed sample of them.
     """
 
-    def __init__(self, engine: Engine, loss: Loss) -> None:
+    def __init__(self, engine: Engine, loss: Loss, n_components: int) -> None:
         self._engine, self._loss = engine, loss
         self._n_rows = n = engine.labels.shape[0]
-        self._length = n - 1 if n <= _ALL_PAIRS_UP_TO else _FIRST_LENGTH
-        self._longest = min(n - 1, max(_FIRST_LENGTH, _MOST_EDGES // n))
+        self._length: int | None = _FIRST_LENGTH
+        self._n_heads = max(_FEWEST_HEADS, _GRID_PAIRS // n)
         self._edges: EdgeList | None = None
         self._searched_at: np.ndarray | None = None
         self.floor = float(n)
         self._rest, self._strength = np.zeros(()), 0.0
+        if n <= _ALL_PAIRS_UP_TO or n_components <= _NARROW:
+            self._give_up_lists()
 
     def pull_toward(self, L: np.ndarray, alpha: float) -> None:
         self._rest, self._strength = L, alpha * len(L) / float(np.sum(L**2))
@@ -53,10 +59,11 @@ class NeighbourLists(Objective):
     def _typical_distance(self, L: np.ndarray, edges: EdgeList, rank: int) -> float:
         """The squared distance to the neighbour of this rank, averaged so that outliers fade."""
 
-        def roots(D: Array, _: Edges) -> tuple[float, Array]:
+        def roots(D: Array, block: Edges) -> tuple[float, Array]:
             xp = array_namespace(D)
-            lists = xp.sort(xp.reshape(D, (-1, self._length)), axis=1, stable=False)
-            return float(xp.sum(lists[:, rank] ** 0.25)), D
+            lists = xp.sort(by_anchor(D, block), axis=1, stable=False)
+            # Rounding would otherwise count for much, through the root, where rows are equal.
+            return float(xp.sum(xp.clip(lists[:, rank], min=1e-8) ** 0.25)), D
 
         return (self._engine.value(L, edges, roots) / self._n_rows) ** 4
 
@@ -69,29 +76,46 @@ class NeighbourLists(Objective):
         return self._engine.value(L, self._search(L), self._loss) + self.penalty(L)
 
     def _search(self, L: np.ndarray) -> EdgeList:
-        complete = self._length == self._n_rows - 1
-        if self._edges is None or not (complete or L is self._searched_at):
+        if self._length and (self._edges is None or L is not self._searched_at):
             self._edges = self._engine.nearest(L, self._length, "all", self._edges)
             self._searched_at = L
+        assert self._edges is not None
         return self._edges
 
     def widen(self) -> None:
-        if self._length < self._longest:
-            self._length, self._edges = min(2 * self._length, self._longest), None
+        if self._length == _LAST_LENGTH:
+            self._give_up_lists()
+        elif self._length:
+            self._length, self._edges = 2 * self._length, None
+
+    def _give_up_lists(self) -> None:
+        self._length, self._edges = None, self._engine.grids(self._n_heads)
 
     def too_narrow(self, L: np.ndarray, error: float) -> bool:
-        if self._length == self._longest:
-            return False
-
         def effect_of_far_half(D: Array, edges: Edges) -> tuple[float, Array]:
             xp = array_namespace(D)
-            lists = xp.reshape(D, (-1, self._length))
-            middle = xp.sort(lists, axis=1, stable=False)[:, self._length // 2, None]
+            lists = by_anchor(D, edges)
+            middle = xp.sort(lists, axis=1, stable=False)[:, lists.shape[1] // 2, None]
             near = xp.reshape(xp.where(lists > middle, lists + 100, lists), (-1,))
             return self._loss(D, edges)[0] - self._loss(near, edges)[0], D
 
+        if not self._length:
+            return False
         # What lies beyond the lists matters several times less than their far half.
         return abs(self._engine.value(L, self._search(L), effect_of_far_half)) > 2 * error
+
+    def loss_at(self, L: np.ndarray, value: float) -> float:
+        """The loss over all rows, given the objective's `value` at `L`."""
+        if self._length or self._n_heads >= self._n_rows:
+            return value - self.penalty(L)
+        return loss_over_all_rows(self._engine, L, self._loss)
+
+
+def loss_over_all_rows(engine: Engine, L: np.ndarray, loss: Loss) -> float:
+    """Exact up to 32,768 rows, and beyond that estimated from an even sample of anchors."""
+    n = engine.labels.shape[0]
+    grids = engine.grids(n)[:: -(-n * n // _EXACT_PAIRS)]
+    return engine.value(L, grids, loss) * n / sum(g.rows.stop - g.rows.start for g in grids)
 
 
 def better_narrow_start(
@@ -103,12 +127,12 @@ def better_narrow_start(
     """
     if not len(L) < Z.shape[1] <= _WIDEST_TRIAL:
         return L
-    lists = NeighbourLists(engine, loss)
+    lists = NeighbourLists(engine, loss, Z.shape[1])
     trial = Progress(max_iter=16, tol=1e-3, time_budget=progress.seconds_left / 3)
     full = minimise(lists, lists.rescaled(np.eye(Z.shape[1])), trial).L
 
     def value(L: np.ndarray) -> float:
-        lists = NeighbourLists(engine, loss)
+        lists = NeighbourLists(engine, loss, len(L))
         return lists.renew(lists.rescaled(L))
 
     return min(L, principal_directions(Z @ full.T, len(L)) @ full, key=value)
