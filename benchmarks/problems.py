@@ -1,8 +1,10 @@
 """The benchmark's data sets, split into training and test rows."""
 
+from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.decomposition import PCA
 
 
@@ -22,8 +24,9 @@ def standard_split(folder, name, *, divisor=1.0, dimensions=None):
 
 
 def letter(folder, n_train=14000):
-    data = np.load(folder / "letter.npz")
-    X, y = data["X"].astype(float), data["y"]
+    table = pd.read_csv(files("nearwise") / "data" / "letter.csv")
+    y = np.unique(table.pop("letter").to_numpy(str), return_inverse=True)[1]
+    X = np.ascontiguousarray(table, float)
     return Problem(X[:n_train], y[:n_train], X[14000:], y[14000:])
 
 

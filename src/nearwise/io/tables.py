@@ -134,7 +134,6 @@ def _parse(text: str, layout: Layout, as_text: set[str]) -> pd.DataFrame:
                 na_values=[""],
                 skipinitialspace=True,
                 low_memory=False,
-                float_precision="round_trip",
             )
     except pd.errors.ParserWarning:
         raise ValueError("its first row has more cells than the header has names") from None

@@ -1,0 +1,41 @@
+"""Each fit runs in a process of its own, so that its peak memory is its own."""
+
+import subprocess
+import sys
+import tempfile
+import venv
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+
+
+@cache
+def peers_python():
+    folder = HERE.parent / ".venv-peers"
+    python, wanted = folder / "bin" / "python", (HERE / "peers.txt").read_text()
+    installed = folder / "installed"
+    if not installed.exists() or installed.read_text() != wanted:
+        print("Installing the peers in .venv-peers", file=sys.stderr)
+        venv.create(folder, with_pip=True)
+        install = [python, "-m", "pip", "install", "-q"]
+        subprocess.run([*install, "-r", HERE / "peers.txt"], check=True)
+        # PyLMNN's own requirements serve only its tuner, and no longer install.
+        subprocess.run([*install, "--no-deps", "pylmnn==1.6.4"], check=True)
+        installed.write_text(wanted)
+    return python
+
+
+def fit(library, method, **arrays):
+    """Return the learned map `L`, with `seconds` and `megabytes`."""
+    current = library in ("nearwise", "scikit-learn", "self-search")
+    with tempfile.TemporaryDirectory() as folder:
+        problem, result = Path(folder, "problem.npz"), Path(folder, "result.npz")
+        np.savez(problem, **arrays)
+        python = sys.executable if current else peers_python()
+        command = [python, "-W", "ignore", HERE / "fit_once.py", library, method, problem, result]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        with np.load(result) as saved:
+            return dict(saved)

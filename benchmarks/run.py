@@ -1,0 +1,18 @@
+"""Measure nearwise beside its peers, and print the results as Markdown."""
+
+import argparse
+from pathlib import Path
+
+import neighbours
+import overheads
+
+SUITES = {"neighbours": neighbours, "overheads": overheads}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="the data folder; without it, only letter runs")
+    parser.add_argument("--slow", action="store_true", help="add peers that take many minutes")
+    parser.add_argument("--only", choices=SUITES, help="run one suite")
+    options = parser.parse_args()
+    for name in [options.only] if options.only else SUITES:
+        SUITES[name].run(options)

@@ -1,0 +1,118 @@
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearwise as nw
+from nearwise.io import model_file
+from nearwise.io.model_values import KINDS
+from nearwise.learners.catalogue import LEARNERS
+from samples import hidden_classes
+
+SAVED = Path(__file__).parent / "saved"
+X, y = hidden_classes()
+FRAME = pd.DataFrame(X).add_prefix("c")
+
+
+@pytest.fixture
+def path(tmp_path):
+    nw.save(nw.LDA().fit(X, y), tmp_path / "model.nw")
+    return tmp_path / "model.nw"
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    manifest = json.loads(members["manifest.json"])
+    change(manifest, members)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | {"manifest.json": json.dumps(manifest)}).items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_learner_comes_back_whole(name, path):
+    metric = LEARNERS[name]().fit(FRAME, y).set_output(transform="pandas")
+    nw.save(metric, path)
+    loaded = nw.load(path)
+    assert loaded.get_params() == metric.get_params()
+    assert vars(loaded).keys() == vars(metric).keys()
+    pd.testing.assert_frame_equal(
+        loaded.transform(FRAME), metric.transform(FRAME), check_exact=True
+    )
+
+
+def test_an_index_comes_back_whole(path):
+    index = nw.Index(nw.load(path)).add(X[:30]).add(X[30:])
+    nw.save(index, path)
+    assert_array_equal(nw.load(path).search(X), index.search(X))
+
+
+def answers(model, rows):
+    return model.search(rows, 3)[0] if isinstance(model, nw.Index) else model.transform(rows)
+
+
+@pytest.mark.parametrize("saved", sorted(SAVED.glob("*/*.nw")), ids=lambda p: p.stem)
+def test_files_from_released_versions_give_their_old_answers(saved):
+    rows = pd.read_csv(SAVED / "rows.csv")
+    assert_allclose(answers(nw.load(saved), rows), np.loadtxt(saved.with_suffix(".txt")), atol=1e-9)
+
+
+def test_every_kind_has_a_saved_file():
+    manifests = b"".join(
+        zipfile.Path(p, "manifest.json").read_bytes() for p in SAVED.glob("*/*.nw")
+    )
+    assert [kind for kind in KINDS if f'"kind": "{kind}"'.encode() not in manifests] == []
+
+
+def test_any_cut_or_changed_byte_is_refused_or_harmless(path):
+    whole, expected = path.read_bytes(), nw.load(path).transform(X)
+    for place in range(0, len(whole), 7):
+        path.write_bytes(whole[:place])
+        with pytest.raises(ValueError, match="cut short or damaged"):
+            nw.load(path)
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :])
+        try:
+            loaded = nw.load(path)
+        except ValueError:
+            continue
+        assert_array_equal(loaded.transform(X), expected)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda m, _: m.update(version=99), lambda m, _: m["model"].update(kind="subprocess.Popen")],
+)
+def test_a_newer_file_asks_for_an_upgrade(path, change):
+    rewrite(path, change)
+    with pytest.raises(ValueError, match="Upgrade"):
+        nw.load(path)
+
+
+def test_a_pickle_inside_the_file_is_never_run(path, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    np.save(content := io.BytesIO(), np.array([Payload()]), allow_pickle=True)
+    rewrite(path, lambda _, members: members.update({"arrays/0.npy": content.getvalue()}))
+    with pytest.raises(ValueError, match="damaged"):
+        nw.load(path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(path, monkeypatch):
+    def full_disk(*_, **__):
+        raise OSError("No space left")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(model_file, "write_array", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        nw.save(nw.PCA().fit(X), path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]

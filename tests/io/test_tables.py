@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from nearwise.io.tables import Table, write_table
+
+CLEAN = "größe,mass,kind\n1.5,1200,Oak\n2.25,-3,Elm\n,40,Oak\n4,5,Elm\n"
+VALUES = [[1.5, 1200], [2.25, -3], [np.nan, 40], [4, 5]]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+SPELLINGS = {
+    "clean": CLEAN.encode(),
+    "tabs": CLEAN.replace(",", "\t").encode(),
+    "decimal commas": EUROPEAN.encode(),
+    "thousands dots": EUROPEAN.replace("1200", "1.200").encode(),
+    "thousands commas": CLEAN.replace("1200", '"1,200"').encode(),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "title": f"Trees, measured\n\n{CLEAN}".encode(),
+    "empty rows": CLEAN.replace("Elm\n", "Elm\n\n,,\n").encode(),
+    "spaces": CLEAN.replace(",", " , ").encode(),
+    "case": CLEAN.replace("kind", "KIND").replace("40,Oak", "40,OAK ").encode(),
+    "question mark": CLEAN.replace("\n,", "\n?,").encode(),
+}
+
+
+def read(tmp_path, content):
+    (tmp_path / "t.csv").write_bytes(content)
+    table = Table(tmp_path / "t.csv", verbatim=["kind"])
+    values = table.values([table.require("größe"), table.require("mass")], allow_text=True)
+    return values.to_numpy(), table.labels(table.require("kind")).tolist()
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_each_way_to_save_a_table_reads_the_same(tmp_path, spelling):
+    values, labels = read(tmp_path, SPELLINGS[spelling])
+    assert_array_equal(values, VALUES)
+    assert labels == ["oak", "elm"] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("größe,mass,kind\n", "no rows"),
+        (CLEAN.replace("größe", "mass"), "2 columns are named 'mass'"),
+        (CLEAN.replace("mass", "masse"), "Did you mean 'masse'"),
+        (CLEAN.replace("40", "4o"), "'4o' in row 2"),
+        (CLEAN.replace("40", "inf"), "'inf' in row 2"),
+        (CLEAN + "1,2,3,4,5\n", "do not line up"),
+        ("größe;mass;kind\n1,200;3;a\n4;5;b\n", "thousands or decimals"),
+    ],
+)
+def test_a_faulty_or_ambiguous_table_names_the_cause(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, text.encode())
+
+
+def test_a_file_with_no_header_keeps_its_first_row(tmp_path):
+    (tmp_path / "t.data").write_text("5,1,a\n6,?,b\n7,2,a\n")
+    table = Table(tmp_path / "t.data")
+    assert table.text(table.require("-1")).tolist() == ["a", "b", "a"]
+
+
+def test_written_text_is_never_a_formula(tmp_path):
+    write_table(pd.DataFrame({"=id": ["=1+1", "@x", "-7"], "v": -1.5}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "'=id,v\n'=1+1,-1.5\n'@x,-1.5\n-7,-1.5\n"

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.exceptions import NotFittedError
+
+import nearwise as nw
+from samples import hidden_classes
+
+
+def test_search_matches_brute_force_across_additions_and_a_refit():
+    X, y = hidden_classes(n=300)
+    metric = nw.LDA().fit(X, y)
+    D = cdist(X[:20], X[20:], "mahalanobis", VI=metric.get_mahalanobis_matrix())
+    index = nw.Index(metric).add(X[20:100])
+    index.search(X[:1])
+    metric.fit(X[::-1], y)
+    distances, rows = index.add(X[100:]).search(X[:20], k=7)
+    assert_array_equal(rows, np.argsort(D, axis=1)[:, :7])
+    assert_allclose(distances, np.sort(D, axis=1)[:, :7])
+
+
+@pytest.mark.parametrize(
+    ("queries", "k", "message"),
+    [([[0, 0]], 3, "more than the 2 rows"), ([[0]], 1, "1 columns"), ([[0, np.nan]], 1, "NaN")],
+)
+def test_bad_searches_name_the_cause(queries, k, message):
+    with pytest.raises(ValueError, match=message):
+        nw.Index().add(np.eye(2)).search(queries, k)
+
+
+def test_an_unfitted_metric_is_refused():
+    with pytest.raises(NotFittedError):
+        nw.Index(nw.NCA())
