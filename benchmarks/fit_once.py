@@ -11,14 +11,25 @@ from pathlib import Path
 
 import numpy as np
 
+ITML_BOUNDS = 50.0, 350.0
 
-def nearwise(method, X, y, **params):
+
+def nearwise(method, X, y, pairs=None):
     import nearwise as nw
 
-    learner = getattr(nw, method)
+    learner, params = getattr(nw, method), {"bounds": ITML_BOUNDS} if method == "ITML" else {}
+    y = y if pairs is None else nw.Pairs(pairs, y, n_rows=len(X))
     # One untimed fit on part of the rows loads or compiles the kernels.
     learner(random_state=0, max_iter=2, **params).fit(X[:3000], y[:3000])
     return lambda: learner(random_state=0, **params).fit(X, y).components_
+
+
+def metric_learn(method, X, y, pairs=None):
+    import metric_learn
+
+    learner = getattr(metric_learn, method)(random_state=0)
+    params = {"bounds": np.array(ITML_BOUNDS)} if method == "ITML" else {}
+    return lambda: learner.fit(X if pairs is None else X[pairs], y, **params).components_
 
 
 def pylmnn(method, X, y):
@@ -60,6 +71,7 @@ def self_search(method, X, y):
 
 LIBRARIES = {
     "nearwise": nearwise,
+    "metric-learn": metric_learn,
     "PyLMNN": pylmnn,
     "mlpack": mlpack,
     "scikit-learn": scikit_learn,
@@ -75,8 +87,7 @@ def peak_megabytes():
 
 
 def main(library, method, problem, result):
-    data = np.load(problem)
-    fit = LIBRARIES[library](method, data["X"], data["y"])
+    fit = LIBRARIES[library](method, **np.load(problem))
     seconds = []
     while len(seconds) < 5 and sum(seconds) < 8:
         start = time.perf_counter()

@@ -1,10 +1,12 @@
 """Objectives and errors of a learned map, by plain formulas that share no code with nearwise."""
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import gen_batches
+
+from fit_once import ITML_BOUNDS
 
 
 def distance_blocks(E):
@@ -35,6 +37,44 @@ def nca_objective(L, X, y):
     return -sum(softmax(-D, axis=1)[y[rows, None] == y].sum() for rows, D in blocks)
 
 
+def mcml_objective(L, X, y):
+    total = 0.0
+    for rows, D in distance_blocks(X @ L.T):
+        mates = (y[rows, None] == y) & np.isfinite(D)
+        Q = np.repeat(1 / mates.sum(axis=1), mates.sum(axis=1))
+        total += Q @ (np.log(Q) - log_softmax(-D, axis=1)[mates])
+    return total
+
+
+def mlkr_objective(L, X, y):
+    blocks = distance_blocks(X @ L.T)
+    return sum(np.sum((softmax(-D, axis=1) @ y - y[rows]) ** 2) for rows, D in blocks)
+
+
+def pair_lengths(L, X, pairs):
+    return np.sum(((X[pairs[:, 0]] - X[pairs[:, 1]]) @ L.T) ** 2, axis=1)
+
+
+def itml_objective(L, X, y, pairs):
+    """With the identity as prior, gamma 1, and the best slack for this map."""
+    ratios = pair_lengths(L, X, pairs) / np.where(y > 0, *ITML_BOUNDS)
+    missed = ratios[(ratios > 1) == (y > 0)]
+    divergence = np.sum(L**2) - np.linalg.slogdet(L.T @ L)[1] - L.shape[1]
+    return divergence + np.sum(missed - np.log(missed) - 1)
+
+
+def mmc_objective(L, X, y, pairs):
+    """Minus the dissimilar pairs' summed distance, at the scale that gives the similar ones 1."""
+    D = pair_lengths(L, X, pairs)
+    return -np.sqrt(D[y < 0] / D[y > 0].sum()).sum()
+
+
+def regression_error(L, problem):
+    """The squared test error of kernel regression, over the targets' variance."""
+    D = euclidean_distances(problem.X_test @ L.T, problem.X @ L.T, squared=True)
+    return np.mean((softmax(-D, axis=1) @ problem.y - problem.y_test) ** 2) / problem.y_test.var()
+
+
 def knn_error(L, problem):
     """Distance-weighted 3-NN test error, in percent."""
     knn = KNeighborsClassifier(3, weights="distance", algorithm="brute")
@@ -42,4 +82,11 @@ def knn_error(L, problem):
     return 100 * (1 - knn.score(problem.X_test @ L.T, problem.y_test))
 
 
-OBJECTIVES = {"LMNN": lmnn_objective, "NCA": nca_objective}
+OBJECTIVES = {
+    "ITML": itml_objective,
+    "LMNN": lmnn_objective,
+    "MCML": mcml_objective,
+    "MLKR": mlkr_objective,
+    "MMC": mmc_objective,
+    "NCA": nca_objective,
+}

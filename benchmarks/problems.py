@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import datasets
 from sklearn.decomposition import PCA
+from sklearn.model_selection import train_test_split
 
 
 class Problem(NamedTuple):
@@ -30,7 +32,38 @@ def letter(folder, n_train=14000):
     return Problem(X[:n_train], y[:n_train], X[14000:], y[14000:])
 
 
+def delve(folder, name, rows=slice(4096)):
+    """Train on part of the first half, and test on the second."""
+    data = np.load(folder / f"{name}.npz")
+    return Problem(data["X"][rows], data["y"][rows], data["X"][4096:], data["y"][4096:])
+
+
+def whole(folder, name):
+    if name in ("iris", "wine"):
+        return getattr(datasets, f"load_{name}")(return_X_y=True)
+    data = np.load(folder / f"{name}.npz")
+    return data["X"].astype(float), data["y"]
+
+
+def random_splits(folder, name, count, *, test_size=0.3):
+    """For orl, 7 and 3 images of each person."""
+    X, y = whole(folder, name)
+    for seed in range(count):
+        strata = y if name == "orl" else None
+        parts = train_test_split(X, y, test_size=test_size, random_state=seed, stratify=strata)
+        yield Problem(parts[0], parts[2], parts[1], parts[3])
+
+
+def random_pairs(y, count, seed=0):
+    """Half similar, marked +1, and half dissimilar, marked -1."""
+    a, b = np.random.default_rng(seed).integers(len(y), size=(2, 100 * count))
+    kinds = (y[a] == y[b]) & (a != b), y[a] != y[b]
+    chosen = np.column_stack([np.flatnonzero(kind)[: count // 2] for kind in kinds]).ravel()
+    return np.column_stack([a[chosen], b[chosen]]), np.tile([1, -1], count // 2)
+
+
 PROBLEMS = {
+    "kin8nm": lambda folder: delve(folder, "kin8nm"),
     "letter": letter,
     "letter5000": lambda folder: letter(folder, 5000),
     "isolet": lambda folder: standard_split(folder, "isolet", dimensions=172),

@@ -3,10 +3,13 @@
 import argparse
 from pathlib import Path
 
+import classical
 import neighbours
+import online
 import overheads
+import papers
 
-SUITES = {"neighbours": neighbours, "overheads": overheads}
+SUITES = {suite.__name__: suite for suite in (neighbours, classical, online, overheads, papers)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -49,3 +49,25 @@ def lmnn_optimum(X, y, pairs, pull_weight=0.5):
     push = cp.sum(cp.pos(1 + squares(X[i] - X[j], M) - squares(X[i] - X[other], M)))
     loss = pull_weight * cp.sum(squares(X[a] - X[b], M)) + (1 - pull_weight) * push
     return cp.Problem(cp.Minimize(loss)).solve(solver="CLARABEL")
+
+
+def differences(X, index):
+    return X[index[:, 0]] - X[index[:, 1]]
+
+
+def lengths(Z, M):
+    return np.einsum("ij,jk,ik->i", Z, M, Z)
+
+
+def scatter(X, pairs, kind):
+    Z = differences(X, pairs.index[kind])
+    return Z.T * pairs.weights[kind] @ Z
+
+
+def least(loss, *constraints):
+    return cp.Problem(cp.Minimize(loss), list(constraints)).solve(solver="CLARABEL")
+
+
+def nearest_vote(D, y, k=3):
+    """The commonest label among each query's nearest, and of those that tie, the nearest."""
+    return np.array([max(line, key=line.count) for line in y[np.argsort(D)[:, :k]].tolist()])

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import nearwise as nw
+
 
 def hidden_classes(n=72, d=5, n_classes=3, seed=0, blur=0.08):
     """Classes that differ along the first column alone, drowned by louder columns."""
@@ -21,3 +23,21 @@ def rings(n=240, n_noise=0, seed=0):
     y, angle = np.arange(n) % 2, rng.uniform(0, 2 * np.pi, n)
     plane = (1 + y + rng.normal(0, 0.06, n)) * np.array([np.cos(angle), np.sin(angle)])
     return np.column_stack([plane.T, rng.normal(0, 1.2, (n, n_noise))]), y
+
+
+def judged_pairs(y, m=40, seed=1, weighted=False):
+    """`m` similar and `m` dissimilar pairs, mixed."""
+    rng = np.random.default_rng(seed)
+    every = np.column_stack(np.triu_indices(len(y), 1))
+    same = y[every[:, 0]] == y[every[:, 1]]
+    chosen = [rng.choice(np.flatnonzero(kind), m, replace=False) for kind in (same, ~same)]
+    chosen = rng.permutation(np.concatenate(chosen))
+    weights = rng.uniform(0.5, 2, 2 * m) if weighted else None
+    return nw.Pairs(every[chosen], same[chosen], n_rows=len(y), weights=weights)
+
+
+def judged_triplets(y, m=120, seed=1, weighted=False):
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.integers(len(y), size=(3, 20 * m))
+    index = np.column_stack([a, b, c])[(a != b) & (y[a] == y[b]) & (y[a] != y[c])][:m]
+    return nw.Triplets(index, n_rows=len(y), weights=rng.uniform(0.5, 2, m) if weighted else None)

@@ -3,22 +3,52 @@
 from importlib.metadata import version
 
 from nearwise.io.model_file import load, save
+from nearwise.learners.closed_form.gmml import GMML
 from nearwise.learners.closed_form.lda import LDA
 from nearwise.learners.closed_form.pca import PCA
+from nearwise.learners.closed_form.rca import RCA
+from nearwise.learners.constraints.boostmetric import BoostMetric
+from nearwise.learners.constraints.itml import ITML
+from nearwise.learners.constraints.mmc import MMC
 from nearwise.learners.neighbours.lmnn import LMNN
+from nearwise.learners.neighbours.mcml import MCML
+from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.learners.neighbours.nca import NCA
+from nearwise.learners.nonlinear.gblmnn import GBLMNN
+from nearwise.learners.nonlinear.kernelized import Kernelized
+from nearwise.learners.online.lego import LEGO
+from nearwise.learners.online.oasis import OASIS
+from nearwise.learners.online.pola import POLA
 from nearwise.supervision.tuples import Chunks, Pairs, Quadruplets, Triplets
+from nearwise.tasks.classifier import MetricClassifier
 from nearwise.tasks.index import Index
+from nearwise.tasks.multi_metric import MultiMetricLMNN
+from nearwise.tasks.verifier import PairVerifier
 
 __version__ = version("nearwise")
 
 __all__ = [
+    "GBLMNN",
+    "GMML",
+    "ITML",
     "LDA",
+    "LEGO",
     "LMNN",
+    "MCML",
+    "MLKR",
+    "MMC",
     "NCA",
+    "OASIS",
     "PCA",
+    "POLA",
+    "RCA",
+    "BoostMetric",
     "Chunks",
     "Index",
+    "Kernelized",
+    "MetricClassifier",
+    "MultiMetricLMNN",
+    "PairVerifier",
     "Pairs",
     "Quadruplets",
     "Triplets",

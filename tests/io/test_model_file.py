@@ -37,14 +37,17 @@ def rewrite(path, change):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_learner_comes_back_whole(name, path):
-    metric = LEARNERS[name]().fit(FRAME, y).set_output(transform="pandas")
+    metric = LEARNERS[name]().fit(FRAME, y)
     nw.save(metric, path)
     loaded = nw.load(path)
     assert loaded.get_params() == metric.get_params()
     assert vars(loaded).keys() == vars(metric).keys()
-    pd.testing.assert_frame_equal(
-        loaded.transform(FRAME), metric.transform(FRAME), check_exact=True
-    )
+    assert_array_equal(answers(loaded, FRAME), answers(metric, FRAME))
+
+
+def test_the_choice_of_output_comes_back(path):
+    nw.save(nw.load(path).set_output(transform="pandas"), path)
+    assert list(nw.load(path).transform(X)) == ["lda0", "lda1"]
 
 
 def test_an_index_comes_back_whole(path):
@@ -54,7 +57,12 @@ def test_an_index_comes_back_whole(path):
 
 
 def answers(model, rows):
-    return model.search(rows, 3)[0] if isinstance(model, nw.Index) else model.transform(rows)
+    if isinstance(model, nw.Index):
+        return model.search(rows, 3)[0]
+    if isinstance(model, nw.PairVerifier):
+        return model.decision_function(rows, rows[::-1])
+    names = "pairwise_similarities", "predict", "transform"
+    return next(getattr(model, name) for name in names if hasattr(model, name))(rows)
 
 
 @pytest.mark.parametrize("saved", sorted(SAVED.glob("*/*.nw")), ids=lambda p: p.stem)

@@ -16,28 +16,42 @@ import plain
 from nearwise.learners.catalogue import LEARNERS
 from samples import hidden_classes
 
-SUPERVISED = [name for name in LEARNERS if name != "PCA"]
+METRICS = [name for name in LEARNERS if name != "OASIS"]
+SUPERVISED = [name for name in METRICS if name not in ("PCA", "MLKR")]
 ITERATIVE = [name for name in LEARNERS if "tol" in LEARNERS[name]().get_params()]
 
-every_learner = pytest.mark.parametrize("name", LEARNERS)
+
+def having(parameter):
+    names = [name for name in ITERATIVE if parameter in LEARNERS[name]().get_params()]
+    return pytest.mark.parametrize("name", names)
+
+
+every_metric = pytest.mark.parametrize("name", METRICS)
 supervised = pytest.mark.parametrize("name", SUPERVISED)
 iterative = pytest.mark.parametrize("name", ITERATIVE)
 
 
 def make(name, **params):
-    learner = LEARNERS[name](**params)
-    return learner.set_params(random_state=0) if hasattr(learner, "random_state") else learner
+    if name == "Kernelized":
+        return nw.Kernelized(nw.NCA(**params))
+    return LEARNERS[name](**{"n_trees": 10} if name == "GBLMNN" else {}, **params)
+
+
+def table(model, X):
+    return (getattr(model, "pairwise_similarities", None) or model.pairwise_distances)(X)
 
 
 def distances(name, X, y):
-    return pdist(make(name).fit(X, y).transform(X))
+    gaps = pdist(make(name).fit(X, y).transform(X))
+    return gaps / gaps.max() if name == "GMML" else gaps  # Its scale follows the columns'.
 
 
 def assert_same_distances(first, second, tolerance=1e-6):
     assert_allclose(first, second, atol=tolerance * second.max())
 
 
-@parametrize_with_checks([learner() for learner in LEARNERS.values()])
+@pytest.mark.filterwarnings("ignore:BoostMetric found no direction")  # The labels are random.
+@parametrize_with_checks([make(name) for name in LEARNERS])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -98,7 +112,7 @@ def test_another_spelling_of_the_data_gives_the_same_distances(name, twin):
 def test_unlabelled_rows_are_left_out(name, missing):
     X, y = hidden_classes()
     partly = make(name).fit(X, [missing] * 12 + y[12:].tolist())
-    assert_same_distances(pdist(partly.transform(X[12:])), distances(name, X[12:], y[12:]))
+    assert_same_distances(table(partly, X), table(make(name).fit(X[12:], y[12:]), X))
 
 
 BAD = {
@@ -125,13 +139,14 @@ def test_bad_input_is_named_and_the_last_fit_survives(name, message):
     assert_array_equal(metric.transform(X), before)
 
 
-@every_learner
+@pytest.mark.parametrize("name", [name for name in LEARNERS if name != "Kernelized"])
 def test_too_many_components_are_refused(name):
     with pytest.raises(ValueError, match="n_components=8 is over the limit"):
         make(name, n_components=8).fit(*hidden_classes())
 
 
-@every_learner
+@pytest.mark.filterwarnings("ignore:The spread within chunks")
+@every_metric
 @pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
 def test_many_columns_need_no_square_array(name, wrap):
     X, y = hidden_classes(n=24, d=20_000)
@@ -145,29 +160,34 @@ def test_many_columns_need_no_square_array(name, wrap):
     assert peak < 100e6  # columns by columns would be 3.2 GB
 
 
-@every_learner
+@every_metric
 def test_all_views_of_the_metric_agree(name):
     X, y = hidden_classes()
     metric = make(name).fit(X, y)
-    expected = cdist(X, X[::-1], "mahalanobis", VI=metric.get_mahalanobis_matrix())
+    expected = cdist(metric.transform(X), metric.transform(X[::-1]))
+    if hasattr(metric, "components_"):
+        expected = cdist(X, X[::-1], "mahalanobis", VI=metric.get_mahalanobis_matrix())
     assert_allclose(metric.pairwise_distances(X, X[::-1]), expected, atol=1e-6)
     assert_allclose(metric.paired_distances(X, X[::-1]), expected.diagonal(), atol=1e-6)
-    assert metric.score(X, y) == plain.nearest_accuracy(metric.transform(X), y)
+    if name != "MLKR":
+        assert metric.score(X, y) == plain.nearest_accuracy(metric.transform(X), y)
     frame = metric.set_output(transform="pandas").transform(X)
     assert list(frame) == list(metric.get_feature_names_out())
 
 
-@iterative
+@having("warm_start")
 def test_a_fit_cut_short_says_so_and_a_warm_start_goes_on(name):
     X, y = hidden_classes(blur=0.3)
     with pytest.warns(ConvergenceWarning, match="max_iter=2"):
-        metric = make(name, max_iter=2, warm_start=True).fit(X, y)
+        metric = make(
+            name, max_iter=2, warm_start=True, **{"tol": 1e-13} if name == "MMC" else {}
+        ).fit(X, y)
     assert (metric.n_iter_, metric.converged_) == (2, False)
     first = metric.objective_
     with pytest.warns(ConvergenceWarning):
         metric.fit(X, y)
-    assert metric.objective_ < first
-    assert metric.set_params(max_iter=1000).fit(X, y).converged_
+    assert metric.objective_ > first if name == "MMC" else metric.objective_ < first
+    assert metric.set_params(max_iter=1000, tol=make(name).tol).fit(X, y).converged_
 
 
 @iterative
@@ -183,10 +203,10 @@ def test_a_time_budget_too_small_for_all_rows_takes_a_sample_and_says_so(name):
         make(name, time_budget=1e-9).fit(*hidden_classes(n=2400))
 
 
-@iterative
+@having("n_jobs")
 def test_a_seed_fixes_the_model_whatever_the_threads(name):
     X, y = hidden_classes(n=2000, d=16, blur=0.2)
-    first, second = (make(name, n_jobs=n).fit(X, y).components_ for n in (1, 3))
+    first, second = (table(make(name, n_jobs=n).fit(X, y), X[:50]) for n in (1, 3))
     assert_array_equal(first, second)
 
 
@@ -195,7 +215,7 @@ def test_verbose_shows_progress_on_standard_error(name, capsys):
     metric = make(name, verbose=True).fit(*hidden_classes())
     printed = capsys.readouterr()
     assert not printed.out
-    assert f"step {metric.n_iter_}" in printed.err
+    assert f"step {getattr(metric, 'n_trees', metric.n_iter_)}" in printed.err
 
 
 @pytest.mark.parametrize(

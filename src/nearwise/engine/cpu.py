@@ -6,14 +6,16 @@ the number of threads never changes a result.
 
 from __future__ import annotations
 
+import operator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from sklearn.utils.extmath import row_norms
 
 from nearwise.engine import edge_kernels
 from nearwise.engine.grids import grids, sweep
-from nearwise.engine.interface import Among, EdgeList, Edges, Grid, Loss
+from nearwise.engine.interface import Among, EdgeList, Edges, Grid, Loss, as_pairs
 from nearwise.engine.search import NO_ROW, nearest_among, others_within
 from nearwise.engine.simd import padded_rows
 from nearwise.engine.sketch import Frame
@@ -36,6 +38,7 @@ class CpuEngine:
         n, d = Z.shape
         self._row_blocks = spans(n, max(-(-n // 16), 256, (1 << 17) // d))
         self._L = np.empty((0, d))
+        self._swept: tuple[tuple[Any, ...], float, np.ndarray] | None = None
 
     def nearest(
         self, L: np.ndarray, k: int, among: Among = "all", previous: EdgeList | None = None
@@ -48,13 +51,24 @@ class CpuEngine:
         return self._in_blocks(found.sum(axis=1), heads[found], np.ones(len(heads)))
 
     def impostors(
-        self, L: np.ndarray, targets: EdgeList, slack: float, previous: EdgeList | None = None
+        self,
+        L: np.ndarray,
+        targets: EdgeList,
+        slack: float,
+        previous: EdgeList | None = None,
+        most: int | None = None,
     ) -> EdgeList:
         self._embed(L)
         bounds = (1 + self._longest(targets)) * (1 + slack)
         n, points = len(bounds), self._points(bounds, shorten=True)
         rates, limit = np.ones(n), max(IMPOSTORS_IN_ALL, IMPOSTORS_PER_ROW * n)
-        pairs = others_within(points, self.labels, bounds, rates, limit, self._workers)
+        pairs: list[np.ndarray] | None
+        if most:
+            heads = nearest_among(points, self.labels, "other", most, bounds, self._workers)
+            found = heads != NO_ROW
+            pairs = [np.column_stack([np.nonzero(found)[0].astype(np.int32), heads[found]])]
+        else:
+            pairs = others_within(points, self.labels, bounds, rates, limit, self._workers)
         if pairs is None:
             rates = self._sampling_rates(bounds, limit / 2)
             pairs = others_within(points, self.labels, bounds, rates, np.inf, self._workers)
@@ -67,7 +81,7 @@ class CpuEngine:
                 : edge_kernels.list_near_misses(*edges[:3], D, bounds, 1 + slack, rates, kept)
             ]
 
-        pairs = [*map(_as_pairs, targets), *pairs, *self._workers.map(near_misses, previous or [])]
+        pairs = [*map(as_pairs, targets), *pairs, *self._workers.map(near_misses, previous or [])]
         return self._in_blocks(*_sort_by_anchor(pairs, n), 1 / rates)
 
     def grids(self, n_heads: int) -> EdgeList:
@@ -83,6 +97,11 @@ class CpuEngine:
         self._embed(L)
         if isinstance(edges[0], Grid):
             return self._sweep(edges, loss, self._Z)
+        value, F = self.forces(L, edges, loss)
+        return value, 2 * self._times_rows(F)
+
+    def forces(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
+        self._embed(L)
         E, F, n = self._E, self._F, len(self._E)
 
         def push_anchors(block: Edges) -> tuple[float, np.ndarray, np.ndarray]:
@@ -99,7 +118,50 @@ class CpuEngine:
         blocks = self._workers.map(push_anchors, edges)
         # Each thread owns a run of rows, so it needs neither a lock nor its own copy of F.
         self._workers.map(push_heads, spans(n, -(-n // min(self._workers.count, len(edges)))))
-        return sum(block[0] for block in blocks), 2 * self._times_rows(F[:, : len(L)])
+        return sum(block[0] for block in blocks), F[:, : len(L)]
+
+    def lengths(self, L: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        D = np.empty(len(pairs))
+
+        def directly(block: slice) -> None:
+            D[block] = row_norms(self._differences(pairs[block]) @ narrow.T, squared=True)
+
+        def from_embedded(block: slice) -> None:
+            edge_kernels.measure_pairs(self._E, pairs[block], D[block])
+
+        if len(pairs) <= len(self._Z):
+            narrow = L.astype(self._Z.dtype)
+            self._workers.map(directly, self._pair_blocks(len(pairs)))
+        else:
+            self._embed(L)
+            self._workers.map(from_embedded, spans(len(pairs), _BLOCK_WORK // (len(L) + 32)))
+        return D
+
+    def gradient(self, L: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        def directly(block: slice) -> np.ndarray:
+            U = self._differences(pairs[block])
+            return (U @ L.astype(U.dtype).T * weights[block, None].astype(U.dtype)).T @ U
+
+        n = len(self._Z)
+        if len(pairs) <= n:
+            return 2 * sum(
+                self._workers.map(directly, self._pair_blocks(len(pairs))), np.zeros(L.shape)
+            )
+        self._embed(L)
+        self._F[:] = 0
+        self._workers.map(
+            lambda rows: edge_kernels.push_pairs(
+                self._F, self._E, pairs, weights, rows.start, rows.stop
+            ),
+            spans(n, -(-n // self._workers.count) if len(pairs) * len(L) > _BLOCK_WORK else n),
+        )
+        return 2 * self._times_rows(self._F[:, : len(L)])
+
+    def _differences(self, pairs: np.ndarray) -> np.ndarray:
+        return self._Z.take(pairs[:, 0], axis=0) - self._Z.take(pairs[:, 1], axis=0)
+
+    def _pair_blocks(self, count: int) -> list[slice]:
+        return spans(count, max(-(-count // 16), 256, (1 << 17) // self._Z.shape[1]))
 
     def scatter(self, edges: EdgeList) -> np.ndarray:
         count = sum(len(block.heads) for block in edges)
@@ -108,11 +170,16 @@ class CpuEngine:
         return (gradient + gradient.T) / (4 * count)
 
     def _sweep(self, edges: EdgeList, loss: Loss, Z: np.ndarray | None) -> tuple[float, np.ndarray]:
+        # A solver often asks again about the point that it has just reached, and a sweep is dear.
+        asked = edges, loss, self._L
+        if self._swept and all(map(operator.is_, asked, self._swept[0])):
+            return self._swept[1], 2 * self._swept[2]
         E, value, gradient = self._E[:, : len(self._L)], 0.0, np.zeros(self._L.shape)
         for batch in spans(len(edges), max(self._workers.count, (1 << 22) // gradient.size)):
             for part, slope in self._workers.map(lambda g: sweep(E, g, loss, Z), edges[batch]):
                 value += part
                 gradient += slope
+        self._swept = None if Z is None else (asked, value, gradient)
         return value, 2 * gradient
 
     def _embed(self, L: np.ndarray) -> None:
@@ -186,11 +253,6 @@ class CpuEngine:
             Edges(a, starts[a : b + 1] - starts[a], heads[starts[a] : starts[b]], multiplicity[a:b])
             for a, b in pairwise(sorted({0, *cuts.tolist(), len(sizes)}))
         ]
-
-
-def _as_pairs(edges: Edges) -> np.ndarray:
-    anchors = np.arange(edges.rows.start, edges.rows.stop, dtype=np.int32)
-    return np.column_stack([np.repeat(anchors, np.diff(edges.starts)), edges.heads])
 
 
 def _sort_by_anchor(pairs: list[np.ndarray], n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -56,6 +56,24 @@ def push_heads(
 
 
 @kernel
+def measure_pairs(E: np.ndarray, pairs: np.ndarray, D: np.ndarray) -> None:
+    for pair in range(len(pairs)):
+        D[pair] = squared_gap(E, pairs[pair, 0], E, pairs[pair, 1])
+
+
+@kernel
+def push_pairs(
+    F: np.ndarray, E: np.ndarray, pairs: np.ndarray, weights: np.ndarray, start: int, stop: int
+) -> None:
+    """Add each pair's force to those of its ends that are among the rows ``start:stop``."""
+    for pair in range(len(pairs)):
+        if weights[pair]:
+            for end in range(2):
+                if start <= pairs[pair, end] < stop:
+                    add_force(F, E, pairs[pair, end], pairs[pair, 1 - end], weights[pair])
+
+
+@kernel
 def list_near_misses(
     first_row: int,
     starts: np.ndarray,

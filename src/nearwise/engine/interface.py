@@ -69,12 +69,18 @@ class Engine(Protocol):
         """Join each row to its `k` nearest; a `previous` answer only speeds the search."""
 
     def impostors(
-        self, L: np.ndarray, targets: EdgeList, slack: float, previous: EdgeList | None = None
+        self,
+        L: np.ndarray,
+        targets: EdgeList,
+        slack: float,
+        previous: EdgeList | None = None,
+        most: int | None = None,
     ) -> EdgeList:
         """Join each row to its targets and then to every other-class row near its margin.
 
         The margin lies at 1 plus the squared distance to the farthest target, and rows are taken
         out to ``1 + slack`` times that. Edges of `previous` that are still fairly near are kept.
+        With `most`, each row takes only that many from inside its reach, the nearest.
         """
 
     def grids(self, n_heads: int) -> EdgeList:
@@ -86,16 +92,37 @@ class Engine(Protocol):
     def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         """Sum `loss` over the edges, and differentiate it in `L`."""
 
+    def forces(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, Array]:
+        """Sum `loss` over listed edges, and give half of its derivative in each embedded row."""
+
+    def lengths(self, L: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """The squared distance along each of these (m, 2) pairs of rows."""
+
+    def gradient(self, L: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Differentiate ``weights @ lengths(L, pairs)`` in `L`."""
+
     def scatter(self, edges: EdgeList) -> np.ndarray:
         """Average the outer products of the differences of Z along the edges."""
 
 
+def pair_scatter(engine: Engine, pairs: np.ndarray, weights: np.ndarray, d: int) -> np.ndarray:
+    """The weighted sum of the outer products of the differences along `pairs`."""
+    twice = engine.gradient(np.eye(d), pairs, weights)
+    return (twice + twice.T) / 4
+
+
+def as_pairs(edges: Edges) -> np.ndarray:
+    anchors = np.arange(edges.rows.start, edges.rows.stop, dtype=np.int32)
+    return np.column_stack([np.repeat(anchors, np.diff(edges.starts)), edges.heads])
+
+
 @contextmanager
 def open_engine(
-    Z: np.ndarray, labels: np.ndarray, *, precise: bool, n_jobs: int | None
+    Z: np.ndarray, labels: np.ndarray | None = None, *, precise: bool = True, n_jobs: int | None
 ) -> Iterator[Engine]:
     """Hold `Z`, whose rows are sorted by label, in float64 if `precise` and else in float32."""
     from nearwise.engine.cpu import CpuEngine
 
+    labels = np.zeros(len(Z), np.intp) if labels is None else labels
     with Workers(n_jobs) as workers:
         yield CpuEngine(Z, labels, np.float64 if precise else np.float32, workers)

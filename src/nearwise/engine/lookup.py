@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from nearwise.engine.workers import Workers
 
@@ -18,14 +19,16 @@ class Lookup:
             self._points = self._frame.points(as_padded(E), workers)
         self.rows = self._points.exact[:, : E.shape[1]]
 
-    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the distances and numbers of each query's `k` nearest rows, nearest first."""
+    def nearest(
+        self, queries: np.ndarray, k: int, bounds: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `nearest_to`, but the distances are not squared."""
         from nearwise.engine.search import nearest_to
         from nearwise.engine.sketch import as_padded
 
         with Workers(self._n_jobs) as workers:
             points = self._frame.points(as_padded(queries), workers)
-            squares, rows = nearest_to(points, self._points, k, workers)
+            squares, rows = nearest_to(points, self._points, k, bounds, workers)
         return np.sqrt(squares), rows
 
     def nearest_others(
@@ -37,3 +40,19 @@ class Lookup:
         is_self = rows == probes[:, None]
         is_self[~is_self.any(axis=1), -1] = True  # Earlier copies of a row can crowd it out.
         return distances[~is_self].reshape(-1, k), rows[~is_self].reshape(-1, k)
+
+
+class ProductLookup:
+    """Rows made ready for searches by largest inner product."""
+
+    def __init__(self, rows: np.ndarray, n_jobs: int | None) -> None:
+        # One more column makes all rows equally long, and then the nearest has the largest product.
+        squares = np.einsum("ij,ij->i", rows, rows)
+        self._lookup = Lookup(np.column_stack([rows, np.sqrt(squares.max() - squares)]), n_jobs)
+        self._length, self.rows = np.sqrt(squares.max()), self._lookup.rows[:, :-1]
+
+    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the products and numbers of each query's `k` best rows, best first."""
+        alike = np.pad(normalize(queries) * self._length, ((0, 0), (0, 1)))
+        _, rows = self._lookup.nearest(alike, k)
+        return np.transpose([np.vecdot(queries, self.rows[rank]) for rank in rows.T]), rows

@@ -18,3 +18,15 @@ def require_memory(n_bytes: float, job: str, remedy: str) -> None:
             f"{job} needs about {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
             f"free. {remedy}"
         )
+
+
+def require_within(
+    count: int, limit: int, noun: str, n_bytes: float, job: str, remedy: str
+) -> None:
+    """As `require_memory`, for a job whose time also sets a limit."""
+    if count > limit:
+        raise TooLargeError(
+            f"{job} needs about {n_bytes / 1e9:,.1f} GB of memory, and is past the limit of "
+            f"{limit:,} {noun}. {remedy}"
+        )
+    require_memory(n_bytes, job, remedy)

@@ -109,11 +109,15 @@ def others_within(
 
 
 def nearest_to(
-    queries: Points, points: Points, k: int, workers: Workers
+    queries: Points, points: Points, k: int, bounds: np.ndarray | None, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the squared distances and numbers of each query's `k` nearest rows, nearest first."""
+    """Return the squared distances and numbers of each query's `k` nearest rows, nearest first.
+
+    Where fewer lie within the query's squared bound, the distances that are left are infinite.
+    """
     m, n = len(queries.exact), len(points.exact)
-    wanted = _wanted(queries, (np.zeros(m, np.int64), np.full(m, n)), np.full(m, np.inf), k)
+    bounds = np.full(m, np.inf) if bounds is None else bounds
+    wanted = _wanted(queries, (np.zeros(m, np.int64), np.full(m, n)), bounds, k)
     shut = np.full(n + GATE_WIDTH, np.inf, np.float32)
     for columns in spans(n, 32 * TILE_COLUMNS):
         workers.map(

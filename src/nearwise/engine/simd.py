@@ -38,13 +38,13 @@ class _Lanes:
         self.vector = ir.VectorType(context.get_value_type(dtype), self.width)
         self.suffix = f"v{self.width}f{dtype.bitwidth}"
 
-    def _array(self, position: int) -> Any:
+    def array(self, position: int) -> Any:
         return self.context.make_array(self.types[position])(
             self.context, self.builder, self.args[position]
         )
 
     def _columns(self, position: int) -> Any:
-        return self.builder.extract_value(self._array(position).shape, 1)
+        return self.builder.extract_value(self.array(position).shape, 1)
 
     def _cast(self, position: int, to: Any) -> Any:
         return self.context.cast(self.builder, self.args[position], self.types[position], to)
@@ -54,7 +54,7 @@ class _Lanes:
         offset = self._cast(index, types.intp)
         if self.types[array].ndim == 2:
             offset = self.builder.mul(offset, self._columns(array))
-        element = self.builder.gep(self._array(array).data, [offset])
+        element = self.builder.gep(self.array(array).data, [offset])
         return self.builder.bitcast(element, self.vector.as_pointer())
 
     def load(self, pointer: Any, line: Any = None) -> Any:
@@ -65,8 +65,10 @@ class _Lanes:
         return cgutils.for_range(self.builder, self.builder.udiv(columns, columns.type(self.width)))
 
     def broadcast(self, position: int) -> Any:
+        return self.spread(self._cast(position, self.types[0].dtype))
+
+    def spread(self, scalar: Any) -> Any:
         lane = ir.IntType(32)
-        scalar = self._cast(position, self.types[0].dtype)
         one = self.builder.insert_element(self.vector(None), scalar, lane(0))
         return self.builder.shuffle_vector(one, one, ir.VectorType(lane, self.width)(None))
 
@@ -119,6 +121,75 @@ def add_force(_: Any, F: Any, E: Any, i: Any, j: Any, weight: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(F, E, i, j, weight), emit
+
+
+@intrinsic
+def dot_rows(_: Any, A: Any, i: Any, B: Any, j: Any) -> Any:
+    """``A[i] @ B[j]``"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, signature, args)
+        a, b = lanes.pointer(0, 1), lanes.pointer(2, 3)
+        sums = cgutils.alloca_once_value(builder, lanes.vector(None))
+        with lanes.each_line() as line:
+            factors = lanes.load(a, line.index), lanes.load(b, line.index)
+            builder.store(lanes.multiply_add(*factors, builder.load(sums)), sums)
+        return lanes.total(builder.load(sums))
+
+    return A.dtype(A, i, B, j), emit
+
+
+@intrinsic
+def add_row(_: Any, A: Any, i: Any, B: Any, j: Any, weight: Any) -> Any:
+    """``A[i] += weight * B[j]``"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, signature, args)
+        a, b, scale = lanes.pointer(0, 1), lanes.pointer(2, 3), lanes.broadcast(4)
+        with lanes.each_line() as line:
+            total = lanes.multiply_add(scale, lanes.load(b, line.index), lanes.load(a, line.index))
+            builder.store(total, builder.gep(a, [line.index]), align=4)
+        return context.get_dummy_value()
+
+    return types.void(A, i, B, j, weight), emit
+
+
+@intrinsic
+def scale_row(_: Any, A: Any, i: Any, factor: Any) -> Any:
+    """``A[i] *= factor``"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, signature, args)
+        a, scale = lanes.pointer(0, 1), lanes.broadcast(2)
+        with lanes.each_line() as line:
+            scaled = builder.fmul(scale, lanes.load(a, line.index))
+            builder.store(scaled, builder.gep(a, [line.index]), align=4)
+        return context.get_dummy_value()
+
+    return types.void(A, i, factor), emit
+
+
+@intrinsic
+def multiply(_: Any, V: Any, i: Any, M: Any, j: Any) -> Any:
+    """``V[i] = V[j] @ M``, for different i and j."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, signature, args)
+        result, matrix = lanes.pointer(0, 1), lanes.array(2)
+        factors = builder.bitcast(lanes.pointer(0, 3), matrix.data.type)
+        n_rows, n_columns = cgutils.unpack_tuple(builder, matrix.shape)
+        sums = cgutils.alloca_once(builder, lanes.vector)
+        with lanes.each_line() as line:
+            builder.store(lanes.vector(None), sums)
+            with cgutils.for_range(builder, n_rows) as row:
+                start = builder.gep(matrix.data, [builder.mul(row.index, n_columns)])
+                part = lanes.load(builder.bitcast(start, lanes.vector.as_pointer()), line.index)
+                factor = lanes.spread(builder.load(builder.gep(factors, [row.index])))
+                builder.store(lanes.multiply_add(factor, part, builder.load(sums)), sums)
+            builder.store(builder.load(sums), builder.gep(result, [line.index]), align=4)
+        return context.get_dummy_value()
+
+    return types.void(V, i, M, j), emit
 
 
 @intrinsic

@@ -13,12 +13,18 @@ from sklearn.base import BaseEstimator
 from nearwise.auto.table_metric import TableMetric
 from nearwise.auto.verdict import Verdict
 from nearwise.learners.catalogue import LEARNERS
+from nearwise.tasks.classifier import MetricClassifier
 from nearwise.tasks.index import Index
+from nearwise.tasks.multi_metric import MultiMetricLMNN
+from nearwise.tasks.verifier import PairVerifier
 
 # The only classes a file can name. Saved files hold these names, so they never change.
 KINDS: dict[str, Any] = {
     **LEARNERS,
     "Index": Index,
+    "MetricClassifier": MetricClassifier,
+    "MultiMetricLMNN": MultiMetricLMNN,
+    "PairVerifier": PairVerifier,
     "TableMetric": TableMetric,
     "Verdict": Verdict,
 }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,34 +15,51 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.engine.memory import require_memory
-from nearwise.learners.inputs import Rows, check_given, check_rows, check_size
-from nearwise.learners.parameters import check_parameters, count_components
+from nearwise.learners.inputs import Rows, check_given, check_paired, check_rows, check_size
+from nearwise.learners.parameters import Rule, check_parameters, count_components
 from nearwise.learners.scoring import score_embedding
 
 
-class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A learned distance: the plain Euclidean one between transformed rows."""
+class Learner(BaseEstimator):
+    """An estimator whose fit either finishes or changes nothing."""
+
+    _own_rules: ClassVar[dict[str, Rule]] = {}
 
     def _fit(self, X: Any, y: Any) -> None:
         raise NotImplementedError
 
-    def _embed(self, X: Any) -> np.ndarray:
-        """`transform`, but always as an array, whatever `set_output` says."""
-        raise NotImplementedError
-
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn the metric from the rows `X` and the supervision `y`.
+        """Learn from the rows `X` and the supervision `y`.
 
         If the fit fails or is interrupted, the estimator stays as it was.
         """
-        check_parameters(self)
+        with self._all_or_nothing():
+            self._fit(X, y)
+        return self
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        check_parameters(self, self._own_rules)
         before = dict(vars(self))
         try:
-            self._fit(X, y)
+            yield
         except BaseException:
             self.__dict__ = before
             raise
-        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags
+
+
+class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
+    """A learned distance: the plain Euclidean one between transformed rows."""
+
+    def _embed(self, X: Any) -> np.ndarray:
+        """`transform`, but always as an array, whatever `set_output` says."""
+        raise NotImplementedError
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Map rows to the space where Euclidean distance is the learned distance."""
@@ -49,11 +68,7 @@ class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def paired_distances(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
         """Return the distance from each row of `A` to the same row of `B`."""
         first, second = self._embed(A), self._embed(B)
-        if len(first) != len(second):
-            raise ValueError(
-                f"A has {len(first)} rows and B has {len(second)}, so they do not pair up. "
-                "Use pairwise_distances to compare every row with every other."
-            )
+        check_paired(first, second)
         return np.linalg.norm(first - second, axis=1)
 
     def pairwise_distances(self, A: ArrayLike, B: ArrayLike | None = None) -> np.ndarray:
@@ -80,12 +95,6 @@ class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         check_given(y, self)
         return score_embedding(self._embed(X), y, getattr(self, "n_jobs", None))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.required = True
-        return tags
-
 
 class LinearMetric(Metric):
     """A metric ``|L (a - b)|``, with L in `components_`, in the units of the caller's X."""
@@ -98,15 +107,23 @@ class LinearMetric(Metric):
         raise NotImplementedError
 
     def _fit(self, X: Any, y: Any) -> None:
-        L = self._learn(check_rows(X, self, reset=True), y)
+        self._keep(self._learn(check_rows(X, self, reset=True), y))
+
+    def _keep(self, L: np.ndarray) -> None:
         if not np.isfinite(L).all():
             raise ValueError("The metric overflows float64. Bring the columns of X nearer to 1.")
+        if not L.any():
+            raise ValueError(
+                f"{type(self).__name__} found no direction in X that agrees with y, so its metric "
+                "would put all rows at one point. Check y, or try a Kernelized learner."
+            )
         self.components_ = np.ascontiguousarray(L)
 
-    def _count_components(self, X: Rows) -> int:
-        """The rows of L. By default as many as there are columns, or rows if those are fewer."""
+    def _count_components(self, X: Rows, *, square: bool = False) -> int:
+        """The rows of L. By default one for each column or, unless `square`, each row if fewer."""
         n, d = X.shape
-        count = count_components(self.n_components, d, f"X has {d} features", min(n, d))
+        default = d if square else min(n, d)
+        count = count_components(self.n_components, d, f"X has {d} features", default)
         require_memory(24 * count * d, f"A {count} x {d} map", "Set n_components lower.")
         return count
 

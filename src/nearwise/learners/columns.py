@@ -28,6 +28,11 @@ def varying_columns(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return kept
 
 
+def share_a_unit(spread: np.ndarray) -> bool:
+    """Many columns of like spread are usually pixels, counts or embeddings, best left unscaled."""
+    return len(spread) >= 32 and bool(np.median(spread) >= 0.1 * spread.max())
+
+
 class Columns:
     """The varying columns of X, each divided by its standard deviation, `spread`.
 
@@ -63,16 +68,16 @@ class Columns:
     def equal_units(self) -> np.ndarray:
         return np.ones_like(self.spread)
 
-    def better_units(self, truth: np.ndarray) -> np.ndarray:
+    def better_units(self, truth: np.ndarray | None) -> np.ndarray:
         """Choose between own and equal units by how well each row's neighbour predicts `truth`.
 
-        Many columns of like spread are usually pixels, counts or embeddings, and keep their own
-        units. Others get equal ones. Clear evidence from a sample overrules either.
+        Only clear evidence from a sample overrules `share_a_unit`.
         """
-        own = self.own_units
-        usual, other = own, self.equal_units
-        if len(own) < 32 or np.median(own) < 0.1:
+        usual, other = self.own_units, self.equal_units
+        if not share_a_unit(self.spread):
             usual, other = other, usual
+        if truth is None:
+            return usual
         # Short runs, so that rows sorted by class bring some of their kind along.
         position = np.arange(len(truth))
         sample = position[position % (_RUN * -(-len(truth) // _SAMPLE_ROWS)) < _RUN]

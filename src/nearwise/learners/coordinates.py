@@ -58,6 +58,22 @@ class Coordinates:
             components[: len(L), self._kept] = L * self._factors
         return components
 
+    def completed(self, L: np.ndarray, constant_weight: float) -> np.ndarray:
+        """`to_input` for a square map that leaves alone whatever lies outside the rows' span."""
+        assert self._whitening is None
+        if self._span is not None:
+            basis = self._span.widen(np.eye(len(L)))
+            L = basis.T @ (L @ basis - basis)
+            L[np.diag_indices_from(L)] += 1
+        components = np.diag(np.full(self._n_features, constant_weight))
+        components[np.ix_(self._kept, self._kept)] = L * self._factors
+        return components
+
+
+def rank_of(scatter: np.ndarray) -> int:
+    spectrum = np.linalg.eigvalsh(scatter)
+    return int(np.sum(spectrum > max(1e-11 * spectrum[-1], 1e-24)))
+
 
 def shrunk(scatter: np.ndarray, shrinkage: float) -> np.ndarray:
     """Move a share of the way to the sphere of equal trace, or to the identity if that is 0."""

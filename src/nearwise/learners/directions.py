@@ -55,3 +55,14 @@ def class_directions(Z: np.ndarray, labels: np.ndarray, count: int) -> np.ndarra
     if len(basis) == count:
         return basis
     return np.vstack([basis, principal_directions(Z - Z @ basis.T @ basis, count - len(basis))])
+
+
+def leading(L: np.ndarray, Z: np.ndarray, count: int) -> np.ndarray:
+    """Cut `L` down to the `count` directions in which the embedded rows vary most."""
+    return L if count >= len(L) else principal_directions(Z @ L.T, count) @ L
+
+
+def factor_of(M: np.ndarray, power: float = 0.5) -> np.ndarray:
+    """L with ``L'L = M ** (2 * power)``, its heaviest row first."""
+    spectrum, axes = np.linalg.eigh(M)
+    return with_fixed_signs(axes.T[::-1]) * np.maximum(spectrum[::-1, None], 0) ** power

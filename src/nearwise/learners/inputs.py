@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array, check_random_state, validate_data
 
 from nearwise.engine.memory import require_memory
 from nearwise.supervision.labels import check_classes, number_classes, rows_by_class
@@ -81,14 +81,32 @@ def check_given(y: Any, estimator: Any) -> None:
         )
 
 
+def check_paired(A: Rows, B: Rows) -> None:
+    if A.shape[0] != B.shape[0]:
+        raise ValueError(
+            f"A has {A.shape[0]} rows and B has {B.shape[0]}, so they do not pair up. "
+            "The pairwise methods compare every row with every other."
+        )
+
+
+def random_stream(seed: Any) -> np.random.RandomState:
+    # Never NumPy's global stream, which is the user's.
+    return np.random.RandomState() if seed is None else check_random_state(seed)
+
+
+def refuse(y: Judgements, estimator: Any, takes: str) -> NoReturn:
+    other = {"Pairs": "ITML", "Chunks": "RCA"}.get(type(y).__name__, "BoostMetric")
+    raise ValueError(
+        f"{type(estimator).__name__} learns from {takes}, and {type(y).__name__} do not convert "
+        f"to those. Use {other}, which takes them."
+    )
+
+
 def labelled_rows(X: Rows, y: Any, estimator: Any) -> tuple[Rows, np.ndarray]:
     """Return the labelled rows of `X`, sorted by class, and their class numbers."""
     check_given(y, estimator)
     if isinstance(y, Judgements):
-        raise ValueError(
-            f"{type(estimator).__name__} learns from class labels, and {type(y).__name__} do not "
-            "say which class a row is in."
-        )
+        refuse(y, estimator, "class labels")
     labels = number_classes(y, X.shape[0])
     check_classes(labels)
     order = rows_by_class(labels)

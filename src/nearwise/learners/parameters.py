@@ -31,18 +31,49 @@ NOT_NEGATIVE = _number(lambda v: 0 <= v < math.inf, "a finite number of at least
 SHARE = _number(lambda v: 0 <= v <= 1, "a number from 0 to 1")
 SWITCH = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 MATRIX = Rule(lambda v: np.ndim(v) == 2, "a matrix")
+FINITE = _number(lambda v: 0 < v < math.inf, "a finite number above 0")
+WHOLE = _number(lambda v: v >= 0, "a whole number of at least 0", Integral)
+BOUNDS = Rule(
+    lambda v: np.shape(v) == (2,) and all(map(FINITE.allows, v)) and v[0] <= v[1],
+    "two squared distances above 0: the most for similar pairs, then no less for dissimilar ones,",
+)
+
+
+def one_of(*names: str) -> Rule:
+    return Rule(lambda v: isinstance(v, str) and v in names, " or ".join(map(repr, names)))
+
 
 RULES = {
     "alpha": NOT_NEGATIVE,
+    "average": SWITCH,
+    "bounds": BOUNDS.or_(None),
+    "C": FINITE,
+    "corrective": SWITCH,
+    "diagonal": SWITCH,
+    "eta": FINITE.or_(None),
     "init": MATRIX.or_("auto", "identity", "pca", "lda", "random"),
+    "learning_rate": FINITE,
+    "max_depth": COUNT,
     "max_iter": COUNT,
     "n_components": COUNT.or_(None),
+    "n_features": COUNT.or_(None),
+    "n_impostors": COUNT.or_(None),
     "n_jobs": _number(lambda v: v != 0, "a whole number other than 0", Integral).or_(None),
+    "n_landmarks": COUNT.or_(None),
     "n_neighbors": COUNT,
+    "n_passes": COUNT,
+    "n_trees": WHOLE,
+    "normalize": SWITCH,
+    "prior": MATRIX.or_("auto", "identity", "covariance"),
     "pull_weight": _number(lambda v: 0 <= v < 1, "at least 0 and below 1"),
     "shrinkage": SHARE.or_("auto", None),
+    "shuffle": SWITCH,
+    "standardize": SWITCH,
+    "t": SHARE,
     "time_budget": POSITIVE.or_(None),
     "tol": NOT_NEGATIVE,
+    "trace_weight": NOT_NEGATIVE,
+    "units": one_of("auto", "own", "equal"),
     "warm_start": SWITCH,
     "whiten": SWITCH,
 }
@@ -53,10 +84,10 @@ def check(name: str, value: Any, rule: Rule) -> None:
         raise ValueError(f"{name} must be {rule.wording}, not {value!r}.")
 
 
-def check_parameters(estimator: Any) -> None:
+def check_parameters(estimator: Any, own_rules: dict[str, Rule]) -> None:
     for name, value in estimator.get_params(deep=False).items():
-        if name in RULES:
-            check(name, value, RULES[name])
+        if rule := own_rules.get(name, RULES.get(name)):
+            check(name, value, rule)
 
 
 def count_components(n_components: int | None, limit: int, reason: str, default: int) -> int:

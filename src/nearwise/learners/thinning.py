@@ -15,15 +15,20 @@ from nearwise.learners.inputs import Rows
 _FEWEST_ROWS = 2000
 
 
+def row_marks(X: Rows) -> np.ndarray:
+    """A number for each row, the same for equal rows and seldom for others."""
+    rows = X[:, :: 1 + X.shape[1] // 4096] if isinstance(X, np.ndarray) else X
+    probe = np.random.default_rng(0).uniform(1, 2, rows.shape[1]) / (2 * rows.shape[1])
+    # Not BLAS, whose rounding depends on where a row lies.
+    return np.einsum("ij,j->i", rows, probe) if isinstance(X, np.ndarray) else rows @ probe
+
+
 def without_bulk_repeats(X: Rows, labels: np.ndarray) -> np.ndarray | None:
     """If most rows come in several copies, list the rows left when all counts are divided down.
 
     Otherwise each row's neighbours would be its own copies, which teach nothing.
     """
-    rows = X[:, :: 1 + X.shape[1] // 4096] if isinstance(X, np.ndarray) else X
-    probe = np.random.default_rng(0).uniform(1, 2, rows.shape[1]) / (2 * rows.shape[1])
-    # Not BLAS, whose rounding depends on where a row lies.
-    marks = np.einsum("ij,j->i", rows, probe) if isinstance(X, np.ndarray) else rows @ probe
+    marks = row_marks(X)
     if len(pd.unique(marks)) > len(marks) / 1.75:
         return None
     if isinstance(X, np.ndarray):

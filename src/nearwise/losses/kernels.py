@@ -17,6 +17,7 @@ def margin_loss(
     labels: np.ndarray,
     pull_weight: float,
     width: float,
+    most: int,
     weights: np.ndarray,
 ) -> float:
     """`MarginLoss`, with the derivatives written to `weights`."""
@@ -34,6 +35,12 @@ def margin_loss(
         for edge in range(split, end):
             weights[edge], violators[count] = 0, edge
             count += np.uint64(D[edge] < reach)
+        if 0 < most < count:
+            for place in range(most):
+                for later in range(place + 1, np.int64(count)):
+                    if D[violators[later]] < D[violators[place]]:
+                        violators[place], violators[later] = violators[later], violators[place]
+            count = np.uint64(most)
         push = (1 - pull_weight) * multiplicity[a]
         for target in range(begin, split):
             margin, slopes, hinges = 1.0 + D[target] + width / 2, 0.0, 0.0

@@ -15,12 +15,14 @@ class MarginLoss:
     """The loss on edges that list each anchor's targets first and then its impostors.
 
     With `smoothing` e > 0 the hinge is a parabola on (-e/2, e/2), at most e/8 above the true one.
+    With `n_impostors`, only that many of an anchor's impostors count, the nearest.
     """
 
     labels: Array
     n_targets: int
     pull_weight: float
     smoothing: float = 0.0
+    n_impostors: int | None = None
 
     def __call__(self, D: Array, edges: Edges) -> tuple[float, Array]:
         if not isinstance(D, np.ndarray):
@@ -28,8 +30,8 @@ class MarginLoss:
         from nearwise.losses.kernels import margin_loss
 
         weights = np.empty_like(D)
-        value = margin_loss(D, *edges, self.labels, self.pull_weight, self._width, weights)
-        return value, weights
+        settings = float(self.pull_weight), self._width, int(self.n_impostors or 0)
+        return margin_loss(D, *edges, self.labels, *settings, weights), weights
 
     @property
     def _width(self) -> float:
@@ -44,6 +46,10 @@ class MarginLoss:
         begin, end = xp.take(edges.starts, anchor), xp.take(edges.starts, anchor + 1)
         push = (1 - self.pull_weight) * xp.take(edges.multiplicity, anchor)
         push = push * xp.astype(~is_target, push.dtype)
+        if self.n_impostors:
+            order = xp.argsort(xp.where(is_target, xp.full_like(D, xp.inf), D))
+            order = xp.take(order, xp.argsort(xp.take(anchor, order)))
+            push = push * xp.astype(xp.argsort(order) - begin < self.n_impostors, push.dtype)
 
         weights = self.pull_weight * xp.astype(is_target, push.dtype)
         value = float(xp.sum(weights * D))

@@ -56,3 +56,49 @@ class NCALoss:
         P *= gain
         value = -float(xp.sum(correct, dtype=xp.float64))
         return value, without_negligible(P, edges, self.negligible)
+
+
+@dataclass(frozen=True)
+class MCMLLoss:
+    """The divergence of each anchor's softmax from an even choice among its classmates."""
+
+    labels: Array
+
+    def __call__(self, D: Array, grid: Grid) -> tuple[float, Array]:
+        xp = array_namespace(D)
+        same = at_heads(self.labels, grid, D.shape[1]) == self.labels[grid.rows][:, None]
+        Q = xp.astype(same & (D < 1e37), D.dtype)  # A row is immensely far from itself.
+        classmates = xp.sum(Q, axis=1, keepdims=True)
+        counts = xp.astype(classmates > 0, D.dtype)
+        classmates = classmates + (1 - counts)
+        Q *= 1 / classmates
+        P, nearest = closeness(D)
+        total = xp.sum(P, axis=1, keepdims=True)
+        values = xp.vecdot(Q, D)[:, None] + counts * (xp.log(total / classmates) - nearest)
+        P *= counts / total
+        Q -= P
+        return float(xp.sum(values, dtype=xp.float64)), Q
+
+
+@dataclass(frozen=True)
+class MLKRLoss:
+    """The squared error of each anchor's softmax-weighted mean of its neighbours' targets."""
+
+    targets: Array  # one line for each row
+    negligible: float = 0.0
+
+    def __call__(self, D: Array, edges: Edges | Grid) -> tuple[float, Array]:
+        xp = array_namespace(D)
+        P, _ = closeness(by_anchor(D, edges))
+        total = xp.sum(P, axis=1, keepdims=True)
+        theirs = at_heads(self.targets, edges, P.shape[1])
+        is_grid = isinstance(edges, Grid)
+        guess = (P @ theirs[0, ...] if is_grid else (P[:, None, :] @ theirs)[:, 0, :]) / total
+        error = guess - self.targets[edges.rows, :]
+        slope = 2 * error / total
+        pull = xp.vecdot(slope, guess)[:, None] - slope[:, :1] * theirs[..., 0]
+        for target in range(1, slope.shape[1]):
+            pull -= slope[:, target : target + 1] * theirs[..., target]
+        P *= pull
+        value = float(xp.sum(error**2, dtype=xp.float64))
+        return value, without_negligible(P, edges, self.negligible)

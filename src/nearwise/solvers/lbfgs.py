@@ -14,16 +14,22 @@ import numpy as np
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """A point -> the value and the gradient there."""
 
-_MEMORY = 10
+Memory = deque[tuple[np.ndarray, np.ndarray, float]]
+"""What recent steps showed of the curvature. It may be handed on to a fit of a similar function."""
+
 _SUFFICIENT_DECREASE, _CURVATURE = 1e-4, 0.9
 _FIRST_MOVE = 0.1  # of the start's norm
+
+
+def new_memory(length: int = 10) -> Memory:
+    return deque(maxlen=length)
 
 
 class LBFGS:
     """Holds a point `x`, with the `value` and `gradient` of the current function there."""
 
-    def __init__(self, function: Function, x: np.ndarray) -> None:
-        self._pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+    def __init__(self, function: Function, x: np.ndarray, memory: Memory | None = None) -> None:
+        self._pairs = new_memory() if memory is None else memory
         self.follow(function, x)
 
     def follow(self, function: Function, x: np.ndarray) -> None:

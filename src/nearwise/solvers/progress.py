@@ -20,6 +20,8 @@ class Progress:
     n_iter: int = 0
     converged: bool = False
     stuck: bool = False
+    obstacle: str | None = None
+    """What no number of steps would overcome, as the rest of a sentence."""
     sampled: tuple[int, int] | None = None
     """The rows used and the rows given, if the time budget did not allow for them all."""
     _began: float = field(default_factory=clock.now)
@@ -41,6 +43,8 @@ class Progress:
     @property
     def shortfall(self) -> str | None:
         """Why the fit is unfinished, if it is, as the rest of a sentence."""
+        if self.obstacle:
+            return self.obstacle
         if self.sampled:
             used, given = self.sampled
             return (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise.engine import clock
-from nearwise.solvers.lbfgs import LBFGS
+from nearwise.solvers.lbfgs import LBFGS, Memory
 from nearwise.solvers.progress import Progress
 
 _FIRST_ROUND, _LONGEST_ROUND = 8, 64  # steps
@@ -46,7 +46,9 @@ class Solution(NamedTuple):
     value: float
 
 
-def minimise(objective: Objective, L: np.ndarray, progress: Progress) -> Solution:
+def minimise(
+    objective: Objective, L: np.ndarray, progress: Progress, memory: Memory | None = None
+) -> Solution:
     """Return the best point whose true value is known.
 
     The fit has converged when a few steps gain less than `tol` of the value, and a renewal then
@@ -62,7 +64,7 @@ def minimise(objective: Objective, L: np.ndarray, progress: Progress) -> Solutio
         return solution
 
     best = renewed(L)
-    solver, n_steps, setbacks = LBFGS(objective, L), _FIRST_ROUND, 0
+    solver, n_steps, setbacks = LBFGS(objective, L, memory), _FIRST_ROUND, 0
     while True:
         stalled = _descend(solver, objective, n_steps, progress, renewal_seconds)
         expected, reached = solver.value, renewed(solver.x)
@@ -71,10 +73,14 @@ def minimise(objective: Objective, L: np.ndarray, progress: Progress) -> Solutio
         setback = reached.value > best.value + allowed
         if reached.value < best.value:
             best, n_steps, setbacks = reached, min(2 * n_steps, _LONGEST_ROUND), 0
-        settled = stalled and not setback and abs(solver.value - expected) <= allowed
+        faithful = abs(solver.value - expected) <= allowed
+        settled = stalled and faithful and not setback
         if settled and not objective.too_narrow(solver.x, allowed):
             progress.converged = True
             return best
+        if setback and faithful and objective.sharpen(best.L, allowed / 3):
+            solver.follow(objective, solver.x)  # The smoothing misled the steps, not the set.
+            setback = False
         if setback:  # The steps outran the working set.
             n_steps, setbacks = max(1, n_steps // 2), setbacks + 1
         if setbacks > _MOST_SETBACKS or not progress.may_step(renewal_seconds * (1 + setback)):

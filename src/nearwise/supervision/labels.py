@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from sklearn.utils import check_array
 
 UNLABELLED = -1
 
@@ -58,3 +59,15 @@ def check_classes(labels: np.ndarray) -> None:
 def rows_by_class(labels: np.ndarray) -> np.ndarray:
     """The labelled rows, in a stable order of classes."""
     return np.argsort(labels, kind="stable")[np.count_nonzero(labels == UNLABELLED) :]
+
+
+def real_targets(y: Any, n_rows: int) -> np.ndarray:
+    """Return one or more columns of real targets, with NaN where a row has none."""
+    try:
+        targets = check_array(
+            y, dtype=float, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold real targets ({error}). For classes, use NCA.") from None
+    check_length(targets, n_rows)
+    return targets

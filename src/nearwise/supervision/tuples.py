@@ -92,7 +92,7 @@ class Tuples(Judgements):
         part.index, part.n_rows = new_numbers[part.index], len(rows)
         return part
 
-    def _subset(self, kept: np.ndarray) -> Self:
+    def _subset(self, kept: np.ndarray | slice) -> Self:
         part = copy.copy(self)
         part.index, part.weights = self.index[kept], self.weights[kept]
         return part
@@ -142,7 +142,7 @@ class Pairs(Tuples):
             )
         self.similar = answers == 1
 
-    def _subset(self, kept: np.ndarray) -> Self:
+    def _subset(self, kept: np.ndarray | slice) -> Self:
         part = super()._subset(kept)
         part.similar = self.similar[kept]
         return part

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.lookup import Lookup
+from nearwise.engine.lookup import Lookup, ProductLookup
 from nearwise.engine.memory import require_memory
 from nearwise.learners.inputs import check_rows, check_size, densified
 from nearwise.learners.parameters import COUNT, RULES, check
@@ -22,7 +22,8 @@ class Index:
     ----------
     metric : fitted transformer, optional
         A nearwise metric, or a pipeline that ends in one. It is copied, so fitting it again
-        does not disturb the index. By default, plain Euclidean distance.
+        does not disturb the index. By default, plain Euclidean distance. With `OASIS`, a search
+        returns similarities, highest first.
     n_jobs : int, optional
         Threads to use. By default, all.
 
@@ -36,7 +37,7 @@ class Index:
     def __init__(self, metric: Any = None, *, n_jobs: int | None = None) -> None:
         check("n_jobs", n_jobs, RULES["n_jobs"])
         if metric is not None:
-            if not hasattr(metric, "transform"):
+            if not (hasattr(metric, "transform") or hasattr(metric, "paired_similarities")):
                 raise TypeError(
                     f"Index takes a fitted metric, not a {type(metric).__name__}. "
                     "Pass the rows to add()."
@@ -45,14 +46,14 @@ class Index:
         self.metric = copy.deepcopy(metric)
         self.n_jobs = n_jobs
         self._parts: list[np.ndarray] = []
-        self._lookup: Lookup | None = None
+        self._lookup: Lookup | ProductLookup | None = None
 
     def __len__(self) -> int:
         return sum(map(len, self._parts))
 
     def add(self, X: ArrayLike) -> Self:
         """Append rows. They are numbered from 0, in the order they were added."""
-        self._parts.append(self._embed(X))
+        self._parts.append(self._embed(X, "_as_rows"))
         self._lookup = None
         return self
 
@@ -61,16 +62,23 @@ class Index:
         check("k", k, COUNT)
         if k > len(self):
             raise ValueError(f"k={k} is more than the {len(self)} rows added to the index.")
-        E = self._embed(queries)
+        E = self._embed(queries, "_as_queries")
         require_memory(48 * len(E) * k, f"{k} answers to {len(E)} queries", "Search in batches.")
         if self._lookup is None:
-            self._lookup = Lookup(np.concatenate(self._parts), self.n_jobs)
+            kind = ProductLookup if hasattr(self.metric, "paired_similarities") else Lookup
+            self._lookup = kind(self._vectors(), self.n_jobs)
             self._parts = [self._lookup.rows]
         return self._lookup.nearest(E, int(k))
 
-    def _embed(self, X: Any) -> np.ndarray:
-        E = check_rows(X if self.metric is None else self.metric.transform(X))
-        E = np.array(densified(E), dtype=float)
+    def _vectors(self) -> np.ndarray:
+        return np.concatenate(self._parts)
+
+    def _embed(self, X: Any, role: str) -> np.ndarray:
+        if hasattr(self.metric, "paired_similarities"):
+            X = getattr(self.metric, role)(X)
+        elif self.metric is not None:
+            X = self.metric.transform(X)
+        E = np.array(densified(check_rows(X)), dtype=float)
         check_size(E)
         if self._parts and E.shape[1] != self._parts[0].shape[1]:
             raise ValueError(

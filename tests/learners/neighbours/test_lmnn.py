@@ -1,3 +1,4 @@
+import cvxpy as cp
 import numpy as np
 import pytest
 
@@ -51,3 +52,24 @@ def test_sampled_impostors_are_reported_and_the_objective_stays_close(monkeypatc
     with pytest.warns(UserWarning, match="sample of the impostors"):
         metric = nw.LMNN().fit(X, y)
     assert metric.objective_ == pytest.approx(objective(metric, X, y), rel=0.1)
+
+
+def test_two_passes_equal_two_fits_in_a_row():
+    X, y = overlapping_classes(n=45, seed=1)
+    first = nw.LMNN(tol=1e-9).fit_transform(X, y)
+    assert set(plain.targets(first, y, 3)) != set(plain.targets(X, y, 3))
+    optimum = plain.lmnn_optimum(X, y, plain.targets(first, y, 3))
+    assert nw.LMNN(n_passes=2, tol=1e-9).fit(X, y).objective_ == pytest.approx(optimum, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cap_on_impostors_reaches_the_optimum_of_the_largest_hinges(seed):
+    X, y = overlapping_classes(n=36, seed=seed)
+    M, loss = cp.Variable((3, 3), PSD=True), 0
+    for i, j in plain.targets(X, y, 2):
+        pull, strangers = (X[i] - X[j]) @ M @ (X[i] - X[j]), plain.squares(X[i] - X[y != y[i]], M)
+        loss += pull / 2 + cp.sum_largest(cp.pos(1 + pull - strangers), 3) / 2
+    optimum, metric = plain.least(loss), nw.LMNN(n_neighbors=2, n_impostors=3, tol=1e-6).fit(X, y)
+    M.value = metric.get_mahalanobis_matrix()
+    assert metric.objective_ == pytest.approx(loss.value)
+    assert metric.objective_ == pytest.approx(optimum, rel=2e-3)

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nearwise.engine.interface import EdgeList, Engine, open_engine
+from nearwise.engine.interface import EdgeList, open_engine
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates
 from nearwise.learners.inputs import Rows
 from nearwise.learners.iterative import IterativeMetric
+from nearwise.learners.neighbours.margins import Margins, find_targets, whiten_targets
 from nearwise.losses.margin import MarginLoss
-from nearwise.solvers.working_set import Objective, minimise
-
-_START_LENGTH = 1.6  # the mean squared length of a target edge
-_FIRST_SMOOTHING = 0.3
+from nearwise.solvers.working_set import minimise
 
 
 class LMNN(IterativeMetric):
@@ -36,6 +33,11 @@ class LMNN(IterativeMetric):
     n_neighbors : int
         Targets for each row. A smaller class uses the rows it has.
     pull_weight : float, at least 0 and below 1
+    n_passes : int
+        Each pass after the first chooses the targets again, in the metric learned so far.
+    n_impostors : int, optional
+        Let l run over only this many rows, the nearest in the learned metric. A few often lower
+        the test error, since rows deep inside other classes then count for less.
     n_components, init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
 
@@ -58,18 +60,22 @@ class LMNN(IterativeMetric):
         n_neighbors: int = 3,
         n_components: int | None = None,
         pull_weight: float = 0.5,
+        n_passes: int = 1,
+        n_impostors: int | None = None,
         init: Any = "auto",
         max_iter: int = 1000,
         tol: float = 1e-3,
         time_budget: float | None = None,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.n_components = n_components
         self.pull_weight = pull_weight
+        self.n_passes = n_passes
+        self.n_impostors = n_impostors
         self.init = init
         self.max_iter = max_iter
         self.tol = tol
@@ -84,18 +90,29 @@ class LMNN(IterativeMetric):
         X, labels = self._neighbour_rows(X, y)
         columns = Columns(X)
         del X
-        k = min(self.n_neighbors, np.bincount(labels).max() - 1)
-        space, targets = self._whitened_targets(columns, labels, k)
+        targets = find_targets(columns, labels, self.n_neighbors, self.n_jobs)
+        space = Coordinates(columns, columns.better_units(labels))
         del columns
+        whiten_targets(
+            space, targets, precise=self._needs_float64(space.Z, 0.1), n_jobs=self.n_jobs
+        )
+        k = min(self.n_neighbors, np.bincount(labels).max() - 1)
         precise = self._needs_float64(space.Z, np.sqrt(space.Z.shape[1]))
         with open_engine(space.Z, labels, precise=precise, n_jobs=self.n_jobs) as engine:
-            objective = _Margins(engine, targets, MarginLoss(engine.labels, k, self.pull_weight))
+            loss = MarginLoss(engine.labels, k, self.pull_weight, n_impostors=self.n_impostors)
+            objective = Margins(engine, targets, loss)
             start = self._warm_start(space, count, d)
             if start is None:
                 start = self._given_start(space, count, d)
             if start is None:
                 start = objective.rescaled(self._named_start(space, labels, count))
             L, self.objective_ = minimise(objective, start, self._progress)
+            for _ in range(1, self.n_passes):
+                old, targets = targets, engine.nearest(L, k, "same")
+                if not self._progress.converged or _same_edges(old, targets):
+                    break
+                self._progress.converged, objective = False, Margins(engine, targets, loss)
+                L, self.objective_ = minimise(objective, L, self._progress)
             if objective.n_sampled_rows(L):
                 warnings.warn(
                     "The classes overlap so much that LMNN used a weighted sample of the "
@@ -104,62 +121,7 @@ class LMNN(IterativeMetric):
                 )
         return space.to_input(L, count)
 
-    def _whitened_targets(
-        self, columns: Columns, labels: np.ndarray, k: int
-    ) -> tuple[Coordinates, EdgeList]:
-        """Find the targets, and coordinates in which the edges to them point every way alike."""
-        Z = Coordinates(columns, columns.own_units).Z
-        with open_engine(Z, labels, precise=True, n_jobs=self.n_jobs) as engine:
-            targets = engine.nearest(np.eye(Z.shape[1]), k, "same")
-        del Z, engine
-        space = Coordinates(columns, columns.better_units(labels))
-        n, d = space.Z.shape
-        precise = self._needs_float64(space.Z, 0.1)
-        with open_engine(space.Z, labels, precise=precise, n_jobs=self.n_jobs) as engine:
-            scatter = engine.scatter(targets)
-        space.whiten(scatter, shrinkage=max(1e-3, d / (n + d)))
-        return space, targets
 
-
-class _Margins(Objective):
-    """The loss on the targets and on the impostors found so far, with its hinge smoothed."""
-
-    def __init__(self, engine: Engine, targets: EdgeList, loss: MarginLoss) -> None:
-        self._engine, self._targets, self._exact = engine, targets, loss
-        self._smooth = replace(loss, smoothing=_FIRST_SMOOTHING)
-        self._edges: EdgeList = []
-        self._width, self._lowest = 1.0, np.inf
-        self._n_targets = sum(len(block.heads) for block in targets)
-        self.floor = 0.01 * self._n_targets
-
-    def rescaled(self, L: np.ndarray) -> np.ndarray:
-        total = self._engine.value(L, self._targets, lambda D, _: (float(D.sum()), D))
-        return L * np.sqrt(_START_LENGTH * self._n_targets / total) if total else L
-
-    def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
-        return self._engine.evaluate(L, self._edges, self._smooth)
-
-    def renew(self, L: np.ndarray) -> float:
-        # Distances crowd together in many dimensions, where a little slack takes in many rows.
-        slack = self._width * min(0.5, 1.5 / np.sqrt(len(L)))
-        self._edges = self._engine.impostors(L, self._targets, slack, self._edges)
-        value = self._engine.value(L, self._edges, self._exact)
-        if value < 0.9 * self._lowest:
-            self._width = max(1.0, self._width / 1.5)
-        self._lowest = min(value, self._lowest)
-        return value
-
-    def n_sampled_rows(self, L: np.ndarray) -> float:
-        return self._engine.value(
-            L, self._edges, lambda D, block: (float((block.multiplicity > 1).sum()), D)
-        )
-
-    def widen(self) -> None:
-        self._width *= 1.5
-
-    def sharpen(self, L: np.ndarray, error: float) -> bool:
-        smooth, exact = (self._engine.value(L, self._edges, f) for f in (self._smooth, self._exact))
-        if smooth - exact <= 3 * error or self._smooth.smoothing < 1e-8:
-            return False
-        self._smooth = replace(self._smooth, smoothing=self._smooth.smoothing / 4)
-        return True
+def _same_edges(*lists: EdgeList) -> bool:
+    first, second = (np.concatenate([block.heads for block in edges]) for edges in lists)
+    return np.array_equal(first, second)

@@ -61,7 +61,7 @@ class NCA(IterativeMetric):
         tol: float = 1e-3,
         time_budget: float | None = None,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

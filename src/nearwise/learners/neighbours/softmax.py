@@ -15,7 +15,7 @@ _FIRST_LENGTH, _LAST_LENGTH = 32, 128
 _ALL_PAIRS_UP_TO = 400  # rows
 _NARROW = 4  # In so few dimensions, each step brings new rows into a list.
 _GRID_PAIRS, _FEWEST_HEADS = 1 << 23, 512
-_EXACT_PAIRS = 1 << 30
+EXACT_PAIRS = 1 << 30
 _WIDEST_TRIAL = 64  # columns
 # At the start, a typical row's squared distance to its nearest row is at most the first of these,
 # and to the last of a short list at most the second.
@@ -29,20 +29,29 @@ class NeighbourLists(Objective):
     any list runs over all rows, or over a fixed sample of them.
     """
 
-    def __init__(self, engine: Engine, loss: Loss, n_components: int) -> None:
+    def __init__(
+        self, engine: Engine, loss: Loss, n_components: int, grid_pairs: int = _GRID_PAIRS
+    ) -> None:
         self._engine, self._loss = engine, loss
         self._n_rows = n = engine.labels.shape[0]
         self._length: int | None = _FIRST_LENGTH
-        self._n_heads = max(_FEWEST_HEADS, _GRID_PAIRS // n)
+        self._n_heads = max(_FEWEST_HEADS, grid_pairs // n)
         self._edges: EdgeList | None = None
         self._searched_at: np.ndarray | None = None
         self.floor = float(n)
         self._rest, self._strength = np.zeros(()), 0.0
         if n <= _ALL_PAIRS_UP_TO or n_components <= _NARROW:
-            self._give_up_lists()
+            self.give_up_lists()
 
     def pull_toward(self, L: np.ndarray, alpha: float) -> None:
         self._rest, self._strength = L, alpha * len(L) / float(np.sum(L**2))
+
+    def pull_toward_zero(self, strength: float) -> None:
+        self._rest, self._strength = np.zeros(()), strength
+
+    @property
+    def is_sampled(self) -> bool:
+        return not self._length and self._n_heads < self._n_rows
 
     def penalty(self, L: np.ndarray) -> float:
         return self._strength * float(np.sum((L - self._rest) ** 2))
@@ -84,11 +93,11 @@ class NeighbourLists(Objective):
 
     def widen(self) -> None:
         if self._length == _LAST_LENGTH:
-            self._give_up_lists()
+            self.give_up_lists()
         elif self._length:
             self._length, self._edges = 2 * self._length, None
 
-    def _give_up_lists(self) -> None:
+    def give_up_lists(self) -> None:
         self._length, self._edges = None, self._engine.grids(self._n_heads)
 
     def too_narrow(self, L: np.ndarray, error: float) -> bool:
@@ -101,20 +110,24 @@ class NeighbourLists(Objective):
 
         if not self._length:
             return False
+        if self._n_heads < self._n_rows:  # A sample of all rows would miss about as much.
+            error = max(error, 1e-3 * self.floor)
         # What lies beyond the lists matters several times less than their far half.
         return abs(self._engine.value(L, self._search(L), effect_of_far_half)) > 2 * error
 
     def loss_at(self, L: np.ndarray, value: float) -> float:
         """The loss over all rows, given the objective's `value` at `L`."""
-        if self._length or self._n_heads >= self._n_rows:
+        if not self.is_sampled:
             return value - self.penalty(L)
         return loss_over_all_rows(self._engine, L, self._loss)
 
 
-def loss_over_all_rows(engine: Engine, L: np.ndarray, loss: Loss) -> float:
-    """Exact up to 32,768 rows, and beyond that estimated from an even sample of anchors."""
+def loss_over_all_rows(
+    engine: Engine, L: np.ndarray, loss: Loss, n_pairs: int = EXACT_PAIRS
+) -> float:
+    """Exact up to `n_pairs`, and beyond that estimated from an even sample of anchors."""
     n = engine.labels.shape[0]
-    grids = engine.grids(n)[:: -(-n * n // _EXACT_PAIRS)]
+    grids = engine.grids(n)[:: -(-n * n // n_pairs)]
     return engine.value(L, grids, loss) * n / sum(g.rows.stop - g.rows.start for g in grids)
 
 

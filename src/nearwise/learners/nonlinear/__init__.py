@@ -1,0 +1,1 @@
+"""Methods whose map is not a matrix."""

@@ -1,0 +1,198 @@
+"""Gradient-boosted LMNN (Kedem, Tyree, Weinberger, Sha and Lanckriet 2012)."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.engine.interface import EdgeList, open_engine
+from nearwise.learners.base import Metric
+from nearwise.learners.columns import Columns
+from nearwise.learners.inputs import Rows, check_rows, densified, random_stream
+from nearwise.learners.neighbours.lmnn import LMNN
+from nearwise.learners.neighbours.margins import FIRST_SMOOTHING, find_targets, usual_slack
+from nearwise.learners.nonlinear.trees import as_arrays, outputs
+from nearwise.learners.stepwise import Stepwise
+from nearwise.losses.margin import MarginLoss
+
+_SEARCH_EVERY = 5  # trees
+_SORTING_TREES = 10
+_MOST_COLUMNS = 1024  # Past this, the trees split on the linear map's output.
+
+
+class GBLMNN(Metric, Stepwise):
+    """`LMNN`, then regression trees that bend its map where a matrix cannot.
+
+    A row maps to ``L x + sum(tree(x))``. Each tree is fitted to the direction in which LMNN's
+    objective would move each row. The fit is not convex.
+
+    Parameters
+    ----------
+    n_trees : int
+        0 is LMNN itself.
+    max_depth : int
+    learning_rate : float
+        The share of its best step that each tree takes.
+    n_neighbors, pull_weight, n_impostors
+        As for `LMNN`.
+    max_iter, tol
+        For the linear start.
+    n_components, time_budget, random_state, n_jobs, verbose
+        The same for all learners; see docs/learners.md.
+
+    Attributes
+    ----------
+    linear_ : the fitted `LMNN`
+    linear_weight_ : float
+        A factor on its map. It is 1, unless in one dimension the fit ends lower from a start
+        whose first trees set the classes in a row. Then it is 0.
+    trees_ : list
+    objective_, n_iter_, converged_
+        `n_iter_` counts the steps of the linear start.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_trees: int = 200,
+        max_depth: int = 6,
+        learning_rate: float = 0.2,
+        n_neighbors: int = 3,
+        pull_weight: float = 0.5,
+        n_impostors: int | None = None,
+        n_components: int | None = None,
+        max_iter: int = 1000,
+        tol: float = 1e-3,
+        time_budget: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_trees = n_trees
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
+        self.n_neighbors = n_neighbors
+        self.pull_weight = pull_weight
+        self.n_impostors = n_impostors
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.tol = tol
+        self.time_budget = time_budget
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, X: Any, y: Any) -> None:
+        with self._stepping():
+            X = _dense_if_narrow(check_rows(X, self, reset=True))
+            self.linear_ = linear_start(self, X, y)
+            X, labels = self._neighbour_rows(X, y)
+            columns, E = Columns(X), self.linear_._embed(X)
+            targets = find_targets(columns, labels, self.n_neighbors, self.n_jobs)
+            self.columns_ = columns.kept if len(columns.kept) <= _MOST_COLUMNS else None
+            source = self._source(X, E)
+            self.centre_, spread = source.mean(axis=0), np.ptp(source, axis=0)
+            self.spread_ = np.where(spread > 0, spread, 1.0)
+            inputs, E = self._tree_inputs(X, E), E - E.mean(axis=0)
+            # On a line, rows of two classes cannot get past each other, so also try without L.
+            weights = [1.0, 0.0] if E.shape[1] == 1 and self.n_trees else [1.0]
+            fits = [(*self._grow(inputs, w * E, labels, targets), w) for w in weights]
+            self.objective_, self.trees_, self.linear_weight_ = min(fits, key=lambda fit: fit[0])
+
+    def _grow(
+        self, inputs: np.ndarray, E: np.ndarray, labels: np.ndarray, targets: EdgeList
+    ) -> tuple[float, list[dict[str, Any]]]:
+        exact = MarginLoss(labels, self.n_neighbors, self.pull_weight, n_impostors=self.n_impostors)
+        smooth, identity = replace(exact, smoothing=FIRST_SMOOTHING), np.eye(E.shape[1])
+        most = self.n_impostors and 2 * self.n_impostors + 8
+        learner = DecisionTreeRegressor(
+            max_depth=self.max_depth,
+            min_samples_leaf=5,
+            max_features=min(inputs.shape[1], max(2, int(np.sqrt(inputs.shape[1])))),
+            random_state=random_stream(self.random_state),
+        )
+
+        def at(E: np.ndarray) -> Any:
+            return open_engine(E, labels, n_jobs=self.n_jobs)
+
+        trees, edges, step = [], None, 0.1
+        for _ in range(0 if E.any() else min(_SORTING_TREES, self.n_trees)):
+            trees.append(as_arrays(learner.fit(inputs, (2 * labels[:, None] - E) / 2)))
+            E = E + outputs(trees[-1], inputs)
+        for number in range(len(trees), self.n_trees):
+            if self._progress.seconds_left < 0:
+                self._progress.obstacle = (
+                    f"grew {number} of {self.n_trees} trees in time_budget={self.time_budget}."
+                )
+                break
+            with at(E) as engine:
+                if edges is None or number % _SEARCH_EVERY == 0:
+                    edges = engine.impostors(
+                        identity, targets, usual_slack(len(identity)), edges, most
+                    )
+                value, forces = engine.forces(identity, edges, smooth)
+            tree = as_arrays(learner.fit(inputs, -forces))
+            move = outputs(tree, inputs)
+            slope = 2 * float(np.vdot(forces, move))
+            if not slope < 0:
+                continue
+            # The lowest point of a parabola through one trial, checked if the trial lost.
+            for _ in range(20):
+                with at(E + step * move) as engine:
+                    rise = engine.value(identity, edges, smooth) - value
+                step *= np.clip(-slope * step / max(2 * (rise - slope * step), 1e-300), 0.1, 2)
+                if rise < 0:
+                    tree["value"] *= np.float32(self.learning_rate * step)
+                    E = E + outputs(tree, inputs)
+                    trees.append(tree)
+                    break
+            self._progress.show(len(trees), value)
+        with at(E) as engine:
+            edges = engine.impostors(identity, targets, 0.0, None, most)
+            return engine.value(identity, edges, exact), trees
+
+    def _source(self, X: Rows, E: np.ndarray) -> np.ndarray:
+        return E if self.columns_ is None else densified(X[:, self.columns_]).astype(float)
+
+    def _tree_inputs(self, X: Rows, E: np.ndarray) -> np.ndarray:
+        inputs = np.clip((self._source(X, E) - self.centre_) / self.spread_, -2, 2)
+        return inputs.astype(np.float32)
+
+    def _embed(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = _dense_if_narrow(check_rows(X, self))
+        E = self.linear_._embed(X)
+        inputs = self._tree_inputs(X, E)
+        E *= self.linear_weight_
+        for tree in self.trees_:
+            E += outputs(tree, inputs)
+        return E
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.linear_._n_features_out
+
+
+def _dense_if_narrow(X: Rows) -> Rows:
+    """Trees magnify rounding, so both forms of the same rows must take the same path."""
+    return densified(X) if X.shape[1] <= _MOST_COLUMNS else X
+
+
+def linear_start(owner: Stepwise, X: Rows, y: Any) -> LMNN:
+    """Fit an LMNN with the settings of `owner`, in half of its time, and count its steps there."""
+    shared = {
+        name: value for name, value in owner.get_params().items() if name in LMNN().get_params()
+    }
+    linear = LMNN(**shared)
+    linear.set_params(time_budget=owner.time_budget and owner.time_budget / 2, verbose=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        linear.fit(X, y)
+    owner._progress.n_iter, owner._progress.converged = linear.n_iter_, linear.converged_
+    return linear

@@ -1,0 +1,225 @@
+"""Any linear learner on kernel features (Chatpatanasiri et al. 2010; Williams and Seeger 2001)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.linalg import eigh
+from sklearn.base import clone
+from sklearn.metrics.pairwise import pairwise_distances, pairwise_kernels
+from sklearn.utils import Tags, gen_batches, get_tags
+from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.engine.memory import require_memory, require_within
+from nearwise.learners.base import Metric
+from nearwise.learners.columns import Columns
+from nearwise.learners.directions import with_fixed_signs
+from nearwise.learners.inputs import Rows, check_rows, random_stream
+from nearwise.learners.neighbours.nca import NCA
+from nearwise.learners.parameters import FINITE, one_of
+from nearwise.learners.similarity import Similarity
+from nearwise.supervision.tuples import Judgements
+
+KERNELS = "rbf", "laplacian", "poly", "linear"
+_MOST_LANDMARKS, _USUAL_FEATURES = 10_000, 300
+_NEGLIGIBLE = 1e-7  # of the largest eigenvalue
+
+
+def _inner_has(name: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(self._inner(), name)
+
+
+class Kernelized(Metric):
+    """Run a learner on kernel features of the rows, so that its metric can bend.
+
+    It takes whatever `y` the learner takes. It has `predict` if the learner has, and a
+    similarity's methods if the learner is one.
+
+    Parameters
+    ----------
+    learner : estimator, optional
+        It is cloned. By default, `NCA`.
+    kernel : "rbf", "laplacian", "poly" or "linear"
+    n_landmarks : int, optional
+        Use Nystroem features from this many random rows. By default, exact kernel PCA, which
+        needs rows squared memory and takes at most 10,000 rows.
+    gamma : float, optional
+        The kernel's coefficient, as in scikit-learn, on X as given. By default the columns are
+        scaled, and the kernel falls to 1/e at the median distance between rows.
+    n_features : int, optional
+        The most features to keep, by variance. By default `n_landmarks`, or 300 if exact.
+    random_state
+        Fixes the landmarks.
+
+    Attributes
+    ----------
+    learner_ : the fitted learner
+    gamma_ : float
+    """
+
+    _own_rules: ClassVar = {"gamma": FINITE.or_(None), "kernel": one_of(*KERNELS)}
+
+    def __init__(
+        self,
+        learner: Any = None,
+        *,
+        kernel: str = "rbf",
+        n_landmarks: int | None = None,
+        gamma: float | None = None,
+        n_features: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.learner = learner
+        self.kernel = kernel
+        self.n_landmarks = n_landmarks
+        self.gamma = gamma
+        self.n_features = n_features
+        self.random_state = random_state
+
+    def _inner(self) -> Any:
+        return NCA() if self.learner is None else self.learner
+
+    def _fit(self, X: Any, y: Any) -> None:
+        X, learner = check_rows(X, self, reset=True), clone(self._inner())
+        if y is not None and not isinstance(y, Judgements):
+            values = np.asarray(y, dtype=None if hasattr(y, "__array__") else object)
+            if values.shape == X.shape[:1] and (missing := pd.isna(values)).any():
+                X, y = X[~missing], values[~missing]
+        n = X.shape[0]
+        m = min(n, self.n_landmarks or n)
+        job, remedy = f"A kernel among {m} rows", "Set n_landmarks=1000 or so."
+        require_within(m, _MOST_LANDMARKS, "rows", 24 * m * m, job, remedy)
+        if n < 2:
+            raise ValueError("X has 1 sample, and a kernel needs at least 2.")
+        self._choose_units(X)
+        chosen = np.sort(random_stream(self.random_state).permutation(n)[:m])
+        landmarks = self._scaled(X[chosen])
+        self.landmarks_ = _as_arrays(landmarks) if sparse.issparse(landmarks) else landmarks
+        self.gamma_ = self.gamma or self._usual_gamma(landmarks)
+        self.projection_ = self._projection(self._kernel(landmarks, landmarks), exact=m == n)
+        if not getattr(learner, "diagonal", False):
+            # Learners standardise unlike columns, which would blow up the faintest components.
+            width = self.projection_.shape[1]
+            turn = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
+            self.projection_ = self.projection_ @ turn
+        self.offset_ = np.zeros(())
+        features = self._map(X)
+        self.offset_ = features.mean(axis=0)
+        self.learner_ = learner.fit(features - self.offset_, y)
+        if hasattr(self.learner_, "classes_"):
+            self.classes_ = self.learner_.classes_
+
+    def _choose_units(self, X: Rows) -> None:
+        columns = Columns(X[:: 1 + X.shape[0] // 20_000])
+        self.scale_, self.centre_ = np.ones(X.shape[1]), None
+        if self.gamma is None and self.kernel != "linear":
+            self.scale_[:] = 0
+            self.scale_[columns.kept] = columns.better_units(None) / columns.spread
+        is_moved_freely = self.kernel != "poly" or self.gamma is None
+        if is_moved_freely and not sparse.issparse(columns.rows):
+            self.centre_ = np.asarray(X.mean(axis=0, dtype=float)).ravel()
+
+    def _scaled(self, X: Rows) -> Rows:
+        if self.centre_ is None:
+            return X @ sparse.diags_array(self.scale_)
+        return ((X.toarray() if sparse.issparse(X) else X) - self.centre_) * self.scale_
+
+    def _usual_gamma(self, landmarks: Rows) -> float:
+        sample = landmarks[:: 1 + landmarks.shape[0] // 1000]
+        gaps = pairwise_distances(sample, metric="l1" if self.kernel == "laplacian" else "l2")
+        gaps = gaps[gaps > 1e-6 * gaps.max()]
+        typical = float(np.median(gaps)) if len(gaps) else 1.0
+        return 1 / typical if self.kernel == "laplacian" else 1 / typical**2
+
+    def _kernel(self, A: Rows, B: Rows) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            K = pairwise_kernels(A, B, metric=self.kernel, filter_params=True, gamma=self.gamma_)
+        if not np.isfinite(K).all():
+            raise ValueError("The kernel overflows float64. Bring the columns of X nearer to 1.")
+        return K
+
+    def _projection(self, K: np.ndarray, *, exact: bool) -> np.ndarray:
+        m = len(K)
+        count = min(m, self.n_features or self.n_landmarks or _USUAL_FEATURES)
+        if exact:
+            K -= K.mean(axis=0)
+            K -= K.mean(axis=1, keepdims=True)
+        if m > 6 * count:
+            axes, spectrum, _ = randomized_svd(K, count, n_oversamples=50, n_iter=3, random_state=0)
+        else:
+            spectrum, axes = (part[..., ::-1][..., :count] for part in eigh(K, driver="evd"))
+        kept = spectrum > max(_NEGLIGIBLE * spectrum[0], 0)
+        if not kept.any():
+            raise ValueError("The kernel sees no difference between the rows. Raise gamma.")
+        axes = axes[:, kept] - exact * axes[:, kept].mean(axis=0)
+        return with_fixed_signs(axes.T).T / np.sqrt(spectrum[kept])
+
+    def _map(self, X: Rows) -> np.ndarray:
+        n, (m, width) = X.shape[0], self.projection_.shape
+        require_memory(24 * n * width, f"{width} features for {n} rows", "Set n_features lower.")
+        landmarks = self.landmarks_
+        if isinstance(landmarks, dict):
+            landmarks = _from_arrays(landmarks, self.n_features_in_)
+        features = np.empty((n, width))
+        for rows in gen_batches(n, 16 + (1 << 21) // max(m, X.shape[1])):
+            features[rows] = self._kernel(self._scaled(X[rows]), landmarks) @ self.projection_
+        return features - self.offset_
+
+    def _features(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._map(check_rows(X, self))
+
+    def _embed(self, X: Any) -> np.ndarray:
+        features = self._features(X)
+        if not hasattr(self.learner_, "transform"):
+            raise TypeError(f"{type(self.learner_).__name__} has no distance and no transform.")
+        return np.asarray(self.learner_.transform(features))
+
+    def _as_queries(self, X: Any) -> np.ndarray:
+        return self.learner_._as_queries(self._features(X))
+
+    def _as_rows(self, X: Any) -> np.ndarray:
+        return self.learner_._as_rows(self._features(X))
+
+    paired_similarities = available_if(_inner_has("_as_rows"))(Similarity.paired_similarities)
+    pairwise_similarities = available_if(_inner_has("_as_rows"))(Similarity.pairwise_similarities)
+
+    @available_if(_inner_has("predict"))
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the learner's prediction."""
+        features = self._features(X)
+        return self.learner_.predict(features)
+
+    def score(self, X: ArrayLike, y: Any) -> float:
+        """Return the learner's score."""
+        features = self._features(X)
+        return self.learner_.score(features, y)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.learner_._n_features_out
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self._inner())
+        for name in "estimator_type", "target_tags", "classifier_tags", "regressor_tags":
+            setattr(tags, name, getattr(inner, name))
+        return tags
+
+
+def _as_arrays(rows: Rows) -> dict[str, np.ndarray]:
+    rows = rows.tocsr()
+    return {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}
+
+
+def _from_arrays(parts: dict[str, np.ndarray], d: int) -> Rows:
+    shape = len(parts["starts"]) - 1, d
+    rows = sparse.csr_array((parts["values"], parts["columns"], parts["starts"]), shape=shape)
+    rows.check_format()  # They may come from a file.
+    return rows

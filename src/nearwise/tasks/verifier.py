@@ -1,0 +1,191 @@
+"""Same or different: a learned metric with a threshold."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.learners.base import Learner
+from nearwise.learners.constraints.itml import ITML
+from nearwise.learners.inputs import (
+    Rows,
+    check_given,
+    check_paired,
+    check_rows,
+    random_stream,
+    refuse,
+)
+from nearwise.learners.scoring import products, squared_lengths
+from nearwise.supervision.conversions import draw_pairs
+from nearwise.supervision.labels import check_classes, check_length, number_classes
+from nearwise.supervision.tuples import Judgements, Pairs
+
+_FOLDS = 3
+
+
+class PairVerifier(Learner):
+    """Say whether two rows are alike, by a threshold on a learned distance.
+
+    A metric flatters the pairs that it learned from, so the threshold is the most accurate one
+    on held-out pairs, over three folds. The final metric then learns from all of them. With
+    labels, whole rows are held out, and as many same pairs are drawn as different ones.
+
+    Parameters
+    ----------
+    learner : estimator, optional
+        It is cloned. By default, `ITML`.
+    random_state
+        Fixes the folds.
+
+    Attributes
+    ----------
+    learner_ : the fitted learner
+    threshold_ : float
+        Rows at this distance or less are alike. For `OASIS`, at this similarity or more.
+    accuracy_ : float
+        On the pairs that set the threshold.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> PairVerifier().fit(X, y).predict(X[[0, 0]], X[[1, 149]]).tolist()
+    [True, False]
+    """
+
+    def __init__(self, learner: Any = None, *, random_state: Any = 0) -> None:
+        self.learner = learner
+        self.random_state = random_state
+
+    def _fit(self, X: Any, y: Any) -> None:
+        X, rng = check_rows(X, self, reset=True), random_stream(self.random_state)
+        learner, pairs = self.learner or ITML(), self._as_pairs(y, X.shape[0])
+        self.learner_ = clone(learner).fit(X, y)
+        labels = None if isinstance(y, Pairs) else number_classes(y, X.shape[0])
+        folds = _folds(pairs.similar if labels is None else labels, rng)
+        parts = []
+        for fold in range(_FOLDS):
+            held = folds == fold
+            if labels is None:
+                rows, truth, trial = X, pairs._subset(~held), pairs._subset(held)
+            else:
+                known = ~held & (labels >= 0)
+                rows, truth = X[known], labels[known]
+                trial = _pairs_of_held_rows(labels, held, rng)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The fit on all pairs has given any that matter.
+                model = clone(learner).fit(rows, truth)
+            # Each fit has its own scale. The same unlabelled pairs bring them to a common one.
+            low, size = self._gauge(model, X, pairs)
+            parts.append(
+                ((_gaps(model, X, trial.index) - low) / size, trial.similar, trial.weights)
+            )
+        cut, self.accuracy_ = _best_cut(*map(np.concatenate, zip(*parts, strict=True)))
+        low, size = self._gauge(self.learner_, X, pairs)
+        self.threshold_ = self._sign * (low + size * cut)
+
+    @property
+    def _sign(self) -> int:
+        return -1 if _is_similarity(self.learner_) else 1
+
+    def _gauge(self, model: Any, X: Rows, pairs: Pairs) -> tuple[float, float]:
+        gaps = _gaps(model, X, pairs.index)
+        low = float(gaps.mean()) if _is_similarity(model) else 0.0
+        return low, float(np.abs(gaps - low).mean()) or 1.0
+
+    def _as_pairs(self, y: Any, n_rows: int) -> Pairs:
+        check_given(y, self)
+        if not isinstance(y, Judgements):
+            check_classes(labels := number_classes(y, n_rows))
+            return draw_pairs(labels, random_stream(self.random_state))
+        if not isinstance(y, Pairs):
+            refuse(y, self, "class labels or Pairs")
+        check_length(y, n_rows)
+        return y._subset(y.weights > 0)
+
+    def calibrate(self, X: ArrayLike, y: Any) -> Self:
+        """Set the threshold again, on pairs or labels that the metric did not learn from."""
+        gaps, pairs = self._measured(X, y)
+        cut, self.accuracy_ = _best_cut(gaps, pairs.similar, pairs.weights)
+        self.threshold_ = self._sign * cut
+        return self
+
+    def _measured(self, X: ArrayLike, y: Any) -> tuple[np.ndarray, Pairs]:
+        check_is_fitted(self)
+        rows = check_rows(X, self)
+        pairs = self._as_pairs(y, rows.shape[0])
+        if not len(pairs.index):
+            raise ValueError("There are no Pairs among these rows.")
+        return _gaps(self.learner_, rows, pairs.index), pairs
+
+    def decision_function(self, A: ArrayLike, B: ArrayLike | Pairs) -> np.ndarray:
+        """Say how far inside the threshold each pair lies; below 0 it is outside.
+
+        The pairs are the rows of `A` with the same rows of `B`, or `Pairs` among the rows of `A`.
+        """
+        check_is_fitted(self)
+        first = check_rows(A, self)
+        if isinstance(B, Pairs):
+            check_length(B, first.shape[0])
+            return self._sign * self.threshold_ - _gaps(self.learner_, first, B.index)
+        check_paired(first, second := check_rows(B, self))
+        if _is_similarity(self.learner_):
+            return self.learner_.paired_similarities(first, second) - self.threshold_
+        ends = (np.asarray(self.learner_.transform(rows)) for rows in (first, second))
+        return self.threshold_ - np.linalg.norm(np.subtract(*ends), axis=1)
+
+    def predict(self, A: ArrayLike, B: ArrayLike | Pairs) -> np.ndarray:
+        """Say whether each pair is alike. The arguments are as for `decision_function`."""
+        return self.decision_function(A, B) >= 0
+
+    def score(self, X: ArrayLike, y: Any) -> float:
+        """Return the accuracy on these pairs, or on pairs drawn from these labels."""
+        gaps, pairs = self._measured(X, y)
+        right = (gaps <= self._sign * self.threshold_) == pairs.similar
+        return float(np.average(right, weights=pairs.weights))
+
+
+def _is_similarity(model: Any) -> bool:
+    return hasattr(model, "paired_similarities")
+
+
+def _gaps(model: Any, X: Rows, pairs: np.ndarray) -> np.ndarray:
+    if _is_similarity(model):
+        return -products(model._as_queries(X), model._as_rows(X), pairs)
+    return np.sqrt(squared_lengths(np.asarray(model.transform(X)), pairs))
+
+
+def _folds(kinds: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """Deal each kind out evenly."""
+    if kinds.dtype == bool and (fewer := min(kinds.sum(), (~kinds).sum())) < 2:
+        raise ValueError(f"A threshold needs 2 pairs of each kind, and one kind has {fewer}.")
+    return np.argsort(np.lexsort((rng.random_sample(len(kinds)), kinds))) % _FOLDS
+
+
+def _pairs_of_held_rows(labels: np.ndarray, held: np.ndarray, rng: np.random.RandomState) -> Pairs:
+    """Among the held rows or, if their classes are too small for that, with one end there."""
+    pairs = draw_pairs(np.where(held, labels, -1), rng)
+    if pairs.similar.any() and not pairs.similar.all():
+        return pairs
+    pairs = draw_pairs(labels, rng)
+    return pairs._subset(held[pairs.index].any(axis=1))
+
+
+def _best_cut(gaps: np.ndarray, similar: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The most accurate threshold, and its accuracy. It never falls between equal distances."""
+    if similar.all() or not similar.any():
+        raise ValueError("A threshold needs both similar and dissimilar pairs.")
+    order = np.argsort(gaps, kind="stable")
+    gaps, size = gaps[order], np.abs(gaps).max() or 1.0
+    ends = np.concatenate([[gaps[0] - 1e-3 * size], gaps, [gaps[-1] + 1e-3 * size]])
+    gains = np.where(similar, weights, -weights)[order]
+    right = weights[~similar].sum() + np.concatenate([[0], np.cumsum(gains)])
+    right[np.diff(ends) <= 1e-9 * size] = -1
+    best = np.flatnonzero(right >= right.max() - 1e-9 * weights.sum())
+    place = best[len(best) // 2]
+    return float(ends[place : place + 2].mean()), float(right[place] / weights.sum())
