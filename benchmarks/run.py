@@ -3,13 +3,18 @@
 import argparse
 from pathlib import Path
 
+import auto
 import classical
 import neighbours
 import online
 import overheads
 import papers
+import questions
 
-SUITES = {suite.__name__: suite for suite in (neighbours, classical, online, overheads, papers)}
+SUITES = {
+    suite.__name__: suite
+    for suite in (neighbours, classical, online, overheads, papers, auto, questions)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

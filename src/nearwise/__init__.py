@@ -2,6 +2,9 @@
 
 from importlib.metadata import version
 
+from nearwise.auto.auto_metric import AutoMetric, compare
+from nearwise.auto.explanation import column_weights, explain
+from nearwise.io.exports import export
 from nearwise.io.model_file import load, save
 from nearwise.learners.closed_form.gmml import GMML
 from nearwise.learners.closed_form.lda import LDA
@@ -10,6 +13,7 @@ from nearwise.learners.closed_form.rca import RCA
 from nearwise.learners.constraints.boostmetric import BoostMetric
 from nearwise.learners.constraints.itml import ITML
 from nearwise.learners.constraints.mmc import MMC
+from nearwise.learners.neighbours.cosine_nca import CosineNCA
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.learners.neighbours.mcml import MCML
 from nearwise.learners.neighbours.mlkr import MLKR
@@ -21,8 +25,12 @@ from nearwise.learners.online.oasis import OASIS
 from nearwise.learners.online.pola import POLA
 from nearwise.supervision.tuples import Chunks, Pairs, Quadruplets, Triplets
 from nearwise.tasks.classifier import MetricClassifier
+from nearwise.tasks.clustering import ConstrainedKMeans
 from nearwise.tasks.index import Index
 from nearwise.tasks.multi_metric import MultiMetricLMNN
+from nearwise.tasks.questions import Questions
+from nearwise.tasks.retrieval import retrieval_scores
+from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.tasks.verifier import PairVerifier
 
 __version__ = version("nearwise")
@@ -42,8 +50,11 @@ __all__ = [
     "PCA",
     "POLA",
     "RCA",
+    "AutoMetric",
     "BoostMetric",
     "Chunks",
+    "ConstrainedKMeans",
+    "CosineNCA",
     "Index",
     "Kernelized",
     "MetricClassifier",
@@ -51,7 +62,14 @@ __all__ = [
     "PairVerifier",
     "Pairs",
     "Quadruplets",
+    "Questions",
+    "TableEncoder",
     "Triplets",
+    "column_weights",
+    "compare",
+    "explain",
+    "export",
     "load",
+    "retrieval_scores",
     "save",
 ]

@@ -1,45 +1,79 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
+from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import nearwise as nw
-from nearwise.auto.holdout import hold_out, repeat_groups
-from nearwise.auto.table_metric import TableMetric
-from nearwise.auto.verdict import judge
-from samples import hidden_classes
+import plain
+from nearwise.auto.judgement_trials import JudgementTrial
+from nearwise.auto.trials import Classes, NewClasses, RealTargets, repeat_groups
+from nearwise.auto.verdict import Scores, judge
+from samples import hidden_classes, judged_pairs, overlapping_classes
+
+
+def verdict(first, second, groups):
+    return judge(*(Scores(1.0 * s, s, np.ones(len(s)), groups) for s in (first, second)), "", "")
 
 
 def test_the_interval_is_the_paired_one():
     first, second = np.random.default_rng(0).random((2, 3000)) < [[0.7], [0.75]]
-    verdict = judge(first, second, np.arange(3000), "accuracy", "raw")
     expected = ttest_rel(1.0 * second, 1.0 * first).confidence_interval()
-    assert verdict.interval == pytest.approx(expected, abs=1e-4)
-    assert verdict.outcome == "helped"
-    assert judge(second, first, np.arange(3000), "accuracy", "raw").outcome == "harmed"
+    assert verdict(first, second, np.arange(3000)).interval == pytest.approx(expected, abs=1e-4)
+    assert verdict(first, second, np.arange(3000)).outcome == "helped"
+    assert verdict(second, first, np.arange(3000)).outcome == "harmed"
 
 
 def test_copies_of_a_row_are_not_counted_as_more_evidence():
-    first, second = np.random.default_rng(0).random((2, 400)) < 0.7
-    groups = np.arange(400)
-    once = judge(first, second, groups, "", "")
-    tenfold = judge(*(np.repeat(a, 10) for a in (first, second, groups)), "", "")
-    assert tenfold.interval == pytest.approx(once.interval, abs=1e-3)
+    arrays = *(np.random.default_rng(0).random((2, 400)) < 0.7), np.arange(400)
+    tenfold = verdict(*(np.repeat(array, 10) for array in arrays))
+    assert tenfold.interval == pytest.approx(verdict(*arrays).interval, abs=1e-3)
 
 
-def test_repeated_rows_never_straddle_the_split():
-    X, y = hidden_classes()
-    held = hold_out(repeat_groups(np.tile(X, (3, 1))), np.tile(y, 3), np.random.default_rng(0))
-    assert set(held.reshape(3, -1).sum(axis=0)) == {0, 3}
+def split_of(kind, X, y):
+    trial = kind(y, repeat_groups(X))
+    return trial, trial.splits(trial.rows, 1, np.random.RandomState(0), final=True)[0]
 
 
-def verdict_on(X, y, seed):
-    model = TableMetric(nw.LDA(), random_state=seed)
-    return model.fit(pd.DataFrame(X).add_prefix("c"), y).verdict_.outcome
+def score(trial, split, X):
+    return trial.score(split, None, X[split.train], X[split.held])
 
 
-def test_real_structure_is_credited_and_shuffled_labels_are_not():
-    X, y = hidden_classes(n=200, d=20)
-    assert verdict_on(X, y, 0) == "helped"
-    shuffled = [verdict_on(X, np.random.default_rng(s).permutation(y), s) for s in range(40)]
-    assert shuffled.count("helped") <= 2
+@pytest.mark.parametrize("kind", [Classes, NewClasses, RealTargets, JudgementTrial])
+def test_repeated_rows_never_straddle_the_split(kind):
+    X, _ = hidden_classes()
+    X, y = np.tile(X, (3, 1)), np.append(np.tile(np.arange(72) // 6, 3)[:-9], [0] * 9)
+    _, split = split_of(kind, X, judged_pairs(y, m=300) if kind is JudgementTrial else y)
+    assert len(split.held) > 5
+    assert not set(split.held % 72) & set(split.train % 72)
+    assert kind is not NewClasses or not set(split.y_held) & set(split.y_train)
+
+
+def test_each_measure_is_scikit_learns():
+    X, y = overlapping_classes(n=400, n_classes=8)
+    trial, split = split_of(Classes, X, np.sign(y))
+    guesses = KNeighborsClassifier(3).fit(X[split.train], split.y_train).predict(X[split.held])
+    assert trial.measure.startswith("balanced")
+    assert score(trial, split, X).mean() == pytest.approx(
+        balanced_accuracy_score(split.y_held, guesses)
+    )
+
+    trial, split = split_of(RealTargets, X, np.sin(X[:, :2]) * [1, 100])
+    guesses = KNeighborsRegressor(5).fit(X[split.train], split.y_train).predict(X[split.held])
+    assert score(trial, split, X).mean() == pytest.approx(r2_score(split.y_held, guesses))
+
+    trial, split = split_of(JudgementTrial, X.round(), judged_pairs(y, m=300, weighted=True))
+    pairs, rows = split.y_held, X.round()[split.held]
+    nearness = -np.sum(plain.differences(rows, pairs.index) ** 2, axis=1)
+    area = roc_auc_score(pairs.similar, nearness, sample_weight=pairs.weights)
+    assert score(trial, split, X.round()).mean() == pytest.approx(area)
+
+
+def test_the_interval_for_pairs_covers_a_true_gain_of_zero():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        pairs = nw.Pairs(np.arange(600).reshape(-1, 2), rng.random(300) < 0.3, n_rows=600)
+        trial, split = split_of(JudgementTrial, rng.normal(size=(600, 2)), pairs)
+        first, second = (score(trial, split, rng.normal(size=(600, 2))) for _ in range(2))
+        covered.append(judge(first, second, "", "").outcome == "no_evidence")
+    assert 0.92 < np.mean(covered) < 0.985

@@ -67,3 +67,57 @@ def test_a_file_with_no_header_keeps_its_first_row(tmp_path):
 def test_written_text_is_never_a_formula(tmp_path):
     write_table(pd.DataFrame({"=id": ["=1+1", "@x", "-7"], "v": -1.5}), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "'=id,v\n'=1+1,-1.5\n'@x,-1.5\n-7,-1.5\n"
+
+
+def clean_frame():
+    return pd.DataFrame(VALUES, columns=["größe", "mass"]).assign(
+        kind=["Oak", "Elm", "oak ", "Elm"]
+    )
+
+
+def workbook(path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame().to_excel(book, sheet_name="cover")
+        pd.DataFrame(["Trees, measured"]).to_excel(book, header=False, index=False)
+        clean_frame().to_excel(book, startrow=2, startcol=1, index=False)
+
+
+def archive(path):
+    np.savez(path, **{name: np.array(column.tolist()) for name, column in clean_frame().items()})
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [("t.xlsx", workbook), ("t.parquet", clean_frame().to_parquet), ("t.npz", archive)],
+)
+def test_other_formats_read_the_same_and_say_when_they_are_cut(tmp_path, name, write):
+    write(tmp_path / name)
+    table = Table(tmp_path / name, verbatim=["kind"])
+    assert_array_equal(table.values(["größe", "mass"], allow_text=False), VALUES)
+    assert table.labels("kind").tolist() == ["oak", "elm"] * 2
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])
+    with pytest.raises(ValueError, match=f"Cannot read .*{name}"):
+        Table(tmp_path / name)
+
+
+def test_matrices_and_lists_of_numbers_become_columns(tmp_path):
+    np.save(tmp_path / "t.npy", np.eye(3))
+    pd.DataFrame({"e": list(np.eye(3))}).to_parquet(tmp_path / "t.parquet")
+    for table in Table(tmp_path / "t.npy"), Table(tmp_path / "t.parquet"):
+        assert_array_equal(table.values(table.names, allow_text=False), np.eye(3))
+
+
+def test_a_pickled_array_is_not_opened(tmp_path):
+    np.savez(tmp_path / "t.npz", X=np.array([[1, None]]))
+    with pytest.raises(ValueError, match="pickle"):
+        Table(tmp_path / "t.npz")
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [("a,b\n" + "1,2\n" * 2_000_001, "2,000,000 rows"), ("1," * 20_001, "20,000 columns")],
+    ids=["rows", "columns"],
+)
+def test_a_table_past_a_limit_is_refused(tmp_path, text, limit):
+    with pytest.raises(ValueError, match=f"limit of {limit}"):
+        read(tmp_path, text.encode())

@@ -51,6 +51,7 @@ def assert_same_distances(first, second, tolerance=1e-6):
 
 
 @pytest.mark.filterwarnings("ignore:BoostMetric found no direction")  # The labels are random.
+@pytest.mark.filterwarnings("ignore:In one dimension")
 @parametrize_with_checks([make(name) for name in LEARNERS])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -165,7 +166,7 @@ def test_all_views_of_the_metric_agree(name):
     X, y = hidden_classes()
     metric = make(name).fit(X, y)
     expected = cdist(metric.transform(X), metric.transform(X[::-1]))
-    if hasattr(metric, "components_"):
+    if hasattr(metric, "components_") and name != "CosineNCA":
         expected = cdist(X, X[::-1], "mahalanobis", VI=metric.get_mahalanobis_matrix())
     assert_allclose(metric.pairwise_distances(X, X[::-1]), expected, atol=1e-6)
     assert_allclose(metric.paired_distances(X, X[::-1]), expected.diagonal(), atol=1e-6)

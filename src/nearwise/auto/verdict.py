@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-_SENTENCES = {
+SENTENCES = {
     "helped": "Learning helped.",
     "no_evidence": "There is no evidence that learning helped.",
     "harmed": "Learning harmed: the plain distance is better.",
 }
+
+
+class Scores(NamedTuple):
+    """An entry for each held-out row or judgement. The measure is the mean of `values`."""
+
+    values: np.ndarray
+    smooth: np.ndarray  # a finer-grained kin of `values`, which tells candidates apart sooner
+    weights: np.ndarray
+    groups: np.ndarray  # Entries of one group are not independent.
+
+    def mean(self, field: str = "values") -> float:
+        return float(np.average(getattr(self, field), weights=self.weights))
 
 
 @dataclass(frozen=True)
@@ -35,25 +48,37 @@ class Verdict:
         plain = f"plain ({self.plain_metric})"
         width = len(plain)
         return (
-            f"{self.measure} on {self.n_held_out} held-out rows\n"
+            f"{self.measure}, {self.n_held_out} held out\n"
             f"  {plain}  {self.baseline:7.2%}\n"
             f"  {'learned':{width}}  {self.score:7.2%}\n"
             f"  {'difference':{width}}  {100 * (self.score - self.baseline):+6.2f} points, "
             f"95% interval {100 * low:+.2f} to {100 * high:+.2f}\n"
-            f"{_SENTENCES[self.outcome]}"
+            f"{SENTENCES[self.outcome]}"
         )
 
 
-def judge(
-    plain: np.ndarray, learned: np.ndarray, groups: np.ndarray, measure: str, plain_metric: str
-) -> Verdict:
-    """Compare two scores from 0 to 1 on the same rows. A group's rows are not independent."""
-    gain = learned.astype(float) - plain
-    residuals = np.bincount(np.unique(groups, return_inverse=True)[1], gain - gain.mean())
-    # Half a disagreement each way, so that a few rows that agree do not claim certainty.
-    error = np.sqrt(residuals @ residuals + 1) / len(gain)
-    reach = stdtrit(max(len(residuals) - 1, 1), 0.975) * error
-    low, high = np.clip([gain.mean() - reach, gain.mean() + reach], -1, 1).tolist()
+def paired_gain(
+    plain: Scores, learned: Scores, field: str, doubt: float
+) -> tuple[float, float, int]:
+    """The mean gain, its standard error, and the number of independent groups behind it.
+
+    `doubt` adds that many squared disagreements, so that a few rows cannot claim certainty.
+    """
+    gain, weights = getattr(learned, field) - getattr(plain, field), plain.weights
+    mean, groups = (
+        np.average(gain, weights=weights),
+        np.unique(plain.groups, return_inverse=True)[1],
+    )
+    residuals = np.bincount(groups, weights * (gain - mean))
+    spread = residuals @ residuals + doubt * (weights @ weights) / len(weights)
+    return float(mean), float(np.sqrt(spread) / weights.sum()), len(residuals)
+
+
+def judge(plain: Scores, learned: Scores, measure: str, plain_metric: str) -> Verdict:
+    gain, error, count = paired_gain(plain, learned, "values", doubt=1.0)
+    reach = float(stdtrit(max(count - 1, 1), 0.975)) * error
+    low, high = gain - reach, gain + reach
     outcome = "helped" if low > 0 else "harmed" if high < 0 else "no_evidence"
-    scores = float(plain.mean()), float(learned.mean())
-    return Verdict(outcome, measure, *scores, (low, high), plain_metric, len(gain))
+    return Verdict(
+        outcome, measure, plain.mean(), learned.mean(), (low, high), plain_metric, len(plain.values)
+    )

@@ -9,11 +9,21 @@ from typing import Annotated
 
 import typer
 
-from nearwise.cli import demo, fit, neighbors, transform
+from nearwise.cli import ask, cluster, compare, demo, export, fit, neighbors, predict, transform
 from nearwise.cli.output import note
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo.demo, fit.fit, transform.transform, neighbors.neighbors):
+for command in (
+    demo.demo,
+    fit.fit,
+    compare.compare,
+    transform.transform,
+    neighbors.neighbors,
+    predict.predict,
+    cluster.cluster,
+    ask.ask,
+    export.export,
+):
     app.command()(command)
 
 
@@ -38,7 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.simplefilter("default", UserWarning)
         try:
             app(arguments, prog_name="nearwise")
-        except (ValueError, OSError, MemoryError) as error:
+        except (ValueError, OSError, MemoryError, ImportError) as error:
             cause = str(error) or "This machine ran out of memory. Use fewer rows or columns."
             if isinstance(error, OSError) and error.filename:
                 cause = f"Cannot open {error.filename}: {error.strerror}."

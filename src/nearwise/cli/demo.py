@@ -16,6 +16,6 @@ def demo() -> None:
     letters = as_file(files("nearwise") / "data" / "letter.csv")
     with letters as data, TemporaryDirectory() as folder, chdir(folder):
         print("\n$ nearwise fit letter.csv --target letter -o letter.nw", flush=True)
-        fit(data, target="letter", output=model)
+        fit(data, target=["letter"], output=model)
         print("\n$ nearwise neighbors letter.nw letter.csv --row 0", flush=True)
         neighbors(model, data, row="0")

@@ -4,95 +4,100 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-import pandas as pd
 import typer
 
-from nearwise.auto.table_metric import TableMetric
-from nearwise.cli.model_input import note_empty_cells
-from nearwise.cli.output import AsJson, check_output, note, print_json, printable
+from nearwise.auto.auto_metric import AutoMetric
+from nearwise.cli import training_input as given
+from nearwise.cli.methods import METHODS, learner_for
+from nearwise.cli.model_input import note_imputed
+from nearwise.cli.output import AsJson, check_output, print_json, printable
 from nearwise.io.model_file import save
-from nearwise.io.tables import Table
-from nearwise.learners.catalogue import LEARNERS
 
-_METHODS = {name.lower(): learner for name, learner in LEARNERS.items()}
+_METHOD_HELP = f"One of {', '.join(METHODS)}; or kernel- and one of those."
 
 
 def fit(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV or TSV file.")],
+    data: given.Data,
     *,
-    target: Annotated[
-        str, typer.Option(metavar="COL", help="The column of classes: a name, or a number from 0.")
-    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
     ],
-    id_column: Annotated[
-        str | None, typer.Option("--id", metavar="COL", help="A column that names each row.")
+    target: given.Target = None,
+    pairs: given.PairsFile = None,
+    triplets: given.TripletsFile = None,
+    id_column: given.Id = None,
+    ignore: given.Ignore = None,
+    keep: given.Keep = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help=_METHOD_HELP)] = "auto",
+    dim: given.Dim = None,
+    time_budget: given.TimeBudget = None,
+    new_classes: given.NewClasses = False,
+    task: given.Task = "auto",
+    keep_case: given.KeepCase = False,
+    seed: given.Seed = 0,
+    report: Annotated[
+        Path | None, typer.Option(metavar="PAGE.html", help="Also write a page with pictures.")
     ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COL", help="Leave a column out. May be repeated.")
-    ] = None,
-    method: Annotated[
-        str, typer.Option(metavar="NAME", help=f"One of {', '.join(_METHODS)}.")
-    ] = "nca",
-    dim: Annotated[
-        int | None, typer.Option(metavar="P", min=1, help="Dimensions of the learned space.")
-    ] = None,
-    time_budget: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds to spend on learning.")
-    ] = None,
-    seed: Annotated[
-        int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the split.")
-    ] = 0,
-    keep_case: Annotated[
-        bool, typer.Option("--keep-case", help="Treat labels such as 'a' and 'A' as two classes.")
-    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Learn a metric, test it against the plain one on held-out rows, and save it."""
-    learner = _learner(method, n_components=dim, random_state=seed, verbose=True)
-    check_output(output, data)
-    table = Table(data, verbatim=[target, id_column] if id_column else [target])
-    target, id_column = table.require(target), id_column and table.require(id_column)
-    left_out = {table.require(name): "was ignored" for name in ignore or []}
-    if id_column:
-        left_out[id_column] = "is the id"
-    names = [name for name in table.names if name != target and name not in left_out]
-    features, labels = table.values(names, allow_text=True), _labels(table, target, keep_case)
-
-    model = TableMetric(
-        learner, target=target, id_column=id_column, time_budget=time_budget, random_state=seed
+    for path in filter(None, [output, report]):
+        check_output(path, data, pairs, triplets)
+    if report and report.resolve() == output.resolve():
+        raise ValueError("The model and the report need different names.")
+    source = given.read_source(data, target, id_column, ignore, keep)
+    y, kind = given.read_supervision(
+        source,
+        pairs,
+        triplets,
+        "real" if task == "auto" and method.lower().endswith("mlkr") else task,
+        keep_case,
     )
-    note("Fitting twice: once with rows held out for the verdict, then on all rows.")
-    model.fit(features, labels)
-    for name, reason in model.dropped_.items():
-        note(f"Left out column {name!r}, which {reason}.")
-    used = list(model.feature_names_in_)
-    note_empty_cells(features.loc[labels.notna(), used])
+    model = AutoMetric(
+        learner=learner_for(method, y, kind, seed), n_components=dim, time_budget=time_budget,
+        new_classes=new_classes, task=kind, keep=source.keep, random_state=seed, verbose=True,
+    ).fit(source.features, y)  # fmt: skip
+    model.source_ = {
+        "targets": source.targets,
+        "id": None if source.ids is None else source.ids.name,
+        "keep_case": keep_case,
+    }
+    note_imputed(model, source.features)
     save(model, output)
+    if report:
+        from nearwise.report import write_report
 
-    name = type(learner).__name__
+        shown = source.table.spelled(source.targets[0], y) if model.task_ == "classes" else y
+        write_report(
+            model,
+            source.features,
+            shown,
+            report,
+            ids=source.ids,
+            title=f"Learned distance for {data.name}",
+        )
     if as_json:
-        dropped = left_out | model.dropped_
-        summary = {"n_rows": model.n_rows_, "features": used, "dropped": dropped, "method": name}
-        print_json(summary | asdict(model.verdict_))
-    else:
-        print(f"{name} on {model.n_rows_} rows, {len(used)} columns and {labels.nunique()} classes")
-        print(model.verdict_)
-        print(f"Saved {printable(str(output))}")
+        print_json(summary(model, source))
+        return
+    print(outcome(model))
+    print(printable(f"Saved {output}" + (f" and {report}" if report else "")))
 
 
-def _learner(method: str, **settings: Any) -> Any:
-    if method.lower() not in _METHODS:
-        raise ValueError(f"There is no method {method!r}. Choose from {', '.join(_METHODS)}.")
-    learner = _METHODS[method.lower()]()
-    return learner.set_params(**{k: v for k, v in settings.items() if k in learner.get_params()})
+def summary(model: AutoMetric, source: given.Source) -> dict[str, Any]:
+    assert model.encoder_ is not None
+    return {
+        "n_rows": model.n_rows_,
+        "features": list(model.encoder_.columns_),
+        "dropped": source.left_out | model.encoder_.dropped_,
+        "leaks": model.encoder_.leaks_,
+        "method": model.method_ if model.learner is None else type(model.learner).__name__,
+        **asdict(model.verdict_),
+    }
 
 
-def _labels(table: Table, target: str, keep_case: bool) -> pd.Series:
-    labels = table.labels(target, keep_case=keep_case)
-    if merged := table.labels(target, keep_case=True).nunique() - labels.nunique():
-        note(f"Merged {merged} label(s) that differ only in case. Use --keep-case to part them.")
-    if missing := labels.isna().sum():
-        note(f"Left out {missing} row(s) with no {target!r}.")
-    return labels
+def outcome(model: AutoMetric) -> str:
+    assert model.encoder_ is not None
+    is_plain = model.method_ == model.verdict_.plain_metric
+    kept = f"Kept the plain {model.method_} distance" if is_plain else f"Learned {model.method_}"
+    size = f"{model.n_rows_} rows and {len(model.encoder_.columns_)} columns"
+    return f"{kept}, on {size}\n{model.verdict_}"

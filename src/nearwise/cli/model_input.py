@@ -8,11 +8,11 @@ from typing import Annotated, Any, NamedTuple
 import pandas as pd
 import typer
 
-from nearwise.auto.table_metric import TableMetric
 from nearwise.cli.output import note
 from nearwise.io.model_file import load
 from nearwise.io.tables import Table
 from nearwise.learners.base import Metric
+from nearwise.learners.similarity import Similarity
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 IdColumn = Annotated[
@@ -24,41 +24,72 @@ IdColumn = Annotated[
 class ModelInput(NamedTuple):
     X: Any
     ids: pd.Series | None
-    labels: pd.Series | None
+    table: Table
+    targets: list[str]
+    """Those of the model's targets that the file has."""
+
+    def name(self, row: int) -> int | str:
+        return int(row) if self.ids is None else self.ids[row]
 
 
-def load_metric(path: Path) -> Metric:
+def load_metric(path: Path) -> Any:
     model = load(path)
-    if not isinstance(model, Metric):
+    if not isinstance(model, Metric | Similarity):
         raise ValueError(f"{path} holds a {type(model).__name__}, and a metric is needed here.")
-    return model
+    return model.set_output(transform="default") if isinstance(model, Metric) else model
 
 
-def read_for(model: Metric, path: Path, id_column: str | None = None) -> ModelInput:
+def read_for(
+    model: Any, path: Path, id_column: str | None = None, targets: list[str] | None = None
+) -> ModelInput:
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
-    features = list(getattr(model, "feature_names_in_", []))
-    wanted = [id_column or getattr(model, "id_column", None), getattr(model, "target", None)]
-    table = Table(path, expected=features, verbatim=[name for name in wanted if name])
-    ids, target = (name and table.find(name, by_position=False) for name in wanted)
-    if id_column:
-        ids = table.require(id_column)
+    source, encoder = getattr(model, "source_", {}), getattr(model, "encoder_", None)
+    features = list(
+        getattr(model, "feature_names_in_", []) if encoder is None else encoder.columns_
+    )
+    words = [name for name in features if encoder and encoder.columns_[name]["kind"] != "number"]
+    id_name, target_names = id_column or source.get("id"), targets or source.get("targets", [])
+    table = Table(
+        path, expected=features, verbatim=[*filter(None, [id_name]), *target_names, *words]
+    )
+    ids = (
+        table.require(id_column)
+        if id_column
+        else id_name and table.find(id_name, by_position=False)
+    )
+    found = [
+        table.require(name) if targets else table.find(name, by_position=False)
+        for name in target_names
+    ]
     if features:
         # By name alone: a number that fell back on a position could take the wrong column.
-        names = [table.require(name, by_position=False) for name in features]
-        X = table.values(names, allow_text=False).set_axis(features, axis=1)
+        names = {name: table.require(name, by_position=False) for name in features}
+        numbers = table.values(
+            [names[name] for name in features if name not in words], allow_text=False
+        )
+        X = pd.DataFrame(
+            {
+                name: table.text(own) if name in words else numbers[own]
+                for name, own in names.items()
+            }
+        )
     else:
-        names = [name for name in table.names if name != ids]
-        X = table.values(names, allow_text=True).select_dtypes("number").to_numpy()
+        others = [name for name in table.names if name != ids and name not in found]
+        X = table.values(others, allow_text=True).select_dtypes("number").to_numpy()
         if X.shape[1] != model.n_features_in_:
             raise ValueError(
                 f"The model was fitted on {model.n_features_in_} unnamed columns, but {path} has "
                 f"{X.shape[1]} columns of numbers. Keep only the model's, in their order."
             )
-    if isinstance(model, TableMetric):
-        note_empty_cells(X)
-    return ModelInput(X, *(table.text(name) if name else None for name in (ids, target)))
+    note_imputed(model, X)
+    return ModelInput(X, table.text(ids) if ids else None, table, [name for name in found if name])
 
 
-def note_empty_cells(features: pd.DataFrame) -> None:
-    if count := int(features.isna().sum().sum()):
-        note(f"Filled {count} empty cell(s) with their column's median in the training rows.")
+def note_imputed(model: Any, X: Any) -> None:
+    if getattr(model, "encoder_", None) is None:
+        return
+    counts = model.encoder_.imputed(X).sum()
+    if counts.any():
+        columns = ", ".join(map(repr, counts[counts > 0].index[:5]))
+        more = " and more" if (counts > 0).sum() > 5 else ""
+        note(f"Filled in {counts.sum()} empty or unseen cell(s), in {columns}{more}.")

@@ -4,11 +4,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 import typer
 
+from nearwise.auto import explanation
 from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath, load_metric, read_for
-from nearwise.cli.output import AsJson, print_json, print_table
+from nearwise.cli.output import AsJson, print_json, print_table, printable
 from nearwise.tasks.index import Index
+
+_SHOWN = 5  # columns
 
 
 def neighbors(
@@ -23,6 +27,9 @@ def neighbors(
         Path | None, typer.Option(metavar="FILE", help="A file of new rows to look up.")
     ] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="How many neighbours to list.")] = 5,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Say what each distance is made of, column by column.")
+    ] = False,
     id_column: IdColumn = None,
     as_json: AsJson = False,
 ) -> None:
@@ -39,26 +46,79 @@ def neighbors(
         own = _find_row(rows, str(row), data)
         distances, found = index.search(rows.X[own : own + 1], k + 1)
         others = np.flatnonzero(found[0] != own)[:k]
-        distances, found, asked = distances[:, others], found[:, others], [_name(rows, own)]
+        distances, found, queries, asked = (
+            distances[:, others],
+            found[:, others],
+            rows,
+            np.array([own]),
+        )
     else:
         queries = read_for(metric, query)
         distances, found = index.search(queries.X, k)
-        asked = [_name(queries, position) for position in range(len(found))]
+        asked = np.arange(len(found))
 
+    labels = rows.table.text(rows.targets[0]) if rows.targets else None
+    nearness = "similarity" if hasattr(metric, "paired_similarities") else "distance"
+    usual = explanation.column_weights(metric, rows.X) if explain else None
     records = []
     for (position, rank), neighbour in np.ndenumerate(found):
-        record: dict[str, Any] = {"query": asked[position], "rank": rank + 1, "row": int(neighbour)}
+        own = int(asked[position])
+        record: dict[str, Any] = {
+            "query": queries.name(own),
+            "rank": rank + 1,
+            "row": int(neighbour),
+        }
         if rows.ids is not None:
             record["id"] = rows.ids[neighbour]
-        record["distance"] = float(distances[position, rank])
-        if rows.labels is not None:
-            record["label"] = rows.labels[neighbour]
+        record[nearness] = float(distances[position, rank])
+        if labels is not None:
+            record["label"] = labels[neighbour]
+        if usual is not None:
+            record["explanation"] = _explained(
+                metric, (queries, own), (rows, int(neighbour)), usual
+            )
         records.append(record)
-    (print_json if as_json else print_table)(records)
+    if as_json:
+        print_json(records)
+        return
+    print_table([{k: v for k, v in record.items() if k != "explanation"} for record in records])
+    for record in records if explain else []:
+        _print_explanation(record)
 
 
-def _name(rows: ModelInput, position: int) -> int | str:
-    return position if rows.ids is None else rows.ids[position]
+def _explained(
+    metric: Any, first: tuple[ModelInput, int], second: tuple[ModelInput, int], usual: pd.Series
+) -> list[dict[str, Any]]:
+    a, b = (source.X[row : row + 1] for source, row in (first, second))
+    table = explanation.explain(metric, a, b).assign(usual_share=usual)
+    table["a"], table["b"] = (table[side].map(_written) for side in "ab")
+    return table.rename(columns={"a": "query", "b": "neighbour"}).reset_index().to_dict("records")
+
+
+def _written(cell: Any) -> str:
+    return "" if pd.isna(cell) else f"{cell:.10g}" if isinstance(cell, float) else str(cell)
+
+
+def _print_explanation(record: dict[str, Any]) -> None:
+    """The columns that part the rows most, and those that count most in general."""
+    lines = record["explanation"]
+    heaviest = sorted(lines, key=lambda line: -line["usual_share"])[:_SHOWN]
+    print()
+    print(printable(f"Query {record['query']} and row {record.get('id', record['row'])}"))
+    print_table(
+        [
+            {
+                "column": line["column"],
+                "query": line["query"],
+                "neighbour": line["neighbour"],
+                "share of this distance": f"{line['share']:.0%}",
+                "usual share": f"{line['usual_share']:.0%}",
+                "": "imputed" if line["imputed"] else "",
+            }
+            for rank, line in enumerate(lines)
+            if rank < _SHOWN or line in heaviest or line["imputed"]
+        ]
+    )
 
 
 def _find_row(rows: ModelInput, wanted: str, path: Path) -> int:

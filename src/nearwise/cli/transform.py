@@ -16,14 +16,17 @@ def transform(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="The rows to map.")],
     *,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT", help="A .csv, .tsv or .npy file.")
+        Path,
+        typer.Option("--output", "-o", metavar="OUT", help="A .csv, .tsv, .parquet or .npy file."),
     ],
     id_column: IdColumn = None,
     as_json: AsJson = False,
 ) -> None:
     """Write coordinates in which plain Euclidean distance is the learned distance."""
     check_output(output, model, data)
-    metric = load_metric(model).set_output(transform="default")
+    metric = load_metric(model)
+    if not hasattr(metric, "transform"):
+        raise ValueError(f"{model} holds a similarity, which gives no coordinates. Use neighbors.")
     rows = read_for(metric, data, id_column)
     E = metric.transform(rows.X)
     frame = pd.DataFrame(E, columns=[f"dim{column}" for column in range(E.shape[1])])

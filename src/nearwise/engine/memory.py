@@ -25,8 +25,8 @@ def require_within(
 ) -> None:
     """As `require_memory`, for a job whose time also sets a limit."""
     if count > limit:
+        needs = f"needs about {n_bytes / 1e9:,.1f} GB of memory, and "
         raise TooLargeError(
-            f"{job} needs about {n_bytes / 1e9:,.1f} GB of memory, and is past the limit of "
-            f"{limit:,} {noun}. {remedy}"
+            f"{job} {needs * bool(n_bytes)}is past the limit of {limit:,} {noun}. {remedy}"
         )
     require_memory(n_bytes, job, remedy)

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
@@ -92,3 +93,11 @@ class Workers:
 def spans(count: int, size: int) -> list[slice]:
     """Cut ``range(count)`` into consecutive slices of at most `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def thread_limit(n_jobs: int | None) -> Any:
+    """A context in which BLAS, and every `Workers` that is not told otherwise, keep to `n_jobs`."""
+    if n_jobs is None:
+        return nullcontext()
+    count = n_jobs if n_jobs > 0 else max(1, _allowed_threads() + 1 + n_jobs)
+    return _thread_pools().limit(limits=count)

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
-MISSING_NUMBER = MISSING | {"-", "--", ".", "none", "\N{EM DASH}", "\N{EN DASH}"}
+from nearwise.tasks.tables.spelling import MISSING, MISSING_NUMBER, name_key
 
 _AMOUNT = r"[-+]?[\d.,]*\d\.?(?:e[-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 _OTHER_MARK = {".": ",", ",": "."}
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one name have in common."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def _bare(cells: pd.Series) -> pd.Series:

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
-from nearwise.io.cells import MISSING_NUMBER, name_key
+from nearwise.tasks.tables.spelling import MISSING_NUMBER, name_key
 
 _SEPARATORS = "\t;|, "  # In a tie the earlier wins, since commas and spaces also sit in cells.
 _SAMPLE_RECORDS = 200
@@ -29,7 +29,7 @@ class _Record(NamedTuple):
     cells: list[str]
 
 
-def find_layout(text: str, expected: Collection[str]) -> Layout:
+def find_layout(text: str, expected: Collection[str], *, headless: bool = False) -> Layout:
     """Find the table under any titles. A row with one of the `expected` names is the header."""
     readings = {separator: _records(text, separator) for separator in _SEPARATORS}
     separator = max(readings, key=lambda separator: _regularity(readings[separator], separator))
@@ -40,7 +40,7 @@ def find_layout(text: str, expected: Collection[str]) -> Layout:
     full = [record for record in records if sum(map(bool, record.cells)) > width / 2]
     keys = {name_key(name) for name in expected if not _NUMBER.fullmatch(name)}
     header = next((record for record in full[:20] if keys & set(map(name_key, record.cells))), None)
-    if header is None and _is_data(full):
+    if headless or (header is None and _is_data(full)):
         # Short rows of numbers above it are data too.
         first = next(r for r in records if r is full[0] or _all_numbers(r.cells))
         names = [str(column) for column in range(max(len(record.cells) for record in full))]

@@ -10,22 +10,28 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from nearwise.auto.table_metric import TableMetric
+from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.verdict import Verdict
 from nearwise.learners.catalogue import LEARNERS
+from nearwise.tasks.affine import Affine
 from nearwise.tasks.classifier import MetricClassifier
+from nearwise.tasks.clustering import ConstrainedKMeans
 from nearwise.tasks.index import Index
 from nearwise.tasks.multi_metric import MultiMetricLMNN
+from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.tasks.verifier import PairVerifier
 
 # The only classes a file can name. Saved files hold these names, so they never change.
 KINDS: dict[str, Any] = {
     **LEARNERS,
+    "Affine": Affine,
+    "AutoMetric": AutoMetric,
+    "ConstrainedKMeans": ConstrainedKMeans,
     "Index": Index,
     "MetricClassifier": MetricClassifier,
     "MultiMetricLMNN": MultiMetricLMNN,
     "PairVerifier": PairVerifier,
-    "TableMetric": TableMetric,
+    "TableEncoder": TableEncoder,
     "Verdict": Verdict,
 }
 

@@ -1,4 +1,4 @@
-"""Delimited text files, read as users really save them and written so that text stays text."""
+"""Tables, read as users really save them and written so that text stays text."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from nearwise.engine.memory import require_memory
-from nearwise.io import cells
+from nearwise.engine.memory import TooLargeError, require_memory
+from nearwise.io import cells, formats
 from nearwise.io.atomic import replacing
 from nearwise.io.layout import Layout, find_layout
 
@@ -25,31 +25,58 @@ _MOSTLY = 0.8  # A column with this share of numbers is meant to hold nothing el
 class Table:
     """The rows of a file, numbered from 0 after titles, the header and empty rows are left out.
 
-    `expected` names help to find the header, and `verbatim` columns are kept as written.
+    `expected` names help to find the header, and `verbatim` columns are kept as written. If
+    `headless`, any header is left as the first row, and all cells are kept as written.
     """
 
     def __init__(
-        self, path: Path, *, expected: Collection[str] = (), verbatim: Collection[str] = ()
+        self,
+        path: Path,
+        *,
+        expected: Collection[str] = (),
+        verbatim: Collection[str] = (),
+        headless: bool = False,
     ) -> None:
-        self.path = path
+        self.path, self._decimal, suffix = path, ".", path.suffix.lower()
         require_memory(12 * path.stat().st_size, f"Reading {path}", "Use fewer of its rows.")
         try:
-            text = _text_of(path)
-            layout = find_layout(text, [*expected, *verbatim])
-            self.names = layout.names
-            self._check_names()
-            as_text = {name for name in map(self.find, verbatim) if name is not None}
-            frame = _parse(text, layout, as_text)
-            words = frame.select_dtypes(exclude=["number", "bool"])
-            if any(cells.amounts(words[name]).str.contains(",").any() for name in words):
-                # Then "1.250" may not be what it seemed, so read every number again.
-                frame = _parse(text, layout, set(self.names))
-                self._decimal = cells.decimal_mark(frame[name] for name in frame)
+            if suffix in (".parquet", ".pq", ".npy", ".npz"):
+                read = formats.read_arrays if suffix.startswith(".np") else formats.read_parquet
+                self._take(read(path))
+            elif suffix in (".xlsx", ".xlsm"):
+                self._read_text(formats.workbook_as_text(path), expected, verbatim, headless)
+                self._decimal = "."  # Only a cell of text can have another, and then it is refused.
             else:
-                self._decimal = "."
-        except ValueError as error:
+                self._read_text(_text_of(path), expected, verbatim, headless)
+        except (OSError, TooLargeError):
+            raise
+        except Exception as error:  # Damage can surface from any parser, as any exception.
             raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
-        self._frame = frame
+
+    def _take(self, frame: pd.DataFrame) -> None:
+        formats.check_size(self.path, *frame.shape)
+        self.names = [str(name).strip() for name in frame]
+        self._check_names()
+        self._frame = frame.set_axis(self.names, axis=1)
+        if frame.empty:
+            raise ValueError("it has no rows")
+
+    def _read_text(
+        self, text: str, expected: Collection[str], verbatim: Collection[str], headless: bool
+    ) -> None:
+        layout = find_layout(text, [*expected, *verbatim], headless=headless)
+        self.names = layout.names
+        formats.check_size(self.path, text.count("\n") - layout.skipped_lines, len(self.names))
+        self._check_names()
+        as_text = {name for name in map(self.find, verbatim) if name is not None}
+        self._frame = frame = _parse(text, layout, set(self.names) if headless else as_text)
+        words = frame.select_dtypes(exclude=["number", "bool"])
+        if not headless and any(
+            cells.amounts(words[name]).str.contains(",").any() for name in words
+        ):
+            # Then "1.250" may not be what it seemed, so read every number again.
+            self._frame = frame = _parse(text, layout, set(self.names))
+            self._decimal = cells.decimal_mark(frame[name] for name in frame)
 
     def __len__(self) -> int:
         return len(self._frame)
@@ -86,13 +113,28 @@ class Table:
     def text(self, name: str) -> pd.Series:
         return self._frame[name].astype("string").fillna("").str.strip()
 
+    def all_text(self) -> pd.DataFrame:
+        """Every cell, under the names if those came with a format that always has them."""
+        text = pd.DataFrame({name: self.text(name) for name in self.names})
+        if self.names[0] == "0":
+            return text
+        return pd.concat([pd.DataFrame([self.names], columns=self.names, dtype="string"), text])
+
     def labels(self, name: str, *, keep_case: bool = False) -> pd.Series:
         return cells.as_labels(self._frame[name], self._decimal, keep_case=keep_case)
+
+    def spelled(self, name: str, labels: pd.Series) -> pd.Series:
+        """This column's `labels`, each as it is most often written."""
+        cells = pd.DataFrame({"label": labels, "text": self.text(name)}).value_counts().index
+        return labels.map(dict(cells[::-1].tolist())).astype(object)
 
     def values(self, names: list[str], *, allow_text: bool) -> pd.DataFrame:
         """These columns as numbers. With `allow_text`, one that is mostly text stays text."""
         columns = {}
         for name in names:
+            if self._frame[name].dtype.kind in "mM" and allow_text:
+                columns[name] = self._frame[name]
+                continue
             numbers, unreadable = cells.as_numbers(self._frame[name], self._decimal)
             filled = len(unreadable.index.union(numbers.dropna().index))
             if unreadable.empty:
@@ -111,8 +153,8 @@ class Table:
 def _text_of(path: Path) -> str:
     encodings = ["utf_8", "utf_16", "cp1252"]
     text = charset_normalizer.from_path(path, threshold=1, cp_isolation=encodings).best()
-    if text is None or "\0" in str(text) or path.suffix.lower() in {".xlsx", ".npy", ".parquet"}:
-        raise ValueError("it is not a text table; save it as CSV, in UTF-8")
+    if text is None or "\0" in str(text):
+        raise ValueError("it is not a text table; save it as .csv in UTF-8, or as .xlsx")
     return re.sub(r"\r\n?", "\n", str(text))
 
 
@@ -153,20 +195,25 @@ def _parse(text: str, layout: Layout, as_text: set[str]) -> pd.DataFrame:
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write CSV, or by the file's suffix TSV or a NumPy array of the numeric columns."""
+    """Write CSV, or by the file's suffix TSV, Parquet or a NumPy array of the numeric columns."""
     suffix = path.suffix.lower()
-    if suffix in {".xlsx", ".xls", ".parquet", ".npz", ".json", ".gz", ".zip"}:
-        raise ValueError(f"Cannot write {path}: choose a name that ends in .csv, .tsv or .npy.")
+    if suffix in {".xlsx", ".xls", ".npz", ".json", ".gz", ".zip"}:
+        raise ValueError(
+            f"Cannot write {path}: choose a name that ends in .csv, .tsv, .parquet or .npy."
+        )
     with replacing(path) as file:
         if suffix == ".npy":
             np.save(file, frame.select_dtypes("number").to_numpy())
             return
-        text = frame.select_dtypes(exclude="number").map(_defused)
-        frame = frame.assign(**text).rename(columns=_defused)
+        if suffix == ".parquet":
+            frame.to_parquet(file, index=False)
+            return
+        text = frame.select_dtypes(exclude="number").map(defused)
+        frame = frame.assign(**text).rename(columns=defused)
         frame.to_csv(file, sep="\t" if suffix == ".tsv" else ",", index=False)
 
 
-def _defused(cell: str) -> str:
+def defused(cell: str) -> str:
     """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
     is_formula = cell.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+][\d.]*", cell)
     return f"'{cell}" if is_formula else cell

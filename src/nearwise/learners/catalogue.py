@@ -11,6 +11,7 @@ from nearwise.learners.closed_form.rca import RCA
 from nearwise.learners.constraints.boostmetric import BoostMetric
 from nearwise.learners.constraints.itml import ITML
 from nearwise.learners.constraints.mmc import MMC
+from nearwise.learners.neighbours.cosine_nca import CosineNCA
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.learners.neighbours.mcml import MCML
 from nearwise.learners.neighbours.mlkr import MLKR
@@ -23,6 +24,7 @@ from nearwise.learners.online.pola import POLA
 
 _ALL = (
     BoostMetric,
+    CosineNCA,
     GBLMNN,
     GMML,
     ITML,

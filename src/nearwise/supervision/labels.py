@@ -71,3 +71,13 @@ def real_targets(y: Any, n_rows: int) -> np.ndarray:
         raise ValueError(f"y must hold real targets ({error}). For classes, use NCA.") from None
     check_length(targets, n_rows)
     return targets
+
+
+def looks_real(y: Any) -> bool:
+    """Whether `y` holds fractions, or several columns of floats, and so cannot be labels."""
+    values = np.asarray(y, dtype=None if hasattr(y, "__array__") else object)
+    if values.dtype == object:
+        values = pd.Series(values.ravel()).infer_objects().to_numpy().reshape(values.shape)
+    if values.dtype.kind != "f":
+        return False
+    return values.shape[1:] not in ((), (1,)) or bool((values[np.isfinite(values)] % 1).any())

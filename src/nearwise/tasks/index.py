@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.engine.lookup import Lookup, ProductLookup
 from nearwise.engine.memory import require_memory
+from nearwise.engine.workers import spans
 from nearwise.learners.inputs import check_rows, check_size, densified
 from nearwise.learners.parameters import COUNT, RULES, check
 
@@ -69,6 +70,39 @@ class Index:
             self._lookup = kind(self._vectors(), self.n_jobs)
             self._parts = [self._lookup.rows]
         return self._lookup.nearest(E, int(k))
+
+    def rerank(
+        self, queries: ArrayLike, candidates: ArrayLike, k: int = 5
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `search`, but only among each query's `candidates`, such as another index found.
+
+        `candidates` holds a line of row numbers for each query. A -1 or a repeat is passed over;
+        where fewer than `k` are left, the answer ends in row -1, infinitely far away.
+        """
+        check("k", k, COUNT)
+        E, lines = self._embed(queries, "_as_queries"), np.asarray(candidates)
+        if lines.dtype.kind not in "iu" or lines.ndim != 2 or len(lines) != len(E):
+            raise ValueError(
+                f"candidates must hold a line of row numbers for each of {len(E)} queries."
+            )
+        if k > lines.shape[1]:
+            raise ValueError(f"k={k} is more than the {lines.shape[1]} candidates of each query.")
+        if lines.min() < -1 or lines.max() >= len(self) or not len(self):
+            raise ValueError(f"candidates must be -1 or among the {len(self)} rows of the index.")
+        if len(self._parts) > 1:
+            self._parts = [self._vectors()]
+        rows, lines = self._parts[0], np.sort(lines.astype(np.intp), axis=1)
+        lines[:, 1:][lines[:, 1:] == lines[:, :-1]] = -1
+        sign = -1 if hasattr(self.metric, "paired_similarities") else 1
+        gaps = np.empty(lines.shape)
+        for block in spans(len(E), 1 + (1 << 20) // (lines.shape[1] * E.shape[1])):
+            near, asked = rows[lines[block]], E[block, None]
+            gaps[block] = (
+                -np.vecdot(near, asked) if sign < 0 else np.linalg.norm(near - asked, axis=2)
+            )
+        gaps[lines < 0] = np.inf
+        order = np.argsort(gaps, axis=1, kind="stable")[:, :k]
+        return sign * np.take_along_axis(gaps, order, 1), np.take_along_axis(lines, order, 1)
 
     def _vectors(self) -> np.ndarray:
         return np.concatenate(self._parts)

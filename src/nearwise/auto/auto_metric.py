@@ -1,0 +1,238 @@
+"""The metric that chooses itself, and says whether it helped."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.metrics import r2_score
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.auto.plans import Fitted
+from nearwise.auto.selection import Selection
+from nearwise.auto.setting import Setting
+from nearwise.auto.trials import REAL_VOTERS
+from nearwise.engine.lookup import Lookup
+from nearwise.engine.memory import require_within
+from nearwise.engine.workers import thread_limit
+from nearwise.learners.base import Metric
+from nearwise.learners.inputs import (
+    Rows,
+    check_given,
+    check_rows,
+    check_size,
+    densified,
+    random_stream,
+)
+from nearwise.learners.parameters import count_components, one_of
+from nearwise.learners.similarity import Similarity
+from nearwise.supervision.labels import real_targets
+from nearwise.tasks.tables.encoder import TableEncoder
+
+MOST_ROWS, MOST_COLUMNS = 2_000_000, 1_000_000
+
+
+def _is_similarity(model: Any) -> bool:
+    return hasattr(model.learner, "paired_similarities")
+
+
+class AutoMetric(Metric):
+    """Race the plain metrics and the learners, keep the best, and judge it on unseen rows.
+
+    A quarter of the rows is set aside. The race runs on folds of the rest, and a learner wins
+    only if it clearly beats the best plain metric there. The winner and that plain metric are
+    then compared on the rows set aside, and the winner is fitted again on all rows. If it turns
+    out to harm, the plain metric is kept.
+
+    `X` may be a data frame with categories, dates and missing cells; a `TableEncoder` is then
+    fitted inside each fold. `y` is labels, real targets, `Pairs`, `Triplets`, `Quadruplets` or
+    `Chunks`.
+
+    Parameters
+    ----------
+    time_budget : float, optional
+        Seconds for the whole fit. Without one, `random_state` fixes the result.
+    n_components : int, optional
+        The dimensions of the output. A learner must then beat PCA to that many.
+    new_classes : bool
+        Hold out whole classes, for a metric that must serve classes it has never seen.
+    task : "auto", "classes" or "real"
+        What a `y` of numbers is. "auto" takes whole numbers for classes.
+    learner : estimator, optional
+        Skip the race, and judge this learner. It is kept whatever the verdict.
+    keep : list of column names
+        As for `TableEncoder`.
+    random_state, n_jobs, verbose
+        The same for all learners; see docs/learners.md.
+
+    Attributes
+    ----------
+    verdict_ : Verdict
+    method_ : str
+        The steps of the metric that was kept.
+    race_ : list of dict
+        Each candidate's `method`, its `score` in the race, the 95% `interval` of that less the
+        best plain score, and whether it was `chosen`. The winner's score is flattered by winning.
+    encoder_ : TableEncoder or None
+    learner_ : the fitted `learner`, or None
+    n_rows_ : int
+        The rows that the last fit used.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> metric = AutoMetric().fit(*load_wine(return_X_y=True))
+    >>> metric.verdict_.plain_metric
+    'standardised'
+    """
+
+    source_: dict[str, Any]  # From the command line: which columns were the targets and the id.
+    _own_rules: ClassVar = {"task": one_of("auto", "classes", "real")}
+
+    def __init__(
+        self,
+        *,
+        time_budget: float | None = None,
+        n_components: int | None = None,
+        new_classes: bool = False,
+        task: str = "auto",
+        learner: Any = None,
+        keep: Sequence[str] = (),
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.time_budget = time_budget
+        self.n_components = n_components
+        self.new_classes = new_classes
+        self.task = task
+        self.learner = learner
+        self.keep = keep
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, X: Any, y: Any) -> None:
+        selection, rng = self._selection(), random_stream(self.random_state)
+        with thread_limit(self.n_jobs):
+            setting = self._read(X, y, rng)
+            plan, fitted, self.n_rows_, self.verdict_, self.race_ = selection.run(setting, rng)
+        self.map_, self.learner_ = self._widened(fitted), fitted.learner
+        self.method_, self.plan_ = plan.name, dict(vars(plan))
+        self.task_, self.class_names_ = setting.trial.kind, setting.class_names
+
+    def _selection(self) -> Selection:
+        return Selection(self.learner, self.n_components, self.time_budget, self.verbose)
+
+    def _read(self, X: Any, y: Any, rng: np.random.RandomState) -> Setting:
+        check_given(y, self)
+        if len(shape := getattr(X, "shape", ())) == 2:
+            for count, limit, noun in zip(
+                shape, (MOST_ROWS, MOST_COLUMNS), ("rows", "columns"), strict=True
+            ):
+                require_within(
+                    count, limit, noun, 0, f"A table of {count:,} {noun}", "Use a part of it."
+                )
+        self.encoder_ = None
+        if isinstance(X, pd.DataFrame):
+            self.encoder_ = TableEncoder(standardize=False, keep=self.keep).fit(X)
+            self.n_features_in_, self.feature_names_in_ = (
+                X.shape[1],
+                self.encoder_.feature_names_in_,
+            )
+        else:
+            X = check_rows(X, self, reset=True)
+        setting = Setting(X, y, self.encoder_, self.task, self.new_classes, rng)
+        if self.encoder_ is not None and setting.trial.kind in ("classes", "real"):
+            self.encoder_._warn_of_leaks(X, setting.trial.y, is_real=setting.trial.kind == "real")
+        d = setting.X.shape[1]
+        count_components(self.n_components, d, f"X has {d} features", d)
+        return setting
+
+    def _widened(self, fitted: Fitted) -> Any:
+        """With rows of zeros, where the training rows span fewer dimensions than were asked for."""
+        matrix = fitted.map.matrix
+        if (
+            fitted.learner is not None
+            or matrix.ndim == 1
+            or len(matrix) >= (self.n_components or 0)
+        ):
+            return fitted.map
+        return replace(
+            fitted.map, matrix=np.pad(matrix, ((0, (self.n_components or 0) - len(matrix)), (0, 0)))
+        )
+
+    def _encoded(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        return check_rows(X, self) if self.encoder_ is None else self.encoder_._encode(X)
+
+    def _embed(self, X: Any) -> np.ndarray:
+        return self._embed_encoded(self._encoded(X))
+
+    def _embed_encoded(self, rows: Rows) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            E = self.map_.apply(rows)
+        if self.learner_ is not None:
+            if not self._has_distance:
+                raise ValueError(
+                    f"{type(self.learner_).__name__} has no distance, so it gives no coordinates. "
+                    "Use a method such as LMNN or NCA for that."
+                )
+            return np.asarray(self.learner_.transform(E))
+        if sparse.issparse(E):
+            E = densified(E) - self.map_.matrix * self.map_.centre
+        check_size(E)
+        return E
+
+    @property
+    def _has_distance(self) -> bool:
+        return self.learner_ is None or (
+            hasattr(self.learner_, "transform") and not _is_similarity(self)
+        )
+
+    def _as_queries(self, X: Any) -> np.ndarray:
+        return self.learner_._as_queries(self.map_.apply(self._encoded(X)))
+
+    def _as_rows(self, X: Any) -> np.ndarray:
+        return self.learner_._as_rows(self.map_.apply(self._encoded(X)))
+
+    paired_similarities = available_if(_is_similarity)(Similarity.paired_similarities)
+    pairwise_similarities = available_if(_is_similarity)(Similarity.pairwise_similarities)
+
+    @available_if(lambda self: hasattr(self.learner, "predict"))
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the prediction of `learner`, if it makes any."""
+        guesses = self.learner_.predict(self.map_.apply(self._encoded(X)))
+        return guesses if self.class_names_ is None else self.class_names_[guesses]
+
+    def score(self, X: ArrayLike, y: Any) -> float:
+        """As for any metric. For real targets, the R squared of leave-one-out 5-NN regression."""
+        check_is_fitted(self)
+        if self.task_ != "real":
+            return Similarity.score(self, X, y) if _is_similarity(self) else super().score(X, y)
+        E = self._embed(X)
+        targets = real_targets(y, len(E))
+        known = ~np.isnan(targets).reshape(len(E), -1).any(axis=1)
+        _, rows = Lookup(E[known], self.n_jobs).nearest_others(min(REAL_VOTERS, known.sum() - 1))
+        return float(r2_score(targets[known], targets[known][rows].mean(axis=1)))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.map_.matrix) if self.learner_ is None else self.learner_._n_features_out
+
+
+def compare(X: ArrayLike, y: Any, **options: Any) -> pd.DataFrame:
+    """Run the race of ``AutoMetric(**options)``, and return its table, the best score first.
+
+    The verdict on the winner is in the table's ``attrs["verdict"]``.
+    """
+    metric = AutoMetric(**options).fit(X, y)
+    table = pd.DataFrame(metric.race_).sort_values("score", ascending=False, kind="stable")
+    table.attrs["verdict"] = metric.verdict_
+    return table.reset_index(drop=True)

@@ -1,0 +1,111 @@
+"""The candidates for each kind of supervision: cheap ones first, and then the best refined."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nearwise.auto.plans import MOST_PRINCIPAL, Plan
+from nearwise.auto.race import Entry, Race, best_of, clearly_beats
+from nearwise.learners.closed_form.gmml import GMML
+from nearwise.learners.closed_form.lda import LDA
+from nearwise.learners.closed_form.rca import RCA
+from nearwise.learners.constraints.boostmetric import BoostMetric
+from nearwise.learners.constraints.itml import ITML
+from nearwise.learners.neighbours.cosine_nca import CosineNCA
+from nearwise.learners.neighbours.lmnn import LMNN
+from nearwise.learners.neighbours.mlkr import MLKR
+from nearwise.learners.neighbours.nca import NCA
+
+_SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL
+_WIDE = 24  # columns, from which reductions and cosines are worth trying
+_MOST_UNREDUCED = 1100  # columns
+
+
+class Field:
+    def __init__(self, race: Race, view: str) -> None:
+        self._race, self._view = race, view
+        self._n, self._d = race.folds[0].views.X.shape
+        self._least = race.settings.get("n_components") or 1
+        limit = min(0.7 * self._d, 0.7 * self._n) if self._d >= _WIDE else 0
+        fitting = [size for size in _SIZES if self._least <= size <= limit]
+        self._sizes: list[int | None] = [*fitting[-4:]]
+        self._passed_over: list[str] = []
+        self._whole_is_cheap = min(self._n, self._d) <= _MOST_UNREDUCED
+        if not self._sizes or self._d <= min(400, self._n):
+            self._sizes.append(None)
+
+    def race(self) -> list[Entry]:
+        """Run the candidates, and return those that may win."""
+        first = len(self._race.entries)
+        getattr(self, f"_{self._race.trial.kind}")()
+        return [e for e in self._race.entries[first:] if e.plan.name not in self._passed_over]
+
+    def _run(self, learner: Any, size: int | None, view: str | None = None) -> Entry | None:
+        # In one or two dimensions, scaling to length 1 would leave next to nothing.
+        is_roomy, is_cosine = (
+            self._race.settings.get("n_components", self._d) > 2,
+            isinstance(learner, CosineNCA),
+        )
+        if is_cosine and not is_roomy:
+            return None
+        also_cosine = is_roomy and not is_cosine and self._d >= _WIDE
+        return self._race.run(Plan(view or self._view, learner, size), also_cosine=also_cosine)
+
+    def _best(self, learners: list[Any], sizes: list[int | None]) -> Entry | None:
+        entries = [self._run(learner, size) for size in sizes for learner in learners]
+        return best_of(found) if (found := [entry for entry in entries if entry]) else None
+
+    def _size_after(self, entry: Entry | None) -> int | None:
+        size = entry.plan.n_principal if entry else None
+        return size if size in self._sizes else self._sizes[-1]
+
+    def _classes(self) -> None:
+        n, d = self._n, self._d
+        embedding = None
+        if 32 <= d <= _MOST_UNREDUCED and self._view != "standardised":
+            embedding = self._run(CosineNCA(), None)
+        whole = [None] if self._whole_is_cheap and None not in self._sizes else []
+        quick = self._best([LDA(), RCA(shrinkage=0.5 if d >= _WIDE else 0.05)], self._sizes + whole)
+        if d >= _WIDE and self._view != "cosine" and quick and quick.plan.normalize:
+            unit = self._run(quick.plan.learner, quick.plan.n_principal, "cosine")
+            if unit and unit.merit > quick.merit:
+                self._view = "cosine"
+        size = self._size_after(quick)
+        learners = [NCA(), LMNN(n_impostors=5)]
+        if embedding is None and (size or d) >= 10:
+            learners.append(CosineNCA())
+        first = self._best(learners, [size])
+        found = [entry for entry in (first, embedding) if entry]
+        if not found:
+            return
+        leader, first_refinement = (leading := best_of(found)).plan, len(self._race.entries)
+        self._view = leader.view
+        refinements = {
+            NCA: [NCA(alpha=0.3), NCA(alpha=15.0)],
+            LMNN: [LMNN(n_impostors=5, n_passes=4), LMNN(n_impostors=5, tol=0.1)],
+            CosineNCA: [CosineNCA(alpha=1.5), CosineNCA(alpha=20.0)],
+        }
+        self._best(refinements[type(leader.learner)], [leader.n_principal])
+        # Among settings that score alike, luck would choose, and the defaults are the safer.
+        refined = self._race.entries[first_refinement:]
+        self._passed_over = [e.plan.name for e in refined if not clearly_beats(e, leading)]
+        if n <= 3000:
+            self._best([leader.learner], self._sizes[-2:])
+
+    def _real(self) -> None:
+        first = self._best([MLKR(alpha=3.0, tol=1e-2)], self._sizes[::-2])
+        self._best(
+            [MLKR(alpha=alpha, tol=1e-2) for alpha in (0.3, 12.0)], [self._size_after(first)]
+        )
+
+    def _pairs(self) -> None:
+        quick = self._best([RCA(shrinkage=0.05), RCA(shrinkage=0.5), GMML()], self._sizes)
+        learners = [ITML(gamma=gamma, tol=1e-4) for gamma in (1.0, 0.1, 10.0)]
+        self._best(
+            [*learners, BoostMetric(corrective=True, trace_weight=0.1)], [self._size_after(quick)]
+        )
+
+    def _comparisons(self) -> None:
+        first = self._best([BoostMetric(corrective=True, trace_weight=0.1)], self._sizes)
+        learners = [BoostMetric(corrective=True, trace_weight=price) for price in (0.01, 0.4)]
+        self._best([*learners, BoostMetric(tol=0.03)], [self._size_after(first)])

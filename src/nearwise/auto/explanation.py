@@ -1,0 +1,133 @@
+"""What a distance is made of, in the user's own columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.engine.workers import spans
+from nearwise.learners.base import Metric
+from nearwise.learners.inputs import check_rows, densified
+from nearwise.tasks.tables.encoder import TableEncoder
+
+_MOST_PAIRS, _WORK = 200, 2e8
+
+
+class _Parts(NamedTuple):
+    encoder: TableEncoder | None
+    names: list[str]
+    sources: np.ndarray  # each encoded column's place in `names`
+    embed: Callable[[np.ndarray], np.ndarray]
+
+
+def explain(
+    model: Any, a: ArrayLike, b: ArrayLike, *, background: ArrayLike | None = None
+) -> pd.DataFrame:
+    """Say which columns set two rows apart, and which hold them together.
+
+    A column's effect is the squared distance that its own difference would make, were the rows
+    equal in all else. So it is never negative, and it is 0 where they agree.
+
+    Parameters
+    ----------
+    model : fitted metric, or a pipeline of a `TableEncoder` and one
+    a, b : one row each
+    background : rows, optional
+        Typical rows, to measure what each column usually does.
+
+    Returns
+    -------
+    A data frame with a line for each column, the largest `share` first. It has the two values
+    `a` and `b`, the column's `share` of all effects, and `imputed`, which is true if either cell
+    was empty or unseen. With `background`, `usual_share` is its share between random rows: rows
+    are close because they agree where that is large.
+
+    Examples
+    --------
+    >>> from nearwise import PCA
+    >>> metric = PCA().fit([[0, 0, 0], [1, 2, 3], [3, 1, 0], [2, 5, 1]])
+    >>> explain(metric, [0, 0, 0], [3, 4, 0])["share"].round(2).to_dict()
+    {'x1': 0.64, 'x0': 0.36, 'x2': 0.0}
+    """
+    parts = _parts(model)
+    rows = [_one_row(row) for row in (a, b)]
+    encoded = [_encoded(model, parts, row) for row in rows]
+    if any(len(row) != 1 for row in encoded):
+        raise ValueError("a and b must be one row each.")
+    table = pd.DataFrame(index=pd.Index(parts.names, name="column"))
+    table["a"], table["b"] = (
+        values[0]
+        if parts.encoder is None
+        else parts.encoder._matched(row).astype(object).iloc[0].to_numpy()
+        for row, values in zip(rows, encoded, strict=True)
+    )
+    table["share"] = _shares(parts, np.vstack(encoded), np.vstack(encoded[::-1]))
+    table["imputed"] = False
+    if parts.encoder is not None:
+        table["imputed"] = np.any([parts.encoder.imputed(row).iloc[0] for row in rows], axis=0)
+    if background is not None:
+        table["usual_share"] = column_weights(model, background)
+    return table.sort_values("share", ascending=False, kind="stable")
+
+
+def column_weights(model: Any, X: ArrayLike) -> pd.Series:
+    """Each column's share of the effects, as `explain` has them, between random rows of `X`."""
+    parts = _parts(model)
+    count = int(np.clip(_WORK / len(parts.sources) / len(parts.names), 2, _MOST_PAIRS))
+    table = X if isinstance(X, pd.DataFrame) else check_rows(X)
+    picks = np.random.default_rng(0).integers(table.shape[0], size=2 * count)
+    rows = _encoded(model, parts, getattr(table, "iloc", table)[picks])
+    return pd.Series(
+        _shares(parts, rows[:count], rows[count:]), pd.Index(parts.names, name="column")
+    )
+
+
+def _shares(parts: _Parts, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    (m, d), base = A.shape, parts.embed(A)
+    effects = np.zeros(len(parts.names))
+    differ = np.unique(parts.sources[(A != B).any(axis=0)])
+    for block in spans(len(differ), 1 + (1 << 21) // (m * d)):
+        swapped = np.where(parts.sources == differ[block, None, None], B, A)
+        moved = parts.embed(swapped.reshape(-1, d)).reshape(len(swapped), m, -1)
+        effects[differ[block]] = np.sum((moved - base) ** 2, axis=(1, 2))
+    return effects / (effects.sum() or 1.0)
+
+
+def _parts(model: Any) -> _Parts:
+    check_is_fitted(model)
+    encoder, last = getattr(model, "encoder_", None), model
+    if isinstance(model, Pipeline) and len(model) == 2 and isinstance(model[0], TableEncoder):
+        encoder, last = model[0], model[1]
+    if not isinstance(last, Metric):
+        raise ValueError(f"explain needs a nearwise metric, and a {type(model).__name__} is none.")
+    names = getattr(last, "feature_names_in_", None)
+
+    def embed(rows: np.ndarray) -> np.ndarray:
+        if hasattr(model, "_embed_encoded"):
+            return model._embed_encoded(rows)
+        return last._embed(rows if names is None else pd.DataFrame(rows, columns=names))
+
+    if encoder is not None:
+        return _Parts(encoder, list(encoder.columns_), encoder._sources(), embed)
+    d = last.n_features_in_
+    return _Parts(
+        None, [f"x{i}" for i in range(d)] if names is None else list(names), np.arange(d), embed
+    )
+
+
+def _one_row(row: Any) -> Any:
+    if isinstance(row, pd.Series):
+        return row.to_frame().T.infer_objects()
+    return [list(row)] if np.ndim(row) == 1 else row
+
+
+def _encoded(model: Any, parts: _Parts, X: Any) -> np.ndarray:
+    if parts.encoder is not None:
+        return parts.encoder._encode(X)
+    return densified(check_rows(X, model if isinstance(X, pd.DataFrame) else None)).astype(float)

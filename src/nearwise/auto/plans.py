@@ -1,0 +1,104 @@
+"""A candidate metric: a plain view of the rows, perhaps a reduction, and perhaps a learner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.extmath import randomized_svd
+
+from nearwise.learners.columns import Columns, share_a_unit
+from nearwise.learners.directions import principal_directions
+from nearwise.learners.inputs import Rows
+from nearwise.tasks.affine import Affine, affine_of
+
+VIEWS = "standardised", "raw", "cosine"
+MOST_PRINCIPAL = 320
+_COVARIANCE_COLUMNS, _PCA_ROWS = 1200, 20_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    view: str
+    learner: Any = None
+    n_principal: int | None = None
+    normalize: bool = False
+
+    @property
+    def name(self) -> str:
+        steps = [self.view]
+        if self.n_principal:
+            steps.append(f"PCA to {self.n_principal}")
+        if self.learner is not None:
+            steps.append("".join(repr(self.learner).split()).replace("()", "").replace(",", ", "))
+        return " > ".join([*steps, *["cosine"] * self.normalize])
+
+
+class Fitted(NamedTuple):
+    map: Affine
+    learner: Any
+    """What is left to apply after the map, if the learner could not be folded into it."""
+
+
+class Views:
+    """Training rows, with the work that the candidates on them can share."""
+
+    def __init__(self, X: Rows, spread: np.ndarray | None) -> None:
+        self.X = X
+        if spread is None:
+            columns, spread = (
+                Columns(X[:: 1 + X.shape[0] // _PCA_ROWS]),
+                np.full(X.shape[1], np.inf),
+            )
+            spread[columns.kept] = columns.spread
+            spread = np.where(np.isinf(spread), np.median(columns.spread), spread)
+        self._spread, self.share_a_unit = spread, share_a_unit(spread)
+        self._plain: dict[str, Affine] = {}
+        self._axes: dict[str, np.ndarray] = {}
+
+    def plain(self, view: str) -> Affine:
+        if view not in self._plain:
+            d = self.X.shape[1]
+            uncentred = Affine(np.zeros(d), np.ones(d), normalize_input=view == "cosine")
+            mean = uncentred.apply(self.X[:: 1 + self.X.shape[0] // _PCA_ROWS]).mean(axis=0)
+            scale = 1 / self._spread if view == "standardised" else uncentred.matrix
+            self._plain[view] = replace(uncentred, centre=np.asarray(mean).ravel(), matrix=scale)
+        return self._plain[view]
+
+    def reduced(self, view: str, count: int, *, turned: bool) -> Affine:
+        if len(self._axes.get(view, ())) < min(count, *self.X.shape):
+            rows = self.plain(view).apply(self.X[:: 1 + self.X.shape[0] // _PCA_ROWS])
+            rows, most = rows / (abs(rows).max() or 1), min(max(count, MOST_PRINCIPAL), *rows.shape)
+            if sparse.issparse(rows) or rows.shape[1] > _COVARIANCE_COLUMNS:
+                n_iter = 0 if most == min(rows.shape) else 3
+                self._axes[view] = randomized_svd(rows, most, n_iter=n_iter, random_state=0)[2]
+            else:
+                self._axes[view] = principal_directions(rows, most)
+        axes = self._axes[view][:count]
+        if turned:  # Learners standardise unlike columns, which would blow up the faint components.
+            axes = np.linalg.qr(np.random.default_rng(0).normal(size=(len(axes),) * 2))[0] @ axes
+        return self.plain(view).then(axes)
+
+    def fit(self, plan: Plan, y: Any, settings: dict[str, Any], *, fold_in: bool = True) -> Fitted:
+        """`settings` go to the learner and to any inside it, where they have such parameters."""
+        before = self.plain(plan.view)
+        if plan.n_principal:
+            before = self.reduced(plan.view, plan.n_principal, turned=plan.learner is not None)
+        if plan.learner is None:
+            return Fitted(replace(before, normalize_output=plan.normalize), None)
+        learner, rows = clone(plan.learner), before.apply(self.X)
+        names = {name: name.rpartition("__")[2] for name in learner.get_params()}
+        learner.set_params(
+            **{name: settings[last] for name, last in names.items() if last in settings}
+        )
+        learner.fit(rows, y)
+        if not fold_in or (after := affine_of(learner, before)) is None:
+            return Fitted(before, learner)
+        if sparse.issparse(rows) and after.normalize_output:  # It saw the rows uncentred.
+            after = replace(after, centre=after.centre - before.centre)
+        return Fitted(
+            replace(after, normalize_output=after.normalize_output or plan.normalize), None
+        )

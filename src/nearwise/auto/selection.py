@@ -1,0 +1,122 @@
+"""One automatic fit: race, judge the winner on rows set aside, and fit it on all rows."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from nearwise.auto.candidates import Field
+from nearwise.auto.plans import VIEWS, Fitted, Plan, Views
+from nearwise.auto.race import Entry, Race, best_of, clearly_beats
+from nearwise.auto.setting import Setting
+from nearwise.auto.verdict import Verdict, judge
+from nearwise.engine import clock
+
+_RACE_ROWS, _RACE_HELD = 12_000, 4000
+_FIT_ROWS, _VERDICT_HELD = 100_000, 10_000
+# The shares of a time budget by which the race, the verdict's fit and the last fit should be over.
+_RACE_ENDS, _VERDICT_ENDS, _FIT_ENDS = 0.5, 0.68, 0.95
+
+
+class Choice(NamedTuple):
+    plan: Plan
+    fitted: Fitted
+    n_rows: int
+    verdict: Verdict
+    race: list[dict[str, Any]]
+
+
+@dataclass
+class Selection:
+    learner: Any
+    """The one to judge, in place of a race."""
+    n_components: int | None
+    time_budget: float | None
+    verbose: bool
+    _began: float = field(default_factory=lambda: clock.now())
+
+    def run(self, setting: Setting, rng: np.random.RandomState) -> Choice:
+        trial, outer = setting.trial, setting.verdict_split(_FIT_ROWS, _VERDICT_HELD, rng)
+        folds = setting.race_folds(outer, _RACE_ROWS, _RACE_HELD, rng)
+        race = Race(trial, folds, self.settings(), self._deadline(_RACE_ENDS), self._show)
+        plain, fallback, winner = self._choose(race)
+        folds.clear()
+
+        fold = setting.fold(outer)
+        baseline = scores = fold.score(trial, fold.views.fit(plain.plan, None, {}))
+        if winner is not plain.plan:
+            self._show(f"Testing on the rows set aside: {winner.name}")
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The last fit gives any warning that matters.
+                fitted = self._fit(fold.views, winner, outer.y_train, _VERDICT_ENDS)
+            scores = fold.score(trial, fitted)
+        del fold
+        verdict = judge(baseline, scores, trial.measure, plain.plan.view)
+        if verdict.outcome == "harmed" and self.learner is None and fallback is plain:
+            winner = plain.plan
+
+        rows = trial.sample(trial.rows, _FIT_ROWS, rng)
+        self._show(f"Fitting on {len(rows)} rows: {winner.name}")
+        with warnings.catch_warnings():
+            if self.learner is None:  # The winner was judged as it is, finished or not.
+                warnings.simplefilter("ignore", ConvergenceWarning)
+            fitted = self._fit(setting.views(rows), winner, trial.y[rows], _FIT_ENDS)
+        records = [_record(entry, plain, winner) for entry in race.entries]
+        return Choice(winner, fitted, len(rows), verdict, records)
+
+    def _choose(self, race: Race) -> tuple[Entry, Entry, Plan]:
+        """The best plain metric, what to keep if no learner wins, and the winner."""
+        views = race.folds[0].views
+        d = views.X.shape[1]
+        names = [view for view in VIEWS if view != "cosine" or d > 1]
+        plains = [entry for view in names if (entry := race.run(Plan(view), required=True))]
+        plain = fallback = max(
+            plains, key=lambda entry: round(entry.scores.mean() + entry.merit, 9)
+        )
+        usual, other = plains[1::-1] if views.share_a_unit else plains[:2]
+        view = (other if clearly_beats(other, usual) else usual).plan.view
+        if self.learner is not None:
+            return plain, plain, Plan(view, self.learner)
+        if self.n_components is not None and self.n_components < d:
+            reduced = Plan(plain.plan.view, n_principal=self.n_components)
+            fallback = race.run(reduced, required=True) or plain
+        if plain.plan.view == "cosine" and (
+            views.share_a_unit or clearly_beats(plain, best_of(plains[:2]))
+        ):
+            view = "cosine"
+        learned = Field(race, view).race()
+        if learned and clearly_beats(best_of(learned), fallback):
+            return plain, fallback, best_of(learned).plan
+        return plain, fallback, fallback.plan
+
+    def settings(self) -> dict[str, Any]:
+        return {} if self.n_components is None else {"n_components": self.n_components}
+
+    def _deadline(self, share: float) -> float:
+        return np.inf if self.time_budget is None else self._began + share * self.time_budget
+
+    def _fit(self, views: Views, plan: Plan, y: Any, ends: float) -> Fitted:
+        settings = self.settings() | ({"verbose": True} if self.verbose else {})
+        if self.time_budget is not None:
+            settings["time_budget"] = max(round(self._deadline(ends) - clock.now(), 2), 0.01)
+        return views.fit(plan, y, settings, fold_in=self.learner is None)
+
+    def _show(self, line: str) -> None:
+        if self.verbose:
+            print(line, file=sys.stderr, flush=True)
+
+
+def _record(entry: Entry, plain: Entry, winner: Plan) -> dict[str, Any]:
+    gain = judge(plain.scores, entry.scores, "", "").interval if entry is not plain else (0.0, 0.0)
+    name = entry.plan.name
+    return {
+        "method": name,
+        "score": entry.scores.mean(),
+        "interval": gain,
+        "chosen": name == winner.name,
+    }

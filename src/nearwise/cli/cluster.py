@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+import typer
+
+from nearwise.cli import training_input as given
+from nearwise.cli.model_input import load_metric, read_for
+from nearwise.cli.output import AsJson, Output, check_output, emit, note, print_json
+from nearwise.io.judgement_files import read_pairs
+from nearwise.learners.columns import share_a_unit
+from nearwise.learners.constraints.itml import ITML
+from nearwise.tasks.clustering import ConstrainedKMeans
+from nearwise.tasks.tables.encoder import TableEncoder
+
+Model = Annotated[
+    Path | None, typer.Option("--model", metavar="MODEL", help="Start from this saved metric.")
+]
+_MOST_NAMED = 20
+
+
+def embedded_rows(
+    data: Path,
+    model: Path | None,
+    id_column: str | None,
+    ignore: list[str] | None,
+    keep: list[str] | None,
+) -> tuple[Any, pd.Series | None, pd.DataFrame]:
+    """The rows under a saved metric or else standardised, with their ids and their cells."""
+    if model is None:
+        source = given.read_source(data, None, id_column, ignore, keep)
+        encoder = TableEncoder(keep=source.keep).fit(source.features)
+        E, ids, table = encoder._encode(source.features), source.ids, source.table
+        if share_a_unit(encoder._spreads()):
+            E = E * encoder._spreads()
+        hidden = source.left_out
+    else:
+        metric = load_metric(model)
+        rows = read_for(metric, data, id_column)
+        E, ids, table = metric._embed(rows.X), rows.ids, rows.table
+        hidden = dict.fromkeys(map(table.require, ignore or []), "")
+    return (
+        E,
+        ids,
+        pd.DataFrame({name: table.text(name) for name in table.names if name not in hidden}),
+    )
+
+
+def cluster(
+    data: given.Data,
+    *,
+    n_clusters: Annotated[int, typer.Option("--clusters", "-k", min=1, help="How many clusters.")],
+    pairs: given.PairsFile = None,
+    model: Model = None,
+    id_column: given.Id = None,
+    ignore: given.Ignore = None,
+    keep: given.Keep = None,
+    seed: given.Seed = 0,
+    output: Output = None,
+    as_json: AsJson = False,
+) -> None:
+    """Cluster the rows, honouring any answers. Without --model, the answers also teach a metric."""
+    check_output(output, data, pairs, model)
+    E, ids, _ = embedded_rows(data, model, id_column, ignore, keep)
+    answers = None if pairs is None else read_pairs(pairs, ids, len(E))
+    learns = model is None and answers is not None and answers.weights.any()
+    learner = ITML(tol=1e-4, n_components=min(E.shape), random_state=seed) if learns else None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ dissimilar pair")  # They are named below, by id.
+        result = ConstrainedKMeans(n_clusters, learner=learner, random_state=seed).fit(E, answers)
+    names = pd.Series(range(len(E)), name="row") if ids is None else ids.rename("id")
+    faults = {
+        name: names.to_numpy()[getattr(result, f"{name}_")].tolist()
+        for name in ("contradictions", "unmet")
+    }
+    for name, cause in (
+        ("contradictions", "contradicts a chain of 'same' answers"),
+        ("unmet", f"could not be honoured with {n_clusters} clusters"),
+    ):
+        for first, second in faults[name][:_MOST_NAMED]:
+            note(f"Warning: the answer that {first} and {second} are different {cause}.")
+        if len(faults[name]) > _MOST_NAMED:
+            note(f"There are {len(faults[name]) - _MOST_NAMED} more like it; --json lists them.")
+    table = pd.DataFrame({names.name: names, "cluster": result.labels_})
+    if output or not as_json:
+        emit(table, output, as_json=False)
+    if as_json:
+        print_json({"rows": table.to_dict("records"), **faults})

@@ -1,0 +1,43 @@
+"""The learners that --method can name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from nearwise.learners.catalogue import LEARNERS
+from nearwise.learners.constraints.boostmetric import BoostMetric
+from nearwise.learners.constraints.itml import ITML
+from nearwise.learners.constraints.mmc import MMC
+from nearwise.learners.neighbours.lmnn import LMNN
+from nearwise.learners.neighbours.mlkr import MLKR
+from nearwise.learners.neighbours.nca import NCA
+from nearwise.learners.nonlinear.kernelized import Kernelized
+from nearwise.supervision.tuples import Pairs, Triplets
+from nearwise.tasks.classifier import MetricClassifier
+from nearwise.tasks.multi_metric import MultiMetricLMNN
+
+_LANDMARKS, _EXACT_UP_TO = 500, 3000
+METHODS: dict[str, Callable[[], Any]] = {
+    "auto": lambda: None,
+    **{name.lower(): learner for name, learner in LEARNERS.items()},
+    "diagonalmmc": lambda: MMC(diagonal=True),
+    "energy": lambda: MetricClassifier(LMNN(), rule="energy"),
+    "multimetriclmnn": MultiMetricLMNN,
+}
+
+
+def learner_for(method: str, y: Any, task: str, seed: int) -> Any:
+    """None stands for the race. "kernel-" before a name wraps that learner."""
+    key = re.sub(r"[-_ ]", "", method.lower()).replace("kernelized", "kernel")
+    name = key.removeprefix("kernel")
+    if key not in ("kernel", *METHODS) and name not in METHODS.keys() - {"auto", "kernelized"}:
+        raise ValueError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
+    usual = {Pairs: ITML, Triplets: BoostMetric}.get(type(y), MLKR if task == "real" else NCA)
+    learner = METHODS[name]() if name else usual()
+    if key != name:
+        learner = Kernelized(learner, n_landmarks=_LANDMARKS if len(y) > _EXACT_UP_TO else None)
+    if learner is not None:
+        learner.set_params(**{p: seed for p in learner.get_params() if p.endswith("random_state")})
+    return learner

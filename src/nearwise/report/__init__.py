@@ -1,0 +1,6 @@
+"""Pictures of a metric, and the HTML page that gathers them. The names in `__all__` are public."""
+
+from nearwise.report.page import write_report
+from nearwise.report.plots import plot_column_weights, plot_dimensions, plot_map, plot_race
+
+__all__ = ["plot_column_weights", "plot_dimensions", "plot_map", "plot_race", "write_report"]

@@ -1,0 +1,131 @@
+"""One self-contained HTML page about a fitted AutoMetric."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.auto.auto_metric import AutoMetric
+from nearwise.auto.neighbours import nearest_rows
+from nearwise.auto.rehearsal import Rehearsal
+from nearwise.auto.verdict import SENTENCES
+from nearwise.io.atomic import replacing
+from nearwise.report import plots
+from nearwise.supervision.tuples import Judgements
+
+_EXAMPLES, _NEIGHBOURS, _MOST_WEIGHED = 6, 3, 4000
+
+
+def write_report(
+    model: AutoMetric,
+    X: ArrayLike,
+    y: Any,
+    path: str | os.PathLike[str],
+    *,
+    ids: ArrayLike | None = None,
+    title: str = "Learned distance",
+) -> None:
+    """Write the verdict, the race and pictures of a fitted `AutoMetric` to one HTML file.
+
+    `X` and `y` are what it was fitted on, and `ids` name the rows. The method is fitted once more
+    on part of them, so that the pictures show rows that it has not seen.
+    """
+    if not isinstance(model, AutoMetric):
+        raise TypeError("A report needs a verdict. Fit AutoMetric(learner=...) to get one.")
+    check_is_fitted(model)
+    race = sorted(model.race_, key=lambda entry: -entry["score"])
+    sections = {
+        "race": _picture(lambda ax: plots.plot_race(model, ax=ax), 1.2 + 0.24 * min(len(race), 15)),
+        **(_about_the_space(model, X, y, ids) if model._has_distance else {}),
+    }
+    templates = Environment(
+        loader=PackageLoader("nearwise", "report"), autoescape=True, undefined=StrictUndefined
+    )
+    sentence = SENTENCES[model.verdict_.outcome]
+    parts = {"verdict": model.verdict_, "sentence": sentence, "race": race, "sections": sections}
+    page = templates.get_template("page.html").render(title=title, model=model, **parts)
+    with replacing(Path(path)) as file:
+        file.write(page.encode())
+
+
+def _about_the_space(model: AutoMetric, X: Any, y: Any, ids: ArrayLike | None) -> dict[str, Any]:
+    run = Rehearsal(model, X, y)
+    truth = (
+        None
+        if isinstance(y, Judgements)
+        else np.asarray(y, float if model.task_ == "real" else object)
+    )
+    colours = None if truth is None else truth[run.split.held]
+    if colours is not None and model.task_ == "real":
+        colours = np.column_stack([colours, colours])  # Two columns are never taken for classes.
+    before = f"plain ({model.verdict_.plain_metric})"
+
+    def maps(first: Any, second: Any) -> None:
+        for ax, name, (_, E) in (first, before, run.plain), (second, "learned", run.learned):
+            plots.plot_map(E, colours, ax=ax).set_title(name)
+
+    scores = {"learned": run.by_dimension(*run.learned), before: run.by_dimension(*run.plain)}
+    sections: dict[str, Any] = {
+        "maps": _picture(maps, 4.4, n_axes=2),
+        "dimensions": _picture(
+            lambda ax: plots.plot_dimensions(scores, ax=ax, measure=model.verdict_.measure), 3.6
+        ),
+        "examples": _examples(run, truth, ids),
+    }
+    if (
+        d := len(model.encoder_.columns_) if model.encoder_ else model.n_features_in_
+    ) <= _MOST_WEIGHED:
+        sections["weights"] = _picture(
+            lambda ax: plots.plot_column_weights(model, X, ax=ax), 1 + 0.22 * min(d, 15)
+        )
+    return sections
+
+
+def _examples(
+    run: Rehearsal, truth: np.ndarray | None, ids: ArrayLike | None
+) -> list[dict[str, Any]]:
+    names = None if ids is None else np.asarray(ids, object)
+
+    def described(row: int) -> dict[str, str]:
+        cells = [] if truth is None else np.ravel(truth[row]).tolist()
+        label = ", ".join(
+            f"{cell:.6g}" if isinstance(cell, float) else str(cell)
+            for cell in cells
+            if not pd.isna(cell)
+        )
+        return {"name": f"row {row}" if names is None else str(names[row]), "label": label}
+
+    picks = np.random.default_rng(0).permutation(len(run.split.held))[:_EXAMPLES]
+    plain, learned = (
+        run.split.train[nearest_rows(None, train, held[picks], _NEIGHBOURS)]
+        for train, held in (run.plain, run.learned)
+    )
+    return [
+        {
+            "query": described(row),
+            "plain": [*map(described, first)],
+            "learned": [*map(described, second)],
+        }
+        for row, first, second in zip(run.split.held[picks], plain, learned, strict=True)
+    ]
+
+
+def _picture(draw: Callable[..., Any], height: float, n_axes: int = 1) -> str:
+    figure, image = Figure(figsize=(8, height), layout="constrained"), io.BytesIO()
+    draw(*figure.subplots(1, n_axes, squeeze=False)[0])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(image, format="png", dpi=150)
+    return base64.b64encode(image.getvalue()).decode()

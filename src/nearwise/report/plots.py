@@ -1,0 +1,124 @@
+"""Each plot draws on a Matplotlib axis, a new one by default, and returns it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
+
+from nearwise.auto.explanation import column_weights
+from nearwise.learners.closed_form.pca import PCA
+from nearwise.learners.inputs import check_rows
+from nearwise.supervision.labels import check_length, looks_real
+
+_MOST_POINTS, _MOST_COLOURS, _MOST_BARS = 3000, 10, 15
+_ACCENT, _MUTED = "#1f6fb2", "#9aa3ab"
+_COLOURS = [*(colormaps["tab10"](i) for i in range(10) if i != 7), "black"]  # Grey is for the rest.
+
+
+def _axis(ax: Any) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _label(text: Any, width: int = 36) -> str:
+    """Short, and with no pair of dollar signs for Matplotlib to read as a formula."""
+    text = "".join(c if c.isprintable() else " " for c in str(text))
+    return (text if len(text) <= width else text[: width - 1] + "…").replace("$", r"\$")
+
+
+def plot_map(E: ArrayLike, y: Any = None, *, ax: Any = None) -> Any:
+    """Scatter embedded rows along their two main directions, coloured by label or real target."""
+    rows, ax = check_rows(E), _axis(ax)
+    shown = np.random.default_rng(0).permutation(rows.shape[0])[:_MOST_POINTS]
+    points = np.asarray(PCA(n_components=min(2, rows.shape[1])).fit_transform(rows[shown]))
+    if points.shape[1] == 1:  # Spread out, or the rows would hide each other.
+        points = np.column_stack(
+            [points, np.random.default_rng(0).normal(0, points.std() / 10, len(points))]
+        )
+    style = {"s": float(np.clip(6000 / len(points), 5, 28)), "linewidths": 0, "alpha": 0.85}
+    if y is not None:
+        check_length(y, rows.shape[0])
+    if y is None:
+        ax.scatter(*points.T, color=_ACCENT, **style)
+    elif looks_real(y):
+        values = np.asarray(y, float).reshape(len(y), -1)[shown, 0]
+        ax.figure.colorbar(ax.scatter(*points.T, c=values, **style), ax=ax, shrink=0.8)
+    else:
+        every = pd.Series(np.asarray(y, object).ravel())
+        labels, named = (
+            every.iloc[shown],
+            sorted(every.value_counts().index[:_MOST_COLOURS], key=str),
+        )
+        dots = [
+            ax.scatter(*points[(labels == name).to_numpy()].T, color=colour, **style)
+            for name, colour in zip(named, _COLOURS, strict=False)
+        ]
+        if (rest := ~labels.isin(named).to_numpy()).any():
+            dots.append(ax.scatter(*points[rest].T, color="#d5d9dd", zorder=0, **style))
+            named.append("others")
+        names = [_label(name, 22) for name in named]
+        legend = ax.legend(
+            dots, names, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=8,
+            ncols=int(np.clip(48 // (max(map(len, names)) + 4), 1, 6)),
+        )  # fmt: skip
+        for dot in legend.legend_handles:
+            dot.set_sizes([30])
+    ax.set(xticks=[], yticks=[])
+    ax.set_aspect("equal", adjustable="datalim")
+    return ax
+
+
+def plot_race(model: Any, *, ax: Any = None) -> Any:
+    """Show the best candidates of a fitted `AutoMetric`, as gains over the best plain metric."""
+    ax, ranked = _axis(ax), sorted(model.race_, key=lambda entry: -entry["score"])
+    plain = model.verdict_.plain_metric
+    shown = [
+        entry for rank, entry in enumerate(ranked)
+        if rank < _MOST_BARS - 4 or entry["chosen"] or ">" not in entry["method"]
+    ][::-1]  # fmt: skip
+    for place, entry in enumerate(shown):
+        low, high = 100 * np.array(entry["interval"])
+        reach = 0 if entry["method"] == plain else (high - low) / 2
+        colour = _ACCENT if entry["chosen"] else _MUTED
+        ax.errorbar((low + high) / 2, place, xerr=reach, fmt="o", color=colour)
+    ax.axvline(0, color="black", linewidth=0.8, zorder=0)
+    ax.set_yticks(range(len(shown)), [_label(entry["method"], 64) for entry in shown], fontsize=8)
+    ax.set(xlabel="points gained over the best plain metric", ylim=(-0.7, len(shown) - 0.3))
+    return ax
+
+
+def plot_column_weights(model: Any, X: ArrayLike, *, ax: Any = None) -> Any:
+    """Show the columns that make up most of the distance between rows of `X`."""
+    ax, weights = _axis(ax), column_weights(model, X).nlargest(_MOST_BARS)[::-1]
+    ax.barh(range(len(weights)), weights, color=_ACCENT)
+    ax.set_yticks(range(len(weights)), [_label(name) for name in weights.index], fontsize=8)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlabel("share of the distance")
+    return ax
+
+
+def plot_dimensions(
+    scores: Mapping[str, Mapping[int, float]], *, ax: Any = None, measure: str = "score"
+) -> Any:
+    """Draw a line for each metric in `scores`, which maps its name to a score by dimension."""
+    ax = _axis(ax)
+    for (name, line), colour in zip(scores.items(), [_ACCENT, _MUTED, *_COLOURS[1:]], strict=False):
+        ax.plot(list(line), list(line.values()), "o-", color=colour, label=_label(name))
+    ticks = sorted({size for line in scores.values() for size in line})
+    ax.set_xscale("log")
+    ax.set_xticks(ticks, [str(size) for size in ticks], fontsize=8)
+    ax.minorticks_off()
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="dimensions kept", ylabel=_label(measure, 44))
+    ax.legend(frameon=False)
+    return ax

@@ -1,0 +1,128 @@
+"""Which pair of rows to have judged next."""
+
+from __future__ import annotations
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from nearwise.learners.columns import Columns
+from nearwise.learners.constraints.itml import ITML
+from nearwise.learners.inputs import check_rows, densified, random_stream
+from nearwise.learners.scoring import squared_lengths
+from nearwise.supervision.conversions import linked_groups
+from nearwise.supervision.labels import check_length
+from nearwise.supervision.tuples import Pairs
+
+_POOL = 2000  # random pairs that each question is chosen from
+
+
+class Questions:
+    """Choose pairs to judge, so that few answers teach a metric much.
+
+    It asks about pairs that are fairly near in the metric learned so far, and moves nearer or
+    farther to keep the answers "same" and "different" about equally common.
+
+    No pair is asked whose answer follows from earlier ones. A question depends only on the
+    answers so far and on `random_state`, so a loop can be resumed from its `answers`.
+
+    Parameters
+    ----------
+    X : array of shape (n_rows, n_features)
+    answers : Pairs, optional
+        What has been judged already.
+    learner : estimator, optional
+        Learns the metric from the answers, before each question. By default, `ITML`.
+    random_state : int
+
+    Examples
+    --------
+    >>> questions = Questions([[0.0], [1.0], [9.0]])
+    >>> while (pair := questions.ask()) is not None:
+    ...     questions.tell(*pair, same=2 not in pair)
+    >>> len(questions.answers.index) <= 3
+    True
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        answers: Pairs | None = None,
+        *,
+        learner: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        columns = Columns(check_rows(X))
+        self._rows = densified(columns.rows * columns.better_units(None))
+        self._learner = (
+            ITML(tol=1e-3, n_components=min(self._rows.shape)) if learner is None else learner
+        )
+        self._seed = random_stream(random_state).randint(2**31)
+        self.answers = Pairs([], n_rows=len(self._rows)) if answers is None else answers
+        if not isinstance(self.answers, Pairs):
+            raise TypeError(f"answers must be Pairs, not {type(answers).__name__}.")
+        check_length(self.answers, len(self._rows))
+
+    def tell(self, first: int, second: int, same: bool | None) -> None:
+        """Record an answer. None is "cannot say", and keeps the pair from being asked again."""
+        n, old = len(self._rows), self.answers
+        if first == second or not all(
+            isinstance(row, Integral) and 0 <= row < n for row in (first, second)
+        ):
+            raise ValueError(
+                f"Give two different rows from 0 to {n - 1}, not {first!r} and {second!r}."
+            )
+        if same not in (True, False, None):
+            raise ValueError(f"same must be True, False or None, not {same!r}.")
+        index, weights = (
+            np.vstack([old.index, [first, second]]),
+            np.append(old.weights, same is not None),
+        )
+        self.answers = Pairs(index, np.append(old.similar, bool(same)), n_rows=n, weights=weights)
+
+    def ask(self) -> tuple[int, int] | None:
+        """Return the two rows to judge next, or None if no pair is left open."""
+        rng = np.random.RandomState([self._seed, len(self.answers.index)])
+        pool = self._open_pairs(rng)
+        if not len(pool):
+            return None
+        first, second = self._choose(pool, rng).tolist()
+        return first, second
+
+    def _choose(self, pool: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+        known = self.answers._subset(self.answers.weights > 0)
+        lengths = squared_lengths(self._embedded(known), pool)
+        # Too few "same" so far moves the questions to nearer pairs, and too many to farther ones.
+        surplus = 2 * known.similar.sum() - len(known.similar)
+        share = 1 / (1 + np.exp(1.5 - 0.25 * np.clip(surplus, -20, 12)))
+        return pool[np.argsort(lengths)[int(share * len(pool))]]
+
+    def _embedded(self, known: Pairs) -> np.ndarray:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                return np.asarray(clone(self._learner).fit(self._rows, known).transform(self._rows))
+            except ValueError:  # Too few answers yet for this learner.
+                if min(known.similar.sum(), (~known.similar).sum()) >= 5:
+                    raise
+                return self._rows
+
+    def _open_pairs(self, rng: np.random.RandomState) -> np.ndarray:
+        n, answers = len(self._rows), self.answers
+        if n * n <= 20 * _POOL:
+            pool = rng.permutation(np.column_stack(np.triu_indices(n, 1)))
+        else:
+            pool = rng.randint(n, size=(_POOL, 2))
+        counts = answers.weights > 0
+        groups = linked_groups(answers.index[answers.similar & counts], n).astype(np.int64)
+
+        def keys(pairs: np.ndarray) -> np.ndarray:
+            return np.sort(pairs, axis=1) @ [n, 1]
+
+        settled = np.isin(keys(groups[pool]), keys(groups[answers.index[counts]]))
+        settled |= np.equal(*groups[pool.T]) | np.isin(keys(pool), keys(answers.index))
+        return pool[~settled][:_POOL]

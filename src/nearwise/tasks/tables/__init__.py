@@ -1,0 +1,1 @@
+"""From the columns of a real table to numbers."""

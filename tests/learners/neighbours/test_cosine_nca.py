@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+from sklearn.metrics.pairwise import cosine_similarity
+
+import nearwise as nw
+import plain
+from nearwise.losses.cosine import cosine_loss
+from samples import overlapping_classes
+
+
+def loss(E, y, temperature):
+    logits = cosine_similarity(E) / temperature - np.diag(np.full(len(E), np.inf))
+    chances = (softmax(logits, axis=1) * (y[:, None] == y)).sum(axis=1)
+    return -np.log(chances[chances > 0]).sum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_loss_and_its_gradient_are_the_plain_formulas(seed):
+    (Z, y), L = overlapping_classes(d=4, seed=seed), np.random.default_rng(seed).normal(size=(3, 4))
+    y[0] = 9
+    value, gradient = cosine_loss(L, Z, y, 0.2)
+    assert value == pytest.approx(loss(Z @ L.T, y, 0.2))
+    assert_allclose(gradient, plain.slope(lambda L: loss(Z @ L.T, y, 0.2), L), atol=1e-5)
+
+
+def test_in_one_batch_the_objective_is_the_loss_of_the_unit_output():
+    X, y = overlapping_classes(n=90)
+    metric = nw.CosineNCA(alpha=0).fit(X + 40, y)
+    assert_allclose(np.linalg.norm(metric.transform(X + 40), axis=1), 1)
+    assert metric.objective_ == pytest.approx(loss(metric.transform(X + 40), y, 0.1))
+
+
+def test_small_batches_learn_even_from_classes_of_two_rows():
+    rng, y = np.random.default_rng(0), np.arange(1600) // 2
+    X = rng.normal(size=(800, 16))[y] + rng.normal(size=(1600, 16)) * ([0.1] * 8 + [3] * 8)
+    metric = nw.CosineNCA(batch_size=32, alpha=0.1).fit(X[:1200], y[:1200])
+    assert metric.score(X[1200:], y[1200:]) > 0.9

@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import nearwise as nw
+
+RNG = np.random.default_rng(0)
+N = 200
+SIZE = RNG.normal(size=N)
+
+
+def encoded(column, fitted_on=None):
+    encoder = nw.TableEncoder(standardize=False).fit(pd.DataFrame({"c": fitted_on or column}))
+    return encoder.transform(pd.DataFrame({"c": column}))
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@parametrize_with_checks([nw.TableEncoder()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["2024-02-01", "2024-03-13", None],
+        ["01/02/2024", "13/03/2024", ""],
+        ["2/1/24", "3/13/24", "NA"],
+        ["01.02.2024", "2024-03-13 00:00:00", "13.03.2024"],
+        ["1 Feb 2024", "March 13, 2024", "?"],
+        ["2024-02-01T01:00+01:00", "13-Mar-24", None],
+        list(pd.to_datetime(["2024-02-01", "2024-03-13", None])),
+    ],
+)
+def test_each_way_to_write_a_date_gives_the_same_day(dates):
+    assert_array_equal(encoded(dates)[:2, 0], [19754, 19795])
+
+
+@pytest.mark.parametrize(
+    ("dates", "cause"),
+    [
+        (["01/02/2024", "03/04/2024"], "'01/02/2024' could have the day or the month first"),
+        (["13/02/2024", "02/13/2024"], "day first in '13/02/2024'"),
+        (["2024-01-02", "2024-02-30"], "'2024-02-30' in row 1"),
+    ],
+)
+def test_a_date_that_could_be_misread_is_refused(dates, cause):
+    with pytest.raises(ValueError, match=cause):
+        encoded(dates)
+
+
+def test_a_later_date_is_read_as_the_fitted_ones_were():
+    assert encoded(["01/02/2024"], fitted_on=["13/02/2024", "14/02/2024"]).item() == 19754
+    with pytest.raises(ValueError, match="could have the day"):
+        encoded(["01/02/2024"], fitted_on=["2024-02-13", "2024-02-14"])
+
+
+USELESS = {
+    "an id": RNG.permutation(N),
+    "a count that starts again": np.arange(N) % 70,
+    "a code": 10**6 + np.roll(np.cumsum(RNG.integers(1, 5000, N)) % 200_000, 9),
+    "a key": [f"K{row:x}" for row in range(N)],
+    "a remark": [f"seen on visit {row % 30} by the gate" for row in range(N)],
+    "a constant": ["Ely", "ELY "] * (N // 2),
+    "nothing": [None] * N,
+}
+USEFUL = {
+    "age": np.sort(RNG.integers(18, 90, N)),
+    "pay": RNG.integers(20_000, 90_000, N),
+    "sorted pay": np.sort(RNG.integers(20_000, 90_000, N)),
+    "paid": RNG.random(N) < 0.5,
+    "species": ["Adelie Penguin (Pygoscelis adeliae)", "Gentoo penguin (Pygoscelis papua)"]
+    * (N // 2),
+}
+
+
+def test_it_drops_what_cannot_be_learned_from_and_says_so():
+    table = pd.DataFrame(USELESS | USEFUL)
+    with pytest.warns(UserWarning, match="'a remark' looks like free text"):
+        assert list(nw.TableEncoder().fit(table).columns_) == list(USEFUL)
+    with pytest.warns(UserWarning, match="Left out"):
+        assert "an id" in nw.TableEncoder(keep=["An ID"]).fit(table).columns_
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_only_a_column_that_gives_the_target_away_is_called_a_leak(real):
+    y = SIZE if real else np.sort(RNG.integers(3, size=N))
+    table = pd.DataFrame(
+        {"echo": np.exp(y), "hint": y + RNG.normal(0, 0.5, N), "flag": np.arange(N) < 3}
+    )
+    with pytest.warns(UserWarning, match="'echo' alone predicts"):
+        assert nw.TableEncoder().fit(table, y).leaks_ == ["echo"]
+
+
+def test_later_tables_match_by_name_and_may_have_gaps_and_new_categories(tmp_path):
+    table = pd.DataFrame({"Size": SIZE, "wood": ["oak", "elm"] * (N // 2)})
+    nw.save(nw.TableEncoder().fit(table), tmp_path / "encoder.nw")
+    encoder = nw.load(tmp_path / "encoder.nw")
+    later = pd.DataFrame({"extra": 0, " WOOD": ["Oak ", "yew"], "size": [None, "2"]})
+    sizes = (np.array([np.median(SIZE), 2]) - SIZE.mean()) / SIZE.std()
+    assert_allclose(encoder.transform(later), np.column_stack([sizes, [0, 0], [1, 0]]))
+    assert encoder.imputed(later).to_numpy().tolist() == [[True, False], [False, True]]
+    with pytest.raises(ValueError, match="'wood' is needed"):
+        encoder.transform(table[["Size"]])
+    with pytest.raises(ValueError, match="'big' in row 1"):
+        encoder.transform(later.assign(size=[1, "big"]))
+
+
+def test_too_many_categories_are_refused():
+    with pytest.raises(ValueError, match="1,001 categories, past the limit"):
+        encoded([f"town{row % 1001}" for row in range(5000)])
