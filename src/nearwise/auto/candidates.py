@@ -48,7 +48,8 @@ class Field:
         )
         if is_cosine and not is_roomy:
             return None
-        also_cosine = is_roomy and not is_cosine and self._d >= _WIDE
+        is_wide = self._d >= _WIDE and self._race.trial.kind != "real"
+        also_cosine = is_roomy and is_wide and not is_cosine
         return self._race.run(Plan(view or self._view, learner, size), also_cosine=also_cosine)
 
     def _best(self, learners: list[Any], sizes: list[int | None]) -> Entry | None:

@@ -112,7 +112,7 @@ class Selection:
 
 
 def _record(entry: Entry, plain: Entry, winner: Plan) -> dict[str, Any]:
-    gain = judge(plain.scores, entry.scores, "", "").interval if entry is not plain else (0.0, 0.0)
+    gain = judge(plain.scores, entry.scores, "", "").interval
     name = entry.plan.name
     return {
         "method": name,

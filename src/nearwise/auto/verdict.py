@@ -47,6 +47,11 @@ class Verdict:
         low, high = self.interval
         plain = f"plain ({self.plain_metric})"
         width = len(plain)
+        if low == high:
+            return (
+                f"{self.measure}, {self.n_held_out} held out\n  {plain}  {self.baseline:7.2%}\n"
+                f"{SENTENCES[self.outcome]} No learner clearly won the race."
+            )
         return (
             f"{self.measure}, {self.n_held_out} held out\n"
             f"  {plain}  {self.baseline:7.2%}\n"
@@ -77,6 +82,7 @@ def paired_gain(
 def judge(plain: Scores, learned: Scores, measure: str, plain_metric: str) -> Verdict:
     gain, error, count = paired_gain(plain, learned, "values", doubt=1.0)
     reach = float(stdtrit(max(count - 1, 1), 0.975)) * error
+    reach *= learned is not plain  # A metric does not differ from itself.
     low, high = gain - reach, gain + reach
     outcome = "helped" if low > 0 else "harmed" if high < 0 else "no_evidence"
     return Verdict(

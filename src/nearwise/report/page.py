@@ -70,15 +70,17 @@ def _about_the_space(model: AutoMetric, X: Any, y: Any, ids: ArrayLike | None) -
     colours = None if truth is None else truth[run.split.held]
     if colours is not None and model.task_ == "real":
         colours = np.column_stack([colours, colours])  # Two columns are never taken for classes.
-    before = f"plain ({model.verdict_.plain_metric})"
+    spaces = {f"plain ({model.verdict_.plain_metric})": run.plain}
+    if model.method_ != model.verdict_.plain_metric:
+        spaces["learned"] = run.learned
 
-    def maps(first: Any, second: Any) -> None:
-        for ax, name, (_, E) in (first, before, run.plain), (second, "learned", run.learned):
+    def maps(*axes: Any) -> None:
+        for ax, (name, (_, E)) in zip(axes, spaces.items(), strict=True):
             plots.plot_map(E, colours, ax=ax).set_title(name)
 
-    scores = {"learned": run.by_dimension(*run.learned), before: run.by_dimension(*run.plain)}
+    scores = {name: run.by_dimension(*spaces[name]) for name in reversed(spaces)}
     sections: dict[str, Any] = {
-        "maps": _picture(maps, 4.4, n_axes=2),
+        "maps": _picture(maps, 4.4, n_axes=len(spaces)),
         "dimensions": _picture(
             lambda ax: plots.plot_dimensions(scores, ax=ax, measure=model.verdict_.measure), 3.6
         ),

@@ -81,16 +81,14 @@ def plot_map(E: ArrayLike, y: Any = None, *, ax: Any = None) -> Any:
 def plot_race(model: Any, *, ax: Any = None) -> Any:
     """Show the best candidates of a fitted `AutoMetric`, as gains over the best plain metric."""
     ax, ranked = _axis(ax), sorted(model.race_, key=lambda entry: -entry["score"])
-    plain = model.verdict_.plain_metric
     shown = [
         entry for rank, entry in enumerate(ranked)
         if rank < _MOST_BARS - 4 or entry["chosen"] or ">" not in entry["method"]
     ][::-1]  # fmt: skip
     for place, entry in enumerate(shown):
         low, high = 100 * np.array(entry["interval"])
-        reach = 0 if entry["method"] == plain else (high - low) / 2
         colour = _ACCENT if entry["chosen"] else _MUTED
-        ax.errorbar((low + high) / 2, place, xerr=reach, fmt="o", color=colour)
+        ax.errorbar((low + high) / 2, place, xerr=(high - low) / 2, fmt="o", color=colour)
     ax.axvline(0, color="black", linewidth=0.8, zorder=0)
     ax.set_yticks(range(len(shown)), [_label(entry["method"], 64) for entry in shown], fontsize=8)
     ax.set(xlabel="points gained over the best plain metric", ylim=(-0.7, len(shown) - 0.3))
