@@ -79,7 +79,16 @@ class Field:
         found = [entry for entry in (first, embedding) if entry]
         if not found:
             return
-        leader, first_refinement = (leading := best_of(found)).plan, len(self._race.entries)
+        leading = best_of(found)
+        # The race looks a few neighbours deep. Farther down, CosineNCA ranks embeddings far better.
+        if embedding and embedding.plan.view == "cosine" and not clearly_beats(leading, embedding):
+            leading = embedding
+            self._passed_over = [
+                entry.plan.name
+                for entry in self._race.entries
+                if entry is not embedding and not clearly_beats(entry, embedding)
+            ]
+        leader, first_refinement = leading.plan, len(self._race.entries)
         self._view = leader.view
         refinements = {
             NCA: [NCA(alpha=0.3), NCA(alpha=15.0)],
@@ -89,7 +98,7 @@ class Field:
         self._best(refinements[type(leader.learner)], [leader.n_principal])
         # Among settings that score alike, luck would choose, and the defaults are the safer.
         refined = self._race.entries[first_refinement:]
-        self._passed_over = [e.plan.name for e in refined if not clearly_beats(e, leading)]
+        self._passed_over += [e.plan.name for e in refined if not clearly_beats(e, leading)]
         if n <= 3000:
             self._best([leader.learner], self._sizes[-2:])
 
