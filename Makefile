@@ -13,7 +13,7 @@ test: .venv/installed-for-tests
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
 
-benchmark: .venv/installed
+benchmark: .venv/installed-for-tests
 	$(BIN)/python benchmarks/run.py $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 .venv/installed: pyproject.toml

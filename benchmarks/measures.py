@@ -1,5 +1,7 @@
 """Objectives and errors of a learned map, by plain formulas that share no code with nearwise."""
 
+import time
+
 import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.metrics.pairwise import euclidean_distances
@@ -7,6 +9,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import gen_batches
 
 from fit_once import ITML_BOUNDS
+
+
+def timed(function, *arguments, **options):
+    began = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - began
 
 
 def distance_blocks(E):

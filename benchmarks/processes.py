@@ -1,13 +1,17 @@
 """Each fit runs in a process of its own, so that its peak memory is its own."""
 
+import multiprocessing
 import subprocess
 import sys
 import tempfile
 import venv
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+
+from fit_once import peak_megabytes
 
 HERE = Path(__file__).parent
 
@@ -39,3 +43,13 @@ def fit(library, method, **arrays):
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         with np.load(result) as saved:
             return dict(saved)
+
+
+def apart(function, *arguments):
+    """Call `function` in a fresh process. Return its result, and that process's peak megabytes."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, *arguments).result()
+
+
+def _with_peak(function, *arguments):
+    return function(*arguments), peak_megabytes()

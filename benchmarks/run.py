@@ -5,6 +5,7 @@ from pathlib import Path
 
 import auto
 import classical
+import maps
 import neighbours
 import online
 import overheads
@@ -13,7 +14,7 @@ import questions
 
 SUITES = {
     suite.__name__: suite
-    for suite in (neighbours, classical, online, overheads, papers, auto, questions)
+    for suite in (neighbours, classical, online, overheads, papers, auto, questions, maps)
 }
 
 if __name__ == "__main__":

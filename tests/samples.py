@@ -1,6 +1,7 @@
 """Small seeded data sets."""
 
 import numpy as np
+from sklearn.datasets import make_swiss_roll
 
 import nearwise as nw
 
@@ -41,3 +42,9 @@ def judged_triplets(y, m=120, seed=1, weighted=False):
     a, b, c = rng.integers(len(y), size=(3, 20 * m))
     index = np.column_stack([a, b, c])[(a != b) & (y[a] == y[b]) & (y[a] != y[c])][:m]
     return nw.Triplets(index, n_rows=len(y), weights=rng.uniform(0.5, 2, m) if weighted else None)
+
+
+def swiss_roll(n, seed=0):
+    """Points on a rolled sheet, and their true places on it."""
+    X, t = make_swiss_roll(n, random_state=seed)
+    return X, np.column_stack([(t * np.hypot(1, t) + np.arcsinh(t)) / 2, X[:, 1]])

@@ -4,6 +4,12 @@ from importlib.metadata import version
 
 from nearwise.auto.auto_metric import AutoMetric, compare
 from nearwise.auto.explanation import column_weights, explain
+from nearwise.embeddings.classical_mds import ClassicalMDS
+from nearwise.embeddings.dimension import estimate_dimension
+from nearwise.embeddings.eigenmaps import LaplacianEigenmaps
+from nearwise.embeddings.isomap import Isomap
+from nearwise.embeddings.mds import MDS
+from nearwise.embeddings.mvu import MVU
 from nearwise.io.exports import export
 from nearwise.io.model_file import load, save
 from nearwise.learners.closed_form.gmml import GMML
@@ -43,8 +49,10 @@ __all__ = [
     "LEGO",
     "LMNN",
     "MCML",
+    "MDS",
     "MLKR",
     "MMC",
+    "MVU",
     "NCA",
     "OASIS",
     "PCA",
@@ -53,10 +61,13 @@ __all__ = [
     "AutoMetric",
     "BoostMetric",
     "Chunks",
+    "ClassicalMDS",
     "ConstrainedKMeans",
     "CosineNCA",
     "Index",
+    "Isomap",
     "Kernelized",
+    "LaplacianEigenmaps",
     "MetricClassifier",
     "MultiMetricLMNN",
     "PairVerifier",
@@ -67,6 +78,7 @@ __all__ = [
     "Triplets",
     "column_weights",
     "compare",
+    "estimate_dimension",
     "explain",
     "export",
     "load",

@@ -9,7 +9,18 @@ from typing import Annotated
 
 import typer
 
-from nearwise.cli import ask, cluster, compare, demo, export, fit, neighbors, predict, transform
+from nearwise.cli import (
+    ask,
+    cluster,
+    compare,
+    demo,
+    embed,
+    export,
+    fit,
+    neighbors,
+    predict,
+    transform,
+)
 from nearwise.cli.output import note
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -22,6 +33,7 @@ for command in (
     predict.predict,
     cluster.cluster,
     ask.ask,
+    embed.embed,
     export.export,
 ):
     app.command()(command)

@@ -13,6 +13,7 @@ from nearwise.io.model_file import load
 from nearwise.io.tables import Table
 from nearwise.learners.base import Metric
 from nearwise.learners.similarity import Similarity
+from nearwise.tasks.tables.encoder import TableEncoder
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 IdColumn = Annotated[
@@ -86,9 +87,11 @@ def read_for(
 
 
 def note_imputed(model: Any, X: Any) -> None:
-    if getattr(model, "encoder_", None) is None:
+    """`model` is a `TableEncoder`, or may hold one."""
+    encoder = getattr(model, "encoder_", model)
+    if not isinstance(encoder, TableEncoder):
         return
-    counts = model.encoder_.imputed(X).sum()
+    counts = encoder.imputed(X).sum()
     if counts.any():
         columns = ", ".join(map(repr, counts[counts > 0].index[:5]))
         more = " and more" if (counts > 0).sum() > 5 else ""

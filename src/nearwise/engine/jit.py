@@ -40,10 +40,16 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile `function` on its first call."""
+    options |= {"nogil": True, "error_model": "numpy"}
     try:
-        return njit(function, nogil=True, error_model="numpy", cache=True)
+        return njit(function, cache=True, **options)
     except RuntimeError:
         # numba found no place to write: neither beside the package nor in the user's cache.
-        return njit(function, nogil=True, error_model="numpy")
+        return njit(function, **options)
+
+
+def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose sums may be reordered, which lets them vectorise."""
+    return kernel(function, fastmath={"reassoc", "contract", "nsz"})

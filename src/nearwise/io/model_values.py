@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.verdict import Verdict
+from nearwise.embeddings.catalogue import EMBEDDINGS
 from nearwise.learners.catalogue import LEARNERS
 from nearwise.tasks.affine import Affine
 from nearwise.tasks.classifier import MetricClassifier
@@ -24,6 +25,7 @@ from nearwise.tasks.verifier import PairVerifier
 # The only classes a file can name. Saved files hold these names, so they never change.
 KINDS: dict[str, Any] = {
     **LEARNERS,
+    **EMBEDDINGS,
     "Affine": Affine,
     "AutoMetric": AutoMetric,
     "ConstrainedKMeans": ConstrainedKMeans,

@@ -26,7 +26,8 @@ class Table:
     """The rows of a file, numbered from 0 after titles, the header and empty rows are left out.
 
     `expected` names help to find the header, and `verbatim` columns are kept as written. If
-    `headless`, any header is left as the first row, and all cells are kept as written.
+    `headless`, any header is left as the first row, and all cells are kept as written. If `ragged`,
+    rows may be far shorter than the header, as in a triangle.
     """
 
     def __init__(
@@ -36,7 +37,9 @@ class Table:
         expected: Collection[str] = (),
         verbatim: Collection[str] = (),
         headless: bool = False,
+        ragged: bool = False,
     ) -> None:
+        self._ragged = ragged
         self.path, self._decimal, suffix = path, ".", path.suffix.lower()
         require_memory(12 * path.stat().st_size, f"Reading {path}", "Use fewer of its rows.")
         try:
@@ -69,13 +72,15 @@ class Table:
         formats.check_size(self.path, text.count("\n") - layout.skipped_lines, len(self.names))
         self._check_names()
         as_text = {name for name in map(self.find, verbatim) if name is not None}
-        self._frame = frame = _parse(text, layout, set(self.names) if headless else as_text)
+        self._frame = frame = _parse(
+            text, layout, set(self.names) if headless else as_text, self._ragged
+        )
         words = frame.select_dtypes(exclude=["number", "bool"])
         if not headless and any(
             cells.amounts(words[name]).str.contains(",").any() for name in words
         ):
             # Then "1.250" may not be what it seemed, so read every number again.
-            self._frame = frame = _parse(text, layout, set(self.names))
+            self._frame = frame = _parse(text, layout, set(self.names), self._ragged)
             self._decimal = cells.decimal_mark(frame[name] for name in frame)
 
     def __len__(self) -> int:
@@ -158,7 +163,7 @@ def _text_of(path: Path) -> str:
     return re.sub(r"\r\n?", "\n", str(text))
 
 
-def _parse(text: str, layout: Layout, as_text: set[str]) -> pd.DataFrame:
+def _parse(text: str, layout: Layout, as_text: set[str], ragged: bool) -> pd.DataFrame:
     # Blanked, not cut, so that the parser's line numbers are the file's.
     body = "\n" * layout.skipped_lines + "".join(
         text.split("\n", layout.skipped_lines)[layout.skipped_lines :]
@@ -184,6 +189,12 @@ def _parse(text: str, layout: Layout, as_text: set[str]) -> pd.DataFrame:
         raise ValueError(f"its rows do not line up ({cause}); check its quotes") from None
     # A row with one cell under three or more names is a note, such as a footer.
     is_row = frame.notna().sum(axis=1) >= (2 if len(layout.names) > 2 else 1)
+    if ragged and (~is_row).any():  # A triangle's first or last row may be only a name.
+        is_row |= (
+            frame.iloc[:, 0]
+            .map(lambda cell: cells.name_key(str(cell)))
+            .isin(map(cells.name_key, layout.names))
+        )
     notes = frame[~is_row].dropna(how="all")
     if len(notes):
         first = str(notes.iloc[0].dropna().iloc[0])[:40]

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
 from nearwise.auto.explanation import column_weights
+from nearwise.io.atomic import replacing
 from nearwise.learners.closed_form.pca import PCA
-from nearwise.learners.inputs import check_rows
+from nearwise.learners.inputs import check_rows, densified
 from nearwise.supervision.labels import check_length, looks_real
 
 _MOST_POINTS, _MOST_COLOURS, _MOST_BARS = 3000, 10, 15
@@ -36,11 +40,18 @@ def _label(text: Any, width: int = 36) -> str:
     return (text if len(text) <= width else text[: width - 1] + "…").replace("$", r"\$")
 
 
-def plot_map(E: ArrayLike, y: Any = None, *, ax: Any = None) -> Any:
-    """Scatter embedded rows along their two main directions, coloured by label or real target."""
+def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) -> Any:
+    """Scatter embedded rows, coloured by label or real target, and with any `names` beside them.
+
+    Rows of more than two columns are shown along their two main directions.
+    """
     rows, ax = check_rows(E), _axis(ax)
     shown = np.random.default_rng(0).permutation(rows.shape[0])[:_MOST_POINTS]
-    points = np.asarray(PCA(n_components=min(2, rows.shape[1])).fit_transform(rows[shown]))
+    points = (
+        densified(rows[shown])
+        if rows.shape[1] <= 2
+        else PCA(n_components=2).fit_transform(rows[shown])
+    )
     if points.shape[1] == 1:  # Spread out, or the rows would hide each other.
         points = np.column_stack(
             [points, np.random.default_rng(0).normal(0, points.std() / 10, len(points))]
@@ -73,6 +84,13 @@ def plot_map(E: ArrayLike, y: Any = None, *, ax: Any = None) -> Any:
         )  # fmt: skip
         for dot in legend.legend_handles:
             dot.set_sizes([30])
+    if names is not None:
+        check_length(names, rows.shape[0])
+        for name, point in zip(np.asarray(names, object)[shown], points, strict=True):
+            ax.annotate(
+                _label(name, 22), point, (0, 4), textcoords="offset points", ha="center", fontsize=8
+            )
+        ax.margins(0.1)
     ax.set(xticks=[], yticks=[])
     ax.set_aspect("equal", adjustable="datalim")
     return ax
@@ -120,3 +138,20 @@ def plot_dimensions(
     ax.set(xlabel="dimensions kept", ylabel=_label(measure, 44))
     ax.legend(frameon=False)
     return ax
+
+
+def picture_format(path: Path) -> str:
+    if (suffix := path.suffix.lower()) not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        raise ValueError(
+            f"Cannot draw {path}: choose a name that ends in .png, .svg, .pdf or .jpg."
+        )
+    return suffix[1:]
+
+
+@contextmanager
+def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
+    """A figure of this size in inches, which is written to `path` once it is drawn."""
+    kind, figure = picture_format(path), Figure((width, height), dpi=120, layout="constrained")
+    yield figure
+    with replacing(path) as file:
+        figure.savefig(file, format=kind)

@@ -26,9 +26,19 @@ def new_memory(length: int = 10) -> Memory:
 
 
 class LBFGS:
-    """Holds a point `x`, with the `value` and `gradient` of the current function there."""
+    """Holds a point `x`, with the `value` and `gradient` of the current function there.
 
-    def __init__(self, function: Function, x: np.ndarray, memory: Memory | None = None) -> None:
+    `precondition` applies a guess at the inverse curvature, of any scale.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        x: np.ndarray,
+        memory: Memory | None = None,
+        precondition: Callable[[np.ndarray], np.ndarray] = lambda gradient: gradient,
+    ) -> None:
+        self._precondition = precondition
         self._pairs = new_memory() if memory is None else memory
         self.follow(function, x)
 
@@ -49,13 +59,14 @@ class LBFGS:
     def _direction(self) -> np.ndarray:
         q = -self.gradient
         if not self._pairs:
+            q = self._precondition(q)
             return q * (_FIRST_MOVE * np.linalg.norm(self.x) / (np.linalg.norm(q) or 1.0))
         shares = []
         for s, y, sy in reversed(self._pairs):
             shares.append(np.vdot(s, q) / sy)
             q -= shares[-1] * y
         _, y, sy = self._pairs[-1]
-        q *= sy / np.vdot(y, y)
+        q = self._precondition(q) * (sy / np.vdot(y, self._precondition(y)))
         for (s, y, sy), share in zip(self._pairs, reversed(shares), strict=True):
             q += (share - np.vdot(y, q) / sy) * s
         return q

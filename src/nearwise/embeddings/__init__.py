@@ -1,0 +1,1 @@
+"""Maps of the rows themselves, learned without labels. Each can also place new rows."""

@@ -1,0 +1,79 @@
+"""What every embedding shares."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.learners.base import Learner
+from nearwise.learners.inputs import check_rows, check_size, densified
+from nearwise.learners.parameters import COUNT, Rule
+
+
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
+    embedding_: np.ndarray
+    n_components: int
+    _own_rules: ClassVar[dict[str, Rule]] = {
+        "n_components": COUNT,
+        "n_landmarks": COUNT.or_("auto", None),
+        "n_neighbors": COUNT.or_(None),
+    }
+
+    def fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
+        """Fit, and return the rows' places."""
+        return self.fit(X).embedding_.copy()
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Place new rows on the fitted map, which does not move."""
+        check_is_fitted(self)
+        return self._place(X)
+
+    def _place(self, X: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _rows(self, X: Any, *, reset: bool = False) -> np.ndarray:
+        rows = np.asarray(densified(check_rows(X, self, reset=reset)), float)
+        check_size(rows)
+        if reset:
+            self._check_count(len(rows))
+            if not np.ptp(rows, axis=0).any():
+                raise ValueError("X has no variance: all of its rows are equal.")
+        return rows
+
+    def _check_count(self, n: int) -> None:
+        if n < 2:
+            raise ValueError(f"X has 1 sample, and {type(self).__name__} needs at least 2.")
+        if self.n_components > n:
+            raise ValueError(
+                f"n_components={self.n_components} is over the limit of {n}: X has {n} rows."
+            )
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.embedding_.shape[1]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+
+def signs_of(Y: np.ndarray) -> np.ndarray:
+    """For each column, the sign that makes its largest entry positive."""
+    return np.where(Y[np.abs(Y).argmax(axis=0), np.arange(Y.shape[1])] < 0, -1.0, 1.0)
+
+
+def principal_axes(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sums of squares of the centred `Y` along its main axes, and those axes as columns."""
+    squares, axes = np.linalg.eigh(Y.T @ Y)
+    return np.maximum(squares[::-1], 0), axes[:, ::-1] * signs_of(Y @ axes[:, ::-1])
+
+
+def with_columns(Y: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` columns, with columns of zeros for any that `Y` lacks."""
+    return np.pad(Y[:, :count], ((0, 0), (0, max(0, count - Y.shape[1]))))

@@ -1,0 +1,104 @@
+"""Classical multidimensional scaling (Torgerson 1952; landmarks: de Silva and Tenenbaum 2004)."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from nearwise.embeddings.base import signs_of, with_columns
+from nearwise.embeddings.distances import DistanceEmbedding
+from nearwise.embeddings.scaling import (
+    SPECTRUM_LENGTH,
+    negative_share,
+    scale,
+    warn_of_empty_columns,
+)
+from nearwise.learners.closed_form.pca import PCA
+
+_USUAL_LANDMARKS = 1000
+_MISLEADING_SHARE = 0.1
+
+
+class ClassicalMDS(DistanceEmbedding):
+    """Find the coordinates whose inner products best match those that the distances imply.
+
+    On Euclidean rows this is PCA, which is then what runs, in memory that grows with n.
+
+    Parameters
+    ----------
+    n_components : int
+    metric : "euclidean", "manhattan", "chebyshev", "cosine" or "precomputed"
+        With "precomputed", `fit` takes a square table of distances, not squared, and `transform`
+        takes each new row's distances to all the fitted rows.
+    n_landmarks : int, "auto" or None
+        Scale only this many random rows, and place the rest by their distances to those. None
+        takes all rows. "auto" does so up to 4,000, and takes 1,000 beyond.
+    random_state
+        Fixes the landmarks.
+
+    Attributes
+    ----------
+    embedding_ : array of shape (n_rows, n_components)
+    eigenvalues_ : array
+        The largest ones, for the landmarks. A column with none above 0 is 0, with a warning.
+    negative_share_ : float
+        The negative eigenvalues' share of the whole spectrum, from at most 1,000 rows. It is 0
+        for Euclidean distances, and there is a warning from 10%.
+
+    Examples
+    --------
+    >>> places = ClassicalMDS(metric="precomputed").fit_transform([[0, 3, 4], [3, 0, 5], [4, 5, 0]])
+    >>> round(float(np.linalg.norm(places[1] - places[2])), 6)
+    5.0
+    """
+
+    def __init__(
+        self,
+        *,
+        n_components: int = 2,
+        metric: str = "euclidean",
+        n_landmarks: int | str | None = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.metric = metric
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+
+    def _fit(self, X: Any, y: Any) -> None:
+        X = self._read(X, reset=True)
+        self.mean_: np.ndarray | None = None
+        if self.metric == "euclidean" and self.n_landmarks in ("auto", None):
+            self._fit_rows(X)
+        else:
+            self._fit_distances(X)
+        self.embedding_ = self._project(X)
+        cause = f" Negative eigenvalues make up {self.negative_share_:.1%} of the spectrum."
+        warn_of_empty_columns(self, cause * bool(self.negative_share_))
+        if self.negative_share_ >= _MISLEADING_SHARE and self.embedding_[:, -1].any():
+            warnings.warn(f"The distances are far from Euclidean.{cause} Try MDS.", stacklevel=3)
+
+    def _fit_rows(self, X: np.ndarray) -> None:
+        count = min(*X.shape, max(self.n_components + 1, SPECTRUM_LENGTH))
+        pca = PCA(n_components=count).fit(X)
+        ratios = pca.explained_variance_ratio_
+        axes = with_columns(pca.components_[ratios > 1e-14 * ratios[0]].T, self.n_components)
+        self.mean_, self.negative_share_ = pca.mean_, 0.0
+        self.projection_ = axes * signs_of((X - pca.mean_) @ axes)
+        self.eigenvalues_ = pca.explained_variance_ * (len(X) - 1)
+
+    def _fit_distances(self, X: np.ndarray) -> None:
+        D = self._take_landmarks(X, _USUAL_LANDMARKS, n_tables=3)
+        self.negative_share_ = negative_share(D)
+        self.projection_, self.offset_, _ = scaling = scale(D, self.n_components)
+        self.projection_, self.offset_, self.eigenvalues_ = scaling.turned_to(self._project(X))
+
+    def _place(self, X: Any) -> np.ndarray:
+        return self._project(self._read(X))
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        if self.mean_ is not None:
+            return (X - self.mean_) @ self.projection_
+        return np.vstack([D**2 @ self.projection_ for _, D in self._to_landmarks(X)]) + self.offset_

@@ -1,0 +1,222 @@
+"""Stress MDS by majorisation (Kruskal 1964; de Leeuw 1977; Sammon 1969)."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse import csgraph
+from sklearn.utils import check_array
+
+from nearwise.embeddings.distances import DistanceEmbedding
+from nearwise.embeddings.scaling import scale
+from nearwise.engine.workers import Workers, spans
+from nearwise.learners.inputs import random_stream
+from nearwise.learners.parameters import MATRIX
+from nearwise.learners.stepwise import Stepwise
+
+_USUAL_LANDMARKS = 1000
+_MOST_WAYPOINTS = 256
+
+
+class MDS(DistanceEmbedding, Stepwise):
+    """Move the points until their distances best match the given ones.
+
+    The fit minimises ``sum(w_ij * (given_ij - |y_i - y_j|) ** 2)`` over pairs, by SMACOF. A step
+    takes O(r^2 p) time for r landmarks. The problem is not convex. A new row is placed by its own
+    stress against the landmarks.
+
+    Parameters
+    ----------
+    n_components, metric, n_landmarks
+        As for `ClassicalMDS`. In a precomputed table, NaN is a missing distance.
+    weights : None, "sammon" or a symmetric matrix of rows by rows
+        "sammon" is one over the distance, which favours near pairs.
+    init : "classical", "random" or an array of shape (n_rows, n_components)
+    tol : float
+        Stop when a step gains less than this share of the stress.
+    max_iter, time_budget, random_state, n_jobs, verbose
+        See docs/learners.md.
+
+    Attributes
+    ----------
+    embedding_ : array of shape (n_rows, n_components)
+    objective_ : float
+        The sum above, among the landmarks.
+    stress_ : float
+        The root of `objective_` over ``sum(w_ij * given_ij ** 2)``, so 0 is perfect.
+    n_iter_, converged_
+    """
+
+    _own_rules: ClassVar = DistanceEmbedding._own_rules | {
+        "init": MATRIX.or_("classical", "random"),
+        "weights": MATRIX.or_("sammon", None),
+    }
+    _takes_gaps: ClassVar = True
+
+    def __init__(
+        self,
+        *,
+        n_components: int = 2,
+        metric: str = "euclidean",
+        weights: Any = None,
+        n_landmarks: int | str | None = "auto",
+        init: Any = "classical",
+        max_iter: int = 3000,
+        tol: float = 1e-5,
+        time_budget: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.metric = metric
+        self.weights = weights
+        self.n_landmarks = n_landmarks
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.time_budget = time_budget
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, X: Any, y: Any) -> None:
+        with self._stepping(), Workers(self.n_jobs) as workers:
+            X = self._read(X, reset=True)
+            given = self._given_weights(len(X))
+            D = self._take_landmarks(X, _USUAL_LANDMARKS, n_tables=5)
+            marks, unit = self.landmarks_, float(np.nanmax(D))
+            D /= unit
+            W = self._weigh(D, None if given is None else given[np.ix_(marks, marks)])
+            self.embedding_ = np.empty((len(X), self.n_components))
+            Y, stress = self._majorise(self._start(D, W, len(X), unit), D, W, workers)
+            self.embedding_[marks] = Y * unit
+            self.stress_ = float(np.sqrt(2 * stress / np.vecdot(W * D, D).sum()))
+            self.objective_ = stress * unit ** (1 if isinstance(self.weights, str) else 2)
+            if len(marks) < len(X):
+                self.embedding_ = self._settled(X, given, workers)
+                self.embedding_[marks] = Y * unit
+
+    def _given_weights(self, n: int) -> np.ndarray | None:
+        if self.weights is None or isinstance(self.weights, str):
+            return None
+        W = check_array(self.weights, dtype=float, input_name="weights")
+        if W.shape != (n, n) or W.min() < 0 or np.abs(W - W.T).max() > 1e-9 * W.max():
+            raise ValueError(f"weights must be a symmetric {n} x {n} matrix with no entry below 0.")
+        return W
+
+    def _weigh(self, D: np.ndarray, given: np.ndarray | None) -> np.ndarray:
+        """The weights, or one line of ones. Gaps in `D` become 0."""
+        gaps = np.isnan(D)
+        if given is None and not isinstance(self.weights, str) and not gaps.any():
+            return np.ones((1, D.shape[1]))
+        D[gaps] = 0
+        if isinstance(self.weights, str):
+            return np.divide(1, D, out=np.zeros_like(D), where=D > 1e-9)
+        return np.where(gaps, 0.0, 1.0 if given is None else given)
+
+    def _start(self, D: np.ndarray, W: np.ndarray, n: int, unit: float) -> np.ndarray:
+        if len(W) > 1:
+            np.fill_diagonal(W, 0)
+            count, parts = csgraph.connected_components(W > 0, directed=False)
+            if count > 1:
+                other = self.landmarks_[np.argmax(parts != parts[0])]
+                raise ValueError(
+                    f"The known distances leave {count} separate groups of rows: no chain of them "
+                    f"leads from row {self.landmarks_[0]} to row {other}. Give one that does."
+                )
+        if not isinstance(self.init, str):
+            Y = check_array(self.init, dtype=float, input_name="init")
+            if Y.shape != (n, self.n_components) or not np.ptp(Y, axis=0).any():
+                raise ValueError(f"init must be {n} x {self.n_components}, with rows that differ.")
+            return Y[self.landmarks_] / unit
+        if self.init == "random":
+            return random_stream(self.random_state).uniform(size=(len(D), self.n_components))
+        whole = D if len(W) == 1 else _filled(D, W > 0)
+        projection, offset, _ = scale(whole, self.n_components)
+        return whole**2 @ projection + offset
+
+    def _majorise(
+        self, Y: np.ndarray, D: np.ndarray, W: np.ndarray, workers: Workers
+    ) -> tuple[np.ndarray, float]:
+        from nearwise.embeddings.stress_kernels import pull_all
+
+        n, progress = len(D), self._progress
+        factor = None if len(W) == 1 else cho_factor(np.diag(W.sum(axis=1)) - W + W.mean())
+        forces, blocks = np.empty(Y.shape), spans(n, 1 + (1 << 18) // n)
+
+        def stress_at(Y: np.ndarray) -> float:
+            anchors = Y.T.copy()
+
+            def pull(rows: slice) -> float:
+                return pull_all(Y[rows], anchors, D[rows], W[rows] if factor else W, forces[rows])
+
+            return sum(workers.map(pull, blocks)) / 2
+
+        stress, rounding = stress_at(np.ascontiguousarray(Y)), 1e-26 * n * W.sum() / len(W)
+        while not progress.converged and progress.may_step():
+            solved = forces / n if factor is None else cho_solve(factor, forces, check_finite=False)
+            Y = np.ascontiguousarray(solved)
+            before, stress = stress, stress_at(Y)
+            progress.record(stress)
+            progress.converged = before - stress <= self.tol * stress + rounding
+        return Y, stress
+
+    def _place(self, X: Any) -> np.ndarray:
+        with Workers(self.n_jobs) as workers:
+            return self._settled(self._read(X), None, workers)
+
+    def _settled(self, X: np.ndarray, given: np.ndarray | None, workers: Workers) -> np.ndarray:
+        anchors = self.embedding_[self.landmarks_]
+        places, unit = np.empty((len(X), self.n_components)), np.abs(anchors).max()
+        for rows, D in self._to_landmarks(X):
+            D = D / unit
+            twins = D <= 1e-12
+            W = self._weigh(D, None if given is None else given[rows][:, self.landmarks_])
+            W = np.broadcast_to(W, D.shape).copy()
+            for row in np.flatnonzero(~W.any(axis=1))[:1]:
+                raise ValueError(f"Row {rows.start + row} has no known distance to any landmark.")
+            parts = workers.map(
+                lambda part, D=D, W=W: _best_places(anchors / unit, D[part], W[part]),  # type: ignore[misc]
+                spans(len(D), 128),
+            )
+            has_twin = twins.any(axis=1, keepdims=True)
+            places[rows] = np.where(has_twin, anchors[twins.argmax(1)], unit * np.vstack(parts))
+        return places
+
+
+def _best_places(anchors: np.ndarray, D: np.ndarray, W: np.ndarray) -> np.ndarray:
+    """Settle each row from its nearest anchor and from trilateration, and keep the better."""
+    from nearwise.embeddings.stress_kernels import settle
+
+    nearest = np.where(W > 0, D, np.inf).argmin(axis=1)
+    mean, totals = anchors.mean(axis=0), W.sum(axis=1)
+    centred, centres = anchors - mean, W @ anchors / totals[:, None]
+    squares, near = np.vecdot(centred, centred), centred[nearest]
+    guessed = (
+        squares
+        - 2 * near @ centred.T
+        + (squares[nearest] + D[range(len(D)), nearest] ** 2)[:, None]
+    )
+    solved = (squares - np.where(W > 0, D**2, guessed)) @ np.linalg.pinv(centred, 1e-9).T / 2
+    starts, stresses = np.array([near, solved]) + mean, np.empty((2, len(D)))
+    for Y, stress in zip(starts, stresses, strict=True):
+        settle(Y, anchors.T.copy(), D, W, centres, totals, stress)
+    return starts[stresses.argmin(axis=0), range(len(D))]
+
+
+def _filled(D: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Gaps filled by short paths, for the start alone."""
+    paths, stops = np.where(known, D, np.inf), range(0, len(D), -(-len(D) // _MOST_WAYPOINTS))
+    np.fill_diagonal(paths, 0)
+    i, j = np.nonzero(np.isinf(paths))
+    graph = (
+        csgraph.csgraph_from_dense(paths, null_value=np.inf) if len(i) > len(D) ** 2 / 2 else None
+    )
+    if graph is not None:
+        return np.where(known, D, csgraph.dijkstra(graph))
+    for stop in stops:  # With most distances known, one stop nearly always serves.
+        paths[i, j] = np.minimum(paths[i, j], paths[stop, i] + paths[stop, j])
+    return np.where(np.isinf(paths), D.max(), paths)
