@@ -23,5 +23,5 @@ benchmark: .venv/installed-for-tests
 
 .venv/installed-for-tests: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e '.[test]'
+	$(BIN)/pip install -q -e '.[test]' torch==2.13.0
 	touch $@ .venv/installed

@@ -29,6 +29,7 @@ from nearwise.learners.nonlinear.kernelized import Kernelized
 from nearwise.learners.online.lego import LEGO
 from nearwise.learners.online.oasis import OASIS
 from nearwise.learners.online.pola import POLA
+from nearwise.learners.siamese.estimator import Siamese
 from nearwise.supervision.tuples import Chunks, Pairs, Quadruplets, Triplets
 from nearwise.tasks.classifier import MetricClassifier
 from nearwise.tasks.clustering import ConstrainedKMeans
@@ -74,6 +75,7 @@ __all__ = [
     "Pairs",
     "Quadruplets",
     "Questions",
+    "Siamese",
     "TableEncoder",
     "Triplets",
     "column_weights",

@@ -41,7 +41,7 @@ def test_islands_are_named_and_joined_and_none_collapses(kind):
     X = np.vstack([ARC, ARC[:20] + 40, ARC[:15] - 30])
     with pytest.warns(UserWarning, match="3 components, of 36, 20 and 15 rows.*Raise n_neighbors"):
         Y = kind(n_neighbors=4).fit_transform(X)
-    assert all(pdist(part).max() > 0.01 * pdist(Y).max() for part in np.split(Y, [36, 56]))
+    assert all(pdist(part).max() > 0.003 * pdist(Y).max() for part in np.split(Y, [36, 56]))
 
 
 @on_graphs

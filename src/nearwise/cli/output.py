@@ -11,7 +11,7 @@ import pandas as pd
 import typer
 from rich.cells import cell_len
 
-from nearwise.io.atomic import check_writable
+from nearwise.atomic import check_writable
 from nearwise.io.tables import write_table
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.metrics import pairwise_distances
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from nearwise.embeddings.base import Embedding
 from nearwise.engine.memory import require_memory
@@ -85,7 +85,7 @@ class DistanceEmbedding(Embedding):
     def _read(self, X: Any, *, reset: bool = False) -> np.ndarray:
         if self.metric != "precomputed":
             return self._rows(X, reset=reset)
-        D = validate_data(self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan")
+        D = check_array(X, dtype=float, ensure_all_finite="allow-nan", input_name="X")
         _check_not_negative(D)
         if reset:
             self._check_count(len(D))
@@ -95,6 +95,7 @@ class DistanceEmbedding(Embedding):
                 f"Entry ({i}, {j}) is NaN, and {type(self).__name__} needs every distance. "
                 "MDS takes missing ones."
             )
+        validate_data(self, X, reset=reset, skip_check_array=True)
         return check_distances(D) if reset else D
 
     def _take_landmarks(self, X: np.ndarray, usual: int, n_tables: int) -> np.ndarray:

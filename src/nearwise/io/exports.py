@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import os
 from dataclasses import replace
@@ -14,9 +13,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise import extras
+from nearwise.atomic import replacing
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.engine.memory import require_memory
-from nearwise.io.atomic import replacing
 from nearwise.learners.inputs import check_rows, densified
 from nearwise.tasks.affine import Affine, affine_of
 
@@ -97,17 +97,8 @@ def _for_float32(affine: Affine) -> Affine:
     )
 
 
-def _optional(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise ImportError(
-            f"This export needs {name}. Install nearwise with its extra 'export'."
-        ) from None
-
-
 def _write_onnx(affine: Affine, names: list[str], fill: np.ndarray | None, file: BinaryIO) -> None:
-    onnx = _optional("onnx")
+    onnx = extras.require("onnx", "export")
     nodes: list[Any] = []
     helper, constants = onnx.helper, {"centre": affine.centre, "matrix": affine.matrix.T}
 
@@ -140,7 +131,7 @@ def _write_onnx(affine: Affine, names: list[str], fill: np.ndarray | None, file:
 
 
 def _write_faiss(affine: Affine, rows: Any, file: BinaryIO) -> None:
-    faiss = _optional("faiss")
+    faiss = extras.require("faiss", "export")
     p, d = affine.matrix.shape
     centring, linear = faiss.CenteringTransform(d), faiss.LinearTransform(d, p, False)
     faiss.copy_array_to_vector(affine.centre, centring.mean)

@@ -13,7 +13,7 @@ from numpy.lib.format import read_array, write_array
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.io.atomic import replacing
+from nearwise.atomic import replacing
 from nearwise.io.model_values import UnknownKindError, decode, encode
 from nearwise.tasks.index import Index
 

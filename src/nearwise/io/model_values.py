@@ -14,6 +14,9 @@ from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.verdict import Verdict
 from nearwise.embeddings.catalogue import EMBEDDINGS
 from nearwise.learners.catalogue import LEARNERS
+from nearwise.learners.siamese.estimator import Siamese
+from nearwise.rl import BellmanBasis
+from nearwise.shapes import ShapeIndex, SpectralDescriptor, SupervisedDictionary
 from nearwise.tasks.affine import Affine
 from nearwise.tasks.classifier import MetricClassifier
 from nearwise.tasks.clustering import ConstrainedKMeans
@@ -28,11 +31,16 @@ KINDS: dict[str, Any] = {
     **EMBEDDINGS,
     "Affine": Affine,
     "AutoMetric": AutoMetric,
+    "BellmanBasis": BellmanBasis,
     "ConstrainedKMeans": ConstrainedKMeans,
     "Index": Index,
     "MetricClassifier": MetricClassifier,
     "MultiMetricLMNN": MultiMetricLMNN,
     "PairVerifier": PairVerifier,
+    "ShapeIndex": ShapeIndex,
+    "Siamese": Siamese,
+    "SpectralDescriptor": SpectralDescriptor,
+    "SupervisedDictionary": SupervisedDictionary,
     "TableEncoder": TableEncoder,
     "Verdict": Verdict,
 }
@@ -79,7 +87,11 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
     if isinstance(value, BaseEstimator):
         fitted = {name: item for name, item in vars(value).items() if _is_fitted_name(name)}
         output = getattr(value, "_sklearn_output_config", {}).get("transform")
-        parameters = each(value.get_params(deep=False))
+        parameters = each(
+            value._saved_parameters()
+            if hasattr(value, "_saved_parameters")
+            else value.get_params(deep=False)
+        )
         return {"kind": kind, "parameters": parameters, "fitted": each(fitted), "output": output}
     return {"kind": kind, "state": each(value.__getstate__())}
 

@@ -14,9 +14,9 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
+from nearwise.atomic import replacing
 from nearwise.engine.memory import TooLargeError, require_memory
 from nearwise.io import cells, formats
-from nearwise.io.atomic import replacing
 from nearwise.io.layout import Layout, find_layout
 
 _MOSTLY = 0.8  # A column with this share of numbers is meant to hold nothing else.

@@ -17,11 +17,11 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.atomic import replacing
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.neighbours import nearest_rows
 from nearwise.auto.rehearsal import Rehearsal
 from nearwise.auto.verdict import SENTENCES
-from nearwise.io.atomic import replacing
 from nearwise.report import plots
 from nearwise.supervision.tuples import Judgements
 

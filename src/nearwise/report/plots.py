@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
+from nearwise.atomic import replacing
 from nearwise.auto.explanation import column_weights
-from nearwise.io.atomic import replacing
 from nearwise.learners.closed_form.pca import PCA
 from nearwise.learners.inputs import check_rows, densified
 from nearwise.supervision.labels import check_length, looks_real
@@ -77,10 +77,10 @@ def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) 
         if (rest := ~labels.isin(named).to_numpy()).any():
             dots.append(ax.scatter(*points[rest].T, color="#d5d9dd", zorder=0, **style))
             named.append("others")
-        names = [_label(name, 22) for name in named]
+        keys = [_label(name, 22) for name in named]
         legend = ax.legend(
-            dots, names, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=8,
-            ncols=int(np.clip(48 // (max(map(len, names)) + 4), 1, 6)),
+            dots, keys, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=8,
+            ncols=int(np.clip(48 // (max(map(len, keys)) + 4), 1, 6)),
         )  # fmt: skip
         for dot in legend.legend_handles:
             dot.set_sizes([30])

@@ -10,6 +10,7 @@ from nearwise.supervision.labels import rows_by_class
 from nearwise.supervision.tuples import Pairs, Quadruplets, Triplets
 
 _FEWEST = 1000  # judgements of each kind that are drawn from labels
+_RUN = 4  # classmates that go into a batch together
 
 
 class _Classes:
@@ -74,3 +75,15 @@ def linked_groups(links: np.ndarray, n_rows: int) -> np.ndarray:
     """Number the groups of rows that these (m, 2) links join. A lone row is a group too."""
     graph = sparse.coo_array((np.ones(len(links), bool), tuple(links.T)), shape=(n_rows, n_rows))
     return connected_components(graph, directed=False)[1]
+
+
+def deal_batches(labels: np.ndarray, size: int, rng: np.random.RandomState) -> list[np.ndarray]:
+    """Rows sorted by label, in batches where even a small class's rows meet some classmates."""
+    n = len(labels)
+    order = np.lexsort((rng.random_sample(n), labels))
+    runs = np.cumsum((np.arange(n) - np.searchsorted(labels, labels)) % _RUN == 0) - 1
+    n_batches = min(-(-n // size), runs[-1] + 1)
+    batch_of = rng.permutation(runs[-1] + 1)[runs] % n_batches
+    return np.split(
+        order[np.argsort(batch_of, kind="stable")], np.cumsum(np.bincount(batch_of))[:-1]
+    )

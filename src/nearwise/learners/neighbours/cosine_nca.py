@@ -18,8 +18,7 @@ from nearwise.learners.iterative import IterativeMetric
 from nearwise.learners.thinning import without_bulk_repeats
 from nearwise.losses.cosine import cosine_loss
 from nearwise.solvers.working_set import Objective, minimise
-
-_RUN = 4  # classmates that go into a batch together
+from nearwise.supervision.conversions import deal_batches
 
 
 class CosineNCA(IterativeMetric):
@@ -100,7 +99,7 @@ class CosineNCA(IterativeMetric):
         rest = self._named_start(space, labels, count) if rest is None else rest
         start = self._warm_start(space, count, d)
         Z = space.Z if self._needs_float64(space.Z, 0.1) else space.Z.astype(np.float32)
-        batches = _deal(labels, self.batch_size, random_stream(self.random_state))
+        batches = deal_batches(labels, self.batch_size, random_stream(self.random_state))
         with Workers(self.n_jobs) as workers:
             objective = _Batches([(Z[rows], labels[rows]) for rows in batches], rest, self, workers)
             L, self.objective_ = minimise(
@@ -111,18 +110,6 @@ class CosineNCA(IterativeMetric):
     def _embed(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return normalize(super()._embed(X) - self.components_ @ self.mean_)
-
-
-def _deal(labels: np.ndarray, size: int, rng: np.random.RandomState) -> list[np.ndarray]:
-    """Rows sorted by label, in batches where even a small class's rows meet some classmates."""
-    n = len(labels)
-    order = np.lexsort((rng.random_sample(n), labels))
-    runs = np.cumsum((np.arange(n) - np.searchsorted(labels, labels)) % _RUN == 0) - 1
-    n_batches = min(-(-n // size), runs[-1] + 1)
-    batch_of = rng.permutation(runs[-1] + 1)[runs] % n_batches
-    return np.split(
-        order[np.argsort(batch_of, kind="stable")], np.cumsum(np.bincount(batch_of))[:-1]
-    )
 
 
 class _Batches(Objective):

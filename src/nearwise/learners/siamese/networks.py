@@ -1,0 +1,49 @@
+"""The default networks. Saved weights belong to these exact layers, so they never change."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+LONGEST_SIDE = 48  # Larger images are averaged down to this.
+_WIDTHS = 32, 64, 128, 128
+
+
+def default_network(shape: tuple[int, ...], n_outputs: int) -> nn.Module:
+    """A perceptron for rows, and a convolutional network for (channels, height, width)."""
+    layers: list[nn.Module] = []
+    width = shape[0]
+    if len(shape) == 1:
+        layers, width = [nn.Linear(width, 256), nn.ReLU()], 256
+    else:
+        sides = [max(1, round(side * min(1, LONGEST_SIDE / max(shape[1:])))) for side in shape[1:]]
+        layers.append(
+            nn.Identity() if max(shape[1:]) <= LONGEST_SIDE else nn.AdaptiveAvgPool2d(sides)
+        )
+        for wider in _WIDTHS:
+            pool = nn.MaxPool2d(2, ceil_mode=True)
+            layers += [
+                nn.Conv2d(width, wider, 3, padding=1, bias=False),
+                pool,
+                nn.BatchNorm2d(wider),
+                nn.ReLU(),
+            ]
+            width, sides = wider, [-(-side // 2) for side in sides]
+            if max(sides) <= 4:
+                break
+        layers.append(nn.Flatten())
+        width *= math.prod(sides)
+    return nn.Sequential(*layers, nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, n_outputs))
+
+
+def jittered(images: torch.Tensor) -> torch.Tensor:
+    """Each image shifted, turned and stretched by a few percent."""
+    reach = images.new_tensor([[0.1, 0.1, 0.12], [0.1, 0.1, 0.12]])
+    moves = torch.eye(2, 3, device=images.device) + reach * (
+        2 * torch.rand(len(images), 2, 3, device=images.device) - 1
+    )
+    grid = functional.affine_grid(moves, images.shape, align_corners=False)
+    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)

@@ -1,0 +1,294 @@
+"""Basis functions built from the Bellman error (Keller, Mannor and Precup 2006)."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.engine.memory import require_memory
+from nearwise.learners.base import Learner
+from nearwise.learners.closed_form.pca import PCA
+from nearwise.learners.inputs import check_rows, densified, random_stream
+from nearwise.learners.neighbours.mlkr import MLKR
+from nearwise.learners.parameters import COUNT, NOT_NEGATIVE, SHARE, Rule, one_of
+from nearwise.rl.lstd import lstd
+
+_PROJECTION_ROWS = 2500
+_HELD_SHARE, _EVIDENCE = 0.25, 2.0  # The second is in standard errors.
+_ROWS_PER_CELL = 40
+
+Partition = tuple[np.ndarray, np.ndarray]
+"""A map of the states, and for each of its axes the cuts between cells."""
+
+
+class Transitions(NamedTuple):
+    states: np.ndarray
+    rewards: np.ndarray
+    next_states: np.ndarray
+    discounts: np.ndarray  # 0 where the episode ended
+
+    def __call__(self, rows: np.ndarray) -> Transitions:
+        return Transitions(*(field[rows] for field in self))
+
+
+class BellmanBasis(Learner):
+    """Estimate the value of a fixed policy from its transitions, with features of its own making.
+
+    Each round solves for the values by LSTD, learns by `MLKR` a projection in which states of like
+    Bellman error lie together, cuts it into cells that hold equally many states, and adds a
+    feature for each cell. A round is kept only if its cells predict the errors of held-out
+    transitions. The last solve uses all transitions.
+
+    Parameters
+    ----------
+    discount : float from 0 to 1
+    n_components : 1, 2 or 3
+        The dimensions of each projection.
+    n_cells : int
+        About how many cells a round adds, or fewer so that each holds 40 transitions.
+    max_features : int
+    patience : int or None
+        Stop after this many rounds in a row are not kept. None keeps every round.
+    ridge : float
+    projection : "learned", "random" or "pca"
+        The last two are for comparison.
+    random_state, n_jobs, verbose
+        The same for all learners; see docs/learners.md.
+
+    Attributes
+    ----------
+    partitions_ : list of (projection, cuts)
+    coef_ : array
+        The weight of each column of `transform`.
+    converged_ : bool
+        False if `max_features` ended the fit while rounds still helped.
+    """
+
+    _own_rules: ClassVar = {
+        "discount": SHARE,
+        "n_components": Rule(lambda v: COUNT.allows(v) and v <= 3, "1, 2 or 3"),
+        "n_cells": Rule(lambda v: COUNT.allows(v) and v >= 2, "a whole number of at least 2"),
+        "max_features": Rule(lambda v: COUNT.allows(v) and 9 <= v <= 5000, "from 9 to 5000"),
+        "patience": COUNT.or_(None),
+        "ridge": NOT_NEGATIVE,
+        "projection": one_of("learned", "random", "pca"),
+    }
+
+    def __init__(
+        self,
+        discount: float = 0.95,
+        *,
+        n_components: int = 1,
+        n_cells: int = 32,
+        max_features: int = 1000,
+        patience: int | None = 3,
+        ridge: float = 0.1,
+        projection: str = "learned",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.discount = discount
+        self.n_components = n_components
+        self.n_cells = n_cells
+        self.max_features = max_features
+        self.patience = patience
+        self.ridge = ridge
+        self.projection = projection
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(  # type: ignore[override]
+        self,
+        states: ArrayLike,
+        rewards: ArrayLike,
+        next_states: ArrayLike,
+        terminal: ArrayLike | None = None,
+    ) -> Self:
+        """`terminal` marks transitions that ended an episode. Do not mark one cut by a time limit."""
+        with self._all_or_nothing():
+            data, rng = (
+                self._checked(states, rewards, next_states, terminal),
+                random_stream(self.random_state),
+            )
+            held = rng.permutation(len(data.rewards)) < _HELD_SHARE * len(data.rewards)
+            self.partitions_: list[Partition] = []
+            self._grow(data(~held), data(held), rng)
+            self.coef_ = self._solve(data)
+        if not self.converged_ and self.patience is not None:
+            message = f"BellmanBasis stopped at max_features={self.max_features} while rounds still helped."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        elif not self.partitions_ and np.ptp(data.rewards) + np.ptp(data.discounts) > 0:
+            warnings.warn(
+                "BellmanBasis found no projection that predicts the Bellman error, so every state "
+                "gets one value. Give more transitions, or raise n_components.",
+                stacklevel=2,
+            )
+        return self
+
+    def _checked(self, states: Any, rewards: Any, next_states: Any, terminal: Any) -> Transitions:
+        states = densified(check_rows(states, self, reset=True)).astype(float)
+        next_states, n = densified(check_rows(next_states, self)).astype(float), len(states)
+        rewards, ended = (
+            np.asarray(v, float).ravel()
+            for v in (rewards, np.zeros(n) if terminal is None else terminal)
+        )
+        for name, values in ("rewards", rewards), ("next_states", next_states), ("terminal", ended):
+            if len(values) != n:
+                raise ValueError(f"There are {n} states but {len(values)} {name}; they must match.")
+        if not np.isfinite(rewards).all():
+            raise ValueError(
+                f"rewards holds NaN or infinity at row {np.argmin(np.isfinite(rewards))}."
+            )
+        if not np.isin(ended, (0, 1)).all():
+            raise ValueError("terminal must hold True or False for each transition.")
+        if self.discount == 1 and not ended.any():
+            raise ValueError(
+                "With discount=1, values are finite only if some transitions are terminal."
+            )
+        if n < 20 or not np.ptp(states, axis=0).any():
+            raise ValueError(
+                f"BellmanBasis needs at least 20 transitions from states that differ; got {n}."
+            )
+        if self.n_components > states.shape[1]:
+            raise ValueError(
+                f"n_components={self.n_components} is more than the states' {states.shape[1]} columns."
+            )
+        return Transitions(states, rewards, next_states, self.discount * (1 - ended))
+
+    def _grow(self, train: Transitions, held: Transitions, rng: np.random.RandomState) -> None:
+        wanted = min(self.n_cells, len(train.rewards) / _ROWS_PER_CELL, self.max_features - 1)
+        side = max(2, int(wanted ** (1 / self.n_components) + 1e-9))
+        failures, self.converged_ = 0, False
+        while (len(self.partitions_) + 1) * side**self.n_components < self.max_features:
+            self.coef_ = self._solve(train)
+            errors, held_errors = self._errors(train), self._errors(held)
+            if np.ptp(errors) <= 1e-10 * np.abs(self.coef_).max() or failures == self.patience:
+                self.converged_ = True
+                return
+            tried = [
+                _partition(L, train.states, side, rng)
+                for L in self._projections(train, errors, rng)
+            ]
+            evidence = [_evidence(p, train.states, errors, held.states, held_errors) for p in tried]
+            failures += 1
+            if self.patience is None or max(evidence) > _EVIDENCE:
+                self.partitions_.append(tried[np.argmax(evidence)])
+                failures = 0
+            if self.verbose:
+                size = np.sqrt(np.mean(held_errors**2))
+                print(
+                    f"BellmanBasis: {len(self.partitions_)} round(s) kept, held-out error {size:.4g}",
+                    file=sys.stderr,
+                )
+
+    def _projections(
+        self, data: Transitions, errors: np.ndarray, rng: np.random.RandomState
+    ) -> list[np.ndarray]:
+        p, d = self.n_components, self.n_features_in_
+        if self.projection == "random":
+            return [
+                rng.normal(size=(p, d))
+                / np.where(np.ptp(data.states, axis=0), data.states.std(axis=0), np.inf)
+            ]
+        if self.projection == "pca":
+            axes = PCA().fit(data.states).components_
+            return [axes.take(p * len(self.partitions_) + np.arange(p), axis=0, mode="wrap")]
+        # Where rewards are rare, half of the sample goes to the largest errors.
+        sizes = np.abs(errors - np.median(errors))
+        keys = rng.exponential(size=len(errors)) / (sizes + sizes.mean())
+        rows, learner = (
+            np.argsort(keys)[:_PROJECTION_ROWS],
+            MLKR(n_components=p, alpha=0.1, tol=1e-4, max_iter=60, n_jobs=self.n_jobs),
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # The held-out errors judge it.
+            learned = learner.fit(data.states[rows], errors[rows]).components_
+        return [learned, *(L for L, _ in self.partitions_)]
+
+    def _solve(self, data: Transitions) -> np.ndarray:
+        following = sparse.diags_array(data.discounts) @ self._features(data.next_states)
+        return lstd(self._features(data.states), following, data.rewards, self.ridge)
+
+    def _errors(self, data: Transitions) -> np.ndarray:
+        now, following = (
+            self._features(states) @ self.coef_ for states in (data.states, data.next_states)
+        )
+        return data.rewards + data.discounts * following - now
+
+    def _features(self, states: np.ndarray) -> sparse.csr_array:
+        firsts = np.cumsum([1, *(_count_cells(cuts) for _, cuts in self.partitions_)])
+        columns = np.zeros((len(states), len(firsts)), np.intp)
+        for number, partition in enumerate(self.partitions_):
+            columns[:, number + 1] = firsts[number] + _cells(partition, states)
+        starts = np.arange(len(states) + 1) * len(firsts)
+        return sparse.csr_array(
+            (np.ones(columns.size), columns.ravel(), starts), (len(states), firsts[-1])
+        )
+
+    def _features_of(self, states: ArrayLike) -> sparse.csr_array:
+        check_is_fitted(self)
+        return self._features(densified(check_rows(states, self)))
+
+    def transform(self, states: ArrayLike) -> np.ndarray:
+        """Return the features: the constant 1, then an indicator for each cell of each round."""
+        features = self._features_of(states)
+        require_memory(
+            8 * np.prod(features.shape), "The features", "Transform fewer states at once."
+        )
+        return features.toarray()
+
+    def predict(self, states: ArrayLike) -> np.ndarray:
+        """Return each state's estimated value."""
+        return self._features_of(states) @ self.coef_
+
+
+def _count_cells(cuts: np.ndarray) -> int:
+    return (cuts.shape[1] + 1) ** len(cuts)
+
+
+def _partition(
+    L: np.ndarray, states: np.ndarray, side: int, rng: np.random.RandomState
+) -> Partition:
+    """The grid is shifted at random, so that rounds with one projection refine each other."""
+    places, shares = states @ L.T, (np.arange(1, side) + rng.uniform(-0.5, 0.5)) / side
+    cuts = []
+    for axis in places.T:
+        # Midway between neighbouring states, so that rounding never moves a repeated state.
+        values = (
+            np.unique(np.round((axis - axis.min()) / (np.ptp(axis) or 1), 9)) * np.ptp(axis)
+            + axis.min()
+        )
+        middles = np.r_[(values[1:] + values[:-1]) / 2, np.inf]
+        cuts.append(middles[(shares * (len(middles) - 1)).astype(int)])
+    return L, np.array(cuts)
+
+
+def _cells(partition: Partition, states: np.ndarray) -> np.ndarray:
+    L, cuts = partition
+    places = tuple(map(np.searchsorted, cuts, L @ states.T))
+    return np.asarray(np.ravel_multi_index(places, (cuts.shape[1] + 1,) * len(cuts)))
+
+
+def _evidence(
+    partition: Partition,
+    states: np.ndarray,
+    errors: np.ndarray,
+    held: np.ndarray,
+    held_errors: np.ndarray,
+) -> float:
+    """How well the cells' mean errors agree with held-out ones, in standard errors."""
+    cells, count = _cells(partition, states), _count_cells(partition[1])
+    means = np.bincount(cells, errors - errors.mean(), count) / (
+        np.bincount(cells, minlength=count) + 1
+    )
+    agreement = means[_cells(partition, held)] * (held_errors - held_errors.mean())
+    return float(agreement.sum() / (np.linalg.norm(agreement) or 1))

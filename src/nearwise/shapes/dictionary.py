@@ -1,0 +1,209 @@
+"""Supervised dictionary learning (Litman, Bronstein, Bronstein and Castellani 2014)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.base import TransformerMixin, clone
+from sklearn.preprocessing import normalize
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.engine.workers import Workers, spans
+from nearwise.learners.base import Learner
+from nearwise.learners.inputs import check_given, random_stream
+from nearwise.learners.parameters import COUNT, FINITE, WHOLE, Rule
+from nearwise.shapes.descriptor import SpectralDescriptor
+from nearwise.supervision.conversions import deal_batches
+from nearwise.supervision.labels import check_classes, number_classes, rows_by_class
+
+_RIDGE = 0.01
+_BATCH, _START_VERTICES, _START_ROUNDS = 32, 20_000, 10
+_PULL_WEIGHT = 0.1
+
+
+class Coder(NamedTuple):
+    atoms: np.ndarray  # one in each line
+    sparsity: float
+
+    @property
+    def gram(self) -> np.ndarray:
+        return self.atoms @ self.atoms.T + _RIDGE * np.eye(len(self.atoms))
+
+    def codes(self, X: np.ndarray) -> np.ndarray:
+        from nearwise.shapes.coding_kernels import encode
+
+        codes = np.zeros((len(X), len(self.atoms)))
+        encode(self.gram, X @ self.atoms.T, float(self.sparsity), codes)
+        return codes
+
+    def gradient(
+        self, X: np.ndarray, shares: np.ndarray, codes: np.ndarray, slope: np.ndarray
+    ) -> np.ndarray:
+        """Differentiate ``shares @ codes @ slope`` in the atoms."""
+        from nearwise.shapes.coding_kernels import pull_back
+
+        pulled = np.zeros_like(codes)
+        pull_back(self.gram, codes, slope, pulled)
+        pulled *= shares[:, None]
+        mixed = pulled.T @ codes
+        return pulled.T @ X - (mixed + mixed.T) @ self.atoms
+
+
+def triplet_loss(H: np.ndarray, labels: np.ndarray, margin: float) -> tuple[float, np.ndarray]:
+    """The mean over all of a batch's triplets, by L1 distance, and its gradient in `H`."""
+    D, same = cdist(H, H, "cityblock"), labels[:, None] == labels
+    triplets = (same & ~np.eye(len(H), dtype=bool))[:, :, None] & ~same[:, None, :]
+    hinges = triplets * np.maximum(margin + D[:, :, None] - D[:, None, :], 0)
+    pulls, pushes = _PULL_WEIGHT * triplets.sum(axis=2), (1 - _PULL_WEIGHT) * (hinges > 0)
+    weights, count = pulls + pushes.sum(axis=2) - pushes.sum(axis=1), max(triplets.sum(), 1)
+    gradient = np.einsum("ij,ijk->ik", weights + weights.T, np.sign(H[:, None] - H))
+    return float(np.vdot(pulls, D) + (1 - _PULL_WEIGHT) * hinges.sum()) / count, gradient / count
+
+
+class SupervisedDictionary(TransformerMixin, Learner):
+    """Code each vertex by a few atoms, average the codes, and train the atoms on labelled meshes.
+
+    A vertex's signature, standardised and at length 1, gets the code z that minimises
+    ``|x - z D|^2 / 2 + sparsity * |z|_1 + 0.01 * |z|^2 / 2``. As in the paper, meshes are compared
+    by the L1 distance between their averages. With d+ and d- the distances to a mesh of the same
+    class and of another, Adam lowers ``0.1 d+ + 0.9 max(0, margin + d+ - d-)``. The margin is the
+    median d+ at the start.
+
+    Parameters
+    ----------
+    descriptor : SpectralDescriptor, optional
+        Gives the signatures, and holds the settings for reading meshes.
+    n_atoms : int
+    sparsity : float between 0 and 1
+    n_steps : int
+        Each takes about 32 meshes. 0 keeps the unsupervised start.
+    learning_rate : float
+    random_state, n_jobs
+        See docs/learners.md.
+
+    Attributes
+    ----------
+    atoms_ : array of shape (n_atoms, signature length)
+    losses_ : array
+        The loss on each step's batch.
+    """
+
+    _own_rules: ClassVar = {
+        "n_atoms": COUNT,
+        "n_steps": WHOLE,
+        "sparsity": Rule(lambda v: FINITE.allows(v) and v < 1, "a number between 0 and 1"),
+    }
+
+    def __init__(
+        self,
+        descriptor: SpectralDescriptor | None = None,
+        *,
+        n_atoms: int = 48,
+        sparsity: float = 0.5,
+        n_steps: int = 100,
+        learning_rate: float = 0.02,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.descriptor = descriptor
+        self.n_atoms = n_atoms
+        self.sparsity = sparsity
+        self.n_steps = n_steps
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, X: Any, y: Any) -> None:
+        check_given(y, self)
+        labels, rng = number_classes(y, len(X := list(X))), random_stream(self.random_state)
+        check_classes(labels)
+        order = rows_by_class(labels)
+        meshes, labels = [X[number] for number in order], labels[order]
+        self.descriptor_ = clone(self.descriptor or SpectralDescriptor(n_jobs=self.n_jobs)).fit(
+            meshes
+        )
+        surfaces, each = (
+            self.descriptor_.vertex_signatures(meshes),
+            -(-_START_VERTICES // len(meshes)),
+        )
+        sample = np.vstack([S[rng.choice(len(S), each, p=shares)] for S, shares in surfaces])
+        self.mean_, self.spread_ = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
+        self.spread_ = np.maximum(self.spread_, 1e-3 * self.spread_.max())
+        with Workers(self.n_jobs) as workers:
+            self.atoms_ = self._unsupervised(self._prepared(sample), rng)
+            self._train(surfaces, labels, rng, workers)
+
+    def _prepared(self, signatures: np.ndarray) -> np.ndarray:
+        rows = (signatures - self.mean_) / self.spread_
+        return rows / np.sqrt(np.vecdot(rows, rows) + 1e-30)[:, None]
+
+    def _unsupervised(self, X: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+        """Alternate between the codes and each atom's least-squares direction."""
+        atoms = X[rng.choice(len(X), self.n_atoms)]
+        for _ in range(_START_ROUNDS):
+            codes = Coder(atoms, self.sparsity).codes(X)
+            usage, wanted = codes.T @ codes, codes.T @ X
+            for atom in np.flatnonzero(usage.diagonal()):
+                moved = atoms[atom] + (wanted[atom] - usage[atom] @ atoms) / usage[atom, atom]
+                atoms[atom] = moved / max(1, np.linalg.norm(moved))
+        return atoms
+
+    def _train(
+        self, surfaces: list[Any], labels: np.ndarray, rng: np.random.RandomState, workers: Workers
+    ) -> None:
+        D = cdist(H := self._averages(surfaces, workers), H, "cityblock")
+        margin = float(np.median(D[np.triu(labels[:, None] == labels, 1)]))
+        drift, power, losses = 0.0, 0.0, []
+        batches: list[np.ndarray] = []
+        for step in range(1, self.n_steps + 1):
+            batches = batches or deal_batches(labels, _BATCH, rng)
+            loss, gradient = self._batch_loss(surfaces, labels, batches.pop(), margin, workers)
+            drift, power = 0.9 * drift + 0.1 * gradient, 0.99 * power + 0.01 * gradient**2
+            move = drift / (1 - 0.9**step) / (np.sqrt(power / (1 - 0.99**step)) + 1e-12)
+            atoms = self.atoms_ - self.learning_rate * (1 - (step - 1) / self.n_steps) * move
+            self.atoms_ = normalize(atoms) * np.minimum(np.linalg.norm(atoms, axis=1), 1)[:, None]
+            losses.append(loss)
+        self.losses_ = np.array(losses)
+
+    def _batch_loss(
+        self,
+        surfaces: list[Any],
+        labels: np.ndarray,
+        batch: np.ndarray,
+        margin: float,
+        workers: Workers,
+    ) -> tuple[float, np.ndarray]:
+        coder = Coder(self.atoms_, self.sparsity)
+
+        def coded(mesh: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            X = self._prepared(surfaces[mesh][0])
+            return X, surfaces[mesh][1], coder.codes(X)
+
+        parts = workers.map(coded, batch)
+        H = np.array([shares @ codes for _, shares, codes in parts])
+        loss, slopes = triplet_loss(H, labels[batch], margin)
+        return loss, np.sum(
+            workers.map(lambda i: coder.gradient(*parts[i], slopes[i]), range(len(H))), axis=0
+        )
+
+    def _averages(self, surfaces: list[Any], workers: Workers) -> np.ndarray:
+        coder = Coder(self.atoms_, self.sparsity)
+        return np.array(workers.map(lambda s: s[1] @ coder.codes(self._prepared(s[0])), surfaces))
+
+    def transform(self, X: Iterable[Any]) -> np.ndarray:
+        """Return each mesh's average code."""
+        check_is_fitted(self)
+        meshes, parts = list(X), []
+        for batch in spans(max(len(meshes), 1), 256):
+            surfaces = self.descriptor_.vertex_signatures(meshes[batch])
+            with Workers(self.n_jobs) as workers:
+                parts.append(self._averages(surfaces, workers))
+        return np.vstack(parts)
+
+    def pairwise_distances(self, A: Iterable[Any], B: Iterable[Any] | None = None) -> np.ndarray:
+        """Return the L1 distance from each mesh of `A` to each of `B`, or of `A` itself."""
+        first = self.transform(A)
+        return cdist(first, first if B is None else self.transform(B), "cityblock")

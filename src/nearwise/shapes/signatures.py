@@ -1,0 +1,37 @@
+"""What the spectrum says of each vertex. The constants suit a surface whose area is about 5,000."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+USUAL_AREA = 5000.0
+
+
+def heat(values: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The heat kernel signature (Sun, Ovsjanikov and Guibas 2009), at 16 times, at length 1."""
+    return normalize(squares @ np.exp(-np.outer(values, np.geomspace(8, 4096, 16))))
+
+
+def scale_invariant_heat(values: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Its scale-invariant form (Bronstein and Kokkinos 2010), at 50 frequencies."""
+    exponents = np.outer(values, 2 ** np.linspace(1, 20, 96))
+    decay = np.exp(-np.minimum(exponents, 500))
+    slopes = -np.log(2) * (squares @ (exponents * decay)) / (squares @ decay)
+    return np.abs(np.fft.fft(slopes)[:, 1:51])
+
+
+def wave(values: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The wave kernel signature (Aubry, Schlickewei and Cremers 2011), at 100 energies."""
+    logs = np.log(np.maximum(values, 1e-6))
+    energies, step = np.linspace(logs[1], logs[-1] / 1.02, 100, retstep=True)
+    bands = np.exp(-((logs[:, None] - energies) ** 2) / (2 * (6 * step) ** 2))
+    return normalize(squares @ (bands / bands.sum(axis=0)))
+
+
+SIGNATURES = {
+    "sihks": [scale_invariant_heat],
+    "hks": [heat],
+    "wks": [wave],
+    "csd": [wave, scale_invariant_heat],
+}
