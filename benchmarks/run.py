@@ -5,17 +5,19 @@ from pathlib import Path
 
 import auto
 import classical
+import images
 import maps
 import neighbours
 import online
 import overheads
 import papers
 import questions
+import shapes
+import values
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (neighbours, classical, online, overheads, papers, auto, questions, maps)
-}
+SPEED = neighbours, classical, online, overheads, maps
+QUALITY = papers, auto, questions, shapes, images, values
+SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -77,6 +77,7 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path, help="the folder for the pictures")
     parser.add_argument("--data", type=Path)
     options = parser.parse_args()
+    options.output.mkdir(parents=True, exist_ok=True)
     figures = {"mileage": mileage(), "roll": swiss_roll(), "projections": projections(options.data)}
     if options.data:
         figures["teapots"] = teapots(options.data)

@@ -48,3 +48,12 @@ def swiss_roll(n, seed=0):
     """Points on a rolled sheet, and their true places on it."""
     X, t = make_swiss_roll(n, random_state=seed)
     return X, np.column_stack([(t * np.hypot(1, t) + np.arcsinh(t)) / 2, X[:, 1]])
+
+
+def bars(n=120, seed=0):
+    """Noisy 12 x 12 images of a short bar, anywhere, that lies or stands."""
+    rng, y = np.random.default_rng(seed), np.arange(n) % 2
+    images = rng.integers(0, 60, (n, 12, 12), np.uint8)
+    for image, kind, (line, first) in zip(images, y, rng.integers(1, [11, 7], (n, 2)), strict=True):
+        (image.T if kind else image)[line, first : first + 5] = 255
+    return images, y

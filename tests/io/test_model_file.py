@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import bodies
 import nearwise as nw
+from nearwise import shapes
 from nearwise.io import model_file
 from nearwise.io.model_values import KINDS
 from nearwise.learners.catalogue import LEARNERS
@@ -57,6 +59,10 @@ def test_an_index_comes_back_whole(path):
 
 
 def answers(model, rows):
+    if isinstance(model, shapes.ShapeIndex):
+        return model.search([bodies.tube(0.2)], 3)[0]
+    if isinstance(model, shapes.SpectralDescriptor | shapes.SupervisedDictionary):
+        return model.transform([bodies.tube(0.2)])
     if isinstance(model, nw.Index):
         return model.search(rows, 3)[0]
     if isinstance(model, nw.PairVerifier):
@@ -67,8 +73,13 @@ def answers(model, rows):
 
 @pytest.mark.parametrize("saved", sorted(SAVED.glob("*/*.nw")), ids=lambda p: p.stem)
 def test_files_from_released_versions_give_their_old_answers(saved):
+    if "siamese" in saved.stem:
+        pytest.importorskip("torch")
     rows = pd.read_csv(SAVED / "rows.csv")
-    assert_allclose(answers(nw.load(saved), rows), np.loadtxt(saved.with_suffix(".txt")), atol=1e-9)
+    model, expected = nw.load(saved), np.loadtxt(saved.with_suffix(".txt"))
+    # Convolutions and signatures pass through float32, whose rounding differs between machines.
+    is_rough = "shapes" in type(model).__module__ or "siamese" in type(model).__module__
+    assert_allclose(np.squeeze(answers(model, rows)), expected, atol=1e-4 if is_rough else 1e-9)
 
 
 def test_every_kind_has_a_saved_file():

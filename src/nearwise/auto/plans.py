@@ -16,6 +16,7 @@ from nearwise.learners.inputs import Rows
 from nearwise.tasks.affine import Affine, affine_of
 
 VIEWS = "standardised", "raw", "cosine"
+PIXELS = "pixels"  # The view of a learner that needs its images untouched.
 MOST_PRINCIPAL = 320
 _COVARIANCE_COLUMNS, _PCA_ROWS = 1200, 20_000
 
@@ -60,6 +61,8 @@ class Views:
         self._axes: dict[str, np.ndarray] = {}
 
     def plain(self, view: str) -> Affine:
+        if view == PIXELS:
+            return Affine(np.zeros(self.X.shape[1]), np.ones(self.X.shape[1]))
         if view not in self._plain:
             d = self.X.shape[1]
             uncentred = Affine(np.zeros(d), np.ones(d), normalize_input=view == "cosine")

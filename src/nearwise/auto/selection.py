@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.auto.candidates import Field
-from nearwise.auto.plans import VIEWS, Fitted, Plan, Views
+from nearwise.auto.plans import PIXELS, VIEWS, Fitted, Plan, Views
 from nearwise.auto.race import Entry, Race, best_of, clearly_beats
 from nearwise.auto.setting import Setting
 from nearwise.auto.verdict import Verdict, judge
@@ -53,7 +53,8 @@ class Selection:
             self._show(f"Testing on the rows set aside: {winner.name}")
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # The last fit gives any warning that matters.
-                fitted = self._fit(fold.views, winner, outer.y_train, _VERDICT_ENDS)
+                ends = _VERDICT_ENDS if self.learner is None else _RACE_ENDS
+                fitted = self._fit(fold.views, winner, outer.y_train, ends)
             scores = fold.score(trial, fitted)
         del fold
         verdict = judge(baseline, scores, trial.measure, plain.plan.view)
@@ -81,7 +82,11 @@ class Selection:
         usual, other = plains[1::-1] if views.share_a_unit else plains[:2]
         view = (other if clearly_beats(other, usual) else usual).plan.view
         if self.learner is not None:
-            return plain, plain, Plan(view, self.learner)
+            return (
+                plain,
+                plain,
+                Plan(PIXELS if getattr(self.learner, "image_shape", None) else view, self.learner),
+            )
         if self.n_components is not None and self.n_components < d:
             reduced = Plan(plain.plan.view, n_principal=self.n_components)
             fallback = race.run(reduced, required=True) or plain

@@ -19,6 +19,7 @@ from nearwise.cli import (
     fit,
     neighbors,
     predict,
+    shapes,
     transform,
 )
 from nearwise.cli.output import note
@@ -37,6 +38,7 @@ for command in (
     export.export,
 ):
     app.command()(command)
+app.add_typer(shapes.app, name="shapes")
 
 
 def _print_version(wanted: bool) -> None:

@@ -13,11 +13,19 @@ from nearwise.cli.model_input import note_imputed
 from nearwise.cli.output import AsJson, check_output, print_json, printable
 from nearwise.io.model_file import save
 
-_METHOD_HELP = f"One of {', '.join(METHODS)}; or kernel- and one of those."
+_METHOD_HELP = (
+    f"One of {', '.join(METHODS)}; or kernel- and one of those. By default auto, or siamese for "
+    "images."
+)
 
 
 def fit(
-    data: given.Data,
+    data: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DATA", help="A table, or a folder of images with a subfolder for each class."
+        ),
+    ],
     *,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
@@ -28,7 +36,7 @@ def fit(
     id_column: given.Id = None,
     ignore: given.Ignore = None,
     keep: given.Keep = None,
-    method: Annotated[str, typer.Option(metavar="NAME", help=_METHOD_HELP)] = "auto",
+    method: Annotated[str | None, typer.Option(metavar="NAME", help=_METHOD_HELP)] = None,
     dim: given.Dim = None,
     time_budget: given.TimeBudget = None,
     new_classes: given.NewClasses = False,
@@ -45,7 +53,13 @@ def fit(
         check_output(path, data, pairs, triplets)
     if report and report.resolve() == output.resolve():
         raise ValueError("The model and the report need different names.")
-    source = given.read_source(data, target, id_column, ignore, keep)
+    if not data.is_dir():
+        source = given.read_source(data, target, id_column, ignore, keep)
+    elif target or id_column or ignore or keep:
+        raise ValueError(f"{data} is a folder of images, so it has no columns to name.")
+    else:
+        source, task = given.read_image_source(data, by_class=not (pairs or triplets)), "classes"
+    method = method or ("siamese" if source.image_shape else "auto")
     y, kind = given.read_supervision(
         source,
         pairs,
@@ -53,14 +67,16 @@ def fit(
         "real" if task == "auto" and method.lower().endswith("mlkr") else task,
         keep_case,
     )
+    learner = learner_for(method, y, kind, seed, image_shape=source.image_shape)
     model = AutoMetric(
-        learner=learner_for(method, y, kind, seed), n_components=dim, time_budget=time_budget,
+        learner=learner, n_components=dim, time_budget=time_budget,
         new_classes=new_classes, task=kind, keep=source.keep, random_state=seed, verbose=True,
     ).fit(source.features, y)  # fmt: skip
     model.source_ = {
         "targets": source.targets,
         "id": None if source.ids is None else source.ids.name,
         "keep_case": keep_case,
+        "image_shape": source.image_shape,
     }
     note_imputed(model, source.features)
     save(model, output)
@@ -84,20 +100,19 @@ def fit(
 
 
 def summary(model: AutoMetric, source: given.Source) -> dict[str, Any]:
-    assert model.encoder_ is not None
+    encoder = model.encoder_
     return {
         "n_rows": model.n_rows_,
-        "features": list(model.encoder_.columns_),
-        "dropped": source.left_out | model.encoder_.dropped_,
-        "leaks": model.encoder_.leaks_,
+        "features": list(encoder.columns_) if encoder else ["pixels"],
+        "dropped": source.left_out | (encoder.dropped_ if encoder else {}),
+        "leaks": encoder.leaks_ if encoder else {},
         "method": model.method_ if model.learner is None else type(model.learner).__name__,
         **asdict(model.verdict_),
     }
 
 
 def outcome(model: AutoMetric) -> str:
-    assert model.encoder_ is not None
     is_plain = model.method_ == model.verdict_.plain_metric
     kept = f"Kept the plain {model.method_} distance" if is_plain else f"Learned {model.method_}"
-    size = f"{model.n_rows_} rows and {len(model.encoder_.columns_)} columns"
-    return f"{kept}, on {size}\n{model.verdict_}"
+    size = f"rows and {len(model.encoder_.columns_)} columns" if model.encoder_ else "images"
+    return f"{kept}, on {model.n_rows_} {size}\n{model.verdict_}"

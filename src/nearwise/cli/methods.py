@@ -14,6 +14,7 @@ from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.learners.neighbours.nca import NCA
 from nearwise.learners.nonlinear.kernelized import Kernelized
+from nearwise.learners.siamese.estimator import Siamese
 from nearwise.supervision.tuples import Pairs, Triplets
 from nearwise.tasks.classifier import MetricClassifier
 from nearwise.tasks.multi_metric import MultiMetricLMNN
@@ -25,17 +26,23 @@ METHODS: dict[str, Callable[[], Any]] = {
     "diagonalmmc": lambda: MMC(diagonal=True),
     "energy": lambda: MetricClassifier(LMNN(), rule="energy"),
     "multimetriclmnn": MultiMetricLMNN,
+    "siamese": Siamese,
 }
 
 
-def learner_for(method: str, y: Any, task: str, seed: int) -> Any:
-    """None stands for the race. "kernel-" before a name wraps that learner."""
+def learner_for(method: str, y: Any, task: str, seed: int, **settings: Any) -> Any:
+    """None stands for the race. "kernel-" before a name wraps that learner.
+
+    The learner takes those of the `settings` that it has.
+    """
     key = re.sub(r"[-_ ]", "", method.lower()).replace("kernelized", "kernel")
     name = key.removeprefix("kernel")
     if key not in ("kernel", *METHODS) and name not in METHODS.keys() - {"auto", "kernelized"}:
         raise ValueError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     usual = {Pairs: ITML, Triplets: BoostMetric}.get(type(y), MLKR if task == "real" else NCA)
     learner = METHODS[name]() if name else usual()
+    if learner is not None and key == name:
+        learner.set_params(**{p: settings[p] for p in learner.get_params().keys() & settings})
     if key != name:
         learner = Kernelized(learner, n_landmarks=_LANDMARKS if len(y) > _EXACT_UP_TO else None)
     if learner is not None:

@@ -9,6 +9,7 @@ import pandas as pd
 import typer
 
 from nearwise.cli.output import note
+from nearwise.io import images
 from nearwise.io.model_file import load
 from nearwise.io.tables import Table
 from nearwise.learners.base import Metric
@@ -45,6 +46,16 @@ def read_for(
 ) -> ModelInput:
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
     source, encoder = getattr(model, "source_", {}), getattr(model, "encoder_", None)
+    if shape := source.get("image_shape") or (
+        len(getattr(model, "shape_", ())) == 3 and model.shape_
+    ):
+        rows, _, table = images.read_images(path, shape)
+        return ModelInput(
+            rows,
+            table.text(images.FILE),
+            table,
+            [images.CLASS] * any(table.text(images.CLASS).dropna()),
+        )
     features = list(
         getattr(model, "feature_names_in_", []) if encoder is None else encoder.columns_
     )

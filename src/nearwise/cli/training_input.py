@@ -9,6 +9,7 @@ import pandas as pd
 import typer
 
 from nearwise.cli.output import note
+from nearwise.io import images
 from nearwise.io.judgement_files import read_pairs, read_triplets
 from nearwise.io.tables import Table
 
@@ -68,11 +69,24 @@ class Source(NamedTuple):
     """A table, parted into the columns to learn from and the rest."""
 
     table: Table
-    features: pd.DataFrame
+    features: Any
+    """A data frame, or rows of pixels."""
     ids: pd.Series | None
     targets: list[str]
     keep: list[str]
     left_out: dict[str, str]
+    image_shape: tuple[int, ...] | None = None
+
+
+def read_image_source(folder: Path, *, by_class: bool) -> Source:
+    rows, shape, table = images.read_images(folder)
+    if by_class and not any(table.text(images.CLASS).dropna()):
+        raise ValueError(
+            f"Put the images of {folder} in a subfolder for each class, or give --pairs FILE."
+        )
+    kind = "grey" if shape[0] == 1 else "colour"
+    note(f"Read {len(rows)} {kind} images, at {shape[2]} x {shape[1]} pixels.")
+    return Source(table, rows, table.text(images.FILE), [images.CLASS] * by_class, [], {}, shape)
 
 
 def read_source(

@@ -41,6 +41,8 @@ class Table:
     ) -> None:
         self._ragged = ragged
         self.path, self._decimal, suffix = path, ".", path.suffix.lower()
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder, and a table is needed here.")
         require_memory(12 * path.stat().st_size, f"Reading {path}", "Use fewer of its rows.")
         try:
             if suffix in (".parquet", ".pq", ".npy", ".npz"):
@@ -55,6 +57,14 @@ class Table:
             raise
         except Exception as error:  # Damage can surface from any parser, as any exception.
             raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
+
+    @classmethod
+    def of(cls, path: Path, frame: pd.DataFrame) -> Table:
+        """A table that describes `path`, and was not read from it."""
+        table = cls.__new__(cls)
+        table.path, table._decimal = path, "."
+        table._take(frame)
+        return table
 
     def _take(self, frame: pd.DataFrame) -> None:
         formats.check_size(self.path, *frame.shape)

@@ -34,7 +34,7 @@ def _axis(ax: Any) -> Any:
     return ax
 
 
-def _label(text: Any, width: int = 36) -> str:
+def label(text: Any, width: int = 36) -> str:
     """Short, and with no pair of dollar signs for Matplotlib to read as a formula."""
     text = "".join(c if c.isprintable() else " " for c in str(text))
     return (text if len(text) <= width else text[: width - 1] + "…").replace("$", r"\$")
@@ -77,7 +77,7 @@ def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) 
         if (rest := ~labels.isin(named).to_numpy()).any():
             dots.append(ax.scatter(*points[rest].T, color="#d5d9dd", zorder=0, **style))
             named.append("others")
-        keys = [_label(name, 22) for name in named]
+        keys = [label(name, 22) for name in named]
         legend = ax.legend(
             dots, keys, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=8,
             ncols=int(np.clip(48 // (max(map(len, keys)) + 4), 1, 6)),
@@ -88,7 +88,7 @@ def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) 
         check_length(names, rows.shape[0])
         for name, point in zip(np.asarray(names, object)[shown], points, strict=True):
             ax.annotate(
-                _label(name, 22), point, (0, 4), textcoords="offset points", ha="center", fontsize=8
+                label(name, 22), point, (0, 4), textcoords="offset points", ha="center", fontsize=8
             )
         ax.margins(0.1)
     ax.set(xticks=[], yticks=[])
@@ -108,7 +108,7 @@ def plot_race(model: Any, *, ax: Any = None) -> Any:
         colour = _ACCENT if entry["chosen"] else _MUTED
         ax.errorbar((low + high) / 2, place, xerr=(high - low) / 2, fmt="o", color=colour)
     ax.axvline(0, color="black", linewidth=0.8, zorder=0)
-    ax.set_yticks(range(len(shown)), [_label(entry["method"], 64) for entry in shown], fontsize=8)
+    ax.set_yticks(range(len(shown)), [label(entry["method"], 64) for entry in shown], fontsize=8)
     ax.set(xlabel="points gained over the best plain metric", ylim=(-0.7, len(shown) - 0.3))
     return ax
 
@@ -117,7 +117,7 @@ def plot_column_weights(model: Any, X: ArrayLike, *, ax: Any = None) -> Any:
     """Show the columns that make up most of the distance between rows of `X`."""
     ax, weights = _axis(ax), column_weights(model, X).nlargest(_MOST_BARS)[::-1]
     ax.barh(range(len(weights)), weights, color=_ACCENT)
-    ax.set_yticks(range(len(weights)), [_label(name) for name in weights.index], fontsize=8)
+    ax.set_yticks(range(len(weights)), [label(name) for name in weights.index], fontsize=8)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xlabel("share of the distance")
     return ax
@@ -129,13 +129,13 @@ def plot_dimensions(
     """Draw a line for each metric in `scores`, which maps its name to a score by dimension."""
     ax = _axis(ax)
     for (name, line), colour in zip(scores.items(), [_ACCENT, _MUTED, *_COLOURS[1:]], strict=False):
-        ax.plot(list(line), list(line.values()), "o-", color=colour, label=_label(name))
+        ax.plot(list(line), list(line.values()), "o-", color=colour, label=label(name))
     ticks = sorted({size for line in scores.values() for size in line})
     ax.set_xscale("log")
     ax.set_xticks(ticks, [str(size) for size in ticks], fontsize=8)
     ax.minorticks_off()
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="dimensions kept", ylabel=_label(measure, 44))
+    ax.set(xlabel="dimensions kept", ylabel=label(measure, 44))
     ax.legend(frameon=False)
     return ax
 

@@ -113,7 +113,7 @@ class BellmanBasis(Learner):
         next_states: ArrayLike,
         terminal: ArrayLike | None = None,
     ) -> Self:
-        """`terminal` marks transitions that ended an episode. Do not mark one cut by a time limit."""
+        """`terminal` marks transitions that ended an episode. A time limit does not count."""
         with self._all_or_nothing():
             data, rng = (
                 self._checked(states, rewards, next_states, terminal),
@@ -124,7 +124,7 @@ class BellmanBasis(Learner):
             self._grow(data(~held), data(held), rng)
             self.coef_ = self._solve(data)
         if not self.converged_ and self.patience is not None:
-            message = f"BellmanBasis stopped at max_features={self.max_features} while rounds still helped."
+            message = f"BellmanBasis was still gaining at max_features={self.max_features}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         elif not self.partitions_ and np.ptp(data.rewards) + np.ptp(data.discounts) > 0:
             warnings.warn(
@@ -160,7 +160,7 @@ class BellmanBasis(Learner):
             )
         if self.n_components > states.shape[1]:
             raise ValueError(
-                f"n_components={self.n_components} is more than the states' {states.shape[1]} columns."
+                f"n_components={self.n_components} is over the states' {states.shape[1]} columns."
             )
         return Transitions(states, rewards, next_states, self.discount * (1 - ended))
 
@@ -186,7 +186,7 @@ class BellmanBasis(Learner):
             if self.verbose:
                 size = np.sqrt(np.mean(held_errors**2))
                 print(
-                    f"BellmanBasis: {len(self.partitions_)} round(s) kept, held-out error {size:.4g}",
+                    f"BellmanBasis: {len(self.partitions_)} kept, held-out error {size:.4g}",
                     file=sys.stderr,
                 )
 
@@ -194,11 +194,9 @@ class BellmanBasis(Learner):
         self, data: Transitions, errors: np.ndarray, rng: np.random.RandomState
     ) -> list[np.ndarray]:
         p, d = self.n_components, self.n_features_in_
+        spread = np.where(np.ptp(data.states, axis=0), data.states.std(axis=0), np.inf)
         if self.projection == "random":
-            return [
-                rng.normal(size=(p, d))
-                / np.where(np.ptp(data.states, axis=0), data.states.std(axis=0), np.inf)
-            ]
+            return [rng.normal(size=(p, d)) / spread]
         if self.projection == "pca":
             axes = PCA().fit(data.states).components_
             return [axes.take(p * len(self.partitions_) + np.arange(p), axis=0, mode="wrap")]
@@ -209,9 +207,12 @@ class BellmanBasis(Learner):
             np.argsort(keys)[:_PROJECTION_ROWS],
             MLKR(n_components=p, alpha=0.1, tol=1e-4, max_iter=60, n_jobs=self.n_jobs),
         )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # The held-out errors judge it.
-            learned = learner.fit(data.states[rows], errors[rows]).components_
+        try:
+            # The held-out errors judge it, finished or not.
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                learned = learner.fit(data.states[rows], errors[rows]).components_
+        except ValueError:  # No direction predicts these errors.
+            learned = rng.normal(size=(p, d)) / spread
         return [learned, *(L for L, _ in self.partitions_)]
 
     def _solve(self, data: Transitions) -> np.ndarray:

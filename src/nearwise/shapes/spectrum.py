@@ -49,10 +49,13 @@ def spectrum_of(surface: Mesh, count: int, most_faces: int | None) -> Spectrum:
     inverse = LinearOperator(shifted.shape, lambda v: roots * solve(roots * v), dtype=float)
     try:
         start = np.random.default_rng(0).normal(size=len(roots))
-        values, vectors = eigsh(inverse, count, which="LA", v0=start, tol=1e-10)
+        # A symmetric shape repeats eigenvalues, and Lanczos finds the copies late: so ask for more.
+        asked = min(count + 12, len(roots) - 1)
+        values, vectors = eigsh(inverse, asked, which="LA", v0=start, tol=1e-10)
     except ArpackError:
         raise ValueError(
             "its spectrum does not converge; it may have many thin triangles"
         ) from None
+    values, vectors = values[-count:], vectors[:, -count:]
     squares = (vectors[:, ::-1] ** 2 / shares[:, None]).astype(np.float32)
     return Spectrum(np.concatenate([[0], 1 / values[-2::-1] - 1]), squares, shares, area)

@@ -72,6 +72,7 @@ class Siamese(Metric, Stepwise):
     n_iter_, converged_
     """
 
+    shape_: tuple[int, ...]
     _own_rules: ClassVar = {
         "network": Rule(
             lambda v: v is None or hasattr(v, "state_dict"), "a torch.nn.Module or None"
@@ -150,7 +151,8 @@ class Siamese(Metric, Stepwise):
                 ) from error
             if self.n_components not in (None, self.n_components_):
                 raise ValueError(
-                    f"n_components={self.n_components}, but the network gives {self.n_components_} outputs."
+                    f"n_components={self.n_components}, but the network gives "
+                    f"{self.n_components_} outputs."
                 )
             jitter = self.augment and len(self.shape_) == 3
             self.objective_ = Training(twin, X, course, progress, self.learning_rate, jitter).run(
@@ -158,7 +160,8 @@ class Siamese(Metric, Stepwise):
             )
             if not np.ptp(on_host(twin.embed(X[:: 1 + len(X) // 256])), axis=0).max() > 0:
                 raise ValueError(
-                    "The network maps all rows to one point. Lower learning_rate, or check its weights."
+                    "The network maps all rows to one point. Lower learning_rate, or check its "
+                    "weights."
                 )
             self.weights_ = {
                 name: on_host(w).copy() for name, w in twin.network.state_dict().items()

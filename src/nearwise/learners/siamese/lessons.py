@@ -20,7 +20,7 @@ _HELD_SHARE, _MOST_HELD = 0.1, 512
 
 class Lesson(NamedTuple):
     rows: np.ndarray
-    index: np.ndarray  # (m, 2) or (m, 4) places in `rows`
+    places: np.ndarray  # (m, 2) or (m, 4), in `rows`
     similar: np.ndarray | None  # None for comparisons
     weights: np.ndarray  # They sum to 1, and to a half for each kind of pair.
 

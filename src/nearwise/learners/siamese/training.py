@@ -52,7 +52,7 @@ class Twin:
 
     def cost(self, E: torch.Tensor, lesson: Lesson) -> torch.Tensor:
         index, weights = (
-            torch.as_tensor(a, device=E.device) for a in (lesson.index, lesson.weights)
+            torch.as_tensor(a, device=E.device) for a in (lesson.places, lesson.weights)
         )
         bound, is_energy = 2.0 * E.shape[1], self.loss == "energy"
         D = torch.cdist(E, E, 1 if is_energy else 2, "donot_use_mm_for_euclid_dist").flatten()
@@ -118,7 +118,10 @@ class Training:
             if self.progress.n_iter >= _STEADY * self.progress.max_iter
             else "time_budget"
         )
-        return f"stopped at {name}={getattr(self.progress, name)} before its held-out loss stalled. Raising it may help."
+        return (
+            f"stopped at {name}={getattr(self.progress, name)} before its held-out loss stalled. "
+            "Raising it may help."
+        )
 
     def _lessons(self, *, everything: bool) -> Iterator[Lesson]:
         return itertools.chain.from_iterable(map(self.course.epoch, itertools.repeat(everything)))

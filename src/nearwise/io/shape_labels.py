@@ -1,0 +1,109 @@
+"""The class of each mesh in a folder: from its subfolder, a table or a Princeton .cla file."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from nearwise.io.folders import subfolder_labels
+from nearwise.io.tables import Table
+from nearwise.tasks.tables.spelling import name_key
+
+
+def read_labels(names: list[str], path: Path | None) -> list[str | None]:
+    if path is None:
+        return subfolder_labels(names)
+    labels = (_from_cla if path.suffix.lower() == ".cla" else _from_table)(names, path)
+    if missing := [name for number, name in enumerate(names) if number not in labels]:
+        warnings.warn(
+            f"{path} gives no class to {len(missing)} mesh(es), such as {missing[0]}.", stacklevel=2
+        )
+    return [labels.get(number) for number in range(len(names))]
+
+
+def _from_table(names: list[str], path: Path) -> dict[int, str]:
+    """One column names the meshes, and one other holds their classes. A header is optional."""
+    cells = Table(path, headless=True).all_text().reset_index(drop=True)
+    known = _spellings(names)
+    found = cells.map(lambda cell: known.get(name_key(cell.replace("\\", "/")), -1))
+    files = (found >= 0).sum().idxmax()
+    rest = [column for column in cells if column != files]
+    if (found[files] < 0).all():
+        raise ValueError(f"No column of {path} names the meshes, such as {names[0]!r}, one by one.")
+    if found[files][0] < 0:
+        rest = [c for c in rest if name_key(cells[c][0]) in ("class", "label")] or rest
+        cells, found = cells[1:], found[1:]
+    if len(rest) != 1:
+        raise ValueError(f"{path} needs one column of classes beside the meshes. Name it 'class'.")
+    for name in cells[files][found[files] < 0][:1]:
+        raise ValueError(f"{path} names {name!r}, and no one mesh in the folder has that name.")
+    text = cells[rest[0]][cells[rest[0]] != ""]
+    classes = text.groupby(text.map(name_key)).transform("first")
+    return _one_each(list(zip(found[files][text.index], classes, strict=True)), names, path)
+
+
+def _spellings(names: list[str]) -> dict[str, int]:
+    """A mesh may go with or without its folder and its suffix, where that leaves no doubt."""
+    paths = map(PurePosixPath, names)
+    forms = [{name_key(str(f)) for f in (p, p.with_suffix(""), p.name, p.stem)} for p in paths]
+    counts = Counter(form for own in forms for form in own)
+    return {form: number for number, own in enumerate(forms) for form in own if counts[form] == 1}
+
+
+def _from_cla(names: list[str], path: Path) -> dict[int, str]:
+    """An id is the number that ends a file's name. Failing that, it is a place in the folder."""
+    members = _parse_cla(path)
+    ids, endings = (
+        [model for model, _ in members],
+        [re.search(r"(\d+)\D*$", PurePosixPath(n).stem) for n in names],
+    )
+    numbers = pd.Index([int(ending[1]) if ending else -1 - n for n, ending in enumerate(endings)])
+    places = numbers.get_indexer(ids) if numbers.is_unique else np.full(len(ids), -1)
+    if (places < 0).any():
+        if sorted(ids) != list(range(len(names))):
+            raise ValueError(
+                f"{path} lists {len(ids)} models, and the folder has {len(names)} meshes. No one "
+                f"file's name ends in the id {ids[places.argmin()]}."
+            )
+        warnings.warn(
+            f"The files' numbers are not the ids of {path}, so the ids were taken as places in the "
+            f"folder: 0 is {names[0]}, and {len(names) - 1} is {names[-1]}.",
+            stacklevel=3,
+        )
+        places = np.array(ids)
+    return _one_each(
+        [(place, name) for place, (_, name) in zip(places, members, strict=True)], names, path
+    )
+
+
+def _parse_cla(path: Path) -> list[tuple[int, str]]:
+    words = iter(path.read_text("utf-8-sig", "replace").split())
+    members = []
+    try:
+        mark, _, n_classes, n_models = (next(words, "") for _ in range(4))
+        for _ in range(int(n_classes)):
+            name, _, size = (next(words, "") for _ in range(3))
+            members += [(int(next(words, "")), name) for _ in range(int(size))]
+        if mark.upper() != "PSB" or len(members) != int(n_models) or next(words, None):
+            raise ValueError
+    except ValueError:
+        raise ValueError(
+            f"{path} is not a whole .cla file: 'PSB 1', the counts of classes and models, then "
+            "each class's name, parent, size and that many ids."
+        ) from None
+    return members
+
+
+def _one_each(entries: list[tuple[int, str]], names: list[str], path: Path) -> dict[int, str]:
+    labels: dict[int, str] = {}
+    for number, label in entries:
+        if labels.setdefault(int(number), label) != label:
+            raise ValueError(
+                f"{path} puts {names[number]} in both {labels[number]!r} and {label!r}."
+            )
+    return labels

@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+
+from nearwise.io.images import read_images
+from samples import bars
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for number, (image, kind) in enumerate(zip(*bars(80), strict=True)):
+        (place := tmp_path / "bars" / ("lying", "standing")[kind]).mkdir(
+            parents=True, exist_ok=True
+        )
+        Image.fromarray(image).save(place / f"{number}.png")
+    (tmp_path / "bars" / "notes.txt").write_text("not an image")
+    return tmp_path / "bars"
+
+
+def test_a_folder_is_learned_searched_and_predicted(run, folder):
+    pytest.importorskip("torch")
+    fitted = json.loads(run("fit bars -o bars.nw --json").out)
+    assert (fitted["method"], fitted["n_rows"]) == ("Siamese", 80)
+    assert fitted["score"] >= 0.95
+    near = json.loads(run("neighbors bars.nw bars --row lying/0.png --json").out)
+    assert {match["label"] for match in near} == {"lying"}
+    [guess] = json.loads(run("predict bars.nw bars --query bars/standing/1.png --json").out)
+    assert (guess["query"], guess["prediction"]) == ("1.png", "standing")
+
+
+def test_a_damaged_image_is_named(run, folder):
+    (folder / "lying" / "cut.jpg").write_bytes(b"\xff\xd8\xff")
+    refused = run("fit bars -o bars.nw --method lda")
+    assert (refused.code, "cut.jpg" in refused.err) == (1, True)
+
+
+def test_other_ways_to_save_an_image_give_its_pixels(tmp_path):
+    grey = bars(1)[0][0][:, :10]
+    Image.fromarray(grey).save(tmp_path / "1.png")
+    Image.fromarray(grey).convert("RGB").save(tmp_path / "2.BMP")
+    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "3.png")
+    Image.fromarray(np.dstack([0 * grey, 255 - grey])).save(tmp_path / "4.png")  # ink on nothing
+    (sideways := Image.Exif())[0x0112] = 6
+    Image.fromarray(np.rot90(grey)).save(tmp_path / "10.png", exif=sideways)
+    rows, shape, table = read_images(tmp_path)
+    assert (shape, table.text("file").tolist()[-1]) == ((1, 12, 10), "10.png")
+    assert_allclose(rows, np.tile(grey.ravel() / 255, (5, 1)), atol=1e-6)
