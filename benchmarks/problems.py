@@ -62,6 +62,15 @@ def random_pairs(y, count, seed=0):
     return np.column_stack([a[chosen], b[chosen]]), np.tile([1, -1], count // 2)
 
 
+def blobs(n, d, seed=0):
+    """Ten classes of three blobs each, in 8 directions that a rotation hides among louder noise."""
+    fixed, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    centres, rotation = 1.5 * fixed.normal(size=(30, 8)), np.linalg.qr(fixed.normal(size=(d, d)))[0]
+    blob, X = rng.integers(30, size=n), 2 * rng.standard_normal((n, d), np.float32)
+    X[:, :8] = X[:, :8] / 3 + centres[blob]
+    return X @ rotation.astype(np.float32), blob % 10
+
+
 PROBLEMS = {
     "kin8nm": lambda folder: delve(folder, "kin8nm"),
     "letter": letter,

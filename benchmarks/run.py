@@ -5,6 +5,8 @@ from pathlib import Path
 
 import auto
 import classical
+import cluster
+import gpu
 import images
 import maps
 import neighbours
@@ -12,10 +14,11 @@ import online
 import overheads
 import papers
 import questions
+import scale
 import shapes
 import values
 
-SPEED = neighbours, classical, online, overheads, maps
+SPEED = neighbours, classical, online, overheads, maps, scale, cluster, gpu
 QUALITY = papers, auto, questions, shapes, images, values
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 
@@ -23,6 +26,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the data folder; without it, only letter runs")
     parser.add_argument("--slow", action="store_true", help="add peers that take many minutes")
+    parser.add_argument("--device", help="also fit on this PyTorch device, such as cuda")
     parser.add_argument("--only", choices=SUITES, help="run one suite")
     options = parser.parse_args()
     for name in [options.only] if options.only else SUITES:

@@ -47,7 +47,7 @@ def test_ctrl_c_stops_a_long_fit_and_leaves_it_unfitted():
 import signal, threading, numpy as np, nearwise as nw
 signal.signal(signal.SIGINT, signal.default_int_handler)
 X, y = np.random.default_rng(0).normal(size=(400_000, 8)), np.arange(400_000) % 2
-metric = nw.NCA()
+metric = nw.NCA(exact=True)
 threading.Timer(1.5, print, ["busy"], {"flush": True}).start()
 try:
     metric.fit(X, y)

@@ -4,17 +4,18 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plain
-from nearwise.engine.interface import Edges, open_engine
+from nearwise.engine.edge_lists import joined
+from nearwise.engine.interface import Edges
 from nearwise.losses.margin import MarginLoss
 from nearwise.losses.softmax import NCALoss
 
 
 @pytest.fixture(params=range(3))
-def problem(request):
+def problem(request, engine_for):
     rng = np.random.default_rng(request.param)
     labels = np.repeat(np.arange(4), [14, 1, 2, 23])
     Z, L = rng.normal(size=(40, 4)), rng.normal(size=(2 + request.param, 4))
-    with open_engine(Z, labels, precise=True, n_jobs=2) as engine:
+    with engine_for(Z, labels) as engine:
         yield engine, Z, labels, L
 
 
@@ -29,14 +30,14 @@ def test_margin_loss_is_the_sum_over_triplets(problem):
     def formula(L):
         return plain.lmnn_objective(plain.gaps(Z @ L.T), labels, pairs, 0.3)
 
-    value, gradient = engine.evaluate(L, margin_edges(engine, L), MarginLoss(labels, 3, 0.3))
+    value, gradient = engine.evaluate(L, margin_edges(engine, L), MarginLoss(3, 0.3))
     assert value == pytest.approx(formula(L), rel=1e-12)
     assert_allclose(gradient, plain.slope(formula, L), rtol=1e-6)
 
 
 def test_smoothed_margin_gradient_matches_finite_differences(problem):
-    engine, _, labels, L = problem
-    edges, loss = margin_edges(engine, L), MarginLoss(labels, 3, 0.5, smoothing=0.4)
+    engine, _, _, L = problem
+    edges, loss = margin_edges(engine, L), MarginLoss(3, 0.5, smoothing=0.4)
     expected = plain.slope(lambda L: engine.value(L, edges, loss), L)
     assert_allclose(engine.evaluate(L, edges, loss)[1], expected, rtol=1e-6)
 
@@ -45,17 +46,17 @@ def test_smoothed_margin_gradient_matches_finite_differences(problem):
 def test_nca_loss_is_the_expected_number_right(problem, form):
     engine, Z, labels, L = problem
     edges = engine.nearest(L, 39) if form == "lists" else engine.grids(40)
-    value, gradient = engine.evaluate(L, edges, NCALoss(labels))
+    value, gradient = engine.evaluate(L, edges, NCALoss())
     assert value == pytest.approx(plain.nca_objective(Z @ L.T, labels), rel=1e-12)
     expected = plain.slope(lambda L: plain.nca_objective(Z @ L.T, labels), L)
     assert_allclose(gradient, expected, atol=1e-7)
 
 
-def test_gradient_over_sampled_heads_matches_finite_differences():
+def test_gradient_over_sampled_heads_matches_finite_differences(engine_for):
     rng = np.random.default_rng(0)
     Z, labels, L = rng.normal(size=(1500, 3)), np.arange(1500) // 500, rng.normal(size=(2, 3))
-    with open_engine(Z, labels, precise=True, n_jobs=2) as engine:
-        edges, loss = engine.grids(400), NCALoss(labels)
+    with engine_for(Z, labels) as engine:
+        edges, loss = engine.grids(400), NCALoss()
         assert len(edges) > 1
         expected = plain.slope(lambda L: engine.value(L, edges, loss), L)
         assert_allclose(engine.evaluate(L, edges, loss)[1], expected, atol=1e-6)
@@ -64,14 +65,14 @@ def test_gradient_over_sampled_heads_matches_finite_differences():
 @pytest.mark.parametrize("kind", ["margin", "smooth margin", "nca"])
 def test_losses_give_the_same_in_another_array_library(problem, kind):
     engine, _, labels, L = problem
-    (edges,) = engine.nearest(L, 8) if kind == "nca" else margin_edges(engine, L)
-    edges = edges._replace(multiplicity=np.arange(40) % 3 + 1.0)
+    edges = joined(engine.nearest(L, 8) if kind == "nca" else margin_edges(engine, L))
+    edges = edges._replace(multiplicity=np.arange(40) % 3 + 1.0, y=labels)
     D = np.random.default_rng(0).uniform(0, 3, len(edges.heads))
 
-    def loss(labels):
-        return NCALoss(labels) if kind == "nca" else MarginLoss(labels, 3, 0.4, 0.3 * (" " in kind))
+    def loss():
+        return NCALoss() if kind == "nca" else MarginLoss(3, 0.4, 0.3 * (" " in kind))
 
     foreign = Edges(edges.first_row, *map(xp.asarray, edges[1:]))
-    value, weights = loss(xp.asarray(labels))(xp.asarray(D), foreign)
-    assert value == pytest.approx(loss(labels)(D, edges)[0])
-    assert_allclose(np.from_dlpack(weights), loss(labels)(D, edges)[1], atol=1e-12)
+    value, weights = loss()(xp.asarray(D), foreign)
+    assert value == pytest.approx(loss()(D, edges)[0])
+    assert_allclose(np.from_dlpack(weights), loss()(D, edges)[1], atol=1e-12)

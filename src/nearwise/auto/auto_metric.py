@@ -18,6 +18,7 @@ from nearwise.auto.plans import Fitted
 from nearwise.auto.selection import Selection
 from nearwise.auto.setting import Setting
 from nearwise.auto.trials import REAL_VOTERS
+from nearwise.engine.devices import find_device, wanted_device
 from nearwise.engine.lookup import Lookup
 from nearwise.engine.memory import require_within
 from nearwise.engine.workers import thread_limit
@@ -68,6 +69,10 @@ class AutoMetric(Metric):
         Skip the race, and judge this learner. It is kept whatever the verdict.
     keep : list of column names
         As for `TableEncoder`.
+    exact : "auto" or bool
+        Unless True, the last fit takes at most 100,000 rows, and may sample its anchors.
+    device : optional
+        Where the winner is fitted, if it can use one. The race runs on the CPU.
     random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
 
@@ -83,6 +88,8 @@ class AutoMetric(Metric):
     learner_ : the fitted `learner`, or None
     n_rows_ : int
         The rows that the last fit used.
+    search_ : "exact" or "sampled"
+        Whether it left out any rows or anchors.
 
     Examples
     --------
@@ -105,7 +112,9 @@ class AutoMetric(Metric):
         learner: Any = None,
         keep: Sequence[str] = (),
         random_state: Any = 0,
+        exact: bool | str = "auto",
         n_jobs: int | None = None,
+        device: Any = None,
         verbose: bool = False,
     ) -> None:
         self.time_budget = time_budget
@@ -115,20 +124,28 @@ class AutoMetric(Metric):
         self.learner = learner
         self.keep = keep
         self.random_state = random_state
+        self.exact = exact
         self.n_jobs = n_jobs
+        self.device = device
         self.verbose = verbose
 
     def _fit(self, X: Any, y: Any) -> None:
-        selection, rng = self._selection(), random_stream(self.random_state)
+        if (device := wanted_device(self.device, X)) is not None:
+            find_device(device)
+        selection, rng = self._selection(device), random_stream(self.random_state)
         with thread_limit(self.n_jobs):
             setting = self._read(X, y, rng)
             plan, fitted, self.n_rows_, self.verdict_, self.race_ = selection.run(setting, rng)
         self.map_, self.learner_ = self._widened(fitted), fitted.learner
+        is_part = self.n_rows_ < len(setting.trial.rows)
+        self.search_ = "sampled" if is_part else fitted.search
         self.method_, self.plan_ = plan.name, dict(vars(plan))
         self.task_, self.class_names_ = setting.trial.kind, setting.class_names
 
-    def _selection(self) -> Selection:
-        return Selection(self.learner, self.n_components, self.time_budget, self.verbose)
+    def _selection(self, device: Any = None) -> Selection:
+        scale = {} if self.exact == "auto" else {"exact": self.exact}
+        scale |= {} if device is None else {"device": device}
+        return Selection(self.learner, self.n_components, self.time_budget, self.verbose, scale)
 
     def _read(self, X: Any, y: Any, rng: np.random.RandomState) -> Setting:
         check_given(y, self)

@@ -42,6 +42,7 @@ class Fitted(NamedTuple):
     map: Affine
     learner: Any
     """What is left to apply after the map, if the learner could not be folded into it."""
+    search: str = "exact"
 
 
 class Views:
@@ -98,10 +99,10 @@ class Views:
             **{name: settings[last] for name, last in names.items() if last in settings}
         )
         learner.fit(rows, y)
+        search = getattr(learner, "search_", "exact")
         if not fold_in or (after := affine_of(learner, before)) is None:
-            return Fitted(before, learner)
+            return Fitted(before, learner, search)
         if sparse.issparse(rows) and after.normalize_output:  # It saw the rows uncentred.
             after = replace(after, centre=after.centre - before.centre)
-        return Fitted(
-            replace(after, normalize_output=after.normalize_output or plan.normalize), None
-        )
+        normalize = after.normalize_output or plan.normalize
+        return Fitted(replace(after, normalize_output=normalize), None, search)

@@ -38,6 +38,8 @@ class Selection:
     n_components: int | None
     time_budget: float | None
     verbose: bool
+    scale: dict[str, Any]
+    """`exact` and `device` for the fits after the race, where they were given."""
     _began: float = field(default_factory=lambda: clock.now())
 
     def run(self, setting: Setting, rng: np.random.RandomState) -> Choice:
@@ -61,7 +63,7 @@ class Selection:
         if verdict.outcome == "harmed" and self.learner is None and fallback is plain:
             winner = plain.plan
 
-        rows = trial.sample(trial.rows, _FIT_ROWS, rng)
+        rows = trial.rows if self.scale.get("exact") else trial.sample(trial.rows, _FIT_ROWS, rng)
         self._show(f"Fitting on {len(rows)} rows: {winner.name}")
         with warnings.catch_warnings():
             if self.learner is None:  # The winner was judged as it is, finished or not.
@@ -106,7 +108,7 @@ class Selection:
         return np.inf if self.time_budget is None else self._began + share * self.time_budget
 
     def _fit(self, views: Views, plan: Plan, y: Any, ends: float) -> Fitted:
-        settings = self.settings() | ({"verbose": True} if self.verbose else {})
+        settings = self.settings() | self.scale | ({"verbose": True} if self.verbose else {})
         if self.time_budget is not None:
             settings["time_budget"] = max(round(self._deadline(ends) - clock.now(), 2), 0.01)
         return views.fit(plan, y, settings, fold_in=self.learner is None)

@@ -80,6 +80,10 @@ class Trial:
     def score(self, split: Split, learner: Any, train: Rows, held: Rows) -> Scores:
         raise NotImplementedError
 
+    def score_found(self, held: np.ndarray, found: np.ndarray) -> Scores:
+        """`score`, given each held row's nearest among all the other rows."""
+        raise NotImplementedError
+
 
 class Classes(Trial):
     kind = "classes"
@@ -117,6 +121,10 @@ class Classes(Trial):
         neighbours = split.y_train[nearest_rows(learner, train, held, _DEPTH)]
         mates = np.bincount(split.y_train, minlength=truth.max() + 1)[truth]
         return self._scores(neighbours, truth, mates, self.groups[split.held])
+
+    def score_found(self, held: np.ndarray, found: np.ndarray) -> Scores:
+        mates = np.bincount(self.y)[self.y[held]] - 1
+        return self._scores(self.y[found], self.y[held], mates, self.groups[held])
 
     def _scores(
         self, neighbours: np.ndarray, truth: np.ndarray, mates: np.ndarray, groups: np.ndarray
@@ -179,6 +187,15 @@ class RealTargets(Trial):
     def score(self, split: Split, learner: Any, train: Rows, held: Rows) -> Scores:
         known, truth = (y.reshape(len(y), -1) for y in (split.y_train, split.y_held))
         guesses = known[nearest_rows(learner, train, held, REAL_VOTERS)].mean(axis=1)
+        return self._scores(guesses, truth, known, self.groups[split.held])
+
+    def score_found(self, held: np.ndarray, found: np.ndarray) -> Scores:
+        known = self.y.reshape(len(self.y), -1)
+        return self._scores(known[found].mean(axis=1), known[held], known, self.groups[held])
+
+    def _scores(
+        self, guesses: np.ndarray, truth: np.ndarray, known: np.ndarray, groups: np.ndarray
+    ) -> Scores:
         spread = np.where(np.ptp(truth, axis=0) > 0, truth.std(axis=0), known.std(axis=0))
         values = 1 - np.mean(((guesses - truth) / spread) ** 2, axis=1)
-        return Scores(values, values, np.ones(len(values)), self.groups[split.held])
+        return Scores(values, values, np.ones(len(values)), groups)

@@ -8,10 +8,12 @@ import typer
 
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import training_input as given
+from nearwise.cli.fit_parquet import Job, Outcome, fit_parquet
 from nearwise.cli.methods import METHODS, learner_for
 from nearwise.cli.model_input import note_imputed
 from nearwise.cli.output import AsJson, check_output, print_json, printable
 from nearwise.io.model_file import save
+from nearwise.io.parquet_folder import holds_parquet
 
 _METHOD_HELP = (
     f"One of {', '.join(METHODS)}; or kernel- and one of those. By default auto, or siamese for "
@@ -23,7 +25,8 @@ def fit(
     data: Annotated[
         Path,
         typer.Argument(
-            metavar="DATA", help="A table, or a folder of images with a subfolder for each class."
+            metavar="DATA",
+            help="A table, a folder of Parquet files, or one of images in subfolders by class.",
         ),
     ],
     *,
@@ -46,6 +49,15 @@ def fit(
     report: Annotated[
         Path | None, typer.Option(metavar="PAGE.html", help="Also write a page with pictures.")
     ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A PyTorch device, such as cuda.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Fit Parquet files on this Dask cluster.")
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep progress here, and resume from it.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn a metric, test it against the plain one on held-out rows, and save it."""
@@ -53,6 +65,16 @@ def fit(
         check_output(path, data, pairs, triplets)
     if report and report.resolve() == output.resolve():
         raise ValueError("The model and the report need different names.")
+    if scheduler or holds_parquet(data):
+        if pairs or triplets or report or new_classes:
+            raise ValueError(
+                "--pairs, --triplets, --report and --new-classes need the rows in one file, and "
+                "no --scheduler."
+            )
+        job = Job(data, target or [], id_column, ignore or [], method, task, keep_case, seed)
+        settings = {"n_components": dim, "time_budget": time_budget, "device": device}
+        _finish(fit_parquet(job, scheduler, checkpoint_dir=checkpoint, **settings), output, as_json)
+        return
     if not data.is_dir():
         source = given.read_source(data, target, id_column, ignore, keep)
     elif target or id_column or ignore or keep:
@@ -67,10 +89,19 @@ def fit(
         "real" if task == "auto" and method.lower().endswith("mlkr") else task,
         keep_case,
     )
-    learner = learner_for(method, y, kind, seed, image_shape=source.image_shape)
+    learner = learner_for(
+        method,
+        y,
+        kind,
+        seed,
+        image_shape=source.image_shape,
+        checkpoint_dir=checkpoint,
+        device=None if method.lower() == "auto" else device,
+    )
     model = AutoMetric(
         learner=learner, n_components=dim, time_budget=time_budget,
-        new_classes=new_classes, task=kind, keep=source.keep, random_state=seed, verbose=True,
+        new_classes=new_classes, task=kind, keep=source.keep, random_state=seed,
+        device=device, verbose=True,
     ).fit(source.features, y)  # fmt: skip
     model.source_ = {
         "targets": source.targets,
@@ -97,6 +128,18 @@ def fit(
         return
     print(outcome(model))
     print(printable(f"Saved {output}" + (f" and {report}" if report else "")))
+
+
+def _finish(result: Outcome, output: Path, as_json: bool) -> None:
+    model, name = result.model, type(result.model).__name__
+    save(model, output)
+    features = list(model.feature_names_in_)
+    if as_json:
+        facts = {"n_rows": result.n_rows, "features": features, "dropped": result.dropped}
+        print_json(facts | {"leaks": {}, "method": name, **asdict(model.verdict_)})
+        return
+    print(f"Learned {name}, on {result.n_rows} rows and {len(features)} columns\n{model.verdict_}")
+    print(printable(f"Saved {output}"))
 
 
 def summary(model: AutoMetric, source: given.Source) -> dict[str, Any]:

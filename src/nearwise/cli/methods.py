@@ -20,6 +20,7 @@ from nearwise.tasks.classifier import MetricClassifier
 from nearwise.tasks.multi_metric import MultiMetricLMNN
 
 _LANDMARKS, _EXACT_UP_TO = 500, 3000
+_FLAGS = {"checkpoint_dir": "--checkpoint", "device": "--device"}
 METHODS: dict[str, Callable[[], Any]] = {
     "auto": lambda: None,
     **{name.lower(): learner for name, learner in LEARNERS.items()},
@@ -41,8 +42,14 @@ def learner_for(method: str, y: Any, task: str, seed: int, **settings: Any) -> A
         raise ValueError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     usual = {Pairs: ITML, Triplets: BoostMetric}.get(type(y), MLKR if task == "real" else NCA)
     learner = METHODS[name]() if name else usual()
-    if learner is not None and key == name:
-        learner.set_params(**{p: settings[p] for p in learner.get_params().keys() & settings})
+    own = {} if learner is None else learner.get_params()
+    for setting, flag in _FLAGS.items():
+        if settings.get(setting) is not None and setting not in own:
+            raise ValueError(f"{flag} does not apply to --method {method}.")
+    if key != name:
+        settings.pop("image_shape", None)
+    if learner is not None:
+        learner.set_params(**{p: settings[p] for p in own.keys() & settings})
     if key != name:
         learner = Kernelized(learner, n_landmarks=_LANDMARKS if len(y) > _EXACT_UP_TO else None)
     if learner is not None:

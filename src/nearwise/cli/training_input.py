@@ -122,7 +122,7 @@ def read_supervision(
         return read_triplets(triplets, source.ids, len(table)), "auto"
     y = table.labels(targets[0], keep_case=keep_case)
     if task == "auto":
-        task = "real" if len(targets) > 1 else _task_of(y.rename(targets[0]))
+        task = "real" if len(targets) > 1 else task_of(y.rename(targets[0]))
     if task == "real":
         y = table.values(targets, allow_text=False).squeeze(axis=1)
     elif len(targets) > 1:
@@ -136,7 +136,7 @@ def read_supervision(
     return y, task
 
 
-def _task_of(y: pd.Series) -> str:
+def task_of(y: pd.Series) -> str:
     if y.dtype.kind != "f":
         return "classes"
     if (y % 1).any():

@@ -7,32 +7,28 @@ the number of threads never changes a result.
 from __future__ import annotations
 
 import operator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from nearwise.engine import edge_kernels
+from nearwise.engine import edge_kernels, edge_lists
 from nearwise.engine.grids import grids, sweep
 from nearwise.engine.interface import Among, EdgeList, Edges, Grid, Loss, as_pairs
-from nearwise.engine.search import NO_ROW, nearest_among, others_within
+from nearwise.engine.search import NO_ROW, between, nearest_among, others_within
 from nearwise.engine.simd import padded_rows
 from nearwise.engine.sketch import Frame
+from nearwise.engine.staged import Backend
 from nearwise.engine.tiles import Points
 from nearwise.engine.workers import Workers, spans
-
-_BLOCK_WORK = 1 << 21  # edges times columns, with some fixed work per edge
-
-# Impostors are sampled once they pass both of these.
-IMPOSTORS_IN_ALL, IMPOSTORS_PER_ROW = 4_000_000, 200
 
 
 class CpuEngine:
     """See `Engine`."""
 
-    def __init__(self, Z: np.ndarray, labels: np.ndarray, dtype: Any, workers: Workers) -> None:
-        self.labels = labels
+    def __init__(self, Z: np.ndarray, y: np.ndarray, dtype: Any, workers: Workers) -> None:
+        self._y, self.labels = y, y if y.ndim == 1 else np.zeros(len(y), np.int32)
+        self.n_rows = self.n_anchors = len(Z)
         self._Z = np.ascontiguousarray(Z, dtype)
         self._workers = workers
         n, d = Z.shape
@@ -48,7 +44,7 @@ class CpuEngine:
         points = self._points(bounds, shorten=among != "same")
         heads = nearest_among(points, self.labels, among, k, bounds, self._workers)
         found = heads != NO_ROW
-        return self._in_blocks(found.sum(axis=1), heads[found], np.ones(len(heads)))
+        return edge_lists.in_blocks(found.sum(axis=1), heads[found], np.ones(len(heads)), len(L))
 
     def impostors(
         self,
@@ -61,7 +57,7 @@ class CpuEngine:
         self._embed(L)
         bounds = (1 + self._longest(targets)) * (1 + slack)
         n, points = len(bounds), self._points(bounds, shorten=True)
-        rates, limit = np.ones(n), max(IMPOSTORS_IN_ALL, IMPOSTORS_PER_ROW * n)
+        rates, limit = np.ones(n), edge_lists.most_impostors(n)
         pairs: list[np.ndarray] | None
         if most:
             heads = nearest_among(points, self.labels, "other", most, bounds, self._workers)
@@ -82,7 +78,7 @@ class CpuEngine:
             ]
 
         pairs = [*map(as_pairs, targets), *pairs, *self._workers.map(near_misses, previous or [])]
-        return self._in_blocks(*_sort_by_anchor(pairs, n), 1 / rates)
+        return edge_lists.in_blocks(*edge_lists.sort_by_anchor(pairs, n), 1 / rates, len(L))
 
     def grids(self, n_heads: int) -> EdgeList:
         return grids(len(self._Z), min(n_heads, len(self._Z)), self._Z.shape[1])
@@ -91,7 +87,12 @@ class CpuEngine:
         self._embed(L)
         if isinstance(edges[0], Grid):
             return self._sweep(edges, loss, None)[0]
-        return sum(self._workers.map(lambda block: loss(self._measure(block), block)[0], edges))
+        return sum(self._workers.map(lambda block: self._apply(loss, block)[0], edges))
+
+    def distances(self, L: np.ndarray, edges: EdgeList) -> np.ndarray:
+        """The squared length of every listed edge."""
+        self._embed(L)
+        return np.concatenate(self._workers.map(self._measure, edges))
 
     def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         self._embed(L)
@@ -101,11 +102,13 @@ class CpuEngine:
         return value, 2 * self._times_rows(F)
 
     def forces(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
+        """Sum `loss` over listed edges, and give half of its derivative in each embedded row."""
         self._embed(L)
         E, F, n = self._E, self._F, len(self._E)
+        F[edges[-1].rows.stop :] = 0
 
         def push_anchors(block: Edges) -> tuple[float, np.ndarray, np.ndarray]:
-            value, weights = loss(self._measure(block), block)
+            value, weights = self._apply(loss, block)
             active = np.empty((len(weights), 2), np.int32)
             F[block.rows] = 0
             count = edge_kernels.push_anchors(F, E, *block[:3], weights, active)
@@ -134,7 +137,9 @@ class CpuEngine:
             self._workers.map(directly, self._pair_blocks(len(pairs)))
         else:
             self._embed(L)
-            self._workers.map(from_embedded, spans(len(pairs), _BLOCK_WORK // (len(L) + 32)))
+            self._workers.map(
+                from_embedded, spans(len(pairs), edge_lists.BLOCK_WORK // (len(L) + 32))
+            )
         return D
 
     def gradient(self, L: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -153,7 +158,10 @@ class CpuEngine:
             lambda rows: edge_kernels.push_pairs(
                 self._F, self._E, pairs, weights, rows.start, rows.stop
             ),
-            spans(n, -(-n // self._workers.count) if len(pairs) * len(L) > _BLOCK_WORK else n),
+            spans(
+                n,
+                -(-n // self._workers.count) if len(pairs) * len(L) > edge_lists.BLOCK_WORK else n,
+            ),
         )
         return 2 * self._times_rows(self._F[:, : len(L)])
 
@@ -163,12 +171,6 @@ class CpuEngine:
     def _pair_blocks(self, count: int) -> list[slice]:
         return spans(count, max(-(-count // 16), 256, (1 << 17) // self._Z.shape[1]))
 
-    def scatter(self, edges: EdgeList) -> np.ndarray:
-        count = sum(len(block.heads) for block in edges)
-        identity = np.eye(self._Z.shape[1])
-        _, gradient = self.evaluate(identity, edges, lambda D, _: (0.0, np.ones_like(D)))
-        return (gradient + gradient.T) / (4 * count)
-
     def _sweep(self, edges: EdgeList, loss: Loss, Z: np.ndarray | None) -> tuple[float, np.ndarray]:
         # A solver often asks again about the point that it has just reached, and a sweep is dear.
         asked = edges, loss, self._L
@@ -176,7 +178,8 @@ class CpuEngine:
             return self._swept[1], 2 * self._swept[2]
         E, value, gradient = self._E[:, : len(self._L)], 0.0, np.zeros(self._L.shape)
         for batch in spans(len(edges), max(self._workers.count, (1 << 22) // gradient.size)):
-            for part, slope in self._workers.map(lambda g: sweep(E, g, loss, Z), edges[batch]):
+            own = [grid._replace(y=self._y) for grid in edges[batch]]
+            for part, slope in self._workers.map(lambda grid: sweep(E, grid, loss, Z), own):
                 value += part
                 gradient += slope
         self._swept = None if Z is None else (asked, value, gradient)
@@ -210,21 +213,17 @@ class CpuEngine:
         frame = Frame.around(E)
         return (frame.shortened(E, bounds) if shorten else frame).points(self._E, self._workers)
 
+    def _apply(self, loss: Loss, block: Edges) -> tuple[float, np.ndarray]:
+        return loss(self._measure(block), block._replace(y=self._y))
+
     def _measure(self, edges: Edges) -> np.ndarray:
         D = np.empty(len(edges.heads), self._E.dtype)
         edge_kernels.measure(self._E, *edges[:3], D)
         return D
 
     def _longest(self, edges: EdgeList) -> np.ndarray:
-        """Each anchor's largest squared edge length, or -inf if it has no edge."""
-
-        def longest(block: Edges) -> np.ndarray:
-            lengths = np.full(len(block.starts) - 1, -np.inf)
-            joined = np.diff(block.starts) > 0
-            lengths[joined] = np.maximum.reduceat(self._measure(block), block.starts[:-1][joined])
-            return lengths
-
-        return np.concatenate(self._workers.map(longest, edges))
+        lengths = self._workers.map(lambda b: edge_lists.longest(b, self._measure(b)), edges)
+        return np.concatenate(lengths)
 
     def _sampling_rates(self, bounds: np.ndarray, total: float) -> np.ndarray:
         """The share of its impostors that each row may keep, from a count among a few rows."""
@@ -243,24 +242,9 @@ class CpuEngine:
         # Powers of two, so that most rows keep their sample from one search to the next.
         return 0.5 ** np.ceil(np.log2(np.maximum(counts * n / total, 1)))
 
-    def _in_blocks(
-        self, sizes: np.ndarray, heads: np.ndarray, multiplicity: np.ndarray
-    ) -> EdgeList:
-        starts = np.concatenate([[0], np.cumsum(sizes)])
-        per_block = max(_BLOCK_WORK // (len(self._L) + 32), len(heads) // 256)
-        cuts = np.searchsorted(starts, np.arange(0, len(heads), per_block))
-        return [
-            Edges(a, starts[a : b + 1] - starts[a], heads[starts[a] : starts[b]], multiplicity[a:b])
-            for a, b in pairwise(sorted({0, *cuts.tolist(), len(sizes)}))
-        ]
+
+def _embedded(Z: np.ndarray, L: np.ndarray) -> np.ndarray:
+    return Z @ L.T
 
 
-def _sort_by_anchor(pairs: list[np.ndarray], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each anchor's number of edges, and the heads in a stable order of anchors."""
-    sizes = np.zeros(n_rows, np.int64)
-    for part in pairs:
-        edge_kernels.file_under_anchors(part, sizes, np.empty(0, np.int32))
-    cursors, heads = np.cumsum(sizes) - sizes, np.empty(sizes.sum(), np.int32)
-    for part in pairs:
-        edge_kernels.file_under_anchors(part, cursors, heads)
-    return sizes, heads
+CPU = Backend(CpuEngine, _embedded, between)

@@ -26,7 +26,7 @@ def sweep(E: np.ndarray, grid: Grid, loss: Loss, Z: np.ndarray | None) -> tuple[
     """Return the grid's loss and, given the rows `Z` behind `E`, half of its gradient in L."""
     centre = np.median(E[grid.heads[:: 1 + len(grid.heads) // 64]], axis=0)
     # The two extra columns make one product yield whole distances, and another the weights' sums.
-    A, B = (_with_ones(E[rows] - centre) for rows in grid)
+    A, B = (_with_ones(E[rows] - centre) for rows in (grid.rows, grid.heads))
     left = np.column_stack([-2 * A[:, :-1], row_norms(A[:, :-1], squared=True), A[:, -1]])
     right = np.column_stack([B, row_norms(B[:, :-1], squared=True)]).T.copy()
     on_anchors, on_heads, value = np.empty_like(A), np.zeros_like(B), 0.0
@@ -35,7 +35,7 @@ def sweep(E: np.ndarray, grid: Grid, loss: Loss, Z: np.ndarray | None) -> tuple[
         D = left[tile] @ right
         own = np.arange(*np.searchsorted(grid.heads, [rows.start, rows.stop]))
         D[grid.heads[own] - rows.start, own] = np.finfo(D.dtype).max / 4
-        part, weights = loss(D, Grid(rows, grid.heads))
+        part, weights = loss(D, grid._replace(rows=rows))
         value += part
         if Z is not None:
             weights[grid.heads[own] - rows.start, own] = 0

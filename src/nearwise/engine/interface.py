@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
-
-from nearwise.engine.workers import Workers
 
 Array = Any
 """An array of any library that follows the array API standard."""
@@ -22,12 +19,14 @@ class Edges(NamedTuple):
 
     Anchor ``first_row + a`` points to the rows ``heads[starts[a]:starts[a + 1]]``. Each of its
     impostor edges stands for ``multiplicity[a]`` edges, which is 1 unless they were sampled.
+    When a loss is called, `y` holds each row's class or targets, numbered as the edges number them.
     """
 
     first_row: int
     starts: Array
     heads: Array
     multiplicity: Array
+    y: Array = None
 
     @property
     def rows(self) -> slice:
@@ -42,6 +41,7 @@ class Grid(NamedTuple):
 
     rows: slice
     heads: Array
+    y: Array = None
 
 
 EdgeList = list[Any]
@@ -50,18 +50,20 @@ EdgeList = list[Any]
 Loss = Callable[[Array, Any], tuple[float, Array]]
 """Squared distances along one block of edges -> its loss, and the derivative for each edge.
 
-A loss is a sum over anchors, so an engine may call it on each block where that block lives.
+A loss is a sum over anchors and holds nothing about rows, so an engine may send it to wherever
+a block lives.
 """
 
 
 class Engine(Protocol):
-    """Holds rows Z and their classes. Each method acts on the embedded rows ``Z @ L.T``.
+    """Holds rows Z and their classes or targets. Each method acts on the embedded rows ``Z @ L.T``.
 
     Only `L` goes in and only small results come out; an edge list is just handed back later.
     """
 
-    labels: Array
-    """The class of each row, numbered as edges number the rows."""
+    n_rows: int
+    n_anchors: int
+    """Edges leave this many of the rows: all, or a sample. They may end at any row."""
 
     def nearest(
         self, L: np.ndarray, k: int, among: Among = "all", previous: EdgeList | None = None
@@ -84,7 +86,10 @@ class Engine(Protocol):
         """
 
     def grids(self, n_heads: int) -> EdgeList:
-        """Join each row to all rows, or to an even sample of about `n_heads` if that is fewer."""
+        """Join each row to all rows, or to an even sample of about `n_heads` if that is fewer.
+
+        Rows that are held in blocks are never all brought together, so there the sample is capped.
+        """
 
     def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         """Sum `loss` over the edges."""
@@ -92,17 +97,17 @@ class Engine(Protocol):
     def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         """Sum `loss` over the edges, and differentiate it in `L`."""
 
-    def forces(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, Array]:
-        """Sum `loss` over listed edges, and give half of its derivative in each embedded row."""
-
     def lengths(self, L: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """The squared distance along each of these (m, 2) pairs of rows."""
 
     def gradient(self, L: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Differentiate ``weights @ lengths(L, pairs)`` in `L`."""
 
-    def scatter(self, edges: EdgeList) -> np.ndarray:
-        """Average the outer products of the differences of Z along the edges."""
+
+def edge_scatter(engine: Engine, edges: EdgeList, d: int) -> np.ndarray:
+    """Average the outer products of the differences along listed edges."""
+    _, gradient = engine.evaluate(np.eye(d), edges, lambda D, _: (0.0, 0 * D + 1))
+    return (gradient + gradient.T) / (4 * sum(len(block.heads) for block in edges))
 
 
 def pair_scatter(engine: Engine, pairs: np.ndarray, weights: np.ndarray, d: int) -> np.ndarray:
@@ -114,15 +119,3 @@ def pair_scatter(engine: Engine, pairs: np.ndarray, weights: np.ndarray, d: int)
 def as_pairs(edges: Edges) -> np.ndarray:
     anchors = np.arange(edges.rows.start, edges.rows.stop, dtype=np.int32)
     return np.column_stack([np.repeat(anchors, np.diff(edges.starts)), edges.heads])
-
-
-@contextmanager
-def open_engine(
-    Z: np.ndarray, labels: np.ndarray | None = None, *, precise: bool = True, n_jobs: int | None
-) -> Iterator[Engine]:
-    """Hold `Z`, whose rows are sorted by label, in float64 if `precise` and else in float32."""
-    from nearwise.engine.cpu import CpuEngine
-
-    labels = np.zeros(len(Z), np.intp) if labels is None else labels
-    with Workers(n_jobs) as workers:
-        yield CpuEngine(Z, labels, np.float64 if precise else np.float32, workers)

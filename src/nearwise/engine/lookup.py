@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from sklearn.preprocessing import normalize
 
@@ -43,12 +46,12 @@ class Lookup:
 
 
 class ProductLookup:
-    """Rows made ready for searches by largest inner product."""
+    """Rows made ready for searches by largest inner product, by a lookup that `prepare` makes."""
 
-    def __init__(self, rows: np.ndarray, n_jobs: int | None) -> None:
+    def __init__(self, rows: np.ndarray, prepare: Callable[[np.ndarray], Any]) -> None:
         # One more column makes all rows equally long, and then the nearest has the largest product.
         squares = np.einsum("ij,ij->i", rows, rows)
-        self._lookup = Lookup(np.column_stack([rows, np.sqrt(squares.max() - squares)]), n_jobs)
+        self._lookup = prepare(np.column_stack([rows, np.sqrt(squares.max() - squares)]))
         self._length, self.rows = np.sqrt(squares.max()), self._lookup.rows[:, :-1]
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import product
 
 import numpy as np
 
 from nearwise.engine.interface import Among
 from nearwise.engine.simd import GATE_WIDTH
+from nearwise.engine.sketch import Frame, as_padded
+from nearwise.engine.staged import Side
 from nearwise.engine.tiles import TILE_COLUMNS, TILE_ROWS, Points, Wanted, scan
 from nearwise.engine.workers import Workers, spans
 
@@ -129,3 +132,29 @@ def nearest_to(
         np.take_along_axis(wanted.heap_distances, order, axis=1),
         np.take_along_axis(wanted.heap_rows, order, axis=1).astype(np.intp),
     )
+
+
+def between(
+    queries: Side, rows: Side, among: Among, k: int, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """See `Backend.between`. It runs on one thread, since blocks are searched side by side."""
+    m, n, frame = len(queries.E), len(rows.E), Frame.around(queries.E)
+    if among != "same":
+        frame = frame.shortened(queries.E, bounds if np.isfinite(bounds).all() else None)
+    with Workers(1) as workers:
+        ours, theirs = (frame.points(as_padded(side.E), workers) for side in (queries, rows))
+    first, last = np.zeros(m, np.int64), np.full(m, n)
+    start, end = (np.searchsorted(rows.labels, queries.labels, side) for side in ("left", "right"))
+    # A query's own class first, as that gives it a tight bound early.
+    runs = [(start, end)] * (among != "other") + [(first, start), (end, last)] * (among != "same")
+    wanted, shut = _wanted(ours, (first, last), bounds, k), np.full(n + GATE_WIDTH, np.inf, "f4")
+    pairs, found = [_NO_PAIRS], np.empty((0 if k else 1 << 17, 2), np.int32)
+    for (first, last), run in product(runs, spans(m, 4 * TILE_ROWS)):
+        own, box = wanted._replace(first=first, last=last), (run.start, run.stop, 0, n)
+        while (count := scan(ours, theirs, own, shut, False, k > 0, box, found)) > len(found):
+            found = np.empty((count, 2), np.int32)
+        pairs.append(found[:count].copy())
+    if k:
+        return wanted.heap_distances.astype(np.float32), wanted.heap_rows
+    a, b = np.concatenate(pairs).T
+    return a, b

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.verdict import Verdict
 from nearwise.embeddings.catalogue import EMBEDDINGS
+from nearwise.engine.runners import is_lazy
 from nearwise.learners.catalogue import LEARNERS
 from nearwise.learners.siamese.estimator import Siamese
 from nearwise.rl import BellmanBasis
@@ -60,6 +61,8 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
     def each(mapping: dict[str, Any]) -> dict[str, Any]:
         return {name: encode(item, store) for name, item in mapping.items()}
 
+    if is_lazy(value):
+        value = np.asarray(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):

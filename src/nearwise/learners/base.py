@@ -14,7 +14,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.engine.blocks import Blocked, loaded
+from nearwise.engine.devices import on_host
 from nearwise.engine.memory import require_memory
+from nearwise.engine.runners import is_lazy
+from nearwise.learners.block_input import check_blocks, embed_lazily
 from nearwise.learners.inputs import Rows, check_given, check_paired, check_rows, check_size
 from nearwise.learners.parameters import Rule, check_parameters, count_components
 from nearwise.learners.scoring import score_embedding
@@ -24,6 +28,7 @@ class Learner(BaseEstimator):
     """An estimator whose fit either finishes or changes nothing."""
 
     _own_rules: ClassVar[dict[str, Rule]] = {}
+    _blocks_sparse_rows: ClassVar[bool] = True
 
     def _fit(self, X: Any, y: Any) -> None:
         raise NotImplementedError
@@ -34,7 +39,7 @@ class Learner(BaseEstimator):
         If the fit fails or is interrupted, the estimator stays as it was.
         """
         with self._all_or_nothing():
-            self._fit(X, y)
+            self._fit(X, y.compute() if is_lazy(y) else on_host(y))
         return self
 
     @contextmanager
@@ -46,6 +51,11 @@ class Learner(BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        """Without those that describe one machine."""
+        own = self.get_params(deep=False)
+        return own | dict.fromkeys(own.keys() & {"device", "checkpoint_dir"})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -62,7 +72,13 @@ class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         raise NotImplementedError
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """Map rows to the space where Euclidean distance is the learned distance."""
+        """Map rows to the space where Euclidean distance is the learned distance.
+
+        A Dask array gives a Dask array, and nothing is computed yet.
+        """
+        if is_lazy(X):
+            check_is_fitted(self)
+            return embed_lazily(self, X)
         return self._embed(X)
 
     def paired_distances(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
@@ -93,7 +109,7 @@ class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         `Quadruplets` the share that come out in the right order.
         """
         check_given(y, self)
-        return score_embedding(self._embed(X), y, getattr(self, "n_jobs", None))
+        return score_embedding(self._embed(X), on_host(y), getattr(self, "n_jobs", None))
 
 
 class LinearMetric(Metric):
@@ -101,13 +117,15 @@ class LinearMetric(Metric):
 
     components_: np.ndarray
     n_components: int | None
+    _takes_blocks: ClassVar[bool] = False
 
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
         """Return L."""
         raise NotImplementedError
 
     def _fit(self, X: Any, y: Any) -> None:
-        self._keep(self._learn(check_rows(X, self, reset=True), y))
+        check = check_blocks if self._takes_blocks else check_rows
+        self._keep(self._learn(check(X, self, reset=True), y))
 
     def _keep(self, L: np.ndarray) -> None:
         if not np.isfinite(L).all():
@@ -129,7 +147,11 @@ class LinearMetric(Metric):
 
     def _embed(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X, L = check_rows(X, self), self.components_
+        check = check_blocks if isinstance(X, np.memmap) else check_rows
+        X, L = check(X, self), self.components_
+        if isinstance(X, Blocked):
+            check_size(E := loaded(X @ L.T))
+            return E
         E = np.empty((X.shape[0], len(L)))
         with np.errstate(over="ignore", invalid="ignore"):
             for rows in gen_batches(len(E), len(E) if issparse(X) else 1 + (1 << 22) // L.shape[1]):

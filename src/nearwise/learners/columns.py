@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from nearwise.engine.blocks import Blocked, at_rows, by_block, each, summed
 from nearwise.learners.inputs import Rows, densified
 
 _ALWAYS_DENSE = 1 << 22  # cells
@@ -13,6 +14,9 @@ _SAMPLE_ROWS, _RUN = 768, 4
 
 
 def column_range(X: Rows) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(X, Blocked):
+        lows, highs = zip(*by_block(X, column_range), strict=True)
+        return np.min(lows, axis=0), np.max(highs, axis=0)
     low, high = (
         (end.toarray().ravel() if sparse.issparse(X) else end).astype(float)
         for end in (X.min(axis=0), X.max(axis=0))
@@ -46,16 +50,18 @@ class Columns:
         # Halved, and divided out before any square, so that no magnitude overflows.
         low, high = low[self.kept] / 2, high[self.kept] / 2
         reach = high - low
-        rows = X if len(self.kept) == self.n_features else X[:, self.kept]
+        rows, kept, middle = X, self.kept, low + high
+        if len(kept) < self.n_features:
+            rows = each(X, lambda block: block[:, kept], width=len(kept))
         if sparse.issparse(rows) and len(self.kept) > n and n * len(self.kept) > _ALWAYS_DENSE:
             rows = rows @ sparse.diags_array(1 / reach)
             deviation = np.sqrt(np.maximum(rows.power(2).mean(0) - rows.mean(0) ** 2, 1 / n))
             rows = rows @ sparse.diags_array(1 / deviation)
         else:
-            rows = np.subtract(densified(rows), low + high, order="C")
+            rows = each(rows, lambda block: np.subtract(densified(block), middle, order="C"))
             rows /= reach
             rows -= rows.mean(axis=0)
-            deviation = np.sqrt(np.einsum("ij,ij->j", rows, rows) / n)
+            deviation = np.sqrt(summed(rows, lambda block: np.einsum("ij,ij->j", block, block)) / n)
             rows /= deviation
         self.rows, self.spread = rows, reach * deviation
 
@@ -78,19 +84,19 @@ class Columns:
             usual, other = other, usual
         if truth is None:
             return usual
-        # Short runs, so that rows sorted by class bring some of their kind along.
+        # Short runs in order of class, so that rows bring some of their kind along.
         position = np.arange(len(truth))
         sample = position[position % (_RUN * -(-len(truth) // _SAMPLE_ROWS)) < _RUN]
-        rows, truth = self.rows[sample].astype(np.float32), truth[sample]
-
-        def errors(weights: np.ndarray) -> np.ndarray:
-            guess = truth[_nearest_others(rows * weights.astype(np.float32))]
-            if truth.ndim == 1:
-                return (guess != truth).astype(float)
-            return ((guess - truth) ** 2).sum(axis=1)
-
-        gain = errors(usual) - errors(other)
+        if truth.ndim == 1:
+            sample = np.argsort(truth, kind="stable")[sample]
+        own = truth[sample]
+        gain = at_rows(self.rows, sample, lambda Z: _errors(Z, usual, own) - _errors(Z, other, own))
         return other if gain.sum() > 1.5 * np.linalg.norm(gain) else usual
+
+
+def _errors(rows: Rows, weights: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    guess = truth[_nearest_others(rows.astype(np.float32) * weights.astype(np.float32))]
+    return (guess != truth).astype(float) if truth.ndim == 1 else ((guess - truth) ** 2).sum(axis=1)
 
 
 def _nearest_others(rows: Rows) -> np.ndarray:

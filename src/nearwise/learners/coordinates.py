@@ -8,6 +8,7 @@ from scipy.linalg import cholesky, lapack, solve_triangular
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import safe_sparse_dot
 
+from nearwise.engine.blocks import Blocked
 from nearwise.engine.memory import require_memory
 from nearwise.learners.columns import Columns
 
@@ -25,7 +26,7 @@ class Coordinates:
         self._whitening: np.ndarray | None = None
         rows = columns.rows * weights
         self.Z, self._span = rows, None
-        if rows.shape[1] > rows.shape[0]:
+        if rows.shape[1] > rows.shape[0] and not isinstance(rows, Blocked):
             self._span = _Span(rows.tocsr() if sparse.issparse(rows) else rows)
             self.Z = self._span.places()
 
@@ -33,6 +34,9 @@ class Coordinates:
         """Change coordinates so that `scatter`, shrunk toward a sphere, becomes the identity."""
         self._whitening = cholesky(shrunk(scatter, shrinkage), lower=True)
         inverse = lapack.dtrtri(self._whitening, lower=1)[0]
+        if isinstance(self.Z, Blocked):
+            self.Z = self.Z @ inverse.T
+            return
         for rows in gen_batches(len(self.Z), 1024):
             self.Z[rows] = self.Z[rows] @ inverse.T
 

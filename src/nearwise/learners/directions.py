@@ -7,18 +7,24 @@ from scipy import sparse
 from scipy.linalg import cho_factor, eigh, solve_triangular, svd
 from sklearn.utils.extmath import randomized_svd
 
+from nearwise.engine.blocks import Blocked, each, gram, summed
 from nearwise.learners.coordinates import shrunk
 
 
 def group_means(Z: np.ndarray, groups: np.ndarray) -> np.ndarray:
     sizes = np.bincount(groups)
-    return sparse.csr_array((1 / sizes[groups], (groups, np.arange(len(Z))))) @ Z
+
+    def shares(rows: np.ndarray, own: np.ndarray) -> np.ndarray:
+        cells = own, np.arange(len(rows))
+        return sparse.csr_array((1 / sizes[own], cells), (len(sizes), len(rows))) @ rows
+
+    return summed(Z, shares, groups)
 
 
 def within_groups(Z: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each row less its group's mean."""
-    residuals = group_means(Z, groups)[groups]
-    return np.subtract(Z, residuals, out=residuals)
+    means = group_means(Z, groups)
+    return each(Z, lambda rows, own: np.subtract(rows, result := means[own], out=result), groups)
 
 
 def with_fixed_signs(L: np.ndarray) -> np.ndarray:
@@ -30,9 +36,9 @@ def with_fixed_signs(L: np.ndarray) -> np.ndarray:
 def principal_directions(Z: np.ndarray, count: int) -> np.ndarray:
     """Orthonormal rows along which the centred `Z` varies most; approximate if it is wide."""
     d = Z.shape[1]
-    if d > 512 and count < d / 4:
+    if d > 512 and count < d / 4 and not isinstance(Z, Blocked):
         return randomized_svd(Z, count, random_state=0)[2]
-    return with_fixed_signs(eigh(Z.T @ Z, subset_by_index=(d - count, d - 1))[1].T[::-1])
+    return with_fixed_signs(eigh(gram(Z), subset_by_index=(d - count, d - 1))[1].T[::-1])
 
 
 def discriminant_directions(
@@ -47,14 +53,14 @@ def discriminant_directions(
 
 def class_directions(Z: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """Orthonormal rows: first those that part the classes, then the rest by variance."""
-    residuals = within_groups(Z, labels)
     n, d = Z.shape
-    within = shrunk(residuals.T @ residuals / n, d / (n + d))
+    within = shrunk(gram(within_groups(Z, labels)) / n, d / (n + d))
     parting, _ = discriminant_directions(Z, labels, within, min(count, labels.max()))
     basis = np.linalg.qr(parting.T)[0].T
     if len(basis) == count:
         return basis
-    return np.vstack([basis, principal_directions(Z - Z @ basis.T @ basis, count - len(basis))])
+    rest = each(Z, lambda rows: rows - rows @ basis.T @ basis)
+    return np.vstack([basis, principal_directions(rest, count - len(basis))])
 
 
 def leading(L: np.ndarray, Z: np.ndarray, count: int) -> np.ndarray:

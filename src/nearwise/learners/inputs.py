@@ -9,16 +9,24 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, check_random_state, validate_data
 
+from nearwise.engine.blocks import Blocked
+from nearwise.engine.devices import on_host
 from nearwise.engine.memory import require_memory
+from nearwise.engine.runners import is_lazy
 from nearwise.supervision.labels import check_classes, number_classes, rows_by_class
 from nearwise.supervision.tuples import Judgements
 
 Rows = Any
-"""A float32 or float64 matrix: a NumPy array or a SciPy CSR array."""
+"""A float32 or float64 matrix: a NumPy array, a SciPy CSR array, or for some learners `Blocked`."""
 
 
 def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
     """Return `X` as finite floats, with the columns that `estimator` was fitted on."""
+    if is_lazy(X := on_host(X)):
+        raise ValueError(
+            "X is a Dask collection, and this needs its rows in memory. Pass X.compute(). LMNN, "
+            "NCA, MCML, MLKR, PCA, LDA, RCA, GMML and Covariance can fit without that."
+        )
     if isinstance(X, pd.DataFrame):
         for name, column in X.items():
             if column.dtype.kind in "mM" or (column.dtype.kind == "O" and _holds_text(column)):
@@ -54,8 +62,12 @@ def _check_finite(X: Rows, names: np.ndarray | None) -> None:
         row, column = np.searchsorted(X.indptr, first, side="right") - 1, X.indices[first]
     else:
         row, column = divmod(first, X.shape[1])
+    refuse_cell(row, column, X[row, column], names)
+
+
+def refuse_cell(row: Any, column: Any, value: float, names: np.ndarray | None) -> NoReturn:
     raise ValueError(
-        f"X contains {'NaN' if np.isnan(X[row, column]) else 'infinity'} at row {row}, column "
+        f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {row}, column "
         f"{column}{'' if names is None else f' ({names[column]!r})'}. Fill or drop such cells."
     )
 
@@ -103,11 +115,11 @@ def refuse(y: Judgements, estimator: Any, takes: str) -> NoReturn:
 
 
 def labelled_rows(X: Rows, y: Any, estimator: Any) -> tuple[Rows, np.ndarray]:
-    """Return the labelled rows of `X`, sorted by class, and their class numbers."""
+    """Return the labelled rows of `X`, sorted by class unless in blocks, and their classes."""
     check_given(y, estimator)
     if isinstance(y, Judgements):
         refuse(y, estimator, "class labels")
     labels = number_classes(y, X.shape[0])
     check_classes(labels)
-    order = rows_by_class(labels)
+    order = labels >= 0 if isinstance(X, Blocked) else rows_by_class(labels)
     return X[order], labels[order]

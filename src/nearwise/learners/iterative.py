@@ -20,7 +20,7 @@ class IterativeMetric(LinearMetric, Stepwise):
     warm_start: bool
 
     def _fit(self, X: Any, y: Any) -> None:
-        with self._stepping():
+        with self._stepping(X):
             super()._fit(X, y)
 
     def _last_matrix(self, space: Coordinates, n_features: int) -> np.ndarray | None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nearwise.engine.blocks import Blocked
 from nearwise.engine.workers import spans
 from nearwise.learners.inputs import Rows, check_given, labelled_rows, refuse
 from nearwise.learners.thinning import row_marks
@@ -17,7 +18,7 @@ from nearwise.supervision.tuples import Chunks, Judgements, Pairs, Quadruplets, 
 
 
 class Judged(NamedTuple):
-    """Rows with either the user's judgements about them, or their sorted class numbers."""
+    """Rows with either the user's judgements about them, or their class numbers."""
 
     X: Rows
     given: Any
@@ -83,6 +84,8 @@ def usable(X: Rows, y: Tuples) -> Tuples:
 def _equal_rows(X: Rows, pairs: np.ndarray) -> np.ndarray:
     marks = row_marks(X)
     equal = marks[pairs[:, 0]] == marks[pairs[:, 1]]
+    if isinstance(X, Blocked):
+        return equal
     suspects = np.flatnonzero(equal)
     for block in spans(len(suspects), 4096 if sparse.issparse(X) else 1 + (1 << 20) // X.shape[1]):
         a, b = pairs[suspects[block]].T

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -49,9 +50,11 @@ RULES = {
     "batch_size": _number(lambda v: v >= 8, "a whole number of at least 8", Integral),
     "bounds": BOUNDS.or_(None),
     "C": FINITE,
+    "checkpoint_dir": Rule(lambda v: isinstance(v, str | os.PathLike | None), "a folder or None"),
     "corrective": SWITCH,
     "diagonal": SWITCH,
     "eta": FINITE.or_(None),
+    "exact": SWITCH.or_("auto"),
     "init": MATRIX.or_("auto", "identity", "pca", "lda", "random"),
     "learning_rate": FINITE,
     "max_depth": COUNT,

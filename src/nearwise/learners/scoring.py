@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,9 @@ def score_embedding(E: np.ndarray, y: Any, n_jobs: int | None) -> float:
 
 def score_similarity(queries: np.ndarray, rows: np.ndarray, y: Any) -> float:
     def nearest(known: np.ndarray) -> np.ndarray:
-        _, best = ProductLookup(rows[known], None).nearest(queries[known], 2)
+        _, best = ProductLookup(rows[known], partial(Lookup, n_jobs=None)).nearest(
+            queries[known], 2
+        )
         return np.where(best[:, 0] == np.arange(len(best)), best[:, 1], best[:, 0])
 
     return _score(lambda pairs: -products(queries, rows, pairs), nearest, y, len(rows))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from nearwise.engine.blocks import Blocked, by_block
 from nearwise.learners.inputs import Rows
 
 _FEWEST_ROWS = 2000
@@ -17,6 +18,8 @@ _FEWEST_ROWS = 2000
 
 def row_marks(X: Rows) -> np.ndarray:
     """A number for each row, the same for equal rows and seldom for others."""
+    if isinstance(X, Blocked):
+        return np.concatenate(list(by_block(X, row_marks)))
     rows = X[:, :: 1 + X.shape[1] // 4096] if isinstance(X, np.ndarray) else X
     probe = np.random.default_rng(0).uniform(1, 2, rows.shape[1]) / (2 * rows.shape[1])
     # Not BLAS, whose rounding depends on where a row lies.
@@ -39,16 +42,15 @@ def without_bulk_repeats(X: Rows, labels: np.ndarray) -> np.ndarray | None:
     return kept if copies > 1 and np.bincount(labels[kept]).max() > 1 else None
 
 
-def affordable_rows(
-    labels: np.ndarray, n_columns: int, seconds: float, n_threads: int, rng: np.random.RandomState
-) -> np.ndarray | None:
-    """If a few searches of all rows would overrun `seconds`, list a sample that would not."""
-    n = len(labels)
-    if n <= _FEWEST_ROWS or seconds == np.inf:
-        return None
-    # A search does a product for half of the pairs, and about 64 columns' worth of other work.
-    seconds_per_pair = _seconds_per_product() * (n_columns + 64) / 2 / n_threads
-    count = max(_FEWEST_ROWS, int(np.sqrt(max(seconds, 0) / 8 / seconds_per_pair)))
+def affordable_pairs(n_columns: int, seconds: float, n_threads: int) -> float:
+    """How many pairs a search may meet, if a few searches are to fit in `seconds`."""
+    # A pair costs a product, and about 64 columns' worth of other work.
+    return max(seconds, 0) / 8 / (_seconds_per_product() * (n_columns + 64) / n_threads)
+
+
+def some_rows(labels: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray | None:
+    """List about `count` of the rows, unless that is all of them."""
+    n, count = len(labels), max(count, _FEWEST_ROWS)
     if count >= n:
         return None
     # Whole runs, so that small classes keep enough rows to be each other's neighbours.

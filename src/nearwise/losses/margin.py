@@ -18,7 +18,6 @@ class MarginLoss:
     With `n_impostors`, only that many of an anchor's impostors count, the nearest.
     """
 
-    labels: Array
     n_targets: int
     pull_weight: float
     smoothing: float = 0.0
@@ -31,7 +30,7 @@ class MarginLoss:
 
         weights = np.empty_like(D)
         settings = float(self.pull_weight), self._width, int(self.n_impostors or 0)
-        return margin_loss(D, *edges, self.labels, *settings, weights), weights
+        return margin_loss(D, *edges, *settings, weights), weights
 
     @property
     def _width(self) -> float:
@@ -42,7 +41,7 @@ class MarginLoss:
         xp, where = array_namespace(D), device(D)
         n_edges, sizes = D.shape[0], edges.starts[1:] - edges.starts[:-1]
         anchor = xp.repeat(xp.arange(sizes.shape[0], device=where), sizes)
-        is_target = xp.take(self.labels, edges.heads) == xp.take(self.labels[edges.rows], anchor)
+        is_target = xp.take(edges.y, edges.heads) == xp.take(edges.y[edges.rows], anchor)
         begin, end = xp.take(edges.starts, anchor), xp.take(edges.starts, anchor + 1)
         push = (1 - self.pull_weight) * xp.take(edges.multiplicity, anchor)
         push = push * xp.astype(~is_target, push.dtype)

@@ -14,10 +14,10 @@ def by_anchor(D: Array, edges: Edges | Grid) -> Array:
     return array_namespace(D).reshape(D, (edges.rows.stop - edges.rows.start, -1))
 
 
-def at_heads(values: Array, edges: Edges | Grid, width: int) -> Array:
-    """Each head's value, in a shape that broadcasts against `by_anchor`."""
-    xp = array_namespace(values)
-    return xp.reshape(xp.take(values, edges.heads, axis=0), (-1, width, *values.shape[1:]))
+def at_heads(edges: Edges | Grid, width: int) -> Array:
+    """Each head's `y`, in a shape that broadcasts against `by_anchor`."""
+    xp = array_namespace(edges.y)
+    return xp.reshape(xp.take(edges.y, edges.heads, axis=0), (-1, width, *edges.y.shape[1:]))
 
 
 def closeness(D: Array) -> tuple[Array, Array]:
@@ -42,14 +42,13 @@ def without_negligible(weights: Array, edges: Edges | Grid, negligible: float) -
 class NCALoss:
     """Minus the expected number of anchors whose random neighbour shares their class."""
 
-    labels: Array
     negligible: float = 0.0
 
     def __call__(self, D: Array, edges: Edges | Grid) -> tuple[float, Array]:
         xp = array_namespace(D)
         P, _ = closeness(by_anchor(D, edges))
         P /= xp.sum(P, axis=1, keepdims=True)
-        same = at_heads(self.labels, edges, P.shape[1]) == self.labels[edges.rows][:, None]
+        same = at_heads(edges, P.shape[1]) == edges.y[edges.rows][:, None]
         gain = xp.astype(same, D.dtype)
         correct = xp.vecdot(P, gain)
         gain -= correct[:, None]
@@ -62,11 +61,9 @@ class NCALoss:
 class MCMLLoss:
     """The divergence of each anchor's softmax from an even choice among its classmates."""
 
-    labels: Array
-
     def __call__(self, D: Array, grid: Grid) -> tuple[float, Array]:
         xp = array_namespace(D)
-        same = at_heads(self.labels, grid, D.shape[1]) == self.labels[grid.rows][:, None]
+        same = at_heads(grid, D.shape[1]) == grid.y[grid.rows][:, None]
         Q = xp.astype(same & (D < 1e37), D.dtype)  # A row is immensely far from itself.
         classmates = xp.sum(Q, axis=1, keepdims=True)
         counts = xp.astype(classmates > 0, D.dtype)
@@ -84,17 +81,16 @@ class MCMLLoss:
 class MLKRLoss:
     """The squared error of each anchor's softmax-weighted mean of its neighbours' targets."""
 
-    targets: Array  # one line for each row
     negligible: float = 0.0
 
     def __call__(self, D: Array, edges: Edges | Grid) -> tuple[float, Array]:
         xp = array_namespace(D)
         P, _ = closeness(by_anchor(D, edges))
         total = xp.sum(P, axis=1, keepdims=True)
-        theirs = at_heads(self.targets, edges, P.shape[1])
+        theirs = at_heads(edges, P.shape[1])
         is_grid = isinstance(edges, Grid)
         guess = (P @ theirs[0, ...] if is_grid else (P[:, None, :] @ theirs)[:, 0, :]) / total
-        error = guess - self.targets[edges.rows, :]
+        error = guess - edges.y[edges.rows, :]
         slope = 2 * error / total
         pull = xp.vecdot(slope, guess)[:, None] - slope[:, :1] * theirs[..., 0]
         for target in range(1, slope.shape[1]):

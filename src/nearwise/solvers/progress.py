@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from nearwise.engine import clock
 
@@ -17,6 +18,8 @@ class Progress:
     tol: float
     time_budget: float | None = None
     show: Callable[[int, float], None] = lambda n_iter, value: None
+    keep: Callable[[Any], None] = lambda point: None
+    """Called with each new best point."""
     n_iter: int = 0
     converged: bool = False
     stuck: bool = False

@@ -73,6 +73,7 @@ def minimise(
         setback = reached.value > best.value + allowed
         if reached.value < best.value:
             best, n_steps, setbacks = reached, min(2 * n_steps, _LONGEST_ROUND), 0
+            progress.keep(best.L)
         faithful = abs(solver.value - expected) <= allowed
         settled = stalled and faithful and not setback
         if settled and not objective.too_narrow(solver.x, allowed):

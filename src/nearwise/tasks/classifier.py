@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,8 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.interface import as_pairs, open_engine
+from nearwise.engine.interface import as_pairs
+from nearwise.engine.opening import open_engine
 from nearwise.learners.columns import Columns
 from nearwise.learners.inputs import Rows, check_rows
 from nearwise.learners.neighbours.lmnn import LMNN
@@ -106,7 +108,8 @@ class MetricClassifier(NeighbourClassifier):
         E, learner = self.index_._vectors(), self._margin_learner()
         k = learner.n_neighbors
         if learner is self.learner_ and getattr(learner, "n_passes", 1) == 1:
-            targets = find_targets(Columns(X), self.labels_, k, self.n_jobs)
+            opener = partial(open_engine, n_jobs=self.n_jobs)
+            targets = find_targets(Columns(X), self.labels_, k, opener)
         else:
             with open_engine(E - E.mean(axis=0), self.labels_, n_jobs=self.n_jobs) as engine:
                 targets = engine.nearest(np.eye(E.shape[1]), k, "same")

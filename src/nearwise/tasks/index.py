@@ -1,23 +1,25 @@
-"""Exact nearest-neighbour search under a learned metric."""
+"""Nearest-neighbour search under a learned metric."""
 
 from __future__ import annotations
 
 import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.engine.devices import find_device, wanted_device
 from nearwise.engine.lookup import Lookup, ProductLookup
 from nearwise.engine.memory import require_memory
 from nearwise.engine.workers import spans
 from nearwise.learners.inputs import check_rows, check_size, densified
-from nearwise.learners.parameters import COUNT, RULES, check
+from nearwise.learners.parameters import COUNT, RULES, SWITCH, check
 
 
 class Index:
-    """Rows to search under a metric. Answers are exact, and the earlier row wins a tie.
+    """Rows to search under a metric. By default answers are exact, and the earlier row wins a tie.
 
     Parameters
     ----------
@@ -25,8 +27,15 @@ class Index:
         A nearwise metric, or a pipeline that ends in one. It is copied, so fitting it again
         does not disturb the index. By default, plain Euclidean distance. With `OASIS`, a search
         returns similarities, highest first.
+    approximate : bool
+        Search with FAISS, which is quicker on many rows and may miss some. See `recall`.
+    n_probes : int, optional
+        How many of its sqrt(n) cells an approximate search opens. By default, enough for the
+        indexed rows to find about 95% of their own ten nearest.
     n_jobs : int, optional
         Threads to use. By default, all.
+    device : optional
+        A PyTorch device for exact search. By default, that of the tensors that were added.
 
     Examples
     --------
@@ -35,7 +44,19 @@ class Index:
     ([[3.0, 4.0]], [[0, 1]])
     """
 
-    def __init__(self, metric: Any = None, *, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        metric: Any = None,
+        *,
+        approximate: bool = False,
+        n_probes: int | None = None,
+        n_jobs: int | None = None,
+        device: Any = None,
+    ) -> None:
+        check("approximate", approximate, SWITCH)
+        check("n_probes", n_probes, COUNT.or_(None))
+        if approximate and device is not None:
+            raise ValueError("An approximate search runs on the CPU. Leave device out.")
         check("n_jobs", n_jobs, RULES["n_jobs"])
         if metric is not None:
             if not (hasattr(metric, "transform") or hasattr(metric, "paired_similarities")):
@@ -45,9 +66,10 @@ class Index:
                 )
             check_is_fitted(metric)
         self.metric = copy.deepcopy(metric)
-        self.n_jobs = n_jobs
+        self.approximate, self.n_probes, self.n_jobs = approximate, n_probes, n_jobs
+        self.device = None if device is None else find_device(device)
         self._parts: list[np.ndarray] = []
-        self._lookup: Lookup | ProductLookup | None = None
+        self._lookup: Any = None
 
     def __len__(self) -> int:
         return sum(map(len, self._parts))
@@ -55,7 +77,7 @@ class Index:
     def add(self, X: ArrayLike) -> Self:
         """Append rows. They are numbered from 0, in the order they were added."""
         self._parts.append(self._embed(X, "_as_rows"))
-        self._lookup = None
+        self._lookup, self.device = None, wanted_device(self.device, X)
         return self
 
     def search(self, queries: ArrayLike, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
@@ -66,10 +88,32 @@ class Index:
         E = self._embed(queries, "_as_queries")
         require_memory(48 * len(E) * k, f"{k} answers to {len(E)} queries", "Search in batches.")
         if self._lookup is None:
-            kind = ProductLookup if hasattr(self.metric, "paired_similarities") else Lookup
-            self._lookup = kind(self._vectors(), self.n_jobs)
+            self._lookup = self._prepared(approximate=self.approximate)
             self._parts = [self._lookup.rows]
         return self._lookup.nearest(E, int(k))
+
+    def recall(self, queries: ArrayLike, k: int = 5) -> float:
+        """Return the share of the answers to these queries that an exact search also gives."""
+        from nearwise.engine.approximate import recall
+
+        found = self.search(queries, k)[0]
+        truth = self._prepared(approximate=False).nearest(self._embed(queries, "_as_queries"), k)[0]
+        sign = -1 if hasattr(self.metric, "paired_similarities") else 1
+        return recall(sign * found, sign * truth)
+
+    def _prepared(self, *, approximate: bool) -> Any:
+        prepare: Any = partial(Lookup, n_jobs=self.n_jobs)
+        if approximate:
+            from nearwise.engine.approximate import ApproximateLookup
+
+            prepare = partial(ApproximateLookup, n_jobs=self.n_jobs, n_probes=self.n_probes)
+        elif self.device is not None:
+            from nearwise.engine.torch_search import TorchLookup
+
+            prepare = partial(TorchLookup, device=find_device(self.device))
+        if hasattr(self.metric, "paired_similarities"):
+            return ProductLookup(self._vectors(), prepare)
+        return prepare(self._vectors())
 
     def rerank(
         self, queries: ArrayLike, candidates: ArrayLike, k: int = 5
@@ -122,8 +166,10 @@ class Index:
         return E
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"metric": self.metric, "n_jobs": self.n_jobs, "parts": self._parts}
+        search = {"approximate": self.approximate, "n_probes": self.n_probes}
+        return {"metric": self.metric, "n_jobs": self.n_jobs, "parts": self._parts, **search}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.metric, self.n_jobs, self._parts = state["metric"], state["n_jobs"], state["parts"]
-        self._lookup = None
+        self.approximate, self.n_probes = state.get("approximate", False), state.get("n_probes")
+        self._lookup = self.device = None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.interface import EdgeList, Edges, Engine, as_pairs, open_engine
+from nearwise.engine.interface import EdgeList, Edges, as_pairs
 from nearwise.engine.lookup import Lookup
 from nearwise.engine.memory import require_memory
 from nearwise.learners.columns import Columns
@@ -108,12 +108,12 @@ class MultiMetricLMNN(NeighbourClassifier, Stepwise):
             )
 
     def _solve(self, columns: Columns, labels: np.ndarray, shared: np.ndarray) -> list[np.ndarray]:
-        targets = find_targets(columns, labels, self.n_neighbors, self.n_jobs)
+        targets = find_targets(columns, labels, self.n_neighbors, self._open)
         space = Coordinates(columns, columns.better_units(labels))
-        whiten_targets(space, targets, precise=True, n_jobs=self.n_jobs)
+        whiten_targets(space, targets, self._open, precise=True)
         rest, precise = space.from_input(shared), self._needs_float64(space.Z, 1.0)
-        with open_engine(space.Z, labels, precise=precise, n_jobs=self.n_jobs) as engine:
-            loss = MarginLoss(labels, self.n_neighbors, self.pull_weight)
+        with self._open(space.Z, labels, precise=precise) as engine:
+            loss = MarginLoss(self.n_neighbors, self.pull_weight)
             objective = _ClassMargins(engine, targets, loss, space.Z, rest, self)
             start = np.repeat(rest[None], labels.max() + 1, axis=0)
             maps, value = minimise(objective, start, self._progress)
@@ -150,7 +150,7 @@ class _ClassMargins(SmoothedMargins):
 
     def __init__(
         self,
-        engine: Engine,
+        engine: Any,
         targets: EdgeList,
         loss: MarginLoss,
         Z: np.ndarray,
@@ -158,6 +158,7 @@ class _ClassMargins(SmoothedMargins):
         settings: MultiMetricLMNN,
     ) -> None:
         super().__init__(engine, targets, loss)
+        self._labels = engine.labels
         self._Z, self._rest, self._n_jobs = Z, rest, settings.n_jobs
         self._strength = settings.alpha * len(rest) / float(np.sum(rest**2))
         self._target_pairs = np.vstack([as_pairs(block) for block in targets])
@@ -166,10 +167,10 @@ class _ClassMargins(SmoothedMargins):
         return self._strength * float(np.sum((maps - self._rest) ** 2))
 
     def _adopt(self, pairs: np.ndarray) -> None:
-        labels, n = self._engine.labels, len(self._Z)
+        labels, n = self._labels, len(self._Z)
         pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
         starts = np.searchsorted(pairs[:, 0], np.arange(n + 1))
-        self._edges = Edges(0, starts, pairs[:, 1].copy(), np.ones(n))
+        self._edges = Edges(0, starts, pairs[:, 1].copy(), np.ones(n), labels)
         ends = labels[pairs[:, 1]]
         cuts = np.cumsum(np.bincount(ends, minlength=labels[-1] + 1))[:-1]
         self._parts = [
@@ -184,7 +185,7 @@ class _ClassMargins(SmoothedMargins):
 
     def _search(self, maps: np.ndarray) -> None:
         self._adopt(self._target_pairs)
-        labels, found = self._engine.labels, [self._target_pairs]
+        labels, found = self._labels, [self._target_pairs]
         bounds = np.full(len(labels), -np.inf)
         np.maximum.at(bounds, self._target_pairs[:, 0], 1 + self._lengths(maps))
         bounds *= 1 + self._width * usual_slack(maps.shape[1])

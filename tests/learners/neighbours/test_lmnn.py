@@ -4,7 +4,7 @@ import pytest
 
 import nearwise as nw
 import plain
-from nearwise.engine import cpu
+from nearwise.engine import edge_lists
 from samples import hidden_classes, overlapping_classes
 
 
@@ -46,8 +46,8 @@ def test_classes_out_of_sight_at_the_start_are_not_collapsed():
 
 
 def test_sampled_impostors_are_reported_and_the_objective_stays_close(monkeypatch):
-    monkeypatch.setattr(cpu, "IMPOSTORS_IN_ALL", 20_000)
-    monkeypatch.setattr(cpu, "IMPOSTORS_PER_ROW", 1)
+    monkeypatch.setattr(edge_lists, "IMPOSTORS_IN_ALL", 20_000)
+    monkeypatch.setattr(edge_lists, "IMPOSTORS_PER_ROW", 1)
     X, y = np.random.default_rng(0).normal(size=(900, 8)), np.arange(900) % 3
     with pytest.warns(UserWarning, match="sample of the impostors"):
         metric = nw.LMNN().fit(X, y)

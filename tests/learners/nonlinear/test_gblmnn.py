@@ -5,7 +5,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import nearwise as nw
 import plain
-from nearwise.engine.interface import open_engine
+from nearwise.engine.opening import open_engine
 from nearwise.learners.nonlinear.trees import as_arrays, outputs
 from nearwise.losses.margin import MarginLoss
 from samples import overlapping_classes, rings
@@ -21,7 +21,7 @@ def test_the_forces_on_the_rows_match_finite_differences():
     E, y = E[np.argsort(y)], np.sort(y)
     with open_engine(E, y, n_jobs=1) as engine:
         edges = engine.impostors(np.eye(3), engine.nearest(np.eye(3), 3, "same"), 0.1)
-        _, forces = engine.forces(np.eye(3), edges, MarginLoss(y, 3, 0.5))
+        _, forces = engine.forces(np.eye(3), edges, MarginLoss(3, 0.5))
     targets = plain.targets(E, y, 3)
     slope = plain.slope(lambda E: plain.lmnn_objective(plain.gaps(E), y, targets), E)
     assert_allclose(2 * forces, slope, atol=1e-5)

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular, svd
 
-from nearwise.engine.interface import open_engine, pair_scatter
+from nearwise.engine.interface import Engine, pair_scatter
+from nearwise.engine.opening import open_engine
 from nearwise.learners.base import LinearMetric
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates, rank_of, shrunk
 from nearwise.learners.directions import leading
 from nearwise.learners.inputs import Rows, random_stream
 from nearwise.learners.judged import for_pairs, require_both_kinds
-from nearwise.learners.scoring import score_tuples, squared_lengths
+from nearwise.learners.scoring import score_tuples
 from nearwise.supervision.tuples import Pairs
 
 _CLEAR_GAIN = 0.01  # in the area under the ROC curve
 _RIDGE = 0.01
+_MOST_DRAWN = 250_000
 
 
 class GMML(LinearMetric):
@@ -44,6 +47,8 @@ class GMML(LinearMetric):
     units_ : "own" or "equal"
     """
 
+    _takes_blocks = True
+
     def __init__(
         self,
         *,
@@ -60,27 +65,28 @@ class GMML(LinearMetric):
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
         count, judged = self._count_components(X), for_pairs(X, y, self)
         columns, pairs = Columns(judged.X), judged.pairs(random_stream(self.random_state))
+        if judged.labels is not None:  # They were drawn, and come in a random order.
+            pairs = pairs._subset(np.arange(len(pairs.index)) < _MOST_DRAWN)
         require_both_kinds(pairs, self)
         choices = {"own": columns.own_units, "equal": columns.equal_units}
         best = -np.inf
         for units in choices if self.units == "auto" else [self.units]:
             space = Coordinates(columns, choices[units])
-            L = self._geodesic(space.Z, pairs)
-            E = space.Z @ L.T
-            score = score_tuples(lambda ends, E=E: squared_lengths(E, ends), pairs)  # type: ignore[misc]
+            with open_engine(space.Z, n_jobs=None) as engine:
+                L = self._geodesic(engine, pairs, space.Z.shape[1])
+                score = score_tuples(partial(engine.lengths, L), pairs)
             if score > best + _CLEAR_GAIN:
                 best, self.units_ = score, units
                 components = space.to_input(leading(L, space.Z, count), count)
         # The working columns were divided by the largest spread, and M is of degree 4t - 2 in it.
         return components * (columns.spread.max() ** (2 * self.t) if self.units_ == "own" else 1)
 
-    def _geodesic(self, Z: np.ndarray, pairs: Pairs) -> np.ndarray:
+    def _geodesic(self, engine: Engine, pairs: Pairs, d: int) -> np.ndarray:
         factors = []
-        with open_engine(Z, n_jobs=None) as engine:
-            for kind in pairs.similar, ~pairs.similar:
-                scatter = pair_scatter(engine, pairs.index[kind], pairs.weights[kind], Z.shape[1])
-                ridge = _RIDGE * (rank_of(scatter) < len(scatter))
-                factors.append(cholesky(shrunk(scatter, ridge), lower=True))
+        for kind in pairs.similar, ~pairs.similar:
+            scatter = pair_scatter(engine, pairs.index[kind], pairs.weights[kind], d)
+            ridge = _RIDGE * (rank_of(scatter) < len(scatter))
+            factors.append(cholesky(shrunk(scatter, ridge), lower=True))
         # With S = CC', M = inv(C') (C'TC)^t inv(C).
         axes, singular, _ = svd(factors[0].T @ factors[1])
         return solve_triangular(factors[0], axes * singular**self.t, lower=True, trans="T").T

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.covariance import ledoit_wolf_shrinkage
 
+from nearwise.engine.blocks import gram, largest, summed
 from nearwise.learners.base import LinearMetric
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates, shrunk
@@ -42,6 +42,8 @@ class LDA(LinearMetric):
         Each direction's share of the variance between classes.
     """
 
+    _takes_blocks = True
+
     def __init__(
         self,
         *,
@@ -65,13 +67,14 @@ class LDA(LinearMetric):
         count = count_components(self.n_components, limit, reason, limit)
         if (kept := rows_for_formula(X, self)) is not None:
             # With each class's first row, so that none is lost.
-            kept = np.union1d(kept, np.searchsorted(labels, np.arange(n_classes)))
+            kept = np.union1d(kept, np.unique(labels, return_index=True)[1])
             X, labels = X[kept], labels[kept]
         columns = Columns(X)
         space = Coordinates(columns, columns.better_units(labels))
         residuals = within_groups(space.Z, labels)
-        self.shrinkage_ = choose_shrinkage(self.shrinkage, residuals)
-        within = shrunk(residuals.T @ residuals / len(labels), self.shrinkage_)
+        within = gram(residuals) / len(labels)
+        self.shrinkage_ = choose_shrinkage(self.shrinkage, residuals, within)
+        within = shrunk(within, self.shrinkage_)
         L, variances = discriminant_directions(space.Z, labels, within, count)
         if variances.sum() < 1e-20:
             raise ValueError("All classes have the same mean, so LDA cannot part them. Try NCA.")
@@ -79,12 +82,16 @@ class LDA(LinearMetric):
         return with_fixed_signs(space.to_input(L, count))
 
 
-def choose_shrinkage(setting: float | str | None, residuals: np.ndarray) -> float:
+def choose_shrinkage(setting: float | str | None, residuals: Rows, covariance: np.ndarray) -> float:
     if setting != "auto":
         return max(float(setting or 0), _LEAST_SHRINKAGE)
     n, d = residuals.shape
-    if np.abs(residuals).max() < 1e-10:  # only rounding: each group is one repeated row
+    if largest(residuals) < 1e-10:  # only rounding: each group is one repeated row
         return 1.0
-    estimate = ledoit_wolf_shrinkage(residuals, assume_centered=True)
+    # Ledoit and Wolf: the covariance's sampling variance, over its squared distance from a sphere.
+    fourths = summed(residuals, lambda rows: np.sum(np.vecdot(rows, rows) ** 2)) / n
+    size = np.vdot(covariance, covariance)
+    distance = size - np.trace(covariance) ** 2 / d
+    estimate = (fourths - size) / n / distance if distance > 1e-12 * size else 0.0
     # The estimate fails toward 0 on a handful of rows, just where shrinkage matters most.
     return float(np.clip(estimate, min(0.1, d / n**2 + 1e-6), 1))

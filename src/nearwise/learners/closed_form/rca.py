@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearwise.engine.blocks import each, gram
 from nearwise.learners.base import LinearMetric
 from nearwise.learners.closed_form.lda import choose_shrinkage
 from nearwise.learners.columns import Columns
@@ -39,6 +40,8 @@ class RCA(LinearMetric):
     shrinkage_ : float
     """
 
+    _takes_blocks = True
+
     def __init__(
         self, *, n_components: int | None = None, shrinkage: float | str | None = None
     ) -> None:
@@ -57,8 +60,10 @@ class RCA(LinearMetric):
         space = Coordinates(columns, columns.better_units(labels))
         rows = np.flatnonzero(ids >= 0)
         residuals = within_groups(space.Z[rows], np.unique(ids[rows], return_inverse=True)[1])
-        residuals *= np.sqrt(weights[rows] / weights[rows].mean())[:, None]
-        within = residuals.T @ residuals / len(rows)
+        residuals = each(
+            residuals, np.multiply, np.sqrt(weights / weights[rows].mean())[rows, None]
+        )
+        within = gram(residuals) / len(rows)
         setting = self.shrinkage
         if not setting and (rank := rank_of(within)) < len(within):
             setting = "auto"
@@ -68,7 +73,7 @@ class RCA(LinearMetric):
                     "toward a sphere. Give more rows that are alike, or set shrinkage.",
                     stacklevel=4,
                 )
-        self.shrinkage_ = choose_shrinkage(setting, residuals)
+        self.shrinkage_ = choose_shrinkage(setting, residuals, within)
         space.whiten(within, self.shrinkage_)
         assigned = space.Z[rows] - space.Z[rows].mean(axis=0)
         return space.to_input(leading(np.eye(len(within)), assigned, count), count)

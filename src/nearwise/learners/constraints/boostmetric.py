@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from nearwise.engine.interface import Engine, as_pairs, open_engine, pair_scatter
+from nearwise.engine.interface import Engine, as_pairs, pair_scatter
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates
 from nearwise.learners.directions import factor_of, leading
@@ -89,7 +89,7 @@ class BoostMetric(IterativeMetric):
         columns = Columns(X)
         space = Coordinates(columns, columns.better_units(labels))
         rank, last = space.Z.shape[1], self._last_matrix(space, d)
-        with open_engine(space.Z, labels, n_jobs=self.n_jobs) as engine:
+        with self._open(space.Z, labels) as engine:
             if labels is not None:
                 index = _neighbour_comparisons(engine, rank, self.n_neighbors)
                 weights = np.ones(len(index))

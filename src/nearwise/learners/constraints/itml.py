@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, cholesky, lapack
 from sklearn.utils import check_array
 
-from nearwise.engine.interface import Engine, open_engine, pair_scatter
+from nearwise.engine.interface import Engine, pair_scatter
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates, rank_of
 from nearwise.learners.directions import factor_of, leading
@@ -48,7 +48,7 @@ class ITML(IterativeMetric):
         `bounds` is given, and otherwise on its scaled columns.
     n_components : int, optional
         Keep only the directions in which the embedded rows vary most. By default, all.
-    max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
+    max_iter, tol, time_budget, warm_start, random_state, n_jobs, device, verbose
         The same for all learners; see docs/learners.md.
 
     Attributes
@@ -75,6 +75,7 @@ class ITML(IterativeMetric):
         warm_start: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        device: Any = None,
         verbose: bool = False,
     ) -> None:
         self.gamma = gamma
@@ -87,6 +88,7 @@ class ITML(IterativeMetric):
         self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
         self.verbose = verbose
 
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
@@ -121,7 +123,7 @@ class ITML(IterativeMetric):
 
     def _solve(self, Z: np.ndarray, pairs: Pairs, last: np.ndarray | None) -> np.ndarray:
         loss = SlackLoss(np.where(pairs.similar, *self.bounds_), pairs.similar, pairs.weights)
-        with open_engine(Z, n_jobs=self.n_jobs) as engine:
+        with self._open(Z) as engine:
             objective = _Divergence(engine, pairs.index, loss, self.gamma, Z.shape[1])
             start = objective.start(last)
             B, self.objective_ = minimise(objective, start, self._progress)

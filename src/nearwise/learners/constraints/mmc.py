@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise.engine.interface import open_engine, pair_scatter
+from nearwise.engine.interface import pair_scatter
 from nearwise.engine.memory import require_memory
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates, rank_of
@@ -38,7 +38,7 @@ class MMC(IterativeMetric):
         Only weigh the columns. With `n_components`, the heaviest ones are kept.
     tol : float
         The fit stops once it has proved that the optimum is at most this share higher.
-    n_components, max_iter, time_budget, warm_start, random_state, n_jobs, verbose
+    n_components, max_iter, time_budget, warm_start, random_state, n_jobs, device, verbose
         The same for all learners; see docs/learners.md.
 
     Attributes
@@ -60,6 +60,7 @@ class MMC(IterativeMetric):
         warm_start: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        device: Any = None,
         verbose: bool = False,
     ) -> None:
         self.diagonal = diagonal
@@ -70,6 +71,7 @@ class MMC(IterativeMetric):
         self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
         self.verbose = verbose
 
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
@@ -82,13 +84,13 @@ class MMC(IterativeMetric):
     def _full(self, columns: Columns, near: Pairs, far: Pairs, count: int) -> np.ndarray:
         space = Coordinates(columns, columns.better_units(None))
         rank = space.Z.shape[1]
-        with open_engine(space.Z, n_jobs=self.n_jobs) as engine:
+        with self._open(space.Z) as engine:
             budget = pair_scatter(engine, near.index, near.weights, rank)
         space.whiten(budget, _RIDGE * (rank_of(budget) < rank))
         start = np.eye(rank)
         if (last := self._last_matrix(space, columns.n_features)) is not None:
             start = factor_of(last / np.trace(last) + _FRESH_SHARE * start)
-        with open_engine(space.Z, n_jobs=self.n_jobs) as engine:
+        with self._open(space.Z) as engine:
 
             def gain(B: np.ndarray) -> tuple[float, np.ndarray]:
                 value, slopes = spread_of(engine.lengths(B, far.index), far.weights)

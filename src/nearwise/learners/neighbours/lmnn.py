@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import warnings
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from nearwise.engine.interface import EdgeList, open_engine
+from nearwise.engine.interface import EdgeList
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates
 from nearwise.learners.inputs import Rows
-from nearwise.learners.iterative import IterativeMetric
 from nearwise.learners.neighbours.margins import Margins, find_targets, whiten_targets
+from nearwise.learners.neighbours.scalable import ScalableMetric
 from nearwise.losses.margin import MarginLoss
 from nearwise.solvers.working_set import minimise
 
 
-class LMNN(IterativeMetric):
+class LMNN(ScalableMetric):
     """Pull each row's nearest classmates in, and push other classes a margin beyond them.
 
     With D the squared learned distance, j the targets of row i and l the rows of other classes::
@@ -40,6 +41,8 @@ class LMNN(IterativeMetric):
         the test error, since rows deep inside other classes then count for less.
     n_components, init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
+    exact, checkpoint_dir, device
+        For many rows; see docs/scale.md, which also has `search_`, `n_anchors_` and `resumed_`.
 
     Attributes
     ----------
@@ -68,7 +71,10 @@ class LMNN(IterativeMetric):
         time_budget: float | None = None,
         warm_start: bool = False,
         random_state: Any = 0,
+        exact: bool | str = "auto",
+        checkpoint_dir: str | PathLike[str] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
         verbose: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -82,7 +88,10 @@ class LMNN(IterativeMetric):
         self.time_budget = time_budget
         self.warm_start = warm_start
         self.random_state = random_state
+        self.exact = exact
+        self.checkpoint_dir = checkpoint_dir
         self.n_jobs = n_jobs
+        self.device = device
         self.verbose = verbose
 
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
@@ -90,16 +99,14 @@ class LMNN(IterativeMetric):
         X, labels = self._neighbour_rows(X, y)
         columns = Columns(X)
         del X
-        targets = find_targets(columns, labels, self.n_neighbors, self.n_jobs)
+        targets = find_targets(columns, labels, self.n_neighbors, self._open)
         space = Coordinates(columns, columns.better_units(labels))
         del columns
-        whiten_targets(
-            space, targets, precise=self._needs_float64(space.Z, 0.1), n_jobs=self.n_jobs
-        )
+        whiten_targets(space, targets, self._open, precise=self._needs_float64(space.Z, 0.1))
         k = min(self.n_neighbors, np.bincount(labels).max() - 1)
         precise = self._needs_float64(space.Z, np.sqrt(space.Z.shape[1]))
-        with open_engine(space.Z, labels, precise=precise, n_jobs=self.n_jobs) as engine:
-            loss = MarginLoss(engine.labels, k, self.pull_weight, n_impostors=self.n_impostors)
+        with self._open(space.Z, labels, precise=precise) as engine:
+            loss = MarginLoss(k, self.pull_weight, n_impostors=self.n_impostors)
             objective = Margins(engine, targets, loss)
             start = self._warm_start(space, count, d)
             if start is None:
@@ -113,11 +120,12 @@ class LMNN(IterativeMetric):
                     break
                 self._progress.converged, objective = False, Margins(engine, targets, loss)
                 L, self.objective_ = minimise(objective, L, self._progress)
-            if objective.n_sampled_rows(L):
+            self.objective_ *= engine.n_rows / engine.n_anchors
+            if self.search_ == "exact" and objective.n_sampled_rows(L):
                 warnings.warn(
                     "The classes overlap so much that LMNN used a weighted sample of the "
                     "impostors, so objective_ is an estimate. NCA suits such data better.",
-                    stacklevel=5,
+                    stacklevel=4,
                 )
         return space.to_input(L, count)
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
 
-from nearwise.engine.interface import EdgeList, Engine, open_engine
+from nearwise.engine.interface import EdgeList, Engine, edge_scatter
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates
 from nearwise.losses.margin import MarginLoss
@@ -15,21 +17,21 @@ from nearwise.solvers.working_set import Objective
 _START_LENGTH = 1.6  # the mean squared length of a target edge
 FIRST_SMOOTHING = 0.3
 
+Opener = Callable[..., AbstractContextManager[Engine]]
 
-def find_targets(columns: Columns, labels: np.ndarray, k: int, n_jobs: int | None) -> EdgeList:
+
+def find_targets(columns: Columns, labels: np.ndarray, k: int, opener: Opener) -> EdgeList:
     """Join each row to its `k` nearest classmates in X as given."""
     Z = Coordinates(columns, columns.own_units).Z
-    with open_engine(Z, labels, n_jobs=n_jobs) as engine:
+    with opener(Z, labels) as engine:
         return engine.nearest(np.eye(Z.shape[1]), min(k, np.bincount(labels).max() - 1), "same")
 
 
-def whiten_targets(
-    space: Coordinates, targets: EdgeList, *, precise: bool, n_jobs: int | None
-) -> None:
+def whiten_targets(space: Coordinates, targets: EdgeList, opener: Opener, *, precise: bool) -> None:
     """Change coordinates so that the edges to the targets point every way alike."""
-    n, d = space.Z.shape
-    with open_engine(space.Z, precise=precise, n_jobs=n_jobs) as engine:
-        scatter = engine.scatter(targets)
+    with opener(space.Z, precise=precise) as engine:
+        n, d = engine.n_anchors, space.Z.shape[1]
+        scatter = edge_scatter(engine, targets, d)
     space.whiten(scatter, shrinkage=max(1e-3, d / (n + d)))
 
 
@@ -88,7 +90,7 @@ class Margins(SmoothedMargins):
     def _search(self, L: np.ndarray) -> None:
         most = self._exact.n_impostors
         # Spares, since the steps change which impostors are the nearest.
-        most = most and min(int((2 * most + 8) * min(self._width, 8)), len(self._engine.labels))
+        most = most and min(int((2 * most + 8) * min(self._width, 8)), self._engine.n_rows)
         slack = self._width * usual_slack(len(L))
         self._edges = self._engine.impostors(L, self._targets, slack, self._edges, most)
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from nearwise.engine.interface import Engine, open_engine
+from nearwise.engine.blocks import gram
+from nearwise.engine.interface import Engine
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates
 from nearwise.learners.directions import within_groups
 from nearwise.learners.inputs import Rows
-from nearwise.learners.iterative import IterativeMetric
+from nearwise.learners.neighbours.scalable import ScalableMetric
 from nearwise.learners.neighbours.softmax import EXACT_PAIRS
 from nearwise.losses.softmax import MCMLLoss
 from nearwise.solvers.lbfgs import new_memory
@@ -20,7 +22,7 @@ from nearwise.solvers.working_set import Objective, minimise
 _FIRST_HEADS, _FIRST_CLASSMATES = 1024, 8
 
 
-class MCML(IterativeMetric):
+class MCML(ScalableMetric):
     """Draw each class toward one point, and the other classes away from it.
 
     Row i picks row j with a chance P_ij in proportion to ``exp(-D_ij)``, where D is the squared
@@ -34,6 +36,8 @@ class MCML(IterativeMetric):
     ----------
     n_components, init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
+    exact, checkpoint_dir, device
+        For many rows; see docs/scale.md, which also has `search_`, `n_anchors_` and `resumed_`.
 
     Attributes
     ----------
@@ -51,7 +55,10 @@ class MCML(IterativeMetric):
         time_budget: float | None = None,
         warm_start: bool = False,
         random_state: Any = 0,
+        exact: bool | str = "auto",
+        checkpoint_dir: str | PathLike[str] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -61,7 +68,10 @@ class MCML(IterativeMetric):
         self.time_budget = time_budget
         self.warm_start = warm_start
         self.random_state = random_state
+        self.exact = exact
+        self.checkpoint_dir = checkpoint_dir
         self.n_jobs = n_jobs
+        self.device = device
         self.verbose = verbose
 
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
@@ -71,31 +81,32 @@ class MCML(IterativeMetric):
         space = Coordinates(columns, columns.better_units(labels))
         del X, columns
         n, rank = space.Z.shape
-        residuals = within_groups(space.Z, labels)
-        space.whiten(residuals.T @ residuals / n, shrinkage=max(1e-3, rank / (n + rank)))
-        del residuals
+        within = gram(within_groups(space.Z, labels)) / n
+        space.whiten(within, shrinkage=max(1e-3, rank / (n + rank)))
         L = self._warm_start(space, count, d)
         if L is None:
             L = self._given_start(space, count, d)
         if L is None:
             L = self._named_start(space, labels, count)
             # Classmates start about one unit apart.
-            L /= np.sqrt(np.sum((within_groups(space.Z, labels) @ L.T) ** 2) / n) or 1.0
+            L /= np.sqrt(np.trace(gram(within_groups(space.Z, labels) @ L.T)) / n) or 1.0
         first = max(_FIRST_HEADS, _FIRST_CLASSMATES * (labels.max() + 1))
-        last = min(n, max(first, EXACT_PAIRS // n))
+        last = max(first, EXACT_PAIRS // n) if self.search_ == "exact" else 4 * first
+        last = min(n, last) if self._may_sample else n
         precise = self._needs_float64(space.Z, 1.0)
-        with open_engine(space.Z, labels, precise=precise, n_jobs=self.n_jobs) as engine:
+        with self._open(space.Z, labels, precise=precise) as engine:
             memory = new_memory()
             for n_heads in [first, last] if 2 * first < last else [last]:
                 self._progress.converged = False
                 L, self.objective_ = minimise(_Collapse(engine, n_heads), L, self._progress, memory)
+        self.objective_ *= n / self.n_anchors_
         return space.to_input(L, count)
 
 
 class _Collapse(Objective):
     def __init__(self, engine: Engine, n_heads: int) -> None:
-        self._engine, self._loss = engine, MCMLLoss(engine.labels)
-        self._grids, self.floor = engine.grids(n_heads), 0.1 * len(engine.labels)
+        self._engine, self._loss = engine, MCMLLoss()
+        self._grids, self.floor = engine.grids(n_heads), 0.1 * engine.n_anchors
 
     def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
         return self._engine.evaluate(L, self._grids, self._loss)

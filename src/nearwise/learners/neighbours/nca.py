@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from nearwise.engine.interface import open_engine
 from nearwise.learners.columns import Columns
 from nearwise.learners.coordinates import Coordinates
 from nearwise.learners.inputs import Rows
-from nearwise.learners.iterative import IterativeMetric
+from nearwise.learners.neighbours.scalable import ScalableMetric
 from nearwise.learners.neighbours.softmax import NeighbourLists, better_narrow_start
 from nearwise.losses.softmax import NCALoss
 from nearwise.solvers.working_set import minimise
 
 
-class NCA(IterativeMetric):
+class NCA(ScalableMetric):
     """Make a row's randomly chosen near neighbour likely to share its class.
 
     Row i picks row j with a chance in proportion to ``exp(-D_ij)``, where D is the squared
@@ -35,6 +35,8 @@ class NCA(IterativeMetric):
         are added. 0 is the published method.
     n_components, init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
+    exact, checkpoint_dir, device
+        For many rows; see docs/scale.md, which also has `search_`, `n_anchors_` and `resumed_`.
 
     Attributes
     ----------
@@ -62,7 +64,10 @@ class NCA(IterativeMetric):
         time_budget: float | None = None,
         warm_start: bool = False,
         random_state: Any = 0,
+        exact: bool | str = "auto",
+        checkpoint_dir: str | PathLike[str] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -73,7 +78,10 @@ class NCA(IterativeMetric):
         self.time_budget = time_budget
         self.warm_start = warm_start
         self.random_state = random_state
+        self.exact = exact
+        self.checkpoint_dir = checkpoint_dir
         self.n_jobs = n_jobs
+        self.device = device
         self.verbose = verbose
 
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
@@ -84,9 +92,11 @@ class NCA(IterativeMetric):
         space = Coordinates(columns, columns.better_units(labels))
         del columns
         precise = self._needs_float64(space.Z, 0.1)
-        with open_engine(space.Z, labels, precise=precise, n_jobs=self.n_jobs) as engine:
-            loss = NCALoss(engine.labels, negligible=self.tol / 100)
-            lists = NeighbourLists(engine, loss, min(count, space.Z.shape[1]))
+        with self._open(space.Z, labels, precise=precise) as engine:
+            loss = NCALoss(negligible=self.tol / 100)
+            lists = NeighbourLists(
+                engine, loss, min(count, space.Z.shape[1]), exact=not self._may_sample
+            )
             rest = self._given_start(space, count, d)
             if rest is None:
                 rest = self._named_start(space, labels, count)

@@ -30,15 +30,21 @@ class NeighbourLists(Objective):
     """
 
     def __init__(
-        self, engine: Engine, loss: Loss, n_components: int, grid_pairs: int = _GRID_PAIRS
+        self,
+        engine: Engine,
+        loss: Loss,
+        n_components: int,
+        grid_pairs: int = _GRID_PAIRS,
+        *,
+        exact: bool = False,
     ) -> None:
         self._engine, self._loss = engine, loss
-        self._n_rows = n = engine.labels.shape[0]
+        self._n_rows = n = engine.n_rows
         self._length: int | None = _FIRST_LENGTH
-        self._n_heads = max(_FEWEST_HEADS, grid_pairs // n)
+        self._n_heads = n if exact else max(_FEWEST_HEADS, grid_pairs // engine.n_anchors)
         self._edges: EdgeList | None = None
         self._searched_at: np.ndarray | None = None
-        self.floor = float(n)
+        self.floor = float(engine.n_anchors)
         self._rest, self._strength = np.zeros(()), 0.0
         if n <= _ALL_PAIRS_UP_TO or n_components <= _NARROW:
             self.give_up_lists()
@@ -74,7 +80,7 @@ class NeighbourLists(Objective):
             # Rounding would otherwise count for much, through the root, where rows are equal.
             return float(xp.sum(xp.clip(lists[:, rank], min=1e-8) ** 0.25)), D
 
-        return (self._engine.value(L, edges, roots) / self._n_rows) ** 4
+        return (self._engine.value(L, edges, roots) / self._engine.n_anchors) ** 4
 
     def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
         assert self._edges is not None
@@ -101,12 +107,14 @@ class NeighbourLists(Objective):
         self._length, self._edges = None, self._engine.grids(self._n_heads)
 
     def too_narrow(self, L: np.ndarray, error: float) -> bool:
+        loss = self._loss  # The function may be sent to a worker, and `self` must stay here.
+
         def effect_of_far_half(D: Array, edges: Edges) -> tuple[float, Array]:
             xp = array_namespace(D)
             lists = by_anchor(D, edges)
             middle = xp.sort(lists, axis=1, stable=False)[:, lists.shape[1] // 2, None]
             near = xp.reshape(xp.where(lists > middle, lists + 100, lists), (-1,))
-            return self._loss(D, edges)[0] - self._loss(near, edges)[0], D
+            return loss(D, edges)[0] - loss(near, edges)[0], D
 
         if not self._length:
             return False
@@ -118,7 +126,7 @@ class NeighbourLists(Objective):
     def loss_at(self, L: np.ndarray, value: float) -> float:
         """The loss over all rows, given the objective's `value` at `L`."""
         if not self.is_sampled:
-            return value - self.penalty(L)
+            return (value - self.penalty(L)) * self._n_rows / self._engine.n_anchors
         return loss_over_all_rows(self._engine, L, self._loss)
 
 
@@ -126,8 +134,8 @@ def loss_over_all_rows(
     engine: Engine, L: np.ndarray, loss: Loss, n_pairs: int = EXACT_PAIRS
 ) -> float:
     """Exact up to `n_pairs`, and beyond that estimated from an even sample of anchors."""
-    n = engine.labels.shape[0]
-    grids = engine.grids(n)[:: -(-n * n // n_pairs)]
+    grids = engine.grids(n := engine.n_rows)
+    grids = grids[:: -(-engine.n_anchors * len(grids[0].heads) // n_pairs)]
     return engine.value(L, grids, loss) * n / sum(g.rows.stop - g.rows.start for g in grids)
 
 

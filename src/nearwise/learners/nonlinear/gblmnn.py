@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.interface import EdgeList, open_engine
+from nearwise.engine.interface import EdgeList
 from nearwise.learners.base import Metric
 from nearwise.learners.columns import Columns
 from nearwise.learners.inputs import Rows, check_rows, densified, random_stream
@@ -94,7 +94,7 @@ class GBLMNN(Metric, Stepwise):
             self.linear_ = linear_start(self, X, y)
             X, labels = self._neighbour_rows(X, y)
             columns, E = Columns(X), self.linear_._embed(X)
-            targets = find_targets(columns, labels, self.n_neighbors, self.n_jobs)
+            targets = find_targets(columns, labels, self.n_neighbors, self._open)
             self.columns_ = columns.kept if len(columns.kept) <= _MOST_COLUMNS else None
             source = self._source(X, E)
             self.centre_, spread = source.mean(axis=0), np.ptp(source, axis=0)
@@ -108,7 +108,7 @@ class GBLMNN(Metric, Stepwise):
     def _grow(
         self, inputs: np.ndarray, E: np.ndarray, labels: np.ndarray, targets: EdgeList
     ) -> tuple[float, list[dict[str, Any]]]:
-        exact = MarginLoss(labels, self.n_neighbors, self.pull_weight, n_impostors=self.n_impostors)
+        exact = MarginLoss(self.n_neighbors, self.pull_weight, n_impostors=self.n_impostors)
         smooth, identity = replace(exact, smoothing=FIRST_SMOOTHING), np.eye(E.shape[1])
         most = self.n_impostors and 2 * self.n_impostors + 8
         learner = DecisionTreeRegressor(
@@ -119,7 +119,7 @@ class GBLMNN(Metric, Stepwise):
         )
 
         def at(E: np.ndarray) -> Any:
-            return open_engine(E, labels, n_jobs=self.n_jobs)
+            return self._open(E, labels)
 
         trees, edges, step = [], None, 0.1
         for _ in range(0 if E.any() else min(_SORTING_TREES, self.n_trees)):

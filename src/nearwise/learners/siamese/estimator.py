@@ -23,7 +23,7 @@ from nearwise.learners.stepwise import Stepwise
 if TYPE_CHECKING:
     from nearwise.learners.siamese.training import Twin
 
-_USUAL_OUTPUTS = 64
+_USUAL_OUTPUTS = 128
 
 
 class Siamese(Metric, Stepwise):
@@ -46,7 +46,7 @@ class Siamese(Metric, Stepwise):
         the L1 distance and Q its bound costs ``2 d^2 / Q`` and ``2 Q exp(-2.77 d / Q)``.
         Comparisons take a squared hinge on the difference of their two distances.
     n_components : int, optional
-        The default network's outputs, 64 if not given.
+        The default network's outputs, 128 if not given.
     n_neighbors : int
         For a fit with no `y`.
     image_shape : tuple, optional
@@ -137,7 +137,7 @@ class Siamese(Metric, Stepwise):
             torch.random.fork_rng(gpus),
         ):
             X = self._rows(X, reset=True)
-            course = course_for(X, on_host(y), self, rng)
+            course = course_for(X, y, self, rng)
             self._learn_scale(X)
             torch.manual_seed(rng.randint(2**31))
             self.own_network_, self.loss_ = self.network is not None, self.loss
@@ -226,7 +226,7 @@ class Siamese(Metric, Stepwise):
         network = (
             copy.deepcopy(self.network)
             if self.own_network_
-            else default_network(self.shape_, self.n_components_)
+            else default_network(self.shape_, self.n_components_, self.loss_)
         )
         return Twin(network, self._prepared, self.loss_, device, **options)
 
@@ -245,7 +245,7 @@ class Siamese(Metric, Stepwise):
         return E
 
     def _saved_parameters(self) -> dict[str, Any]:
-        return self.get_params(deep=False) | {"network": None}
+        return super()._saved_parameters() | {"network": None}
 
     @property
     def _n_features_out(self) -> int:

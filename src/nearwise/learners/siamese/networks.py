@@ -10,9 +10,20 @@ from torch.nn import functional
 
 LONGEST_SIDE = 48  # Larger images are averaged down to this.
 _WIDTHS = 32, 64, 128, 128
+_FEWEST_ON_A_SPHERE = 8  # outputs
 
 
-def default_network(shape: tuple[int, ...], n_outputs: int) -> nn.Module:
+class _OntoSphere(nn.Module):
+    """Unrelated outputs then lie just past the unit margin, with no need to collapse any class.
+
+    So the network keeps what tells apart classes that it has not seen.
+    """
+
+    def forward(self, outputs: torch.Tensor) -> torch.Tensor:
+        return 0.75 * functional.normalize(outputs)
+
+
+def default_network(shape: tuple[int, ...], n_outputs: int, loss: str) -> nn.Module:
     """A perceptron for rows, and a convolutional network for (channels, height, width)."""
     layers: list[nn.Module] = []
     width = shape[0]
@@ -36,6 +47,8 @@ def default_network(shape: tuple[int, ...], n_outputs: int) -> nn.Module:
                 break
         layers.append(nn.Flatten())
         width *= math.prod(sides)
+        if loss == "contrastive" and n_outputs >= _FEWEST_ON_A_SPHERE:
+            return nn.Sequential(*layers, nn.Linear(width, n_outputs), _OntoSphere())
     return nn.Sequential(*layers, nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, n_outputs))
 
 

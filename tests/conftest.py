@@ -1,0 +1,42 @@
+"""Every engine and every device, so that one test runs on all of them."""
+
+import pytest
+
+from nearwise.engine.blocks import Blocked
+from nearwise.engine.opening import open_engine
+from nearwise.engine.runners import Threads
+
+
+def require_device(name):
+    if not pytest.importorskip("torch").cuda.is_available() and name == "cuda":
+        pytest.skip("There is no GPU here.")
+    return name
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return require_device(request.param)
+
+
+@pytest.fixture(
+    params=[
+        "plain",
+        "blocks",
+        "frugal blocks",
+        "cpu tensors",
+        "cpu tensors in blocks",
+        "cuda",
+        "cuda in blocks",
+    ]
+)
+def engine_for(request):
+    words = request.param.split()
+    device = require_device(words[0]) if words[0] in ("cpu", "cuda") else None
+
+    def engine_for(Z, y=None, **options):
+        if "blocks" in words:
+            parts = [Z[:3], Z[3 : 1 + len(Z) // 2], Z[1 + len(Z) // 2 :]]
+            Z = Blocked.of(Threads(2, "frugal" in words), parts, [*map(len, parts)], Z.shape[1])
+        return open_engine(Z, y, n_jobs=2, device=device, **options)
+
+    return engine_for

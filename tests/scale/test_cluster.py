@@ -1,0 +1,142 @@
+"""Fits on a real cluster of worker processes, on this machine."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import pdist
+
+import nearwise as nw
+import plain
+from nearwise.cli import main
+from nearwise.engine import block_engine, runners
+from nearwise.solvers.progress import Progress
+from samples import hidden_classes
+
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+
+
+@pytest.fixture(scope="module")
+def client():
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def lazy(X):
+    return da.from_array(X, chunks=(350, 4))
+
+
+def objective(name, metric, X, y):
+    D = plain.gaps(metric.transform(X))
+    if name == "LMNN":
+        return plain.lmnn_objective(D, y, plain.targets(X, y, 3))
+    if name == "NCA":
+        return plain.nca_objective(metric.transform(X), y)
+    return np.sum((plain.softmax(-D, axis=1) @ y - y) ** 2)
+
+
+@pytest.mark.parametrize("name", ["LMNN", "NCA", "MLKR"])
+def test_the_objective_is_that_of_one_machine(name, client):
+    X, y = hidden_classes(n=1000, d=6, blur=0.35)
+    spread, local = (
+        getattr(nw, name)().fit(lazy(X), da.from_array(y)),
+        getattr(nw, name)().fit(X, y),
+    )
+    assert objective(name, spread, X, y) == pytest.approx(objective(name, local, X, y), rel=0.02)
+    assert spread.objective_ == pytest.approx(local.objective_, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["PCA", "LDA", "RCA", "GMML"])
+def test_formulas_give_what_one_machine_gives(name, client):
+    X, y = hidden_classes(n=1000)
+    X, y = X[np.argsort(y, kind="stable")], [None] * 400 + np.sort(y)[400:].tolist()
+    spread, local = (getattr(nw, name)().fit(rows, y).transform(X[:50]) for rows in (lazy(X), X))
+    assert_allclose(pdist(spread), pdist(local), rtol=1e-6)
+
+
+def test_transform_computes_nothing_until_asked(client):
+    X, y = hidden_classes(n=1000)
+    metric = nw.PCA(n_components=2).fit(X, y)
+    assert metric.transform(lazy(X).map_blocks(lambda _: 1 / 0, meta=X[:0])).shape == (1000, 2)
+    assert_allclose(metric.transform(lazy(X)).compute(), metric.transform(X))
+
+
+def test_a_step_moves_a_map_and_a_gradient_and_no_rows_come_back(client, monkeypatch):
+    steps, answers = [], []
+    later, results = runners.Cluster.later, runners.Cluster.results
+
+    def sending(self, function, *arguments, **options):
+        if function is block_engine._work and arguments[2] == "evaluate":
+            steps.append(len(pickle.dumps([a for a in arguments if isinstance(a, np.ndarray)])))
+        return later(self, function, *arguments, **options)
+
+    def fetching(self, handles):
+        answers.extend(fetched := results(self, handles))
+        return fetched
+
+    monkeypatch.setattr(runners.Cluster, "later", sending)
+    monkeypatch.setattr(runners.Cluster, "results", fetching)
+    nw.NCA().fit(*(lambda X, y: (lazy(X), y))(*hidden_classes(n=1000, d=7)))
+    assert 0 < max(steps) < 7 * 7 * 8 + 300
+    arrays = [a for answer in answers for a in (answer if type(answer) is tuple else [answer])]
+    assert max(len(a) for a in arrays if np.shape(a)[1:] == (7,)) <= 7
+
+
+def test_regression_fetches_its_rows_only_to_predict_or_save(client, tmp_path):
+    X, y = hidden_classes(n=500)
+    model = nw.MLKR(alpha=1).fit(lazy(X), y)
+    assert isinstance(model.embedding_, da.Array)
+    nw.save(model, tmp_path / "model.nw")
+    assert_allclose(nw.load(tmp_path / "model.nw").predict(X), model.predict(X))
+    assert model.score(X, y) > 0.95
+
+
+def test_other_learners_refuse_to_gather_the_rows(client):
+    X, y = hidden_classes()
+    with pytest.raises(ValueError, match=r"X\.compute"):
+        nw.ITML().fit(lazy(X), y)
+
+
+@pytest.mark.parametrize(("target", "method"), [("KIND", "NCA"), ("size", "MLKR")])
+def test_the_command_line_fits_a_folder_of_parquet_files(target, method, client, tmp_path, capsys):
+    X, y = hidden_classes(n=900, d=8)
+    table = pd.DataFrame(X).add_prefix("c").assign(kind=np.array(["ash", "elm", "Oak"])[y])
+    table = table.assign(size=y + 0.5, note="x")
+    table.loc[::50, ["kind", "size"]] = None
+    (tmp_path / "rows").mkdir()
+    for first in 0, 300, 600:
+        table[first : first + 300].to_parquet(tmp_path / "rows" / f"{first}.parquet")
+    line = ["fit", tmp_path / "rows", "--target", target, "-o", tmp_path / "model.nw", "--json"]
+    line += ["--ignore", "size"] * (target != "size")
+    with pytest.raises(SystemExit, match="0"):
+        main([*map(str, line), "--scheduler", client.scheduler.address])
+    result = json.loads(capsys.readouterr().out)
+    assert (result["method"], result["outcome"]) == (method, "helped")
+    assert result["n_rows"] + result["n_held_out"] == 882
+    assert result["features"] == list(table)[:8]
+    assert nw.load(tmp_path / "model.nw").transform(table.iloc[:, :8]).shape == (900, 8)
+
+
+def test_a_worker_killed_in_the_middle_changes_nothing(client, monkeypatch):
+    X, y = hidden_classes(n=1000, d=6, blur=0.35)
+    calm, record = nw.LMNN().fit(lazy(X), y), Progress.record
+    victim = psutil.Process(min(client.run(lambda: psutil.Process().pid).values()))
+
+    def record_and_kill(progress, value):
+        if progress.n_iter == 2:
+            victim.kill()
+        record(progress, value)
+
+    monkeypatch.setattr(Progress, "record", record_and_kill)
+    assert np.array_equal(nw.LMNN().fit(lazy(X), y).components_, calm.components_)
+    assert not victim.is_running()
