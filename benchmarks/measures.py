@@ -62,18 +62,33 @@ def pair_lengths(L, X, pairs):
     return np.sum(((X[pairs[:, 0]] - X[pairs[:, 1]]) @ L.T) ** 2, axis=1)
 
 
+def divergence(L):
+    return np.sum(L**2) - np.linalg.slogdet(L.T @ L)[1] - L.shape[1]
+
+
 def itml_objective(L, X, y, pairs):
     """With the identity as prior, gamma 1, and the best slack for this map."""
     ratios = pair_lengths(L, X, pairs) / np.where(y > 0, *ITML_BOUNDS)
     missed = ratios[(ratios > 1) == (y > 0)]
-    divergence = np.sum(L**2) - np.linalg.slogdet(L.T @ L)[1] - L.shape[1]
-    return divergence + np.sum(missed - np.log(missed) - 1)
+    return divergence(L) + np.sum(missed - np.log(missed) - 1)
 
 
 def mmc_objective(L, X, y, pairs):
     """Minus the dissimilar pairs' summed distance, at the scale that gives the similar ones 1."""
     D = pair_lengths(L, X, pairs)
     return -np.sqrt(D[y < 0] / D[y > 0].sum()).sum()
+
+
+def lsml_objective(L, X, quadruplets):
+    """With the identity as prior, and equal weights that sum to 1."""
+    near, far = (np.sqrt(pair_lengths(L, X, ends)) for ends in np.hsplit(quadruplets, 2))
+    return divergence(L) + np.mean(np.maximum(near - far, 0) ** 2)
+
+
+def scml_objective(L, X, triplets, beta=1e-5):
+    """On directions of length 1, the weights sum to the trace of M."""
+    near, far = (pair_lengths(L, X, triplets[:, ends]) for ends in ([0, 1], [0, 2]))
+    return np.mean(np.maximum(1 + near - far, 0)) + beta * np.sum(L**2)
 
 
 def regression_error(L, problem):

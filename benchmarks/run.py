@@ -6,6 +6,7 @@ from pathlib import Path
 import auto
 import classical
 import cluster
+import drop_in
 import gpu
 import images
 import maps
@@ -18,7 +19,7 @@ import scale
 import shapes
 import values
 
-SPEED = neighbours, classical, online, overheads, maps, scale, cluster, gpu
+SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, cluster, gpu
 QUALITY = papers, auto, questions, shapes, images, values
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 

@@ -12,13 +12,18 @@ from nearwise.embeddings.mds import MDS
 from nearwise.embeddings.mvu import MVU
 from nearwise.io.exports import export
 from nearwise.io.model_file import load, save
+from nearwise.learners.closed_form.covariance import Covariance
 from nearwise.learners.closed_form.gmml import GMML
 from nearwise.learners.closed_form.lda import LDA
+from nearwise.learners.closed_form.lfda import LFDA
 from nearwise.learners.closed_form.pca import PCA
 from nearwise.learners.closed_form.rca import RCA
 from nearwise.learners.constraints.boostmetric import BoostMetric
 from nearwise.learners.constraints.itml import ITML
+from nearwise.learners.constraints.lsml import LSML
 from nearwise.learners.constraints.mmc import MMC
+from nearwise.learners.constraints.scml import SCML
+from nearwise.learners.constraints.sdml import SDML
 from nearwise.learners.neighbours.cosine_nca import CosineNCA
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.learners.neighbours.mcml import MCML
@@ -48,7 +53,9 @@ __all__ = [
     "ITML",
     "LDA",
     "LEGO",
+    "LFDA",
     "LMNN",
+    "LSML",
     "MCML",
     "MDS",
     "MLKR",
@@ -59,12 +66,15 @@ __all__ = [
     "PCA",
     "POLA",
     "RCA",
+    "SCML",
+    "SDML",
     "AutoMetric",
     "BoostMetric",
     "Chunks",
     "ClassicalMDS",
     "ConstrainedKMeans",
     "CosineNCA",
+    "Covariance",
     "Index",
     "Isomap",
     "Kernelized",

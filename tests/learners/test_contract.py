@@ -17,7 +17,7 @@ from nearwise.learners.catalogue import LEARNERS
 from samples import hidden_classes
 
 METRICS = [name for name in LEARNERS if name != "OASIS"]
-SUPERVISED = [name for name in METRICS if name not in ("PCA", "MLKR")]
+SUPERVISED = [name for name in METRICS if name not in ("PCA", "Covariance", "MLKR")]
 ITERATIVE = [name for name in LEARNERS if "tol" in LEARNERS[name]().get_params()]
 
 
@@ -147,7 +147,7 @@ def test_too_many_components_are_refused(name):
 
 
 @pytest.mark.filterwarnings("ignore:The spread within chunks")
-@every_metric
+@pytest.mark.parametrize("name", [name for name in METRICS if name != "SDML"])  # It refuses them.
 @pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
 def test_many_columns_need_no_square_array(name, wrap):
     X, y = hidden_classes(n=24, d=20_000)

@@ -56,7 +56,7 @@ def test_the_objective_is_that_of_one_machine(name, client):
     assert spread.objective_ == pytest.approx(local.objective_, rel=0.02)
 
 
-@pytest.mark.parametrize("name", ["PCA", "LDA", "RCA", "GMML"])
+@pytest.mark.parametrize("name", ["PCA", "LDA", "RCA", "GMML", "LFDA", "Covariance"])
 def test_formulas_give_what_one_machine_gives(name, client):
     X, y = hidden_classes(n=1000)
     X, y = X[np.argsort(y, kind="stable")], [None] * 400 + np.sort(y)[400:].tolist()

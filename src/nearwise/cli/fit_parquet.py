@@ -16,7 +16,7 @@ from nearwise.cli.output import note
 from nearwise.cli.training_input import task_of
 from nearwise.io.parquet_folder import class_numbers, open_parquet
 
-_METHODS = "lmnn", "nca", "mcml", "mlkr", "pca", "lda", "rca", "gmml", "covariance"
+_METHODS = "lmnn", "nca", "mcml", "mlkr", "pca", "lda", "rca", "lfda", "gmml", "covariance"
 _CONNECT_SECONDS, _MOST_KEPT = 10, 100_000
 
 

@@ -109,8 +109,17 @@ class StagedSearch:
         self, L: np.ndarray, k: int, among: Among = "all", previous: EdgeList | None = None
     ) -> EdgeList:
         """Each anchor's heads come nearest first."""
-        pairs = self._nearest_pairs(L, Search(among, k, np.full(self.n_anchors, np.inf)))
-        return self._listed([pairs], np.ones(self.n_anchors), len(L))
+        m, bounds, sizes = self.n_anchors, np.full(self.n_anchors, np.inf), np.zeros(())
+        if previous:
+            before = edge_lists.joined(previous)
+            bounds = edge_lists.longest(before, self.distances(L, previous)) * (1 + 1e-4)
+            sizes = np.diff(before.starts)
+        pairs = [self._nearest_pairs(L, Search(among, k, bounds))]
+        # A block may round a distance to just beyond the bound that it gave before.
+        if (is_short := np.bincount(pairs[0][:, 0], minlength=m) < sizes).any():
+            again = Search(among, k, np.where(is_short, np.inf, -np.inf))
+            pairs = [pairs[0][~is_short[pairs[0][:, 0]]], self._nearest_pairs(L, again)]
+        return self._listed(pairs, np.ones(self.n_anchors), len(L))
 
     def impostors(
         self,

@@ -25,7 +25,7 @@ def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
     if is_lazy(X := on_host(X)):
         raise ValueError(
             "X is a Dask collection, and this needs its rows in memory. Pass X.compute(). LMNN, "
-            "NCA, MCML, MLKR, PCA, LDA, RCA, GMML and Covariance can fit without that."
+            "NCA, MCML, MLKR and the closed-form learners can fit without that."
         )
     if isinstance(X, pd.DataFrame):
         for name, column in X.items():

@@ -57,7 +57,8 @@ class IterativeMetric(LinearMetric, Stepwise):
     def _count_components(self, X: Rows, *, square: bool = False) -> int:
         if self.n_components is None and not isinstance(self.init, str):
             return len(self.init)
-        if self.n_components is None and self.warm_start and hasattr(self, "components_"):
+        is_warm = getattr(self, "warm_start", False) and hasattr(self, "components_")
+        if self.n_components is None and is_warm:
             return len(self.components_)
         return super()._count_components(X, square=square)
 

@@ -10,6 +10,7 @@ from nearwise.supervision.labels import rows_by_class
 from nearwise.supervision.tuples import Pairs, Quadruplets, Triplets
 
 _FEWEST = 1000  # judgements of each kind that are drawn from labels
+_ROUNDS = 20
 _RUN = 4  # classmates that go into a batch together
 
 
@@ -87,3 +88,38 @@ def deal_batches(labels: np.ndarray, size: int, rng: np.random.RandomState) -> l
     return np.split(
         order[np.argsort(batch_of, kind="stable")], np.cumsum(np.bincount(batch_of))[:-1]
     )
+
+
+def distinct_pairs(
+    labels: np.ndarray, count: int, rng: np.random.RandomState, *, similar: bool
+) -> np.ndarray:
+    """`count` different ordered pairs of one kind, or all that many draws could find."""
+    classes, found = _Classes(labels, rng), np.empty((0, 2), np.intp)
+    allowed = classes.has_mate if similar else classes.has_stranger
+    for _ in range(_ROUNDS if allowed.any() else 0):
+        anchors = rng.choice(np.flatnonzero(allowed), count)
+        others = (classes.mates if similar else classes.strangers)(anchors)
+        found = np.vstack([found, np.column_stack([anchors, others])])
+        found = found[np.sort(np.unique(found @ [len(labels), 1], return_index=True)[1])]
+        if len(found) >= count:
+            break
+    return classes.rows[found[:count]]
+
+
+def draw_chunks(
+    labels: np.ndarray, count: int, size: int, rng: np.random.RandomState
+) -> np.ndarray:
+    """Number `count` groups of `size` classmates, from the classes in turn. Other rows get -1."""
+    rows = rng.permutation(np.flatnonzero(labels >= 0))
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    start, end = (np.searchsorted(labels[rows], labels[rows], side) for side in ("left", "right"))
+    rank = np.arange(len(rows)) - start
+    firsts = rng.permutation(np.flatnonzero((rank % size == 0) & (start + rank + size <= end)))
+    if len(firsts) < count:
+        raise ValueError(
+            f"The labels make only {len(firsts)} chunks of {size} rows, not {count}. Lower "
+            "n_chunks or chunk_size."
+        )
+    firsts, ids = firsts[np.argsort(rank[firsts], kind="stable")[:count]], np.full(len(labels), -1)
+    ids[rows[firsts[:, None] + np.arange(size)]] = np.arange(count)[:, None]
+    return ids

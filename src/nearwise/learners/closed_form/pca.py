@@ -61,7 +61,7 @@ class PCA(LinearMetric):
         if (kept := rows_for_formula(X, self)) is not None:
             X = X[kept]
         if (n := X.shape[0]) < 2:
-            raise ValueError("X has 1 sample, and PCA needs at least 2.")
+            raise ValueError("X has 1 sample, and a covariance needs at least 2.")
         count = self._count_components(X)
         count_components(count, n, f"X has {n} rows", count)
         low, high = column_range(X)

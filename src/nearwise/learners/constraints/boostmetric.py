@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from nearwise.engine.interface import Engine, as_pairs, pair_scatter
+from nearwise.engine.interface import Engine, pair_scatter
 from nearwise.learners.columns import Columns
+from nearwise.learners.constraints.comparisons import comparisons_or_labels, neighbour_comparisons
 from nearwise.learners.coordinates import Coordinates
 from nearwise.learners.directions import factor_of, leading
-from nearwise.learners.inputs import Rows, random_stream
+from nearwise.learners.inputs import Rows
 from nearwise.learners.iterative import IterativeMetric
-from nearwise.learners.judged import for_comparisons, require_some
 from nearwise.losses.pairwise import RankingLoss
 from nearwise.solvers.boosting import LOSS_FLOOR, boost
 from nearwise.solvers.progress import Progress
 from nearwise.solvers.working_set import Objective, minimise
-from nearwise.supervision.tuples import Judgements
 
 
 class BoostMetric(IterativeMetric):
@@ -79,20 +78,14 @@ class BoostMetric(IterativeMetric):
         self.verbose = verbose
 
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        count, d, labels = self._count_components(X), X.shape[1], None
-        if isinstance(y, Judgements):
-            given = for_comparisons(X, y, self).comparisons(random_stream(self.random_state))
-            require_some(given, self)
-            index, weights = given.index, given.weights
-        else:
-            X, labels = self._neighbour_rows(X, y)
+        count, d = self._count_components(X), X.shape[1]
+        X, given, labels = comparisons_or_labels(X, y, self)
         columns = Columns(X)
         space = Coordinates(columns, columns.better_units(labels))
         rank, last = space.Z.shape[1], self._last_matrix(space, d)
         with self._open(space.Z, labels) as engine:
-            if labels is not None:
-                index = _neighbour_comparisons(engine, rank, self.n_neighbors)
-                weights = np.ones(len(index))
+            given = given or neighbour_comparisons(engine, rank, self.n_neighbors, self.n_neighbors)
+            index, weights = given.index, given.weights
             objective = _Ranking(engine, RankingLoss(index, weights), self.trace_weight)
             solve = objective.refit if self.corrective else objective.boost
             if not (L := solve(rank, last, self._progress)).any():
@@ -105,16 +98,6 @@ class BoostMetric(IterativeMetric):
             L = leading(L, space.Z, count)
             self.objective_ = objective.loss(L)[0] + float(np.log(weights.sum()))
         return space.to_input(L, count)
-
-
-def _neighbour_comparisons(engine: Engine, rank: int, k: int) -> np.ndarray:
-    near, far = (
-        np.vstack([as_pairs(block) for block in engine.nearest(np.eye(rank), k, among)])
-        for among in ("same", "other")
-    )
-    first, end = (np.searchsorted(far[:, 0], near[:, 0], side) for side in ("left", "right"))
-    rounds = [np.hstack([near[first + i < end], far[first[first + i < end] + i]]) for i in range(k)]
-    return np.vstack(rounds).astype(np.intp)
 
 
 class _Ranking(Objective):

@@ -5,20 +5,15 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, lapack
-from sklearn.utils import check_array
 
-from nearwise.engine.interface import Engine, pair_scatter
-from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates, rank_of
-from nearwise.learners.directions import factor_of, leading
+from nearwise.learners.constraints.priors import Divergence, UnderPrior
 from nearwise.learners.inputs import Rows, random_stream
 from nearwise.learners.iterative import IterativeMetric
 from nearwise.learners.judged import for_pairs, require_some
 from nearwise.learners.parameters import POSITIVE
 from nearwise.learners.scoring import squared_lengths
 from nearwise.losses.pairwise import SlackLoss
-from nearwise.solvers.working_set import Objective, minimise
+from nearwise.solvers.working_set import minimise
 from nearwise.supervision.tuples import Pairs
 
 _HARDEST = 1e7  # the largest gamma that stands in for infinity
@@ -94,17 +89,10 @@ class ITML(IterativeMetric):
     def _learn(self, X: Rows, y: Any) -> np.ndarray:
         count, d = self._count_components(X, square=True), X.shape[1]
         judged, rng = for_pairs(X, y, self), random_stream(self.random_state)
-        root = None if isinstance(self.prior, str) else _root_of(self.prior, d)
-        columns = Columns(judged.X if root is None else judged.X @ root)
-        pairs, prior = judged.pairs(rng), self.prior if root is None else "identity"
+        is_own = isinstance(self.prior, str) and self.prior == "auto" and self.bounds is not None
+        prior, pairs = UnderPrior(judged, "identity" if is_own else self.prior), judged.pairs(rng)
         require_some(pairs, self)
-        if prior == "auto" and self.bounds is not None:
-            prior = "identity"
-        units = columns.spread if prior == "identity" else columns.better_units(judged.labels)
-        space = Coordinates(columns, units)
-        if prior == "covariance":
-            covariance = space.Z.T @ space.Z / (len(space.Z) - 1)
-            space.whiten(covariance, 0.01 * (rank_of(covariance) < len(covariance)))
+        space = prior.space
         if self.bounds is None:
             ends = rng.randint(len(space.Z), size=(5000, 2))
             self.bounds_ = usual_bounds(
@@ -113,24 +101,28 @@ class ITML(IterativeMetric):
         else:
             self.bounds_ = float(self.bounds[0]), float(self.bounds[1])
 
-        last = self._last_matrix(space, d) if root is None else None
-        L = self._solve(space.Z, pairs, last)
-        if count == d and prior != "covariance":
-            L = space.completed(L, float(prior == "identity"))
-        else:
-            L = space.to_input(leading(L, space.Z, count), count)
-        return L if root is None else L @ root.T
+        last = self._last_matrix(space, d) if prior.root is None else None
+        return prior.to_input(self._solve(space.Z, pairs, last), count)
 
     def _solve(self, Z: np.ndarray, pairs: Pairs, last: np.ndarray | None) -> np.ndarray:
         loss = SlackLoss(np.where(pairs.similar, *self.bounds_), pairs.similar, pairs.weights)
         with self._open(Z) as engine:
-            objective = _Divergence(engine, pairs.index, loss, self.gamma, Z.shape[1])
-            start = objective.start(last)
+            gamma, stiffness = (
+                1.0 if self.gamma == np.inf else self.gamma,
+                loss.weights / loss.bounds,
+            )
+            objective = Divergence(engine, Z.shape[1], pairs.index, loss, stiffness, gamma)
+
+            def lengths(B: np.ndarray) -> np.ndarray:
+                return engine.lengths(B @ objective.conditioner, pairs.index)
+
+            scale = np.sqrt(np.median(loss.bounds / lengths(np.eye(Z.shape[1]))))
+            start = objective.start(last, scale)
             B, self.objective_ = minimise(objective, start, self._progress)
             # Hard bounds are the limit of ever dearer slack.
             while (
                 self.gamma == np.inf
-                and objective.worst_miss(B) > _MET
+                and np.abs(loss.ratios(lengths(B)) - 1).max() > _MET
                 and not self._progress.shortfall
             ):
                 if objective.gamma >= _HARDEST:
@@ -145,54 +137,3 @@ class ITML(IterativeMetric):
 def usual_bounds(D: np.ndarray) -> tuple[float, float]:
     low, high = np.percentile(D[1e-20 * D.max() < D], [5, 95]).tolist()
     return (low, high) if low < high else (low / 2, 2 * high)
-
-
-def _root_of(prior: Any, d: int) -> np.ndarray:
-    prior = check_array(prior, input_name="prior")
-    if prior.shape != (d, d) or np.abs(prior - prior.T).max() > 1e-8 * np.abs(prior).max():
-        raise ValueError(f"prior must be a symmetric {d} x {d} matrix, as X has {d} features.")
-    try:
-        return cholesky(prior, lower=True)
-    except LinAlgError:
-        raise ValueError("prior must be positive definite. Add a little to its diagonal.") from None
-
-
-class _Divergence(Objective):
-    """ITML's objective where the prior is the identity, in B with ``L = B @ conditioner``."""
-
-    floor = 1.0
-
-    def __init__(
-        self, engine: Engine, pairs: np.ndarray, loss: SlackLoss, gamma: float, d: int
-    ) -> None:
-        self._engine, self._pairs, self._loss = engine, pairs, loss
-        self.gamma = 1.0 if gamma == np.inf else gamma
-        stiffness = np.eye(d) + self.gamma * pair_scatter(
-            engine, pairs, loss.weights / loss.bounds, d
-        )
-        stiffness[np.diag_indices(d)] *= 1 + 1e-12
-        self._root = cholesky(stiffness, lower=True)
-        self.conditioner = lapack.dtrtri(self._root, lower=1)[0]
-
-    def start(self, last: np.ndarray | None) -> np.ndarray:
-        if last is not None and rank_of(last) == len(last):
-            return factor_of(last) @ self._root
-        balanced = np.eye(len(self._root))
-        D = self._engine.lengths(self.conditioner, self._pairs)
-        balanced *= np.sqrt(np.median(self._loss.bounds / D))
-        return min(self._root, balanced, key=self.renew)
-
-    def __call__(self, B: np.ndarray) -> tuple[float, np.ndarray]:
-        L = B @ self.conditioner
-        lu, pivots, is_singular = lapack.dgetrf(L)
-        if is_singular:
-            return np.inf, np.zeros_like(B)
-        slack, slopes = self._loss(self._engine.lengths(L, self._pairs))
-        divergence = np.vdot(L, L) - 2 * np.log(np.abs(lu.diagonal())).sum() - len(L)
-        gradient = 2 * (L - lapack.dgetri(lu, pivots)[0].T)
-        gradient += self._engine.gradient(L, self._pairs, self.gamma * slopes)
-        return float(divergence + self.gamma * slack), gradient @ self.conditioner.T
-
-    def worst_miss(self, B: np.ndarray) -> float:
-        D = self._engine.lengths(B @ self.conditioner, self._pairs)
-        return float(np.abs(self._loss.ratios(D) - 1).max())

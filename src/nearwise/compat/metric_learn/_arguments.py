@@ -1,0 +1,63 @@
+"""metric-learn's arguments, as nearwise's."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import make_spd_matrix
+from sklearn.utils import check_array
+
+from nearwise.compat.metric_learn.exceptions import NonPSDError
+from nearwise.learners.closed_form.covariance import Covariance
+from nearwise.learners.inputs import random_stream
+from nearwise.learners.parameters import MATRIX, check
+
+DEPRECATED = "deprecated"
+RENAMED = {
+    "k": "n_neighbors",
+    "num_constraints": "n_constraints",
+    "num_chunks": "n_chunks",
+    "convergence_threshold": "tol",
+}
+
+
+def newer(value: Any, old_name: str, old_value: Any, stacklevel: int = 3) -> Any:
+    """`value`, unless the argument was given under its old name."""
+    if isinstance(old_value, str) and old_value == DEPRECATED:
+        return value
+    message = f"{old_name} is now called {RENAMED[old_name]}."
+    warnings.warn(message, FutureWarning, stacklevel=stacklevel)
+    return old_value
+
+
+def start_matrix(
+    name: str, value: Any, points: np.ndarray, random_state: Any, *, definite: bool = True
+) -> np.ndarray:
+    """The d x d matrix that a `prior`, or the `init` of MMC, stands for."""
+    check(name, value, MATRIX.or_("identity", "covariance", "random"))
+    d = points.shape[1]
+    if not isinstance(value, str):
+        M = check_array(value, input_name=name)
+    elif value == "covariance":
+        M = Covariance().fit(np.unique(points, axis=0)).get_mahalanobis_matrix()
+    elif value == "random":
+        return make_spd_matrix(d, random_state=random_stream(random_state))
+    else:
+        return np.eye(d)
+    if M.shape != (d, d) or not np.allclose(M, M.T, atol=1e-8 * np.abs(M).max()):
+        raise ValueError(f"{name} must be a symmetric {d} x {d} matrix, as there are {d} features.")
+    units = np.sqrt(np.abs(M.diagonal())) + (M.diagonal() == 0)
+    least = np.linalg.eigvalsh(M / np.outer(units, units))[0]
+    if least < -1e-12 * d:
+        raise NonPSDError(f"{name} is not positive semidefinite.")
+    if definite and least < 1e-14 * d:
+        raise np.linalg.LinAlgError(f"{name} is singular, and must be strictly positive definite.")
+    return M
+
+
+def triangular(L: np.ndarray) -> np.ndarray:
+    """The same metric, as the upper Cholesky factor that metric-learn gives."""
+    R = np.linalg.qr(L).R
+    return R * np.where(R.diagonal() < 0, -1, 1)[:, None]

@@ -1,0 +1,279 @@
+"""What the estimators share: the preprocessor, distances between pairs, and thresholds."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.metrics import roc_auc_score
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.compat.metric_learn._arguments import DEPRECATED, RENAMED, newer
+from nearwise.compat.metric_learn.exceptions import PreprocessorError
+from nearwise.learners.inputs import check_rows
+from nearwise.learners.parameters import count_components
+from nearwise.supervision.tuples import Pairs
+from nearwise.tasks.thresholds import check_strategy, choose_threshold
+
+
+class _Rows:
+    """An array as a preprocessor."""
+
+    def __init__(self, X: Any) -> None:
+        self.X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+
+    def __call__(self, indicators: np.ndarray) -> Any:
+        return self.X[indicators]
+
+
+class BaseMetricLearner(BaseEstimator):
+    preprocessor: Any
+    components_: np.ndarray
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments, and move those with old names to their new ones."""
+        own = {name: arguments[name] for name in self._get_param_names()}
+        for old, new in RENAMED.items():
+            if new in own and own.get(old, DEPRECATED) != DEPRECATED:
+                own[new], own[old] = newer(own[new], old, own[old], stacklevel=4), DEPRECATED
+        self.__dict__.update(own)
+
+    def _shared(self, *names: str) -> dict[str, Any]:
+        """These arguments, and those that mean the same in every nearwise learner."""
+        own = self.get_params(deep=False)
+        return {n: own[n] for n in (*names, "max_iter", "random_state", "verbose") if n in own}
+
+    def _prepare(self) -> None:
+        source = self.preprocessor
+        if source is None or callable(source):
+            self.preprocessor_ = source
+        elif np.ndim(source) == 0 and not issparse(source):
+            raise ValueError(f"preprocessor must be None, an array or a function, not {source!r}.")
+        else:
+            self.preprocessor_ = _Rows(source)
+
+    def _looked_up(self, indicators: np.ndarray) -> Any:
+        try:
+            return self.preprocessor_(indicators)
+        except Exception as error:
+            raise PreprocessorError(error) from error
+
+    def _points(self, X: Any) -> Any:
+        is_plain = hasattr(X, "shape") or isinstance(X, list | tuple)
+        if self.preprocessor_ is not None and is_plain and np.ndim(X) == 1:
+            X = self._looked_up(np.asarray(X))
+        return check_rows(X)
+
+    def _tuples(self, tuples: Any, size: int) -> np.ndarray:
+        tuples = np.asarray(tuples)
+        if self.preprocessor_ is not None and tuples.ndim == 2 and tuples.size:
+            tuples = np.stack([check_rows(self._looked_up(column)) for column in tuples.T], axis=1)
+        if tuples.ndim != 3 or tuples.shape[1] != size:
+            raise ValueError(
+                f"Expected tuples of shape (m, {size}, n_features), or (m, {size}) with a "
+                f"preprocessor, but got {tuples.shape}."
+            )
+        return check_array(tuples, dtype=float, allow_nd=True, input_name="tuples")
+
+    def _check_width(self, d: int) -> None:
+        if d != (expected := self.components_.shape[1]):
+            raise ValueError(
+                f"X has {d} features, but {type(self).__name__} is expecting {expected} features "
+                "as input."
+            )
+
+    def _adopt(self, learner: Any, L: np.ndarray | None = None) -> Self:
+        """Take over a nearwise fit, with the rows of zeros that make up `n_components`."""
+        L = learner.components_ if L is None else L
+        self.n_features_in_ = d = L.shape[1]
+        count = count_components(getattr(self, "n_components", None), d, f"X has {d} features", d)
+        if getattr(self, "n_components", None) is None and np.ndim(getattr(self, "init", 0)) == 2:
+            count = len(L)
+        self.components_ = np.pad(L, ((0, count - len(L)), (0, 0)))
+        if hasattr(learner, "n_iter_"):
+            self.n_iter_ = learner.n_iter_
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+
+class MetricTransformer:
+    """The mark of estimators that have `transform`."""
+
+
+class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
+    def transform(self, X: Any) -> np.ndarray:
+        """Return ``X @ components_.T``."""
+        check_is_fitted(self)
+        self._check_width((X := self._points(X)).shape[1])
+        return X @ self.components_.T
+
+    def _distances(self, tuples: Any, size: int, *ends: tuple[int, int]) -> list[np.ndarray]:
+        check_is_fitted(self)
+        self._check_width((tuples := self._tuples(tuples, size)).shape[2])
+        gaps = (tuples[:, a] - tuples[:, b] for a, b in ends)
+        return [np.linalg.norm(gap @ self.components_.T, axis=1) for gap in gaps]
+
+    def pair_distance(self, pairs: Any) -> np.ndarray:
+        """Return each pair's learned distance, not squared."""
+        return self._distances(pairs, 2, (0, 1))[0]
+
+    def pair_score(self, pairs: Any) -> np.ndarray:
+        """Return minus each pair's distance."""
+        return -self.pair_distance(pairs)
+
+    def score_pairs(self, pairs: Any) -> np.ndarray:
+        """The old name of `pair_distance`."""
+        warnings.warn("score_pairs is now called pair_distance.", FutureWarning, stacklevel=2)
+        return self.pair_distance(pairs)
+
+    def get_metric(self) -> Callable[..., float]:
+        """Return the distance as a function ``(u, v, squared=False)``, with its own copy of L."""
+        check_is_fitted(self)
+        L = self.components_.copy()
+
+        def metric(u: Any, v: Any, squared: bool = False) -> float:
+            u, v = (np.atleast_1d(np.asarray(point, float).squeeze()) for point in (u, v))
+            if not u.shape == v.shape == L.shape[1:]:
+                raise ValueError(f"u and v must be vectors of {L.shape[1]} numbers.")
+            gap = L @ (u - v)
+            return gap @ gap if squared else np.sqrt(gap @ gap)
+
+        return metric
+
+    def get_mahalanobis_matrix(self) -> np.ndarray:
+        """Return ``L.T @ L``."""
+        check_is_fitted(self)
+        return self.components_.T @ self.components_
+
+
+class _PointsMixin(TransformerMixin, MahalanobisMixin):
+    """Learns from points."""
+
+    _needs_y: ClassVar = True
+
+    def _training_points(self, X: Any) -> Any:
+        self._prepare()
+        return self._points(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.target_tags.required = True, self._needs_y
+        return tags
+
+
+class _TuplesMixin(ClassifierMixin, MahalanobisMixin):
+    classes_ = np.array([0, 1])
+    _tuple_size: ClassVar[int]
+
+    def _training_tuples(self, tuples: Any) -> np.ndarray:
+        self._prepare()
+        return self._tuples(tuples, self._tuple_size)
+
+
+def unstacked(tuples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Formed tuples as rows, and the numbers of each tuple's rows."""
+    m, size, d = tuples.shape
+    return tuples.reshape(-1, d), np.arange(m * size).reshape(m, size)
+
+
+def as_pairs(pairs: np.ndarray, y: Any) -> tuple[np.ndarray, Pairs]:
+    X, index = unstacked(pairs)
+    return X, Pairs(index, _similar(y, len(pairs)), n_rows=len(X))
+
+
+def _similar(y: Any, count: int) -> np.ndarray:
+    y = np.asarray(y)
+    if y.shape not in ((count,), (count, 1)) or not np.isin(y, (-1, 1)).all():
+        raise ValueError(
+            f"y must hold +1 for similar or -1 for dissimilar, for each of {count} pairs."
+        )
+    return y.ravel() == 1
+
+
+class _PairsClassifierMixin(_TuplesMixin):
+    _tuple_size = 2
+
+    def _fit_and_calibrate(
+        self, pairs: Any, y: Any, calibration_params: dict[str, Any] | None, **options: Any
+    ) -> Self:
+        check_strategy(**(calibration_params or {}))
+        pairs = self._training_tuples(pairs)
+        self._fit(pairs, y, **options)
+        return self.calibrate_threshold(pairs, y, **(calibration_params or {}))
+
+    def decision_function(self, pairs: Any) -> np.ndarray:
+        """Return minus each pair's distance. The threshold is not subtracted."""
+        return self.pair_score(pairs)
+
+    def predict(self, pairs: Any) -> np.ndarray:
+        """Return +1 where the distance is at most `threshold_`, and -1 elsewhere."""
+        return np.where(self.pair_distance(pairs) <= self.threshold_, 1, -1)
+
+    def score(self, pairs: Any, y: Any) -> float:
+        """Return the area under the ROC curve."""
+        return roc_auc_score(y, self.decision_function(pairs))
+
+    def set_threshold(self, threshold: Any) -> Self:
+        """Set `threshold_`, a distance that is not squared."""
+        check_is_fitted(self)
+        try:
+            self.threshold_ = float(threshold)
+        except (TypeError, ValueError):
+            raise ValueError(f"threshold must be a real number, not {threshold!r}.") from None
+        return self
+
+    def calibrate_threshold(
+        self,
+        pairs_valid: Any,
+        y_valid: Any,
+        strategy: str = "accuracy",
+        min_rate: float | None = None,
+        beta: float = 1.0,
+    ) -> Self:
+        """Set `threshold_` for the best "accuracy", "f_beta", "max_tpr" or "max_tnr".
+
+        The last two keep the other rate at `min_rate` or above.
+        """
+        distances = self.pair_distance(pairs_valid)
+        similar = _similar(y_valid, len(distances))
+        self.threshold_ = choose_threshold(distances, similar, strategy, min_rate, beta)
+        return self
+
+
+class _TripletsClassifierMixin(_TuplesMixin):
+    _tuple_size = 3
+
+    def decision_function(self, triplets: Any) -> np.ndarray:
+        """Return d(a, c) - d(a, b)."""
+        return np.subtract(*self._distances(triplets, 3, (0, 2), (0, 1)))
+
+    def predict(self, triplets: Any) -> np.ndarray:
+        """Return +1 where a is nearer to b than to c, and -1 elsewhere."""
+        return np.where(self.decision_function(triplets) > 0, 1, -1)
+
+    def score(self, triplets: Any, y: Any = None) -> float:
+        """Return the share that are in the right order."""
+        return float(np.mean(self.predict(triplets) > 0))
+
+
+class _QuadrupletsClassifierMixin(_TuplesMixin):
+    _tuple_size = 4
+
+    def decision_function(self, quadruplets: Any) -> np.ndarray:
+        """Return d(c, d) - d(a, b)."""
+        return np.subtract(*self._distances(quadruplets, 4, (2, 3), (0, 1)))
+
+    def predict(self, quadruplets: Any) -> np.ndarray:
+        """Return the sign of `decision_function`."""
+        return np.sign(self.decision_function(quadruplets))
+
+    def score(self, quadruplets: Any, y: Any = None) -> float:
+        """Return the share that are in the right order. A tie counts as a half."""
+        return float(self.predict(quadruplets).mean() / 2 + 0.5)

@@ -1,0 +1,114 @@
+"""Pairs, triplets and chunks from labels, of which any negative one is unknown."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from nearwise.compat.metric_learn._arguments import DEPRECATED, newer
+from nearwise.engine.opening import open_engine
+from nearwise.learners.columns import Columns
+from nearwise.learners.constraints.comparisons import neighbour_comparisons
+from nearwise.learners.coordinates import Coordinates
+from nearwise.learners.inputs import check_given, check_rows, random_stream
+from nearwise.learners.parameters import COUNT, check
+from nearwise.supervision.conversions import distinct_pairs, draw_chunks
+from nearwise.supervision.labels import check_classes, check_length, number_classes, rows_by_class
+
+__all__ = ["Constraints", "wrap_pairs"]
+
+
+class Constraints:
+    """Draws supervision from `partial_labels`, which are cast to whole numbers."""
+
+    def __init__(self, partial_labels: Any) -> None:
+        self.partial_labels = np.asarray(partial_labels, dtype=int)
+
+    def positive_negative_pairs(
+        self,
+        n_constraints: int | None = None,
+        same_length: bool = False,
+        random_state: Any = None,
+        num_constraints: Any = DEPRECATED,
+    ) -> tuple[np.ndarray, ...]:
+        """Return the row numbers a, b, c and d, where (a, b) are similar and (c, d) are not."""
+        count = newer(n_constraints, "num_constraints", num_constraints)
+        rng = random_stream(random_state)
+        check("n_constraints", count, COUNT)
+        near, far = (
+            distinct_pairs(self.partial_labels, count, rng, similar=kind) for kind in (True, False)
+        )
+        for kind, pairs in ("positive", near), ("negative", far):
+            if len(pairs) < count:
+                warnings.warn(
+                    f"Only generated {len(pairs)} {kind} constraints (requested {count})",
+                    stacklevel=2,
+                )
+        length = min(len(near), len(far)) if same_length else count
+        return *near[:length].T, *far[:length].T
+
+    def generate_knntriplets(self, X: Any, k_genuine: int, k_impostor: int) -> np.ndarray:
+        """Return (row, near classmate, near stranger) triplets, as row numbers of `X`."""
+        X, labels = check_rows(X), class_numbers(self.partial_labels)
+        check_length(labels, X.shape[0])
+        check_classes(labels)
+        check("k_genuine", k_genuine, COUNT)
+        check("k_impostor", k_impostor, COUNT)
+        rows = rows_by_class(labels)
+        sizes = np.bincount(labels[rows])
+        if k_genuine >= sizes.min() or k_impostor > len(rows) - sizes.max():
+            warnings.warn(
+                f"Some classes have too few rows for k_genuine={k_genuine} and "
+                f"k_impostor={k_impostor}, so they use those there are.",
+                stacklevel=2,
+            )
+        columns = Columns(X[rows])
+        Z = Coordinates(columns, columns.own_units).Z
+        with open_engine(Z, labels[rows], n_jobs=None) as engine:
+            index = neighbour_comparisons(engine, Z.shape[1], k_genuine, k_impostor).index
+        return rows[index[np.argsort(index[:, 0], kind="stable")][:, [0, 1, 3]]]
+
+    def chunks(
+        self,
+        n_chunks: int = 100,
+        chunk_size: int = 2,
+        random_state: Any = None,
+        num_chunks: Any = DEPRECATED,
+    ) -> np.ndarray:
+        """Return each row's chunk, or -1."""
+        check("n_chunks", count := newer(n_chunks, "num_chunks", num_chunks), COUNT)
+        check("chunk_size", chunk_size, COUNT)
+        return draw_chunks(self.partial_labels, count, chunk_size, random_stream(random_state))
+
+
+def wrap_pairs(X: Any, constraints: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the formed pairs of (a, b, c, d), and their labels: +1, and then -1."""
+    a, b, c, d = (np.asarray(rows, dtype=int) for rows in constraints)
+    return formed(X, np.block([[a, c], [b, d]]).T), np.repeat([1, -1], [len(a), len(c)])
+
+
+def formed(X: Any, index: np.ndarray) -> np.ndarray:
+    rows = X[index.ravel()].toarray() if issparse(X) else np.asarray(X)[index.ravel()]
+    return rows.reshape(*index.shape, *rows.shape[1:])
+
+
+def class_numbers(partial_labels: np.ndarray) -> np.ndarray:
+    return number_classes(np.where(partial_labels < 0, np.nan, partial_labels), len(partial_labels))
+
+
+def constraints_for(estimator: Any, X: Any, y: Any) -> Constraints:
+    check_given(y, estimator)
+    constraints = Constraints(np.asarray(y).ravel())
+    check_length(constraints.partial_labels, X.shape[0])
+    return constraints
+
+
+def drawn_pairs(estimator: Any, X: Any, y: Any, *, same_length: bool = False) -> Any:
+    """By default, 20 times the squared number of classes, of each kind."""
+    constraints, count = constraints_for(estimator, X, y), estimator.n_constraints
+    check_classes(labels := class_numbers(constraints.partial_labels))
+    count = 20 * (int(labels.max()) + 1) ** 2 if count is None else count
+    return constraints.positive_negative_pairs(count, same_length, estimator.random_state)

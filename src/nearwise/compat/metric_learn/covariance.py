@@ -1,0 +1,22 @@
+"""metric-learn's Covariance."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import nearwise as nw
+from nearwise.compat.metric_learn._arguments import triangular
+from nearwise.compat.metric_learn.base_metric import _PointsMixin
+
+
+class Covariance(_PointsMixin):
+    """The inverse covariance, by `nearwise.Covariance`."""
+
+    _needs_y = False
+
+    def __init__(self, preprocessor: Any = None) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        learner = nw.Covariance().fit(self._training_points(X))
+        return self._adopt(learner, triangular(learner.components_))

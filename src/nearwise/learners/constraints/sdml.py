@@ -1,0 +1,134 @@
+"""Sparse determinant metric learning (Qi, Tang, Zha, Chua and Zhang 2009)."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, eigh
+
+from nearwise.engine.interface import pair_scatter
+from nearwise.engine.memory import require_within
+from nearwise.learners.columns import Columns
+from nearwise.learners.constraints.priors import root_of
+from nearwise.learners.coordinates import rank_of, shrunk
+from nearwise.learners.directions import leading
+from nearwise.learners.inputs import Rows, densified, random_stream
+from nearwise.learners.iterative import IterativeMetric
+from nearwise.learners.judged import Judged, for_pairs, require_some
+from nearwise.learners.parameters import NOT_NEGATIVE
+from nearwise.solvers.graphical_lasso import sparse_inverse
+
+_MOST_COLUMNS = 2000
+_NEARLY = 0.98  # So no direction gains more than 50 times its weight in the prior.
+
+
+class UnboundedError(ValueError):
+    """The dissimilar pairs outweigh the prior."""
+
+
+class SDML(IterativeMetric):
+    """Learn a metric in which few columns interact: M has many zeros off its diagonal.
+
+    With z each pair's difference, y +1 if it is similar and -1 if not, and
+    ``K = inv(M0) + balance_param * sum(w * y * outer(z, z))``, the fit minimises::
+
+        tr(K M) - logdet(M) + sparsity_param * sum(|M_ij|, i != j)
+
+    It is convex, and takes labels, `Chunks` or `Pairs`, of up to 2,000 columns.
+
+    Parameters
+    ----------
+    balance_param : "auto" or float
+        Too large a value leaves the problem without a minimum, and the error then names a safe
+        one. "auto" is 98% of the value at which the pairs match the prior in some direction.
+    sparsity_param : float
+    prior : "auto", "identity", "covariance" or a positive definite matrix
+        M0. "covariance" is the inverse covariance. "auto" is the identity: on X itself if
+        `balance_param` is given, and otherwise the whole problem is set on the scaled columns.
+    n_components : int, optional
+        Keep only the directions in which the embedded rows vary most. By default, all.
+    tol : float
+        The fit stops once it has proved that the objective is within this much for each column.
+    max_iter, time_budget, random_state, n_jobs, verbose
+        The same for all learners; see docs/learners.md.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+    balance_param_ : float
+    objective_, n_iter_, converged_
+    """
+
+    _own_rules: ClassVar = {
+        "balance_param": NOT_NEGATIVE.or_("auto"),
+        "sparsity_param": NOT_NEGATIVE,
+    }
+
+    def __init__(
+        self,
+        *,
+        balance_param: float | str = "auto",
+        sparsity_param: float = 0.01,
+        prior: Any = "auto",
+        n_components: int | None = None,
+        max_iter: int = 10_000,
+        tol: float = 1e-10,
+        time_budget: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.balance_param = balance_param
+        self.sparsity_param = sparsity_param
+        self.prior = prior
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.tol = tol
+        self.time_budget = time_budget
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _learn(self, X: Rows, y: Any) -> np.ndarray:
+        d = X.shape[1]
+        remedy = "Reduce the columns first, or use ITML."
+        require_within(d, _MOST_COLUMNS, "columns", 80 * d * d, f"SDML on {d:,} columns", remedy)
+        count, judged = self._count_components(X, square=True), for_pairs(X, y, self)
+        Z, to_input = self._working_rows(judged)
+        pairs, width = judged.pairs(random_stream(self.random_state)), Z.shape[1]
+        require_some(pairs, self)
+        with self._open(Z) as engine:
+            signs = np.where(pairs.similar, pairs.weights, -pairs.weights)
+            pull = pair_scatter(engine, pairs.index, signs, width)
+        inverse = self._inverse_prior(Z)
+        low, high = eigh(pull, inverse, eigvals_only=True)[[0, -1]]
+        safe = _NEARLY / (max(-low, (1 - _NEARLY) * high) or 1.0)
+        self.balance_param_ = safe if self.balance_param == "auto" else float(self.balance_param)
+        K = inverse + self.balance_param_ * pull
+        if (solution := sparse_inverse(K, self.sparsity_param, self._progress)) is None:
+            raise UnboundedError(
+                f"With balance_param={self.balance_param_:g}, SDML's objective has no minimum. "
+                f"Use {0.99 * safe:.3g} or less, or 'auto'."
+            )
+        M, self.objective_ = solution
+        L = leading(cholesky(M), Z, count) @ to_input
+        return np.pad(L, ((0, count - len(L)), (0, 0)))
+
+    def _working_rows(self, judged: Judged) -> tuple[np.ndarray, np.ndarray]:
+        """Centred rows, and the matrix that takes a map of them to a map of X."""
+        X = densified(judged.X)
+        columns, identity = Columns(X), np.eye(X.shape[1])
+        if not (isinstance(self.prior, str) and self.prior == "auto" == self.balance_param):
+            return X - X.mean(axis=0, dtype=float), identity
+        units = columns.better_units(judged.labels)
+        return columns.rows * units, identity[columns.kept] * (units / columns.spread)[:, None]
+
+    def _inverse_prior(self, Z: np.ndarray) -> np.ndarray:
+        identity = np.eye(Z.shape[1])
+        if not isinstance(self.prior, str):
+            return cho_solve((root_of(self.prior, len(identity)), True), identity)
+        if self.prior != "covariance":
+            return identity
+        covariance = Z.T @ Z / (len(Z) - 1)
+        return shrunk(covariance, 0.01 * (rank_of(covariance) < len(covariance)))
