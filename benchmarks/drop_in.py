@@ -34,14 +34,15 @@ def jobs(X, y):
     """Each estimator, its parameters, what it is fitted on, and "equal" or its objective."""
     pairs, signs = random_pairs(y, N_PAIRS)
     quadruplets = np.hstack([pairs[signs > 0], pairs[signs < 0]])
-    triplets, target = Constraints(y).generate_knntriplets(X, 3, 10), X[:, 0] + X[:, 5] * X[:, 6]
+    triplets, regression = Constraints(y).generate_knntriplets(X, 3, 10), (X[:500, 1:], X[:500, 0])
     on_pairs, drawn = (X[pairs], signs), {"n_constraints": N_PAIRS // 2}
     yield "Covariance", {}, (X,), "equal"
     yield "RCA", {}, (X, y), "equal"
-    yield "ITML", {"tol": 1e-9}, (*on_pairs, np.array(ITML_BOUNDS)), "equal"
+    few = X[pairs[:200]], signs[:200], np.array(ITML_BOUNDS)
+    yield "ITML", {"tol": 1e-9, "max_iter": 10_000}, few, "equal"
     yield "SDML", {"balance_param": SAFE_BALANCE}, on_pairs, "equal"
     yield "NCA", {}, (X, y), lambda L: measures.nca_objective(L, X, y)
-    yield "MLKR", {}, (X, target), lambda L: measures.mlkr_objective(L, X, target)
+    yield "MLKR", {}, regression, lambda L: measures.mlkr_objective(L, *regression)
     yield "LMNN", {}, (X, y), lambda L: measures.lmnn_objective(L, X, y)
     for params in {}, {"diagonal": True}:
         yield "MMC", params, on_pairs, lambda L: measures.mmc_objective(L, X, signs, pairs)
@@ -72,7 +73,7 @@ def run(options):
         if "error" in theirs:
             line(label, f"{ours['seconds']:.2g}", "", f"({theirs['error']})", "")
             continue
-        errors = [measures.knn_error(result["L"], problem) for result in (ours, theirs)]
+        errors = (measures.knn_error(result["L"], problem) for result in (ours, theirs))
         line(
             label,
             f"{ours['seconds']:.3g} ({theirs['seconds']:.3g})",

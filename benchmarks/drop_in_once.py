@@ -13,6 +13,10 @@ def main(library, job, result):
         from nearwise.compat import metric_learn
     else:
         import metric_learn
+        from sklearn.covariance import graphical_lasso
+
+        # Its SDML passes a start, which scikit-learn no longer takes. The problem is convex.
+        metric_learn.sdml.graphical_lasso = lambda K, cov_init, **rest: graphical_lasso(K, **rest)
     name, params, arguments, options = pickle.loads(Path(job).read_bytes())
     model, seconds = getattr(metric_learn, name)(**params), []
     if hasattr(model, "random_state"):

@@ -104,6 +104,8 @@ def test_the_demo_helps_on_letters_and_leaves_no_file(run, tmp_path):
 
 @pytest.mark.parametrize("method", [*METHODS, "kernel-MMC", "Multi-Metric-LMNN"])
 def test_every_method_fits_and_predicts(run, trees, method):
+    if method == "siamese":
+        pytest.importorskip("torch")
     target = "c0" if method == "mlkr" else "kind"
     trees.assign(c0=100 * trees["c0"] - 100)[:120].to_csv("trees.csv", index=False)
     trees.assign(c0=100 * trees["c0"] - 100)[120:].to_csv("new.csv", index=False)

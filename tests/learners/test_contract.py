@@ -191,6 +191,15 @@ def test_a_fit_cut_short_says_so_and_a_warm_start_goes_on(name):
     assert metric.set_params(max_iter=1000, tol=make(name).tol).fit(X, y).converged_
 
 
+@having("warm_start")
+def test_a_warm_start_takes_constant_columns(name):
+    X, y = hidden_classes()
+    X = np.insert(X, 2, 7, axis=1)
+    metric = make(name, warm_start=True).fit(X, y)
+    first = table(metric, X).ravel()
+    assert np.corrcoef(first, table(metric.fit(X, y), X).ravel())[0, 1] > 0.9
+
+
 @iterative
 def test_a_spent_time_budget_stops_the_fit_with_a_warning(name):
     with pytest.warns(ConvergenceWarning, match="time_budget"):

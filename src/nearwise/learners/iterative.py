@@ -74,4 +74,5 @@ def _adopt(
     L = space.from_input(components)
     if not L.any():
         raise ValueError(f"{name} maps all rows to one point, and no step can leave there.")
-    return L
+    rank = L.shape[1]  # Every start has at most this many rows, so that any two can be compared.
+    return np.linalg.qr(L).R if L[rank:].any() else L[:rank]

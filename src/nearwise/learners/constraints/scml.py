@@ -96,6 +96,8 @@ class SCML(IterativeMetric):
         X, given, labels = comparisons_or_labels(X, y, self)
         columns = Columns(X)
         space = Coordinates(columns, columns.better_units(labels))
+        # The optimum is flat, so the last bits, which the units of X set, would steer the solver.
+        space.Z = space.Z.astype(np.float32).astype(float)
         with self._open(space.Z, labels) as engine:
             if given is None:
                 given = neighbour_comparisons(

@@ -13,7 +13,10 @@ from nearwise.learners.inputs import Rows
 from nearwise.learners.neighbours.scalable import ScalableMetric
 from nearwise.learners.neighbours.softmax import NeighbourLists, better_narrow_start
 from nearwise.losses.softmax import NCALoss
+from nearwise.solvers.progress import Progress
 from nearwise.solvers.working_set import minimise
+
+_USUAL_PULL = 2.0
 
 
 class NCA(ScalableMetric):
@@ -57,7 +60,7 @@ class NCA(ScalableMetric):
         self,
         *,
         n_components: int | None = None,
-        alpha: float = 2.0,
+        alpha: float = _USUAL_PULL,
         init: Any = "auto",
         max_iter: int = 1000,
         tol: float = 1e-3,
@@ -103,8 +106,16 @@ class NCA(ScalableMetric):
                 if self.init == "auto":
                     rest = better_narrow_start(rest, space.Z, engine, loss, self._progress)
                 rest = lists.rescaled(rest)
-            lists.pull_toward(rest, self.alpha)
             start = self._warm_start(space, count, d)
+            if start is None and not self.alpha and isinstance(self.init, str):
+                start = self._lead_in(lists, rest)
+            lists.pull_toward(rest, self.alpha)
             L, value = minimise(lists, rest if start is None else start, self._progress)
             self.objective_, self.penalty_ = lists.loss_at(L, value), lists.penalty(L)
         return space.to_input(L, count)
+
+    def _lead_in(self, lists: NeighbourLists, L: np.ndarray) -> np.ndarray:
+        """With no pull at all, the scale runs away and hardens the softmax at a poor optimum."""
+        lists.pull_toward(L, _USUAL_PULL)
+        limits = 1 + self.max_iter // 2, max(self.tol, 1e-4), self._progress.seconds_left / 2
+        return minimise(lists, L, Progress(*limits)).L

@@ -19,6 +19,7 @@ from nearwise.solvers.progress import Progress
 
 _WARM_UP = 20  # steps
 _FEWEST_BETWEEN_EXAMS, _MOST_BETWEEN_EXAMS = 25, 400
+_AS_GOOD_AS_NONE = 0.05  # of the first loss, which on easy data shrinks by `tol` for ever
 _STEADY = 0.6  # the share of the steps and of the time that the steady rate may take
 
 
@@ -97,6 +98,7 @@ class Training:
         progress, network = self.progress, self.twin.network
         between = np.clip(len(self.X) // 128, _FEWEST_BETWEEN_EXAMS, _MOST_BETWEEN_EXAMS)
         lowest, best, stalls = self._exam(), None, 0
+        floor = _AS_GOOD_AS_NONE * lowest
         for lesson in self._lessons(everything=False):
             self._step(lesson, min(1, (progress.n_iter + 1) / _WARM_UP))
             if progress.n_iter >= _STEADY * progress.max_iter or not progress.may_step(reserve):
@@ -105,7 +107,7 @@ class Training:
             if patience is None or progress.n_iter % between:
                 continue
             stalls += 1
-            if (value := self._exam()) < (1 - progress.tol) * lowest or best is None:
+            if (value := self._exam()) < lowest - progress.tol * max(lowest, floor) or best is None:
                 lowest, best, stalls = value, copy.deepcopy(network.state_dict()), 0
             if stalls >= patience:
                 network.load_state_dict(best)
