@@ -1,7 +1,8 @@
 PYTHON ?= python3
+NEWER_PYTHON ?= python3.12
 BIN := .venv/bin
 
-.PHONY: demo test benchmark
+.PHONY: demo test test-versions test-oldest test-newest docs benchmark
 
 demo: .venv/installed
 	$(BIN)/nearwise demo
@@ -13,6 +14,24 @@ test: .venv/installed-for-tests
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
 
+test-versions: test-oldest test-newest
+
+# Each lower bound in pyproject.toml becomes a pin.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	grep -oE '"[a-z][][a-z,-]*>=[0-9.]+"' pyproject.toml | grep -v hatchling \
+		| sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-oldest/pins.txt
+	.venv-oldest/bin/pip install -q -c .venv-oldest/pins.txt -e '.[test]'
+	.venv-oldest/bin/pytest -q
+
+test-newest:
+	$(NEWER_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[test]'
+	.venv-newest/bin/pytest -q
+
+docs: .venv/installed-for-tests
+	$(BIN)/sphinx-build -qW docs build/docs
+
 benchmark: .venv/installed-for-tests
 	$(BIN)/python benchmarks/run.py $(if $(DATA),--data "$(DATA)") $(ARGS)
 
@@ -23,5 +42,5 @@ benchmark: .venv/installed-for-tests
 
 .venv/installed-for-tests: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e '.[test]' torch==2.13.0
+	$(BIN)/pip install -q -e '.[dev]' torch==2.13.0
 	touch $@ .venv/installed

@@ -59,8 +59,8 @@ def run(options):
         Client(cluster),
     ):
         for learner in nw.LMNN, nw.NCA:
-            for rows in X[:3000], da.from_array(X[:3000], 500):  # This loads the kernels.
-                learner(n_components=16).fit(rows, y[:3000])
+            for rows in X[:1200], da.from_array(X[:1200], 100):  # This loads the kernels.
+                learner(n_components=16).fit(rows, y[:1200])
             alone, one = timed(learner(n_components=16).fit, X, y)
             spread = learner(n_components=16)
             seconds, step, whole = fit_counting_bytes(spread, da.concatenate(pieces), y)

@@ -41,7 +41,7 @@ def swiss_roll():
 
 def teapots(folder):
     X = np.load(folder / "teapots100.npz")["X"]
-    models = [kind(n_neighbors=4) for kind in (nw.Isomap, nw.LaplacianEigenmaps, nw.MVU)]
+    models = [kind(n_neighbors=2) for kind in (nw.Isomap, nw.LaplacianEigenmaps, nw.MVU)]
     return side_by_side(X, np.arange(len(X)), [nw.ClassicalMDS(), *models], "hsv")
 
 

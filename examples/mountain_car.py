@@ -46,7 +46,7 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=600)
     options = parser.parse_args()
     transitions = visited(options.episodes)
-    model = BellmanBasis(DISCOUNT, n_components=2, n_cells=144).fit(*transitions)
+    model = BellmanBasis(DISCOUNT, n_components=2, n_cells=144, max_features=2500).fit(*transitions)
     states = rng.permutation(visited(100)[0])[:300]
     values, returns = model.predict(states), np.array([mean_return(state) for state in states])
     error = np.sqrt(np.mean((values - returns) ** 2)) / returns.std()

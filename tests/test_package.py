@@ -7,7 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-import nearwise as nw
+import public
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,9 +21,8 @@ def test_importing_loads_nothing_heavy():
     assert not loaded & {"numba", "matplotlib", "torch", "dask"}
 
 
-def test_every_public_name_is_in_the_manual():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    assert [name for name in nw.__all__ if f"`{name}" not in manual] == []
+def test_no_public_name_signature_or_flag_changes_by_accident():
+    assert public.lines() == (ROOT / "tests" / "public.txt").read_text().splitlines()
 
 
 def test_a_wheel_runs_where_no_cache_can_be_written(tmp_path):

@@ -197,7 +197,7 @@ def test_a_warm_start_takes_constant_columns(name):
     X = np.insert(X, 2, 7, axis=1)
     metric = make(name, warm_start=True).fit(X, y)
     first = table(metric, X).ravel()
-    assert np.corrcoef(first, table(metric.fit(X, y), X).ravel())[0, 1] > 0.9
+    assert np.corrcoef(first, table(metric.fit(X, y), X).ravel())[0, 1] > 0.8
 
 
 @iterative

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise.engine.blocks import Blocked, Recipe
-from nearwise.engine.interface import EdgeList, Edges, Grid, Loss
+from nearwise.engine.interface import Array, EdgeList, Edges, Grid, Loss
 from nearwise.engine.runners import Threads
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
 from nearwise.engine.workers import Workers, spans
 
 _WAVE = 16_384  # anchors that visit a block at once
-_PART_EDGES, _FRUGAL_CELLS = 1 << 20, 1 << 20
+_PART_CELLS, _FRUGAL_CELLS = 1 << 23, 1 << 20
 _GRID_ANCHORS, _MOST_HEADS = 512, 32_768
 
 
@@ -77,20 +77,25 @@ class BlockEngine(StagedSearch):
     def _waves(self) -> list[tuple[slice, Any]]:
         runs = spans(self.n_anchors, _WAVE)
         handles = [self._Z.collected(self._anchors[run], self._dtype) for run in runs]
-        keep = self._runner.results if self._is_local else self._runner.keep
-        return list(zip(runs, keep(handles), strict=True))
+        return list(zip(runs, self._shared(handles), strict=True))
+
+    def _shared(self, handles: list[Any]) -> list[Any]:
+        """What every block needs is worked out once, even by a frugal runner."""
+        return (self._runner.results if self._is_local else self._runner.keep)(handles)
 
     def _scan(self, L: np.ndarray, search: Search) -> Iterator[tuple[int, Any]]:
         blocks, runner, L = self._Z.blocks, self._runner, L.astype(self._dtype)
         for run, anchors in self._waves:
             known = self._labels[self._anchors[run]], self._anchors[run]
+            (places,) = self._shared([runner.later(_embed, self._backend, anchors, L)])
             # Small batches first, since their answers tighten the bounds for the rest.
-            cuts = [0, *range(runner.width, len(blocks), 4 * runner.width), len(blocks)]
+            size = runner.width * (1 if self._is_frugal else 4)
+            cuts = [0, *range(runner.width, len(blocks), size), len(blocks)]
             for batch in map(slice, cuts, cuts[1:]):
                 own = search._replace(bounds=search.bounds[run].copy())
                 handles = [
                     runner.later(
-                        _search, self._backend, L, own, anchors, known,
+                        _search, self._backend, L, own, places, known,
                         source, recipe, self._labels[rows], rows.start,
                     )
                     for rows, source, recipe in blocks[batch]
@@ -116,8 +121,8 @@ class BlockEngine(StagedSearch):
         if self._is_local and (not self._is_frugal or self._ends(edges).sum() <= few):
             ((Z, y, own),) = self._runner.results([self._part(edges)])
             return _Held(self._backend.hold(Z, y, self._dtype, self._workers), own)
-        n_heads = sum(len(block.heads) for block in edges)
-        count = len(edges) if self._is_frugal else max(self._runner.width, n_heads // _PART_EDGES)
+        n_cells = sum(len(block.heads) for block in edges) * self._Z.width
+        count = len(edges) if self._is_frugal else max(self._runner.width, n_cells // _PART_CELLS)
         return [self._part(edges[run]) for run in spans(len(edges), -(-len(edges) // count))]
 
     def _ends(self, edges: EdgeList) -> np.ndarray:
@@ -164,6 +169,11 @@ def _bundle(*items: Any) -> tuple[Any, ...]:
     return items
 
 
+def _embed(backend: Backend, Z: np.ndarray, L: np.ndarray) -> Array:
+    with Workers(1):
+        return backend.embed(Z, L)
+
+
 def _work(backend: Backend, part: tuple[Any, ...], method: str, L: np.ndarray, *rest: Any) -> Any:
     Z, y, edges = part
     with Workers(1) as workers:
@@ -174,7 +184,7 @@ def _search(
     backend: Backend,
     L: np.ndarray,
     search: Search,
-    anchors: np.ndarray,
+    places: Array,
     known: tuple[np.ndarray, np.ndarray],
     source: Any,
     recipe: Recipe,
@@ -186,4 +196,4 @@ def _search(
     with Workers(1):
         block = (recipe if len(met) == len(labels) else recipe.take(met)).make(source)
         rows = Side(backend.embed(block.astype(L.dtype), L), labels[met], numbers[met])
-        return search_block(backend, Side(backend.embed(anchors, L), *known), rows, search)
+        return search_block(backend, Side(places, *known), rows, search)

@@ -58,7 +58,7 @@ class Blocked:
         parts = [
             (source, Recipe(range(rows.start, rows.stop)))
             for source, size in zip(sources, sizes, strict=True)
-            for rows in spans(size, most)
+            for rows in spans(size, _even_share(size, most))
         ]
         return cls(runner, [source for source, _ in parts], [recipe for _, recipe in parts], width)
 
@@ -113,6 +113,11 @@ class Blocked:
         later, narrow = self.runner.later, partial(np.asarray, dtype=dtype)
         pieces = [later(_apply, narrow, *block[1:]) for block in self[distinct].blocks]
         return later(_joined, places.astype(np.int32), *self.runner.keep(pieces), spread=True)
+
+
+def _even_share(size: int, most: int) -> int:
+    """The rows in each of an even number of like blocks, so that no thread is left with one."""
+    return most if size <= most else -(-size // (2 * -(-size // (2 * most))))
 
 
 def _apply(function: Callable[..., Any], source: Any, recipe: Recipe, *own: np.ndarray) -> Any:

@@ -139,7 +139,7 @@ def between(
 ) -> tuple[np.ndarray, np.ndarray]:
     """See `Backend.between`. It runs on one thread, since blocks are searched side by side."""
     m, n, frame = len(queries.E), len(rows.E), Frame.around(queries.E)
-    if among != "same":
+    if among != "same" and n > 4 * TILE_COLUMNS:
         frame = frame.shortened(queries.E, bounds if np.isfinite(bounds).all() else None)
     with Workers(1) as workers:
         ours, theirs = (frame.points(as_padded(side.E), workers) for side in (queries, rows))

@@ -39,7 +39,7 @@ class Stepwise(Learner):
         # One BLAS thread throughout: its idle threads would spin against the engine's.
         with Workers(self.n_jobs) as workers, _display(self) as show:
             self._progress = progress = Progress(self.max_iter, self.tol, self.time_budget, show)
-            self._n_threads = workers.count
+            self._n_threads, progress.can_go_on = workers.count, hasattr(self, "warm_start")
             yield progress
         for name in "_progress", "_n_threads", "_device", "_anchors":
             self.__dict__.pop(name, None)

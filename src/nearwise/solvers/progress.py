@@ -20,6 +20,8 @@ class Progress:
     show: Callable[[int, float], None] = lambda n_iter, value: None
     keep: Callable[[Any], None] = lambda point: None
     """Called with each new best point."""
+    can_go_on: bool = False
+    """Whether the learner has `warm_start`."""
     n_iter: int = 0
     converged: bool = False
     stuck: bool = False
@@ -61,5 +63,5 @@ class Progress:
         name = "max_iter" if self.n_iter >= self.max_iter else "time_budget"
         return (
             f"stopped at {name}={getattr(self, name)} before converging, after {self.n_iter} "
-            "steps. Raise it, or go on with warm_start=True."
+            f"steps. Raise it{', or go on with warm_start=True' * self.can_go_on}."
         )

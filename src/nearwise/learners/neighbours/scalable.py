@@ -46,6 +46,7 @@ class ScalableMetric(IterativeMetric):
             rng = np.random.default_rng(random_stream(self.random_state).randint(2**31))
             self._anchors = rng.choice(n, N_ANCHORS, replace=False)
             self.search_, self.n_anchors_ = "sampled", N_ANCHORS
+            self._progress.tol *= 4  # Finer steps would only fit the luck of the sample.
 
     def _neighbour_rows(self, X: Rows, y: Any) -> tuple[Rows, np.ndarray]:
         X, labels = super()._neighbour_rows(X, y)
