@@ -16,13 +16,14 @@ test: .venv/installed-for-tests
 
 test-versions: test-oldest test-newest
 
-# Each lower bound in pyproject.toml becomes a pin.
+# Each lower bound in pyproject.toml becomes a pin. Old releases call what their own newer
+# dependencies have deprecated, so only here are such warnings no error.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	grep -oE '"[a-z][][a-z,-]*>=[0-9.]+"' pyproject.toml | grep -v hatchling \
 		| sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-oldest/pins.txt
 	.venv-oldest/bin/pip install -q -c .venv-oldest/pins.txt -e '.[test]'
-	.venv-oldest/bin/pytest -q
+	.venv-oldest/bin/pytest -q -W ignore::DeprecationWarning
 
 test-newest:
 	$(NEWER_PYTHON) -m venv .venv-newest

@@ -35,10 +35,8 @@ def test_lstd_with_a_feature_for_each_state_is_the_closed_form():
 
 def test_a_learned_projection_finds_the_chain_that_others_miss():
     now, rewards, following = walk(1500)
-    data, truth = (
-        (hidden(now, 1), rewards, hidden(following, 2)),
-        exact_values(now, following, 0.8)[now],
-    )
+    data = (hidden(now, 1), rewards, hidden(following, 2))
+    truth = exact_values(now, following, 0.8)[now]
     model = BellmanBasis(0.8, patience=2).fit(*data)
     rival = BellmanBasis(
         0.8, projection="random", patience=None, max_features=len(model.coef_)

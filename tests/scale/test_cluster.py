@@ -48,10 +48,8 @@ def objective(name, metric, X, y):
 @pytest.mark.parametrize("name", ["LMNN", "NCA", "MLKR"])
 def test_the_objective_is_that_of_one_machine(name, client):
     X, y = hidden_classes(n=1000, d=6, blur=0.35)
-    spread, local = (
-        getattr(nw, name)().fit(lazy(X), da.from_array(y)),
-        getattr(nw, name)().fit(X, y),
-    )
+    spread = getattr(nw, name)().fit(lazy(X), da.from_array(y))
+    local = getattr(nw, name)().fit(X, y)
     assert objective(name, spread, X, y) == pytest.approx(objective(name, local, X, y), rel=0.02)
     assert spread.objective_ == pytest.approx(local.objective_, rel=0.02)
 

@@ -26,10 +26,8 @@ def test_with_no_answers_it_is_k_means():
 @pytest.mark.parametrize("seed", range(8))
 def test_the_assignment_is_the_best_of_all(seed):
     rng = np.random.default_rng(seed)
-    costs, apart = (
-        rng.random((7, 3)),
-        rng.permutation(list(itertools.combinations(range(7), 2)))[:14],
-    )
+    costs = rng.random((7, 3))
+    apart = rng.permutation(list(itertools.combinations(range(7), 2)))[:14]
 
     def price(labels):
         labels = np.array(labels)

@@ -28,10 +28,8 @@ def test_calibration_finds_what_trying_every_cut_finds(seed):
 
 def test_a_metric_that_memorises_its_pairs_does_not_flatter_the_accuracy():
     rng = np.random.default_rng(0)
-    X, pairs = (
-        rng.normal(size=(240, 200)),
-        nw.Pairs(np.arange(240).reshape(-1, 2), [0, 1] * 60, n_rows=240),
-    )
+    X = rng.normal(size=(240, 200))
+    pairs = nw.Pairs(np.arange(240).reshape(-1, 2), [0, 1] * 60, n_rows=240)
     verifier = nw.PairVerifier().fit(X, pairs)
     assert verifier.learner_.score(X, pairs) > 0.99
     assert verifier.accuracy_ < 0.7

@@ -159,10 +159,8 @@ class AutoMetric(Metric):
         self.encoder_ = None
         if isinstance(X, pd.DataFrame):
             self.encoder_ = TableEncoder(standardize=False, keep=self.keep).fit(X)
-            self.n_features_in_, self.feature_names_in_ = (
-                X.shape[1],
-                self.encoder_.feature_names_in_,
-            )
+            self.n_features_in_ = X.shape[1]
+            self.feature_names_in_ = self.encoder_.feature_names_in_
         else:
             X = check_rows(X, self, reset=True)
         setting = Setting(X, y, self.encoder_, self.task, self.new_classes, rng)

@@ -42,10 +42,8 @@ class Field:
 
     def _run(self, learner: Any, size: int | None, view: str | None = None) -> Entry | None:
         # In one or two dimensions, scaling to length 1 would leave next to nothing.
-        is_roomy, is_cosine = (
-            self._race.settings.get("n_components", self._d) > 2,
-            isinstance(learner, CosineNCA),
-        )
+        is_roomy = self._race.settings.get("n_components", self._d) > 2
+        is_cosine = isinstance(learner, CosineNCA)
         if is_cosine and not is_roomy:
             return None
         is_wide = self._d >= _WIDE and self._race.trial.kind != "real"

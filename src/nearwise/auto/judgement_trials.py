@@ -82,11 +82,9 @@ class JudgementTrial(Trial):
         if not isinstance(y, Pairs):
             right = in_order(lambda pairs: gaps(learner, held, pairs), y)
             return Scores(right, right, y.weights, groups)
-        lengths, beaten, weights = (
-            gaps(learner, held, y.index),
-            np.empty(len(y.index)),
-            y.weights.copy(),
-        )
+        lengths = gaps(learner, held, y.index)
+        beaten = np.empty(len(y.index))
+        weights = y.weights.copy()
         for kind, sign in (y.similar, -1), (~y.similar, 1):
             beaten[kind] = _share_below(
                 sign * lengths[kind], sign * lengths[~kind], y.weights[~kind]

@@ -51,10 +51,8 @@ class Views:
     def __init__(self, X: Rows, spread: np.ndarray | None) -> None:
         self.X = X
         if spread is None:
-            columns, spread = (
-                Columns(X[:: 1 + X.shape[0] // _PCA_ROWS]),
-                np.full(X.shape[1], np.inf),
-            )
+            columns = Columns(X[:: 1 + X.shape[0] // _PCA_ROWS])
+            spread = np.full(X.shape[1], np.inf)
             spread[columns.kept] = columns.spread
             spread = np.where(np.isinf(spread), np.median(columns.spread), spread)
         self._spread, self.share_a_unit = spread, share_a_unit(spread)

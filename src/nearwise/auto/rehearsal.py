@@ -22,10 +22,8 @@ class Rehearsal:
     def __init__(self, model: AutoMetric, X: Any, y: Any) -> None:
         rng, rows = random_stream(model.random_state), X if model.encoder_ else check_rows(X, model)
         setting = Setting(rows, y, model.encoder_, model.task, model.new_classes, rng)
-        self._trial, self.split = (
-            setting.trial,
-            setting.verdict_split(_MOST_TRAINING, _MOST_HELD, rng),
-        )
+        self._trial = setting.trial
+        self.split = setting.verdict_split(_MOST_TRAINING, _MOST_HELD, rng)
         fold, settings = setting.fold(self.split), model._selection().settings()
         if model.time_budget is not None:
             settings["time_budget"] = model.time_budget / 4
@@ -36,10 +34,8 @@ class Rehearsal:
                 fitted = fold.views.fit(plan, self.split.y_train, settings)
             return _embedded(fitted, fold.views.X), _embedded(fitted, fold.held)
 
-        self.plain, self.learned = (
-            sides(Plan(model.verdict_.plain_metric)),
-            sides(Plan(**model.plan_)),
-        )
+        self.plain = sides(Plan(model.verdict_.plain_metric))
+        self.learned = sides(Plan(**model.plan_))
 
     def by_dimension(self, train: Rows, held: Rows) -> dict[int, float]:
         """The held-out score when only the main directions of these embedded rows are kept."""

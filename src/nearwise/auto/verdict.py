@@ -70,10 +70,8 @@ def paired_gain(
     `doubt` adds that many squared disagreements, so that a few rows cannot claim certainty.
     """
     gain, weights = getattr(learned, field) - getattr(plain, field), plain.weights
-    mean, groups = (
-        np.average(gain, weights=weights),
-        np.unique(plain.groups, return_inverse=True)[1],
-    )
+    mean = np.average(gain, weights=weights)
+    groups = np.unique(plain.groups, return_inverse=True)[1]
     residuals = np.bincount(groups, weights * (gain - mean))
     spread = residuals @ residuals + doubt * (weights @ weights) / len(weights)
     return float(mean), float(np.sqrt(spread) / weights.sum()), len(residuals)

@@ -91,12 +91,10 @@ def embed(
     else:
         if model is None:
             source = given.read_source(data, [*filter(None, [target])], id_column, ignore, keep)
-            X, ids, table, targets = (
-                _encoded(source, scale),
-                source.ids,
-                source.table,
-                source.targets,
-            )
+            X = _encoded(source, scale)
+            ids = source.ids
+            table = source.table
+            targets = source.targets
         else:
             metric = load_metric(model)
             if not hasattr(metric, "transform"):

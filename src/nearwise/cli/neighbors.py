@@ -46,12 +46,10 @@ def neighbors(
         own = _find_row(rows, str(row), data)
         distances, found = index.search(rows.X[own : own + 1], k + 1)
         others = np.flatnonzero(found[0] != own)[:k]
-        distances, found, queries, asked = (
-            distances[:, others],
-            found[:, others],
-            rows,
-            np.array([own]),
-        )
+        distances = distances[:, others]
+        found = found[:, others]
+        queries = rows
+        asked = np.array([own])
     else:
         queries = read_for(metric, query)
         distances, found = index.search(queries.X, k)

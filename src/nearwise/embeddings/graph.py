@@ -125,9 +125,7 @@ def _shortest_links(
             if len(queries):
                 gaps, near = (found[:, 0] for found in _nearest(X[others], X[queries], 1, n_jobs))
                 closer = gaps < lengths[queries]
-                lengths[queries[closer]], heads[queries[closer]] = (
-                    gaps[closer],
-                    others[near[closer]],
-                )
+                lengths[queries[closer]] = gaps[closer]
+                heads[queries[closer]] = others[near[closer]]
     tails = pd.Series(lengths)[asking].groupby(parts[asking]).idxmin().to_numpy()
     return np.column_stack([tails, heads[tails]]), lengths[tails]

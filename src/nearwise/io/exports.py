@@ -46,10 +46,8 @@ def export(model: Any, path: str | os.PathLike[str], X: ArrayLike | None = None)
         raise ValueError("Only a .faiss export holds rows.")
     affine, encoder = _affine(model), getattr(model, "encoder_", None)
     names = getattr(model, "feature_names_in_", [f"x{i}" for i in range(len(affine.centre))])
-    names, fill = (
-        list(map(str, names if encoder is None else encoder.get_feature_names_out())),
-        None,
-    )
+    names = list(map(str, names if encoder is None else encoder.get_feature_names_out()))
+    fill = None
     if encoder is not None:
         fill = np.array([part.get("fill", 0.0) for part in encoder.columns_.values()])[
             encoder._sources()

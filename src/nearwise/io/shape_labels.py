@@ -58,10 +58,8 @@ def _spellings(names: list[str]) -> dict[str, int]:
 def _from_cla(names: list[str], path: Path) -> dict[int, str]:
     """An id is the number that ends a file's name. Failing that, it is a place in the folder."""
     members = _parse_cla(path)
-    ids, endings = (
-        [model for model, _ in members],
-        [re.search(r"(\d+)\D*$", PurePosixPath(n).stem) for n in names],
-    )
+    ids = [model for model, _ in members]
+    endings = [re.search(r"(\d+)\D*$", PurePosixPath(n).stem) for n in names]
     numbers = pd.Index([int(ending[1]) if ending else -1 - n for n, ending in enumerate(endings)])
     places = numbers.get_indexer(ids) if numbers.is_unique else np.full(len(ids), -1)
     if (places < 0).any():

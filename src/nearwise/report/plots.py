@@ -66,10 +66,8 @@ def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) 
         ax.figure.colorbar(ax.scatter(*points.T, c=values, **style), ax=ax, shrink=0.8)
     else:
         every = pd.Series(np.asarray(y, object).ravel())
-        labels, named = (
-            every.iloc[shown],
-            sorted(every.value_counts().index[:_MOST_COLOURS], key=str),
-        )
+        labels = every.iloc[shown]
+        named = sorted(every.value_counts().index[:_MOST_COLOURS], key=str)
         dots = [
             ax.scatter(*points[(labels == name).to_numpy()].T, color=colour, **style)
             for name, colour in zip(named, _COLOURS, strict=False)

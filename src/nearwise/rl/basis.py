@@ -19,13 +19,11 @@ from nearwise.learners.inputs import check_rows, densified, random_stream
 from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.learners.parameters import COUNT, NOT_NEGATIVE, SHARE, Rule, one_of
 from nearwise.rl.lstd import lstd
+from nearwise.rl.partitions import Partition, cells_of, count_cells, cut_into_cells, evidence_for
 
 _PROJECTION_ROWS = 2500
 _HELD_SHARE, _EVIDENCE = 0.25, 2.0  # The second is in standard errors.
 _ROWS_PER_CELL = 40
-
-Partition = tuple[np.ndarray, np.ndarray]
-"""A map of the states, and for each of its axes the cuts between cells."""
 
 
 class Transitions(NamedTuple):
@@ -115,10 +113,8 @@ class BellmanBasis(Learner):
     ) -> Self:
         """`terminal` marks transitions that ended an episode. A time limit does not count."""
         with self._all_or_nothing():
-            data, rng = (
-                self._checked(states, rewards, next_states, terminal),
-                random_stream(self.random_state),
-            )
+            data = self._checked(states, rewards, next_states, terminal)
+            rng = random_stream(self.random_state)
             held = rng.permutation(len(data.rewards)) < _HELD_SHARE * len(data.rewards)
             self.partitions_: list[Partition] = []
             self._grow(data(~held), data(held), rng)
@@ -175,10 +171,12 @@ class BellmanBasis(Learner):
                 self.converged_ = True
                 return
             tried = [
-                _partition(L, train.states, side, rng)
+                cut_into_cells(L, train.states, side, rng)
                 for L in self._projections(train, errors, rng)
             ]
-            evidence = [_evidence(p, train.states, errors, held.states, held_errors) for p in tried]
+            evidence = [
+                evidence_for(p, train.states, errors, held.states, held_errors) for p in tried
+            ]
             failures += 1
             if self.patience is None or max(evidence) > _EVIDENCE:
                 self.partitions_.append(tried[np.argmax(evidence)])
@@ -203,10 +201,8 @@ class BellmanBasis(Learner):
         # Where rewards are rare, half of the sample goes to the largest errors.
         sizes = np.abs(errors - np.median(errors))
         keys = rng.exponential(size=len(errors)) / (sizes + sizes.mean())
-        rows, learner = (
-            np.argsort(keys)[:_PROJECTION_ROWS],
-            MLKR(n_components=p, alpha=0.1, tol=1e-4, max_iter=60, n_jobs=self.n_jobs),
-        )
+        rows = np.argsort(keys)[:_PROJECTION_ROWS]
+        learner = MLKR(n_components=p, alpha=0.1, tol=1e-4, max_iter=60, n_jobs=self.n_jobs)
         try:
             # The held-out errors judge it, finished or not.
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -226,10 +222,10 @@ class BellmanBasis(Learner):
         return data.rewards + data.discounts * following - now
 
     def _features(self, states: np.ndarray) -> sparse.csr_array:
-        firsts = np.cumsum([1, *(_count_cells(cuts) for _, cuts in self.partitions_)])
+        firsts = np.cumsum([1, *(count_cells(cuts) for _, cuts in self.partitions_)])
         columns = np.zeros((len(states), len(firsts)), np.intp)
         for number, partition in enumerate(self.partitions_):
-            columns[:, number + 1] = firsts[number] + _cells(partition, states)
+            columns[:, number + 1] = firsts[number] + cells_of(partition, states)
         starts = np.arange(len(states) + 1) * len(firsts)
         return sparse.csr_array(
             (np.ones(columns.size), columns.ravel(), starts), (len(states), firsts[-1])
@@ -250,46 +246,3 @@ class BellmanBasis(Learner):
     def predict(self, states: ArrayLike) -> np.ndarray:
         """Return each state's estimated value."""
         return self._features_of(states) @ self.coef_
-
-
-def _count_cells(cuts: np.ndarray) -> int:
-    return (cuts.shape[1] + 1) ** len(cuts)
-
-
-def _partition(
-    L: np.ndarray, states: np.ndarray, side: int, rng: np.random.RandomState
-) -> Partition:
-    """The grid is shifted at random, so that rounds with one projection refine each other."""
-    places, shares = states @ L.T, (np.arange(1, side) + rng.uniform(-0.5, 0.5)) / side
-    cuts = []
-    for axis in places.T:
-        # Midway between neighbouring states, so that rounding never moves a repeated state.
-        values = (
-            np.unique(np.round((axis - axis.min()) / (np.ptp(axis) or 1), 9)) * np.ptp(axis)
-            + axis.min()
-        )
-        middles = np.r_[(values[1:] + values[:-1]) / 2, np.inf]
-        cuts.append(middles[(shares * (len(middles) - 1)).astype(int)])
-    return L, np.array(cuts)
-
-
-def _cells(partition: Partition, states: np.ndarray) -> np.ndarray:
-    L, cuts = partition
-    places = tuple(map(np.searchsorted, cuts, L @ states.T))
-    return np.asarray(np.ravel_multi_index(places, (cuts.shape[1] + 1,) * len(cuts)))
-
-
-def _evidence(
-    partition: Partition,
-    states: np.ndarray,
-    errors: np.ndarray,
-    held: np.ndarray,
-    held_errors: np.ndarray,
-) -> float:
-    """How well the cells' mean errors agree with held-out ones, in standard errors."""
-    cells, count = _cells(partition, states), _count_cells(partition[1])
-    means = np.bincount(cells, errors - errors.mean(), count) / (
-        np.bincount(cells, minlength=count) + 1
-    )
-    agreement = means[_cells(partition, held)] * (held_errors - held_errors.mean())
-    return float(agreement.sum() / (np.linalg.norm(agreement) or 1))

@@ -125,10 +125,8 @@ class SupervisedDictionary(TransformerMixin, Learner):
         self.descriptor_ = clone(self.descriptor or SpectralDescriptor(n_jobs=self.n_jobs)).fit(
             meshes
         )
-        surfaces, each = (
-            self.descriptor_.vertex_signatures(meshes),
-            -(-_START_VERTICES // len(meshes)),
-        )
+        surfaces = self.descriptor_.vertex_signatures(meshes)
+        each = -(-_START_VERTICES // len(meshes))
         sample = np.vstack([S[rng.choice(len(S), each, p=shares)] for S, shares in surfaces])
         self.mean_, self.spread_ = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
         self.spread_ = np.maximum(self.spread_, 1e-3 * self.spread_.max())

@@ -85,10 +85,8 @@ class MetricClassifier(NeighbourClassifier):
             )
         rows = rows_by_class(labels) if self.rule == "energy" else np.flatnonzero(labels >= 0)
         self.learner_.fit(X[labels >= 0], labels[labels >= 0])
-        self.index_, self.labels_ = (
-            Index(self.learner_, n_jobs=self.n_jobs).add(X[rows]),
-            labels[rows],
-        )
+        self.index_ = Index(self.learner_, n_jobs=self.n_jobs).add(X[rows])
+        self.labels_ = labels[rows]
         self.margins_ = self._margins(X[rows]) if self.rule == "energy" else None
         if self.rule == "energy":
             is_auto = self.margin == "auto"

@@ -78,10 +78,8 @@ class Questions:
             )
         if same not in (True, False, None):
             raise ValueError(f"same must be True, False or None, not {same!r}.")
-        index, weights = (
-            np.vstack([old.index, [first, second]]),
-            np.append(old.weights, same is not None),
-        )
+        index = np.vstack([old.index, [first, second]])
+        weights = np.append(old.weights, same is not None)
         self.answers = Pairs(index, np.append(old.similar, bool(same)), n_rows=n, weights=weights)
 
     def ask(self) -> tuple[int, int] | None:

@@ -89,10 +89,8 @@ def test_lsml_keeps_a_prior_that_is_right():
 @pytest.mark.parametrize("beta", [1e-5, 0.05])
 def test_scml_reaches_the_linear_programmes_optimum(seed, beta):
     X, y = overlapping_classes(n=40, d=4, seed=seed)
-    triplets, B = (
-        judged_triplets(y, weighted=True),
-        np.random.default_rng(seed).normal(size=(25, 4)),
-    )
+    triplets = judged_triplets(y, weighted=True)
+    B = np.random.default_rng(seed).normal(size=(25, 4))
     near, far = ((Z @ B.T) ** 2 for Z in near_and_far(X, triplets))
     shares = triplets.weights / triplets.weights.sum()
     costs, limits = np.r_[np.full(25, beta), shares], np.hstack([near - far, -np.eye(120)])

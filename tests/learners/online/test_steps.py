@@ -68,10 +68,8 @@ def test_the_lanczos_projection_is_lapacks(d, rank, size):
         V[0, :d] = z
         lowest = lowest_eigenpair(as_padded(M), V, np.empty((4, d + 2)))
         spectrum, axes = np.linalg.eigh(M)
-        ours, expected = (
-            M - lowest * np.outer(V[-1, :d], V[-1, :d]),
-            axes * spectrum.clip(0) @ axes.T,
-        )
+        ours = M - lowest * np.outer(V[-1, :d], V[-1, :d])
+        expected = axes * spectrum.clip(0) @ axes.T
         assert_allclose(ours, expected, atol=1e-7 * np.abs(spectrum).max())
 
 

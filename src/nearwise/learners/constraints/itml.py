@@ -107,10 +107,8 @@ class ITML(IterativeMetric):
     def _solve(self, Z: np.ndarray, pairs: Pairs, last: np.ndarray | None) -> np.ndarray:
         loss = SlackLoss(np.where(pairs.similar, *self.bounds_), pairs.similar, pairs.weights)
         with self._open(Z) as engine:
-            gamma, stiffness = (
-                1.0 if self.gamma == np.inf else self.gamma,
-                loss.weights / loss.bounds,
-            )
+            gamma = 1.0 if self.gamma == np.inf else self.gamma
+            stiffness = loss.weights / loss.bounds
             objective = Divergence(engine, Z.shape[1], pairs.index, loss, stiffness, gamma)
 
             def lengths(B: np.ndarray) -> np.ndarray:

@@ -129,10 +129,8 @@ class _Batches(Objective):
     def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
         if L is not self._last[0]:
             value = self._strength * float(np.sum((L - self._rest) ** 2))
-            gradient, narrow = (
-                2 * self._strength * (L - self._rest),
-                L.astype(self._batches[0][0].dtype),
-            )
+            gradient = 2 * self._strength * (L - self._rest)
+            narrow = L.astype(self._batches[0][0].dtype)
             for group in spans(len(self._batches), 32):
                 for part, slope in self._workers.map(
                     lambda batch: cosine_loss(narrow, *batch, self._temperature),
