@@ -1,5 +1,7 @@
 """The embeddings beside scikit-learn's, and MVU beside cvxpy."""
 
+import warnings
+
 import numpy as np
 from scipy.spatial import procrustes
 from scipy.spatial.distance import pdist
@@ -15,6 +17,7 @@ from processes import apart
 from tables import header, line
 
 K = 10
+PATIENCE = 60  # seconds
 
 
 def unroll(model, n):
@@ -48,8 +51,10 @@ def unfold(library):
     graph, G = kneighbors_graph(X, 6), cp.Variable((200, 200), PSD=True)
     i, j = np.triu((graph + graph.T).toarray()).nonzero()
     limits = [cp.sum(G) == 0, G[i, i] + G[j, j] - 2 * G[i, j] <= np.sum((X[i] - X[j]) ** 2, axis=1)]
-    best, seconds = timed(cp.Problem(cp.Maximize(cp.trace(G)), limits).solve, solver="SCS")
-    return seconds, f"objective {best:.6g}"
+    problem = cp.Problem(cp.Maximize(cp.trace(G)), limits)
+    with warnings.catch_warnings(action="ignore"):
+        best, seconds = timed(problem.solve, solver="SCS", time_limit_secs=PATIENCE)
+    return seconds, f"objective {best:.6g}" + ", stopped unfinished" * (seconds >= PATIENCE)
 
 
 def compare(job, *runs):

@@ -40,6 +40,13 @@ def test_each_way_to_save_a_table_reads_the_same(tmp_path, spelling):
     assert labels == ["oak", "elm"] * 2
 
 
+def test_a_row_of_totals_is_left_out_only_if_it_adds_up(tmp_path):
+    for text in CLEAN + "7.75,1242,Total\n", EUROPEAN + "TOTAL:;1.242,0;\n":
+        with pytest.warns(UserWarning, match="row of totals"):
+            assert_array_equal(read(tmp_path, text.encode())[0], VALUES)
+    assert read(tmp_path, (CLEAN + "3,8,Total\n").encode())[1][-1] == "total"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

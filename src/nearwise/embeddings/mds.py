@@ -141,19 +141,17 @@ class MDS(DistanceEmbedding, Stepwise):
     def _majorise(
         self, Y: np.ndarray, D: np.ndarray, W: np.ndarray, workers: Workers
     ) -> tuple[np.ndarray, float]:
-        from nearwise.embeddings.stress_kernels import pull_all
+        from nearwise.embeddings.stress_kernels import pull_pairs
 
         n, progress = len(D), self._progress
         factor = None if len(W) == 1 else cho_factor(np.diag(W.sum(axis=1)) - W + W.mean())
-        forces, blocks = np.empty(Y.shape), spans(n, 1 + (1 << 18) // n)
+        forces, blocks = np.empty(Y.shape), spans(n, max(1 + (1 << 19) // n, n // 64))
 
         def stress_at(Y: np.ndarray) -> float:
             anchors = Y.T.copy()
-
-            def pull(rows: slice) -> float:
-                return pull_all(Y[rows], anchors, D[rows], W[rows] if factor else W, forces[rows])
-
-            return sum(workers.map(pull, blocks)) / 2
+            parts = workers.map(lambda b: pull_pairs(Y, anchors, D, W, b.start, b.stop), blocks)
+            forces[:] = sum(part for _, part in parts).T
+            return sum(stress for stress, _ in parts)
 
         stress, rounding = stress_at(np.ascontiguousarray(Y)), 1e-26 * n * W.sum() / len(W)
         while not progress.converged and progress.may_step():

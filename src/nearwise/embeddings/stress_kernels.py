@@ -16,12 +16,15 @@ def pull(
     ratios: np.ndarray,
     force: np.ndarray,
 ) -> float:
-    """Return the stress of the point `y`, and write its Guttman sum to `force`."""
-    count, stress = len(wanted), 0.0
+    """Return the stress of the point `y`, and write its Guttman sum to `force`.
+
+    `wanted` and `weights` may cover only the last of the anchors.
+    """
+    count, first, stress = len(wanted), anchors.shape[1] - len(wanted), 0.0
     for j in range(count):
         ratios[j] = 0.0
     for axis in range(len(y)):
-        own, theirs = y[axis], anchors[axis]
+        own, theirs = y[axis], anchors[axis, first:]
         for j in range(count):
             ratios[j] += (own - theirs[j]) * (own - theirs[j])
     for j in range(count):
@@ -29,7 +32,7 @@ def pull(
         stress += weights[j] * (wanted[j] - length) * (wanted[j] - length)
         ratios[j] = weights[j] * wanted[j] / max(length, 1e-150)
     for axis in range(len(y)):
-        own, theirs, total = y[axis], anchors[axis], 0.0
+        own, theirs, total = y[axis], anchors[axis, first:], 0.0
         for j in range(count):
             total += ratios[j] * (own - theirs[j])
         force[axis] = total
@@ -37,14 +40,23 @@ def pull(
 
 
 @kernel
-def pull_all(
-    Y: np.ndarray, anchors: np.ndarray, D: np.ndarray, W: np.ndarray, forces: np.ndarray
-) -> float:
-    """`pull` for each row of `Y`. One line of weights stands for all."""
-    ratios, stress = np.empty(D.shape[1]), 0.0
-    for i in range(len(Y)):
-        stress += pull(Y[i], anchors, D[i], W[i % len(W)], ratios, forces[i])
-    return stress
+def pull_pairs(
+    Y: np.ndarray, anchors: np.ndarray, D: np.ndarray, W: np.ndarray, start: int, stop: int
+) -> tuple[float, np.ndarray]:
+    """The stress between these rows and all later ones, and its forces on both ends, as columns.
+
+    One line of weights stands for all.
+    """
+    ratios, force = np.empty(len(Y)), np.empty(Y.shape[1])
+    stress, forces = 0.0, np.zeros(anchors.shape)
+    for i in range(start, stop):
+        stress += pull(Y[i], anchors, D[i, i + 1 :], W[i % len(W), i + 1 :], ratios, force)
+        for axis in range(len(force)):
+            forces[axis, i] += force[axis]
+            own, theirs, pushed = Y[i, axis], anchors[axis, i + 1 :], forces[axis, i + 1 :]
+            for j in range(len(pushed)):
+                pushed[j] += ratios[j] * (theirs[j] - own)
+    return stress, forces
 
 
 @kernel

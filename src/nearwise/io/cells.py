@@ -11,6 +11,7 @@ from nearwise.tasks.tables.spelling import MISSING, MISSING_NUMBER, name_key
 
 _AMOUNT = r"[-+]?[\d.,]*\d\.?(?:e[-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
+_TOTALS = {"total", "totals", "grand total", "sum"}
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -65,6 +66,14 @@ def as_numbers(cells: pd.Series, decimal: str) -> tuple[pd.Series, pd.Series]:
     numbers = text.where(readable, "nan").to_numpy(object).astype(float) / np.where(percent, 100, 1)
     unreadable = text.notna().to_numpy() & ~np.isfinite(numbers)
     return pd.Series(numbers[codes], cells.index), cells[unreadable[codes]]
+
+
+def ends_in_totals(frame: pd.DataFrame, decimal: str) -> bool:
+    """Whether the last row is named as a total, and is the sum of the rest in some column."""
+    if len(frame) < 3 or not _TOTALS & {name_key(str(c)).rstrip(":") for c in frame.iloc[-1]}:
+        return False
+    columns = (as_numbers(frame[name], decimal)[0].to_numpy() for name in frame)
+    return any(v[-1] and np.isclose(v[-1], np.nansum(v[:-1]), rtol=1e-3) for v in columns)
 
 
 def as_labels(cells: pd.Series, decimal: str, *, keep_case: bool) -> pd.Series:

@@ -92,6 +92,9 @@ class Table:
             # Then "1.250" may not be what it seemed, so read every number again.
             self._frame = frame = _parse(text, layout, set(self.names), self._ragged)
             self._decimal = cells.decimal_mark(frame[name] for name in frame)
+        if not headless and cells.ends_in_totals(frame, self._decimal):
+            warnings.warn(f"Left out the row of totals that ends {self.path}.", stacklevel=3)
+            self._frame = frame[:-1]
 
     def __len__(self) -> int:
         return len(self._frame)
