@@ -1,7 +1,11 @@
 """A Dask cluster of small workers beside one process, on more rows than a worker may hold."""
 
+import warnings
+from functools import partial
+
 import numpy as np
 import psutil
+from sklearn.exceptions import ConvergenceWarning
 
 import nearwise as nw
 from measures import timed
@@ -9,8 +13,9 @@ from nearwise.engine.block_engine import BlockEngine
 from problems import blobs
 from tables import header, line
 
-N_WORKERS, WORKER_BYTES = 6, 1_000_000_000
+N_WORKERS, WORKER_BYTES = 4, 1_000_000_000
 N_CHUNKS, CHUNK_ROWS, N_COLUMNS = 40, 25_000, 128
+LEARNERS = {"LMNN": nw.LMNN, "NCA, 16 steps": partial(nw.NCA, max_iter=16)}
 
 
 def chunk(seed):
@@ -54,11 +59,12 @@ def run(options):
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
     with (
         LocalCluster(
-            N_WORKERS, threads_per_worker=1, memory_limit=WORKER_BYTES, **local
+            n_workers=N_WORKERS, threads_per_worker=1, memory_limit=WORKER_BYTES, **local
         ) as cluster,
         Client(cluster),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
-        for learner in nw.LMNN, nw.NCA:
+        for name, learner in LEARNERS.items():
             for rows in X[:1200], da.from_array(X[:1200], 100):  # This loads the kernels.
                 learner(n_components=16).fit(rows, y[:1200])
             alone, one = timed(learner(n_components=16).fit, X, y)
@@ -66,7 +72,7 @@ def run(options):
             seconds, step, whole = fit_counting_bytes(spread, da.concatenate(pieces), y)
             ratios = f"{seconds / one:.1f}", f"{spread.objective_ / alone.objective_:.4f}"
             line(
-                learner.__name__,
+                name,
                 f"{seconds:.0f}",
                 *ratios,
                 f"{step / 1e3:.0f}",

@@ -150,7 +150,7 @@ class MDS(DistanceEmbedding, Stepwise):
         def stress_at(Y: np.ndarray) -> float:
             anchors = Y.T.copy()
             parts = workers.map(lambda b: pull_pairs(Y, anchors, D, W, b.start, b.stop), blocks)
-            forces[:] = sum(part for _, part in parts).T
+            forces[:] = np.sum([part for _, part in parts], axis=0).T
             return sum(stress for stress, _ in parts)
 
         stress, rounding = stress_at(np.ascontiguousarray(Y)), 1e-26 * n * W.sum() / len(W)

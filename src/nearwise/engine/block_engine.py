@@ -19,7 +19,7 @@ from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSear
 from nearwise.engine.workers import Workers, spans
 
 _WAVE = 16_384  # anchors that visit a block at once
-_PART_CELLS, _FRUGAL_CELLS = 1 << 23, 1 << 20
+_PART_CELLS, _FRUGAL_CELLS = 1 << 24, 1 << 20
 _GRID_ANCHORS, _MOST_HEADS = 512, 32_768
 
 
