@@ -23,6 +23,11 @@ class IterativeMetric(LinearMetric, Stepwise):
         with self._stepping(X):
             super()._fit(X, y)
 
+    @property
+    def _is_warm(self) -> bool:
+        """Not every learner has the parameter."""
+        return getattr(self, "warm_start", False) and hasattr(self, "components_")
+
     def _last_matrix(self, space: Coordinates, n_features: int) -> np.ndarray | None:
         """With `warm_start`, the last fit's M in the working coordinates."""
         L = self._warm_start(space, len(getattr(self, "components_", ())), n_features)
@@ -35,7 +40,7 @@ class IterativeMetric(LinearMetric, Stepwise):
         return _adopt(check_array(self.init, input_name="init"), "init", space, count, n_features)
 
     def _warm_start(self, space: Coordinates, count: int, n_features: int) -> np.ndarray | None:
-        if not (self.warm_start and hasattr(self, "components_")):
+        if not self._is_warm:
             return None
         return _adopt(self.components_, "With warm_start, the last map", space, count, n_features)
 
@@ -57,8 +62,7 @@ class IterativeMetric(LinearMetric, Stepwise):
     def _count_components(self, X: Rows, *, square: bool = False) -> int:
         if self.n_components is None and not isinstance(self.init, str):
             return len(self.init)
-        is_warm = getattr(self, "warm_start", False) and hasattr(self, "components_")
-        if self.n_components is None and is_warm:
+        if self.n_components is None and self._is_warm:
             return len(self.components_)
         return super()._count_components(X, square=square)
 

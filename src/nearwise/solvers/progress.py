@@ -59,7 +59,7 @@ class Progress:
         if self.converged:
             return None
         if self.stuck:
-            return f"could not reach tol={self.tol}: after {self.n_iter} steps, none helped."
+            return f"could not reach tol: after {self.n_iter} steps, none helped. Raise tol."
         name = "max_iter" if self.n_iter >= self.max_iter else "time_budget"
         return (
             f"stopped at {name}={getattr(self, name)} before converging, after {self.n_iter} "

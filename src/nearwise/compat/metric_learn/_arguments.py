@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.datasets import make_spd_matrix
-from sklearn.utils import check_array
 
 from nearwise.compat.metric_learn.exceptions import NonPSDError
 from nearwise.learners.closed_form.covariance import Covariance
+from nearwise.learners.constraints.priors import checked_symmetric
 from nearwise.learners.inputs import random_stream
 from nearwise.learners.parameters import MATRIX, check
 
@@ -39,15 +39,13 @@ def start_matrix(
     check(name, value, MATRIX.or_("identity", "covariance", "random"))
     d = points.shape[1]
     if not isinstance(value, str):
-        M = check_array(value, input_name=name)
+        M = checked_symmetric(name, value, d)
     elif value == "covariance":
         M = Covariance().fit(np.unique(points, axis=0)).get_mahalanobis_matrix()
     elif value == "random":
         return make_spd_matrix(d, random_state=random_stream(random_state))
     else:
         return np.eye(d)
-    if M.shape != (d, d) or not np.allclose(M, M.T, atol=1e-8 * np.abs(M).max()):
-        raise ValueError(f"{name} must be a symmetric {d} x {d} matrix, as there are {d} features.")
     units = np.sqrt(np.abs(M.diagonal())) + (M.diagonal() == 0)
     least = np.linalg.eigvalsh(M / np.outer(units, units))[0]
     if least < -1e-12 * d:

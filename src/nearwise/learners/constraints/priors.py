@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 
 from nearwise.engine.interface import Engine, pair_scatter
 from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates, rank_of
+from nearwise.learners.coordinates import Coordinates, rank_of, shrunk
 from nearwise.learners.directions import factor_of, leading
 from nearwise.learners.judged import Judged
 from nearwise.solvers.working_set import Objective
@@ -30,8 +30,7 @@ class UnderPrior:
         units = columns.spread if self._name == "identity" else columns.better_units(judged.labels)
         self.space, self._n_features = Coordinates(columns, units), columns.n_features
         if self._name == "covariance":
-            covariance = self.space.Z.T @ self.space.Z / (len(self.space.Z) - 1)
-            self.space.whiten(covariance, 0.01 * (rank_of(covariance) < len(covariance)))
+            self.space.whiten(invertible_covariance(self.space.Z), 0.0)
 
     def to_input(self, L: np.ndarray, count: int) -> np.ndarray:
         if count == self._n_features and self._name != "covariance":
@@ -41,12 +40,22 @@ class UnderPrior:
         return L if self.root is None else L @ self.root.T
 
 
+def invertible_covariance(Z: np.ndarray) -> np.ndarray:
+    """The covariance of centred rows, shrunk a little if it is singular."""
+    covariance = Z.T @ Z / (len(Z) - 1)
+    return shrunk(covariance, 0.01 * (rank_of(covariance) < len(covariance)))
+
+
+def checked_symmetric(name: str, value: Any, d: int) -> np.ndarray:
+    M = check_array(value, input_name=name)
+    if M.shape != (d, d) or not np.allclose(M, M.T, atol=1e-8 * np.abs(M).max()):
+        raise ValueError(f"{name} must be a symmetric {d} x {d} matrix, as X has {d} features.")
+    return M
+
+
 def root_of(prior: Any, d: int) -> np.ndarray:
-    prior = check_array(prior, input_name="prior")
-    if prior.shape != (d, d) or np.abs(prior - prior.T).max() > 1e-8 * np.abs(prior).max():
-        raise ValueError(f"prior must be a symmetric {d} x {d} matrix, as X has {d} features.")
     try:
-        return cholesky(prior, lower=True)
+        return cholesky(checked_symmetric("prior", prior, d), lower=True)
     except LinAlgError:
         raise ValueError("prior must be positive definite. Add a little to its diagonal.") from None
 

@@ -10,8 +10,7 @@ from scipy.linalg import cho_solve, cholesky, eigh
 from nearwise.engine.interface import pair_scatter
 from nearwise.engine.memory import require_within
 from nearwise.learners.columns import Columns
-from nearwise.learners.constraints.priors import root_of
-from nearwise.learners.coordinates import rank_of, shrunk
+from nearwise.learners.constraints.priors import invertible_covariance, root_of
 from nearwise.learners.directions import leading
 from nearwise.learners.inputs import Rows, densified, random_stream
 from nearwise.learners.iterative import IterativeMetric
@@ -128,7 +127,4 @@ class SDML(IterativeMetric):
         identity = np.eye(Z.shape[1])
         if not isinstance(self.prior, str):
             return cho_solve((root_of(self.prior, len(identity)), True), identity)
-        if self.prior != "covariance":
-            return identity
-        covariance = Z.T @ Z / (len(Z) - 1)
-        return shrunk(covariance, 0.01 * (rank_of(covariance) < len(covariance)))
+        return invertible_covariance(Z) if self.prior == "covariance" else identity
