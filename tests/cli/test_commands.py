@@ -58,6 +58,25 @@ def test_a_query_file_finds_its_own_rows(run, trees):
     assert [record["row"] for record in found] == [5, 9]
 
 
+def test_units_change_nothing_unless_they_differ(run, trees):
+    trees, line = trees.round(3), "fit trees.csv --target c0 --id tag --method mlkr -o m.nw --json"
+    trees.to_csv("trees.csv", index=False)
+    clean = run(line).out
+
+    def dressed(unit):
+        return trees.assign(**{name: trees[name].astype(str) + unit for name in ("c0", "c1")})
+
+    dressed(" mm").to_csv("trees.csv", index=False)
+    assert run(line).out == clean
+    assert "R squared" in run("fit trees.csv --target c0 --time-budget 1 -o other.nw").out
+    assert run("neighbors m.nw trees.csv --row 0000").code == 0
+    dressed("cm").to_csv("new.csv", index=False)
+    assert (
+        "'c1' is in cm, but the model was fitted on mm"
+        in run("transform m.nw new.csv -o o.csv").err
+    )
+
+
 def test_a_cell_cannot_drive_the_terminal(run, trees):
     trees.assign(kind="\x1b[2J" + trees["kind"]).to_csv("trees.csv", index=False)
     run(FIT)

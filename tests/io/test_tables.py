@@ -22,6 +22,12 @@ SPELLINGS = {
     "empty rows": CLEAN.replace("Elm\n", "Elm\n\n,,\n").encode(),
     "spaces": CLEAN.replace(",", " , ").encode(),
     "case": CLEAN.replace("kind", "KIND").replace("40,Oak", "40,OAK ").encode(),
+    "units": (
+        "größe,mass,kind\n1.5 m,1200kg,Oak\n2.25 M,-3 kg,Elm\nNA,40 kgs,Oak\n4 m,5 kg.,Elm\n"
+    ).encode(),
+    "units and decimal commas": (
+        "größe;mass;kind\n1,5 m²;1.200 °C;Oak\n2,25 m²;-3°C;Elm\n;40 °C;Oak\n4 m²;5 °C;Elm\n"
+    ).encode(),
     "question mark": CLEAN.replace("\n,", "\n?,").encode(),
 }
 
@@ -38,6 +44,18 @@ def test_each_way_to_save_a_table_reads_the_same(tmp_path, spelling):
     values, labels = read(tmp_path, SPELLINGS[spelling])
     assert_array_equal(values, VALUES)
     assert labels == ["oak", "elm"] * 2
+
+
+@pytest.mark.parametrize(
+    "cells", [("4 mm", "5 cm", "6 mm"), ("4k", "500", "6k"), ("1st", "2nd", "3rd")]
+)
+def test_cells_that_do_not_share_a_unit_stay_text(tmp_path, cells):
+    pd.DataFrame({"size": cells, "mass": ["1e2", "?", "3e2"]}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    values = Table(tmp_path / "t.csv").values(["size", "mass"], allow_text=True)
+    assert tuple(values["size"]) == cells
+    assert_array_equal(values["mass"], [100, np.nan, 300])
 
 
 def test_a_row_of_totals_is_left_out_only_if_it_adds_up(tmp_path):
@@ -65,8 +83,12 @@ def test_a_faulty_or_ambiguous_table_names_the_cause(tmp_path, text, message):
         read(tmp_path, text.encode())
 
 
-def test_a_file_with_no_header_keeps_its_first_row(tmp_path):
-    (tmp_path / "t.data").write_text("5,1,a\n6,?,b\n7,2,a\n")
+@pytest.mark.parametrize(
+    "text",
+    ["5,1,a\n6,?,b\n7,2,a\n", "5 m,1g,a\n6 m,?,b\n7 m,2g,a\n", "5yr,9yr,k\n5,1,a\n6,3,b\n7,2,a\n"],
+)
+def test_the_first_row_is_kept_unless_it_is_a_header(tmp_path, text):
+    (tmp_path / "t.data").write_text(text)
     table = Table(tmp_path / "t.data")
     assert table.text(table.require("-1")).tolist() == ["a", "b", "a"]
 

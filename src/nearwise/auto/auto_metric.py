@@ -99,7 +99,7 @@ class AutoMetric(Metric):
     'standardised'
     """
 
-    source_: dict[str, Any]  # From the command line: which columns were the targets and the id.
+    source_: dict[str, Any]  # From the command line: the targets, the id and the units.
     _own_rules: ClassVar = {"task": one_of("auto", "classes", "real")}
 
     def __init__(

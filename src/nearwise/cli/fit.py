@@ -108,6 +108,7 @@ def fit(
         "id": None if source.ids is None else source.ids.name,
         "keep_case": keep_case,
         "image_shape": source.image_shape,
+        "units": source.table.units(model.encoder_.columns_ if model.encoder_ else []),
     }
     note_imputed(model, source.features)
     save(model, output)

@@ -76,6 +76,7 @@ def read_for(
     if features:
         # By name alone: a number that fell back on a position could take the wrong column.
         names = {name: table.require(name, by_position=False) for name in features}
+        _check_units(table, {names[name]: unit for name, unit in source.get("units", {}).items()})
         numbers = table.values(
             [names[name] for name in features if name not in words], allow_text=False
         )
@@ -95,6 +96,15 @@ def read_for(
             )
     note_imputed(model, X)
     return ModelInput(X, table.text(ids) if ids else None, table, [name for name in found if name])
+
+
+def _check_units(table: Table, fitted: dict[str, str]) -> None:
+    for name, unit in table.units(fitted).items():
+        if unit != fitted[name]:
+            raise ValueError(
+                f"In {table.path}, column {name!r} is in {unit}, but the model was fitted on "
+                f"{fitted[name]}. Convert it."
+            )
 
 
 def note_imputed(model: Any, X: Any) -> None:

@@ -122,7 +122,9 @@ def read_supervision(
         return read_triplets(triplets, source.ids, len(table)), "auto"
     y = table.labels(targets[0], keep_case=keep_case)
     if task == "auto":
-        task = "real" if len(targets) > 1 else task_of(y.rename(targets[0]))
+        is_measured = y.nunique() > _FEW_VALUES and table.units(targets[:1])
+        first = table.values(targets[:1], allow_text=False).squeeze(axis=1) if is_measured else y
+        task = "real" if len(targets) > 1 else task_of(first.rename(targets[0]))
     if task == "real":
         y = table.values(targets, allow_text=False).squeeze(axis=1)
     elif len(targets) > 1:

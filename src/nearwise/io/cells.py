@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from nearwise.tasks.tables.spelling import MISSING, MISSING_NUMBER, name_key
+from nearwise.tasks.tables.spelling import MEASUREMENT, MISSING, MISSING_NUMBER, name_key
 
 _AMOUNT = r"[-+]?[\d.,]*\d\.?(?:e[-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
@@ -26,9 +27,28 @@ def _bare(cells: pd.Series) -> pd.Series:
     return text.replace({"true": "1", "false": "0"}).mask(text.isin(MISSING_NUMBER))
 
 
+def without_unit(cells: pd.Series) -> tuple[pd.Series, str | None]:
+    """If every filled cell is a number in one unit, the numbers' text and that unit."""
+    if cells.dtype.kind != "O":
+        return cells, None
+    codes, distinct = pd.factorize(cells)
+    numbers, units = [], set()
+    for text in map(name_key, map(str, distinct)):
+        if text in MISSING_NUMBER:
+            numbers.append("")
+        elif match := re.fullmatch(MEASUREMENT, text):
+            numbers.append(match[1])
+            units.add(re.sub(r"(?<=\w{2})s$", "", match[2]))  # 1 day, 2 days
+        else:
+            return cells, None
+    if len(units) != 1:
+        return cells, None
+    return pd.Series(np.array([*numbers, ""], object)[codes], cells.index), units.pop()
+
+
 def amounts(cells: pd.Series) -> pd.Series:
     """The distinct cells that are written like numbers, or none if most cells are not."""
-    text = _bare(cells.drop_duplicates()).dropna().str.removesuffix("%")
+    text = _bare(without_unit(cells.drop_duplicates())[0]).dropna().str.removesuffix("%")
     found = text[text.str.fullmatch(_AMOUNT)]
     return found if 2 * len(found) > len(text) else found[:0]
 
@@ -72,7 +92,7 @@ def ends_in_totals(frame: pd.DataFrame, decimal: str) -> bool:
     """Whether the last row is named as a total, and is the sum of the rest in some column."""
     if len(frame) < 3 or not _TOTALS & {name_key(str(c)).rstrip(":") for c in frame.iloc[-1]}:
         return False
-    columns = (as_numbers(frame[name], decimal)[0].to_numpy() for name in frame)
+    columns = (as_numbers(without_unit(frame[name])[0], decimal)[0].to_numpy() for name in frame)
     return any(v[-1] and np.isclose(v[-1], np.nansum(v[:-1]), rtol=1e-3) for v in columns)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
-from nearwise.tasks.tables.spelling import MISSING_NUMBER, name_key
+from nearwise.tasks.tables.spelling import MEASUREMENT, MISSING_NUMBER, name_key
 
 _SEPARATORS = "\t;|, "  # In a tie the earlier wins, since commas and spaces also sit in cells.
 _SAMPLE_RECORDS = 200
@@ -79,11 +79,18 @@ def _all_numbers(cells: list[str]) -> bool:
     return all(_NUMBER.fullmatch(cell) or cell.casefold() in MISSING_NUMBER for cell in cells)
 
 
+def _without_units(column: tuple[str, ...]) -> list[str]:
+    """Above plain numbers, "5yr" is a name and keeps its letters."""
+    if _all_numbers(list(column[1:])):
+        return list(column)
+    return [match[1] if (match := re.fullmatch(MEASUREMENT, c.lower())) else c for c in column]
+
+
 def _is_data(records: list[_Record]) -> bool:
     """Whether the first record has numbers wherever the rest do, and is not 0, 1, 2..."""
     first, rest = records[0].cells, [record.cells for record in records[1:]] or [records[0].cells]
-    columns = zip(first, zip(*rest, strict=False), strict=False)
-    above = [cell for cell, column in columns if _all_numbers(list(column)) and any(column)]
+    columns = map(_without_units, zip(first, *rest, strict=False))
+    above = [cell for cell, *column in columns if _all_numbers(column) and any(column)]
     numbers = [cell for cell in above if cell.isdecimal()]
     counts_up = len(numbers) > 2 and numbers == [str(column) for column in range(len(numbers))]
     return bool(above) and _all_numbers(above) and not counts_up

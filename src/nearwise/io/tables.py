@@ -7,7 +7,7 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import charset_normalizer
@@ -146,6 +146,10 @@ class Table:
         cells = pd.DataFrame({"label": labels, "text": self.text(name)}).value_counts().index
         return labels.map(dict(cells[::-1].tolist())).astype(object)
 
+    def units(self, names: Iterable[str]) -> dict[str, str]:
+        """The unit of each of these columns whose cells all carry the same one."""
+        return {name: unit for name in names if (unit := cells.without_unit(self._frame[name])[1])}
+
     def values(self, names: list[str], *, allow_text: bool) -> pd.DataFrame:
         """These columns as numbers. With `allow_text`, one that is mostly text stays text."""
         columns = {}
@@ -153,7 +157,9 @@ class Table:
             if self._frame[name].dtype.kind in "mM" and allow_text:
                 columns[name] = self._frame[name]
                 continue
-            numbers, unreadable = cells.as_numbers(self._frame[name], self._decimal)
+            numbers, unreadable = cells.as_numbers(
+                cells.without_unit(self._frame[name])[0], self._decimal
+            )
             filled = len(unreadable.index.union(numbers.dropna().index))
             if unreadable.empty:
                 columns[name] = numbers

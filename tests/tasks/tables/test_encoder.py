@@ -76,6 +76,12 @@ USEFUL = {
 }
 
 
+def test_it_says_when_units_are_what_it_cannot_read():
+    lengths = [f"{row / 4} {'mm' if row % 2 else 'cm'}" for row in range(N)]
+    with pytest.warns(UserWarning, match="'length' looks like numbers with units"):
+        nw.TableEncoder().fit(pd.DataFrame(USEFUL | {"length": lengths}))
+
+
 def test_it_drops_what_cannot_be_learned_from_and_says_so():
     table = pd.DataFrame(USELESS | USEFUL)
     with pytest.warns(UserWarning, match="'a remark' looks like free text"):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nearwise.tasks.tables import dates
-from nearwise.tasks.tables.spelling import MISSING, MISSING_NUMBER, name_key
+from nearwise.tasks.tables.spelling import MEASUREMENT, MISSING, MISSING_NUMBER, name_key
 
 MOST_CATEGORIES = 1000
 _MOSTLY = 0.8
@@ -108,6 +108,11 @@ def _reason_for_text(name: str, column: pd.Series) -> str | None:
         return "is constant" if filled else "is empty"
     words = text.str.count(" ").mean() + 1
     mostly_distinct = len(text) > max(4, filled / 2) or len(text) == filled > 2
+    is_measured = (
+        text[:1000].str.fullmatch(MEASUREMENT) & text[:1000].str.contains("[ .,]")
+    ).mean()
+    if mostly_distinct and is_measured >= 0.5:
+        return "looks like numbers with units (use one unit, and name it in the header)"
     if (mostly_distinct and words >= 2) or (words >= 4 and len(text) > max(5, filled / 20)):
         return "looks like free text"
     if mostly_distinct or _ID_NAME.fullmatch(name):

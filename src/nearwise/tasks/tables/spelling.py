@@ -1,4 +1,4 @@
-"""The spellings that count as the same name, or as no value."""
+"""The spellings that count as the same name, as no value, or as a measurement."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import unicodedata
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
 MISSING_NUMBER = MISSING | {"-", "--", ".", "none", "\N{EM DASH}", "\N{EN DASH}"}
+MEASUREMENT = r"([-+\N{MINUS SIGN}]?[\d.,]*\d)\s*((?!e\d)(?:[^\W\d_]|[°/]){1,12}[23]?)\.?"
+"""A number and its unit, in lower case. The e of 1e2 is no unit."""
 
 
 def name_key(name: str) -> str:
