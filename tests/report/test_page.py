@@ -78,3 +78,14 @@ def test_the_plots_draw_the_data_on_the_axis_they_are_given():
     assert list(
         report.plot_dimensions({"m": {1: 0.5, 4: 0.9}}, ax=axes[3]).lines[0].get_ydata()
     ) == [0.5, 0.9]
+
+
+@pytest.mark.parametrize(
+    ("labels", "last_key"),
+    [(["a", "b", None] * 20, "no label"), ([*map(str, range(60))], "others")],
+)
+def test_the_legend_says_what_the_grey_dots_are(labels, last_key):
+    ax = report.plot_map(
+        np.random.default_rng(0).normal(size=(60, 2)), labels, ax=Figure().subplots()
+    )
+    assert ax.get_legend().get_texts()[-1].get_text() == last_key

@@ -20,7 +20,7 @@ from nearwise.tasks.tables.encoder import TableEncoder
 
 _TOO_FEW = (
     "There are too few different {} to hold some out, both for choosing a metric and for judging "
-    "it. Give more, or fit a learner such as {} by itself, in Python."
+    "it. Give {}, or fit a learner such as {} by itself, in Python."
 )
 
 
@@ -81,7 +81,9 @@ class Setting:
         if not splits:
             is_judged = isinstance(self.trial, JudgementTrial)
             raise ValueError(
-                _TOO_FEW.format(*(("judgements", "ITML") if is_judged else ("rows", "NCA")))
+                _TOO_FEW.format("judgements", "more (20 usually suffice)", "ITML")
+                if is_judged
+                else _TOO_FEW.format("rows", "more", "NCA")
             )
         return splits
 

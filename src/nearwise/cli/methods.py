@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from nearwise import extras
 from nearwise.learners.catalogue import LEARNERS
 from nearwise.learners.constraints.boostmetric import BoostMetric
 from nearwise.learners.constraints.itml import ITML
@@ -40,6 +41,8 @@ def learner_for(method: str, y: Any, task: str, seed: int, **settings: Any) -> A
     name = key.removeprefix("kernel")
     if key not in ("kernel", *METHODS) and name not in METHODS.keys() - {"auto", "kernelized"}:
         raise ValueError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
+    if name == "siamese":
+        extras.require("torch", "torch")  # Before the plain distances are scored.
     usual = {Pairs: ITML, Triplets: BoostMetric}.get(type(y), MLKR if task == "real" else NCA)
     learner = METHODS[name]() if name else usual()
     own = {} if learner is None else learner.get_params()

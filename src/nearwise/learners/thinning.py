@@ -71,7 +71,7 @@ def rows_for_formula(X: Rows, learner: Any) -> np.ndarray | None:
         return None
     warnings.warn(
         f"{type(learner).__name__} used {count} of the {n} rows, to keep to "
-        f"time_budget={learner.time_budget}. Raise it to use them all.",
+        "time_budget. Raise it to use all.",
         ConvergenceWarning,
         stacklevel=5,
     )

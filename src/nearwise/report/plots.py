@@ -74,7 +74,7 @@ def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) 
         ]
         if (rest := ~labels.isin(named).to_numpy()).any():
             dots.append(ax.scatter(*points[rest].T, color="#d5d9dd", zorder=0, **style))
-            named.append("others")
+            named.append("no label" if labels[rest].isna().all() else "others")
         keys = [label(name, 22) for name in named]
         legend = ax.legend(
             dots, keys, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=8,

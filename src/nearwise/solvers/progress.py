@@ -45,6 +45,10 @@ class Progress:
         self.n_iter += 1
         self.show(self.n_iter, value)
 
+    def name_limit(self, *, steps: bool) -> str:
+        """No seconds are quoted: inside `AutoMetric` they are a share of what the user gave."""
+        return f"max_iter={self.max_iter}" if steps else "its time_budget"
+
     @property
     def shortfall(self) -> str | None:
         """Why the fit is unfinished, if it is, as the rest of a sentence."""
@@ -52,16 +56,13 @@ class Progress:
             return self.obstacle
         if self.sampled:
             used, given = self.sampled
-            return (
-                f"used {used} of the {given} rows, to keep to time_budget={self.time_budget}. "
-                "Raise it to use them all."
-            )
+            return f"used {used} of the {given} rows, to keep to time_budget. Raise it to use all."
         if self.converged:
             return None
         if self.stuck:
             return f"could not reach tol: after {self.n_iter} steps, none helped. Raise tol."
-        name = "max_iter" if self.n_iter >= self.max_iter else "time_budget"
+        limit = self.name_limit(steps=self.n_iter >= self.max_iter)
         return (
-            f"stopped at {name}={getattr(self, name)} before converging, after {self.n_iter} "
+            f"stopped at {limit} before converging, after {self.n_iter} "
             f"steps. Raise it{', or go on with warm_start=True' * self.can_go_on}."
         )

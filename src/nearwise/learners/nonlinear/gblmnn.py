@@ -128,7 +128,7 @@ class GBLMNN(Metric, Stepwise):
         for number in range(len(trees), self.n_trees):
             if self._progress.seconds_left < 0:
                 self._progress.obstacle = (
-                    f"grew {number} of {self.n_trees} trees in time_budget={self.time_budget}."
+                    f"grew {number} of {self.n_trees} trees within its time_budget."
                 )
                 break
             with at(E) as engine:

@@ -115,15 +115,9 @@ class Training:
                 return
 
     def _cut_short(self) -> str:
-        name = (
-            "max_iter"
-            if self.progress.n_iter >= _STEADY * self.progress.max_iter
-            else "time_budget"
-        )
-        return (
-            f"stopped at {name}={getattr(self.progress, name)} before its held-out loss stalled. "
-            "Raising it may help."
-        )
+        progress = self.progress
+        limit = progress.name_limit(steps=progress.n_iter >= _STEADY * progress.max_iter)
+        return f"stopped at {limit} before its held-out loss stalled. Raising it may help."
 
     def _lessons(self, *, everything: bool) -> Iterator[Lesson]:
         return itertools.chain.from_iterable(map(self.course.epoch, itertools.repeat(everything)))
