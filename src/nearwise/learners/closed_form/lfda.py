@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.spatial.distance import cdist
 
 from nearwise.engine.blocks import at_rows, gram
 from nearwise.engine.lookup import Lookup
@@ -20,6 +21,8 @@ from nearwise.learners.directions import with_fixed_signs, within_groups
 from nearwise.learners.inputs import Rows, labelled_rows
 from nearwise.learners.parameters import one_of
 from nearwise.learners.thinning import some_rows, without_bulk_repeats
+
+_SMALL_CLASS = 1 << 20  # pairs times columns; below it, a search's set-up outweighs its gain
 
 
 class LFDA(LinearMetric):
@@ -105,7 +108,7 @@ class LFDA(LinearMetric):
 def _scatters(Z: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Sum the outer products of the differences in one class: weighted by A, and unweighted."""
     Z = Z - Z.mean(axis=0)
-    reach = Lookup(Z, None).nearest_others(min(k, len(Z) - 1))[0][:, -1]
+    reach = _reach(Z, min(k, len(Z) - 1))
     whole, Z, reach = len(Z) * Z.T @ Z, Z[reach > 0], reach[reach > 0]
     squares, F = np.vecdot(Z, Z), np.empty_like(Z)
 
@@ -115,7 +118,17 @@ def _scatters(Z: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         np.exp(np.clip(A, -200, 0, out=A), out=A)
         F[rows] = A.sum(axis=1, keepdims=True) * Z[rows] - A @ Z
 
-    with Workers(None) as workers:
-        workers.map(forces, spans(len(Z), 32 + (1 << 17) // max(len(Z), 1)))
+    if len(blocks := spans(len(Z), 32 + (1 << 17) // max(len(Z), 1))) == 1:
+        forces(blocks[0])
+    else:
+        with Workers(None) as workers:
+            workers.map(forces, blocks)
     local = Z.T @ F
     return (local + local.T) / 2, whole
+
+
+def _reach(Z: np.ndarray, k: int) -> np.ndarray:
+    """Each row's distance to the k-th nearest of the others."""
+    if len(Z) * Z.size <= _SMALL_CLASS:
+        return np.partition(cdist(Z, Z), k, axis=1)[:, k]
+    return Lookup(Z, None).nearest_others(k)[0][:, -1]
