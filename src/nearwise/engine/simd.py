@@ -178,15 +178,22 @@ def multiply(_: Any, V: Any, i: Any, M: Any, j: Any) -> Any:
         result, matrix = lanes.pointer(0, 1), lanes.array(2)
         factors = builder.bitcast(lanes.pointer(0, 3), matrix.data.type)
         n_rows, n_columns = cgutils.unpack_tuple(builder, matrix.shape)
-        sums = cgutils.alloca_once(builder, lanes.vector)
+        # Four sums take turns, so that no product waits for the one before it.
+        sums = [cgutils.alloca_once(builder, lanes.vector) for _ in range(4)]
         with lanes.each_line() as line:
-            builder.store(lanes.vector(None), sums)
+            for own in sums:
+                builder.store(lanes.vector(None), own)
             with cgutils.for_range(builder, n_rows) as row:
                 start = builder.gep(matrix.data, [builder.mul(row.index, n_columns)])
                 part = lanes.load(builder.bitcast(start, lanes.vector.as_pointer()), line.index)
                 factor = lanes.spread(builder.load(builder.gep(factors, [row.index])))
-                builder.store(lanes.multiply_add(factor, part, builder.load(sums)), sums)
-            builder.store(builder.load(sums), builder.gep(result, [line.index]), align=4)
+                oldest, *rest = map(builder.load, sums)
+                moved_up = *rest, lanes.multiply_add(factor, part, oldest)
+                for value, own in zip(moved_up, sums, strict=True):
+                    builder.store(value, own)
+            a, b, c, d = map(builder.load, sums)
+            total = builder.fadd(builder.fadd(builder.fadd(a, b), c), d)
+            builder.store(total, builder.gep(result, [line.index]), align=4)
         return context.get_dummy_value()
 
     return types.void(V, i, M, j), emit

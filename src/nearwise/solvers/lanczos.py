@@ -9,6 +9,7 @@ from nearwise.engine.simd import add_row, dot_rows, multiply, scale_row
 
 _ACCURACY = 1e-9  # of the eigenvalue's residual, against the matrix's size
 _CHECK_EVERY = 24  # steps
+_MOST_CREEP = 1e-8  # An overlap up to the root of the rounding error leaves the eigenvalues exact.
 SMALL = 32  # columns; in a wider matrix, `multiply` strides out of the cache
 
 
@@ -19,8 +20,8 @@ def lowest_eigenpair(M: np.ndarray, V: np.ndarray, scratch: np.ndarray) -> float
     `V` has two more rows than `M`, and the unit eigenvector goes in the last.
     """
     diagonal, beside, last, size = scratch[0], scratch[1], len(V) - 1, 0.0
-    risk = 1e-16
-    scale_row(V, 0, 1 / np.sqrt(dot_rows(V, 0, V, 0)))
+    length = np.sqrt(dot_rows(V, 0, V, 0))
+    scale_row(V, last, 0.0)
     for k in range(len(M)):
         new = k + 1
         if len(M) <= SMALL:
@@ -28,19 +29,21 @@ def lowest_eigenpair(M: np.ndarray, V: np.ndarray, scratch: np.ndarray) -> float
         else:
             for i in range(len(M)):
                 V[new, i] = dot_rows(M, i, V, k)
+        # Scaled after the product, which then need not wait for a root and a division.
+        scale_row(V, k, 1 / length)
+        scale_row(V, new, 1 / length)
         diagonal[k] = dot_rows(V, new, V, k)
         if k:
             add_row(V, new, V, k - 1, -beside[k - 1])
         add_row(V, new, V, k, -diagonal[k])
         beside[k] = np.sqrt(dot_rows(V, new, V, new))
+        size = max(size, abs(diagonal[k]) + 2 * beside[k])
         # Rounding lets the earlier vectors creep back in, though seldom by enough to matter.
-        size, creep = max(size, abs(diagonal[k]) + 2 * beside[k]), 0.0
-        # A step magnifies what has crept in by at most this, so the first few need no look.
-        risk *= 2 * size / beside[k]
-        for j in range(0 if risk < _ACCURACY else new):
-            scratch[2, j] = dot_rows(V, new, V, j)
-            creep = max(creep, abs(scratch[2, j]))
-        if creep > _ACCURACY * beside[k]:
+        # One product with a mix of them all shows it, and unequal weights keep it from cancelling.
+        add_row(V, last, V, k, 1 / (k + 2.618))
+        if abs(dot_rows(V, new, V, last)) > _MOST_CREEP * beside[k]:
+            for j in range(new):
+                scratch[2, j] = dot_rows(V, new, V, j)
             for j in range(new):
                 add_row(V, new, V, j, -scratch[2, j])
             beside[k] = np.sqrt(dot_rows(V, new, V, new))
@@ -54,7 +57,7 @@ def lowest_eigenpair(M: np.ndarray, V: np.ndarray, scratch: np.ndarray) -> float
                 for j in range(new):
                     add_row(V, last, V, j, scratch[3, j])
                 return lowest
-        scale_row(V, new, 1 / beside[k])
+        length = beside[k]
     return 0.0
 
 

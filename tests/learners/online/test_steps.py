@@ -60,10 +60,11 @@ def test_pola_nears_any_perfect_metric_at_every_step_and_keeps_its_mistake_bound
     ("d", "rank"), [(1, 1), (2, 0), (5, 2), (16, 16), (16, 7), (90, 60), (90, 90)]
 )
 @pytest.mark.parametrize("size", [1e-4, 0.1, 30])
-def test_the_lanczos_projection_is_lapacks(d, rank, size):
+@pytest.mark.parametrize("spread", [1, 4])  # A wide spectrum soon spoils orthogonality.
+def test_the_lanczos_projection_is_lapacks(d, rank, size, spread):
     rng = np.random.default_rng(d + rank)
     for _ in range(20):
-        L, z = rng.normal(size=(rank, d)) * rng.lognormal(0, 1, (rank, 1)), rng.normal(size=d)
+        L, z = rng.normal(size=(rank, d)) * rng.lognormal(0, spread, (rank, 1)), rng.normal(size=d)
         M, V = L.T @ L - size * np.outer(z, z), padded_rows(d + 2, d, float)
         V[0, :d] = z
         lowest = lowest_eigenpair(as_padded(M), V, np.empty((4, d + 2)))
