@@ -76,7 +76,9 @@ def test_a_memory_map_is_never_copied_whole(name, lower_limits, tmp_path, monkey
     X[:, 1:] /= 25
     np.save(tmp_path / "X.npy", X.astype(np.float32))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    metric = getattr(nw, name)(n_components=2, **{"max_iter": 6} if name in NEIGHBOURS else {})
+    # Each thread has buffers of its own, which would rival so small an X.
+    limits = {"max_iter": 6, "n_jobs": 1} if name in NEIGHBOURS else {}
+    metric = getattr(nw, name)(n_components=2, **limits)
     metric.fit(X[:1100], y[:1100])
     tracemalloc.start()
     E = metric.fit(X, y).transform(X)
