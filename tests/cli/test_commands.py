@@ -77,6 +77,14 @@ def test_units_change_nothing_unless_they_differ(run, trees):
     )
 
 
+@pytest.mark.parametrize("slip", ["oak.", "\N{FULLWIDTH LATIN SMALL LETTER O}ak"])
+def test_labels_that_look_alike_are_pointed_out(run, trees, slip):
+    trees.loc[0, "kind"] = slip
+    trees.to_csv("trees.csv", index=False)
+    notes = run(f"{FIT} --method lda").err
+    assert notes.count("are two classes") == notes.count(f"'oak' and '{slip}'") == 1
+
+
 def test_a_cell_cannot_drive_the_terminal(run, trees):
     trees.assign(kind="\x1b[2J" + trees["kind"]).to_csv("trees.csv", index=False)
     run(FIT)

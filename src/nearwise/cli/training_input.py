@@ -133,9 +133,20 @@ def read_supervision(
         y = y.map(repr, na_action="ignore")
     elif merged := table.labels(targets[0], keep_case=True).nunique() - y.nunique():
         note(f"Merged {merged} label(s) that differ only in case. Use --keep-case to part them.")
+    if task == "classes" and y.dtype.kind != "f":
+        _note_lookalikes(y)
     if missing := pd.DataFrame(y).isna().any(axis=1).sum():
         note(f"Left out {missing} row(s) with no {' or '.join(map(repr, targets))}.")
     return y, task
+
+
+def _note_lookalikes(y: pd.Series) -> None:
+    """Such labels are probably slips, but only the user can say."""
+    labels = pd.Series(y.value_counts().index, dtype="string")
+    bare = labels.str.normalize("NFKC").str.strip(".,;: ")
+    for rarer, key in zip(labels[bare.duplicated()][:3], bare[bare.duplicated()], strict=False):
+        usual = labels[bare == key].iloc[0]
+        note(f"The labels {usual!r} and {rarer!r} are two classes. If that is a slip, mend it.")
 
 
 def task_of(y: pd.Series) -> str:
