@@ -77,6 +77,15 @@ def test_units_change_nothing_unless_they_differ(run, trees):
     )
 
 
+@pytest.mark.parametrize("n_columns", [2, 3])
+def test_a_model_of_unnamed_columns_takes_one_with_units_only_if_it_needs_it(run, trees, n_columns):
+    X = trees[["c0", "c1", "c2"]].round(3)
+    nw.save(model := nw.PCA().fit(X.to_numpy()[:, :n_columns]), "m.nw")
+    X.assign(c2=X["c2"].astype(str) + " kg").to_csv("new.csv", index=False)
+    run("transform m.nw new.csv -o out.npy")
+    assert_allclose(np.load("out.npy"), model.transform(X.to_numpy()[:, :n_columns]))
+
+
 @pytest.mark.parametrize("slip", ["oak.", "\N{FULLWIDTH LATIN SMALL LETTER O}ak"])
 def test_labels_that_look_alike_are_pointed_out(run, trees, slip):
     trees.loc[0, "kind"] = slip

@@ -15,6 +15,7 @@ from nearwise.io.tables import Table
 from nearwise.learners.base import Metric
 from nearwise.learners.similarity import Similarity
 from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.tasks.tables.spelling import unit_key
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 IdColumn = Annotated[
@@ -88,7 +89,10 @@ def read_for(
         )
     else:
         others = [name for name in table.names if name != ids and name not in found]
-        X = table.values(others, allow_text=True).select_dtypes("number").to_numpy()
+        numbers = table.values(others, allow_text=True).select_dtypes("number")
+        if numbers.shape[1] > model.n_features_in_:  # Then "5 kg" is a remark, like other text.
+            numbers = numbers.drop(columns=list(table.units(numbers)))
+        X = numbers.to_numpy()
         if X.shape[1] != model.n_features_in_:
             raise ValueError(
                 f"The model was fitted on {model.n_features_in_} unnamed columns, but {path} has "
@@ -100,7 +104,7 @@ def read_for(
 
 def _check_units(table: Table, fitted: dict[str, str]) -> None:
     for name, unit in table.units(fitted).items():
-        if unit != fitted[name]:
+        if unit_key(unit) != unit_key(fitted[name]):
             raise ValueError(
                 f"In {table.path}, column {name!r} is in {unit}, but the model was fitted on "
                 f"{fitted[name]}. Convert it."

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from nearwise.tasks.tables.spelling import MEASUREMENT, MISSING, MISSING_NUMBER, name_key
+from nearwise.tasks.tables.spelling import MEASUREMENT, MISSING, MISSING_NUMBER, name_key, unit_key
 
 _AMOUNT = r"[-+]?[\d.,]*\d\.?(?:e[-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
@@ -38,12 +38,12 @@ def without_unit(cells: pd.Series) -> tuple[pd.Series, str | None]:
             numbers.append("")
         elif match := re.fullmatch(MEASUREMENT, text):
             numbers.append(match[1])
-            units.add(re.sub(r"(?<=\w{2})s$", "", match[2]))  # 1 day, 2 days
+            units.add(match[2])
         else:
             return cells, None
-    if len(units) != 1:
+    if len(set(map(unit_key, units))) != 1:
         return cells, None
-    return pd.Series(np.array([*numbers, ""], object)[codes], cells.index), units.pop()
+    return pd.Series(np.array([*numbers, ""], object)[codes], cells.index), min(units)
 
 
 def amounts(cells: pd.Series) -> pd.Series:

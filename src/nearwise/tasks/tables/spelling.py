@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
@@ -13,3 +14,8 @@ MEASUREMENT = r"([-+\N{MINUS SIGN}]?[\d.,]*\d)\s*((?!e\d)(?:[^\W\d_]|[°/]){1,12
 def name_key(name: str) -> str:
     """What two spellings of one name have in common."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def unit_key(unit: str) -> str:
+    """What a unit and its plural have in common. The s of "ms" is no plural."""
+    return re.sub(r"(?<=\w{2})s$", "", unit)
