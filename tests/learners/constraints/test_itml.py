@@ -63,7 +63,9 @@ def test_default_bounds_are_squared_distances_between_distinct_rows():
     assert [np.mean(bound > D) for bound in bounds] == pytest.approx([0.05, 0.95], abs=0.015)
 
 
-@pytest.mark.parametrize("prior", [np.eye(2), -np.eye(3), np.triu(PRIOR)])
+@pytest.mark.parametrize(
+    "prior", [np.eye(2), -np.eye(3), np.triu(PRIOR), PRIOR + 1e-6 * np.triu(PRIOR, 1)]
+)
 def test_a_prior_that_is_no_metric_is_refused(prior):
     with pytest.raises(ValueError, match="prior must be"):
         nw.ITML(prior=prior).fit(X, y)

@@ -39,7 +39,7 @@ def start_matrix(
     check(name, value, MATRIX.or_("identity", "covariance", "random"))
     d = points.shape[1]
     if not isinstance(value, str):
-        M = checked_symmetric(name, value, d)
+        M = checked_symmetric(name, value, d, rtol=1e-5)
     elif value == "covariance":
         M = Covariance().fit(np.unique(points, axis=0)).get_mahalanobis_matrix()
     elif value == "random":

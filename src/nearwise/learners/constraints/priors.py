@@ -46,9 +46,9 @@ def invertible_covariance(Z: np.ndarray) -> np.ndarray:
     return shrunk(covariance, 0.01 * (rank_of(covariance) < len(covariance)))
 
 
-def checked_symmetric(name: str, value: Any, d: int) -> np.ndarray:
+def checked_symmetric(name: str, value: Any, d: int, rtol: float = 0.0) -> np.ndarray:
     M = check_array(value, input_name=name)
-    if M.shape != (d, d) or not np.allclose(M, M.T, atol=1e-8 * np.abs(M).max()):
+    if M.shape != (d, d) or not np.allclose(M, M.T, rtol=rtol, atol=1e-8 * np.abs(M).max()):
         raise ValueError(f"{name} must be a symmetric {d} x {d} matrix, as X has {d} features.")
     return M
 
