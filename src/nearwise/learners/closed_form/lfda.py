@@ -118,11 +118,8 @@ def _scatters(Z: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         np.exp(np.clip(A, -200, 0, out=A), out=A)
         F[rows] = A.sum(axis=1, keepdims=True) * Z[rows] - A @ Z
 
-    if len(blocks := spans(len(Z), 32 + (1 << 17) // max(len(Z), 1))) == 1:
-        forces(blocks[0])
-    else:
-        with Workers(None) as workers:
-            workers.map(forces, blocks)
+    with Workers(None) as workers:
+        workers.map(forces, spans(len(Z), 32 + (1 << 17) // max(len(Z), 1)))
     local = Z.T @ F
     return (local + local.T) / 2, whole
 
