@@ -61,8 +61,8 @@ def test_faiss(model, tmp_path):
     nw.export(model, tmp_path / "m.faiss", X[:100])
     index = faiss.read_index(str(tmp_path / "m.faiss"))
     index.add(X[100:])
-    (squares, rows) = index.search(QUERIES, 5)
-    (distances, expected) = nw.Index(model).add(X).search(QUERIES)
+    squares, rows = index.search(QUERIES, 5)
+    distances, expected = nw.Index(model).add(X).search(QUERIES)
     assert_array_equal(rows, expected)
     assert_allclose(squares, distances**2, atol=1e-4 * squares.max())
 

@@ -144,8 +144,8 @@ def _note_lookalikes(y: pd.Series) -> None:
     """Such labels are probably slips, but only the user can say."""
     labels = pd.Series(y.value_counts().index, dtype="string")
     bare = labels.str.normalize("NFKC").str.strip(".,;: ")
-    for rarer, key in zip(labels[bare.duplicated()][:3], bare[bare.duplicated()], strict=False):
-        usual = labels[bare == key].iloc[0]
+    for place in bare.index[bare.duplicated()][:3]:
+        usual, rarer = labels[bare == bare[place]].iloc[0], labels[place]
         note(f"The labels {usual!r} and {rarer!r} are two classes. If that is a slip, mend it.")
 
 

@@ -88,11 +88,16 @@ def as_numbers(cells: pd.Series, decimal: str) -> tuple[pd.Series, pd.Series]:
     return pd.Series(numbers[codes], cells.index), cells[unreadable[codes]]
 
 
+def as_measurements(cells: pd.Series, decimal: str) -> tuple[pd.Series, pd.Series]:
+    """`as_numbers`, for cells that may share a unit. A label such as "10 mg" keeps its own."""
+    return as_numbers(without_unit(cells)[0], decimal)
+
+
 def ends_in_totals(frame: pd.DataFrame, decimal: str) -> bool:
     """Whether the last row is named as a total, and is the sum of the rest in some column."""
     if len(frame) < 3 or not _TOTALS & {name_key(str(c)).rstrip(":") for c in frame.iloc[-1]}:
         return False
-    columns = (as_numbers(without_unit(frame[name])[0], decimal)[0].to_numpy() for name in frame)
+    columns = (as_measurements(frame[name], decimal)[0].to_numpy() for name in frame)
     return any(v[-1] and np.isclose(v[-1], np.nansum(v[:-1]), rtol=1e-3) for v in columns)
 
 

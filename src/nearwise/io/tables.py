@@ -157,9 +157,7 @@ class Table:
             if self._frame[name].dtype.kind in "mM" and allow_text:
                 columns[name] = self._frame[name]
                 continue
-            numbers, unreadable = cells.as_numbers(
-                cells.without_unit(self._frame[name])[0], self._decimal
-            )
+            numbers, unreadable = cells.as_measurements(self._frame[name], self._decimal)
             filled = len(unreadable.index.union(numbers.dropna().index))
             if unreadable.empty:
                 columns[name] = numbers

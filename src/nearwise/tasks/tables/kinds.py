@@ -108,13 +108,15 @@ def _reason_for_text(name: str, column: pd.Series) -> str | None:
         return "is constant" if filled else "is empty"
     words = text.str.count(" ").mean() + 1
     mostly_distinct = len(text) > max(4, filled / 2) or len(text) == filled > 2
-    is_measured = (
-        text[:1000].str.fullmatch(MEASUREMENT) & text[:1000].str.contains("[ .,]")
-    ).mean()
-    if mostly_distinct and is_measured >= 0.5:
+    if mostly_distinct and _share_with_units(text[:1000]) >= 0.5:
         return "looks like numbers with units (use one unit, and name it in the header)"
     if (mostly_distinct and words >= 2) or (words >= 4 and len(text) > max(5, filled / 20)):
         return "looks like free text"
     if mostly_distinct or _ID_NAME.fullmatch(name):
         return "looks like an id or a row number"
     return None
+
+
+def _share_with_units(text: pd.Series) -> float:
+    """With no space or decimal mark, "12b" may as well be a code."""
+    return float((text.str.fullmatch(MEASUREMENT) & text.str.contains("[ .,]")).mean())
