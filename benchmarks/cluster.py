@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nearwise as nw
 from measures import timed
-from nearwise.engine.block_engine import BlockEngine
+from nearwise.engine.blocks.engine import BlockEngine
 from problems import blobs
 from tables import header, line
 

@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize, scale
 
 import nearwise as nw
-from nearwise.supervision.conversions import draw_triplets
+from nearwise.supervision.sampling import draw_triplets
 from overheads import least_seconds
 from problems import letter, random_pairs, whole
 from tables import header, line
@@ -61,9 +61,7 @@ def race(X, y, count):
     X = scale(X) / np.sqrt(2 * X.shape[1])
     pairs = nw.Pairs(*random_pairs(y, count), n_rows=len(X))
     pairs = pairs._subset(np.any(np.subtract(*X[pairs.index.T]), axis=1))
-    drawn = [
-        draw_triplets(y, np.random.RandomState(seed)).index for seed in range(1 + count // len(y))
-    ]
+    drawn = [draw_triplets(y, np.random.RandomState(seed)) for seed in range(1 + count // len(y))]
     triplets = nw.Triplets(np.vstack(drawn)[:count], n_rows=len(X))
     for loop, make in JOBS:
         stream = triplets if loop is oasis else pairs

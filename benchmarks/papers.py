@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, StratifiedShu
 from sklearn.preprocessing import FunctionTransformer
 
 import nearwise as nw
-from nearwise.supervision.conversions import linked_groups
+from nearwise.supervision.sampling import linked_groups
 from problems import Problem, delve, random_pairs, random_splits, standard_split, whole
 from tables import header, line
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from nearwise.engine.blocks import Blocked
+from nearwise.engine.blocks.matrix import Blocked
+from nearwise.engine.blocks.runners import Threads
 from nearwise.engine.opening import open_engine
-from nearwise.engine.runners import Threads
+from nearwise.runtime.devices import find_device
 
 
 def require_device(name):
@@ -31,7 +32,7 @@ def device(request):
 )
 def engine_for(request):
     words = request.param.split()
-    device = require_device(words[0]) if words[0] in ("cpu", "cuda") else None
+    device = find_device(require_device(words[0])) if words[0] in ("cpu", "cuda") else None
 
     def engine_for(Z, y=None, **options):
         if "blocks" in words:

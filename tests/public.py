@@ -8,7 +8,8 @@ from typer.main import get_command
 from nearwise.cli import app
 
 MODULES = (
-    "nearwise", "nearwise.report", "nearwise.rl", "nearwise.shapes", "nearwise.compat.metric_learn",
+    "nearwise", "nearwise.base", "nearwise.report", "nearwise.rl", "nearwise.shapes",
+    "nearwise.compat.metric_learn",
 )  # fmt: skip
 
 

@@ -8,8 +8,9 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearwise as nw
-from nearwise.auto import selection, setting
-from nearwise.engine import clock
+from nearwise.auto import selection
+from nearwise.auto.folds import Folds
+from nearwise.runtime import clock
 from samples import hidden_classes, judged_pairs, judged_triplets
 
 X, y = hidden_classes(n=240, d=12, blur=0.2)
@@ -55,8 +56,8 @@ def test_where_cosine_is_already_perfect_it_is_kept_exactly():
 
 
 def test_neither_the_race_nor_its_encoder_sees_the_verdicts_rows(monkeypatch):
-    folds, fold = [], setting.Setting.fold
-    monkeypatch.setattr(setting.Setting, "fold", lambda *a: folds.append(fold(*a)) or folds[-1])
+    folds, fold = [], Folds.fold
+    monkeypatch.setattr(Folds, "fold", lambda *a: folds.append(fold(*a)) or folds[-1])
     table = pd.DataFrame(X[:, :3]).add_prefix("c").mask(np.arange(240)[:, None] < [0, 60, 0])
     nw.AutoMetric().fit(table, y)
     *race, final = folds
@@ -76,7 +77,9 @@ def test_a_row_number_cannot_fake_a_score():
 def test_a_winner_that_turns_out_to_harm_is_not_kept(monkeypatch):
     monkeypatch.setattr(selection, "clearly_beats", lambda *_: True)
     monkeypatch.setattr(
-        selection.Field, "race", lambda field: [field._run(nw.PCA(n_components=1), None)]
+        selection.CandidateSearch,
+        "race",
+        lambda search, _: [search._run(nw.PCA(n_components=1), None)],
     )
     rows = np.random.default_rng(0).normal(size=(400, 2))
     metric = nw.AutoMetric().fit(rows, np.linalg.norm(rows, axis=1) > 1.2)

@@ -6,9 +6,11 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import nearwise as nw
 import plain
-from nearwise.auto.judgement_trials import JudgementTrial
-from nearwise.auto.trials import Classes, NewClasses, RealTargets, repeat_groups
-from nearwise.auto.verdict import Scores, judge
+from nearwise.auto.neighbours import HeldOut
+from nearwise.auto.verdict import judge
+from nearwise.engine.hashes import repeat_groups
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.validation import Scores
 from samples import hidden_classes, judged_pairs, overlapping_classes
 
 
@@ -31,49 +33,58 @@ def test_copies_of_a_row_are_not_counted_as_more_evidence():
 
 
 def split_of(kind, X, y):
-    trial = kind(y, repeat_groups(X))
-    return trial, trial.splits(trial.rows, 1, np.random.RandomState(0), final=True)[0]
+    rng = np.random.RandomState(0)
+    y = Supervision.of(y, len(X), task="real" if kind == "real" else "classes")
+    validation = y._validation(repeat_groups(X), rng)
+    validation = validation.with_new_classes() if kind == "new classes" else validation
+    return validation, validation.splits(validation.rows, 1, rng, final=True)[0]
 
 
-def score(trial, split, X):
-    return trial.score(split, None, X[split.train], X[split.held])
+def score(validation, split, X):
+    return validation.score(split, HeldOut(None, X[split.train], X[split.held]))
 
 
-@pytest.mark.parametrize("kind", [Classes, NewClasses, RealTargets, JudgementTrial])
+@pytest.mark.parametrize("kind", ["classes", "new classes", "real", "pairs"])
 def test_repeated_rows_never_straddle_the_split(kind):
     X, _ = hidden_classes()
     X, y = np.tile(X, (3, 1)), np.append(np.tile(np.arange(72) // 6, 3)[:-9], [0] * 9)
-    _, split = split_of(kind, X, judged_pairs(y, m=300) if kind is JudgementTrial else y)
+    _, split = split_of(kind, X, judged_pairs(y, m=300) if kind == "pairs" else y)
     assert len(split.held) > 5
     assert not set(split.held % 72) & set(split.train % 72)
-    assert kind is not NewClasses or not set(split.y_held) & set(split.y_train)
+    assert kind != "new classes" or not set(y[split.held]) & set(y[split.train])
 
 
 def test_each_measure_is_scikit_learns():
     X, y = overlapping_classes(n=400, n_classes=8)
-    trial, split = split_of(Classes, X, np.sign(y))
-    guesses = KNeighborsClassifier(3).fit(X[split.train], split.y_train).predict(X[split.held])
-    assert trial.measure.startswith("balanced")
-    assert score(trial, split, X).mean() == pytest.approx(
-        balanced_accuracy_score(split.y_held, guesses)
+    validation, split = split_of("classes", X, np.sign(y))
+    guesses = (
+        KNeighborsClassifier(3).fit(X[split.train], split.y_train._as_y()).predict(X[split.held])
+    )
+    assert validation.measure.startswith("balanced")
+    assert score(validation, split, X).mean() == pytest.approx(
+        balanced_accuracy_score(split.y_held._as_y(), guesses)
     )
 
-    trial, split = split_of(RealTargets, X, np.sin(X[:, :2]) * [1, 100])
-    guesses = KNeighborsRegressor(5).fit(X[split.train], split.y_train).predict(X[split.held])
-    assert score(trial, split, X).mean() == pytest.approx(r2_score(split.y_held, guesses))
+    validation, split = split_of("real", X, np.sin(X[:, :2]) * [1, 100])
+    guesses = (
+        KNeighborsRegressor(5).fit(X[split.train], split.y_train._as_y()).predict(X[split.held])
+    )
+    assert score(validation, split, X).mean() == pytest.approx(
+        r2_score(split.y_held._as_y(), guesses)
+    )
 
-    trial, split = split_of(JudgementTrial, X.round(), judged_pairs(y, m=300, weighted=True))
+    validation, split = split_of("pairs", X.round(), judged_pairs(y, m=300, weighted=True))
     pairs, rows = split.y_held, X.round()[split.held]
     nearness = -np.sum(plain.differences(rows, pairs.index) ** 2, axis=1)
     area = roc_auc_score(pairs.similar, nearness, sample_weight=pairs.weights)
-    assert score(trial, split, X.round()).mean() == pytest.approx(area)
+    assert score(validation, split, X.round()).mean() == pytest.approx(area)
 
 
 def test_the_interval_for_pairs_covers_a_true_gain_of_zero():
     rng, covered = np.random.default_rng(0), []
     for _ in range(300):
         pairs = nw.Pairs(np.arange(600).reshape(-1, 2), rng.random(300) < 0.3, n_rows=600)
-        trial, split = split_of(JudgementTrial, rng.normal(size=(600, 2)), pairs)
-        first, second = (score(trial, split, rng.normal(size=(600, 2))) for _ in range(2))
+        validation, split = split_of("pairs", rng.normal(size=(600, 2)), pairs)
+        first, second = (score(validation, split, rng.normal(size=(600, 2))) for _ in range(2))
         covered.append(judge(first, second, "", "").outcome == "no_evidence")
     assert 0.92 < np.mean(covered) < 0.985

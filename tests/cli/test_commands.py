@@ -231,3 +231,23 @@ def test_a_killed_ask_has_lost_no_answer(trees, tmp_path):
             next(line for line in child.stdout if line.lstrip().startswith("row "))
         child.kill()
     assert pd.read_csv(tmp_path / "answers.csv")["answer"].tolist() == ["same", "different"]
+
+
+def test_a_folder_of_parquet_files_gives_the_model_of_one_file(run, trees, tmp_path):
+    trees = trees.assign(soil=["clay", "sand"] * 80)
+    trees.to_parquet("whole.parquet")
+    (tmp_path / "parts" / "_temporary").mkdir(parents=True)
+    for name, first in ("2", 0), ("10", 80), ("_temporary/3", 40):
+        trees[first : first + 80].to_parquet(f"parts/part-{name}.parquet".replace("part-_", "_"))
+    results = [
+        run(f"fit {data} --target kind -o {data}.nw --json") for data in ("whole.parquet", "parts")
+    ]
+    assert results[0].code == 0
+    assert results[0].out == results[1].out
+    assert (tmp_path / "whole.parquet.nw").read_bytes() == (tmp_path / "parts.nw").read_bytes()
+    assert (
+        run("neighbors parts.nw parts --row 0").out
+        == run("neighbors parts.nw whole.parquet --row 0").out
+        != ""
+    )
+    assert run("fit parts --target kind --checkpoint kept -o kept.nw").code == 0

@@ -10,9 +10,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearwise as nw
 import plain
-from nearwise.embeddings.catalogue import EMBEDDINGS
+from nearwise.registry import registered_in
 from samples import hidden_classes, swiss_roll
 
+EMBEDDINGS = registered_in("nearwise.embeddings")
 every = pytest.mark.parametrize("kind", EMBEDDINGS.values())
 on_graphs = pytest.mark.parametrize("kind", [nw.Isomap, nw.LaplacianEigenmaps, nw.MVU])
 ANGLES = np.linspace(0, 4.5, 36)

@@ -6,7 +6,8 @@ from scipy.spatial.distance import cdist
 import nearwise as nw
 import plain
 from conftest import require_device
-from nearwise.engine import edge_lists, sketch
+from nearwise.engine import edge_lists
+from nearwise.engine.cpu import sketch
 from nearwise.engine.lookup import Lookup
 
 

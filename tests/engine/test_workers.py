@@ -3,7 +3,7 @@ import threading
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from nearwise.engine.workers import Workers
+from nearwise.runtime.workers import Workers
 
 
 def threads_used(n_jobs):

@@ -12,10 +12,11 @@ import bodies
 import nearwise as nw
 from nearwise import shapes
 from nearwise.io import model_file
-from nearwise.io.model_values import KINDS
-from nearwise.learners.catalogue import LEARNERS
+from nearwise.registry import registered_in
 from samples import hidden_classes
 
+LEARNERS = registered_in("nearwise.learners")
+del LEARNERS["Siamese"]  # It needs PyTorch, and has tests of its own.
 SAVED = Path(__file__).parent / "saved"
 X, y = hidden_classes()
 FRAME = pd.DataFrame(X).add_prefix("c")
@@ -86,7 +87,9 @@ def test_every_kind_has_a_saved_file():
     manifests = b"".join(
         zipfile.Path(p, "manifest.json").read_bytes() for p in SAVED.glob("*/*.nw")
     )
-    assert [kind for kind in KINDS if f'"kind": "{kind}"'.encode() not in manifests] == []
+    assert [
+        kind for kind in registered_in("nearwise") if f'"kind": "{kind}"'.encode() not in manifests
+    ] == []
 
 
 def test_any_cut_or_changed_byte_is_refused_or_harmless(path):

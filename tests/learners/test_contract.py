@@ -13,9 +13,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearwise as nw
 import plain
-from nearwise.learners.catalogue import LEARNERS
+from nearwise.registry import registered_in
 from samples import hidden_classes
 
+LEARNERS = registered_in("nearwise.learners")
+del LEARNERS["Siamese"]  # It needs PyTorch, and has tests of its own.
 METRICS = [name for name in LEARNERS if name != "OASIS"]
 SUPERVISED = [name for name in METRICS if name not in ("PCA", "Covariance", "MLKR")]
 ITERATIVE = [name for name in LEARNERS if "tol" in LEARNERS[name]().get_params()]

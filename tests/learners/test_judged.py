@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nearwise as nw
-from nearwise.supervision.conversions import draw_pairs, draw_triplets
+from nearwise.supervision.base import Supervision
 from samples import hidden_classes, judged_pairs, judged_triplets
 
 X, y = hidden_classes()
@@ -97,7 +97,8 @@ def test_model_selection_works_on_pairs_and_triplets():
 def test_judgements_drawn_from_labels_are_true_and_grow_with_the_rows(seed):
     rng = np.random.RandomState(seed)
     labels = rng.randint(-1, 900, size=3000)
-    pairs, (a, b, c) = draw_pairs(labels, rng), draw_triplets(labels, rng).index.T
+    y = Supervision.of(np.where(labels < 0, None, labels), 3000)
+    pairs, (a, b, _, c) = y.pairs(rng), y.comparisons(rng).index.T
     first, second = labels[pairs.index.T]
     assert np.array_equal(first == second, pairs.similar)
     assert min(first.min(), second.min(), labels[c].min()) >= 0

@@ -7,7 +7,9 @@ import plain
 from nearwise.engine.edge_lists import joined
 from nearwise.engine.interface import Edges
 from nearwise.losses.margin import MarginLoss
+from nearwise.losses.pairwise import HingeLoss, SlackLoss, ranking_loss, residual_loss, spread_loss
 from nearwise.losses.softmax import NCALoss
+from samples import judged_pairs, judged_triplets
 
 
 @pytest.fixture(params=range(3))
@@ -76,3 +78,52 @@ def test_losses_give_the_same_in_another_array_library(problem, kind):
     value, weights = loss()(xp.asarray(D), foreign)
     assert value == pytest.approx(loss()(D, edges)[0])
     assert_allclose(np.from_dlpack(weights), loss()(D, edges)[1], atol=1e-12)
+
+
+def lengths(E, index):
+    return np.linalg.norm(plain.differences(E, index), axis=1)
+
+
+def slack(d, similar, w):
+    ratios = d**2 / 2
+    return w @ ((ratios - 1 - np.log(ratios)) * ((ratios > 1) == similar))
+
+
+ON_PAIRS = [(spread_loss, lambda d, _, w: -w @ d), (SlackLoss(np.array(2.0)), slack)]
+ON_COMPARISONS = [
+    (residual_loss, lambda near, far, w: w @ np.maximum(near - far, 0) ** 2),
+    (HingeLoss(1e-30), lambda near, far, w: w @ np.maximum(1 + near**2 - far**2, 0)),
+    (ranking_loss, lambda near, far, w: np.log(w @ np.exp(near**2 - far**2))),
+]
+
+
+def assert_is_the_formula(engine, L, edges, loss, formula):
+    for _ in range(2):  # The second time, an engine may use rows that it kept.
+        value, gradient = engine.evaluate(L, edges, loss)
+        assert value == pytest.approx(formula(L)) == engine.value(L, edges, loss)
+        assert_allclose(gradient, plain.slope(formula, L), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("loss", "formula"), ON_PAIRS)
+def test_a_loss_on_pairs_is_its_formula_on_every_engine(problem, loss, formula):
+    engine, Z, labels, L = problem
+    y = judged_pairs(labels, weighted=True)
+    assert_is_the_formula(
+        engine,
+        L,
+        y.edges(),
+        loss,
+        lambda L: formula(lengths(Z @ L.T, y.index), y.similar, y.weights),
+    )
+
+
+@pytest.mark.parametrize(("loss", "formula"), ON_COMPARISONS)
+def test_a_loss_on_triplets_is_its_formula_on_every_engine(problem, loss, formula):
+    engine, Z, labels, L = problem
+    y = judged_triplets(labels, weighted=True)
+
+    def whole(L):
+        near, far = (lengths(Z @ L.T, y.index[:, [0, end]]) for end in (1, 2))
+        return formula(near, far, y.weights / y.weights.sum())
+
+    assert_is_the_formula(engine, L, y.edges(), loss, whole)

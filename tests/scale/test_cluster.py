@@ -9,13 +9,17 @@ import psutil
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
+from sklearn.base import clone
 
 import nearwise as nw
 import plain
+from custom_learner import PCCA
 from nearwise.cli import main
-from nearwise.engine import block_engine, runners
+from nearwise.engine.blocks import engine as block_engine
+from nearwise.engine.blocks import runners
+from nearwise.io import parquet
 from nearwise.solvers.progress import Progress
-from samples import hidden_classes
+from samples import hidden_classes, judged_pairs
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -62,6 +66,26 @@ def test_formulas_give_what_one_machine_gives(name, client):
     assert_allclose(pdist(spread), pdist(local), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "learner",
+    [
+        nw.ITML(),
+        nw.MMC(),
+        nw.MMC(diagonal=True),
+        nw.LSML(),
+        nw.BoostMetric(corrective=True, trace_weight=0.1),
+        nw.SCML(n_basis=8, tol=0.1),
+        nw.CosineNCA(),
+    ],
+    ids=repr,
+)
+def test_pair_losses_and_minibatches_reach_what_one_machine_reaches(learner, client):
+    X, y = hidden_classes(n=400, blur=0.35)
+    y = y if isinstance(learner, nw.CosineNCA) else judged_pairs(y, m=30)
+    spread, local = (clone(learner).fit(rows, y).objective_ for rows in (lazy(X), X))
+    assert spread == pytest.approx(local, rel=0.01)
+
+
 def test_transform_computes_nothing_until_asked(client):
     X, y = hidden_classes(n=1000)
     metric = nw.PCA(n_components=2).fit(X, y)
@@ -102,7 +126,7 @@ def test_regression_fetches_its_rows_only_to_predict_or_save(client, tmp_path):
 def test_other_learners_refuse_to_gather_the_rows(client):
     X, y = hidden_classes()
     with pytest.raises(ValueError, match=r"X\.compute"):
-        nw.ITML().fit(lazy(X), y)
+        nw.SDML().fit(lazy(X), y)
 
 
 @pytest.mark.parametrize(("target", "method"), [("KIND", "NCA"), ("size", "MLKR")])
@@ -115,14 +139,35 @@ def test_the_command_line_fits_a_folder_of_parquet_files(target, method, client,
     for first in 0, 300, 600:
         table[first : first + 300].to_parquet(tmp_path / "rows" / f"{first}.parquet")
     line = ["fit", tmp_path / "rows", "--target", target, "-o", tmp_path / "model.nw", "--json"]
-    line += ["--ignore", "size"] * (target != "size")
-    with pytest.raises(SystemExit, match="0"):
-        main([*map(str, line), "--scheduler", client.scheduler.address])
+    line += ["--ignore", "size" if target == "KIND" else "kind"]
+    line += ["--method", method, "--scheduler", client.scheduler.address]
+    with distributed.get_task_stream(client) as tasks, pytest.raises(SystemExit, match="0"):
+        main([*map(str, line)])
+    assert any("nearwise" in str(task["key"]) for task in tasks.data)
     result = json.loads(capsys.readouterr().out)
     assert (result["method"], result["outcome"]) == (method, "helped")
-    assert result["n_rows"] + result["n_held_out"] == 882
+    assert result["n_rows"] == 882
     assert result["features"] == list(table)[:8]
-    assert nw.load(tmp_path / "model.nw").transform(table.iloc[:, :8]).shape == (900, 8)
+    assert plain.nearest_accuracy(nw.load(tmp_path / "model.nw").transform(table), y) > 0.95
+
+
+def test_the_winner_of_a_race_on_a_sample_is_fitted_on_all_rows(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_SAMPLE_ROWS", 200)
+    X, y = hidden_classes(n=700, d=12)
+    table = pd.DataFrame(X).add_prefix("c").assign(wood=["ash", "elm"] * 350, kind=y)
+    table.to_parquet(tmp_path / "t.parquet", row_group_size=400)
+    line = ["fit", tmp_path / "t.parquet", "--target", "kind", "-o", tmp_path / "m.nw"]
+    with pytest.raises(SystemExit, match="0"):
+        main([*map(str, line), "--scheduler", client.scheduler.address])
+    model = nw.load(tmp_path / "m.nw")
+    assert (model.n_rows_, model.verdict_.n_held_out) == (700, 50)
+    assert plain.nearest_accuracy(model.transform(table), y) > 0.95
+
+
+def test_a_learner_from_outside_runs_on_the_cluster(client):
+    X, y = hidden_classes(n=400, blur=0.35)
+    spread, local = (PCCA().fit(rows, judged_pairs(y)) for rows in (lazy(X), X))
+    assert spread.objective_ == pytest.approx(local.objective_, rel=1e-3)
 
 
 def test_a_worker_killed_in_the_middle_changes_nothing(client, monkeypatch):

@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.preprocessing import normalize
 
 import nearwise as nw
 from samples import hidden_classes
 
 torch = pytest.importorskip("torch")
-NAMES = ["LMNN", "NCA", "MCML", "MLKR", "ITML", "MMC"]
+NAMES = ["LMNN", "NCA", "MCML", "MLKR", "ITML", "MMC", "CosineNCA", "LSML", "BoostMetric", "SCML"]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_tensor_is_fitted_on_its_device_to_the_same_objective(name, device, monkeypatch):
-    from nearwise.engine import cpu
+    from nearwise.engine.cpu import engine as cpu
 
     X, y = hidden_classes(n=500, d=6, blur=0.35)
     usual = getattr(nw, name)().fit(X, y)
@@ -19,7 +20,8 @@ def test_a_tensor_is_fitted_on_its_device_to_the_same_objective(name, device, mo
     rows = torch.tensor(X, device=device, requires_grad=True)
     metric = getattr(nw, name)().fit(rows, torch.tensor(y, device=device))
     assert metric.objective_ == pytest.approx(usual.objective_, rel=2e-3)
-    assert_allclose(metric.transform(rows), X @ metric.components_.T)
+    E = X @ metric.components_.T
+    assert_allclose(metric.transform(rows), normalize(E - E.mean(0)) if name == "CosineNCA" else E)
     assert_array_equal(getattr(nw, name)(device=device).fit(X, y).components_, metric.components_)
 
 

@@ -12,9 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 import nearwise as nw
 import plain
 from nearwise.auto import selection
-from nearwise.engine import block_engine, blocks, edge_lists
-from nearwise.learners import block_input
-from nearwise.learners.neighbours import scalable
+from nearwise.engine import edge_lists
+from nearwise.engine.blocks import engine as block_engine
+from nearwise.engine.blocks import matrix as blocks
+from nearwise.fitting import sampling
+from nearwise.validation import blocks as block_input
 from samples import hidden_classes, overlapping_classes
 
 NEIGHBOURS = ["LMNN", "NCA", "MCML", "MLKR"]
@@ -23,9 +25,9 @@ NEIGHBOURS = ["LMNN", "NCA", "MCML", "MLKR"]
 @pytest.fixture
 def lower_limits(monkeypatch):
     def lower(tall=1000, n_anchors=600, block=700):
-        for module in block_input, scalable:
+        for module in block_input, sampling:
             monkeypatch.setattr(module, "TALL", tall)
-        monkeypatch.setattr(scalable, "N_ANCHORS", n_anchors)
+        monkeypatch.setattr(sampling, "N_ANCHORS", n_anchors)
         for name in "_FEWEST_ROWS", "_MOST_ROWS":
             monkeypatch.setattr(blocks, name, block)
 

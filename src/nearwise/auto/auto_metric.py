@@ -3,46 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.auto.plans import Fitted
+from nearwise.auto.folds import Folds
+from nearwise.auto.plans import Fitted, Plan, Views
 from nearwise.auto.selection import Selection
-from nearwise.auto.setting import Setting
-from nearwise.auto.trials import REAL_VOTERS
-from nearwise.engine.devices import find_device, wanted_device
-from nearwise.engine.lookup import Lookup
-from nearwise.engine.memory import require_within
-from nearwise.engine.workers import thread_limit
-from nearwise.learners.base import Metric
-from nearwise.learners.inputs import (
-    Rows,
-    check_given,
-    check_rows,
-    check_size,
-    densified,
-    random_stream,
+from nearwise.fitting.run import atomic_fit
+from nearwise.learners.base import (
+    Metric,
+    is_metric,
+    is_similarity,
+    paired_similarities,
+    pairwise_similarities,
+    score_metric,
+    score_similarity,
 )
-from nearwise.learners.parameters import count_components, one_of
-from nearwise.learners.similarity import Similarity
-from nearwise.supervision.labels import real_targets
+from nearwise.registry import register
+from nearwise.runtime.devices import find_device, wanted_device
+from nearwise.runtime.memory import require_within
+from nearwise.runtime.workers import thread_limit
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.values import check_given
 from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.validation.parameters import Rule, count_components, one_of
+from nearwise.validation.rows import Rows, check_rows, check_size, densified, random_stream
 
 MOST_ROWS, MOST_COLUMNS = 2_000_000, 1_000_000
 
 
 def _is_similarity(model: Any) -> bool:
-    return hasattr(model.learner, "paired_similarities")
+    return is_similarity(model.learner)
 
 
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
 class AutoMetric(Metric):
     """Race the plain metrics and the learners, keep the best, and judge it on unseen rows.
 
@@ -67,6 +69,8 @@ class AutoMetric(Metric):
         What a `y` of numbers is. "auto" takes whole numbers for classes.
     learner : estimator, optional
         Skip the race, and judge this learner. It is kept whatever the verdict.
+    candidates : list of metric learners
+        Race these too, beside the usual ones.
     keep : list of column names
         As for `TableEncoder`.
     exact : "auto" or bool
@@ -90,6 +94,8 @@ class AutoMetric(Metric):
         The rows that the last fit used.
     search_ : "exact" or "sampled"
         Whether it left out any rows or anchors.
+    source_ : dict
+        Only from the command line: the targets, the id and the units.
 
     Examples
     --------
@@ -99,55 +105,60 @@ class AutoMetric(Metric):
     'standardised'
     """
 
-    source_: dict[str, Any]  # From the command line: the targets, the id and the units.
-    _own_rules: ClassVar = {"task": one_of("auto", "classes", "real")}
+    _own_rules: ClassVar = {
+        "task": one_of("auto", "classes", "real"),
+        "candidates": Rule(
+            lambda v: isinstance(v, list | tuple) and all(map(is_metric, v)),
+            "a list of metric learners",
+        ),
+    }
 
-    def __init__(
-        self,
-        *,
-        time_budget: float | None = None,
-        n_components: int | None = None,
-        new_classes: bool = False,
-        task: str = "auto",
-        learner: Any = None,
-        keep: Sequence[str] = (),
-        random_state: Any = 0,
-        exact: bool | str = "auto",
-        n_jobs: int | None = None,
-        device: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.time_budget = time_budget
-        self.n_components = n_components
-        self.new_classes = new_classes
-        self.task = task
-        self.learner = learner
-        self.keep = keep
-        self.random_state = random_state
-        self.exact = exact
-        self.n_jobs = n_jobs
-        self.device = device
-        self.verbose = verbose
+    time_budget: float | None = None
+    n_components: int | None = None
+    new_classes: bool = False
+    task: str = "auto"
+    learner: Any = None
+    candidates: Sequence[Any] = ()
+    keep: Sequence[str] = ()
+    random_state: Any = 0
+    exact: bool | str = "auto"
+    n_jobs: int | None = None
+    device: Any = None
+    verbose: bool = False
+    source_: dict[str, Any] = field(init=False)
 
-    def _fit(self, X: Any, y: Any) -> None:
-        if (device := wanted_device(self.device, X)) is not None:
-            find_device(device)
-        selection, rng = self._selection(device), random_stream(self.random_state)
-        with thread_limit(self.n_jobs):
-            setting = self._read(X, y, rng)
-            plan, fitted, self.n_rows_, self.verdict_, self.race_ = selection.run(setting, rng)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and the supervision `y`."""
+        with atomic_fit(self):
+            if (device := wanted_device(self.device, X)) is not None:
+                find_device(device)
+            selection, rng = self._selection(device), random_stream(self.random_state)
+            with thread_limit(self.n_jobs):
+                data = self._read(X, y, rng)
+                plan, fitted, self.n_rows_, self.verdict_, self.race_ = selection.run(data, rng)
+            self.map_, self.learner_ = self._widened(fitted), fitted.learner
+            is_part = self.n_rows_ < len(data.validation.rows)
+            self.search_ = "sampled" if is_part else fitted.search
+            self.method_, self.plan_ = plan.name, dict(vars(plan))
+            self.task_, self.class_names_ = data.validation.task, data.validation.y._class_names
+        return self
+
+    def _refit(self, sample: pd.DataFrame, rows: Any, y: Supervision) -> None:
+        """Fit the winner again, on a Dask array of encoded rows from which `sample` was drawn."""
+        assert self.encoder_ is not None
+        views = Views(self.encoder_._encode(sample), self.encoder_._spreads())
+        fitted = self._selection().fit(views, Plan(**self.plan_), y, 1.0, rows)
         self.map_, self.learner_ = self._widened(fitted), fitted.learner
-        is_part = self.n_rows_ < len(setting.trial.rows)
-        self.search_ = "sampled" if is_part else fitted.search
-        self.method_, self.plan_ = plan.name, dict(vars(plan))
-        self.task_, self.class_names_ = setting.trial.kind, setting.class_names
+        self.n_rows_, self.search_ = int(y._known.sum()), fitted.search
 
     def _selection(self, device: Any = None) -> Selection:
         scale = {} if self.exact == "auto" else {"exact": self.exact}
         scale |= {} if device is None else {"device": device}
-        return Selection(self.learner, self.n_components, self.time_budget, self.verbose, scale)
+        return Selection(
+            self.learner, self.candidates, self.n_components, self.time_budget, self.verbose, scale
+        )
 
-    def _read(self, X: Any, y: Any, rng: np.random.RandomState) -> Setting:
+    def _read(self, X: Any, y: Any, rng: np.random.RandomState) -> Folds:
         check_given(y, self)
         if len(shape := getattr(X, "shape", ())) == 2:
             for count, limit, noun in zip(
@@ -163,12 +174,13 @@ class AutoMetric(Metric):
             self.feature_names_in_ = self.encoder_.feature_names_in_
         else:
             X = check_rows(X, self, reset=True)
-        setting = Setting(X, y, self.encoder_, self.task, self.new_classes, rng)
-        if self.encoder_ is not None and setting.trial.kind in ("classes", "real"):
-            self.encoder_._warn_of_leaks(X, setting.trial.y, is_real=setting.trial.kind == "real")
-        d = setting.X.shape[1]
+        y = Supervision.of(y, X.shape[0], self, task=self.task)
+        data = Folds(X, y, self.encoder_, self.new_classes, rng)
+        if self.encoder_ is not None:
+            self.encoder_._warn_of_leaks(X, y)
+        d = data.X.shape[1]
         count_components(self.n_components, d, f"X has {d} features", d)
-        return setting
+        return data
 
     def _widened(self, fitted: Fitted) -> Any:
         """With rows of zeros, where the training rows span fewer dimensions than were asked for."""
@@ -217,8 +229,8 @@ class AutoMetric(Metric):
     def _as_rows(self, X: Any) -> np.ndarray:
         return self.learner_._as_rows(self.map_.apply(self._encoded(X)))
 
-    paired_similarities = available_if(_is_similarity)(Similarity.paired_similarities)
-    pairwise_similarities = available_if(_is_similarity)(Similarity.pairwise_similarities)
+    paired_similarities = available_if(_is_similarity)(paired_similarities)
+    pairwise_similarities = available_if(_is_similarity)(pairwise_similarities)
 
     @available_if(lambda self: hasattr(self.learner, "predict"))
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -229,13 +241,9 @@ class AutoMetric(Metric):
     def score(self, X: ArrayLike, y: Any) -> float:
         """As for any metric. For real targets, the R squared of leave-one-out 5-NN regression."""
         check_is_fitted(self)
-        if self.task_ != "real":
-            return Similarity.score(self, X, y) if _is_similarity(self) else super().score(X, y)
-        E = self._embed(X)
-        targets = real_targets(y, len(E))
-        known = ~np.isnan(targets).reshape(len(E), -1).any(axis=1)
-        _, rows = Lookup(E[known], self.n_jobs).nearest_others(min(REAL_VOTERS, known.sum() - 1))
-        return float(r2_score(targets[known], targets[known][rows].mean(axis=1)))
+        if self.task_ == "real":
+            return score_metric(self, X, y, "real")
+        return score_similarity(self, X, y) if _is_similarity(self) else super().score(X, y)
 
     @property
     def _n_features_out(self) -> int:
@@ -251,3 +259,7 @@ def compare(X: ArrayLike, y: Any, **options: Any) -> pd.DataFrame:
     table = pd.DataFrame(metric.race_).sort_values("score", ascending=False, kind="stable")
     table.attrs["verdict"] = metric.verdict_
     return table.reset_index(drop=True)
+
+
+def encoder_of(model: Any) -> TableEncoder | None:
+    return model.encoder_ if isinstance(model, AutoMetric) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from nearwise.auto.plans import MOST_PRINCIPAL, Plan
@@ -21,7 +22,7 @@ _WIDE = 24  # columns, from which reductions and cosines are worth trying
 _MOST_UNREDUCED = 1100  # columns
 
 
-class Field:
+class CandidateSearch:
     def __init__(self, race: Race, view: str) -> None:
         self._race, self._view = race, view
         self._n, self._d = race.folds[0].views.X.shape
@@ -34,10 +35,13 @@ class Field:
         if not self._sizes or self._d <= min(400, self._n):
             self._sizes.append(None)
 
-    def race(self) -> list[Entry]:
-        """Run the candidates, and return those that may win."""
+    def race(self, extra: Sequence[Any]) -> list[Entry]:
+        """Run the user's `extra` learners and the usual ones, and return those that may win."""
         first = len(self._race.entries)
-        getattr(self, f"_{self._race.trial.kind}")()
+        for learner in extra:  # First, so that a time budget does not leave them out.
+            self._race.run(Plan(self._view, learner))
+        by_task = {"classes": self._classes, "real": self._real, "pairs": self._pairs}
+        by_task.get(self._race.validation.task, self._comparisons)()
         return [e for e in self._race.entries[first:] if e.plan.name not in self._passed_over]
 
     def _run(self, learner: Any, size: int | None, view: str | None = None) -> Entry | None:
@@ -46,7 +50,7 @@ class Field:
         is_cosine = isinstance(learner, CosineNCA)
         if is_cosine and not is_roomy:
             return None
-        is_wide = self._d >= _WIDE and self._race.trial.kind != "real"
+        is_wide = self._d >= _WIDE and self._race.validation.task != "real"
         also_cosine = is_roomy and is_wide and not is_cosine
         return self._race.run(Plan(view or self._view, learner, size), also_cosine=also_cosine)
 

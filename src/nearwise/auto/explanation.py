@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.workers import spans
-from nearwise.learners.base import Metric
-from nearwise.learners.inputs import check_rows, densified
+from nearwise.auto.auto_metric import AutoMetric, encoder_of
+from nearwise.learners.base import is_metric
+from nearwise.runtime.workers import spans
 from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.validation.rows import check_rows, densified, feature_names
 
 _MOST_PAIRS, _WORK = 200, 2e8
 
@@ -101,15 +102,15 @@ def _shares(parts: _Parts, A: np.ndarray, B: np.ndarray) -> np.ndarray:
 
 def _parts(model: Any) -> _Parts:
     check_is_fitted(model)
-    encoder, last = getattr(model, "encoder_", None), model
+    encoder, last = encoder_of(model), model
     if isinstance(model, Pipeline) and len(model) == 2 and isinstance(model[0], TableEncoder):
         encoder, last = model[0], model[1]
-    if not isinstance(last, Metric):
+    if not is_metric(last):
         raise ValueError(f"explain needs a nearwise metric, and a {type(model).__name__} is none.")
-    names = getattr(last, "feature_names_in_", None)
+    names = feature_names(last)
 
     def embed(rows: np.ndarray) -> np.ndarray:
-        if hasattr(model, "_embed_encoded"):
+        if isinstance(model, AutoMetric):
             return model._embed_encoded(rows)
         return last._embed(rows if names is None else pd.DataFrame(rows, columns=names))
 

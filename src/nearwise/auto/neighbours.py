@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import row_norms
 
-from nearwise.learners.inputs import Rows
-from nearwise.learners.scoring import products, squared_lengths
+from nearwise.geometry.pairs import squared_lengths
+from nearwise.learners.base import pair_gaps
 from nearwise.tasks.index import Index
+from nearwise.validation.rows import Rows
 
 
-def nearest_rows(learner: Any, rows: Rows, queries: Rows, k: int) -> np.ndarray:
-    """`learner` is what is left to apply to the rows, or None."""
-    k = min(k, rows.shape[0])
-    if learner is None and sparse.issparse(rows):
-        search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(rows)
-        return search.kneighbors(queries, return_distance=False)
-    return Index(learner).add(rows).search(queries, k)[1]
+class HeldOut(NamedTuple):
+    """See `HeldOutRows`. `learner` is what is left to apply to the rows, or None."""
 
+    learner: Any
+    train: Rows
+    held: Rows
 
-def gaps(learner: Any, rows: Rows, pairs: np.ndarray) -> np.ndarray:
-    """For each pair, a number that rises as the rows grow less alike."""
-    if hasattr(learner, "paired_similarities"):
-        return -products(learner._as_queries(rows), learner._as_rows(rows), pairs)
-    E = rows if learner is None else np.asarray(learner.transform(rows))
-    if sparse.issparse(E):
-        return row_norms(E[pairs[:, 0]] - E[pairs[:, 1]], squared=True)
-    return squared_lengths(E, pairs)
+    def nearest(self, k: int, *, among_held: bool = False) -> np.ndarray:
+        rows = self.held if among_held else self.train
+        k = min(k, rows.shape[0])
+        if self.learner is None and sparse.issparse(rows):
+            search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(rows)
+            return search.kneighbors(self.held, return_distance=False)
+        return Index(self.learner).add(rows).search(self.held, k)[1]
+
+    def gaps(self, pairs: np.ndarray) -> np.ndarray:
+        if self.learner is not None:
+            return pair_gaps(self.learner, self.held, pairs)
+        if sparse.issparse(E := self.held):
+            return row_norms(E[pairs[:, 0]] - E[pairs[:, 1]], squared=True)
+        return squared_lengths(E, pairs)
+
+    def predicted_classes(self) -> np.ndarray | None:
+        return self.learner.predict(self.held) if hasattr(self.learner, "classes_") else None

@@ -10,10 +10,12 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.extmath import randomized_svd
 
-from nearwise.learners.columns import Columns, share_a_unit
-from nearwise.learners.directions import principal_directions
-from nearwise.learners.inputs import Rows
+from nearwise.geometry.columns import Columns, share_a_unit
+from nearwise.geometry.directions import principal_directions
+from nearwise.supervision.base import Supervision
 from nearwise.tasks.affine import Affine, affine_of
+from nearwise.validation.parameters import in_own_units
+from nearwise.validation.rows import Rows
 
 VIEWS = "standardised", "raw", "cosine"
 PIXELS = "pixels"  # The view of a learner that needs its images untouched.
@@ -70,7 +72,7 @@ class Views:
             self._plain[view] = replace(uncentred, centre=np.asarray(mean).ravel(), matrix=scale)
         return self._plain[view]
 
-    def reduced(self, view: str, count: int, *, turned: bool) -> Affine:
+    def reduced(self, view: str, count: int) -> Affine:
         if len(self._axes.get(view, ())) < min(count, *self.X.shape):
             rows = self.plain(view).apply(self.X[:: 1 + self.X.shape[0] // _PCA_ROWS])
             rows, most = rows / (abs(rows).max() or 1), min(max(count, MOST_PRINCIPAL), *rows.shape)
@@ -79,24 +81,37 @@ class Views:
                 self._axes[view] = randomized_svd(rows, most, n_iter=n_iter, random_state=0)[2]
             else:
                 self._axes[view] = principal_directions(rows, most)
-        axes = self._axes[view][:count]
-        if turned:  # Learners standardise unlike columns, which would blow up the faint components.
-            axes = np.linalg.qr(np.random.default_rng(0).normal(size=(len(axes),) * 2))[0] @ axes
-        return self.plain(view).then(axes)
+        return self.plain(view).then(self._axes[view][:count])
 
-    def fit(self, plan: Plan, y: Any, settings: dict[str, Any], *, fold_in: bool = True) -> Fitted:
-        """`settings` go to the learner and to any inside it, where they have such parameters."""
+    def fit(
+        self,
+        plan: Plan,
+        y: Supervision,
+        settings: dict[str, Any],
+        *,
+        fold_in: bool = True,
+        instead: Any = None,
+    ) -> Fitted:
+        """`settings` go to the learner and to any inside it, where they have such parameters.
+
+        `instead` is a Dask array of rows to learn from, in the view that these rows define.
+        """
         before = self.plain(plan.view)
         if plan.n_principal:
-            before = self.reduced(plan.view, plan.n_principal, turned=plan.learner is not None)
+            before = self.reduced(plan.view, plan.n_principal)
         if plan.learner is None:
             return Fitted(replace(before, normalize_output=plan.normalize), None)
-        learner, rows = clone(plan.learner), before.apply(self.X)
+        learner = clone(plan.learner)
+        if instead is None:
+            rows = before.apply(self.X)
+        else:
+            chunks = instead.chunks[0], (len(before.matrix),)
+            rows = instead.map_blocks(before.apply, chunks=chunks, meta=np.empty((0, 0)))
         names = {name: name.rpartition("__")[2] for name in learner.get_params()}
         learner.set_params(
             **{name: settings[last] for name, last in names.items() if last in settings}
         )
-        learner.fit(rows, y)
+        (in_own_units(learner) if plan.n_principal else learner).fit(rows, y._as_y())
         search = getattr(learner, "search_", "exact")
         if not fold_in or (after := affine_of(learner, before)) is None:
             return Fitted(before, learner, search)

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearwise.auto.neighbours import HeldOut
 from nearwise.auto.plans import Fitted, Plan, Views
-from nearwise.auto.trials import Split, Trial
-from nearwise.auto.verdict import Scores, paired_gain
-from nearwise.engine import clock
-from nearwise.learners.inputs import Rows
+from nearwise.auto.verdict import paired_gain
+from nearwise.runtime import clock
+from nearwise.supervision.validation import Scores, Split, Validation
 from nearwise.tasks.affine import unit_rows
+from nearwise.validation.rows import Rows
 
 _GOOD_EVIDENCE = 2.0  # standard errors
 
@@ -24,9 +25,9 @@ class Fold(NamedTuple):
     views: Views
     held: Rows
 
-    def score(self, trial: Trial, fitted: Fitted) -> Scores:
+    def score(self, validation: Validation, fitted: Fitted) -> Scores:
         train, held = (fitted.map.apply(rows) for rows in (self.views.X, self.held))
-        return trial.score(self.split, fitted.learner, train, held)
+        return validation.score(self.split, HeldOut(fitted.learner, train, held))
 
 
 class Entry(NamedTuple):
@@ -35,19 +36,19 @@ class Entry(NamedTuple):
 
     @property
     def merit(self) -> float:
-        return self.scores.mean("smooth")
+        return self.scores.smoothed().mean()
 
 
 class Race:
     def __init__(
         self,
-        trial: Trial,
+        validation: Validation,
         folds: list[Fold],
         settings: dict[str, Any],
         deadline: float,
         show: Callable[[str], None],
     ) -> None:
-        self.trial, self.folds, self.settings = trial, folds, settings
+        self.validation, self.folds, self.settings = validation, folds, settings
         self.entries: list[Entry] = []
         self._deadline, self._show = deadline, show
 
@@ -76,7 +77,7 @@ class Race:
             train, held = fitted.map.apply(fold.views.X), fitted.map.apply(fold.held)
             for normalize, scores in variants.items():
                 sides = map(unit_rows, (train, held)) if normalize else (train, held)
-                scores.append(self.trial.score(fold.split, fitted.learner, *sides))
+                scores.append(self.validation.score(fold.split, HeldOut(fitted.learner, *sides)))
         entries = [
             Entry(
                 replace(plan, normalize=normalize),
@@ -96,6 +97,6 @@ def best_of(entries: list[Entry]) -> Entry:
 
 
 def clearly_beats(challenger: Entry, holder: Entry) -> bool:
-    gain, error, _ = paired_gain(holder.scores, challenger.scores, "smooth", doubt=0.25)
+    gain, error, _ = paired_gain(holder.scores.smoothed(), challenger.scores.smoothed(), doubt=0.25)
     no_worse = challenger.scores.mean() >= holder.scores.mean()
     return no_worse and gain > _GOOD_EVIDENCE * error

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from nearwise.auto.candidates import Field
+from nearwise.auto.candidates import CandidateSearch
+from nearwise.auto.folds import Folds
 from nearwise.auto.plans import PIXELS, VIEWS, Fitted, Plan, Views
 from nearwise.auto.race import Entry, Race, best_of, clearly_beats
-from nearwise.auto.setting import Setting
 from nearwise.auto.verdict import Verdict, judge
-from nearwise.engine import clock
+from nearwise.runtime import clock
+from nearwise.supervision.base import Supervision
 
 _RACE_ROWS, _RACE_HELD = 12_000, 4000
 _FIT_ROWS, _VERDICT_HELD = 100_000, 10_000
@@ -35,6 +37,7 @@ class Choice(NamedTuple):
 class Selection:
     learner: Any
     """The one to judge, in place of a race."""
+    candidates: Sequence[Any]
     n_components: int | None
     time_budget: float | None
     verbose: bool
@@ -42,33 +45,37 @@ class Selection:
     """`exact` and `device` for the fits after the race, where they were given."""
     _began: float = field(default_factory=lambda: clock.now())
 
-    def run(self, setting: Setting, rng: np.random.RandomState) -> Choice:
-        trial, outer = setting.trial, setting.verdict_split(_FIT_ROWS, _VERDICT_HELD, rng)
-        folds = setting.race_folds(outer, _RACE_ROWS, _RACE_HELD, rng)
-        race = Race(trial, folds, self.settings(), self._deadline(_RACE_ENDS), self._show)
+    def run(self, data: Folds, rng: np.random.RandomState) -> Choice:
+        validation, outer = data.validation, data.verdict_split(_FIT_ROWS, _VERDICT_HELD, rng)
+        folds = data.race_folds(outer, _RACE_ROWS, _RACE_HELD, rng)
+        race = Race(validation, folds, self.settings(), self._deadline(_RACE_ENDS), self._show)
         plain, fallback, winner = self._choose(race)
         folds.clear()
 
-        fold = setting.fold(outer)
-        baseline = scores = fold.score(trial, fold.views.fit(plain.plan, None, {}))
+        fold = data.fold(outer)
+        baseline = scores = fold.score(validation, fold.views.fit(plain.plan, outer.y_train, {}))
         if winner is not plain.plan:
             self._show(f"Testing on the rows set aside: {winner.name}")
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # The last fit gives any warning that matters.
                 ends = _VERDICT_ENDS if self.learner is None else _RACE_ENDS
-                fitted = self._fit(fold.views, winner, outer.y_train, ends)
-            scores = fold.score(trial, fitted)
+                fitted = self.fit(fold.views, winner, outer.y_train, ends)
+            scores = fold.score(validation, fitted)
         del fold
-        verdict = judge(baseline, scores, trial.measure, plain.plan.view)
+        verdict = judge(baseline, scores, validation.measure, plain.plan.view)
         if verdict.outcome == "harmed" and self.learner is None and fallback is plain:
             winner = plain.plan
 
-        rows = trial.rows if self.scale.get("exact") else trial.sample(trial.rows, _FIT_ROWS, rng)
+        rows = (
+            validation.rows
+            if self.scale.get("exact")
+            else validation.sample(validation.rows, _FIT_ROWS, rng)
+        )
         self._show(f"Fitting on {len(rows)} rows: {winner.name}")
         with warnings.catch_warnings():
             if self.learner is None:  # The winner was judged as it is, finished or not.
                 warnings.simplefilter("ignore", ConvergenceWarning)
-            fitted = self._fit(setting.views(rows), winner, trial.y[rows], _FIT_ENDS)
+            fitted = self.fit(data.views(rows), winner, validation.y[rows], _FIT_ENDS)
         records = [_record(entry, plain, winner) for entry in race.entries]
         return Choice(winner, fitted, len(rows), verdict, records)
 
@@ -96,7 +103,7 @@ class Selection:
             views.share_a_unit or clearly_beats(plain, best_of(plains[:2]))
         ):
             view = "cosine"
-        learned = Field(race, view).race()
+        learned = CandidateSearch(race, view).race(self.candidates)
         if learned and clearly_beats(best_of(learned), fallback):
             return plain, fallback, best_of(learned).plan
         return plain, fallback, fallback.plan
@@ -107,11 +114,13 @@ class Selection:
     def _deadline(self, share: float) -> float:
         return np.inf if self.time_budget is None else self._began + share * self.time_budget
 
-    def _fit(self, views: Views, plan: Plan, y: Any, ends: float) -> Fitted:
+    def fit(
+        self, views: Views, plan: Plan, y: Supervision, ends: float, instead: Any = None
+    ) -> Fitted:
         settings = self.settings() | self.scale | ({"verbose": True} if self.verbose else {})
         if self.time_budget is not None:
             settings["time_budget"] = max(round(self._deadline(ends) - clock.now(), 2), 0.01)
-        return views.fit(plan, y, settings, fold_in=self.learner is None)
+        return views.fit(plan, y, settings, fold_in=self.learner is None, instead=instead)
 
     def _show(self, line: str) -> None:
         if self.verbose:

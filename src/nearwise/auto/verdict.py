@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
+
+from nearwise.registry import register
+from nearwise.supervision.validation import Scores
 
 SENTENCES = {
     "helped": "Learning helped.",
@@ -15,18 +17,7 @@ SENTENCES = {
 }
 
 
-class Scores(NamedTuple):
-    """An entry for each held-out row or judgement. The measure is the mean of `values`."""
-
-    values: np.ndarray
-    smooth: np.ndarray  # a finer-grained kin of `values`, which tells candidates apart sooner
-    weights: np.ndarray
-    groups: np.ndarray  # Entries of one group are not independent.
-
-    def mean(self, field: str = "values") -> float:
-        return float(np.average(getattr(self, field), weights=self.weights))
-
-
+@register
 @dataclass(frozen=True)
 class Verdict:
     """The learned metric's `score` beside the plain one's, the `baseline`. Higher is better.
@@ -62,14 +53,12 @@ class Verdict:
         )
 
 
-def paired_gain(
-    plain: Scores, learned: Scores, field: str, doubt: float
-) -> tuple[float, float, int]:
+def paired_gain(plain: Scores, learned: Scores, doubt: float) -> tuple[float, float, int]:
     """The mean gain, its standard error, and the number of independent groups behind it.
 
     `doubt` adds that many squared disagreements, so that a few rows cannot claim certainty.
     """
-    gain, weights = getattr(learned, field) - getattr(plain, field), plain.weights
+    gain, weights = learned.values - plain.values, plain.weights
     mean = np.average(gain, weights=weights)
     groups = np.unique(plain.groups, return_inverse=True)[1]
     residuals = np.bincount(groups, weights * (gain - mean))
@@ -78,7 +67,7 @@ def paired_gain(
 
 
 def judge(plain: Scores, learned: Scores, measure: str, plain_metric: str) -> Verdict:
-    gain, error, count = paired_gain(plain, learned, "values", doubt=1.0)
+    gain, error, count = paired_gain(plain, learned, doubt=1.0)
     reach = float(stdtrit(max(count - 1, 1), 0.975)) * error
     reach *= learned is not plain  # A metric does not differ from itself.
     low, high = gain - reach, gain + reach

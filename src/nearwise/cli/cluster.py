@@ -10,8 +10,8 @@ import typer
 from nearwise.cli import training_input as given
 from nearwise.cli.model_input import load_metric, read_for
 from nearwise.cli.output import AsJson, Output, check_output, emit, note, print_json
+from nearwise.geometry.columns import share_a_unit
 from nearwise.io.judgement_files import read_pairs
-from nearwise.learners.columns import share_a_unit
 from nearwise.learners.constraints.itml import ITML
 from nearwise.tasks.clustering import ConstrainedKMeans
 from nearwise.tasks.tables.encoder import TableEncoder

@@ -11,15 +11,17 @@ import typer
 from nearwise.cli import training_input as given
 from nearwise.cli.model_input import load_metric, note_imputed, read_for
 from nearwise.cli.output import AsJson, Output, check_output, emit, note
-from nearwise.embeddings.catalogue import EMBEDDINGS
 from nearwise.embeddings.dimension import estimate_dimension
+from nearwise.geometry.columns import share_a_unit
 from nearwise.io.distance_tables import read_distances
 from nearwise.io.tables import Table
 from nearwise.learners.closed_form.pca import PCA
-from nearwise.learners.columns import share_a_unit
+from nearwise.registry import registered_in
 from nearwise.tasks.tables.encoder import TableEncoder
 
-METHODS = {name.lower(): kind for name, kind in EMBEDDINGS.items()} | {"pca": PCA}
+METHODS = {name.lower(): kind for name, kind in registered_in("nearwise.embeddings").items()} | {
+    "pca": PCA
+}
 _ALIASES = {
     "eigenmaps": "laplacianeigenmaps",
     "laplacian": "laplacianeigenmaps",

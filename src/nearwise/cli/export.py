@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from nearwise.auto.auto_metric import encoder_of
 from nearwise.cli.model_input import ModelPath, load_metric, read_for
 from nearwise.cli.output import AsJson, check_output, note, print_json, printable
 from nearwise.io import exports
@@ -26,7 +27,7 @@ def export(
     check_output(output, model, data)
     metric = load_metric(model)
     columns = exports.export(metric, output, None if data is None else read_for(metric, data).X)
-    encoder = getattr(metric, "encoder_", None)
+    encoder = encoder_of(metric)
     if encoder and any(part["kind"] != "number" for part in encoder.columns_.values()):
         note("It takes a date as days since 1970, and a category as a 1 in the column name=value.")
     if as_json:

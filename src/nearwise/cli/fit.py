@@ -8,12 +8,12 @@ import typer
 
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import training_input as given
-from nearwise.cli.fit_parquet import Job, Outcome, fit_parquet
 from nearwise.cli.methods import METHODS, learner_for
 from nearwise.cli.model_input import note_imputed
 from nearwise.cli.output import AsJson, check_output, print_json, printable
+from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
 from nearwise.io.model_file import save
-from nearwise.io.parquet_folder import holds_parquet
+from nearwise.io.parquet import is_parquet
 
 _METHOD_HELP = (
     f"One of {', '.join(METHODS)}; or kernel- and one of those. By default auto, or siamese for "
@@ -53,7 +53,7 @@ def fit(
         str | None, typer.Option(metavar="NAME", help="A PyTorch device, such as cuda.")
     ] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Fit Parquet files on this Dask cluster.")
+        str | None, typer.Option(metavar="ADDRESS", help="Do the last fit on this Dask cluster.")
     ] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep progress here, and resume from it.")
@@ -65,44 +65,34 @@ def fit(
         check_output(path, data, pairs, triplets)
     if report and report.resolve() == output.resolve():
         raise ValueError("The model and the report need different names.")
-    if scheduler or holds_parquet(data):
-        if pairs or triplets or report or new_classes:
-            raise ValueError(
-                "--pairs, --triplets, --report and --new-classes need the rows in one file, and "
-                "no --scheduler."
-            )
-        job = Job(data, target or [], id_column, ignore or [], method, task, keep_case, seed)
-        settings = {"n_components": dim, "time_budget": time_budget, "device": device}
-        _finish(fit_parquet(job, scheduler, checkpoint_dir=checkpoint, **settings), output, as_json)
-        return
-    if not data.is_dir():
-        source = given.read_source(data, target, id_column, ignore, keep)
+    is_judged = bool(pairs or triplets)
+    if is_parquet(data) or not data.is_dir():
+        sample = False if is_judged else bool(scheduler) or None
+        source = given.read_source(data, target, id_column, ignore, keep, sample=sample)
     elif target or id_column or ignore or keep:
         raise ValueError(f"{data} is a folder of images, so it has no columns to name.")
     else:
-        source, task = given.read_image_source(data, by_class=not (pairs or triplets)), "classes"
-    method = method or ("siamese" if source.image_shape else "auto")
-    y, kind = given.read_supervision(
-        source,
-        pairs,
-        triplets,
-        "real" if task == "auto" and method.lower().endswith("mlkr") else task,
-        keep_case,
-    )
+        source, task = given.read_image_source(data, by_class=not is_judged), "classes"
+    task = "real" if task == "auto" and (method or "").lower().endswith("mlkr") else task
+    y, kind = given.read_supervision(source, pairs, triplets, task, keep_case)
+    usual = "itml" if pairs else "boostmetric" if triplets else "mlkr" if kind == "real" else "nca"
+    method = method or ("siamese" if source.image_shape else usual if checkpoint else "auto")
     learner = learner_for(
-        method,
-        y,
-        kind,
-        seed,
-        image_shape=source.image_shape,
-        checkpoint_dir=checkpoint,
+        method, usual, len(y), seed, image_shape=source.image_shape, checkpoint_dir=checkpoint,
         device=None if method.lower() == "auto" else device,
-    )
+    )  # fmt: skip
+    if scheduler:
+        check_cluster_job(data, learner, is_judged=is_judged, device=device)
+        time_budget = time_budget and time_budget / 2  # The other half is the cluster's.
     model = AutoMetric(
         learner=learner, n_components=dim, time_budget=time_budget,
         new_classes=new_classes, task=kind, keep=source.keep, random_state=seed,
         device=device, verbose=True,
-    ).fit(source.features, y)  # fmt: skip
+    )  # fmt: skip
+    with connected(scheduler):
+        model.fit(source.features, y)
+        if scheduler:
+            refit_on_cluster(model, source, keep_case)
     model.source_ = {
         "targets": source.targets,
         "id": None if source.ids is None else source.ids.name,
@@ -110,7 +100,7 @@ def fit(
         "image_shape": source.image_shape,
         "units": source.table.units(model.encoder_.columns_ if model.encoder_ else []),
     }
-    note_imputed(model, source.features)
+    note_imputed(model.encoder_, source.features)
     save(model, output)
     if report:
         from nearwise.report import write_report
@@ -129,18 +119,6 @@ def fit(
         return
     print(outcome(model))
     print(printable(f"Saved {output}" + (f" and {report}" if report else "")))
-
-
-def _finish(result: Outcome, output: Path, as_json: bool) -> None:
-    model, name = result.model, type(result.model).__name__
-    save(model, output)
-    features = list(model.feature_names_in_)
-    if as_json:
-        facts = {"n_rows": result.n_rows, "features": features, "dropped": result.dropped}
-        print_json(facts | {"leaks": {}, "method": name, **asdict(model.verdict_)})
-        return
-    print(f"Learned {name}, on {result.n_rows} rows and {len(features)} columns\n{model.verdict_}")
-    print(printable(f"Saved {output}"))
 
 
 def summary(model: AutoMetric, source: given.Source) -> dict[str, Any]:

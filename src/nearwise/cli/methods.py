@@ -7,16 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from nearwise import extras
-from nearwise.learners.catalogue import LEARNERS
-from nearwise.learners.constraints.boostmetric import BoostMetric
-from nearwise.learners.constraints.itml import ITML
 from nearwise.learners.constraints.mmc import MMC
 from nearwise.learners.neighbours.lmnn import LMNN
-from nearwise.learners.neighbours.mlkr import MLKR
-from nearwise.learners.neighbours.nca import NCA
 from nearwise.learners.nonlinear.kernelized import Kernelized
-from nearwise.learners.siamese.estimator import Siamese
-from nearwise.supervision.tuples import Pairs, Triplets
+from nearwise.registry import registered_in
 from nearwise.tasks.classifier import MetricClassifier
 from nearwise.tasks.multi_metric import MultiMetricLMNN
 
@@ -24,16 +18,15 @@ _LANDMARKS, _EXACT_UP_TO = 500, 3000
 _FLAGS = {"checkpoint_dir": "--checkpoint", "device": "--device"}
 METHODS: dict[str, Callable[[], Any]] = {
     "auto": lambda: None,
-    **{name.lower(): learner for name, learner in LEARNERS.items()},
+    **{name.lower(): learner for name, learner in registered_in("nearwise.learners").items()},
     "diagonalmmc": lambda: MMC(diagonal=True),
     "energy": lambda: MetricClassifier(LMNN(), rule="energy"),
     "multimetriclmnn": MultiMetricLMNN,
-    "siamese": Siamese,
 }
 
 
-def learner_for(method: str, y: Any, task: str, seed: int, **settings: Any) -> Any:
-    """None stands for the race. "kernel-" before a name wraps that learner.
+def learner_for(method: str, usual: str, n_rows: int, seed: int, **settings: Any) -> Any:
+    """None stands for the race. "kernel-" before a name wraps that learner, or the `usual`.
 
     The learner takes those of the `settings` that it has.
     """
@@ -43,8 +36,7 @@ def learner_for(method: str, y: Any, task: str, seed: int, **settings: Any) -> A
         raise ValueError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     if name == "siamese":
         extras.require("torch", "torch")  # Before the plain distances are scored.
-    usual = {Pairs: ITML, Triplets: BoostMetric}.get(type(y), MLKR if task == "real" else NCA)
-    learner = METHODS[name]() if name else usual()
+    learner = METHODS[name or usual]()
     own = {} if learner is None else learner.get_params()
     for setting, flag in _FLAGS.items():
         if settings.get(setting) is not None and setting not in own:
@@ -54,7 +46,7 @@ def learner_for(method: str, y: Any, task: str, seed: int, **settings: Any) -> A
     if learner is not None:
         learner.set_params(**{p: settings[p] for p in own.keys() & settings})
     if key != name:
-        learner = Kernelized(learner, n_landmarks=_LANDMARKS if len(y) > _EXACT_UP_TO else None)
+        learner = Kernelized(learner, n_landmarks=_LANDMARKS if n_rows > _EXACT_UP_TO else None)
     if learner is not None:
         learner.set_params(**{p: seed for p in learner.get_params() if p.endswith("random_state")})
     return learner

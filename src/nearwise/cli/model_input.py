@@ -8,14 +8,16 @@ from typing import Annotated, Any, NamedTuple
 import pandas as pd
 import typer
 
+from nearwise.auto.auto_metric import encoder_of
 from nearwise.cli.output import note
 from nearwise.io import images
 from nearwise.io.model_file import load
 from nearwise.io.tables import Table
-from nearwise.learners.base import Metric
-from nearwise.learners.similarity import Similarity
+from nearwise.learners.base import is_metric, is_similarity
+from nearwise.learners.siamese.estimator import Siamese
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.tasks.tables.spelling import unit_key
+from nearwise.validation.rows import feature_names
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 IdColumn = Annotated[
@@ -37,18 +39,23 @@ class ModelInput(NamedTuple):
 
 def load_metric(path: Path) -> Any:
     model = load(path)
-    if not isinstance(model, Metric | Similarity):
+    if not (is_metric(model) or is_similarity(model)):
         raise ValueError(f"{path} holds a {type(model).__name__}, and a metric is needed here.")
-    return model.set_output(transform="default") if isinstance(model, Metric) else model
+    return model.set_output(transform="default") if is_metric(model) else model
+
+
+def source_of(model: Any) -> dict[str, Any]:
+    """What the command that fitted a model noted about its file."""
+    return vars(model).get("source_", {})
 
 
 def read_for(
     model: Any, path: Path, id_column: str | None = None, targets: list[str] | None = None
 ) -> ModelInput:
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
-    source, encoder = getattr(model, "source_", {}), getattr(model, "encoder_", None)
+    source, encoder = source_of(model), encoder_of(model)
     if shape := source.get("image_shape") or (
-        len(getattr(model, "shape_", ())) == 3 and model.shape_
+        isinstance(model, Siamese) and len(model.shape_) == 3 and model.shape_
     ):
         rows, _, table = images.read_images(path, shape)
         return ModelInput(
@@ -57,9 +64,8 @@ def read_for(
             table,
             [images.CLASS] * any(table.text(images.CLASS).dropna()),
         )
-    features = list(
-        getattr(model, "feature_names_in_", []) if encoder is None else encoder.columns_
-    )
+    fitted = feature_names(model) if encoder is None else encoder.columns_
+    features = [] if fitted is None else list(fitted)
     words = [name for name in features if encoder and encoder.columns_[name]["kind"] != "number"]
     id_name, target_names = id_column or source.get("id"), targets or source.get("targets", [])
     table = Table(
@@ -98,7 +104,7 @@ def read_for(
                 f"The model was fitted on {model.n_features_in_} unnamed columns, but {path} has "
                 f"{X.shape[1]} columns of numbers. Keep only the model's, in their order."
             )
-    note_imputed(model, X)
+    note_imputed(encoder, X)
     return ModelInput(X, table.text(ids) if ids else None, table, [name for name in found if name])
 
 
@@ -111,10 +117,8 @@ def _check_units(table: Table, fitted: dict[str, str]) -> None:
             )
 
 
-def note_imputed(model: Any, X: Any) -> None:
-    """`model` is a `TableEncoder`, or may hold one."""
-    encoder = getattr(model, "encoder_", model)
-    if not isinstance(encoder, TableEncoder):
+def note_imputed(encoder: TableEncoder | None, X: Any) -> None:
+    if encoder is None:
         return
     counts = encoder.imputed(X).sum()
     if counts.any():

@@ -10,6 +10,7 @@ import typer
 from nearwise.auto import explanation
 from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath, load_metric, read_for
 from nearwise.cli.output import AsJson, print_json, print_table, printable
+from nearwise.learners.base import is_similarity
 from nearwise.tasks.index import Index
 
 _SHOWN = 5  # columns
@@ -56,7 +57,7 @@ def neighbors(
         asked = np.arange(len(found))
 
     labels = rows.table.text(rows.targets[0]) if rows.targets else None
-    nearness = "similarity" if hasattr(metric, "paired_similarities") else "distance"
+    nearness = "similarity" if is_similarity(metric) else "distance"
     usual = explanation.column_weights(metric, rows.X) if explain else None
     records = []
     for (position, rank), neighbour in np.ndenumerate(found):

@@ -7,12 +7,21 @@ import numpy as np
 import pandas as pd
 import typer
 
-from nearwise.auto.trials import CLASS_VOTERS, REAL_VOTERS
-from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath, load_metric, read_for
+from nearwise.auto.auto_metric import AutoMetric
+from nearwise.cli.model_input import (
+    IdColumn,
+    ModelInput,
+    ModelPath,
+    load_metric,
+    read_for,
+    source_of,
+)
 from nearwise.cli.output import AsJson, Output, check_output, emit
 from nearwise.cli.training_input import Target
+from nearwise.supervision.labels import CLASS_VOTERS
+from nearwise.supervision.targets import REAL_VOTERS
+from nearwise.supervision.values import vote
 from nearwise.tasks.index import Index
-from nearwise.tasks.voting import vote
 
 
 def predict(
@@ -40,9 +49,9 @@ def predict(
             f"{data} lacks the column to predict. Add it, or name one with --target COL."
         )
     table, first = rows.table, rows.targets[0]
-    labels = table.labels(first, keep_case=getattr(metric, "source_", {}).get("keep_case", False))
+    labels = table.labels(first, keep_case=source_of(metric).get("keep_case", False))
     is_real = len(rows.targets) > 1 or (labels.dtype.kind == "f" and bool((labels % 1).any()))
-    if not target:
+    if not target and isinstance(metric, AutoMetric):
         is_real = metric.task_ == "real"
     has_own_rule = hasattr(metric, "predict") and k is None and not target
     columns: dict[str, Any] = {"query": [queries.name(row) for row in range(len(queries.X))]}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import typer
 
+from nearwise.cli.model_input import source_of
 from nearwise.cli.output import AsJson, check_output, emit, note, print_json, printable
 from nearwise.cli.training_input import Seed
 from nearwise.io.folders import list_files
@@ -146,10 +147,10 @@ def query(
 ) -> None:
     """List a mesh's best matches, other than itself."""
     _check_picture(plot, saved, mesh)
-    if not isinstance(model := load(saved), ShapeIndex) or not hasattr(model, "source_"):
+    if not isinstance(model := load(saved), ShapeIndex) or not (source := source_of(model)):
         raise ValueError(f"{saved} is not from 'nearwise shapes index'.")
-    names, classes = model.source_["names"], model.source_["labels"]
-    folder = (folder or Path(model.source_["folder"])).resolve()
+    names, classes = source["names"], source["labels"]
+    folder = (folder or Path(source["folder"])).resolve()
     if label is not None and label not in classes:
         raise ValueError(f"No mesh of {saved} has the class {label!r}.")
     (distances,), (rows,) = model.search([mesh], min(k + 1, len(names)))

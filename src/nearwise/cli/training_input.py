@@ -95,9 +95,11 @@ def read_source(
     id_column: str | None,
     ignore: list[str] | None,
     keep: list[str] | None,
+    *,
+    sample: bool | None = False,
 ) -> Source:
     targets = targets or []
-    table = Table(path, verbatim=[*targets, *filter(None, [id_column])])
+    table = Table(path, verbatim=[*targets, *filter(None, [id_column])], sample=sample)
     targets, kept = ([*dict.fromkeys(map(table.require, names or []))] for names in (targets, keep))
     left_out = {table.require(name): "was ignored" for name in ignore or []}
     if id_column:

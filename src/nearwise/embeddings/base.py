@@ -6,18 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.learners.base import Learner
-from nearwise.learners.inputs import check_rows, check_size, densified
-from nearwise.learners.parameters import COUNT, Rule
+from nearwise.validation.parameters import COUNT, Rule, Settings
+from nearwise.validation.rows import check_rows, check_size, densified
 
 
-class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     embedding_: np.ndarray
-    n_components: int
     _own_rules: ClassVar[dict[str, Rule]] = {
         "n_components": COUNT,
         "n_landmarks": COUNT.or_("auto", None),
@@ -46,12 +44,11 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         return rows
 
     def _check_count(self, n: int) -> None:
+        count = Settings.of(self).n_components or 0
         if n < 2:
             raise ValueError(f"X has 1 sample, and {type(self).__name__} needs at least 2.")
-        if self.n_components > n:
-            raise ValueError(
-                f"n_components={self.n_components} is over the limit of {n}: X has {n} rows."
-            )
+        if count > n:
+            raise ValueError(f"n_components={count} is over the limit of {n}: X has {n} rows.")
 
     @property
     def _n_features_out(self) -> int:
@@ -59,7 +56,7 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
+        tags.input_tags.sparse = True
         return tags
 
 

@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
-import warnings
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
-from nearwise.embeddings.base import signs_of, with_columns
-from nearwise.embeddings.distances import DistanceEmbedding
+from nearwise.embeddings.base import Embedding, signs_of, with_columns
+from nearwise.embeddings.distances import (
+    METRIC,
+    read_rows_or_distances,
+    take_landmarks,
+    to_landmarks,
+    with_distance_tags,
+)
 from nearwise.embeddings.scaling import (
     SPECTRUM_LENGTH,
     negative_share,
     scale,
     warn_of_empty_columns,
 )
+from nearwise.fitting.run import atomic_fit
 from nearwise.learners.closed_form.pca import PCA
+from nearwise.notices import warn
+from nearwise.registry import register
 
 _USUAL_LANDMARKS = 1000
 _MISLEADING_SHARE = 0.1
 
 
-class ClassicalMDS(DistanceEmbedding):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class ClassicalMDS(Embedding):
     """Find the coordinates whose inner products best match those that the distances imply.
 
     On Euclidean rows this is PCA, which is then what runs, in memory that grows with n.
@@ -54,31 +67,28 @@ class ClassicalMDS(DistanceEmbedding):
     5.0
     """
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 2,
-        metric: str = "euclidean",
-        n_landmarks: int | str | None = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.metric = metric
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
+    _own_rules: ClassVar = Embedding._own_rules | {"metric": METRIC}
 
-    def _fit(self, X: Any, y: Any) -> None:
-        X = self._read(X, reset=True)
-        self.mean_: np.ndarray | None = None
-        if self.metric == "euclidean" and self.n_landmarks in ("auto", None):
-            self._fit_rows(X)
-        else:
-            self._fit_distances(X)
-        self.embedding_ = self._project(X)
-        cause = f" Negative eigenvalues make up {self.negative_share_:.1%} of the spectrum."
-        warn_of_empty_columns(self, cause * bool(self.negative_share_))
-        if self.negative_share_ >= _MISLEADING_SHARE and self.embedding_[:, -1].any():
-            warnings.warn(f"The distances are far from Euclidean.{cause} Try MDS.", stacklevel=3)
+    n_components: int = 2
+    metric: str = "euclidean"
+    n_landmarks: int | str | None = "auto"
+    random_state: Any = 0
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Place the rows of `X`."""
+        with atomic_fit(self):
+            X = read_rows_or_distances(self, X, reset=True)
+            self.mean_: np.ndarray | None = None
+            if self.metric == "euclidean" and self.n_landmarks in ("auto", None):
+                self._fit_rows(X)
+            else:
+                self._fit_distances(X)
+            self.embedding_ = self._project(X)
+            cause = f" Negative eigenvalues make up {self.negative_share_:.1%} of the spectrum."
+            warn_of_empty_columns(self, cause * bool(self.negative_share_))
+            if self.negative_share_ >= _MISLEADING_SHARE and self.embedding_[:, -1].any():
+                warn(f"The distances are far from Euclidean.{cause} Try MDS.")
+        return self
 
     def _fit_rows(self, X: np.ndarray) -> None:
         count = min(*X.shape, max(self.n_components + 1, SPECTRUM_LENGTH))
@@ -90,15 +100,18 @@ class ClassicalMDS(DistanceEmbedding):
         self.eigenvalues_ = pca.explained_variance_ * (len(X) - 1)
 
     def _fit_distances(self, X: np.ndarray) -> None:
-        D = self._take_landmarks(X, _USUAL_LANDMARKS, n_tables=3)
+        D = take_landmarks(self, X, _USUAL_LANDMARKS, n_tables=3)
         self.negative_share_ = negative_share(D)
         self.projection_, self.offset_, _ = scaling = scale(D, self.n_components)
         self.projection_, self.offset_, self.eigenvalues_ = scaling.turned_to(self._project(X))
 
     def _place(self, X: Any) -> np.ndarray:
-        return self._project(self._read(X))
+        return self._project(read_rows_or_distances(self, X))
 
     def _project(self, X: np.ndarray) -> np.ndarray:
         if self.mean_ is not None:
             return (X - self.mean_) @ self.projection_
-        return np.vstack([D**2 @ self.projection_ for _, D in self._to_landmarks(X)]) + self.offset_
+        return np.vstack([D**2 @ self.projection_ for _, D in to_landmarks(self, X)]) + self.offset_
+
+    def __sklearn_tags__(self) -> Tags:
+        return with_distance_tags(super().__sklearn_tags__(), self.metric, gaps=False)

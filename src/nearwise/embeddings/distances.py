@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import pairwise_distances
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
-from nearwise.embeddings.base import Embedding
-from nearwise.engine.memory import require_memory
-from nearwise.engine.workers import spans
-from nearwise.learners.inputs import random_stream
-from nearwise.learners.parameters import one_of
+from nearwise.runtime.memory import require_memory
+from nearwise.runtime.workers import spans
+from nearwise.validation.parameters import one_of
+from nearwise.validation.rows import random_stream
 
 EXACT_UP_TO = 4000  # rows, for n_landmarks="auto"
+METRIC = one_of("euclidean", "manhattan", "chebyshev", "cosine", "precomputed")
 _ROUNDING = 1e-6  # of the largest distance
 
 
@@ -73,57 +73,52 @@ def _check_not_negative(D: np.ndarray) -> None:
         raise ValueError(f"Negative values in data: the distance ({i}, {j}) is {D[i, j]:.6g}.")
 
 
-class DistanceEmbedding(Embedding):
-    metric: str
-    landmarks_: np.ndarray
-    landmark_rows_: np.ndarray | None
-    _own_rules: ClassVar = Embedding._own_rules | {
-        "metric": one_of("euclidean", "manhattan", "chebyshev", "cosine", "precomputed")
-    }
-    _takes_gaps: ClassVar = False
+def read_rows_or_distances(
+    model: Any, X: Any, *, reset: bool = False, gaps: bool = False
+) -> np.ndarray:
+    if model.metric != "precomputed":
+        return model._rows(X, reset=reset)
+    D = check_array(X, dtype=float, ensure_all_finite="allow-nan", input_name="X")
+    _check_not_negative(D)
+    if reset:
+        model._check_count(len(D))
+    if not gaps and np.isnan(D).any():
+        i, j = divmod(int(np.isnan(D).argmax()), D.shape[1])
+        raise ValueError(
+            f"Entry ({i}, {j}) is NaN, and {type(model).__name__} needs every distance. "
+            "MDS takes missing ones."
+        )
+    validate_data(model, X, reset=reset, skip_check_array=True)
+    return check_distances(D) if reset else D
 
-    def _read(self, X: Any, *, reset: bool = False) -> np.ndarray:
-        if self.metric != "precomputed":
-            return self._rows(X, reset=reset)
-        D = check_array(X, dtype=float, ensure_all_finite="allow-nan", input_name="X")
-        _check_not_negative(D)
-        if reset:
-            self._check_count(len(D))
-        if not self._takes_gaps and np.isnan(D).any():
-            i, j = divmod(int(np.isnan(D).argmax()), D.shape[1])
-            raise ValueError(
-                f"Entry ({i}, {j}) is NaN, and {type(self).__name__} needs every distance. "
-                "MDS takes missing ones."
-            )
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        return check_distances(D) if reset else D
 
-    def _take_landmarks(self, X: np.ndarray, usual: int, n_tables: int) -> np.ndarray:
-        """Choose them, and return the distances among them."""
-        self.landmarks_ = choose_landmarks(self, len(X), usual, n_tables)
-        self.landmark_rows_ = None if self.metric == "precomputed" else X[self.landmarks_]
-        D = np.empty((len(self.landmarks_),) * 2)
-        for rows, block in self._to_landmarks(X if len(D) == len(X) else X[self.landmarks_]):
-            D[rows] = block
-        if not np.nanmax(D):
-            raise ValueError(f"All {len(D)} landmarks are 0 apart. Raise n_landmarks.")
-        return D
+def take_landmarks(model: Any, X: np.ndarray, usual: int, n_tables: int) -> np.ndarray:
+    """Set `landmarks_` and `landmark_rows_`, and return the distances among them."""
+    model.landmarks_ = choose_landmarks(model, len(X), usual, n_tables)
+    model.landmark_rows_ = None if model.metric == "precomputed" else X[model.landmarks_]
+    D = np.empty((len(model.landmarks_),) * 2)
+    for rows, block in to_landmarks(model, X if len(D) == len(X) else X[model.landmarks_]):
+        D[rows] = block
+    if not np.nanmax(D):
+        raise ValueError(f"All {len(D)} landmarks are 0 apart. Raise n_landmarks.")
+    return D
 
-    def _to_landmarks(self, X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        for rows in spans(len(X), 1 + (1 << 21) // len(self.landmarks_)):
-            if self.landmark_rows_ is None:
-                yield rows, X[rows].take(self.landmarks_, axis=1)
-            elif self.metric == "euclidean":
-                yield rows, _euclidean(X[rows], self.landmark_rows_)
-            else:
-                yield rows, pairwise_distances(X[rows], self.landmark_rows_, metric=self.metric)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags, is_table = super().__sklearn_tags__(), self.metric == "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.positive_only = is_table
-        tags.input_tags.sparse = not is_table
-        tags.input_tags.allow_nan = is_table and self._takes_gaps
-        return tags
+def to_landmarks(model: Any, X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    for rows in spans(len(X), 1 + (1 << 21) // len(model.landmarks_)):
+        if model.landmark_rows_ is None:
+            yield rows, X[rows].take(model.landmarks_, axis=1)
+        elif model.metric == "euclidean":
+            yield rows, _euclidean(X[rows], model.landmark_rows_)
+        else:
+            yield rows, pairwise_distances(X[rows], model.landmark_rows_, metric=model.metric)
+
+
+def with_distance_tags(tags: Tags, metric: str, *, gaps: bool) -> Tags:
+    is_table = metric == "precomputed"
+    tags.input_tags.pairwise = tags.input_tags.positive_only = is_table
+    tags.input_tags.sparse, tags.input_tags.allow_nan = not is_table, is_table and gaps
+    return tags
 
 
 def _euclidean(A: np.ndarray, B: np.ndarray) -> np.ndarray:

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from nearwise.embeddings.base import signs_of
-from nearwise.embeddings.graph import Graph, GraphEmbedding
+from nearwise.embeddings.base import Embedding, signs_of
+from nearwise.embeddings.graph import (
+    Graph,
+    connected_graph,
+    place_by_neighbours,
+    take_distinct_rows,
+)
 from nearwise.embeddings.laplacian import smoothest
-from nearwise.learners.parameters import FINITE
+from nearwise.fitting.run import atomic_fit
+from nearwise.registry import register
+from nearwise.validation.parameters import FINITE
 
 _LIGHTEST = 1e-8  # of the heaviest edge's weight
 
 
-class LaplacianEigenmaps(GraphEmbedding):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class LaplacianEigenmaps(Embedding):
     """Keep near rows near, by the smoothest functions on the graph of neighbours.
 
     With W the edge weights and Deg their sums by row, the columns f solve
@@ -38,20 +49,22 @@ class LaplacianEigenmaps(GraphEmbedding):
         W, among the different rows in the order they first appear.
     """
 
-    _own_rules: ClassVar = GraphEmbedding._own_rules | {"bandwidth": FINITE.or_(None)}
+    _own_rules: ClassVar = Embedding._own_rules | {"bandwidth": FINITE.or_(None)}
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 2,
-        n_neighbors: int | None = None,
-        bandwidth: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.bandwidth = bandwidth
-        self.n_jobs = n_jobs
+    n_components: int = 2
+    n_neighbors: int | None = None
+    bandwidth: float | None = None
+    n_jobs: int | None = None
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Place the rows of `X`."""
+        with atomic_fit(self):
+            copies = take_distinct_rows(self, X)
+            self.embedding_ = self._embed_graph(connected_graph(self))[copies]
+        return self
+
+    def _place(self, X: Any) -> np.ndarray:
+        return place_by_neighbours(self, X, self._extend)
 
     def _embed_graph(self, graph: Graph) -> np.ndarray:
         if self.n_components >= graph.n_rows:
@@ -75,6 +88,8 @@ class LaplacianEigenmaps(GraphEmbedding):
 
     def _extend(self, X: np.ndarray, distances: np.ndarray, near: np.ndarray) -> np.ndarray:
         weights = np.exp((distances[:, :1] ** 2 - distances**2) / (self.bandwidth or np.inf))
-        means = np.einsum("ik,ikp->ip", weights / weights.sum(1)[:, None], self._places[near])
+        means = np.einsum(
+            "ik,ikp->ip", weights / weights.sum(1)[:, None], self.embedding_[self.distinct_[near]]
+        )
         # The formula blows up toward an eigenvalue of 1, where the neighbours' mean must serve.
         return means / np.where(self.eigenvalues_ < 0.5, 1 - self.eigenvalues_, 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from nearwise.embeddings.base import Embedding
+from nearwise.engine.hashes import row_marks
 from nearwise.engine.lookup import Lookup
-from nearwise.engine.workers import Workers
-from nearwise.learners.thinning import row_marks
-from nearwise.supervision.conversions import linked_groups
+from nearwise.notices import warn
+from nearwise.runtime.workers import Workers
+from nearwise.supervision.sampling import linked_groups
 
 _USUAL_NEIGHBOURS = 10
 _TREE_COLUMNS = 8  # Up to here a tree beats the engine's search of all pairs.
@@ -32,67 +32,56 @@ class Graph(NamedTuple):
         return sparse.csr_array(half + half.T)
 
 
-class GraphEmbedding(Embedding):
-    """Repeated rows count once, or they would be each other's only neighbours."""
+def take_distinct_rows(model: Any, X: Any) -> np.ndarray:
+    """Set `rows_`, `distinct_` and `n_neighbors_`, and return each row's place in `rows_`.
 
-    n_neighbors: int | None
-    n_jobs: int | None
+    Repeated rows count once, or they would be each other's only neighbours.
+    """
+    X = model._rows(X, reset=True)
+    model.distinct_, copies = _distinct(X)
+    model.rows_, n = X[model.distinct_], len(model.distinct_)
+    model.n_neighbors_ = model.n_neighbors or min(_USUAL_NEIGHBOURS, n - 1)
+    if model.n_neighbors_ >= n:
+        raise ValueError(
+            f"n_neighbors={model.n_neighbors} is too many: X has {n} "
+            f"{'different ' * (n < len(X))}rows, so each has {n - 1} others."
+        )
+    return copies
 
-    def _embed_graph(self, graph: Graph) -> np.ndarray:
-        raise NotImplementedError
 
-    def _extend(self, X: np.ndarray, distances: np.ndarray, near: np.ndarray) -> np.ndarray:
-        """Place the rows `X`, given their nearest among `rows_`."""
-        raise NotImplementedError
+def connected_graph(model: Any) -> Graph:
+    X, k, n = model.rows_, model.n_neighbors_, len(model.rows_)
+    distances, near = _nearest(X, X, k + 1, model.n_jobs)
+    edges = np.column_stack([np.repeat(np.arange(n), k + 1), near.ravel()])
+    lengths, parts = distances.ravel(), linked_groups(edges, n)
+    if parts.any():
+        sizes = sorted(np.bincount(parts).tolist(), reverse=True)
+        listed = ", ".join(map(str, sizes[:-1][:5])) + f"{', ...' * (len(sizes) > 6)} and"
+        warn(
+            f"The neighbour graph has {len(sizes)} components, of {listed} {sizes[-1]} rows. "
+            f"{type(model).__name__} joined them by their shortest links, so do not trust how "
+            f"they lie to each other. Raise n_neighbors above {k}, or embed each by itself."
+        )
+    while parts.any():
+        links, spans = _shortest_links(X, parts, model.n_jobs)
+        edges, lengths = np.vstack([edges, links]), np.concatenate([lengths, spans])
+        parts = linked_groups(parts[links], parts.max() + 1)[parts]
+    edges.sort(axis=1)
+    first = np.unique(edges[:, 0] * n + edges[:, 1], return_index=True)[1]
+    first = first[edges[first, 0] < edges[first, 1]]
+    # A sparse matrix would drop an edge whose length underflowed.
+    lengths = np.maximum(lengths[first], 1e-14 * lengths.max())
+    return Graph(edges[first].astype(np.int32), lengths, n)
 
-    def _fit(self, X: Any, y: Any) -> None:
-        X = self._rows(X, reset=True)
-        self.distinct_, copies = _distinct(X)
-        self.rows_, n = X[self.distinct_], len(self.distinct_)
-        self.n_neighbors_ = self.n_neighbors or min(_USUAL_NEIGHBOURS, n - 1)
-        if self.n_neighbors_ >= n:
-            raise ValueError(
-                f"n_neighbors={self.n_neighbors} is too many: X has {n} "
-                f"{'different ' * (n < len(X))}rows, so each has {n - 1} others."
-            )
-        self.embedding_ = self._embed_graph(self._connected_graph())[copies]
 
-    def _connected_graph(self) -> Graph:
-        X, k, n = self.rows_, self.n_neighbors_, len(self.rows_)
-        distances, near = _nearest(X, X, k + 1, self.n_jobs)
-        edges = np.column_stack([np.repeat(np.arange(n), k + 1), near.ravel()])
-        lengths, parts = distances.ravel(), linked_groups(edges, n)
-        if parts.any():
-            sizes = sorted(np.bincount(parts).tolist(), reverse=True)
-            listed = ", ".join(map(str, sizes[:-1][:5])) + f"{', ...' * (len(sizes) > 6)} and"
-            warnings.warn(
-                f"The neighbour graph has {len(sizes)} components, of {listed} {sizes[-1]} rows. "
-                f"{type(self).__name__} joined them by their shortest links, so do not trust how "
-                f"they lie to each other. Raise n_neighbors above {k}, or embed each by itself.",
-                stacklevel=4,
-            )
-        while parts.any():
-            links, spans = _shortest_links(X, parts, self.n_jobs)
-            edges, lengths = np.vstack([edges, links]), np.concatenate([lengths, spans])
-            parts = linked_groups(parts[links], parts.max() + 1)[parts]
-        edges.sort(axis=1)
-        first = np.unique(edges[:, 0] * n + edges[:, 1], return_index=True)[1]
-        first = first[edges[first, 0] < edges[first, 1]]
-        # A sparse matrix would drop an edge whose length underflowed.
-        lengths = np.maximum(lengths[first], 1e-14 * lengths.max())
-        return Graph(edges[first].astype(np.int32), lengths, n)
-
-    def _place(self, X: Any) -> np.ndarray:
-        X = self._rows(X)
-        distances, near = _nearest(self.rows_, X, self.n_neighbors_, self.n_jobs)
-        places, new = self._places[near[:, 0]], distances[:, 0] > 0
-        if new.any():
-            places[new] = self._extend(X[new], distances[new], near[new])
-        return places
-
-    @property
-    def _places(self) -> np.ndarray:
-        return self.embedding_[self.distinct_]
+def place_by_neighbours(model: Any, X: Any, extend: Callable[..., np.ndarray]) -> np.ndarray:
+    """`extend` takes new rows, the distances to their nearest `rows_`, and those rows' numbers."""
+    X = model._rows(X)
+    distances, near = _nearest(model.rows_, X, model.n_neighbors_, model.n_jobs)
+    places, new = model.embedding_[model.distinct_[near[:, 0]]], distances[:, 0] > 0
+    if new.any():
+        places[new] = extend(X[new], distances[new], near[new])
+    return places
 
 
 def _distinct(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import dijkstra
 
+from nearwise.embeddings.base import Embedding
 from nearwise.embeddings.distances import choose_landmarks
-from nearwise.embeddings.graph import Graph, GraphEmbedding
+from nearwise.embeddings.graph import (
+    Graph,
+    connected_graph,
+    place_by_neighbours,
+    take_distinct_rows,
+)
 from nearwise.embeddings.scaling import scale, warn_of_empty_columns
-from nearwise.engine.memory import require_memory
-from nearwise.engine.workers import spans
+from nearwise.fitting.run import atomic_fit
+from nearwise.registry import register
+from nearwise.runtime.memory import require_memory
+from nearwise.runtime.workers import spans
 
 _USUAL_LANDMARKS = 128
 
 
-class Isomap(GraphEmbedding):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class Isomap(Embedding):
     """Keep the distances along the data's surface, measured by paths between near rows.
 
     With r landmarks, memory is O(r n) and the paths take O(r n (k + log n)) time. One edge that
@@ -41,31 +53,31 @@ class Isomap(GraphEmbedding):
     geodesics_ : array of shape (different rows, landmarks)
     """
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 2,
-        n_neighbors: int | None = None,
-        n_landmarks: int | str | None = "auto",
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_components: int = 2
+    n_neighbors: int | None = None
+    n_landmarks: int | str | None = "auto"
+    random_state: Any = 0
+    n_jobs: int | None = None
 
-    def _fit(self, X: Any, y: Any) -> None:
-        super()._fit(X, y)
-        warn_of_empty_columns(self, " Path lengths need not be Euclidean, so some are negative.")
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Place the rows of `X`."""
+        with atomic_fit(self):
+            copies = take_distinct_rows(self, X)
+            self.landmarks_ = choose_landmarks(
+                self, n := len(self.rows_), _USUAL_LANDMARKS, n_tables=3
+            )
+            count = len(self.landmarks_)
+            require_memory(
+                8 * n * count, f"Paths from {count} rows to {n}", "Set n_landmarks lower."
+            )
+            self.embedding_ = self._embed_graph(connected_graph(self))[copies]
+            warn_of_empty_columns(
+                self, " Path lengths need not be Euclidean, so some are negative."
+            )
+        return self
 
-    def _connected_graph(self) -> Graph:
-        n = len(self.rows_)  # Refuse before the search.
-        self.landmarks_ = choose_landmarks(self, n, _USUAL_LANDMARKS, n_tables=3)
-        count = len(self.landmarks_)
-        require_memory(8 * n * count, f"Paths from {count} rows to {n}", "Set n_landmarks lower.")
-        return super()._connected_graph()
+    def _place(self, X: Any) -> np.ndarray:
+        return place_by_neighbours(self, X, self._extend)
 
     def _embed_graph(self, graph: Graph) -> np.ndarray:
         n, marks, lengths = graph.n_rows, self.landmarks_, graph.matrix(graph.lengths)

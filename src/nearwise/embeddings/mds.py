@@ -2,25 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csgraph
-from sklearn.utils import check_array
+from sklearn.utils import Tags, check_array
 
-from nearwise.embeddings.distances import DistanceEmbedding
+from nearwise.embeddings.base import Embedding
+from nearwise.embeddings.distances import (
+    METRIC,
+    read_rows_or_distances,
+    take_landmarks,
+    to_landmarks,
+    with_distance_tags,
+)
 from nearwise.embeddings.scaling import scale
-from nearwise.engine.workers import Workers, spans
-from nearwise.learners.inputs import random_stream
-from nearwise.learners.parameters import MATRIX
-from nearwise.learners.stepwise import Stepwise
+from nearwise.fitting.run import Run, fitting
+from nearwise.registry import register
+from nearwise.runtime.workers import Workers, spans
+from nearwise.validation.parameters import MATRIX
+from nearwise.validation.rows import random_stream
 
 _USUAL_LANDMARKS = 1000
 _MOST_WAYPOINTS = 256
 
 
-class MDS(DistanceEmbedding, Stepwise):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class MDS(Embedding):
     """Move the points until their distances best match the given ones.
 
     The fit minimises ``sum(w_ij * (given_ij - |y_i - y_j|) ** 2)`` over pairs, by SMACOF. A step
@@ -49,55 +61,42 @@ class MDS(DistanceEmbedding, Stepwise):
     n_iter_, converged_
     """
 
-    _own_rules: ClassVar = DistanceEmbedding._own_rules | {
+    _own_rules: ClassVar = Embedding._own_rules | {
         "init": MATRIX.or_("classical", "random"),
+        "metric": METRIC,
         "weights": MATRIX.or_("sammon", None),
     }
-    _takes_gaps: ClassVar = True
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 2,
-        metric: str = "euclidean",
-        weights: Any = None,
-        n_landmarks: int | str | None = "auto",
-        init: Any = "classical",
-        max_iter: int = 3000,
-        tol: float = 1e-5,
-        time_budget: float | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.metric = metric
-        self.weights = weights
-        self.n_landmarks = n_landmarks
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int = 2
+    metric: str = "euclidean"
+    weights: Any = None
+    n_landmarks: int | str | None = "auto"
+    init: Any = "classical"
+    max_iter: int = 3000
+    tol: float = 1e-5
+    time_budget: float | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, X: Any, y: Any) -> None:
-        with self._stepping(), Workers(self.n_jobs) as workers:
-            X = self._read(X, reset=True)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Place the rows of `X`."""
+        with fitting(self) as run:
+            X = read_rows_or_distances(self, X, reset=True, gaps=True)
             given = self._given_weights(len(X))
-            D = self._take_landmarks(X, _USUAL_LANDMARKS, n_tables=5)
+            D = take_landmarks(self, X, _USUAL_LANDMARKS, n_tables=5)
             marks, unit = self.landmarks_, float(np.nanmax(D))
             D /= unit
             W = self._weigh(D, None if given is None else given[np.ix_(marks, marks)])
             self.embedding_ = np.empty((len(X), self.n_components))
-            Y, stress = self._majorise(self._start(D, W, len(X), unit), D, W, workers)
+            Y, stress = self._majorise(self._start(D, W, len(X), unit), D, W, run)
             self.embedding_[marks] = Y * unit
             self.stress_ = float(np.sqrt(2 * stress / np.vecdot(W * D, D).sum()))
             self.objective_ = stress * unit ** (1 if isinstance(self.weights, str) else 2)
             if len(marks) < len(X):
-                self.embedding_ = self._settled(X, given, workers)
+                self.embedding_ = self._settled(X, given, run.workers)
                 self.embedding_[marks] = Y * unit
+        return self
 
     def _given_weights(self, n: int) -> np.ndarray | None:
         if self.weights is None or isinstance(self.weights, str):
@@ -139,11 +138,11 @@ class MDS(DistanceEmbedding, Stepwise):
         return whole**2 @ projection + offset
 
     def _majorise(
-        self, Y: np.ndarray, D: np.ndarray, W: np.ndarray, workers: Workers
+        self, Y: np.ndarray, D: np.ndarray, W: np.ndarray, run: Run
     ) -> tuple[np.ndarray, float]:
         from nearwise.embeddings.stress_kernels import pull_pairs
 
-        n, progress = len(D), self._progress
+        n, progress, workers = len(D), run.progress, run.workers
         factor = None if len(W) == 1 else cho_factor(np.diag(W.sum(axis=1)) - W + W.mean())
         forces, blocks = np.empty(Y.shape), spans(n, max(1 + (1 << 19) // n, n // 64))
 
@@ -164,12 +163,12 @@ class MDS(DistanceEmbedding, Stepwise):
 
     def _place(self, X: Any) -> np.ndarray:
         with Workers(self.n_jobs) as workers:
-            return self._settled(self._read(X), None, workers)
+            return self._settled(read_rows_or_distances(self, X, gaps=True), None, workers)
 
     def _settled(self, X: np.ndarray, given: np.ndarray | None, workers: Workers) -> np.ndarray:
         anchors = self.embedding_[self.landmarks_]
         places, unit = np.empty((len(X), self.n_components)), np.abs(anchors).max()
-        for rows, D in self._to_landmarks(X):
+        for rows, D in to_landmarks(self, X):
             D = D / unit
             twins = D <= 1e-12
             W = self._weigh(D, None if given is None else given[rows][:, self.landmarks_])
@@ -183,6 +182,9 @@ class MDS(DistanceEmbedding, Stepwise):
             has_twin = twins.any(axis=1, keepdims=True)
             places[rows] = np.where(has_twin, anchors[twins.argmax(1)], unit * np.vstack(parts))
         return places
+
+    def __sklearn_tags__(self) -> Tags:
+        return with_distance_tags(super().__sklearn_tags__(), self.metric, gaps=True)
 
 
 def _best_places(anchors: np.ndarray, D: np.ndarray, W: np.ndarray) -> np.ndarray:

@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearwise.embeddings.base import principal_axes, with_columns
+from nearwise.embeddings.base import Embedding, principal_axes, with_columns
 from nearwise.embeddings.basis_unfolding import unfold_in_basis
 from nearwise.embeddings.exact_unfolding import unfold_exactly
-from nearwise.embeddings.graph import Graph, GraphEmbedding
-from nearwise.engine.memory import require_within
-from nearwise.engine.workers import spans
-from nearwise.learners.parameters import NOT_NEGATIVE, one_of
-from nearwise.learners.stepwise import Stepwise
+from nearwise.embeddings.graph import (
+    Graph,
+    connected_graph,
+    place_by_neighbours,
+    take_distinct_rows,
+)
+from nearwise.fitting.run import fitting
+from nearwise.registry import register
+from nearwise.runtime.memory import require_within
+from nearwise.runtime.workers import spans
+from nearwise.solvers.progress import Progress
+from nearwise.validation.parameters import NOT_NEGATIVE, one_of
 
 _EXACT_EDGES, _MOST_EXACT_EDGES = 2500, 15_000
 _USUAL_TOL = {"exact": 1e-5, "basis": 1e-2}
 
 
-class MVU(GraphEmbedding, Stepwise):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class MVU(Embedding):
     """Pull the rows as far apart as they will go, while no edge between neighbours grows.
 
     The fit maximises ``sum(|y_i|^2)`` over centred places, with ``|y_i - y_j| <= |x_i - x_j|``
@@ -55,39 +66,32 @@ class MVU(GraphEmbedding, Stepwise):
     solver_, n_iter_, converged_
     """
 
-    _own_rules: ClassVar = GraphEmbedding._own_rules | {
+    _own_rules: ClassVar = Embedding._own_rules | {
         "solver": one_of("auto", "exact", "basis"),
         "tol": NOT_NEGATIVE.or_("auto"),
     }
-    tol: Any
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 2,
-        n_neighbors: int | None = None,
-        solver: str = "auto",
-        max_iter: int = 10_000,
-        tol: float | str = "auto",
-        time_budget: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.solver = solver
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int = 2
+    n_neighbors: int | None = None
+    solver: str = "auto"
+    max_iter: int = 10_000
+    tol: float | str = "auto"
+    time_budget: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, X: Any, y: Any) -> None:
-        with self._stepping():
-            super()._fit(X, y)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Place the rows of `X`."""
+        with fitting(self) as run:
+            copies = take_distinct_rows(self, X)
+            self.embedding_ = self._embed_graph(connected_graph(self), run.progress)[copies]
+        return self
 
-    def _embed_graph(self, graph: Graph) -> np.ndarray:
-        m, progress, unit = len(graph.edges), self._progress, np.median(graph.lengths)
+    def _place(self, X: Any) -> np.ndarray:
+        return place_by_neighbours(self, X, self._extend)
+
+    def _embed_graph(self, graph: Graph, progress: Progress) -> np.ndarray:
+        m, unit = len(graph.edges), np.median(graph.lengths)
         squares, by_size = (graph.lengths / unit) ** 2, "exact" if m <= _EXACT_EDGES else "basis"
         self.solver_ = by_size if self.solver == "auto" else self.solver
         if self.tol == "auto":
@@ -108,7 +112,7 @@ class MVU(GraphEmbedding, Stepwise):
         return with_columns(Y @ axes[:, : self.n_components], self.n_components) * unit
 
     def _extend(self, X: np.ndarray, distances: np.ndarray, near: np.ndarray) -> np.ndarray:
-        places, k = self._places, near.shape[1]
+        places, k = self.embedding_[self.distinct_], near.shape[1]
 
         def rebuilt(rows: slice) -> np.ndarray:
             offsets = (self.rows_[near[rows]] - X[rows, None]) / distances[rows, -1, None, None]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import eigsh
 
 from nearwise.embeddings.base import principal_axes, with_columns
+from nearwise.notices import warn
 
 SPECTRUM_LENGTH = 12  # the fewest eigenvalues to keep, for `estimate_dimension`
 _DENSE_UP_TO, _SHARE_ROWS = 600, 1000
@@ -65,8 +65,7 @@ def negative_share(D: np.ndarray) -> float:
 def warn_of_empty_columns(model: Any, cause: str = "") -> None:
     count = np.count_nonzero(model.embedding_.any(axis=0))
     if count < model.n_components:
-        warnings.warn(
+        warn(
             f"Only {count} eigenvalue(s) are positive, so {type(model).__name__} left the rest of "
-            f"its {model.n_components} columns at zero.{cause}",
-            stacklevel=4,
+            f"its {model.n_components} columns at zero.{cause}"
         )

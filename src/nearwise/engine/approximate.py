@@ -6,9 +6,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nearwise import extras
+from nearwise.engine.cpu.sketch import Frame
 from nearwise.engine.lookup import Lookup
-from nearwise.engine.sketch import Frame
-from nearwise.engine.workers import Workers, spans
+from nearwise.runtime.workers import Workers, spans
 
 _ROWS_PER_CENTRE = 40  # FAISS warns below 39
 _TRIAL_QUERIES, _TRIAL_K, _TRIAL_RECALL = 512, 10, 0.96

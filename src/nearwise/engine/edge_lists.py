@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from nearwise.engine import edge_kernels
+from nearwise.engine.cpu import edge_kernels
 from nearwise.engine.interface import Edges
 
 BLOCK_WORK = 1 << 21  # edges times columns, with some fixed work per edge

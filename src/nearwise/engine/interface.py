@@ -36,21 +36,46 @@ class Edges(NamedTuple):
 class Grid(NamedTuple):
     """Every edge from the anchors `rows` to the rows `heads`, which are in rising order.
 
-    Its distances come as a matrix, in which a row is immensely far from itself.
+    Its distances come as a matrix, in which a row is immensely far from itself. In a `cosine` grid,
+    the heads are the anchors themselves, and each embedded row is first scaled to length 1.
     """
 
     rows: slice
     heads: Array
     y: Array = None
+    cosine: bool = False
+
+
+class PairEdges(NamedTuple):
+    """A fixed list of weighted judgements, which is always one block of NumPy arrays.
+
+    For pairs, `y` says which are similar, and the distances have the shape (m,). For comparisons
+    they have the shape (2, m): the pairs that should be nearer, and then the farther ones. Those
+    often share a pair, so `pairs` lists each once, and `places` says where.
+    """
+
+    pairs: np.ndarray
+    weights: np.ndarray
+    y: Array = None
+    places: np.ndarray | None = None
+
+    def by_judgement(self, D: np.ndarray) -> np.ndarray:
+        return D if self.places is None else D[self.places]
+
+    def by_pair(self, slopes: np.ndarray) -> np.ndarray:
+        if self.places is None:
+            return slopes
+        near, far = (np.bincount(self.places[i], slopes[i], len(self.pairs)) for i in (0, 1))
+        return near + far
 
 
 EdgeList = list[Any]
-"""Blocks that are all `Edges` or all `Grid`."""
+"""Blocks that are all `Edges` or all `Grid`, or one block of `PairEdges`."""
 
 Loss = Callable[[Array, Any], tuple[float, Array]]
 """Squared distances along one block of edges -> its loss, and the derivative for each edge.
 
-A loss is a sum over anchors and holds nothing about rows, so an engine may send it to wherever
+A loss is a sum over blocks and holds nothing about rows, so an engine may send it to wherever
 a block lives.
 """
 
@@ -102,6 +127,22 @@ class Engine(Protocol):
 
     def gradient(self, L: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Differentiate ``weights @ lengths(L, pairs)`` in `L`."""
+
+
+def pair_slopes(
+    engine: Engine, L: np.ndarray, edges: PairEdges, loss: Loss
+) -> tuple[float, np.ndarray]:
+    """`loss`, and its derivative in the squared length of each of ``edges.pairs``."""
+    value, slopes = loss(edges.by_judgement(engine.lengths(L, edges.pairs)), edges)
+    return value, edges.by_pair(slopes)
+
+
+def evaluate_pairs(
+    engine: Engine, L: np.ndarray, edges: PairEdges, loss: Loss
+) -> tuple[float, np.ndarray]:
+    """`Engine.evaluate`. The rows stay where they are, and one number for each pair moves."""
+    value, slopes = pair_slopes(engine, L, edges, loss)
+    return value, engine.gradient(L, edges.pairs, slopes)
 
 
 def edge_scatter(engine: Engine, edges: EdgeList, d: int) -> np.ndarray:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from nearwise.engine.workers import Workers
+from nearwise.runtime.workers import Workers
 
 
 class Lookup:
     """Rows made ready for many searches."""
 
     def __init__(self, E: np.ndarray, n_jobs: int | None) -> None:
-        from nearwise.engine.sketch import Frame, as_padded
+        from nearwise.engine.cpu.sketch import Frame, as_padded
 
         self._frame, self._n_jobs = Frame.around(E), n_jobs
         with Workers(n_jobs) as workers:
@@ -26,8 +26,8 @@ class Lookup:
         self, queries: np.ndarray, k: int, bounds: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `nearest_to`, but the distances are not squared."""
-        from nearwise.engine.search import nearest_to
-        from nearwise.engine.sketch import as_padded
+        from nearwise.engine.cpu.search import nearest_to
+        from nearwise.engine.cpu.sketch import as_padded
 
         with Workers(self._n_jobs) as workers:
             points = self._frame.points(as_padded(queries), workers)
@@ -59,3 +59,9 @@ class ProductLookup:
         alike = np.pad(normalize(queries) * self._length, ((0, 0), (0, 1)))
         _, rows = self._lookup.nearest(alike, k)
         return np.transpose([np.vecdot(queries, self.rows[rank]) for rank in rows.T]), rows
+
+
+def without_self(found: np.ndarray) -> np.ndarray:
+    """From the rows that each row found, drop the row itself, or else the last."""
+    others_first = np.argsort(found == np.arange(len(found))[:, None], axis=1, kind="stable")
+    return np.take_along_axis(found, others_first[:, :-1], axis=1)

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise import extras
 from nearwise.atomic import replacing
-from nearwise.auto.auto_metric import AutoMetric
-from nearwise.engine.memory import require_memory
-from nearwise.learners.inputs import check_rows, densified
+from nearwise.auto.auto_metric import AutoMetric, encoder_of
+from nearwise.runtime.memory import require_memory
 from nearwise.tasks.affine import Affine, affine_of
+from nearwise.validation.rows import check_rows, densified
 
 
 def export(model: Any, path: str | os.PathLike[str], X: ArrayLike | None = None) -> list[str]:
@@ -44,7 +44,7 @@ def export(model: Any, path: str | os.PathLike[str], X: ArrayLike | None = None)
         )
     if X is not None and suffix != ".faiss":
         raise ValueError("Only a .faiss export holds rows.")
-    affine, encoder = _affine(model), getattr(model, "encoder_", None)
+    affine, encoder = _affine(model), encoder_of(model)
     names = getattr(model, "feature_names_in_", [f"x{i}" for i in range(len(affine.centre))])
     names = list(map(str, names if encoder is None else encoder.get_feature_names_out()))
     fill = None

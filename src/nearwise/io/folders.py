@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from nearwise.engine.memory import require_within
+from nearwise.runtime.memory import require_within
 
 MOST_FILES = 200_000
 

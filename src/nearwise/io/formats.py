@@ -1,4 +1,4 @@
-"""Files that are not delimited text: workbooks, Parquet and NumPy."""
+"""Files that are not delimited text: workbooks and NumPy."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from nearwise.auto.auto_metric import MOST_ROWS
-from nearwise.engine.memory import require_memory, require_within
+from nearwise.notices import warn
+from nearwise.runtime.memory import require_within
 
 MOST_COLUMNS = 20_000
 
@@ -35,38 +36,13 @@ def workbook_as_text(path: Path) -> str:
         if not filled:
             return ""
         if len(filled) > 1:
-            warnings.warn(
-                f"{path} has {len(filled)} sheets. Only the first, {filled[0]!r}, was read.",
-                stacklevel=1,
-            )
+            warn(f"{path} has {len(filled)} sheets. Only the first, {filled[0]!r}, was read.")
         sheet = pd.read_excel(
             book, filled[0], header=None, dtype=object, keep_default_na=False, na_values=[""]
         )
     return sheet.dropna(axis=1, how="all").to_csv(
         sep="\t", header=False, index=False, lineterminator="\n"
     )
-
-
-def read_parquet(path: Path) -> pd.DataFrame:
-    from pyarrow import parquet
-
-    shape = parquet.read_metadata(path)
-    check_size(path, shape.num_rows, shape.num_columns)
-    require_memory(
-        24 * shape.num_rows * shape.num_columns, f"Reading {path}", "Use fewer of its rows."
-    )
-    frame = pd.read_parquet(path)
-    frame = frame.reset_index(drop=frame.index.names == [None])
-    parts = []
-    for name, column in frame.items():
-        if column.dtype == object and any(
-            isinstance(cell, np.ndarray) for cell in column.dropna()[:1]
-        ):
-            if len({np.shape(cell) for cell in column}) > 1:
-                raise ValueError(f"the lists in column {name!r} differ in length")
-            column = pd.DataFrame(np.stack(column.tolist())).add_prefix(f"{name}_")
-        parts.append(column)
-    return pd.concat(parts, axis=1)
 
 
 def read_arrays(path: Path) -> pd.DataFrame:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nearwise.engine.memory import require_memory
 from nearwise.io.folders import list_files, subfolder_labels
 from nearwise.io.tables import Table
+from nearwise.runtime.memory import require_memory
 
 SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp"
 FILE, CLASS = "file", "class"

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.atomic import replacing
 from nearwise.io.model_values import UnknownKindError, decode, encode
+from nearwise.registry import CUSTOM
 from nearwise.tasks.index import Index
 
 FORMAT_VERSION = 1
@@ -50,6 +51,11 @@ def load(path: str | os.PathLike[str]) -> Any:
             with zipfile.ZipFile(file) as archive:
                 return _read(archive)
         except (_NewerFormatError, UnknownKindError) as error:
+            if str(error).startswith(CUSTOM):
+                raise ValueError(
+                    f"{path} holds a {str(error).removeprefix(CUSTOM)}, which is not part of "
+                    "nearwise. Pass that class to nearwise.base.register, and load it again."
+                ) from None
             raise ValueError(
                 f"{path} is from a newer nearwise: this one does not know {error}. "
                 "Upgrade nearwise to open it."

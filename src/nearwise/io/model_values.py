@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,41 +9,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from nearwise.auto.auto_metric import AutoMetric
-from nearwise.auto.verdict import Verdict
-from nearwise.embeddings.catalogue import EMBEDDINGS
-from nearwise.engine.runners import is_lazy
-from nearwise.learners.catalogue import LEARNERS
-from nearwise.learners.siamese.estimator import Siamese
-from nearwise.rl import BellmanBasis
-from nearwise.shapes import ShapeIndex, SpectralDescriptor, SupervisedDictionary
-from nearwise.tasks.affine import Affine
-from nearwise.tasks.classifier import MetricClassifier
-from nearwise.tasks.clustering import ConstrainedKMeans
+from nearwise import rl, shapes  # noqa: F401  (they register their classes)
+from nearwise.engine.blocks.runners import is_lazy
+from nearwise.registry import KINDS, name_of
 from nearwise.tasks.index import Index
-from nearwise.tasks.multi_metric import MultiMetricLMNN
-from nearwise.tasks.tables.encoder import TableEncoder
-from nearwise.tasks.verifier import PairVerifier
 
-# The only classes a file can name. Saved files hold these names, so they never change.
-KINDS: dict[str, Any] = {
-    **LEARNERS,
-    **EMBEDDINGS,
-    "Affine": Affine,
-    "AutoMetric": AutoMetric,
-    "BellmanBasis": BellmanBasis,
-    "ConstrainedKMeans": ConstrainedKMeans,
-    "Index": Index,
-    "MetricClassifier": MetricClassifier,
-    "MultiMetricLMNN": MultiMetricLMNN,
-    "PairVerifier": PairVerifier,
-    "ShapeIndex": ShapeIndex,
-    "Siamese": Siamese,
-    "SpectralDescriptor": SpectralDescriptor,
-    "SupervisedDictionary": SupervisedDictionary,
-    "TableEncoder": TableEncoder,
-    "Verdict": Verdict,
-}
+_MACHINE_PARAMETERS = {"device", "checkpoint_dir"}
+# Code is never saved, and a file should not choose where another machine writes.
+_LEFT_OUT = {"Siamese": "network", "SpectralDescriptor": "cache_dir"}
 
 
 class UnknownKindError(ValueError):
@@ -81,19 +53,18 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
         return {"array": store(value)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": encode(value.get_state(legacy=False), store)}
-    kind = type(value).__name__
-    if KINDS.get(kind) is not type(value):
+    if KINDS.get(kind := name_of(type(value))) is not type(value):
         raise TypeError(
-            f"A model file holds nearwise's own models and plain values, not a {kind}. "
-            "Save each nearwise model by itself."
+            f"A model file holds nearwise's own models and plain values, not a "
+            f"{type(value).__name__}. Save each nearwise model by itself, or pass a class of "
+            "your own to nearwise.base.register."
         )
     if isinstance(value, BaseEstimator):
         fitted = {name: item for name, item in vars(value).items() if _is_fitted_name(name)}
         output = getattr(value, "_sklearn_output_config", {}).get("transform")
+        own = value.get_params(deep=False)
         parameters = each(
-            value._saved_parameters()
-            if hasattr(value, "_saved_parameters")
-            else value.get_params(deep=False)
+            own | dict.fromkeys(own.keys() & {*_MACHINE_PARAMETERS, _LEFT_OUT.get(kind)})
         )
         return {"kind": kind, "parameters": parameters, "fitted": each(fitted), "output": output}
     return {"kind": kind, "state": each(value.__getstate__())}
@@ -128,7 +99,7 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:
             model = KINDS[kind](**each(parameters))
             vars(model).update(each(fitted))
             return model.set_output(transform=output) if output else model
-        case {"kind": kind, "state": state} if dataclasses.is_dataclass(KINDS[kind]):
+        case {"kind": "Affine" | "Verdict" as kind, "state": state}:
             return KINDS[kind](**each(state))
         case {"kind": "Index", "state": state}:
             index = Index()

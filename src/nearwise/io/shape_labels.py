@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +11,7 @@ import pandas as pd
 
 from nearwise.io.folders import subfolder_labels
 from nearwise.io.tables import Table
+from nearwise.notices import warn
 from nearwise.tasks.tables.spelling import name_key
 
 
@@ -20,9 +20,7 @@ def read_labels(names: list[str], path: Path | None) -> list[str | None]:
         return subfolder_labels(names)
     labels = (_from_cla if path.suffix.lower() == ".cla" else _from_table)(names, path)
     if missing := [name for number, name in enumerate(names) if number not in labels]:
-        warnings.warn(
-            f"{path} gives no class to {len(missing)} mesh(es), such as {missing[0]}.", stacklevel=2
-        )
+        warn(f"{path} gives no class to {len(missing)} mesh(es), such as {missing[0]}.")
     return [labels.get(number) for number in range(len(names))]
 
 
@@ -68,10 +66,9 @@ def _from_cla(names: list[str], path: Path) -> dict[int, str]:
                 f"{path} lists {len(ids)} models, and the folder has {len(names)} meshes. No one "
                 f"file's name ends in the id {ids[places.argmin()]}."
             )
-        warnings.warn(
+        warn(
             f"The files' numbers are not the ids of {path}, so the ids were taken as places in the "
-            f"folder: 0 is {names[0]}, and {len(names) - 1} is {names[-1]}.",
-            stacklevel=3,
+            f"folder: 0 is {names[0]}, and {len(names) - 1} is {names[-1]}."
         )
         places = np.array(ids)
     return _one_each(

@@ -15,9 +15,11 @@ import numpy as np
 import pandas as pd
 
 from nearwise.atomic import replacing
-from nearwise.engine.memory import TooLargeError, require_memory
 from nearwise.io import cells, formats
 from nearwise.io.layout import Layout, find_layout
+from nearwise.io.parquet import is_parquet, read_parquet
+from nearwise.notices import warn
+from nearwise.runtime.memory import TooLargeError, require_memory
 
 _MOSTLY = 0.8  # A column with this share of numbers is meant to hold nothing else.
 
@@ -27,7 +29,7 @@ class Table:
 
     `expected` names help to find the header, and `verbatim` columns are kept as written. If
     `headless`, any header is left as the first row, and all cells are kept as written. If `ragged`,
-    rows may be far shorter than the header, as in a triangle.
+    rows may be far shorter than the header, as in a triangle. `sample` is as for `read_parquet`.
     """
 
     def __init__(
@@ -38,16 +40,21 @@ class Table:
         verbatim: Collection[str] = (),
         headless: bool = False,
         ragged: bool = False,
+        sample: bool | None = False,
     ) -> None:
         self._ragged = ragged
         self.path, self._decimal, suffix = path, ".", path.suffix.lower()
-        if path.is_dir():
+        size, holds_parquet = path.stat().st_size, is_parquet(path)
+        if path.is_dir() and not holds_parquet:
             raise ValueError(f"{path} is a folder, and a table is needed here.")
-        require_memory(12 * path.stat().st_size, f"Reading {path}", "Use fewer of its rows.")
+        require_memory(
+            0 if holds_parquet else 12 * size, f"Reading {path}", "Use fewer of its rows."
+        )
         try:
-            if suffix in (".parquet", ".pq", ".npy", ".npz"):
-                read = formats.read_arrays if suffix.startswith(".np") else formats.read_parquet
-                self._take(read(path))
+            if holds_parquet:
+                self._take(read_parquet(path, sample=sample))
+            elif suffix in (".npy", ".npz"):
+                self._take(formats.read_arrays(path))
             elif suffix in (".xlsx", ".xlsm"):
                 self._read_text(formats.workbook_as_text(path), expected, verbatim, headless)
                 self._decimal = "."  # Only a cell of text can have another, and then it is refused.
@@ -93,7 +100,7 @@ class Table:
             self._frame = frame = _parse(text, layout, set(self.names), self._ragged)
             self._decimal = cells.decimal_mark(frame[name] for name in frame)
         if not headless and cells.ends_in_totals(frame, self._decimal):
-            warnings.warn(f"Left out the row of totals that ends {self.path}.", stacklevel=3)
+            warn(f"Left out the row of totals that ends {self.path}.")
             self._frame = frame[:-1]
 
     def __len__(self) -> int:
@@ -216,7 +223,7 @@ def _parse(text: str, layout: Layout, as_text: set[str], ragged: bool) -> pd.Dat
     if len(notes):
         first = str(notes.iloc[0].dropna().iloc[0])[:40]
         message = f"Skipped {len(notes)} line(s) with only one cell, such as {first!r}."
-        warnings.warn(message, stacklevel=1)
+        warn(message)
     if not is_row.any():
         raise ValueError("it has no rows under its header")
     return frame[is_row].reset_index(drop=True)

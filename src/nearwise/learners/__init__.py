@@ -1,1 +1,1 @@
-"""The estimators, one method to a file, and what they share."""
+"""The estimators, one method to a file, and their base classes."""

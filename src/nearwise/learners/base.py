@@ -1,9 +1,8 @@
-"""What every metric can do once it can `transform`."""
+"""The base classes. An estimator has exactly one, and methods that several share are functions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,136 +13,124 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.blocks import Blocked, loaded
-from nearwise.engine.devices import on_host
-from nearwise.engine.memory import require_memory
-from nearwise.engine.runners import is_lazy
-from nearwise.learners.block_input import check_blocks, embed_lazily
-from nearwise.learners.inputs import Rows, check_given, check_paired, check_rows, check_size
-from nearwise.learners.parameters import Rule, check_parameters, count_components
-from nearwise.learners.scoring import score_embedding
+from nearwise.engine.blocks.matrix import Blocked, loaded
+from nearwise.engine.blocks.runners import is_lazy
+from nearwise.engine.lookup import Lookup, ProductLookup, without_self
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import atomic_fit
+from nearwise.geometry.pairs import products, squared_lengths
+from nearwise.runtime.devices import on_host
+from nearwise.runtime.memory import require_memory
+from nearwise.supervision.base import Supervision
+from nearwise.validation.blocks import check_blocks, embed_lazily
+from nearwise.validation.parameters import Rule, Settings, count_map_rows
+from nearwise.validation.rows import Rows, check_paired, check_rows, check_size
 
 
 class Learner(BaseEstimator):
-    """An estimator whose fit either finishes or changes nothing."""
+    """An estimator that is not itself a distance."""
 
     _own_rules: ClassVar[dict[str, Rule]] = {}
-    _blocks_sparse_rows: ClassVar[bool] = True
 
-    def _fit(self, X: Any, y: Any) -> None:
-        raise NotImplementedError
+    def __sklearn_tags__(self) -> Tags:
+        return _usual_tags(super().__sklearn_tags__())
+
+
+def _usual_tags(tags: Tags) -> Tags:
+    tags.input_tags.sparse = tags.target_tags.required = True
+    return tags
+
+
+def transform(self: Any, X: ArrayLike) -> np.ndarray:
+    """Map rows to the space where Euclidean distance is the learned distance.
+
+    A Dask array gives a Dask array, and nothing is computed yet.
+    """
+    if is_lazy(X):
+        check_is_fitted(self)
+        return embed_lazily(self, X)
+    return self._embed(X)
+
+
+def paired_distances(self: Any, A: ArrayLike, B: ArrayLike) -> np.ndarray:
+    """Return the distance from each row of `A` to the same row of `B`."""
+    first, second = self._embed(A), self._embed(B)
+    check_paired(first, second)
+    return np.linalg.norm(first - second, axis=1)
+
+
+def pairwise_distances(self: Any, A: ArrayLike, B: ArrayLike | None = None) -> np.ndarray:
+    """Return the distance from each row of `A` to each row of `B`, or of `A` itself."""
+    first = self._embed(A)
+    second = first if B is None else self._embed(B)
+    require_memory(
+        8 * len(first) * len(second),
+        f"A {len(first)} x {len(second)} table of distances",
+        "Use Index to find only the nearest rows.",
+    )
+    distances = np.empty((len(first), len(second)))
+    for rows in gen_batches(len(first), 1 + (1 << 28) // second.size):
+        cdist(first[rows], second, out=distances[rows])
+    return distances
+
+
+def score(self: Any, X: ArrayLike, y: Any) -> float:
+    """Say how well the metric agrees with `y` on these rows, from 0 to 1.
+
+    For labels and `Chunks`, this is the share of rows whose nearest other row is of their
+    kind. For `Pairs` it is the area under the ROC curve, and for `Triplets` and
+    `Quadruplets` the share that come out in the right order.
+    """
+    return score_metric(self, X, y, "classes")
+
+
+def score_metric(metric: Any, X: ArrayLike, y: Any, task: str) -> float:
+    E, n_jobs = metric._embed(X), Settings.of(metric).n_jobs
+    return Supervision.of(y, len(E), metric, task=task)._score(
+        partial(squared_lengths, E), lambda rows, k: Lookup(E[rows], n_jobs).nearest_others(k)[1]
+    )
+
+
+class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """The Euclidean distance between the rows that a subclass's `_embed` gives.
+
+    That is `transform`, but always as an array, whatever `set_output` says.
+    """
+
+    _own_rules: ClassVar[dict[str, Rule]] = {}
+    transform, score = transform, score
+    paired_distances, pairwise_distances = paired_distances, pairwise_distances
+
+    def __sklearn_tags__(self) -> Tags:
+        return _usual_tags(super().__sklearn_tags__())
+
+
+class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """The base of a metric ``|L (a - b)|``. A subclass's `fit` sets `components_` to L.
+
+    It gives `transform`, the distances, `score` and the names of the output's columns.
+    """
+
+    components_: np.ndarray
+    _own_rules: ClassVar[dict[str, Rule]] = {}
+    _is_cosine: ClassVar[bool] = False
+    _takes_dask: ClassVar[bool] = True
+    transform, score = transform, score
+    paired_distances, pairwise_distances = paired_distances, pairwise_distances
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn from the rows `X` and the supervision `y`.
 
-        If the fit fails or is interrupted, the estimator stays as it was.
+        A subclass with a formula for L may keep this, and return L from ``_learn(X, y)``.
         """
-        with self._all_or_nothing():
-            self._fit(X, y.compute() if is_lazy(y) else on_host(y))
+        with atomic_fit(self):
+            y = y.compute() if is_lazy(y) else on_host(y)
+            store_map(self, self._learn(check_rows(X, self, reset=True), y))
         return self
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        check_parameters(self, self._own_rules)
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
-
-    def _saved_parameters(self) -> dict[str, Any]:
-        """Without those that describe one machine."""
-        own = self.get_params(deep=False)
-        return own | dict.fromkeys(own.keys() & {"device", "checkpoint_dir"})
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.required = True
-        return tags
-
-
-class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
-    """A learned distance: the plain Euclidean one between transformed rows."""
-
-    def _embed(self, X: Any) -> np.ndarray:
-        """`transform`, but always as an array, whatever `set_output` says."""
-        raise NotImplementedError
-
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """Map rows to the space where Euclidean distance is the learned distance.
-
-        A Dask array gives a Dask array, and nothing is computed yet.
-        """
-        if is_lazy(X):
-            check_is_fitted(self)
-            return embed_lazily(self, X)
-        return self._embed(X)
-
-    def paired_distances(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
-        """Return the distance from each row of `A` to the same row of `B`."""
-        first, second = self._embed(A), self._embed(B)
-        check_paired(first, second)
-        return np.linalg.norm(first - second, axis=1)
-
-    def pairwise_distances(self, A: ArrayLike, B: ArrayLike | None = None) -> np.ndarray:
-        """Return the distance from each row of `A` to each row of `B`, or of `A` itself."""
-        first = self._embed(A)
-        second = first if B is None else self._embed(B)
-        require_memory(
-            8 * len(first) * len(second),
-            f"A {len(first)} x {len(second)} table of distances",
-            "Use Index to find only the nearest rows.",
-        )
-        distances = np.empty((len(first), len(second)))
-        for rows in gen_batches(len(first), 1 + (1 << 28) // second.size):
-            cdist(first[rows], second, out=distances[rows])
-        return distances
-
-    def score(self, X: ArrayLike, y: Any) -> float:
-        """Say how well the metric agrees with `y` on these rows, from 0 to 1.
-
-        For labels and `Chunks`, this is the share of rows whose nearest other row is of their
-        kind. For `Pairs` it is the area under the ROC curve, and for `Triplets` and
-        `Quadruplets` the share that come out in the right order.
-        """
-        check_given(y, self)
-        return score_embedding(self._embed(X), on_host(y), getattr(self, "n_jobs", None))
-
-
-class LinearMetric(Metric):
-    """A metric ``|L (a - b)|``, with L in `components_`, in the units of the caller's X."""
-
-    components_: np.ndarray
-    n_components: int | None
-    _takes_blocks: ClassVar[bool] = False
-
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        """Return L."""
-        raise NotImplementedError
-
-    def _fit(self, X: Any, y: Any) -> None:
-        check = check_blocks if self._takes_blocks else check_rows
-        self._keep(self._learn(check(X, self, reset=True), y))
-
-    def _keep(self, L: np.ndarray) -> None:
-        if not np.isfinite(L).all():
-            raise ValueError("The metric overflows float64. Bring the columns of X nearer to 1.")
-        if not L.any():
-            raise ValueError(
-                f"{type(self).__name__} found no direction in X that agrees with y, so its metric "
-                "would put all rows at one point. Check y, or try a Kernelized learner."
-            )
-        self.components_ = np.ascontiguousarray(L)
-
     def _count_components(self, X: Rows, *, square: bool = False) -> int:
-        """The rows of L. By default one for each column or, unless `square`, each row if fewer."""
-        n, d = X.shape
-        default = d if square else min(n, d)
-        count = count_components(self.n_components, d, f"X has {d} features", default)
-        require_memory(24 * count * d, f"A {count} x {d} map", "Set n_components lower.")
-        return count
+        """For `_learn`: the rows that L should have."""
+        return count_map_rows(Settings.of(self).n_components, X.shape, square=square)
 
     def _embed(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -167,5 +154,55 @@ class LinearMetric(Metric):
         return self.components_.T @ self.components_
 
     @property
+    def _centre(self) -> np.ndarray:
+        """The row that `transform` maps to 0."""
+        return np.zeros(self.components_.shape[1])
+
+    @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+    def __sklearn_tags__(self) -> Tags:
+        return _usual_tags(super().__sklearn_tags__())
+
+
+def is_metric(model: Any) -> bool:
+    return isinstance(model, Metric | LinearMetric)
+
+
+def is_similarity(model: Any) -> bool:
+    """Such a model gives inner products of `_as_queries` with `_as_rows`, and no distance."""
+    return hasattr(model, "paired_similarities")
+
+
+def paired_similarities(self: Any, A: ArrayLike, B: ArrayLike) -> np.ndarray:
+    """Return the similarity of each query in `A` to the same row of `B`."""
+    queries, rows = self._as_queries(A), self._as_rows(B)
+    check_paired(queries, rows)
+    return np.vecdot(queries, rows)
+
+
+def pairwise_similarities(self: Any, A: ArrayLike, B: ArrayLike | None = None) -> np.ndarray:
+    """Return the similarity of each query in `A` to each row of `B`, or of `A` itself."""
+    queries, rows = self._as_queries(A), self._as_rows(A if B is None else B)
+    job = f"A {len(queries)} x {len(rows)} table of similarities"
+    require_memory(8 * len(queries) * len(rows), job, "Use Index to find only the best rows.")
+    return queries @ rows.T
+
+
+def score_similarity(self: Any, X: ArrayLike, y: Any) -> float:
+    """As for a metric, with the most similar row in place of the nearest."""
+    queries, rows = self._as_queries(X), self._as_rows(X)
+
+    def nearest(known: np.ndarray, k: int) -> np.ndarray:
+        lookup = ProductLookup(rows[known], partial(Lookup, n_jobs=None))
+        return without_self(lookup.nearest(queries[known], k + 1)[1])
+
+    return Supervision.of(y, len(rows), self)._score(lambda p: -products(queries, rows, p), nearest)
+
+
+def pair_gaps(model: Any, X: Rows, pairs: np.ndarray) -> np.ndarray:
+    """Each pair's distance under a fitted model, or else minus its similarity."""
+    if is_similarity(model):
+        return -products(model._as_queries(X), model._as_rows(X), pairs)
+    return np.sqrt(squared_lengths(np.asarray(model.transform(X)), pairs))

@@ -1,30 +1,34 @@
-"""The logarithmic NCA loss on cosines, among all the rows of one batch."""
+"""The logarithmic NCA loss, on a grid of rows of length 1."""
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import dataclass
+
+from array_api_compat import array_namespace
+
+from nearwise.engine.interface import Array, Grid
+from nearwise.losses.softmax import same_class
 
 
-def cosine_loss(
-    L: np.ndarray, Z: np.ndarray, labels: np.ndarray, temperature: float
-) -> tuple[float, np.ndarray]:
-    """Return the loss and its gradient in `L`. A row with no classmate here adds nothing."""
-    E = Z @ L.T
-    lengths = np.sqrt(np.vecdot(E, E) + 1e-30)[:, None]
-    E /= lengths
-    P = E @ (E.T / temperature)
-    np.fill_diagonal(P, -2 / temperature - 60)
-    P -= P.max(axis=1, keepdims=True)
-    # The floor keeps float32 clear of subnormal numbers, which are very slow.
-    np.exp(np.maximum(P, -60, out=P), out=P)
-    np.fill_diagonal(P, 0)
-    mates = P * (labels[:, None] == labels)
-    right, total = mates.sum(axis=1), P.sum(axis=1)
-    counts = right > 0
-    right[~counts] = total[~counts] = 1
-    P *= (counts / total)[:, None]
-    mates /= right[:, None]
-    P -= mates
-    force = (P @ E + P.T @ E) / temperature
-    force -= E * np.vecdot(force, E)[:, None]
-    return float(np.log(total / right).sum(dtype=float)), (force / lengths).T @ Z
+@dataclass(frozen=True)
+class CosineLoss:
+    """Minus the log of each anchor's chance to pick a row of its class, if its grid has one."""
+
+    temperature: float
+
+    def __call__(self, D: Array, grid: Grid) -> tuple[float, Array]:
+        xp, width = array_namespace(D), 2 * self.temperature  # D is 2 less twice the cosine.
+        P = xp.min(D, axis=1, keepdims=True) - D
+        # The floor keeps float32 clear of subnormal numbers, which are very slow.
+        P = xp.maximum(P, xp.full_like(D[:1, :], -60 * width))
+        P *= 1 / width
+        P = xp.exp(P)
+        positive = same_class(D, grid)
+        positive *= P
+        right, total = (xp.sum(A, axis=1, keepdims=True) for A in (positive, P))
+        counts = xp.astype(right > 0, D.dtype)
+        right, total = right + (1 - counts), counts * total + (1 - counts)
+        positive *= 1 / (width * right)
+        P *= counts / (width * total)
+        positive -= P
+        return float(xp.sum(xp.log(total / right), dtype=xp.float64)), positive

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nearwise.engine.jit import kernel
+from nearwise.runtime.jit import kernel
 
 
 @kernel

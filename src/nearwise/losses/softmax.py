@@ -20,6 +20,12 @@ def at_heads(edges: Edges | Grid, width: int) -> Array:
     return xp.reshape(xp.take(edges.y, edges.heads, axis=0), (-1, width, *edges.y.shape[1:]))
 
 
+def same_class(D: Array, grid: Grid) -> Array:
+    """1 where an edge joins two different rows of one class, and 0 elsewhere."""
+    same = at_heads(grid, D.shape[1]) == grid.y[grid.rows][:, None]
+    return array_namespace(D).astype(same & (D < 1e37), D.dtype)  # No other row is that far.
+
+
 def closeness(D: Array) -> tuple[Array, Array]:
     """Return ``exp(nearest - D)``, and `nearest`, the least of each line."""
     xp = array_namespace(D)
@@ -59,19 +65,18 @@ class NCALoss:
 
 @dataclass(frozen=True)
 class MCMLLoss:
-    """The divergence of each anchor's softmax from an even choice among its classmates."""
+    """The divergence of each anchor's softmax from an even choice among the rows of its class."""
 
     def __call__(self, D: Array, grid: Grid) -> tuple[float, Array]:
         xp = array_namespace(D)
-        same = at_heads(grid, D.shape[1]) == grid.y[grid.rows][:, None]
-        Q = xp.astype(same & (D < 1e37), D.dtype)  # A row is immensely far from itself.
-        classmates = xp.sum(Q, axis=1, keepdims=True)
-        counts = xp.astype(classmates > 0, D.dtype)
-        classmates = classmates + (1 - counts)
-        Q *= 1 / classmates
+        Q = same_class(D, grid)
+        n_positive = xp.sum(Q, axis=1, keepdims=True)
+        counts = xp.astype(n_positive > 0, D.dtype)
+        n_positive = n_positive + (1 - counts)
+        Q *= 1 / n_positive
         P, nearest = closeness(D)
         total = xp.sum(P, axis=1, keepdims=True)
-        values = xp.vecdot(Q, D)[:, None] + counts * (xp.log(total / classmates) - nearest)
+        values = xp.vecdot(Q, D)[:, None] + counts * (xp.log(total / n_positive) - nearest)
         P *= counts / total
         Q -= P
         return float(xp.sum(values, dtype=xp.float64)), Q

@@ -19,11 +19,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.atomic import replacing
 from nearwise.auto.auto_metric import AutoMetric
-from nearwise.auto.neighbours import nearest_rows
-from nearwise.auto.rehearsal import Rehearsal
+from nearwise.auto.held_out_fit import HeldOutFit
+from nearwise.auto.neighbours import HeldOut
 from nearwise.auto.verdict import SENTENCES
 from nearwise.report import plots
-from nearwise.supervision.tuples import Judgements
 
 _EXAMPLES, _NEIGHBOURS, _MOST_WEIGHED = 6, 3, 4000
 
@@ -61,11 +60,9 @@ def write_report(
 
 
 def _about_the_space(model: AutoMetric, X: Any, y: Any, ids: ArrayLike | None) -> dict[str, Any]:
-    run = Rehearsal(model, X, y)
+    run = HeldOutFit(model, X, y)
     truth = (
-        None
-        if isinstance(y, Judgements)
-        else np.asarray(y, float if model.task_ == "real" else object)
+        None if run.y._values is None else np.asarray(y, float if model.task_ == "real" else object)
     )
     colours = None if truth is None else truth[run.split.held]
     if colours is not None and model.task_ == "real":
@@ -96,7 +93,7 @@ def _about_the_space(model: AutoMetric, X: Any, y: Any, ids: ArrayLike | None) -
 
 
 def _examples(
-    run: Rehearsal, truth: np.ndarray | None, ids: ArrayLike | None
+    run: HeldOutFit, truth: np.ndarray | None, ids: ArrayLike | None
 ) -> list[dict[str, Any]]:
     names = None if ids is None else np.asarray(ids, object)
 
@@ -111,7 +108,7 @@ def _examples(
 
     picks = np.random.default_rng(0).permutation(len(run.split.held))[:_EXAMPLES]
     plain, learned = (
-        run.split.train[nearest_rows(None, train, held[picks], _NEIGHBOURS)]
+        run.split.train[HeldOut(None, train, held[picks]).nearest(_NEIGHBOURS)]
         for train, held in (run.plain, run.learned)
     )
     return [

@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 from nearwise.atomic import replacing
 from nearwise.auto.explanation import column_weights
 from nearwise.learners.closed_form.pca import PCA
-from nearwise.learners.inputs import check_rows, densified
-from nearwise.supervision.labels import check_length, looks_real
+from nearwise.supervision.values import check_length, looks_real
+from nearwise.validation.rows import check_rows, densified
 
 _MOST_POINTS, _MOST_COLOURS, _MOST_BARS = 3000, 10, 15
 _ACCENT, _MUTED = "#1f6fb2", "#9aa3ab"

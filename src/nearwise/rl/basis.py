@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,14 +13,17 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.memory import require_memory
+from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
 from nearwise.learners.closed_form.pca import PCA
-from nearwise.learners.inputs import check_rows, densified, random_stream
 from nearwise.learners.neighbours.mlkr import MLKR
-from nearwise.learners.parameters import COUNT, NOT_NEGATIVE, SHARE, Rule, one_of
+from nearwise.notices import warn
+from nearwise.registry import register
 from nearwise.rl.lstd import lstd
 from nearwise.rl.partitions import Partition, cells_of, count_cells, cut_into_cells, evidence_for
+from nearwise.runtime.memory import require_memory
+from nearwise.validation.parameters import COUNT, NOT_NEGATIVE, SHARE, Rule, one_of
+from nearwise.validation.rows import check_rows, densified, random_stream
 
 _PROJECTION_ROWS = 2500
 _HELD_SHARE, _EVIDENCE = 0.25, 2.0  # The second is in standard errors.
@@ -36,6 +40,8 @@ class Transitions(NamedTuple):
         return Transitions(*(field[rows] for field in self))
 
 
+@register
+@dataclass(eq=False, repr=False)
 class BellmanBasis(Learner):
     """Estimate the value of a fixed policy from its transitions, with features of its own making.
 
@@ -79,32 +85,19 @@ class BellmanBasis(Learner):
         "projection": one_of("learned", "random", "pca"),
     }
 
-    def __init__(
-        self,
-        discount: float = 0.95,
-        *,
-        n_components: int = 1,
-        n_cells: int = 32,
-        max_features: int = 1000,
-        patience: int | None = 3,
-        ridge: float = 0.1,
-        projection: str = "learned",
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.discount = discount
-        self.n_components = n_components
-        self.n_cells = n_cells
-        self.max_features = max_features
-        self.patience = patience
-        self.ridge = ridge
-        self.projection = projection
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    discount: float = 0.95
+    _: KW_ONLY
+    n_components: int = 1
+    n_cells: int = 32
+    max_features: int = 1000
+    patience: int | None = 3
+    ridge: float = 0.1
+    projection: str = "learned"
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def fit(  # type: ignore[override]
+    def fit(
         self,
         states: ArrayLike,
         rewards: ArrayLike,
@@ -112,7 +105,7 @@ class BellmanBasis(Learner):
         terminal: ArrayLike | None = None,
     ) -> Self:
         """`terminal` marks transitions that ended an episode. A time limit does not count."""
-        with self._all_or_nothing():
+        with atomic_fit(self):
             data = self._checked(states, rewards, next_states, terminal)
             rng = random_stream(self.random_state)
             held = rng.permutation(len(data.rewards)) < _HELD_SHARE * len(data.rewards)
@@ -121,12 +114,11 @@ class BellmanBasis(Learner):
             self.coef_ = self._solve(data)
         if not self.converged_ and self.patience is not None:
             message = f"BellmanBasis was still gaining at max_features={self.max_features}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
         elif not self.partitions_ and np.ptp(data.rewards) + np.ptp(data.discounts) > 0:
-            warnings.warn(
+            warn(
                 "BellmanBasis found no projection that predicts the Bellman error, so every state "
-                "gets one value. Give more transitions, or raise n_components.",
-                stacklevel=2,
+                "gets one value. Give more transitions, or raise n_components."
             )
         return self
 

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
-from nearwise.learners.parameters import COUNT, FINITE, Rule, check_parameters, one_of
+from nearwise.notices import warn
+from nearwise.registry import register
 from nearwise.shapes.signatures import SIGNATURES, USUAL_AREA
 from nearwise.shapes.survey import Survey, each, is_path
+from nearwise.validation.parameters import COUNT, FINITE, Rule, check_parameters, one_of
 
 _ANOTHER_UNIT = 30  # in area, so about 5.5 in length
 
 
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
 class SpectralDescriptor(TransformerMixin, Learner):
     """Describe a mesh by one vector that stays put when the mesh bends, turns or is renumbered.
 
@@ -57,27 +62,19 @@ class SpectralDescriptor(TransformerMixin, Learner):
         "max_faces": Rule(lambda v: COUNT.allows(v) and v >= 500, "at least 500").or_(None),
     }
 
-    def __init__(
-        self,
-        *,
-        signature: str = "sihks",
-        scale: float | str = "collection",
-        n_eigenvalues: int = 100,
-        max_faces: int | None = 20_000,
-        cache_dir: str | os.PathLike[str] | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.signature = signature
-        self.scale = scale
-        self.n_eigenvalues = n_eigenvalues
-        self.max_faces = max_faces
-        self.cache_dir = cache_dir
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    signature: str = "sihks"
+    scale: float | str = "collection"
+    n_eigenvalues: int = 100
+    max_faces: int | None = 20_000
+    cache_dir: str | os.PathLike[str] | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, X: Any, y: Any) -> None:
-        self.area_ = float(np.median(self._over(X, self._survey.area, "Reading meshes")))
+    def fit(self, X: Iterable[Any], y: Any = None) -> Self:
+        """Measure the median area of the meshes `X`."""
+        with atomic_fit(self):
+            self.area_ = float(np.median(self._over(X, self._survey.area, "Reading meshes")))
+        return self
 
     def transform(self, X: Iterable[Any]) -> np.ndarray:
         """Return one vector of length 1 for each mesh."""
@@ -109,11 +106,10 @@ class SpectralDescriptor(TransformerMixin, Learner):
         ratios = np.array(areas) / self.area_
         odd = np.flatnonzero(np.abs(np.log(ratios)) > np.log(_ANOTHER_UNIT))
         if len(odd) and self.scale != "each":
-            warnings.warn(
+            warn(
                 f"{len(odd)} mesh(es) may be in another unit: number {odd[0]} has "
                 f"{ratios[odd[0]]:.3g} times the collection's median area. Convert them, or set "
-                "scale to 'each'.",
-                stacklevel=3,
+                "scale to 'each'."
             )
         return list(results)
 
@@ -126,7 +122,7 @@ class SpectralDescriptor(TransformerMixin, Learner):
 
     @property
     def _survey(self) -> Survey:
-        check_parameters(self, self._own_rules)
+        check_parameters(self)
         return Survey(self.n_eigenvalues, self.max_faces, self.cache_dir)
 
     def _title(self, title: str) -> str | None:
@@ -143,10 +139,6 @@ class SpectralDescriptor(TransformerMixin, Learner):
         for error in (result for result in results if isinstance(result, ValueError)):
             raise error
         return results
-
-    def _saved_parameters(self) -> dict[str, Any]:
-        # A model file should not choose where another machine writes.
-        return self.get_params() | {"cache_dir": None}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -11,13 +12,16 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.workers import Workers, spans
+from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
-from nearwise.learners.inputs import check_given, random_stream
-from nearwise.learners.parameters import COUNT, FINITE, WHOLE, Rule
+from nearwise.registry import register
+from nearwise.runtime.workers import Workers, spans
 from nearwise.shapes.descriptor import SpectralDescriptor
-from nearwise.supervision.conversions import deal_batches
-from nearwise.supervision.labels import check_classes, number_classes, rows_by_class
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.sampling import deal_batches
+from nearwise.supervision.values import check_classes, rows_by_class
+from nearwise.validation.parameters import COUNT, FINITE, WHOLE, Rule
+from nearwise.validation.rows import random_stream
 
 _RIDGE = 0.01
 _BATCH, _START_VERTICES, _START_ROUNDS = 32, 20_000, 10
@@ -63,6 +67,8 @@ def triplet_loss(H: np.ndarray, labels: np.ndarray, margin: float) -> tuple[floa
     return float(np.vdot(pulls, D) + (1 - _PULL_WEIGHT) * hinges.sum()) / count, gradient / count
 
 
+@register
+@dataclass(eq=False, repr=False)
 class SupervisedDictionary(TransformerMixin, Learner):
     """Code each vertex by a few atoms, average the codes, and train the atoms on labelled meshes.
 
@@ -97,42 +103,38 @@ class SupervisedDictionary(TransformerMixin, Learner):
         "sparsity": Rule(lambda v: FINITE.allows(v) and v < 1, "a number between 0 and 1"),
     }
 
-    def __init__(
-        self,
-        descriptor: SpectralDescriptor | None = None,
-        *,
-        n_atoms: int = 48,
-        sparsity: float = 0.5,
-        n_steps: int = 100,
-        learning_rate: float = 0.02,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.descriptor = descriptor
-        self.n_atoms = n_atoms
-        self.sparsity = sparsity
-        self.n_steps = n_steps
-        self.learning_rate = learning_rate
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    descriptor: SpectralDescriptor | None = None
+    _: KW_ONLY
+    n_atoms: int = 48
+    sparsity: float = 0.5
+    n_steps: int = 100
+    learning_rate: float = 0.02
+    random_state: Any = 0
+    n_jobs: int | None = None
 
-    def _fit(self, X: Any, y: Any) -> None:
-        check_given(y, self)
-        labels, rng = number_classes(y, len(X := list(X))), random_stream(self.random_state)
-        check_classes(labels)
-        order = rows_by_class(labels)
-        meshes, labels = [X[number] for number in order], labels[order]
-        self.descriptor_ = clone(self.descriptor or SpectralDescriptor(n_jobs=self.n_jobs)).fit(
-            meshes
-        )
-        surfaces = self.descriptor_.vertex_signatures(meshes)
-        each = -(-_START_VERTICES // len(meshes))
-        sample = np.vstack([S[rng.choice(len(S), each, p=shares)] for S, shares in surfaces])
-        self.mean_, self.spread_ = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
-        self.spread_ = np.maximum(self.spread_, 1e-3 * self.spread_.max())
-        with Workers(self.n_jobs) as workers:
-            self.atoms_ = self._unsupervised(self._prepared(sample), rng)
-            self._train(surfaces, labels, rng, workers)
+    def fit(self, X: Iterable[Any], y: Any = None) -> Self:
+        """Learn from the meshes `X` and their labels `y`."""
+        with atomic_fit(self):
+            labels = Supervision.of(y, len(X := list(X)), self).classes()
+            rng = random_stream(self.random_state)
+            check_classes(labels)
+            order = rows_by_class(labels)
+            meshes, labels = [X[number] for number in order], labels[order]
+            self.descriptor_ = clone(self.descriptor or SpectralDescriptor(n_jobs=self.n_jobs)).fit(
+                meshes
+            )
+            surfaces = self.descriptor_.vertex_signatures(meshes)
+            each = -(-_START_VERTICES // len(meshes))
+            sample = np.vstack([S[rng.choice(len(S), each, p=shares)] for S, shares in surfaces])
+            self.mean_, self.spread_ = (
+                sample.mean(axis=0, dtype=float),
+                sample.std(axis=0, dtype=float),
+            )
+            self.spread_ = np.maximum(self.spread_, 1e-3 * self.spread_.max())
+            with Workers(self.n_jobs) as workers:
+                self.atoms_ = self._unsupervised(self._prepared(sample), rng)
+                self._train(surfaces, labels, rng, workers)
+        return self
 
     def _prepared(self, signatures: np.ndarray) -> np.ndarray:
         rows = (signatures - self.mean_) / self.spread_

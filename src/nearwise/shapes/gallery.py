@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
+from nearwise.registry import register
 from nearwise.shapes.descriptor import SpectralDescriptor
 from nearwise.shapes.protocol import usual_learner
 from nearwise.tasks.index import Index
 
 
+@register
+@dataclass(eq=False, repr=False)
 class ShapeIndex(Learner):
     """Describe meshes, learn a metric from their labels if there are any, and search them.
 
@@ -27,21 +32,23 @@ class ShapeIndex(Learner):
     Attributes
     ----------
     descriptor_, index_
+    source_ : dict
+        Only from the command line: the folder, and each mesh's name and label.
     """
 
-    source_: dict[str, Any]  # From the command line: the folder, and each mesh's name and label.
+    descriptor: SpectralDescriptor | None = None
+    _: KW_ONLY
+    learner: Any = None
+    source_: dict[str, Any] = field(init=False)
 
-    def __init__(
-        self, descriptor: SpectralDescriptor | None = None, *, learner: Any = None
-    ) -> None:
-        self.descriptor = descriptor
-        self.learner = learner
-
-    def _fit(self, X: Any, y: Any) -> None:
-        self.descriptor_ = clone(self.descriptor or SpectralDescriptor())
-        vectors = self.descriptor_.fit_transform(list(X))
-        learner = usual_learner() if self.learner is None else clone(self.learner)
-        self.index_ = Index(None if y is None else learner.fit(vectors, y)).add(vectors)
+    def fit(self, X: Iterable[Any], y: Any = None) -> Self:
+        """Describe the meshes `X`, and learn from their labels `y` if given."""
+        with atomic_fit(self):
+            self.descriptor_ = clone(self.descriptor or SpectralDescriptor())
+            vectors = self.descriptor_.fit_transform(list(X))
+            learner = usual_learner() if self.learner is None else clone(self.learner)
+            self.index_ = Index(None if y is None else learner.fit(vectors, y)).add(vectors)
+        return self
 
     def search(self, meshes: Iterable[Any], k: int = 5) -> tuple[np.ndarray, np.ndarray]:
         """Return the distances and numbers of each mesh's `k` best matches, best first."""

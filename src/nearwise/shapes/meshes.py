@@ -10,8 +10,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from nearwise import extras
-from nearwise.engine.memory import require_memory
-from nearwise.supervision.conversions import linked_groups
+from nearwise.runtime.memory import require_memory
+from nearwise.supervision.sampling import linked_groups
 
 Mesh = tuple[np.ndarray, np.ndarray]
 SUFFIXES = ".obj", ".off", ".ply", ".stl"

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
-from nearwise.engine.workers import spans
-from nearwise.learners.inputs import check_rows, random_stream
 from nearwise.learners.neighbours.lmnn import LMNN
-from nearwise.learners.parameters import COUNT, SHARE, check
-from nearwise.supervision.labels import check_classes, number_classes
+from nearwise.runtime.workers import spans
+from nearwise.supervision.values import check_classes, number_classes
+from nearwise.validation.parameters import COUNT, SHARE, check
+from nearwise.validation.rows import check_rows, random_stream
 
 _E_DEPTH = 32
 

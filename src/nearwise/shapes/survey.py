@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.progress import track
 
 from nearwise.atomic import replacing
-from nearwise.engine.workers import Workers
+from nearwise.runtime.workers import Workers
 from nearwise.shapes.meshes import Mesh, face_areas, one_surface, read_mesh, welded
 from nearwise.shapes.spectrum import Spectrum, spectrum_of
 

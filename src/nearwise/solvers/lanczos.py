@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from nearwise.engine.jit import kernel
-from nearwise.engine.simd import add_row, dot_rows, multiply, scale_row
+from nearwise.engine.cpu.simd import add_row, dot_rows, multiply, scale_row
+from nearwise.runtime.jit import kernel
 
 _ACCURACY = 1e-9  # of the eigenvalue's residual, against the matrix's size
 _CHECK_EVERY = 24  # steps

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from nearwise.engine.jit import kernel
-from nearwise.engine.simd import add_row, dot_rows, multiply, scale_row
+from nearwise.engine.cpu.simd import add_row, dot_rows, multiply, scale_row
+from nearwise.runtime.jit import kernel
 from nearwise.solvers.lanczos import SMALL, lowest_eigenpair
 
 SNAPSHOT_EVERY = 32  # judgements

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
-from nearwise.engine import clock
+from nearwise.runtime import clock
 
 
 @dataclass
@@ -18,8 +17,6 @@ class Progress:
     tol: float
     time_budget: float | None = None
     show: Callable[[int, float], None] = lambda n_iter, value: None
-    keep: Callable[[Any], None] = lambda point: None
-    """Called with each new best point."""
     can_go_on: bool = False
     """Whether the learner has `warm_start`."""
     n_iter: int = 0

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from nearwise.engine import clock
+from nearwise.runtime import clock
 from nearwise.solvers.lbfgs import LBFGS, Memory
 from nearwise.solvers.progress import Progress
 
@@ -47,14 +48,18 @@ class Solution(NamedTuple):
 
 
 def minimise(
-    objective: Objective, L: np.ndarray, progress: Progress, memory: Memory | None = None
+    objective: Objective,
+    L: np.ndarray,
+    progress: Progress,
+    memory: Memory | None = None,
+    keep: Callable[[np.ndarray], None] = lambda L: None,
 ) -> Solution:
-    """Return the best point whose true value is known.
+    """Return the best point whose true value is known. `keep` is called with each new best.
 
     The fit has converged when a few steps gain less than `tol` of the value, and a renewal then
     shows that the working set missed no more than that.
     """
-    renewal_seconds = 0.0
+    renewal_seconds, progress.converged = 0.0, False
 
     def renewed(L: np.ndarray) -> Solution:
         nonlocal renewal_seconds
@@ -73,7 +78,7 @@ def minimise(
         setback = reached.value > best.value + allowed
         if reached.value < best.value:
             best, n_steps, setbacks = reached, min(2 * n_steps, _LONGEST_ROUND), 0
-            progress.keep(best.L)
+            keep(best.L)
         faithful = abs(solver.value - expected) <= allowed
         settled = stalled and faithful and not setback
         if settled and not objective.too_narrow(solver.x, allowed):

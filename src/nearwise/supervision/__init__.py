@@ -1,1 +1,1 @@
-"""What the user knows to be alike: labels, pairs, triplets, quadruplets and chunks."""
+"""What the user knows to be alike. Each kind answers the questions in `base.Supervision`."""

@@ -2,103 +2,22 @@
 
 from __future__ import annotations
 
-import copy
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-
-def _whole_numbers(values: ArrayLike, name: str) -> np.ndarray:
-    array = np.asarray(values)
-    is_whole = array.dtype.kind in "iu" or (
-        array.dtype.kind == "f" and np.isfinite(array).all() and (array == array.round()).all()
-    )
-    if not is_whole:
-        raise ValueError(f"{name} must hold whole numbers, but it holds {array.dtype} values.")
-    return array.astype(np.intp)
-
-
-class Judgements:
-    """A `y` that is not one value per row, yet has a row count and can be indexed by rows."""
-
-    n_rows: int
-
-    @property
-    def shape(self) -> tuple[int]:
-        return (self.n_rows,)
-
-    def __len__(self) -> int:
-        return self.n_rows
-
-    def _chosen(self, key: Any) -> np.ndarray:
-        rows = np.arange(self.n_rows)[key]
-        if rows.ndim != 1:
-            raise TypeError(
-                f"Index {type(self).__name__} with a slice, a mask or a list of row numbers."
-            )
-        return rows
-
-
-class Tuples(Judgements):
-    """Judgements that each name a fixed number of rows."""
-
-    _width: ClassVar[int]
-    _noun: ClassVar[str]
-    index: np.ndarray
-    weights: np.ndarray
-
-    def __init__(self, index: ArrayLike, *, n_rows: int, weights: ArrayLike | None = None) -> None:
-        if not isinstance(n_rows, Integral) or n_rows < 0:
-            raise ValueError(f"n_rows must be the number of rows of X, not {n_rows!r}.")
-        self.n_rows = int(n_rows)
-        self.index = _whole_numbers(index, "index")
-        if self.index.shape == (0,):
-            self.index = self.index.reshape(0, self._width)
-        if self.index.ndim != 2 or self.index.shape[1] != self._width:
-            raise ValueError(
-                f"index must have shape (m, {self._width}), with the row numbers of one "
-                f"{self._noun} on each line, but its shape is {self.index.shape}."
-            )
-        for line, place in np.argwhere((self.index < 0) | (self.index >= n_rows))[:1]:
-            raise ValueError(
-                f"In {self._noun} {line}, index {self.index[line, place]} is outside the "
-                f"{n_rows} rows, which are numbered from 0."
-            )
-        self.weights = self._one_each(1.0 if weights is None else weights, "weights").astype(float)
-        for line in np.flatnonzero(~np.isfinite(self.weights) | (self.weights < 0))[:1]:
-            raise ValueError(
-                f"weights must be finite and not negative, but {self._noun} {line} has "
-                f"{self.weights[line]}."
-            )
-
-    def _one_each(self, values: ArrayLike, name: str) -> np.ndarray:
-        array = np.asarray(values)
-        if array.shape not in ((), (len(self.index),)):
-            raise ValueError(
-                f"{name} must have one value for each of the {len(self.index)} {self._noun}s, "
-                f"but its shape is {array.shape}."
-            )
-        return np.broadcast_to(array, len(self.index))
-
-    def __getitem__(self, key: Any) -> Self:
-        """Keep the judgements that lie wholly inside these rows, renumbered to match them."""
-        rows = self._chosen(key)
-        new_numbers = np.full(self.n_rows, -1)
-        distinct, first_places = np.unique(rows, return_index=True)
-        new_numbers[distinct] = first_places
-        part = self._subset(new_numbers[self.index].min(axis=1) >= 0)
-        part.index, part.n_rows = new_numbers[part.index], len(rows)
-        return part
-
-    def _subset(self, kept: np.ndarray | slice) -> Self:
-        part = copy.copy(self)
-        part.index, part.weights = self.index[kept], self.weights[kept]
-        return part
-
-    def __repr__(self) -> str:
-        return f"<{len(self.index)} {type(self).__name__} among {self.n_rows} rows>"
+from nearwise.engine.interface import EdgeList, PairEdges
+from nearwise.supervision.base import Gaps, Nearest, Supervision
+from nearwise.supervision.judgements import Tuples, TupleValidation, whole_numbers
+from nearwise.supervision.sampling import (
+    draw_comparisons,
+    draw_pairs,
+    linked_groups,
+    links_to_first,
+)
+from nearwise.supervision.validation import Validation
+from nearwise.supervision.values import nearest_accuracy
 
 
 class Pairs(Tuples):
@@ -122,7 +41,7 @@ class Pairs(Tuples):
     [[0, 2], [1, 2]]
     """
 
-    _width, _noun = 2, "pair"
+    _width, _noun, _far_ends, _taken_by = 2, "pair", (0, 1), "ITML"
 
     def __init__(
         self,
@@ -147,33 +66,154 @@ class Pairs(Tuples):
         part.similar = self.similar[kept]
         return part
 
+    def chunks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the groups that similar pairs link, each at the mean weight of its pairs."""
+        links, n = self.index[self.similar], self.n_rows
+        if not len(links):
+            raise ValueError(
+                f"{self._asker} got 0 similar pairs. ITML learns from dissimilar ones alone."
+            )
+        ids = linked_groups(links, n)
+        n_links = np.bincount(ids[links[:, 0]], minlength=n)[ids]
+        total = np.bincount(ids[links[:, 0]], self.weights[self.similar], minlength=n)[ids]
+        return np.where(n_links > 0, ids, -1), total / np.maximum(n_links, 1)
+
+    def pairs(self, rng: np.random.RandomState, *, dissimilar: bool = False) -> Pairs:
+        return self
+
+    def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
+        """Set each similar pair against a few dissimilar ones."""
+        near, far = draw_comparisons(self._of_both_kinds().similar, rng)
+        index = np.hstack([self.index[near], self.index[far]])
+        weights = self.weights[near] * self.weights[far]
+        return self._passed_to(Quadruplets(index, n_rows=self.n_rows, weights=weights))
+
+    def edges(self) -> EdgeList:
+        self._require_some()
+        return [PairEdges(self.index, self.weights, self.similar)]
+
+    def _tuples(self, rng: np.random.RandomState) -> Pairs:
+        return self._of_both_kinds()
+
+    def _constraints(self) -> Pairs:
+        return self._subset(self.weights > 0)
+
+    def _of_both_kinds(self) -> Self:
+        similar, dissimilar = self.similar.sum(), (~self.similar).sum()
+        if not (similar and dissimilar):
+            raise ValueError(
+                f"{self._asker} needs both kinds of pair, but got {similar} similar pairs and "
+                f"{dissimilar} dissimilar pairs of different rows. ITML learns from either alone."
+            )
+        return self
+
+    @property
+    def _wants_apart(self) -> np.ndarray:
+        return ~self.similar
+
+    def _agreement(self, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
+        """Their mean is the area under the ROC curve."""
+        if len(np.unique(self.similar[self.weights > 0])) < 2:
+            raise ValueError("A score needs both similar and dissimilar pairs among these rows.")
+        lengths, beaten, weights = gaps(self.index), np.empty(len(self.index)), self.weights.copy()
+        for kind, sign in (self.similar, -1), (~self.similar, 1):
+            beaten[kind] = _share_below(
+                sign * lengths[kind], sign * lengths[~kind], self.weights[~kind]
+            )
+            weights[kind] *= len(kind) / 2 / weights[kind].sum()
+        # A pair sways the area twice as much as it sways this mean (DeLong's variance).
+        return 2 * beaten - np.average(beaten, weights=weights), weights
+
+    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
+        return _PairValidation(self._constraints(), groups)
+
+
+def _share_below(values: np.ndarray, others: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    order = np.argsort(others)
+    below = np.append(0, np.cumsum(weights[order])) / weights.sum()
+    left, right = (
+        below[np.searchsorted(others[order], values, side)] for side in ("left", "right")
+    )
+    return (left + right) / 2
+
+
+class _PairValidation(TupleValidation):
+    task = "pairs"
+
+    def __init__(self, y: Pairs, groups: np.ndarray) -> None:
+        super().__init__(y, groups)
+        self._n_kinds = len(np.unique(y.similar))
+        self.measure = "area under the ROC curve of pairs"
+        self.measure += ", against random ones" * (self._n_kinds < 2)
+
+    def _to_score(self, held: Pairs, rng: np.random.RandomState) -> Pairs:
+        n, m = held.n_rows, len(held.index)
+        if self._n_kinds == 2 or not m:
+            return held
+        first = rng.randint(n, size=m)
+        others = np.column_stack([first, (first + rng.randint(1, max(2, n), m)) % n])
+        similar, weights = np.append(held.similar, ~held.similar), np.tile(held.weights, 2)
+        return Pairs(np.vstack([held.index, others]), similar, n_rows=n, weights=weights)
+
+    def _is_usable(self, split: Any) -> bool:
+        return [len(np.unique(side.similar)) for side in split[2:]] == [self._n_kinds, 2]
+
 
 class Triplets(Tuples):
     """Rows (a, b, c), where a is nearer to b than to c. The rest is as for `Pairs`."""
 
-    _width, _noun = 3, "triplet"
+    _width, _noun, _far_ends = 3, "triplet", (0, 2)
+
+    def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
+        index = self.index[:, [0, 1, 0, 2]]
+        return self._passed_to(Quadruplets(index, n_rows=self.n_rows, weights=self.weights))
 
 
 class Quadruplets(Tuples):
     """Rows (a, b, c, d), where a is nearer to b than c is to d. The rest is as for `Pairs`."""
 
-    _width, _noun = 4, "quadruplet"
+    _width, _noun, _far_ends = 4, "quadruplet", (2, 3)
+
+    def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
+        return self
 
 
-class Chunks(Judgements):
+class Chunks(Supervision):
     """Groups of rows known to be alike, as one id for each row. A negative id is in no group.
 
     Unlike classes, two groups may well be of the same kind.
     """
 
+    _taken_by = "RCA"
+
     def __init__(self, ids: ArrayLike) -> None:
-        self.ids = _whole_numbers(ids, "ids")
+        self.ids = whole_numbers(ids, "ids")
         if self.ids.ndim != 1:
             raise ValueError(f"ids must have one number per row, not the shape {self.ids.shape}.")
         self.n_rows = len(self.ids)
 
-    def __getitem__(self, key: Any) -> Self:
-        return type(self)(self.ids[self._chosen(key)])
+    def chunks(self) -> tuple[np.ndarray, np.ndarray]:
+        if np.unique(self.ids[self.ids >= 0], return_counts=True)[1].max(initial=0) < 2:
+            raise ValueError("No chunk has 2 rows, so nothing is known to be alike.")
+        return self.ids, np.ones(self.n_rows)
+
+    def pairs(self, rng: np.random.RandomState, *, dissimilar: bool = False) -> Pairs:
+        if dissimilar:
+            self._refuse("class labels or Pairs")
+        drawn = draw_pairs(self.chunks()[0], rng, dissimilar=False)
+        return self._passed_to(Pairs(*drawn, n_rows=self.n_rows))
+
+    def _constraints(self) -> Pairs:
+        return Pairs(links_to_first(self.ids), n_rows=self.n_rows)
+
+    def _at(self, rows: np.ndarray) -> dict[str, Any]:
+        return {"ids": self.ids[rows]}
+
+    def _score(self, gaps: Gaps, nearest: Nearest) -> float:
+        return nearest_accuracy(self.ids, nearest)
+
+    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
+        return self.pairs(rng)._validation(groups, rng)
 
     def __repr__(self) -> str:
         return f"<{len(np.unique(self.ids[self.ids >= 0]))} Chunks among {self.n_rows} rows>"

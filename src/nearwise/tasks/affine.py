@@ -11,10 +11,11 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from nearwise.learners.base import LinearMetric
-from nearwise.learners.inputs import Rows
-from nearwise.learners.neighbours.cosine_nca import CosineNCA
+from nearwise.registry import register
+from nearwise.validation.rows import Rows
 
 
+@register
 @dataclass(frozen=True, eq=False)
 class Affine:
     """Maps x to ``matrix @ (x - centre)``, with either end scaled to length 1 if it says so.
@@ -57,8 +58,8 @@ def affine_of(learner: Any, before: Affine | None = None) -> Affine | None:
     """The fitted `learner`, if it is linear, applied to what `before` gives."""
     if not isinstance(learner, LinearMetric):
         return None
-    L, is_cosine = learner.components_, isinstance(learner, CosineNCA)
-    centre = getattr(learner, "mean_", np.zeros(L.shape[1]))
+    L, is_cosine = learner.components_, learner._is_cosine
+    centre = learner._centre
     if before is None:
         return Affine(centre, L, normalize_output=is_cosine)
     if before.matrix.ndim == 1:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from nearwise.supervision.conversions import linked_groups
+from nearwise.supervision.sampling import linked_groups
 
 _MOST_EXACT = 6000  # pairs times clusters
 

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.engine.interface import as_pairs
-from nearwise.engine.opening import open_engine
-from nearwise.learners.columns import Columns
-from nearwise.learners.inputs import Rows, check_rows
+from nearwise.engine.opening import new_engine, open_engine
+from nearwise.fitting.run import atomic_fit
+from nearwise.geometry.pairs import squared_lengths
+from nearwise.learners.base import Learner
 from nearwise.learners.neighbours.lmnn import LMNN
-from nearwise.learners.neighbours.margins import find_targets
-from nearwise.learners.parameters import NOT_NEGATIVE, one_of
-from nearwise.learners.scoring import squared_lengths
-from nearwise.supervision.labels import rows_by_class
+from nearwise.objectives.margins import find_targets
+from nearwise.registry import register
+from nearwise.runtime.workers import Workers
+from nearwise.supervision.values import rows_by_class, vote
 from nearwise.tasks.index import Index
-from nearwise.tasks.voting import NeighbourClassifier, vote, vote_shares
+from nearwise.tasks.voting import labelled_accuracy, read_classes, vote_shares
+from nearwise.validation.parameters import NOT_NEGATIVE, one_of
+from nearwise.validation.rows import Rows, check_rows
 
 
-class MetricClassifier(NeighbourClassifier):
+@register
+@dataclass(eq=False, repr=False)
+class MetricClassifier(ClassifierMixin, Learner):
     """Learn a metric from labels, and classify new rows by their neighbours in it.
 
     Parameters
@@ -59,38 +65,35 @@ class MetricClassifier(NeighbourClassifier):
 
     _own_rules: ClassVar = {"rule": one_of("knn", "energy"), "margin": NOT_NEGATIVE.or_("auto")}
 
-    def __init__(
-        self,
-        learner: Any = None,
-        *,
-        rule: str = "knn",
-        n_neighbors: int = 3,
-        margin: float | str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.learner = learner
-        self.rule = rule
-        self.n_neighbors = n_neighbors
-        self.margin = margin
-        self.n_jobs = n_jobs
+    learner: Any = None
+    _: KW_ONLY
+    rule: str = "knn"
+    n_neighbors: int = 3
+    margin: float | str = "auto"
+    n_jobs: int | None = None
 
-    def _fit(self, X: Any, y: Any) -> None:
-        X = check_rows(X, self, reset=True)
-        labels = self._read_labels(y, X.shape[0])
-        self.learner_ = LMNN() if self.learner is None else clone(self.learner)
-        if self.rule == "energy" and not hasattr(self._margin_learner(), "pull_weight"):
-            raise ValueError(
-                f"The energy rule needs the margins of LMNN or GBLMNN, and "
-                f"{type(self.learner_).__name__} has none. Use rule='knn'."
-            )
-        rows = rows_by_class(labels) if self.rule == "energy" else np.flatnonzero(labels >= 0)
-        self.learner_.fit(X[labels >= 0], labels[labels >= 0])
-        self.index_ = Index(self.learner_, n_jobs=self.n_jobs).add(X[rows])
-        self.labels_ = labels[rows]
-        self.margins_ = self._margins(X[rows]) if self.rule == "energy" else None
-        if self.rule == "energy":
-            is_auto = self.margin == "auto"
-            self.margin_ = self._energy().better_margin() if is_auto else float(self.margin)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and their labels `y`."""
+        with atomic_fit(self):
+            X = check_rows(X, self, reset=True)
+            labels = read_classes(self, y, X.shape[0])
+            self.learner_ = LMNN() if self.learner is None else clone(self.learner)
+            if self.rule == "energy" and not hasattr(self._margin_learner(), "pull_weight"):
+                raise ValueError(
+                    f"The energy rule needs the margins of LMNN or GBLMNN, and "
+                    f"{type(self.learner_).__name__} has none. Use rule='knn'."
+                )
+            rows = rows_by_class(labels) if self.rule == "energy" else np.flatnonzero(labels >= 0)
+            self.learner_.fit(X[labels >= 0], labels[labels >= 0])
+            self.index_ = Index(self.learner_, n_jobs=self.n_jobs).add(X[rows])
+            self.labels_ = labels[rows]
+            self.margins_ = self._margins(X[rows]) if self.rule == "energy" else None
+            if self.rule == "energy":
+                is_auto = self.margin == "auto"
+                self.margin_ = self._energy().better_margin() if is_auto else float(self.margin)
+        return self
+
+    score = labelled_accuracy
 
     def _energy(self) -> Any:
         from nearwise.tasks.energy import Energy
@@ -106,8 +109,8 @@ class MetricClassifier(NeighbourClassifier):
         E, learner = self.index_._vectors(), self._margin_learner()
         k = learner.n_neighbors
         if learner is self.learner_ and getattr(learner, "n_passes", 1) == 1:
-            opener = partial(open_engine, n_jobs=self.n_jobs)
-            targets = find_targets(Columns(X), self.labels_, k, opener)
+            with Workers(self.n_jobs) as workers:
+                targets = find_targets(X, self.labels_, k, partial(new_engine, workers=workers))
         else:
             with open_engine(E - E.mean(axis=0), self.labels_, n_jobs=self.n_jobs) as engine:
                 targets = engine.nearest(np.eye(E.shape[1]), k, "same")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,18 +16,24 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.fitting.run import atomic_fit
+from nearwise.geometry.directions import group_means
 from nearwise.learners.base import Learner
-from nearwise.learners.directions import group_means
-from nearwise.learners.inputs import check_rows, check_size, densified, random_stream, refuse
-from nearwise.supervision.conversions import linked_groups
-from nearwise.supervision.labels import check_length, number_classes
-from nearwise.supervision.tuples import Chunks, Judgements, Pairs
+from nearwise.notices import warn
+from nearwise.registry import register
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.sampling import linked_groups
+from nearwise.supervision.tuples import Pairs
+from nearwise.supervision.values import number_classes
 from nearwise.tasks.assignment import assign
 from nearwise.tasks.index import Index
+from nearwise.validation.rows import check_rows, check_size, densified, random_stream
 
 _STARTS, _MOST_ROUNDS = 4, 50
 
 
+@register
+@dataclass(eq=False, repr=False)
 class ConstrainedKMeans(ClusterMixin, Learner):
     """Cluster so that similar rows end up together and dissimilar ones apart.
 
@@ -59,68 +66,54 @@ class ConstrainedKMeans(ClusterMixin, Learner):
     [0, 1, 1, 1]
     """
 
-    def __init__(self, n_clusters: int = 8, *, learner: Any = None, random_state: Any = 0) -> None:
-        self.n_clusters = n_clusters
-        self.learner = learner
-        self.random_state = random_state
+    n_clusters: int = 8
+    _: KW_ONLY
+    learner: Any = None
+    random_state: Any = 0
 
-    def _fit(self, X: Any, y: Any) -> None:
-        self.learner_ = None if self.learner is None else clone(self.learner).fit(X, y)
-        E = self._embed(X, reset=True)
-        pairs, k = self._as_pairs(y, len(E)), self.n_clusters
-        groups = linked_groups(pairs.index[pairs.similar], len(E))
-        if groups.max() + 1 < k:
-            raise ValueError(
-                f"n_clusters={k} is too many: the {len(E)} sample(s) form {groups.max() + 1} "
-                "group(s), once those that must go together are joined."
-            )
-        different = pairs.index[~pairs.similar]
-        is_torn = np.equal(*groups[different.T])
-        apart = np.unique(np.sort(groups[different[~is_torn]]), axis=0)
-        centre = E.mean(axis=0)
-        means, sizes = group_means(E - centre, groups), np.bincount(groups)
-        labels = _cluster(means, sizes, apart, k, random_stream(self.random_state))[groups]
-        # Numbered as they first appear, so that the starts do not show in the result.
-        self.labels_ = number_classes(labels, len(E)).astype(np.int32)
-        self.cluster_centers_ = group_means(E, self.labels_)
-        self.inertia_ = float(np.sum((E - self.cluster_centers_[self.labels_]) ** 2))
-        self.contradictions_ = different[is_torn]
-        self.unmet_ = different[~is_torn & np.equal(*labels[different.T])]
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Cluster the rows `X`, honouring any supervision `y`."""
+        with atomic_fit(self):
+            self.learner_ = None if self.learner is None else clone(self.learner).fit(X, y)
+            E = self._embed(X, reset=True)
+            pairs, k = self._as_pairs(y, len(E)), self.n_clusters
+            groups = linked_groups(pairs.index[pairs.similar], len(E))
+            if groups.max() + 1 < k:
+                raise ValueError(
+                    f"n_clusters={k} is too many: the {len(E)} sample(s) form {groups.max() + 1} "
+                    "group(s), once those that must go together are joined."
+                )
+            different = pairs.index[~pairs.similar]
+            is_torn = np.equal(*groups[different.T])
+            apart = np.unique(np.sort(groups[different[~is_torn]]), axis=0)
+            centre = E.mean(axis=0)
+            means, sizes = group_means(E - centre, groups), np.bincount(groups)
+            labels = _cluster(means, sizes, apart, k, random_stream(self.random_state))[groups]
+            # Numbered as they first appear, so that the starts do not show in the result.
+            self.labels_ = number_classes(labels, len(E)).astype(np.int32)
+            self.cluster_centers_ = group_means(E, self.labels_)
+            self.inertia_ = float(np.sum((E - self.cluster_centers_[self.labels_]) ** 2))
+            self.contradictions_ = different[is_torn]
+            self.unmet_ = different[~is_torn & np.equal(*labels[different.T])]
+            self._warn_of_faults(k)
+        return self
+
+    def _warn_of_faults(self, k: int) -> None:
         for faults, cause in (
             (self.contradictions_, "contradict a chain of similar pairs"),
             (self.unmet_, f"could not be kept apart in {k} clusters"),
         ):
             if len(faults):
                 first = " and ".join(map(str, faults[0]))
-                warnings.warn(
-                    f"{len(faults)} dissimilar pair(s) {cause}, such as rows {first}.", stacklevel=3
-                )
+                warn(f"{len(faults)} dissimilar pair(s) {cause}, such as rows {first}.")
         if len(self.cluster_centers_) < k:
-            warnings.warn(
-                f"The rows fill only {len(self.cluster_centers_)} of the {k} clusters.",
-                stacklevel=3,
-            )
+            warn(f"The rows fill only {len(self.cluster_centers_)} of the {k} clusters.")
 
     def _as_pairs(self, y: Any, n: int) -> Pairs:
-        if y is None:
-            return Pairs([], n_rows=n)
-        if isinstance(y, Judgements):
-            check_length(y, n)
-            if isinstance(y, Pairs):
-                return y._subset(y.weights > 0)
-            if not isinstance(y, Chunks):
-                refuse(y, self, "class labels, Pairs or Chunks")
-        ids = y.ids if isinstance(y, Chunks) else number_classes(y, n)
-        rows = np.flatnonzero(ids >= 0)
-        _, first, places = np.unique(ids[rows], return_index=True, return_inverse=True)
-        leaders = rows[first]
-        if not isinstance(y, Chunks) and len(leaders) > max(self.n_clusters, 100):
-            raise ValueError(
-                f"y has {len(leaders)} classes, far more than n_clusters={self.n_clusters}."
-            )
-        between = np.column_stack(np.triu_indices(0 if isinstance(y, Chunks) else len(leaders), 1))
-        index = np.vstack([np.column_stack([rows, leaders[places]]), leaders[between]])
-        return Pairs(index, np.arange(len(index)) < len(rows), n_rows=n)
+        y = Supervision.of(Pairs([], n_rows=n) if y is None else y, n, self)
+        if y.labels is not None and (count := y.labels.max() + 1) > max(self.n_clusters, 100):
+            raise ValueError(f"y has {count} classes, far more than n_clusters={self.n_clusters}.")
+        return y._constraints()
 
     def _embed(self, X: Any, *, reset: bool = False) -> np.ndarray:
         if self.learner_ is None:

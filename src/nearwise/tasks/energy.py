@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearwise.engine.jit import kernel
-from nearwise.engine.workers import Workers, spans
+from nearwise.runtime.jit import kernel
+from nearwise.runtime.workers import Workers, spans
 
 _MOST_PROBES = 10_000
 

@@ -10,14 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.devices import find_device, wanted_device
 from nearwise.engine.lookup import Lookup, ProductLookup
-from nearwise.engine.memory import require_memory
-from nearwise.engine.workers import spans
-from nearwise.learners.inputs import check_rows, check_size, densified
-from nearwise.learners.parameters import COUNT, RULES, SWITCH, check
+from nearwise.learners.base import is_similarity
+from nearwise.registry import register
+from nearwise.runtime.devices import find_device, wanted_device
+from nearwise.runtime.memory import require_memory
+from nearwise.runtime.workers import spans
+from nearwise.validation.parameters import COUNT, RULES, SWITCH, check
+from nearwise.validation.rows import check_rows, check_size, densified
 
 
+@register
 class Index:
     """Rows to search under a metric. By default answers are exact, and the earlier row wins a tie.
 
@@ -59,7 +62,7 @@ class Index:
             raise ValueError("An approximate search runs on the CPU. Leave device out.")
         check("n_jobs", n_jobs, RULES["n_jobs"])
         if metric is not None:
-            if not (hasattr(metric, "transform") or hasattr(metric, "paired_similarities")):
+            if not (hasattr(metric, "transform") or is_similarity(metric)):
                 raise TypeError(
                     f"Index takes a fitted metric, not a {type(metric).__name__}. "
                     "Pass the rows to add()."
@@ -76,7 +79,7 @@ class Index:
 
     def add(self, X: ArrayLike) -> Self:
         """Append rows. They are numbered from 0, in the order they were added."""
-        self._parts.append(self._embed(X, "_as_rows"))
+        self._parts.append(self._embed(X, as_queries=False))
         self._lookup, self.device = None, wanted_device(self.device, X)
         return self
 
@@ -85,7 +88,7 @@ class Index:
         check("k", k, COUNT)
         if k > len(self):
             raise ValueError(f"k={k} is more than the {len(self)} rows added to the index.")
-        E = self._embed(queries, "_as_queries")
+        E = self._embed(queries)
         require_memory(48 * len(E) * k, f"{k} answers to {len(E)} queries", "Search in batches.")
         if self._lookup is None:
             self._lookup = self._prepared(approximate=self.approximate)
@@ -97,8 +100,8 @@ class Index:
         from nearwise.engine.approximate import recall
 
         found = self.search(queries, k)[0]
-        truth = self._prepared(approximate=False).nearest(self._embed(queries, "_as_queries"), k)[0]
-        sign = -1 if hasattr(self.metric, "paired_similarities") else 1
+        truth = self._prepared(approximate=False).nearest(self._embed(queries), k)[0]
+        sign = -1 if is_similarity(self.metric) else 1
         return recall(sign * found, sign * truth)
 
     def _prepared(self, *, approximate: bool) -> Any:
@@ -108,10 +111,10 @@ class Index:
 
             prepare = partial(ApproximateLookup, n_jobs=self.n_jobs, n_probes=self.n_probes)
         elif self.device is not None:
-            from nearwise.engine.torch_search import TorchLookup
+            from nearwise.engine.torch.search import TorchLookup
 
             prepare = partial(TorchLookup, device=find_device(self.device))
-        if hasattr(self.metric, "paired_similarities"):
+        if is_similarity(self.metric):
             return ProductLookup(self._vectors(), prepare)
         return prepare(self._vectors())
 
@@ -124,7 +127,7 @@ class Index:
         where fewer than `k` are left, the answer ends in row -1, infinitely far away.
         """
         check("k", k, COUNT)
-        E, lines = self._embed(queries, "_as_queries"), np.asarray(candidates)
+        E, lines = self._embed(queries), np.asarray(candidates)
         if lines.dtype.kind not in "iu" or lines.ndim != 2 or len(lines) != len(E):
             raise ValueError(
                 f"candidates must hold a line of row numbers for each of {len(E)} queries."
@@ -137,7 +140,7 @@ class Index:
             self._parts = [self._vectors()]
         rows, lines = self._parts[0], np.sort(lines.astype(np.intp), axis=1)
         lines[:, 1:][lines[:, 1:] == lines[:, :-1]] = -1
-        sign = -1 if hasattr(self.metric, "paired_similarities") else 1
+        sign = -1 if is_similarity(self.metric) else 1
         gaps = np.empty(lines.shape)
         for block in spans(len(E), 1 + (1 << 20) // (lines.shape[1] * E.shape[1])):
             near, asked = rows[lines[block]], E[block, None]
@@ -151,9 +154,9 @@ class Index:
     def _vectors(self) -> np.ndarray:
         return np.concatenate(self._parts)
 
-    def _embed(self, X: Any, role: str) -> np.ndarray:
-        if hasattr(self.metric, "paired_similarities"):
-            X = getattr(self.metric, role)(X)
+    def _embed(self, X: Any, *, as_queries: bool = True) -> np.ndarray:
+        if is_similarity(self.metric):
+            X = self.metric._as_queries(X) if as_queries else self.metric._as_rows(X)
         elif self.metric is not None:
             X = self.metric.transform(X)
         E = np.array(densified(check_rows(X)), dtype=float)

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from nearwise.learners.columns import Columns
+from nearwise.geometry.columns import Columns
+from nearwise.geometry.pairs import squared_lengths
 from nearwise.learners.constraints.itml import ITML
-from nearwise.learners.inputs import check_rows, densified, random_stream
-from nearwise.learners.scoring import squared_lengths
-from nearwise.supervision.conversions import linked_groups
-from nearwise.supervision.labels import check_length
+from nearwise.supervision.sampling import linked_groups
 from nearwise.supervision.tuples import Pairs
+from nearwise.supervision.values import check_length
+from nearwise.validation.rows import check_rows, densified, random_stream
 
 _POOL = 2000  # random pairs that each question is chosen from
 
@@ -57,7 +57,7 @@ class Questions:
         random_state: Any = 0,
     ) -> None:
         columns = Columns(check_rows(X))
-        self._rows = densified(columns.rows * columns.better_units(None))
+        self._rows = densified(columns.rows * columns.weights("auto"))
         self._learner = (
             ITML(tol=1e-3, n_components=min(self._rows.shape)) if learner is None else learner
         )

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearwise.engine.workers import Workers, spans
-from nearwise.learners.parameters import COUNT, check
-from nearwise.supervision.labels import check_length, number_classes
+from nearwise.learners.base import is_similarity
+from nearwise.runtime.workers import Workers, spans
+from nearwise.supervision.values import check_length, number_classes
 from nearwise.tasks.index import Index
+from nearwise.validation.parameters import COUNT, check
 
 _BLOCK_CELLS = 1 << 19
 
@@ -54,7 +55,7 @@ def retrieval_scores(
     if (queries is None) != (query_labels is None):
         raise ValueError("Give queries and query_labels together, or neither.")
     index = Index(metric, n_jobs=n_jobs).add(X)
-    rows, asked = index._vectors(), index._embed(X if queries is None else queries, "_as_queries")
+    rows, asked = index._vectors(), index._embed(X if queries is None else queries)
     named = [y] if queries is None else [y, query_labels]
     for labels, vectors in zip(named, (rows, asked), strict=False):
         check_length(labels, len(vectors))
@@ -69,7 +70,7 @@ def retrieval_scores(
         raise ValueError("No query has a relevant row, so there is nothing to score.")
 
     squares = np.zeros(len(rows))
-    if not hasattr(metric, "paired_similarities"):
+    if not is_similarity(metric):
         centre = np.median(rows[:: 1 + len(rows) // 128], axis=0)
         rows, asked = rows - centre, asked - centre
         squares = np.vecdot(rows, rows)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nearwise.learners.parameters import NOT_NEGATIVE, SHARE, check, one_of
+from nearwise.validation.parameters import NOT_NEGATIVE, SHARE, check, one_of
 
 
 def check_strategy(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,24 +11,22 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.learners.base import Learner
+from nearwise.fitting.run import atomic_fit
+from nearwise.learners.base import Learner, is_similarity, pair_gaps
 from nearwise.learners.constraints.itml import ITML
-from nearwise.learners.inputs import (
-    Rows,
-    check_given,
-    check_paired,
-    check_rows,
-    random_stream,
-    refuse,
-)
-from nearwise.learners.scoring import products, squared_lengths
-from nearwise.supervision.conversions import draw_pairs
-from nearwise.supervision.labels import check_classes, check_length, number_classes
-from nearwise.supervision.tuples import Judgements, Pairs
+from nearwise.registry import register
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.labels import Labels
+from nearwise.supervision.tuples import Pairs
+from nearwise.supervision.validation import stratified_folds
+from nearwise.supervision.values import check_classes, check_length
+from nearwise.validation.rows import Rows, check_paired, check_rows, random_stream
 
 _FOLDS = 3
 
 
+@register
+@dataclass(eq=False, repr=False)
 class PairVerifier(Learner):
     """Say whether two rows are alike, by a threshold on a learned distance.
 
@@ -58,55 +57,55 @@ class PairVerifier(Learner):
     [True, False]
     """
 
-    def __init__(self, learner: Any = None, *, random_state: Any = 0) -> None:
-        self.learner = learner
-        self.random_state = random_state
+    learner: Any = None
+    _: KW_ONLY
+    random_state: Any = 0
 
-    def _fit(self, X: Any, y: Any) -> None:
-        X, rng = check_rows(X, self, reset=True), random_stream(self.random_state)
-        learner, pairs = self.learner or ITML(), self._as_pairs(y, X.shape[0])
-        self.learner_ = clone(learner).fit(X, y)
-        labels = None if isinstance(y, Pairs) else number_classes(y, X.shape[0])
-        folds = _folds(pairs.similar if labels is None else labels, rng)
-        parts = []
-        for fold in range(_FOLDS):
-            held = folds == fold
-            if labels is None:
-                rows, truth, trial = X, pairs._subset(~held), pairs._subset(held)
-            else:
-                known = ~held & (labels >= 0)
-                rows, truth = X[known], labels[known]
-                trial = _pairs_of_held_rows(labels, held, rng)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # The fit on all pairs has given any that matter.
-                model = clone(learner).fit(rows, truth)
-            # Each fit has its own scale. The same unlabelled pairs bring them to a common one.
-            low, size = self._gauge(model, X, pairs)
-            parts.append(
-                ((_gaps(model, X, trial.index) - low) / size, trial.similar, trial.weights)
-            )
-        cut, self.accuracy_ = _best_cut(*map(np.concatenate, zip(*parts, strict=True)))
-        low, size = self._gauge(self.learner_, X, pairs)
-        self.threshold_ = self._sign * (low + size * cut)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X`, and from labels or `Pairs`."""
+        with atomic_fit(self):
+            X, rng = check_rows(X, self, reset=True), random_stream(self.random_state)
+            learner, pairs = self.learner or ITML(), self._as_pairs(y, X.shape[0])
+            self.learner_ = clone(learner).fit(X, y)
+            labels = Supervision.of(y, X.shape[0]).labels
+            folds = _folds(pairs.similar if labels is None else labels, rng)
+            parts = []
+            for fold in range(_FOLDS):
+                held = folds == fold
+                if labels is None:
+                    rows, truth, trial = X, pairs._subset(~held), pairs._subset(held)
+                else:
+                    known = ~held & (labels >= 0)
+                    rows, truth = X[known], labels[known]
+                    trial = _pairs_of_held_rows(labels, held, rng)
+                with warnings.catch_warnings():
+                    warnings.simplefilter(
+                        "ignore"
+                    )  # The fit on all pairs has given any that matter.
+                    model = clone(learner).fit(rows, truth)
+                # Each fit has its own scale. The same unlabelled pairs bring them to a common one.
+                low, size = self._gauge(model, X, pairs)
+                parts.append(
+                    ((pair_gaps(model, X, trial.index) - low) / size, trial.similar, trial.weights)
+                )
+            cut, self.accuracy_ = _best_cut(*map(np.concatenate, zip(*parts, strict=True)))
+            low, size = self._gauge(self.learner_, X, pairs)
+            self.threshold_ = self._sign * (low + size * cut)
+        return self
 
     @property
     def _sign(self) -> int:
-        return -1 if _is_similarity(self.learner_) else 1
+        return -1 if is_similarity(self.learner_) else 1
 
     def _gauge(self, model: Any, X: Rows, pairs: Pairs) -> tuple[float, float]:
-        gaps = _gaps(model, X, pairs.index)
-        low = float(gaps.mean()) if _is_similarity(model) else 0.0
+        gaps = pair_gaps(model, X, pairs.index)
+        low = float(gaps.mean()) if is_similarity(model) else 0.0
         return low, float(np.abs(gaps - low).mean()) or 1.0
 
     def _as_pairs(self, y: Any, n_rows: int) -> Pairs:
-        check_given(y, self)
-        if not isinstance(y, Judgements):
-            check_classes(labels := number_classes(y, n_rows))
-            return draw_pairs(labels, random_stream(self.random_state))
-        if not isinstance(y, Pairs):
-            refuse(y, self, "class labels or Pairs")
-        check_length(y, n_rows)
-        return y._subset(y.weights > 0)
+        if (y := Supervision.of(y, n_rows, self)).labels is not None:
+            check_classes(y.labels)
+        return y.pairs(random_stream(self.random_state), dissimilar=True)._constraints()
 
     def calibrate(self, X: ArrayLike, y: Any) -> Self:
         """Set the threshold again, on pairs or labels that the metric did not learn from."""
@@ -121,7 +120,7 @@ class PairVerifier(Learner):
         pairs = self._as_pairs(y, rows.shape[0])
         if not len(pairs.index):
             raise ValueError("There are no Pairs among these rows.")
-        return _gaps(self.learner_, rows, pairs.index), pairs
+        return pair_gaps(self.learner_, rows, pairs.index), pairs
 
     def decision_function(self, A: ArrayLike, B: ArrayLike | Pairs) -> np.ndarray:
         """Say how far inside the threshold each pair lies; below 0 it is outside.
@@ -132,9 +131,9 @@ class PairVerifier(Learner):
         first = check_rows(A, self)
         if isinstance(B, Pairs):
             check_length(B, first.shape[0])
-            return self._sign * self.threshold_ - _gaps(self.learner_, first, B.index)
+            return self._sign * self.threshold_ - pair_gaps(self.learner_, first, B.index)
         check_paired(first, second := check_rows(B, self))
-        if _is_similarity(self.learner_):
+        if is_similarity(self.learner_):
             return self.learner_.paired_similarities(first, second) - self.threshold_
         ends = (np.asarray(self.learner_.transform(rows)) for rows in (first, second))
         return self.threshold_ - np.linalg.norm(np.subtract(*ends), axis=1)
@@ -150,29 +149,19 @@ class PairVerifier(Learner):
         return float(np.average(right, weights=pairs.weights))
 
 
-def _is_similarity(model: Any) -> bool:
-    return hasattr(model, "paired_similarities")
-
-
-def _gaps(model: Any, X: Rows, pairs: np.ndarray) -> np.ndarray:
-    if _is_similarity(model):
-        return -products(model._as_queries(X), model._as_rows(X), pairs)
-    return np.sqrt(squared_lengths(np.asarray(model.transform(X)), pairs))
-
-
 def _folds(kinds: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
     """Deal each kind out evenly."""
     if kinds.dtype == bool and (fewer := min(kinds.sum(), (~kinds).sum())) < 2:
         raise ValueError(f"A threshold needs 2 pairs of each kind, and one kind has {fewer}.")
-    return np.argsort(np.lexsort((rng.random_sample(len(kinds)), kinds))) % _FOLDS
+    return stratified_folds(kinds, _FOLDS, rng)
 
 
 def _pairs_of_held_rows(labels: np.ndarray, held: np.ndarray, rng: np.random.RandomState) -> Pairs:
     """Among the held rows or, if their classes are too small for that, with one end there."""
-    pairs = draw_pairs(np.where(held, labels, -1), rng)
+    pairs = Labels(np.where(held, labels, -1)).pairs(rng)
     if pairs.similar.any() and not pairs.similar.all():
         return pairs
-    pairs = draw_pairs(labels, rng)
+    pairs = Labels(labels).pairs(rng)
     return pairs._subset(held[pairs.index].any(axis=1))
 
 

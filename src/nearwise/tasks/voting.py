@@ -7,51 +7,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
-from nearwise.learners.base import Learner
-from nearwise.learners.inputs import check_given, refuse
-from nearwise.supervision.labels import UNLABELLED, check_classes, number_classes
-from nearwise.supervision.tuples import Judgements
+from nearwise.runtime.devices import on_host
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.values import UNLABELLED, as_values, check_classes, number_classes, vote
 
 
-class NeighbourClassifier(ClassifierMixin, Learner):
-    def _read_labels(self, y: Any, n_rows: int) -> np.ndarray:
-        """Set `classes_`, and return each row's place in it, or -1."""
-        check_given(y, self)
-        if isinstance(y, Judgements):
-            refuse(y, self, "class labels")
-        labels = number_classes(y, n_rows)
-        check_classes(labels)
-        values = np.asarray(y, dtype=None if hasattr(y, "__array__") else object)
-        if values.ndim == 2:
-            column_or_1d(labels[:, None], warn=True)
-        values = values.ravel()
-        names = pd.unique(values[labels != UNLABELLED])
-        if len(kinds := set(map(type, names))) == 1 and not hasattr(y, "__array__"):
-            names = np.array(names.tolist())
-        is_mixed = str in kinds and len(kinds) > 1
-        order = np.argsort(names.astype(str) if is_mixed else names, kind="stable")
-        self.classes_ = names[order]
-        return np.where(labels == UNLABELLED, UNLABELLED, np.argsort(order)[labels])
-
-    def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy of `predict`, over the rows that have a label."""
-        guesses = self.predict(X)
-        known = number_classes(y, len(guesses)) != UNLABELLED
-        weights = known * (1.0 if sample_weight is None else np.asarray(sample_weight))
-        right = np.zeros(len(known))
-        right[known] = np.asarray(y, object).ravel()[known] == guesses[known]
-        return float(np.average(right, weights=weights))
+def read_classes(classifier: Any, y: Any, n_rows: int) -> np.ndarray:
+    """Set `classes_`, and return each row's place in it, or -1."""
+    labels, y = Supervision.of(y, n_rows, classifier).classes(), on_host(y)
+    check_classes(labels)
+    values = as_values(y)
+    if values.ndim == 2:
+        column_or_1d(labels[:, None], warn=True)
+    values = values.ravel()
+    names = pd.unique(values[labels != UNLABELLED])
+    if len(kinds := set(map(type, names))) == 1 and not hasattr(y, "__array__"):
+        names = np.array(names.tolist())
+    is_mixed = str in kinds and len(kinds) > 1
+    order = np.argsort(names.astype(str) if is_mixed else names, kind="stable")
+    classifier.classes_ = names[order]
+    return np.where(labels == UNLABELLED, UNLABELLED, np.argsort(order)[labels])
 
 
-def vote(neighbours: np.ndarray) -> np.ndarray:
-    """The commonest label in each line. Of those that tie, the one that comes first wins."""
-    support = np.zeros(neighbours.shape, np.intp)
-    for column in neighbours.T:
-        support += neighbours == column[:, None]
-    return np.take_along_axis(neighbours, support.argmax(axis=1)[:, None], axis=1)[:, 0]
+def labelled_accuracy(
+    self: Any, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the accuracy of `predict`, over the rows that have a label."""
+    guesses = self.predict(X)
+    known = number_classes(y, len(guesses)) != UNLABELLED
+    weights = known * (1.0 if sample_weight is None else np.asarray(sample_weight))
+    right = np.zeros(len(known))
+    right[known] = np.asarray(y, object).ravel()[known] == guesses[known]
+    return float(np.average(right, weights=weights))
 
 
 def vote_shares(neighbours: np.ndarray, n_classes: int) -> np.ndarray:

@@ -6,7 +6,8 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import nearwise as nw
 import plain
-from nearwise.losses.cosine import cosine_loss
+from nearwise.engine.interface import Grid
+from nearwise.losses.cosine import CosineLoss
 from samples import overlapping_classes
 
 
@@ -17,12 +18,22 @@ def loss(E, y, temperature):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_loss_and_its_gradient_are_the_plain_formulas(seed):
+def test_the_loss_and_its_gradient_are_the_plain_formulas(seed, engine_for):
     (Z, y), L = overlapping_classes(d=4, seed=seed), np.random.default_rng(seed).normal(size=(3, 4))
     y[0] = 9
-    value, gradient = cosine_loss(L, Z, y, 0.2)
-    assert value == pytest.approx(loss(Z @ L.T, y, 0.2))
-    assert_allclose(gradient, plain.slope(lambda L: loss(Z @ L.T, y, 0.2), L), atol=1e-5)
+    order = np.random.default_rng(seed).permutation(24)
+    grids = [
+        Grid(part, np.sort(order[part]), cosine=True) for part in (slice(0, 14), slice(14, 24))
+    ]
+
+    def formula(L):
+        return sum(loss(Z[grid.heads] @ L.T, y[grid.heads], 0.2) for grid in grids)
+
+    with engine_for(Z, y, anchors=order) as engine:
+        assert engine.value(L, grids, CosineLoss(0.2)) == pytest.approx(formula(L))
+        value, gradient = engine.evaluate(L, grids, CosineLoss(0.2))
+    assert value == pytest.approx(formula(L))
+    assert_allclose(gradient, plain.slope(formula, L), atol=1e-5)
 
 
 def test_in_one_batch_the_objective_is_the_loss_of_the_unit_output():

@@ -6,8 +6,8 @@ from sklearn.tree import DecisionTreeRegressor
 import nearwise as nw
 import plain
 from nearwise.engine.opening import open_engine
-from nearwise.learners.nonlinear.trees import as_arrays, outputs
 from nearwise.losses.margin import MarginLoss
+from nearwise.solvers.trees import as_arrays, outputs
 from samples import overlapping_classes, rings
 
 

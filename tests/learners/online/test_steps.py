@@ -9,8 +9,8 @@ from sklearn.preprocessing import normalize
 
 import nearwise as nw
 import plain
-from nearwise.engine.simd import padded_rows
-from nearwise.engine.sketch import as_padded
+from nearwise.engine.cpu.simd import padded_rows
+from nearwise.engine.cpu.sketch import as_padded
 from nearwise.solvers.lanczos import lowest_eigenpair
 from samples import hidden_classes, judged_pairs, judged_triplets, overlapping_classes
 

@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.datasets import make_spd_matrix
 
 from nearwise.compat.metric_learn.exceptions import NonPSDError
+from nearwise.geometry.priors import checked_symmetric
 from nearwise.learners.closed_form.covariance import Covariance
-from nearwise.learners.constraints.priors import checked_symmetric
-from nearwise.learners.inputs import random_stream
-from nearwise.learners.parameters import MATRIX, check
+from nearwise.validation.parameters import MATRIX, check
+from nearwise.validation.rows import random_stream
 
 DEPRECATED = "deprecated"
 RENAMED = {

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.compat.metric_learn._arguments import DEPRECATED, RENAMED, newer
 from nearwise.compat.metric_learn.exceptions import PreprocessorError
-from nearwise.learners.inputs import check_rows
-from nearwise.learners.parameters import count_components
 from nearwise.supervision.tuples import Pairs
 from nearwise.tasks.thresholds import check_strategy, choose_threshold
+from nearwise.validation.parameters import count_components
+from nearwise.validation.rows import check_rows
 
 
 class _Rows:

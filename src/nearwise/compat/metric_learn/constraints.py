@@ -10,13 +10,19 @@ from scipy.sparse import issparse
 
 from nearwise.compat.metric_learn._arguments import DEPRECATED, newer
 from nearwise.engine.opening import open_engine
-from nearwise.learners.columns import Columns
-from nearwise.learners.constraints.comparisons import neighbour_comparisons
-from nearwise.learners.coordinates import Coordinates
-from nearwise.learners.inputs import check_given, check_rows, random_stream
-from nearwise.learners.parameters import COUNT, check
-from nearwise.supervision.conversions import distinct_pairs, draw_chunks
-from nearwise.supervision.labels import check_classes, check_length, number_classes, rows_by_class
+from nearwise.fitting.comparisons import neighbour_comparisons
+from nearwise.geometry.columns import Columns
+from nearwise.geometry.coordinates import Coordinates
+from nearwise.supervision.sampling import distinct_pairs, draw_chunks
+from nearwise.supervision.values import (
+    check_classes,
+    check_given,
+    check_length,
+    number_classes,
+    rows_by_class,
+)
+from nearwise.validation.parameters import COUNT, check
+from nearwise.validation.rows import check_rows, random_stream
 
 __all__ = ["Constraints", "wrap_pairs"]
 
@@ -51,7 +57,7 @@ class Constraints:
         return *near[:length].T, *far[:length].T
 
     def generate_knntriplets(self, X: Any, k_genuine: int, k_impostor: int) -> np.ndarray:
-        """Return (row, near classmate, near stranger) triplets, as row numbers of `X`."""
+        """Return (anchor, near positive, near negative) triplets, as row numbers of `X`."""
         X, labels = check_rows(X), class_numbers(self.partial_labels)
         check_length(labels, X.shape[0])
         check_classes(labels)

@@ -9,7 +9,7 @@ import numpy as np
 import nearwise as nw
 from nearwise.compat.metric_learn._arguments import DEPRECATED
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
-from nearwise.learners.parameters import RULES, check
+from nearwise.validation.parameters import RULES, check
 
 
 class LMNN(_PointsMixin):

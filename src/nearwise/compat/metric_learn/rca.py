@@ -11,7 +11,7 @@ import nearwise as nw
 from nearwise.compat.metric_learn._arguments import DEPRECATED
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.compat.metric_learn.constraints import constraints_for
-from nearwise.learners.inputs import check_given
+from nearwise.supervision.values import check_given
 
 
 class _RCA(_PointsMixin):

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
-import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import atomic_fit
+from nearwise.geometry.principal import principal_spread
 from nearwise.learners.base import LinearMetric
-from nearwise.learners.closed_form.pca import PCA
-from nearwise.learners.inputs import Rows
+from nearwise.registry import register
+from nearwise.validation.blocks import check_blocks
 
 
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
 class Covariance(LinearMetric):
     """Make the rows vary alike in every direction. It uses no labels.
 
@@ -28,13 +34,14 @@ class Covariance(LinearMetric):
     components_ : array of shape (n_components, n_features)
     """
 
-    _takes_blocks, _blocks_sparse_rows = True, False
+    n_components: int | None = None
 
-    def __init__(self, *, n_components: int | None = None) -> None:
-        self.n_components = n_components
-
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        return PCA(n_components=self.n_components, whiten=True)._learn(X, None)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X`."""
+        with atomic_fit(self):
+            X = check_blocks(X, self, reset=True, keep_sparse=True)
+            store_map(self, principal_spread(X, self.n_components).whitened())
+        return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, solve_triangular, svd
 
 from nearwise.engine.interface import Engine, pair_scatter
 from nearwise.engine.opening import open_engine
+from nearwise.fitting.data import check_data
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import atomic_fit
+from nearwise.geometry.columns import Columns
+from nearwise.geometry.coordinates import Coordinates
+from nearwise.geometry.directions import leading
+from nearwise.geometry.shrinkage import rank_of, shrunk
 from nearwise.learners.base import LinearMetric
-from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates, rank_of, shrunk
-from nearwise.learners.directions import leading
-from nearwise.learners.inputs import Rows, random_stream
-from nearwise.learners.judged import for_pairs, require_both_kinds
-from nearwise.learners.scoring import score_tuples
+from nearwise.registry import register
 from nearwise.supervision.tuples import Pairs
+from nearwise.validation.rows import random_stream
 
 _CLEAR_GAIN = 0.01  # in the area under the ROC curve
 _RIDGE = 0.01
 _MOST_DRAWN = 250_000
 
 
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
 class GMML(LinearMetric):
     """Balance shrinking the similar pairs against stretching the dissimilar ones, by a formula.
 
@@ -47,39 +54,34 @@ class GMML(LinearMetric):
     units_ : "own" or "equal"
     """
 
-    _takes_blocks = True
+    n_components: int | None = None
+    t: float = 0.5
+    units: str = "auto"
+    random_state: Any = 0
 
-    def __init__(
-        self,
-        *,
-        n_components: int | None = None,
-        t: float = 0.5,
-        units: str = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.t = t
-        self.units = units
-        self.random_state = random_state
-
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        count, judged = self._count_components(X), for_pairs(X, y, self)
-        columns, pairs = Columns(judged.X), judged.pairs(random_stream(self.random_state))
-        if judged.labels is not None:  # They were drawn, and come in a random order.
-            pairs = pairs._subset(np.arange(len(pairs.index)) < _MOST_DRAWN)
-        require_both_kinds(pairs, self)
-        choices = {"own": columns.own_units, "equal": columns.equal_units}
-        best = -np.inf
-        for units in choices if self.units == "auto" else [self.units]:
-            space = Coordinates(columns, choices[units])
-            with open_engine(space.Z, n_jobs=None) as engine:
-                L = self._geodesic(engine, pairs, space.Z.shape[1])
-                score = score_tuples(partial(engine.lengths, L), pairs)
-            if score > best + _CLEAR_GAIN:
-                best, self.units_ = score, units
-                components = space.to_input(leading(L, space.Z, count), count)
-        # The working columns were divided by the largest spread, and M is of degree 4t - 2 in it.
-        return components * (columns.spread.max() ** (2 * self.t) if self.units_ == "own" else 1)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and the supervision `y`."""
+        with atomic_fit(self):
+            data = check_data(self, X, y, tall=True)
+            count, columns = data.n_components, Columns(data.X)
+            pairs = data.pairs(random_stream(self.random_state), dissimilar=True)
+            if pairs is not data.y:  # They were drawn, and come in a random order.
+                pairs = pairs._subset(np.arange(len(pairs.index)) < _MOST_DRAWN)
+            pairs._of_both_kinds()
+            choices = {"own": columns.own_units, "equal": columns.equal_units}
+            best = -np.inf
+            for units in choices if self.units == "auto" else [self.units]:
+                space = Coordinates(columns, choices[units])
+                with open_engine(space.Z, n_jobs=None) as engine:
+                    L = self._geodesic(engine, pairs, space.Z.shape[1])
+                    score = pairs._score(partial(engine.lengths, L))
+                if score > best + _CLEAR_GAIN:
+                    best, self.units_ = score, units
+                    components = space.to_input(leading(L, space.Z, count), count)
+            # The columns were divided by the largest spread, and M is of degree 4t - 2 in it.
+            unit = columns.spread.max() ** (2 * self.t) if self.units_ == "own" else 1
+            store_map(self, components * unit)
+        return self
 
     def _geodesic(self, engine: Engine, pairs: Pairs, d: int) -> np.ndarray:
         factors = []

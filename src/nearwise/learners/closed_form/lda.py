@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearwise.engine.blocks import gram, largest, summed
+from nearwise.engine.blocks.matrix import gram
+from nearwise.fitting.data import usable
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import atomic_fit
+from nearwise.fitting.sampling import rows_for_formula
+from nearwise.geometry.coordinates import Coordinates
+from nearwise.geometry.directions import discriminant_directions, with_fixed_signs, within_groups
+from nearwise.geometry.shrinkage import choose_shrinkage, shrunk
 from nearwise.learners.base import LinearMetric
-from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates, shrunk
-from nearwise.learners.directions import discriminant_directions, with_fixed_signs, within_groups
-from nearwise.learners.inputs import Rows, labelled_rows
-from nearwise.learners.parameters import count_components
-from nearwise.learners.thinning import rows_for_formula
-
-_LEAST_SHRINKAGE = 1e-12  # keeps a column that is constant within classes, the best of all
+from nearwise.registry import register
+from nearwise.validation.blocks import check_blocks
+from nearwise.validation.parameters import count_components
 
 
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
 class LDA(LinearMetric):
     """Make each class round, and keep the directions that part the class means.
 
@@ -33,6 +39,8 @@ class LDA(LinearMetric):
         Seconds. If all rows would take longer, a sample is used, with a warning.
     warm_start : bool
         A formula needs no start, so the answer is the same either way.
+    units
+        The same for all learners; see docs/learners.md.
 
     Attributes
     ----------
@@ -42,56 +50,37 @@ class LDA(LinearMetric):
         Each direction's share of the variance between classes.
     """
 
-    _takes_blocks = True
+    n_components: int | None = None
+    units: str = "auto"
+    shrinkage: float | str | None = "auto"
+    time_budget: float | None = None
+    warm_start: bool = False
 
-    def __init__(
-        self,
-        *,
-        n_components: int | None = None,
-        shrinkage: float | str | None = "auto",
-        time_budget: float | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.shrinkage = shrinkage
-        self.time_budget = time_budget
-        self.warm_start = warm_start
-
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        X, labels = labelled_rows(X, y, self)
-        n_classes, d = labels.max() + 1, X.shape[1]
-        limit = min(n_classes - 1, d)
-        reason = (
-            f"LDA finds at most classes - 1, and there are {n_classes} classes and {d} features"
-        )
-        count = count_components(self.n_components, limit, reason, limit)
-        if (kept := rows_for_formula(X, self)) is not None:
-            # With each class's first row, so that none is lost.
-            kept = np.union1d(kept, np.unique(labels, return_index=True)[1])
-            X, labels = X[kept], labels[kept]
-        columns = Columns(X)
-        space = Coordinates(columns, columns.better_units(labels))
-        residuals = within_groups(space.Z, labels)
-        within = gram(residuals) / len(labels)
-        self.shrinkage_ = choose_shrinkage(self.shrinkage, residuals, within)
-        within = shrunk(within, self.shrinkage_)
-        L, variances = discriminant_directions(space.Z, labels, within, count)
-        if variances.sum() < 1e-20:
-            raise ValueError("All classes have the same mean, so LDA cannot part them. Try NCA.")
-        self.explained_variance_ratio_ = np.pad(variances, (0, count))[:count] / variances.sum()
-        return with_fixed_signs(space.to_input(L, count))
-
-
-def choose_shrinkage(setting: float | str | None, residuals: Rows, covariance: np.ndarray) -> float:
-    if setting != "auto":
-        return max(float(setting or 0), _LEAST_SHRINKAGE)
-    n, d = residuals.shape
-    if largest(residuals) < 1e-10:  # only rounding: each group is one repeated row
-        return 1.0
-    # Ledoit and Wolf: the covariance's sampling variance, over its squared distance from a sphere.
-    fourths = summed(residuals, lambda rows: np.sum(np.vecdot(rows, rows) ** 2)) / n
-    size = np.vdot(covariance, covariance)
-    distance = size - np.trace(covariance) ** 2 / d
-    estimate = (fourths - size) / n / distance if distance > 1e-12 * size else 0.0
-    # The estimate fails toward 0 on a handful of rows, just where shrinkage matters most.
-    return float(np.clip(estimate, min(0.1, d / n**2 + 1e-6), 1))
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and their labels `y`."""
+        with atomic_fit(self):
+            data = usable(self, check_blocks(X, self, reset=True), y)
+            X, labels = data.X, data.y.classes()
+            n_classes, d = labels.max() + 1, X.shape[1]
+            limit = min(n_classes - 1, d)
+            reason = (
+                f"LDA finds at most classes - 1, and there are {n_classes} classes and {d} features"
+            )
+            count = count_components(self.n_components, limit, reason, limit)
+            if (kept := rows_for_formula(X, self)) is not None:
+                # With each class's first row, so that none is lost.
+                kept = np.union1d(kept, np.unique(labels, return_index=True)[1])
+                X, labels = X[kept], labels[kept]
+            space = Coordinates.of(X, self.units, labels)
+            residuals = within_groups(space.Z, labels)
+            within = gram(residuals) / len(labels)
+            self.shrinkage_ = choose_shrinkage(self.shrinkage, residuals, within)
+            within = shrunk(within, self.shrinkage_)
+            L, variances = discriminant_directions(space.Z, labels, within, count)
+            if variances.sum() < 1e-20:
+                raise ValueError(
+                    "All classes have the same mean, so LDA cannot part them. Try NCA."
+                )
+            self.explained_variance_ratio_ = np.pad(variances, (0, count))[:count] / variances.sum()
+            store_map(self, with_fixed_signs(space.to_input(L, count)))
+        return self

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
-from nearwise.engine.blocks import at_rows, gram
+from nearwise.engine.blocks.matrix import at_rows, gram
 from nearwise.engine.lookup import Lookup
-from nearwise.engine.workers import Workers, spans
+from nearwise.fitting.data import TrainingSet, check_data
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import atomic_fit
+from nearwise.fitting.sampling import some_rows, without_bulk_repeats
+from nearwise.geometry.columns import Columns
+from nearwise.geometry.coordinates import Coordinates
+from nearwise.geometry.directions import with_fixed_signs, within_groups
+from nearwise.geometry.shrinkage import choose_shrinkage, rank_of, shrunk
 from nearwise.learners.base import LinearMetric
-from nearwise.learners.block_input import TALL
-from nearwise.learners.closed_form.lda import choose_shrinkage
-from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates, rank_of, shrunk
-from nearwise.learners.directions import with_fixed_signs, within_groups
-from nearwise.learners.inputs import Rows, labelled_rows
-from nearwise.learners.parameters import one_of
-from nearwise.learners.thinning import some_rows, without_bulk_repeats
+from nearwise.registry import register
+from nearwise.runtime.workers import Workers, spans
+from nearwise.validation.blocks import TALL
+from nearwise.validation.parameters import one_of
 
 _SMALL_CLASS = 1 << 20  # pairs times columns; below it, a search's set-up outweighs its gain
 
 
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
 class LFDA(LinearMetric):
     """As `LDA`, but a class may have several blobs: only classmates that lie near are drawn in.
 
@@ -45,6 +52,8 @@ class LFDA(LinearMetric):
     shrinkage : float from 0 to 1, "auto" or None
         How far Sw moves toward a sphere. None uses "auto", which is as for `LDA`, only if Sw has
         no inverse.
+    units
+        The same for all learners; see docs/learners.md.
 
     Attributes
     ----------
@@ -53,26 +62,29 @@ class LFDA(LinearMetric):
     search_ : "exact" or "sampled"
     """
 
-    _takes_blocks = True
     _own_rules: ClassVar = {"embedding_type": one_of("weighted", "plain", "orthonormalized")}
 
-    def __init__(
-        self,
-        *,
-        n_components: int | None = None,
-        n_neighbors: int = 7,
-        embedding_type: str = "weighted",
-        shrinkage: float | str | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.embedding_type = embedding_type
-        self.shrinkage = shrinkage
+    n_components: int | None = None
+    units: str = "auto"
+    n_neighbors: int = 7
+    embedding_type: str = "weighted"
+    shrinkage: float | str | None = None
 
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        count = self._count_components(X)
-        X, labels = self._thinned(*labelled_rows(X, y, self))
-        columns, n = Columns(X), len(labels)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and their labels `y`."""
+        with atomic_fit(self):
+            data = check_data(self, X, y, needs="classes", tall=True)
+            labels = data.y.classes()
+            kept = without_bulk_repeats(data.X, labels)
+            rows = np.arange(len(labels)) if kept is None else kept
+            sample = some_rows(labels[rows], TALL, np.random.RandomState(0))
+            self.search_, rows = ("exact", rows) if sample is None else ("sampled", rows[sample])
+            store_map(self, with_fixed_signs(self._solve(data._take(rows))))
+        return self
+
+    def _solve(self, data: TrainingSet) -> np.ndarray:
+        count, labels = data.n_components, data.y.classes()
+        columns, n = Columns(data.X), len(labels)
         space = Coordinates(columns, columns.own_units)
         Z, within, lost = space.Z, 0.0, 0.0
         order = np.argsort(labels, kind="stable")
@@ -83,7 +95,7 @@ class LFDA(LinearMetric):
         # The answer does not depend on the units, but the shrinkage and the rounding do.
         units = np.ones(Z.shape[1])
         if Z.shape[1] == len(columns.kept) <= n:
-            units = columns.better_units(labels) / columns.own_units
+            units = columns.weights(self.units, labels) / columns.own_units
         between, within = (S * np.outer(units, units) for S in (gram(Z) - within - lost, within))
         setting = self.shrinkage or ("auto" if rank_of(within) < len(within) else 0)
         residuals = within_groups(Z, labels) * units
@@ -95,14 +107,7 @@ class LFDA(LinearMetric):
         components = space.to_input(L, count)
         if self.embedding_type == "orthonormalized":
             components[: len(L)] = np.linalg.qr(components[: len(L)].T)[0].T
-        return with_fixed_signs(components)
-
-    def _thinned(self, X: Rows, labels: np.ndarray) -> tuple[Rows, np.ndarray]:
-        kept = without_bulk_repeats(X, labels)
-        rows = np.arange(len(labels)) if kept is None else kept
-        sample = some_rows(labels[rows], TALL, np.random.RandomState(0))
-        self.search_, rows = ("exact", rows) if sample is None else ("sampled", rows[sample])
-        return X[rows], np.unique(labels[rows], return_inverse=True)[1]
+        return components
 
 
 def _scatters(Z: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

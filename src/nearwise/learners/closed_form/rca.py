@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import warnings
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearwise.engine.blocks import each, gram
+from nearwise.engine.blocks.matrix import each, gram
+from nearwise.fitting.data import check_data
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import atomic_fit
+from nearwise.geometry.coordinates import Coordinates
+from nearwise.geometry.directions import leading, within_groups
+from nearwise.geometry.shrinkage import choose_shrinkage, rank_of
 from nearwise.learners.base import LinearMetric
-from nearwise.learners.closed_form.lda import choose_shrinkage
-from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates, rank_of
-from nearwise.learners.directions import leading, within_groups
-from nearwise.learners.inputs import Rows
-from nearwise.learners.judged import check_chunks, for_pairs
-from nearwise.supervision.conversions import linked_groups
-from nearwise.supervision.tuples import Pairs
+from nearwise.notices import warn
+from nearwise.registry import register
 
 
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
 class RCA(LinearMetric):
     """Shrink the directions in which rows that are alike still differ.
 
@@ -33,6 +36,8 @@ class RCA(LinearMetric):
         How far that covariance moves toward a sphere. "auto" is the Ledoit-Wolf estimate, which
         helps with few rows per column. None uses it only if there is no inverse, and warns if
         that is for want of rows.
+    units
+        The same for all learners; see docs/learners.md.
 
     Attributes
     ----------
@@ -40,51 +45,33 @@ class RCA(LinearMetric):
     shrinkage_ : float
     """
 
-    _takes_blocks = True
+    n_components: int | None = None
+    units: str = "auto"
+    shrinkage: float | str | None = None
 
-    def __init__(
-        self, *, n_components: int | None = None, shrinkage: float | str | None = None
-    ) -> None:
-        self.n_components = n_components
-        self.shrinkage = shrinkage
-
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        count = self._count_components(X)
-        X, given, labels = for_pairs(X, y, self)
-        if isinstance(given, Pairs):
-            ids, weights = _chunks_of(given)
-        else:
-            ids, weights = given.ids if labels is None else labels, np.ones(X.shape[0])
-        check_chunks(ids)
-        columns = Columns(X)
-        space = Coordinates(columns, columns.better_units(labels))
-        rows = np.flatnonzero(ids >= 0)
-        residuals = within_groups(space.Z[rows], np.unique(ids[rows], return_inverse=True)[1])
-        residuals = each(
-            residuals, np.multiply, np.sqrt(weights / weights[rows].mean())[rows, None]
-        )
-        within = gram(residuals) / len(rows)
-        setting = self.shrinkage
-        if not setting and (rank := rank_of(within)) < len(within):
-            setting = "auto"
-            if len(rows) - len(np.unique(ids[rows])) < len(within):
-                warnings.warn(
-                    f"The spread within chunks has rank {rank} of {len(within)}, so RCA shrank it "
-                    "toward a sphere. Give more rows that are alike, or set shrinkage.",
-                    stacklevel=4,
-                )
-        self.shrinkage_ = choose_shrinkage(setting, residuals, within)
-        space.whiten(within, self.shrinkage_)
-        assigned = space.Z[rows] - space.Z[rows].mean(axis=0)
-        return space.to_input(leading(np.eye(len(within)), assigned, count), count)
-
-
-def _chunks_of(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's chunk, or -1, and that chunk's weight."""
-    links, n = pairs.index[pairs.similar], pairs.n_rows
-    if not len(links):
-        raise ValueError("RCA got 0 similar pairs. ITML learns from dissimilar ones alone.")
-    ids = linked_groups(links, n)
-    n_links = np.bincount(ids[links[:, 0]], minlength=n)[ids]
-    total = np.bincount(ids[links[:, 0]], pairs.weights[pairs.similar], minlength=n)[ids]
-    return np.where(n_links > 0, ids, -1), total / np.maximum(n_links, 1)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and the supervision `y`."""
+        with atomic_fit(self):
+            data = check_data(self, X, y, tall=True)
+            ids, weights = data.y.chunks()
+            space, rows = (
+                Coordinates.of(data.X, self.units, data.y.labels),
+                np.flatnonzero(ids >= 0),
+            )
+            ids = np.unique(ids[rows], return_inverse=True)[1]
+            factors = np.sqrt(weights / weights[rows].mean())[rows, None]
+            residuals = each(within_groups(space.Z[rows], ids), np.multiply, factors)
+            within, setting = gram(residuals) / len(rows), self.shrinkage
+            if not setting and (rank := rank_of(within)) < len(within):
+                setting = "auto"
+                if len(rows) - (ids.max() + 1) < len(within):
+                    warn(
+                        f"The spread within chunks has rank {rank} of {len(within)}, so RCA shrank "
+                        "it toward a sphere. Give more rows that are alike, or set shrinkage."
+                    )
+            self.shrinkage_ = choose_shrinkage(setting, residuals, within)
+            space.whiten(within, self.shrinkage_)
+            assigned = space.Z[rows] - space.Z[rows].mean(axis=0)
+            L = leading(np.eye(len(within)), assigned, data.n_components)
+            store_map(self, space.to_input(L, data.n_components))
+        return self

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearwise.learners.constraints.priors import Divergence, UnderPrior
-from nearwise.learners.inputs import Rows, random_stream
-from nearwise.learners.iterative import IterativeMetric
-from nearwise.learners.judged import for_comparisons, require_some
-from nearwise.losses.pairwise import ResidualLoss
-from nearwise.solvers.working_set import minimise
+from nearwise.fitting.data import check_data
+from nearwise.fitting.problem import prepare_in, solve, store_map
+from nearwise.fitting.run import fitting
+from nearwise.geometry.priors import UnderPrior
+from nearwise.learners.base import LinearMetric
+from nearwise.losses.pairwise import residual_loss
+from nearwise.objectives.divergence import Divergence
+from nearwise.registry import register
 
 _MOST_SAY = 1000
 
 
-class LSML(IterativeMetric):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class LSML(LinearMetric):
     """Stay close to a prior metric while mending the comparisons that come out in the wrong order.
 
     With d the learned distance, not squared, and weights w that sum to 1, the fit minimises::
@@ -34,7 +40,7 @@ class LSML(IterativeMetric):
         up to 1,000.
     n_components : int, optional
         Keep only the directions in which the embedded rows vary most. By default, all.
-    max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
+    max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, device, verbose
         The same for all learners; see docs/learners.md.
 
     Attributes
@@ -45,41 +51,36 @@ class LSML(IterativeMetric):
     n_iter_, converged_
     """
 
-    def __init__(
-        self,
-        *,
-        prior: Any = "auto",
-        n_components: int | None = None,
-        max_iter: int = 1000,
-        tol: float = 1e-7,
-        time_budget: float | None = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.prior = prior
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    prior: Any = "auto"
+    n_components: int | None = None
+    units: str = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-7
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
+    device: Any = None
+    verbose: bool = False
 
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        count, judged = self._count_components(X, square=True), for_comparisons(X, y, self)
-        prior = UnderPrior(judged, self.prior)
-        given, Z = judged.comparisons(random_stream(self.random_state)), prior.space.Z
-        require_some(given, self)
-        loss = ResidualLoss(given.index, given.weights)
-        # Scaling the prior only scales the loss against the divergence.
-        is_auto = isinstance(self.prior, str) and self.prior == "auto"
-        scale = min(len(given.index), _MOST_SAY) if is_auto else 1
-        last = self._last_matrix(prior.space, X.shape[1]) if prior.root is None else None
-        with self._open(Z) as engine:
-            objective = Divergence(engine, Z.shape[1], loss.pairs, loss, loss.stiffness, scale)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and the supervision `y`."""
+        with fitting(self, X) as run:
+            data = check_data(self, X, y, square=True)
+            prior = UnderPrior(data.X, data.y.labels, self.prior, self.units)
+            problem, edges = (
+                prepare_in(prior.space, data, run),
+                data.y.comparisons(run.rng()).edges(),
+            )
+            shares = edges[0].weights
+            # Scaling the prior only scales the loss against the divergence.
+            is_auto = isinstance(self.prior, str) and self.prior == "auto"
+            scale = min(len(shares), _MOST_SAY) if is_auto else 1
+            stiffness, d = edges[0].by_pair(np.tile(shares, (2, 1))) / 8, problem.Z.shape[1]
+            objective = Divergence(problem.engine(), d, edges, residual_loss, stiffness, scale)
+            last = problem._last_matrix() if prior.root is None else None
             start = objective.start(None if last is None else last / scale, 1.0)
-            B, self.objective_ = minimise(objective, start, self._progress)
-        return np.sqrt(scale) * prior.to_input(B @ objective.conditioner, count)
+            B, self.objective_ = solve(problem, objective, start)
+            L = prior.to_input(B @ objective.conditioner, data.n_components)
+            store_map(self, np.sqrt(scale) * L)
+        return self

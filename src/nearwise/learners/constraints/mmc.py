@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearwise.engine.interface import pair_scatter
-from nearwise.engine.memory import require_memory
-from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates, rank_of
-from nearwise.learners.directions import factor_of, leading
-from nearwise.learners.inputs import Rows, random_stream
-from nearwise.learners.iterative import IterativeMetric
-from nearwise.learners.judged import for_pairs, require_both_kinds
-from nearwise.losses.pairwise import spread_of
+from nearwise.engine.blocks.matrix import at_rows
+from nearwise.engine.interface import PairEdges, pair_scatter, pair_slopes
+from nearwise.fitting.data import TrainingSet, check_data
+from nearwise.fitting.problem import Problem, prepare_in, store, store_map
+from nearwise.fitting.run import fitting
+from nearwise.geometry.columns import Columns
+from nearwise.geometry.coordinates import Coordinates
+from nearwise.geometry.directions import factor_of, leading
+from nearwise.geometry.shrinkage import rank_of
+from nearwise.learners.base import LinearMetric
+from nearwise.losses.pairwise import spread_loss
+from nearwise.registry import register
+from nearwise.runtime.memory import require_memory
 from nearwise.solvers.multiplicative import maximise
-from nearwise.supervision.tuples import Pairs
+from nearwise.solvers.progress import Progress
+from nearwise.solvers.working_set import Solution
+from nearwise.validation.rows import Rows
 
 _RIDGE = 0.01
 _FRESH_SHARE = 1e-9  # of a warm start, since a step cannot revive a weight of 0
 
 
-class MMC(IterativeMetric):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class MMC(LinearMetric):
     """Spread the dissimilar pairs as far as a fixed budget for the similar ones allows.
 
     With D the squared learned distance, it maximises ``sum(w * sqrt(D))`` over the dissimilar
@@ -38,7 +48,7 @@ class MMC(IterativeMetric):
         Only weigh the columns. With `n_components`, the heaviest ones are kept.
     tol : float
         The fit stops once it has proved that the optimum is at most this share higher.
-    n_components, max_iter, time_budget, warm_start, random_state, n_jobs, device, verbose
+    n_components, max_iter, units, time_budget, warm_start, random_state, n_jobs, device, verbose
         The same for all learners; see docs/learners.md.
 
     Attributes
@@ -49,89 +59,84 @@ class MMC(IterativeMetric):
     n_iter_, converged_
     """
 
-    def __init__(
-        self,
-        *,
-        diagonal: bool = False,
-        n_components: int | None = None,
-        max_iter: int = 1000,
-        tol: float = 1e-6,
-        time_budget: float | None = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        device: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.diagonal = diagonal
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.device = device
-        self.verbose = verbose
+    diagonal: bool = False
+    n_components: int | None = None
+    units: str = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-6
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
+    device: Any = None
+    verbose: bool = False
 
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        count, judged = self._count_components(X, square=self.diagonal), for_pairs(X, y, self)
-        columns, pairs = Columns(judged.X), judged.pairs(random_stream(self.random_state))
-        require_both_kinds(pairs, self)
-        near, far = pairs._subset(pairs.similar), pairs._subset(~pairs.similar)
-        return (self._diagonal if self.diagonal else self._full)(columns, near, far, count)
-
-    def _full(self, columns: Columns, near: Pairs, far: Pairs, count: int) -> np.ndarray:
-        space = Coordinates(columns, columns.better_units(None))
-        rank = space.Z.shape[1]
-        with self._open(space.Z) as engine:
-            budget = pair_scatter(engine, near.index, near.weights, rank)
-        space.whiten(budget, _RIDGE * (rank_of(budget) < rank))
-        start = np.eye(rank)
-        if (last := self._last_matrix(space, columns.n_features)) is not None:
-            start = factor_of(last / np.trace(last) + _FRESH_SHARE * start)
-        with self._open(space.Z) as engine:
-
-            def gain(B: np.ndarray) -> tuple[float, np.ndarray]:
-                value, slopes = spread_of(engine.lengths(B, far.index), far.weights)
-                return value, pair_scatter(engine, far.index, 2 * slopes, rank)
-
-            L = leading(maximise(gain, start, self._progress), space.Z, count)
-            L /= np.linalg.norm(L)
-            self.objective_ = gain(L)[0]
-        return space.to_input(L, count)
-
-    def _diagonal(self, columns: Columns, near: Pairs, far: Pairs, count: int) -> np.ndarray:
-        weights, squares = _squared_differences(columns.rows, near)
-        budget = weights @ squares
-        weights, squares = _squared_differences(columns.rows, far)
-        if budget.min() <= 1e-11 * budget.max():
-            budget = (1 - _RIDGE) * budget + _RIDGE * budget.mean()
-        unit = np.sqrt(budget) * columns.spread
-
-        def gain(b: np.ndarray) -> tuple[float, np.ndarray]:
-            value, slopes = spread_of(squares @ (b**2 / budget), weights)
-            return value, 2 * slopes @ squares / budget
-
-        b = np.ones(len(budget))
-        if self.warm_start and getattr(self, "components_", b).shape[1:] == (columns.n_features,):
-            last = np.sum((self.components_[:, columns.kept] * unit) ** 2, axis=0)
-            b = np.sqrt(last / (last.sum() or 1) + _FRESH_SHARE)
-        b = maximise(gain, b, self._progress)
-        heaviest = np.sort(np.argsort(-(b**2) / budget, kind="stable")[:count])
-        b[np.setdiff1d(np.arange(len(b)), heaviest)] = 0
-        b /= np.linalg.norm(b)
-        self.objective_ = gain(b)[0]
-        L, kept = np.zeros((count, columns.n_features)), columns.kept[heaviest]
-        L[kept if count == columns.n_features else np.arange(len(kept)), kept] = (b / unit)[
-            heaviest
-        ]
-        return L
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and the supervision `y`."""
+        with fitting(self, X) as run:
+            data = check_data(self, X, y, square=self.diagonal)
+            columns, pairs = (
+                Columns(data.X),
+                data.pairs(run.rng(), dissimilar=True)._of_both_kinds(),
+            )
+            near, far = (pairs._subset(kind).edges()[0] for kind in (pairs.similar, ~pairs.similar))
+            if self.diagonal:
+                L, self.objective_ = _diagonal(columns, near, far, data, run.progress)
+                store_map(self, L)
+            else:
+                problem = prepare_in(Coordinates(columns, columns.weights(self.units)), data, run)
+                store(self, problem, *_full(problem, near, far))
+        return self
 
 
-def _squared_differences(rows: Rows, pairs: Pairs) -> tuple[np.ndarray, Rows]:
-    """For each distinct pair, its whole weight and a line of squares."""
-    index, places = np.unique(np.sort(pairs.index), axis=0, return_inverse=True)
-    cells = len(index) * rows.size / rows.shape[0]
-    require_memory(24 * cells, f"Comparing {len(index)} pairs column by column", "Use fewer pairs.")
-    return np.bincount(places.ravel(), pairs.weights), (rows[index[:, 0]] - rows[index[:, 1]]) ** 2
+def _full(problem: Problem, near: PairEdges, far: PairEdges) -> Solution:
+    rank = problem.Z.shape[1]
+    budget = pair_scatter(problem.engine(), near.pairs, near.weights, rank)
+    problem.space.whiten(budget, _RIDGE * (rank_of(budget) < rank))
+    engine, start = problem.engine(), np.eye(rank)
+    if (last := problem._last_matrix()) is not None:
+        start = factor_of(last / np.trace(last) + _FRESH_SHARE * start)
+
+    def gain(B: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slopes = pair_slopes(engine, B, far, spread_loss)
+        return -value, pair_scatter(engine, far.pairs, -2 * slopes, rank)
+
+    L = leading(maximise(gain, start, problem.run.progress), problem.Z, problem.n_components)
+    L /= np.linalg.norm(L)
+    return Solution(L, gain(L)[0])
+
+
+def _diagonal(
+    columns: Columns, near: PairEdges, far: PairEdges, data: TrainingSet, progress: Progress
+) -> Solution:
+    near, squares = _squared_differences(columns.rows, near)
+    count, budget = data.n_components, near.weights @ squares
+    far, squares = _squared_differences(columns.rows, far)
+    if budget.min() <= 1e-11 * budget.max():
+        budget = (1 - _RIDGE) * budget + _RIDGE * budget.mean()
+    unit = np.sqrt(budget) * columns.spread
+
+    def gain(b: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slopes = spread_loss(squares @ (b**2 / budget), far)
+        return -value, -2 * slopes @ squares / budget
+
+    b = np.ones(len(budget))
+    if data.previous is not None and data.previous.shape[1] == columns.n_features:
+        last = np.sum((data.previous[:, columns.kept] * unit) ** 2, axis=0)
+        b = np.sqrt(last / (last.sum() or 1) + _FRESH_SHARE)
+    b = maximise(gain, b, progress)
+    heaviest = np.sort(np.argsort(-(b**2) / budget, kind="stable")[:count])
+    b[np.setdiff1d(np.arange(len(b)), heaviest)] = 0
+    b /= np.linalg.norm(b)
+    L, kept = np.zeros((count, columns.n_features)), columns.kept[heaviest]
+    L[kept if count == columns.n_features else np.arange(len(kept)), kept] = (b / unit)[heaviest]
+    return Solution(L, gain(b)[0])
+
+
+def _squared_differences(rows: Rows, edges: PairEdges) -> tuple[PairEdges, Rows]:
+    """The distinct pairs, each with its whole weight, and a line of squares for each."""
+    pairs, places = np.unique(np.sort(edges.pairs), axis=0, return_inverse=True)
+    cells = len(pairs) * rows.size / rows.shape[0]
+    require_memory(24 * cells, f"Comparing {len(pairs)} pairs column by column", "Use fewer pairs.")
+    squares = at_rows(rows, pairs.ravel(), lambda ends: (ends[::2] - ends[1::2]) ** 2)
+    return PairEdges(pairs, np.bincount(places.ravel(), edges.weights)), squares

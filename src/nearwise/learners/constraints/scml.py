@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from nearwise.engine.interface import Engine, pair_scatter
-from nearwise.engine.memory import require_memory
-from nearwise.learners.columns import Columns
-from nearwise.learners.constraints.bases import comparison_basis, lda_basis
-from nearwise.learners.constraints.comparisons import comparisons_or_labels, neighbour_comparisons
-from nearwise.learners.coordinates import Coordinates
-from nearwise.learners.directions import factor_of, leading
-from nearwise.learners.inputs import Rows, random_stream
-from nearwise.learners.iterative import IterativeMetric
-from nearwise.learners.parameters import COUNT, MATRIX, NOT_NEGATIVE
+from nearwise.engine.blocks.matrix import at_rows, each
+from nearwise.engine.interface import Engine, PairEdges, pair_scatter, pair_slopes
+from nearwise.fitting.comparisons import comparisons_for
+from nearwise.fitting.data import check_data
+from nearwise.fitting.problem import Problem, prepare, store
+from nearwise.fitting.run import fitting
+from nearwise.fitting.sampling import for_search
+from nearwise.geometry.bases import comparison_basis, lda_basis
+from nearwise.geometry.directions import factor_of, leading
+from nearwise.learners.base import LinearMetric
 from nearwise.losses.pairwise import HingeLoss
+from nearwise.registry import register
+from nearwise.runtime.memory import require_memory
 from nearwise.solvers.orthant import minimise_on_orthant
+from nearwise.solvers.progress import Progress
 from nearwise.supervision.tuples import Quadruplets
+from nearwise.validation.parameters import COUNT, MATRIX, NOT_NEGATIVE
 
 
-class SCML(IterativeMetric):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class SCML(LinearMetric):
     """Build the metric from a few of many candidate directions.
 
     With ``M = sum(w_k * outer(b_k, b_k))`` and D the squared learned distance, it minimises, over
@@ -44,7 +52,7 @@ class SCML(IterativeMetric):
         How many to make. By default 20 for each column, from 50 to 500.
     n_neighbors, n_impostors : int
         The classmates and the strangers of each row.
-    n_components, max_iter, tol, time_budget, random_state, n_jobs, verbose
+    n_components, max_iter, tol, units, time_budget, random_state, n_jobs, device, verbose
         The same for all learners; see docs/learners.md.
 
     Attributes
@@ -62,89 +70,77 @@ class SCML(IterativeMetric):
         "n_impostors": COUNT,
     }
 
-    def __init__(
-        self,
-        *,
-        beta: float = 1e-5,
-        basis: Any = "auto",
-        n_basis: int | None = None,
-        n_neighbors: int = 3,
-        n_impostors: int = 10,
-        n_components: int | None = None,
-        max_iter: int = 2000,
-        tol: float = 1e-3,
-        time_budget: float | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.beta = beta
-        self.basis = basis
-        self.n_basis = n_basis
-        self.n_neighbors = n_neighbors
-        self.n_impostors = n_impostors
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    beta: float = 1e-5
+    basis: Any = "auto"
+    n_basis: int | None = None
+    n_neighbors: int = 3
+    n_impostors: int = 10
+    n_components: int | None = None
+    units: str = "auto"
+    max_iter: int = 2000
+    tol: float = 1e-3
+    time_budget: float | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    device: Any = None
+    verbose: bool = False
 
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        count, d = self._count_components(X), X.shape[1]
-        X, given, labels = comparisons_or_labels(X, y, self)
-        columns = Columns(X)
-        space = Coordinates(columns, columns.better_units(labels))
-        # The optimum is flat, so the last bits, which the units of X set, would steer the solver.
-        space.Z = space.Z.astype(np.float32).astype(float)
-        with self._open(space.Z, labels) as engine:
-            if given is None:
-                given = neighbour_comparisons(
-                    engine, space.Z.shape[1], self.n_neighbors, self.n_impostors
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and the supervision `y`."""
+        with fitting(self, X) as run:
+            problem = prepare(for_search(check_data(self, X, y), run), run)
+            # The optimum is flat, so the last bits, which X's units set, would steer the solver.
+            problem.space.Z = each(problem.Z, lambda rows: rows.astype(np.float32).astype(float))
+            engine = problem.engine()
+            given = comparisons_for(problem, engine, self.n_neighbors, self.n_impostors)
+            (edges,), B = given.edges(), self._basis(problem, given)
+            w, value = self._weigh(engine, B, edges, run.progress)
+            if not w.any():
+                raise ValueError(
+                    f"SCML found no direction that is worth its price, beta={self.beta}. Lower "
+                    "beta, or check y."
                 )
-            B = self._basis(space, given, labels, d)
-            w = self._weigh(engine, B, HingeLoss(given.index, given.weights))
-        if not w.any():
-            raise ValueError(
-                f"SCML found no direction that is worth its price, beta={self.beta}. Lower beta, "
-                "or check y."
-            )
-        self.weights_, B = w[w > 0], B[w > 0]
-        self.basis_ = space.to_input(B, len(B))
-        L = factor_of(B.T * self.weights_ @ B)
-        return space.to_input(leading(L, space.Z, count), count)
+            self.weights_, B = w[w > 0], B[w > 0]
+            self.basis_ = problem.space.to_input(B, len(B))
+            L = factor_of(B.T * self.weights_ @ B)
+            store(self, problem, leading(L, problem.Z, problem.n_components), value)
+        return self
 
-    def _basis(
-        self, space: Coordinates, given: Quadruplets, labels: np.ndarray | None, d: int
-    ) -> np.ndarray:
+    def _basis(self, problem: Problem, given: Quadruplets) -> np.ndarray:
+        space, labels, d = problem.space, problem.y.labels, problem.space.n_features
         if not isinstance(self.basis, str):
             basis = check_array(self.basis, input_name="basis")
             if basis.shape[1] != d:
                 raise ValueError(f"basis has {basis.shape[1]} columns, but X has {d} features.")
             return space.from_input(basis)
-        rng, width = random_stream(self.random_state), space.Z.shape[1]
+        rng, width = problem.run.rng(), space.Z.shape[1]
         count = self.n_basis or int(np.clip(20 * width, 50, 500))
         require_memory(count * (32 * d + 600), f"A basis of {count} directions", "Lower n_basis.")
         if labels is not None and self.basis != "triplet_diffs":
-            return lda_basis(space.Z, labels, count, rng)
+            order = np.argsort(labels, kind="stable")
+            return at_rows(space.Z, order, lambda Z: lda_basis(Z, labels[order], count, rng))
         if self.basis == "lda":
             raise ValueError("basis='lda' needs class labels. Use 'triplet_diffs'.")
-        return comparison_basis(space.Z, given.index, count, rng)
+        rows, places = np.unique(given.index, return_inverse=True)
+        return at_rows(
+            space.Z, rows, lambda Z: comparison_basis(Z, places.reshape(-1, 4), count, rng)
+        )
 
-    def _weigh(self, engine: Engine, B: np.ndarray, loss: HingeLoss) -> np.ndarray:
+    def _weigh(
+        self, engine: Engine, B: np.ndarray, edges: PairEdges, progress: Progress
+    ) -> tuple[np.ndarray, float]:
         def along_basis(slopes: np.ndarray) -> np.ndarray:
-            return np.vecdot(B @ pair_scatter(engine, loss.pairs, slopes, B.shape[1]), B)
+            return np.vecdot(B @ pair_scatter(engine, edges.pairs, slopes, B.shape[1]), B)
 
         # In these units, a weight of 1 gives the pairs a mean squared length of 1.
-        units = along_basis(np.full(len(loss.pairs), 1 / len(loss.pairs)))
+        units = along_basis(np.full(len(edges.pairs), 1 / len(edges.pairs)))
         units = np.divide(1, units, out=np.zeros_like(units), where=units > 1e-20 * units.max())
 
         def objective(v: np.ndarray, width: float) -> tuple[float, np.ndarray]:
             w = v * units
             L = np.asarray(np.linalg.qr(np.sqrt(w)[:, None] * B, mode="r"))
-            value, slopes = loss(engine.lengths(L, loss.pairs), width)
+            value, slopes = pair_slopes(engine, L, edges, HingeLoss(width))
             return value + self.beta * w.sum(), units * (along_basis(slopes) + self.beta)
 
-        v, self.objective_ = minimise_on_orthant(objective, np.zeros(len(B)), self._progress)
-        return v * units
+        v, value = minimise_on_orthant(objective, np.zeros(len(B)), progress)
+        return v * units, value

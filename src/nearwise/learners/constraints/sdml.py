@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, cholesky, eigh
 
 from nearwise.engine.interface import pair_scatter
-from nearwise.engine.memory import require_within
-from nearwise.learners.columns import Columns
-from nearwise.learners.constraints.priors import invertible_covariance, root_of
-from nearwise.learners.directions import leading
-from nearwise.learners.inputs import Rows, densified, random_stream
-from nearwise.learners.iterative import IterativeMetric
-from nearwise.learners.judged import Judged, for_pairs, require_some
-from nearwise.learners.parameters import NOT_NEGATIVE
+from nearwise.fitting.data import TrainingSet, usable
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import fitting
+from nearwise.geometry.columns import Columns
+from nearwise.geometry.directions import leading
+from nearwise.geometry.priors import root_of
+from nearwise.geometry.shrinkage import invertible_covariance
+from nearwise.learners.base import LinearMetric
+from nearwise.registry import register
+from nearwise.runtime.memory import require_within
 from nearwise.solvers.graphical_lasso import sparse_inverse
+from nearwise.solvers.progress import Progress
+from nearwise.validation.parameters import NOT_NEGATIVE, count_map_rows
+from nearwise.validation.rows import check_rows, densified
 
 _MOST_COLUMNS = 2000
 _NEARLY = 0.98  # So no direction gains more than 50 times its weight in the prior.
@@ -26,7 +33,9 @@ class UnboundedError(ValueError):
     """The dissimilar pairs outweigh the prior."""
 
 
-class SDML(IterativeMetric):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class SDML(LinearMetric):
     """Learn a metric in which few columns interact: M has many zeros off its diagonal.
 
     With z each pair's difference, y +1 if it is similar and -1 if not, and
@@ -49,7 +58,7 @@ class SDML(IterativeMetric):
         Keep only the directions in which the embedded rows vary most. By default, all.
     tol : float
         The fit stops once it has proved that the objective is within this much for each column.
-    max_iter, time_budget, random_state, n_jobs, verbose
+    max_iter, units, time_budget, random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
 
     Attributes
@@ -59,68 +68,64 @@ class SDML(IterativeMetric):
     objective_, n_iter_, converged_
     """
 
+    _takes_dask: ClassVar = False
     _own_rules: ClassVar = {
         "balance_param": NOT_NEGATIVE.or_("auto"),
         "sparsity_param": NOT_NEGATIVE,
     }
 
-    def __init__(
-        self,
-        *,
-        balance_param: float | str = "auto",
-        sparsity_param: float = 0.01,
-        prior: Any = "auto",
-        n_components: int | None = None,
-        max_iter: int = 10_000,
-        tol: float = 1e-10,
-        time_budget: float | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.balance_param = balance_param
-        self.sparsity_param = sparsity_param
-        self.prior = prior
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    balance_param: float | str = "auto"
+    sparsity_param: float = 0.01
+    prior: Any = "auto"
+    n_components: int | None = None
+    units: str = "auto"
+    max_iter: int = 10_000
+    tol: float = 1e-10
+    time_budget: float | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        d = X.shape[1]
-        remedy = "Reduce the columns first, or use ITML."
-        require_within(d, _MOST_COLUMNS, "columns", 80 * d * d, f"SDML on {d:,} columns", remedy)
-        count, judged = self._count_components(X, square=True), for_pairs(X, y, self)
-        Z, to_input = self._working_rows(judged)
-        pairs, width = judged.pairs(random_stream(self.random_state)), Z.shape[1]
-        require_some(pairs, self)
-        with self._open(Z) as engine:
-            signs = np.where(pairs.similar, pairs.weights, -pairs.weights)
-            pull = pair_scatter(engine, pairs.index, signs, width)
-        inverse = self._inverse_prior(Z)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and the supervision `y`."""
+        with fitting(self) as run:
+            d = (X := check_rows(X, self, reset=True)).shape[1]
+            job, remedy = f"SDML on {d:,} columns", "Reduce the columns first, or use ITML."
+            require_within(d, _MOST_COLUMNS, "columns", 80 * d * d, job, remedy)
+            count, data = (
+                count_map_rows(self.n_components, X.shape, square=True),
+                usable(self, X, y),
+            )
+            Z, to_input = self._working_rows(data)
+            (pairs,) = data.pairs(run.rng()).edges()
+            signs = np.where(pairs.y, pairs.weights, -pairs.weights)
+            pull = pair_scatter(run._engine(Z), pairs.pairs, signs, Z.shape[1])
+            M, self.objective_ = self._solve(pull, self._inverse_prior(Z), run.progress)
+            L = leading(cholesky(M), Z, count) @ to_input
+            store_map(self, np.pad(L, ((0, count - len(L)), (0, 0))))
+        return self
+
+    def _solve(
+        self, pull: np.ndarray, inverse: np.ndarray, progress: Progress
+    ) -> tuple[np.ndarray, float]:
         low, high = eigh(pull, inverse, eigvals_only=True)[[0, -1]]
         safe = _NEARLY / (max(-low, (1 - _NEARLY) * high) or 1.0)
         self.balance_param_ = safe if self.balance_param == "auto" else float(self.balance_param)
         K = inverse + self.balance_param_ * pull
-        if (solution := sparse_inverse(K, self.sparsity_param, self._progress)) is None:
+        if (solution := sparse_inverse(K, self.sparsity_param, progress)) is None:
             raise UnboundedError(
                 f"With balance_param={self.balance_param_:g}, SDML's objective has no minimum. "
                 f"Use {0.99 * safe:.3g} or less, or 'auto'."
             )
-        M, self.objective_ = solution
-        L = leading(cholesky(M), Z, count) @ to_input
-        return np.pad(L, ((0, count - len(L)), (0, 0)))
+        return solution
 
-    def _working_rows(self, judged: Judged) -> tuple[np.ndarray, np.ndarray]:
+    def _working_rows(self, data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
         """Centred rows, and the matrix that takes a map of them to a map of X."""
-        X = densified(judged.X)
+        X = densified(data.X)
         columns, identity = Columns(X), np.eye(X.shape[1])
         if not (isinstance(self.prior, str) and self.prior == "auto" == self.balance_param):
             return X - X.mean(axis=0, dtype=float), identity
-        units = columns.better_units(judged.labels)
+        units = columns.weights(self.units, data.y.labels)
         return columns.rows * units, identity[columns.kept] * (units / columns.spread)[:, None]
 
     def _inverse_prior(self, Z: np.ndarray) -> np.ndarray:

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-import warnings
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.workers import Workers, spans
-from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates
-from nearwise.learners.directions import within_groups
-from nearwise.learners.inputs import Rows, labelled_rows, random_stream
-from nearwise.learners.iterative import IterativeMetric
-from nearwise.learners.thinning import without_bulk_repeats
-from nearwise.losses.cosine import cosine_loss
-from nearwise.solvers.working_set import Objective, minimise
-from nearwise.supervision.conversions import deal_batches
+from nearwise.engine.blocks.matrix import each, gram
+from nearwise.engine.interface import EdgeList, Grid
+from nearwise.fitting.data import check_data
+from nearwise.fitting.problem import prepare, solve, store
+from nearwise.fitting.run import fitting
+from nearwise.fitting.sampling import without_bulk_repeats
+from nearwise.geometry.directions import within_groups
+from nearwise.learners.base import LinearMetric
+from nearwise.losses.cosine import CosineLoss
+from nearwise.notices import warn
+from nearwise.objectives.edges import EdgeObjective, Penalty
+from nearwise.registry import register
+from nearwise.supervision.sampling import deal_batches
 
 
-class CosineNCA(IterativeMetric):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class CosineNCA(LinearMetric):
     """Learn a linear map after which cosine similarity finds a row's classmates.
 
     The rows are dealt once into batches. Within its batch, row i picks row j with a chance in
@@ -40,8 +46,10 @@ class CosineNCA(IterativeMetric):
     alpha : float
         The pull toward the start.
     batch_size : int
-    n_components, init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
+    n_components, init, max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
+    device
+        See docs/scale.md.
 
     Attributes
     ----------
@@ -52,90 +60,65 @@ class CosineNCA(IterativeMetric):
     n_iter_, converged_
     """
 
-    def __init__(
-        self,
-        *,
-        n_components: int | None = None,
-        temperature: float = 0.1,
-        alpha: float = 5.0,
-        batch_size: int = 1024,
-        init: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-2,
-        time_budget: float | None = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.temperature = temperature
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _is_cosine: ClassVar = True
 
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        count, d = self._count_components(X), X.shape[1]
-        X, labels = labelled_rows(X, y, self)
-        if count < 2:
-            warnings.warn("In one dimension, a cosine is only a sign. Use NCA.", stacklevel=5)
-        if (kept := without_bulk_repeats(X, labels)) is not None:
-            X, labels = X[kept], labels[kept]
-        self.mean_ = np.asarray(X.astype(float).mean(axis=0)).ravel()
-        columns = Columns(X)
-        space = Coordinates(columns, columns.better_units(labels))
-        del X, columns
-        residuals = within_groups(space.Z, labels)
-        space.whiten(residuals.T @ residuals / len(labels), shrinkage=0.5)
-        del residuals
-        rest = self._given_start(space, count, d)
-        rest = self._named_start(space, labels, count) if rest is None else rest
-        start = self._warm_start(space, count, d)
-        Z = space.Z if self._needs_float64(space.Z, 0.1) else space.Z.astype(np.float32)
-        batches = deal_batches(labels, self.batch_size, random_stream(self.random_state))
-        with Workers(self.n_jobs) as workers:
-            objective = _Batches([(Z[rows], labels[rows]) for rows in batches], rest, self, workers)
-            L, self.objective_ = minimise(
-                objective, rest if start is None else start, self._progress
+    n_components: int | None = None
+    units: str = "auto"
+    temperature: float = 0.1
+    alpha: float = 5.0
+    batch_size: int = 1024
+    init: Any = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-2
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
+    device: Any = None
+    verbose: bool = False
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and their labels `y`."""
+        with fitting(self, X) as run:
+            data = check_data(self, X, y, needs="classes")
+            if data.n_components < 2:
+                warn("In one dimension, a cosine is only a sign. Use NCA.")
+            if (kept := without_bulk_repeats(data.X, data.y.classes())) is not None:
+                data = data._take(kept)
+            self.mean_ = np.asarray(
+                each(data.X, lambda rows: rows.astype(float)).mean(axis=0)
+            ).ravel()
+            problem, labels = prepare(data, run), data.y.classes()
+            del data  # Its copy of the rows would add to the peak.
+            problem.space.whiten(
+                gram(within_groups(problem.Z, labels)) / len(labels), shrinkage=0.5
             )
-        return space.to_input(L, count)
+            initial, start = problem._initial(), problem._resumed()
+            order, grids = _batch_grids(labels, self.batch_size, run.rng())
+            engine = replace(problem, anchors=order).engine(resolution=0.1)
+            loss, penalty = CosineLoss(float(self.temperature)), Penalty.toward(initial, self.alpha)
+            objective = EdgeObjective(engine, grids, loss, penalty, floor=0.1 * len(labels))
+            store(self, problem, *solve(problem, objective, initial if start is None else start))
+        return self
+
+    @property
+    def _centre(self) -> np.ndarray:
+        return self.mean_
 
     def _embed(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return normalize(super()._embed(X) - self.components_ @ self.mean_)
 
 
-class _Batches(Objective):
-    def __init__(
-        self,
-        batches: list[tuple[np.ndarray, np.ndarray]],
-        rest: np.ndarray,
-        settings: CosineNCA,
-        workers: Workers,
-    ) -> None:
-        self._batches, self._rest, self._workers = batches, rest, workers
-        self._temperature = float(settings.temperature)
-        self._strength = settings.alpha * len(rest) / float(np.sum(rest**2))
-        self.floor = 0.1 * sum(len(labels) for _, labels in batches)
-        self._last: tuple[np.ndarray | None, float, np.ndarray] = None, 0.0, rest
-
-    def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
-        if L is not self._last[0]:
-            value = self._strength * float(np.sum((L - self._rest) ** 2))
-            gradient = 2 * self._strength * (L - self._rest)
-            narrow = L.astype(self._batches[0][0].dtype)
-            for group in spans(len(self._batches), 32):
-                for part, slope in self._workers.map(
-                    lambda batch: cosine_loss(narrow, *batch, self._temperature),
-                    self._batches[group],
-                ):
-                    value, gradient = value + part, gradient + slope
-            self._last = L, value, gradient
-        return self._last[1:]
+def _batch_grids(
+    labels: np.ndarray, size: int, rng: np.random.RandomState
+) -> tuple[np.ndarray, EdgeList]:
+    """The rows in the order of their minibatches, and a grid for each minibatch."""
+    order = np.argsort(labels, kind="stable")
+    batches = [order[batch] for batch in deal_batches(labels[order], size, rng)]
+    ends = np.cumsum([len(batch) for batch in batches]).tolist()
+    grids = [
+        Grid(slice(end - len(batch), end), np.sort(batch), cosine=True)
+        for batch, end in zip(batches, ends, strict=True)
+    ]
+    return np.concatenate(batches), grids

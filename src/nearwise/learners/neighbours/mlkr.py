@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,28 +13,26 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from nearwise.engine.blocks import as_array, at_rows, summed
+from nearwise.engine.blocks.matrix import as_array, at_rows, summed
 from nearwise.engine.interface import Engine
 from nearwise.engine.opening import open_engine
-from nearwise.engine.workers import Workers, spans
-from nearwise.learners.block_input import unblocked_if_short
-from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates
-from nearwise.learners.inputs import Rows, check_given, refuse
-from nearwise.learners.neighbours.scalable import ScalableMetric
-from nearwise.learners.neighbours.softmax import (
-    EXACT_PAIRS,
-    NeighbourLists,
-    better_narrow_start,
-    loss_over_all_rows,
-)
-from nearwise.learners.parameters import NOT_NEGATIVE
+from nearwise.fitting.data import check_data
+from nearwise.fitting.problem import Problem, prepare, softmax_start, store
+from nearwise.fitting.run import fitting
+from nearwise.fitting.sampling import for_search
+from nearwise.geometry.columns import Columns
+from nearwise.learners.base import LinearMetric
 from nearwise.losses.softmax import MLKRLoss, closeness
+from nearwise.objectives.edges import Penalty
+from nearwise.objectives.softmax import EXACT_PAIRS, NeighbourLists, loss_over_all_rows
+from nearwise.registry import register
+from nearwise.runtime.workers import Workers, spans
 from nearwise.solvers.lbfgs import Memory, new_memory
 from nearwise.solvers.progress import Progress
-from nearwise.solvers.working_set import minimise
-from nearwise.supervision.labels import real_targets
-from nearwise.supervision.tuples import Judgements
+from nearwise.solvers.working_set import Solution, minimise
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.targets import Targets
+from nearwise.validation.parameters import NOT_NEGATIVE
 
 _TRIAL_PAIRS, _FINAL_PAIRS = 1 << 22, 1 << 25
 _TRIAL_ROWS = 20_000
@@ -41,7 +40,9 @@ _PER_NOISE = 10.0
 _NARROWINGS = 1.0, 1.1, 1.25, 1.5, 2.0, 3.0
 
 
-class MLKR(RegressorMixin, ScalableMetric):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class MLKR(RegressorMixin, LinearMetric):
     """Make each row's real target predictable from its neighbours' targets.
 
     A row's prediction h is the mean of the other rows' targets, weighted by ``exp(-D)``, where D
@@ -57,7 +58,7 @@ class MLKR(RegressorMixin, ScalableMetric):
     alpha : "auto" or float
         0 is the published method, which overfits noisy targets. "auto" is 0 or ten times the
         unexplained share of the variance, whichever predicts a held-out quarter better.
-    n_components, init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
+    n_components, init, max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
     exact, checkpoint_dir, device
         For many rows; see docs/scale.md, which also has `search_`, `n_anchors_` and `resumed_`.
@@ -75,109 +76,64 @@ class MLKR(RegressorMixin, ScalableMetric):
 
     _own_rules: ClassVar = {"alpha": NOT_NEGATIVE.or_("auto")}
 
-    def __init__(
-        self,
-        *,
-        n_components: int | None = None,
-        alpha: float | str = "auto",
-        init: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-5,
-        time_budget: float | None = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        exact: bool | str = "auto",
-        checkpoint_dir: str | PathLike[str] | None = None,
-        n_jobs: int | None = None,
-        device: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.alpha = alpha
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.exact = exact
-        self.checkpoint_dir = checkpoint_dir
-        self.n_jobs = n_jobs
-        self.device = device
-        self.verbose = verbose
+    n_components: int | None = None
+    units: str = "auto"
+    alpha: float | str = "auto"
+    init: Any = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-5
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Any = 0
+    exact: bool | str = "auto"
+    checkpoint_dir: str | PathLike[str] | None = None
+    n_jobs: int | None = None
+    device: Any = None
+    verbose: bool = False
 
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        check_given(y, self)
-        if isinstance(y, Judgements):
-            refuse(y, self, "real targets")
-        count, y = self._count_components(X), real_targets(y, X.shape[0])
-        known = ~np.isnan(y).reshape(len(y), -1).any(axis=1)
-        X, self.targets_ = X[known], y[known]
-        Y = self.targets_.reshape(X.shape[0], y.size // len(y))
-        if len(Y) < 3 or not np.ptp(Y, axis=0).any():
-            raise ValueError(
-                f"MLKR needs at least 3 targets that vary, but got {len(Y)} sample(s) with "
-                f"{len(np.unique(Y, axis=0))} different value(s)."
-            )
-        targets = Columns(Y)
-        kept = self._rows_to_search(X, np.zeros(len(Y), int))
-        rows, Y = (X, targets.rows) if kept is None else (X[kept], targets.rows[kept])
-        self._choose_anchors(len(Y))
-        L, error = self._solve(Columns(unblocked_if_short(rows)), Y / np.sqrt(Y.shape[1]), count)
-        with np.errstate(over="ignore"):
-            self.objective_ = float(error * np.sum(targets.spread**2))
-        self.embedding_ = as_array(X @ L.T)
-        return L
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and their real targets `y`."""
+        with fitting(self, X) as run:
+            data = check_data(self, X, y, needs="real")
+            self.targets_, scaled = data.y.targets(), Columns(data.y._values)
+            y = Targets(scaled.rows / np.sqrt(scaled.rows.shape[1]))
+            problem = prepare(for_search(replace(data, y=y), run), run)
+            L, error = self._solve(problem)
+            with np.errstate(over="ignore"):
+                store(self, problem, L, float(error * np.sum(scaled.spread**2)))
+            self.embedding_ = as_array(data.X @ self.components_.T)
+        return self
 
-    def _solve(self, columns: Columns, Y: np.ndarray, count: int) -> tuple[np.ndarray, float]:
-        space, d = Coordinates(columns, columns.better_units(Y)), columns.n_features
-        Z, precise = space.Z, self._needs_float64(space.Z, 0.1)
+    def _solve(self, problem: Problem) -> Solution:
+        Z, run, engine = problem.Z, problem.run, problem.engine(resolution=0.1)
         variance = float(summed(Z, lambda rows: np.vdot(rows, rows))) / Z.size
-        with self._open(Z, Y, precise=precise) as engine:
-            loss, width = MLKRLoss(negligible=self.tol / 1000), min(count, Z.shape[1])
-            lists = _lists(engine, loss, width, _FINAL_PAIRS, exact=not self._may_sample)
-            start = self._warm_start(space, count, d)
-            goes_on, memory = start is not None, None
-            if start is None:
-                start = self._given_start(space, count, d)
-            if start is None:
-                start = self._named_start(space, None, count)
-                if self.init == "auto":
-                    start = better_narrow_start(start, Z, engine, loss, self._progress)
-                start = lists.rescaled(start)
-            if self.alpha != "auto":
-                self.alpha_ = float(self.alpha)
-            elif not goes_on:
-                self.alpha_, start, memory = self._validated(Z, Y, start, variance)
-            lists.pull_toward_zero(self.alpha_ * variance)
-            if len(Z) ** 2 <= _FINAL_PAIRS:  # The softmax usually ends too broad for lists.
-                lists.give_up_lists()
-            L, _ = minimise(lists, start, self._progress, memory)
-            if lists.is_sampled and self._progress.seconds_left > 0:
-                # All rows lie closer together than the sample did, and want a narrower kernel.
-                share = engine.n_anchors / engine.n_rows
-                L = min(
-                    (L * factor for factor in _NARROWINGS),
-                    key=lambda L: (
-                        share * loss_over_all_rows(engine, L, loss, _FINAL_PAIRS) + lists.penalty(L)
-                    ),
-                )
-            n_pairs = EXACT_PAIRS if self.time_budget is None else _FINAL_PAIRS
-            return space.to_input(L, count), loss_over_all_rows(engine, L, loss, n_pairs)
-
-    def _validated(
-        self, Z: Rows, Y: np.ndarray, start: np.ndarray, variance: float
-    ) -> tuple[float, np.ndarray, Memory | None]:
-        rows = np.arange(len(Y))
-        if len(Y) > _TRIAL_ROWS:
-            rows = np.sort(np.random.default_rng(0).choice(rows, _TRIAL_ROWS, replace=False))
-        limits = Progress(min(self.max_iter, 32), 2e-3, self._progress.seconds_left / 6)
-        options = {
-            "precise": self._needs_float64(Z, 0.1),
-            "n_jobs": self.n_jobs,
-            "device": self._device,
-        }
-        return at_rows(Z, rows, partial(_better_alpha, Y[rows], start, variance, limits, options))
+        loss, width = MLKRLoss(negligible=self.tol / 1000), min(problem.n_components, Z.shape[1])
+        lists = _lists(engine, loss, width, _FINAL_PAIRS, exact=not run.settings.may_sample)
+        resumed, memory = problem._resumed(), None
+        start = softmax_start(problem, lists) if resumed is None else resumed
+        if self.alpha != "auto":
+            self.alpha_ = float(self.alpha)
+        elif resumed is None:
+            self.alpha_, start, memory = _validated(problem, start, variance)
+        elif problem.checkpoint and problem.checkpoint.saved:
+            self.alpha_ = float(problem.checkpoint.saved["alpha_"])
+        lists.penalty = Penalty(self.alpha_ * variance)
+        if len(Z) ** 2 <= _FINAL_PAIRS:  # The softmax usually ends too broad for lists.
+            lists.give_up_lists()
+        keep = partial(problem._keep, alpha_=self.alpha_)
+        L, _ = minimise(lists, start, run.progress, memory, keep)
+        if lists.is_sampled and run.progress.seconds_left > 0:
+            # All rows lie closer together than the sample did, and want a narrower kernel.
+            share = engine.n_anchors / engine.n_rows
+            L = min(
+                (L * factor for factor in _NARROWINGS),
+                key=lambda L: (
+                    share * loss_over_all_rows(engine, L, loss, _FINAL_PAIRS)
+                    + lists.penalty.value(L)
+                ),
+            )
+        n_pairs = EXACT_PAIRS if self.time_budget is None else _FINAL_PAIRS
+        return Solution(L, loss_over_all_rows(engine, L, loss, n_pairs))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Average the training targets, with weights that fall with the learned distance."""
@@ -187,15 +143,30 @@ class MLKR(RegressorMixin, ScalableMetric):
     def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the R squared of `predict`, over the rows that have their targets."""
         guesses = self.predict(X)
-        y = real_targets(y, len(guesses))
-        known = ~np.isnan(y).reshape(len(y), -1).any(axis=1)
+        y = Supervision.of(y, len(guesses), self, task="real")
+        truth, known = y.targets(), y._known
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(r2_score(y[known], guesses[known], sample_weight=weights))
+        return float(r2_score(truth[known], guesses[known], sample_weight=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _validated(
+    problem: Problem, start: np.ndarray, variance: float
+) -> tuple[float, np.ndarray, Memory | None]:
+    Y, run = problem.y.targets(), problem.run
+    rows = np.arange(len(Y))
+    if len(Y) > _TRIAL_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, _TRIAL_ROWS, replace=False))
+    limits = Progress(min(run.settings.max_iter, 32), 2e-3, run.progress.seconds_left / 6)
+    precise = problem._needs_float64(0.1)
+    options = {"precise": precise, "n_jobs": run.settings.n_jobs, "device": run.device}
+    return at_rows(
+        problem.Z, rows, partial(_better_alpha, Y[rows], start, variance, limits, options)
+    )
 
 
 def _better_alpha(
@@ -213,7 +184,7 @@ def _better_alpha(
 
     def trial(alpha: float, L: np.ndarray) -> tuple[float, float, np.ndarray, Memory]:
         lists = _lists(engine, MLKRLoss(negligible=1e-6), len(L), _TRIAL_PAIRS)
-        lists.pull_toward_zero(alpha * variance)
+        lists.penalty = Penalty(alpha * variance)
         if alpha:
             lists.give_up_lists()
         memory = new_memory(30 if L.size < 10_000 else 10)

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearwise.learners.columns import Columns
-from nearwise.learners.coordinates import Coordinates
-from nearwise.learners.inputs import Rows
-from nearwise.learners.neighbours.scalable import ScalableMetric
-from nearwise.learners.neighbours.softmax import NeighbourLists, better_narrow_start
+from nearwise.fitting.data import check_data
+from nearwise.fitting.problem import prepare, softmax_start, solve, store
+from nearwise.fitting.run import fitting
+from nearwise.fitting.sampling import for_search
+from nearwise.learners.base import LinearMetric
 from nearwise.losses.softmax import NCALoss
+from nearwise.objectives.edges import Penalty
+from nearwise.objectives.softmax import NeighbourLists
+from nearwise.registry import register
 from nearwise.solvers.progress import Progress
 from nearwise.solvers.working_set import minimise
 
 _USUAL_PULL = 2.0
 
 
-class NCA(ScalableMetric):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class NCA(LinearMetric):
     """Make a row's randomly chosen near neighbour likely to share its class.
 
     Row i picks row j with a chance in proportion to ``exp(-D_ij)``, where D is the squared
@@ -36,7 +43,7 @@ class NCA(ScalableMetric):
     alpha : float
         The pull toward the start, which guards small data against overfitting and fades as rows
         are added. 0 is the published method.
-    n_components, init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, verbose
+    n_components, init, max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
     exact, checkpoint_dir, device
         For many rows; see docs/scale.md, which also has `search_`, `n_anchors_` and `resumed_`.
@@ -56,66 +63,41 @@ class NCA(ScalableMetric):
     (178, 2)
     """
 
-    def __init__(
-        self,
-        *,
-        n_components: int | None = None,
-        alpha: float = _USUAL_PULL,
-        init: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        time_budget: float | None = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        exact: bool | str = "auto",
-        checkpoint_dir: str | PathLike[str] | None = None,
-        n_jobs: int | None = None,
-        device: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.alpha = alpha
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.exact = exact
-        self.checkpoint_dir = checkpoint_dir
-        self.n_jobs = n_jobs
-        self.device = device
-        self.verbose = verbose
+    n_components: int | None = None
+    units: str = "auto"
+    alpha: float = _USUAL_PULL
+    init: Any = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-3
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Any = 0
+    exact: bool | str = "auto"
+    checkpoint_dir: str | PathLike[str] | None = None
+    n_jobs: int | None = None
+    device: Any = None
+    verbose: bool = False
 
-    def _learn(self, X: Rows, y: Any) -> np.ndarray:
-        count, d = self._count_components(X), X.shape[1]
-        X, labels = self._neighbour_rows(X, y)
-        columns = Columns(X)
-        del X
-        space = Coordinates(columns, columns.better_units(labels))
-        del columns
-        precise = self._needs_float64(space.Z, 0.1)
-        with self._open(space.Z, labels, precise=precise) as engine:
-            loss = NCALoss(negligible=self.tol / 100)
-            lists = NeighbourLists(
-                engine, loss, min(count, space.Z.shape[1]), exact=not self._may_sample
-            )
-            rest = self._given_start(space, count, d)
-            if rest is None:
-                rest = self._named_start(space, labels, count)
-                if self.init == "auto":
-                    rest = better_narrow_start(rest, space.Z, engine, loss, self._progress)
-                rest = lists.rescaled(rest)
-            start = self._warm_start(space, count, d)
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and their labels `y`."""
+        with fitting(self, X) as run:
+            problem = prepare(for_search(check_data(self, X, y, needs="classes"), run), run)
+            engine, loss = problem.engine(resolution=0.1), NCALoss(negligible=self.tol / 100)
+            width = min(problem.n_components, problem.Z.shape[1])
+            lists = NeighbourLists(engine, loss, width, exact=not run.settings.may_sample)
+            initial, start = softmax_start(problem, lists), problem._resumed()
             if start is None and not self.alpha and isinstance(self.init, str):
-                start = self._lead_in(lists, rest)
-            lists.pull_toward(rest, self.alpha)
-            L, value = minimise(lists, rest if start is None else start, self._progress)
-            self.objective_, self.penalty_ = lists.loss_at(L, value), lists.penalty(L)
-        return space.to_input(L, count)
+                start = _lead_in(lists, initial, run.progress, max(self.tol, 1e-4))
+            lists.penalty = Penalty.toward(initial, self.alpha)
+            L, value = solve(problem, lists, initial if start is None else start)
+            store(self, problem, L, lists.loss_at(L, value))
+            self.penalty_ = lists.penalty.value(L)
+        return self
 
-    def _lead_in(self, lists: NeighbourLists, L: np.ndarray) -> np.ndarray:
-        """With no pull at all, the scale runs away and hardens the softmax at a poor optimum."""
-        lists.pull_toward(L, _USUAL_PULL)
-        limits = 1 + self.max_iter // 2, max(self.tol, 1e-4), self._progress.seconds_left / 2
-        return minimise(lists, L, Progress(*limits)).L
+
+def _lead_in(lists: NeighbourLists, L: np.ndarray, progress: Progress, tol: float) -> np.ndarray:
+    """With no penalty at all, the scale runs away and hardens the softmax at a poor optimum."""
+    lists.penalty = Penalty.toward(L, _USUAL_PULL)
+    return minimise(
+        lists, L, Progress(1 + progress.max_iter // 2, tol, progress.seconds_left / 2)
+    ).L

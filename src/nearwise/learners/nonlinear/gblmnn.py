@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.engine.interface import EdgeList
+from nearwise.fitting.data import usable
+from nearwise.fitting.run import Run, fitting
+from nearwise.fitting.sampling import for_search
+from nearwise.geometry.columns import column_range, varying_columns
 from nearwise.learners.base import Metric
-from nearwise.learners.columns import Columns
-from nearwise.learners.inputs import Rows, check_rows, densified, random_stream
 from nearwise.learners.neighbours.lmnn import LMNN
-from nearwise.learners.neighbours.margins import FIRST_SMOOTHING, find_targets, usual_slack
-from nearwise.learners.nonlinear.trees import as_arrays, outputs
-from nearwise.learners.stepwise import Stepwise
 from nearwise.losses.margin import MarginLoss
+from nearwise.objectives.margins import FIRST_SMOOTHING, find_targets, usual_slack
+from nearwise.registry import register
+from nearwise.solvers.progress import Progress
+from nearwise.solvers.trees import as_arrays, outputs
+from nearwise.validation.rows import Rows, check_rows, densified
 
 _SEARCH_EVERY = 5  # trees
 _SORTING_TREES = 10
 _MOST_COLUMNS = 1024  # Past this, the trees split on the linear map's output.
 
 
-class GBLMNN(Metric, Stepwise):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class GBLMNN(Metric):
     """`LMNN`, then regression trees that bend its map where a matrix cannot.
 
     A row maps to ``L x + sum(tree(x))``. Each tree is fitted to the direction in which LMNN's
@@ -41,7 +48,7 @@ class GBLMNN(Metric, Stepwise):
         The share of its best step that each tree takes.
     n_neighbors, pull_weight, n_impostors
         As for `LMNN`.
-    max_iter, tol
+    units, max_iter, tol
         For the linear start.
     n_components, time_budget, random_state, n_jobs, verbose
         The same for all learners; see docs/learners.md.
@@ -57,56 +64,43 @@ class GBLMNN(Metric, Stepwise):
         `n_iter_` counts the steps of the linear start.
     """
 
-    def __init__(
-        self,
-        *,
-        n_trees: int = 200,
-        max_depth: int = 6,
-        learning_rate: float = 0.2,
-        n_neighbors: int = 3,
-        pull_weight: float = 0.5,
-        n_impostors: int | None = None,
-        n_components: int | None = None,
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        time_budget: float | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_trees = n_trees
-        self.max_depth = max_depth
-        self.learning_rate = learning_rate
-        self.n_neighbors = n_neighbors
-        self.pull_weight = pull_weight
-        self.n_impostors = n_impostors
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_trees: int = 200
+    max_depth: int = 6
+    learning_rate: float = 0.2
+    n_neighbors: int = 3
+    pull_weight: float = 0.5
+    n_impostors: int | None = None
+    n_components: int | None = None
+    units: str = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-3
+    time_budget: float | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, X: Any, y: Any) -> None:
-        with self._stepping():
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and their labels `y`."""
+        with fitting(self) as run:
             X = _dense_if_narrow(check_rows(X, self, reset=True))
-            self.linear_ = linear_start(self, X, y)
-            X, labels = self._neighbour_rows(X, y)
-            columns, E = Columns(X), self.linear_._embed(X)
-            targets = find_targets(columns, labels, self.n_neighbors, self._open)
-            self.columns_ = columns.kept if len(columns.kept) <= _MOST_COLUMNS else None
+            self.linear_ = linear_start(self, X, y, run.progress)
+            data = for_search(usable(self, X, y), run)
+            X, labels, E = data.X, data.y.classes(), self.linear_._embed(data.X)
+            targets = find_targets(X, labels, self.n_neighbors, run._engine)
+            varying = varying_columns(*column_range(X))
+            self.columns_ = varying if len(varying) <= _MOST_COLUMNS else None
             source = self._source(X, E)
             self.centre_, spread = source.mean(axis=0), np.ptp(source, axis=0)
             self.spread_ = np.where(spread > 0, spread, 1.0)
             inputs, E = self._tree_inputs(X, E), E - E.mean(axis=0)
             # On a line, rows of two classes cannot get past each other, so also try without L.
             weights = [1.0, 0.0] if E.shape[1] == 1 and self.n_trees else [1.0]
-            fits = [(*self._grow(inputs, w * E, labels, targets), w) for w in weights]
+            fits = [(*self._grow(inputs, w * E, labels, targets, run), w) for w in weights]
             self.objective_, self.trees_, self.linear_weight_ = min(fits, key=lambda fit: fit[0])
+        return self
 
     def _grow(
-        self, inputs: np.ndarray, E: np.ndarray, labels: np.ndarray, targets: EdgeList
+        self, inputs: np.ndarray, E: np.ndarray, labels: np.ndarray, targets: EdgeList, run: Run
     ) -> tuple[float, list[dict[str, Any]]]:
         exact = MarginLoss(self.n_neighbors, self.pull_weight, n_impostors=self.n_impostors)
         smooth, identity = replace(exact, smoothing=FIRST_SMOOTHING), np.eye(E.shape[1])
@@ -115,28 +109,22 @@ class GBLMNN(Metric, Stepwise):
             max_depth=self.max_depth,
             min_samples_leaf=5,
             max_features=min(inputs.shape[1], max(2, int(np.sqrt(inputs.shape[1])))),
-            random_state=random_stream(self.random_state),
+            random_state=run.rng(),
         )
-
-        def at(E: np.ndarray) -> Any:
-            return self._open(E, labels)
-
         trees, edges, step = [], None, 0.1
         for _ in range(0 if E.any() else min(_SORTING_TREES, self.n_trees)):
             trees.append(as_arrays(learner.fit(inputs, (2 * labels[:, None] - E) / 2)))
             E = E + outputs(trees[-1], inputs)
         for number in range(len(trees), self.n_trees):
-            if self._progress.seconds_left < 0:
-                self._progress.obstacle = (
+            if run.progress.seconds_left < 0:
+                run.progress.obstacle = (
                     f"grew {number} of {self.n_trees} trees within its time_budget."
                 )
                 break
-            with at(E) as engine:
-                if edges is None or number % _SEARCH_EVERY == 0:
-                    edges = engine.impostors(
-                        identity, targets, usual_slack(len(identity)), edges, most
-                    )
-                value, forces = engine.forces(identity, edges, smooth)
+            engine = run._engine(E, labels)
+            if edges is None or number % _SEARCH_EVERY == 0:
+                edges = engine.impostors(identity, targets, usual_slack(len(identity)), edges, most)
+            value, forces = engine.forces(identity, edges, smooth)
             tree = as_arrays(learner.fit(inputs, -forces))
             move = outputs(tree, inputs)
             slope = 2 * float(np.vdot(forces, move))
@@ -144,18 +132,17 @@ class GBLMNN(Metric, Stepwise):
                 continue
             # The lowest point of a parabola through one trial, checked if the trial lost.
             for _ in range(20):
-                with at(E + step * move) as engine:
-                    rise = engine.value(identity, edges, smooth) - value
+                rise = run._engine(E + step * move, labels).value(identity, edges, smooth) - value
                 step *= np.clip(-slope * step / max(2 * (rise - slope * step), 1e-300), 0.1, 2)
                 if rise < 0:
                     tree["value"] *= np.float32(self.learning_rate * step)
                     E = E + outputs(tree, inputs)
                     trees.append(tree)
                     break
-            self._progress.show(len(trees), value)
-        with at(E) as engine:
-            edges = engine.impostors(identity, targets, 0.0, None, most)
-            return engine.value(identity, edges, exact), trees
+            run.progress.show(len(trees), value)
+        engine = run._engine(E, labels)
+        edges = engine.impostors(identity, targets, 0.0, None, most)
+        return engine.value(identity, edges, exact), trees
 
     def _source(self, X: Rows, E: np.ndarray) -> np.ndarray:
         return E if self.columns_ is None else densified(X[:, self.columns_]).astype(float)
@@ -184,7 +171,7 @@ def _dense_if_narrow(X: Rows) -> Rows:
     return densified(X) if X.shape[1] <= _MOST_COLUMNS else X
 
 
-def linear_start(owner: Stepwise, X: Rows, y: Any) -> LMNN:
+def linear_start(owner: Any, X: Rows, y: Any, progress: Progress) -> LMNN:
     """Fit an LMNN with the settings of `owner`, in half of its time, and count its steps there."""
     shared = {
         name: value for name, value in owner.get_params().items() if name in LMNN().get_params()
@@ -194,5 +181,5 @@ def linear_start(owner: Stepwise, X: Rows, y: Any) -> LMNN:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         linear.fit(X, y)
-    owner._progress.n_iter, owner._progress.converged = linear.n_iter_, linear.converged_
+    progress.n_iter, progress.converged = linear.n_iter_, linear.converged_
     return linear

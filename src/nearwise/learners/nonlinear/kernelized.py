@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.linalg import eigh
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.metrics.pairwise import pairwise_distances, pairwise_kernels
 from sklearn.utils import Tags, gen_batches, get_tags
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.memory import require_memory, require_within
-from nearwise.learners.base import Metric
-from nearwise.learners.columns import Columns
-from nearwise.learners.directions import with_fixed_signs
-from nearwise.learners.inputs import Rows, check_rows, random_stream
+from nearwise.fitting.run import atomic_fit
+from nearwise.geometry.columns import Columns
+from nearwise.geometry.directions import with_fixed_signs
+from nearwise.learners.base import Metric, is_similarity, paired_similarities, pairwise_similarities
 from nearwise.learners.neighbours.nca import NCA
-from nearwise.learners.parameters import FINITE, one_of
-from nearwise.learners.similarity import Similarity
-from nearwise.supervision.tuples import Judgements
+from nearwise.registry import register
+from nearwise.runtime.devices import on_host
+from nearwise.runtime.memory import require_memory, require_within
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.values import as_values
+from nearwise.validation.parameters import FINITE, in_own_units, one_of
+from nearwise.validation.rows import Rows, check_rows, random_stream
 
 KERNELS = "rbf", "laplacian", "poly", "linear"
 _MOST_LANDMARKS, _USUAL_FEATURES = 10_000, 300
 _NEGLIGIBLE = 1e-7  # of the largest eigenvalue
 
 
-def _inner_has(name: str) -> Callable[[Any], bool]:
-    return lambda self: hasattr(self._inner(), name)
+def _inner_is_similarity(model: Kernelized) -> bool:
+    return is_similarity(model._inner())
 
 
+@register
+@dataclass(eq=False, repr=False)
 class Kernelized(Metric):
     """Run a learner on kernel features of the rows, so that its metric can bend.
 
@@ -45,7 +49,7 @@ class Kernelized(Metric):
     Parameters
     ----------
     learner : estimator, optional
-        It is cloned. By default, `NCA`.
+        It is cloned. By default, `NCA`. Where its `units` are "auto", they become "own".
     kernel : "rbf", "laplacian", "poly" or "linear"
     n_landmarks : int, optional
         Use Nystroem features from this many random rows. By default, exact kernel PCA, which
@@ -66,32 +70,36 @@ class Kernelized(Metric):
 
     _own_rules: ClassVar = {"gamma": FINITE.or_(None), "kernel": one_of(*KERNELS)}
 
-    def __init__(
-        self,
-        learner: Any = None,
-        *,
-        kernel: str = "rbf",
-        n_landmarks: int | None = None,
-        gamma: float | None = None,
-        n_features: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.learner = learner
-        self.kernel = kernel
-        self.n_landmarks = n_landmarks
-        self.gamma = gamma
-        self.n_features = n_features
-        self.random_state = random_state
+    learner: Any = None
+    _: KW_ONLY
+    kernel: str = "rbf"
+    n_landmarks: int | None = None
+    gamma: float | None = None
+    n_features: int | None = None
+    random_state: Any = 0
 
     def _inner(self) -> Any:
         return NCA() if self.learner is None else self.learner
 
-    def _fit(self, X: Any, y: Any) -> None:
-        X, learner = check_rows(X, self, reset=True), clone(self._inner())
-        if y is not None and not isinstance(y, Judgements):
-            values = np.asarray(y, dtype=None if hasattr(y, "__array__") else object)
-            if values.shape == X.shape[:1] and (missing := pd.isna(values)).any():
-                X, y = X[~missing], values[~missing]
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X`, and whatever `y` the learner takes."""
+        with atomic_fit(self):
+            X, learner = check_rows(X, self, reset=True), clone(self._inner())
+            task = "real" if is_regressor(learner) else "auto"
+            if (
+                y is not None
+                and not (known := Supervision.of(y, X.shape[0], self, task=task)._known).all()
+            ):
+                X, y = X[known], as_values(on_host(y))[known]
+            self._fit_features(X)
+            features = self._map(X)
+            self.offset_ = features.mean(axis=0)
+            self.learner_ = in_own_units(learner).fit(features - self.offset_, y)
+            if hasattr(self.learner_, "classes_"):
+                self.classes_ = self.learner_.classes_
+        return self
+
+    def _fit_features(self, X: Rows) -> None:
         n = X.shape[0]
         m = min(n, self.n_landmarks or n)
         job, remedy = f"A kernel among {m} rows", "Set n_landmarks=1000 or so."
@@ -104,24 +112,14 @@ class Kernelized(Metric):
         self.landmarks_ = _as_arrays(landmarks) if sparse.issparse(landmarks) else landmarks
         self.gamma_ = self.gamma or self._usual_gamma(landmarks)
         self.projection_ = self._projection(self._kernel(landmarks, landmarks), exact=m == n)
-        if not getattr(learner, "diagonal", False):
-            # Learners standardise unlike columns, which would blow up the faintest components.
-            width = self.projection_.shape[1]
-            turn = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
-            self.projection_ = self.projection_ @ turn
         self.offset_ = np.zeros(())
-        features = self._map(X)
-        self.offset_ = features.mean(axis=0)
-        self.learner_ = learner.fit(features - self.offset_, y)
-        if hasattr(self.learner_, "classes_"):
-            self.classes_ = self.learner_.classes_
 
     def _choose_units(self, X: Rows) -> None:
         columns = Columns(X[:: 1 + X.shape[0] // 20_000])
         self.scale_, self.centre_ = np.ones(X.shape[1]), None
         if self.gamma is None and self.kernel != "linear":
             self.scale_[:] = 0
-            self.scale_[columns.kept] = columns.better_units(None) / columns.spread
+            self.scale_[columns.kept] = columns.weights("auto") / columns.spread
         is_moved_freely = self.kernel != "poly" or self.gamma is None
         if is_moved_freely and not sparse.issparse(columns.rows):
             self.centre_ = np.asarray(X.mean(axis=0, dtype=float)).ravel()
@@ -188,10 +186,10 @@ class Kernelized(Metric):
     def _as_rows(self, X: Any) -> np.ndarray:
         return self.learner_._as_rows(self._features(X))
 
-    paired_similarities = available_if(_inner_has("_as_rows"))(Similarity.paired_similarities)
-    pairwise_similarities = available_if(_inner_has("_as_rows"))(Similarity.pairwise_similarities)
+    paired_similarities = available_if(_inner_is_similarity)(paired_similarities)
+    pairwise_similarities = available_if(_inner_is_similarity)(pairwise_similarities)
 
-    @available_if(_inner_has("predict"))
+    @available_if(lambda self: hasattr(self._inner(), "predict"))
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the learner's prediction."""
         features = self._features(X)

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearwise.learners.constraints.itml import usual_bounds
-from nearwise.learners.online.pair_stream import PairStream
+from nearwise.fitting.data import usable
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import atomic_fit, fitting
+from nearwise.geometry.pairs import squared_lengths, usual_bounds
+from nearwise.learners.base import LinearMetric
+from nearwise.registry import register
+from nearwise.streams.pairs import PairStream, Update
+from nearwise.streams.passes import has_begun, next_batch, take_batch, take_passes
+from nearwise.validation.rows import check_rows
 
 _RATE = 0.03
 
 
-class LEGO(PairStream):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class LEGO(LinearMetric):
     """The online cousin of `ITML`: nudge the metric whenever a pair misses its bound.
 
     From the identity, each step minimises the LogDet divergence from the last metric plus
@@ -26,7 +37,7 @@ class LEGO(PairStream):
         default the first 256 pairs scale the columns, and give their 5th and 95th percentiles.
     eta : float, optional
         The learning rate. By default, 0.03 over the product of the bounds.
-    average, shuffle, max_iter, tol
+    average, shuffle, units, max_iter, tol
         As for `POLA`.
     n_components, time_budget, warm_start, random_state, verbose
         The same for all learners; see docs/learners.md.
@@ -40,47 +51,64 @@ class LEGO(PairStream):
         After `fit`. The objective is the mean squared miss.
     """
 
-    def __init__(
-        self,
-        *,
-        bounds: tuple[float, float] | None = None,
-        eta: float | None = None,
-        average: bool = True,
-        shuffle: bool = True,
-        n_components: int | None = None,
-        max_iter: int = 1000,
-        tol: float = 0.03,
-        time_budget: float | None = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.bounds = bounds
-        self.eta = eta
-        self.average = average
-        self.shuffle = shuffle
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.verbose = verbose
+    _takes_dask: ClassVar = False
 
-    def _rescales(self) -> bool:
-        return self.bounds is None
+    bounds: tuple[float, float] | None = None
+    eta: float | None = None
+    average: bool = True
+    shuffle: bool = True
+    n_components: int | None = None
+    units: str = "auto"
+    max_iter: int = 1000
+    tol: float = 0.03
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Any = 0
+    verbose: bool = False
 
-    def _restart(self, differences: np.ndarray) -> None:
-        bounds = (
-            usual_bounds(np.sum(differences**2, axis=1)) if self.bounds is None else self.bounds
-        )
-        self.iterate_, self.levels_ = np.eye(differences.shape[1]), np.array(bounds, float)
-        self.bounds_ = tuple(self.levels_.tolist())
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and the supervision `y`."""
+        with fitting(self) as run:
+            goes_on = self.warm_start and has_begun(self)
+            data = usable(self, check_rows(X, self, reset=not goes_on), y)
+            stream = PairStream.of(self, self._update(), data.X, goes_on=goes_on)
+            pairs = take_passes(stream, data.X, data.pairs, run, shuffle=self.shuffle)
+            self._store(stream)
+            store_map(self, self.components_)
+            D, (most, least) = (
+                squared_lengths(data.X @ self.components_.T, pairs.index),
+                self.bounds_,
+            )
+            misses = np.maximum(0, np.where(pairs.similar, D - most, least - D))
+            self.objective_ = float(np.average(misses**2, weights=pairs.weights))
+        return self
 
-    def _steps(self, *arguments: Any) -> float:
+    def partial_fit(self, X: ArrayLike, y: Any) -> Self:
+        """Take one step for each judgement in `y`, in order, going on from any earlier fit.
+
+        Labels are turned into judgements among these rows alone.
+        """
+        with atomic_fit(self):
+            data, rng = next_batch(self, X, y)
+            stream = PairStream.of(self, self._update(), data.X, goes_on=has_begun(self))
+            take_batch(stream, data.X, data.pairs(rng))
+            self._store(stream)
+        return self
+
+    def _update(self) -> Update:
         from nearwise.solvers.online_kernels import lego
 
-        return lego(*arguments[:-1], float(self.eta or _RATE / self.levels_.prod()), arguments[-1])
+        def start(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            squares = np.sum(differences**2, axis=1)
+            bounds = usual_bounds(squares) if self.bounds is None else self.bounds
+            return np.eye(differences.shape[1]), np.array(bounds, float)
 
-    def _losses(self, D: np.ndarray, similar: np.ndarray) -> np.ndarray:
-        return np.maximum(0, np.where(similar, D - self.levels_[0], self.levels_[1] - D)) ** 2
+        def steps(M: np.ndarray, total: np.ndarray, bounds: np.ndarray, *rest: Any) -> float:
+            eta = float(self.eta or _RATE / bounds.prod())
+            return lego(M, total, bounds, *rest[:-1], eta, rest[-1])
+
+        return Update(start, steps, self.units if self.bounds is None else None, self.average)
+
+    def _store(self, stream: PairStream) -> None:
+        stream.store(self)
+        self.bounds_ = tuple(stream.levels_.tolist())

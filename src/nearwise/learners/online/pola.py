@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-import warnings
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearwise.learners.inputs import Rows, refuse
-from nearwise.learners.judged import Judged, require_both_kinds
-from nearwise.learners.online.pair_stream import PairStream
-from nearwise.learners.parameters import NOT_NEGATIVE
-from nearwise.supervision.tuples import Chunks, Pairs
+from nearwise.fitting.data import usable
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import atomic_fit, fitting
+from nearwise.geometry.pairs import squared_lengths
+from nearwise.learners.base import LinearMetric
+from nearwise.notices import warn
+from nearwise.registry import register
+from nearwise.streams.pairs import PairStream, Update
+from nearwise.streams.passes import has_begun, next_batch, take_batch, take_passes
+from nearwise.validation.parameters import NOT_NEGATIVE
+from nearwise.validation.rows import check_rows
 
 
-class POLA(PairStream):
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
+class POLA(LinearMetric):
     """Learn a metric and a threshold that part similar pairs from dissimilar ones, pair by pair.
 
     With D the squared distance, b the squared threshold and s = 1 for a similar pair or -1, the
@@ -31,7 +41,7 @@ class POLA(PairStream):
         Scale the columns by the first 256 pairs. The steps depend on the units.
     shuffle : bool
         Take the pairs in a new order in each pass of `fit`.
-    max_iter, tol
+    units, max_iter, tol
         `fit` makes at most `max_iter` passes, and stops when three gain less than `tol`.
     n_components, time_budget, warm_start, random_state, verbose
         The same for all learners; see docs/learners.md.
@@ -47,61 +57,63 @@ class POLA(PairStream):
         After `fit`. The objective is the mean loss.
     """
 
+    _takes_dask: ClassVar = False
     _own_rules: ClassVar = {"gamma": NOT_NEGATIVE}
 
-    def __init__(
-        self,
-        *,
-        gamma: float = 1.0,
-        average: bool = True,
-        standardize: bool = True,
-        shuffle: bool = True,
-        n_components: int | None = None,
-        max_iter: int = 1000,
-        tol: float = 0.03,
-        time_budget: float | None = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.gamma = gamma
-        self.average = average
-        self.standardize = standardize
-        self.shuffle = shuffle
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.verbose = verbose
+    gamma: float = 1.0
+    average: bool = True
+    standardize: bool = True
+    shuffle: bool = True
+    n_components: int | None = None
+    units: str = "auto"
+    max_iter: int = 1000
+    tol: float = 0.03
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Any = 0
+    verbose: bool = False
 
-    def _judged(self, X: Rows, y: Any) -> Judged:
-        if isinstance(y, Chunks):
-            refuse(y, self, "class labels or Pairs")
-        judged = super()._judged(X, y)
-        if isinstance(y, Pairs) and hasattr(
-            self, "_progress"
-        ):  # A stream may bring the rest later.
-            require_both_kinds(judged.given, self)
-        return judged
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X` and the supervision `y`."""
+        with fitting(self) as run:
+            goes_on = self.warm_start and has_begun(self)
+            data = usable(self, check_rows(X, self, reset=not goes_on), y)
+            draw = partial(data.pairs, dissimilar=True)
+            if data.y.labels is None:
+                draw(run.rng())._of_both_kinds()
+            stream = PairStream.of(self, self._update(), data.X, goes_on=goes_on)
+            pairs = take_passes(stream, data.X, draw, run, shuffle=self.shuffle)
+            self._store(stream)
+            store_map(self, self.components_)
+            excess = squared_lengths(data.X @ self.components_.T, pairs.index) - self.threshold_**2
+            losses = np.maximum(0, np.where(pairs.similar, excess, -excess) + 1)
+            self.objective_ = float(np.average(losses, weights=pairs.weights))
+        return self
 
-    def _rescales(self) -> bool:
-        return self.standardize
+    def partial_fit(self, X: ArrayLike, y: Any) -> Self:
+        """Take one step for each judgement in `y`, in order, going on from any earlier fit.
 
-    def _restart(self, differences: np.ndarray) -> None:
-        self.iterate_, self.levels_ = np.zeros((differences.shape[1],) * 2), np.array([1.0, 0.0])
+        Labels are turned into judgements among these rows alone.
+        """
+        with atomic_fit(self):
+            data, rng = next_batch(self, X, y)
+            stream = PairStream.of(self, self._update(), data.X, goes_on=has_begun(self))
+            take_batch(stream, data.X, data.pairs(rng, dissimilar=True))
+            self._store(stream)
+            if not self.components_.any():
+                warn("POLA's metric is 0 until it gets more dissimilar pairs.")
+        return self
 
-    def _steps(self, *arguments: Any) -> float:
+    def _update(self) -> Update:
         from nearwise.solvers.online_kernels import pola
 
-        return pola(*arguments[:-1], float(self.gamma), arguments[-1])
+        return Update(
+            lambda differences: (np.zeros((differences.shape[1],) * 2), np.array([1.0, 0.0])),
+            lambda *arguments: pola(*arguments[:-1], float(self.gamma), arguments[-1]),
+            self.units if self.standardize else None,
+            self.average,
+        )
 
-    def _publish(self) -> None:
-        super()._publish()
-        self.threshold_ = float(np.sqrt(self._averaged(self.levels_[1], self.levels_[0])))
-        if not self.components_.any() and not hasattr(self, "_progress"):
-            warnings.warn("POLA's metric is 0 until it gets more dissimilar pairs.", stacklevel=3)
-
-    def _losses(self, D: np.ndarray, similar: np.ndarray) -> np.ndarray:
-        return np.maximum(0, np.where(similar, 1, -1) * (D - self.threshold_**2) + 1)
+    def _store(self, stream: PairStream) -> None:
+        stream.store(self)
+        self.threshold_ = float(np.sqrt(stream.averaged(stream.levels_[1], stream.levels_[0])))

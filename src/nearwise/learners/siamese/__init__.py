@@ -1,1 +1,1 @@
-"""Siamese networks. Only `estimator` and `lessons` may be imported without PyTorch."""
+"""Siamese networks."""

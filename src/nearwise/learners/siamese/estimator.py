@@ -4,29 +4,34 @@ from __future__ import annotations
 
 import copy
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise import extras
-from nearwise.engine.devices import find_device, on_host, torch_threads, wanted_device
-from nearwise.engine.workers import Workers
+from nearwise.fitting.run import fitting
+from nearwise.geometry.columns import Columns, column_range, share_a_unit, varying_columns
 from nearwise.learners.base import Metric
-from nearwise.learners.columns import Columns, column_range, share_a_unit, varying_columns
-from nearwise.learners.inputs import check_rows, check_size, densified, random_stream
-from nearwise.learners.parameters import COUNT, SWITCH, Rule, one_of
-from nearwise.learners.siamese.lessons import course_for
-from nearwise.learners.stepwise import Stepwise
+from nearwise.networks.batches import batches_for
+from nearwise.registry import register
+from nearwise.runtime.devices import find_device, on_host, torch_threads, wanted_device
+from nearwise.runtime.workers import Workers
+from nearwise.validation.parameters import COUNT, SWITCH, Rule, one_of
+from nearwise.validation.rows import check_rows, check_size, densified
 
 if TYPE_CHECKING:
-    from nearwise.learners.siamese.training import Twin
+    from nearwise.networks.training import Twin
 
 _USUAL_OUTPUTS = 128
 
 
-class Siamese(Metric, Stepwise):
+@register
+@dataclass(eq=False, repr=False)
+class Siamese(Metric):
     """Train one network so that its outputs lie near for rows or images that are alike.
 
     `X` holds rows, or images as (n, h, w) or (n, c, h, w). `y` is labels, `Pairs`, `Triplets` or
@@ -59,7 +64,7 @@ class Siamese(Metric, Stepwise):
         For AdamW.
     patience : int or None
         How many checks in a row may fail to lower the held-out loss by `tol`. None never stops.
-    max_iter, tol, time_budget, random_state, n_jobs, device, verbose
+    max_iter, tol, units, time_budget, random_state, n_jobs, device, verbose
         The same for all learners; see docs/learners.md.
 
     Attributes
@@ -72,7 +77,6 @@ class Siamese(Metric, Stepwise):
     n_iter_, converged_
     """
 
-    shape_: tuple[int, ...]
     _own_rules: ClassVar = {
         "network": Rule(
             lambda v: v is None or hasattr(v, "state_dict"), "a torch.nn.Module or None"
@@ -86,78 +90,41 @@ class Siamese(Metric, Stepwise):
         ).or_(None),
     }
 
-    def __init__(
-        self,
-        network: Any = None,
-        *,
-        loss: str = "contrastive",
-        n_components: int | None = None,
-        n_neighbors: int = 5,
-        image_shape: tuple[int, ...] | None = None,
-        augment: bool = True,
-        standardize: bool = True,
-        batch_size: int = 128,
-        learning_rate: float = 2e-3,
-        patience: int | None = 8,
-        max_iter: int = 50_000,
-        tol: float = 1e-2,
-        time_budget: float | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        device: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.network = network
-        self.loss = loss
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.image_shape = image_shape
-        self.augment = augment
-        self.standardize = standardize
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.patience = patience
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_budget = time_budget
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.device = device
-        self.verbose = verbose
+    network: Any = None
+    _: KW_ONLY
+    loss: str = "contrastive"
+    n_components: int | None = None
+    units: str = "auto"
+    n_neighbors: int = 5
+    image_shape: tuple[int, ...] | None = None
+    augment: bool = True
+    standardize: bool = True
+    batch_size: int = 128
+    learning_rate: float = 2e-3
+    patience: int | None = 8
+    max_iter: int = 50_000
+    tol: float = 1e-2
+    time_budget: float | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    device: Any = None
+    verbose: bool = False
 
-    def _fit(self, X: Any, y: Any) -> None:
-        torch, rng = extras.require("torch", "torch"), random_stream(self.random_state)
-        from nearwise.learners.siamese.training import Training
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows or images `X`, and any supervision `y`."""
+        torch = extras.require("torch", "torch")
+        from nearwise.networks.training import Training
 
         device = find_device(wanted_device(self.device, X) or "cpu")
         gpus = [device] if device.type == "cuda" else []
-        with (
-            self._stepping() as progress,
-            torch_threads(self._n_threads),
-            torch.random.fork_rng(gpus),
-        ):
-            X = self._rows(X, reset=True)
-            course = course_for(X, y, self, rng)
+        with fitting(self) as run, torch_threads(run.workers.count), torch.random.fork_rng(gpus):
+            X, rng = self._rows(X, reset=True), run.rng()
+            batches = batches_for(X, y, self, rng)
             self._learn_scale(X)
             torch.manual_seed(rng.randint(2**31))
-            self.own_network_, self.loss_ = self.network is not None, self.loss
-            self.n_components_ = self.n_components or _USUAL_OUTPUTS
-            twin = self._twin(device)
-            try:
-                self.n_components_ = twin.embed(X[:2]).shape[1]
-            except RuntimeError as error:
-                raise ValueError(
-                    f"The network does not take batches of shape (n, *{self.shape_}): {error}"
-                ) from error
-            if self.n_components not in (None, self.n_components_):
-                raise ValueError(
-                    f"n_components={self.n_components}, but the network gives "
-                    f"{self.n_components_} outputs."
-                )
-            jitter = self.augment and len(self.shape_) == 3
-            self.objective_ = Training(twin, X, course, progress, self.learning_rate, jitter).run(
-                self.patience
-            )
+            twin, jitter = self._new_twin(X, device), self.augment and len(self.shape_) == 3
+            training = Training(twin, X, batches, run.progress, self.learning_rate, jitter)
+            self.objective_ = training.run(self.patience)
             if not np.ptp(on_host(twin.embed(X[:: 1 + len(X) // 256])), axis=0).max() > 0:
                 raise ValueError(
                     "The network maps all rows to one point. Lower learning_rate, or check its "
@@ -166,6 +133,24 @@ class Siamese(Metric, Stepwise):
             self.weights_ = {
                 name: on_host(w).copy() for name, w in twin.network.state_dict().items()
             }
+        return self
+
+    def _new_twin(self, X: np.ndarray, device: Any) -> Twin:
+        self.own_network_, self.loss_ = self.network is not None, self.loss
+        self.n_components_ = self.n_components or _USUAL_OUTPUTS
+        twin = self._twin(device)
+        try:
+            self.n_components_ = twin.embed(X[:2]).shape[1]
+        except RuntimeError as error:
+            raise ValueError(
+                f"The network does not take batches of shape (n, *{self.shape_}): {error}"
+            ) from error
+        if self.n_components not in (None, self.n_components_):
+            raise ValueError(
+                f"n_components={self.n_components}, but the network gives "
+                f"{self.n_components_} outputs."
+            )
+        return twin
 
     def _rows(self, X: Any, *, reset: bool = False) -> np.ndarray:
         X = on_host(X) if hasattr(X, "shape") else np.asarray(X)
@@ -188,7 +173,7 @@ class Siamese(Metric, Stepwise):
             X = X.astype(np.float32) if X.dtype.itemsize <= 2 else X
         X = densified(check_rows(X, self, reset=reset))
         if reset:
-            self.shape_ = shape or (
+            self.shape_: tuple[int, ...] = shape or (
                 X.shape[1:] if self.image_shape is None else (1, *self.image_shape)[-3:]
             )
             if math.prod(self.shape_) != X.shape[1]:
@@ -207,7 +192,8 @@ class Siamese(Metric, Stepwise):
         cells = sample.reshape(len(sample), width, -1).transpose(0, 2, 1).reshape(-1, width)
         columns = Columns(cells)
         self.mean_, self.scale_ = cells.mean(axis=0, dtype=float), np.zeros(width)
-        shared = len(self.shape_) == 1 and share_a_unit(columns.spread)
+        shared = share_a_unit(columns.spread) if self.units == "auto" else self.units == "own"
+        shared &= len(self.shape_) == 1
         self.scale_[columns.kept] = 1 / (np.median(columns.spread) if shared else columns.spread)
 
     def _prepared(self, X: np.ndarray) -> np.ndarray:
@@ -215,8 +201,8 @@ class Siamese(Metric, Stepwise):
         return cells.reshape(-1, *self.shape_)
 
     def _twin(self, device: Any, **options: Any) -> Twin:
-        from nearwise.learners.siamese.networks import default_network
-        from nearwise.learners.siamese.training import Twin
+        from nearwise.networks.layers import default_network
+        from nearwise.networks.training import Twin
 
         if self.own_network_ and self.network is None:
             raise ValueError(
@@ -243,9 +229,6 @@ class Siamese(Metric, Stepwise):
             E = on_host(twin.embed(self._rows(X))).astype(float)
         check_size(E)
         return E
-
-    def _saved_parameters(self) -> dict[str, Any]:
-        return super()._saved_parameters() | {"network": None}
 
     @property
     def _n_features_out(self) -> int:

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from nearwise.engine.memory import TooLargeError, require_memory
+from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
-from nearwise.supervision.labels import looks_real, number_classes, real_targets
-from nearwise.supervision.tuples import Judgements
+from nearwise.notices import warn
+from nearwise.registry import register
+from nearwise.runtime.memory import TooLargeError, require_memory
+from nearwise.supervision.base import Supervision
 from nearwise.tasks.tables import kinds
 from nearwise.tasks.tables.leaks import leaks
 from nearwise.tasks.tables.spelling import name_key
+from nearwise.validation.rows import feature_names
 
 
+@register
+@dataclass(eq=False, repr=False, kw_only=True)
 class TableEncoder(TransformerMixin, Learner):
     """Turn numbers, dates and categories, with missing cells, into numbers.
 
@@ -51,48 +57,48 @@ class TableEncoder(TransformerMixin, Learner):
     [[1.0, 0.0, 1.0], [3.0, 1.0, 0.0], [5.0, 0.0, 1.0]]
     """
 
-    def __init__(self, *, standardize: bool = True, keep: Sequence[str] = ()) -> None:
-        self.standardize = standardize
-        self.keep = keep
+    standardize: bool = True
+    keep: Sequence[str] = ()
 
-    def _fit(self, X: Any, y: Any) -> None:
-        frame = _as_frame(X)
-        self.n_features_in_ = frame.shape[1]
-        self.__dict__.pop("feature_names_in_", None)
-        if isinstance(X, pd.DataFrame):
-            self.feature_names_in_ = np.array(frame.columns, dtype=object)
-        kept = {_find(name, frame) for name in self.keep}
-        self.columns_, self.dropped_ = {}, {}
-        for name, column in frame.items():
-            description = kinds.describe(name, column)
-            reason = kinds.reason_to_drop(name, column, description)
-            if reason and not (name in kept and reason.startswith("looks")):
-                self.dropped_[name] = reason
-            else:
-                self.columns_[name] = description
-        if not self.columns_:
-            raise ValueError(
-                f"No column of these {len(frame)} sample(s) is left to learn from. "
-                + _listed(self.dropped_)
-            )
-        self._measure(frame)
-        if self.dropped_:
-            warnings.warn(f"Left out: {_listed(self.dropped_)}", stacklevel=3)
-        self.leaks_: list[str] = []
-        if y is not None and not isinstance(y, Judgements) and isinstance(X, pd.DataFrame):
-            is_real, n = looks_real(y), len(frame)
-            self._warn_of_leaks(
-                X, real_targets(y, n) if is_real else number_classes(y, n), is_real=is_real
-            )
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Choose how to encode each column of `X`. A `y` serves only to find leaks."""
+        with atomic_fit(self):
+            frame = _as_frame(X)
+            self.n_features_in_ = frame.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            if isinstance(X, pd.DataFrame):
+                self.feature_names_in_ = np.array(frame.columns, dtype=object)
+            kept = {_find(name, frame) for name in self.keep}
+            self.columns_, self.dropped_ = {}, {}
+            for name, column in frame.items():
+                description = kinds.describe(name, column)
+                reason = kinds.reason_to_drop(name, column, description)
+                if reason and not (name in kept and reason.startswith("looks")):
+                    self.dropped_[name] = reason
+                else:
+                    self.columns_[name] = description
+            if not self.columns_:
+                raise ValueError(
+                    f"No column of these {len(frame)} sample(s) is left to learn from. "
+                    + _listed(self.dropped_)
+                )
+            self._measure(frame)
+            if self.dropped_:
+                warn(f"Left out: {_listed(self.dropped_)}")
+            self.leaks_: list[str] = []
+            if y is not None and isinstance(X, pd.DataFrame):
+                self._warn_of_leaks(X, Supervision.of(y, len(X), task="auto"))
+        return self
 
-    def _warn_of_leaks(self, X: Any, target: np.ndarray, *, is_real: bool) -> None:
-        frame, target = self._matched(X), target.reshape(len(target), -1) if is_real else target
+    def _warn_of_leaks(self, X: Any, y: Supervision) -> None:
+        if (target := y._values) is None:
+            return
+        frame = self._matched(X)
         self.leaks_ = [name for name in self.columns_ if leaks(self._cells(name, frame), target)]
         if self.leaks_:
-            warnings.warn(
+            warn(
                 f"Column {', '.join(map(repr, self.leaks_[:5]))} alone predicts the target almost "
-                "perfectly. If that leaks the answer, leave it out.",
-                stacklevel=3,
+                "perfectly. If that leaks the answer, leave it out."
             )
 
     def _measure(self, frame: pd.DataFrame) -> None:
@@ -134,15 +140,15 @@ class TableEncoder(TransformerMixin, Learner):
     def _matched(self, X: Any) -> pd.DataFrame:
         """The columns that are used, under their fitted names."""
         check_is_fitted(self)
-        frame = _as_frame(X)
-        if not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
+        frame, names = _as_frame(X), feature_names(self)
+        if not (isinstance(X, pd.DataFrame) and names is not None):
             if frame.shape[1] != self.n_features_in_:
                 raise ValueError(
                     f"X has {frame.shape[1]} features, but TableEncoder is expecting "
                     f"{self.n_features_in_} features as input."
                 )
             unnamed = [str(place) for place in range(frame.shape[1])]
-            frame.columns = getattr(self, "feature_names_in_", unnamed)
+            frame.columns = unnamed if names is None else names
         return frame[[_find(name, frame) for name in self.columns_]].set_axis(
             list(self.columns_), axis=1
         )

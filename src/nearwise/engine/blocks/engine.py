@@ -1,0 +1,223 @@
+"""The engine for rows in blocks: too many to search in full, on disk, or on a cluster.
+
+A search sends the anchors to every block. The rows at the ends of the edges that it finds are then
+copied into parts, which stay where they are: a step sends each part L, and gets back a gradient.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearwise.engine.blocks.matrix import Blocked, Recipe
+from nearwise.engine.blocks.runners import Threads
+from nearwise.engine.interface import (
+    Array,
+    EdgeList,
+    Edges,
+    Grid,
+    Loss,
+    PairEdges,
+    evaluate_pairs,
+    pair_slopes,
+)
+from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
+from nearwise.runtime.workers import Workers, spans
+
+_WAVE = 16_384  # anchors that visit a block at once
+_PART_CELLS, _FRUGAL_CELLS = 1 << 24, 1 << 20
+_GRID_ANCHORS, _MOST_HEADS = 512, 32_768
+
+
+class _Held(NamedTuple):
+    """A single part, in this process."""
+
+    engine: Any
+    edges: EdgeList
+
+
+class BlockEngine(StagedSearch):
+    """See `Engine`. Edges number their anchors by place in `anchors`, and their heads by row."""
+
+    def __init__(
+        self,
+        Z: Blocked,
+        y: np.ndarray,
+        anchors: np.ndarray | None,
+        dtype: Any,
+        backend: Backend,
+        workers: Workers,
+    ) -> None:
+        self._Z, self._y, self._dtype, self._backend, self._workers = Z, y, dtype, backend, workers
+        self._labels = y if y.ndim == 1 else np.zeros(len(y), np.int32)
+        self._anchors = np.arange(len(Z)) if anchors is None else anchors
+        self.n_rows, self.n_anchors, self._runner = len(Z), len(self._anchors), Z.runner
+        self._is_local = isinstance(Z.runner, Threads)
+        self._is_frugal = Z.runner.frugal
+        self._placements = Placements[_Held | list[Any]]()
+        self._pairs: np.ndarray | None = None
+        self._pair_parts: list[Any] = []
+
+    def grids(self, n_heads: int) -> EdgeList:
+        stride = -(-self.n_rows // min(n_heads, _MOST_HEADS))
+        count = int(np.clip(2 * _MOST_HEADS * stride // self.n_rows, 1, stride))
+        heads = [np.arange(first * stride // count, self.n_rows, stride) for first in range(count)]
+        size = min(_GRID_ANCHORS, -(-self.n_anchors // self._runner.width))
+        return [Grid(rows, heads[i % count]) for i, rows in enumerate(spans(self.n_anchors, size))]
+
+    def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
+        if isinstance(edges[0], PairEdges):
+            return pair_slopes(self, L, edges[0], loss)[0]
+        return sum(self._on_parts("value", L, edges, loss))
+
+    def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
+        if isinstance(edges[0], PairEdges):
+            return evaluate_pairs(self, L, edges[0], loss)
+        values, gradients = zip(*self._on_parts("evaluate", L, edges, loss), strict=True)
+        return sum(values), np.sum(gradients, axis=0)
+
+    def distances(self, L: np.ndarray, edges: EdgeList) -> np.ndarray:
+        return np.concatenate(self._on_parts("distances", L, edges))
+
+    def lengths(self, L: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        return np.concatenate(list(self._on_pairs("lengths", L, pairs)))
+
+    def gradient(self, L: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return sum(self._on_pairs("gradient", L, pairs, weights), np.zeros(L.shape))
+
+    @cached_property
+    def _waves(self) -> list[tuple[slice, Any]]:
+        runs = spans(self.n_anchors, _WAVE)
+        handles = [self._Z.collected(self._anchors[run], self._dtype) for run in runs]
+        return list(zip(runs, self._shared(handles), strict=True))
+
+    def _shared(self, handles: list[Any]) -> list[Any]:
+        """What every block needs is worked out once, even by a frugal runner."""
+        return (self._runner.results if self._is_local else self._runner.keep)(handles)
+
+    def _scan(self, L: np.ndarray, search: Search) -> Iterator[tuple[int, Any]]:
+        blocks, runner, L = self._Z.blocks, self._runner, L.astype(self._dtype)
+        for run, anchors in self._waves:
+            known = self._labels[self._anchors[run]], self._anchors[run]
+            (places,) = self._shared([runner.later(_embed, self._backend, anchors, L)])
+            # Small batches first, since their answers tighten the bounds for the rest.
+            size = runner.width * (1 if self._is_frugal else 4)
+            cuts = [0, *range(runner.width, len(blocks), size), len(blocks)]
+            for batch in map(slice, cuts, cuts[1:]):
+                own = search._replace(bounds=search.bounds[run].copy())
+                handles = [
+                    runner.later(
+                        _search, self._backend, L, own, places, known,
+                        source, recipe, self._labels[rows], rows.start,
+                    )
+                    for rows, source, recipe in blocks[batch]
+                ]  # fmt: skip
+                yield from ((run.start, answer) for answer in runner.results(handles))
+
+    def _fewest_blocks(self, n_edges: int) -> int:
+        if self._is_frugal:
+            return 1 + n_edges * self._Z.width // _FRUGAL_CELLS
+        return 1 if self._is_local else 4 * self._runner.width
+
+    def _on_parts(self, method: str, L: np.ndarray, edges: EdgeList, *loss: Loss) -> list[Any]:
+        parts = self._placements.of(edges, self._place)
+        if isinstance(parts, _Held):
+            return [getattr(parts.engine, method)(L, parts.edges, *loss)]
+        later = self._runner.later
+        return self._runner.results(
+            [later(_work, self._backend, p, method, L, *loss) for p in parts]
+        )
+
+    def _place(self, edges: EdgeList) -> _Held | list[Any]:
+        few = max(self.n_rows // 8, 4 * _FRUGAL_CELLS // self._Z.width)
+        if self._is_local and (not self._is_frugal or self._ends(edges).sum() <= few):
+            ((Z, y, own),) = self._runner.results([self._part(edges)])
+            return _Held(self._backend.hold(Z, y, self._dtype, self._workers), own)
+        n_cells = sum(len(block.heads) for block in edges) * self._Z.width
+        count = len(edges) if self._is_frugal else max(self._runner.width, n_cells // _PART_CELLS)
+        return [self._part(edges[run]) for run in spans(len(edges), -(-len(edges) // count))]
+
+    def _ends(self, edges: EdgeList) -> np.ndarray:
+        is_end = np.zeros(self.n_rows, bool)
+        for block in edges:
+            is_end[block.heads] = True
+        return is_end
+
+    def _part(self, edges: EdgeList) -> Any:
+        """A handle to the anchors of `edges` and then their other ends, with `y` and the edges."""
+        runs = [block.rows for block in edges]
+        anchors = np.concatenate([self._anchors[run] for run in runs])
+        is_far_end = self._ends(edges)
+        is_far_end[anchors] = False
+        rows, places = np.r_[anchors, np.flatnonzero(is_far_end)], np.empty(self.n_rows, np.int32)
+        places[rows] = np.arange(len(rows))
+        ends = np.cumsum([0, *(run.stop - run.start for run in runs)]).tolist()
+        own = [
+            block._replace(rows=slice(start, stop), heads=np.sort(places[block.heads]))
+            if isinstance(block, Grid)
+            else Edges(start, block.starts, places[block.heads], block.multiplicity)
+            for block, start, stop in zip(edges, ends, ends[1:], strict=False)
+        ]
+        return self._runner.later(_bundle, self._Z.collected(rows, self._dtype), self._y[rows], own)
+
+    def _on_pairs(
+        self, method: str, L: np.ndarray, pairs: np.ndarray, *weights: np.ndarray
+    ) -> Iterator[Any]:
+        """The ends of `pairs` are kept only once the same pairs come a second time."""
+        later = self._runner.later
+        runs = spans(len(pairs), 1 + 2 * _FRUGAL_CELLS // self._Z.width)
+
+        def part(run: slice) -> Any:
+            ends = self._Z.collected(pairs[run].ravel(), self._dtype)
+            own = np.arange(2 * (run.stop - run.start)).reshape(-1, 2)
+            return later(_bundle, ends, np.zeros(own.size, np.int32), own)
+
+        if pairs is not self._pairs:
+            self._pairs, self._pair_parts = pairs, []
+        elif not self._pair_parts:
+            self._pair_parts = self._runner.keep([*map(part, runs)])
+        for batch in spans(len(runs), self._runner.width):
+            parts = zip(self._pair_parts[batch] or map(part, runs[batch]), runs[batch], strict=True)
+            yield from self._runner.results(
+                [
+                    later(_work, self._backend, own, method, L, *(w[run] for w in weights))
+                    for own, run in parts
+                ]
+            )
+
+
+def _bundle(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _embed(backend: Backend, Z: np.ndarray, L: np.ndarray) -> Array:
+    with Workers(1):
+        return backend.embed(Z, L)
+
+
+def _work(backend: Backend, part: tuple[Any, ...], method: str, L: np.ndarray, *rest: Any) -> Any:
+    Z, y, edges = part
+    with Workers(1) as workers:
+        return getattr(backend.hold(Z, y, Z.dtype, workers), method)(L, edges, *rest)
+
+
+def _search(
+    backend: Backend,
+    L: np.ndarray,
+    search: Search,
+    places: Array,
+    known: tuple[np.ndarray, np.ndarray],
+    source: Any,
+    recipe: Recipe,
+    labels: np.ndarray,
+    first_row: int,
+) -> Any:
+    numbers = first_row + np.arange(len(labels))
+    met = np.flatnonzero(np.any([search.meets(numbers, g) for g in range(search.n_groups)], axis=0))
+    with Workers(1):
+        block = (recipe if len(met) == len(labels) else recipe.take(met)).make(source)
+        rows = Side(backend.embed(block.astype(L.dtype), L), labels[met], numbers[met])
+        return search_block(backend, Side(places, *known), rows, search)

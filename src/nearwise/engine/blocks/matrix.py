@@ -1,0 +1,204 @@
+"""Rows that are only ever seen a block at a time, and sums over rows of either kind.
+
+`each`, `by_block`, `summed`, `gram` and `at_rows` take a plain array as one block, so code that
+is written with them serves both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearwise.engine.blocks.runners import Cluster, Runner
+from nearwise.runtime.workers import spans
+
+_BLOCK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1 << 21, 2048, 32_768
+
+Step = tuple[Callable[..., np.ndarray], tuple[np.ndarray, ...]]
+"""A function of some rows, and its other arguments, which hold a value for each row."""
+
+
+class Recipe(NamedTuple):
+    """How to make a block from its source."""
+
+    picks: range | np.ndarray
+    steps: tuple[Step, ...] = ()
+
+    def take(self, rows: np.ndarray) -> Recipe:
+        picks = self.picks.start + rows if isinstance(self.picks, range) else self.picks[rows]
+        steps = ((step, tuple(column[rows] for column in own)) for step, own in self.steps)
+        return Recipe(picks, tuple(steps))
+
+    def make(self, source: Any) -> np.ndarray:
+        picks = self.picks
+        rows = source[slice(picks.start, picks.stop) if isinstance(picks, range) else picks]
+        rows = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, float)
+        for step, own in self.steps:
+            rows = step(rows, *own)
+        return rows
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """A float64 matrix whose blocks are made from their sources whenever they are needed."""
+
+    runner: Runner
+    sources: list[Any]
+    recipes: list[Recipe]
+    width: int
+
+    @classmethod
+    def of(cls, runner: Runner, sources: list[Any], sizes: Sequence[int], width: int) -> Blocked:
+        most = int(np.clip(_BLOCK_CELLS // width, _FEWEST_ROWS, _MOST_ROWS))
+        parts = [
+            (source, Recipe(range(rows.start, rows.stop)))
+            for source, size in zip(sources, sizes, strict=True)
+            for rows in spans(size, _even_share(size, most))
+        ]
+        return cls(runner, [source for source, _ in parts], [recipe for _, recipe in parts], width)
+
+    def __len__(self) -> int:
+        return sum(len(recipe.picks) for recipe in self.recipes)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.width
+
+    @property
+    def size(self) -> int:
+        return len(self) * self.width
+
+    @property
+    def blocks(self) -> list[tuple[slice, Any, Recipe]]:
+        """Each block's rows, source and recipe."""
+        ends = np.cumsum([0, *(len(recipe.picks) for recipe in self.recipes)]).tolist()
+        return list(zip(map(slice, ends, ends[1:]), self.sources, self.recipes, strict=False))
+
+    def __getitem__(self, rows: np.ndarray) -> Blocked:
+        """Some rows, by a mask or by rising numbers."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        if len(rows) == len(self):
+            return self
+        sources, recipes = [], []
+        for span, source, recipe in self.blocks:
+            if len(own := rows[slice(*np.searchsorted(rows, [span.start, span.stop]))]):
+                sources.append(source)
+                recipes.append(recipe.take(own - span.start))
+        return replace(self, sources=sources, recipes=recipes)
+
+    def __matmul__(self, matrix: np.ndarray) -> Blocked:
+        return each(self, lambda rows: rows @ matrix, width=matrix.shape[1])
+
+    def __mul__(self, weights: np.ndarray) -> Blocked:
+        return each(self, lambda rows: rows * weights)
+
+    def __truediv__(self, units: np.ndarray) -> Blocked:
+        return each(self, lambda rows: rows / units)
+
+    def __sub__(self, centre: np.ndarray) -> Blocked:
+        return each(self, lambda rows: rows - centre)
+
+    def mean(self, axis: int) -> np.ndarray:
+        assert axis == 0
+        return summed(self, partial(np.sum, axis=0)) / len(self)
+
+    def collected(self, rows: np.ndarray, dtype: Any = float) -> Any:
+        """A handle to these rows, in this order, as one array beside the blocks."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        later, narrow = self.runner.later, partial(np.asarray, dtype=dtype)
+        pieces = [later(_apply, narrow, *block[1:]) for block in self[distinct].blocks]
+        return later(_joined, places.astype(np.int32), *self.runner.keep(pieces), spread=True)
+
+
+def _even_share(size: int, most: int) -> int:
+    """The rows in each of an even number of like blocks, so that no thread is left with one."""
+    return most if size <= most else -(-size // (2 * -(-size // (2 * most))))
+
+
+def _apply(function: Callable[..., Any], source: Any, recipe: Recipe, *own: np.ndarray) -> Any:
+    return function(recipe.make(source), *own)
+
+
+def _joined(places: np.ndarray, *pieces: np.ndarray) -> np.ndarray:
+    return np.concatenate(pieces)[places]
+
+
+def each(Z: Any, step: Callable[..., np.ndarray], *own: np.ndarray, width: int = 0) -> Any:
+    """``step(Z, *own)`` for a step that treats each row by itself, and leaves `width` columns."""
+    if not isinstance(Z, Blocked):
+        return step(Z, *own)
+    recipes = [
+        Recipe(recipe.picks, (*recipe.steps, (step, tuple(column[rows] for column in own))))
+        for rows, _, recipe in Z.blocks
+    ]
+    return replace(Z, recipes=recipes, width=width or Z.width)
+
+
+def by_block(Z: Any, function: Callable[..., Any], *own: np.ndarray) -> Iterator[Any]:
+    """`function` of each block, and of the same rows of `own`."""
+    if not isinstance(Z, Blocked):
+        yield function(Z, *own)
+        return
+    blocks, runner = Z.blocks, Z.runner
+    for batch in spans(len(blocks), 4 * runner.width):
+        yield from runner.results(
+            [
+                runner.later(_apply, function, source, recipe, *(column[rows] for column in own))
+                for rows, source, recipe in blocks[batch]
+            ]
+        )
+
+
+def summed(Z: Any, function: Callable[..., Any], *own: np.ndarray) -> Any:
+    return reduce(np.add, by_block(Z, function, *own))
+
+
+def gram(Z: Any) -> np.ndarray:
+    return summed(Z, lambda rows: rows.T @ rows)
+
+
+def largest(Z: Any) -> float:
+    """The largest magnitude of any cell."""
+    return max(by_block(Z, lambda rows: float(max(rows.max(), -rows.min()))))
+
+
+def at_rows(Z: Any, rows: np.ndarray, function: Callable[[Any], Any]) -> Any:
+    """``function(Z[rows])`` for a sample of bounded size, worked out where the blocks are."""
+    if not isinstance(Z, Blocked):
+        return function(Z[rows])
+    return Z.runner.results([Z.runner.later(function, Z.collected(rows))])[0]
+
+
+def loaded(Z: Any) -> np.ndarray:
+    """All of `Z` as one array, in this process."""
+    if not isinstance(Z, Blocked):
+        return Z
+    whole = np.empty(Z.shape)
+    for (rows, _, _), block in zip(Z.blocks, by_block(Z, np.asarray), strict=True):
+        whole[rows] = block
+    return whole
+
+
+def is_on_cluster(Z: Any) -> bool:
+    return isinstance(Z, Blocked) and isinstance(Z.runner, Cluster)
+
+
+def as_array(Z: Any) -> Any:
+    """`loaded`, except that rows on a cluster stay there, as a Dask array."""
+    if not is_on_cluster(Z):
+        return loaded(Z)
+    import dask
+    import dask.array
+
+    chunks = [
+        dask.array.from_delayed(
+            dask.delayed(partial(Recipe.make, recipe))(source), (len(recipe.picks), Z.width), float
+        )
+        for _, source, recipe in Z.blocks
+    ]
+    return dask.array.concatenate(chunks)

@@ -1,0 +1,134 @@
+"""Where the work on blocks of rows is done: on this machine's threads, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from nearwise.runtime.workers import Workers
+
+_PATIENCE = 120  # seconds
+
+
+class Runner(Protocol):
+    """A handle stands for a task's result, and may be an argument of a later task."""
+
+    @property
+    def width(self) -> int:
+        """How many tasks run at once."""
+
+    @property
+    def frugal(self) -> bool:
+        """Whether nothing is kept, so that a result is worked out again whenever it is used."""
+
+    def later(self, function: Callable[..., Any], *arguments: Any, spread: bool = False) -> Any:
+        """Return a handle. With `spread`, such results go to each worker in turn."""
+
+    def keep(self, handles: list[Any]) -> list[Any]:
+        """Handles to the same results, for use more than once."""
+
+    def results(self, handles: list[Any]) -> list[Any]:
+        """Bring the results to this process."""
+
+
+class _Task(NamedTuple):
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+def _result(handle: Any) -> Any:
+    if not isinstance(handle, _Task):
+        return handle
+    return handle.function(*map(_result, handle.arguments))
+
+
+@dataclass(frozen=True)
+class Threads:
+    n_jobs: int | None
+    frugal: bool = False
+
+    @property
+    def width(self) -> int:
+        with Workers(self.n_jobs) as workers:
+            return workers.count
+
+    def later(self, function: Callable[..., Any], *arguments: Any, spread: bool = False) -> Any:
+        return _Task(function, arguments)
+
+    def keep(self, handles: list[Any]) -> list[Any]:
+        return handles if self.frugal else self.results(handles)
+
+    def results(self, handles: list[Any]) -> list[Any]:
+        with Workers(self.n_jobs) as workers:
+            return workers.map(_result, handles)
+
+
+class Cluster:
+    """Nothing is scattered, so the scheduler can make again whatever a lost worker held."""
+
+    frugal = False
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        try:
+            client.wait_for_workers(1, _PATIENCE)
+        except TimeoutError:
+            raise ValueError(f"The Dask cluster has had no worker for {_PATIENCE} s.") from None
+        threads = client.nthreads()
+        self.width, self._turns = sum(threads.values()), itertools.cycle(sorted(threads))
+
+    def later(self, function: Callable[..., Any], *arguments: Any, spread: bool = False) -> Any:
+        place = {"workers": [next(self._turns)], "allow_other_workers": True} if spread else {}
+        # Bound, or Dask would search the arguments for tasks and rebuild their tuples.
+        is_handle = [isinstance(value, sys.modules["distributed"].Future) for value in arguments]
+        handles = list(itertools.compress(arguments, is_handle))
+        given = [_GAP if gap else value for gap, value in zip(is_handle, arguments, strict=True)]
+        return self._client.submit(_Bound(function, given), *handles, pure=False, **place)
+
+    def keep(self, handles: list[Any]) -> list[Any]:
+        return handles
+
+    def results(self, handles: list[Any]) -> list[Any]:
+        return self._client.gather(handles)
+
+
+_GAP = Ellipsis
+
+
+class _Bound:
+    __name__ = "nearwise"  # Dask names the task after it.
+
+    def __init__(self, function: Callable[..., Any], arguments: list[Any]) -> None:
+        self._function, self._arguments = function, arguments
+
+    def __call__(self, *results: Any) -> Any:
+        fillers = iter(results)
+        return self._function(*(next(fillers) if a is _GAP else a for a in self._arguments))
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is a Dask array, data frame or series."""
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
+
+
+def as_row_chunks(X: Any) -> Any:
+    """A Dask array of known size, whose chunks hold whole rows."""
+    X = X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X
+    if X.ndim != 2:
+        raise ValueError(f"X must have 2 dimensions, rows and columns, but it has {X.ndim}.")
+    if X.size != X.size:  # Dask gives NaN for a size that it does not know.
+        X = X.copy().compute_chunk_sizes()
+    return X.rechunk({1: -1})
+
+
+def held_chunks(X: Any, n_jobs: int | None) -> tuple[Runner, list[Any]]:
+    """Compute the row chunks of `X` on the current client's workers, or else in this process."""
+    chunks = list(X.to_delayed().ravel())
+    try:
+        client = sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return Threads(n_jobs), list(sys.modules["dask"].compute(*chunks))
+    return Cluster(client), client.compute(chunks)

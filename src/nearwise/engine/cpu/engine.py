@@ -1,0 +1,265 @@
+"""The engine for rows in this process's memory.
+
+Work is cut into blocks by the data's size alone, and every sum is taken in one fixed order, so
+the number of threads never changes a result.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from sklearn.utils.extmath import row_norms
+
+from nearwise.engine import edge_lists
+from nearwise.engine.cpu import edge_kernels
+from nearwise.engine.cpu.grids import grids, sweep
+from nearwise.engine.cpu.search import NO_ROW, between, nearest_among, others_within
+from nearwise.engine.cpu.simd import padded_rows
+from nearwise.engine.cpu.sketch import Frame
+from nearwise.engine.cpu.tiles import Points
+from nearwise.engine.interface import (
+    Among,
+    EdgeList,
+    Edges,
+    Grid,
+    Loss,
+    PairEdges,
+    as_pairs,
+    evaluate_pairs,
+    pair_slopes,
+)
+from nearwise.engine.staged import Backend
+from nearwise.runtime.workers import Workers, spans
+
+
+class CpuEngine:
+    """See `Engine`."""
+
+    def __init__(self, Z: np.ndarray, y: np.ndarray, dtype: Any, workers: Workers) -> None:
+        self._y, self.labels = y, y if y.ndim == 1 else np.zeros(len(y), np.int32)
+        self.n_rows = self.n_anchors = len(Z)
+        self._Z = np.ascontiguousarray(Z, dtype)
+        self._workers = workers
+        n, d = Z.shape
+        self._row_blocks = spans(n, max(-(-n // 16), 256, (1 << 17) // d))
+        self._L = np.empty((0, d))
+        self._swept: tuple[tuple[Any, ...], float, np.ndarray] | None = None
+
+    def nearest(
+        self, L: np.ndarray, k: int, among: Among = "all", previous: EdgeList | None = None
+    ) -> EdgeList:
+        self._embed(L)
+        bounds = None if previous is None else self._longest(previous) * (1 + 1e-6)
+        points = self._points(bounds, shorten=among != "same")
+        heads = nearest_among(points, self.labels, among, k, bounds, self._workers)
+        found = heads != NO_ROW
+        return edge_lists.in_blocks(found.sum(axis=1), heads[found], np.ones(len(heads)), len(L))
+
+    def impostors(
+        self,
+        L: np.ndarray,
+        targets: EdgeList,
+        slack: float,
+        previous: EdgeList | None = None,
+        most: int | None = None,
+    ) -> EdgeList:
+        self._embed(L)
+        bounds = (1 + self._longest(targets)) * (1 + slack)
+        n, points = len(bounds), self._points(bounds, shorten=True)
+        rates, limit = np.ones(n), edge_lists.most_impostors(n)
+        pairs: list[np.ndarray] | None
+        if most:
+            heads = nearest_among(points, self.labels, "other", most, bounds, self._workers)
+            found = heads != NO_ROW
+            pairs = [np.column_stack([np.nonzero(found)[0].astype(np.int32), heads[found]])]
+        else:
+            pairs = others_within(points, self.labels, bounds, rates, limit, self._workers)
+        if pairs is None:
+            rates = self._sampling_rates(bounds, limit / 2)
+            pairs = others_within(points, self.labels, bounds, rates, np.inf, self._workers)
+            assert pairs is not None
+
+        def near_misses(edges: Edges) -> np.ndarray:
+            kept = np.empty((len(edges.heads), 2), np.int32)
+            D = self._measure(edges)
+            return kept[
+                : edge_kernels.list_near_misses(*edges[:3], D, bounds, 1 + slack, rates, kept)
+            ]
+
+        pairs = [*map(as_pairs, targets), *pairs, *self._workers.map(near_misses, previous or [])]
+        return edge_lists.in_blocks(*edge_lists.sort_by_anchor(pairs, n), 1 / rates, len(L))
+
+    def grids(self, n_heads: int) -> EdgeList:
+        return grids(len(self._Z), min(n_heads, len(self._Z)), self._Z.shape[1])
+
+    def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
+        if isinstance(edges[0], PairEdges):
+            return pair_slopes(self, L, edges[0], loss)[0]
+        self._embed(L)
+        if isinstance(edges[0], Grid):
+            return self._sweep(edges, loss, None)[0]
+        return sum(self._workers.map(lambda block: self._apply(loss, block)[0], edges))
+
+    def distances(self, L: np.ndarray, edges: EdgeList) -> np.ndarray:
+        """The squared length of every listed edge."""
+        self._embed(L)
+        return np.concatenate(self._workers.map(self._measure, edges))
+
+    def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
+        if isinstance(edges[0], PairEdges):
+            return evaluate_pairs(self, L, edges[0], loss)
+        self._embed(L)
+        if isinstance(edges[0], Grid):
+            return self._sweep(edges, loss, self._Z)
+        value, F = self.forces(L, edges, loss)
+        return value, 2 * self._times_rows(F)
+
+    def forces(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
+        """Sum `loss` over listed edges, and give half of its derivative in each embedded row."""
+        self._embed(L)
+        E, F, n = self._E, self._F, len(self._E)
+        F[edges[-1].rows.stop :] = 0
+
+        def push_anchors(block: Edges) -> tuple[float, np.ndarray, np.ndarray]:
+            value, weights = self._apply(loss, block)
+            active = np.empty((len(weights), 2), np.int32)
+            F[block.rows] = 0
+            count = edge_kernels.push_anchors(F, E, *block[:3], weights, active)
+            return value, active[:count], weights[:count]
+
+        def push_heads(rows: slice) -> None:
+            for _, active, weights in blocks:
+                edge_kernels.push_heads(F, E, active, weights, rows.start, rows.stop)
+
+        blocks = self._workers.map(push_anchors, edges)
+        # Each thread owns a run of rows, so it needs neither a lock nor its own copy of F.
+        self._workers.map(push_heads, spans(n, -(-n // min(self._workers.count, len(edges)))))
+        return sum(block[0] for block in blocks), F[:, : len(L)]
+
+    def lengths(self, L: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        D = np.empty(len(pairs))
+
+        def directly(block: slice) -> None:
+            D[block] = row_norms(self._differences(pairs[block]) @ narrow.T, squared=True)
+
+        def from_embedded(block: slice) -> None:
+            edge_kernels.measure_pairs(self._E, pairs[block], D[block])
+
+        if len(pairs) <= len(self._Z):
+            narrow = L.astype(self._Z.dtype)
+            self._workers.map(directly, self._pair_blocks(len(pairs)))
+        else:
+            self._embed(L)
+            self._workers.map(
+                from_embedded, spans(len(pairs), edge_lists.BLOCK_WORK // (len(L) + 32))
+            )
+        return D
+
+    def gradient(self, L: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        def directly(block: slice) -> np.ndarray:
+            U = self._differences(pairs[block])
+            return (U @ L.astype(U.dtype).T * weights[block, None].astype(U.dtype)).T @ U
+
+        n = len(self._Z)
+        if len(pairs) <= n:
+            return 2 * sum(
+                self._workers.map(directly, self._pair_blocks(len(pairs))), np.zeros(L.shape)
+            )
+        self._embed(L)
+        self._F[:] = 0
+        self._workers.map(
+            lambda rows: edge_kernels.push_pairs(
+                self._F, self._E, pairs, weights, rows.start, rows.stop
+            ),
+            spans(
+                n,
+                -(-n // self._workers.count) if len(pairs) * len(L) > edge_lists.BLOCK_WORK else n,
+            ),
+        )
+        return 2 * self._times_rows(self._F[:, : len(L)])
+
+    def _differences(self, pairs: np.ndarray) -> np.ndarray:
+        return self._Z.take(pairs[:, 0], axis=0) - self._Z.take(pairs[:, 1], axis=0)
+
+    def _pair_blocks(self, count: int) -> list[slice]:
+        return spans(count, max(-(-count // 16), 256, (1 << 17) // self._Z.shape[1]))
+
+    def _sweep(self, edges: EdgeList, loss: Loss, Z: np.ndarray | None) -> tuple[float, np.ndarray]:
+        # A solver often asks again about the point that it has just reached, and a sweep is dear.
+        asked = edges, loss, self._L
+        if self._swept and all(map(operator.is_, asked, self._swept[0])):
+            return self._swept[1], 2 * self._swept[2]
+        E, value, gradient = self._E[:, : len(self._L)], 0.0, np.zeros(self._L.shape)
+        for batch in spans(len(edges), max(self._workers.count, (1 << 22) // gradient.size)):
+            own = [grid._replace(y=self._y) for grid in edges[batch]]
+            for part, slope in self._workers.map(lambda grid: sweep(E, grid, loss, Z), own):
+                value += part
+                gradient += slope
+        self._swept = None if Z is None else (asked, value, gradient)
+        return value, 2 * gradient
+
+    def _embed(self, L: np.ndarray) -> None:
+        L = L.astype(self._Z.dtype)
+        if np.array_equal(L, self._L):
+            return
+        if L.shape != self._L.shape:
+            self._E, self._F = (padded_rows(len(self._Z), len(L), L.dtype) for _ in range(2))
+        self._L = L
+        self._workers.map(
+            lambda rows: np.matmul(self._Z[rows], L.T, out=self._E[rows, : len(L)]),
+            self._row_blocks,
+        )
+
+    def _times_rows(self, F: np.ndarray) -> np.ndarray:
+        """``F.T @ Z``, with the blocks' products added in float64."""
+        product = np.zeros((F.shape[1], self._Z.shape[1]))
+        for columns in spans(self._Z.shape[1], 512):
+            for part in self._workers.map(
+                lambda rows, columns=columns: F[rows].T @ self._Z[rows, columns],  # type: ignore[misc]
+                self._row_blocks,
+            ):
+                product[:, columns] += part
+        return product
+
+    def _points(self, bounds: np.ndarray | None, *, shorten: bool) -> Points:
+        E = self._E[:, : len(self._L)]
+        frame = Frame.around(E)
+        return (frame.shortened(E, bounds) if shorten else frame).points(self._E, self._workers)
+
+    def _apply(self, loss: Loss, block: Edges) -> tuple[float, np.ndarray]:
+        return loss(self._measure(block), block._replace(y=self._y))
+
+    def _measure(self, edges: Edges) -> np.ndarray:
+        D = np.empty(len(edges.heads), self._E.dtype)
+        edge_kernels.measure(self._E, *edges[:3], D)
+        return D
+
+    def _longest(self, edges: EdgeList) -> np.ndarray:
+        lengths = self._workers.map(lambda b: edge_lists.longest(b, self._measure(b)), edges)
+        return np.concatenate(lengths)
+
+    def _sampling_rates(self, bounds: np.ndarray, total: float) -> np.ndarray:
+        """The share of its impostors that each row may keep, from a count among a few rows."""
+        n, E = len(bounds), self._E
+        probes = np.arange(0, n, -(-n // 512), dtype=np.int32)
+
+        def estimate(rows: slice) -> np.ndarray:
+            size = rows.stop - rows.start
+            D = np.empty((size, len(probes)), E.dtype)
+            starts = np.arange(size + 1) * len(probes)
+            edge_kernels.measure(E, rows.start, starts, np.tile(probes, size), D.ravel())
+            hits = (bounds[rows, None] >= D) & (self.labels[rows, None] != self.labels[probes])
+            return hits.mean(axis=1) * n
+
+        counts = np.concatenate(self._workers.map(estimate, spans(n, 512)))
+        # Powers of two, so that most rows keep their sample from one search to the next.
+        return 0.5 ** np.ceil(np.log2(np.maximum(counts * n / total, 1)))
+
+
+def _embedded(Z: np.ndarray, L: np.ndarray) -> np.ndarray:
+    return Z @ L.T
+
+
+CPU = Backend(CpuEngine, _embedded, between)

@@ -1,0 +1,84 @@
+"""Rows made ready for search, as short float32 sketches that never overstate a distance."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics.pairwise import euclidean_distances
+
+from nearwise.engine.cpu.simd import GATE_WIDTH, padded_rows
+from nearwise.engine.cpu.tiles import Points
+from nearwise.runtime.workers import Workers, spans
+
+_SHORTEST, _STEP = 16, 16  # sketch widths worth trying
+_ROWS_TO_SHORTEN = 10_000
+_RECHECK_COST = 12  # measuring one pair exactly, against its share of a full matrix product
+
+
+class Frame(NamedTuple):
+    """The shift and scale that bring rows into float32's comfortable range.
+
+    With `axes`, sketches keep only those directions, so they are quicker and rule out less.
+    """
+
+    centre: np.ndarray
+    scale: float
+    axes: np.ndarray | None = None
+
+    @classmethod
+    def around(cls, E: np.ndarray) -> Frame:
+        # A median, because one far outlier would drag a mean away from all the other rows.
+        sample = E[:: 1 + len(E) // 128]
+        centre = np.median(sample, axis=0)
+        return cls(centre, float(np.abs(sample - centre).max()) or 1.0)
+
+    def shortened(self, E: np.ndarray, bounds: np.ndarray | None) -> Frame:
+        """Keep as many principal axes as make a search within `bounds` cheapest, on a sample."""
+        n, p = E.shape
+        if n < max(_ROWS_TO_SHORTEN, 50 * p) or p < 3 * _SHORTEST:
+            return self
+        stride = n // 2048
+        sample = (E[::stride] - self.centre).astype(float)
+        axes = np.linalg.eigh(np.cov(sample.T))[1][:, ::-1]
+        sample = sample @ axes
+        anchors, others = sample[::16], np.delete(sample, slice(None, None, 16), axis=0)
+        if bounds is None:
+            reach = np.partition(euclidean_distances(anchors, others, squared=True), 3)[:, 3:4]
+        else:
+            reach = bounds[:: 16 * stride, None]
+        partial, costs = np.zeros((len(anchors), len(others))), {}
+        for part in spans(p, _STEP):
+            partial += euclidean_distances(anchors[:, part], others[:, part], squared=True)
+            costs[part.stop] = part.stop + _RECHECK_COST * p * np.mean(partial <= reach)
+        width = min(costs, key=costs.__getitem__)
+        return self._replace(axes=axes[:, :width].copy()) if width < 0.8 * p else self
+
+    def points(self, exact: np.ndarray, workers: Workers) -> Points:
+        """Prepare rows that come from `padded_rows`."""
+        width = len(self.centre) if self.axes is None else self.axes.shape[1]
+        sketch = np.empty((len(exact), width), np.float32)
+        halves = np.zeros(len(exact) + GATE_WIDTH, np.float32)
+        # The worst rounding of a float32 dot product, and of the rows on their way into it.
+        allowance = (len(self.centre) + 32) * float(np.finfo(np.float32).eps)
+
+        def fill(rows: slice) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                block = exact[rows, : len(self.centre)]
+                if self.axes is None:
+                    sketch[rows] = (block - self.centre) / self.scale
+                else:
+                    sketch[rows] = (block - self.centre.astype(float)) @ self.axes / self.scale
+                norms = np.einsum("ij,ij->i", sketch[rows], sketch[rows])
+            too_far = ~(norms < 1e30)  # These pass every gate, and are measured exactly.
+            sketch[rows][too_far] = 0
+            halves[rows] = np.where(too_far, -1e38, norms * ((1 - allowance) / 2) - 1e-30)
+
+        workers.map(fill, spans(len(exact), 4096))
+        return Points(exact, sketch, halves, (1 + allowance) / 2 / self.scale**2)
+
+
+def as_padded(E: np.ndarray) -> np.ndarray:
+    exact = padded_rows(len(E), E.shape[1], E.dtype)
+    exact[:, : E.shape[1]] = E
+    return exact

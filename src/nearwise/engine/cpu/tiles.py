@@ -1,0 +1,122 @@
+"""The search kernel: one float32 matrix product per tile, then a vectorised scan of it.
+
+The product only rules pairs out, with an allowance for its rounding. Whatever it lets through is
+measured again from the rows themselves, so the answers are exact.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise.engine.cpu.simd import GATE_WIDTH, lowest_bit, open_gates, squared_gap
+from nearwise.runtime.jit import kernel
+
+TILE_ROWS, TILE_COLUMNS = 256, 512
+
+
+class Points(NamedTuple):
+    """Rows made ready for search."""
+
+    exact: np.ndarray  # from `padded_rows`
+    sketch: np.ndarray  # float32, centred and scaled; it never overstates a distance
+    halves: np.ndarray  # half of each sketch's squared norm, less the allowance; padded
+    unit: float  # turns a squared distance into the units of `halves`
+
+
+class Wanted(NamedTuple):
+    """What each searching row looks for."""
+
+    first: np.ndarray  # it scans the rows from `first`
+    last: np.ndarray  # up to `last`
+    bounds: np.ndarray  # for those within this squared distance,
+    gates: np.ndarray  # which is this in the terms of `open_gates`; padded
+    rates: np.ndarray  # and lists this share of them,
+    heap_distances: np.ndarray  # or, if these have any columns, keeps the nearest in a max-heap.
+    heap_rows: np.ndarray
+
+
+@kernel
+def lottery(i: int, j: int) -> float:
+    """A fixed number in [0, 1) for each edge, so that a sample stays put between searches."""
+    mixed = np.uint64((np.int64(i) << 32) + j) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (mixed >> np.uint64(40)) / 16777216.0
+
+
+@kernel
+def scan(
+    queries: Points,
+    rows: Points,
+    wanted: Wanted,
+    mirrored_gates: np.ndarray,
+    mirrored: bool,
+    round_ties: bool,
+    box: tuple[int, int, int, int],
+    found: np.ndarray,
+) -> int:
+    """Search the queries ``box[0]:box[1]`` among the rows ``box[2]:box[3]``.
+
+    If `mirrored`, the queries are the rows, and each pair serves both of its ends. Listed pairs
+    go to `found` while they fit; their full number is returned.
+    """
+    first, last, bounds, gates, rates, heap_distances, heap_rows = wanted
+    A, query_sketch, query_halves, unit = queries
+    B, sketch, halves, _ = rows
+    k, count = heap_rows.shape[1], 0
+    dots = np.empty(TILE_ROWS * TILE_COLUMNS + GATE_WIDTH, np.float32)
+    for top in range(box[0], box[1], TILE_ROWS):
+        bottom = min(top + TILE_ROWS, box[1])
+        end = min(box[3], last[bottom - 1])
+        for left in range(max(box[2], first[top]), end, TILE_COLUMNS):
+            right = min(left + TILE_COLUMNS, end)
+            tile = dots[: (bottom - top) * (right - left)].reshape((bottom - top, right - left))
+            np.dot(query_sketch[top:bottom], sketch[left:right].T, tile)
+            for i in range(top, bottom):
+                offset = (i - top) * (right - left) - left
+                start, stop = max(left, first[i]), min(right, last[i])
+                while start < stop:
+                    bits = open_gates(
+                        dots, offset + start, halves, mirrored_gates, start,
+                        query_halves[i], gates[i],
+                    )  # fmt: skip
+                    while bits:
+                        j = start + lowest_bit(bits)
+                        bits &= bits - 1
+                        if j >= stop:
+                            break
+                        distance = np.float64(squared_gap(A, i, B, j))
+                        if round_ties:
+                            distance = np.float64(np.float32(distance))
+                        for side in range(1 + mirrored):
+                            anchor, head = (j, i) if side else (i, j)
+                            if distance > bounds[anchor]:
+                                continue
+                            if k == 0:
+                                if rates[anchor] == 1 or lottery(anchor, head) < rates[anchor]:
+                                    if count < len(found):
+                                        found[count, 0], found[count, 1] = anchor, head
+                                    count += 1
+                                continue
+                            worst = heap_distances[anchor, 0]
+                            if distance == worst and head > heap_rows[anchor, 0]:
+                                continue
+                            # Replace the heap's top. Of equal distances the later row is worse.
+                            slot, child = 0, 1
+                            while child < k:
+                                sibling = min(child + 1, k - 1)
+                                a = heap_distances[anchor, child]
+                                b = heap_distances[anchor, sibling]
+                                later = heap_rows[anchor, sibling] > heap_rows[anchor, child]
+                                child += (b > a) | ((b == a) & later)
+                                a, row = max(a, b), heap_rows[anchor, child]
+                                if a < distance or (a == distance and row < head):
+                                    break
+                                heap_distances[anchor, slot], heap_rows[anchor, slot] = a, row
+                                slot, child = child, 2 * child + 1
+                            heap_distances[anchor, slot], heap_rows[anchor, slot] = distance, head
+                            bounds[anchor] = min(bounds[anchor], heap_distances[anchor, 0])
+                            gates[anchor] = query_halves[anchor] - bounds[anchor] * unit
+                    start += GATE_WIDTH
+    return count

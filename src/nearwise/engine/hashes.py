@@ -1,0 +1,42 @@
+"""Finding equal rows quickly, wherever they are held."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nearwise.engine.blocks.matrix import Blocked, by_block
+from nearwise.runtime.workers import spans
+
+
+def row_marks(X: Any) -> np.ndarray:
+    """A number for each row, the same for equal rows and seldom for others."""
+    if isinstance(X, Blocked):
+        return np.concatenate(list(by_block(X, row_marks)))
+    rows = X[:, :: 1 + X.shape[1] // 4096] if isinstance(X, np.ndarray) else X
+    probe = np.random.default_rng(0).uniform(1, 2, rows.shape[1]) / (2 * rows.shape[1])
+    # Not BLAS, whose rounding depends on where a row lies.
+    return np.einsum("ij,j->i", rows, probe) if isinstance(X, np.ndarray) else rows @ probe
+
+
+def equal_rows(X: Any, pairs: np.ndarray) -> np.ndarray:
+    """Which of these (m, 2) pairs join two equal rows."""
+    marks = row_marks(X)
+    equal = marks[pairs[:, 0]] == marks[pairs[:, 1]]
+    if isinstance(X, Blocked):
+        return equal
+    suspects = np.flatnonzero(equal)
+    for block in spans(len(suspects), 4096 if sparse.issparse(X) else 1 + (1 << 20) // X.shape[1]):
+        a, b = pairs[suspects[block]].T
+        equal[suspects[block]] = (X[a] != X[b]).sum(axis=1) == 0
+    return equal
+
+
+def repeat_groups(X: Any) -> np.ndarray:
+    """Give equal rows the same number."""
+    if sparse.issparse(X):
+        return pd.factorize(row_marks(X))[0]
+    return pd.factorize(np.array([hash((row + 0.0).tobytes()) for row in X]))[0]

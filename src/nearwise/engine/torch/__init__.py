@@ -1,0 +1,1 @@
+"""The engine for rows on a PyTorch device."""

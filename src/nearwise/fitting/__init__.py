@@ -1,0 +1,1 @@
+"""The steps of a fit: check the data, prepare a problem, solve it and store the answer."""

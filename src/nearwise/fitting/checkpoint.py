@@ -1,0 +1,45 @@
+"""The best map of a long fit so far, on disk, under a name that only the same job finds again."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import joblib
+import numpy as np
+
+from nearwise.atomic import check_writable, replacing
+from nearwise.engine.hashes import row_marks
+from nearwise.validation.rows import Rows
+
+_FREE_TO_CHANGE = {
+    "checkpoint_dir", "device", "max_iter", "n_jobs", "random_state", "time_budget", "tol",
+    "verbose", "warm_start",
+}  # fmt: skip
+
+
+class Checkpoint:
+    def __init__(self, learner: Any, X: Rows, y: Any) -> None:
+        settings = {k: v for k, v in learner.get_params().items() if k not in _FREE_TO_CHANGE}
+        mark = joblib.hash((settings, X.shape, row_marks(X), y))
+        self._path = Path(learner.checkpoint_dir, f"{type(learner).__name__}-{mark}.npz")
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        check_writable(self._path)
+        self.saved = self._read()
+
+    def _read(self) -> dict[str, np.ndarray]:
+        if not self._path.exists():
+            return {}
+        try:
+            with self._path.open("rb") as file, np.load(file) as saved:
+                return dict(saved)
+        except (BadZipFile, EOFError, ValueError):
+            raise ValueError(f"{self._path} is damaged. Delete it to start afresh.") from None
+
+    def write(self, **arrays: Any) -> None:
+        with replacing(self._path) as file:
+            np.savez(file, **arrays)
+
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)

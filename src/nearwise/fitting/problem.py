@@ -1,0 +1,169 @@
+"""A fit in well-scaled coordinates: preparing it, solving it and storing its answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array
+
+from nearwise.engine.blocks.matrix import largest
+from nearwise.engine.interface import Engine
+from nearwise.fitting.checkpoint import Checkpoint
+from nearwise.fitting.data import TrainingSet
+from nearwise.fitting.run import Run
+from nearwise.geometry.coordinates import Coordinates
+from nearwise.geometry.directions import class_directions, principal_directions
+from nearwise.objectives.softmax import NeighbourLists
+from nearwise.runtime.memory import require_memory
+from nearwise.solvers.working_set import Objective, Solution, minimise
+from nearwise.supervision.base import Supervision
+from nearwise.validation.rows import Rows
+
+Rescale = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A `TrainingSet` in the coordinates that a solver works in. `prepare` makes it.
+
+    `Z` holds the centred, scaled rows, and `y` their `Supervision`. A map L acts on `Z`.
+    """
+
+    space: Coordinates
+    y: Supervision
+    n_components: int
+    previous: np.ndarray | None
+    checkpoint: Checkpoint | None
+    anchors: np.ndarray | None
+    run: Run
+
+    @property
+    def Z(self) -> Rows:
+        return self.space.Z
+
+    def engine(self, resolution: float | None = None) -> Engine:
+        """Return the engine that suits the rows: the CPU's, PyTorch's, or the one for blocks.
+
+        Given the `resolution`, the distance between near rows, it may work in float32.
+        """
+        precise = resolution is None or self._needs_float64(resolution)
+        return self.run._engine(self.Z, self.y._values, precise=precise, anchors=self.anchors)
+
+    def start(self, rescale: Rescale | None = None) -> np.ndarray:
+        """Return the map from a checkpoint, from `warm_start` or from `init`, in that order.
+
+        One that `init` only names has no particular scale, so it passes through any `rescale`.
+        """
+        return self._initial(rescale) if (L := self._resumed()) is None else L
+
+    def _needs_float64(self, resolution: float) -> bool:
+        """Whether float32 would blur the fit, or would save too little to be worth compiling."""
+        far = largest(self.Z) > 1e3 * resolution
+        return far or self.run.settings.tol < 1e-5 or self.Z.size < 30_000
+
+    def _keep(self, L: np.ndarray, **also: Any) -> None:
+        if self.checkpoint:
+            self.checkpoint.write(components_=self.space.to_input(L, self.n_components), **also)
+
+    def _resumed(self) -> np.ndarray | None:
+        if self.checkpoint and self.checkpoint.saved:
+            return self.space.from_input(self.checkpoint.saved["components_"])
+        if self.previous is None:
+            return None
+        return self._adopted(self.previous, "With warm_start, the last map", self.n_components)
+
+    def _last_matrix(self) -> np.ndarray | None:
+        """With `warm_start`, the last fit's M, whatever its rank."""
+        if self.previous is None:
+            return None
+        L = self._adopted(self.previous, "With warm_start, the last map", len(self.previous))
+        return L.T @ L
+
+    def _initial(self, rescale: Rescale | None = None) -> np.ndarray:
+        if isinstance(init := self.run.settings.init, str):
+            return rescale(self._named(init)) if rescale else self._named(init)
+        return self._adopted(check_array(init, input_name="init"), "init", self.n_components)
+
+    def _named(self, init: str) -> np.ndarray:
+        space, rank = self.space, self.Z.shape[1]
+        count = min(self.n_components, rank)
+        require_memory(8 * 32 * count * rank, "The optimiser", "Set n_components lower.")
+        if init == "random":
+            return self.run.rng().standard_normal((count, rank))
+        if init == "identity" or (init == "auto" and count == rank):
+            return space.from_unwhitened(np.eye(count, rank))
+        if init == "pca":
+            return space.from_unwhitened(principal_directions(space.before_whitening(), count))
+        if self.y.labels is None:
+            return principal_directions(space.Z, count)
+        return class_directions(space.Z, self.y.labels, count)
+
+    def _adopted(self, components: np.ndarray, name: str, count: int) -> np.ndarray:
+        if components.shape != (shape := (count, self.space.n_features)):
+            raise ValueError(
+                f"{name} has shape {components.shape}, but (n_components, n_features) is {shape}."
+            )
+        L = self.space.from_input(components)
+        if not L.any():
+            raise ValueError(f"{name} maps all rows to one point, and no step can leave there.")
+        rank = L.shape[
+            1
+        ]  # Every start has at most this many rows, so that any two can be compared.
+        return np.linalg.qr(L).R if L[rank:].any() else L[:rank]
+
+
+def prepare(data: TrainingSet, run: Run) -> Problem:
+    """Centre the columns, and scale them as the estimator's `units` says, or else by "auto"."""
+    return prepare_in(Coordinates.of(data.X, run.settings.units, data.y._values), data, run)
+
+
+def prepare_in(space: Coordinates, data: TrainingSet, run: Run) -> Problem:
+    return Problem(
+        space, data.y, data.n_components, data.previous, data.checkpoint, data.anchors, run
+    )
+
+
+def solve(problem: Problem, objective: Objective, start: np.ndarray | None = None) -> Solution:
+    """Minimise `objective` by L-BFGS, and return the best map `L` and its `value`.
+
+    It begins at `start`, or else at ``problem.start()``, and keeps to the run's limits.
+    """
+    start = problem.start() if start is None else start
+    return minimise(objective, start, problem.run.progress, keep=problem._keep)
+
+
+def store(estimator: Any, problem: Problem, L: np.ndarray, value: float) -> None:
+    """Set `components_` to the map `L` in the units of X, and `objective_` to `value`."""
+    store_map(estimator, problem.space.to_input(L, problem.n_components))
+    estimator.objective_, checkpoint, anchors = value, problem.checkpoint, problem.anchors
+    if problem.run.settings.exact is not None:
+        estimator.search_ = "exact" if anchors is None else "sampled"
+        estimator.n_anchors_ = len(problem.y if anchors is None else anchors)
+        estimator.resumed_ = bool(checkpoint and checkpoint.saved)
+    if checkpoint and not problem.run.progress.shortfall:
+        checkpoint.remove()
+
+
+def store_map(estimator: Any, components: np.ndarray) -> None:
+    if not np.isfinite(components).all():
+        raise ValueError("The metric overflows float64. Bring the columns of X nearer to 1.")
+    if not components.any():
+        raise ValueError(
+            f"{type(estimator).__name__} found no direction in X that agrees with y, so its metric "
+            "would put all rows at one point. Check y, or try a Kernelized learner."
+        )
+    estimator.components_ = np.ascontiguousarray(components)
+
+
+def softmax_start(problem: Problem, lists: NeighbourLists) -> np.ndarray:
+    """The map that `init` stands for, in a method that picks neighbours by softmax."""
+
+    def improved(L: np.ndarray) -> np.ndarray:
+        if problem.run.settings.init == "auto":
+            L = lists.better_narrow_start(L, problem.Z, problem.run.progress.seconds_left / 3)
+        return lists.rescaled(L)
+
+    return problem._initial(improved)

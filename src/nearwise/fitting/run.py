@@ -1,0 +1,76 @@
+"""The limits and resources of one fit, which either finishes or changes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from nearwise.engine.opening import new_engine
+from nearwise.notices import warn
+from nearwise.runtime.devices import find_device, torch_threads, wanted_device
+from nearwise.runtime.workers import Workers
+from nearwise.solvers.progress import Progress
+from nearwise.validation.parameters import Settings, check_parameters
+from nearwise.validation.rows import Rows, random_stream
+
+
+@contextmanager
+def atomic_fit(estimator: Any) -> Iterator[None]:
+    """Check the parameters. If the block fails or is interrupted, the estimator stays as it was."""
+    check_parameters(estimator)
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+@dataclass(frozen=True)
+class Run:
+    """The budget, threads, device and seed of one fit, and its progress. `fitting` makes it."""
+
+    settings: Settings
+    progress: Progress
+    workers: Workers
+    device: Any
+
+    def rng(self) -> np.random.RandomState:
+        """Return the random stream that `random_state` stands for."""
+        return random_stream(self.settings.random_state)
+
+    def _engine(self, Z: Rows, y: np.ndarray | None = None, **options: Any) -> Any:
+        return new_engine(Z, y, self.workers, device=self.device, **options)
+
+
+@contextmanager
+def fitting(estimator: Any, X: Any = None) -> Iterator[Run]:
+    """Wrap a fit that takes steps, and yield its `Run`.
+
+    It checks the shared parameters, and undoes a fit that fails. At the end it sets `n_iter_` and
+    `converged_`, and warns if the fit was cut short. If `X` is a tensor, the work is done on its
+    device, unless the estimator's `device` names another.
+    """
+    with atomic_fit(estimator):
+        name, settings = type(estimator).__name__, Settings.of(estimator)
+        with ExitStack() as stack:
+            # One BLAS thread throughout: its idle threads would spin against the engine's.
+            workers = stack.enter_context(Workers(settings.n_jobs))
+            if (device := wanted_device(settings.device, X)) is not None:
+                device = find_device(device)
+                stack.enter_context(torch_threads(workers.count))
+            progress = Progress(settings.max_iter, settings.tol, settings.time_budget)
+            progress.can_go_on = settings.warm_start is not None
+            if settings.verbose:
+                from nearwise.fitting.display import step_display
+
+                progress.show = stack.enter_context(step_display(name))
+            yield Run(settings, progress, workers, device)
+        estimator.n_iter_, estimator.converged_ = progress.n_iter, progress.shortfall is None
+        if progress.shortfall:
+            warn(f"{name} {progress.shortfall}", ConvergenceWarning)

@@ -1,0 +1,1 @@
+"""Scaling, whitening and the directions in which rows spread."""

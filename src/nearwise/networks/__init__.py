@@ -1,0 +1,1 @@
+"""Training a Siamese network. Only `batches` may be imported without PyTorch."""

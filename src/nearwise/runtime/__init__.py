@@ -1,0 +1,1 @@
+"""The machine: its threads, memory, devices, clock and compiler."""

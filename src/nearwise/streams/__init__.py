@@ -1,0 +1,1 @@
+"""The state of an online learner, which takes one judgement at a time."""

@@ -1,0 +1,172 @@
+"""The questions that any kind of supervision answers, or refuses."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
+
+import numpy as np
+
+from nearwise.engine.blocks.runners import is_lazy
+from nearwise.runtime.devices import on_host
+from nearwise.supervision.values import (
+    check_given,
+    check_length,
+    looks_real,
+    number_classes,
+    real_targets,
+)
+from nearwise.validation.rows import Rows
+
+if TYPE_CHECKING:
+    from nearwise.supervision.judgements import Tuples
+    from nearwise.supervision.tuples import Pairs, Quadruplets
+    from nearwise.supervision.validation import Validation
+
+Converted = TypeVar("Converted", bound="Supervision")
+
+Gaps = Callable[[np.ndarray], np.ndarray]
+"""(m, 2) pairs of rows -> for each, a number that rises as its rows grow less alike."""
+
+Nearest = Callable[[np.ndarray, int], np.ndarray]
+"""Some rows and k -> for each of them, the places among them of its k nearest others."""
+
+
+class Supervision:
+    """What is known about the rows of X: the `y` of a fit, whatever its kind.
+
+    Ask it for what you need. It converts itself where that claims no more than the user said, and
+    otherwise raises a `ValueError` that names a learner which takes it. Indexing it by rows gives
+    the supervision of those rows.
+
+    Attributes
+    ----------
+    n_rows : int
+    labels : array or None
+        Each row's class number, with -1 for none, if the rows have classes.
+
+    Examples
+    --------
+    >>> y = Supervision.of(["oak", "elm", None, "oak"], 4)
+    >>> y.classes().tolist(), y[[0, 3]].classes().tolist()
+    ([0, 1, -1, 0], [0, 0])
+    """
+
+    n_rows: int
+    labels: np.ndarray | None = None
+    _taken_by: ClassVar[str]
+    _asker = "This learner"
+
+    @staticmethod
+    def of(y: Any, n_rows: int, estimator: Any = None, *, task: str = "classes") -> Supervision:
+        """Check `y` against the `n_rows` of X. Errors name the `estimator`.
+
+        `task` says what plain numbers are: "classes", "real", or with "auto" real only if they
+        hold fractions.
+        """
+        from nearwise.supervision.labels import Labels
+        from nearwise.supervision.targets import Targets
+
+        check_given(y, estimator)
+        y = y.compute() if is_lazy(y) else on_host(y)
+        if isinstance(y, Supervision):
+            check_length(y := copy.copy(y), n_rows)
+        elif task == "real" or (task == "auto" and looks_real(y)):
+            y = Targets(real_targets(y, n_rows))
+        else:
+            y = Labels(number_classes(y, n_rows), y)
+        if estimator is not None:
+            y._asker = type(estimator).__name__
+        return y
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self.n_rows,)
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __getitem__(self, key: Any) -> Self:
+        rows = np.arange(self.n_rows)[key]
+        if rows.ndim != 1:
+            raise TypeError(
+                f"Index {type(self).__name__} with a slice, a mask or a list of row numbers."
+            )
+        part = copy.copy(self)
+        part.n_rows = len(rows)
+        vars(part).update(self._at(rows))
+        return part
+
+    def classes(self) -> np.ndarray:
+        """Return each row's class number, with -1 for none."""
+        self._refuse("class labels")
+
+    def targets(self) -> np.ndarray:
+        """Return one or more columns of real targets, with NaN for none."""
+        self._refuse("real targets")
+
+    def chunks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's group of rows that are alike, with -1 for none, and its weight."""
+        self._refuse("class labels, Pairs or Chunks")
+
+    def pairs(self, rng: np.random.RandomState, *, dissimilar: bool = False) -> Pairs:
+        """Return `Pairs`. With `dissimilar`, refuse a kind that never says that rows differ."""
+        self._refuse("class labels or Pairs" if dissimilar else "class labels, Pairs or Chunks")
+
+    def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
+        """Return `Quadruplets`, of which a triplet is a special case."""
+        self._refuse("class labels, Pairs, Triplets or Quadruplets")
+
+    def _tuples(self, rng: np.random.RandomState) -> Tuples:
+        """Pairs of both kinds, or else comparisons."""
+        return self.comparisons(rng)
+
+    def _constraints(self) -> Pairs:
+        """Pairs from which all else that is known follows, for clustering."""
+        self._refuse("class labels, Pairs or Chunks")
+
+    def _refuse(self, takes: str) -> NoReturn:
+        raise ValueError(
+            f"{self._asker} learns from {takes}, and {type(self).__name__} do not convert "
+            f"to those. Use {self._taken_by}, which takes them."
+        )
+
+    def _passed_to(self, converted: Converted) -> Converted:
+        converted._asker = self._asker
+        return converted
+
+    def _at(self, rows: np.ndarray) -> dict[str, Any]:
+        """The attributes that differ in the supervision of these rows."""
+        raise NotImplementedError
+
+    @property
+    def _values(self) -> np.ndarray | None:
+        """If it holds a value for each row: the class numbers, or a matrix of targets."""
+        return None
+
+    @property
+    def _class_names(self) -> np.ndarray | None:
+        """The user's name for each class number."""
+        return None
+
+    @property
+    def _known(self) -> np.ndarray:
+        """Which rows a fit can use."""
+        return np.ones(self.n_rows, bool)
+
+    def _as_y(self) -> Any:
+        """In the form that any scikit-learn estimator takes, if there is one."""
+        return self
+
+    def _usable(self, X: Rows) -> tuple[Rows, Self]:
+        """Leave out what teaches nothing, and refuse what leaves nothing to learn."""
+        return X, self
+
+    def _score(self, gaps: Gaps, nearest: Nearest) -> float:
+        """How well a metric agrees with it, for an estimator's `score`."""
+        raise NotImplementedError
+
+    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
+        """How it is split and scored on held-out rows. Rows of one group stay on one side."""
+        raise NotImplementedError

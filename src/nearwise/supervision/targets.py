@@ -1,0 +1,67 @@
+"""Real targets."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from nearwise.supervision.base import Gaps, Nearest, Supervision
+from nearwise.supervision.validation import HeldOutRows, Scores, Split, Validation
+from nearwise.validation.rows import Rows
+
+REAL_VOTERS = 5
+
+
+class Targets(Supervision):
+    _taken_by = "MLKR"
+
+    def __init__(self, targets: np.ndarray) -> None:
+        self._targets, self.n_rows = targets, len(targets)
+
+    def targets(self) -> np.ndarray:
+        return self._targets
+
+    def _at(self, rows: np.ndarray) -> dict[str, Any]:
+        return {"_targets": self._targets[rows]}
+
+    @property
+    def _values(self) -> np.ndarray:
+        return self._targets[:, None] if self._targets.ndim == 1 else self._targets
+
+    @property
+    def _known(self) -> np.ndarray:
+        return ~np.isnan(self._values).any(axis=1)
+
+    def _as_y(self) -> np.ndarray:
+        return self._targets
+
+    def _usable(self, X: Rows) -> tuple[Rows, Self]:
+        Y = self._values[known := self._known]
+        if len(Y) < 3 or not np.ptp(Y, axis=0).any():
+            raise ValueError(
+                f"{self._asker} needs at least 3 targets that vary, but got {len(Y)} sample(s) "
+                f"with {len(np.unique(Y, axis=0))} different value(s)."
+            )
+        return X[known], self[known]
+
+    def _score(self, gaps: Gaps, nearest: Nearest) -> float:
+        Y = self._targets[known := np.flatnonzero(self._known)]
+        return float(r2_score(Y, Y[nearest(known, min(REAL_VOTERS, len(Y) - 1))].mean(axis=1)))
+
+    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
+        if not self._known.any() or not np.ptp(self._values[self._known], axis=0).all():
+            raise ValueError("Each target must vary, but one is constant or empty.")
+        return TargetValidation(self, groups)
+
+
+class TargetValidation(Validation):
+    task, measure = "real", f"R squared of {REAL_VOTERS}-NN regression"
+
+    def score(self, split: Split, rows: HeldOutRows) -> Scores:
+        known, truth = self.y._values[split.train], self.y._values[split.held]
+        guesses = known[rows.nearest(REAL_VOTERS)].mean(axis=1)
+        spread = np.where(np.ptp(truth, axis=0) > 0, truth.std(axis=0), known.std(axis=0))
+        values = 1 - np.mean(((guesses - truth) / spread) ** 2, axis=1)
+        return Scores(values, values, np.ones(len(values)), self.groups[split.held])

@@ -1,0 +1,1 @@
+"""Checks on the rows and the parameters that users pass."""

@@ -1,0 +1,101 @@
+"""Checks on the X that users pass."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_array, check_random_state, validate_data
+
+from nearwise.engine.blocks.runners import is_lazy
+from nearwise.runtime.devices import on_host
+from nearwise.runtime.memory import require_memory
+
+Rows = Any
+"""A float32 or float64 matrix: a NumPy array, a SciPy CSR array, or for some learners `Blocked`."""
+
+
+def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
+    """Return `X` as finite floats, with the columns that `estimator` was fitted on."""
+    if is_lazy(X := on_host(X)):
+        raise ValueError(
+            "X is a Dask collection, and this needs its rows in memory. Pass X.compute(). Most "
+            "linear learners, such as NCA, LMNN and ITML, can fit without that."
+        )
+    if isinstance(X, pd.DataFrame):
+        for name, column in X.items():
+            if column.dtype.kind in "mM" or (column.dtype.kind == "O" and _holds_text(column)):
+                raise ValueError(f"Column {name!r} does not hold numbers. Encode it or drop it.")
+    elif np.ma.isMaskedArray(X):
+        X = np.ma.filled(X.astype(float), np.nan)
+    options = {
+        "accept_sparse": "csr",
+        "dtype": [np.float64, np.float32],
+        "ensure_all_finite": False,
+    }
+    if estimator is None:
+        X = check_array(X, **options)
+    else:
+        X = validate_data(estimator, X, reset=reset, **options)
+    if sparse.issparse(X):
+        X = sparse.csr_array(X, copy=True)
+        X.sum_duplicates()
+    _check_finite(X, feature_names(estimator))
+    return X
+
+
+def feature_names(estimator: Any) -> np.ndarray | None:
+    """The names of the columns that `estimator` was fitted on, if they had any."""
+    return getattr(estimator, "feature_names_in_", None)
+
+
+def _holds_text(column: pd.Series) -> bool:
+    return bool((pd.to_numeric(column, errors="coerce").isna() & column.notna()).any())
+
+
+def _check_finite(X: Rows, names: np.ndarray | None) -> None:
+    values = X.data if sparse.issparse(X) else X
+    if not values.size or (np.isfinite(values.min()) and np.isfinite(values.max())):
+        return
+    first = int(np.argmin(np.isfinite(values)))
+    if sparse.issparse(X):
+        row, column = np.searchsorted(X.indptr, first, side="right") - 1, X.indices[first]
+    else:
+        row, column = divmod(first, X.shape[1])
+    refuse_cell(row, column, X[row, column], names)
+
+
+def refuse_cell(row: Any, column: Any, value: float, names: np.ndarray | None) -> NoReturn:
+    raise ValueError(
+        f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {row}, column "
+        f"{column}{'' if names is None else f' ({names[column]!r})'}. Fill or drop such cells."
+    )
+
+
+def densified(X: Rows) -> np.ndarray:
+    require_memory(
+        32 * X.shape[0] * X.shape[1],
+        f"Working on {X.shape[0]} rows of {X.shape[1]} columns",
+        "Reduce the columns first, with PCA(n_components=...).",
+    )
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def check_size(E: np.ndarray) -> None:
+    for row in np.flatnonzero(~(np.maximum(E.max(axis=1), -E.min(axis=1)) < 1e150))[:1]:
+        raise ValueError(f"Row {row} of X is so large that its distances would overflow.")
+
+
+def check_paired(A: Rows, B: Rows) -> None:
+    if A.shape[0] != B.shape[0]:
+        raise ValueError(
+            f"A has {A.shape[0]} rows and B has {B.shape[0]}, so they do not pair up. "
+            "The pairwise methods compare every row with every other."
+        )
+
+
+def random_stream(seed: Any) -> np.random.RandomState:
+    # Never NumPy's global stream, which is the user's.
+    return np.random.RandomState() if seed is None else check_random_state(seed)

@@ -1,0 +1,118 @@
+"""A learner from outside nearwise is as good a citizen as one of its own."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from scipy.spatial.distance import pdist
+from sklearn.datasets import load_wine
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import nearwise as nw
+import plain
+from custom_learner import PCCA
+from nearwise import base
+from nearwise.learners.base import LinearMetric
+from nearwise.registry import registered_in
+from nearwise.validation.rows import densified
+from samples import hidden_classes, judged_pairs
+
+X, y = hidden_classes(n=240, blur=0.3)
+PAIRS = judged_pairs(y, m=200, weighted=True)
+
+
+def test_the_example_is_short_and_imports_only_public_names():
+    text = (Path(__file__).parents[1] / "examples/custom_learner.py").read_text()
+    imports = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.ImportFrom)]
+    assert {node.module for node in imports if "nearwise" in node.module} == {"nearwise"}
+    assert len(text.splitlines()) <= 40
+
+
+@parametrize_with_checks([PCCA()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_reaches_the_optimum_that_scipy_finds():
+    def loss(L):
+        D = np.sum((plain.differences(X, PAIRS.index) @ L.reshape(5, 5).T) ** 2, axis=1)
+        return PAIRS.weights @ np.logaddexp(0, 3 * np.where(PAIRS.similar, D - 1, 1 - D)) / 3
+
+    metric = PCCA(tol=1e-9).fit(X, PAIRS)
+    assert metric.objective_ == pytest.approx(loss(metric.components_))
+    assert metric.objective_ == pytest.approx(minimize(loss, np.eye(5).ravel()).fun, rel=1e-4)
+
+
+def test_it_runs_on_a_device(device, monkeypatch):
+    from nearwise.engine.cpu.engine import CpuEngine
+
+    usual = PCCA().fit(X, PAIRS)
+    monkeypatch.delattr(CpuEngine, "lengths")
+    metric = PCCA().fit(pytest.importorskip("torch").tensor(X, device=device), PAIRS)
+    assert metric.objective_ == pytest.approx(usual.objective_, rel=1e-6)
+
+
+def test_it_enters_the_race_and_can_win(monkeypatch, tmp_path):
+    monkeypatch.setattr("nearwise.auto.candidates.CandidateSearch._classes", lambda _: None)
+    rows, labels = hidden_classes(n=240, d=12, blur=0.2)
+    nw.save(nw.AutoMetric(candidates=[PCCA()]).fit(rows, labels), tmp_path / "model.nw")
+    metric = nw.load(tmp_path / "model.nw")
+    assert (metric.method_.split()[-1], metric.verdict_.outcome) == ("PCCA", "helped")
+
+
+def test_a_saved_one_loads_only_where_its_class_is_registered(tmp_path):
+    nw.save(metric := PCCA(beta=2).fit(X, y), path := tmp_path / "model.nw")
+    loaded = nw.load(path)
+    assert (type(loaded), loaded.beta) == (PCCA, 2)
+    assert_array_equal(loaded.transform(X), metric.transform(X))
+    code = "import sys, nearwise; nearwise.load(sys.argv[1])"
+    result = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert "holds a PCCA, which is not part of nearwise" in result.stderr
+
+
+class EqualRanges(LinearMetric):
+    def __init__(self, *, n_components=None):
+        self.n_components = n_components
+
+    def _learn(self, X, y):
+        return np.diag(1 / np.ptp(densified(X), axis=0))[: self._count_components(X)]
+
+
+def test_a_formula_needs_only_learn_and_is_not_saved_unless_registered(tmp_path):
+    rows, labels = load_wine(return_X_y=True)
+    metric = EqualRanges(n_components=3).fit(rows, labels)
+    assert_allclose(metric.transform(rows), (rows / np.ptp(rows, axis=0))[:, :3])
+    with pytest.raises(TypeError, match="register"):
+        nw.save(metric, tmp_path / "model.nw")
+
+
+def test_a_registered_class_cannot_take_one_of_our_names(tmp_path):
+    base.register(type("LDA", (EqualRanges,), {"__module__": "elsewhere"}))
+    nw.save(nw.LDA().fit(X, y), tmp_path / "model.nw")
+    assert type(nw.load(tmp_path / "model.nw")) is nw.LDA
+
+
+@pytest.mark.parametrize(
+    "kind", [k for k in registered_in("nearwise").values() if hasattr(k, "fit")]
+)
+def test_an_estimator_has_one_base_class_of_ours(kind):
+    assert sum(above.__module__.startswith("nearwise") for above in kind.__mro__[1:]) == 1
+
+
+@pytest.mark.parametrize("name", ["NCA", "LDA", "RCA", "ITML", "LSML", "BoostMetric", "CosineNCA"])
+def test_in_own_units_a_rotation_changes_nothing_and_in_equal_units_a_scaling(name):
+    def distances(rows, units):
+        options = {"shrinkage": 0.5} if name in ("LDA", "RCA") else {"max_iter": 5000}
+        return pdist(getattr(nw, name)(units=units, **options).fit_transform(rows, y)[:40])
+
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(5, 5)))[0]
+    scaled = X * [1, 3, 0.2, 1, 2]
+    own, equal = distances(X, "own"), distances(X, "equal")
+    assert_allclose(distances(X @ turn, "own"), own, atol=0.01 * own.max())
+    assert_allclose(distances(scaled, "equal"), equal, atol=1e-4 * equal.max())
+    assert not np.allclose(own, equal, atol=1e-3 * own.max())
