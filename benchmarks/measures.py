@@ -47,9 +47,9 @@ def nca_objective(L, X, y):
 def mcml_objective(L, X, y):
     total = 0.0
     for rows, D in distance_blocks(X @ L.T):
-        mates = (y[rows, None] == y) & np.isfinite(D)
-        Q = np.repeat(1 / mates.sum(axis=1), mates.sum(axis=1))
-        total += Q @ (np.log(Q) - log_softmax(-D, axis=1)[mates])
+        same = (y[rows, None] == y) & np.isfinite(D)
+        Q = np.repeat(1 / same.sum(axis=1), same.sum(axis=1))
+        total += Q @ (np.log(Q) - log_softmax(-D, axis=1)[same])
     return total
 
 

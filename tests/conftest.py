@@ -23,7 +23,7 @@ def device(request):
     params=[
         "plain",
         "blocks",
-        "frugal blocks",
+        "low_memory blocks",
         "cpu tensors",
         "cpu tensors in blocks",
         "cuda",
@@ -37,7 +37,7 @@ def engine_for(request):
     def engine_for(Z, y=None, **options):
         if "blocks" in words:
             parts = [Z[:3], Z[3 : 1 + len(Z) // 2], Z[1 + len(Z) // 2 :]]
-            Z = Blocked.of(Threads(2, "frugal" in words), parts, [*map(len, parts)], Z.shape[1])
+            Z = Blocked.of(Threads(2, "low_memory" in words), parts, [*map(len, parts)], Z.shape[1])
         return open_engine(Z, y, n_jobs=2, device=device, **options)
 
     return engine_for

@@ -1,7 +1,5 @@
 """Writes that either finish or leave the old file whole."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import uuid

@@ -1,7 +1,5 @@
 """Libraries that only some features need."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Warnings that point at the user's own line, however deep in nearwise they arise."""
 
-from __future__ import annotations
-
 import inspect
 import warnings
 

@@ -1,8 +1,7 @@
 """The classes that a model file or the command line may name."""
 
-from __future__ import annotations
-
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, dataclass_transform
 
 Kind = TypeVar("Kind", bound=type)
 
@@ -27,6 +26,13 @@ def register(kind: Kind) -> Kind:
     """
     KINDS[name_of(kind)] = kind
     return kind
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def estimator(kind: Kind) -> Kind:
+    """Register a class, and give it a constructor that takes its fields, by default by keyword."""
+    dataclass(eq=False, repr=False, kw_only=True)(kind)
+    return register(kind)
 
 
 def name_of(kind: type) -> str:

@@ -70,7 +70,7 @@ def test_formulas_give_the_same_in_blocks(name, wrap, lower_limits):
 @pytest.mark.filterwarnings("ignore:.*max_iter=6")
 def test_a_memory_map_is_never_copied_whole(name, lower_limits, tmp_path, monkeypatch):
     lower_limits(n_anchors=200, block=1000)
-    monkeypatch.setattr(block_engine, "_FRUGAL_CELLS", 1 << 15)
+    monkeypatch.setattr(block_engine, "_LOW_MEMORY_CELLS", 1 << 15)
     monkeypatch.setattr(block_engine, "_MOST_HEADS", 1000)
     monkeypatch.setattr(edge_lists, "IMPOSTORS_IN_ALL", 0)
     monkeypatch.setattr(edge_lists, "IMPOSTORS_PER_ROW", 50)

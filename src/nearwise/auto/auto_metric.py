@@ -1,9 +1,7 @@
 """The metric that chooses itself, and says whether it helped."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,7 +24,7 @@ from nearwise.learners.base import (
     score_metric,
     score_similarity,
 )
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.devices import find_device, wanted_device
 from nearwise.runtime.memory import require_within
 from nearwise.runtime.workers import thread_limit
@@ -43,15 +41,14 @@ def _is_similarity(model: Any) -> bool:
     return is_similarity(model.learner)
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class AutoMetric(Metric):
     """Race the plain metrics and the learners, keep the best, and judge it on unseen rows.
 
-    A quarter of the rows is set aside. The race runs on folds of the rest, and a learner wins
-    only if it clearly beats the best plain metric there. The winner and that plain metric are
-    then compared on the rows set aside, and the winner is fitted again on all rows. If it turns
-    out to harm, the plain metric is kept.
+    A quarter of the rows is set aside as a test set. The race is a cross-validation on the rest,
+    and a learner wins only if it clearly beats the best plain metric there. The winner and that
+    plain metric are then compared on the test set, and the winner is fitted again on all rows.
+    If it turns out to harm, the plain metric is kept.
 
     `X` may be a data frame with categories, dates and missing cells; a `TableEncoder` is then
     fitted inside each fold. `y` is labels, real targets, `Pairs`, `Triplets`, `Quadruplets` or
@@ -184,16 +181,10 @@ class AutoMetric(Metric):
 
     def _widened(self, fitted: Fitted) -> Any:
         """With rows of zeros, where the training rows span fewer dimensions than were asked for."""
-        matrix = fitted.map.matrix
-        if (
-            fitted.learner is not None
-            or matrix.ndim == 1
-            or len(matrix) >= (self.n_components or 0)
-        ):
+        matrix, lacking = fitted.map.matrix, (self.n_components or 0) - len(fitted.map.matrix)
+        if fitted.learner is not None or matrix.ndim == 1 or lacking <= 0:
             return fitted.map
-        return replace(
-            fitted.map, matrix=np.pad(matrix, ((0, (self.n_components or 0) - len(matrix)), (0, 0)))
-        )
+        return replace(fitted.map, matrix=np.pad(matrix, ((0, lacking), (0, 0))))
 
     def _encoded(self, X: Any) -> Rows:
         check_is_fitted(self)

@@ -1,7 +1,5 @@
 """The candidates for each kind of supervision: cheap ones first, and then the best refined."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a distance is made of, in the user's own columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

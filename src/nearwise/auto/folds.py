@@ -1,14 +1,12 @@
 """The rows and supervision of one automatic fit, and the folds that are cut from them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from nearwise.auto.plans import Views
 from nearwise.auto.race import Fold
-from nearwise.engine.hashes import repeat_groups
+from nearwise.engine.hashes import duplicate_groups
 from nearwise.geometry.columns import column_range, varying_columns
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.validation import Split
@@ -31,7 +29,7 @@ class Folds:
     ) -> None:
         self._table, self._encoder = X, encoder
         self.X = X if encoder is None else encoder._encode(X)
-        self.validation = y._validation(repeat_groups(self.X), rng)
+        self.validation = y._validation(duplicate_groups(self.X), rng)
         varying_columns(*column_range(self.X))
         if new_classes:
             self.validation = self.validation.with_new_classes()

@@ -1,7 +1,5 @@
 """A fitted AutoMetric's method, run again on part of the rows, to show it on the others."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Held-out rows' neighbours and gaps, under whatever a candidate turns out to be."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

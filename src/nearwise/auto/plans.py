@@ -1,7 +1,5 @@
 """A candidate metric: a plain view of the rows, perhaps a reduction, and perhaps a learner."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 

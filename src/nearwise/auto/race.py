@@ -1,6 +1,4 @@
-"""Candidates, scored on the same folds of the training rows."""
-
-from __future__ import annotations
+"""Candidates, cross-validated on the same folds of the training rows."""
 
 import warnings
 from collections.abc import Callable
@@ -12,9 +10,9 @@ import numpy as np
 from nearwise.auto.neighbours import HeldOut
 from nearwise.auto.plans import Fitted, Plan, Views
 from nearwise.auto.verdict import paired_gain
+from nearwise.geometry.columns import unit_rows
 from nearwise.runtime import clock
 from nearwise.supervision.validation import Scores, Split, Validation
-from nearwise.tasks.affine import unit_rows
 from nearwise.validation.rows import Rows
 
 _GOOD_EVIDENCE = 2.0  # standard errors

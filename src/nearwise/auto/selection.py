@@ -1,7 +1,5 @@
 """One automatic fit: race, judge the winner on rows set aside, and fit it on all rows."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from collections.abc import Sequence
@@ -91,11 +89,8 @@ class Selection:
         usual, other = plains[1::-1] if views.share_a_unit else plains[:2]
         view = (other if clearly_beats(other, usual) else usual).plan.view
         if self.learner is not None:
-            return (
-                plain,
-                plain,
-                Plan(PIXELS if getattr(self.learner, "image_shape", None) else view, self.learner),
-            )
+            view = PIXELS if getattr(self.learner, "image_shape", None) else view
+            return plain, plain, Plan(view, self.learner)
         if self.n_components is not None and self.n_components < d:
             reduced = Plan(plain.plan.view, n_principal=self.n_components)
             fallback = race.run(reduced, required=True) or plain

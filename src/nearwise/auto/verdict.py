@@ -1,7 +1,5 @@
 """Did the learned metric beat the plain one on rows that neither saw?"""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

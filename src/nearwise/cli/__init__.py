@@ -1,7 +1,5 @@
 """The command line. Each command parses, calls and prints."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from importlib.metadata import version

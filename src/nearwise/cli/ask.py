@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,13 +7,8 @@ import typer
 from nearwise.cli import training_input as given
 from nearwise.cli.cluster import Model, embedded_rows
 from nearwise.cli.output import check_output, note, print_table, printable
-from nearwise.io.judgement_files import (
-    ANSWERS_HEADER,
-    append_answer,
-    check_appendable,
-    check_ids,
-    read_pairs,
-)
+from nearwise.io import judgement_files
+from nearwise.io.judgement_files import ANSWERS_HEADER
 from nearwise.tasks.questions import Questions
 
 _REPLIES = {
@@ -56,12 +49,12 @@ def ask(
     """Ask whether pairs of rows are alike. Each answer is saved at once; run it again to go on."""
     check_output(answers, data, model)
     E, ids, cells = embedded_rows(data, model, id_column, ignore, keep)
-    check_ids(ids)
+    judgement_files.check_ids(ids)
     known = None
     if answers.exists() and answers.stat().st_size:
-        check_appendable(answers)
+        judgement_files.check_appendable(answers)
         if answers.stat().st_size > len(ANSWERS_HEADER) + 4:
-            known = read_pairs(answers, ids, len(E))
+            known = judgement_files.read_pairs(answers, ids, len(E))
             note(f"Going on after the {len(known.index)} answer(s) in {answers}.")
     questions, n_asked = Questions(E, known, random_state=seed), 0
     while n_asked != count and (pair := questions.ask()):
@@ -79,7 +72,7 @@ def ask(
         )
         if (reply := _reply()) is None:
             break
-        append_answer(answers, first, second, _REPLIES[reply])
+        judgement_files.append_answer(answers, first, second, _REPLIES[reply])
         questions.tell(*pair, _REPLIES[reply])
         n_asked += 1
     print(printable(f"{answers} holds {len(questions.answers.index)} answer(s)."))

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -38,7 +36,7 @@ def embedded_rows(
             E = E * encoder._spreads()
         hidden = source.left_out
     else:
-        metric = load_metric(model)
+        metric = load_metric(model, coordinates=True)
         rows = read_for(metric, data, id_column)
         E, ids, table = metric._embed(rows.X), rows.ids, rows.table
         hidden = dict.fromkeys(map(table.require, ignore or []), "")

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import training_input as given
 from nearwise.cli.fit import outcome, summary

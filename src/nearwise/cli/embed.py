@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -93,14 +91,14 @@ def embed(
     else:
         if model is None:
             source = given.read_source(data, [*filter(None, [target])], id_column, ignore, keep)
-            X = _encoded(source, scale)
-            ids = source.ids
-            table = source.table
-            targets = source.targets
+            X, ids, table, targets = (
+                _encoded(source, scale),
+                source.ids,
+                source.table,
+                source.targets,
+            )
         else:
-            metric = load_metric(model)
-            if not hasattr(metric, "transform"):
-                raise ValueError(f"{model} holds a similarity, which gives no coordinates to map.")
+            metric = load_metric(model, coordinates=True)
             rows, ids, table, targets = read_for(metric, data, id_column, [*filter(None, [target])])
             X = metric.transform(rows)
         colours = _colours(table, targets[0]) if targets else None

@@ -1,7 +1,5 @@
 """The learners that --method can name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """A saved model, and the columns of a file that it needs."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -37,10 +35,12 @@ class ModelInput(NamedTuple):
         return int(row) if self.ids is None else self.ids[row]
 
 
-def load_metric(path: Path) -> Any:
+def load_metric(path: Path, *, coordinates: bool = False) -> Any:
     model = load(path)
     if not (is_metric(model) or is_similarity(model)):
         raise ValueError(f"{path} holds a {type(model).__name__}, and a metric is needed here.")
+    if coordinates and not is_metric(model):
+        raise ValueError(f"{path} holds a similarity, which gives no coordinates. Use neighbors.")
     return model.set_output(transform="default") if is_metric(model) else model
 
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,10 +45,8 @@ def neighbors(
         own = _find_row(rows, str(row), data)
         distances, found = index.search(rows.X[own : own + 1], k + 1)
         others = np.flatnonzero(found[0] != own)[:k]
-        distances = distances[:, others]
-        found = found[:, others]
-        queries = rows
-        asked = np.array([own])
+        distances, found = distances[:, others], found[:, others]
+        queries, asked = rows, np.array([own])
     else:
         queries = read_for(metric, query)
         distances, found = index.search(queries.X, k)

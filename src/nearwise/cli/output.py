@@ -1,7 +1,5 @@
 """Results on standard output, and everything else on standard error."""
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path

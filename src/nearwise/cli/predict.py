@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,14 +6,8 @@ import pandas as pd
 import typer
 
 from nearwise.auto.auto_metric import AutoMetric
-from nearwise.cli.model_input import (
-    IdColumn,
-    ModelInput,
-    ModelPath,
-    load_metric,
-    read_for,
-    source_of,
-)
+from nearwise.cli import model_input
+from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath
 from nearwise.cli.output import AsJson, Output, check_output, emit
 from nearwise.cli.training_input import Target
 from nearwise.supervision.labels import CLASS_VOTERS
@@ -42,14 +34,17 @@ def predict(
 ) -> None:
     """Predict the class or the real target of new rows from their nearest rows in DATA."""
     check_output(output, model, data, query)
-    metric = load_metric(model)
-    rows, queries = read_for(metric, data, id_column, target), read_for(metric, query)
+    metric = model_input.load_metric(model)
+    rows, queries = (
+        model_input.read_for(metric, data, id_column, target),
+        model_input.read_for(metric, query),
+    )
     if not rows.targets:
         raise ValueError(
             f"{data} lacks the column to predict. Add it, or name one with --target COL."
         )
     table, first = rows.table, rows.targets[0]
-    labels = table.labels(first, keep_case=source_of(metric).get("keep_case", False))
+    labels = table.labels(first, keep_case=model_input.source_of(metric).get("keep_case", False))
     is_real = len(rows.targets) > 1 or (labels.dtype.kind == "f" and bool((labels % 1).any()))
     if not target and isinstance(metric, AutoMetric):
         is_real = metric.task_ == "real"

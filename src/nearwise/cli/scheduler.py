@@ -1,7 +1,5 @@
 """What --scheduler adds to a fit: its last step runs on a Dask cluster, on all of the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Index, search and score a folder of meshes."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -16,6 +14,7 @@ from nearwise.cli.training_input import Seed
 from nearwise.io.folders import list_files
 from nearwise.io.model_file import load, save
 from nearwise.io.shape_labels import read_labels
+from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.shapes import ShapeIndex, SpectralDescriptor, SupervisedDictionary, protocol
 from nearwise.shapes.meshes import SUFFIXES, read_mesh
 
@@ -228,7 +227,7 @@ def evaluate(
         from nearwise.report.plots import picture, plot_map
 
         train, held = parts[0]
-        learned = protocol.usual_learner().fit(vectors[train], y[train]).transform(vectors[held])
+        learned = LMNN().fit(vectors[train], y[train]).transform(vectors[held])
         with picture(plot, 9, 4.8) as figure:
             for ax, title, E in zip(
                 figure.subplots(1, 2), ("before", "after"), (vectors[held], learned), strict=True

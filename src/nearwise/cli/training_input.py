@@ -1,7 +1,5 @@
 """The table and the supervision that a command learns from."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 

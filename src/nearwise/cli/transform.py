@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 
@@ -24,9 +22,7 @@ def transform(
 ) -> None:
     """Write coordinates in which plain Euclidean distance is the learned distance."""
     check_output(output, model, data)
-    metric = load_metric(model)
-    if not hasattr(metric, "transform"):
-        raise ValueError(f"{model} holds a similarity, which gives no coordinates. Use neighbors.")
+    metric = load_metric(model, coordinates=True)
     rows = read_for(metric, data, id_column)
     E = metric.transform(rows.X)
     frame = pd.DataFrame(E, columns=[f"dim{column}" for column in range(E.shape[1])])

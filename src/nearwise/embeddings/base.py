@@ -1,7 +1,5 @@
 """What every embedding shares."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np

@@ -5,8 +5,6 @@ on a few coordinates (Burer and Monteiro 2003), with the graph's Laplacian as pr
 carries a pull from one end of the graph to the other in a single step.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import optimize, sparse
 

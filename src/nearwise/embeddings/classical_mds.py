@@ -1,22 +1,14 @@
 """Classical multidimensional scaling (Torgerson 1952; landmarks: de Silva and Tenenbaum 2004)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from nearwise.embeddings import distances
 from nearwise.embeddings.base import Embedding, signs_of, with_columns
-from nearwise.embeddings.distances import (
-    METRIC,
-    read_rows_or_distances,
-    take_landmarks,
-    to_landmarks,
-    with_distance_tags,
-)
+from nearwise.embeddings.distances import METRIC
 from nearwise.embeddings.scaling import (
     SPECTRUM_LENGTH,
     negative_share,
@@ -26,14 +18,13 @@ from nearwise.embeddings.scaling import (
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.closed_form.pca import PCA
 from nearwise.notices import warn
-from nearwise.registry import register
+from nearwise.registry import estimator
 
 _USUAL_LANDMARKS = 1000
 _MISLEADING_SHARE = 0.1
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class ClassicalMDS(Embedding):
     """Find the coordinates whose inner products best match those that the distances imply.
 
@@ -77,7 +68,7 @@ class ClassicalMDS(Embedding):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Place the rows of `X`."""
         with atomic_fit(self):
-            X = read_rows_or_distances(self, X, reset=True)
+            X = distances.read_rows_or_distances(self, X, reset=True)
             self.mean_: np.ndarray | None = None
             if self.metric == "euclidean" and self.n_landmarks in ("auto", None):
                 self._fit_rows(X)
@@ -100,18 +91,21 @@ class ClassicalMDS(Embedding):
         self.eigenvalues_ = pca.explained_variance_ * (len(X) - 1)
 
     def _fit_distances(self, X: np.ndarray) -> None:
-        D = take_landmarks(self, X, _USUAL_LANDMARKS, n_tables=3)
+        D = distances.take_landmarks(self, X, _USUAL_LANDMARKS, n_tables=3)
         self.negative_share_ = negative_share(D)
         self.projection_, self.offset_, _ = scaling = scale(D, self.n_components)
         self.projection_, self.offset_, self.eigenvalues_ = scaling.turned_to(self._project(X))
 
     def _place(self, X: Any) -> np.ndarray:
-        return self._project(read_rows_or_distances(self, X))
+        return self._project(distances.read_rows_or_distances(self, X))
 
     def _project(self, X: np.ndarray) -> np.ndarray:
         if self.mean_ is not None:
             return (X - self.mean_) @ self.projection_
-        return np.vstack([D**2 @ self.projection_ for _, D in to_landmarks(self, X)]) + self.offset_
+        return (
+            np.vstack([D**2 @ self.projection_ for _, D in distances.to_landmarks(self, X)])
+            + self.offset_
+        )
 
     def __sklearn_tags__(self) -> Tags:
-        return with_distance_tags(super().__sklearn_tags__(), self.metric, gaps=False)
+        return distances.with_distance_tags(super().__sklearn_tags__(), self.metric, gaps=False)

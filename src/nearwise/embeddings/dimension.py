@@ -1,7 +1,5 @@
 """How many dimensions a spectrum suggests."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Embeddings that start from distances, which are either given or measured between rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

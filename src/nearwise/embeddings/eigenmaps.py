@@ -1,8 +1,5 @@
 """Laplacian eigenmaps (Belkin and Niyogi 2003; new rows: Bengio and others 2003)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,22 +7,16 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from nearwise.embeddings.base import Embedding, signs_of
-from nearwise.embeddings.graph import (
-    Graph,
-    connected_graph,
-    place_by_neighbours,
-    take_distinct_rows,
-)
+from nearwise.embeddings.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
 from nearwise.embeddings.laplacian import smoothest
 from nearwise.fitting.run import atomic_fit
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.validation.parameters import FINITE
 
 _LIGHTEST = 1e-8  # of the heaviest edge's weight
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class LaplacianEigenmaps(Embedding):
     """Keep near rows near, by the smoothest functions on the graph of neighbours.
 
@@ -59,12 +50,11 @@ class LaplacianEigenmaps(Embedding):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Place the rows of `X`."""
         with atomic_fit(self):
-            copies = take_distinct_rows(self, X)
+            copies = keep_distinct(self, X)
             self.embedding_ = self._embed_graph(connected_graph(self))[copies]
         return self
 
-    def _place(self, X: Any) -> np.ndarray:
-        return place_by_neighbours(self, X, self._extend)
+    _place = place_by_neighbours
 
     def _embed_graph(self, graph: Graph) -> np.ndarray:
         if self.n_components >= graph.n_rows:

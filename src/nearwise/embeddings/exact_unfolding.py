@@ -6,8 +6,6 @@ semidefinite. Each constraint has rank 1, so the Newton system is a product of t
 entry by entry. The direction is HKM's, with Mehrotra's corrector.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve, cholesky, eigvalsh, helmert, lapack
 

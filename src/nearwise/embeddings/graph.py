@@ -1,8 +1,5 @@
 """Embeddings that start from the graph of each row's nearest rows."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from nearwise.engine.hashes import row_marks
+from nearwise.engine.hashes import row_hashes
 from nearwise.engine.lookup import Lookup
 from nearwise.notices import warn
 from nearwise.runtime.workers import Workers
@@ -32,7 +29,7 @@ class Graph(NamedTuple):
         return sparse.csr_array(half + half.T)
 
 
-def take_distinct_rows(model: Any, X: Any) -> np.ndarray:
+def keep_distinct(model: Any, X: Any) -> np.ndarray:
     """Set `rows_`, `distinct_` and `n_neighbors_`, and return each row's place in `rows_`.
 
     Repeated rows count once, or they would be each other's only neighbours.
@@ -74,19 +71,19 @@ def connected_graph(model: Any) -> Graph:
     return Graph(edges[first].astype(np.int32), lengths, n)
 
 
-def place_by_neighbours(model: Any, X: Any, extend: Callable[..., np.ndarray]) -> np.ndarray:
-    """`extend` takes new rows, the distances to their nearest `rows_`, and those rows' numbers."""
+def place_by_neighbours(model: Any, X: Any) -> np.ndarray:
+    """The model's `_extend` takes new rows, then the distances and numbers of their nearest."""
     X = model._rows(X)
     distances, near = _nearest(model.rows_, X, model.n_neighbors_, model.n_jobs)
     places, new = model.embedding_[model.distinct_[near[:, 0]]], distances[:, 0] > 0
     if new.any():
-        places[new] = extend(X[new], distances[new], near[new])
+        places[new] = model._extend(X[new], distances[new], near[new])
     return places
 
 
 def _distinct(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first of each kind of row, and each row's place among those."""
-    kinds = pd.factorize(row_marks(X))[0]
+    kinds = pd.factorize(row_hashes(X))[0]
     if kinds.max() + 1 < len(X):
         kinds = pd.factorize(np.unique(X, axis=0, return_inverse=True)[1].ravel())[0]
     return np.unique(kinds, return_index=True)[1], kinds

@@ -1,8 +1,5 @@
 """Isomap (Tenenbaum, de Silva and Langford 2000; landmarks: de Silva and Tenenbaum 2002)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,23 +8,17 @@ from scipy.sparse.csgraph import dijkstra
 
 from nearwise.embeddings.base import Embedding
 from nearwise.embeddings.distances import choose_landmarks
-from nearwise.embeddings.graph import (
-    Graph,
-    connected_graph,
-    place_by_neighbours,
-    take_distinct_rows,
-)
+from nearwise.embeddings.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
 from nearwise.embeddings.scaling import scale, warn_of_empty_columns
 from nearwise.fitting.run import atomic_fit
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 
 _USUAL_LANDMARKS = 128
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class Isomap(Embedding):
     """Keep the distances along the data's surface, measured by paths between near rows.
 
@@ -62,7 +53,7 @@ class Isomap(Embedding):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Place the rows of `X`."""
         with atomic_fit(self):
-            copies = take_distinct_rows(self, X)
+            copies = keep_distinct(self, X)
             self.landmarks_ = choose_landmarks(
                 self, n := len(self.rows_), _USUAL_LANDMARKS, n_tables=3
             )
@@ -76,8 +67,7 @@ class Isomap(Embedding):
             )
         return self
 
-    def _place(self, X: Any) -> np.ndarray:
-        return place_by_neighbours(self, X, self._extend)
+    _place = place_by_neighbours
 
     def _embed_graph(self, graph: Graph) -> np.ndarray:
         n, marks, lengths = graph.n_rows, self.landmarks_, graph.matrix(graph.lengths)

@@ -1,7 +1,5 @@
 """A graph's Laplacian: its inverse where that is affordable, and its smoothest eigenvectors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,8 +1,5 @@
 """Stress MDS by majorisation (Kruskal 1964; de Leeuw 1977; Sammon 1969)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,17 +8,12 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csgraph
 from sklearn.utils import Tags, check_array
 
+from nearwise.embeddings import distances
 from nearwise.embeddings.base import Embedding
-from nearwise.embeddings.distances import (
-    METRIC,
-    read_rows_or_distances,
-    take_landmarks,
-    to_landmarks,
-    with_distance_tags,
-)
+from nearwise.embeddings.distances import METRIC
 from nearwise.embeddings.scaling import scale
 from nearwise.fitting.run import Run, fitting
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, spans
 from nearwise.validation.parameters import MATRIX
 from nearwise.validation.rows import random_stream
@@ -30,8 +22,7 @@ _USUAL_LANDMARKS = 1000
 _MOST_WAYPOINTS = 256
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class MDS(Embedding):
     """Move the points until their distances best match the given ones.
 
@@ -82,9 +73,9 @@ class MDS(Embedding):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Place the rows of `X`."""
         with fitting(self) as run:
-            X = read_rows_or_distances(self, X, reset=True, gaps=True)
+            X = distances.read_rows_or_distances(self, X, reset=True, gaps=True)
             given = self._given_weights(len(X))
-            D = take_landmarks(self, X, _USUAL_LANDMARKS, n_tables=5)
+            D = distances.take_landmarks(self, X, _USUAL_LANDMARKS, n_tables=5)
             marks, unit = self.landmarks_, float(np.nanmax(D))
             D /= unit
             W = self._weigh(D, None if given is None else given[np.ix_(marks, marks)])
@@ -163,12 +154,14 @@ class MDS(Embedding):
 
     def _place(self, X: Any) -> np.ndarray:
         with Workers(self.n_jobs) as workers:
-            return self._settled(read_rows_or_distances(self, X, gaps=True), None, workers)
+            return self._settled(
+                distances.read_rows_or_distances(self, X, gaps=True), None, workers
+            )
 
     def _settled(self, X: np.ndarray, given: np.ndarray | None, workers: Workers) -> np.ndarray:
         anchors = self.embedding_[self.landmarks_]
         places, unit = np.empty((len(X), self.n_components)), np.abs(anchors).max()
-        for rows, D in to_landmarks(self, X):
+        for rows, D in distances.to_landmarks(self, X):
             D = D / unit
             twins = D <= 1e-12
             W = self._weigh(D, None if given is None else given[rows][:, self.landmarks_])
@@ -184,7 +177,7 @@ class MDS(Embedding):
         return places
 
     def __sklearn_tags__(self) -> Tags:
-        return with_distance_tags(super().__sklearn_tags__(), self.metric, gaps=True)
+        return distances.with_distance_tags(super().__sklearn_tags__(), self.metric, gaps=True)
 
 
 def _best_places(anchors: np.ndarray, D: np.ndarray, W: np.ndarray) -> np.ndarray:

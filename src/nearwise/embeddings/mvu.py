@@ -1,8 +1,5 @@
 """Maximum variance unfolding (Weinberger and Saul 2004, 2006)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,14 +8,9 @@ from numpy.typing import ArrayLike
 from nearwise.embeddings.base import Embedding, principal_axes, with_columns
 from nearwise.embeddings.basis_unfolding import unfold_in_basis
 from nearwise.embeddings.exact_unfolding import unfold_exactly
-from nearwise.embeddings.graph import (
-    Graph,
-    connected_graph,
-    place_by_neighbours,
-    take_distinct_rows,
-)
+from nearwise.embeddings.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
 from nearwise.fitting.run import fitting
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.memory import require_within
 from nearwise.runtime.workers import spans
 from nearwise.solvers.progress import Progress
@@ -28,8 +20,7 @@ _EXACT_EDGES, _MOST_EXACT_EDGES = 2500, 15_000
 _USUAL_TOL = {"exact": 1e-5, "basis": 1e-2}
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class MVU(Embedding):
     """Pull the rows as far apart as they will go, while no edge between neighbours grows.
 
@@ -83,12 +74,11 @@ class MVU(Embedding):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Place the rows of `X`."""
         with fitting(self) as run:
-            copies = take_distinct_rows(self, X)
+            copies = keep_distinct(self, X)
             self.embedding_ = self._embed_graph(connected_graph(self), run.progress)[copies]
         return self
 
-    def _place(self, X: Any) -> np.ndarray:
-        return place_by_neighbours(self, X, self._extend)
+    _place = place_by_neighbours
 
     def _embed_graph(self, graph: Graph, progress: Progress) -> np.ndarray:
         m, unit = len(graph.edges), np.median(graph.lengths)

@@ -1,7 +1,5 @@
 """Compiled steps of stress majorisation. Anchors come as columns, so that the loops vectorise."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nearwise.runtime.jit import kernel, summing_kernel

@@ -1,7 +1,5 @@
 """Approximate search by FAISS: rows are filed under centres, and a query opens a few files."""
 
-from __future__ import annotations
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 

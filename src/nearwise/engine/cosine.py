@@ -1,7 +1,5 @@
 """A loss over a cosine `Grid`, for arrays of any library."""
 
-from __future__ import annotations
-
 from array_api_compat import array_namespace, device
 
 from nearwise.engine.interface import Array, Grid, Loss

@@ -1,7 +1,5 @@
 """Edge lists as NumPy arrays, which every engine builds and any engine can read."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import numpy as np

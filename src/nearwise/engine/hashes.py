@@ -1,7 +1,5 @@
 """Finding equal rows quickly, wherever they are held."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -12,10 +10,10 @@ from nearwise.engine.blocks.matrix import Blocked, by_block
 from nearwise.runtime.workers import spans
 
 
-def row_marks(X: Any) -> np.ndarray:
+def row_hashes(X: Any) -> np.ndarray:
     """A number for each row, the same for equal rows and seldom for others."""
     if isinstance(X, Blocked):
-        return np.concatenate(list(by_block(X, row_marks)))
+        return np.concatenate(list(by_block(X, row_hashes)))
     rows = X[:, :: 1 + X.shape[1] // 4096] if isinstance(X, np.ndarray) else X
     probe = np.random.default_rng(0).uniform(1, 2, rows.shape[1]) / (2 * rows.shape[1])
     # Not BLAS, whose rounding depends on where a row lies.
@@ -24,8 +22,8 @@ def row_marks(X: Any) -> np.ndarray:
 
 def equal_rows(X: Any, pairs: np.ndarray) -> np.ndarray:
     """Which of these (m, 2) pairs join two equal rows."""
-    marks = row_marks(X)
-    equal = marks[pairs[:, 0]] == marks[pairs[:, 1]]
+    hashes = row_hashes(X)
+    equal = hashes[pairs[:, 0]] == hashes[pairs[:, 1]]
     if isinstance(X, Blocked):
         return equal
     suspects = np.flatnonzero(equal)
@@ -35,8 +33,8 @@ def equal_rows(X: Any, pairs: np.ndarray) -> np.ndarray:
     return equal
 
 
-def repeat_groups(X: Any) -> np.ndarray:
+def duplicate_groups(X: Any) -> np.ndarray:
     """Give equal rows the same number."""
     if sparse.issparse(X):
-        return pd.factorize(row_marks(X))[0]
+        return pd.factorize(row_hashes(X))[0]
     return pd.factorize(np.array([hash((row + 0.0).tobytes()) for row in X]))[0]

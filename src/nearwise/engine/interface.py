@@ -1,7 +1,5 @@
 """What losses and learners may assume of an engine, wherever it keeps its rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol
 

@@ -1,7 +1,5 @@
 """Exact nearest rows for plain arrays, outside any fit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -34,15 +32,10 @@ class Lookup:
             squares, rows = nearest_to(points, self._points, k, bounds, workers)
         return np.sqrt(squares), rows
 
-    def nearest_others(
-        self, k: int, probes: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`nearest` for the rows themselves, or those in `probes`, each without itself."""
-        probes = np.arange(len(self.rows)) if probes is None else probes
-        distances, rows = self.nearest(self.rows[probes], k + 1)
-        is_self = rows == probes[:, None]
-        is_self[~is_self.any(axis=1), -1] = True  # Earlier copies of a row can crowd it out.
-        return distances[~is_self].reshape(-1, k), rows[~is_self].reshape(-1, k)
+    def nearest_others(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """`nearest` for the rows themselves, each without itself."""
+        distances, rows = self.nearest(self.rows, k + 1)
+        return without_self(rows, distances), without_self(rows)
 
 
 class ProductLookup:
@@ -61,7 +54,8 @@ class ProductLookup:
         return np.transpose([np.vecdot(queries, self.rows[rank]) for rank in rows.T]), rows
 
 
-def without_self(found: np.ndarray) -> np.ndarray:
-    """From the rows that each row found, drop the row itself, or else the last."""
-    others_first = np.argsort(found == np.arange(len(found))[:, None], axis=1, kind="stable")
-    return np.take_along_axis(found, others_first[:, :-1], axis=1)
+def without_self(found: np.ndarray, table: np.ndarray | None = None) -> np.ndarray:
+    """Drop each row's own entry from the rows that it `found`, or from a like `table`."""
+    is_self = found == np.arange(len(found))[:, None]
+    is_self[~is_self.any(axis=1), -1] = True  # Earlier copies of a row can crowd it out.
+    return (found if table is None else table)[~is_self].reshape(len(found), -1)

@@ -1,7 +1,5 @@
 """The choice of engine for some rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

@@ -135,7 +135,7 @@ class StagedSearch:
         if most:
             pairs = [self._nearest_pairs(L, Search("other", most, bounds.copy()))]
         else:
-            pairs, shares = self._invaders(L, bounds, before)
+            pairs, shares = self._impostors_within(L, bounds, before)
         if previous and before:
             old, D = as_pairs(before), self.distances(L, previous)
             own = bounds[old[:, 0]]
@@ -159,7 +159,7 @@ class StagedSearch:
         answers = self._scan(L, search)
         return np.vstack([pairs + np.array([first, 0], np.int32) for first, pairs in answers])
 
-    def _invaders(
+    def _impostors_within(
         self, L: np.ndarray, bounds: np.ndarray, before: Edges | None
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """Other-class rows within the bounds, and the share of all rows that each anchor met."""

@@ -1,7 +1,5 @@
 """The best map of a long fit so far, on disk, under a name that only the same job finds again."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -10,7 +8,7 @@ import joblib
 import numpy as np
 
 from nearwise.atomic import check_writable, replacing
-from nearwise.engine.hashes import row_marks
+from nearwise.engine.hashes import row_hashes
 from nearwise.validation.rows import Rows
 
 _FREE_TO_CHANGE = {
@@ -22,7 +20,7 @@ _FREE_TO_CHANGE = {
 class Checkpoint:
     def __init__(self, learner: Any, X: Rows, y: Any) -> None:
         settings = {k: v for k, v in learner.get_params().items() if k not in _FREE_TO_CHANGE}
-        mark = joblib.hash((settings, X.shape, row_marks(X), y))
+        mark = joblib.hash((settings, X.shape, row_hashes(X), y))
         self._path = Path(learner.checkpoint_dir, f"{type(learner).__name__}-{mark}.npz")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         check_writable(self._path)

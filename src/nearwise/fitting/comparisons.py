@@ -1,7 +1,5 @@
 """Comparisons of each row's nearest rows of its own class with its nearest of other classes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nearwise.engine.interface import Engine, as_pairs

@@ -77,8 +77,8 @@ def check_data(
     else:
         count = count_map_rows(settings.n_components, X.shape, square=square)
     y = Supervision.of(y, X.shape[0], estimator, task=needs or "classes")
-    if needs:
-        y.targets() if needs == "real" else y.classes()
+    if needs:  # Asking is what refuses another kind.
+        {"classes": y.classes, "real": y.targets}[needs]()
     X, y = y._usable(X)
     checkpoint = None if settings.checkpoint_dir is None else Checkpoint(estimator, X, y._values)
     return TrainingSet(X, y, count, previous, checkpoint)

@@ -1,7 +1,5 @@
 """Progress on standard error: a live bar on a terminal, and occasional lines in a log."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """A fit in well-scaled coordinates: preparing it, solving it and storing its answer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

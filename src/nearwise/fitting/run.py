@@ -1,7 +1,5 @@
 """The limits and resources of one fit, which either finishes or changes nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The cases in which a learner leaves rows out."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from nearwise.engine.hashes import row_marks
+from nearwise.engine.hashes import row_hashes
 from nearwise.fitting.data import TrainingSet
 from nearwise.fitting.run import Run
 from nearwise.notices import warn
@@ -61,12 +59,12 @@ def without_bulk_repeats(X: Rows, labels: np.ndarray) -> np.ndarray | None:
 
     Otherwise each row's neighbours would be its own copies, which teach nothing.
     """
-    marks = row_marks(X)
-    if len(pd.unique(marks)) > len(marks) / 1.75:
+    hashes = row_hashes(X)
+    if len(pd.unique(hashes)) > len(hashes) / 1.75:
         return None
     if isinstance(X, np.ndarray):
-        marks = np.unique(X, axis=0, return_inverse=True)[1].ravel()
-    groups = pd.Series(marks).groupby([labels, marks])
+        hashes = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+    groups = pd.Series(hashes).groupby([labels, hashes])
     copies = int(np.quantile(groups.size(), 0.25, method="lower"))
     kept = np.flatnonzero(groups.cumcount() % copies == 0)
     return kept if copies > 1 and np.bincount(labels[kept]).max() > 1 else None

@@ -1,7 +1,5 @@
 """Candidate directions for SCML, as unit rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import islice
 

@@ -1,9 +1,8 @@
 """Columns brought to a common scale, and the choice of whether to keep their own units."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from nearwise.engine.blocks.matrix import Blocked, at_rows, by_block, each, summed
@@ -113,3 +112,11 @@ def _nearest_others(rows: Rows) -> np.ndarray:
     closeness -= halves + np.linspace(0, 1e-3 * np.median(halves), len(halves), dtype=np.float32)
     np.fill_diagonal(closeness, -np.inf)
     return closeness.argmax(axis=1)
+
+
+def unit_rows(X: Rows) -> Rows:
+    X = X.astype(float, copy=False)
+    if sparse.issparse(X):
+        return normalize(X / (abs(X).max() or 1))
+    largest = np.abs(X).max(axis=1, keepdims=True)  # Divided out, so that no square overflows.
+    return normalize(X / np.where(largest > 0, largest, 1))

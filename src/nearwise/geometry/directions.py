@@ -1,7 +1,5 @@
 """Directions of spread: overall, within groups and between them."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, eigh, solve_triangular, svd

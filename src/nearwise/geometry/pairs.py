@@ -1,7 +1,5 @@
 """Distances and inner products along listed pairs of embedded rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

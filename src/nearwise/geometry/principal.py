@@ -1,7 +1,5 @@
 """The principal components of rows, however they are held."""
 
-from __future__ import annotations
-
 from functools import partial, reduce
 from typing import NamedTuple
 

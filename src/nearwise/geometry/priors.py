@@ -1,7 +1,5 @@
 """Coordinates in which a prior metric is the identity."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Moving a covariance toward a sphere, so that it has an inverse."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nearwise.engine.blocks.matrix import gram, largest, summed
@@ -29,6 +27,7 @@ def choose_shrinkage(setting: float | str | None, residuals: Rows, covariance: n
     if largest(residuals) < 1e-10:  # only rounding: each group is one repeated row
         return 1.0
     # Ledoit and Wolf: the covariance's sampling variance, over its squared distance from a sphere.
+    # scikit-learn's function cannot take blocks, and forms two more products of all the columns.
     fourths = summed(residuals, lambda rows: np.sum(np.vecdot(rows, rows) ** 2)) / n
     size = np.vdot(covariance, covariance)
     distance = size - np.trace(covariance) ** 2 / d

@@ -1,7 +1,5 @@
 """Cells as people type them, read as numbers or labels."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Tables of distances with a name for each row and column, whole or as one triangle."""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 

@@ -1,10 +1,9 @@
 """A linear metric for other programs: NumPy arrays, an ONNX graph or a FAISS index."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -60,13 +59,12 @@ def export(model: Any, path: str | os.PathLike[str], X: ArrayLike | None = None)
         elif suffix == ".onnx":
             _write_onnx(_for_float32(affine), names, fill, file)
         else:
-            rows = (
-                None
-                if X is None
-                else model._encoded(X)
+            encode = (
+                model._encoded
                 if isinstance(model, AutoMetric)
-                else check_rows(X, model)
+                else partial(check_rows, estimator=model)
             )
+            rows = None if X is None else encode(X)
             _write_faiss(_for_float32(affine), rows, file)
     return names
 

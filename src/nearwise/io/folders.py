@@ -1,7 +1,5 @@
 """The files of a folder, and the classes that its subfolders give them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath

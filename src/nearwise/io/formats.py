@@ -1,7 +1,5 @@
 """Files that are not delimited text: workbooks and NumPy."""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 

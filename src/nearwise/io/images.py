@@ -1,7 +1,5 @@
 """A folder of images as rows of pixels, all at one size."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Files of pairs and triplets, which name rows by their ids or numbers."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os

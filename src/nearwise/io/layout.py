@@ -1,7 +1,5 @@
 """Where the table lies in a text file: its separator, its header and its first row."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

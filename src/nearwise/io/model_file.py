@@ -1,7 +1,5 @@
 """The model file: a zip archive of one JSON manifest and NumPy arrays, with no pickle."""
 
-from __future__ import annotations
-
 import json
 import os
 import zipfile

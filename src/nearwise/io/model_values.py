@@ -1,7 +1,5 @@
 """Models as JSON values and plain arrays. docs/model-format.md describes the result."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """A Parquet file, or a folder of them, as one table."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

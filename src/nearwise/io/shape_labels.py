@@ -1,7 +1,5 @@
 """The class of each mesh in a folder: from its subfolder, a table or a Princeton .cla file."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from pathlib import Path, PurePosixPath

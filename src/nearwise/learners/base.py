@@ -1,7 +1,5 @@
 """The base classes. An estimator has exactly one, and methods that several share are functions."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -10,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,6 +20,7 @@ from nearwise.fitting.run import atomic_fit
 from nearwise.geometry.pairs import products, squared_lengths
 from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory
+from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
 from nearwise.validation.blocks import check_blocks, embed_lazily
 from nearwise.validation.parameters import Rule, Settings, count_map_rows
@@ -31,13 +31,14 @@ class Learner(BaseEstimator):
     """An estimator that is not itself a distance."""
 
     _own_rules: ClassVar[dict[str, Rule]] = {}
+    _needs_y: ClassVar[bool] = True
 
     def __sklearn_tags__(self) -> Tags:
-        return _usual_tags(super().__sklearn_tags__())
+        return _usual_tags(super().__sklearn_tags__(), self._needs_y)
 
 
-def _usual_tags(tags: Tags) -> Tags:
-    tags.input_tags.sparse = tags.target_tags.required = True
+def _usual_tags(tags: Tags, needs_y: bool) -> Tags:
+    tags.input_tags.sparse, tags.target_tags.required = True, needs_y
     return tags
 
 
@@ -98,31 +99,32 @@ class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """
 
     _own_rules: ClassVar[dict[str, Rule]] = {}
+    _needs_y: ClassVar[bool] = True
     transform, score = transform, score
     paired_distances, pairwise_distances = paired_distances, pairwise_distances
 
     def __sklearn_tags__(self) -> Tags:
-        return _usual_tags(super().__sklearn_tags__())
+        return _usual_tags(super().__sklearn_tags__(), self._needs_y)
 
 
 class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """The base of a metric ``|L (a - b)|``. A subclass's `fit` sets `components_` to L.
 
-    It gives `transform`, the distances, `score` and the names of the output's columns.
+    It gives `transform`, the distances, `score` and the names of the output's columns. A subclass
+    with a formula for L may keep `fit`, and return L from a method ``_learn(X, y)``.
     """
 
     components_: np.ndarray
     _own_rules: ClassVar[dict[str, Rule]] = {}
+    _needs_y: ClassVar[bool] = True
+    _is_centred: ClassVar[bool] = False  # on `mean_`
     _is_cosine: ClassVar[bool] = False
     _takes_dask: ClassVar[bool] = True
     transform, score = transform, score
     paired_distances, pairwise_distances = paired_distances, pairwise_distances
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`.
-
-        A subclass with a formula for L may keep this, and return L from ``_learn(X, y)``.
-        """
+        """Learn from the rows `X` and the supervision `y`. A fit that fails changes nothing."""
         with atomic_fit(self):
             y = y.compute() if is_lazy(y) else on_host(y)
             store_map(self, self._learn(check_rows(X, self, reset=True), y))
@@ -136,15 +138,17 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         check_is_fitted(self)
         check = check_blocks if isinstance(X, np.memmap) else check_rows
         X, L = check(X, self), self.components_
-        if isinstance(X, Blocked):
-            check_size(E := loaded(X @ L.T))
-            return E
-        E = np.empty((X.shape[0], len(L)))
         with np.errstate(over="ignore", invalid="ignore"):
-            for rows in gen_batches(len(E), len(E) if issparse(X) else 1 + (1 << 22) // L.shape[1]):
-                E[rows] = X[rows] @ L.T
+            if isinstance(X, Blocked):
+                E = loaded(X @ L.T)
+            else:
+                E = np.empty((n := X.shape[0], len(L)))
+                for rows in spans(n, n if issparse(X) else 1 + (1 << 22) // L.shape[1]):
+                    E[rows] = X[rows] @ L.T
         check_size(E)
-        return E
+        if self._is_centred:
+            E -= L @ self.mean_
+        return normalize(E) if self._is_cosine else E
 
     def get_mahalanobis_matrix(self) -> np.ndarray:
         """Return M = L'L, so that the squared distance is ``(a - b) @ M @ (a - b)``."""
@@ -154,16 +158,11 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self.components_.T @ self.components_
 
     @property
-    def _centre(self) -> np.ndarray:
-        """The row that `transform` maps to 0."""
-        return np.zeros(self.components_.shape[1])
-
-    @property
     def _n_features_out(self) -> int:
         return len(self.components_)
 
     def __sklearn_tags__(self) -> Tags:
-        return _usual_tags(super().__sklearn_tags__())
+        return _usual_tags(super().__sklearn_tags__(), self._needs_y)
 
 
 def is_metric(model: Any) -> bool:

@@ -1,7 +1,5 @@
 """The logarithmic NCA loss, on a grid of rows of length 1."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from array_api_compat import array_namespace

@@ -1,7 +1,5 @@
 """Compiled forms of the losses whose array form is too slow on a CPU."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nearwise.runtime.jit import kernel

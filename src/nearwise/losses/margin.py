@@ -1,7 +1,5 @@
 """LMNN's loss: pull targets in, and push impostors a unit margin beyond them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Losses on `PairEdges`: first those on pairs, and then those on comparisons."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a Siamese network pays for the unsquared distance between a pair's outputs."""
 
-from __future__ import annotations
-
 from array_api_compat import array_namespace
 
 from nearwise.engine.interface import Array

@@ -1,7 +1,5 @@
 """Losses on the softmax over each anchor's neighbours. All anchors have equally many."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from array_api_compat import array_namespace

@@ -1,7 +1,5 @@
 """Each kind of supervision as minibatches, with a validation set to tell when to stop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 

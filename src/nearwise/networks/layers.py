@@ -1,7 +1,5 @@
 """The default networks. Saved weights belong to these exact layers, so they never change."""
 
-from __future__ import annotations
-
 import math
 
 import torch

@@ -1,7 +1,5 @@
 """Adam at a steady rate until the held-out loss stalls, then at a falling rate on everything."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """LMNN's objective with one map for each class."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The objective of the learners that stay close to a prior metric."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import cholesky, lapack
 

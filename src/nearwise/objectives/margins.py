@@ -1,7 +1,5 @@
 """What the large-margin methods share: target neighbours, and the objective over impostors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

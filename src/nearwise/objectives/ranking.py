@@ -1,7 +1,5 @@
 """BoostMetric's objective, and its two solvers."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

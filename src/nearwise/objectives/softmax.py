@@ -1,7 +1,5 @@
 """The objective of methods that let each row pick a neighbour by softmax."""
 
-from __future__ import annotations
-
 import numpy as np
 from array_api_compat import array_namespace
 

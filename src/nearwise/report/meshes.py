@@ -1,7 +1,5 @@
 """A picture of a mesh beside its best matches."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Each plot draws on a Matplotlib axis, a new one by default, and returns it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from nearwise.learners.base import Learner
 from nearwise.learners.closed_form.pca import PCA
 from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.notices import warn
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.rl.lstd import lstd
 from nearwise.rl.partitions import Partition, cells_of, count_cells, cut_into_cells, evidence_for
 from nearwise.runtime.memory import require_memory
@@ -40,8 +40,7 @@ class Transitions(NamedTuple):
         return Transitions(*(field[rows] for field in self))
 
 
-@register
-@dataclass(eq=False, repr=False)
+@estimator
 class BellmanBasis(Learner):
     """Estimate the value of a fixed policy from its transitions, with features of its own making.
 
@@ -85,8 +84,7 @@ class BellmanBasis(Learner):
         "projection": one_of("learned", "random", "pca"),
     }
 
-    discount: float = 0.95
-    _: KW_ONLY
+    discount: float = field(default=0.95, kw_only=False)
     n_components: int = 1
     n_cells: int = 32
     max_features: int = 1000
@@ -228,7 +226,7 @@ class BellmanBasis(Learner):
         return self._features(densified(check_rows(states, self)))
 
     def transform(self, states: ArrayLike) -> np.ndarray:
-        """Return the features: the constant 1, then an indicator for each cell of each round."""
+        """Return the features: the constant 1, then a one-hot code of each round's cell."""
         features = self._features_of(states)
         require_memory(
             8 * np.prod(features.shape), "The features", "Transform fewer states at once."

@@ -1,7 +1,5 @@
 """Least-squares temporal differences (Bradtke and Barto 1996)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Grids of cells over a projection of the states."""
 
-from __future__ import annotations
-
 import numpy as np
 
 Partition = tuple[np.ndarray, np.ndarray]

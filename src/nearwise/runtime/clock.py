@@ -1,7 +1,5 @@
 """A clock that stands still while kernels compile, so a first run gets its whole time budget."""
 
-from __future__ import annotations
-
 import time
 
 _compile_seconds = 0.0

@@ -1,7 +1,5 @@
 """Choosing a PyTorch device, without loading PyTorch until one is asked for."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,10 +1,9 @@
 """The decorator for compiled kernels: cached on disk, free of the GIL, announced once."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import njit
@@ -42,12 +41,10 @@ event.register("numba:compile", _CompileNotice())
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile `function` on its first call."""
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return njit(function, cache=True, **options)
-    except RuntimeError:
-        # numba found no place to write: neither beside the package nor in the user's cache.
-        return njit(function, **options)
+    compiled = njit(function, nogil=True, error_model="numpy", **options)
+    with suppress(RuntimeError):  # With nowhere to write, each process compiles it again.
+        compiled.enable_caching()
+    return compiled
 
 
 def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,7 +1,5 @@
 """A quick refusal for jobs that this machine cannot hold."""
 
-from __future__ import annotations
-
 import psutil
 
 

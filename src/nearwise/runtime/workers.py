@@ -1,7 +1,5 @@
 """Threads over blocks of work, each with one BLAS thread."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -68,7 +66,10 @@ class Workers:
                     Workers._limit.restore_original_limits()
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
-        """Apply `function` to each task, and return the results in the tasks' order."""
+        """Apply `function` to each task, and return the results in the tasks' order.
+
+        `Executor.map` makes a future for each task and leaves this thread idle, which slows a fit.
+        """
         queue = deque(enumerate(tasks))
         results: list[Any] = [None] * len(queue)
 

@@ -3,8 +3,6 @@
 `G` is the atoms' Gram matrix plus the ridge. Codes are short, so each solve is tiny.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from nearwise.runtime.jit import kernel

@@ -1,10 +1,7 @@
 """The combined spectral descriptor (Chiotellis, Triebel, Windheuser and Cremers 2016)."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -16,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.shapes.signatures import SIGNATURES, USUAL_AREA
 from nearwise.shapes.survey import Survey, each, is_path
 from nearwise.validation.parameters import COUNT, FINITE, Rule, check_parameters, one_of
@@ -24,8 +21,7 @@ from nearwise.validation.parameters import COUNT, FINITE, Rule, check_parameters
 _ANOTHER_UNIT = 30  # in area, so about 5.5 in length
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class SpectralDescriptor(TransformerMixin, Learner):
     """Describe a mesh by one vector that stays put when the mesh bends, turns or is renumbered.
 

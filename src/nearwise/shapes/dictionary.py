@@ -1,9 +1,7 @@
 """Supervised dictionary learning (Litman, Bronstein, Bronstein and Castellani 2014)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, spans
 from nearwise.shapes.descriptor import SpectralDescriptor
 from nearwise.supervision.base import Supervision
@@ -67,8 +65,7 @@ def triplet_loss(H: np.ndarray, labels: np.ndarray, margin: float) -> tuple[floa
     return float(np.vdot(pulls, D) + (1 - _PULL_WEIGHT) * hinges.sum()) / count, gradient / count
 
 
-@register
-@dataclass(eq=False, repr=False)
+@estimator
 class SupervisedDictionary(TransformerMixin, Learner):
     """Code each vertex by a few atoms, average the codes, and train the atoms on labelled meshes.
 
@@ -103,8 +100,7 @@ class SupervisedDictionary(TransformerMixin, Learner):
         "sparsity": Rule(lambda v: FINITE.allows(v) and v < 1, "a number between 0 and 1"),
     }
 
-    descriptor: SpectralDescriptor | None = None
-    _: KW_ONLY
+    descriptor: SpectralDescriptor | None = field(default=None, kw_only=False)
     n_atoms: int = 48
     sparsity: float = 0.5
     n_steps: int = 100

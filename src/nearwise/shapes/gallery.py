@@ -1,9 +1,7 @@
 """A collection of meshes to search."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
-from nearwise.registry import register
+from nearwise.learners.neighbours.lmnn import LMNN
+from nearwise.registry import estimator
 from nearwise.shapes.descriptor import SpectralDescriptor
-from nearwise.shapes.protocol import usual_learner
 from nearwise.tasks.index import Index
 
 
-@register
-@dataclass(eq=False, repr=False)
+@estimator
 class ShapeIndex(Learner):
     """Describe meshes, learn a metric from their labels if there are any, and search them.
 
@@ -36,8 +33,7 @@ class ShapeIndex(Learner):
         Only from the command line: the folder, and each mesh's name and label.
     """
 
-    descriptor: SpectralDescriptor | None = None
-    _: KW_ONLY
+    descriptor: SpectralDescriptor | None = field(default=None, kw_only=False)
     learner: Any = None
     source_: dict[str, Any] = field(init=False)
 
@@ -46,7 +42,7 @@ class ShapeIndex(Learner):
         with atomic_fit(self):
             self.descriptor_ = clone(self.descriptor or SpectralDescriptor())
             vectors = self.descriptor_.fit_transform(list(X))
-            learner = usual_learner() if self.learner is None else clone(self.learner)
+            learner = LMNN() if self.learner is None else clone(self.learner)
             self.index_ = Index(None if y is None else learner.fit(vectors, y)).add(vectors)
         return self
 

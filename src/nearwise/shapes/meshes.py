@@ -1,7 +1,5 @@
 """Triangle meshes: read, welded into one sound surface, and brought to a workable size."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The SHREC'14 measures, and the protocol that trains on part of each class and ranks the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,27 +18,23 @@ from nearwise.validation.rows import check_rows, random_stream
 _E_DEPTH = 32
 
 
-def usual_learner() -> LMNN:
-    return LMNN()
-
-
 def ranking_scores(
     vectors: ArrayLike, labels: Any, *, metric: str = "euclidean"
 ) -> dict[str, float]:
     """Let each row rank all the others, and return NN, first and second tier, E, DCG and mAP.
 
-    `metric` is any of SciPy's `cdist`. A row with no classmate is ranked, but asks nothing. Where
+    `metric` is any of SciPy's `cdist`. A row alone in its class is ranked, but is no query. Where
     distances tie, the wrong row counts as the nearer.
     """
     E = check_rows(vectors)
     classes = number_classes(labels, len(E))
     check_classes(classes)
-    mates = np.where(classes < 0, 0, np.bincount(classes + 1)[classes + 1] - 1)
-    askers, ranks, lines = np.flatnonzero(mates), np.arange(1, len(E)), []
+    n_relevant = np.where(classes < 0, 0, np.bincount(classes + 1)[classes + 1] - 1)
+    queries, ranks, lines = np.flatnonzero(n_relevant), np.arange(1, len(E)), []
     gains = 1 / np.log2(np.maximum(ranks, 2))
-    for block in spans(len(askers), 1 + (1 << 20) // len(E)):
-        rows = askers[block]
-        D, same, m = cdist(E[rows], E, metric), classes[rows, None] == classes, mates[rows]
+    for block in spans(len(queries), 1 + (1 << 20) // len(E)):
+        rows = queries[block]
+        D, same, m = cdist(E[rows], E, metric), classes[rows, None] == classes, n_relevant[rows]
         D[range(len(rows)), rows] = -1
         right = np.take_along_axis(same, np.lexsort((same, D))[:, 1:], axis=1)
         found = right.cumsum(axis=1)
@@ -101,6 +95,6 @@ def evaluate(
     """
     E, y, lines = check_rows(vectors), np.asarray(labels, object), []
     for train, held in class_splits(y, train_share, n_splits, random_state):
-        metric = clone(usual_learner() if learner is None else learner).fit(E[train], y[train])
+        metric = clone(LMNN() if learner is None else learner).fit(E[train], y[train])
         lines += [ranking_scores(rows, y[held]) for rows in (E[held], metric.transform(E[held]))]
     return pd.DataFrame(lines, ["plain", "learned"] * n_splits).groupby(level=0, sort=False).mean()

@@ -1,7 +1,5 @@
 """What the spectrum says of each vertex. The constants suit a surface whose area is about 5,000."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.preprocessing import normalize
 

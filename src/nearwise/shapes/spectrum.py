@@ -1,7 +1,5 @@
 """The Laplace-Beltrami spectrum of a mesh, by cotangent weights and mixed Voronoi areas."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

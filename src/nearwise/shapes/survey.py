@@ -1,7 +1,5 @@
 """The spectra of many meshes: in parallel, and through a cache that a killed run picks up."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import zipfile

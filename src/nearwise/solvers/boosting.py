@@ -1,7 +1,5 @@
 """Build M from one direction at a time, each with the weight that helps most."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

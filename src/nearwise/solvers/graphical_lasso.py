@@ -1,7 +1,5 @@
 """The graphical lasso by ADMM. Unlike scikit-learn's, it takes an indefinite matrix."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import lapack
 

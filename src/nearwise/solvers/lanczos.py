@@ -1,7 +1,5 @@
 """The one negative eigenpair that a rank-one subtraction can leave, far quicker than by LAPACK."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nearwise.engine.cpu.simd import add_row, dot_rows, multiply, scale_row

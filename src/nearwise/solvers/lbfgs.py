@@ -4,8 +4,6 @@ SciPy's version cannot keep its curvature pairs when the function is swapped for
 and its line search gives up on kinks. Both happen in every working-set fit.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Maximise a concave g(M) of degree one half over positive semidefinite M of trace 1."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

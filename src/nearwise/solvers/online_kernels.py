@@ -4,8 +4,6 @@ Each takes judgements in order, changes its matrix in place, and returns the sum
 losses that it met before each step.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from nearwise.engine.cpu.simd import add_row, dot_rows, multiply, scale_row

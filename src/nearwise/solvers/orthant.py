@@ -1,7 +1,5 @@
 """Minimise a convex function with kinks over w >= 0, by rounding the kinks less and less."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

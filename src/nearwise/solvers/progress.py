@@ -1,7 +1,5 @@
 """The limits of one fit, and how far it has come."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

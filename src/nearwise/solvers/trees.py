@@ -1,7 +1,5 @@
 """Regression trees as plain arrays, which a model file can hold."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Search rarely, step often: L-BFGS on a working set of edges that is renewed between rounds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,15 +1,13 @@
 """The state of OASIS: a matrix that each comparison nudges."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
+from nearwise.geometry.columns import unit_rows
 from nearwise.geometry.pairs import products
 from nearwise.runtime.memory import require_within
 from nearwise.runtime.workers import spans
@@ -39,11 +37,9 @@ class ComparisonStream:
         self.matrix_ = np.eye(d if self.basis_ is None else len(self.basis_))
 
     def prepared(self, X: Rows) -> Rows:
-        X = X.astype(float, copy=False)
-        if self.normalize:  # By the largest cell first, so that no square overflows.
-            X = _unit_rows(X)
+        X = unit_rows(X) if self.normalize else X.astype(float, copy=False)
         X = X if self.basis_ is None else X @ self.basis_.T
-        return _unit_rows(X) if self.normalize and self.basis_ is not None else X
+        return unit_rows(X) if self.normalize and self.basis_ is not None else X
 
     def take(self, rows: Rows, judgements: Quadruplets) -> Iterator[float]:
         from nearwise.engine.cpu.simd import padded_rows
@@ -71,11 +67,6 @@ class ComparisonStream:
         rows = self.prepared(X[used])
         both = products(rows @ self.matrix_, densified(rows), places.reshape(-1, 2))
         return float(np.average(np.maximum(0, 1 - both[::2] + both[1::2]), weights=sample.weights))
-
-
-def _unit_rows(X: Rows) -> Rows:
-    largest = abs(X).max()
-    return normalize(X / largest) if largest else X
 
 
 def _step_sizes(rows: Rows, index: np.ndarray) -> np.ndarray:

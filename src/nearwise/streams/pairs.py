@@ -4,17 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from nearwise.fitting.data import usable
+from nearwise.fitting.problem import store_map
+from nearwise.fitting.run import Run, atomic_fit
 from nearwise.geometry.columns import share_a_unit
 from nearwise.geometry.directions import factor_of
+from nearwise.geometry.pairs import squared_lengths
+from nearwise.notices import warn
 from nearwise.runtime.memory import require_within
-from nearwise.streams.passes import dense_blocks, main_directions, state_of
+from nearwise.streams.passes import (
+    dense_blocks,
+    has_begun,
+    main_directions,
+    next_batch,
+    state_of,
+    take_batch,
+    take_passes,
+)
 from nearwise.supervision.tuples import Pairs
 from nearwise.validation.parameters import count_map_rows
-from nearwise.validation.rows import Rows, densified
+from nearwise.validation.rows import Rows, check_rows, densified
 
 _OPENING = 256  # pairs
 _MOST_COLUMNS = 4096
@@ -30,6 +45,7 @@ class Update(NamedTuple):
     units: str | None
     """None leaves the columns as they are."""
     average: bool
+    needs_both_kinds: bool = False
 
 
 @dataclass
@@ -133,3 +149,32 @@ class PairStream:
         L = L if self.basis_ is None else L @ self.basis_
         learner.components_ = np.pad(L, ((0, count - len(L)), (0, 0)))
         vars(learner).update(state_of(self, self))
+
+
+def fit_pairs(learner: Any, X: Any, y: Any, run: Run) -> tuple[Pairs, np.ndarray]:
+    """Make the passes of `fit`. Return the pairs of the last one, and their squared distances."""
+    goes_on, update = learner.warm_start and has_begun(learner), learner._update()
+    data = usable(learner, check_rows(X, learner, reset=not goes_on), y)
+    draw = partial(data.pairs, dissimilar=update.needs_both_kinds)
+    if update.needs_both_kinds and data.y.labels is None:
+        draw(run.rng())._of_both_kinds()
+    stream = PairStream.of(learner, update, data.X, goes_on=goes_on)
+    pairs = take_passes(stream, data.X, draw, run, shuffle=learner.shuffle)
+    learner._store(stream)
+    store_map(learner, learner.components_)
+    return pairs, squared_lengths(data.X @ learner.components_.T, pairs.index)
+
+
+def partial_fit(self: Any, X: ArrayLike, y: Any) -> Any:
+    """Take one step for each judgement in `y`, in order, going on from any earlier fit.
+
+    Labels are turned into judgements among these rows alone.
+    """
+    with atomic_fit(self):
+        (data, rng), update = next_batch(self, X, y), self._update()
+        stream = PairStream.of(self, update, data.X, goes_on=has_begun(self))
+        take_batch(stream, data.X, data.pairs(rng, dissimilar=update.needs_both_kinds))
+        self._store(stream)
+        if not self.components_.any():
+            warn(f"{type(self).__name__}'s metric is 0 until it gets more dissimilar pairs.")
+    return self

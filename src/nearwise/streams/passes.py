@@ -1,7 +1,5 @@
 """`fit` as repeated passes of the step that `partial_fit` takes once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from typing import Any, Protocol
@@ -10,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from nearwise.engine.hashes import row_marks
+from nearwise.engine.hashes import row_hashes
 from nearwise.fitting.data import TrainingSet, usable
 from nearwise.fitting.run import Run
 from nearwise.geometry.columns import column_range, varying_columns
@@ -100,7 +98,7 @@ def take_passes(
 
 
 def _require_some(X: Rows, judgements: Tuples) -> None:
-    if len(judgements.index) == 0 or np.ptp(row_marks(X)) == 0:
+    if len(judgements.index) == 0 or np.ptp(row_hashes(X)) == 0:
         varying_columns(*column_range(X))
     judgements._require_some()
 

@@ -10,13 +10,7 @@ import numpy as np
 
 from nearwise.engine.blocks.runners import is_lazy
 from nearwise.runtime.devices import on_host
-from nearwise.supervision.values import (
-    check_given,
-    check_length,
-    looks_real,
-    number_classes,
-    real_targets,
-)
+from nearwise.supervision import values
 from nearwise.validation.rows import Rows
 
 if TYPE_CHECKING:
@@ -68,14 +62,14 @@ class Supervision:
         from nearwise.supervision.labels import Labels
         from nearwise.supervision.targets import Targets
 
-        check_given(y, estimator)
+        values.check_given(y, estimator)
         y = y.compute() if is_lazy(y) else on_host(y)
         if isinstance(y, Supervision):
-            check_length(y := copy.copy(y), n_rows)
-        elif task == "real" or (task == "auto" and looks_real(y)):
-            y = Targets(real_targets(y, n_rows))
+            values.check_length(y := copy.copy(y), n_rows)
+        elif task == "real" or (task == "auto" and values.looks_real(y)):
+            y = Targets(values.real_targets(y, n_rows))
         else:
-            y = Labels(number_classes(y, n_rows), y)
+            y = Labels(values.number_classes(y, n_rows), y)
         if estimator is not None:
             y._asker = type(estimator).__name__
         return y

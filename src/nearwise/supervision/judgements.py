@@ -1,7 +1,5 @@
 """What pairs, triplets and quadruplets share, and how they are held out."""
 
-from __future__ import annotations
-
 import copy
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -12,15 +10,9 @@ from numpy.typing import ArrayLike
 from nearwise.engine.hashes import equal_rows
 from nearwise.engine.interface import EdgeList, PairEdges
 from nearwise.notices import warn
+from nearwise.supervision import validation
 from nearwise.supervision.base import Gaps, Nearest, Supervision
-from nearwise.supervision.validation import (
-    N_FOLDS,
-    HeldOutRows,
-    Scores,
-    Split,
-    Validation,
-    stratified_folds,
-)
+from nearwise.supervision.validation import N_FOLDS, HeldOutRows, Scores, Split, Validation
 from nearwise.validation.rows import Rows
 
 _HELD_SHARE = 0.38  # of the judged rows; a judgement that straddles the two sides is lost
@@ -163,7 +155,7 @@ class TupleValidation(Validation):
                 splits += [next(filter(self._is_usable, tries), None)]
                 continue
             if number % N_FOLDS == 0:
-                folds = stratified_folds(~y._wants_apart, N_FOLDS, rng)
+                folds = validation.balanced_folds(y._wants_apart, N_FOLDS, rng)
             held = folds == number % N_FOLDS
             splits += [Split(rows, rows, y._subset(~held), self._to_score(y._subset(held), rng))]
         return [split for split in splits if split and self._is_usable(split)]

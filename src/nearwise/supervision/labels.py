@@ -1,7 +1,5 @@
 """Class labels."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
@@ -9,24 +7,12 @@ import pandas as pd
 
 from nearwise.engine.blocks.matrix import Blocked
 from nearwise.engine.lookup import without_self
+from nearwise.supervision import validation, values
 from nearwise.supervision.base import Gaps, Nearest, Supervision
 from nearwise.supervision.sampling import draw_pairs, draw_triplets, links_to_first
 from nearwise.supervision.tuples import Pairs, Quadruplets
-from nearwise.supervision.validation import (
-    N_FOLDS,
-    HeldOutRows,
-    Scores,
-    Split,
-    Validation,
-    stratified_folds,
-)
-from nearwise.supervision.values import (
-    UNLABELLED,
-    check_classes,
-    nearest_accuracy,
-    rows_by_class,
-    vote,
-)
+from nearwise.supervision.validation import N_FOLDS, HeldOutRows, Scores, Split, Validation
+from nearwise.supervision.values import UNLABELLED
 from nearwise.validation.rows import Rows
 
 CLASS_VOTERS = 3
@@ -82,12 +68,12 @@ class Labels(Supervision):
 
     def _usable(self, X: Rows) -> tuple[Rows, Self]:
         """The labelled rows, sorted by class unless they are in blocks."""
-        check_classes(self.labels)
-        order = self._known if isinstance(X, Blocked) else rows_by_class(self.labels)
+        values.check_classes(self.labels)
+        order = self._known if isinstance(X, Blocked) else values.rows_by_class(self.labels)
         return X[order], self[order]
 
     def _score(self, gaps: Gaps, nearest: Nearest) -> float:
-        return nearest_accuracy(self.labels, nearest)
+        return values.nearest_accuracy(self.labels, nearest)
 
     def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
         return ClassValidation(self, groups)
@@ -98,7 +84,7 @@ class ClassValidation(Validation):
 
     def __init__(self, y: Labels, groups: np.ndarray) -> None:
         super().__init__(y, groups)
-        check_classes(y.labels)
+        values.check_classes(y.labels)
         sizes = np.bincount(y.labels[self.rows])
         self._sizes = sizes = sizes[sizes > 1]
         self._balances = sizes.max() > _IMBALANCE * sizes.min()
@@ -117,7 +103,7 @@ class ClassValidation(Validation):
     def _deal(self, rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
         """Evenly within each class. A row that is alone in its class is never held out."""
         labels = self.y.labels[rows]
-        folds = stratified_folds(rng.permutation(labels.max() + 1)[labels], N_FOLDS, rng)
+        folds = validation.class_folds(rng.permutation(labels.max() + 1)[labels], N_FOLDS, rng)
         return np.where(np.bincount(labels)[labels] > 1, folds, -1)
 
     def sample(self, rows: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:
@@ -140,7 +126,7 @@ class ClassValidation(Validation):
     def _scores(
         self, neighbours: np.ndarray, truth: np.ndarray, n_relevant: np.ndarray, groups: np.ndarray
     ) -> Scores:
-        right = (vote(neighbours[:, :CLASS_VOTERS]) == truth).astype(float)
+        right = (values.vote(neighbours[:, :CLASS_VOTERS]) == truth).astype(float)
         ranks = np.arange(neighbours.shape[1])
         worth = (ranks < np.maximum(n_relevant, 1)[:, None]) / (1 + ranks)
         precision = np.sum(worth * (neighbours == truth[:, None]), axis=1) / worth.sum(axis=1)

@@ -1,7 +1,5 @@
 """Drawing pairs, triplets, chunks and minibatches, as row numbers."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components

@@ -8,14 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearwise.engine.interface import EdgeList, PairEdges
+from nearwise.supervision import sampling
 from nearwise.supervision.base import Gaps, Nearest, Supervision
 from nearwise.supervision.judgements import Tuples, TupleValidation, whole_numbers
-from nearwise.supervision.sampling import (
-    draw_comparisons,
-    draw_pairs,
-    linked_groups,
-    links_to_first,
-)
 from nearwise.supervision.validation import Validation
 from nearwise.supervision.values import nearest_accuracy
 
@@ -73,7 +68,7 @@ class Pairs(Tuples):
             raise ValueError(
                 f"{self._asker} got 0 similar pairs. ITML learns from dissimilar ones alone."
             )
-        ids = linked_groups(links, n)
+        ids = sampling.linked_groups(links, n)
         n_links = np.bincount(ids[links[:, 0]], minlength=n)[ids]
         total = np.bincount(ids[links[:, 0]], self.weights[self.similar], minlength=n)[ids]
         return np.where(n_links > 0, ids, -1), total / np.maximum(n_links, 1)
@@ -83,7 +78,7 @@ class Pairs(Tuples):
 
     def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
         """Set each similar pair against a few dissimilar ones."""
-        near, far = draw_comparisons(self._of_both_kinds().similar, rng)
+        near, far = sampling.draw_comparisons(self._of_both_kinds().similar, rng)
         index = np.hstack([self.index[near], self.index[far]])
         weights = self.weights[near] * self.weights[far]
         return self._passed_to(Quadruplets(index, n_rows=self.n_rows, weights=weights))
@@ -200,11 +195,11 @@ class Chunks(Supervision):
     def pairs(self, rng: np.random.RandomState, *, dissimilar: bool = False) -> Pairs:
         if dissimilar:
             self._refuse("class labels or Pairs")
-        drawn = draw_pairs(self.chunks()[0], rng, dissimilar=False)
+        drawn = sampling.draw_pairs(self.chunks()[0], rng, dissimilar=False)
         return self._passed_to(Pairs(*drawn, n_rows=self.n_rows))
 
     def _constraints(self) -> Pairs:
-        return Pairs(links_to_first(self.ids), n_rows=self.n_rows)
+        return Pairs(sampling.links_to_first(self.ids), n_rows=self.n_rows)
 
     def _at(self, rows: np.ndarray) -> dict[str, Any]:
         return {"ids": self.ids[rows]}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from sklearn.model_selection import StratifiedKFold
 
 from nearwise.supervision.base import Supervision
 
@@ -100,9 +101,19 @@ class Validation:
         return self._deal(rows[first], rng)[places]
 
     def _deal(self, rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-        return rng.permutation(len(rows)) % N_FOLDS
+        return balanced_folds(np.zeros(len(rows)), N_FOLDS, rng)
 
 
-def stratified_folds(strata: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
-    """Each row's fold. Unlike `StratifiedKFold`, this takes classes of fewer rows than folds."""
-    return np.argsort(np.lexsort((rng.random_sample(len(strata)), strata))) % count
+def balanced_folds(kinds: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
+    """Each entry's fold, or -1. Every fold gets some of every kind, so there may be fewer folds."""
+    folds, sizes = np.full(len(kinds), -1), np.unique(kinds, return_counts=True)[1]
+    if (count := int(sizes.min(initial=count))) > 1 and len(kinds):
+        splitter = StratifiedKFold(count, shuffle=True, random_state=rng)
+        for fold, (_, held) in enumerate(splitter.split(kinds, kinds)):
+            folds[held] = fold
+    return folds
+
+
+def class_folds(labels: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
+    """`StratifiedKFold` refuses classes of fewer rows than folds, and is slow on many classes."""
+    return np.argsort(np.lexsort((rng.random_sample(len(labels)), labels))) % count

@@ -1,7 +1,5 @@
 """A plain `y` as numbers: class labels of any type, or real targets."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from numbers import Real
 from typing import Any

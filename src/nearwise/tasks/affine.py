@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
+from nearwise.geometry.columns import unit_rows
 from nearwise.learners.base import LinearMetric
 from nearwise.registry import register
 from nearwise.validation.rows import Rows
@@ -46,20 +46,12 @@ class Affine:
         return replace(self, matrix=L * self.matrix if self.matrix.ndim == 1 else L @ self.matrix)
 
 
-def unit_rows(X: Rows) -> Rows:
-    X = X.astype(float, copy=False)
-    if sparse.issparse(X):
-        return normalize(X / (abs(X).max() or 1))
-    largest = np.abs(X).max(axis=1, keepdims=True)  # Divided out, so that no square overflows.
-    return normalize(X / np.where(largest > 0, largest, 1))
-
-
 def affine_of(learner: Any, before: Affine | None = None) -> Affine | None:
     """The fitted `learner`, if it is linear, applied to what `before` gives."""
     if not isinstance(learner, LinearMetric):
         return None
     L, is_cosine = learner.components_, learner._is_cosine
-    centre = learner._centre
+    centre = learner.mean_ if learner._is_centred else np.zeros(L.shape[1])
     if before is None:
         return Affine(centre, L, normalize_output=is_cosine)
     if before.matrix.ndim == 1:

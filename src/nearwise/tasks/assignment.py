@@ -1,7 +1,5 @@
 """Give each group of rows a cluster, as cheaply as the pairs that must be apart allow."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
@@ -21,9 +19,9 @@ def assign(costs: np.ndarray, apart: np.ndarray, *, exact: bool) -> np.ndarray:
     clashes = labels[apart[:, 0]] == labels[apart[:, 1]]
     if not clashes.any():
         return labels
-    # Only the tangles that hold a clash need any more thought.
-    tangle = linked_groups(apart, len(costs))[apart[:, 0]]
-    groups, pairs = np.unique(apart[np.isin(tangle, tangle[clashes])], return_inverse=True)
+    # Only the connected components that hold a clash need any more thought.
+    component = linked_groups(apart, len(costs))[apart[:, 0]]
+    groups, pairs = np.unique(apart[np.isin(component, component[clashes])], return_inverse=True)
     pairs, extra = pairs.reshape(-1, 2), costs[groups] - costs[groups].min(axis=1, keepdims=True)
     extra /= 2 * extra.max(axis=1).sum() or 1.0  # So that one clash outweighs them all.
     labels[groups] = chosen = _one_at_a_time(extra, pairs)
@@ -40,15 +38,15 @@ def _price(labels: np.ndarray, costs: np.ndarray, apart: np.ndarray) -> float:
 def _one_at_a_time(costs: np.ndarray, apart: np.ndarray) -> np.ndarray:
     n, k = costs.shape
     ends = np.vstack([apart, apart[:, ::-1]])
-    rivals = sparse.csr_array((np.ones(len(ends)), tuple(ends.T)), shape=(n, n))
+    adjacent = sparse.csr_array((np.ones(len(ends)), tuple(ends.T)), shape=(n, n))
     labels = costs.argmin(axis=1)
     for _ in range(20):
-        prices = costs + rivals @ np.eye(k)[labels]
+        prices = costs + adjacent @ np.eye(k)[labels]
         regret = prices[np.arange(n), labels] - prices.min(axis=1)
         if regret.max() <= 1e-15:
             break
         for group in np.argsort(-regret, kind="stable")[: np.count_nonzero(regret > 1e-15)]:
-            own = rivals.indices[rivals.indptr[group] : rivals.indptr[group + 1]]
+            own = adjacent.indices[adjacent.indptr[group] : adjacent.indptr[group + 1]]
             labels[group] = np.argmin(costs[group] + np.bincount(labels[own], minlength=k))
     return labels
 

@@ -1,8 +1,6 @@
 """Classification by the nearest training rows under a learned metric."""
 
-from __future__ import annotations
-
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -19,7 +17,7 @@ from nearwise.geometry.pairs import squared_lengths
 from nearwise.learners.base import Learner
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.objectives.margins import find_targets
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers
 from nearwise.supervision.values import rows_by_class, vote
 from nearwise.tasks.index import Index
@@ -28,8 +26,7 @@ from nearwise.validation.parameters import NOT_NEGATIVE, one_of
 from nearwise.validation.rows import Rows, check_rows
 
 
-@register
-@dataclass(eq=False, repr=False)
+@estimator
 class MetricClassifier(ClassifierMixin, Learner):
     """Learn a metric from labels, and classify new rows by their neighbours in it.
 
@@ -65,8 +62,7 @@ class MetricClassifier(ClassifierMixin, Learner):
 
     _own_rules: ClassVar = {"rule": one_of("knn", "energy"), "margin": NOT_NEGATIVE.or_("auto")}
 
-    learner: Any = None
-    _: KW_ONLY
+    learner: Any = field(default=None, kw_only=False)
     rule: str = "knn"
     n_neighbors: int = 3
     margin: float | str = "auto"

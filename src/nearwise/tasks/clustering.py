@@ -1,9 +1,7 @@
 """k-means on a learned metric, which honours answers of same and different."""
 
-from __future__ import annotations
-
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +11,13 @@ from sklearn.base import ClusterMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.fitting.run import atomic_fit
 from nearwise.geometry.directions import group_means
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.sampling import linked_groups
 from nearwise.supervision.tuples import Pairs
@@ -32,8 +29,7 @@ from nearwise.validation.rows import check_rows, check_size, densified, random_s
 _STARTS, _MOST_ROUNDS = 4, 50
 
 
-@register
-@dataclass(eq=False, repr=False)
+@estimator
 class ConstrainedKMeans(ClusterMixin, Learner):
     """Cluster so that similar rows end up together and dissimilar ones apart.
 
@@ -66,8 +62,9 @@ class ConstrainedKMeans(ClusterMixin, Learner):
     [0, 1, 1, 1]
     """
 
-    n_clusters: int = 8
-    _: KW_ONLY
+    _needs_y = False
+
+    n_clusters: int = field(default=8, kw_only=False)
     learner: Any = None
     random_state: Any = 0
 
@@ -134,11 +131,6 @@ class ConstrainedKMeans(ClusterMixin, Learner):
         return (
             Index().add(self.cluster_centers_).search(self._embed(X), 1)[1][:, 0].astype(np.int32)
         )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags
 
 
 def _cluster(

@@ -1,7 +1,5 @@
 """The energy rule (Weinberger and Saul 2009): the label that would add least to LMNN's loss."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

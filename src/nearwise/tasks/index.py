@@ -1,7 +1,5 @@
 """Nearest-neighbour search under a learned metric."""
 
-from __future__ import annotations
-
 import copy
 from functools import partial
 from typing import Any, Self

@@ -1,8 +1,5 @@
 """LMNN with one metric for each class (Weinberger and Saul 2009)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,21 +7,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.base import Penalty, Run, TrainingSet, fitting, prepare, solve
 from nearwise.engine.lookup import Lookup
-from nearwise.fitting.data import TrainingSet
-from nearwise.fitting.problem import prepare, solve
-from nearwise.fitting.run import Run, fitting
 from nearwise.fitting.sampling import rows_to_search
 from nearwise.learners.base import Learner
 from nearwise.learners.nonlinear.gblmnn import linear_start
 from nearwise.losses.margin import MarginLoss
 from nearwise.objectives.class_margins import ClassMargins
-from nearwise.objectives.edges import Penalty
-from nearwise.objectives.margins import (
-    find_targets,
-    whiten_targets,
-)
-from nearwise.registry import register
+from nearwise.objectives.margins import find_targets, whiten_targets
+from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
 from nearwise.supervision.labels import Labels
 from nearwise.supervision.values import rows_by_class, vote
@@ -32,8 +23,7 @@ from nearwise.tasks.voting import labelled_accuracy, read_classes, vote_shares
 from nearwise.validation.rows import Rows, check_rows, check_size
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class MultiMetricLMNN(ClassifierMixin, Learner):
     """A nearest-neighbour classifier that measures the way to a row in its class's own metric.
 

@@ -1,7 +1,5 @@
 """Which pair of rows to have judged next."""
 
-from __future__ import annotations
-
 import warnings
 from numbers import Integral
 from typing import Any

@@ -1,7 +1,5 @@
 """How well nearest-first lists find each query's class."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A distance that parts similar pairs from dissimilar ones, by one of several measures."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nearwise.validation.parameters import NOT_NEGATIVE, SHARE, check, one_of

@@ -1,9 +1,8 @@
 """Same or different: a learned metric with a threshold."""
 
-from __future__ import annotations
-
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -14,19 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner, is_similarity, pair_gaps
 from nearwise.learners.constraints.itml import ITML
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.labels import Labels
 from nearwise.supervision.tuples import Pairs
-from nearwise.supervision.validation import stratified_folds
+from nearwise.supervision.validation import balanced_folds, class_folds
 from nearwise.supervision.values import check_classes, check_length
 from nearwise.validation.rows import Rows, check_paired, check_rows, random_stream
 
 _FOLDS = 3
 
 
-@register
-@dataclass(eq=False, repr=False)
+@estimator
 class PairVerifier(Learner):
     """Say whether two rows are alike, by a threshold on a learned distance.
 
@@ -57,8 +55,7 @@ class PairVerifier(Learner):
     [True, False]
     """
 
-    learner: Any = None
-    _: KW_ONLY
+    learner: Any = field(default=None, kw_only=False)
     random_state: Any = 0
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
@@ -66,30 +63,19 @@ class PairVerifier(Learner):
         with atomic_fit(self):
             X, rng = check_rows(X, self, reset=True), random_stream(self.random_state)
             learner, pairs = self.learner or ITML(), self._as_pairs(y, X.shape[0])
-            self.learner_ = clone(learner).fit(X, y)
+            self.learner_, parts = clone(learner).fit(X, y), []
             labels = Supervision.of(y, X.shape[0]).labels
-            folds = _folds(pairs.similar if labels is None else labels, rng)
-            parts = []
-            for fold in range(_FOLDS):
-                held = folds == fold
-                if labels is None:
-                    rows, truth, trial = X, pairs._subset(~held), pairs._subset(held)
-                else:
-                    known = ~held & (labels >= 0)
-                    rows, truth = X[known], labels[known]
-                    trial = _pairs_of_held_rows(labels, held, rng)
+            folds = _by_pairs(X, pairs, rng) if labels is None else _by_rows(X, labels, rng)
+            for rows, known, held in folds:
                 with warnings.catch_warnings():
-                    warnings.simplefilter(
-                        "ignore"
-                    )  # The fit on all pairs has given any that matter.
-                    model = clone(learner).fit(rows, truth)
+                    warnings.simplefilter("ignore")  # The fit on all has given any that matter.
+                    model = clone(learner).fit(rows, known)
                 # Each fit has its own scale. The same unlabelled pairs bring them to a common one.
-                low, size = self._gauge(model, X, pairs)
-                parts.append(
-                    ((pair_gaps(model, X, trial.index) - low) / size, trial.similar, trial.weights)
-                )
+                low, size = self._scale_of(model, X, pairs)
+                gaps = (pair_gaps(model, X, held.index) - low) / size
+                parts.append((gaps, held.similar, held.weights))
             cut, self.accuracy_ = _best_cut(*map(np.concatenate, zip(*parts, strict=True)))
-            low, size = self._gauge(self.learner_, X, pairs)
+            low, size = self._scale_of(self.learner_, X, pairs)
             self.threshold_ = self._sign * (low + size * cut)
         return self
 
@@ -97,7 +83,7 @@ class PairVerifier(Learner):
     def _sign(self) -> int:
         return -1 if is_similarity(self.learner_) else 1
 
-    def _gauge(self, model: Any, X: Rows, pairs: Pairs) -> tuple[float, float]:
+    def _scale_of(self, model: Any, X: Rows, pairs: Pairs) -> tuple[float, float]:
         gaps = pair_gaps(model, X, pairs.index)
         low = float(gaps.mean()) if is_similarity(model) else 0.0
         return low, float(np.abs(gaps - low).mean()) or 1.0
@@ -149,11 +135,24 @@ class PairVerifier(Learner):
         return float(np.average(right, weights=pairs.weights))
 
 
-def _folds(kinds: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-    """Deal each kind out evenly."""
-    if kinds.dtype == bool and (fewer := min(kinds.sum(), (~kinds).sum())) < 2:
+def _by_pairs(
+    X: Rows, pairs: Pairs, rng: np.random.RandomState
+) -> Iterator[tuple[Rows, Any, Pairs]]:
+    """For each fold: the rows and the `y` to learn from, and the pairs that are held out."""
+    if (fewer := min(pairs.similar.sum(), (~pairs.similar).sum())) < 2:
         raise ValueError(f"A threshold needs 2 pairs of each kind, and one kind has {fewer}.")
-    return stratified_folds(kinds, _FOLDS, rng)
+    folds = balanced_folds(pairs.similar, _FOLDS, rng)
+    for fold in range(folds.max() + 1):
+        yield X, pairs._subset(folds != fold), pairs._subset(folds == fold)
+
+
+def _by_rows(
+    X: Rows, labels: np.ndarray, rng: np.random.RandomState
+) -> Iterator[tuple[Rows, Any, Pairs]]:
+    folds = class_folds(labels, _FOLDS, rng)
+    for fold in range(_FOLDS):
+        known = (folds != fold) & (labels >= 0)
+        yield X[known], labels[known], _pairs_of_held_rows(labels, folds == fold, rng)
 
 
 def _pairs_of_held_rows(labels: np.ndarray, held: np.ndarray, rng: np.random.RandomState) -> Pairs:

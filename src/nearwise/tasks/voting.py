@@ -1,7 +1,5 @@
 """What the neighbour classifiers share: named classes, and the vote."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -16,13 +14,10 @@ from nearwise.supervision.values import UNLABELLED, as_values, check_classes, nu
 
 def read_classes(classifier: Any, y: Any, n_rows: int) -> np.ndarray:
     """Set `classes_`, and return each row's place in it, or -1."""
-    labels, y = Supervision.of(y, n_rows, classifier).classes(), on_host(y)
-    check_classes(labels)
-    values = as_values(y)
-    if values.ndim == 2:
+    check_classes(labels := Supervision.of(y, n_rows, classifier).classes())
+    if (values := as_values(on_host(y))).ndim == 2:
         column_or_1d(labels[:, None], warn=True)
-    values = values.ravel()
-    names = pd.unique(values[labels != UNLABELLED])
+    names = pd.unique(values.ravel()[labels != UNLABELLED])
     if len(kinds := set(map(type, names))) == 1 and not hasattr(y, "__array__"):
         names = np.array(names.tolist())
     is_mixed = str in kinds and len(kinds) > 1

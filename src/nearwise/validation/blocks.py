@@ -1,7 +1,5 @@
 """Tall arrays and Dask arrays as blocks of rows, so that no fit copies them whole."""
 
-from __future__ import annotations
-
 import copy
 from functools import partial
 from typing import Any
@@ -34,7 +32,7 @@ def check_blocks(
     X = on_host(X)
     if tall and type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "biuf" and _is_tall(X):
         _check_columns(X, None, estimator, reset=reset)
-        runner = Threads(n_jobs, frugal=isinstance(X, np.memmap))
+        runner = Threads(n_jobs, low_memory=isinstance(X, np.memmap))
         return _finite(Blocked.of(runner, [np.asarray(X)], [len(X)], X.shape[1]), estimator)
     X = check_rows(X, estimator, reset=reset)
     if tall and _is_tall(X) and not (sparse.issparse(X) and keep_sparse):

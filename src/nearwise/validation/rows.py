@@ -1,7 +1,5 @@
 """Checks on the X that users pass."""
 
-from __future__ import annotations
-
 from typing import Any, NoReturn
 
 import numpy as np

@@ -43,13 +43,13 @@ def test_the_first_round_takes_the_top_eigenvector_as_far_as_it_pays():
     assert softmax(np.log(weights) - weight * gains) @ gains == pytest.approx(PRICE)
 
 
-def test_labels_set_the_nearest_classmates_against_the_nearest_strangers():
+def test_labels_set_the_nearest_classmates_against_the_nearest_impostors():
     X, y = overlapping_classes(n=30)
     X = scale(X)
     metric = nw.BoostMetric(n_neighbors=2, trace_weight=0).fit(X, y)
-    D, strangers = plain.gaps(metric.transform(X)), np.where(y[:, None] != y, plain.gaps(X), np.inf)
+    D, impostors = plain.gaps(metric.transform(X)), np.where(y[:, None] != y, plain.gaps(X), np.inf)
     terms = [
-        D[i, j] - D[i, o] for i, j in plain.targets(X, y, 2) for o in np.argsort(strangers[i])[:2]
+        D[i, j] - D[i, o] for i, j in plain.targets(X, y, 2) for o in np.argsort(impostors[i])[:2]
     ]
     assert metric.objective_ == pytest.approx(logsumexp(terms))
 

@@ -67,8 +67,8 @@ def test_a_cap_on_impostors_reaches_the_optimum_of_the_largest_hinges(seed):
     X, y = overlapping_classes(n=36, seed=seed)
     M, loss = cp.Variable((3, 3), PSD=True), 0
     for i, j in plain.targets(X, y, 2):
-        pull, strangers = (X[i] - X[j]) @ M @ (X[i] - X[j]), plain.squares(X[i] - X[y != y[i]], M)
-        loss += pull / 2 + cp.sum_largest(cp.pos(1 + pull - strangers), 3) / 2
+        pull, impostors = (X[i] - X[j]) @ M @ (X[i] - X[j]), plain.squares(X[i] - X[y != y[i]], M)
+        loss += pull / 2 + cp.sum_largest(cp.pos(1 + pull - impostors), 3) / 2
     optimum, metric = plain.least(loss), nw.LMNN(n_neighbors=2, n_impostors=3, tol=1e-6).fit(X, y)
     M.value = metric.get_mahalanobis_matrix()
     assert metric.objective_ == pytest.approx(loss.value)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.datasets import make_spd_matrix
 from nearwise.compat.metric_learn.exceptions import NonPSDError
 from nearwise.geometry.priors import checked_symmetric
 from nearwise.learners.closed_form.covariance import Covariance
+from nearwise.notices import warn
 from nearwise.validation.parameters import MATRIX, check
 from nearwise.validation.rows import random_stream
 
@@ -23,12 +23,12 @@ RENAMED = {
 }
 
 
-def newer(value: Any, old_name: str, old_value: Any, stacklevel: int = 3) -> Any:
+def newer(value: Any, old_name: str, old_value: Any) -> Any:
     """`value`, unless the argument was given under its old name."""
     if isinstance(old_value, str) and old_value == DEPRECATED:
         return value
     message = f"{old_name} is now called {RENAMED[old_name]}."
-    warnings.warn(message, FutureWarning, stacklevel=stacklevel)
+    warn(message, FutureWarning)
     return old_value
 
 

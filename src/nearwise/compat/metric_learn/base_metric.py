@@ -1,7 +1,5 @@
 """What the estimators share: the preprocessor, distances between pairs, and thresholds."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -35,13 +33,13 @@ class BaseMetricLearner(BaseEstimator):
     preprocessor: Any
     components_: np.ndarray
 
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments, and move those with old names to their new ones."""
-        own = {name: arguments[name] for name in self._get_param_names()}
+    def __post_init__(self) -> None:
+        """Move arguments with old names to their new ones."""
+        own = vars(self)
         for old, new in RENAMED.items():
             if new in own and own.get(old, DEPRECATED) != DEPRECATED:
-                own[new], own[old] = newer(own[new], old, own[old], stacklevel=4), DEPRECATED
-        self.__dict__.update(own)
+                setattr(self, new, newer(own[new], old, own[old]))
+                setattr(self, old, DEPRECATED)
 
     def _shared(self, *names: str) -> dict[str, Any]:
         """These arguments, and those that mean the same in every nearwise learner."""

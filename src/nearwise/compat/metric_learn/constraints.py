@@ -1,7 +1,5 @@
 """Pairs, triplets and chunks from labels, of which any negative one is unknown."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 
@@ -13,14 +11,8 @@ from nearwise.engine.opening import open_engine
 from nearwise.fitting.comparisons import neighbour_comparisons
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
+from nearwise.supervision import values
 from nearwise.supervision.sampling import distinct_pairs, draw_chunks
-from nearwise.supervision.values import (
-    check_classes,
-    check_given,
-    check_length,
-    number_classes,
-    rows_by_class,
-)
 from nearwise.validation.parameters import COUNT, check
 from nearwise.validation.rows import check_rows, random_stream
 
@@ -59,11 +51,11 @@ class Constraints:
     def generate_knntriplets(self, X: Any, k_genuine: int, k_impostor: int) -> np.ndarray:
         """Return (anchor, near positive, near negative) triplets, as row numbers of `X`."""
         X, labels = check_rows(X), class_numbers(self.partial_labels)
-        check_length(labels, X.shape[0])
-        check_classes(labels)
+        values.check_length(labels, X.shape[0])
+        values.check_classes(labels)
         check("k_genuine", k_genuine, COUNT)
         check("k_impostor", k_impostor, COUNT)
-        rows = rows_by_class(labels)
+        rows = values.rows_by_class(labels)
         sizes = np.bincount(labels[rows])
         if k_genuine >= sizes.min() or k_impostor > len(rows) - sizes.max():
             warnings.warn(
@@ -102,19 +94,21 @@ def formed(X: Any, index: np.ndarray) -> np.ndarray:
 
 
 def class_numbers(partial_labels: np.ndarray) -> np.ndarray:
-    return number_classes(np.where(partial_labels < 0, np.nan, partial_labels), len(partial_labels))
+    return values.number_classes(
+        np.where(partial_labels < 0, np.nan, partial_labels), len(partial_labels)
+    )
 
 
 def constraints_for(estimator: Any, X: Any, y: Any) -> Constraints:
-    check_given(y, estimator)
+    values.check_given(y, estimator)
     constraints = Constraints(np.asarray(y).ravel())
-    check_length(constraints.partial_labels, X.shape[0])
+    values.check_length(constraints.partial_labels, X.shape[0])
     return constraints
 
 
 def drawn_pairs(estimator: Any, X: Any, y: Any, *, same_length: bool = False) -> Any:
     """By default, 20 times the squared number of classes, of each kind."""
     constraints, count = constraints_for(estimator, X, y), estimator.n_constraints
-    check_classes(labels := class_numbers(constraints.partial_labels))
+    values.check_classes(labels := class_numbers(constraints.partial_labels))
     count = 20 * (int(labels.max()) + 1) ** 2 if count is None else count
     return constraints.positive_negative_pairs(count, same_length, estimator.random_state)

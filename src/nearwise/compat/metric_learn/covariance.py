@@ -1,7 +1,6 @@
 """metric-learn's Covariance."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass
 from typing import Any, Self
 
 import nearwise as nw
@@ -9,13 +8,13 @@ from nearwise.compat.metric_learn._arguments import triangular
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 
 
+@dataclass(eq=False, repr=False)
 class Covariance(_PointsMixin):
     """The inverse covariance, by `nearwise.Covariance`."""
 
     _needs_y = False
 
-    def __init__(self, preprocessor: Any = None) -> None:
-        self._store(locals())
+    preprocessor: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         learner = nw.Covariance().fit(self._training_points(X))

@@ -1,7 +1,5 @@
 """The errors that programs written for metric-learn catch."""
 
-from __future__ import annotations
-
 from numpy.linalg import LinAlgError
 
 

@@ -1,7 +1,6 @@
 """metric-learn's ITML and ITML_Supervised."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,43 +27,37 @@ class _ITML(MahalanobisMixin):
         return self._adopt(learner, triangular(learner.components_))
 
 
+@dataclass(eq=False, repr=False)
 class ITML(_ITML, _PairsClassifierMixin):
     """`nearwise.ITML`. `bounds` are on squared distances."""
 
-    def __init__(
-        self,
-        gamma: float = 1.0,
-        max_iter: int = 1000,
-        tol: float = 0.001,
-        prior: Any = "identity",
-        verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        convergence_threshold: Any = DEPRECATED,
-    ) -> None:
-        self._store(locals())
+    gamma: float = 1.0
+    max_iter: int = 1000
+    tol: float = 0.001
+    prior: Any = "identity"
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    convergence_threshold: Any = DEPRECATED
 
     def fit(self, pairs: Any, y: Any, bounds: Any = None, calibration_params: Any = None) -> Self:
         return self._fit_and_calibrate(pairs, y, calibration_params, bounds=bounds)
 
 
+@dataclass(eq=False, repr=False)
 class ITML_Supervised(_ITML, _PointsMixin):
     """`ITML` on pairs that are drawn from labels."""
 
-    def __init__(
-        self,
-        gamma: float = 1.0,
-        max_iter: int = 1000,
-        tol: float = 0.001,
-        n_constraints: int | None = None,
-        prior: Any = "identity",
-        verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        num_constraints: Any = DEPRECATED,
-        convergence_threshold: Any = DEPRECATED,
-    ) -> None:
-        self._store(locals())
+    gamma: float = 1.0
+    max_iter: int = 1000
+    tol: float = 0.001
+    n_constraints: int | None = None
+    prior: Any = "identity"
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    num_constraints: Any = DEPRECATED
+    convergence_threshold: Any = DEPRECATED
 
     def fit(self, X: Any, y: Any, bounds: Any = None) -> Self:
         X = self._training_points(X)

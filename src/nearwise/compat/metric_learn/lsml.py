@@ -1,7 +1,6 @@
 """metric-learn's LSML and LSML_Supervised."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -27,40 +26,34 @@ class _LSML(MahalanobisMixin):
         return self._adopt(learner, triangular(learner.components_))
 
 
+@dataclass(eq=False, repr=False)
 class LSML(_LSML, _QuadrupletsClassifierMixin):
     """`nearwise.LSML`."""
 
-    def __init__(
-        self,
-        tol: float = 0.001,
-        max_iter: int = 1000,
-        prior: Any = "identity",
-        verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self._store(locals())
+    tol: float = 0.001
+    max_iter: int = 1000
+    prior: Any = "identity"
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
 
     def fit(self, quadruplets: Any, weights: Any = None) -> Self:
         return self._fit(self._training_tuples(quadruplets), weights)
 
 
+@dataclass(eq=False, repr=False)
 class LSML_Supervised(_LSML, _PointsMixin):
     """`LSML` on quadruplets that are drawn from labels."""
 
-    def __init__(
-        self,
-        tol: float = 0.001,
-        max_iter: int = 1000,
-        prior: Any = "identity",
-        n_constraints: int | None = None,
-        weights: Any = None,
-        verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        num_constraints: Any = DEPRECATED,
-    ) -> None:
-        self._store(locals())
+    tol: float = 0.001
+    max_iter: int = 1000
+    prior: Any = "identity"
+    n_constraints: int | None = None
+    weights: Any = None
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    num_constraints: Any = DEPRECATED
 
     def fit(self, X: Any, y: Any) -> Self:
         X = self._training_points(X)

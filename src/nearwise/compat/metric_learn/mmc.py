@@ -1,7 +1,6 @@
 """metric-learn's MMC and MMC_Supervised."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -32,47 +31,41 @@ class _MMC(MahalanobisMixin):
         return self
 
 
+@dataclass(eq=False, repr=False)
 class MMC(_MMC, _PairsClassifierMixin):
     """`nearwise.MMC`. `init` and `diagonal_c` set only the scale."""
 
-    def __init__(
-        self,
-        max_iter: int = 100,
-        max_proj: int = 10000,
-        tol: float = 0.001,
-        init: Any = "identity",
-        diagonal: bool = False,
-        diagonal_c: float = 1.0,
-        verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        convergence_threshold: Any = DEPRECATED,
-    ) -> None:
-        self._store(locals())
+    max_iter: int = 100
+    max_proj: int = 10000
+    tol: float = 0.001
+    init: Any = "identity"
+    diagonal: bool = False
+    diagonal_c: float = 1.0
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    convergence_threshold: Any = DEPRECATED
 
     def fit(self, pairs: Any, y: Any, calibration_params: Any = None) -> Self:
         return self._fit_and_calibrate(pairs, y, calibration_params)
 
 
+@dataclass(eq=False, repr=False)
 class MMC_Supervised(_MMC, _PointsMixin):
     """`MMC` on pairs that are drawn from labels."""
 
-    def __init__(
-        self,
-        max_iter: int = 100,
-        max_proj: int = 10000,
-        tol: float = 1e-06,
-        n_constraints: int | None = None,
-        init: Any = "identity",
-        diagonal: bool = False,
-        diagonal_c: float = 1.0,
-        verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        num_constraints: Any = DEPRECATED,
-        convergence_threshold: Any = DEPRECATED,
-    ) -> None:
-        self._store(locals())
+    max_iter: int = 100
+    max_proj: int = 10000
+    tol: float = 1e-06
+    n_constraints: int | None = None
+    init: Any = "identity"
+    diagonal: bool = False
+    diagonal_c: float = 1.0
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    num_constraints: Any = DEPRECATED
+    convergence_threshold: Any = DEPRECATED
 
     def fit(self, X: Any, y: Any) -> Self:
         X = self._training_points(X)

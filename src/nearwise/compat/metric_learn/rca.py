@@ -1,7 +1,6 @@
 """metric-learn's RCA and RCA_Supervised."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -23,29 +22,27 @@ class _RCA(_PointsMixin):
         return self._adopt(learner, polar(L)[1] if len(L) == L.shape[1] else L)
 
 
+@dataclass(eq=False, repr=False)
 class RCA(_RCA):
     """`nearwise.RCA`. A row whose chunk is -1 is in none."""
 
-    def __init__(self, n_components: int | None = None, preprocessor: Any = None) -> None:
-        self._store(locals())
+    n_components: int | None = None
+    preprocessor: Any = None
 
     def fit(self, X: Any, chunks: Any) -> Self:
         return self._fit(self._training_points(X), chunks)
 
 
+@dataclass(eq=False, repr=False)
 class RCA_Supervised(_RCA):
     """`RCA` on chunks that are drawn from labels."""
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        n_chunks: int = 100,
-        chunk_size: int = 2,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        num_chunks: Any = DEPRECATED,
-    ) -> None:
-        self._store(locals())
+    n_components: int | None = None
+    n_chunks: int = 100
+    chunk_size: int = 2
+    preprocessor: Any = None
+    random_state: Any = None
+    num_chunks: Any = DEPRECATED
 
     def fit(self, X: Any, y: Any) -> Self:
         constraints = constraints_for(self, X := self._training_points(X), y)

@@ -1,8 +1,7 @@
 """metric-learn's SDML and SDML_Supervised."""
 
-from __future__ import annotations
-
 import warnings
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -36,39 +35,33 @@ class _SDML(MahalanobisMixin):
         return self._adopt(learner)
 
 
+@dataclass(eq=False, repr=False)
 class SDML(_SDML, _PairsClassifierMixin):
     """`nearwise.SDML`. A `balance_param` that is too large is lowered, with a warning."""
 
-    def __init__(
-        self,
-        balance_param: float = 0.5,
-        sparsity_param: float = 0.01,
-        prior: Any = "identity",
-        verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self._store(locals())
+    balance_param: float = 0.5
+    sparsity_param: float = 0.01
+    prior: Any = "identity"
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
 
     def fit(self, pairs: Any, y: Any, calibration_params: Any = None) -> Self:
         return self._fit_and_calibrate(pairs, y, calibration_params)
 
 
+@dataclass(eq=False, repr=False)
 class SDML_Supervised(_SDML, _PointsMixin):
     """`SDML` on pairs that are drawn from labels."""
 
-    def __init__(
-        self,
-        balance_param: float = 0.5,
-        sparsity_param: float = 0.01,
-        prior: Any = "identity",
-        n_constraints: int | None = None,
-        verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        num_constraints: Any = DEPRECATED,
-    ) -> None:
-        self._store(locals())
+    balance_param: float = 0.5
+    sparsity_param: float = 0.01
+    prior: Any = "identity"
+    n_constraints: int | None = None
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    num_constraints: Any = DEPRECATED
 
     def fit(self, X: Any, y: Any) -> Self:
         X = self._training_points(X)

@@ -4,31 +4,21 @@ A search sends the anchors to every block. The rows at the ends of the edges tha
 copied into parts, which stay where they are: a step sends each part L, and gets back a gradient.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearwise.engine import interface
 from nearwise.engine.blocks.matrix import Blocked, Recipe
 from nearwise.engine.blocks.runners import Threads
-from nearwise.engine.interface import (
-    Array,
-    EdgeList,
-    Edges,
-    Grid,
-    Loss,
-    PairEdges,
-    evaluate_pairs,
-    pair_slopes,
-)
+from nearwise.engine.interface import Array, EdgeList, Edges, Grid, Loss, PairEdges
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
 from nearwise.runtime.workers import Workers, spans
 
 _WAVE = 16_384  # anchors that visit a block at once
-_PART_CELLS, _FRUGAL_CELLS = 1 << 24, 1 << 20
+_PART_CELLS, _LOW_MEMORY_CELLS = 1 << 24, 1 << 20
 _GRID_ANCHORS, _MOST_HEADS = 512, 32_768
 
 
@@ -56,7 +46,7 @@ class BlockEngine(StagedSearch):
         self._anchors = np.arange(len(Z)) if anchors is None else anchors
         self.n_rows, self.n_anchors, self._runner = len(Z), len(self._anchors), Z.runner
         self._is_local = isinstance(Z.runner, Threads)
-        self._is_frugal = Z.runner.frugal
+        self._low_memory = Z.runner.low_memory
         self._placements = Placements[_Held | list[Any]]()
         self._pairs: np.ndarray | None = None
         self._pair_parts: list[Any] = []
@@ -70,12 +60,12 @@ class BlockEngine(StagedSearch):
 
     def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         if isinstance(edges[0], PairEdges):
-            return pair_slopes(self, L, edges[0], loss)[0]
+            return interface.pair_slopes(self, L, edges[0], loss)[0]
         return sum(self._on_parts("value", L, edges, loss))
 
     def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         if isinstance(edges[0], PairEdges):
-            return evaluate_pairs(self, L, edges[0], loss)
+            return interface.evaluate_pairs(self, L, edges[0], loss)
         values, gradients = zip(*self._on_parts("evaluate", L, edges, loss), strict=True)
         return sum(values), np.sum(gradients, axis=0)
 
@@ -95,7 +85,7 @@ class BlockEngine(StagedSearch):
         return list(zip(runs, self._shared(handles), strict=True))
 
     def _shared(self, handles: list[Any]) -> list[Any]:
-        """What every block needs is worked out once, even by a frugal runner."""
+        """What every block needs is worked out once, even to save memory."""
         return (self._runner.results if self._is_local else self._runner.keep)(handles)
 
     def _scan(self, L: np.ndarray, search: Search) -> Iterator[tuple[int, Any]]:
@@ -104,7 +94,7 @@ class BlockEngine(StagedSearch):
             known = self._labels[self._anchors[run]], self._anchors[run]
             (places,) = self._shared([runner.later(_embed, self._backend, anchors, L)])
             # Small batches first, since their answers tighten the bounds for the rest.
-            size = runner.width * (1 if self._is_frugal else 4)
+            size = runner.width * (1 if self._low_memory else 4)
             cuts = [0, *range(runner.width, len(blocks), size), len(blocks)]
             for batch in map(slice, cuts, cuts[1:]):
                 own = search._replace(bounds=search.bounds[run].copy())
@@ -118,8 +108,8 @@ class BlockEngine(StagedSearch):
                 yield from ((run.start, answer) for answer in runner.results(handles))
 
     def _fewest_blocks(self, n_edges: int) -> int:
-        if self._is_frugal:
-            return 1 + n_edges * self._Z.width // _FRUGAL_CELLS
+        if self._low_memory:
+            return 1 + n_edges * self._Z.width // _LOW_MEMORY_CELLS
         return 1 if self._is_local else 4 * self._runner.width
 
     def _on_parts(self, method: str, L: np.ndarray, edges: EdgeList, *loss: Loss) -> list[Any]:
@@ -132,12 +122,12 @@ class BlockEngine(StagedSearch):
         )
 
     def _place(self, edges: EdgeList) -> _Held | list[Any]:
-        few = max(self.n_rows // 8, 4 * _FRUGAL_CELLS // self._Z.width)
-        if self._is_local and (not self._is_frugal or self._ends(edges).sum() <= few):
+        few = max(self.n_rows // 8, 4 * _LOW_MEMORY_CELLS // self._Z.width)
+        if self._is_local and (not self._low_memory or self._ends(edges).sum() <= few):
             ((Z, y, own),) = self._runner.results([self._part(edges)])
             return _Held(self._backend.hold(Z, y, self._dtype, self._workers), own)
         n_cells = sum(len(block.heads) for block in edges) * self._Z.width
-        count = len(edges) if self._is_frugal else max(self._runner.width, n_cells // _PART_CELLS)
+        count = len(edges) if self._low_memory else max(self._runner.width, n_cells // _PART_CELLS)
         return [self._part(edges[run]) for run in spans(len(edges), -(-len(edges) // count))]
 
     def _ends(self, edges: EdgeList) -> np.ndarray:
@@ -168,7 +158,7 @@ class BlockEngine(StagedSearch):
     ) -> Iterator[Any]:
         """The ends of `pairs` are kept only once the same pairs come a second time."""
         later = self._runner.later
-        runs = spans(len(pairs), 1 + 2 * _FRUGAL_CELLS // self._Z.width)
+        runs = spans(len(pairs), 1 + 2 * _LOW_MEMORY_CELLS // self._Z.width)
 
         def part(run: slice) -> Any:
             ends = self._Z.collected(pairs[run].ravel(), self._dtype)

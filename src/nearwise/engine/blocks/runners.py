@@ -1,7 +1,5 @@
 """Where the work on blocks of rows is done: on this machine's threads, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import itertools
 import sys
 from collections.abc import Callable
@@ -21,7 +19,7 @@ class Runner(Protocol):
         """How many tasks run at once."""
 
     @property
-    def frugal(self) -> bool:
+    def low_memory(self) -> bool:
         """Whether nothing is kept, so that a result is worked out again whenever it is used."""
 
     def later(self, function: Callable[..., Any], *arguments: Any, spread: bool = False) -> Any:
@@ -48,7 +46,7 @@ def _result(handle: Any) -> Any:
 @dataclass(frozen=True)
 class Threads:
     n_jobs: int | None
-    frugal: bool = False
+    low_memory: bool = False
 
     @property
     def width(self) -> int:
@@ -59,7 +57,7 @@ class Threads:
         return _Task(function, arguments)
 
     def keep(self, handles: list[Any]) -> list[Any]:
-        return handles if self.frugal else self.results(handles)
+        return handles if self.low_memory else self.results(handles)
 
     def results(self, handles: list[Any]) -> list[Any]:
         with Workers(self.n_jobs) as workers:
@@ -69,7 +67,7 @@ class Threads:
 class Cluster:
     """Nothing is scattered, so the scheduler can make again whatever a lost worker held."""
 
-    frugal = False
+    low_memory = False
 
     def __init__(self, client: Any) -> None:
         self._client = client

@@ -1,11 +1,9 @@
 """Compiled loops over edges. `E` holds the embedded rows and `F` the force on each, both padded."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nearwise.engine.cpu.simd import add_force, squared_gap
-from nearwise.engine.cpu.tiles import lottery
+from nearwise.engine.cpu.tiles import edge_hash
 from nearwise.runtime.jit import kernel
 
 
@@ -91,7 +89,7 @@ def list_near_misses(
         for edge in range(starts[a], starts[a + 1]):
             pairs[count, 0], pairs[count, 1] = i, heads[edge]
             near = (bounds[i] < D[edge]) & (D[edge] < reach * bounds[i])
-            count += near & (rates[i] == 1 or lottery(i, heads[edge]) < rates[i])
+            count += near & (rates[i] == 1 or edge_hash(i, heads[edge]) < rates[i])
     return count
 
 

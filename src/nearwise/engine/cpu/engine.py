@@ -4,32 +4,20 @@ Work is cut into blocks by the data's size alone, and every sum is taken in one 
 the number of threads never changes a result.
 """
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from nearwise.engine import edge_lists
+from nearwise.engine import edge_lists, interface
 from nearwise.engine.cpu import edge_kernels
 from nearwise.engine.cpu.grids import grids, sweep
 from nearwise.engine.cpu.search import NO_ROW, between, nearest_among, others_within
 from nearwise.engine.cpu.simd import padded_rows
 from nearwise.engine.cpu.sketch import Frame
 from nearwise.engine.cpu.tiles import Points
-from nearwise.engine.interface import (
-    Among,
-    EdgeList,
-    Edges,
-    Grid,
-    Loss,
-    PairEdges,
-    as_pairs,
-    evaluate_pairs,
-    pair_slopes,
-)
+from nearwise.engine.interface import Among, EdgeList, Edges, Grid, Loss, PairEdges, as_pairs
 from nearwise.engine.staged import Backend
 from nearwise.runtime.workers import Workers, spans
 
@@ -96,7 +84,7 @@ class CpuEngine:
 
     def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         if isinstance(edges[0], PairEdges):
-            return pair_slopes(self, L, edges[0], loss)[0]
+            return interface.pair_slopes(self, L, edges[0], loss)[0]
         self._embed(L)
         if isinstance(edges[0], Grid):
             return self._sweep(edges, loss, None)[0]
@@ -109,7 +97,7 @@ class CpuEngine:
 
     def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         if isinstance(edges[0], PairEdges):
-            return evaluate_pairs(self, L, edges[0], loss)
+            return interface.evaluate_pairs(self, L, edges[0], loss)
         self._embed(L)
         if isinstance(edges[0], Grid):
             return self._sweep(edges, loss, self._Z)

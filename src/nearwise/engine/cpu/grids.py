@@ -1,7 +1,5 @@
 """Losses over every edge from some rows to some others, by matrix products on small tiles."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.utils.extmath import row_norms
 

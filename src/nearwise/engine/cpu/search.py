@@ -1,7 +1,5 @@
 """Exact searches, dealt out to threads as boxes of tiles."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from itertools import product
 

@@ -6,8 +6,6 @@ matrices from `padded_rows`. numba's cache does not notice edits to this file; a
 the ``__pycache__`` folders.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ The product only rules pairs out, with an allowance for its rounding. Whatever i
 measured again from the rows themselves, so the answers are exact.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +36,7 @@ class Wanted(NamedTuple):
 
 
 @kernel
-def lottery(i: int, j: int) -> float:
+def edge_hash(i: int, j: int) -> float:
     """A fixed number in [0, 1) for each edge, so that a sample stays put between searches."""
     mixed = np.uint64((np.int64(i) << 32) + j) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -94,7 +92,7 @@ def scan(
                             if distance > bounds[anchor]:
                                 continue
                             if k == 0:
-                                if rates[anchor] == 1 or lottery(anchor, head) < rates[anchor]:
+                                if rates[anchor] == 1 or edge_hash(anchor, head) < rates[anchor]:
                                     if count < len(found):
                                         found[count, 0], found[count, 1] = anchor, head
                                     count += 1

@@ -1,7 +1,5 @@
 """The engine for rows on a PyTorch device. They stay there; L goes in and a gradient comes out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,19 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from nearwise.engine import edge_lists
+from nearwise.engine import edge_lists, interface
 from nearwise.engine.cosine import cosine_forces
 from nearwise.engine.cpu.grids import grids
-from nearwise.engine.interface import (
-    EdgeList,
-    Edges,
-    Grid,
-    Loss,
-    PairEdges,
-    as_pairs,
-    evaluate_pairs,
-    pair_slopes,
-)
+from nearwise.engine.interface import EdgeList, Edges, Grid, Loss, PairEdges
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
 from nearwise.engine.torch.search import between, squared_gaps, tile_cells, to_device
 from nearwise.runtime.workers import Workers, spans
@@ -51,12 +40,12 @@ class TorchEngine(StagedSearch):
 
     def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         if isinstance(edges[0], PairEdges):
-            return pair_slopes(self, L, edges[0], loss)[0]
+            return interface.pair_slopes(self, L, edges[0], loss)[0]
         return self._sum(self._embed(L), edges, loss, None)
 
     def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         if isinstance(edges[0], PairEdges):
-            return evaluate_pairs(self, L, edges[0], loss)
+            return interface.evaluate_pairs(self, L, edges[0], loss)
         E = self._embed(L)
         F = torch.zeros_like(E)
         return self._sum(E, edges, loss, F), self._gradient_of(F)
@@ -100,7 +89,7 @@ class TorchEngine(StagedSearch):
         placed = []
         for run in spans(len(edges), -(-len(edges) // count)):
             block = edge_lists.joined(edges[run])
-            anchors, heads = self._ends(as_pairs(block))
+            anchors, heads = self._ends(interface.as_pairs(block))
             starts, multiplicity = put(block.starts), put(block.multiplicity)
             placed.append((Edges(block.first_row, starts, heads, multiplicity, self._y), anchors))
         return placed

@@ -4,8 +4,6 @@ As on the CPU, a matrix product only rules pairs out, and the rest are measured 
 is in float64, which no setting of PyTorch lowers in precision.
 """
 
-from __future__ import annotations
-
 import threading
 
 import numpy as np

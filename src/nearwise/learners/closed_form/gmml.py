@@ -1,8 +1,5 @@
 """Geometric mean metric learning (Zadeh, Hosseini and Sra 2016)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -10,17 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, solve_triangular, svd
 
+from nearwise.base import LinearMetric, check_data
 from nearwise.engine.interface import Engine, pair_scatter
 from nearwise.engine.opening import open_engine
-from nearwise.fitting.data import check_data
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import atomic_fit
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import leading
 from nearwise.geometry.shrinkage import rank_of, shrunk
-from nearwise.learners.base import LinearMetric
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.supervision.tuples import Pairs
 from nearwise.validation.rows import random_stream
 
@@ -29,8 +25,7 @@ _RIDGE = 0.01
 _MOST_DRAWN = 250_000
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class GMML(LinearMetric):
     """Balance shrinking the similar pairs against stretching the dissimilar ones, by a formula.
 
@@ -60,7 +55,6 @@ class GMML(LinearMetric):
     random_state: Any = 0
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
         with atomic_fit(self):
             data = check_data(self, X, y, tall=True)
             count, columns = data.n_components, Columns(data.X)

@@ -1,8 +1,5 @@
 """Linear discriminant analysis (Fisher 1936; Rao 1948)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,13 +14,12 @@ from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import discriminant_directions, with_fixed_signs, within_groups
 from nearwise.geometry.shrinkage import choose_shrinkage, shrunk
 from nearwise.learners.base import LinearMetric
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.validation.blocks import check_blocks
 from nearwise.validation.parameters import count_components
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class LDA(LinearMetric):
     """Make each class round, and keep the directions that part the class means.
 
@@ -57,7 +53,6 @@ class LDA(LinearMetric):
     warm_start: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and their labels `y`."""
         with atomic_fit(self):
             data = usable(self, check_blocks(X, self, reset=True), y)
             X, labels = data.X, data.y.classes()

@@ -1,8 +1,5 @@
 """Local Fisher discriminant analysis (Sugiyama 2007)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,9 +8,9 @@ from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
+from nearwise.base import LinearMetric, TrainingSet, check_data
 from nearwise.engine.blocks.matrix import at_rows, gram
 from nearwise.engine.lookup import Lookup
-from nearwise.fitting.data import TrainingSet, check_data
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import atomic_fit
 from nearwise.fitting.sampling import some_rows, without_bulk_repeats
@@ -21,8 +18,7 @@ from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import with_fixed_signs, within_groups
 from nearwise.geometry.shrinkage import choose_shrinkage, rank_of, shrunk
-from nearwise.learners.base import LinearMetric
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, spans
 from nearwise.validation.blocks import TALL
 from nearwise.validation.parameters import one_of
@@ -30,14 +26,13 @@ from nearwise.validation.parameters import one_of
 _SMALL_CLASS = 1 << 20  # pairs times columns; below it, a search's set-up outweighs its gain
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class LFDA(LinearMetric):
-    """As `LDA`, but a class may have several blobs: only classmates that lie near are drawn in.
+    """As `LDA`, but a class may have several blobs: only its rows that lie near are drawn in.
 
-    Classmates count by ``A = exp(-D / (s_i s_j))``, where D is their squared distance in X as
-    given, and s a row's distance to its `n_neighbors`-th classmate. The rows of L solve
-    ``Sb v = lambda Sw v`` with ``v' Sw v = 1``, for the paper's local scatter matrices.
+    Two rows of a class count by ``A = exp(-D / (s_i s_j))``, where D is their squared distance in
+    X as given, and s a row's distance to the `n_neighbors`-th nearest of its class. The rows of L
+    solve ``Sb v = lambda Sw v`` with ``v' Sw v = 1``, for the paper's local scatter matrices.
 
     Time grows with the square of the class sizes, so past 65,000 rows a fixed sample is used.
 
@@ -71,7 +66,6 @@ class LFDA(LinearMetric):
     shrinkage: float | str | None = None
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and their labels `y`."""
         with atomic_fit(self):
             data = check_data(self, X, y, needs="classes", tall=True)
             labels = data.y.classes()

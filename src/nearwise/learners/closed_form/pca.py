@@ -1,25 +1,20 @@
 """Principal component analysis (Pearson 1901; Hotelling 1933)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags
 
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import atomic_fit
 from nearwise.fitting.sampling import rows_for_formula
 from nearwise.geometry.principal import principal_spread
 from nearwise.learners.base import LinearMetric
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.validation.blocks import check_blocks
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class PCA(LinearMetric):
     """Keep the directions in which the rows vary most. It uses no labels.
 
@@ -43,13 +38,14 @@ class PCA(LinearMetric):
         The variance along each direction, with divisor n - 1, and its share of the whole.
     """
 
+    _needs_y, _is_centred = False, True
+
     n_components: int | None = None
     whiten: bool = False
     time_budget: float | None = None
     warm_start: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X`."""
         with atomic_fit(self):
             X = check_blocks(X, self, reset=True, keep_sparse=True)
             if (kept := rows_for_formula(X, self)) is not None:
@@ -60,15 +56,3 @@ class PCA(LinearMetric):
             with np.errstate(over="ignore"):
                 self.explained_variance_ = spread.deviation**2
         return self
-
-    @property
-    def _centre(self) -> np.ndarray:
-        return self.mean_
-
-    def _embed(self, X: Any) -> np.ndarray:
-        return super()._embed(X) - self.components_ @ self.mean_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags

@@ -1,27 +1,22 @@
 """Relevant component analysis (Bar-Hillel, Hertz, Shental and Weinshall 2005)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearwise.base import LinearMetric, check_data
 from nearwise.engine.blocks.matrix import each, gram
-from nearwise.fitting.data import check_data
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import atomic_fit
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import leading, within_groups
 from nearwise.geometry.shrinkage import choose_shrinkage, rank_of
-from nearwise.learners.base import LinearMetric
 from nearwise.notices import warn
-from nearwise.registry import register
+from nearwise.registry import estimator
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class RCA(LinearMetric):
     """Shrink the directions in which rows that are alike still differ.
 
@@ -50,7 +45,6 @@ class RCA(LinearMetric):
     shrinkage: float | str | None = None
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
         with atomic_fit(self):
             data = check_data(self, X, y, tall=True)
             ids, weights = data.y.chunks()

@@ -1,27 +1,20 @@
 """BoostMetric (Shen, Kim, Wang and van den Hengel 2012)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearwise.base import LinearMetric, check_data, fitting, prepare, store
 from nearwise.fitting.comparisons import comparisons_for
-from nearwise.fitting.data import check_data
-from nearwise.fitting.problem import prepare, store
-from nearwise.fitting.run import fitting
 from nearwise.fitting.sampling import for_search
 from nearwise.geometry.directions import leading
-from nearwise.learners.base import LinearMetric
 from nearwise.notices import warn
 from nearwise.objectives.ranking import Ranking
-from nearwise.registry import register
+from nearwise.registry import estimator
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class BoostMetric(LinearMetric):
     """Put comparisons in order by adding up one-directional metrics.
 
@@ -30,9 +23,9 @@ class BoostMetric(LinearMetric):
         log(sum(w * exp(D_near - D_far))) + trace_weight * tr(M)
 
     It takes `Triplets`, `Quadruplets`, `Pairs` of both kinds, or labels, from which each row's
-    nearest classmates are set against its nearest strangers. The loss is exponential, so a few
-    wrong judgements weigh heavily. If all can be met it has no minimum, and the fit stops once
-    the mean of the exponentials has all but vanished.
+    nearest same-class rows are set against its nearest impostors. The loss is exponential, so a
+    few wrong judgements weigh heavily. If all can be met it has no minimum, and the fit stops
+    once the mean of the exponentials has all but vanished.
 
     Parameters
     ----------
@@ -40,7 +33,7 @@ class BoostMetric(LinearMetric):
         False is the stagewise method, in which a weight never shrinks. True reaches the optimum
         of the totally corrective method, by refitting all directions and weights together.
     n_neighbors : int
-        With labels, the classmates and the strangers that each row is compared with.
+        With labels, the same-class rows and the other-class rows that each row is compared with.
     trace_weight : float
     n_components, max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, device
     verbose
@@ -67,7 +60,6 @@ class BoostMetric(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
         with fitting(self, X) as run:
             problem = prepare(for_search(check_data(self, X, y), run), run)
             engine, rank = problem.engine(), problem.Z.shape[1]

@@ -1,23 +1,18 @@
 """Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearwise.base import LinearMetric, Problem, check_data, fitting, solve
 from nearwise.engine.interface import EdgeList
-from nearwise.fitting.data import check_data
-from nearwise.fitting.problem import Problem, prepare_in, solve, store_map
-from nearwise.fitting.run import fitting
+from nearwise.fitting.problem import prepare_in, store_map
 from nearwise.geometry.pairs import squared_lengths, usual_bounds
 from nearwise.geometry.priors import UnderPrior
-from nearwise.learners.base import LinearMetric
 from nearwise.losses.pairwise import SlackLoss
 from nearwise.objectives.divergence import Divergence
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.solvers.working_set import Solution
 from nearwise.validation.parameters import POSITIVE
 
@@ -25,8 +20,7 @@ _HARDEST = 1e7  # the largest gamma that stands in for infinity
 _MET = 1e-3  # how far, as a share of its bound, a pair may miss a hard constraint
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class ITML(LinearMetric):
     """Stay close to a prior metric while bringing each pair to the right side of a bound.
 
@@ -79,7 +73,6 @@ class ITML(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
         with fitting(self, X) as run:
             data, rng = check_data(self, X, y, square=True), run.rng()
             is_own = (

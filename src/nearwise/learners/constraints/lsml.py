@@ -1,27 +1,21 @@
 """Least squared-residual metric learning (Liu, Guo, Zhang, Jojic and Wang 2012)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearwise.fitting.data import check_data
-from nearwise.fitting.problem import prepare_in, solve, store_map
-from nearwise.fitting.run import fitting
+from nearwise.base import LinearMetric, check_data, fitting, solve
+from nearwise.fitting.problem import prepare_in, store_map
 from nearwise.geometry.priors import UnderPrior
-from nearwise.learners.base import LinearMetric
 from nearwise.losses.pairwise import residual_loss
 from nearwise.objectives.divergence import Divergence
-from nearwise.registry import register
+from nearwise.registry import estimator
 
-_MOST_SAY = 1000
+_LARGEST_SCALE = 1000
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class LSML(LinearMetric):
     """Stay close to a prior metric while mending the comparisons that come out in the wrong order.
 
@@ -64,7 +58,6 @@ class LSML(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
         with fitting(self, X) as run:
             data = check_data(self, X, y, square=True)
             prior = UnderPrior(data.X, data.y.labels, self.prior, self.units)
@@ -75,7 +68,7 @@ class LSML(LinearMetric):
             shares = edges[0].weights
             # Scaling the prior only scales the loss against the divergence.
             is_auto = isinstance(self.prior, str) and self.prior == "auto"
-            scale = min(len(shares), _MOST_SAY) if is_auto else 1
+            scale = min(len(shares), _LARGEST_SCALE) if is_auto else 1
             stiffness, d = edges[0].by_pair(np.tile(shares, (2, 1))) / 8, problem.Z.shape[1]
             objective = Divergence(problem.engine(), d, edges, residual_loss, stiffness, scale)
             last = problem._last_matrix() if prior.root is None else None

@@ -1,25 +1,20 @@
 """Mahalanobis metric for clustering (Xing, Ng, Jordan and Russell 2002)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearwise.base import LinearMetric, Problem, TrainingSet, check_data, fitting, store
 from nearwise.engine.blocks.matrix import at_rows
 from nearwise.engine.interface import PairEdges, pair_scatter, pair_slopes
-from nearwise.fitting.data import TrainingSet, check_data
-from nearwise.fitting.problem import Problem, prepare_in, store, store_map
-from nearwise.fitting.run import fitting
+from nearwise.fitting.problem import prepare_in, store_map
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import factor_of, leading
 from nearwise.geometry.shrinkage import rank_of
-from nearwise.learners.base import LinearMetric
 from nearwise.losses.pairwise import spread_loss
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
 from nearwise.solvers.multiplicative import maximise
 from nearwise.solvers.progress import Progress
@@ -30,8 +25,7 @@ _RIDGE = 0.01
 _FRESH_SHARE = 1e-9  # of a warm start, since a step cannot revive a weight of 0
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class MMC(LinearMetric):
     """Spread the dissimilar pairs as far as a fixed budget for the similar ones allows.
 
@@ -72,7 +66,6 @@ class MMC(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
         with fitting(self, X) as run:
             data = check_data(self, X, y, square=self.diagonal)
             columns, pairs = (

@@ -1,26 +1,20 @@
 """Sparse compositional metric learning, in its global form (Shi, Bellet and Sha 2014)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from nearwise.base import LinearMetric, Problem, check_data, fitting, prepare, store
 from nearwise.engine.blocks.matrix import at_rows, each
 from nearwise.engine.interface import Engine, PairEdges, pair_scatter, pair_slopes
 from nearwise.fitting.comparisons import comparisons_for
-from nearwise.fitting.data import check_data
-from nearwise.fitting.problem import Problem, prepare, store
-from nearwise.fitting.run import fitting
 from nearwise.fitting.sampling import for_search
 from nearwise.geometry.bases import comparison_basis, lda_basis
 from nearwise.geometry.directions import factor_of, leading
-from nearwise.learners.base import LinearMetric
 from nearwise.losses.pairwise import HingeLoss
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
 from nearwise.solvers.orthant import minimise_on_orthant
 from nearwise.solvers.progress import Progress
@@ -28,8 +22,7 @@ from nearwise.supervision.tuples import Quadruplets
 from nearwise.validation.parameters import COUNT, MATRIX, NOT_NEGATIVE
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class SCML(LinearMetric):
     """Build the metric from a few of many candidate directions.
 
@@ -39,7 +32,7 @@ class SCML(LinearMetric):
         mean(max(0, 1 + D_near - D_far)) + beta * sum(w)
 
     It takes labels, `Pairs`, `Triplets` or `Quadruplets`. From labels, each row compares its
-    nearest classmates with its nearest strangers, in a search of O(n^2 d).
+    nearest same-class rows with its nearest impostors, in a search of O(n^2 d).
 
     Parameters
     ----------
@@ -51,7 +44,7 @@ class SCML(LinearMetric):
     n_basis : int, optional
         How many to make. By default 20 for each column, from 50 to 500.
     n_neighbors, n_impostors : int
-        The classmates and the strangers of each row.
+        The same-class rows and the other-class rows that each row compares.
     n_components, max_iter, tol, units, time_budget, random_state, n_jobs, device, verbose
         The same for all learners; see docs/learners.md.
 
@@ -86,7 +79,6 @@ class SCML(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
         with fitting(self, X) as run:
             problem = prepare(for_search(check_data(self, X, y), run), run)
             # The optimum is flat, so the last bits, which X's units set, would steer the solver.

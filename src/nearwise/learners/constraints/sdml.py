@@ -1,24 +1,20 @@
 """Sparse determinant metric learning (Qi, Tang, Zha, Chua and Zhang 2009)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, cholesky, eigh
 
+from nearwise.base import LinearMetric, TrainingSet, fitting
 from nearwise.engine.interface import pair_scatter
-from nearwise.fitting.data import TrainingSet, usable
+from nearwise.fitting.data import usable
 from nearwise.fitting.problem import store_map
-from nearwise.fitting.run import fitting
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.directions import leading
 from nearwise.geometry.priors import root_of
 from nearwise.geometry.shrinkage import invertible_covariance
-from nearwise.learners.base import LinearMetric
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.memory import require_within
 from nearwise.solvers.graphical_lasso import sparse_inverse
 from nearwise.solvers.progress import Progress
@@ -33,8 +29,7 @@ class UnboundedError(ValueError):
     """The dissimilar pairs outweigh the prior."""
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class SDML(LinearMetric):
     """Learn a metric in which few columns interact: M has many zeros off its diagonal.
 
@@ -68,7 +63,7 @@ class SDML(LinearMetric):
     objective_, n_iter_, converged_
     """
 
-    _takes_dask: ClassVar = False
+    _takes_dask = False
     _own_rules: ClassVar = {
         "balance_param": NOT_NEGATIVE.or_("auto"),
         "sparsity_param": NOT_NEGATIVE,
@@ -87,7 +82,6 @@ class SDML(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
         with fitting(self) as run:
             d = (X := check_rows(X, self, reset=True)).shape[1]
             job, remedy = f"SDML on {d:,} columns", "Reduce the columns first, or use ITML."

@@ -1,38 +1,38 @@
 """NCA for embeddings: by cosine, within minibatches."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.preprocessing import normalize
-from sklearn.utils.validation import check_is_fitted
 
+from nearwise.base import (
+    EdgeObjective,
+    LinearMetric,
+    Penalty,
+    check_data,
+    fitting,
+    prepare,
+    solve,
+    store,
+)
 from nearwise.engine.blocks.matrix import each, gram
 from nearwise.engine.interface import EdgeList, Grid
-from nearwise.fitting.data import check_data
-from nearwise.fitting.problem import prepare, solve, store
-from nearwise.fitting.run import fitting
 from nearwise.fitting.sampling import without_bulk_repeats
 from nearwise.geometry.directions import within_groups
-from nearwise.learners.base import LinearMetric
 from nearwise.losses.cosine import CosineLoss
 from nearwise.notices import warn
-from nearwise.objectives.edges import EdgeObjective, Penalty
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.supervision.sampling import deal_batches
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class CosineNCA(LinearMetric):
-    """Learn a linear map after which cosine similarity finds a row's classmates.
+    """Learn a linear map after which cosine similarity finds the rows of one class.
 
-    The rows are dealt once into batches. Within its batch, row i picks row j with a chance in
-    proportion to ``exp(cosine / temperature)``, and p_i is its chance to pick a classmate. With
-    L0 the start, the fit minimises::
+    The rows are split once into minibatches. In its batch, row i picks row j with a chance in
+    proportion to ``exp(cosine / temperature)``, and p_i is its chance to pick its own class.
+    With L0 the start, the fit minimises::
 
         -sum(log(p_i)) + alpha * n_components * |L - L0|^2 / |L0|^2
 
@@ -60,7 +60,7 @@ class CosineNCA(LinearMetric):
     n_iter_, converged_
     """
 
-    _is_cosine: ClassVar = True
+    _is_centred = _is_cosine = True
 
     n_components: int | None = None
     units: str = "auto"
@@ -78,7 +78,6 @@ class CosineNCA(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and their labels `y`."""
         with fitting(self, X) as run:
             data = check_data(self, X, y, needs="classes")
             if data.n_components < 2:
@@ -100,14 +99,6 @@ class CosineNCA(LinearMetric):
             objective = EdgeObjective(engine, grids, loss, penalty, floor=0.1 * len(labels))
             store(self, problem, *solve(problem, objective, initial if start is None else start))
         return self
-
-    @property
-    def _centre(self) -> np.ndarray:
-        return self.mean_
-
-    def _embed(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return normalize(super()._embed(X) - self.components_ @ self.mean_)
 
 
 def _batch_grids(

@@ -1,8 +1,5 @@
 """Large margin nearest neighbours (Weinberger, Blitzer and Saul 2005; Weinberger and Saul 2009)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from typing import Any, Self
@@ -10,23 +7,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearwise.base import LinearMetric, Problem, check_data, fitting, prepare, solve, store
 from nearwise.engine.interface import EdgeList
-from nearwise.fitting.data import check_data
-from nearwise.fitting.problem import Problem, prepare, solve, store
-from nearwise.fitting.run import fitting
 from nearwise.fitting.sampling import for_search
-from nearwise.learners.base import LinearMetric
 from nearwise.losses.margin import MarginLoss
 from nearwise.notices import warn
 from nearwise.objectives.margins import Margins, find_targets, whiten_targets
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.solvers.working_set import Solution
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class LMNN(LinearMetric):
-    """Pull each row's nearest classmates in, and push other classes a margin beyond them.
+    """Pull each row's nearest same-class rows in, and push other classes a margin beyond them.
 
     With D the squared learned distance, j the targets of row i and l the rows of other classes::
 
@@ -83,7 +76,6 @@ class LMNN(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and their labels `y`."""
         with fitting(self, X) as run:
             data = for_search(check_data(self, X, y, needs="classes"), run)
             labels, engine_for = data.y.classes(), partial(run._engine, anchors=data.anchors)

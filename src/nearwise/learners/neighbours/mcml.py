@@ -1,8 +1,5 @@
 """Maximally collapsing metric learning (Globerson and Roweis 2005)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from typing import Any, Self
@@ -10,17 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearwise.base import EdgeObjective, LinearMetric, Problem, check_data, fitting, prepare, store
 from nearwise.engine.blocks.matrix import gram
-from nearwise.fitting.data import check_data
-from nearwise.fitting.problem import Problem, prepare, store
-from nearwise.fitting.run import fitting
 from nearwise.fitting.sampling import for_search
 from nearwise.geometry.directions import within_groups
-from nearwise.learners.base import LinearMetric
 from nearwise.losses.softmax import MCMLLoss
-from nearwise.objectives.edges import EdgeObjective
 from nearwise.objectives.softmax import EXACT_PAIRS
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.solvers.lbfgs import new_memory
 from nearwise.solvers.working_set import minimise
 from nearwise.validation.rows import Rows
@@ -28,13 +21,12 @@ from nearwise.validation.rows import Rows
 _FIRST_HEADS, _FIRST_PER_CLASS = 1024, 8
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class MCML(LinearMetric):
     """Draw each class toward one point, and the other classes away from it.
 
     Row i picks row j with a chance P_ij in proportion to ``exp(-D_ij)``, where D is the squared
-    learned distance. With Q_i an even choice among its classmates, the fit minimises
+    learned distance. With Q_i an even choice among its own class, the fit minimises
     ``sum(KL(Q_i, P_i))``. That is convex at full rank, and assumes that each class is one blob.
 
     A step takes O(n^2 p) time, in memory that grows with n. Early steps compare each row with a
@@ -68,7 +60,6 @@ class MCML(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and their labels `y`."""
         with fitting(self, X) as run:
             problem = prepare(for_search(check_data(self, X, y, needs="classes"), run), run)
             labels, (n, rank) = problem.y.classes(), problem.Z.shape

@@ -1,8 +1,6 @@
 """Metric learning for kernel regression (Weinberger and Tesauro 2007)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -13,24 +11,29 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
+from nearwise.base import (
+    LinearMetric,
+    Penalty,
+    Problem,
+    Supervision,
+    check_data,
+    fitting,
+    prepare,
+    store,
+)
 from nearwise.engine.blocks.matrix import as_array, at_rows, summed
 from nearwise.engine.interface import Engine
 from nearwise.engine.opening import open_engine
-from nearwise.fitting.data import check_data
-from nearwise.fitting.problem import Problem, prepare, softmax_start, store
-from nearwise.fitting.run import fitting
+from nearwise.fitting.problem import softmax_start
 from nearwise.fitting.sampling import for_search
 from nearwise.geometry.columns import Columns
-from nearwise.learners.base import LinearMetric
 from nearwise.losses.softmax import MLKRLoss, closeness
-from nearwise.objectives.edges import Penalty
 from nearwise.objectives.softmax import EXACT_PAIRS, NeighbourLists, loss_over_all_rows
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, spans
 from nearwise.solvers.lbfgs import Memory, new_memory
 from nearwise.solvers.progress import Progress
 from nearwise.solvers.working_set import Solution, minimise
-from nearwise.supervision.base import Supervision
 from nearwise.supervision.targets import Targets
 from nearwise.validation.parameters import NOT_NEGATIVE
 
@@ -40,8 +43,7 @@ _PER_NOISE = 10.0
 _NARROWINGS = 1.0, 1.1, 1.25, 1.5, 2.0, 3.0
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class MLKR(RegressorMixin, LinearMetric):
     """Make each row's real target predictable from its neighbours' targets.
 
@@ -92,7 +94,6 @@ class MLKR(RegressorMixin, LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and their real targets `y`."""
         with fitting(self, X) as run:
             data = check_data(self, X, y, needs="real")
             self.targets_, scaled = data.y.targets(), Columns(data.y._values)

@@ -1,36 +1,29 @@
 """Neighbourhood components analysis (Goldberger, Roweis, Hinton and Salakhutdinov 2004)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearwise.fitting.data import check_data
-from nearwise.fitting.problem import prepare, softmax_start, solve, store
-from nearwise.fitting.run import fitting
+from nearwise.base import LinearMetric, Penalty, check_data, fitting, prepare, solve, store
+from nearwise.fitting.problem import softmax_start
 from nearwise.fitting.sampling import for_search
-from nearwise.learners.base import LinearMetric
 from nearwise.losses.softmax import NCALoss
-from nearwise.objectives.edges import Penalty
 from nearwise.objectives.softmax import NeighbourLists
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.solvers.progress import Progress
 from nearwise.solvers.working_set import minimise
 
 _USUAL_PULL = 2.0
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class NCA(LinearMetric):
     """Make a row's randomly chosen near neighbour likely to share its class.
 
     Row i picks row j with a chance in proportion to ``exp(-D_ij)``, where D is the squared
-    learned distance, and p_i is its chance to pick a classmate. With L0 the start, on scaled
+    learned distance, and p_i is its chance to pick its own class. With L0 the start, on scaled
     columns, the fit minimises::
 
         -sum(p_i) + alpha * n_components * |L - L0|^2 / |L0|^2
@@ -79,7 +72,6 @@ class NCA(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and their labels `y`."""
         with fitting(self, X) as run:
             problem = prepare(for_search(check_data(self, X, y, needs="classes"), run), run)
             engine, loss = problem.engine(resolution=0.1), NCALoss(negligible=self.tol / 100)
@@ -87,7 +79,7 @@ class NCA(LinearMetric):
             lists = NeighbourLists(engine, loss, width, exact=not run.settings.may_sample)
             initial, start = softmax_start(problem, lists), problem._resumed()
             if start is None and not self.alpha and isinstance(self.init, str):
-                start = _lead_in(lists, initial, run.progress, max(self.tol, 1e-4))
+                start = _penalised_start(lists, initial, run.progress, max(self.tol, 1e-4))
             lists.penalty = Penalty.toward(initial, self.alpha)
             L, value = solve(problem, lists, initial if start is None else start)
             store(self, problem, L, lists.loss_at(L, value))
@@ -95,7 +87,9 @@ class NCA(LinearMetric):
         return self
 
 
-def _lead_in(lists: NeighbourLists, L: np.ndarray, progress: Progress, tol: float) -> np.ndarray:
+def _penalised_start(
+    lists: NeighbourLists, L: np.ndarray, progress: Progress, tol: float
+) -> np.ndarray:
     """With no penalty at all, the scale runs away and hardens the softmax at a poor optimum."""
     lists.penalty = Penalty.toward(L, _USUAL_PULL)
     return minimise(

@@ -1,9 +1,7 @@
 """Gradient-boosted LMNN (Kedem, Tyree, Weinberger, Sha and Lanckriet 2012)."""
 
-from __future__ import annotations
-
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +19,7 @@ from nearwise.learners.base import Metric
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.losses.margin import MarginLoss
 from nearwise.objectives.margins import FIRST_SMOOTHING, find_targets, usual_slack
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.solvers.progress import Progress
 from nearwise.solvers.trees import as_arrays, outputs
 from nearwise.validation.rows import Rows, check_rows, densified
@@ -31,8 +29,7 @@ _SORTING_TREES = 10
 _MOST_COLUMNS = 1024  # Past this, the trees split on the linear map's output.
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class GBLMNN(Metric):
     """`LMNN`, then regression trees that bend its map where a matrix cannot.
 

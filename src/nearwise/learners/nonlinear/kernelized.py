@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from nearwise.geometry.columns import Columns
 from nearwise.geometry.directions import with_fixed_signs
 from nearwise.learners.base import Metric, is_similarity, paired_similarities, pairwise_similarities
 from nearwise.learners.neighbours.nca import NCA
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory, require_within
 from nearwise.supervision.base import Supervision
@@ -38,8 +38,7 @@ def _inner_is_similarity(model: Kernelized) -> bool:
     return is_similarity(model._inner())
 
 
-@register
-@dataclass(eq=False, repr=False)
+@estimator
 class Kernelized(Metric):
     """Run a learner on kernel features of the rows, so that its metric can bend.
 
@@ -70,8 +69,7 @@ class Kernelized(Metric):
 
     _own_rules: ClassVar = {"gamma": FINITE.or_(None), "kernel": one_of(*KERNELS)}
 
-    learner: Any = None
-    _: KW_ONLY
+    learner: Any = field(default=None, kw_only=False)
     kernel: str = "rbf"
     n_landmarks: int | None = None
     gamma: float | None = None

@@ -1,28 +1,20 @@
 """LogDet exact gradient online learning (Jain, Kulis, Dhillon and Grauman 2008)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearwise.fitting.data import usable
-from nearwise.fitting.problem import store_map
-from nearwise.fitting.run import atomic_fit, fitting
-from nearwise.geometry.pairs import squared_lengths, usual_bounds
+from nearwise.fitting.run import fitting
+from nearwise.geometry.pairs import usual_bounds
 from nearwise.learners.base import LinearMetric
-from nearwise.registry import register
-from nearwise.streams.pairs import PairStream, Update
-from nearwise.streams.passes import has_begun, next_batch, take_batch, take_passes
-from nearwise.validation.rows import check_rows
+from nearwise.registry import estimator
+from nearwise.streams.pairs import PairStream, Update, fit_pairs, partial_fit
 
 _RATE = 0.03
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class LEGO(LinearMetric):
     """The online cousin of `ITML`: nudge the metric whenever a pair misses its bound.
 
@@ -51,7 +43,7 @@ class LEGO(LinearMetric):
         After `fit`. The objective is the mean squared miss.
     """
 
-    _takes_dask: ClassVar = False
+    _takes_dask = False
 
     bounds: tuple[float, float] | None = None
     eta: float | None = None
@@ -67,33 +59,14 @@ class LEGO(LinearMetric):
     verbose: bool = False
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
         with fitting(self) as run:
-            goes_on = self.warm_start and has_begun(self)
-            data = usable(self, check_rows(X, self, reset=not goes_on), y)
-            stream = PairStream.of(self, self._update(), data.X, goes_on=goes_on)
-            pairs = take_passes(stream, data.X, data.pairs, run, shuffle=self.shuffle)
-            self._store(stream)
-            store_map(self, self.components_)
-            D, (most, least) = (
-                squared_lengths(data.X @ self.components_.T, pairs.index),
-                self.bounds_,
-            )
+            pairs, D = fit_pairs(self, X, y, run)
+            most, least = self.bounds_
             misses = np.maximum(0, np.where(pairs.similar, D - most, least - D))
             self.objective_ = float(np.average(misses**2, weights=pairs.weights))
         return self
 
-    def partial_fit(self, X: ArrayLike, y: Any) -> Self:
-        """Take one step for each judgement in `y`, in order, going on from any earlier fit.
-
-        Labels are turned into judgements among these rows alone.
-        """
-        with atomic_fit(self):
-            data, rng = next_batch(self, X, y)
-            stream = PairStream.of(self, self._update(), data.X, goes_on=has_begun(self))
-            take_batch(stream, data.X, data.pairs(rng))
-            self._store(stream)
-        return self
+    partial_fit = partial_fit
 
     def _update(self) -> Update:
         from nearwise.solvers.online_kernels import lego

@@ -1,8 +1,5 @@
 """Online algorithm for scalable image similarity (Chechik, Sharma, Shalit and Bengio 2010)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,20 +14,13 @@ from nearwise.learners.base import (
     pairwise_similarities,
     score_similarity,
 )
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.streams.comparisons import ComparisonStream
-from nearwise.streams.passes import (
-    has_begun,
-    next_batch,
-    state_of,
-    take_batch,
-    take_passes,
-)
+from nearwise.streams.passes import has_begun, next_batch, state_of, take_batch, take_passes
 from nearwise.validation.rows import check_rows, check_size, densified
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class OASIS(Learner):
     """Learn a similarity ``a' W b`` that ranks the right row first, one comparison at a time.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from nearwise.fitting.run import fitting
 from nearwise.geometry.columns import Columns, column_range, share_a_unit, varying_columns
 from nearwise.learners.base import Metric
 from nearwise.networks.batches import batches_for
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.devices import find_device, on_host, torch_threads, wanted_device
 from nearwise.runtime.workers import Workers
 from nearwise.validation.parameters import COUNT, SWITCH, Rule, one_of
@@ -29,8 +29,7 @@ if TYPE_CHECKING:
 _USUAL_OUTPUTS = 128
 
 
-@register
-@dataclass(eq=False, repr=False)
+@estimator
 class Siamese(Metric):
     """Train one network so that its outputs lie near for rows or images that are alike.
 
@@ -90,8 +89,7 @@ class Siamese(Metric):
         ).or_(None),
     }
 
-    network: Any = None
-    _: KW_ONLY
+    network: Any = field(default=None, kw_only=False)
     loss: str = "contrastive"
     n_components: int | None = None
     units: str = "auto"

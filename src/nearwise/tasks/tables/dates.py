@@ -1,7 +1,5 @@
 """Dates as people write them, read as days since 1970."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,11 +1,8 @@
 """A table of mixed columns as a matrix of numbers."""
 
-from __future__ import annotations
-
 import copy
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +15,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
-from nearwise.registry import register
+from nearwise.registry import estimator
 from nearwise.runtime.memory import TooLargeError, require_memory
 from nearwise.supervision.base import Supervision
 from nearwise.tasks.tables import kinds
@@ -27,13 +24,12 @@ from nearwise.tasks.tables.spelling import name_key
 from nearwise.validation.rows import feature_names
 
 
-@register
-@dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class TableEncoder(TransformerMixin, Learner):
     """Turn numbers, dates and categories, with missing cells, into numbers.
 
-    Dates become days, and an empty number or date gets its column's median. A category becomes
-    one indicator for each value, whatever its case and spacing; an empty or unseen one sets none.
+    Dates become days, and an empty number or date gets its column's median. Categories are
+    one-hot encoded, whatever their case and spacing; an empty or unseen one is all zeros.
     Id, constant and free-text columns are left out, with a warning. Given `y`, it also warns of
     a column that alone gives the target away. Later tables are matched by column name.
 

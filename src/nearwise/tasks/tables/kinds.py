@@ -1,7 +1,5 @@
 """What a column holds: numbers, dates or categories, or nothing to learn from."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

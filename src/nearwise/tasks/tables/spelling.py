@@ -1,7 +1,5 @@
 """The spellings that count as the same name, as no value, or as a measurement."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 
