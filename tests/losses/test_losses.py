@@ -7,7 +7,7 @@ import plain
 from nearwise.engine.edge_lists import joined
 from nearwise.engine.interface import Edges
 from nearwise.losses.margin import MarginLoss
-from nearwise.losses.pairwise import HingeLoss, SlackLoss, ranking_loss, residual_loss, spread_loss
+from nearwise.losses.pairwise import HingeLoss, RankingLoss, SlackLoss, residual_loss, spread_loss
 from nearwise.losses.softmax import NCALoss
 from samples import judged_pairs, judged_triplets
 
@@ -93,7 +93,10 @@ ON_PAIRS = [(spread_loss, lambda d, _, w: -w @ d), (SlackLoss(np.array(2.0)), sl
 ON_COMPARISONS = [
     (residual_loss, lambda near, far, w: w @ np.maximum(near - far, 0) ** 2),
     (HingeLoss(1e-30), lambda near, far, w: w @ np.maximum(1 + near**2 - far**2, 0)),
-    (ranking_loss, lambda near, far, w: np.log(w @ np.exp(near**2 - far**2))),
+    (
+        lambda D, edges: RankingLoss(np.log(edges.weights))(D, edges),
+        lambda near, far, w: np.log(w @ np.exp(near**2 - far**2)),
+    ),
 ]
 
 

@@ -11,12 +11,16 @@ def cosine_forces(E: Array, grid: Grid, loss: Loss, tile_cells: int) -> tuple[fl
     xp, U, value = array_namespace(E), E[grid.rows], 0.0
     lengths = xp.sqrt(xp.vecdot(U, U) + 1e-30)[:, None]
     U = U / lengths
-    D, own = U @ (-2 * U.T), xp.arange(len(U), device=device(U))
-    D[own, own] = xp.finfo(D.dtype).max / 4
-    for tile in spans(len(U), 1 + tile_cells // len(U)):
+    across, pulls, own = -2 * U.T, xp.zeros_like(U), xp.arange(len(U), device=device(U))
+    # Wide rows take larger tiles, since products then cost more than the loss does.
+    for tile in spans(len(U), max(4 * U.shape[1], tile_cells // len(U))):
+        D, itself = U[tile] @ across, (own[tile] - tile.start, own[tile])
+        D += 2
+        D[itself] = xp.finfo(D.dtype).max / 4
         rows = slice(grid.rows.start + tile.start, grid.rows.start + tile.stop)
-        part, D[tile] = loss(D[tile] + 2, grid._replace(rows=rows))
+        part, slopes = loss(D, grid._replace(rows=rows))
+        slopes[itself] = 0
+        pulls[tile] += slopes @ U
+        pulls += slopes.T @ U[tile]
         value += part
-    D[own, own] = 0
-    forces = D @ U + D.T @ U
-    return value, (U * xp.vecdot(forces, U)[:, None] - forces) / lengths
+    return value, (U * xp.vecdot(pulls, U)[:, None] - pulls) / lengths

@@ -58,7 +58,7 @@ class PairEdges(NamedTuple):
     places: np.ndarray | None = None
 
     def by_judgement(self, D: np.ndarray) -> np.ndarray:
-        return D if self.places is None else D[self.places]
+        return D if self.places is None else D.take(self.places)
 
     def by_pair(self, slopes: np.ndarray) -> np.ndarray:
         if self.places is None:

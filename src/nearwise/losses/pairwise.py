@@ -53,18 +53,22 @@ class HingeLoss:
         return float(pulls @ (excess - slopes * self.width / 2)), NEAR_LESS_FAR * pulls
 
 
-def ranking_loss(D: np.ndarray, edges: PairEdges) -> tuple[float, np.ndarray]:
-    """BoostMetric's ``log(mean(exp(D_near - D_far)))``."""
-    value, shares = log_mean_exp(np.log(edges.weights), D[1] - D[0])
-    return value, NEAR_LESS_FAR * shares
+@dataclass(frozen=True)
+class RankingLoss:
+    """BoostMetric's ``log(mean(exp(D_near - D_far)))``, given the logs of the edges' weights."""
 
+    log_weights: np.ndarray
 
-def log_mean_exp(log_weights: np.ndarray, margins: np.ndarray) -> tuple[float, np.ndarray]:
-    """The log of the weighted mean of ``exp(-margin)``, and each term's share of that mean."""
-    shares = log_weights - margins
-    top = shares.max()
-    shares -= top
-    np.exp(np.maximum(shares, -200, out=shares), out=shares)
-    total = shares.sum()
-    shares /= total
-    return float(top + np.log(total)), shares
+    def __call__(self, D: np.ndarray, edges: PairEdges) -> tuple[float, np.ndarray]:
+        value, shares = self.emphasis(D[1] - D[0])
+        return value, NEAR_LESS_FAR * shares
+
+    def emphasis(self, margins: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss, and each comparison's share in it."""
+        shares = self.log_weights - margins
+        top = shares.max()
+        shares -= top
+        np.exp(np.maximum(shares, -200, out=shares), out=shares)
+        total = shares.sum()
+        shares /= total
+        return float(top + np.log(total)), shares

@@ -1,13 +1,11 @@
 """BoostMetric's objective, and its two solvers."""
 
-from functools import partial
-
 import numpy as np
 from scipy.special import expit
 
 from nearwise.engine.interface import EdgeList, Engine, pair_scatter
 from nearwise.geometry.directions import factor_of
-from nearwise.losses.pairwise import NEAR_LESS_FAR, log_mean_exp, ranking_loss
+from nearwise.losses.pairwise import NEAR_LESS_FAR, RankingLoss
 from nearwise.objectives.edges import EdgeObjective, Penalty
 from nearwise.solvers.boosting import LOSS_FLOOR, boost
 from nearwise.solvers.progress import Progress
@@ -21,7 +19,8 @@ class Ranking(Objective):
 
     def __init__(self, engine: Engine, edges: EdgeList, trace_weight: float) -> None:
         self._engine, self._edges, self._trace_weight = engine, edges[0], trace_weight
-        self._plain = EdgeObjective(engine, edges, ranking_loss, Penalty(trace_weight))
+        self._loss = RankingLoss(np.log(edges[0].weights))
+        self._plain = EdgeObjective(engine, edges, self._loss, Penalty(trace_weight))
 
     def value(self, L: np.ndarray) -> float:
         """The objective itself."""
@@ -48,7 +47,7 @@ class Ranking(Objective):
             return pair_scatter(self._engine, self._edges.pairs, slopes, rank)
 
         start = np.zeros((1, rank)) if last is None else factor_of(last)
-        emphasis = partial(log_mean_exp, np.log(self._edges.weights))
+        emphasis = self._loss.emphasis
         return factor_of(
             boost(emphasis, self._margins, scatter, start, self._trace_weight, progress)
         )
