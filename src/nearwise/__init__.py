@@ -3,7 +3,9 @@
 from importlib.metadata import version
 
 from nearwise.auto.auto_metric import AutoMetric, compare
+from nearwise.auto.evaluation import evaluate
 from nearwise.auto.explanation import column_weights, explain
+from nearwise.auto.importance import column_importance
 from nearwise.embeddings.classical_mds import ClassicalMDS
 from nearwise.embeddings.dimension import estimate_dimension
 from nearwise.embeddings.eigenmaps import LaplacianEigenmaps
@@ -88,9 +90,11 @@ __all__ = [
     "Siamese",
     "TableEncoder",
     "Triplets",
+    "column_importance",
     "column_weights",
     "compare",
     "estimate_dimension",
+    "evaluate",
     "explain",
     "export",
     "load",

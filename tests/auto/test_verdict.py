@@ -10,6 +10,7 @@ from nearwise.auto.neighbours import HeldOut
 from nearwise.auto.verdict import judge
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.supervision.base import Supervision
+from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.validation import Scores
 from samples import hidden_classes, judged_pairs, overlapping_classes
 
@@ -35,7 +36,7 @@ def test_copies_of_a_row_are_not_counted_as_more_evidence():
 def split_of(kind, X, y):
     rng = np.random.RandomState(0)
     y = Supervision.of(y, len(X), task="real" if kind == "real" else "classes")
-    validation = y._validation(duplicate_groups(X), rng)
+    validation = y._validation(RowInfo(duplicate_groups(X)), rng)
     validation = validation.with_new_classes() if kind == "new classes" else validation
     return validation, validation.splits(validation.rows, 1, rng, final=True)[0]
 

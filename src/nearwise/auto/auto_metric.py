@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.auto.folds import Folds
+from nearwise.auto.folds import Folds, read_row_info
 from nearwise.auto.plans import Fitted, Plan, Views
 from nearwise.auto.selection import Selection
 from nearwise.fitting.run import atomic_fit
@@ -24,6 +24,7 @@ from nearwise.learners.base import (
     score_metric,
     score_similarity,
 )
+from nearwise.notices import keeping_filters
 from nearwise.registry import estimator
 from nearwise.runtime.devices import find_device, wanted_device
 from nearwise.runtime.memory import require_within
@@ -51,8 +52,8 @@ class AutoMetric(Metric):
     If it turns out to harm, the plain metric is kept.
 
     `X` may be a data frame with categories, dates and missing cells; a `TableEncoder` is then
-    fitted inside each fold. `y` is labels, real targets, `Pairs`, `Triplets`, `Quadruplets` or
-    `Chunks`.
+    fitted inside each fold. `y` is labels, tags, real targets, `Pairs`, `Triplets`, `Quadruplets`
+    or `Chunks`.
 
     Parameters
     ----------
@@ -64,6 +65,9 @@ class AutoMetric(Metric):
         Hold out whole classes, for a metric that must serve classes it has never seen.
     task : "auto", "classes" or "real"
         What a `y` of numbers is. "auto" takes whole numbers for classes.
+    measure : str
+        What the race and the verdict go by. For labels: "accuracy", "balanced_accuracy", or for
+        retrieval "MAP@R", "mAP", "nDCG", or one at a depth, such as "P@1" and "nDCG@10".
     learner : estimator, optional
         Skip the race, and judge this learner. It is kept whatever the verdict.
     candidates : list of metric learners
@@ -85,6 +89,8 @@ class AutoMetric(Metric):
     race_ : list of dict
         Each candidate's `method`, its `score` in the race, the 95% `interval` of that less the
         best plain score, and whether it was `chosen`. The winner's score is flattered by winning.
+    skipped_ : dict
+        For each candidate that failed or had no time, the cause.
     encoder_ : TableEncoder or None
     learner_ : the fitted `learner`, or None
     n_rows_ : int
@@ -103,6 +109,7 @@ class AutoMetric(Metric):
     """
 
     _own_rules: ClassVar = {
+        "measure": Rule(lambda v: isinstance(v, str), "the name of a measure"),
         "task": one_of("auto", "classes", "real"),
         "candidates": Rule(
             lambda v: isinstance(v, list | tuple) and all(map(is_metric, v)),
@@ -114,6 +121,7 @@ class AutoMetric(Metric):
     n_components: int | None = None
     new_classes: bool = False
     task: str = "auto"
+    measure: str = "auto"
     learner: Any = None
     candidates: Sequence[Any] = ()
     keep: Sequence[str] = ()
@@ -124,15 +132,34 @@ class AutoMetric(Metric):
     verbose: bool = False
     source_: dict[str, Any] = field(init=False)
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`."""
-        with atomic_fit(self):
+    def fit(
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        *,
+        groups: ArrayLike | None = None,
+        order: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Choose a metric for the rows `X` and the supervision `y`, judge it, and fit it.
+
+        Parameters
+        ----------
+        groups : a value for each row, optional
+            Such as its patient or user. No group lies on both sides of any split.
+        order : a number or date for each row, optional
+            Each split then learns from the past, and is judged on what came later.
+        sample_weight : a number for each row, optional
+            Every score is weighted, and learners see light rows less often. 0 leaves a row out.
+        """
+        with atomic_fit(self), keeping_filters(), thread_limit(self.n_jobs):
             if (device := wanted_device(self.device, X)) is not None:
                 find_device(device)
             selection, rng = self._selection(device), random_stream(self.random_state)
-            with thread_limit(self.n_jobs):
-                data = self._read(X, y, rng)
-                plan, fitted, self.n_rows_, self.verdict_, self.race_ = selection.run(data, rng)
+            data = self._read(X, y, (groups, order, sample_weight), rng)
+            plan, fitted, self.n_rows_, self.verdict_, self.race_, self.skipped_ = selection.run(
+                data, rng
+            )
             self.map_, self.learner_ = self._widened(fitted), fitted.learner
             is_part = self.n_rows_ < len(data.validation.rows)
             self.search_ = "sampled" if is_part else fitted.search
@@ -155,7 +182,9 @@ class AutoMetric(Metric):
             self.learner, self.candidates, self.n_components, self.time_budget, self.verbose, scale
         )
 
-    def _read(self, X: Any, y: Any, rng: np.random.RandomState) -> Folds:
+    def _read(
+        self, X: Any, y: Any, per_row: tuple[Any, Any, Any], rng: np.random.RandomState
+    ) -> Folds:
         check_given(y, self)
         if len(shape := getattr(X, "shape", ())) == 2:
             for count, limit, noun in zip(
@@ -164,15 +193,18 @@ class AutoMetric(Metric):
                 require_within(
                     count, limit, noun, 0, f"A table of {count:,} {noun}", "Use a part of it."
                 )
-        self.encoder_ = None
-        if isinstance(X, pd.DataFrame):
-            self.encoder_ = TableEncoder(standardize=False, keep=self.keep).fit(X)
-            self.n_features_in_ = X.shape[1]
-            self.feature_names_in_ = self.encoder_.feature_names_in_
-        else:
-            X = check_rows(X, self, reset=True)
+        is_frame, self.encoder_ = isinstance(X, pd.DataFrame), None
+        X = X if is_frame else check_rows(X, self, reset=True)
         y = Supervision.of(y, X.shape[0], self, task=self.task)
-        data = Folds(X, y, self.encoder_, self.new_classes, rng)
+        info = read_row_info(len(y), *per_row)
+        if is_frame:
+            counted = X if info.weights is None else X[info.weights > 0]
+            self.encoder_ = TableEncoder(standardize=False, keep=self.keep).fit(counted)
+            self.n_features_in_, self.feature_names_in_ = (
+                X.shape[1],
+                self.encoder_.feature_names_in_,
+            )
+        data = Folds(self, X, y, info, rng)
         if self.encoder_ is not None:
             self.encoder_._warn_of_leaks(X, y)
         d = data.X.shape[1]
@@ -241,14 +273,25 @@ class AutoMetric(Metric):
         return len(self.map_.matrix) if self.learner_ is None else self.learner_._n_features_out
 
 
-def compare(X: ArrayLike, y: Any, **options: Any) -> pd.DataFrame:
+def compare(
+    X: ArrayLike,
+    y: Any,
+    *,
+    groups: ArrayLike | None = None,
+    order: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    **options: Any,
+) -> pd.DataFrame:
     """Run the race of ``AutoMetric(**options)``, and return its table, the best score first.
 
-    The verdict on the winner is in the table's ``attrs["verdict"]``.
+    The verdict on the winner is in the table's ``attrs["verdict"]``, and the candidates that
+    failed or had no time are in ``attrs["skipped"]``. The rest is as for `AutoMetric.fit`.
     """
-    metric = AutoMetric(**options).fit(X, y)
+    metric = AutoMetric(**options).fit(
+        X, y, groups=groups, order=order, sample_weight=sample_weight
+    )
     table = pd.DataFrame(metric.race_).sort_values("score", ascending=False, kind="stable")
-    table.attrs["verdict"] = metric.verdict_
+    table.attrs.update(verdict=metric.verdict_, skipped=metric.skipped_)
     return table.reset_index(drop=True)
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from nearwise.auto.column_learner import ColumnWeights
 from nearwise.auto.plans import MOST_PRINCIPAL, Plan
-from nearwise.auto.race import Entry, Race, best_of, clearly_beats
+from nearwise.auto.race import NO_TIME, Entry, Race, best_of
 from nearwise.learners.closed_form.gmml import GMML
 from nearwise.learners.closed_form.lda import LDA
 from nearwise.learners.closed_form.rca import RCA
@@ -14,10 +15,11 @@ from nearwise.learners.neighbours.cosine_nca import CosineNCA
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.learners.neighbours.nca import NCA
+from nearwise.notices import warn
 
 _SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL
 _WIDE = 24  # columns, from which reductions and cosines are worth trying
-_MOST_UNREDUCED = 1100  # columns
+_MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns
 
 
 class CandidateSearch:
@@ -28,19 +30,37 @@ class CandidateSearch:
         limit = min(0.7 * self._d, 0.7 * self._n) if self._d >= _WIDE else 0
         fitting = [size for size in _SIZES if self._least <= size <= limit]
         self._sizes: list[int | None] = [*fitting[-4:]]
-        self._passed_over: list[str] = []
+        self.refinements: dict[str, Entry] = {}
+        """For each entry that only changes a setting, the entry with the default."""
         self._whole_is_cheap = min(self._n, self._d) <= _MOST_UNREDUCED
         if not self._sizes or self._d <= min(400, self._n):
             self._sizes.append(None)
 
     def race(self, extra: Sequence[Any]) -> list[Entry]:
-        """Run the user's `extra` learners and the usual ones, and return those that may win."""
+        """Run the user's `extra` learners and the usual ones, and return their entries."""
         first = len(self._race.entries)
         for learner in extra:  # First, so that a time budget does not leave them out.
-            self._race.run(Plan(self._view, learner))
-        by_task = {"classes": self._classes, "real": self._real, "pairs": self._pairs}
+            self._race.run(plan := Plan(self._view, learner))
+            if (cause := self._race.skipped.get(plan.name, NO_TIME)) != NO_TIME:
+                warn(f"The candidate {plan.name} failed, and is not in the race: {cause}")
+        is_narrow = 1 < self._d <= min(_MOST_WEIGHED, self._n // 2)
+        if self._view == "standardised" and is_narrow and "n_components" not in self._race.settings:
+            self._race.run(
+                Plan(
+                    self._view,
+                    ColumnWeights(
+                        task="real" if self._race.validation.task == "real" else "classes"
+                    ),
+                )
+            )
+        by_task = {
+            "classes": self._classes,
+            "real": self._real,
+            "pairs": self._pairs,
+            "tags": self._pairs,
+        }
         by_task.get(self._race.validation.task, self._comparisons)()
-        return [e for e in self._race.entries[first:] if e.plan.name not in self._passed_over]
+        return self._race.entries[first:]
 
     def _run(self, learner: Any, size: int | None, view: str | None = None) -> Entry | None:
         # In one or two dimensions, scaling to length 1 would leave next to nothing.
@@ -80,14 +100,6 @@ class CandidateSearch:
         if not found:
             return
         leading = best_of(found)
-        # The race looks a few neighbours deep. Farther down, CosineNCA ranks embeddings far better.
-        if embedding and embedding.plan.view == "cosine" and not clearly_beats(leading, embedding):
-            leading = embedding
-            self._passed_over = [
-                entry.plan.name
-                for entry in self._race.entries
-                if entry is not embedding and not clearly_beats(entry, embedding)
-            ]
         leader, first_refinement = leading.plan, len(self._race.entries)
         self._view = leader.view
         refinements = {
@@ -96,9 +108,7 @@ class CandidateSearch:
             CosineNCA: [CosineNCA(alpha=1.5), CosineNCA(alpha=20.0)],
         }
         self._best(refinements[type(leader.learner)], [leader.n_principal])
-        # Among settings that score alike, luck would choose, and the defaults are the safer.
-        refined = self._race.entries[first_refinement:]
-        self._passed_over += [e.plan.name for e in refined if not clearly_beats(e, leading)]
+        self.refinements = {e.plan.name: leading for e in self._race.entries[first_refinement:]}
         if n <= 3000:
             self._best([leader.learner], self._sizes[-2:])
 

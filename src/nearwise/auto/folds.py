@@ -3,64 +3,164 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from nearwise.auto.plans import Views
+from nearwise.auto.hidden_groups import deciding_column, deciding_column_notice, near_copies
+from nearwise.auto.plans import Views, column_spreads
 from nearwise.auto.race import Fold
 from nearwise.engine.hashes import duplicate_groups
-from nearwise.geometry.columns import column_range, varying_columns
+from nearwise.geometry.columns import column_range, share_a_unit, varying_columns
+from nearwise.notices import warn
+from nearwise.runtime import clock
 from nearwise.supervision.base import Supervision
+from nearwise.supervision.row_info import RowInfo, read_groups, read_times, read_weights
 from nearwise.supervision.validation import Split
+from nearwise.supervision.values import as_values
+from nearwise.tasks.tables import kinds
 from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.validation.rows import Rows
 
 _TOO_FEW = (
     "There are too few different {} to hold some out, both for choosing a metric and for judging "
     "it. Give {}, or fit a learner such as {} by itself, in Python."
 )
+_SEARCH_SPEED = 1.5e9  # products a second, less all else that a fit must do in its budget
 
 
 class Folds:
-    def __init__(
-        self,
-        X: Any,
-        y: Supervision,
-        encoder: TableEncoder | None,
-        new_classes: bool,
-        rng: np.random.RandomState,
-    ) -> None:
-        self._table, self._encoder = X, encoder
-        self.X = X if encoder is None else encoder._encode(X)
-        self.validation = y._validation(duplicate_groups(self.X), rng)
-        varying_columns(*column_range(self.X))
-        if new_classes:
-            self.validation = self.validation.with_new_classes()
+    """`vectors` says whether the columns share a unit, as pixels and embeddings do."""
 
-    def verdict_split(self, most: int, most_held: int, rng: np.random.RandomState) -> Split:
-        splits = self._required(self.validation.splits(self.validation.rows, 1, rng, final=True))
-        return self.validation.thinned(splits[0], most, most_held, rng)
+    def __init__(
+        self, model: Any, X: Any, y: Supervision, info: RowInfo, rng: np.random.RandomState
+    ) -> None:
+        """`model` is an `AutoMetric` with its `encoder_`. `info` gets its `copies` here."""
+        self._table, self._encoder, self._model, self.y = X, model.encoder_, model, y
+        self.X = X if self._encoder is None else self._encoder._encode(X)
+        varying_columns(*column_range(self.X))
+        self.vectors = are_vectors(self.X, self._encoder)
+        info = info._replace(copies=duplicate_groups(self.X))
+        if info.groups is None and info.times is None and not model.new_classes:
+            info = info._replace(groups=self._hidden_groups(info.copies))
+        validation = self.y._validation(info, rng)
+        self.validation = validation.with_new_classes() if self._model.new_classes else validation
+        self.validation.use_measure(self._model.measure, vectors=self.vectors)
+        self._learned_from = self.validation.learned_from(rng)
+
+    def _hidden_groups(self, copies: np.ndarray) -> np.ndarray | None:
+        if (encoder := self._encoder) is not None:
+            left_out = [name for name, why in encoder.dropped_.items() if why.startswith("looks")]
+            table = self._table.set_axis(encoder.feature_names_in_, axis=1)[left_out]
+            if found := deciding_column(table, self.y):
+                warn(deciding_column_notice(found[0]))
+                return found[1]
+        if sparse.issparse(self.X) or self.y._values is None:
+            return None
+        spread = (
+            column_spreads(self.X[:: 1 + len(self.X) // 5000])
+            if encoder is None
+            else encoder._spreads()
+        )
+        groups = near_copies(
+            self.X, np.full_like(spread, spread.max()) if self.vectors else spread, copies, self.y
+        )
+        if groups is not None:
+            warn(
+                f"The rows come in {groups.max() + 1} groups of near-copies that share their "
+                "target, so each group was kept on one side of every split. If rows belong to "
+                "patients, users or the like, name those with groups= or --group."
+            )
+        return groups
+
+    def test_splits(
+        self, count: int, most: int, most_held: int, rng: np.random.RandomState
+    ) -> list[Split]:
+        splits = self._required(
+            self.validation.splits(self.validation.rows, count, rng, final=True)
+        )
+        return [self._thinned(split, most, most_held, rng) for split in splits]
 
     def race_folds(
-        self, outer: Split, most: int, most_held: int, rng: np.random.RandomState
+        self, outer: Split, most: int, most_held: int, deadline: float, rng: np.random.RandomState
     ) -> list[Fold]:
-        """The fewer the rows, the more folds."""
-        n = self.validation.size(outer)
+        """The fewer the rows, the more folds, unless the `deadline` passes while they are made."""
+        n, fewest = self.validation.size(outer), self.validation.fewest_splits
         count = 8 if n <= 600 else 4 if n <= 2500 else 2 if n <= 6000 else 1
-        count = max(count, self.validation.fewest_splits)
-        splits = self._required(self.validation.splits(outer.train, count, rng))
-        return [self.fold(self.validation.thinned(split, most, most_held, rng)) for split in splits]
+        if (budget := self._model.time_budget) is not None:
+            # Each fold may need principal components, and several learners.
+            rows, d = len(outer.train), self.X.shape[1]
+            count = int(np.clip(_SEARCH_SPEED * budget / (4 * rows * d * min(rows, d)), 1, count))
+        folds: list[Fold] = []
+        for split in self._required(self.validation.splits(outer.train, max(count, fewest), rng)):
+            if len(folds) < fewest or clock.now() < deadline:
+                folds.append(self.fold(self._thinned(split, most, most_held, rng)))
+        return folds
+
+    def _thinned(
+        self, split: Split, most: int, most_held: int, rng: np.random.RandomState
+    ) -> Split:
+        if (budget := self._model.time_budget) is not None:
+            d = self.X.nnz / self.X.shape[0] * 20 if sparse.issparse(self.X) else self.X.shape[1]
+            side = max(1000, int(np.sqrt(_SEARCH_SPEED * budget / (d + 64))))
+            most, most_held = min(most, 3 * side), min(most_held, side)
+        return self.validation.thinned(split, most, most_held, rng)
 
     def _required(self, splits: list[Split]) -> list[Split]:
         splits = [split for split in splits if len(split.held) >= self.validation.fewest_held]
         if not splits:
-            raise ValueError(_TOO_FEW.format(*self.validation.too_few))
+            what, count, learner = self.validation.too_few
+            info = self.validation.info
+            what += " and groups" * (info.groups is not None) + " and times" * (
+                info.times is not None
+            )
+            raise ValueError(_TOO_FEW.format(what, count, learner))
         return splits
 
     def fold(self, split: Split) -> Fold:
         if self._encoder is None:
-            return Fold(split, Views(self.X[split.train], None), self.X[split.held])
+            return Fold(
+                split, self._views(self.X[split.train], split.train, None), self.X[split.held]
+            )
         encoder = self._encoder._refitted(self._table.iloc[split.train])
         train, held = (encoder._encode(self._table.iloc[rows]) for rows in split[:2])
-        return Fold(split, Views(train, encoder._spreads()), held)
+        return Fold(split, self._views(train, split.train, encoder), held, encoder)
 
     def views(self, rows: np.ndarray) -> Views:
         """For the last fit, under the encoder that the model keeps."""
-        return Views(self.X[rows], None if self._encoder is None else self._encoder._spreads())
+        return self._views(self.X[rows], rows, self._encoder)
+
+    def _views(self, X: Rows, rows: np.ndarray, encoder: TableEncoder | None) -> Views:
+        own = (
+            None if v is None else v[rows]
+            for v in (self.validation.info.weights, self._learned_from)
+        )
+        return Views(X, None if encoder is None else encoder._spreads(), *own)
+
+    def describe(self, split: Split) -> str:
+        """How the rows were held out, if not at random."""
+        info, words = self.validation.info, []
+        if info.times is not None:
+            words.append("the latest")
+        if info.groups is not None:
+            words.append(f"{len(np.unique(info.groups[split.held]))} whole groups")
+        return ", ".join(words + ["weighted"] * (info.weights is not None))
+
+
+def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:
+    if encoder is None:
+        return share_a_unit(column_spreads(X[:: 1 + X.shape[0] // 5000]))
+    is_numeric = all(column["kind"] == "number" for column in encoder.columns_.values())
+    return is_numeric and share_a_unit(encoder._spreads())
+
+
+def read_row_info(n_rows: int, groups: Any, order: Any, sample_weight: Any) -> RowInfo:
+    if order is not None and pd.api.types.infer_dtype(as_values(order).ravel()) == "string":
+        text = pd.Series(as_values(order).ravel())
+        if (description := kinds.describe("order", text))["kind"] != "category":
+            order = kinds.read_values("order", text, description)
+    return RowInfo(
+        np.arange(n_rows),
+        read_groups(groups, n_rows),
+        read_times(order, n_rows),
+        read_weights(sample_weight, n_rows),
+    )

@@ -20,8 +20,9 @@ class HeldOut(NamedTuple):
     train: Rows
     held: Rows
 
-    def nearest(self, k: int, *, among_held: bool = False) -> np.ndarray:
-        rows = self.held if among_held else self.train
+    def nearest(self, k: int, among: np.ndarray | None = None, *, held: bool = False) -> np.ndarray:
+        rows = self.held if held else self.train
+        rows = rows if among is None else rows[among]
         k = min(k, rows.shape[0])
         if self.learner is None and sparse.issparse(rows):
             search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(rows)

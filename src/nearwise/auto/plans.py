@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.extmath import randomized_svd
 
-from nearwise.geometry.columns import Columns, share_a_unit
+from nearwise.geometry.columns import Columns
 from nearwise.geometry.directions import principal_directions
 from nearwise.supervision.base import Supervision
 from nearwise.tasks.affine import Affine, affine_of
@@ -45,17 +45,35 @@ class Fitted(NamedTuple):
     search: str = "exact"
 
 
+def column_spreads(X: Rows, shares: np.ndarray | None = None) -> np.ndarray:
+    """Standard deviations, given any weights that sum to 1. A constant column gets a usual one."""
+    columns = Columns(X)
+    own = columns.spread
+    if shares is not None:
+        own = own * np.sqrt(
+            np.maximum(shares @ columns.rows**2 - (shares @ columns.rows) ** 2, 1e-12)
+        )
+    spread = np.full(X.shape[1], np.median(own))
+    spread[columns.kept] = own
+    return spread
+
+
 class Views:
     """Training rows, with the work that the candidates on them can share."""
 
-    def __init__(self, X: Rows, spread: np.ndarray | None) -> None:
-        self.X = X
-        if spread is None:
-            columns = Columns(X[:: 1 + X.shape[0] // _PCA_ROWS])
-            spread = np.full(X.shape[1], np.inf)
-            spread[columns.kept] = columns.spread
-            spread = np.where(np.isinf(spread), np.median(columns.spread), spread)
-        self._spread, self.share_a_unit = spread, share_a_unit(spread)
+    def __init__(
+        self,
+        X: Rows,
+        spread: np.ndarray | None,
+        weights: np.ndarray | None = None,
+        learned_from: np.ndarray | None = None,
+    ) -> None:
+        self.X, self._learned_from = X, learned_from
+        self._sample = slice(None, None, 1 + X.shape[0] // _PCA_ROWS)
+        self._shares = (
+            None if weights is None else weights[self._sample] / weights[self._sample].sum()
+        )
+        self._spread = column_spreads(X[self._sample], self._shares) if spread is None else spread
         self._plain: dict[str, Affine] = {}
         self._axes: dict[str, np.ndarray] = {}
 
@@ -65,14 +83,15 @@ class Views:
         if view not in self._plain:
             d = self.X.shape[1]
             uncentred = Affine(np.zeros(d), np.ones(d), normalize_input=view == "cosine")
-            mean = uncentred.apply(self.X[:: 1 + self.X.shape[0] // _PCA_ROWS]).mean(axis=0)
+            rows = uncentred.apply(self.X[self._sample])
+            mean = rows.mean(axis=0) if self._shares is None else self._shares @ rows
             scale = 1 / self._spread if view == "standardised" else uncentred.matrix
             self._plain[view] = replace(uncentred, centre=np.asarray(mean).ravel(), matrix=scale)
         return self._plain[view]
 
     def reduced(self, view: str, count: int) -> Affine:
         if len(self._axes.get(view, ())) < min(count, *self.X.shape):
-            rows = self.plain(view).apply(self.X[:: 1 + self.X.shape[0] // _PCA_ROWS])
+            rows = self.plain(view).apply(self.X[self._sample])
             rows, most = rows / (abs(rows).max() or 1), min(max(count, MOST_PRINCIPAL), *rows.shape)
             if sparse.issparse(rows) or rows.shape[1] > _COVARIANCE_COLUMNS:
                 n_iter = 0 if most == min(rows.shape) else 3
@@ -101,7 +120,9 @@ class Views:
             return Fitted(replace(before, normalize_output=plan.normalize), None)
         learner = clone(plan.learner)
         if instead is None:
-            rows = before.apply(self.X)
+            kept = self._learned_from
+            rows, y = (self.X, y) if kept is None else (self.X[kept], y[kept])
+            rows = before.apply(rows)
         else:
             chunks = instead.chunks[0], (len(before.matrix),)
             rows = instead.map_blocks(before.apply, chunks=chunks, meta=np.empty((0, 0)))

@@ -1,6 +1,5 @@
 """Candidates, cross-validated on the same folds of the training rows."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,17 +10,19 @@ from nearwise.auto.neighbours import HeldOut
 from nearwise.auto.plans import Fitted, Plan, Views
 from nearwise.auto.verdict import paired_gain
 from nearwise.geometry.columns import unit_rows
+from nearwise.notices import quiet
 from nearwise.runtime import clock
 from nearwise.supervision.validation import Scores, Split, Validation
 from nearwise.validation.rows import Rows
 
-_GOOD_EVIDENCE = 2.0  # standard errors
+NO_TIME = "time_budget left no time for it."
 
 
 class Fold(NamedTuple):
     split: Split
     views: Views
     held: Rows
+    encoder: Any = None
 
     def score(self, validation: Validation, fitted: Fitted) -> Scores:
         train, held = (fitted.map.apply(rows) for rows in (self.views.X, self.held))
@@ -48,39 +49,37 @@ class Race:
     ) -> None:
         self.validation, self.folds, self.settings = validation, folds, settings
         self.entries: list[Entry] = []
+        self.skipped: dict[str, str] = {}
+        """Why each candidate that has no entry has none."""
         self._deadline, self._show = deadline, show
 
     def run(self, plan: Plan, *, also_cosine: bool = False, required: bool = False) -> Entry | None:
         """Enter `plan`, if there is time and its learner can take these rows, and return it."""
-        left = self._deadline - clock.now()
-        if (not required and left <= 0) or any(
-            entry.plan.name == plan.name for entry in self.entries
-        ):
+        if any(entry.plan.name == plan.name for entry in self.entries):
             return None
-        settings = dict(self.settings)
+        settings, left = dict(self.settings), self._deadline - clock.now()
         if np.isfinite(left):
             settings["time_budget"] = max(left / 2 / len(self.folds), 1e-3)
         variants: dict[bool, list[Scores]] = {False: [], **({True: []} if also_cosine else {})}
         for fold in self.folds:
-            if not required and clock.now() > self._deadline:
+            if not required and clock.now() >= self._deadline:
+                self.skipped[plan.name] = NO_TIME
                 return None
             try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")  # The held-out score is the judge of any fault.
+                with quiet():  # The held-out score is the judge of any fault.
                     fitted = fold.views.fit(plan, fold.split.y_train, settings)
-            except ValueError:
+            except ValueError as error:
                 if required:
                     raise
+                self.skipped[plan.name] = str(error)
+                self._show(f" failed  {plan.name}: {error}")
                 return None
             train, held = fitted.map.apply(fold.views.X), fitted.map.apply(fold.held)
             for normalize, scores in variants.items():
                 sides = map(unit_rows, (train, held)) if normalize else (train, held)
                 scores.append(self.validation.score(fold.split, HeldOut(fitted.learner, *sides)))
         entries = [
-            Entry(
-                replace(plan, normalize=normalize),
-                Scores(*map(np.concatenate, zip(*scores, strict=True))),
-            )
+            Entry(replace(plan, normalize=normalize), Scores.joined(scores))
             for normalize, scores in variants.items()
         ]
         self.entries += entries
@@ -94,7 +93,19 @@ def best_of(entries: list[Entry]) -> Entry:
     return max(entries, key=lambda entry: round(entry.merit, 9))
 
 
-def clearly_beats(challenger: Entry, holder: Entry) -> bool:
-    gain, error, _ = paired_gain(holder.scores.smoothed(), challenger.scores.smoothed(), doubt=0.25)
-    no_worse = challenger.scores.mean() >= holder.scores.mean()
-    return no_worse and gain > _GOOD_EVIDENCE * error
+def clearly_beats(challenger: Entry, holder: Entry, confidence: float = 0.95) -> bool:
+    """By the measure itself or, if it is no worse by that, by the finer score."""
+    gain = paired_gain(holder.scores, challenger.scores)
+    fine = paired_gain(holder.scores.smoothed(), challenger.scores.smoothed(), doubt=0.25)
+    return gain.mean > gain.reach(confidence) or (
+        gain.mean >= 0 and fine.mean > fine.reach(confidence)
+    )
+
+
+def retrieves_better(challenger: Entry, holder: Entry) -> bool:
+    """Whether it is clearly ahead by MAP@R, and within one standard error by the measure."""
+    if challenger.scores.retrieval is None or holder.scores.retrieval is None:
+        return False
+    gain = paired_gain(holder.scores, challenger.scores)
+    deep = paired_gain(holder.scores.by_retrieval(), challenger.scores.by_retrieval())
+    return gain.mean > -gain.error and deep.mean > deep.reach(0.99)

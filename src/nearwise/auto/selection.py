@@ -1,26 +1,31 @@
 """One automatic fit: race, judge the winner on rows set aside, and fit it on all rows."""
 
 import sys
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.auto.candidates import CandidateSearch
+from nearwise.auto.choice import best_plain, pick_learner, why_no_learner
 from nearwise.auto.folds import Folds
 from nearwise.auto.plans import PIXELS, VIEWS, Fitted, Plan, Views
-from nearwise.auto.race import Entry, Race, best_of, clearly_beats
+from nearwise.auto.race import NO_TIME, Entry, Race, best_of, clearly_beats
 from nearwise.auto.verdict import Verdict, judge
+from nearwise.notices import quiet, warn
 from nearwise.runtime import clock
 from nearwise.supervision.base import Supervision
+from nearwise.supervision.validation import Split
+from nearwise.validation.rows import Rows
 
 _RACE_ROWS, _RACE_HELD = 12_000, 4000
 _FIT_ROWS, _VERDICT_HELD = 100_000, 10_000
 # The shares of a time budget by which the race, the verdict's fit and the last fit should be over.
 _RACE_ENDS, _VERDICT_ENDS, _FIT_ENDS = 0.5, 0.68, 0.95
+_FOLDS_END = 0.1
 
 
 class Choice(NamedTuple):
@@ -29,6 +34,7 @@ class Choice(NamedTuple):
     n_rows: int
     verdict: Verdict
     race: list[dict[str, Any]]
+    skipped: dict[str, str]
 
 
 @dataclass
@@ -44,64 +50,77 @@ class Selection:
     _began: float = field(default_factory=lambda: clock.now())
 
     def run(self, data: Folds, rng: np.random.RandomState) -> Choice:
-        validation, outer = data.validation, data.verdict_split(_FIT_ROWS, _VERDICT_HELD, rng)
-        folds = data.race_folds(outer, _RACE_ROWS, _RACE_HELD, rng)
+        validation, (outer,) = data.validation, data.test_splits(1, _FIT_ROWS, _VERDICT_HELD, rng)
+        folds = data.race_folds(outer, _RACE_ROWS, _RACE_HELD, self._deadline(_FOLDS_END), rng)
         race = Race(validation, folds, self.settings(), self._deadline(_RACE_ENDS), self._show)
-        plain, fallback, winner = self._choose(race)
+        plain, winner, reason = self._choose(race, vectors=data.vectors)
         folds.clear()
 
-        fold = data.fold(outer)
-        baseline = scores = fold.score(validation, fold.views.fit(plain.plan, outer.y_train, {}))
-        if winner is not plain.plan:
-            self._show(f"Testing on the rows set aside: {winner.name}")
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # The last fit gives any warning that matters.
-                ends = _VERDICT_ENDS if self.learner is None else _RACE_ENDS
-                fitted = self.fit(fold.views, winner, outer.y_train, ends)
-            scores = fold.score(validation, fitted)
-        del fold
-        verdict = judge(baseline, scores, validation.measure, plain.plan.view)
-        if verdict.outcome == "harmed" and self.learner is None and fallback is plain:
-            winner = plain.plan
+        verdict = self._judge(data, outer, plain.plan, winner)
+        if verdict.outcome == "harmed" and self.learner is None and not self._shortens(data.X):
+            reason, winner = (
+                f"{winner.name} won the race, but the plain distance was kept.",
+                plain.plan,
+            )
+        verdict = replace(verdict, reason=reason, held_out=data.describe(outer))
 
-        rows = (
-            validation.rows
-            if self.scale.get("exact")
-            else validation.sample(validation.rows, _FIT_ROWS, rng)
-        )
+        rows = validation.rows
+        rows = rows if self.scale.get("exact") else validation.sample(rows, _FIT_ROWS, rng)
         self._show(f"Fitting on {len(rows)} rows: {winner.name}")
-        with warnings.catch_warnings():
-            if self.learner is None:  # The winner was judged as it is, finished or not.
-                warnings.simplefilter("ignore", ConvergenceWarning)
+        # The winner of a race was judged as it is, finished or not.
+        with quiet(ConvergenceWarning) if self.learner is None else nullcontext():
             fitted = self.fit(data.views(rows), winner, validation.y[rows], _FIT_ENDS)
         records = [_record(entry, plain, winner) for entry in race.entries]
-        return Choice(winner, fitted, len(rows), verdict, records)
+        return Choice(winner, fitted, len(rows), verdict, records, race.skipped)
 
-    def _choose(self, race: Race) -> tuple[Entry, Entry, Plan]:
-        """The best plain metric, what to keep if no learner wins, and the winner."""
-        views = race.folds[0].views
-        d = views.X.shape[1]
-        names = [view for view in VIEWS if view != "cosine" or d > 1]
+    def _judge(self, data: Folds, outer: Split, plain: Plan, winner: Plan) -> Verdict:
+        fold, validation = data.fold(outer), data.validation
+        baseline = scores = fold.score(validation, fold.views.fit(plain, outer.y_train, {}))
+        if winner is not plain:
+            self._show(f"Testing on the rows set aside: {winner.name}")
+            ends = _VERDICT_ENDS if self.learner is None else _RACE_ENDS
+            with quiet():  # The last fit gives any warning that matters.
+                scores = fold.score(validation, self.fit(fold.views, winner, outer.y_train, ends))
+        verdict = judge(baseline, scores, validation.measure, plain.view)
+        if self.n_components and self._shortens(data.X):
+            return replace(verdict, dimensions=(data.X.shape[1], self.n_components))
+        return verdict
+
+    def _shortens(self, X: Rows) -> bool:
+        return self.n_components is not None and self.n_components < X.shape[1]
+
+    def _choose(self, race: Race, *, vectors: bool) -> tuple[Entry, Plan, str]:
+        """The plain metric to judge against, the winner, and the reason for it."""
+        X = race.folds[0].views.X
+        names = [view for view in VIEWS if view != "cosine" or X.shape[1] > 1]
         plains = [entry for view in names if (entry := race.run(Plan(view), required=True))]
-        plain = fallback = max(
-            plains, key=lambda entry: round(entry.scores.mean() + entry.merit, 9)
-        )
-        usual, other = plains[1::-1] if views.share_a_unit else plains[:2]
-        view = (other if clearly_beats(other, usual) else usual).plan.view
+        plain, usual = best_plain(plains, vectors=vectors), plains[vectors]
+        # A table's learners see standardised columns, so that no change of units changes them.
+        view = plains[0].plan.view if not vectors or clearly_beats(plains[0], usual) else "raw"
         if self.learner is not None:
             view = PIXELS if getattr(self.learner, "image_shape", None) else view
-            return plain, plain, Plan(view, self.learner)
-        if self.n_components is not None and self.n_components < d:
-            reduced = Plan(plain.plan.view, n_principal=self.n_components)
-            fallback = race.run(reduced, required=True) or plain
-        if plain.plan.view == "cosine" and (
-            views.share_a_unit or clearly_beats(plain, best_of(plains[:2]))
-        ):
+            return plain, Plan(view, self.learner), ""
+        if plain.plan.view == "cosine" and (vectors or clearly_beats(plain, best_of(plains[:2]))):
             view = "cosine"
-        learned = CandidateSearch(race, view).race(self.candidates)
-        if learned and clearly_beats(best_of(learned), fallback):
-            return plain, fallback, best_of(learned).plan
-        return plain, fallback, fallback.plan
+        holder = fallback = plain
+        if self._shortens(X):
+            reduced = Plan(plain.plan.view, n_principal=self.n_components)
+            holder = fallback = race.run(reduced, required=True) or plain
+        elif not vectors:
+            holder = usual
+        search = CandidateSearch(race, view)
+        learned = search.race(self.candidates)
+        contenders = [e for e in learned if holder is fallback or not clearly_beats(fallback, e)]
+        if pick := pick_learner(contenders, holder, search.refinements):
+            return plain, pick.entry.plan, pick.reason
+        reason = why_no_learner(learned, race.skipped)
+        if not learned:
+            warn(reason, ConvergenceWarning if NO_TIME in race.skipped.values() else UserWarning)
+        if not vectors and plain is not usual:
+            reason += f" The {plain.plan.view} distance clearly beat the standardised one."
+        elif not vectors and any(entry.scores.mean() > plain.scores.mean() for entry in plains):
+            reason += " A table leaves the standardised distance only on strong evidence."
+        return plain, fallback.plan, reason
 
     def settings(self) -> dict[str, Any]:
         return {} if self.n_components is None else {"n_components": self.n_components}

@@ -1,6 +1,9 @@
 """Did the learned metric beat the plain one on rows that neither saw?"""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -8,11 +11,12 @@ from scipy.special import stdtrit
 from nearwise.registry import register
 from nearwise.supervision.validation import Scores
 
-SENTENCES = {
+_SENTENCES = {
     "helped": "Learning helped.",
     "no_evidence": "There is no evidence that learning helped.",
     "harmed": "Learning harmed: the plain distance is better.",
 }
+_AS_GOOD = 0.01  # The most that a shorter metric may be losing, with 95% confidence.
 
 
 @register
@@ -21,7 +25,9 @@ class Verdict:
     """The learned metric's `score` beside the plain one's, the `baseline`. Higher is better.
 
     `interval` is the 95% interval of score minus baseline. `outcome` is "helped" if it lies
-    above 0, "harmed" if it lies below, and otherwise "no_evidence".
+    above 0, "harmed" if it lies below, and otherwise "no_evidence". `reason` says why this metric
+    was chosen, and `held_out` how the rows were split, if not at random. For vectors, `retrieval`
+    is a second verdict, by MAP@R. `dimensions` are those of the plain and the learned space.
     """
 
     outcome: str
@@ -31,45 +37,83 @@ class Verdict:
     interval: tuple[float, float]
     plain_metric: str
     n_held_out: int
+    reason: str = ""
+    held_out: str = ""
+    retrieval: Verdict | None = None
+    dimensions: tuple[int, int] | None = None
+
+    @property
+    def as_good_and_shorter(self) -> bool:
+        """Whether the learned space has fewer dimensions, and surely loses under one point."""
+        plain, learned = self.dimensions or (0, 0)
+        return learned < plain and self.outcome != "harmed" and self.interval[0] > -_AS_GOOD
+
+    @property
+    def sentence(self) -> str:
+        """The result in words."""
+        text = _SENTENCES[self.outcome]
+        if self.dimensions and self.as_good_and_shorter:
+            sizes = f"{self.dimensions[1]} dimensions in place of {self.dimensions[0]}."
+            text = (
+                f"{text} It has {sizes}"
+                if self.outcome == "helped"
+                else f"As good, and shorter: {sizes}"
+            )
+        if self.retrieval and self.retrieval.outcome not in (self.outcome, "no_evidence"):
+            if text == _SENTENCES["no_evidence"]:
+                text = f"There is no evidence of a change in {self.measure}."
+            text += f" Learning {self.retrieval.outcome} retrieval."
+        return text
 
     def __str__(self) -> str:
-        low, high = self.interval
-        plain = f"plain ({self.plain_metric})"
-        width = len(plain)
-        if low == high:
-            return (
-                f"{self.measure}, {self.n_held_out} held out\n  {plain}  {self.baseline:7.2%}\n"
-                f"{SENTENCES[self.outcome]} No learner clearly won the race."
-            )
-        return (
-            f"{self.measure}, {self.n_held_out} held out\n"
-            f"  {plain}  {self.baseline:7.2%}\n"
-            f"  {'learned':{width}}  {self.score:7.2%}\n"
-            f"  {'difference':{width}}  {100 * (self.score - self.baseline):+6.2f} points, "
-            f"95% interval {100 * low:+.2f} to {100 * high:+.2f}\n"
-            f"{SENTENCES[self.outcome]}"
-        )
+        lines = self._table()
+        lines[0] += f", {self.n_held_out} held out" + f" ({self.held_out})" * bool(self.held_out)
+        lines += self.retrieval._table() if self.retrieval else []
+        return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])
+
+    def _table(self) -> list[str]:
+        (low, high), plain = self.interval, f"plain ({self.plain_metric})"
+        lines = [self.measure, f"  {plain}  {self.baseline:7.2%}"]
+        if low < high:
+            lines += [
+                f"  {'learned':{len(plain)}}  {self.score:7.2%}",
+                f"  {'difference':{len(plain)}}  {100 * (self.score - self.baseline):+6.2f} "
+                f"points, 95% interval {100 * low:+.2f} to {100 * high:+.2f}",
+            ]
+        return lines
 
 
-def paired_gain(plain: Scores, learned: Scores, doubt: float) -> tuple[float, float, int]:
-    """The mean gain, its standard error, and the number of independent groups behind it.
+class Gain(NamedTuple):
+    mean: float
+    error: float
+    """The standard error, over draws of whole groups."""
+    n_groups: int
 
-    `doubt` adds that many squared disagreements, so that a few rows cannot claim certainty.
-    """
+    def reach(self, confidence: float = 0.95) -> float:
+        """Half of the width of the interval."""
+        return float(stdtrit(max(self.n_groups - 1, 1), (1 + confidence) / 2)) * self.error
+
+
+def paired_gain(plain: Scores, learned: Scores, doubt: float = 1.0) -> Gain:
+    """`doubt` adds that many groups that disagree, so that a few cannot claim certainty."""
     gain, weights = learned.values - plain.values, plain.weights
     mean = np.average(gain, weights=weights)
     groups = np.unique(plain.groups, return_inverse=True)[1]
-    residuals = np.bincount(groups, weights * (gain - mean))
-    spread = residuals @ residuals + doubt * (weights @ weights) / len(weights)
-    return float(mean), float(np.sqrt(spread) / weights.sum()), len(residuals)
+    residuals, count = np.bincount(groups, weights * (gain - mean)), groups.max() + 1
+    spread = residuals @ residuals * count / max(count - 1, 1)
+    spread += doubt * (weights.sum() / count) ** 2
+    return Gain(float(mean), float(np.sqrt(spread) / weights.sum()), int(count))
 
 
 def judge(plain: Scores, learned: Scores, measure: str, plain_metric: str) -> Verdict:
-    gain, error, count = paired_gain(plain, learned, doubt=1.0)
-    reach = float(stdtrit(max(count - 1, 1), 0.975)) * error
-    reach *= learned is not plain  # A metric does not differ from itself.
-    low, high = gain - reach, gain + reach
+    gain = paired_gain(plain, learned)
+    reach = gain.reach() * (learned is not plain)  # A metric does not differ from itself.
+    low, high = gain.mean - reach, gain.mean + reach
     outcome = "helped" if low > 0 else "harmed" if high < 0 else "no_evidence"
-    return Verdict(
-        outcome, measure, plain.mean(), learned.mean(), (low, high), plain_metric, len(plain.values)
-    )
+    retrieval = None
+    if plain.retrieval is not None and learned.retrieval is not None:
+        first = plain.by_retrieval()
+        second = first if learned is plain else learned.by_retrieval()
+        retrieval = judge(first, second, "MAP@R", plain_metric)
+    scores = plain.mean(), learned.mean(), (low, high)
+    return Verdict(outcome, measure, *scores, plain_metric, len(plain.values), retrieval=retrieval)

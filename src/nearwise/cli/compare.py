@@ -1,7 +1,7 @@
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import training_input as given
 from nearwise.cli.fit import outcome, summary
-from nearwise.cli.output import AsJson, print_json, print_table
+from nearwise.cli.output import AsJson, print_json, print_table, printable
 
 
 def compare(
@@ -19,15 +19,21 @@ def compare(
     task: given.Task = "auto",
     keep_case: given.KeepCase = False,
     seed: given.Seed = 0,
+    group: given.Group = None,
+    time: given.Time = None,
+    weight: given.Weight = None,
+    measure: given.Measure = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the whole race between the plain metrics and the learners. Nothing is saved."""
-    source = given.read_source(data, target, id_column, ignore, keep)
+    per_row = group, time, weight
+    source = given.read_source(data, target, id_column, ignore, keep, per_row=per_row)
     y, kind = given.read_supervision(source, pairs, triplets, task, keep_case)
+    arguments = given.with_hidden_groups(given.read_per_row(source.table, per_row), source, y, kind)
     model = AutoMetric(
         n_components=dim, time_budget=time_budget, new_classes=new_classes, task=kind,
-        keep=source.keep, random_state=seed, verbose=True,
-    ).fit(source.features, y)  # fmt: skip
+        keep=source.keep, random_state=seed, measure=measure or "auto", verbose=True,
+    ).fit(source.features, y, **arguments)  # fmt: skip
     race = sorted(model.race_, key=lambda entry: -entry["score"])
     if as_json:
         print_json(summary(model, source) | {"race": race})
@@ -43,4 +49,6 @@ def compare(
             for entry in race
         ]
     )
+    for name, cause in model.skipped_.items():
+        print(printable(f"Not raced: {name}: {cause}"))
     print(f"\n{outcome(model)}")

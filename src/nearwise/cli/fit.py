@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from nearwise.auto.auto_metric import AutoMetric
+from nearwise.auto.verdict import Verdict
 from nearwise.cli import training_input as given
 from nearwise.cli.methods import METHODS, learner_for
 from nearwise.cli.model_input import note_imputed
@@ -12,6 +13,7 @@ from nearwise.cli.output import AsJson, check_output, print_json, printable
 from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
 from nearwise.io.model_file import save
 from nearwise.io.parquet import is_parquet
+from nearwise.runtime import clock
 
 _METHOD_HELP = (
     f"One of {', '.join(METHODS)}; or kernel- and one of those. By default auto, or siamese for "
@@ -56,18 +58,25 @@ def fit(
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep progress here, and resume from it.")
     ] = None,
+    group: given.Group = None,
+    time: given.Time = None,
+    weight: given.Weight = None,
+    measure: given.Measure = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn a metric, test it against the plain one on held-out rows, and save it."""
+    began = clock.now()
     for path in filter(None, [output, report]):
         check_output(path, data, pairs, triplets)
     if report and report.resolve() == output.resolve():
         raise ValueError("The model and the report need different names.")
-    is_judged = bool(pairs or triplets)
+    is_judged, per_row = bool(pairs or triplets), (group, time, weight)
     if is_parquet(data) or not data.is_dir():
         sample = False if is_judged else bool(scheduler) or None
-        source = given.read_source(data, target, id_column, ignore, keep, sample=sample)
-    elif target or id_column or ignore or keep:
+        source = given.read_source(
+            data, target, id_column, ignore, keep, sample=sample, per_row=per_row
+        )
+    elif target or id_column or ignore or keep or any(per_row):
         raise ValueError(f"{data} is a folder of images, so it has no columns to name.")
     else:
         source, task = given.read_image_source(data, by_class=not is_judged), "classes"
@@ -80,15 +89,23 @@ def fit(
         device=None if method.lower() == "auto" else device,
     )  # fmt: skip
     if scheduler:
-        check_cluster_job(data, learner, is_judged=is_judged, device=device)
+        check_cluster_job(
+            data, learner, has_others=bool(is_judged or weight or device or task == "tags")
+        )
         time_budget = time_budget and time_budget / 2  # The other half is the cluster's.
+    arguments = given.with_hidden_groups(given.read_per_row(source.table, per_row), source, y, kind)
+    if time_budget and time_budget > 0:
+        # Reading the file counts too, and a report takes half as long as its fit.
+        time_budget = max(time_budget - (clock.now() - began), time_budget / 4) / (
+            1.5 if report else 1
+        )
     model = AutoMetric(
         learner=learner, n_components=dim, time_budget=time_budget,
         new_classes=new_classes, task=kind, keep=source.keep, random_state=seed,
-        device=device, verbose=True,
+        measure=measure or "auto", device=device, verbose=True,
     )  # fmt: skip
     with connected(scheduler):
-        model.fit(source.features, y)
+        model.fit(source.features, y, **arguments)
         if scheduler:
             refit_on_cluster(model, source, keep_case)
     model.source_ = {
@@ -111,6 +128,7 @@ def fit(
             report,
             ids=source.ids,
             title=f"Learned distance for {data.name}",
+            **arguments,
         )
     if as_json:
         print_json(summary(model, source))
@@ -127,8 +145,13 @@ def summary(model: AutoMetric, source: given.Source) -> dict[str, Any]:
         "dropped": source.left_out | (encoder.dropped_ if encoder else {}),
         "leaks": encoder.leaks_ if encoder else {},
         "method": model.method_ if model.learner is None else type(model.learner).__name__,
-        **asdict(model.verdict_),
+        **verdict_facts(model.verdict_),
+        "skipped": model.skipped_,
     }
+
+
+def verdict_facts(verdict: Verdict) -> dict[str, Any]:
+    return asdict(verdict) | {"as_good_and_shorter": verdict.as_good_and_shorter}
 
 
 def outcome(model: AutoMetric) -> str:

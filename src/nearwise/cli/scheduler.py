@@ -23,11 +23,13 @@ from nearwise.supervision.targets import Targets
 _CONNECT_SECONDS, _MOST_KEPT = 10, 100_000
 
 
-def check_cluster_job(data: Path, learner: Any, *, is_judged: bool, device: str | None) -> None:
+def check_cluster_job(data: Path, learner: Any, *, has_others: bool) -> None:
     if not is_parquet(data):
         raise ValueError(f"{data} is neither a Parquet file nor a folder of them.")
-    if is_judged or device:
-        raise ValueError("--pairs, --triplets and --device do not work with --scheduler.")
+    if has_others:
+        raise ValueError(
+            "--pairs, --triplets, --weight, --device and tags do not work with --scheduler."
+        )
     if learner is not None and not (isinstance(learner, LinearMetric) and learner._takes_dask):
         raise ValueError(
             f"{type(learner).__name__} cannot be fitted on a cluster. Try nca or lmnn."

@@ -1,15 +1,20 @@
 """The table and the supervision that a command learns from."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import pandas as pd
 import typer
 
+from nearwise.auto.hidden_groups import deciding_column, deciding_column_notice
 from nearwise.cli.output import note
 from nearwise.io import images
 from nearwise.io.judgement_files import read_pairs, read_triplets
 from nearwise.io.tables import Table
+from nearwise.notices import warn
+from nearwise.supervision.base import Supervision
+from nearwise.tasks.tables.spelling import name_key
 
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Excel, Parquet or NumPy file.")
@@ -42,7 +47,8 @@ Keep = Annotated[
     typer.Option(metavar="COL", help="Use a column though it looks like an id. May be repeated."),
 ]
 Task = Annotated[
-    Literal["auto", "classes", "real"], typer.Option(help="What a target of whole numbers is.")
+    Literal["auto", "classes", "real", "tags"],
+    typer.Option(help="What the target is. Tags are separated by commas, semicolons or bars."),
 ]
 KeepCase = Annotated[
     bool, typer.Option("--keep-case", help="Treat labels such as 'a' and 'A' as two classes.")
@@ -60,7 +66,26 @@ Seed = Annotated[
     int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the random choices.")
 ]
 
+Group = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="Keep rows that share this on one side of each split."),
+]
+Time = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="Learn from earlier rows, and judge on later ones."),
+]
+Weight = Annotated[str | None, typer.Option(metavar="COL", help="How much each row counts.")]
+Measure = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="What to judge by, such as accuracy, P@1 or MAP@R."),
+]
+
 _FEW_VALUES = 10
+_ROLES = {"groups": "is the group", "order": "is the time", "sample_weight": "is the weight"}
+
+
+PerRow = tuple[str | None, str | None, str | None]
+"""The columns that --group, --time and --weight name."""
 
 
 class Source(NamedTuple):
@@ -95,13 +120,17 @@ def read_source(
     keep: list[str] | None,
     *,
     sample: bool | None = False,
+    per_row: PerRow = (None, None, None),
 ) -> Source:
     targets = targets or []
-    table = Table(path, verbatim=[*targets, *filter(None, [id_column])], sample=sample)
+    table = Table(path, verbatim=[*targets, *filter(None, [id_column, per_row[0]])], sample=sample)
     targets, kept = ([*dict.fromkeys(map(table.require, names or []))] for names in (targets, keep))
     left_out = {table.require(name): "was ignored" for name in ignore or []}
     if id_column:
         left_out[id_column := table.require(id_column)] = "is the id"
+    for name, role in zip(per_row, _ROLES.values(), strict=True):
+        if name and table.require(name) not in kept:
+            left_out[table.require(name)] = role
     names = [name for name in table.names if name not in targets and name not in left_out]
     if not names:
         raise ValueError(f"No column of {path} is left to learn from.")
@@ -120,6 +149,8 @@ def read_supervision(
         return read_pairs(pairs, source.ids, len(table)), "auto"
     if triplets:
         return read_triplets(triplets, source.ids, len(table)), "auto"
+    if task == "tags":
+        return read_tags(table, targets, keep_case), "auto"
     y = table.labels(targets[0], keep_case=keep_case)
     if task == "auto":
         is_measured = y.nunique() > _FEW_VALUES and table.units(targets[:1])
@@ -138,6 +169,36 @@ def read_supervision(
     if missing := pd.DataFrame(y).isna().any(axis=1).sum():
         note(f"Left out {missing} row(s) with no {' or '.join(map(repr, targets))}.")
     return y, task
+
+
+def read_tags(table: Table, targets: list[str], keep_case: bool) -> pd.Series:
+    """The set of the tags in each row's target cells."""
+    key = str.strip if keep_case else name_key
+    lines = pd.concat(map(table.text, targets), axis=1).agg(",".join, axis=1)
+    return pd.Series([{key(tag) for tag in re.split("[,;|]", line)} - {""} for line in lines])
+
+
+def read_per_row(table: Table, per_row: PerRow) -> dict[str, Any]:
+    """The arguments `groups`, `order` and `sample_weight`, where their columns are named."""
+    group, time, weight = (name and table.require(name) for name in per_row)
+    return {
+        "groups": table.text(group).map(name_key).replace("", None) if group else None,
+        "order": table.values([time], allow_text=True)[time] if time else None,
+        "sample_weight": table.values([weight], allow_text=False)[weight] if weight else None,
+    }
+
+
+def with_hidden_groups(
+    arguments: dict[str, Any], source: Source, y: Any, task: str
+) -> dict[str, Any]:
+    """`AutoMetric` never sees the id and the ignored columns, so they are looked at here."""
+    if arguments["groups"] is not None or arguments["order"] is not None or not source.left_out:
+        return arguments
+    columns = pd.DataFrame({name: source.table.text(name) for name in source.left_out})
+    if not (found := deciding_column(columns, Supervision.of(y, len(columns), task=task))):
+        return arguments
+    warn(deciding_column_notice(found[0]))
+    return arguments | {"groups": found[1]}
 
 
 def _note_lookalikes(y: pd.Series) -> None:

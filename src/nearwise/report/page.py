@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -18,11 +19,11 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.atomic import replacing
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.held_out_fit import HeldOutFit
+from nearwise.auto.importance import has_few_columns, importance_in
 from nearwise.auto.neighbours import HeldOut
-from nearwise.auto.verdict import SENTENCES
 from nearwise.report import plots
 
-_EXAMPLES, _NEIGHBOURS, _MOST_WEIGHED = 6, 3, 4000
+_EXAMPLES, _NEIGHBOURS, _SHOWN_COLUMNS = 6, 3, 4
 
 
 def write_report(
@@ -33,11 +34,15 @@ def write_report(
     *,
     ids: ArrayLike | None = None,
     title: str = "Learned distance",
+    groups: ArrayLike | None = None,
+    order: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> None:
     """Write the verdict, the race and pictures of a fitted `AutoMetric` to one HTML file.
 
-    `X` and `y` are what it was fitted on, and `ids` name the rows. The method is fitted once more
-    on part of them, so that the pictures show rows that it has not seen.
+    `X`, `y`, `groups`, `order` and `sample_weight` are what it was fitted on, and `ids` name the
+    rows. The method is fitted again on part of them, so that the pictures show rows that it has
+    not seen. That takes at most about half of the model's `time_budget`.
     """
     if not isinstance(model, AutoMetric):
         raise TypeError("A report needs a verdict. Fit AutoMetric(learner=...) to get one.")
@@ -45,20 +50,32 @@ def write_report(
     race = sorted(model.race_, key=lambda entry: -entry["score"])
     sections = {
         "race": _picture(lambda ax: plots.plot_race(model, ax=ax), 1.2 + 0.24 * min(len(race), 15)),
-        **(_about_the_space(model, X, y, ids) if model._has_distance else {}),
+        **(
+            _about_the_space(model, X, y, ids, (groups, order, sample_weight))
+            if model._has_distance
+            else {}
+        ),
     }
     templates = Environment(
         loader=PackageLoader("nearwise", "report"), autoescape=True, undefined=StrictUndefined
     )
-    sentence = SENTENCES[model.verdict_.outcome]
-    parts = {"verdict": model.verdict_, "sentence": sentence, "race": race, "sections": sections}
+    parts = {
+        "verdict": model.verdict_,
+        "skipped": vars(model).get("skipped_", {}),
+        "race": race,
+        "sections": sections,
+    }
     page = templates.get_template("page.html").render(title=title, model=model, **parts)
     with replacing(Path(path)) as file:
         file.write(page.encode())
 
 
-def _about_the_space(model: AutoMetric, X: Any, y: Any, ids: ArrayLike | None) -> dict[str, Any]:
-    run = HeldOutFit(model, X, y)
+def _about_the_space(
+    model: AutoMetric, X: Any, y: Any, ids: ArrayLike | None, per_row: tuple[Any, Any, Any]
+) -> dict[str, Any]:
+    if model.verbose:
+        print("Fitting on part of the rows, for the report", file=sys.stderr, flush=True)
+    run = HeldOutFit(model, X, y, per_row, model.time_budget and model.time_budget / 2)
     truth = (
         None if run.y._values is None else np.asarray(y, float if model.task_ == "real" else object)
     )
@@ -79,30 +96,33 @@ def _about_the_space(model: AutoMetric, X: Any, y: Any, ids: ArrayLike | None) -
         "dimensions": _picture(
             lambda ax: plots.plot_dimensions(scores, ax=ax, measure=model.verdict_.measure), 3.6
         ),
-        "examples": _examples(run, truth, ids),
     }
-    if (
-        d := len(model.encoder_.columns_) if model.encoder_ else model.n_features_in_
-    ) <= _MOST_WEIGHED:
-        sections["weights"] = _picture(
-            lambda ax: plots.plot_column_weights(model, X, ax=ax), 1 + 0.22 * min(d, 15)
+    cells = model.encoder_._matched(X) if model.encoder_ and has_few_columns(model) else None
+    first = [] if cells is None else list(cells)[:_SHOWN_COLUMNS]
+    if has_few_columns(model) and (table := importance_in(run, model)) is not None:
+        height = 1 + 0.22 * min(len(table), 15)
+        sections["columns"] = _picture(
+            lambda ax: plots.plot_column_importance(table, ax=ax), height
         )
+        sections["any_column_counts"] = bool((table["low"] > 0).any())
+        first = list(table.index[:_SHOWN_COLUMNS])
+    sections["examples"] = _examples(run, truth, ids, None if cells is None else cells[first])
     return sections
 
 
 def _examples(
-    run: HeldOutFit, truth: np.ndarray | None, ids: ArrayLike | None
+    run: HeldOutFit, truth: np.ndarray | None, ids: ArrayLike | None, table: pd.DataFrame | None
 ) -> list[dict[str, Any]]:
     names = None if ids is None else np.asarray(ids, object)
 
     def described(row: int) -> dict[str, str]:
         cells = [] if truth is None else np.ravel(truth[row]).tolist()
-        label = ", ".join(
-            f"{cell:.6g}" if isinstance(cell, float) else str(cell)
-            for cell in cells
-            if not pd.isna(cell)
-        )
-        return {"name": f"row {row}" if names is None else str(names[row]), "label": label}
+        own = {} if table is None else table.iloc[[row]].astype(object).iloc[0].dropna()
+        return {
+            "name": f"row {row}" if names is None else str(names[row]),
+            "label": ", ".join(_written(cell) for cell in cells if not pd.isna(cell)),
+            "cells": ", ".join(f"{name} {_written(cell)}" for name, cell in own.items()),
+        }
 
     picks = np.random.default_rng(0).permutation(len(run.split.held))[:_EXAMPLES]
     plain, learned = (
@@ -117,6 +137,10 @@ def _examples(
         }
         for row, first, second in zip(run.split.held[picks], plain, learned, strict=True)
     ]
+
+
+def _written(cell: Any) -> str:
+    return f"{cell:.6g}" if isinstance(cell, float) else str(cell)[:40]
 
 
 def _picture(draw: Callable[..., Any], height: float, n_axes: int = 1) -> str:

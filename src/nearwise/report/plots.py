@@ -119,6 +119,19 @@ def plot_column_weights(model: Any, X: ArrayLike, *, ax: Any = None) -> Any:
     return ax
 
 
+def plot_column_importance(table: pd.DataFrame, *, ax: Any = None) -> Any:
+    """Show the result of `column_importance`. A column is blue if its interval lies above 0."""
+    ax, table = _axis(ax), 100 * table.nlargest(_MOST_BARS, "loss")[::-1]
+    for place, (loss, low, high) in enumerate(table[["loss", "low", "high"]].to_numpy()):
+        ax.errorbar(
+            loss, place, xerr=(high - low) / 2, fmt="o", color=_ACCENT if low > 0 else _MUTED
+        )
+    ax.axvline(0, color="black", linewidth=0.8, zorder=0)
+    ax.set_yticks(range(len(table)), [label(name) for name in table.index], fontsize=8)
+    ax.set(xlabel="points of held-out score lost without the column", ylim=(-0.7, len(table) - 0.3))
+    return ax
+
+
 def plot_dimensions(
     scores: Mapping[str, Mapping[int, float]], *, ax: Any = None, measure: str = "score"
 ) -> Any:

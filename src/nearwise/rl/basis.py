@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from dataclasses import field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -17,7 +16,7 @@ from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
 from nearwise.learners.closed_form.pca import PCA
 from nearwise.learners.neighbours.mlkr import MLKR
-from nearwise.notices import warn
+from nearwise.notices import quiet, warn
 from nearwise.registry import estimator
 from nearwise.rl.lstd import lstd
 from nearwise.rl.partitions import Partition, cells_of, count_cells, cut_into_cells, evidence_for
@@ -195,7 +194,7 @@ class BellmanBasis(Learner):
         learner = MLKR(n_components=p, alpha=0.1, tol=1e-4, max_iter=60, n_jobs=self.n_jobs)
         try:
             # The held-out errors judge it, finished or not.
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            with quiet(ConvergenceWarning):
                 learned = learner.fit(data.states[rows], errors[rows]).components_
         except ValueError:  # No direction predicts these errors.
             learned = rng.normal(size=(p, d)) / spread

@@ -11,6 +11,7 @@ import numpy as np
 from nearwise.engine.blocks.runners import is_lazy
 from nearwise.runtime.devices import on_host
 from nearwise.supervision import values
+from nearwise.supervision.row_info import RowInfo
 from nearwise.validation.rows import Rows
 
 if TYPE_CHECKING:
@@ -60,12 +61,15 @@ class Supervision:
         hold fractions.
         """
         from nearwise.supervision.labels import Labels
+        from nearwise.supervision.tags import Tags, looks_like_tags
         from nearwise.supervision.targets import Targets
 
         values.check_given(y, estimator)
         y = y.compute() if is_lazy(y) else on_host(y)
         if isinstance(y, Supervision):
             values.check_length(y := copy.copy(y), n_rows)
+        elif task != "real" and looks_like_tags(y):
+            y = Tags.read(y, n_rows)
         elif task == "real" or (task == "auto" and values.looks_real(y)):
             y = Targets(values.real_targets(y, n_rows))
         else:
@@ -161,6 +165,6 @@ class Supervision:
         """How well a metric agrees with it, for an estimator's `score`."""
         raise NotImplementedError
 
-    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
-        """How it is split and scored on held-out rows. Rows of one group stay on one side."""
+    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        """How it is split, and scored on held-out rows."""
         raise NotImplementedError

@@ -12,6 +12,7 @@ from nearwise.engine.interface import EdgeList, PairEdges
 from nearwise.notices import warn
 from nearwise.supervision import validation
 from nearwise.supervision.base import Gaps, Nearest, Supervision
+from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.validation import N_FOLDS, HeldOutRows, Scores, Split, Validation
 from nearwise.validation.rows import Rows
 
@@ -129,8 +130,8 @@ class Tuples(Supervision):
         values, weights = self._agreement(gaps)
         return float(np.average(values, weights=weights))
 
-    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
-        return TupleValidation(self._subset(self.weights > 0), groups)
+    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        return TupleValidation(self._subset(self.weights > 0), info)
 
     def __repr__(self) -> str:
         return f"<{len(self.index)} {type(self).__name__} among {self.n_rows} rows>"
@@ -138,18 +139,27 @@ class Tuples(Supervision):
 
 class TupleValidation(Validation):
     task, too_few = "comparisons", ("judgements", "more (20 usually suffice)", "ITML")
+    measures: tuple[str, ...] = ("accuracy",)
 
-    def __init__(self, y: Tuples, groups: np.ndarray) -> None:
-        super().__init__(y, groups)
+    def __init__(self, y: Tuples, info: RowInfo) -> None:
+        if info.weights is not None:  # A judgement weighs as the geometric mean of its rows.
+            y = copy.copy(y)
+            y.weights = y.weights * info.weights[y.index].prod(axis=1) ** (1 / y._width)
+            y = y._subset(y.weights > 0)
+        super().__init__(y, info)
         self.measure = f"share of {y._noun}s in order"
 
     def splits(
         self, rows: np.ndarray, count: int, rng: np.random.RandomState, *, final: bool = False
     ) -> list[Split]:
         """By rows. Only the race, and only on few judgements, lets the two sides share rows."""
+        if self.info.times is not None:
+            forward = self._forward_splits(rows, min(count, N_FOLDS), rng)
+            scored = (split._replace(y_held=self._to_score(split.y_held, rng)) for split in forward)
+            return list(filter(self._is_usable, scored))
         y, splits = self.y[rows], []
         for number in range(count):
-            if final or len(y.index) >= _PLENTY:
+            if final or len(y.index) >= _PLENTY or self.info.groups is not None:
                 # A few draws, since one may leave a side without a kind of pair.
                 tries = (self._by_rows(rows, y, rng) for _ in range(20))
                 splits += [next(filter(self._is_usable, tries), None)]
@@ -172,6 +182,9 @@ class TupleValidation(Validation):
 
     def _is_usable(self, split: Any) -> bool:
         return bool(len(split.y_train.index) and len(split.y_held.index))
+
+    def learned_from(self, rng: np.random.RandomState) -> None:
+        return None
 
     def size(self, split: Any) -> int:
         return len(split.y_train.index)

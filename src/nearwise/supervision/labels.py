@@ -1,5 +1,7 @@
 """Class labels."""
 
+import re
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +11,8 @@ from nearwise.engine.blocks.matrix import Blocked
 from nearwise.engine.lookup import without_self
 from nearwise.supervision import validation, values
 from nearwise.supervision.base import Gaps, Nearest, Supervision
+from nearwise.supervision.rankings import RankingMeasure
+from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.sampling import draw_pairs, draw_triplets, links_to_first
 from nearwise.supervision.tuples import Pairs, Quadruplets
 from nearwise.supervision.validation import N_FOLDS, HeldOutRows, Scores, Split, Validation
@@ -75,20 +79,33 @@ class Labels(Supervision):
     def _score(self, gaps: Gaps, nearest: Nearest) -> float:
         return values.nearest_accuracy(self.labels, nearest)
 
-    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
-        return ClassValidation(self, groups)
+    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        return ClassValidation(self, info)
 
 
 class ClassValidation(Validation):
     task = "classes"
+    measures = "accuracy", "balanced_accuracy", "P@k", "MAP@R", "mAP", "nDCG", "nDCG@k"
+    _ranking: RankingMeasure | None = None
+    _adds_retrieval = _searches_held = False
 
-    def __init__(self, y: Labels, groups: np.ndarray) -> None:
-        super().__init__(y, groups)
-        values.check_classes(y.labels)
+    def __init__(self, y: Labels, info: RowInfo) -> None:
+        super().__init__(y, info)
+        values.check_classes(y.labels[self.rows])
         sizes = np.bincount(y.labels[self.rows])
         self._sizes = sizes = sizes[sizes > 1]
         self._balances = sizes.max() > _IMBALANCE * sizes.min()
-        self.measure = f"{'balanced ' * bool(self._balances)}{CLASS_VOTERS}-NN accuracy"
+        self.use_measure("auto", vectors=False)
+
+    def use_measure(self, name: str, *, vectors: bool) -> None:
+        key, self._ranking = re.sub("[- ]", "_", name.casefold()), RankingMeasure.parse(name)
+        if key != "auto":
+            self._balances = key == "balanced_accuracy"
+        if self._ranking is None and key not in ("auto", *self.measures[:2]):
+            self._refuse_measure(name)
+        self._adds_retrieval = vectors and self._ranking is None
+        accuracy = f"{'balanced ' * bool(self._balances)}{CLASS_VOTERS}-NN accuracy"
+        self.measure = f"{self._ranking or accuracy}{' among unseen classes' * self._searches_held}"
 
     def with_new_classes(self) -> Validation:
         if len(self._sizes) < 10:
@@ -96,13 +113,19 @@ class ClassValidation(Validation):
                 f"new_classes needs 10 classes of 2 rows or more, to hold some out twice over, "
                 f"and y has {len(self._sizes)}."
             )
-        unseen = NewClassValidation(self.y, self.groups)
-        unseen.measure += " among unseen classes"
-        return unseen
+        if self.info.times is not None:
+            raise ValueError(
+                "new_classes and order each decide what is held out. Give one of them."
+            )
+        return NewClassValidation(self.y, self.info)
 
     def _deal(self, rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
         """Evenly within each class. A row that is alone in its class is never held out."""
         labels = self.y.labels[rows]
+        if self.info.groups is not None:
+            own = pd.Series(self.y.labels[self.rows]).groupby(self.groups[self.rows]).nunique()
+            if own.max() > 1:  # Such groups have no one class to be spread by.
+                return super()._deal(rows, rng)
         folds = validation.class_folds(rng.permutation(labels.max() + 1)[labels], N_FOLDS, rng)
         return np.where(np.bincount(labels)[labels] > 1, folds, -1)
 
@@ -116,34 +139,58 @@ class ClassValidation(Validation):
         return np.sort(rows[np.argsort(priority, kind="stable")[:most]])
 
     def score(self, split: Split, rows: HeldOutRows) -> Scores:
-        known, truth = split.y_train.classes(), split.y_held.labels
+        truth, weights = split.y_held.labels, self._weights(split.held)
+        groups = truth if self._searches_held else self.groups[split.held]
         if (guesses := rows.predicted_classes()) is not None:
-            right = (guesses == truth).astype(float)
-            return Scores(right, right, self._weights(truth), self.groups[split.held])
-        n_relevant = np.bincount(known, minlength=truth.max() + 1)[truth]
-        return self._scores(known[rows.nearest(_DEPTH)], truth, n_relevant, self.groups[split.held])
-
-    def _scores(
-        self, neighbours: np.ndarray, truth: np.ndarray, n_relevant: np.ndarray, groups: np.ndarray
-    ) -> Scores:
+            if self._searches_held or self._ranking:
+                raise ValueError(f"A classifier cannot be judged by {self.measure}.")
+            return Scores(right := (guesses == truth).astype(float), right, weights, groups)
+        if self._ranking:
+            return Scores(found := self._ranked(self._ranking, split, rows), found, weights, groups)
+        neighbours, n_relevant = self._neighbours(split, rows, lambda *_: _DEPTH, None)
         right = (values.vote(neighbours[:, :CLASS_VOTERS]) == truth).astype(float)
         ranks = np.arange(neighbours.shape[1])
         worth = (ranks < np.maximum(n_relevant, 1)[:, None]) / (1 + ranks)
         precision = np.sum(worth * (neighbours == truth[:, None]), axis=1) / worth.sum(axis=1)
-        first = neighbours[:, 0] == truth
-        return Scores(right, (right + first + precision) / 3, self._weights(truth), groups)
+        smooth = (right + (neighbours[:, 0] == truth) + precision) / 3
+        deep = self._ranked(RankingMeasure("MAP@R"), split, rows) if self._adds_retrieval else None
+        return Scores(right, smooth, weights, groups, deep)
 
-    def _weights(self, truth: np.ndarray) -> np.ndarray:
+    def _ranked(self, measure: RankingMeasure, split: Split, rows: HeldOutRows) -> np.ndarray:
+        among = measure.gallery((split.y_held if self._searches_held else split.y_train).classes())
+        neighbours, n_relevant = self._neighbours(split, rows, measure.list_length, among)
+        return measure.score(neighbours == split.y_held.labels[:, None], n_relevant)
+
+    def _neighbours(
+        self,
+        split: Split,
+        rows: HeldOutRows,
+        length: Callable[[np.ndarray, int], int],
+        among: np.ndarray | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The classes of each held-out row's nearest rows, and how many rows have its own class."""
+        truth = split.y_held.labels
+        known = truth if self._searches_held else split.y_train.classes()
+        chosen = np.arange(len(known)) if among is None else among
+        n_relevant = np.bincount(known[chosen], minlength=truth.max() + 1)[truth]
+        if self._searches_held:
+            n_relevant[chosen] -= 1
+        k = length(n_relevant, len(chosen)) + self._searches_held
+        found = chosen[rows.nearest(k, among, held=self._searches_held)]
+        return known[without_self(found) if self._searches_held else found], n_relevant
+
+    def _weights(self, held: np.ndarray) -> np.ndarray:
+        truth, weights = self.y.labels[held], self.weights[held]
         if not self._balances:
-            return np.ones(len(truth))
-        sizes = np.bincount(truth)
-        return len(truth) / np.count_nonzero(sizes) / sizes[truth]
+            return weights
+        sizes = np.bincount(truth, weights)
+        return weights * len(truth) / np.count_nonzero(sizes) / sizes[truth]
 
 
 class NewClassValidation(ClassValidation):
     """Whole classes are held out, and their rows look for each other."""
 
-    fewest_held, fewest_splits = 2, 2
+    fewest_held, fewest_splits, _searches_held = 2, 2, True
 
     def _folds(self, rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
         sizes = np.bincount(self.y.labels[rows])
@@ -153,11 +200,4 @@ class NewClassValidation(ClassValidation):
 
     def _split(self, train: np.ndarray, held: np.ndarray) -> Split:
         # Among themselves, a row's copies would be its nearest neighbours.
-        return super()._split(train, held[np.unique(self.groups[held], return_index=True)[1]])
-
-    def score(self, split: Split, rows: HeldOutRows) -> Scores:
-        if rows.predicted_classes() is not None:
-            raise ValueError("A classifier cannot name classes that it has not seen.")
-        found, truth = rows.nearest(_DEPTH + 1, among_held=True), split.y_held.labels
-        neighbours = truth[without_self(found)]
-        return self._scores(neighbours, truth, np.bincount(truth)[truth] - 1, truth)
+        return super()._split(train, held[np.unique(self.info.copies[held], return_index=True)[1]])

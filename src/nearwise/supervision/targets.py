@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from nearwise.supervision.base import Gaps, Nearest, Supervision
+from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.validation import HeldOutRows, Scores, Split, Validation
 from nearwise.validation.rows import Rows
 
@@ -45,21 +46,33 @@ class Targets(Supervision):
         return X[known], self[known]
 
     def _score(self, gaps: Gaps, nearest: Nearest) -> float:
-        Y = self._targets[known := np.flatnonzero(self._known)]
+        Y = _within_one(self._targets[known := np.flatnonzero(self._known)])
         return float(r2_score(Y, Y[nearest(known, min(REAL_VOTERS, len(Y) - 1))].mean(axis=1)))
 
-    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
-        if not self._known.any() or not np.ptp(self._values[self._known], axis=0).all():
+    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        if (
+            not self._known.any()
+            or not np.ptp(_within_one(self._values[self._known]), axis=0).all()
+        ):
             raise ValueError("Each target must vary, but one is constant or empty.")
-        return TargetValidation(self, groups)
+        return TargetValidation(self, info)
 
 
 class TargetValidation(Validation):
     task, measure = "real", f"R squared of {REAL_VOTERS}-NN regression"
+    measures = ("r2",)
 
     def score(self, split: Split, rows: HeldOutRows) -> Scores:
-        known, truth = self.y._values[split.train], self.y._values[split.held]
+        Y, weights = _within_one(self.y._values), self.weights[split.held]
+        known, truth = Y[split.train], Y[split.held]
         guesses = known[rows.nearest(REAL_VOTERS)].mean(axis=1)
-        spread = np.where(np.ptp(truth, axis=0) > 0, truth.std(axis=0), known.std(axis=0))
+        centred = truth - np.average(truth, 0, weights)
+        spread = np.sqrt(np.average(centred**2, 0, weights))
+        spread = np.where(np.ptp(truth, axis=0) > 0, spread, np.nanstd(Y, axis=0))
         values = 1 - np.mean(((guesses - truth) / spread) ** 2, axis=1)
-        return Scores(values, values, np.ones(len(values)), self.groups[split.held])
+        return Scores(values, values, weights, self.groups[split.held])
+
+
+def _within_one(Y: np.ndarray) -> np.ndarray:
+    """Scaled by powers of two, so that no square overflows or vanishes."""
+    return np.ldexp(Y, -np.frexp(np.nanmax(np.abs(Y), axis=0))[1])

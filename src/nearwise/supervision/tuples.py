@@ -11,6 +11,7 @@ from nearwise.engine.interface import EdgeList, PairEdges
 from nearwise.supervision import sampling
 from nearwise.supervision.base import Gaps, Nearest, Supervision
 from nearwise.supervision.judgements import Tuples, TupleValidation, whole_numbers
+from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.validation import Validation
 from nearwise.supervision.values import nearest_accuracy
 
@@ -119,8 +120,8 @@ class Pairs(Tuples):
         # A pair sways the area twice as much as it sways this mean (DeLong's variance).
         return 2 * beaten - np.average(beaten, weights=weights), weights
 
-    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
-        return _PairValidation(self._constraints(), groups)
+    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        return _PairValidation(self._constraints(), info)
 
 
 def _share_below(values: np.ndarray, others: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -133,11 +134,11 @@ def _share_below(values: np.ndarray, others: np.ndarray, weights: np.ndarray) ->
 
 
 class _PairValidation(TupleValidation):
-    task = "pairs"
+    task, measures = "pairs", ("auc",)
 
-    def __init__(self, y: Pairs, groups: np.ndarray) -> None:
-        super().__init__(y, groups)
-        self._n_kinds = len(np.unique(y.similar))
+    def __init__(self, y: Pairs, info: RowInfo) -> None:
+        super().__init__(y, info)
+        self._n_kinds = len(np.unique(self.y.similar))
         self.measure = "area under the ROC curve of pairs"
         self.measure += ", against random ones" * (self._n_kinds < 2)
 
@@ -207,8 +208,8 @@ class Chunks(Supervision):
     def _score(self, gaps: Gaps, nearest: Nearest) -> float:
         return nearest_accuracy(self.ids, nearest)
 
-    def _validation(self, groups: np.ndarray, rng: np.random.RandomState) -> Validation:
-        return self.pairs(rng)._validation(groups, rng)
+    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        return self.pairs(rng)._validation(info, rng)
 
     def __repr__(self) -> str:
         return f"<{len(np.unique(self.ids[self.ids >= 0]))} Chunks among {self.n_rows} rows>"

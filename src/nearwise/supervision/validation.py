@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
 from nearwise.supervision.base import Supervision
+from nearwise.supervision.row_info import RowInfo, draw_by_weight
 
 N_FOLDS = 4
 
@@ -26,6 +29,7 @@ class Scores(NamedTuple):
     smooth: np.ndarray  # a finer-grained kin of `values`, which tells candidates apart sooner
     weights: np.ndarray
     groups: np.ndarray  # Entries of one group are not independent.
+    retrieval: np.ndarray | None = None  # MAP@R, where it is wanted beside the measure
 
     def mean(self) -> float:
         return float(np.average(self.values, weights=self.weights))
@@ -33,12 +37,24 @@ class Scores(NamedTuple):
     def smoothed(self) -> Scores:
         return self._replace(values=self.smooth)
 
+    def by_retrieval(self) -> Scores:
+        assert self.retrieval is not None
+        return self._replace(values=self.retrieval, smooth=self.retrieval, retrieval=None)
+
+    @staticmethod
+    def joined(parts: Sequence[Scores]) -> Scores:
+        fields = zip(*parts, strict=True)
+        return Scores._make(None if own[0] is None else np.concatenate(own) for own in fields)
+
 
 class HeldOutRows(Protocol):
     """The two sides of a split, under the metric that is being scored."""
 
-    def nearest(self, k: int, *, among_held: bool = False) -> np.ndarray:
-        """Each held-out row's nearest training rows, or nearest held-out rows, itself included."""
+    def nearest(self, k: int, among: np.ndarray | None = None, *, held: bool = False) -> np.ndarray:
+        """Each held-out row's nearest training rows or, if `held`, nearest held-out rows.
+
+        With `among`, only those of them are searched, and the answers are places in `among`.
+        """
 
     def gaps(self, pairs: np.ndarray) -> np.ndarray:
         """See `Gaps`. The pairs are among the held-out rows."""
@@ -53,12 +69,32 @@ class Validation:
     task: str
     """What a race may learn from it: "classes", "real", "pairs" or "comparisons"."""
     measure: str
+    measures: tuple[str, ...]
+    """The names by which a user may ask for one."""
     fewest_held, fewest_splits = 1, 1
     too_few = "rows", "more", "NCA"
     """For an error: what there are too few of, how many to give, and a learner for so few."""
 
-    def __init__(self, y: Any, groups: np.ndarray) -> None:
-        self.y, self.groups, self.rows = y, groups, np.flatnonzero(y._known)
+    def __init__(self, y: Any, info: RowInfo) -> None:
+        self.y, self.info = y, info
+        self.groups = info.copies if info.groups is None else info.groups
+        self.weights = np.ones(len(y)) if info.weights is None else info.weights
+        self.rows = np.flatnonzero(y._known & (self.weights > 0))
+
+    def use_measure(self, name: str, *, vectors: bool) -> None:
+        """`name` is "auto" or one of `measures`. `vectors` says if the rows are embeddings."""
+        if name.casefold() not in ("auto", *self.measures):
+            self._refuse_measure(name)
+
+    def _refuse_measure(self, name: str) -> NoReturn:
+        raise ValueError(
+            f"The measure {name!r} does not suit this y. Choose from auto, "
+            f"{', '.join(self.measures)}."
+        )
+
+    def learned_from(self, rng: np.random.RandomState) -> np.ndarray | None:
+        """Which rows a learner sees, if their weights mean that it is not all of them."""
+        return None if self.info.weights is None else draw_by_weight(self.weights, rng)
 
     def score(self, split: Split, rows: HeldOutRows) -> Scores:
         raise NotImplementedError
@@ -73,7 +109,9 @@ class Validation:
     def splits(
         self, rows: np.ndarray, count: int, rng: np.random.RandomState, *, final: bool = False
     ) -> list[Split]:
-        """Hold out about a quarter of `rows`, in `count` ways. Equal rows stay on one side."""
+        """Hold out about a quarter of `rows`, in `count` ways. A group stays on one side."""
+        if self.info.times is not None:
+            return self._forward_splits(rows, min(count, N_FOLDS), rng)
         splits = []
         for number in range(count):
             if number % N_FOLDS == 0:
@@ -84,8 +122,35 @@ class Validation:
         return splits
 
     def _split(self, train: np.ndarray, held: np.ndarray) -> Split:
-        held = held[~np.isin(self.groups[held], self.groups[train])]
+        info = self.info
+        if info.groups is not None:
+            held = held[~np.isin(info.groups[held], info.groups[train])]
+        is_copy = np.isin(info.copies[held], info.copies[train])
+        # Where most rows repeat across groups or times, repeats are the nature of the data.
+        if (info.groups is None and info.times is None) or 2 * is_copy.sum() <= len(held):
+            held = held[~is_copy]
         return Split(train, held, self.y[train], self.y[held])
+
+    def _forward_splits(
+        self, rows: np.ndarray, count: int, rng: np.random.RandomState
+    ) -> list[Split]:
+        """The latest rows in `count` runs, each judged by all the rows before it."""
+        assert self.info.times is not None
+        times, share = self.info.times[rows], 0.25 if count == 1 else 0.5
+        starts = np.quantile(times, 1 - share + share * np.arange(count) / count, method="lower")
+        later = np.unique(times)[1:]
+        starts = np.unique(np.maximum(starts, later[0])) if len(later) else later
+        splits = []
+        for start, end in pairwise([*starts, np.inf]):
+            past, future = rows[times < start], rows[(start <= times) & (times < end)]
+            if self.info.groups is not None:
+                met = np.isin(self.groups[future], self.groups[past])
+                if met.mean() > 0.5:  # Most groups span both, so some must give up their past.
+                    shared = rng.permutation(np.unique(self.groups[future[met]]))
+                    past = past[~np.isin(self.groups[past], shared[: -(-len(shared) // 3)])]
+            if len(past) >= 3:
+                splits.append(self._split(past, future))
+        return splits
 
     def thinned(self, split: Split, most: int, most_held: int, rng: np.random.RandomState) -> Split:
         train, held = (

@@ -39,7 +39,7 @@ def number_classes(y: Any, n_rows: int) -> np.ndarray:
     if issparse(y) or y.ndim == 0 or y.shape[1:] not in ((), (1,)):
         raise ValueError(
             f"y must hold one label per row, but its shape is {y.shape}. If rows have several "
-            "labels, say which rows are alike with Pairs(index, similar, n_rows=len(X))."
+            "labels, give each row a set of them, or say which rows are alike with Pairs."
         )
     check_length(y, n_rows)
     labels, names = pd.factorize(y.ravel())

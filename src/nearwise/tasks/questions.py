@@ -1,6 +1,5 @@
 """Which pair of rows to have judged next."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +10,7 @@ from sklearn.base import clone
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.pairs import squared_lengths
 from nearwise.learners.constraints.itml import ITML
+from nearwise.notices import quiet
 from nearwise.supervision.sampling import linked_groups
 from nearwise.supervision.tuples import Pairs
 from nearwise.supervision.values import check_length
@@ -98,8 +98,7 @@ class Questions:
         return pool[np.argsort(lengths)[int(share * len(pool))]]
 
     def _embedded(self, known: Pairs) -> np.ndarray:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quiet():
             try:
                 return np.asarray(clone(self._learner).fit(self._rows, known).transform(self._rows))
             except ValueError:  # Too few answers yet for this learner.

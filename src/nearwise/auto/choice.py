@@ -1,0 +1,60 @@
+"""Which entry of a finished race to keep, and why."""
+
+from typing import NamedTuple
+
+from nearwise.auto.race import NO_TIME, Entry, best_of, clearly_beats, retrieves_better
+
+# Leaving the standardised distance makes a result depend on the units, so it takes more evidence.
+_SURE = 0.995
+
+
+class Pick(NamedTuple):
+    entry: Entry
+    reason: str
+
+
+def best_plain(plains: list[Entry], *, vectors: bool) -> Entry:
+    """The first entry is the standardised distance, which a table leaves only on evidence."""
+    if not vectors:
+        plains = [
+            entry for entry in plains[1:] if clearly_beats(entry, plains[0], _SURE)
+        ] or plains[:1]
+    return max(plains, key=lambda entry: round(entry.scores.mean() + entry.merit, 9))
+
+
+def pick_learner(learned: list[Entry], holder: Entry, refinements: dict[str, Entry]) -> Pick | None:
+    """The best of the entries that earn their place over `holder`, if any does."""
+    able = [e for e in learned if clearly_beats(e, holder) or retrieves_better(e, holder)]
+    if not able:
+        return None
+    # Among settings that score alike, luck would choose, and the defaults are the safer.
+    safe = [
+        entry
+        for entry in able
+        if (usual := refinements.get(entry.plan.name)) is None or clearly_beats(entry, usual)
+    ]
+    best, top = best_of(safe or able), max(learned, key=lambda entry: entry.scores.mean())
+    if deeper := [entry for entry in safe or able if retrieves_better(entry, best)]:
+        chosen = max(deeper, key=lambda entry: entry.scores.by_retrieval().mean())
+        return Pick(
+            chosen, f"In the race it scored like {best.plan.name}, and was clearly better by MAP@R."
+        )
+    if best.scores.mean() >= top.scores.mean():
+        return Pick(best, "It had the best score among the learners in the race.")
+    cause = "this one did as well on a finer score, which looks at more neighbours"
+    if not any(top is entry for entry in able):
+        cause = "its lead over the plain distance was less sure"
+    elif safe and not any(top is entry for entry in safe):
+        cause = "not clearly higher than with its default settings"
+    return Pick(best, f"In the race {top.plan.name} scored higher, but {cause}.")
+
+
+def why_no_learner(learned: list[Entry], skipped: dict[str, str]) -> str:
+    n_late = sum(cause == NO_TIME for cause in skipped.values())
+    if learned:
+        late = f" time_budget left no time for {n_late} more; raising it may help." * bool(n_late)
+        return f"None of the {len(learned)} learned candidates clearly won the race.{late}"
+    if n_late:
+        return "time_budget left no time to try any learner. Raise it."
+    name, cause = next(iter(skipped.items()), ("any", "there is too little to learn from."))
+    return f"No learner could take these rows. With {name}: {cause}"

@@ -1,0 +1,100 @@
+"""A learner of column weights alone, which needs the fewest labels."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from nearwise.engine.interface import PairEdges
+from nearwise.fitting.data import check_data
+from nearwise.fitting.problem import Problem, prepare_in, store
+from nearwise.fitting.run import fitting
+from nearwise.fitting.sampling import for_search
+from nearwise.geometry.columns import Columns
+from nearwise.geometry.coordinates import Coordinates
+from nearwise.learners.base import LinearMetric
+from nearwise.losses.pairwise import NEAR_LESS_FAR
+from nearwise.losses.softmax import MLKRLoss, NCALoss
+from nearwise.objectives.edges import EdgeObjective, Penalty
+from nearwise.objectives.softmax import NeighbourLists
+from nearwise.registry import estimator
+from nearwise.solvers.working_set import Objective, minimise
+from nearwise.supervision.targets import Targets
+
+_CLASS_PULL, _TARGET_PULL, _JUDGEMENT_PULL = 0.5, 3.0, 1.0
+
+
+@estimator
+class ColumnWeights(LinearMetric):
+    """Weigh each column, by the loss of NCA, of MLKR or of logistic ranking, as `y` allows."""
+
+    task: str = "classes"
+    max_iter: int = 200
+    tol: float = 3e-3
+    time_budget: float | None = None
+    random_state: Any = 0
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        with fitting(self) as run:
+            data = check_data(
+                self, X, y, needs="real" if self.task == "real" else None, square=True
+            )
+            if data.X.shape[1] > data.X.shape[0]:
+                raise ValueError("Column weights need more rows than columns.")
+            if self.task == "real":
+                scaled = Columns(data.y._values).rows
+                data = replace(data, y=Targets(scaled / np.sqrt(scaled.shape[1])))
+            data = for_search(data, run)
+            problem = prepare_in(Coordinates.of(data.X, "own"), data, run)
+            objective, start = (_on_judgements if data.y._values is None else _on_neighbours)(
+                problem
+            )
+            weights, value = minimise(_Diagonal(objective), start.diagonal().copy(), run.progress)
+            store(self, problem, np.diag(np.abs(weights)), value)
+        return self
+
+
+def _on_neighbours(problem: Problem) -> tuple[Objective, np.ndarray]:
+    d, is_real = problem.Z.shape[1], problem.y.labels is None
+    loss = MLKRLoss(negligible=1e-6) if is_real else NCALoss(negligible=1e-5)
+    lists = NeighbourLists(problem.engine(resolution=0.1), loss, d, grid_pairs=1 << 21)
+    start = lists.rescaled(np.eye(d))
+    lists.penalty = Penalty(_TARGET_PULL) if is_real else Penalty.toward(start, _CLASS_PULL)
+    lists.floor /= 10 if is_real else 1
+    return lists, start
+
+
+def _on_judgements(problem: Problem) -> tuple[Objective, np.ndarray]:
+    given, d = problem.y.comparisons(problem.run.rng()), problem.Z.shape[1]
+    edges, start = given.edges(), np.eye(d) / np.sqrt(d)
+    # Comparisons that are made from pairs repeat them, so the distinct pairs are the evidence.
+    count = len(edges[0].pairs) / 2
+
+    def logistic_loss(D: np.ndarray, block: PairEdges) -> tuple[float, np.ndarray]:
+        excess, weights = D[0] - D[1], count * block.weights
+        return float(weights @ np.logaddexp(0, excess)), NEAR_LESS_FAR * weights * expit(excess)
+
+    penalty = Penalty.toward(start, _JUDGEMENT_PULL)
+    return EdgeObjective(problem.engine(), edges, logistic_loss, penalty), start
+
+
+class _Diagonal(Objective):
+    """Another objective, as a function of the diagonal of its map."""
+
+    def __init__(self, whole: Objective) -> None:
+        self._whole, self.floor = whole, whole.floor
+
+    def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = self._whole(np.diag(L))
+        return value, gradient.diagonal().copy()
+
+    def renew(self, L: np.ndarray) -> float:
+        return self._whole.renew(np.diag(L))
+
+    def widen(self) -> None:
+        self._whole.widen()
+
+    def too_narrow(self, L: np.ndarray, error: float) -> bool:
+        return self._whole.too_narrow(np.diag(L), error)

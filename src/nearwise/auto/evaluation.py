@@ -1,0 +1,160 @@
+"""The verdict on the user's own test rows."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.auto.auto_metric import AutoMetric, encoder_of
+from nearwise.auto.folds import are_vectors, read_row_info
+from nearwise.auto.neighbours import HeldOut
+from nearwise.auto.plans import Views
+from nearwise.auto.verdict import Verdict, judge
+from nearwise.engine.hashes import duplicate_groups
+from nearwise.notices import warn
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.judgements import TupleValidation
+from nearwise.supervision.row_info import RowInfo
+from nearwise.supervision.validation import Split, Validation
+from nearwise.supervision.values import as_values, check_length
+from nearwise.validation.parameters import Settings
+from nearwise.validation.rows import Rows, check_rows, densified
+
+
+def evaluate(
+    model: Any,
+    X: ArrayLike,
+    y: Any,
+    X_test: ArrayLike,
+    y_test: Any,
+    *,
+    measure: str | None = None,
+    groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> Verdict:
+    """Judge a fitted metric against the plain distance, on test rows that it has not seen.
+
+    Each test row looks for its neighbours among the rows `X`. One that equals such a row is left
+    out, with a warning.
+
+    Parameters
+    ----------
+    model : fitted metric or similarity
+        An `AutoMetric` meets the plain distance of its own verdict. Any other meets the
+        standardised one or, for vectors, cosine.
+    X, y : the rows to search, and their labels, tags or targets
+        `y` is None if `y_test` holds judgements among the test rows.
+    X_test, y_test : the test rows, and the same for them
+    measure : str, optional
+        As for `AutoMetric`. By default, the model's own.
+    groups, sample_weight : a value for each test row, optional
+
+    Examples
+    --------
+    >>> from nearwise import LDA
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> evaluate(LDA().fit(X[::2], y[::2]), X[::2], y[::2], X[1::2], y[1::2]).n_held_out
+    89
+    """
+    check_is_fitted(model)
+    auto, encoder = model if isinstance(model, AutoMetric) else None, encoder_of(model)
+    train, test = (auto._encoded(rows) if auto else check_rows(rows, model) for rows in (X, X_test))
+    (n, d), m, vectors = train.shape, test.shape[0], are_vectors(train, encoder)
+    info = read_row_info(m, groups, None, sample_weight)
+    task = (
+        auto.task_
+        if auto and auto.task_ in ("classes", "real")
+        else "real"
+        if is_regressor(model)
+        else "auto"
+    )
+    rng, held_y = np.random.RandomState(0), Supervision.of(y_test, m, model, task=task)
+    if y is None:
+        validation, split = _among_test_rows(held_y, info, n, rng)
+    else:
+        check_length(y, n)
+        both = Supervision.of(_joined(y, y_test), n + m, model, task=task)
+        stacked = (
+            sparse.vstack([train, test], "csr")
+            if sparse.issparse(train)
+            else np.vstack([train, densified(test)])
+        )
+        validation, split = _against_known_rows(both, info, duplicate_groups(stacked), rng)
+    validation.use_measure(measure or (auto.measure if auto else "auto"), vectors=vectors)
+    held = split.held - (0 if y is None else n)
+    train, test = train[split.train], test[held]
+    view = auto.verdict_.plain_metric if auto else "cosine" if vectors else "standardised"
+    plain = Views(train, None if encoder is None else encoder._spreads()).plain(view)
+    baseline = validation.score(split, HeldOut(None, plain.apply(train), plain.apply(test)))
+    if auto and auto.method_ == view:
+        verdict = judge(baseline, baseline, validation.measure, view)
+        return replace(verdict, reason="The model is the plain distance.")
+    rows = _under(model, train, test, validation.y)
+    verdict = judge(baseline, validation.score(split, rows), validation.measure, view)
+    width = Settings.of(model).n_components
+    return replace(verdict, dimensions=(d, width)) if width and width < d else verdict
+
+
+def _joined(first: Any, second: Any) -> Any:
+    first, second = as_values(first), as_values(second)
+    return np.concatenate([first, second], dtype=None if first.dtype == second.dtype else object)
+
+
+def _among_test_rows(
+    y: Supervision, info: RowInfo, n_rows: int, rng: np.random.RandomState
+) -> tuple[Validation, Split]:
+    if not isinstance(validation := y._validation(info, rng), TupleValidation):
+        raise ValueError("y is needed, unless y_test holds pairs, triplets or chunks.")
+    held = validation._to_score(validation.y, rng)
+    held._require_some()
+    return validation, Split(np.arange(n_rows), np.arange(len(y)), y, held)
+
+
+def _against_known_rows(
+    y: Supervision, info: RowInfo, copies: np.ndarray, rng: np.random.RandomState
+) -> tuple[Validation, Split]:
+    """`y` and `copies` cover the known rows and then the test rows, and `info` only the latter."""
+    n = len(y) - len(info.copies)
+    groups = None if info.groups is None else np.r_[np.full(n, -1), info.groups]
+    weights = None if info.weights is None else np.r_[np.ones(n), info.weights]
+    validation = y._validation(RowInfo(copies, groups, None, weights), rng)
+    train, given = np.split(validation.rows, [np.searchsorted(validation.rows, n)])
+    held = given[~np.isin(copies[given], copies[train])]
+    if len(train) < 3 or len(held) < 2:
+        raise ValueError(
+            f"A verdict needs 3 known rows and 2 new test rows with a target. There are "
+            f"{len(train)} and {len(held)}, without {len(given) - len(held)} test row(s) that "
+            "equal a known row."
+        )
+    if len(held) < len(given):
+        warn(f"Left out {len(given) - len(held)} test row(s) that equal a known row.")
+    return validation, Split(train, held, y[train], y[held])
+
+
+class _Predicted(HeldOut):
+    """For a classifier, whose class numbers are those of its own fit."""
+
+    guesses: np.ndarray
+
+    def predicted_classes(self) -> np.ndarray:
+        return self.guesses
+
+
+def _under(model: Any, train: Rows, test: Rows, y: Supervision) -> HeldOut:
+    if not isinstance(model, AutoMetric):
+        learner = copy.copy(model)
+        vars(learner).pop("feature_names_in_", None)  # The columns are matched already.
+        return HeldOut(learner, train, test)
+    rows = HeldOut(model.learner_, model.map_.apply(train), model.map_.apply(test))
+    if (guesses := rows.predicted_classes()) is None or model.class_names_ is None:
+        return rows
+    rows = _Predicted(*rows)
+    rows.guesses = pd.Index(y._class_names).get_indexer(model.class_names_[guesses])
+    return rows

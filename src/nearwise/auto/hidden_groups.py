@@ -1,0 +1,77 @@
+"""Groups of rows that the user did not name, but that would flatter a verdict if split."""
+
+import numpy as np
+import pandas as pd
+
+from nearwise.engine.lookup import Lookup
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.row_info import read_groups
+from nearwise.supervision.sampling import linked_groups
+
+_MOST_ROWS, _PROBES, _LARGEST_GROUP = 50_000, 300, 48
+_JUMP, _MOSTLY = 3.0, 0.6
+
+
+def decide_the_target(groups: np.ndarray, y: Supervision) -> bool:
+    """Whether many rows share a group, and a group's rows share their target."""
+    if (values := y._values) is None:
+        return False
+    groups, values = groups[y._known], values[y._known]
+    _, first, places = np.unique(groups, return_index=True, return_inverse=True)
+    later = first[places] != np.arange(len(groups))
+    # Groups that are the classes themselves are no more than classes.
+    if later.sum() < len(groups) / 3 or len(first) < max(
+        8, 2 * len(np.unique(values)) * (values.ndim == 1)
+    ):
+        return False
+    own, leaders = values[later], values[first[places]][later]
+    if values.ndim == 1:
+        shares = np.bincount(values) / len(values)
+        return bool(np.mean(own != leaders) < 0.25 * (1 - shares @ shares))
+    size = np.abs(values).max(axis=0)
+    return bool(
+        np.any(np.mean(((own - leaders) / size) ** 2, axis=0) < 0.5 * (values / size).var(axis=0))
+    )
+
+
+def deciding_column(columns: pd.DataFrame, y: Supervision) -> tuple[str, np.ndarray] | None:
+    """The first of these left-out columns whose values repeat and decide the target."""
+    for name, column in columns.items():
+        groups = read_groups(column.mask(column.astype(str) == ""), len(y))
+        if groups is not None and decide_the_target(groups, y):
+            return str(name), groups
+    return None
+
+
+def deciding_column_notice(name: str) -> str:
+    return (
+        f"The left-out column {name!r} repeats and decides the target, so rows that share it were "
+        "kept on one side of every split. To say so yourself, or to name other groups, pass "
+        "groups= or --group."
+    )
+
+
+def near_copies(
+    X: np.ndarray, spread: np.ndarray, copies: np.ndarray, y: Supervision
+) -> np.ndarray | None:
+    """Number the groups, if most rows have a few others far nearer than all the rest."""
+    first = np.unique(copies, return_index=True)[1]
+    if X.shape[1] < 2 or not 40 <= len(first) <= _MOST_ROWS:
+        return None
+    E, k = (X[first] - X[0]) / spread, min(_LARGEST_GROUP, len(first) // 6)
+    lookup = Lookup(E, None)
+
+    def within_jump(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        distances, found = (table[:, 1:] for table in lookup.nearest(E[rows], k + 1))
+        is_jump = distances[:, 1:] > _JUMP * distances[:, :-1]
+        # The last jump, since two rows of a group may lie close by chance.
+        sizes = np.where(is_jump.any(axis=1), k - 1 - is_jump[:, ::-1].argmax(axis=1), 0)
+        return found, np.arange(k) < sizes[:, None]
+
+    probes = np.random.default_rng(0).permutation(len(E))[:_PROBES]
+    if within_jump(probes)[1][:, 0].mean() < _MOSTLY:
+        return None
+    found, is_near = within_jump(np.arange(len(E)))
+    links = np.column_stack([np.nonzero(is_near)[0], found[is_near]])
+    groups = linked_groups(links, len(E))[np.unique(copies, return_inverse=True)[1]]
+    return groups if decide_the_target(groups, y) else None

@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from sklearn.base import is_regressor
+
+from nearwise.auto import evaluation
+from nearwise.auto.auto_metric import AutoMetric
+from nearwise.cli import training_input as given
+from nearwise.cli.fit import verdict_facts
+from nearwise.cli.model_input import (
+    IdColumn,
+    ModelInput,
+    ModelPath,
+    load_metric,
+    read_for,
+    source_of,
+)
+from nearwise.cli.output import AsJson, note, print_json
+from nearwise.io.judgement_files import read_pairs, read_triplets
+from nearwise.tasks.tables.spelling import name_key
+
+
+def evaluate(
+    model: ModelPath,
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="The rows to search, with their targets.")
+    ],
+    *,
+    test: Annotated[Path, typer.Option(metavar="FILE", help="Rows that the model has not seen.")],
+    target: given.Target = None,
+    pairs: given.PairsFile = None,
+    triplets: given.TripletsFile = None,
+    id_column: IdColumn = None,
+    group: given.Group = None,
+    weight: given.Weight = None,
+    measure: given.Measure = None,
+    as_json: AsJson = False,
+) -> None:
+    """Judge a saved metric on your own test rows. Any pairs or triplets name rows of --test."""
+    metric = load_metric(model)
+    known, new = (read_for(metric, path, id_column, target) for path in (data, test))
+    y_test: Any
+    if judgements := pairs or triplets:
+        read = read_pairs if pairs else read_triplets
+        y, y_test = None, read(judgements, new.ids, len(new.table))
+    else:
+        y, y_test = (_targets(metric, rows) for rows in (known, new))
+    arguments = given.read_per_row(new.table, (group, None, weight))
+    if group and (name := known.table.find(group, by_position=False)):
+        shared = set(arguments["groups"].dropna()) & set(known.table.text(name).map(name_key))
+        if shared:
+            note(f"Warning: {len(shared)} group(s) lie in both files, which flatters the verdict.")
+    del arguments["order"]
+    verdict = evaluation.evaluate(metric, known.X, y, new.X, y_test, measure=measure, **arguments)
+    if as_json:
+        print_json(verdict_facts(verdict))
+    else:
+        print(verdict)
+
+
+def _targets(metric: Any, rows: ModelInput) -> Any:
+    table, keep_case = rows.table, source_of(metric).get("keep_case", False)
+    if not rows.targets:
+        raise ValueError(
+            f"{table.path} lacks the target. Name it with --target COL, or give --pairs FILE."
+        )
+    task = (
+        metric.task_ if isinstance(metric, AutoMetric) else "real" if is_regressor(metric) else None
+    )
+    if task == "tags":
+        return given.read_tags(table, rows.targets, keep_case)
+    if task == "real":
+        return table.values(rows.targets, allow_text=False).to_numpy()
+    labels = table.labels(rows.targets[0], keep_case=keep_case)
+    has_fractions = labels.dtype.kind == "f" and (labels % 1).any()
+    return labels.map(repr, na_action="ignore") if task == "classes" and has_fractions else labels
