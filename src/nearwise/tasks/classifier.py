@@ -21,9 +21,10 @@ from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers
 from nearwise.supervision.values import rows_by_class, vote
 from nearwise.tasks.index import Index
+from nearwise.tasks.tables.passing import rows_to_fit, rows_to_use, take_rows
 from nearwise.tasks.voting import labelled_accuracy, read_classes, vote_shares
 from nearwise.validation.parameters import NOT_NEGATIVE, one_of
-from nearwise.validation.rows import Rows, check_rows
+from nearwise.validation.rows import Rows
 
 
 @estimator
@@ -33,7 +34,8 @@ class MetricClassifier(ClassifierMixin, Learner):
     Parameters
     ----------
     learner : estimator, optional
-        A metric or `OASIS`. It is cloned. By default, `LMNN`.
+        A metric or `OASIS`. It is cloned. By default, `LMNN`. `AutoMetric`, and a pipeline that
+        starts with a `TableEncoder`, get a data frame as it is.
     rule : "knn" or "energy"
         "knn" is a majority vote, in which the nearest row settles a tie. "energy" picks the label
         with which the row would add least to LMNN's objective. That needs LMNN's unit margin, so
@@ -71,7 +73,7 @@ class MetricClassifier(ClassifierMixin, Learner):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn from the rows `X` and their labels `y`."""
         with atomic_fit(self):
-            X = check_rows(X, self, reset=True)
+            X = rows_to_fit(self, self.learner, X)
             labels = read_classes(self, y, X.shape[0])
             self.learner_ = LMNN() if self.learner is None else clone(self.learner)
             if self.rule == "energy" and not hasattr(self._margin_learner(), "pull_weight"):
@@ -80,10 +82,10 @@ class MetricClassifier(ClassifierMixin, Learner):
                     f"{type(self.learner_).__name__} has none. Use rule='knn'."
                 )
             rows = rows_by_class(labels) if self.rule == "energy" else np.flatnonzero(labels >= 0)
-            self.learner_.fit(X[labels >= 0], labels[labels >= 0])
-            self.index_ = Index(self.learner_, n_jobs=self.n_jobs).add(X[rows])
+            self.learner_.fit(take_rows(X, labels >= 0), labels[labels >= 0])
+            self.index_ = Index(self.learner_, n_jobs=self.n_jobs).add(take_rows(X, rows))
             self.labels_ = labels[rows]
-            self.margins_ = self._margins(X[rows]) if self.rule == "energy" else None
+            self.margins_ = self._margins(take_rows(X, rows)) if self.rule == "energy" else None
             if self.rule == "energy":
                 is_auto = self.margin == "auto"
                 self.margin_ = self._energy().better_margin() if is_auto else float(self.margin)
@@ -119,14 +121,14 @@ class MetricClassifier(ClassifierMixin, Learner):
     def _voters(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         k = min(self.n_neighbors, len(self.labels_))
-        return self.labels_[self.index_.search(check_rows(X, self), k)[1]]
+        return self.labels_[self.index_.search(rows_to_use(self, X), k)[1]]
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the class of each row."""
         check_is_fitted(self)
         if self.margins_ is None:
             return self.classes_[vote(self._voters(X))]
-        queries = self.learner_._embed(check_rows(X, self))
+        queries = self.learner_._embed(rows_to_use(self, X))
         return self.classes_[self._energy().classify(queries, self.margin_)]
 
     @available_if(lambda self: self.rule == "knn")

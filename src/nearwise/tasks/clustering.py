@@ -24,7 +24,7 @@ from nearwise.supervision.tuples import Pairs
 from nearwise.supervision.values import number_classes
 from nearwise.tasks.assignment import assign
 from nearwise.tasks.index import Index
-from nearwise.validation.rows import check_rows, check_size, densified, random_stream
+from nearwise.validation.rows import as_pandas, check_rows, check_size, densified, random_stream
 
 _STARTS, _MOST_ROUNDS = 4, 50
 
@@ -71,6 +71,7 @@ class ConstrainedKMeans(ClusterMixin, Learner):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Cluster the rows `X`, honouring any supervision `y`."""
         with atomic_fit(self):
+            X = as_pandas(X)
             self.learner_ = None if self.learner is None else clone(self.learner).fit(X, y)
             E = self._embed(X, reset=True)
             pairs, k = self._as_pairs(y, len(E)), self.n_clusters
@@ -119,7 +120,7 @@ class ConstrainedKMeans(ClusterMixin, Learner):
             return E
         if reset:
             self.n_features_in_ = self.learner_.n_features_in_
-        return np.asarray(self.learner_.transform(X))
+        return np.asarray(self.learner_.transform(as_pandas(X)))
 
     def fit_predict(self, X: ArrayLike, y: Any = None) -> np.ndarray:
         """Cluster the rows, and return `labels_`."""

@@ -19,7 +19,8 @@ from nearwise.supervision.labels import Labels
 from nearwise.supervision.tuples import Pairs
 from nearwise.supervision.validation import balanced_folds, class_folds
 from nearwise.supervision.values import check_classes, check_length
-from nearwise.validation.rows import Rows, check_paired, check_rows, random_stream
+from nearwise.tasks.tables.passing import rows_to_fit, rows_to_use, take_rows
+from nearwise.validation.rows import Rows, check_paired, random_stream
 
 _FOLDS = 3
 
@@ -35,7 +36,8 @@ class PairVerifier(Learner):
     Parameters
     ----------
     learner : estimator, optional
-        It is cloned. By default, `ITML`.
+        It is cloned. By default, `ITML`. `AutoMetric`, and a pipeline that starts with a
+        `TableEncoder`, get a data frame as it is.
     random_state
         Fixes the folds.
 
@@ -61,7 +63,7 @@ class PairVerifier(Learner):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn from the rows `X`, and from labels or `Pairs`."""
         with atomic_fit(self):
-            X, rng = check_rows(X, self, reset=True), random_stream(self.random_state)
+            X, rng = rows_to_fit(self, self.learner, X), random_stream(self.random_state)
             learner, pairs = self.learner or ITML(), self._as_pairs(y, X.shape[0])
             self.learner_, parts = clone(learner).fit(X, y), []
             labels = Supervision.of(y, X.shape[0]).labels
@@ -102,7 +104,7 @@ class PairVerifier(Learner):
 
     def _measured(self, X: ArrayLike, y: Any) -> tuple[np.ndarray, Pairs]:
         check_is_fitted(self)
-        rows = check_rows(X, self)
+        rows = rows_to_use(self, X)
         pairs = self._as_pairs(y, rows.shape[0])
         if not len(pairs.index):
             raise ValueError("There are no Pairs among these rows.")
@@ -114,11 +116,11 @@ class PairVerifier(Learner):
         The pairs are the rows of `A` with the same rows of `B`, or `Pairs` among the rows of `A`.
         """
         check_is_fitted(self)
-        first = check_rows(A, self)
+        first = rows_to_use(self, A)
         if isinstance(B, Pairs):
             check_length(B, first.shape[0])
             return self._sign * self.threshold_ - pair_gaps(self.learner_, first, B.index)
-        check_paired(first, second := check_rows(B, self))
+        check_paired(first, second := rows_to_use(self, B))
         if is_similarity(self.learner_):
             return self.learner_.paired_similarities(first, second) - self.threshold_
         ends = (np.asarray(self.learner_.transform(rows)) for rows in (first, second))
@@ -152,7 +154,7 @@ def _by_rows(
     folds = class_folds(labels, _FOLDS, rng)
     for fold in range(_FOLDS):
         known = (folds != fold) & (labels >= 0)
-        yield X[known], labels[known], _pairs_of_held_rows(labels, folds == fold, rng)
+        yield take_rows(X, known), labels[known], _pairs_of_held_rows(labels, folds == fold, rng)
 
 
 def _pairs_of_held_rows(labels: np.ndarray, held: np.ndarray, rng: np.random.RandomState) -> Pairs:

@@ -10,10 +10,12 @@ from sklearn.utils.validation import column_or_1d
 from nearwise.runtime.devices import on_host
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.values import UNLABELLED, as_values, check_classes, number_classes, vote
+from nearwise.validation.rows import as_pandas
 
 
 def read_classes(classifier: Any, y: Any, n_rows: int) -> np.ndarray:
     """Set `classes_`, and return each row's place in it, or -1."""
+    y = as_pandas(y)
     check_classes(labels := Supervision.of(y, n_rows, classifier).classes())
     if (values := as_values(on_host(y))).ndim == 2:
         column_or_1d(labels[:, None], warn=True)
@@ -30,7 +32,7 @@ def labelled_accuracy(
     self: Any, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None
 ) -> float:
     """Return the accuracy of `predict`, over the rows that have a label."""
-    guesses = self.predict(X)
+    guesses, y = self.predict(X), as_pandas(y)
     known = number_classes(y, len(guesses)) != UNLABELLED
     weights = known * (1.0 if sample_weight is None else np.asarray(sample_weight))
     right = np.zeros(len(known))

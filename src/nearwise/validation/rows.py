@@ -15,16 +15,31 @@ Rows = Any
 """A float32 or float64 matrix: a NumPy array, a SciPy CSR array, or for some learners `Blocked`."""
 
 
+def as_pandas(X: Any) -> Any:
+    """Another library's data frame or series as that of pandas, and anything else as it is."""
+    if X is None or isinstance(X, np.ndarray | pd.DataFrame | pd.Series | list) or is_lazy(X):
+        return X
+    import narwhals
+    import pyarrow
+
+    if isinstance(X, pyarrow.Array | pyarrow.RecordBatch):  # which narwhals does not know
+        return X.to_pandas()
+    if narwhals.dependencies.is_polars_lazyframe(X):
+        raise ValueError("X is a polars LazyFrame, and this needs its rows. Pass X.collect().")
+    wrapped = narwhals.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    return wrapped.to_pandas() if isinstance(wrapped, narwhals.DataFrame | narwhals.Series) else X
+
+
 def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
     """Return `X` as finite floats, with the columns that `estimator` was fitted on."""
-    if is_lazy(X := on_host(X)):
+    if is_lazy(X := as_pandas(on_host(X))):
         raise ValueError(
             "X is a Dask collection, and this needs its rows in memory. Pass X.compute(). Most "
             "linear learners, such as NCA, LMNN and ITML, can fit without that."
         )
     if isinstance(X, pd.DataFrame):
-        for name, column in X.items():
-            if column.dtype.kind in "mM" or (column.dtype.kind == "O" and _holds_text(column)):
+        for place, (name, dtype) in enumerate(X.dtypes.items()):
+            if dtype.kind in "mM" or (dtype.kind == "O" and _holds_text(X.iloc[:, place])):
                 raise ValueError(f"Column {name!r} does not hold numbers. Encode it or drop it.")
     elif np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)

@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearwise as nw
+from nearwise.validation.rows import as_pandas
 
 RNG = np.random.default_rng(0)
 N = 200
@@ -114,6 +117,48 @@ def test_later_tables_match_by_name_and_may_have_gaps_and_new_categories(tmp_pat
         encoder.transform(later.assign(size=[1, "big"]))
 
 
-def test_too_many_categories_are_refused():
-    with pytest.raises(ValueError, match="1,001 categories, past the limit"):
-        encoded([f"town{row % 1001}" for row in range(5000)])
+@pytest.mark.parametrize("n", [2, 7, 50])
+def test_a_wide_table_of_mixed_number_types_is_filled_and_scaled_as_pandas_would(n):
+    rng = np.random.default_rng(n)
+    table = pd.DataFrame(rng.normal(size=(n + 2, 40)).round(2) * 100 + 0.5).add_prefix("x")
+    table.iloc[2:] = table.iloc[2:].mask(rng.random((n, 40)) < 0.3)
+    table = table.astype({"x1": "float32", "x2": "Float64", "x3": "double[pyarrow]", "x4": object})
+    floats = table.astype(float)
+    encoder = nw.TableEncoder().fit(table)
+    expected = (floats.fillna(floats.median()) - floats.mean()) / floats.std(ddof=0)
+    assert_allclose(encoder.transform(table[table.columns[::-1]]), expected, atol=1e-12)
+    assert_array_equal(encoder.imputed(table), floats.isna())
+    assert_allclose(encoder._refitted(table[:2])._spreads(), floats[:2].std(ddof=0))
+    with pytest.raises(ValueError, match="'x9' has 'inf' in row 1"):
+        encoder.transform(table.assign(x9=np.where(table.index == 1, np.inf, 0)))
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.table, pa.record_batch])
+def test_other_data_frames_are_encoded_and_matched_by_name(convert):
+    days = pd.to_datetime(["2024-02-01", None, "2024-03-13", "2024-02-02"] * (N // 4))
+    table = pd.DataFrame(
+        {"size": SIZE, "wood": ["oak", None, "elm", "elm"] * (N // 4), "day": days}
+    )
+    fitted = nw.TableEncoder().fit(table)
+    expected = fitted.transform(table)
+    assert_array_equal(nw.TableEncoder().fit_transform(convert(table)), expected)
+    assert_array_equal(fitted.transform(convert(table[["day", "wood", "size"]])), expected)
+    numbers = pd.DataFrame({"a": SIZE, "b": SIZE**2})
+    metric = nw.LDA().fit(numbers, SIZE > 0)
+    assert_array_equal(metric.transform(convert(numbers)), metric.transform(numbers))
+    with pytest.raises(ValueError, match="same order"):
+        metric.transform(convert(numbers[["b", "a"]]))
+    with pytest.raises(ValueError, match="'wood' does not hold numbers"):
+        nw.LDA().fit(convert(table), SIZE > 0)
+
+
+@pytest.mark.parametrize("convert", [pl.Series, pa.array, lambda cells: pa.chunked_array([cells])])
+def test_other_series_become_those_of_pandas(convert):
+    series = as_pandas(convert(["a", None]))
+    assert series.iloc[0] == "a"
+    assert series.isna().tolist() == [False, True]
+
+
+def test_a_lazy_frame_is_refused_with_the_remedy():
+    with pytest.raises(ValueError, match=r"X\.collect"):
+        nw.TableEncoder().fit(pl.LazyFrame({"size": SIZE}))

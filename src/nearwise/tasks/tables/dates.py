@@ -1,5 +1,7 @@
 """Dates as people write them, read as days since 1970."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -12,17 +14,21 @@ _ONE_WAY = (
 )
 
 
-def look_like_dates(text: pd.Series) -> pd.Series:
-    """`text` holds lower-case strings, as Python objects."""
-    return text.str.fullmatch(_ONE_WAY) | text.str.fullmatch(_EITHER_WAY)
+def look_like_dates(text: list[str]) -> np.ndarray:
+    """`text` holds lower-case strings."""
+    return _matches(text, _ONE_WAY) | _matches(text, _EITHER_WAY)
 
 
-def day_comes_first(text: pd.Series, name: str, known: bool | None) -> bool | None:
+def _matches(text: list[str], pattern: str) -> np.ndarray:
+    return np.fromiter(map(bool, map(re.compile(pattern).fullmatch, text)), bool, len(text))
+
+
+def day_comes_first(text: list[str], name: str, known: bool | None) -> bool | None:
     """How to read 01/02/2024 in this column, by its other cells or else by `known`."""
-    parts = text.str.extract(f"^{_EITHER_WAY}$").dropna()
-    first, second = parts[0].astype(int), parts[2].astype(int)
+    found = list(filter(None, map(re.compile(_EITHER_WAY).fullmatch, text)))
+    first, second = (np.array([int(match[group]) for match in found]) for group in (1, 3))
     if (first > 12).any() and (second > 12).any():
-        examples = text[first.idxmax()], text[second.idxmax()]
+        examples = found[first.argmax()].string, found[second.argmax()].string
         raise ValueError(
             f"Column {name!r} has the day first in {examples[0]!r} and the month first in "
             f"{examples[1]!r}. Write its dates as 2024-12-31."
@@ -30,20 +36,21 @@ def day_comes_first(text: pd.Series, name: str, known: bool | None) -> bool | No
     if (first > 12).any() or (second > 12).any():
         return bool((first > 12).any())
     if known is None and (first != second).any():
+        example = found[(first != second).argmax()].string
         raise ValueError(
-            f"In column {name!r}, {text[(first != second).idxmax()]!r} could have the day or the "
+            f"In column {name!r}, {example!r} could have the day or the "
             "month first, and no other date settles it. Write its dates as 2024-12-31."
         )
     return known
 
 
-def read_days(text: pd.Series, day_first: bool | None) -> np.ndarray:
+def read_days(text: list[str], day_first: bool | None) -> np.ndarray:
     """NaN where a cell is no date."""
-    days = np.full(len(text), np.nan)
+    days, cells = np.full(len(text), np.nan), pd.Series([key.upper() for key in text], dtype=object)
     for pattern, flipped in (_ONE_WAY, False), (_EITHER_WAY, bool(day_first)):
-        matches = text.str.fullmatch(pattern).to_numpy(bool)
-        options = {"format": "mixed", "dayfirst": flipped, "utc": True, "errors": "coerce"}
-        days[matches] = as_days(pd.to_datetime(text[matches].str.upper(), **options))
+        if (matches := _matches(text, pattern)).any():
+            options = {"format": "mixed", "dayfirst": flipped, "utc": True, "errors": "coerce"}
+            days[matches] = as_days(pd.to_datetime(cells[matches], **options))
     return days
 
 

@@ -2,7 +2,8 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +17,12 @@ from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
 from nearwise.registry import estimator
-from nearwise.runtime.memory import TooLargeError, require_memory
+from nearwise.runtime.memory import require_memory
 from nearwise.supervision.base import Supervision
-from nearwise.tasks.tables import kinds
-from nearwise.tasks.tables.leaks import leaks
+from nearwise.tasks.tables import categories, kinds, numeric
+from nearwise.tasks.tables.leaks import LeakTest
 from nearwise.tasks.tables.spelling import name_key
-from nearwise.validation.rows import feature_names
+from nearwise.validation.rows import as_pandas, feature_names
 
 
 @estimator
@@ -30,8 +31,12 @@ class TableEncoder(TransformerMixin, Learner):
 
     Dates become days, and an empty number or date gets its column's median. Categories are
     one-hot encoded, whatever their case and spacing; an empty or unseen one is all zeros.
+    A column of more than 64 categories gets at most 96 columns: its frequent values are one-hot,
+    and the others share a hash code.
     Id, constant and free-text columns are left out, with a warning. Given `y`, it also warns of
     a column that alone gives the target away. Later tables are matched by column name.
+
+    A table is a data frame of pandas, polars or Arrow, or an array.
 
     Parameters
     ----------
@@ -59,38 +64,54 @@ class TableEncoder(TransformerMixin, Learner):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Choose how to encode each column of `X`. A `y` serves only to find leaks."""
         with atomic_fit(self):
-            frame = _as_frame(X)
+            frame = _as_frame(X := as_pandas(X))
             self.n_features_in_ = frame.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             if isinstance(X, pd.DataFrame):
                 self.feature_names_in_ = np.array(frame.columns, dtype=object)
             kept = {_find(name, frame) for name in self.keep}
-            self.columns_, self.dropped_ = {}, {}
-            for name, column in frame.items():
-                description = kinds.describe(name, column)
-                reason = kinds.reason_to_drop(name, column, description)
-                if reason and not (name in kept and reason.startswith("looks")):
-                    self.dropped_[name] = reason
-                else:
-                    self.columns_[name] = description
+            columns = kinds.describe(frame)
+            self.dropped_ = {
+                name: reason
+                for name, reason in _reasons_to_drop(frame, columns).items()
+                if reason and not (name in kept and reason.startswith("looks"))
+            }
+            self.columns_ = {name: columns[name] for name in columns if name not in self.dropped_}
             if not self.columns_:
                 raise ValueError(
                     f"No column of these {len(frame)} sample(s) is left to learn from. "
                     + _listed(self.dropped_)
                 )
-            self._measure(frame)
+            self._measure(used := _selected(frame, list(self.columns_)))
+            self._limit_width(used)
             if self.dropped_:
                 warn(f"Left out: {_listed(self.dropped_)}")
             self.leaks_: list[str] = []
             if y is not None and isinstance(X, pd.DataFrame):
-                self._warn_of_leaks(X, Supervision.of(y, len(X), task="auto"))
+                self._warn_of_leaks(X, Supervision.of(as_pandas(y), len(X), task="auto"))
         return self
+
+    def _limit_width(self, frame: pd.DataFrame) -> None:
+        counts = {name: len(part["values"]) for name, part in self._categories().items()}
+        limits = categories.width_limits(counts)
+        for name, limit in limits.items():
+            self.columns_[name].update(categories.measure(frame[name], limit))
+        if limits:
+            sizes = {name: f"has {counts[name]:,} in {limits[name]} columns" for name in limits}
+            warn(
+                f"Too many categories for a column each, so rarer ones are hashed: {_listed(sizes)}"
+            )
+
+    def _categories(self) -> dict[str, dict[str, Any]]:
+        return {name: part for name, part in self.columns_.items() if part["kind"] == "category"}
 
     def _warn_of_leaks(self, X: Any, y: Supervision) -> None:
         if (target := y._values) is None:
             return
-        frame = self._matched(X)
-        self.leaks_ = [name for name in self.columns_ if leaks(self._cells(name, frame), target)]
+        test, found = LeakTest(target, len(self.columns_)), np.zeros(len(self.columns_), bool)
+        for places, block in self._blocks(self._matched(X)):
+            found[places] = test.leaks(block)
+        self.leaks_ = list(compress(self.columns_, found))
         if self.leaks_:
             warn(
                 f"Column {', '.join(map(repr, self.leaks_[:5]))} alone predicts the target almost "
@@ -98,25 +119,14 @@ class TableEncoder(TransformerMixin, Learner):
             )
 
     def _measure(self, frame: pd.DataFrame) -> None:
-        self.columns_ = copy.deepcopy(self.columns_)
-        for name, description in self.columns_.items():
-            if description["kind"] == "category":
-                values = kinds.distinct_text(frame[name])[1]
-                if len(values) > kinds.MOST_CATEGORIES:
-                    raise TooLargeError(
-                        f"Column {name!r} has {len(values):,} categories, past the limit of "
-                        f"{kinds.MOST_CATEGORIES:,}. Group them, or leave the column out."
-                    )
-                description["values"] = sorted(values)
-            else:
-                numbers = kinds.read_values(name, frame[name], description)
-                numbers = numbers[~np.isnan(numbers)] if np.isfinite(numbers).any() else np.zeros(1)
-                size = np.abs(numbers).max() or 1.0  # Divided out, so that no square overflows.
-                mean, spread = size * np.mean(numbers / size), size * np.std(numbers / size)
-                spread = spread if np.ptp(numbers) else 1.0
-                description.update(
-                    fill=float(np.median(numbers)), mean=float(mean), spread=float(spread)
-                )
+        """`frame` has just the columns that are used."""
+        self.columns_ = {name: dict(part) for name, part in self.columns_.items()}
+        for name, part in self._categories().items():
+            part.update(categories.measure(frame[name], part.get("width")))
+        parts = list(self.columns_.values())
+        for places, block in numeric.blocks(frame, self.columns_):
+            for place, measures in zip(places, numeric.measure(block), strict=True):
+                parts[place].update(measures)
 
     def _refitted(self, X: Any) -> Self:
         """The same columns, with the medians, spreads and categories of these rows alone."""
@@ -129,14 +139,20 @@ class TableEncoder(TransformerMixin, Learner):
         description = self.columns_[name]
         if description["kind"] != "category":
             return kinds.read_values(name, frame[name], description)
-        codes, text = kinds.distinct_text(frame[name])
-        places = np.append(pd.Index(description["values"], dtype=object).get_indexer(text), -1)
-        return np.where(places < 0, np.nan, places)[codes]
+        places = categories.places(frame[name], description)
+        return np.where(places < 0, np.nan, places)
+
+    def _blocks(self, frame: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The `_cells` of all columns, some lines at a time, with their places in `columns_`."""
+        yield from numeric.blocks(frame, self.columns_)
+        for place, (name, part) in enumerate(self.columns_.items()):
+            if part["kind"] == "category":
+                yield np.array([place]), self._cells(name, frame)[None]
 
     def _matched(self, X: Any) -> pd.DataFrame:
         """The columns that are used, under their fitted names."""
         check_is_fitted(self)
-        frame, names = _as_frame(X), feature_names(self)
+        frame, names = _as_frame(X := as_pandas(X)), feature_names(self)
         if not (isinstance(X, pd.DataFrame) and names is not None):
             if frame.shape[1] != self.n_features_in_:
                 raise ValueError(
@@ -144,10 +160,8 @@ class TableEncoder(TransformerMixin, Learner):
                     f"{self.n_features_in_} features as input."
                 )
             unnamed = [str(place) for place in range(frame.shape[1])]
-            frame.columns = unnamed if names is None else names
-        return frame[[_find(name, frame) for name in self.columns_]].set_axis(
-            list(self.columns_), axis=1
-        )
+            frame = frame.set_axis(unnamed if names is None else names, axis=1)
+        return _selected(frame, list(self.columns_))
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the encoded rows."""
@@ -157,24 +171,24 @@ class TableEncoder(TransformerMixin, Learner):
         frame, sources = self._matched(X), self._sources()
         n, d = len(frame), len(sources)
         require_memory(16 * n * d, f"{n} rows of {d} encoded columns", "Leave some columns out.")
-        encoded = np.zeros((n, d), order="F")
-        starts = np.searchsorted(sources, np.arange(len(self.columns_)))
-        for start, (name, description) in zip(starts, self.columns_.items(), strict=True):
-            cells = self._cells(name, frame)
-            known = ~np.isnan(cells)
-            if description["kind"] == "category":
-                encoded[known, start + cells[known].astype(int)] = 1
-                continue
-            encoded[:, start] = np.where(known, cells, description["fill"])
-            if self.standardize:
-                encoded[:, start] = (encoded[:, start] - description["mean"]) / description[
-                    "spread"
-                ]
-        return np.ascontiguousarray(encoded)
+        encoded, parts = np.zeros((n, d)), list(self.columns_.values())
+        starts = np.searchsorted(sources, np.arange(len(parts)))
+        for places, block in numeric.blocks(frame, self.columns_):
+            fill, mean, spread = (
+                np.array([parts[place][key] for place in places.tolist()])[:, None]
+                for key in ("fill", "mean", "spread")
+            )
+            block = np.where(np.isnan(block), fill, block)
+            encoded[:, starts[places]] = ((block - mean) / spread if self.standardize else block).T
+        for start, (name, part) in zip(starts, self.columns_.items(), strict=True):
+            if part["kind"] == "category":
+                categories.encode(frame[name], part, encoded[:, start:])
+        return encoded
 
     def _sources(self) -> np.ndarray:
         """For each encoded column, its place in `columns_`."""
-        widths = [len(description.get("values", [0])) for description in self.columns_.values()]
+        parts = self.columns_.values()
+        widths = [len(part.get("values", [0])) + part.get("n_bits", 0) for part in parts]
         return np.repeat(np.arange(len(widths)), widths)
 
     def _spreads(self) -> np.ndarray:
@@ -185,15 +199,18 @@ class TableEncoder(TransformerMixin, Learner):
     def imputed(self, X: Any) -> pd.DataFrame:
         """Mark the cells that are empty, or hold a category that the fit did not see."""
         frame = self._matched(X)
-        return pd.DataFrame({name: np.isnan(self._cells(name, frame)) for name in self.columns_})
+        marks = np.empty(frame.shape[::-1], bool)
+        for places, block in self._blocks(frame):
+            marks[places] = np.isnan(block)
+        return pd.DataFrame(marks.T, columns=frame.columns)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the encoded columns, as ``column`` or ``column=value``."""
+        """Name the encoded columns, as ``column``, ``column=value`` or, if hashed, ``column#0``."""
         check_is_fitted(self)
         names = [
-            f"{name}={value}" if "values" in description else name
-            for name, description in self.columns_.items()
-            for value in description.get("values", [0])
+            encoded
+            for name, part in self.columns_.items()
+            for encoded in (categories.names_out(name, part) if "values" in part else [name])
         ]
         return np.array(names, dtype=object)
 
@@ -212,17 +229,52 @@ def _as_frame(X: Any) -> pd.DataFrame:
         X = pd.DataFrame(cells).infer_objects()
     if X.empty:
         raise ValueError(f"The table has {len(X)} rows and {X.shape[1]} columns.")
-    names = [str(name).strip() for name in X.columns]
+    given = X.columns.tolist()
+    names = [str(name).strip() for name in given]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
-    return X.set_axis(names, axis=1)
+    return X if names == given else X.set_axis(names, axis=1)
+
+
+def _reasons_to_drop(
+    frame: pd.DataFrame, columns: dict[str, dict[str, Any]]
+) -> dict[str, str | None]:
+    names = list(columns)
+    reasons = {
+        name: kinds.reason_to_drop_text(name, frame[name]) if part["kind"] == "category" else None
+        for name, part in columns.items()
+    }
+    for places, block in numeric.blocks(frame, columns):
+        some = [names[place] for place in places]
+        found = kinds.reasons_to_drop_numbers(some, block, columns[some[0]]["kind"] == "date")
+        reasons.update(zip(some, found, strict=True))
+    return reasons
+
+
+def _selected(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
+    """These columns, in this order and spelling."""
+    if (names := frame.columns.tolist()) == wanted:
+        return frame
+    places = {name: place for place, name in enumerate(names)}
+    keys = {} if places.keys() >= set(wanted) else _by_key(names)
+    found = [places[name if name in places else _only(name, keys)] for name in wanted]
+    return frame.iloc[:, found].set_axis(wanted, axis=1)
 
 
 def _find(wanted: str, frame: pd.DataFrame) -> str:
-    if wanted in frame:
-        return wanted
-    alike = [name for name in frame if name_key(name) == name_key(str(wanted))]
+    return wanted if wanted in frame else _only(wanted, _by_key(frame.columns.tolist()))
+
+
+def _by_key(names: list[str]) -> dict[str, list[str]]:
+    keys: dict[str, list[str]] = {}
+    for name in names:
+        keys.setdefault(name_key(name), []).append(name)
+    return keys
+
+
+def _only(wanted: str, keys: dict[str, list[str]]) -> str:
+    alike = keys.get(name_key(str(wanted)), [])
     if len(alike) != 1:
         raise ValueError(f"The column {wanted!r} is needed, and the table lacks it.")
     return alike[0]

@@ -1,0 +1,49 @@
+"""Columns of numbers and dates, many at a time. A block has a line for each column."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearwise.runtime.workers import spans
+from nearwise.tasks.tables import kinds
+
+_BLOCK_CELLS = 1 << 21
+
+
+def blocks(
+    frame: pd.DataFrame, columns: dict[str, dict[str, Any]]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Places in `frame`, which has just these `columns`, and their floats, with NaN where empty."""
+    names, plain = list(columns), []
+    for place, (name, dtype) in enumerate(zip(names, frame.dtypes.tolist(), strict=True)):
+        kind = columns[name]["kind"]
+        if kind == "number" and dtype.kind in "fiub":
+            plain.append(place)
+        elif kind != "category":
+            yield np.array([place]), kinds.read_values(name, frame[name], columns[name])[None]
+    for span in spans(len(plain), 1 + _BLOCK_CELLS // len(frame)):
+        places = np.array(plain[span])
+        part = frame if len(places) == len(names) else frame.iloc[:, places]
+        block = np.ascontiguousarray(part.to_numpy(float, na_value=np.nan).T)
+        for line, row in np.argwhere(np.isinf(block))[:1]:
+            name = names[places[line]]
+            kinds.refuse_cell(name, frame[name], row, "number")
+        yield places, block
+
+
+def measure(block: np.ndarray) -> list[dict[str, float]]:
+    """Each column's median, mean and standard deviation. An empty column counts as zeros."""
+    block = np.where(np.isnan(block).all(axis=1, keepdims=True), 0.0, block)
+    ordered, counts = np.sort(block, axis=1), np.count_nonzero(~np.isnan(block), axis=1)
+    low, below, above, high = (
+        ordered[np.arange(len(block)), place]
+        for place in (0, (counts - 1) // 2, counts // 2, counts - 1)
+    )
+    size = np.maximum(-low, high)  # Divided out, so that no square overflows.
+    block /= np.where(size > 0, size, 1.0)[:, None]
+    median = np.where(below == above, below, below / 2 + above / 2)
+    mean, spread = size * np.nanmean(block, axis=1), size * np.nanstd(block, axis=1)
+    table = np.column_stack([median, mean, np.where(low < high, spread, 1.0)])
+    return [{"fill": fill, "mean": mean, "spread": spread} for fill, mean, spread in table.tolist()]
