@@ -42,6 +42,16 @@ def test_each_way_to_write_a_date_gives_the_same_day(dates):
 
 
 @pytest.mark.parametrize(
+    "form", ["%d/%m/%Y %H:%M", "%m-%d-%Y %H:%M:%S", "%d %b %Y %H:%M", "%B %d, %Y %I:%M %p"]
+)
+def test_dates_in_one_format_and_a_few_in_another_are_all_read(form):
+    minutes = np.r_[10, np.random.default_rng(0).integers(30_000_000, size=99)]
+    moments = pd.to_datetime(minutes, unit="m")
+    dates = [*moments[:90].strftime(form), *moments[90:].strftime("%d-%b-%Y, %H:%M")]
+    assert_allclose(encoded(dates)[:, 0], minutes / 1440, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
     ("dates", "cause"),
     [
         (["01/02/2024", "03/04/2024"], "'01/02/2024' could have the day or the month first"),

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY, _TIME = r"\d{1,2}(?:st|nd|rd|th)?", r"(?:[ t,]+\d{1,2}:\d\d.*)?"
@@ -12,6 +13,7 @@ _ONE_WAY = (
     rf"(?:\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|{_DAY}\.?[- ]{_MONTH}[-, ]+(?:\d{{4}}|\d{{2}})"
     rf"|{_MONTH} {_DAY},? \d{{4}}){_TIME}"
 )
+_PLAIN_FORMAT = r"(%d.%m.|%m.%d.|%d.%[bB].|%[bB] %d,? )%Y( %H:%M(:%S)?)?"
 
 
 def look_like_dates(text: list[str]) -> np.ndarray:
@@ -49,8 +51,23 @@ def read_days(text: list[str], day_first: bool | None) -> np.ndarray:
     days, cells = np.full(len(text), np.nan), pd.Series([key.upper() for key in text], dtype=object)
     for pattern, flipped in (_ONE_WAY, False), (_EITHER_WAY, bool(day_first)):
         if (matches := _matches(text, pattern)).any():
-            options = {"format": "mixed", "dayfirst": flipped, "utc": True, "errors": "coerce"}
-            days[matches] = as_days(pd.to_datetime(cells[matches], **options))
+            days[matches] = _parse(cells[matches], flipped)
+    return days
+
+
+def _parse(cells: pd.Series, day_first: bool) -> np.ndarray:
+    def read(some: pd.Series, form: str) -> np.ndarray:
+        options = {"format": form, "dayfirst": day_first, "utc": True, "errors": "coerce"}
+        return as_days(pd.to_datetime(some, **options))
+
+    # One format for all is many times quicker than a guess for each, unless the year comes first.
+    first = cells.iloc[0]
+    form = None if first[:4].isdigit() else guess_datetime_format(first.title(), day_first)
+    if not (form and re.fullmatch(_PLAIN_FORMAT, form)):
+        return read(cells, "mixed")
+    days = read(cells, form).copy()
+    if (left := np.isnan(days)).any():
+        days[left] = read(cells[left], "mixed")
     return days
 
 

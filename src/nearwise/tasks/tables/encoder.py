@@ -18,6 +18,7 @@ from nearwise.learners.base import Learner
 from nearwise.notices import warn
 from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
+from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
 from nearwise.tasks.tables import categories, kinds, numeric
 from nearwise.tasks.tables.leaks import LeakTest
@@ -145,9 +146,10 @@ class TableEncoder(TransformerMixin, Learner):
     def _blocks(self, frame: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The `_cells` of all columns, some lines at a time, with their places in `columns_`."""
         yield from numeric.blocks(frame, self.columns_)
-        for place, (name, part) in enumerate(self.columns_.items()):
-            if part["kind"] == "category":
-                yield np.array([place]), self._cells(name, frame)[None]
+        names = list(self.columns_)
+        places = np.flatnonzero([part["kind"] == "category" for part in self.columns_.values()])
+        for span in spans(len(places), 1 + numeric.BLOCK_CELLS // len(frame)):
+            yield places[span], np.array([self._cells(names[i], frame) for i in places[span]])
 
     def _matched(self, X: Any) -> pd.DataFrame:
         """The columns that are used, under their fitted names."""

@@ -9,7 +9,7 @@ import pandas as pd
 from nearwise.runtime.workers import spans
 from nearwise.tasks.tables import kinds
 
-_BLOCK_CELLS = 1 << 21
+BLOCK_CELLS = 1 << 21
 
 
 def blocks(
@@ -23,7 +23,7 @@ def blocks(
             plain.append(place)
         elif kind != "category":
             yield np.array([place]), kinds.read_values(name, frame[name], columns[name])[None]
-    for span in spans(len(plain), 1 + _BLOCK_CELLS // len(frame)):
+    for span in spans(len(plain), 1 + BLOCK_CELLS // len(frame)):
         places = np.array(plain[span])
         part = frame if len(places) == len(names) else frame.iloc[:, places]
         block = np.ascontiguousarray(part.to_numpy(float, na_value=np.nan).T)
