@@ -33,7 +33,14 @@ from nearwise.supervision.base import Supervision
 from nearwise.supervision.values import check_given
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.validation.parameters import Rule, count_components, one_of
-from nearwise.validation.rows import Rows, check_rows, check_size, densified, random_stream
+from nearwise.validation.rows import (
+    Rows,
+    as_pandas,
+    check_rows,
+    check_size,
+    densified,
+    random_stream,
+)
 
 MOST_ROWS, MOST_COLUMNS = 2_000_000, 1_000_000
 
@@ -186,6 +193,7 @@ class AutoMetric(Metric):
         self, X: Any, y: Any, per_row: tuple[Any, Any, Any], rng: np.random.RandomState
     ) -> Folds:
         check_given(y, self)
+        X = as_pandas(X)
         if len(shape := getattr(X, "shape", ())) == 2:
             for count, limit, noun in zip(
                 shape, (MOST_ROWS, MOST_COLUMNS), ("rows", "columns"), strict=True

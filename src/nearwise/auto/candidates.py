@@ -45,14 +45,8 @@ class CandidateSearch:
                 warn(f"The candidate {plan.name} failed, and is not in the race: {cause}")
         is_narrow = 1 < self._d <= min(_MOST_WEIGHED, self._n // 2)
         if self._view == "standardised" and is_narrow and "n_components" not in self._race.settings:
-            self._race.run(
-                Plan(
-                    self._view,
-                    ColumnWeights(
-                        task="real" if self._race.validation.task == "real" else "classes"
-                    ),
-                )
-            )
+            task = "real" if self._race.validation.task == "real" else "classes"
+            self._race.run(Plan(self._view, ColumnWeights(task=task)))
         by_task = {
             "classes": self._classes,
             "real": self._real,

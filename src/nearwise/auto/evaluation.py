@@ -24,7 +24,7 @@ from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.validation import Split, Validation
 from nearwise.supervision.values import as_values, check_length
 from nearwise.validation.parameters import Settings
-from nearwise.validation.rows import Rows, check_rows, densified
+from nearwise.validation.rows import Rows, as_pandas, check_rows, densified
 
 
 def evaluate(
@@ -68,18 +68,14 @@ def evaluate(
     train, test = (auto._encoded(rows) if auto else check_rows(rows, model) for rows in (X, X_test))
     (n, d), m, vectors = train.shape, test.shape[0], are_vectors(train, encoder)
     info = read_row_info(m, groups, None, sample_weight)
-    task = (
-        auto.task_
-        if auto and auto.task_ in ("classes", "real")
-        else "real"
-        if is_regressor(model)
-        else "auto"
-    )
+    task = "real" if is_regressor(model) else "auto"
+    if auto and auto.task_ in ("classes", "real"):
+        task = auto.task_
     rng, held_y = np.random.RandomState(0), Supervision.of(y_test, m, model, task=task)
     if y is None:
         validation, split = _among_test_rows(held_y, info, n, rng)
     else:
-        check_length(y, n)
+        check_length(range(y.shape[0]) if sparse.issparse(y) else y, n)
         both = Supervision.of(_joined(y, y_test), n + m, model, task=task)
         stacked = (
             sparse.vstack([train, test], "csr")
@@ -103,7 +99,9 @@ def evaluate(
 
 
 def _joined(first: Any, second: Any) -> Any:
-    first, second = as_values(first), as_values(second)
+    if sparse.issparse(first):
+        return sparse.vstack([first, second])
+    first, second = (as_values(as_pandas(part)) for part in (first, second))
     return np.concatenate([first, second], dtype=None if first.dtype == second.dtype else object)
 
 

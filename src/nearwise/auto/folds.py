@@ -19,7 +19,7 @@ from nearwise.supervision.validation import Split
 from nearwise.supervision.values import as_values
 from nearwise.tasks.tables import kinds
 from nearwise.tasks.tables.encoder import TableEncoder
-from nearwise.validation.rows import Rows
+from nearwise.validation.rows import Rows, as_pandas
 
 _TOO_FEW = (
     "There are too few different {} to hold some out, both for choosing a metric and for judging "
@@ -109,10 +109,8 @@ class Folds:
         splits = [split for split in splits if len(split.held) >= self.validation.fewest_held]
         if not splits:
             what, count, learner = self.validation.too_few
-            info = self.validation.info
-            what += " and groups" * (info.groups is not None) + " and times" * (
-                info.times is not None
-            )
+            what += " and groups" * (self.validation.info.groups is not None)
+            what += " and times" * (self.validation.info.times is not None)
             raise ValueError(_TOO_FEW.format(what, count, learner))
         return splits
 
@@ -154,9 +152,10 @@ def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:
 
 
 def read_row_info(n_rows: int, groups: Any, order: Any, sample_weight: Any) -> RowInfo:
+    groups, order, sample_weight = map(as_pandas, (groups, order, sample_weight))
     if order is not None and pd.api.types.infer_dtype(as_values(order).ravel()) == "string":
         text = pd.Series(as_values(order).ravel())
-        if (description := kinds.describe("order", text))["kind"] != "category":
+        if (description := kinds.describe(text.to_frame("order"))["order"])["kind"] != "category":
             order = kinds.read_values("order", text, description)
     return RowInfo(
         np.arange(n_rows),

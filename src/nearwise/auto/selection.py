@@ -58,10 +58,8 @@ class Selection:
 
         verdict = self._judge(data, outer, plain.plan, winner)
         if verdict.outcome == "harmed" and self.learner is None and not self._shortens(data.X):
-            reason, winner = (
-                f"{winner.name} won the race, but the plain distance was kept.",
-                plain.plan,
-            )
+            reason = f"{winner.name} won the race, but the plain distance was kept."
+            winner = plain.plan
         verdict = replace(verdict, reason=reason, held_out=data.describe(outer))
 
         rows = validation.rows

@@ -12,7 +12,7 @@ from nearwise.engine.blocks.runners import is_lazy
 from nearwise.runtime.devices import on_host
 from nearwise.supervision import values
 from nearwise.supervision.row_info import RowInfo
-from nearwise.validation.rows import Rows
+from nearwise.validation.rows import Rows, as_pandas
 
 if TYPE_CHECKING:
     from nearwise.supervision.judgements import Tuples
@@ -65,7 +65,7 @@ class Supervision:
         from nearwise.supervision.targets import Targets
 
         values.check_given(y, estimator)
-        y = y.compute() if is_lazy(y) else on_host(y)
+        y = y.compute() if is_lazy(y) else as_pandas(on_host(y))
         if isinstance(y, Supervision):
             values.check_length(y := copy.copy(y), n_rows)
         elif task != "real" and looks_like_tags(y):
