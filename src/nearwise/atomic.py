@@ -22,7 +22,7 @@ def check_writable(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     check_writable(path)
-    path = path.resolve()
+    given, path = path, path.resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as file:
@@ -32,5 +32,32 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.filename not in (None, str(draft)):
+            raise
+        raise _failed_write(given, error) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def append(path: Path, content: bytes) -> None:
+    """Add all of `content` or none of it, and return only once it is on the disk."""
+    is_new = not path.exists()
+    size = 0 if is_new else path.stat().st_size
+    file = path.open("ab")
+    try:
+        with file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        os.truncate(path, size)
+        if is_new:
+            path.unlink()
+        raise _failed_write(path, error) from error
+
+
+def _failed_write(path: Path, error: OSError) -> OSError:
+    named = type(error)(f"Cannot write {path}: {error.strerror or error}.")
+    named.errno = error.errno
+    return named

@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import preprocessing
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 
 import bodies
 import nearwise as nw
 from nearwise import shapes
 from nearwise.io import model_file
+from nearwise.io.sklearn_steps import STEPS
 from nearwise.registry import registered_in
 from samples import hidden_classes
 
@@ -88,7 +92,9 @@ def test_every_kind_has_a_saved_file():
         zipfile.Path(p, "manifest.json").read_bytes() for p in SAVED.glob("*/*.nw")
     )
     assert [
-        kind for kind in registered_in("nearwise") if f'"kind": "{kind}"'.encode() not in manifests
+        kind
+        for kind in registered_in("nearwise") | STEPS
+        if f'"kind": "{kind}"'.encode() not in manifests
     ] == []
 
 
@@ -138,3 +144,100 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(path, monkeypatch):
         nw.save(nw.PCA().fit(X), path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        preprocessing.StandardScaler(),
+        preprocessing.StandardScaler(with_mean=False, with_std=False),
+        preprocessing.MinMaxScaler((-1, 2), clip=True),
+        preprocessing.MaxAbsScaler(),
+        preprocessing.RobustScaler(quantile_range=(10, 90)),
+        preprocessing.Normalizer("l1"),
+        SimpleImputer(strategy="median"),
+        SimpleImputer(strategy="constant", fill_value=2),
+        make_pipeline(nw.TableEncoder(), preprocessing.MinMaxScaler()),
+        "passthrough",
+    ],
+    ids=repr,
+)
+@pytest.mark.filterwarnings("ignore:Column 'c0' alone")
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_pipeline_and_its_index_come_back_whole(step, dtype, path):
+    rows = FRAME.astype(dtype).mask(isinstance(step, SimpleImputer) & (FRAME > 3))
+    model = make_pipeline(step, nw.LDA()).fit(rows, y)
+    nw.save(model, path)
+    assert_array_equal(nw.load(path).transform(2 * rows), model.transform(2 * rows))
+    nw.save(index := nw.Index(model).add(rows), path)
+    assert_array_equal(nw.load(path).search(2 * rows), index.search(2 * rows))
+
+
+def test_a_pipeline_holds_no_code_and_no_cache(path, tmp_path):
+    with pytest.raises(TypeError, match="cannot hold a FunctionTransformer"):
+        nw.save(make_pipeline(preprocessing.FunctionTransformer(abs), nw.LDA()).fit(X, y), path)
+    nw.save(make_pipeline(preprocessing.StandardScaler(), nw.LDA()).fit(X, y), path)
+    rewrite(path, lambda m, _: m["model"]["parameters"].update(memory=str(tmp_path)))
+    assert nw.load(path).memory is None
+    rewrite(path, lambda m, _: m["model"].update(kind="sklearn.FunctionTransformer"))
+    with pytest.raises(ValueError, match="does not know"):
+        nw.load(path)
+
+
+def test_a_pipeline_with_an_unfitted_step_is_not_saved(path):
+    with pytest.raises(ValueError, match="not wholly fitted"):
+        nw.save(make_pipeline(preprocessing.StandardScaler(), nw.LDA().fit(X, y)), path)
+
+
+def parts_of(value):
+    """Each fitted attribute, field of state and measure of a column, with the dict it is in."""
+    if isinstance(value, dict):
+        column = value.get("dict", {}) if "kind" in value.get("dict", {}) else {}
+        owner = value.get("fitted", value.get("state", column))
+        yield from ((owner, name) for name in list(owner))
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from parts_of(item)
+
+
+@pytest.mark.parametrize("saved", sorted(SAVED.glob("*/*.nw")), ids=lambda p: p.stem)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_a_file_without_a_part_is_refused_or_gives_its_old_answers(saved, tmp_path):
+    if "siamese" in saved.stem:
+        pytest.importorskip("torch")
+    rows, path = pd.read_csv(SAVED / "rows.csv")[:3], tmp_path / "m.nw"
+    path.write_bytes(saved.read_bytes())
+    manifest = json.loads(zipfile.Path(saved, "manifest.json").read_bytes())
+    expected, refusals = answers(nw.load(saved), rows), []
+    for owner, name in list(parts_of(manifest)):
+        value = owner.pop(name)
+        rewrite(path, lambda old, _: old.update(manifest))
+        owner[name] = value
+        try:
+            model = nw.load(path)
+        except ValueError as error:
+            refusals.append(f"lacks {name}" in str(error))
+        else:
+            assert_allclose(answers(model, rows), expected, atol=1e-6, err_msg=name)
+    assert refusals
+    assert all(refusals)
+
+
+def test_a_model_with_no_fitted_part_is_refused(path):
+    rewrite(path, lambda m, _: m["model"]["fitted"].clear())
+    with pytest.raises(ValueError, match="lacks components_"):
+        nw.load(path)
+
+
+def test_one_array_cannot_be_read_many_times(path):
+    nw.save(nw.Index().add(X), path)
+    whole = path.read_bytes()
+    rewrite(path, lambda m, _: m["model"]["state"]["parts"].extend(m["model"]["state"]["parts"]))
+    with pytest.raises(ValueError, match="more than once"):
+        nw.load(path)
+    path.write_bytes(whole)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.filelist += archive.filelist[:1] * 5
+        archive.writestr("note", "")
+    with pytest.raises(ValueError, match="overlap"):
+        nw.load(path)

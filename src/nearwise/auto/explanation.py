@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.auto.auto_metric import AutoMetric, encoder_of
+from nearwise.auto.auto_metric import AutoMetric
+from nearwise.auto.steps import first_encoder, steps_of
 from nearwise.learners.base import is_metric
 from nearwise.runtime.workers import spans
+from nearwise.tasks.affine import as_affine
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.validation.rows import check_rows, densified, feature_names
 
@@ -35,7 +36,7 @@ def explain(
 
     Parameters
     ----------
-    model : fitted metric, or a pipeline of a `TableEncoder` and one
+    model : fitted metric, or a pipeline that ends in one
     a, b : one row each
     background : rows, optional
         Typical rows, to measure what each column usually does.
@@ -54,8 +55,8 @@ def explain(
     >>> explain(metric, [0, 0, 0], [3, 4, 0])["share"].round(2).to_dict()
     {'x1': 0.64, 'x0': 0.36, 'x2': 0.0}
     """
-    parts = _parts(model)
     rows = [_one_row(row) for row in (a, b)]
+    parts = _parts(model, rows[0])
     encoded = [_encoded(model, parts, row) for row in rows]
     if any(len(row) != 1 for row in encoded):
         raise ValueError("a and b must be one row each.")
@@ -77,7 +78,7 @@ def explain(
 
 def column_weights(model: Any, X: ArrayLike) -> pd.Series:
     """Each column's share of the effects, as `explain` has them, between random rows of `X`."""
-    parts = _parts(model)
+    parts = _parts(model, X)
     count = int(np.clip(_WORK / len(parts.sources) / len(parts.names), 2, _MOST_PAIRS))
     table = X if isinstance(X, pd.DataFrame) else check_rows(X)
     picks = np.random.default_rng(0).integers(table.shape[0], size=2 * count)
@@ -98,23 +99,28 @@ def _shares(parts: _Parts, A: np.ndarray, B: np.ndarray) -> np.ndarray:
     return effects / (effects.sum() or 1.0)
 
 
-def _parts(model: Any) -> _Parts:
+def _parts(model: Any, X: Any) -> _Parts:
     check_is_fitted(model)
-    encoder, last = encoder_of(model), model
-    if isinstance(model, Pipeline) and len(model) == 2 and isinstance(model[0], TableEncoder):
-        encoder, last = model[0], model[1]
-    if not is_metric(last):
+    steps = steps_of(model)
+    if not steps or not (is_metric(steps[-1]) or as_affine(steps[-1])):
         raise ValueError(f"explain needs a nearwise metric, and a {type(model).__name__} is none.")
-    names = feature_names(last)
+    encoder, first = first_encoder(model), steps[0]
 
-    def embed(rows: np.ndarray) -> np.ndarray:
-        if isinstance(model, AutoMetric):
-            return model._embed_encoded(rows)
-        return last._embed(rows if names is None else pd.DataFrame(rows, columns=names))
+    def embed(rows: Any) -> np.ndarray:
+        if isinstance(first, AutoMetric):
+            rows = first._embed_encoded(rows)
+        for step in steps[1:] if isinstance(first, AutoMetric | TableEncoder) else steps:
+            names = feature_names(step)
+            rows = np.asarray(
+                step.transform(rows if names is None else pd.DataFrame(rows, columns=names))
+            )
+        return rows
 
     if encoder is not None:
         return _Parts(encoder, list(encoder.columns_), encoder._sources(), embed)
-    d = last.n_features_in_
+    d, names = first.n_features_in_, feature_names(first)
+    if names is None and isinstance(X, pd.DataFrame) and X.shape[1] == d and not is_metric(first):
+        names = np.array(X.columns)  # The drop-in's estimators do not remember them.
     return _Parts(
         None, [f"x{i}" for i in range(d)] if names is None else list(names), np.arange(d), embed
     )
@@ -129,4 +135,12 @@ def _one_row(row: Any) -> Any:
 def _encoded(model: Any, parts: _Parts, X: Any) -> np.ndarray:
     if parts.encoder is not None:
         return parts.encoder._encode(X)
-    return densified(check_rows(X, model if isinstance(X, pd.DataFrame) else None)).astype(float)
+    first = steps_of(model)[0]
+    by_name = isinstance(X, pd.DataFrame) and (is_metric(first) or feature_names(first) is not None)
+    rows = densified(check_rows(X, first if by_name else None)).astype(float)
+    if rows.shape[1] != len(parts.names):
+        raise ValueError(
+            f"X has {rows.shape[1]} features, but {type(first).__name__} is expecting "
+            f"{len(parts.names)} features as input."
+        )
+    return rows

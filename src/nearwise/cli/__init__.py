@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls and prints."""
 
+import io
 import sys
 import warnings
 from importlib.metadata import version
@@ -55,6 +56,9 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected on Windows, it has a code page that lacks most of Unicode.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
         warnings.simplefilter("default", UserWarning)

@@ -7,7 +7,7 @@ import typer
 from nearwise.cli import training_input as given
 from nearwise.cli.cluster import Model, embedded_rows
 from nearwise.cli.output import check_output, note, print_table, printable
-from nearwise.io import judgement_files
+from nearwise.io import judgement_files, parquet
 from nearwise.io.judgement_files import ANSWERS_HEADER
 from nearwise.tasks.questions import Questions
 
@@ -48,7 +48,11 @@ def ask(
 ) -> None:
     """Ask whether pairs of rows are alike. Each answer is saved at once; run it again to go on."""
     check_output(answers, data, model)
-    E, ids, cells = embedded_rows(data, model, id_column, ignore, keep)
+    if answers.suffix.lower() in {*parquet.SUFFIXES, ".npy", ".npz", ".xlsx", ".xlsm"}:
+        raise ValueError(
+            f"Answers are written as CSV, so {answers} needs a name that ends in .csv."
+        )
+    E, ids, cells, *_ = embedded_rows(data, model, id_column, ignore, keep)
     judgement_files.check_ids(ids)
     known = None
     if answers.exists() and answers.stat().st_size:

@@ -8,7 +8,7 @@ import typer
 
 from nearwise.cli import training_input as given
 from nearwise.cli.model_input import load_metric, note_imputed, read_for
-from nearwise.cli.output import AsJson, Output, check_output, emit, note
+from nearwise.cli.output import AsJson, Output, check_output, check_table_output, emit, note
 from nearwise.embeddings.dimension import estimate_dimension
 from nearwise.geometry.columns import share_a_unit
 from nearwise.io.distance_tables import read_distances
@@ -71,8 +71,10 @@ def embed(
     as_json: AsJson = False,
 ) -> None:
     """Give each row a place on a map, from its columns or from a table of distances."""
-    for path in output, plot:
-        check_output(path, data, model)
+    check_table_output(output, data, model)
+    check_output(plot, data, model)
+    if output and plot and output.resolve() == plot.resolve():
+        raise ValueError("The table and the picture need different names.")
     if plot:
         from nearwise.report import plots
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from nearwise.auto.auto_metric import encoder_of
+from nearwise.auto.steps import first_encoder
 from nearwise.cli.model_input import ModelPath, load_metric, read_for
 from nearwise.cli.output import AsJson, check_output, note, print_json, printable
 from nearwise.io import exports
@@ -13,7 +13,9 @@ def export(
     model: ModelPath,
     data: Annotated[
         Path | None,
-        typer.Argument(metavar="[DATA]", help="For FAISS, the rows to put in the index."),
+        typer.Argument(
+            metavar="[DATA]", help="Rows to check ONNX or FAISS on. A FAISS index holds them."
+        ),
     ] = None,
     *,
     output: Annotated[
@@ -23,9 +25,10 @@ def export(
 ) -> None:
     """Write a linear metric as NumPy arrays, an ONNX graph or a FAISS index."""
     check_output(output, model, data)
+    exports.export_format(output)
     metric = load_metric(model)
     columns = exports.export(metric, output, None if data is None else read_for(metric, data).X)
-    encoder = encoder_of(metric)
+    encoder = first_encoder(metric)
     if encoder and any(part["kind"] != "number" for part in encoder.columns_.values()):
         note("It takes a date as days since 1970, and a category as a 1 in the column name=value.")
     if as_json:

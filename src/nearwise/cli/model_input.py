@@ -1,12 +1,13 @@
 """A saved model, and the columns of a file that it needs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
 import typer
 
-from nearwise.auto.auto_metric import encoder_of
+from nearwise.auto.steps import first_encoder, steps_of
 from nearwise.cli.output import note
 from nearwise.io import images
 from nearwise.io.model_file import load
@@ -37,11 +38,12 @@ class ModelInput(NamedTuple):
 
 def load_metric(path: Path, *, coordinates: bool = False) -> Any:
     model = load(path)
-    if not (is_metric(model) or is_similarity(model)):
+    has_distance = any(map(is_metric, steps_of(model)[-1:]))
+    if not (has_distance or is_similarity(model)):
         raise ValueError(f"{path} holds a {type(model).__name__}, and a metric is needed here.")
-    if coordinates and not is_metric(model):
+    if coordinates and not has_distance:
         raise ValueError(f"{path} holds a similarity, which gives no coordinates. Use neighbors.")
-    return model.set_output(transform="default") if is_metric(model) else model
+    return model.set_output(transform="default") if has_distance else model
 
 
 def source_of(model: Any) -> dict[str, Any]:
@@ -50,10 +52,16 @@ def source_of(model: Any) -> dict[str, Any]:
 
 
 def read_for(
-    model: Any, path: Path, id_column: str | None = None, targets: list[str] | None = None
+    model: Any,
+    path: Path,
+    id_column: str | None = None,
+    targets: list[str] | None = None,
+    *,
+    verbatim: Sequence[str] = (),
 ) -> ModelInput:
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
-    source, encoder = source_of(model), encoder_of(model)
+    source, encoder = source_of(model), first_encoder(model)
+    model = steps_of(model)[0]
     if shape := source.get("image_shape") or (
         isinstance(model, Siamese) and len(model.shape_) == 3 and model.shape_
     ):
@@ -69,7 +77,9 @@ def read_for(
     words = [name for name in features if encoder and encoder.columns_[name]["kind"] != "number"]
     id_name, target_names = id_column or source.get("id"), targets or source.get("targets", [])
     table = Table(
-        path, expected=features, verbatim=[*filter(None, [id_name]), *target_names, *words]
+        path,
+        expected=features,
+        verbatim=[*filter(None, [id_name]), *target_names, *words, *verbatim],
     )
     ids = (
         table.require(id_column)

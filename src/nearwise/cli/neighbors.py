@@ -7,11 +7,20 @@ import typer
 
 from nearwise.auto import explanation
 from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath, load_metric, read_for
-from nearwise.cli.output import AsJson, print_json, print_table, printable
+from nearwise.cli.output import (
+    AsJson,
+    Output,
+    check_table_output,
+    emit,
+    print_json,
+    print_table,
+    printable,
+)
 from nearwise.learners.base import is_similarity
 from nearwise.tasks.index import Index
 
 _SHOWN = 5  # columns
+_OWN_HEADINGS = {"query", "rank", "row", "id", "distance", "similarity", "label", "explanation"}
 
 
 def neighbors(
@@ -29,14 +38,21 @@ def neighbors(
     explain: Annotated[
         bool, typer.Option("--explain", help="Say what each distance is made of, column by column.")
     ] = False,
+    show: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Also list this column of DATA. May be repeated."),
+    ] = None,
     id_column: IdColumn = None,
+    output: Output = None,
     as_json: AsJson = False,
 ) -> None:
     """List the rows nearest to one of the table's rows, or to each row of another file."""
     if (row is None) == (query is None):
         raise ValueError("Give either --row ID or --query FILE.")
+    check_table_output(output, model, data, query)
     metric = load_metric(model)
-    rows = read_for(metric, data, id_column)
+    rows = read_for(metric, data, id_column, verbatim=show or ())
+    shown = _shown_columns(rows, show or [])
     available = len(rows.X) - (row is not None)
     if k > available:
         raise ValueError(f"-k {k} is more than the {available} rows that {data} has to offer.")
@@ -68,17 +84,29 @@ def neighbors(
         record[nearness] = float(distances[position, rank])
         if labels is not None:
             record["label"] = labels[neighbour]
+        record |= {heading: cells[neighbour] for heading, cells in shown.items()}
         if usual is not None:
             record["explanation"] = _explained(
                 metric, (queries, own), (rows, int(neighbour)), usual
             )
         records.append(record)
+    # Several targets are listed by name, and only JSON also keeps the first as the label.
+    hidden = ["explanation", *["label"] * (len(rows.targets) > 1)]
+    if output or not as_json:
+        emit(pd.DataFrame(records).drop(columns=hidden, errors="ignore"), output, as_json=False)
     if as_json:
         print_json(records)
-        return
-    print_table([{k: v for k, v in record.items() if k != "explanation"} for record in records])
-    for record in records if explain else []:
-        _print_explanation(record)
+    elif explain:
+        for record in records:
+            _print_explanation(record)
+
+
+def _shown_columns(rows: ModelInput, wanted: list[str]) -> dict[str, pd.Series]:
+    names = [*(rows.targets if len(rows.targets) > 1 else []), *map(rows.table.require, wanted)]
+    return {
+        f"{name} (column)" if name in _OWN_HEADINGS else name: rows.table.text(name)
+        for name in names
+    }
 
 
 def _explained(

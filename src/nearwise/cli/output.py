@@ -10,13 +10,16 @@ import typer
 from rich.cells import cell_len
 
 from nearwise.atomic import check_writable
-from nearwise.io.tables import write_table
+from nearwise.io import images, parquet
+from nearwise.io.tables import table_format, write_table
+from nearwise.shapes import meshes
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Output = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="OUT", help="Write a .csv, .tsv or .parquet file."),
 ]
+_FOLDER_KINDS: tuple[tuple[str, ...], ...] = parquet.SUFFIXES, images.SUFFIXES, meshes.SUFFIXES
 
 
 def printable(text: str) -> str:
@@ -57,5 +60,28 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
     if output is None:
         return
     check_writable(output)
-    if output.exists() and any(output.samefile(source) for source in inputs if source):
-        raise ValueError(f"{output} is also an input. Choose another name for the output.")
+    for source in filter(None, inputs):
+        files = _data_files(source) if source.is_dir() else [source]
+        if output.exists() and any(map(output.samefile, files)):
+            raise ValueError(f"{output} is also an input. Choose another name for the output.")
+        if output.resolve().is_relative_to(source.resolve()) and any(
+            output.suffix.lower() in kind and any(file.suffix.lower() in kind for file in files)
+            for kind in _FOLDER_KINDS
+        ):
+            raise ValueError(
+                f"{output} would become part of the data in {source}. Write it somewhere else."
+            )
+
+
+def check_table_output(output: Path | None, *inputs: Path | None) -> None:
+    """`check_output`, for a file that `emit` or `write_table` will write."""
+    check_output(output, *inputs)
+    if output:
+        table_format(output)
+
+
+def _data_files(folder: Path) -> list[Path]:
+    suffixes = parquet.SUFFIXES if parquet.is_parquet(folder) else sum(_FOLDER_KINDS, ())
+    return [
+        path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file()
+    ]

@@ -8,8 +8,9 @@ import typer
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import model_input
 from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath
-from nearwise.cli.output import AsJson, Output, check_output, emit
+from nearwise.cli.output import AsJson, Output, check_table_output, emit
 from nearwise.cli.training_input import Target
+from nearwise.io.tables import table_format
 from nearwise.supervision.labels import CLASS_VOTERS
 from nearwise.supervision.targets import REAL_VOTERS
 from nearwise.supervision.values import vote
@@ -33,7 +34,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict the class or the real target of new rows from their nearest rows in DATA."""
-    check_output(output, model, data, query)
+    check_table_output(output, model, data, query)
     metric = model_input.load_metric(model)
     rows, queries = (
         model_input.read_for(metric, data, id_column, target),
@@ -48,6 +49,8 @@ def predict(
     is_real = len(rows.targets) > 1 or (labels.dtype.kind == "f" and bool((labels % 1).any()))
     if not target and isinstance(metric, AutoMetric):
         is_real = metric.task_ == "real"
+    if output and table_format(output) == ".npy" and not is_real:
+        raise ValueError(f"{output} cannot hold the names of classes. Use .csv, .tsv or .parquet.")
     has_own_rule = hasattr(metric, "predict") and k is None and not target
     columns: dict[str, Any] = {"query": [queries.name(row) for row in range(len(queries.X))]}
     if is_real:

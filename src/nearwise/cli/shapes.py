@@ -98,9 +98,8 @@ def index(
     as_json: AsJson = False,
 ) -> None:
     """Describe every mesh, learn a metric from any labels, and save them for searching."""
-    check_output(output, labels)
+    check_output(output, labels, folder)
     meshes = _read(folder, labels, signature, scale, cache)
-    check_output(output, *meshes.paths)
     sizes = pd.Series(meshes.labels, dtype=object).value_counts()
     learns = bool(len(sizes) > 1 and sizes.max() > 1)
     if not learns:
@@ -148,6 +147,10 @@ def query(
     _check_picture(plot, saved, mesh)
     if not isinstance(model := load(saved), ShapeIndex) or not (source := source_of(model)):
         raise ValueError(f"{saved} is not from 'nearwise shapes index'.")
+    if missing := sorted({"names", "labels", "folder"} - source.keys()):
+        raise ValueError(
+            f"{saved} is damaged: it lacks {', '.join(missing)}. Index the meshes again."
+        )
     names, classes = source["names"], source["labels"]
     folder = (folder or Path(source["folder"])).resolve()
     if label is not None and label not in classes:

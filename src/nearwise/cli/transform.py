@@ -5,7 +5,7 @@ import pandas as pd
 import typer
 
 from nearwise.cli.model_input import IdColumn, ModelPath, load_metric, read_for
-from nearwise.cli.output import AsJson, check_output, print_json, printable
+from nearwise.cli.output import AsJson, check_table_output, print_json, printable
 from nearwise.io.tables import write_table
 
 
@@ -21,7 +21,7 @@ def transform(
     as_json: AsJson = False,
 ) -> None:
     """Write coordinates in which plain Euclidean distance is the learned distance."""
-    check_output(output, model, data)
+    check_table_output(output, model, data)
     metric = load_metric(model, coordinates=True)
     rows = read_for(metric, data, id_column)
     E = metric.transform(rows.X)

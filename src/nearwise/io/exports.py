@@ -2,22 +2,29 @@
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
-from sklearn.utils.validation import check_is_fitted
 
 from nearwise import extras
-from nearwise.atomic import replacing
-from nearwise.auto.auto_metric import AutoMetric, encoder_of
-from nearwise.runtime.memory import require_memory
-from nearwise.tasks.affine import Affine, affine_of
-from nearwise.validation.rows import check_rows, densified
+from nearwise.atomic import check_writable, replacing
+from nearwise.geometry.columns import unit_rows
+from nearwise.io.linear_map import LinearMap, blurred_column, input_rows, linear_map
+from nearwise.notices import warn
+from nearwise.tasks.affine import Affine
+from nearwise.tasks.index import Index
+from nearwise.validation.rows import Rows, densified
+
+# A search of all rows for the k nearest to some of them, which are given by number.
+_Search = Callable[[np.ndarray, int], np.ndarray]
+_QUERIES, _NEIGHBOURS = 200, 6
+_GOOD_RECALL, _LEAST_RECALL = 0.98, 0.5
 
 
 def export(model: Any, path: str | os.PathLike[str], X: ArrayLike | None = None) -> list[str]:
@@ -27,62 +34,82 @@ def export(model: Any, path: str | os.PathLike[str], X: ArrayLike | None = None)
 
     Parameters
     ----------
+    model : a linear metric, or a pipeline of scalers and linear metrics
     path : ends in ".npz", ".onnx" or ".faiss"
     X : rows, optional
-        For FAISS, the rows to put in the index.
+        For FAISS, the rows to put in the index. ONNX and FAISS hold float32, so they are centred
+        on these rows, and then checked to find their neighbours.
 
     Returns
     -------
     The names of the input columns, in the order that the export takes them. For a model fitted
-    on a table, these are the encoded columns.
+    on a table with dates or categories, these are the encoded columns.
     """
-    path, suffix = Path(path), Path(path).suffix.lower()
-    if suffix not in (".npz", ".onnx", ".faiss"):
+    suffix = export_format(path := Path(path))
+    if X is not None and suffix == ".npz":
+        raise ValueError("A .npz export holds no rows, and loses no precision. Leave them out.")
+    linear = linear_map(model)
+    if suffix == ".npz":
+        arrays = _arrays(linear)
+        with replacing(path) as file:
+            np.savez(file, **arrays)
+        return linear.columns
+    rows = None if X is None else input_rows(model, X)
+    if rows is not None:
+        linear = replace(linear, affine=_centred(linear.affine, rows))
+    content, recall = (_onnx if suffix == ".onnx" else _faiss)(linear, rows)
+    if rows is None and (name := blurred_column(model, linear)):
+        warn(
+            f"Column {name!r} is so far from zero that float32 may lose its differences. Give the "
+            "export some rows, and it will check their neighbours."
+        )
+    if recall < _GOOD_RECALL:
+        loss = (
+            f"In float32, {path} finds only {recall:.0%} of these rows' true neighbours: their "
+            "values are too large beside their differences. Subtract a typical value from such "
+            "columns before the fit, or export to .npz."
+        )
+        if recall < _LEAST_RECALL:
+            raise ValueError(f"{loss} Nothing was written.")
+        warn(loss)
+    with replacing(path) as file:
+        file.write(content)
+    return linear.columns
+
+
+def export_format(path: Path) -> str:
+    """The suffix of an export, once it is clear that one can be written there."""
+    if (suffix := path.suffix.lower()) not in (".npz", ".onnx", ".faiss"):
         raise ValueError(
             f"Cannot export to {path}: choose a name that ends in .npz, .onnx or .faiss."
         )
-    if X is not None and suffix != ".faiss":
-        raise ValueError("Only a .faiss export holds rows.")
-    affine, encoder = _affine(model), encoder_of(model)
-    names = getattr(model, "feature_names_in_", [f"x{i}" for i in range(len(affine.centre))])
-    names = list(map(str, names if encoder is None else encoder.get_feature_names_out()))
-    fill = None
-    if encoder is not None:
-        fill = np.array([part.get("fill", 0.0) for part in encoder.columns_.values()])[
-            encoder._sources()
-        ]
-    with replacing(path) as file:
-        if suffix == ".npz":
-            np.savez(
-                file, **vars(affine), columns=names, **({} if fill is None else {"fill": fill})
-            )
-        elif suffix == ".onnx":
-            _write_onnx(_for_float32(affine), names, fill, file)
-        else:
-            encode = (
-                model._encoded
-                if isinstance(model, AutoMetric)
-                else partial(check_rows, estimator=model)
-            )
-            rows = None if X is None else encode(X)
-            _write_faiss(_for_float32(affine), rows, file)
-    return names
+    check_writable(path)
+    if suffix != ".npz":
+        extras.require(suffix[1:], "export")
+    return suffix
 
 
-def _affine(model: Any) -> Affine:
-    check_is_fitted(model)
-    learner = model.learner_ if isinstance(model, AutoMetric) else model
-    before = model.map_ if isinstance(model, AutoMetric) else None
-    affine = before if learner is None else affine_of(learner, before)
-    if affine is None:
-        raise ValueError(
-            f"Only a linear metric can be exported, and {type(learner).__name__} is not one."
+def _arrays(linear: LinearMap) -> dict[str, Any]:
+    affine = linear.affine
+    if affine.normalize_input and not linear.used.all():
+        warn(
+            "This metric scales each row to length 1 without its unused columns. Set those to 0 "
+            "first: the array 'used' marks the others."
         )
-    if affine.matrix.ndim == 1:
-        d = len(affine.matrix)
-        require_memory(24 * d * d, f"A {d} x {d} matrix", "Fit again with n_components.")
-        return replace(affine, matrix=np.diag(affine.matrix))
-    return affine
+    wide = replace(
+        affine, centre=linear.widened(affine.centre), matrix=linear.widened(affine.matrix)
+    )
+    fill = {} if linear.fill is None else {"fill": linear.widened(linear.fill)}
+    return {**vars(wide), "columns": linear.columns, "used": linear.used, **fill}
+
+
+def _centred(affine: Affine, rows: Rows) -> Affine:
+    """The same distances around another origin, which leaves float32's digits for differences."""
+    if affine.normalize_output:  # Angles depend on the origin.
+        return affine
+    sample = rows[:: 1 + rows.shape[0] * rows.shape[1] // (1 << 22)]
+    sample = densified(unit_rows(sample) if affine.normalize_input else sample)
+    return replace(affine, centre=np.median(sample, axis=0).astype(float))
 
 
 def _for_float32(affine: Affine) -> Affine:
@@ -93,8 +120,38 @@ def _for_float32(affine: Affine) -> Affine:
     )
 
 
-def _write_onnx(affine: Affine, names: list[str], fill: np.ndarray | None, file: BinaryIO) -> None:
-    onnx = extras.require("onnx", "export")
+def _single(rows: Rows) -> Rows:
+    if abs(rows).max() > np.finfo(np.float32).max:
+        raise ValueError("This format holds float32, which these rows overflow. Use .npz.")
+    return rows.astype(np.float32)
+
+
+def _recall(affine: Affine, rows: Rows, search: _Search) -> float:
+    """The share of the rows found that are, in float64, as near as the true neighbours."""
+    E, k = affine.apply(rows), min(_NEIGHBOURS, rows.shape[0])
+    asked = np.random.default_rng(0).permutation(len(E))[:_QUERIES]
+    reach = Index().add(E).search(E[asked], k)[0][:, -1:]
+    found = search(asked, k)
+    distances = np.linalg.norm(E[found] - E[asked, None], axis=2)
+    # Ties may fall either way, and equal rows may differ by rounding.
+    is_near = distances <= 1.001 * reach + 1e-12 * np.abs(E[asked]).max(axis=1, keepdims=True)
+    return float(np.mean(is_near & (found >= 0)))
+
+
+def _onnx(linear: LinearMap, rows: Rows | None) -> tuple[bytes, float]:
+    """The file's content, and its recall on any rows."""
+    affine = _for_float32(linear.affine)
+    content = _graph(replace(linear, affine=affine)).SerializeToString()
+    if rows is None:
+        return content, 1.0
+    E = affine.apply(_single(rows)).astype(np.float32)
+    return content, _recall(
+        linear.affine, rows, lambda asked, k: Index().add(E).search(E[asked], k)[1]
+    )
+
+
+def _graph(linear: LinearMap) -> Any:
+    onnx, affine = extras.require("onnx", "export"), linear.affine
     nodes: list[Any] = []
     helper, constants = onnx.helper, {"centre": affine.centre, "matrix": affine.matrix.T}
 
@@ -103,8 +160,11 @@ def _write_onnx(affine: Affine, names: list[str], fill: np.ndarray | None, file:
         return nodes[-1].output[0]
 
     rows = "X"
-    if fill is not None:
-        constants["fill"] = fill.astype(np.float32)
+    if not linear.used.all():
+        constants["used"] = np.flatnonzero(linear.used)
+        rows = then("Gather", rows, "used", axis=1)
+    if linear.fill is not None:
+        constants["fill"] = linear.fill.astype(np.float32)
         rows = then("Where", then("IsNaN", rows), "fill", rows)
     if affine.normalize_input:
         rows = then("LpNormalization", rows, axis=1, p=2)
@@ -114,7 +174,7 @@ def _write_onnx(affine: Affine, names: list[str], fill: np.ndarray | None, file:
     nodes[-1].output[0] = "embedding"
     ends = (
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n_rows", width])]
-        for name, width in zip(("X", "embedding"), affine.matrix.shape[::-1], strict=True)
+        for name, width in (("X", len(linear.columns)), ("embedding", len(affine.matrix)))
     )
     tensors = [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()]
     graph = helper.make_graph(nodes, "metric", *ends, tensors)
@@ -122,22 +182,71 @@ def _write_onnx(affine: Affine, names: list[str], fill: np.ndarray | None, file:
     proto = helper.make_model(
         graph, producer_name="nearwise", ir_version=7, opset_imports=[helper.make_opsetid("", 13)]
     )
-    helper.set_model_props(proto, {"columns": json.dumps(names)})
-    file.write(proto.SerializeToString())
+    helper.set_model_props(proto, {"columns": json.dumps(linear.columns)})
+    return proto
 
 
-def _write_faiss(affine: Affine, rows: Any, file: BinaryIO) -> None:
+def _faiss(linear: LinearMap, rows: Rows | None) -> tuple[Any, float]:
+    """The file's content, and its recall on any rows."""
+    faiss, affine = extras.require("faiss", "export"), linear.affine
+    if rows is None:
+        is_centred = affine.normalize_input or affine.normalize_output or affine.centre.any()
+        return faiss.serialize_index(_empty_index(linear, subtracts=not is_centred)).data, 1.0
+
+    def taken(which: Any) -> np.ndarray:
+        return linear.widened(_single(densified(rows[which])))
+
+    for subtracts in False, True:
+        index = _empty_index(linear, subtracts=subtracts)
+        for block in gen_batches(rows.shape[0], 1 + (1 << 22) // index.d):
+            index.add(taken(block))
+        recall = _recall(affine, rows, partial(_search_in_bulk, index, taken))
+        if recall >= _GOOD_RECALL:
+            break
+    return faiss.serialize_index(index).data, recall
+
+
+def _search_in_bulk(
+    index: Any, taken: Callable[[np.ndarray], np.ndarray], asked: np.ndarray, k: int
+) -> np.ndarray:
+    """Search as FAISS does for many queries, by matrix products, which is its least exact way."""
     faiss = extras.require("faiss", "export")
+    flat, queries = faiss.downcast_index(index.index), taken(asked)
+    if not isinstance(flat, faiss.IndexFlat):
+        return index.search(queries, k)[1]
+    for step in range(index.chain.size()):
+        queries = index.chain.at(step).apply(queries)
+    stored = faiss.rev_swig_ptr(flat.get_xb(), flat.ntotal * flat.d).reshape(-1, flat.d)
+    return np.array(
+        [
+            np.argpartition(squares, k - 1)[:k]
+            for part in np.array_split(queries, 1 + len(queries) * len(stored) // (1 << 24))
+            for squares in faiss.pairwise_distances(part, stored)
+        ]
+    )
+
+
+def _empty_index(linear: LinearMap, *, subtracts: bool) -> Any:
+    """A flat index expands each square into products, which cancel far from the origin.
+
+    One that `subtracts` is an inverted file of one list: slower, and as exact as float32 allows.
+    """
+    faiss, affine = extras.require("faiss", "export"), _for_float32(linear.affine)
     p, d = affine.matrix.shape
-    centring, linear = faiss.CenteringTransform(d), faiss.LinearTransform(d, p, False)
+    centring, product = faiss.CenteringTransform(d), faiss.LinearTransform(d, p, False)
     faiss.copy_array_to_vector(affine.centre, centring.mean)
-    faiss.copy_array_to_vector(affine.matrix.ravel(), linear.A)
-    centring.is_trained = linear.is_trained = True
-    steps = [faiss.NormalizationTransform(d)] * affine.normalize_input + [centring, linear]
+    faiss.copy_array_to_vector(affine.matrix.ravel(), product.A)
+    centring.is_trained = product.is_trained = True
+    steps = [faiss.NormalizationTransform(d)] * affine.normalize_input + [centring, product]
     steps += [faiss.NormalizationTransform(p)] * affine.normalize_output
-    index = faiss.IndexPreTransform(faiss.IndexFlatL2(p))
+    if not linear.used.all():
+        places = np.flatnonzero(linear.used).astype(np.int32)
+        steps.insert(0, faiss.RemapDimensionsTransform(len(linear.used), d, faiss.swig_ptr(places)))
+    store = faiss.IndexFlatL2(p)
+    if subtracts:
+        store.add(np.zeros((1, p), np.float32))
+        store = faiss.IndexIVFFlat(store, p, 1)
+    index = faiss.IndexPreTransform(store)
     for step in reversed(steps):
         index.prepend_transform(step)
-    for block in () if rows is None else gen_batches(rows.shape[0], 1 + (1 << 22) // d):
-        index.add(np.ascontiguousarray(densified(rows[block]), np.float32))
-    file.write(faiss.serialize_index(index).data)
+    return index

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from nearwise.atomic import append
 from nearwise.io.tables import Table, defused
 from nearwise.supervision.tuples import Pairs, Triplets
 from nearwise.tasks.tables.spelling import name_key
@@ -130,18 +131,16 @@ def read_triplets(path: Path, ids: pd.Series | None, n_rows: int) -> Triplets:
 
 
 def append_answer(path: Path, first: str, second: str, same: bool | None) -> None:
-    """Add one line in one write, and return only once it is on the disk."""
+    """Add one whole line or nothing, and return only once it is on the disk."""
     line = io.StringIO()
     answer = "skip" if same is None else "same" if same else "different"
     csv.writer(line, lineterminator="\n").writerow([defused(first), defused(second), answer])
-    with path.open("a+b") as file:
-        lead = ANSWERS_HEADER
-        if file.seek(0, os.SEEK_END):
+    lead = ANSWERS_HEADER
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as file:
             file.seek(-1, os.SEEK_END)
             lead = "" if file.read(1) == b"\n" else "\n"
-        file.write((lead + line.getvalue()).encode())
-        file.flush()
-        os.fsync(file.fileno())
+    append(path, (lead + line.getvalue()).encode())
 
 
 def check_appendable(path: Path) -> None:

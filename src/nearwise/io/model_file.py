@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import read_array, write_array
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.atomic import replacing
+from nearwise.io.model_parts import check_whole
 from nearwise.io.model_values import UnknownKindError, decode, encode
 from nearwise.registry import CUSTOM
 from nearwise.tasks.index import Index
@@ -25,11 +27,15 @@ class _NewerFormatError(Exception):
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model or an `Index` to `path`. A failed write leaves the old file whole."""
+    """Write a fitted model, pipeline or `Index`. A failed write leaves the old file whole."""
     if isinstance(model, BaseEstimator):
         check_is_fitted(model)
     elif not isinstance(model, Index):
         raise TypeError(f"save(model, path) takes a model first, not a {type(model).__name__}.")
+    try:
+        check_whole(model)
+    except ValueError as error:
+        raise NotFittedError(f"This model is not wholly fitted: {error}.") from None
     with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
 
         def store(array: np.ndarray) -> str:
@@ -47,7 +53,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read(archive)
+                return _read(archive, os.fstat(file.fileno()).st_size)
         except (_NewerFormatError, UnknownKindError) as error:
             if str(error).startswith(CUSTOM):
                 raise ValueError(
@@ -64,21 +70,32 @@ def load(path: str | os.PathLike[str]) -> Any:
             ) from error
 
 
-def _read(archive: zipfile.ZipFile) -> Any:
+def _read(archive: zipfile.ZipFile, size: int) -> Any:
     # Stored members cannot swell into more memory than the file takes.
     if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
         raise ValueError("it is a compressed archive")
+    if sum(member.file_size for member in archive.infolist()) > size:
+        raise ValueError("its members overlap")
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] != "nearwise":
         raise ValueError("its manifest is another program's")
     if manifest["version"] > FORMAT_VERSION:
         raise _NewerFormatError(f"format version {manifest['version']}")
 
+    fetched = set()
+
     def fetch(name: str) -> np.ndarray:
+        if name in fetched:
+            raise ValueError(f"it names {name} more than once")
+        fetched.add(name)
         with archive.open(name) as member:
             array = read_array(member, allow_pickle=False)
             if member.read(1):  # The checksum is only tested at a member's end.
                 raise ValueError(f"{name} is longer than its array")
         return array
 
-    return decode(manifest["model"], fetch)
+    model = decode(manifest["model"], fetch)
+    if not isinstance(model, BaseEstimator | Index):
+        raise ValueError("it holds no model")
+    check_whole(model)
+    return model

@@ -9,12 +9,14 @@ from sklearn.base import BaseEstimator
 
 from nearwise import rl, shapes  # noqa: F401  (they register their classes)
 from nearwise.engine.blocks.runners import is_lazy
-from nearwise.registry import KINDS, name_of
+from nearwise.io.model_parts import STATE, require_parts
+from nearwise.io.sklearn_steps import STEPS, built, class_named, kind_of
+from nearwise.registry import KINDS
 from nearwise.tasks.index import Index
 
 _MACHINE_PARAMETERS = {"device", "checkpoint_dir"}
 # Code is never saved, and a file should not choose where another machine writes.
-_LEFT_OUT = {"Siamese": "network", "SpectralDescriptor": "cache_dir"}
+_LEFT_OUT = {"Siamese": "network", "SpectralDescriptor": "cache_dir", "sklearn.Pipeline": "memory"}
 
 
 class UnknownKindError(ValueError):
@@ -51,11 +53,12 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
         return {"array": store(value)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": encode(value.get_state(legacy=False), store)}
-    if KINDS.get(kind := name_of(type(value))) is not type(value):
+    if class_named(kind := kind_of(type(value))) is not type(value):
+        steps = ", ".join(step.__name__ for step in STEPS.values())
         raise TypeError(
-            f"A model file holds nearwise's own models and plain values, not a "
-            f"{type(value).__name__}. Save each nearwise model by itself, or pass a class of "
-            "your own to nearwise.base.register."
+            f"A model file cannot hold a {type(value).__name__}. It holds nearwise's own models, "
+            f"plain values, and scikit-learn's {steps}. Save each nearwise model by itself, or "
+            "pass a class of your own to nearwise.base.register."
         )
     if isinstance(value, BaseEstimator):
         fitted = {name: item for name, item in vars(value).items() if _is_fitted_name(name)}
@@ -89,17 +92,18 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:
             stream = np.random.RandomState()
             stream.set_state(decode(state, fetch))
             return stream
-        case {"kind": kind} if kind not in KINDS:
+        case {"kind": kind} if class_named(kind) is None:
             raise UnknownKindError(kind)
         case {"kind": kind, "parameters": parameters, "fitted": fitted, "output": output}:
             if not all(map(_is_fitted_name, fitted)):
                 raise ValueError("it sets attributes that are not fitted ones")
-            model = KINDS[kind](**each(parameters))
-            vars(model).update(each(fitted))
+            model = built(kind, each(parameters), each(fitted))
             return model.set_output(transform=output) if output else model
         case {"kind": "Affine" | "Verdict" as kind, "state": state}:
+            require_parts(kind, STATE[kind], state)
             return KINDS[kind](**each(state))
         case {"kind": "Index", "state": state}:
+            require_parts("Index", STATE["Index"], state)
             index = Index()
             index.__setstate__(each(state))
             return index

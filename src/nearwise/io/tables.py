@@ -9,6 +9,8 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import charset_normalizer
 import numpy as np
@@ -229,16 +231,24 @@ def _parse(text: str, layout: Layout, as_text: set[str], ragged: bool) -> pd.Dat
     return frame[is_row].reset_index(drop=True)
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write CSV, or by the file's suffix TSV, Parquet or a NumPy array of the numeric columns."""
+def table_format(path: Path) -> str:
+    """The suffix of a table to be written. One that promises another format is refused."""
     suffix = path.suffix.lower()
-    if suffix in {".xlsx", ".xls", ".npz", ".json", ".gz", ".zip"}:
+    if suffix in {".xlsx", ".xlsm", ".xls", ".npz", ".json", ".jsonl", ".gz", ".zip"}:
         raise ValueError(
             f"Cannot write {path}: choose a name that ends in .csv, .tsv, .parquet or .npy."
         )
+    return ".parquet" if suffix == ".pq" else suffix
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write CSV, or by the file's suffix TSV, Parquet or a NumPy array of the numeric columns."""
+    suffix = table_format(path)
     with replacing(path) as file:
         if suffix == ".npy":
-            np.save(file, frame.select_dtypes("number").to_numpy())
+            # Given the file itself, NumPy writes past Python, and can miss a full disk.
+            stream: Any = SimpleNamespace(write=file.write)
+            np.save(stream, frame.select_dtypes("number").to_numpy())
             return
         if suffix == ".parquet":
             frame.to_parquet(file, index=False)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import gen_batches
 
 from nearwise.geometry.columns import unit_rows
@@ -45,18 +47,60 @@ class Affine:
     def then(self, L: np.ndarray) -> Affine:
         return replace(self, matrix=L * self.matrix if self.matrix.ndim == 1 else L @ self.matrix)
 
+    def followed_by(self, after: Affine) -> Affine:
+        """Both maps as one. Neither may scale rows to length 1 where they meet."""
+        A, L = self.matrix, after.matrix
+        if A.ndim == 1:
+            shift = after.centre / A
+        else:
+            shift = np.linalg.lstsq(A @ A.T, after.centre)[0] @ A if after.centre.any() else 0.0
+        joined = self.then(L) if L.ndim == 2 else replace(self, matrix=(L * A.T).T)
+        return replace(joined, centre=self.centre + shift, normalize_output=after.normalize_output)
+
 
 def affine_of(learner: Any, before: Affine | None = None) -> Affine | None:
     """The fitted `learner`, if it is linear, applied to what `before` gives."""
     if not isinstance(learner, LinearMetric):
         return None
-    L, is_cosine = learner.components_, learner._is_cosine
+    own = _of_linear_metric(learner)
+    return own if before is None else before.followed_by(own)
+
+
+@singledispatch
+def as_affine(step: Any) -> Affine | None:
+    """What a fitted transformer does, if that is affine. Higher layers register their classes."""
+    return None
+
+
+@as_affine.register(LinearMetric)
+def _of_linear_metric(learner: Any) -> Affine:
+    L = learner.components_
     centre = learner.mean_ if learner._is_centred else np.zeros(L.shape[1])
-    if before is None:
-        return Affine(centre, L, normalize_output=is_cosine)
-    if before.matrix.ndim == 1:
-        shift = centre / before.matrix
-    else:
-        A = before.matrix
-        shift = np.linalg.lstsq(A @ A.T, centre)[0] @ A if centre.any() else 0.0
-    return replace(before.then(L), centre=before.centre + shift, normalize_output=is_cosine)
+    return Affine(centre, L, normalize_output=learner._is_cosine)
+
+
+@as_affine.register(StandardScaler)
+def _of_standard_scaler(step: Any) -> Affine:
+    return _scaling(step, step.mean_ if step.with_mean else None, step.scale_)
+
+
+@as_affine.register(RobustScaler)
+def _of_robust_scaler(step: Any) -> Affine:
+    return _scaling(step, step.center_, step.scale_)
+
+
+@as_affine.register(MinMaxScaler)
+def _of_min_max_scaler(step: Any) -> Affine | None:
+    return None if step.clip else _scaling(step, -step.min_ / step.scale_, 1 / step.scale_)
+
+
+@as_affine.register(MaxAbsScaler)
+def _of_max_abs_scaler(step: Any) -> Affine | None:
+    return None if getattr(step, "clip", False) else _scaling(step, None, step.scale_)
+
+
+def _scaling(step: Any, centre: np.ndarray | None, spread: np.ndarray | None) -> Affine:
+    ones = np.ones(step.n_features_in_)
+    return Affine(
+        ones * (0 if centre is None else centre), ones / (1 if spread is None else spread)
+    )

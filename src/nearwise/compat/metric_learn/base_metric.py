@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.compat.metric_learn._arguments import DEPRECATED, RENAMED, newer
 from nearwise.compat.metric_learn.exceptions import PreprocessorError
 from nearwise.supervision.tuples import Pairs
+from nearwise.tasks.affine import Affine, as_affine
 from nearwise.tasks.thresholds import check_strategy, choose_threshold
 from nearwise.validation.parameters import count_components
 from nearwise.validation.rows import check_rows
@@ -149,6 +150,12 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
         """Return ``L.T @ L``."""
         check_is_fitted(self)
         return self.components_.T @ self.components_
+
+
+@as_affine.register(MahalanobisMixin)
+def _as_affine(model: MahalanobisMixin) -> Affine:
+    """This is how `export` and `explain` take these estimators."""
+    return Affine(np.zeros(model.components_.shape[1]), model.components_)
 
 
 class _PointsMixin(TransformerMixin, MahalanobisMixin):

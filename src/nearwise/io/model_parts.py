@@ -1,0 +1,109 @@
+"""The parts that a saved model cannot work without.
+
+Only what every release has written belongs here, or old files would stop opening.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from nearwise.auto.steps import steps_of
+from nearwise.io.sklearn_steps import class_named, kind_of
+from nearwise.learners.base import LinearMetric
+from nearwise.registry import CUSTOM
+from nearwise.tasks.index import Index
+
+_GRAPH = "embedding_ rows_ distinct_ n_neighbors_ eigenvalues_"
+_STREAM = "basis_ iterate_ levels_ n_seen_ opening_ scale_ snapshots_"
+# Besides n_features_in_, and the components_ of a linear metric.
+_FITTED = {
+    "AutoMetric": "encoder_ map_ learner_ class_names_ task_ method_ plan_ race_ verdict_ n_rows_",
+    "BellmanBasis": "coef_ partitions_",
+    "ClassicalMDS": "embedding_ eigenvalues_ mean_ projection_",
+    "ConstrainedKMeans": "cluster_centers_ labels_ learner_",
+    "CosineNCA": "mean_",
+    "GBLMNN": "centre_ columns_ linear_ linear_weight_ spread_ trees_",
+    "Isomap": f"{_GRAPH} geodesics_ landmarks_ offset_ projection_",
+    "Kernelized": "centre_ gamma_ landmarks_ learner_ offset_ projection_ scale_",
+    "LEGO": f"{_STREAM} bounds_",
+    "LaplacianEigenmaps": f"{_GRAPH} edges_ weights_",
+    "MDS": "embedding_ landmarks_ landmark_rows_",
+    "MLKR": "embedding_ targets_",
+    "MVU": _GRAPH,
+    "MetricClassifier": "classes_ index_ labels_ learner_ margins_",
+    "MultiMetricLMNN": "classes_ components_ embedding_ labels_",
+    "OASIS": "basis_ matrix_ n_seen_",
+    "PCA": "mean_",
+    "POLA": f"{_STREAM} threshold_",
+    "PairVerifier": "learner_ threshold_",
+    "Siamese": "mean_ n_components_ own_network_ scale_ shape_ weights_",
+    "TableEncoder": "columns_ dropped_ leaks_",
+    "sklearn.MaxAbsScaler": "scale_",
+    "sklearn.MinMaxScaler": "min_ scale_",
+    "sklearn.RobustScaler": "center_ scale_",
+    "sklearn.SimpleImputer": "statistics_ indicator_",
+    "sklearn.StandardScaler": "mean_ scale_",
+}
+_WITHOUT_COLUMNS = {
+    "ShapeIndex": "descriptor_ index_",
+    "SpectralDescriptor": "area_",
+    "SupervisedDictionary": "atoms_ descriptor_ mean_ spread_",
+    "sklearn.Normalizer": "",
+    "sklearn.Pipeline": "",
+}
+STATE = {
+    "Affine": "centre matrix normalize_input normalize_output",
+    "Index": "metric n_jobs parts",
+    "Verdict": "outcome measure baseline score interval plain_metric n_held_out",
+}
+
+
+def require_parts(owner: str, wanted: str, found: Iterable[str]) -> None:
+    if missing := sorted(set(wanted.split()) - set(found)):
+        raise ValueError(f"its {owner} lacks {', '.join(missing)}")
+
+
+def check_whole(model: Any) -> None:
+    """Check a model that should be fitted, and those that it is made of."""
+    if isinstance(model, Index):
+        check_whole(model.metric)
+    if not isinstance(model, BaseEstimator):
+        return
+    if class_named(kind := kind_of(type(model))) is not type(model):
+        return  # It cannot be saved, and the error for that says more.
+    if not kind.startswith(CUSTOM):
+        require_parts(kind, _needed(kind, model), vars(model))
+    elif isinstance(model, LinearMetric):
+        require_parts(kind.removeprefix(CUSTOM), "components_", vars(model))
+    if kind == "TableEncoder":
+        for name, part in model.columns_.items():
+            own = "values" if part.get("kind") == "category" else "fill mean spread"
+            own += " day_first" * (part.get("kind") == "date")
+            require_parts(f"column {name!r}", f"kind {own}", part)
+    if isinstance(model, Pipeline):
+        inner = steps_of(model)
+        if not inner or not all(hasattr(step, "fit") for step in inner):
+            raise ValueError("its pipeline lacks a step")
+    elif kind.startswith(CUSTOM):
+        inner = []  # A user's class may keep an unfitted estimator anywhere.
+    else:
+        inner = [part for name, part in vars(model).items() if name.endswith("_")]
+    for part in inner:
+        check_whole(part)
+
+
+def _needed(kind: str, model: Any) -> str:
+    if kind in _WITHOUT_COLUMNS:
+        return _WITHOUT_COLUMNS[kind]
+    own = vars(model)
+    depending = {
+        "components_": isinstance(model, LinearMetric),
+        "feature_names_in_": kind == "TableEncoder"
+        and not all(map(str.isdecimal, own.get("columns_", ()))),
+        "offset_": kind == "ClassicalMDS" and own.get("mean_") is None,
+        "margin_": kind == "MetricClassifier" and own.get("margins_") is not None,
+    }
+    names = [name for name, is_needed in depending.items() if is_needed]
+    return " ".join(["n_features_in_", _FITTED.get(kind, ""), *names])
