@@ -73,7 +73,7 @@ def input_rows(model: Any, X: Any) -> Rows:
 
 
 def blurred_column(model: Any, linear: LinearMap) -> str | None:
-    """The column that float32 rounds most, if a table's means and spreads show that this matters."""
+    """The column that float32 rounds most, if its mean and spread show that this matters."""
     if (encoder := first_encoder(model)) is None:
         return None
     weights = np.linalg.norm(linear.affine.matrix, axis=0)
