@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearwise as nw
 from nearwise.auto import selection
+from nearwise.auto.choice import Pick
 from nearwise.auto.folds import Folds
 from nearwise.runtime import clock
 from samples import hidden_classes, judged_pairs, judged_triplets
@@ -75,7 +76,7 @@ def test_a_row_number_cannot_fake_a_score():
 
 
 def test_a_winner_that_turns_out_to_harm_is_not_kept(monkeypatch):
-    monkeypatch.setattr(selection, "clearly_beats", lambda *_: True)
+    monkeypatch.setattr(selection, "pick_learner", lambda entries, *_: Pick(entries[0], ""))
     monkeypatch.setattr(
         selection.CandidateSearch,
         "race",
@@ -106,7 +107,7 @@ def test_a_seed_fixes_the_result_and_sparse_rows_give_the_same():
 def test_the_race_stops_when_its_time_is_spent(monkeypatch):
     whole, ticks = len(nw.AutoMetric().fit(X, y).race_), iter(range(10**9))
     monkeypatch.setattr(clock, "now", lambda: next(ticks))
-    assert 3 < len(nw.AutoMetric(time_budget=60).fit(X, y).race_) < whole
+    assert 3 < len(nw.AutoMetric(time_budget=150).fit(X, y).race_) < whole
 
 
 def test_new_classes_rewards_only_what_carries_over():

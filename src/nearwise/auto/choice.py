@@ -5,7 +5,7 @@ from typing import NamedTuple
 from nearwise.auto.race import NO_TIME, Entry, best_of, clearly_beats, retrieves_better
 
 # Leaving the standardised distance makes a result depend on the units, so it takes more evidence.
-_SURE = 0.995
+SURE = 0.995
 
 
 class Pick(NamedTuple):
@@ -16,9 +16,9 @@ class Pick(NamedTuple):
 def best_plain(plains: list[Entry], *, vectors: bool) -> Entry:
     """The first entry is the standardised distance, which a table leaves only on evidence."""
     if not vectors:
-        plains = [
-            entry for entry in plains[1:] if clearly_beats(entry, plains[0], _SURE)
-        ] or plains[:1]
+        plains = [entry for entry in plains[1:] if clearly_beats(entry, plains[0], SURE)] or plains[
+            :1
+        ]
     return max(plains, key=lambda entry: round(entry.scores.mean() + entry.merit, 9))
 
 

@@ -23,7 +23,7 @@ from nearwise.registry import estimator
 from nearwise.solvers.working_set import Objective, minimise
 from nearwise.supervision.targets import Targets
 
-_CLASS_PULL, _TARGET_PULL, _JUDGEMENT_PULL = 0.5, 3.0, 1.0
+_CLASS_PULL, _TARGET_PULL, _JUDGEMENT_PULL = 0.5, 0.3, 1.0
 
 
 @estimator

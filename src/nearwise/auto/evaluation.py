@@ -15,6 +15,7 @@ from nearwise.auto.auto_metric import AutoMetric, encoder_of
 from nearwise.auto.folds import are_vectors, read_row_info
 from nearwise.auto.neighbours import HeldOut
 from nearwise.auto.plans import Views
+from nearwise.auto.steps import steps_of
 from nearwise.auto.verdict import Verdict, judge
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.notices import warn
@@ -45,7 +46,7 @@ def evaluate(
 
     Parameters
     ----------
-    model : fitted metric or similarity
+    model : fitted metric or similarity, or a pipeline that ends in one
         An `AutoMetric` meets the plain distance of its own verdict. Any other meets the
         standardised one or, for vectors, cosine.
     X, y : the rows to search, and their labels, tags or targets
@@ -63,6 +64,9 @@ def evaluate(
     >>> evaluate(LDA().fit(X[::2], y[::2]), X[::2], y[::2], X[1::2], y[1::2]).n_held_out
     89
     """
+    *before, model = steps_of(model)
+    for step in before:
+        X, X_test = step.transform(X), step.transform(X_test)
     check_is_fitted(model)
     auto, encoder = model if isinstance(model, AutoMetric) else None, encoder_of(model)
     train, test = (auto._encoded(rows) if auto else check_rows(rows, model) for rows in (X, X_test))

@@ -6,8 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearwise.auto.hidden_groups import deciding_column, deciding_column_notice, near_copies
-from nearwise.auto.plans import Views, column_spreads
+from nearwise.auto.hidden_groups import (
+    deciding_column,
+    deciding_column_notice,
+    near_copies,
+    near_copies_in_main_columns,
+    near_copies_notice,
+)
+from nearwise.auto.plans import Fitted, Views, column_spreads
 from nearwise.auto.race import Fold
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.geometry.columns import column_range, share_a_unit, varying_columns
@@ -37,15 +43,20 @@ class Folds:
         """`model` is an `AutoMetric` with its `encoder_`. `info` gets its `copies` here."""
         self._table, self._encoder, self._model, self.y = X, model.encoder_, model, y
         self.X = X if self._encoder is None else self._encoder._encode(X)
-        varying_columns(*column_range(self.X))
         self.vectors = are_vectors(self.X, self._encoder)
         info = info._replace(copies=duplicate_groups(self.X))
-        if info.groups is None and info.times is None and not model.new_classes:
+        self._may_group = info.groups is None and info.times is None and not model.new_classes
+        if self._may_group:
             info = info._replace(groups=self._hidden_groups(info.copies))
+        self._validate(info, rng)
+        varying_columns(*column_range(self.X))
+        self._learned_from = self.validation.learned_from(rng)
+
+    def _validate(self, info: RowInfo, rng: np.random.RandomState) -> None:
         validation = self.y._validation(info, rng)
         self.validation = validation.with_new_classes() if self._model.new_classes else validation
         self.validation.use_measure(self._model.measure, vectors=self.vectors)
-        self._learned_from = self.validation.learned_from(rng)
+        self._may_group &= info.groups is None
 
     def _hidden_groups(self, copies: np.ndarray) -> np.ndarray | None:
         if (encoder := self._encoder) is not None:
@@ -56,21 +67,31 @@ class Folds:
                 return found[1]
         if sparse.issparse(self.X) or self.y._values is None:
             return None
-        spread = (
-            column_spreads(self.X[:: 1 + len(self.X) // 5000])
-            if encoder is None
-            else encoder._spreads()
-        )
-        groups = near_copies(
-            self.X, np.full_like(spread, spread.max()) if self.vectors else spread, copies, self.y
-        )
-        if groups is not None:
-            warn(
-                f"The rows come in {groups.max() + 1} groups of near-copies that share their "
-                "target, so each group was kept on one side of every split. If rows belong to "
-                "patients, users or the like, name those with groups= or --group."
-            )
+        spread = self._spreads()
+        spread = np.full_like(spread, spread.max()) if self.vectors else spread
+        if (groups := near_copies(self.X, spread, copies, self.y)) is not None:
+            warn(near_copies_notice(groups))
         return groups
+
+    def group_by_main_columns(self, fitted: Fitted, rng: np.random.RandomState) -> bool:
+        """Noisy columns can hide near-copies, until a learner finds the columns that show them."""
+        matrix, info = fitted.map.matrix, self.validation.info
+        if not self._may_group or sparse.issparse(self.X) or self.y._values is None:
+            return False
+        if matrix.ndim != 2 or matrix.shape[1] != self.X.shape[1]:
+            return False
+        spread = self._spreads()
+        weights = np.linalg.norm(matrix * spread, axis=0)
+        groups = near_copies_in_main_columns(self.X, spread, weights, info.copies, self.y)
+        if groups is not None:
+            warn(near_copies_notice(groups))
+            self._validate(info._replace(groups=groups), rng)
+        return groups is not None
+
+    def _spreads(self) -> np.ndarray:
+        if self._encoder is not None:
+            return self._encoder._spreads()
+        return column_spreads(self.X[:: 1 + len(self.X) // 5000])
 
     def test_splits(
         self, count: int, most: int, most_held: int, rng: np.random.RandomState

@@ -10,6 +10,7 @@ from nearwise.supervision.sampling import linked_groups
 
 _MOST_ROWS, _PROBES, _LARGEST_GROUP = 50_000, 300, 48
 _JUMP, _MOSTLY = 3.0, 0.6
+_MAIN_COLUMNS = 16, 8, 6, 5, 4, 3, 2
 
 
 def decide_the_target(groups: np.ndarray, y: Supervision) -> bool:
@@ -20,9 +21,8 @@ def decide_the_target(groups: np.ndarray, y: Supervision) -> bool:
     _, first, places = np.unique(groups, return_index=True, return_inverse=True)
     later = first[places] != np.arange(len(groups))
     # Groups that are the classes themselves are no more than classes.
-    if later.sum() < len(groups) / 3 or len(first) < max(
-        8, 2 * len(np.unique(values)) * (values.ndim == 1)
-    ):
+    fewest = max(8, 2 * len(np.unique(values)) * (values.ndim == 1))
+    if later.sum() < len(groups) / 3 or len(first) < fewest:
         return False
     own, leaders = values[later], values[first[places]][later]
     if values.ndim == 1:
@@ -75,3 +75,25 @@ def near_copies(
     links = np.column_stack([np.nonzero(is_near)[0], found[is_near]])
     groups = linked_groups(links, len(E))[np.unique(copies, return_inverse=True)[1]]
     return groups if decide_the_target(groups, y) else None
+
+
+def near_copies_in_main_columns(
+    X: np.ndarray, spread: np.ndarray, weights: np.ndarray, copies: np.ndarray, y: Supervision
+) -> np.ndarray | None:
+    """In the few columns that a metric weighs most. Counts and codes repeat anyway, so not them."""
+    is_measured = (X[:1000] % 1 != 0).any(axis=0)
+    ranked = np.flatnonzero(is_measured)[np.argsort(-weights[is_measured])]
+    for count in _MAIN_COLUMNS:
+        if count <= len(ranked) and count < X.shape[1]:
+            columns = ranked[:count]
+            if (groups := near_copies(X[:, columns], spread[columns], copies, y)) is not None:
+                return groups
+    return None
+
+
+def near_copies_notice(groups: np.ndarray) -> str:
+    return (
+        f"The rows come in {groups.max() + 1} groups of near-copies that share their target, so "
+        "the verdict kept each group on one side. If rows belong to patients, users or the like, "
+        "name those with groups= or --group."
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.auto.candidates import CandidateSearch
-from nearwise.auto.choice import best_plain, pick_learner, why_no_learner
+from nearwise.auto.choice import SURE, best_plain, pick_learner, why_no_learner
 from nearwise.auto.folds import Folds
 from nearwise.auto.plans import PIXELS, VIEWS, Fitted, Plan, Views
 from nearwise.auto.race import NO_TIME, Entry, Race, best_of, clearly_beats
@@ -50,17 +50,17 @@ class Selection:
     _began: float = field(default_factory=lambda: clock.now())
 
     def run(self, data: Folds, rng: np.random.RandomState) -> Choice:
-        validation, (outer,) = data.validation, data.test_splits(1, _FIT_ROWS, _VERDICT_HELD, rng)
+        validation, outer = data.validation, self._test_split(data, rng)
         folds = data.race_folds(outer, _RACE_ROWS, _RACE_HELD, self._deadline(_FOLDS_END), rng)
         race = Race(validation, folds, self.settings(), self._deadline(_RACE_ENDS), self._show)
         plain, winner, reason = self._choose(race, vectors=data.vectors)
         folds.clear()
 
-        verdict = self._judge(data, outer, plain.plan, winner)
+        verdict = self._judge(data, outer, plain.plan, winner, rng)
         if verdict.outcome == "harmed" and self.learner is None and not self._shortens(data.X):
             reason = f"{winner.name} won the race, but the plain distance was kept."
             winner = plain.plan
-        verdict = replace(verdict, reason=reason, held_out=data.describe(outer))
+        verdict = replace(verdict, reason=reason)
 
         rows = validation.rows
         rows = rows if self.scale.get("exact") else validation.sample(rows, _FIT_ROWS, rng)
@@ -71,18 +71,27 @@ class Selection:
         records = [_record(entry, plain, winner) for entry in race.entries]
         return Choice(winner, fitted, len(rows), verdict, records, race.skipped)
 
-    def _judge(self, data: Folds, outer: Split, plain: Plan, winner: Plan) -> Verdict:
+    def _judge(
+        self, data: Folds, outer: Split, plain: Plan, winner: Plan, rng: np.random.RandomState
+    ) -> Verdict:
         fold, validation = data.fold(outer), data.validation
-        baseline = scores = fold.score(validation, fold.views.fit(plain, outer.y_train, {}))
+        fitted = fold.views.fit(plain, outer.y_train, {})
+        baseline = scores = fold.score(validation, fitted)
         if winner is not plain:
             self._show(f"Testing on the rows set aside: {winner.name}")
             ends = _VERDICT_ENDS if self.learner is None else _RACE_ENDS
             with quiet():  # The last fit gives any warning that matters.
-                scores = fold.score(validation, self.fit(fold.views, winner, outer.y_train, ends))
+                fitted = self.fit(fold.views, winner, outer.y_train, ends)
+                scores = fold.score(validation, fitted)
         verdict = judge(baseline, scores, validation.measure, plain.view)
-        if self.n_components and self._shortens(data.X):
-            return replace(verdict, dimensions=(data.X.shape[1], self.n_components))
-        return verdict
+        if verdict.outcome == "helped" and data.group_by_main_columns(fitted, rng):
+            return self._judge(data, self._test_split(data, rng), plain, winner, rng)
+        shorter = (data.X.shape[1], self.n_components or 0) if self._shortens(data.X) else None
+        return replace(verdict, held_out=data.describe(outer), dimensions=shorter)
+
+    @staticmethod
+    def _test_split(data: Folds, rng: np.random.RandomState) -> Split:
+        return data.test_splits(1, _FIT_ROWS, _VERDICT_HELD, rng)[0]
 
     def _shortens(self, X: Rows) -> bool:
         return self.n_components is not None and self.n_components < X.shape[1]
@@ -104,11 +113,13 @@ class Selection:
         if self._shortens(X):
             reduced = Plan(plain.plan.view, n_principal=self.n_components)
             holder = fallback = race.run(reduced, required=True) or plain
-        elif not vectors:
+        elif not vectors and view == usual.plan.view:
             holder = usual
         search = CandidateSearch(race, view)
         learned = search.race(self.candidates)
-        contenders = [e for e in learned if holder is fallback or not clearly_beats(fallback, e)]
+        contenders = [
+            e for e in learned if holder is fallback or not clearly_beats(fallback, e, SURE)
+        ]
         if pick := pick_learner(contenders, holder, search.refinements):
             return plain, pick.entry.plan, pick.reason
         reason = why_no_learner(learned, race.skipped)

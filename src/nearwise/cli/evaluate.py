@@ -6,6 +6,7 @@ from sklearn.base import is_regressor
 
 from nearwise.auto import evaluation
 from nearwise.auto.auto_metric import AutoMetric
+from nearwise.auto.steps import steps_of
 from nearwise.cli import training_input as given
 from nearwise.cli.fit import verdict_facts
 from nearwise.cli.model_input import (
@@ -65,9 +66,8 @@ def _targets(metric: Any, rows: ModelInput) -> Any:
         raise ValueError(
             f"{table.path} lacks the target. Name it with --target COL, or give --pairs FILE."
         )
-    task = (
-        metric.task_ if isinstance(metric, AutoMetric) else "real" if is_regressor(metric) else None
-    )
+    last = steps_of(metric)[-1]
+    task = last.task_ if isinstance(last, AutoMetric) else "real" if is_regressor(last) else None
     if task == "tags":
         return given.read_tags(table, rows.targets, keep_case)
     if task == "real":

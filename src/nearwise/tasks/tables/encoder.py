@@ -50,6 +50,7 @@ class TableEncoder(TransformerMixin, Learner):
     ----------
     columns_ : dict, from each column that is used to how it is encoded
     dropped_ : dict, from each column that is left out to the reason
+    dropped_kinds_ : dict, from each of those to "number", "date" or "category"
     leaks_ : list of column names
 
     Examples
@@ -77,6 +78,7 @@ class TableEncoder(TransformerMixin, Learner):
                 for name, reason in _reasons_to_drop(frame, columns).items()
                 if reason and not (name in kept and reason.startswith("looks"))
             }
+            self.dropped_kinds_ = {name: columns[name]["kind"] for name in self.dropped_}
             self.columns_ = {name: columns[name] for name in columns if name not in self.dropped_}
             if not self.columns_:
                 raise ValueError(
