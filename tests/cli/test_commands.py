@@ -145,7 +145,8 @@ def test_every_method_fits_and_predicts(run, trees, method):
     target = "c0" if method == "mlkr" else "kind"
     trees.assign(c0=100 * trees["c0"] - 100)[:120].to_csv("trees.csv", index=False)
     trees.assign(c0=100 * trees["c0"] - 100)[120:].to_csv("new.csv", index=False)
-    assert run(f"fit trees.csv --target {target} --id tag -o m.nw --method {method}").code == 0
+    line = f"fit trees.csv --target {target} --id tag -o m.nw --method {method}"
+    assert run(line + " --time-budget 10" * (method == "siamese")).code == 0
     found = pd.DataFrame(json.loads(run("predict m.nw trees.csv --query new.csv --json").out))
     assert found["query"].tolist() == trees["tag"][120:].tolist()
     if method == "mlkr":

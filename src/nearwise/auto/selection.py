@@ -121,7 +121,13 @@ class Selection:
             e for e in learned if holder is fallback or not clearly_beats(fallback, e, SURE)
         ]
         if pick := pick_learner(contenders, holder, search.refinements):
-            return plain, pick.entry.plan, pick.reason
+            reason = pick.reason
+            if holder is not fallback and fallback.scores.mean() > pick.entry.scores.mean():
+                reason += (
+                    f" The {plain.plan.view} distance scored higher there, but not surely so, and "
+                    "it would change with the columns' units."
+                )
+            return plain, pick.entry.plan, reason
         reason = why_no_learner(learned, race.skipped)
         if not learned:
             warn(reason, ConvergenceWarning if NO_TIME in race.skipped.values() else UserWarning)

@@ -157,12 +157,18 @@ class Table:
 
     def units(self, names: Iterable[str]) -> dict[str, str]:
         """The unit of each of these columns whose cells all carry the same one."""
-        return {name: unit for name in names if (unit := cells.without_unit(self._frame[name])[1])}
+        numeric = set(self._frame.select_dtypes("number"))
+        worded = (name for name in names if name not in numeric)
+        return {name: unit for name in worded if (unit := cells.without_unit(self._frame[name])[1])}
 
     def values(self, names: list[str], *, allow_text: bool) -> pd.DataFrame:
         """These columns as numbers. With `allow_text`, one that is mostly text stays text."""
+        # All at once, since a wide table would spend seconds on its columns one by one.
+        block = self._frame[names].select_dtypes(["floating", "integer"], exclude="timedelta")
+        block = pd.DataFrame(block.to_numpy(float, na_value=np.nan), block.index, block.columns)
+        block = block.loc[:, ~np.isinf(block.to_numpy()).any(axis=0) & ~block.columns.duplicated()]
         columns = {}
-        for name in names:
+        for name in (name for name in names if name not in block):
             if self._frame[name].dtype.kind in "mM" and allow_text:
                 columns[name] = self._frame[name]
                 continue
@@ -178,7 +184,8 @@ class Table:
                     f"{unreadable.index[0]} (counting from 0), where a number belongs. Mend or "
                     f"empty that cell{', or --ignore the column' if allow_text else ''}."
                 )
-        return pd.DataFrame(columns, index=self._frame.index)
+        rest = pd.DataFrame(columns, index=self._frame.index)
+        return pd.concat([block, rest], axis=1)[list(dict.fromkeys(names))]
 
 
 def _text_of(path: Path) -> str:
@@ -213,6 +220,7 @@ def _parse(text: str, layout: Layout, as_text: set[str], ragged: bool) -> pd.Dat
     except pd.errors.ParserError as error:
         cause = str(error).split("C error: ")[-1].strip()
         raise ValueError(f"its rows do not line up ({cause}); check its quotes") from None
+    frame = frame.copy()  # This joins the columns into blocks, which wide tables need for speed.
     # A row with one cell under three or more names is a note, such as a footer.
     is_row = frame.notna().sum(axis=1) >= (2 if len(layout.names) > 2 else 1)
     if ragged and (~is_row).any():  # A triangle's first or last row may be only a name.
