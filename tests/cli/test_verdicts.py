@@ -36,7 +36,9 @@ def test_tags_are_read_whatever_their_separator_and_case(run, trees):
             for kind, c in trees[["kind", "c1"]].to_numpy()
         ]
         trees.assign(kind=tags).to_csv("trees.csv", index=False)
-        scores.append(json.loads(run(f"{FIT} --task tags".replace("lda", "gmml")).out))
+        result = run(f"{FIT} --task tags".replace("lda", "gmml"))
+        assert result.code == 0, result.err
+        scores.append(json.loads(result.out))
     assert scores[0] == scores[1]
     assert "tags" in scores[0]["measure"]
 
@@ -66,4 +68,4 @@ def test_evaluate_takes_pairs_among_the_test_rows(run, trees):
     pairs[pairs["a"] != pairs["b"]].to_csv("pairs.csv", index=False)
     run(FIT)
     facts = json.loads(run("evaluate m.nw trees.csv --test new.csv --pairs pairs.csv --json").out)
-    assert facts["score"] > max(0.9, facts["baseline"])
+    assert facts["score"] > facts["baseline"] + 0.3

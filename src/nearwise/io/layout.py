@@ -30,13 +30,19 @@ class _Record(NamedTuple):
 def find_layout(text: str, expected: Collection[str], *, headless: bool = False) -> Layout:
     """Find the table under any titles. A row with one of the `expected` names is the header."""
     readings = {separator: _records(text, separator) for separator in _SEPARATORS}
-    separator = max(readings, key=lambda separator: _regularity(readings[separator], separator))
+    keys = {name_key(name) for name in expected if not _NUMBER.fullmatch(name)}
+
+    def merit(separator: str) -> tuple[bool, ...]:
+        # Cells of tags hold another separator on every line, and only the header tells them apart.
+        cells = (cell for record in readings[separator][:5] for cell in record.cells)
+        return *_regularity(readings[separator], separator), bool(keys & set(map(name_key, cells)))
+
+    separator = max(readings, key=merit)
     records = readings[separator]
     if not records:
         raise ValueError("it is empty")
     width = max(sum(map(bool, record.cells)) for record in records)
     full = [record for record in records if sum(map(bool, record.cells)) > width / 2]
-    keys = {name_key(name) for name in expected if not _NUMBER.fullmatch(name)}
     header = next((record for record in full[:20] if keys & set(map(name_key, record.cells))), None)
     if headless or (header is None and _is_data(full)):
         # Short rows of numbers above it are data too.

@@ -38,7 +38,7 @@ _FITTED = {
     "PCA": "mean_",
     "POLA": f"{_STREAM} threshold_",
     "PairVerifier": "learner_ threshold_",
-    "Siamese": "mean_ n_components_ own_network_ scale_ shape_ weights_",
+    "Siamese": "loss_ mean_ n_components_ own_network_ scale_ shape_ weights_",
     "TableEncoder": "columns_ dropped_ leaks_",
     "sklearn.MaxAbsScaler": "scale_",
     "sklearn.MinMaxScaler": "min_ scale_",
