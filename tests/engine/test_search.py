@@ -7,7 +7,7 @@ import nearwise as nw
 import plain
 from conftest import require_device
 from nearwise.engine import edge_lists
-from nearwise.engine.cpu import sketch
+from nearwise.engine.cpu import copies, sketch
 from nearwise.engine.lookup import Lookup
 
 
@@ -43,6 +43,33 @@ def test_the_earlier_row_wins_a_tie(search):
     expected = np.argsort(plain.gaps(X), axis=1, kind="stable")[:, :40]
     assert_array_equal(Lookup(X, None).nearest_others(40)[1], expected)
     assert_array_equal(search(X, X, 40)[1], np.argsort(cdist(X, X), kind="stable")[:, :40])
+
+
+def mostly_equal_rows():
+    """Copies of two rows, with some others that are as long as those but not equal to them."""
+    Z, labels = sorted_rows(900, 6, 0)
+    kinds = np.random.default_rng(1).choice(4, 900, p=[0.7, 0.1, 0.1, 0.1])
+    Z[kinds < 3] = np.vstack([np.zeros(6), np.eye(6)[:2]])[kinds[kinds < 3]]
+    return Z, labels, kinds
+
+
+@pytest.mark.parametrize("k", [1, 5, 100, 700])
+def test_a_search_among_mostly_equal_rows_is_exact(k):
+    X, _, kinds = mostly_equal_rows()
+    lookup = Lookup(X, None)
+    assert_array_equal(lookup.nearest(X, k)[1], np.argsort(cdist(X, X), kind="stable")[:, :k])
+    halves = copies.first_copies(lookup._points, lookup._earlier, k).halves[:900]
+    assert np.isfinite(halves).sum() == (kinds == 3).sum() + np.bincount(kinds)[:3].clip(0, k).sum()
+
+
+@pytest.mark.parametrize("among", ["all", "same", "other"])
+def test_neighbours_among_mostly_equal_rows_are_the_earliest(engine_for, among):
+    Z, labels, _ = mostly_equal_rows()
+    with engine_for(Z, labels) as engine:
+        found = lists(engine.nearest(np.eye(6), 4, among))
+    same = labels[:, None] == labels
+    D = np.where({"all": True, "same": same, "other": ~same}[among], plain.gaps(Z), np.inf)
+    assert found == [set(row) for row in np.argsort(D, axis=1, kind="stable")[:, :4]]
 
 
 def test_gaps_too_fine_for_float32_are_still_ranked(search):

@@ -1,9 +1,14 @@
 import threading
+from contextlib import ExitStack
+from itertools import permutations
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from nearwise.runtime.workers import Workers
+import nearwise as nw
+from nearwise.runtime import workers as module
+from nearwise.runtime.workers import Workers, thread_limit
 
 
 def threads_used(n_jobs):
@@ -29,3 +34,39 @@ def test_an_error_reaches_the_caller_and_blas_gets_its_threads_back():
     with pytest.raises(ZeroDivisionError), Workers(2) as workers:
         workers.map(lambda task: 1 / task, range(-50, 50))
     assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_limits_may_end_in_any_order(order):
+    def blas():
+        return [p["num_threads"] for p in threadpool_info() if "scipy" in p["prefix"]]
+
+    with threadpool_limits(2):
+        before, stacks = blas(), [ExitStack() for _ in order]
+        for stack, limit in zip(stacks, [Workers(2), thread_limit(1), Workers(1)], strict=True):
+            stack.enter_context(limit)
+        for turn in order:
+            assert set(blas()) <= {1}
+            stacks[turn].close()
+        assert blas() == before
+
+
+def test_an_approximate_search_that_outlasts_a_fit_leaves_blas_alone(monkeypatch):
+    pytest.importorskip("faiss")
+    index = nw.Index(approximate=True).add(X := np.random.default_rng(0).normal(size=(90, 3)))
+    index.search(X)
+    narrow, other_fit = index._lookup._narrow, ExitStack()
+    monkeypatch.setattr(index._lookup, "_narrow", lambda E: (other_fit.close(), narrow(E))[1])
+    with threadpool_limits(2):
+        before = threadpool_info()
+        other_fit.enter_context(Workers(1))
+        index.search(X)
+        assert threadpool_info() == before
+
+
+def test_another_packages_blas_without_threads_sets_no_limit(monkeypatch):
+    pytest.importorskip("scs")
+    monkeypatch.setattr(module, "_cores", lambda: 2)
+    module._pools.cache_clear()
+    with threadpool_limits(2), Workers(None) as workers:
+        assert workers.count == 2

@@ -44,6 +44,22 @@ def test_smoothed_margin_gradient_matches_finite_differences(problem):
     assert_allclose(engine.evaluate(L, edges, loss)[1], expected, rtol=1e-6)
 
 
+def test_only_the_nearest_impostors_count_with_n_impostors(problem):
+    engine, Z, labels, L = problem
+    pairs = plain.targets(Z, labels, 3)
+
+    def formula(L):
+        D = plain.gaps(Z @ L.T)
+        near = np.sort(np.where(labels[:, None] != labels, D, np.inf), axis=1)[:, :2]
+        return sum(
+            0.3 * D[i, j] + 0.7 * np.maximum(1 + D[i, j] - near[i], 0).sum() for i, j in pairs
+        )
+
+    value, gradient = engine.evaluate(L, margin_edges(engine, L), MarginLoss(3, 0.3, n_impostors=2))
+    assert value == pytest.approx(formula(L), rel=1e-12)
+    assert_allclose(gradient, plain.slope(formula, L), rtol=1e-6)
+
+
 @pytest.mark.parametrize("form", ["lists", "grids"])
 def test_nca_loss_is_the_expected_number_right(problem, form):
     engine, Z, labels, L = problem

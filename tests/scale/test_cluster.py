@@ -86,6 +86,22 @@ def test_pair_losses_and_minibatches_reach_what_one_machine_reaches(learner, cli
     assert spread == pytest.approx(local, rel=0.01)
 
 
+@pytest.mark.parametrize("name", ["LDA", "NCA"])
+@pytest.mark.parametrize("form", ["frame", "array"])
+def test_labels_stay_with_rows_that_come_in_a_new_order_each_time(name, form, client):
+    import dask.dataframe as dd
+
+    X, y = hidden_classes(n=300)
+    table = pd.DataFrame(X).add_prefix("c").assign(kind=y)
+    rows = dd.from_pandas(table, 3).map_partitions(lambda part: part.sample(frac=1))
+    rows = rows.merge(dd.from_pandas(pd.DataFrame({"kind": [0, 1, 2], "label": [2, 0, 1]}), 2))
+    if form == "array":
+        rows = rows.to_dask_array()
+    given = (rows[:, :5], rows[:, 6]) if form == "array" else (rows[list(table)[:5]], rows["label"])
+    L = getattr(nw, name)().fit(*given).components_
+    assert plain.nearest_accuracy(X @ L.T, y) > 0.95
+
+
 def test_transform_computes_nothing_until_asked(client):
     X, y = hidden_classes(n=1000)
     metric = nw.PCA(n_components=2).fit(X, y)
@@ -183,3 +199,20 @@ def test_a_worker_killed_in_the_middle_changes_nothing(client, monkeypatch):
     monkeypatch.setattr(Progress, "record", record_and_kill)
     assert np.array_equal(nw.LMNN().fit(lazy(X), y).components_, calm.components_)
     assert not victim.is_running()
+
+
+def test_an_adaptive_cluster_with_no_worker_is_woken_or_refused(monkeypatch):
+    X, y = hidden_classes()
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        distributed.LocalCluster(
+            n_workers=0, processes=False, protocol="tcp://", **local
+        ) as cluster,
+        distributed.Client(cluster),
+    ):
+        monkeypatch.setattr(runners, "_PATIENCE", 0.1)
+        with pytest.raises(ValueError, match="no worker"):
+            nw.LDA().fit(lazy(X), y)
+        monkeypatch.undo()
+        cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=100)
+        assert_allclose(nw.LDA().fit(lazy(X), y).components_, nw.LDA().fit(X, y).components_)

@@ -1,10 +1,14 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import normalize
 
 import nearwise as nw
-from samples import hidden_classes
+from nearwise.runtime.devices import find_device
+from nearwise.runtime.torch_settings import own_settings
+from samples import bars, hidden_classes
 
 torch = pytest.importorskip("torch")
 NAMES = ["LMNN", "NCA", "MCML", "MLKR", "ITML", "MMC", "CosineNCA", "LSML", "BoostMetric", "SCML"]
@@ -45,3 +49,84 @@ def test_a_saved_model_forgets_its_device(device, tmp_path):
     loaded = nw.load(tmp_path / "model.nw")
     assert loaded.device is None
     assert np.array_equal(loaded.transform(X), metric.transform(X))
+
+
+@contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["CosineNCA", "Siamese", "images"])
+def test_the_callers_settings_do_not_change_a_fit(name, device):
+    X, y = bars(40) if name == "images" else hidden_classes(n=480, d=64)  # float32 is used
+
+    def places():
+        kind = getattr(nw, name, nw.Siamese)
+        return kind(device=device, max_iter=2).fit(X, y).transform(X)
+
+    usual = places()
+    with torch.autocast(device), torch.no_grad(), default_dtype(torch.float64):
+        assert_array_equal(places(), usual)
+        assert torch.is_autocast_enabled(device)
+        assert not torch.is_grad_enabled()
+    with torch.inference_mode(), torch.device("meta"):
+        assert_array_equal(places(), usual)
+
+
+def test_products_keep_full_precision_in_a_fit_and_the_setting_comes_back(device):
+    A = torch.randn(64, 64, device=device, generator=torch.Generator(device).manual_seed(0))
+    exact, threads = A @ A, torch.get_num_threads()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with own_settings(find_device(device), 1):
+            assert getattr(torch.backends.cuda.matmul, "fp32_precision", "ieee") == "ieee"
+            assert torch.allclose(A @ A, exact, atol=1e-4)
+        assert torch.get_float32_matmul_precision() == "medium"
+        assert torch.backends.cuda.matmul.allow_tf32
+        assert torch.get_num_threads() == threads
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def test_any_gpu_that_pytorch_counts_may_be_named(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+    assert find_device("cuda:1") == find_device("cuda") == torch.device("cuda", 1)
+    with pytest.raises(ValueError, match="finds 2"):
+        find_device("cuda:2")
+
+
+def test_a_search_asked_of_mps_runs_on_the_cpu_and_says_so(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    X, y = hidden_classes()
+    with pytest.warns(UserWarning, match="float64"):
+        metric = nw.NCA(device="mps").fit(X, y)
+    assert_array_equal(metric.components_, nw.NCA().fit(X, y).components_)
+
+
+@pytest.mark.parametrize("norm", [1, 2])
+def test_a_gpus_way_to_measure_pairs_gives_the_cpus_values_and_gradient(norm):
+    from nearwise.networks.training import from_differences, from_table
+
+    rng, results = np.random.default_rng(0), []
+    E, index = torch.tensor(rng.normal(size=(6, 3))), torch.tensor(rng.integers(6, size=(40, 4)))
+    for measure in from_table, from_differences:
+        near, far = measure(E.requires_grad_(), index, norm)
+        results.append((near, far, *torch.autograd.grad(near @ far, E)))
+    torch.testing.assert_close(*results)
+
+
+def test_tensors_that_numpy_cannot_read_serve_outside_a_fit(device):
+    def held(values):
+        return torch.tensor(values, device=device, requires_grad=True)
+
+    X, y = hidden_classes()
+    model, weights = nw.MLKR(init=held(np.eye(5))).fit(X, y), 1.0 + y
+    assert model.score(held(X), held(1.0 * y), held(weights)) == model.score(X, y, weights)
+    D, mds = model.pairwise_distances(held(X)), nw.ClassicalMDS(metric="precomputed")
+    assert_array_equal(mds.fit(held(D)).transform(held(D)), mds.fit(D).transform(D))

@@ -1,3 +1,7 @@
+import copy
+import pickle
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -5,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
 import nearwise as nw
+from nearwise.engine.lookup import Lookup
 from samples import hidden_classes
 
 
@@ -32,3 +37,27 @@ def test_bad_searches_name_the_cause(queries, k, message):
 def test_an_unfitted_metric_is_refused():
     with pytest.raises(NotFittedError):
         nw.Index(nw.NCA())
+
+
+def test_a_row_added_while_a_search_prepares_is_kept(monkeypatch):
+    index, prepare = nw.Index().add(np.eye(2)), Lookup.__init__
+    adder = threading.Thread(target=index.add, args=([[5, 5]],))
+
+    def prepare_while_adding(*arguments, **options):
+        monkeypatch.undo()
+        adder.start()
+        adder.join(0.2)
+        prepare(*arguments, **options)
+
+    monkeypatch.setattr(Lookup, "__init__", prepare_while_adding)
+    index.search([[0, 0]], 1)
+    adder.join()
+    for same in index, copy.deepcopy(index), pickle.loads(pickle.dumps(index)):
+        assert same.add([[9, 9]]).search([[5, 5], [9, 9]], 1)[1].tolist() == [[2], [3]]
+
+
+@pytest.mark.parametrize("job", ["search", "rerank"])
+def test_rows_whose_distances_would_underflow_are_refused(job):
+    index = nw.Index().add(X := 1e-170 * hidden_classes()[0])
+    with pytest.raises(ValueError, match="underflow"):
+        index.search(X) if job == "search" else index.rerank(X[:1], [[1, 2]], 1)

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.engine.lookup import check_spread
 from nearwise.validation.parameters import COUNT, Rule, Settings
 from nearwise.validation.rows import check_rows, check_size, densified
 
@@ -39,6 +40,7 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self._check_count(len(rows))
             if not np.ptp(rows, axis=0).any():
                 raise ValueError("X has no variance: all of its rows are equal.")
+            check_spread(rows)
         return rows
 
     def _check_count(self, n: int) -> None:

@@ -8,6 +8,8 @@ from sklearn.metrics import pairwise_distances
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
+from nearwise.engine.lookup import SMALLEST_SPREAD
+from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 from nearwise.validation.parameters import one_of
@@ -44,7 +46,7 @@ def check_distances(D: np.ndarray, names: Any = None) -> np.ndarray:
 
     if D.shape[0] != D.shape[1]:
         raise ValueError(f"A table of distances must be square, but its shape is {D.shape}.")
-    _check_not_negative(D)
+    _check_range(D)
     largest = np.nanmax(D, initial=0)
     for i in np.flatnonzero(D.diagonal() > _ROUNDING * largest)[:1]:
         raise ValueError(
@@ -60,15 +62,19 @@ def check_distances(D: np.ndarray, names: Any = None) -> np.ndarray:
         )
     if not largest:
         raise ValueError("The table holds no distance above 0.")
+    if largest < SMALLEST_SPREAD:
+        raise ValueError("The distances are so small that their squares would underflow.")
     D = np.fmax(D, D.T, out=gaps)
     np.fill_diagonal(D, 0)
     return D
 
 
-def _check_not_negative(D: np.ndarray) -> None:
+def _check_range(D: np.ndarray) -> None:
     if (D < 0).any():
         i, j = divmod(int((D < 0).argmax()), D.shape[1])
         raise ValueError(f"Negative values in data: the distance ({i}, {j}) is {D[i, j]:.6g}.")
+    if (D >= 1e150).any():
+        raise ValueError("The distances are so large that their squares would overflow.")
 
 
 def read_rows_or_distances(
@@ -76,8 +82,8 @@ def read_rows_or_distances(
 ) -> np.ndarray:
     if model.metric != "precomputed":
         return model._rows(X, reset=reset)
-    D = check_array(X, dtype=float, ensure_all_finite="allow-nan", input_name="X")
-    _check_not_negative(D)
+    D = check_array(X := on_host(X), dtype=float, ensure_all_finite="allow-nan", input_name="X")
+    _check_range(D)
     if reset:
         model._check_count(len(D))
     if not gaps and np.isnan(D).any():

@@ -14,6 +14,7 @@ from nearwise.embeddings.distances import METRIC
 from nearwise.embeddings.scaling import scale
 from nearwise.fitting.run import Run, fitting
 from nearwise.registry import estimator
+from nearwise.runtime.devices import on_host
 from nearwise.runtime.workers import Workers, spans
 from nearwise.validation.parameters import MATRIX
 from nearwise.validation.rows import random_stream
@@ -92,7 +93,7 @@ class MDS(Embedding):
     def _given_weights(self, n: int) -> np.ndarray | None:
         if self.weights is None or isinstance(self.weights, str):
             return None
-        W = check_array(self.weights, dtype=float, input_name="weights")
+        W = check_array(on_host(self.weights), dtype=float, input_name="weights")
         if W.shape != (n, n) or W.min() < 0 or np.abs(W - W.T).max() > 1e-9 * W.max():
             raise ValueError(f"weights must be a symmetric {n} x {n} matrix with no entry below 0.")
         return W
@@ -118,7 +119,7 @@ class MDS(Embedding):
                     f"leads from row {self.landmarks_[0]} to row {other}. Give one that does."
                 )
         if not isinstance(self.init, str):
-            Y = check_array(self.init, dtype=float, input_name="init")
+            Y = check_array(on_host(self.init), dtype=float, input_name="init")
             if Y.shape != (n, self.n_components) or not np.ptp(Y, axis=0).any():
                 raise ValueError(f"init must be {n} x {self.n_components}, with rows that differ.")
             return Y[self.landmarks_] / unit

@@ -1,11 +1,13 @@
 """Approximate search by FAISS: rows are filed under centres, and a query opens a few files."""
 
+from typing import Any
+
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from nearwise import extras
 from nearwise.engine.cpu.sketch import Frame
-from nearwise.engine.lookup import Lookup
+from nearwise.engine.lookup import Lookup, check_spread
 from nearwise.runtime.workers import Workers, spans
 
 _ROWS_PER_CENTRE = 40  # FAISS warns below 39
@@ -17,6 +19,9 @@ class ApproximateLookup:
 
     def __init__(self, E: np.ndarray, n_jobs: int | None, n_probes: int | None) -> None:
         self._faiss = faiss = extras.require("faiss", "export")
+        # These alone: a limit ends by resetting all its pools, and BLAS is shared among threads.
+        self._openmp = ThreadpoolController().select(user_api="openmp")
+        check_spread(E)
         self.rows, self._frame, self._n_jobs = E, Frame.around(E), n_jobs
         (n, d), rng = E.shape, np.random.default_rng(0)
         n_centres = max(1, min(int(np.sqrt(n)), n // _ROWS_PER_CENTRE))
@@ -38,10 +43,10 @@ class ApproximateLookup:
                 return
             self._index.nprobe += 1 + self._index.nprobe // 2
 
-    def _threads(self) -> threadpool_limits:
+    def _threads(self) -> Any:
         with Workers(self._n_jobs) as workers:
             count = workers.count
-        return threadpool_limits(count, "openmp")
+        return self._openmp.limit(limits=count)
 
     def _narrow(self, E: np.ndarray) -> np.ndarray:
         scaled = (E - self._frame.centre) / self._frame.scale

@@ -8,28 +8,45 @@ from sklearn.preprocessing import normalize
 
 from nearwise.runtime.workers import Workers
 
+SMALLEST_SPREAD = 1e-140  # Gaps down to 1e-14 of this still have squares in float64.
+
+
+def check_spread(E: np.ndarray) -> None:
+    """Refuse rows whose squared distances would round to 0."""
+    if float(np.abs(E[0] - E[-1]).max()) >= SMALLEST_SPREAD:
+        return
+    if 0 < float(np.ptp(E, axis=0).max() or np.abs(E[0]).max()) < SMALLEST_SPREAD:
+        raise ValueError(
+            "The rows of X lie so close together that their distances would underflow. "
+            "Bring its columns nearer to 1."
+        )
+
 
 class Lookup:
     """Rows made ready for many searches."""
 
     def __init__(self, E: np.ndarray, n_jobs: int | None) -> None:
+        from nearwise.engine.cpu.copies import earlier_copies
         from nearwise.engine.cpu.sketch import Frame, as_padded
 
+        check_spread(E)
         self._frame, self._n_jobs = Frame.around(E), n_jobs
         with Workers(n_jobs) as workers:
             self._points = self._frame.points(as_padded(E), workers)
-        self.rows = self._points.exact[:, : E.shape[1]]
+        self.rows, self._earlier = self._points.exact[:, : E.shape[1]], earlier_copies(self._points)
 
     def nearest(
         self, queries: np.ndarray, k: int, bounds: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `nearest_to`, but the distances are not squared."""
+        from nearwise.engine.cpu.copies import first_copies
         from nearwise.engine.cpu.search import nearest_to
         from nearwise.engine.cpu.sketch import as_padded
 
         with Workers(self._n_jobs) as workers:
             points = self._frame.points(as_padded(queries), workers)
-            squares, rows = nearest_to(points, self._points, k, bounds, workers)
+            heads = first_copies(self._points, self._earlier, k)
+            squares, rows = nearest_to(points, heads, k, bounds, workers)
         return np.sqrt(squares), rows
 
     def nearest_others(self, k: int) -> tuple[np.ndarray, np.ndarray]:

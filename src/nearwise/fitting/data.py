@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearwise.engine.blocks.runners import persisted
 from nearwise.engine.hashes import equal_rows
 from nearwise.fitting.checkpoint import Checkpoint
 from nearwise.supervision.base import Supervision
@@ -69,6 +70,7 @@ def check_data(
         Read an array of over 65,000 rows in blocks too, so that it is never copied whole.
     """
     settings = Settings.of(estimator)
+    X, y = persisted(X, y)
     X = check_blocks(X, estimator, reset=True, tall=tall or settings.may_sample)
     previous = vars(estimator).get("components_") if settings.warm_start else None
     start = previous if isinstance(settings.init, str) else settings.init

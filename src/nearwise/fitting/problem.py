@@ -15,6 +15,7 @@ from nearwise.fitting.run import Run
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import class_directions, principal_directions
 from nearwise.objectives.softmax import NeighbourLists
+from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory
 from nearwise.solvers.working_set import Objective, Solution, minimise
 from nearwise.supervision.base import Supervision
@@ -83,7 +84,9 @@ class Problem:
     def _initial(self, rescale: Rescale | None = None) -> np.ndarray:
         if isinstance(init := self.run.settings.init, str):
             return rescale(self._named(init)) if rescale else self._named(init)
-        return self._adopted(check_array(init, input_name="init"), "init", self.n_components)
+        return self._adopted(
+            check_array(on_host(init), input_name="init"), "init", self.n_components
+        )
 
     def _named(self, init: str) -> np.ndarray:
         space, rank = self.space, self.Z.shape[1]

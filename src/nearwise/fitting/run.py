@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.engine.opening import new_engine
 from nearwise.notices import warn
-from nearwise.runtime.devices import find_device, torch_threads, wanted_device
+from nearwise.runtime.devices import engine_device, wanted_device
+from nearwise.runtime.torch_settings import own_settings
 from nearwise.runtime.workers import Workers
 from nearwise.solvers.progress import Progress
 from nearwise.validation.parameters import Settings, check_parameters
@@ -54,14 +55,20 @@ def fitting(estimator: Any, X: Any = None) -> Iterator[Run]:
     `converged_`, and warns if the fit was cut short. If `X` is a tensor, the work is done on its
     device, unless the estimator's `device` names another.
     """
+    with fitting_on(estimator, wanted_device(Settings.of(estimator).device, X)) as run:
+        yield run
+
+
+@contextmanager
+def fitting_on(estimator: Any, device: Any) -> Iterator[Run]:
+    """`fitting`, with its engines on `device` whatever the estimator says."""
     with atomic_fit(estimator):
         name, settings = type(estimator).__name__, Settings.of(estimator)
         with ExitStack() as stack:
             # One BLAS thread throughout: its idle threads would spin against the engine's.
             workers = stack.enter_context(Workers(settings.n_jobs))
-            if (device := wanted_device(settings.device, X)) is not None:
-                device = find_device(device)
-                stack.enter_context(torch_threads(workers.count))
+            if (device := engine_device(device)) is not None:
+                stack.enter_context(own_settings(device, workers.count))
             progress = Progress(settings.max_iter, settings.tol, settings.time_budget)
             progress.can_go_on = settings.warm_start is not None
             if settings.verbose:

@@ -73,7 +73,7 @@ def without_bulk_repeats(X: Rows, labels: np.ndarray) -> np.ndarray | None:
 def _affordable_pairs(n_columns: int, seconds: float, n_threads: int) -> float:
     """How many pairs a search may meet, if a few searches are to fit in `seconds`."""
     # A pair costs a product, and about 64 columns' worth of other work.
-    return max(seconds, 0) / 8 / (_seconds_per_product() * (n_columns + 64) / n_threads)
+    return max(seconds, 0) / 8 / (seconds_per_product() * (n_columns + 64) / n_threads)
 
 
 def some_rows(labels: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray | None:
@@ -93,7 +93,7 @@ def rows_for_formula(X: Rows, learner: Any) -> np.ndarray | None:
     if n <= _FEWEST_ROWS or learner.time_budget is None:
         return None
     # A few float64 products, and passes over the cells that cost as much as 1000 columns more.
-    seconds_per_row = _seconds_per_product() * d * (4 * min(n, d) + 1000)
+    seconds_per_row = seconds_per_product() * d * (4 * min(n, d) + 1000)
     count = int(np.clip(learner.time_budget / seconds_per_row, _FEWEST_ROWS, n))
     if count == n:
         return None
@@ -105,7 +105,7 @@ def rows_for_formula(X: Rows, learner: Any) -> np.ndarray | None:
     return np.sort(np.random.default_rng(0).choice(n, count, replace=False))
 
 
-def _seconds_per_product() -> float:
+def seconds_per_product() -> float:
     """The time that one multiplication takes inside a float32 matrix product, here and now."""
     tile, best = np.ones((256, 256), np.float32), np.inf
     for _ in range(3):

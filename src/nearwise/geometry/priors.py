@@ -10,6 +10,7 @@ from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import leading
 from nearwise.geometry.shrinkage import invertible_covariance
+from nearwise.runtime.devices import on_host
 from nearwise.validation.rows import Rows
 
 
@@ -39,7 +40,7 @@ class UnderPrior:
 
 
 def checked_symmetric(name: str, value: Any, d: int, rtol: float = 0.0) -> np.ndarray:
-    M = check_array(value, input_name=name)
+    M = check_array(on_host(value), input_name=name)
     if M.shape != (d, d) or not np.allclose(M, M.T, rtol=rtol, atol=1e-8 * np.abs(M).max()):
         raise ValueError(f"{name} must be a symmetric {d} x {d} matrix, as X has {d} features.")
     return M

@@ -18,6 +18,7 @@ from nearwise.engine.lookup import Lookup, ProductLookup, without_self
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import atomic_fit
 from nearwise.geometry.pairs import products, squared_lengths
+from nearwise.notices import warn
 from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
@@ -57,7 +58,14 @@ def paired_distances(self: Any, A: ArrayLike, B: ArrayLike) -> np.ndarray:
     """Return the distance from each row of `A` to the same row of `B`."""
     first, second = self._embed(A), self._embed(B)
     check_paired(first, second)
-    return np.linalg.norm(first - second, axis=1)
+    unit = _unit_of(first, second)
+    return unit * np.linalg.norm((first - second) / unit, axis=1)
+
+
+def _unit_of(*embedded: np.ndarray) -> float:
+    """1, or the size of rows so small that their squares might round to 0."""
+    size = float(max(max(E.max(), -E.min()) for E in embedded))
+    return size if 0 < size < 1e-100 else 1.0
 
 
 def pairwise_distances(self: Any, A: ArrayLike, B: ArrayLike | None = None) -> np.ndarray:
@@ -69,6 +77,8 @@ def pairwise_distances(self: Any, A: ArrayLike, B: ArrayLike | None = None) -> n
         f"A {len(first)} x {len(second)} table of distances",
         "Use Index to find only the nearest rows.",
     )
+    if (unit := _unit_of(first, second)) != 1:
+        return unit * cdist(first / unit, second / unit)
     distances = np.empty((len(first), len(second)))
     for rows in gen_batches(len(first), 1 + (1 << 28) // second.size):
         cdist(first[rows], second, out=distances[rows])
@@ -87,6 +97,7 @@ def score(self: Any, X: ArrayLike, y: Any) -> float:
 
 def score_metric(metric: Any, X: ArrayLike, y: Any, task: str) -> float:
     E, n_jobs = metric._embed(X), Settings.of(metric).n_jobs
+    E = E / _unit_of(E)
     return Supervision.of(y, len(E), metric, task=task)._score(
         partial(squared_lengths, E), lambda rows, k: Lookup(E[rows], n_jobs).nearest_others(k)[1]
     )
@@ -151,8 +162,16 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return normalize(E) if self._is_cosine else E
 
     def get_mahalanobis_matrix(self) -> np.ndarray:
-        """Return M = L'L, so that the squared distance is ``(a - b) @ M @ (a - b)``."""
+        """Return M = L'L, so that the squared distance is ``(a - b) @ M @ (a - b)``.
+
+        A cosine metric has no such matrix. It warns, and returns the M of its map alone.
+        """
         check_is_fitted(self)
+        if self._is_cosine:
+            warn(
+                f"{type(self).__name__} scales rows to length 1 after its map L, so M = L'L does "
+                "not give its distance. Use paired_distances or transform."
+            )
         d = self.n_features_in_
         require_memory(8 * d * d, f"A {d} x {d} matrix", "Use components_, which is its factor.")
         return self.components_.T @ self.components_

@@ -41,8 +41,8 @@ class MarginLoss:
         anchor = xp.repeat(xp.arange(sizes.shape[0], device=where), sizes)
         is_target = xp.take(edges.y, edges.heads) == xp.take(edges.y[edges.rows], anchor)
         begin, end = xp.take(edges.starts, anchor), xp.take(edges.starts, anchor + 1)
-        push = (1 - self.pull_weight) * xp.take(edges.multiplicity, anchor)
-        push = push * xp.astype(~is_target, push.dtype)
+        rate = (1 - self.pull_weight) * xp.take(edges.multiplicity, anchor)
+        push, scale = rate * xp.astype(~is_target, rate.dtype), 2.0 ** (62 - n_edges.bit_length())
         if self.n_impostors:
             order = xp.argsort(xp.where(is_target, xp.full_like(D, xp.inf), D))
             order = xp.take(order, xp.argsort(xp.take(anchor, order)))
@@ -57,8 +57,11 @@ class MarginLoss:
             slope = xp.clip(excess / self._width, 0, 1)
             value += float(xp.sum(push * exists * slope * (excess - slope * self._width / 2)))
             force = push * exists * slope
-            running = xp.cumulative_sum(force, include_initial=True)
-            on_target = xp.take(running, end) - xp.take(running, begin)
+            # In whole numbers, since a GPU's running sum of floats differs from run to run.
+            ticks = xp.astype(xp.astype(force > 0, push.dtype) * slope * scale, xp.int64)
+            running = xp.cumulative_sum(ticks, include_initial=True)
+            ticks = xp.take(running, end) - xp.take(running, begin)
+            on_target = rate * xp.astype(ticks, push.dtype) / scale
             is_this_target = xp.arange(n_edges, device=where) == begin + rank
             weights = weights - force + on_target * xp.astype(is_this_target, push.dtype)
         return value, xp.astype(weights, D.dtype)

@@ -1,6 +1,7 @@
 """The default networks. Saved weights belong to these exact layers, so they never change."""
 
 import math
+from functools import partial
 
 import torch
 from torch import nn
@@ -9,6 +10,8 @@ from torch.nn import functional
 LONGEST_SIDE = 48  # Larger images are averaged down to this.
 _WIDTHS = 32, 64, 128, 128
 _FEWEST_ON_A_SPHERE = 8  # outputs
+# The type is named, since PyTorch's default one would change the weights that a seed gives.
+_linear = partial(nn.Linear, dtype=torch.float32)
 
 
 class _OntoSphere(nn.Module):
@@ -26,7 +29,7 @@ def default_network(shape: tuple[int, ...], n_outputs: int, loss: str) -> nn.Mod
     layers: list[nn.Module] = []
     width = shape[0]
     if len(shape) == 1:
-        layers, width = [nn.Linear(width, 256), nn.ReLU()], 256
+        layers, width = [_linear(width, 256), nn.ReLU()], 256
     else:
         sides = [max(1, round(side * min(1, LONGEST_SIDE / max(shape[1:])))) for side in shape[1:]]
         layers.append(
@@ -35,7 +38,7 @@ def default_network(shape: tuple[int, ...], n_outputs: int, loss: str) -> nn.Mod
         for wider in _WIDTHS:
             pool = nn.MaxPool2d(2, ceil_mode=True)
             layers += [
-                nn.Conv2d(width, wider, 3, padding=1, bias=False),
+                nn.Conv2d(width, wider, 3, padding=1, bias=False, dtype=torch.float32),
                 pool,
                 nn.BatchNorm2d(wider),
                 nn.ReLU(),
@@ -46,15 +49,16 @@ def default_network(shape: tuple[int, ...], n_outputs: int, loss: str) -> nn.Mod
         layers.append(nn.Flatten())
         width *= math.prod(sides)
         if loss == "contrastive" and n_outputs >= _FEWEST_ON_A_SPHERE:
-            return nn.Sequential(*layers, nn.Linear(width, n_outputs), _OntoSphere())
-    return nn.Sequential(*layers, nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, n_outputs))
+            return nn.Sequential(*layers, _linear(width, n_outputs), _OntoSphere())
+    return nn.Sequential(*layers, _linear(width, 256), nn.ReLU(), _linear(256, n_outputs))
 
 
 def jittered(images: torch.Tensor) -> torch.Tensor:
     """Each image shifted, turned and stretched by a few percent."""
+    if images.is_mps:  # Not every release has border padding there.
+        return jittered(images.cpu()).to(images.device)
     reach = images.new_tensor([[0.1, 0.1, 0.12], [0.1, 0.1, 0.12]])
-    moves = torch.eye(2, 3, device=images.device) + reach * (
-        2 * torch.rand(len(images), 2, 3, device=images.device) - 1
-    )
+    draws = torch.rand(len(images), 2, 3, dtype=images.dtype, device=images.device)
+    moves = torch.eye(2, 3, dtype=images.dtype, device=images.device) + reach * (2 * draws - 1)
     grid = functional.affine_grid(moves, images.shape, align_corners=False)
     return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)

@@ -50,15 +50,13 @@ class Twin:
             )
 
     def cost(self, E: torch.Tensor, batch: Batch) -> torch.Tensor:
-        index, weights = (
-            torch.as_tensor(a, device=E.device) for a in (batch.places, batch.weights)
-        )
+        index = torch.as_tensor(batch.places, device=E.device)
+        weights = torch.as_tensor(batch.weights, dtype=E.dtype, device=E.device)
         bound, is_energy = 2.0 * E.shape[1], self.loss == "energy"
-        D = torch.cdist(E, E, 1 if is_energy else 2, "donot_use_mm_for_euclid_dist").flatten()
-        near = D.index_select(0, index[:, 0] * len(E) + index[:, 1])
+        measure = from_table if E.is_cpu else from_differences
+        near, *far = measure(E, index, 1 if is_energy else 2)
         if batch.similar is None:
-            far = D.index_select(0, index[:, 2] * len(E) + index[:, 3])
-            costs = losses.ranking(near, far, bound / 4 if is_energy else losses.MARGIN)
+            costs = losses.ranking(near, far[0], bound / 4 if is_energy else losses.MARGIN)
         else:
             similar = torch.as_tensor(batch.similar, device=E.device)
             costs = (
@@ -66,7 +64,21 @@ class Twin:
                 if is_energy
                 else losses.contrastive(near, similar)
             )
-        return costs @ weights.to(costs.dtype)
+        return costs @ weights
+
+
+def from_table(E: torch.Tensor, index: torch.Tensor, norm: int) -> list[torch.Tensor]:
+    """The distances along each two columns of `index`. On a CPU, a seed fixes the gradient."""
+    D = torch.cdist(E, E, norm, "donot_use_mm_for_euclid_dist").flatten()
+    return [D.index_select(0, ends[:, 0] * len(E) + ends[:, 1]) for ends in index.split(2, dim=1)]
+
+
+def from_differences(E: torch.Tensor, index: torch.Tensor, norm: int) -> list[torch.Tensor]:
+    """The same for a GPU, where the gradient of `index_select` adds up in no fixed order."""
+    return [
+        torch.linalg.vector_norm(E[ends[:, 0]] - E[ends[:, 1]], norm, dim=1)
+        for ends in index.split(2, dim=1)
+    ]
 
 
 @dataclass

@@ -1,11 +1,10 @@
 """Choosing a PyTorch device, without loading PyTorch until one is asked for."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from nearwise import extras
+from nearwise.notices import warn
 
 
 def is_tensor(X: Any) -> bool:
@@ -16,8 +15,8 @@ def on_host(X: Any) -> Any:
     """A tensor as a NumPy array, and anything else as it is."""
     if not is_tensor(X):
         return X
-    X = X.detach().to_dense()
-    return (X.float() if X.is_floating_point() and X.element_size() < 4 else X).cpu().numpy()
+    X = X.detach().cpu().to_dense()
+    return (X.float() if X.is_floating_point() and X.element_size() < 4 else X).numpy()
 
 
 def wanted_device(device: Any, X: Any) -> Any:
@@ -31,22 +30,29 @@ def find_device(name: Any) -> Any:
         device = torch.device(name)
     except (RuntimeError, TypeError):
         device = None
-    if device is None or device.type not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'cpu', 'cuda' or one such as 'cuda:1', not {name!r}.")
-    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+    if device is None or device.type not in ("cpu", "cuda", "mps"):
+        raise ValueError(
+            f"device must be 'cpu', 'mps', 'cuda' or one such as 'cuda:1', not {name!r}."
+        )
+    if device.type == "cpu":
+        return device
+    is_cuda = device.type == "cuda"
+    count = torch.cuda.device_count() if is_cuda else int(torch.backends.mps.is_available())
+    if (device.index or 0) >= count:
         raise ValueError(
             f"device={str(name)!r} asks for a GPU, but PyTorch {torch.__version__} finds {count} "
             "here. Leave device out to use the CPU."
         )
-    return device
+    # Each thread has its own current GPU, so a bare "cuda" is pinned to the caller's.
+    is_bare = is_cuda and device.index is None
+    return torch.device("cuda", torch.cuda.current_device()) if is_bare else device
 
 
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    torch = extras.require("torch", "torch")
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def engine_device(name: Any) -> Any:
+    """The device for an engine, or None for the CPU's own."""
+    if name is None:
+        return None
+    if (device := find_device(name)).type != "mps":
+        return device
+    warn("An exact search needs float64, which 'mps' lacks, so this runs on the CPU.")
+    return None

@@ -1,13 +1,15 @@
 """The decorator for compiled kernels: cached on disk, free of the GIL, announced once."""
 
 import logging
+import pickle
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from numba import njit
-from numba.core import event
+from numba.core import caching, event, serialize
 
 from nearwise.runtime import clock
 
@@ -39,11 +41,39 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
+class _Checksummed(caching.CompileResultCacheImpl):
+    """Damaged machine code would crash the process, so zlib's checksum must catch it first."""
+
+    def reduce(self, result: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(result)), 1)
+
+    def rebuild(self, context: Any, payload: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
+
+
+class _OptionalCache(caching.FunctionCache):
+    """What cannot be read is compiled again, and what cannot be written is not kept."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling damaged or stale bytes can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, result)
+
+
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile `function` on its first call."""
     compiled = njit(function, nogil=True, error_model="numpy", **options)
-    with suppress(RuntimeError):  # With nowhere to write, each process compiles it again.
-        compiled.enable_caching()
+    with suppress(RuntimeError, OSError):  # With nowhere to write, each process compiles it again.
+        compiled._cache = _OptionalCache(function)
     return compiled
 
 

@@ -2,12 +2,12 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import scipy.linalg  # noqa: F401  (the kernels use SciPy's BLAS, so the controller must see it)
 from joblib import cpu_count
@@ -20,12 +20,69 @@ _cores = cache(cpu_count)
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _pools() -> list[Any]:
+    """The thread pools of the BLAS libraries that our products may run on.
+
+    Other packages bring their own: SCS one without threads, and FAISS one on OpenMP, whose limit
+    belongs to a single thread. Such a pool counts only if there is no other.
+    """
+    pools = ThreadpoolController().select(user_api="blas").lib_controllers
+    layers = [getattr(pool, "threading_layer", None) for pool in pools]
+    for passed_over in ("disabled", "openmp"), ("disabled",):
+        if kept := [p for p, layer in zip(pools, layers, strict=True) if layer not in passed_over]:
+            return kept
+    return []
 
 
-def _allowed_threads() -> int:
-    return min([_cores(), *(pool["num_threads"] for pool in _thread_pools().info())])
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+class _BlasLimits:
+    """BLAS belongs to the process, so it keeps to the lowest of the limits that threads hold.
+
+    They end in any order, and the last to end gives back what the first one found.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: list[tuple[int, bool]] = []
+        self._found: list[int] = []
+
+    def allowed(self) -> int:
+        """The threads that a `Workers` takes by default."""
+        with self._lock:
+            found = self._found if self._held else self._counts()
+            return min([_cores(), *found, *(count for count, is_cap in self._held if is_cap)])
+
+    def hold(self, count: int, *, is_cap: bool) -> None:
+        with self._lock:
+            if not self._held:
+                self._found = self._counts()
+            self._held.append((count, is_cap))
+            self._apply()
+
+    def release(self, count: int, *, is_cap: bool) -> None:
+        with self._lock:
+            self._held.remove((count, is_cap))
+            self._apply()
+
+    def _counts(self) -> list[int]:
+        # Where BLAS cannot be asked, as with Apple's, OpenMP still shows the user's limit.
+        return [pool.num_threads for pool in _pools() or _openmp().lib_controllers]
+
+    def _apply(self) -> None:
+        for pool, found in zip(_pools(), self._found, strict=False):
+            if (count := min(self._held)[0] if self._held else found) != pool.num_threads:
+                pool.set_num_threads(count)
+
+
+_blas = _BlasLimits()
+
+
+def _thread_count(n_jobs: int) -> int:
+    return n_jobs if n_jobs > 0 else max(1, _blas.allowed() + 1 + n_jobs)
 
 
 class Workers:
@@ -34,36 +91,22 @@ class Workers:
     The calling thread works too, so Ctrl-C is seen as soon as its current task ends.
     """
 
-    # The BLAS limit belongs to the process: the first context in sets it, the last out lifts it.
-    _lock: ClassVar = threading.Lock()
-    _open: ClassVar[int] = 0
-    _allowed: ClassVar[int] = 1
-    _limit: ClassVar[Any] = None
-
     def __init__(self, n_jobs: int | None) -> None:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
         self._n_jobs = -1 if n_jobs is None else int(n_jobs)
 
     def __enter__(self) -> Self:
-        with Workers._lock:
-            if not Workers._open:
-                Workers._allowed = _allowed_threads()
-                Workers._limit = _thread_pools().limit(limits=1, user_api="blas")
-            Workers._open += 1
-        n_jobs = self._n_jobs
-        self.count = n_jobs if n_jobs > 0 else max(1, Workers._allowed + 1 + n_jobs)
+        self.count = _thread_count(self._n_jobs)
         self._pool = ThreadPoolExecutor(max(1, self.count - 1), "nearwise")
+        _blas.hold(1, is_cap=False)
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
             self._pool.shutdown()
         finally:
-            with Workers._lock:
-                Workers._open -= 1
-                if not Workers._open:
-                    Workers._limit.restore_original_limits()
+            _blas.release(1, is_cap=False)
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Apply `function` to each task, and return the results in the tasks' order.
@@ -96,9 +139,15 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def thread_limit(n_jobs: int | None) -> Any:
+@contextmanager
+def thread_limit(n_jobs: int | None) -> Iterator[None]:
     """A context in which BLAS, and every `Workers` that is not told otherwise, keep to `n_jobs`."""
     if n_jobs is None:
-        return nullcontext()
-    count = n_jobs if n_jobs > 0 else max(1, _allowed_threads() + 1 + n_jobs)
-    return _thread_pools().limit(limits=count)
+        yield
+        return
+    _blas.hold(count := _thread_count(n_jobs), is_cap=True)
+    try:
+        with _openmp().limit(limits=count):  # This limit is the calling thread's own.
+            yield
+    finally:
+        _blas.release(count, is_cap=True)

@@ -24,6 +24,8 @@ class Progress:
     """What no number of steps would overcome, as the rest of a sentence."""
     sampled: tuple[int, int] | None = None
     """The rows used and the rows given, if the time budget did not allow for them all."""
+    screened: tuple[int, int] | None = None
+    """The same for columns."""
     _began: float = field(default_factory=clock.now)
 
     @property
@@ -49,9 +51,9 @@ class Progress:
         """Why the fit is unfinished, if it is, as the rest of a sentence."""
         if self.obstacle:
             return self.obstacle
-        if self.sampled:
-            used, given = self.sampled
-            return f"used {used} of the {given} rows, to keep to time_budget. Raise it to use all."
+        cuts = {"rows": self.sampled, "columns": self.screened}
+        if used := [f"{cut[0]} of the {cut[1]} {noun}" for noun, cut in cuts.items() if cut]:
+            return f"used {' and '.join(used)}, to keep to time_budget. Raise it to use all."
         if self.converged:
             return None
         if self.stuck:

@@ -1,6 +1,7 @@
 """Nearest-neighbour search under a learned metric."""
 
 import copy
+import threading
 from functools import partial
 from typing import Any, Self
 
@@ -8,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.engine.lookup import Lookup, ProductLookup
+from nearwise.engine.lookup import Lookup, ProductLookup, check_spread
 from nearwise.learners.base import is_similarity
 from nearwise.registry import register
-from nearwise.runtime.devices import find_device, wanted_device
+from nearwise.runtime.devices import engine_device, on_host, wanted_device
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 from nearwise.validation.parameters import COUNT, RULES, SWITCH, check
@@ -21,6 +22,8 @@ from nearwise.validation.rows import check_rows, check_size, densified
 @register
 class Index:
     """Rows to search under a metric. By default answers are exact, and the earlier row wins a tie.
+
+    Threads may add and search at once. A search sees every row whose `add` had returned.
 
     Parameters
     ----------
@@ -68,17 +71,21 @@ class Index:
             check_is_fitted(metric)
         self.metric = copy.deepcopy(metric)
         self.approximate, self.n_probes, self.n_jobs = approximate, n_probes, n_jobs
-        self.device = None if device is None else find_device(device)
+        self.device = engine_device(device)
         self._parts: list[np.ndarray] = []
         self._lookup: Any = None
+        self._lock = threading.RLock()  # over both of those
 
     def __len__(self) -> int:
         return sum(map(len, self._parts))
 
     def add(self, X: ArrayLike) -> Self:
         """Append rows. They are numbered from 0, in the order they were added."""
-        self._parts.append(self._embed(X, as_queries=False))
-        self._lookup, self.device = None, wanted_device(self.device, X)
+        E = self._embed(X, as_queries=False)
+        with self._lock:
+            self._check_width(E)  # Another thread may have added the first rows meanwhile.
+            self._parts, self._lookup = [*self._parts, E], None
+            self.device = wanted_device(self.device, X)
         return self
 
     def search(self, queries: ArrayLike, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
@@ -88,10 +95,12 @@ class Index:
             raise ValueError(f"k={k} is more than the {len(self)} rows added to the index.")
         E = self._embed(queries)
         require_memory(48 * len(E) * k, f"{k} answers to {len(E)} queries", "Search in batches.")
-        if self._lookup is None:
-            self._lookup = self._prepared(approximate=self.approximate)
-            self._parts = [self._lookup.rows]
-        return self._lookup.nearest(E, int(k))
+        with self._lock:
+            if self._lookup is None:
+                self._lookup = self._prepared(approximate=self.approximate)
+                self._parts = [self._lookup.rows]
+            lookup = self._lookup
+        return lookup.nearest(E, int(k))
 
     def recall(self, queries: ArrayLike, k: int = 5) -> float:
         """Return the share of the answers to these queries that an exact search also gives."""
@@ -108,10 +117,10 @@ class Index:
             from nearwise.engine.approximate import ApproximateLookup
 
             prepare = partial(ApproximateLookup, n_jobs=self.n_jobs, n_probes=self.n_probes)
-        elif self.device is not None:
+        elif (device := engine_device(self.device)) is not None:
             from nearwise.engine.torch.search import TorchLookup
 
-            prepare = partial(TorchLookup, device=find_device(self.device))
+            prepare = partial(TorchLookup, device=device)
         if is_similarity(self.metric):
             return ProductLookup(self._vectors(), prepare)
         return prepare(self._vectors())
@@ -125,7 +134,7 @@ class Index:
         where fewer than `k` are left, the answer ends in row -1, infinitely far away.
         """
         check("k", k, COUNT)
-        E, lines = self._embed(queries), np.asarray(candidates)
+        E, lines = self._embed(queries), np.asarray(on_host(candidates))
         if lines.dtype.kind not in "iu" or lines.ndim != 2 or len(lines) != len(E):
             raise ValueError(
                 f"candidates must hold a line of row numbers for each of {len(E)} queries."
@@ -134,9 +143,12 @@ class Index:
             raise ValueError(f"k={k} is more than the {lines.shape[1]} candidates of each query.")
         if lines.min() < -1 or lines.max() >= len(self) or not len(self):
             raise ValueError(f"candidates must be -1 or among the {len(self)} rows of the index.")
-        if len(self._parts) > 1:
-            self._parts = [self._vectors()]
-        rows, lines = self._parts[0], np.sort(lines.astype(np.intp), axis=1)
+        with self._lock:
+            if len(self._parts) > 1:
+                self._parts = [self._vectors()]
+            rows = self._parts[0]
+        check_spread(rows)
+        lines = np.sort(lines.astype(np.intp), axis=1)
         lines[:, 1:][lines[:, 1:] == lines[:, :-1]] = -1
         sign = -1 if is_similarity(self.metric) else 1
         gaps = np.empty(lines.shape)
@@ -153,18 +165,22 @@ class Index:
         return np.concatenate(self._parts)
 
     def _embed(self, X: Any, *, as_queries: bool = True) -> np.ndarray:
+        X = on_host(X)
         if is_similarity(self.metric):
             X = self.metric._as_queries(X) if as_queries else self.metric._as_rows(X)
         elif self.metric is not None:
             X = self.metric.transform(X)
         E = np.array(densified(check_rows(X)), dtype=float)
         check_size(E)
+        self._check_width(E)
+        return E
+
+    def _check_width(self, E: np.ndarray) -> None:
         if self._parts and E.shape[1] != self._parts[0].shape[1]:
             raise ValueError(
                 f"These rows have {E.shape[1]} columns, but those in the index have "
                 f"{self._parts[0].shape[1]}."
             )
-        return E
 
     def __getstate__(self) -> dict[str, Any]:
         search = {"approximate": self.approximate, "n_probes": self.n_probes}
@@ -174,3 +190,4 @@ class Index:
         self.metric, self.n_jobs, self._parts = state["metric"], state["n_jobs"], state["parts"]
         self.approximate, self.n_probes = state.get("approximate", False), state.get("n_probes")
         self._lookup = self.device = None
+        self._lock = threading.RLock()

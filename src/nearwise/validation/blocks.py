@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from nearwise.engine.blocks.matrix import Blocked, by_block, loaded
-from nearwise.engine.blocks.runners import Threads, as_row_chunks, held_chunks, is_lazy
+from nearwise.engine.blocks.runners import Threads, as_row_chunks, held_chunks, is_lazy, persisted
 from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory
 from nearwise.validation.parameters import Settings
@@ -25,7 +25,7 @@ def check_blocks(
     """As `check_rows`, but a Dask array comes back `Blocked`, and so do many rows if `tall`."""
     n_jobs = Settings.of(estimator).n_jobs
     if is_lazy(X):
-        X = _checked_chunks(X, estimator, reset=reset)
+        X = _checked_chunks(persisted(X)[0], estimator, reset=reset)
         d = X.shape[1]
         require_memory(64 * d * d, f"A Dask array of {d} columns", "Reduce the columns first.")
         return _finite(Blocked.of(*held_chunks(X, n_jobs), X.chunks[0], d), estimator)

@@ -48,3 +48,13 @@ def test_small_batches_learn_even_from_classes_of_two_rows():
     X = rng.normal(size=(800, 16))[y] + rng.normal(size=(1600, 16)) * ([0.1] * 8 + [3] * 8)
     metric = nw.CosineNCA(batch_size=32, alpha=0.1).fit(X[:1200], y[:1200])
     assert metric.score(X[1200:], y[1200:]) > 0.9
+
+
+def test_its_matrix_comes_with_a_warning_and_gives_the_cosine():
+    X, y = np.random.default_rng(0).normal(size=(30, 3)), np.arange(30) % 2
+    metric = nw.CosineNCA().fit(X, y)
+    with pytest.warns(UserWarning, match="does not give its distance"):
+        M = metric.get_mahalanobis_matrix()
+    a, b = X[:2] - metric.mean_
+    cosine = a @ M @ b / np.sqrt(a @ M @ a * (b @ M @ b))
+    assert metric.paired_distances(X[:1], X[1:2])[0] == pytest.approx(np.sqrt(2 - 2 * cosine))

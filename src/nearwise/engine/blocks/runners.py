@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -71,11 +72,7 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        try:
-            client.wait_for_workers(1, _PATIENCE)
-        except TimeoutError:
-            raise ValueError(f"The Dask cluster has had no worker for {_PATIENCE} s.") from None
-        threads = client.nthreads()
+        threads = _await_workers(client)
         self.width, self._turns = sum(threads.values()), itertools.cycle(sorted(threads))
 
     def later(self, function: Callable[..., Any], *arguments: Any, spread: bool = False) -> Any:
@@ -91,6 +88,20 @@ class Cluster:
 
     def results(self, handles: list[Any]) -> list[Any]:
         return self._client.gather(handles)
+
+
+def _await_workers(client: Any) -> dict[str, int]:
+    """Each worker's number of threads, once there is a worker."""
+    if threads := client.nthreads():
+        return threads
+    demand = client.submit(int, pure=False)  # An adaptive cluster grows only for a waiting task.
+    deadline = time.monotonic() + _PATIENCE
+    while not (threads := client.nthreads()):
+        if time.monotonic() > deadline:
+            demand.cancel()
+            raise ValueError(f"The Dask cluster has had no worker for {_PATIENCE} s.")
+        time.sleep(0.05)
+    return threads
 
 
 _GAP = Ellipsis
@@ -122,11 +133,28 @@ def as_row_chunks(X: Any) -> Any:
     return X.rechunk({1: -1})
 
 
+def _current_client() -> Any:
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:
+    """Work out a lazy `X` once, in one pass with a lazy `y`.
+
+    A shuffle or a merge orders its rows anew each time that it runs.
+    """
+    if not is_lazy(X):
+        return X, y
+    if (client := _current_client()) is not None:
+        _await_workers(client)
+    return sys.modules["dask"].persist(X, y, traverse=False)
+
+
 def held_chunks(X: Any, n_jobs: int | None) -> tuple[Runner, list[Any]]:
     """Compute the row chunks of `X` on the current client's workers, or else in this process."""
     chunks = list(X.to_delayed().ravel())
-    try:
-        client = sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
+    if (client := _current_client()) is None:
         return Threads(n_jobs), list(sys.modules["dask"].compute(*chunks))
     return Cluster(client), client.compute(chunks)

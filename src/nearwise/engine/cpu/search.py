@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from nearwise.engine.cpu.copies import earlier_copies, first_copies
 from nearwise.engine.cpu.simd import GATE_WIDTH
 from nearwise.engine.cpu.sketch import Frame, as_padded
 from nearwise.engine.cpu.tiles import TILE_COLUMNS, TILE_ROWS, Points, Wanted, scan
@@ -74,9 +75,10 @@ def nearest_among(
     """
     bounds = np.full(len(labels), np.inf) if bounds is None else bounds
     wanted = _wanted(points, _reach(labels, among), bounds, k)
+    heads = first_copies(points, earlier_copies(points, labels), k + 1)  # One may be the anchor.
     for boxes in _rounds(wanted):
         workers.map(
-            lambda box: scan(points, points, wanted, wanted.gates, True, True, box, _NO_PAIRS),
+            lambda box: scan(points, heads, wanted, wanted.gates, True, True, box, _NO_PAIRS),
             boxes,
         )
     return np.sort(wanted.heap_rows, axis=1)
@@ -141,6 +143,8 @@ def between(
         frame = frame.shortened(queries.E, bounds if np.isfinite(bounds).all() else None)
     with Workers(1) as workers:
         ours, theirs = (frame.points(as_padded(side.E), workers) for side in (queries, rows))
+    if k:
+        theirs = first_copies(theirs, earlier_copies(theirs, rows.labels), k)
     first, last = np.zeros(m, np.int64), np.full(m, n)
     start, end = (np.searchsorted(rows.labels, queries.labels, side) for side in ("left", "right"))
     # A query's own class first, as that gives it a tight bound early.

@@ -12,6 +12,7 @@ from nearwise.engine.cpu.tiles import Points
 from nearwise.runtime.workers import Workers, spans
 
 _SHORTEST, _STEP = 16, 16  # sketch widths worth trying
+_LEAST_SCALE = 1e-150  # Its square is divided by.
 _ROWS_TO_SHORTEN = 10_000
 _RECHECK_COST = 12  # measuring one pair exactly, against its share of a full matrix product
 
@@ -31,7 +32,7 @@ class Frame(NamedTuple):
         # A median, because one far outlier would drag a mean away from all the other rows.
         sample = E[:: 1 + len(E) // 128]
         centre = np.median(sample, axis=0)
-        return cls(centre, float(np.abs(sample - centre).max()) or 1.0)
+        return cls(centre, max(float(np.abs(sample - centre).max()) or 1.0, _LEAST_SCALE))
 
     def shortened(self, E: np.ndarray, bounds: np.ndarray | None) -> Frame:
         """Keep as many principal axes as make a search within `bounds` cheapest, on a sample."""

@@ -77,7 +77,7 @@ def scan(
                 while start < stop:
                     bits = open_gates(
                         dots, offset + start, halves, mirrored_gates, start,
-                        query_halves[i], gates[i],
+                        halves[i] if mirrored else query_halves[i], gates[i],
                     )  # fmt: skip
                     while bits:
                         j = start + lowest_bit(bits)

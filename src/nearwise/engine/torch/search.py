@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from nearwise.engine.interface import Among
+from nearwise.engine.lookup import check_spread
 from nearwise.engine.staged import Side
 from nearwise.runtime.workers import spans
 
@@ -104,6 +105,7 @@ class TorchLookup:
     """As `Lookup`, with the rows on a device."""
 
     def __init__(self, E: np.ndarray, device: torch.device) -> None:
+        check_spread(E)
         self.rows, self._held = E, to_device(E, device)
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearwise.engine.blocks.matrix import gram
+from nearwise.engine.blocks.runners import persisted
 from nearwise.fitting.data import usable
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import atomic_fit
 from nearwise.fitting.sampling import rows_for_formula
+from nearwise.fitting.screening import columns_for_formula
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import discriminant_directions, with_fixed_signs, within_groups
 from nearwise.geometry.shrinkage import choose_shrinkage, shrunk
@@ -54,6 +56,7 @@ class LDA(LinearMetric):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with atomic_fit(self):
+            X, y = persisted(X, y)
             data = usable(self, check_blocks(X, self, reset=True), y)
             X, labels = data.X, data.y.classes()
             n_classes, d = labels.max() + 1, X.shape[1]
@@ -66,6 +69,7 @@ class LDA(LinearMetric):
                 # With each class's first row, so that none is lost.
                 kept = np.union1d(kept, np.unique(labels, return_index=True)[1])
                 X, labels = X[kept], labels[kept]
+            X = columns_for_formula(X, labels, self)
             space = Coordinates.of(X, self.units, labels)
             residuals = within_groups(space.Z, labels)
             within = gram(residuals) / len(labels)

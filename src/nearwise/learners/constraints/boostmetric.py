@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from nearwise.base import LinearMetric, check_data, fitting, prepare, store
 from nearwise.fitting.comparisons import comparisons_for
 from nearwise.fitting.sampling import for_search
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.directions import leading
 from nearwise.notices import warn
 from nearwise.objectives.ranking import Ranking
@@ -61,7 +62,9 @@ class BoostMetric(LinearMetric):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
-            problem = prepare(for_search(check_data(self, X, y), run), run)
+            data = for_search(check_data(self, X, y), run)
+            problem = prepare(for_budget(data, run, Cost(products=15, sweeps=1)), run)
+            del data  # Its copy of the rows would add to the peak.
             engine, rank = problem.engine(), problem.Z.shape[1]
             given = comparisons_for(problem, engine, self.n_neighbors, self.n_neighbors)
             objective = Ranking(engine, given.edges(), self.trace_weight)

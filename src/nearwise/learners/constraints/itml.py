@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from nearwise.base import LinearMetric, Problem, check_data, fitting, solve
 from nearwise.engine.interface import EdgeList
 from nearwise.fitting.problem import prepare_in, store_map
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.pairs import squared_lengths, usual_bounds
 from nearwise.geometry.priors import UnderPrior
 from nearwise.losses.pairwise import SlackLoss
@@ -75,6 +76,8 @@ class ITML(LinearMetric):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
             data, rng = check_data(self, X, y, square=True), run.rng()
+            if isinstance(self.prior, str):  # A matrix mixes all the columns.
+                data = for_budget(data, run, Cost(products=50))
             is_own = (
                 isinstance(self.prior, str) and self.prior == "auto" and self.bounds is not None
             )

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from nearwise.base import LinearMetric, check_data, fitting, solve
 from nearwise.fitting.problem import prepare_in, store_map
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.priors import UnderPrior
 from nearwise.losses.pairwise import residual_loss
 from nearwise.objectives.divergence import Divergence
@@ -60,6 +61,8 @@ class LSML(LinearMetric):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
             data = check_data(self, X, y, square=True)
+            if isinstance(self.prior, str):  # A matrix mixes all the columns.
+                data = for_budget(data, run, Cost(products=50))
             prior = UnderPrior(data.X, data.y.labels, self.prior, self.units)
             problem, edges = (
                 prepare_in(prior.space, data, run),

@@ -9,6 +9,7 @@ from nearwise.base import LinearMetric, Problem, TrainingSet, check_data, fittin
 from nearwise.engine.blocks.matrix import at_rows
 from nearwise.engine.interface import PairEdges, pair_scatter, pair_slopes
 from nearwise.fitting.problem import prepare_in, store_map
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import factor_of, leading
@@ -68,6 +69,8 @@ class MMC(LinearMetric):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
             data = check_data(self, X, y, square=self.diagonal)
+            if not self.diagonal:
+                data = for_budget(data, run, Cost(products=25))
             columns, pairs = (
                 Columns(data.X),
                 data.pairs(run.rng(), dissimilar=True)._of_both_kinds(),

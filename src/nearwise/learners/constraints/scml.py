@@ -11,10 +11,12 @@ from nearwise.engine.blocks.matrix import at_rows, each
 from nearwise.engine.interface import Engine, PairEdges, pair_scatter, pair_slopes
 from nearwise.fitting.comparisons import comparisons_for
 from nearwise.fitting.sampling import for_search
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.bases import comparison_basis, lda_basis
 from nearwise.geometry.directions import factor_of, leading
 from nearwise.losses.pairwise import HingeLoss
 from nearwise.registry import estimator
+from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory
 from nearwise.solvers.orthant import minimise_on_orthant
 from nearwise.solvers.progress import Progress
@@ -80,7 +82,9 @@ class SCML(LinearMetric):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
-            problem = prepare(for_search(check_data(self, X, y), run), run)
+            data = for_search(check_data(self, X, y), run)
+            problem = prepare(for_budget(data, run, Cost(products=40, sweeps=8)), run)
+            del data  # Its copy of the rows would add to the peak.
             # The optimum is flat, so the last bits, which X's units set, would steer the solver.
             problem.space.Z = each(problem.Z, lambda rows: rows.astype(np.float32).astype(float))
             engine = problem.engine()
@@ -101,7 +105,7 @@ class SCML(LinearMetric):
     def _basis(self, problem: Problem, given: Quadruplets) -> np.ndarray:
         space, labels, d = problem.space, problem.y.labels, problem.space.n_features
         if not isinstance(self.basis, str):
-            basis = check_array(self.basis, input_name="basis")
+            basis = check_array(on_host(self.basis), input_name="basis")
             if basis.shape[1] != d:
                 raise ValueError(f"basis has {basis.shape[1]} columns, but X has {d} features.")
             return space.from_input(basis)

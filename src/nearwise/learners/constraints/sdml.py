@@ -10,6 +10,7 @@ from nearwise.base import LinearMetric, TrainingSet, fitting
 from nearwise.engine.interface import pair_scatter
 from nearwise.fitting.data import usable
 from nearwise.fitting.problem import store_map
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.directions import leading
 from nearwise.geometry.priors import root_of
@@ -90,6 +91,8 @@ class SDML(LinearMetric):
                 count_map_rows(self.n_components, X.shape, square=True),
                 usable(self, X, y),
             )
+            if self._scales_columns():
+                data = for_budget(data, run, Cost(products=20))
             Z, to_input = self._working_rows(data)
             (pairs,) = data.pairs(run.rng()).edges()
             signs = np.where(pairs.y, pairs.weights, -pairs.weights)
@@ -113,11 +116,14 @@ class SDML(LinearMetric):
             )
         return solution
 
+    def _scales_columns(self) -> bool:
+        return isinstance(self.prior, str) and self.prior == "auto" == self.balance_param
+
     def _working_rows(self, data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
         """Centred rows, and the matrix that takes a map of them to a map of X."""
         X = densified(data.X)
         columns, identity = Columns(X), np.eye(X.shape[1])
-        if not (isinstance(self.prior, str) and self.prior == "auto" == self.balance_param):
+        if not self._scales_columns():
             return X - X.mean(axis=0, dtype=float), identity
         units = columns.weights(self.units, data.y.labels)
         return columns.rows * units, identity[columns.kept] * (units / columns.spread)[:, None]

@@ -19,6 +19,7 @@ from nearwise.base import (
 from nearwise.engine.blocks.matrix import each, gram
 from nearwise.engine.interface import EdgeList, Grid
 from nearwise.fitting.sampling import without_bulk_repeats
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.directions import within_groups
 from nearwise.losses.cosine import CosineLoss
 from nearwise.notices import warn
@@ -37,7 +38,9 @@ class CosineNCA(LinearMetric):
         -sum(log(p_i)) + alpha * n_components * |L - L0|^2 / |L0|^2
 
     Time grows only in proportion to the rows. `transform` centres, maps and scales to length 1,
-    so Euclidean distance on its output ranks rows as the learned cosine does.
+    so Euclidean distance on its output ranks rows as the learned cosine does. No Mahalanobis
+    matrix gives that distance: `get_mahalanobis_matrix` warns, and returns the M = L'L for which
+    the cosine of centred rows is ``a'Mb / sqrt(a'Ma b'Mb)``.
 
     Parameters
     ----------
@@ -87,6 +90,7 @@ class CosineNCA(LinearMetric):
             self.mean_ = np.asarray(
                 each(data.X, lambda rows: rows.astype(float)).mean(axis=0)
             ).ravel()
+            data = for_budget(data, run, Cost(products=7, sweeps=3))
             problem, labels = prepare(data, run), data.y.classes()
             del data  # Its copy of the rows would add to the peak.
             problem.space.whiten(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from nearwise.base import LinearMetric, Problem, check_data, fitting, prepare, solve, store
 from nearwise.engine.interface import EdgeList
 from nearwise.fitting.sampling import for_search
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.losses.margin import MarginLoss
 from nearwise.notices import warn
 from nearwise.objectives.margins import Margins, find_targets, whiten_targets
@@ -78,6 +79,7 @@ class LMNN(LinearMetric):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
             data = for_search(check_data(self, X, y, needs="classes"), run)
+            data = for_budget(data, run, Cost(products=15, sweeps=40))
             labels, engine_for = data.y.classes(), partial(run._engine, anchors=data.anchors)
             targets = find_targets(data.X, labels, self.n_neighbors, engine_for)
             problem = prepare(data, run)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from nearwise.base import EdgeObjective, LinearMetric, Problem, check_data, fitting, prepare, store
 from nearwise.engine.blocks.matrix import gram
 from nearwise.fitting.sampling import for_search
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.directions import within_groups
 from nearwise.losses.softmax import MCMLLoss
 from nearwise.objectives.softmax import EXACT_PAIRS
@@ -61,7 +62,9 @@ class MCML(LinearMetric):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
-            problem = prepare(for_search(check_data(self, X, y, needs="classes"), run), run)
+            data = for_search(check_data(self, X, y, needs="classes"), run)
+            problem = prepare(for_budget(data, run, Cost(products=12, sweeps=20)), run)
+            del data  # Its copy of the rows would add to the peak.
             labels, (n, rank) = problem.y.classes(), problem.Z.shape
             within = gram(within_groups(problem.Z, labels)) / n
             problem.space.whiten(within, shrinkage=max(1e-3, rank / (n + rank)))

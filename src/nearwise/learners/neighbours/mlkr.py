@@ -21,15 +21,17 @@ from nearwise.base import (
     prepare,
     store,
 )
-from nearwise.engine.blocks.matrix import as_array, at_rows, summed
+from nearwise.engine.blocks.matrix import as_array, at_rows, each, summed
 from nearwise.engine.interface import Engine
 from nearwise.engine.opening import open_engine
 from nearwise.fitting.problem import softmax_start
 from nearwise.fitting.sampling import for_search
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.columns import Columns
 from nearwise.losses.softmax import MLKRLoss, closeness
 from nearwise.objectives.softmax import EXACT_PAIRS, NeighbourLists, loss_over_all_rows
 from nearwise.registry import estimator
+from nearwise.runtime.devices import on_host
 from nearwise.runtime.workers import Workers, spans
 from nearwise.solvers.lbfgs import Memory, new_memory
 from nearwise.solvers.progress import Progress
@@ -98,11 +100,17 @@ class MLKR(RegressorMixin, LinearMetric):
             data = check_data(self, X, y, needs="real")
             self.targets_, scaled = data.y.targets(), Columns(data.y._values)
             y = Targets(scaled.rows / np.sqrt(scaled.rows.shape[1]))
-            problem = prepare(for_search(replace(data, y=y), run), run)
+            cost = Cost(products=20, sweeps=26)
+            problem = prepare(for_budget(for_search(replace(data, y=y), run), run, cost), run)
             L, error = self._solve(problem)
             with np.errstate(over="ignore"):
                 store(self, problem, L, float(error * np.sum(scaled.spread**2)))
-            self.embedding_ = as_array(data.X @ self.components_.T)
+            L = self.components_
+            if run.progress.screened:  # Most of its rows are 0, and would cost the most.
+                step = partial(_padded_product, L[: problem.Z.shape[1]], len(L))
+                self.embedding_ = as_array(each(data.X, step, width=len(L)))
+            else:
+                self.embedding_ = as_array(data.X @ L.T)
         return self
 
     def _solve(self, problem: Problem) -> Solution:
@@ -146,13 +154,20 @@ class MLKR(RegressorMixin, LinearMetric):
         guesses = self.predict(X)
         y = Supervision.of(y, len(guesses), self, task="real")
         truth, known = y.targets(), y._known
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(r2_score(truth[known], guesses[known], sample_weight=weights))
+        weights = None if sample_weight is None else np.asarray(on_host(sample_weight))[known]
+        # Each target is brought near 1, so that no square overflows or rounds to 0.
+        exponents = np.frexp(np.abs(truth[known]).max(axis=0, initial=0))[1]
+        truth, guesses = (np.ldexp(values[known], -exponents) for values in (truth, guesses))
+        return float(r2_score(truth, guesses, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _padded_product(L: np.ndarray, width: int, rows: Any) -> np.ndarray:
+    return np.pad(rows @ L.T, ((0, 0), (0, width - len(L))))
 
 
 def _validated(

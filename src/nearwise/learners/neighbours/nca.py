@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from nearwise.base import LinearMetric, Penalty, check_data, fitting, prepare, solve, store
 from nearwise.fitting.problem import softmax_start
 from nearwise.fitting.sampling import for_search
+from nearwise.fitting.screening import Cost, for_budget
 from nearwise.losses.softmax import NCALoss
 from nearwise.objectives.softmax import NeighbourLists
 from nearwise.registry import estimator
@@ -73,7 +74,9 @@ class NCA(LinearMetric):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
-            problem = prepare(for_search(check_data(self, X, y, needs="classes"), run), run)
+            data = for_search(check_data(self, X, y, needs="classes"), run)
+            problem = prepare(for_budget(data, run, Cost(products=8, sweeps=4)), run)
+            del data  # Its copy of the rows would add to the peak.
             engine, loss = problem.engine(resolution=0.1), NCALoss(negligible=self.tol / 100)
             width = min(problem.n_components, problem.Z.shape[1])
             lists = NeighbourLists(engine, loss, width, exact=not run.settings.may_sample)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from contextlib import ExitStack
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -13,12 +14,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise import extras
-from nearwise.fitting.run import fitting
+from nearwise.fitting.run import fitting_on
 from nearwise.geometry.columns import Columns, column_range, share_a_unit, varying_columns
 from nearwise.learners.base import Metric
 from nearwise.networks.batches import batches_for
 from nearwise.registry import estimator
-from nearwise.runtime.devices import find_device, on_host, torch_threads, wanted_device
+from nearwise.runtime.devices import find_device, on_host, wanted_device
+from nearwise.runtime.torch_settings import own_settings, seeded
 from nearwise.runtime.workers import Workers
 from nearwise.validation.parameters import COUNT, SWITCH, Rule, one_of
 from nearwise.validation.rows import check_rows, check_size, densified
@@ -110,16 +112,19 @@ class Siamese(Metric):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn from the rows or images `X`, and any supervision `y`."""
-        torch = extras.require("torch", "torch")
+        extras.require("torch", "torch")
         from nearwise.networks.training import Training
 
         device = find_device(wanted_device(self.device, X) or "cpu")
-        gpus = [device] if device.type == "cuda" else []
-        with fitting(self) as run, torch_threads(run.workers.count), torch.random.fork_rng(gpus):
+        with (
+            fitting_on(self, None) as run,
+            own_settings(device, run.workers.count),
+            ExitStack() as stack,
+        ):
             X, rng = self._rows(X, reset=True), run.rng()
             batches = batches_for(X, y, self, rng)
             self._learn_scale(X)
-            torch.manual_seed(rng.randint(2**31))
+            stack.enter_context(seeded(device, rng.randint(2**31)))
             twin, jitter = self._new_twin(X, device), self.augment and len(self.shape_) == 3
             training = Training(twin, X, batches, run.progress, self.learning_rate, jitter)
             self.objective_ = training.run(self.patience)
@@ -219,11 +224,11 @@ class Siamese(Metric):
         torch = extras.require("torch", "torch")
         device = find_device(wanted_device(self.device, X) or "cpu")
         # float64 is cheap for a perceptron, and keeps a row's place the same in any batch.
-        precise = len(self.shape_) == 1 and not self.own_network_
-        with torch.random.fork_rng([]):
-            twin = self._twin(device, dtype=torch.float64 if precise else torch.float32)
-        twin.network.load_state_dict({name: torch.tensor(w) for name, w in self.weights_.items()})
-        with Workers(self.n_jobs) as workers, torch_threads(workers.count):
+        precise = len(self.shape_) == 1 and not self.own_network_ and device.type != "mps"
+        with Workers(self.n_jobs) as workers, own_settings(device, workers.count):
+            with torch.random.fork_rng([]):
+                twin = self._twin(device, dtype=torch.float64 if precise else torch.float32)
+            twin.network.load_state_dict({k: torch.tensor(w) for k, w in self.weights_.items()})
             E = on_host(twin.embed(self._rows(X))).astype(float)
         check_size(E)
         return E

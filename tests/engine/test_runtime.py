@@ -1,0 +1,73 @@
+"""The kernel cache and the memory guard, on files that stand in for the machine's."""
+
+import numba
+import pytest
+
+from nearwise.runtime import memory
+from nearwise.runtime.jit import kernel
+
+
+def doubled(x):
+    return 2 * x
+
+
+def with_a_flipped_byte(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("*.nbc", lambda _: b""),
+        ("*.nbc", with_a_flipped_byte),
+        ("*.nbi", lambda content: content[:-9]),
+        ("*.nbi", lambda content: content.replace(b"numba.core", b"numba.gone")),
+    ],
+)
+def test_a_damaged_or_stale_cache_is_made_again(pattern, damage, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    kernel(doubled)(1)
+    (path,) = tmp_path.rglob(pattern)
+    path.write_bytes(damage(path.read_bytes()))
+    for n_hits in 0, 1:
+        assert (compiled := kernel(doubled))(4) == 8
+        assert sum(compiled.stats.cache_hits.values()) == n_hits
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    compiled = kernel(doubled)
+    (folder,) = tmp_path.iterdir()
+    folder.rmdir()
+    folder.write_text("a file in the folder's place")
+    assert compiled(4) == 8
+
+
+V2 = {
+    "self": "0::/pod/job",
+    "pod/job/memory.max": "max",
+    "pod/job/memory.current": "1",
+    "pod/memory.max": "400000000",
+    "pod/memory.current": "300000000",
+    "pod/memory.stat": "anon 100000000\ninactive_file 200000000",
+}
+V1 = {  # Inside a container, its own group is mounted as the root.
+    "self": "5:cpu,cpuacct:/docker/a\n4:memory:/docker/a",
+    "memory/memory.limit_in_bytes": "400000000",
+    "memory/memory.usage_in_bytes": "300000000",
+    "memory/memory.stat": "inactive_file 5\ntotal_inactive_file 200000000",
+}
+
+
+@pytest.mark.parametrize("files", [V1, V2])
+def test_the_memory_guard_keeps_to_a_containers_limit(files, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "self")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    memory.require_memory(3.1e8, "This", "")
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    memory.require_memory(2.9e8, "This", "")
+    with pytest.raises(memory.TooLargeError, match=r"0\.3 GB is free"):
+        memory.require_memory(3.1e8, "This", "")
