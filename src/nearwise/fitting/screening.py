@@ -1,4 +1,4 @@
-"""Leaving columns out, where even one step on all of them would overrun the `time_budget`.
+"""Leaving rows and columns out, where one step on all of them would overrun the `time_budget`.
 
 A column is left out by making it constant, which every fit already knows how to pass over.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from nearwise.engine.blocks.matrix import at_rows
+from nearwise.engine.blocks.matrix import at_rows, is_on_cluster
 from nearwise.fitting.data import TrainingSet
 from nearwise.fitting.run import Run
 from nearwise.fitting.sampling import seconds_per_product, some_rows
@@ -26,6 +26,7 @@ from nearwise.validation.rows import Rows
 _FEWEST_COLUMNS = 32
 _SHARE = 0.6  # of the budget, so that the rest is left for steps
 _JUDGED = 2000  # rows, or the ends of comparisons
+_HEADS = 2000  # The work on a row's edges grows no further than with this many rows.
 
 
 class Cost(NamedTuple):
@@ -36,11 +37,24 @@ class Cost(NamedTuple):
     sweeps: float = 0.0
     """As many searches among the embedded rows."""
 
+    def seconds(self, data: TrainingSet, n: int, width: int, pace: float) -> float:
+        """For `n` of the rows and `width` of the columns, at `pace` seconds a product."""
+        X, rank = data.X, min(n, width)
+        # A product with sparse rows passes over their zeros, but is far slower for each cell.
+        cells = min(width, n + 30 * X.nnz / X.shape[0]) if sparse.issparse(X) else width
+        pairs = n * min(n, _HEADS) * (min(data.n_components or rank, rank) + 24)
+        return pace * (self.products * n * cells * rank + self.sweeps * pairs)
+
 
 def for_budget(data: TrainingSet, run: Run, cost: Cost) -> TrainingSet:
-    """`data`, with as many columns as the time that is left allows."""
-    cost = cost._replace(sweeps=cost.sweeps / run.workers.count)
-    if (count := affordable_columns(data, run.progress.seconds_left, cost)) is None:
+    """`data`, with as many rows as the time that is left allows, and then as many columns."""
+    if run.settings.time_budget is None or data.X.shape[1] <= _FEWEST_COLUMNS:
+        return data
+    cost, seconds = cost._replace(sweeps=cost.sweeps / run.workers.count), run.progress.seconds_left
+    if (rows := _affordable_rows(data, seconds, cost, run.rng())) is not None:
+        run.progress.sampled = len(rows), (run.progress.sampled or (0, len(data.y)))[1]
+        data = data._take(rows)
+    if (count := affordable_columns(data, seconds, cost)) is None:
         return data
     run.progress.screened = count, data.X.shape[1]
     return with_best_columns(data, count)
@@ -59,22 +73,28 @@ def columns_for_formula(X: Rows, labels: np.ndarray, learner: Any) -> Rows:
     return with_best_columns(data, count).X
 
 
+def _affordable_rows(
+    data: TrainingSet, seconds: float, cost: Cost, rng: np.random.RandomState
+) -> np.ndarray | None:
+    (n, d), values = data.X.shape, data.y._values
+    if values is None or data.anchors is not None or is_on_cluster(data.X):
+        return None
+    if (needed := cost.seconds(data, n, d, seconds_per_product())) <= seconds:
+        return None
+    return some_rows(_classes(values), int(n * _SHARE * seconds / needed), rng)
+
+
+def _classes(values: np.ndarray) -> np.ndarray:
+    return values if values.ndim == 1 else np.zeros(len(values), int)
+
+
 def affordable_columns(data: TrainingSet, seconds: float, cost: Cost) -> int | None:
     """How many columns fit in `seconds`, unless that is all of them."""
     n, d = data.X.shape
     if seconds == np.inf or d <= _FEWEST_COLUMNS:
         return None
-    # A product with sparse rows passes over their zeros, but is far slower for each cell.
-    most_cells = n + 30 * data.X.nnz / n if sparse.issparse(data.X) else d
-    # More rows than this are already sampled to suit the budget.
-    n_rows, pace = min(n, 2 * _JUDGED), seconds_per_product()
-
-    def needed(width: int) -> float:
-        rank = min(n, width)
-        products = max(n_rows, rank) * min(width, most_cells) * rank
-        pairs = min(n, _JUDGED) ** 2 * (min(data.n_components or rank, rank) + 64)
-        return pace * (cost.products * products + cost.sweeps * pairs)
-
+    # More rows than this are there because they suit the budget, or are read only once.
+    needed = partial(cost.seconds, data, min(n, 2 * _JUDGED), pace=seconds_per_product())
     least = 1.25 * needed(_FEWEST_COLUMNS)  # To save less than this, no column is given up.
     if needed(d) <= max(seconds, least):
         return None
@@ -95,7 +115,7 @@ def with_best_columns(data: TrainingSet, count: int) -> TrainingSet:
 def _relevance(X: Rows, y: Supervision) -> np.ndarray:
     rng, n = np.random.RandomState(0), len(y)
     if (values := y._values) is not None:
-        rows = some_rows(values if values.ndim == 1 else np.zeros(n, int), _JUDGED, rng)
+        rows = some_rows(_classes(values), _JUDGED, rng)
         rows = np.arange(n) if rows is None else rows
         return at_rows(X, rows, partial(_explained_variance, values[rows]))
     with suppress(ValueError):  # Pairs of one kind alone make no comparisons.
@@ -107,11 +127,14 @@ def _relevance(X: Rows, y: Supervision) -> np.ndarray:
 def _explained_variance(truth: np.ndarray, X: Rows) -> np.ndarray:
     """The share of each column's variance that lies between classes, or a target's quartiles."""
     columns, n, explained = Columns(X), len(truth), 0.0
-    quartiles = [np.searchsorted(np.sort(t), t) * 4 // n for t in truth.T] if truth.ndim > 1 else []
-    for groups in quartiles or [truth]:
+    for groups in [truth] if truth.ndim == 1 else [_quartiles(target) for target in truth.T]:
         shares = sparse.csr_array((np.bincount(groups)[groups] ** -0.5, (groups, np.arange(n))))
         explained += ((shares @ columns.rows) ** 2).sum(axis=0) / n - columns.rows.mean(axis=0) ** 2
     return _for_all(columns, explained)
+
+
+def _quartiles(target: np.ndarray) -> np.ndarray:
+    return np.searchsorted(np.sort(target), target) * 4 // len(target)
 
 
 def _mean_margin(ends: Rows) -> np.ndarray:

@@ -63,7 +63,7 @@ class BoostMetric(LinearMetric):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
             data = for_search(check_data(self, X, y), run)
-            problem = prepare(for_budget(data, run, Cost(products=15, sweeps=1)), run)
+            problem = prepare(for_budget(data, run, Cost(products=22, sweeps=1)), run)
             del data  # Its copy of the rows would add to the peak.
             engine, rank = problem.engine(), problem.Z.shape[1]
             given = comparisons_for(problem, engine, self.n_neighbors, self.n_neighbors)

@@ -62,7 +62,7 @@ class LSML(LinearMetric):
         with fitting(self, X) as run:
             data = check_data(self, X, y, square=True)
             if isinstance(self.prior, str):  # A matrix mixes all the columns.
-                data = for_budget(data, run, Cost(products=50))
+                data = for_budget(data, run, Cost(products=60))
             prior = UnderPrior(data.X, data.y.labels, self.prior, self.units)
             problem, edges = (
                 prepare_in(prior.space, data, run),

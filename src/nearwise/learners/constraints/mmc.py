@@ -70,7 +70,7 @@ class MMC(LinearMetric):
         with fitting(self, X) as run:
             data = check_data(self, X, y, square=self.diagonal)
             if not self.diagonal:
-                data = for_budget(data, run, Cost(products=25))
+                data = for_budget(data, run, Cost(products=32))
             columns, pairs = (
                 Columns(data.X),
                 data.pairs(run.rng(), dissimilar=True)._of_both_kinds(),

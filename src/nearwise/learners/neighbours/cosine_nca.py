@@ -90,7 +90,7 @@ class CosineNCA(LinearMetric):
             self.mean_ = np.asarray(
                 each(data.X, lambda rows: rows.astype(float)).mean(axis=0)
             ).ravel()
-            data = for_budget(data, run, Cost(products=7, sweeps=3))
+            data = for_budget(data, run, Cost(products=8, sweeps=4))
             problem, labels = prepare(data, run), data.y.classes()
             del data  # Its copy of the rows would add to the peak.
             problem.space.whiten(

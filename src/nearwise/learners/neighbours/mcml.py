@@ -63,7 +63,7 @@ class MCML(LinearMetric):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
             data = for_search(check_data(self, X, y, needs="classes"), run)
-            problem = prepare(for_budget(data, run, Cost(products=12, sweeps=20)), run)
+            problem = prepare(for_budget(data, run, Cost(products=12, sweeps=25)), run)
             del data  # Its copy of the rows would add to the peak.
             labels, (n, rank) = problem.y.classes(), problem.Z.shape
             within = gram(within_groups(problem.Z, labels)) / n

@@ -100,7 +100,7 @@ class MLKR(RegressorMixin, LinearMetric):
             data = check_data(self, X, y, needs="real")
             self.targets_, scaled = data.y.targets(), Columns(data.y._values)
             y = Targets(scaled.rows / np.sqrt(scaled.rows.shape[1]))
-            cost = Cost(products=20, sweeps=26)
+            cost = Cost(products=25, sweeps=40)
             problem = prepare(for_budget(for_search(replace(data, y=y), run), run, cost), run)
             L, error = self._solve(problem)
             with np.errstate(over="ignore"):

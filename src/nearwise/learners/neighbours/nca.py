@@ -75,7 +75,7 @@ class NCA(LinearMetric):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with fitting(self, X) as run:
             data = for_search(check_data(self, X, y, needs="classes"), run)
-            problem = prepare(for_budget(data, run, Cost(products=8, sweeps=4)), run)
+            problem = prepare(for_budget(data, run, Cost(products=10, sweeps=5)), run)
             del data  # Its copy of the rows would add to the peak.
             engine, loss = problem.engine(resolution=0.1), NCALoss(negligible=self.tol / 100)
             width = min(problem.n_components, problem.Z.shape[1])
