@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from nearwise.notices import warn
 from nearwise.runtime.workers import Workers
 
 _PATIENCE = 120  # seconds
+_UNORDERED = "diskshuffle", "p2pshuffle", "hashjoinp2p"  # Dask's names for such tasks
 
 
 class Runner(Protocol):
@@ -147,9 +149,25 @@ def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:
     """
     if not is_lazy(X):
         return X, y
+    if is_lazy(y) and _are_shuffled_apart(X, y):
+        warn(
+            "X and y come from separate runs of a Dask shuffle or merge, so their rows may be in "
+            "different orders. Pass columns of the data frame itself, or persist() it first."
+        )
     if (client := _current_client()) is not None:
         _await_workers(client)
     return sys.modules["dask"].persist(X, y, traverse=False)
+
+
+def _are_shuffled_apart(X: Any, y: Any) -> bool:
+    """Data frames are planned together, but an array keeps the plan that it was made with."""
+    if hasattr(X, "to_dask_array") and hasattr(y, "to_dask_array"):
+        return False
+    ours, theirs = (
+        {key[0] for key in lazy.__dask_graph__() if str(key[0]).startswith(_UNORDERED)}
+        for lazy in (X, y)
+    )
+    return bool(ours and theirs) and ours != theirs
 
 
 def held_chunks(X: Any, n_jobs: int | None) -> tuple[Runner, list[Any]]:

@@ -83,17 +83,21 @@ class GBLMNN(Metric):
             self.linear_ = linear_start(self, X, y, run.progress)
             data = for_search(usable(self, X, y), run)
             X, labels, E = data.X, data.y.classes(), self.linear_._embed(data.X)
-            targets = find_targets(X, labels, self.n_neighbors, run._engine)
+            targets, width = find_targets(X, labels, self.n_neighbors, run._engine), E.shape[1]
             varying = varying_columns(*column_range(X))
             self.columns_ = varying if len(varying) <= _MOST_COLUMNS else None
             source = self._source(X, E)
             self.centre_, spread = source.mean(axis=0), np.ptp(source, axis=0)
             self.spread_ = np.where(spread > 0, spread, 1.0)
             inputs, E = self._tree_inputs(X, E), E - E.mean(axis=0)
+            if self.time_budget is not None:  # A hurried linear map leaves most outputs at 0.
+                E = E[:, : np.flatnonzero(self.linear_.components_.any(axis=1))[-1] + 1]
             # On a line, rows of two classes cannot get past each other, so also try without L.
             weights = [1.0, 0.0] if E.shape[1] == 1 and self.n_trees else [1.0]
             fits = [(*self._grow(inputs, w * E, labels, targets, run), w) for w in weights]
             self.objective_, self.trees_, self.linear_weight_ = min(fits, key=lambda fit: fit[0])
+            for tree in self.trees_:
+                tree["value"] = np.pad(tree["value"], ((0, 0), (0, width - E.shape[1])))
         return self
 
     def _grow(
