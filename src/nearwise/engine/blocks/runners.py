@@ -2,13 +2,16 @@
 
 import itertools
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from nearwise.notices import warn
 from nearwise.runtime.workers import Workers
 
 _PATIENCE = 120  # seconds
+_UNORDERED = "diskshuffle", "p2pshuffle", "hashjoinp2p"  # Dask's names for such tasks
 
 
 class Runner(Protocol):
@@ -71,11 +74,7 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        try:
-            client.wait_for_workers(1, _PATIENCE)
-        except TimeoutError:
-            raise ValueError(f"The Dask cluster has had no worker for {_PATIENCE} s.") from None
-        threads = client.nthreads()
+        threads = _await_workers(client)
         self.width, self._turns = sum(threads.values()), itertools.cycle(sorted(threads))
 
     def later(self, function: Callable[..., Any], *arguments: Any, spread: bool = False) -> Any:
@@ -91,6 +90,20 @@ class Cluster:
 
     def results(self, handles: list[Any]) -> list[Any]:
         return self._client.gather(handles)
+
+
+def _await_workers(client: Any) -> dict[str, int]:
+    """Each worker's number of threads, once there is a worker."""
+    if threads := client.nthreads():
+        return threads
+    demand = client.submit(int, pure=False)  # An adaptive cluster grows only for a waiting task.
+    deadline = time.monotonic() + _PATIENCE
+    while not (threads := client.nthreads()):
+        if time.monotonic() > deadline:
+            demand.cancel()
+            raise ValueError(f"The Dask cluster has had no worker for {_PATIENCE} s.")
+        time.sleep(0.05)
+    return threads
 
 
 _GAP = Ellipsis
@@ -122,11 +135,44 @@ def as_row_chunks(X: Any) -> Any:
     return X.rechunk({1: -1})
 
 
+def _current_client() -> Any:
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:
+    """Work out a lazy `X` once, in one pass with a lazy `y`.
+
+    A shuffle or a merge orders its rows anew each time that it runs.
+    """
+    if not is_lazy(X):
+        return X, y
+    if is_lazy(y) and _are_shuffled_apart(X, y):
+        warn(
+            "X and y come from separate runs of a Dask shuffle or merge, so their rows may be in "
+            "different orders. Pass columns of the data frame itself, or persist() it first."
+        )
+    if (client := _current_client()) is not None:
+        _await_workers(client)
+    return sys.modules["dask"].persist(X, y, traverse=False)
+
+
+def _are_shuffled_apart(X: Any, y: Any) -> bool:
+    """Data frames are planned together, but an array keeps the plan that it was made with."""
+    if hasattr(X, "to_dask_array") and hasattr(y, "to_dask_array"):
+        return False
+    ours, theirs = (
+        {key[0] for key in lazy.__dask_graph__() if str(key[0]).startswith(_UNORDERED)}
+        for lazy in (X, y)
+    )
+    return bool(ours and theirs) and ours != theirs
+
+
 def held_chunks(X: Any, n_jobs: int | None) -> tuple[Runner, list[Any]]:
     """Compute the row chunks of `X` on the current client's workers, or else in this process."""
     chunks = list(X.to_delayed().ravel())
-    try:
-        client = sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
+    if (client := _current_client()) is None:
         return Threads(n_jobs), list(sys.modules["dask"].compute(*chunks))
     return Cluster(client), client.compute(chunks)
