@@ -24,7 +24,6 @@ from nearwise.learners.base import (
     score_metric,
     score_similarity,
 )
-from nearwise.notices import keeping_filters
 from nearwise.registry import estimator
 from nearwise.runtime.devices import find_device, wanted_device
 from nearwise.runtime.memory import require_within
@@ -159,7 +158,7 @@ class AutoMetric(Metric):
         sample_weight : a number for each row, optional
             Every score is weighted, and learners see light rows less often. 0 leaves a row out.
         """
-        with atomic_fit(self), keeping_filters(), thread_limit(self.n_jobs):
+        with atomic_fit(self), thread_limit(self.n_jobs):
             if (device := wanted_device(self.device, X)) is not None:
                 find_device(device)
             selection, rng = self._selection(device), random_stream(self.random_state)

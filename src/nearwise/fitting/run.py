@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.engine.opening import new_engine
-from nearwise.notices import warn
+from nearwise.notices import keeping_filters, warn
 from nearwise.runtime.devices import engine_device, wanted_device
 from nearwise.runtime.torch_settings import own_settings
 from nearwise.runtime.workers import Workers
@@ -24,7 +24,8 @@ def atomic_fit(estimator: Any) -> Iterator[None]:
     check_parameters(estimator)
     before = dict(vars(estimator))
     try:
-        yield
+        with keeping_filters():
+            yield
     except BaseException:
         estimator.__dict__ = before
         raise

@@ -1,6 +1,5 @@
 """Same or different: a learned metric with a threshold."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, Self
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner, is_similarity, pair_gaps
 from nearwise.learners.constraints.itml import ITML
+from nearwise.notices import quiet
 from nearwise.registry import estimator
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.labels import Labels
@@ -69,8 +69,7 @@ class PairVerifier(Learner):
             labels = Supervision.of(y, X.shape[0]).labels
             folds = _by_pairs(X, pairs, rng) if labels is None else _by_rows(X, labels, rng)
             for rows, known, held in folds:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")  # The fit on all has given any that matter.
+                with quiet():  # The fit on all has given any that matter.
                     model = clone(learner).fit(rows, known)
                 # Each fit has its own scale. The same unlabelled pairs bring them to a common one.
                 low, size = self._scale_of(model, X, pairs)

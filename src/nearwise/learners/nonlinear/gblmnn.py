@@ -1,6 +1,5 @@
 """Gradient-boosted LMNN (Kedem, Tyree, Weinberger, Sha and Lanckriet 2012)."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from nearwise.geometry.columns import column_range, varying_columns
 from nearwise.learners.base import Metric
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.losses.margin import MarginLoss
+from nearwise.notices import quiet
 from nearwise.objectives.margins import FIRST_SMOOTHING, find_targets, usual_slack
 from nearwise.registry import estimator
 from nearwise.solvers.progress import Progress
@@ -179,8 +179,7 @@ def linear_start(owner: Any, X: Rows, y: Any, progress: Progress) -> LMNN:
     }
     linear = LMNN(**shared)
     linear.set_params(time_budget=owner.time_budget and owner.time_budget / 2, verbose=False)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with quiet(ConvergenceWarning):
         linear.fit(X, y)
     progress.n_iter, progress.converged = linear.n_iter_, linear.converged_
     return linear
