@@ -9,8 +9,10 @@ from nearwise.supervision.row_info import read_groups
 from nearwise.supervision.sampling import linked_groups
 
 _MOST_ROWS, _PROBES, _LARGEST_GROUP = 50_000, 300, 48
-_JUMP, _MOSTLY = 3.0, 0.6
-_MAIN_COLUMNS = 16, 8, 6, 5, 4, 3, 2
+# A ratio of successive distances, and the share of rows that must show it. Rows scattered along
+# a line, the worst case, show these ratios 44% and 71% of the time.
+_JUMPS = (3.0, 0.6), (2.0, 0.9)
+_MAIN_COLUMNS, _MOST_COLUMNS = (16, 8, 6, 5, 4, 3, 2), 256
 
 
 def decide_the_target(groups: np.ndarray, y: Supervision) -> bool:
@@ -61,17 +63,21 @@ def near_copies(
     E, k = (X[first] - X[0]) / spread, min(_LARGEST_GROUP, len(first) // 6)
     lookup = Lookup(E, None)
 
-    def within_jump(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        distances, found = (table[:, 1:] for table in lookup.nearest(E[rows], k + 1))
-        is_jump = distances[:, 1:] > _JUMP * distances[:, :-1]
+    def neighbours(rows: np.ndarray) -> list[np.ndarray]:
+        return [table[:, 1:] for table in lookup.nearest(E[rows], k + 1)]
+
+    def within_jump(distances: np.ndarray, jump: float) -> np.ndarray:
+        is_jump = distances[:, 1:] > jump * distances[:, :-1]
         # The last jump, since two rows of a group may lie close by chance.
         sizes = np.where(is_jump.any(axis=1), k - 1 - is_jump[:, ::-1].argmax(axis=1), 0)
-        return found, np.arange(k) < sizes[:, None]
+        return np.arange(k) < sizes[:, None]
 
-    probes = np.random.default_rng(0).permutation(len(E))[:_PROBES]
-    if within_jump(probes)[1][:, 0].mean() < _MOSTLY:
+    probed = neighbours(np.random.default_rng(0).permutation(len(E))[:_PROBES])[0]
+    jumps = [jump for jump, share in _JUMPS if within_jump(probed, jump)[:, 0].mean() >= share]
+    if not jumps:
         return None
-    found, is_near = within_jump(np.arange(len(E)))
+    distances, found = neighbours(np.arange(len(E)))
+    is_near = within_jump(distances, jumps[0])
     links = np.column_stack([np.nonzero(is_near)[0], found[is_near]])
     groups = linked_groups(links, len(E))[np.unique(copies, return_inverse=True)[1]]
     return groups if decide_the_target(groups, y) else None
@@ -81,14 +87,27 @@ def near_copies_in_main_columns(
     X: np.ndarray, spread: np.ndarray, weights: np.ndarray, copies: np.ndarray, y: Supervision
 ) -> np.ndarray | None:
     """In the few columns that a metric weighs most. Counts and codes repeat anyway, so not them."""
-    is_measured = (X[:1000] % 1 != 0).any(axis=0)
-    ranked = np.flatnonzero(is_measured)[np.argsort(-weights[is_measured])]
-    for count in _MAIN_COLUMNS:
-        if count <= len(ranked) and count < X.shape[1]:
-            columns = ranked[:count]
-            if (groups := near_copies(X[:, columns], spread[columns], copies, y)) is not None:
-                return groups
+    columns = np.flatnonzero((X[:1000] % 1 != 0).any(axis=0))
+    if not 2 <= len(columns) <= _MOST_COLUMNS or len(X) > _MOST_ROWS:
+        return None
+    first = np.unique(copies, return_index=True)[1]
+    Z = (X[np.ix_(first, columns)] - X[0, columns]) / spread[columns]
+    for merit in weights[columns], _agreement_of_neighbours(Z):
+        for count in _MAIN_COLUMNS:
+            if count <= len(columns) and count < X.shape[1]:
+                main = columns[np.argsort(-merit)[:count]]
+                if (groups := near_copies(X[:, main], spread[main], copies, y)) is not None:
+                    return groups
     return None
+
+
+def _agreement_of_neighbours(Z: np.ndarray) -> np.ndarray:
+    """Weigh each column by how well nearest rows agree in it, find them again, and repeat."""
+    weights, probes = np.ones(Z.shape[1]), np.random.default_rng(0).permutation(len(Z))[:_PROBES]
+    for _ in range(4):
+        nearest = Lookup(Z * weights, None).nearest(Z[probes] * weights, 2)[1][:, 1]
+        weights = 1 / np.sqrt(np.mean((Z[probes] - Z[nearest]) ** 2, axis=0) + 1e-3)
+    return weights
 
 
 def near_copies_notice(groups: np.ndarray) -> str:
