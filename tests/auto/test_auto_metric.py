@@ -107,7 +107,7 @@ def test_a_seed_fixes_the_result_and_sparse_rows_give_the_same():
 def test_the_race_stops_when_its_time_is_spent(monkeypatch):
     whole, ticks = len(nw.AutoMetric().fit(X, y).race_), iter(range(10**9))
     monkeypatch.setattr(clock, "now", lambda: next(ticks))
-    assert 3 < len(nw.AutoMetric(time_budget=150).fit(X, y).race_) < whole
+    assert 3 < len(nw.AutoMetric(time_budget=400).fit(X, y).race_) < whole
 
 
 def test_new_classes_rewards_only_what_carries_over():

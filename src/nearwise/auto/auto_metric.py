@@ -203,6 +203,8 @@ class AutoMetric(Metric):
         is_frame, self.encoder_ = isinstance(X, pd.DataFrame), None
         X = X if is_frame else check_rows(X, self, reset=True)
         y = Supervision.of(y, X.shape[0], self, task=self.task)
+        if len(y) == 1:
+            raise ValueError("X has 1 sample, and a distance lies between two. Give more rows.")
         info = read_row_info(len(y), *per_row)
         if is_frame:
             counted = X if info.weights is None else X[info.weights > 0]

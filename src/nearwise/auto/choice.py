@@ -16,25 +16,24 @@ class Pick(NamedTuple):
 def best_plain(plains: list[Entry], *, vectors: bool) -> Entry:
     """The first entry is the standardised distance, which a table leaves only on evidence."""
     if not vectors:
-        plains = [entry for entry in plains[1:] if clearly_beats(entry, plains[0], SURE)] or plains[
-            :1
-        ]
+        better = [entry for entry in plains[1:] if clearly_beats(entry, plains[0], SURE)]
+        plains = better or plains[:1]
     return max(plains, key=lambda entry: round(entry.scores.mean() + entry.merit, 9))
 
 
 def pick_learner(learned: list[Entry], holder: Entry, refinements: dict[str, Entry]) -> Pick | None:
     """The best of the entries that earn their place over `holder`, if any does."""
     able = [e for e in learned if clearly_beats(e, holder) or retrieves_better(e, holder)]
-    if not able:
-        return None
     # Among settings that score alike, luck would choose, and the defaults are the safer.
     safe = [
         entry
         for entry in able
         if (usual := refinements.get(entry.plan.name)) is None or clearly_beats(entry, usual)
     ]
-    best, top = best_of(safe or able), max(learned, key=lambda entry: entry.scores.mean())
-    if deeper := [entry for entry in safe or able if retrieves_better(entry, best)]:
+    if not safe:
+        return None
+    best, top = best_of(safe), max(learned, key=lambda entry: entry.scores.mean())
+    if deeper := [entry for entry in safe if retrieves_better(entry, best)]:
         chosen = max(deeper, key=lambda entry: entry.scores.by_retrieval().mean())
         return Pick(
             chosen, f"In the race it scored like {best.plan.name}, and was clearly better by MAP@R."
@@ -44,7 +43,7 @@ def pick_learner(learned: list[Entry], holder: Entry, refinements: dict[str, Ent
     cause = "this one did as well on a finer score, which looks at more neighbours"
     if not any(top is entry for entry in able):
         cause = "its lead over the plain distance was less sure"
-    elif safe and not any(top is entry for entry in safe):
+    elif not any(top is entry for entry in safe):
         cause = "not clearly higher than with its default settings"
     return Pick(best, f"In the race {top.plan.name} scored higher, but {cause}.")
 
