@@ -1,38 +1,41 @@
 """A Parquet file, or a folder of them, as one table."""
 
-from pathlib import Path
+import re
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nearwise.auto.auto_metric import MOST_ROWS
-from nearwise.io.folders import list_files
+from nearwise.io import delta_log
+from nearwise.io.folders import chosen_files, walk
 from nearwise.io.formats import check_size
+from nearwise.io.nested import distinct_names, flattened
 from nearwise.notices import warn
 from nearwise.runtime.memory import require_memory
 
 SUFFIXES = ".parquet", ".pq"
 _SAMPLE_ROWS, _MOST_CELLS = 200_000, 300_000_000
+# What Spark, Hadoop, Dask and Delta Lake keep beside the rows.
+_BOOKKEEPING = (
+    r"_(temporary|delta_log|change_data|SUCCESS|(common_|spark_)?metadata|(started|committed)_.*)"
+)
 
 
 def is_parquet(path: Path) -> bool:
-    return any(p.suffix.lower() in SUFFIXES for p in (path.rglob("*") if path.is_dir() else [path]))
+    found = walk(path, _is_bookkeeping) if path.is_dir() else [(path.name, "")]
+    return any(Path(name).suffix.lower() in SUFFIXES for name, _ in found)
 
 
 def open_dataset(path: Path) -> Any:
-    """Spark and Delta Lake keep what is not rows under names that start with an underscore."""
-    from pyarrow import dataset
-
-    if not (path := path.resolve()).is_dir():
-        return dataset.dataset(path)
-    files = [str(path / name) for name in list_files(path, SUFFIXES) if "/_" not in f"/{name}"]
-    return dataset.dataset(files, partitioning="hive", partition_base_dir=str(path))
+    return _dataset(path, _files(path))
 
 
 def read_parquet(path: Path, *, sample: bool | None = False) -> pd.DataFrame:
     """With `sample`, a fixed random part of many rows. None takes one only past the limits."""
-    data = open_dataset(path)
+    files = _files(path)
+    data = _renamed(path, files) if _repeats_names(files[0]) else _dataset(path, files)
     n, d = data.count_rows(), len(data.schema)
     is_past_limits = n > MOST_ROWS or n * d > _MOST_CELLS
     count = min(n, _SAMPLE_ROWS) if sample or (sample is None and is_past_limits) else n
@@ -45,16 +48,68 @@ def read_parquet(path: Path, *, sample: bool | None = False) -> pd.DataFrame:
 
 
 def as_frame(table: Any) -> pd.DataFrame:
-    """A column of lists is spread into columns."""
-    frame = table.to_pandas()
-    frame = frame.reset_index(drop=frame.index.names == [None])
-    parts = []
-    for name, column in frame.items():
-        if column.dtype == object and any(
-            isinstance(cell, np.ndarray) for cell in column.dropna()[:1]
-        ):
-            if len({np.shape(cell) for cell in column}) > 1:
-                raise ValueError(f"the lists in column {name!r} differ in length")
-            column = pd.DataFrame(np.stack(column.tolist())).add_prefix(f"{name}_")
-        parts.append(column)
-    return pd.concat(parts, axis=1)
+    frame = table.to_pandas(maps_as_pydicts="strict")
+    return flattened(frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True))
+
+
+def _is_bookkeeping(name: str) -> bool:
+    return re.fullmatch(_BOOKKEEPING, name) is not None
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path.resolve()]
+    found = dict(walk(path, _is_bookkeeping))
+    for name in found:
+        if re.search(r"(^|/)_[^/=]*(/|$)", name):  # Spark's rule, which spares "_year=2020".
+            found[name] = "a name that starts with _ marks what is not rows"
+    for place in {place for name in found for place in PurePosixPath(name).parents}:
+        if (path / place / delta_log.LOG).is_dir():
+            found = _in_latest_version(path, place, found)
+    return [path.resolve() / name for name in chosen_files(path, SUFFIXES, found.items())]
+
+
+def _in_latest_version(path: Path, table: PurePosixPath, found: dict[str, str]) -> dict[str, str]:
+    log = {str(table / name): now for name, now in delta_log.is_current(path / table).items()}
+    if lost := [name for name, now in log.items() if now and name not in found]:
+        raise ValueError(f"its Delta log lists {lost[0]!r}, which is not in the folder")
+    strays = {
+        name: "not in the Delta log"
+        for name in found
+        if any(log.values()) and name not in log and PurePosixPath(name).is_relative_to(table)
+    }
+    return {name: fault for name, fault in found.items() if log.get(name, True)} | strays
+
+
+def _dataset(path: Path, files: list[Path]) -> Any:
+    from pyarrow import dataset
+
+    if _repeats_names(files[0]):
+        raise ValueError(f"Columns of {path} share a name. Give each its own.")
+    if not path.is_dir():
+        return dataset.dataset(files[0])
+    names, top = list(map(str, files)), str(path.resolve())
+    return dataset.dataset(names, partitioning="hive", partition_base_dir=top)
+
+
+def _repeats_names(file: Path) -> bool:
+    from pyarrow import parquet
+
+    names = parquet.read_schema(file).names
+    return len(set(names)) < len(names)
+
+
+def _renamed(path: Path, files: list[Path]) -> Any:
+    """Arrow's datasets find columns by name, so files that repeat one are read whole."""
+    from pyarrow import dataset, parquet
+
+    if path.is_dir() and any("=" in str(f.parent.relative_to(path.resolve())) for f in files):
+        raise ValueError("its columns share a name; give each its own")
+    tables = []
+    for file in files:
+        with parquet.ParquetFile(file) as content:
+            size = content.metadata.num_rows * content.metadata.num_columns
+            require_memory(24 * size, f"Reading {path}", "Use fewer of its rows.")
+            table = content.read()
+        tables.append(table.rename_columns(distinct_names(table.column_names)))
+    return dataset.dataset(tables)
