@@ -48,3 +48,12 @@ def test_other_ways_to_save_an_image_give_its_pixels(tmp_path):
     rows, shape, table = read_images(tmp_path)
     assert (shape, table.text("file").tolist()[-1]) == ((1, 12, 10), "10.png")
     assert_allclose(rows, np.tile(grey.ravel() / 255, (5, 1)), atol=1e-6)
+
+
+def test_less_usual_suffixes_are_read(tmp_path):
+    names = ["1.avif", "2.jfif", "3.JPE", "4.jp2", "5.tga", "6.pnm", "7.pcx"]
+    for name in names:
+        Image.new("RGB", (8, 8), (204, 102, 51)).save(tmp_path / name)
+    rows, _, table = read_images(tmp_path)
+    assert table.text("file").tolist() == names
+    assert_allclose(rows.reshape(7, 3, -1).mean(axis=2), [[0.8, 0.4, 0.2]] * 7, atol=0.02)

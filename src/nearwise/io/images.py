@@ -12,7 +12,14 @@ from nearwise.io.folders import list_files, subfolder_labels
 from nearwise.io.tables import Table
 from nearwise.runtime.memory import require_memory
 
-SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp"
+# Pillow's own list also has videos, vector drawings and scientific data.
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".jpe", ".jif", ".pjpeg", ".pjp", ".mpo", ".apng"),
+    *(".avif", ".avifs", ".webp", ".gif", ".bmp", ".dib", ".tif", ".tiff"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
+    *(".tga", ".icb", ".vda", ".vst", ".sgi", ".rgb", ".rgba", ".bw", ".ras", ".pcx", ".dcx"),
+    *(".ico", ".icns", ".cur", ".psd", ".qoi", ".dds", ".blp", ".xbm", ".xpm", ".im", ".msp"),
+)
 FILE, CLASS = "file", "class"
 _LONGEST_SIDE = 48
 
