@@ -1,5 +1,6 @@
 """Triangle meshes: read, welded into one sound surface, and brought to a workable size."""
 
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from scipy.spatial import KDTree
 
 from nearwise import extras
 from nearwise.runtime.memory import require_memory
+from nearwise.shapes.plain_files import off_as_ply, plain_obj, plain_ply
+from nearwise.shapes.polygons import concave_cuts
 from nearwise.supervision.sampling import linked_groups
 
 Mesh = tuple[np.ndarray, np.ndarray]
@@ -23,13 +26,34 @@ def read_mesh(path: str | os.PathLike[str]) -> Mesh:
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"Cannot read {path}: a mesh's name ends in {', '.join(SUFFIXES)}.")
     require_memory(30 * path.stat().st_size, f"Reading {path}", "Decimate it first.")
-    with path.open("rb") as file:
-        try:
-            kind = path.suffix.lower()[1:]
-            mesh = trimesh.load_mesh(file, kind, process=False, skip_materials=True)
-            return welded((mesh.vertices, mesh.faces))
-        except Exception as error:  # Damage can surface from any parser, as any exception.
-            raise ValueError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+    content = path.read_bytes()
+    try:
+        return welded(_triangles(trimesh, content, path.suffix.lower()[1:]))
+    except Exception as error:  # Damage can surface from any parser, as any exception.
+        cause = "a number in it is damaged" if "unmatched data" in str(error) else str(error)
+        raise ValueError(f"Cannot read {path}: {cause.rstrip('.')}.") from error
+
+
+def _triangles(trimesh: Any, content: bytes, kind: str) -> Mesh:
+    if kind == "obj":
+        content = plain_obj(trimesh.util.decode_text(content))
+    elif kind == "off":
+        content, kind = off_as_ply(trimesh.util.decode_text(content)), "ply"
+    elif kind == "ply":
+        content = plain_ply(content)
+    mesh = trimesh.load_mesh(io.BytesIO(content), kind, process=False, skip_materials=True)
+    elements = mesh.metadata.get("_ply_raw", {})
+    if isinstance(face := elements.get("face", {}).get("data"), dict):  # As text, so any polygons.
+        vertices = np.column_stack([elements["vertex"]["data"][axis] for axis in "xyz"])
+        polygons: Any = face.get("vertex_indices", face.get("vertex_index"))
+        if cuts := concave_cuts(vertices.astype(float), polygons):
+            parts = [
+                part
+                for number, polygon in enumerate(polygons)
+                for part in (polygon[cuts[number]] if number in cuts else [polygon])
+            ]
+            return vertices, trimesh.geometry.triangulate_quads(parts)
+    return mesh.vertices, mesh.faces
 
 
 def welded(mesh: Any) -> Mesh:
