@@ -24,6 +24,7 @@ def pairs_in(tmp_path, text, ids=None):
         ("ann,007,Same\n7, bo b ,different\n", IDS),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Read 3 rows")
 def test_each_way_to_write_pairs_reads_the_same(tmp_path, text, ids):
     pairs = pairs_in(tmp_path, text, ids)
     assert (pairs.index.tolist(), pairs.similar.tolist()) == ([[0, 1], [2, 3]], [True, False])

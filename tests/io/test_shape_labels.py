@@ -19,6 +19,7 @@ def labels(tmp_path, text, name="labels.csv", names=NAMES):
         "mesh,pose,Label\nm0,up,ash\nm1,up,elm\nm10,down,ash\n",
     ],
 )
+@pytest.mark.filterwarnings("ignore:Read 4 rows")
 def test_a_table_as_users_save_it(tmp_path, text):
     assert labels(tmp_path, text) == ["ash", "elm", "ash"]
 

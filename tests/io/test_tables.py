@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from nearwise.io.tables import Table, write_table
+from nearwise.io.tables import Table
+from nearwise.io.writing import write_table
 
 CLEAN = "größe,mass,kind\n1.5,1200,Oak\n2.25,-3,Elm\n,40,Oak\n4,5,Elm\n"
 VALUES = [[1.5, 1200], [2.25, -3], [np.nan, 40], [4, 5]]
@@ -34,12 +35,13 @@ SPELLINGS = {
 
 def read(tmp_path, content):
     (tmp_path / "t.csv").write_bytes(content)
-    table = Table(tmp_path / "t.csv", verbatim=["kind"])
+    table = Table(tmp_path / "t.csv", expected=["kind"])
     values = table.values([table.require("größe"), table.require("mass")], allow_text=True)
     return values.to_numpy(), table.labels(table.require("kind")).tolist()
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.filterwarnings("ignore:Read 4 rows")
 def test_each_way_to_save_a_table_reads_the_same(tmp_path, spelling):
     values, labels = read(tmp_path, SPELLINGS[spelling])
     assert_array_equal(values, VALUES)
@@ -70,7 +72,6 @@ def test_a_row_of_totals_is_left_out_only_if_it_adds_up(tmp_path):
     [
         ("", "empty"),
         ("größe,mass,kind\n", "no rows"),
-        (CLEAN.replace("größe", "mass"), "2 columns are named 'mass'"),
         (CLEAN.replace("mass", "masse"), "Did you mean 'masse'"),
         (CLEAN.replace("40", "4o"), "'4o' in row 2"),
         (CLEAN.replace("40", "inf"), "'inf' in row 2"),
@@ -117,14 +118,25 @@ def archive(path):
 
 @pytest.mark.parametrize(
     ("name", "write"),
-    [("t.xlsx", workbook), ("t.parquet", clean_frame().to_parquet), ("t.npz", archive)],
+    [
+        ("t.xlsx", workbook),
+        ("t.parquet", clean_frame().to_parquet),
+        ("t.npz", archive),
+        ("t.csv.gz", lambda path: clean_frame().to_csv(path, index=False)),
+        ("t.jsonl.gz", lambda path: clean_frame().to_json(path, orient="records", lines=True)),
+        *(
+            ("t.json", lambda path, layout=layout: clean_frame().to_json(path, orient=layout))
+            for layout in ("records", "columns", "index", "split", "table")
+        ),
+    ],
 )
+@pytest.mark.filterwarnings("ignore:Read 4 rows")
 def test_other_formats_read_the_same_and_say_when_they_are_cut(tmp_path, name, write):
     write(tmp_path / name)
-    table = Table(tmp_path / name, verbatim=["kind"])
+    table = Table(tmp_path / name, expected=["kind"])
     assert_array_equal(table.values(["größe", "mass"], allow_text=False), VALUES)
     assert table.labels("kind").tolist() == ["oak", "elm"] * 2
-    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:70])
     with pytest.raises(ValueError, match=f"Cannot read .*{name}"):
         Table(tmp_path / name)
 

@@ -1,6 +1,6 @@
 """The metric that chooses itself, and says whether it helped."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
@@ -30,7 +30,7 @@ from nearwise.runtime.memory import require_within
 from nearwise.runtime.workers import thread_limit
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.values import check_given
-from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.tasks.tables.encoder import KINDS_RULE, TableEncoder
 from nearwise.validation.parameters import Rule, count_components, one_of
 from nearwise.validation.rows import (
     Rows,
@@ -78,7 +78,7 @@ class AutoMetric(Metric):
         Skip the race, and judge this learner. It is kept whatever the verdict.
     candidates : list of metric learners
         Race these too, beside the usual ones.
-    keep : list of column names
+    keep, kinds
         As for `TableEncoder`.
     exact : "auto" or bool
         Unless True, the last fit takes at most 100,000 rows, and may sample its anchors.
@@ -104,7 +104,7 @@ class AutoMetric(Metric):
     search_ : "exact" or "sampled"
         Whether it left out any rows or anchors.
     source_ : dict
-        Only from the command line: the targets, the id and the units.
+        Only from the command line: the targets, the id, and how the file was read.
 
     Examples
     --------
@@ -116,6 +116,7 @@ class AutoMetric(Metric):
 
     _own_rules: ClassVar = {
         "measure": Rule(lambda v: isinstance(v, str), "the name of a measure"),
+        "kinds": KINDS_RULE,
         "task": one_of("auto", "classes", "real"),
         "candidates": Rule(
             lambda v: isinstance(v, list | tuple) and all(map(is_metric, v)),
@@ -136,6 +137,7 @@ class AutoMetric(Metric):
     n_jobs: int | None = None
     device: Any = None
     verbose: bool = False
+    kinds: Mapping[str, Any] | None = None
     source_: dict[str, Any] = field(init=False)
 
     def fit(
@@ -208,7 +210,9 @@ class AutoMetric(Metric):
         info = read_row_info(len(y), *per_row)
         if is_frame:
             counted = X if info.weights is None else X[info.weights > 0]
-            self.encoder_ = TableEncoder(standardize=False, keep=self.keep).fit(counted)
+            self.encoder_ = TableEncoder(standardize=False, keep=self.keep, kinds=self.kinds).fit(
+                counted
+            )
             self.n_features_in_, self.feature_names_in_ = (
                 X.shape[1],
                 self.encoder_.feature_names_in_,

@@ -64,7 +64,7 @@ def explain(
     table["a"], table["b"] = (
         values[0]
         if parts.encoder is None
-        else parts.encoder._matched(row).astype(object).iloc[0].to_numpy()
+        else parts.encoder._named(row).astype(object).iloc[0].to_numpy()
         for row, values in zip(rows, encoded, strict=True)
     )
     table["share"] = _shares(parts, np.vstack(encoded), np.vstack(encoded[::-1]))

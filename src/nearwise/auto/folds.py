@@ -23,7 +23,7 @@ from nearwise.supervision.base import Supervision
 from nearwise.supervision.row_info import RowInfo, read_groups, read_times, read_weights
 from nearwise.supervision.validation import Split
 from nearwise.supervision.values import as_values
-from nearwise.tasks.tables import kinds
+from nearwise.tasks.tables.columns import ColumnReader
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.validation.rows import Rows, as_pandas
 
@@ -175,9 +175,7 @@ def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:
 def read_row_info(n_rows: int, groups: Any, order: Any, sample_weight: Any) -> RowInfo:
     groups, order, sample_weight = map(as_pandas, (groups, order, sample_weight))
     if order is not None and pd.api.types.infer_dtype(as_values(order).ravel()) == "string":
-        text = pd.Series(as_values(order).ravel())
-        if (description := kinds.describe(text.to_frame("order"))["order"])["kind"] != "category":
-            order = kinds.read_values("order", text, description)
+        order = ColumnReader(pd.DataFrame({"order": as_values(order).ravel()})).read("order")
     return RowInfo(
         np.arange(n_rows),
         read_groups(groups, n_rows),

@@ -1,5 +1,7 @@
 """Groups of rows that the user did not name, but that would flatter a verdict if split."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,9 +11,9 @@ from nearwise.supervision.row_info import read_groups
 from nearwise.supervision.sampling import linked_groups
 
 _MOST_ROWS, _PROBES, _LARGEST_GROUP = 50_000, 300, 48
-# A ratio of successive distances, and the share of rows that must show it. Rows scattered along
-# a line, the worst case, show these ratios 44% and 71% of the time.
-_JUMPS = (3.0, 0.6), (2.0, 0.9)
+# A ratio of successive distances, the fewest rows inside it, and the share of rows that must show
+# it. Rows scattered along a line, the worst case, show these 44%, 71%, 42% and 62% of the time.
+_JUMPS: Any = (3.0, 1, 0.6), (2.0, 1, 0.9), (2.0, 2, 0.6), (1.5, 3, 0.8)
 _MAIN_COLUMNS, _MOST_COLUMNS = (16, 8, 6, 5, 4, 3, 2), 256
 
 
@@ -66,21 +68,27 @@ def near_copies(
     def neighbours(rows: np.ndarray) -> list[np.ndarray]:
         return [table[:, 1:] for table in lookup.nearest(E[rows], k + 1)]
 
-    def within_jump(distances: np.ndarray, jump: float) -> np.ndarray:
-        is_jump = distances[:, 1:] > jump * distances[:, :-1]
+    def within_jump(distances: np.ndarray, jump: float, fewest: int) -> np.ndarray:
+        is_jump = (distances[:, 1:] > jump * distances[:, :-1]) & (np.arange(1, k) >= fewest)
         # The last jump, since two rows of a group may lie close by chance.
         sizes = np.where(is_jump.any(axis=1), k - 1 - is_jump[:, ::-1].argmax(axis=1), 0)
         return np.arange(k) < sizes[:, None]
 
     probed = neighbours(np.random.default_rng(0).permutation(len(E))[:_PROBES])[0]
-    jumps = [jump for jump, share in _JUMPS if within_jump(probed, jump)[:, 0].mean() >= share]
+    jumps = [rule for *rule, share in _JUMPS if within_jump(probed, *rule)[:, 0].mean() >= share]
     if not jumps:
         return None
     distances, found = neighbours(np.arange(len(E)))
-    is_near = within_jump(distances, jumps[0])
-    links = np.column_stack([np.nonzero(is_near)[0], found[is_near]])
-    groups = linked_groups(links, len(E))[np.unique(copies, return_inverse=True)[1]]
-    return groups if decide_the_target(groups, y) else None
+    for rule in jumps:
+        is_near = within_jump(distances, *rule)
+        # Where groups lie close, a jump may enclose two, and so a tighter reach is tried as well.
+        reach = np.median((distances * is_near).max(axis=1)[is_near[:, 0]])
+        for is_linked in is_near, distances <= reach:
+            links = np.column_stack([np.nonzero(is_linked)[0], found[is_linked]])
+            groups = linked_groups(links, len(E))[np.unique(copies, return_inverse=True)[1]]
+            if decide_the_target(groups, y):
+                return groups
+    return None
 
 
 def near_copies_in_main_columns(

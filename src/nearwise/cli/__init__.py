@@ -17,16 +17,19 @@ from nearwise.cli import (
     evaluate,
     export,
     fit,
+    inspect,
     neighbors,
     predict,
     shapes,
     transform,
 )
 from nearwise.cli.output import note
+from nearwise.cli.reading_flags import with_reading_flags
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
     demo.demo,
+    inspect.inspect,
     fit.fit,
     compare.compare,
     evaluate.evaluate,
@@ -38,7 +41,7 @@ for command in (
     embed.embed,
     export.export,
 ):
-    app.command()(command)
+    app.command()(with_reading_flags(command))
 app.add_typer(shapes.app, name="shapes")
 
 

@@ -7,9 +7,10 @@ import typer
 from nearwise.cli import training_input as given
 from nearwise.cli.cluster import Model, embedded_rows
 from nearwise.cli.output import check_output, note, print_table, printable
-from nearwise.io import judgement_files, parquet
+from nearwise.io import json_tables, judgement_files, parquet
 from nearwise.io.judgement_files import ANSWERS_HEADER
 from nearwise.tasks.questions import Questions
+from nearwise.tasks.tables.reading import UNSET, Reading
 
 _REPLIES = {
     "y": True,
@@ -45,14 +46,23 @@ def ask(
     ignore: given.Ignore = None,
     keep: given.Keep = None,
     seed: given.Seed = 0,
+    reading: Reading = UNSET,
 ) -> None:
     """Ask whether pairs of rows are alike. Each answer is saved at once; run it again to go on."""
     check_output(answers, data, model)
-    if answers.suffix.lower() in {*parquet.SUFFIXES, ".npy", ".npz", ".xlsx", ".xlsm"}:
+    if answers.suffix.lower() in {
+        *parquet.SUFFIXES,
+        ".npy",
+        ".npz",
+        ".xlsx",
+        ".xlsm",
+        ".gz",
+        *json_tables.SUFFIXES,
+    }:
         raise ValueError(
             f"Answers are written as CSV, so {answers} needs a name that ends in .csv."
         )
-    E, ids, cells, *_ = embedded_rows(data, model, id_column, ignore, keep)
+    E, ids, cells, *_ = embedded_rows(data, model, id_column, ignore, keep, reading)
     judgement_files.check_ids(ids)
     known = None
     if answers.exists() and answers.stat().st_size:

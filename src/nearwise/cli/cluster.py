@@ -25,6 +25,7 @@ from nearwise.io.tables import Table
 from nearwise.learners.constraints.itml import ITML
 from nearwise.tasks.clustering import ConstrainedKMeans
 from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.tasks.tables.reading import UNSET, Reading
 
 Model = Annotated[
     Path | None, typer.Option("--model", metavar="MODEL", help="Start from this saved metric.")
@@ -48,18 +49,19 @@ def embedded_rows(
     id_column: str | None,
     ignore: list[str] | None,
     keep: list[str] | None,
+    reading: Reading,
 ) -> EmbeddedRows:
     """The rows under a saved metric or else standardised, with their ids and their cells."""
     if model is None:
-        source = given.read_source(data, None, id_column, ignore, keep)
-        encoder = TableEncoder(keep=source.keep).fit(source.features)
+        source = given.read_source(data, None, id_column, ignore, keep, reading)
+        encoder = TableEncoder(keep=source.keep, kinds=source.kinds).fit(source.features)
         E, ids, table = encoder._encode(source.features), source.ids, source.table
         if share_a_unit(encoder._spreads()):
             E, encoder.standardize = E * encoder._spreads(), False
         hidden, features = source.left_out, source.features[list(encoder.columns_)]
     else:
         metric = load_metric(model, coordinates=True)
-        rows = read_for(metric, data, id_column)
+        rows = read_for(metric, data, reading, id_column)
         E, ids, table = metric.transform(rows.X), rows.ids, rows.table
         hidden = dict.fromkeys(map(table.require, ignore or []), "")
         features, encoder = rows.X, None
@@ -83,6 +85,7 @@ def cluster(
         typer.Option("--save-model", metavar="FILE", help="Save the metric that --pairs taught."),
     ] = None,
     as_json: AsJson = False,
+    reading: Reading = UNSET,
 ) -> None:
     """Cluster the rows, honouring any answers. Without --model, the answers also teach a metric."""
     check_table_output(output, data, pairs, model)
@@ -91,7 +94,7 @@ def cluster(
         raise ValueError("The table and the model need different names.")
     if save_model and (model or not pairs):
         raise ValueError("A metric is learned, and can be saved, only with --pairs and no --model.")
-    rows = embedded_rows(data, model, id_column, ignore, keep)
+    rows = embedded_rows(data, model, id_column, ignore, keep, reading)
     E, ids = rows.E, rows.ids
     answers = None if pairs is None else read_pairs(pairs, ids, len(E))
     learns = model is None and answers is not None and answers.weights.any()
@@ -131,7 +134,7 @@ def _save_metric(rows: EmbeddedRows, learner: Any, path: Path) -> None:
     metric = make_pipeline(rows.encoder, learner)
     metric.source_ = {
         "id": None if rows.ids is None else rows.ids.name,
-        "units": rows.table.units(rows.features),
+        **given.how_read(rows.table, rows.features),
     }
     save(metric, path)
     note(f"Saved {path}. Its metric was not tested on held-out answers; 'nearwise fit' does that.")

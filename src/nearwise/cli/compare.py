@@ -2,6 +2,7 @@ from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import training_input as given
 from nearwise.cli.fit import outcome, summary
 from nearwise.cli.output import AsJson, print_json, print_table, printable
+from nearwise.tasks.tables.reading import UNSET, Reading
 
 
 def compare(
@@ -24,15 +25,17 @@ def compare(
     weight: given.Weight = None,
     measure: given.Measure = None,
     as_json: AsJson = False,
+    reading: Reading = UNSET,
 ) -> None:
     """Print the whole race between the plain metrics and the learners. Nothing is saved."""
     per_row = group, time, weight
-    source = given.read_source(data, target, id_column, ignore, keep, per_row=per_row)
+    source = given.read_source(data, target, id_column, ignore, keep, reading, per_row=per_row)
     y, kind = given.read_supervision(source, pairs, triplets, task, keep_case)
     arguments = given.with_hidden_groups(given.read_per_row(source.table, per_row), source, y, kind)
     model = AutoMetric(
         n_components=dim, time_budget=time_budget, new_classes=new_classes, task=kind,
-        keep=source.keep, random_state=seed, measure=measure or "auto", verbose=True,
+        keep=source.keep, kinds=source.kinds,
+        random_state=seed, measure=measure or "auto", verbose=True,
     ).fit(source.features, y, **arguments)  # fmt: skip
     race = sorted(model.race_, key=lambda entry: -entry["score"])
     if as_json:

@@ -16,6 +16,7 @@ from nearwise.io.tables import Table
 from nearwise.learners.closed_form.pca import PCA
 from nearwise.registry import registered_in
 from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.tasks.tables.reading import UNSET, Reading
 
 METHODS = {name.lower(): kind for name, kind in registered_in("nearwise.embeddings").items()} | {
     "pca": PCA
@@ -56,7 +57,7 @@ def embed(
     distances: Annotated[
         bool,
         typer.Option(
-            "--distances", help="DATA is a table of distances. One with names is recognised."
+            "--distances", help="DATA is a table of distances. Most are recognised without this."
         ),
     ] = False,
     scale: Annotated[
@@ -69,6 +70,7 @@ def embed(
     seed: given.Seed = 0,
     output: Output = None,
     as_json: AsJson = False,
+    reading: Reading = UNSET,
 ) -> None:
     """Give each row a place on a map, from its columns or from a table of distances."""
     check_table_output(output, data, model)
@@ -80,19 +82,23 @@ def embed(
 
         plots.picture_format(plot)
     mapper = _mapper(method, dim, seed, {"n_neighbors": neighbors, "n_landmarks": landmarks})
-    has_columns = bool(model or target or ignore or keep or scale is not None)
+    has_columns = bool(model or target or ignore or keep or reading.columns or scale is not None)
     if distances and has_columns:
         raise ValueError("A table of distances has no columns to choose, scale or give to a model.")
     colours = None
-    if not has_columns and (found := read_distances(data, required=distances)):
+    if not has_columns and (found := read_distances(data, reading, required=distances)):
         if "metric" not in mapper.get_params():
             raise ValueError(
                 f"{data} holds distances, which mds and classicalmds take, but not {method}."
             )
         (X, ids), mapper.metric = found, "precomputed"
+        if not distances:
+            note(f"Read {data} as distances between {len(X)} points. --no-scale maps its columns.")
     else:
         if model is None:
-            source = given.read_source(data, [*filter(None, [target])], id_column, ignore, keep)
+            source = given.read_source(
+                data, [*filter(None, [target])], id_column, ignore, keep, reading
+            )
             X, ids, table, targets = (
                 _encoded(source, scale),
                 source.ids,
@@ -101,7 +107,9 @@ def embed(
             )
         else:
             metric = load_metric(model, coordinates=True)
-            rows, ids, table, targets = read_for(metric, data, id_column, [*filter(None, [target])])
+            rows, ids, table, targets = read_for(
+                metric, data, reading, id_column, [*filter(None, [target])]
+            )
             X = metric.transform(rows)
         colours = _colours(table, targets[0]) if targets else None
     Y = mapper.fit_transform(X)
@@ -130,7 +138,9 @@ def _mapper(method: str, dim: int, seed: int, options: dict[str, int | None]) ->
 
 
 def _encoded(source: given.Source, scale: bool | None) -> np.ndarray:
-    encoder = TableEncoder(standardize=False, keep=source.keep).fit(source.features)
+    encoder = TableEncoder(standardize=False, keep=source.keep, kinds=source.kinds).fit(
+        source.features
+    )
     X, spreads = encoder._encode(source.features), encoder._spreads()
     note_imputed(encoder, source.features)
     if scale is None:

@@ -19,6 +19,7 @@ from nearwise.cli.model_input import (
 )
 from nearwise.cli.output import AsJson, note, print_json
 from nearwise.io.judgement_files import read_pairs, read_triplets
+from nearwise.tasks.tables.reading import UNSET, Reading
 from nearwise.tasks.tables.spelling import name_key
 
 
@@ -37,16 +38,19 @@ def evaluate(
     weight: given.Weight = None,
     measure: given.Measure = None,
     as_json: AsJson = False,
+    reading: Reading = UNSET,
 ) -> None:
     """Judge a saved metric on your own test rows. Any pairs or triplets name rows of --test."""
     metric = load_metric(model)
-    known, new = (read_for(metric, path, id_column, target) for path in (data, test))
+    known, new = (read_for(metric, path, reading, id_column, target) for path in (data, test))
     y_test: Any
     if judgements := pairs or triplets:
         read = read_pairs if pairs else read_triplets
         y, y_test = None, read(judgements, new.ids, len(new.table))
     else:
         y, y_test = (_targets(metric, rows) for rows in (known, new))
+        if (y.dtype.kind == "f") != (y_test.dtype.kind == "f"):  # Only one file has just numbers.
+            y, y_test = (_as_typed(metric, rows) for rows in (known, new))
     arguments = given.read_per_row(new.table, (group, None, weight))
     if group and (name := known.table.find(group, by_position=False)):
         shared = set(arguments["groups"].dropna()) & set(known.table.text(name).map(name_key))
@@ -75,3 +79,9 @@ def _targets(metric: Any, rows: ModelInput) -> Any:
     labels = table.labels(rows.targets[0], keep_case=keep_case)
     has_fractions = labels.dtype.kind == "f" and (labels % 1).any()
     return labels.map(repr, na_action="ignore") if task == "classes" and has_fractions else labels
+
+
+def _as_typed(metric: Any, rows: ModelInput) -> Any:
+    keep_case = source_of(metric).get("keep_case", False)
+    labels, text = rows.table.labels(rows.targets[0]), rows.table.text(rows.targets[0])
+    return text.map(str if keep_case else name_key).mask(labels.isna())

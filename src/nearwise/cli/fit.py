@@ -14,6 +14,7 @@ from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluste
 from nearwise.io.model_file import save
 from nearwise.io.parquet import is_parquet
 from nearwise.runtime import clock
+from nearwise.tasks.tables.reading import UNSET, Reading
 
 _METHOD_HELP = (
     f"One of {', '.join(METHODS)}; or kernel- and one of those. By default auto, or siamese for "
@@ -63,6 +64,7 @@ def fit(
     weight: given.Weight = None,
     measure: given.Measure = None,
     as_json: AsJson = False,
+    reading: Reading = UNSET,
 ) -> None:
     """Learn a metric, test it against the plain one on held-out rows, and save it."""
     began = clock.now()
@@ -74,7 +76,7 @@ def fit(
     if is_parquet(data) or not data.is_dir():
         sample = False if is_judged else bool(scheduler) or None
         source = given.read_source(
-            data, target, id_column, ignore, keep, sample=sample, per_row=per_row
+            data, target, id_column, ignore, keep, reading, sample=sample, per_row=per_row
         )
     elif target or id_column or ignore or keep or any(per_row):
         raise ValueError(f"{data} is a folder of images, so it has no columns to name.")
@@ -102,7 +104,7 @@ def fit(
     model = AutoMetric(
         learner=learner, n_components=dim, time_budget=time_budget,
         new_classes=new_classes, task=kind, keep=source.keep, random_state=seed,
-        measure=measure or "auto", device=device, verbose=True,
+        measure=measure or "auto", device=device, verbose=True, kinds=source.kinds,
     )  # fmt: skip
     with connected(scheduler):
         model.fit(source.features, y, **arguments)
@@ -113,7 +115,7 @@ def fit(
         "id": None if source.ids is None else source.ids.name,
         "keep_case": keep_case,
         "image_shape": source.image_shape,
-        "units": source.table.units(model.encoder_.columns_ if model.encoder_ else []),
+        **given.how_read(source.table, model.encoder_.columns_ if model.encoder_ else []),
     }
     note_imputed(model.encoder_, source.features)
     save(model, output)

@@ -1,6 +1,5 @@
 """A saved model, and the columns of a file that it needs."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -15,7 +14,7 @@ from nearwise.io.tables import Table
 from nearwise.learners.base import is_metric, is_similarity
 from nearwise.learners.siamese.estimator import Siamese
 from nearwise.tasks.tables.encoder import TableEncoder
-from nearwise.tasks.tables.spelling import unit_key
+from nearwise.tasks.tables.reading import Reading
 from nearwise.validation.rows import feature_names
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
@@ -51,16 +50,24 @@ def source_of(model: Any) -> dict[str, Any]:
     return vars(model).get("source_", {})
 
 
+def conventions_of(model: Any) -> Reading:
+    """How the model's own table was written."""
+    source, encoder = source_of(model), first_encoder(model)
+    columns = {name: dict(part) for name, part in (encoder.columns_ if encoder else {}).items()}
+    for name, unit in source.get("units", {}).items():
+        columns.setdefault(name, {})["unit"] = unit
+    return Reading(**source.get("reading", {}), columns=columns)
+
+
 def read_for(
     model: Any,
     path: Path,
+    reading: Reading,
     id_column: str | None = None,
     targets: list[str] | None = None,
-    *,
-    verbatim: Sequence[str] = (),
 ) -> ModelInput:
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
-    source, encoder = source_of(model), first_encoder(model)
+    source, encoder, conventions = source_of(model), first_encoder(model), conventions_of(model)
     model = steps_of(model)[0]
     if shape := source.get("image_shape") or (
         isinstance(model, Siamese) and len(model.shape_) == 3 and model.shape_
@@ -74,13 +81,9 @@ def read_for(
         )
     fitted = feature_names(model) if encoder is None else encoder.columns_
     features = [] if fitted is None else list(fitted)
-    words = [name for name in features if encoder and encoder.columns_[name]["kind"] != "number"]
     id_name, target_names = id_column or source.get("id"), targets or source.get("targets", [])
-    table = Table(
-        path,
-        expected=features,
-        verbatim=[*filter(None, [id_name]), *target_names, *words, *verbatim],
-    )
+    expected = [*features, *filter(None, [id_name]), *target_names]
+    table = Table(path, reading, conventions, expected=expected)
     ids = (
         table.require(id_column)
         if id_column
@@ -92,22 +95,13 @@ def read_for(
     ]
     if features:
         # By name alone: a number that fell back on a position could take the wrong column.
-        names = {name: table.require(name, by_position=False) for name in features}
-        _check_units(table, {names[name]: unit for name, unit in source.get("units", {}).items()})
-        numbers = table.values(
-            [names[name] for name in features if name not in words], allow_text=False
-        )
-        X = pd.DataFrame(
-            {
-                name: table.text(own) if name in words else numbers[own]
-                for name, own in names.items()
-            }
-        )
+        names = [table.require(name, by_position=False) for name in features]
+        X = table.values(names, allow_text=encoder is not None)[names].set_axis(features, axis=1)
     else:
         others = [name for name in table.names if name != ids and name not in found]
         numbers = table.values(others, allow_text=True).select_dtypes("number")
         if numbers.shape[1] > model.n_features_in_:  # Then "5 kg" is a remark, like other text.
-            numbers = numbers.drop(columns=list(table.units(numbers)))
+            numbers = numbers.drop(columns=list(filter(table.unit, numbers)))
         X = numbers.to_numpy()
         if X.shape[1] != model.n_features_in_:
             raise ValueError(
@@ -116,15 +110,6 @@ def read_for(
             )
     note_imputed(encoder, X)
     return ModelInput(X, table.text(ids) if ids else None, table, [name for name in found if name])
-
-
-def _check_units(table: Table, fitted: dict[str, str]) -> None:
-    for name, unit in table.units(fitted).items():
-        if unit_key(unit) != unit_key(fitted[name]):
-            raise ValueError(
-                f"In {table.path}, column {name!r} is in {unit}, but the model was fitted on "
-                f"{fitted[name]}. Convert it."
-            )
 
 
 def note_imputed(encoder: TableEncoder | None, X: Any) -> None:

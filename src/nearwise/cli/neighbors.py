@@ -18,6 +18,7 @@ from nearwise.cli.output import (
 )
 from nearwise.learners.base import is_similarity
 from nearwise.tasks.index import Index
+from nearwise.tasks.tables.reading import UNSET, Reading
 
 _SHOWN = 5  # columns
 _OWN_HEADINGS = {"query", "rank", "row", "id", "distance", "similarity", "label", "explanation"}
@@ -45,13 +46,14 @@ def neighbors(
     id_column: IdColumn = None,
     output: Output = None,
     as_json: AsJson = False,
+    reading: Reading = UNSET,
 ) -> None:
     """List the rows nearest to one of the table's rows, or to each row of another file."""
     if (row is None) == (query is None):
         raise ValueError("Give either --row ID or --query FILE.")
     check_table_output(output, model, data, query)
     metric = load_metric(model)
-    rows = read_for(metric, data, id_column, verbatim=show or ())
+    rows = read_for(metric, data, reading, id_column)
     shown = _shown_columns(rows, show or [])
     available = len(rows.X) - (row is not None)
     if k > available:
@@ -64,7 +66,7 @@ def neighbors(
         distances, found = distances[:, others], found[:, others]
         queries, asked = rows, np.array([own])
     else:
-        queries = read_for(metric, query)
+        queries = read_for(metric, query, reading)
         distances, found = index.search(queries.X, k)
         asked = np.arange(len(found))
 

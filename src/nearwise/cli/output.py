@@ -11,13 +11,16 @@ from rich.cells import cell_len
 
 from nearwise.atomic import check_writable
 from nearwise.io import images, parquet
-from nearwise.io.tables import table_format, write_table
+from nearwise.io.folders import walk
+from nearwise.io.writing import table_format, write_table
 from nearwise.shapes import meshes
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Output = Annotated[
     Path | None,
-    typer.Option("--output", "-o", metavar="OUT", help="Write a .csv, .tsv or .parquet file."),
+    typer.Option(
+        "--output", "-o", metavar="OUT", help="Write a .csv, .tsv, .xlsx or .parquet file."
+    ),
 ]
 _FOLDER_KINDS: tuple[tuple[str, ...], ...] = parquet.SUFFIXES, images.SUFFIXES, meshes.SUFFIXES
 
@@ -82,6 +85,5 @@ def check_table_output(output: Path | None, *inputs: Path | None) -> None:
 
 def _data_files(folder: Path) -> list[Path]:
     suffixes = parquet.SUFFIXES if parquet.is_parquet(folder) else sum(_FOLDER_KINDS, ())
-    return [
-        path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file()
-    ]
+    names = (name for name, fault in walk(folder) if not fault)
+    return [folder / name for name in names if Path(name).suffix.lower() in suffixes]

@@ -10,11 +10,12 @@ from nearwise.cli import model_input
 from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath
 from nearwise.cli.output import AsJson, Output, check_table_output, emit
 from nearwise.cli.training_input import Target
-from nearwise.io.tables import table_format
+from nearwise.io.writing import table_format
 from nearwise.supervision.labels import CLASS_VOTERS
 from nearwise.supervision.targets import REAL_VOTERS
 from nearwise.supervision.values import vote
 from nearwise.tasks.index import Index
+from nearwise.tasks.tables.reading import UNSET, Reading
 
 
 def predict(
@@ -32,13 +33,14 @@ def predict(
     id_column: IdColumn = None,
     output: Output = None,
     as_json: AsJson = False,
+    reading: Reading = UNSET,
 ) -> None:
     """Predict the class or the real target of new rows from their nearest rows in DATA."""
     check_table_output(output, model, data, query)
     metric = model_input.load_metric(model)
     rows, queries = (
-        model_input.read_for(metric, data, id_column, target),
-        model_input.read_for(metric, query),
+        model_input.read_for(metric, data, reading, id_column, target),
+        model_input.read_for(metric, query, reading),
     )
     if not rows.targets:
         raise ValueError(

@@ -12,8 +12,8 @@ from nearwise import extras
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli.output import note
 from nearwise.cli.training_input import Source
-from nearwise.io.cells import as_labels, as_measurements
 from nearwise.io.parquet import as_frame, is_parquet, open_dataset
+from nearwise.io.tables import Table
 from nearwise.learners.base import LinearMetric
 from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.supervision.base import Supervision
@@ -70,10 +70,13 @@ def refit_on_cluster(model: AutoMetric, source: Source, keep_case: bool) -> None
         for part in parts
         if (n_rows := part.row_groups[0].num_rows)
     ]
-    names = [name for target in source.targets for name in schema.names if name.strip() == target]
-    y = _supervision(
-        dataset.to_table(names).to_pandas(ignore_metadata=True), model.task_, keep_case
-    )
+    # A target such as "a.b" or "a_0" lies within the stored column "a".
+    names = [
+        name for name in schema.names if any(t.startswith(name.strip()) for t in source.targets)
+    ]
+    targets = as_frame(dataset.to_table(names).replace_schema_metadata())
+    table = Table(source.table.path, source.table.reading, frame=targets)
+    y = _supervision(table, source.targets, model.task_, keep_case)
     model._refit(source.features, dask.array.concatenate(blocks), y)
     if isinstance(learner := model.learner_, MLKR):  # A model file is no place for all of the rows.
         every = slice(None, None, 1 + len(learner.targets_) // _MOST_KEPT)
@@ -81,10 +84,7 @@ def refit_on_cluster(model: AutoMetric, source: Source, keep_case: bool) -> None
         learner.targets_ = learner.targets_[every]
 
 
-def _supervision(targets: pd.DataFrame, task: str, keep_case: bool) -> Supervision:
+def _supervision(table: Table, targets: list[str], task: str, keep_case: bool) -> Supervision:
     if task == "real":
-        values = targets.apply(lambda column: as_measurements(column, ".")[0])
-        return Targets(values.squeeze(axis=1).to_numpy(float))
-    codes, distinct = pd.factorize(targets.iloc[:, 0])
-    numbers = pd.factorize(as_labels(pd.Series(distinct), ".", keep_case=keep_case))[0]
-    return Labels(np.append(numbers, -1)[codes])
+        return Targets(table.values(targets, allow_text=False).squeeze(axis=1).to_numpy(float))
+    return Labels(pd.factorize(table.labels(targets[0], keep_case=keep_case))[0])

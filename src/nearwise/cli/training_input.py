@@ -1,6 +1,8 @@
 """The table and the supervision that a command learns from."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -12,12 +14,13 @@ from nearwise.cli.output import note
 from nearwise.io import images
 from nearwise.io.judgement_files import read_pairs, read_triplets
 from nearwise.io.tables import Table
-from nearwise.notices import warn
+from nearwise.notices import quiet, warn
 from nearwise.supervision.base import Supervision
-from nearwise.tasks.tables.spelling import name_key
+from nearwise.tasks.tables.reading import Reading
+from nearwise.tasks.tables.spelling import lookalikes, name_key
 
 Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Excel, Parquet or NumPy file.")
+    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Excel, JSON, Parquet or NumPy file.")
 ]
 Target = Annotated[
     list[str] | None,
@@ -100,6 +103,24 @@ class Source(NamedTuple):
     left_out: dict[str, str]
     image_shape: tuple[int, ...] | None = None
 
+    @property
+    def kinds(self) -> dict[str, Any] | None:
+        return None if self.image_shape else kinds_of(self.table, self.features) or None
+
+
+def kinds_of(table: Table, names: Iterable[str]) -> dict[str, Any]:
+    """For an encoder, how those of these columns were read that are more than plain numbers."""
+    reading = table.reading
+    plain = [{"kind": "number"}] + [{"kind": "number", "decimal": "."}] * (reading.decimal == ".")
+    found = {name: reading.columns.get(name, plain[0]) for name in names}
+    return {name: part for name, part in found.items() if part not in plain}
+
+
+def how_read(table: Table, names: Iterable[str]) -> dict[str, Any]:
+    """For a model's `source_`."""
+    units = {name: part["unit"] for name, part in kinds_of(table, names).items() if "unit" in part}
+    return {"units": units, "reading": table.reading.conventions()}
+
 
 def read_image_source(folder: Path, *, by_class: bool) -> Source:
     rows, shape, table = images.read_images(folder)
@@ -118,18 +139,21 @@ def read_source(
     id_column: str | None,
     ignore: list[str] | None,
     keep: list[str] | None,
+    reading: Reading,
     *,
     sample: bool | None = False,
     per_row: PerRow = (None, None, None),
 ) -> Source:
     targets = targets or []
-    table = Table(path, verbatim=[*targets, *filter(None, [id_column, per_row[0]])], sample=sample)
+    expected = [*targets, *filter(None, [id_column, *per_row])]
+    table = Table(path, reading, expected=expected, sample=sample)
+    asked, keep = keep or [], [*(keep or []), *reading.columns]
     targets, kept = ([*dict.fromkeys(map(table.require, names or []))] for names in (targets, keep))
     left_out = {table.require(name): "was ignored" for name in ignore or []}
     if id_column:
         left_out[id_column := table.require(id_column)] = "is the id"
     for name, role in zip(per_row, _ROLES.values(), strict=True):
-        if name and table.require(name) not in kept:
+        if name and table.require(name) not in map(table.require, asked):
             left_out[table.require(name)] = role
     names = [name for name in table.names if name not in targets and name not in left_out]
     if not names:
@@ -153,9 +177,7 @@ def read_supervision(
         return read_tags(table, targets, keep_case), "auto"
     y = table.labels(targets[0], keep_case=keep_case)
     if task == "auto":
-        is_measured = y.nunique() > _FEW_VALUES and table.units(targets[:1])
-        first = table.values(targets[:1], allow_text=False).squeeze(axis=1) if is_measured else y
-        task = "real" if len(targets) > 1 else task_of(first.rename(targets[0]))
+        task = "real" if len(targets) > 1 else _task(table, targets[0], y)
     if task == "real":
         y = table.values(targets, allow_text=False).squeeze(axis=1)
     elif len(targets) > 1:
@@ -166,9 +188,28 @@ def read_supervision(
         note(f"Merged {merged} label(s) that differ only in case. Use --keep-case to part them.")
     if task == "classes" and y.dtype.kind != "f":
         _note_lookalikes(y)
-    if missing := pd.DataFrame(y).isna().any(axis=1).sum():
-        note(f"Left out {missing} row(s) with no {' or '.join(map(repr, targets))}.")
+    if (is_missing := pd.DataFrame(y).isna().any(axis=1)).any():
+        marks = table.text(targets[0])[is_missing & (task == "classes")]
+        mend = [
+            f" {mark!r} was taken for empty; if it is a class, pass --not-missing {mark}."
+            for mark in marks[marks != ""].unique()[:2]
+        ]
+        names = " or ".join(map(repr, targets))
+        note(f"Left out {is_missing.sum()} row(s) with no {names}.{''.join(mend)}")
     return y, task
+
+
+def _task(table: Table, name: str, labels: pd.Series) -> str:
+    if kind := table.declared_kind(name):
+        return "classes" if kind == "category" else "real"
+    if table.text(name).str.fullmatch(r"0\d+").any():  # Nobody measures 007.
+        return "classes"
+    if labels.dtype.kind != "f" and labels.nunique() > _FEW_VALUES:
+        # Many labels with units, or spelled as 1.5 and 1.50, are a measurement after all.
+        with suppress(ValueError), quiet():
+            if (values := table.values([name], allow_text=True)[name]).dtype.kind == "f":
+                labels = values
+    return task_of(labels.rename(name))
 
 
 def read_tags(table: Table, targets: list[str], keep_case: bool) -> pd.Series:
@@ -202,11 +243,7 @@ def with_hidden_groups(
 
 
 def _note_lookalikes(y: pd.Series) -> None:
-    """Such labels are probably slips, but only the user can say."""
-    labels = pd.Series(y.value_counts().index, dtype="string")
-    bare = labels.str.normalize("NFKC").str.strip(".,;: ")
-    for place in bare.index[bare.duplicated()][:3]:
-        usual, rarer = labels[bare == bare[place]].iloc[0], labels[place]
+    for usual, rarer in lookalikes(y.value_counts().index)[:3]:
         note(f"The labels {usual!r} and {rarer!r} are two classes. If that is a slip, mend it.")
 
 

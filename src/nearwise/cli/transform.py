@@ -6,7 +6,8 @@ import typer
 
 from nearwise.cli.model_input import IdColumn, ModelPath, load_metric, read_for
 from nearwise.cli.output import AsJson, check_table_output, print_json, printable
-from nearwise.io.tables import write_table
+from nearwise.io.writing import write_table
+from nearwise.tasks.tables.reading import UNSET, Reading
 
 
 def transform(
@@ -15,15 +16,18 @@ def transform(
     *,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="OUT", help="A .csv, .tsv, .parquet or .npy file."),
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="A .csv, .tsv, .xlsx, .parquet or .npy file."
+        ),
     ],
     id_column: IdColumn = None,
     as_json: AsJson = False,
+    reading: Reading = UNSET,
 ) -> None:
     """Write coordinates in which plain Euclidean distance is the learned distance."""
     check_table_output(output, model, data)
     metric = load_metric(model, coordinates=True)
-    rows = read_for(metric, data, id_column)
+    rows = read_for(metric, data, reading, id_column)
     E = metric.transform(rows.X)
     frame = pd.DataFrame(E, columns=[f"dim{column}" for column in range(E.shape[1])])
     write_table(frame if rows.ids is None else pd.concat([rows.ids, frame], axis=1), output)

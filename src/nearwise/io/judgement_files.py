@@ -1,5 +1,6 @@
 """Files of pairs and triplets, which name rows by their ids or numbers."""
 
+import codecs
 import csv
 import io
 import os
@@ -9,8 +10,11 @@ import numpy as np
 import pandas as pd
 
 from nearwise.atomic import append
-from nearwise.io.tables import Table, defused
+from nearwise.io.tables import Table
+from nearwise.io.text import read_text
+from nearwise.io.writing import defused
 from nearwise.supervision.tuples import Pairs, Triplets
+from nearwise.tasks.tables.reading import Reading
 from nearwise.tasks.tables.spelling import name_key
 
 _SAME = {"1", "+1", "1.0", "true", "yes", "y", "same", "similar", "alike", "match"}
@@ -27,7 +31,7 @@ class _Lines:
     def __init__(self, path: Path, width: int, ids: pd.Series | None, n_rows: int) -> None:
         check_ids(ids)
         self._ids, self._n_rows, self._path = ids, n_rows, path
-        cells = Table(path, headless=True).all_text()
+        cells = Table(path, Reading(header=0)).all_text()
         if cells.shape[1] < width:
             raise ValueError(
                 f"{path} has {cells.shape[1]} column(s), and each line needs {width} rows."
@@ -144,9 +148,10 @@ def append_answer(path: Path, first: str, second: str, same: bool | None) -> Non
 
 
 def check_appendable(path: Path) -> None:
-    with path.open("rb") as file:
-        header = file.readline().decode("utf-8-sig", "replace").strip()
-    if header != ANSWERS_HEADER.strip():
+    text = read_text(path)
+    # Answers are added in UTF-8, so what is there must be in it too.
+    is_alike = text.encode().split() == path.read_bytes().removeprefix(codecs.BOM_UTF8).split()
+    if not is_alike or text.partition("\n")[0].strip() != ANSWERS_HEADER.strip():
         raise ValueError(
             f"{path} does not start with {ANSWERS_HEADER.strip()!r}, so new answers would not fit "
             "in it. Save it as comma-separated UTF-8 with that header, or choose a new name."

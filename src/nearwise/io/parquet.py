@@ -10,7 +10,7 @@ import pandas as pd
 from nearwise.auto.auto_metric import MOST_ROWS
 from nearwise.io import delta_log
 from nearwise.io.folders import chosen_files, walk
-from nearwise.io.formats import check_size
+from nearwise.io.limits import check_size
 from nearwise.io.nested import distinct_names, flattened
 from nearwise.notices import warn
 from nearwise.runtime.memory import require_memory
@@ -82,14 +82,18 @@ def _in_latest_version(path: Path, table: PurePosixPath, found: dict[str, str]) 
 
 
 def _dataset(path: Path, files: list[Path]) -> Any:
-    from pyarrow import dataset
+    from pyarrow import dataset, unify_schemas
 
     if _repeats_names(files[0]):
         raise ValueError(f"Columns of {path} share a name. Give each its own.")
     if not path.is_dir():
         return dataset.dataset(files[0])
     names, top = list(map(str, files)), str(path.resolve())
-    return dataset.dataset(names, partitioning="hive", partition_base_dir=top)
+    data = dataset.dataset(names, partitioning="hive", partition_base_dir=top)
+    # By itself, Arrow takes the columns of the first file for those of all.
+    schemas = [data.schema, *(file.physical_schema for file in data.get_fragments())]
+    schema = unify_schemas(schemas, promote_options="permissive")
+    return dataset.dataset(names, schema, partitioning="hive", partition_base_dir=top)
 
 
 def _repeats_names(file: Path) -> bool:

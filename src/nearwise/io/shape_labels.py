@@ -9,7 +9,9 @@ import pandas as pd
 
 from nearwise.io.folders import subfolder_labels
 from nearwise.io.tables import Table
+from nearwise.io.text import read_text
 from nearwise.notices import warn
+from nearwise.tasks.tables.reading import Reading
 from nearwise.tasks.tables.spelling import name_key
 
 
@@ -24,7 +26,7 @@ def read_labels(names: list[str], path: Path | None) -> list[str | None]:
 
 def _from_table(names: list[str], path: Path) -> dict[int, str]:
     """One column names the meshes, and one other holds their classes. A header is optional."""
-    cells = Table(path, headless=True).all_text().reset_index(drop=True)
+    cells = Table(path, Reading(header=0)).all_text().reset_index(drop=True)
     known = _spellings(names)
     found = cells.map(lambda cell: known.get(name_key(cell.replace("\\", "/")), -1))
     files = (found >= 0).sum().idxmax()
@@ -75,7 +77,7 @@ def _from_cla(names: list[str], path: Path) -> dict[int, str]:
 
 
 def _parse_cla(path: Path) -> list[tuple[int, str]]:
-    words = iter(path.read_text("utf-8-sig", "replace").split())
+    words = iter(read_text(path).split())
     members = []
     try:
         mark, _, n_classes, n_models = (next(words, "") for _ in range(4))

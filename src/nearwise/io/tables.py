@@ -1,129 +1,131 @@
-"""Tables, read as users really save them and written so that text stays text."""
+"""A file as a table, with an account of how it was read."""
 
 from __future__ import annotations
 
 import difflib
-import io
 import re
-import warnings
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from nearwise.atomic import replacing
-from nearwise.io import cells, formats
-from nearwise.io.layout import Layout, find_layout
+from nearwise.io import json_tables, workbooks
+from nearwise.io.arrays import read_arrays
+from nearwise.io.delimited import read_delimited
+from nearwise.io.grid import Grid
+from nearwise.io.labels import as_labels
+from nearwise.io.layout import EMPTY, Layout, find_layout
+from nearwise.io.limits import check_size
+from nearwise.io.nested import distinct_names
 from nearwise.io.parquet import is_parquet, read_parquet
+from nearwise.io.text import format_of
 from nearwise.notices import warn
 from nearwise.runtime.memory import TooLargeError, require_memory
-
-_MOSTLY = 0.8  # A column with this share of numbers is meant to hold nothing else.
+from nearwise.tasks.tables.columns import ColumnReader
+from nearwise.tasks.tables.reading import UNSET, Reading
+from nearwise.tasks.tables.spelling import Names
 
 
 class Table:
     """The rows of a file, numbered from 0 after titles, the header and empty rows are left out.
 
-    `expected` names help to find the header, and `verbatim` columns are kept as written. If
-    `headless`, any header is left as the first row, and all cells are kept as written. If `ragged`,
-    rows may be far shorter than the header, as in a triangle. `sample` is as for `read_parquet`.
+    `given` holds the user's flags, and `fitted` a model's conventions. `expected` names help to
+    find the header. `sample` is as for `read_parquet`.
     """
 
     def __init__(
         self,
         path: Path,
+        given: Reading = UNSET,
+        fitted: Reading = UNSET,
         *,
         expected: Collection[str] = (),
-        verbatim: Collection[str] = (),
-        headless: bool = False,
-        ragged: bool = False,
         sample: bool | None = False,
+        frame: pd.DataFrame | None = None,
     ) -> None:
-        self._ragged = ragged
-        self.path, self._decimal, suffix = path, ".", path.suffix.lower()
-        size, holds_parquet = path.stat().st_size, is_parquet(path)
-        if path.is_dir() and not holds_parquet:
-            raise ValueError(f"{path} is a folder, and a table is needed here.")
-        require_memory(
-            0 if holds_parquet else 12 * size, f"Reading {path}", "Use fewer of its rows."
+        """With a `frame`, the table describes `path`, and is not read from it."""
+        self.path, self._expected, self._layout = path, expected, UNSET
+        self.lines: dict[str, list[int]] = {}
+        """For text and sheets, the lines of the "rows", the "header" and each cause to skip."""
+        units: list[str] = []
+        with errors_of(path):
+            if frame is None:
+                frame = _read_frame(path, sample)
+            if frame is None:
+                frame, units = self._take(read_grid(path, given, fitted, expected), given, fitted)
+            check_size(path, *frame.shape)
+            if frame.empty:
+                raise ValueError("it has no rows")
+        written = [str(name).strip() for name in frame]
+        self.names = distinct_names(written)
+        self._repeats = {
+            old: new for old, new in zip(written, self.names, strict=True) if old != new
+        }
+        for old, new in list(self._repeats.items())[:3]:
+            warn(f"Several columns of {path} are named {old!r}. The last was renamed {new!r}.")
+        self._frame, self._finder = frame.set_axis(self.names, axis=1), Names(self.names)
+        self._units = {name: unit for name, unit in zip(self.names, units, strict=False) if unit}
+        columns = {self.find(name) or name: part for name, part in given.columns.items()}
+        self._given = replace(given, separator=self._layout.separator, columns=columns)
+        columns = {self._finder.find(name) or name: part for name, part in fitted.columns.items()}
+        self._reader = ColumnReader(
+            self._frame,
+            self._given,
+            replace(fitted, columns=columns),
+            from_file=True,
+            units=self._units,
         )
-        try:
-            if holds_parquet:
-                self._take(read_parquet(path, sample=sample))
-            elif suffix in (".npy", ".npz"):
-                self._take(formats.read_arrays(path))
-            elif suffix in (".xlsx", ".xlsm"):
-                self._read_text(formats.workbook_as_text(path), expected, verbatim, headless)
-                self._decimal = "."  # Only a cell of text can have another, and then it is refused.
-            else:
-                self._read_text(_text_of(path), expected, verbatim, headless)
-        except (OSError, TooLargeError):
-            raise
-        except Exception as error:  # Damage can surface from any parser, as any exception.
-            raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
 
     @classmethod
     def of(cls, path: Path, frame: pd.DataFrame) -> Table:
-        """A table that describes `path`, and was not read from it."""
-        table = cls.__new__(cls)
-        table.path, table._decimal = path, "."
-        table._take(frame)
-        return table
+        return cls(path, frame=frame)
 
-    def _take(self, frame: pd.DataFrame) -> None:
-        formats.check_size(self.path, *frame.shape)
-        self.names = [str(name).strip() for name in frame]
-        self._check_names()
-        self._frame = frame.set_axis(self.names, axis=1)
-        if frame.empty:
-            raise ValueError("it has no rows")
-
-    def _read_text(
-        self, text: str, expected: Collection[str], verbatim: Collection[str], headless: bool
-    ) -> None:
-        layout = find_layout(text, [*expected, *verbatim], headless=headless)
-        self.names = layout.names
-        formats.check_size(self.path, text.count("\n") - layout.skipped_lines, len(self.names))
-        self._check_names()
-        as_text = {name for name in map(self.find, verbatim) if name is not None}
-        self._frame = frame = _parse(
-            text, layout, set(self.names) if headless else as_text, self._ragged
-        )
-        words = frame.select_dtypes(exclude=["number", "bool"])
-        if not headless and any(
-            cells.amounts(words[name]).str.contains(",").any() for name in words
-        ):
-            # Then "1.250" may not be what it seemed, so read every number again.
-            self._frame = frame = _parse(text, layout, set(self.names), self._ragged)
-            self._decimal = cells.decimal_mark(frame[name] for name in frame)
-        if not headless and cells.ends_in_totals(frame, self._decimal):
-            warn(f"Left out the row of totals that ends {self.path}.")
-            self._frame = frame[:-1]
+    def _take(self, grid: Grid, given: Reading, fitted: Reading) -> tuple[pd.DataFrame, list[str]]:
+        layout = find_layout(grid, given.header, self._expected, fitted.header == 0)
+        check_size(self.path, len(layout.rows), len(layout.names))
+        self._layout = replace(grid.reading, header=layout.header)
+        owners = np.repeat(np.arange(len(grid.lines) - 1), np.diff(grid.lines))
+        header = owners[layout.header - 1 : layout.header]
+        for cause, records in {"rows": layout.rows, "header": header, **layout.skipped}.items():
+            self.lines[cause] = (np.flatnonzero(np.isin(owners, records)) + 1).tolist()
+        _warn_of_skips(self.path, grid, layout)
+        columns = {place: grid.column(layout.rows, place) for place in range(len(layout.names))}
+        return pd.DataFrame(columns).set_axis(layout.names, axis=1), layout.units
 
     def __len__(self) -> int:
         return len(self._frame)
 
-    def _check_names(self) -> None:
-        for name, count in Counter(self.names).items():
-            if count > 1:
-                raise ValueError(f"{count} columns are named {name!r}; give each its own name")
+    @property
+    def reading(self) -> Reading:
+        """How the file, and those of its columns that have been asked for, were read."""
+        given, reader = self._given, self._reader
+        return replace(
+            self._layout,
+            decimal=given.decimal or reader.usual("decimal"),
+            date_order=given.date_order or reader.usual("order"),
+            last_year=given.last_year,
+            missing=given.missing,
+            not_missing=given.not_missing,
+            columns=reader.described,
+        )
 
     def find(self, wanted: str, *, by_position: bool = True) -> str | None:
         """The column with this name, whatever its case and spacing, or else with this number."""
-        if wanted in self.names:
-            return wanted
-        alike = [name for name in self.names if cells.name_key(name) == cells.name_key(wanted)]
-        if len(alike) == 1:
-            return alike[0]
-        is_number = by_position and re.fullmatch(r"-?\d+", wanted)
-        if is_number and -len(self.names) <= int(wanted) < len(self.names):
-            return self.names[int(wanted)]
-        return None
+        if (name := self._finder.find(wanted)) is None:
+            is_number = by_position and re.fullmatch(r"-?\d+", wanted)
+            is_place = is_number and -len(self.names) <= int(wanted) < len(self.names)
+            return self.names[int(wanted)] if is_place else None
+        other = self._repeats.get(name)
+        if other and other not in self._expected and not self.text(name).equals(self.text(other)):
+            raise ValueError(
+                f"{self.path} has several columns named {name!r}. Give each its own name, or on "
+                f"the command line use its number, such as {self.names.index(name)}."
+            )
+        return name
 
     def require(self, wanted: str, *, by_position: bool = True) -> str:
         if (name := self.find(wanted, by_position=by_position)) is not None:
@@ -135,7 +137,9 @@ class Table:
         else:
             more = f" and {len(self.names) - 20} more" if len(self.names) > 20 else ""
             hint = f"It has {', '.join(repr(name[:40]) for name in self.names[:20])}{more}."
-        raise ValueError(f"{self.path} has no column {wanted!r}. {hint}")
+        raise ValueError(
+            f"{self.path} has no column {wanted!r}. {hint} 'nearwise inspect' shows how it is read."
+        )
 
     def text(self, name: str) -> pd.Series:
         return self._frame[name].astype("string").fillna("").str.strip()
@@ -148,125 +152,84 @@ class Table:
         return pd.concat([pd.DataFrame([self.names], columns=self.names, dtype="string"), text])
 
     def labels(self, name: str, *, keep_case: bool = False) -> pd.Series:
-        return cells.as_labels(self._frame[name], self._decimal, keep_case=keep_case)
+        return as_labels(self._reader, name, keep_case=keep_case)
 
     def spelled(self, name: str, labels: pd.Series) -> pd.Series:
         """This column's `labels`, each as it is most often written."""
         cells = pd.DataFrame({"label": labels, "text": self.text(name)}).value_counts().index
         return labels.map(dict(cells[::-1].tolist())).astype(object)
 
-    def units(self, names: Iterable[str]) -> dict[str, str]:
-        """The unit of each of these columns whose cells all carry the same one."""
-        numeric = set(self._frame.select_dtypes("number"))
-        worded = (name for name in names if name not in numeric)
-        return {name: unit for name in worded if (unit := cells.without_unit(self._frame[name])[1])}
+    def declared_kind(self, name: str) -> str | None:
+        return self._given.columns.get(name, {}).get("kind")
+
+    def unit(self, name: str) -> str | None:
+        """What the numbers of this column are in, if it holds nothing else."""
+        parsed = self._reader.parsed(name)
+        return None if parsed.is_odd.any() or parsed.unit == "%" else parsed.unit
 
     def values(self, names: list[str], *, allow_text: bool) -> pd.DataFrame:
-        """These columns as numbers. With `allow_text`, one that is mostly text stays text."""
-        # All at once, since a wide table would spend seconds on its columns one by one.
-        block = self._frame[names].select_dtypes(["floating", "integer"], exclude="timedelta")
-        block = pd.DataFrame(block.to_numpy(float, na_value=np.nan), block.index, block.columns)
-        block = block.loc[:, ~np.isinf(block.to_numpy()).any(axis=0) & ~block.columns.duplicated()]
-        columns = {}
+        """These columns as numbers. With `allow_text`, also as dates and categories."""
+        block = self._reader.plain_numbers(names)
+        columns: dict[str, Any] = {}
         for name in (name for name in names if name not in block):
-            if self._frame[name].dtype.kind in "mM" and allow_text:
-                columns[name] = self._frame[name]
-                continue
-            numbers, unreadable = cells.as_measurements(self._frame[name], self._decimal)
-            filled = len(unreadable.index.union(numbers.dropna().index))
-            if unreadable.empty:
-                columns[name] = numbers
-            elif allow_text and len(unreadable) > max(1, (1 - _MOSTLY) * filled) - (filled < 3):
-                columns[name] = self.text(name)
-            else:
-                raise ValueError(
-                    f"In {self.path}, column {name!r} has {str(unreadable.iloc[0])[:40]!r} in row "
-                    f"{unreadable.index[0]} (counting from 0), where a number belongs. Mend or "
-                    f"empty that cell{', or --ignore the column' if allow_text else ''}."
-                )
+            try:
+                columns[name] = self._reader.read(name, numeric=not allow_text)
+            except ValueError as error:
+                cause = re.sub("^(In c|C)", "c", str(error))
+                raise ValueError(f"In {self.path}, {cause}") from None
+            if self._reader.described[name]["kind"] == "category":
+                columns[name] = columns[name].astype("string").fillna("").str.strip()
         rest = pd.DataFrame(columns, index=self._frame.index)
         return pd.concat([block, rest], axis=1)[list(dict.fromkeys(names))]
 
 
-def _text_of(path: Path) -> str:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_path(path, threshold=1, cp_isolation=encodings).best()
-    if text is None or "\0" in str(text):
-        raise ValueError("it is not a text table; save it as .csv in UTF-8, or as .xlsx")
-    return re.sub(r"\r\n?", "\n", str(text))
-
-
-def _parse(text: str, layout: Layout, as_text: set[str], ragged: bool) -> pd.DataFrame:
-    # Blanked, not cut, so that the parser's line numbers are the file's.
-    body = "\n" * layout.skipped_lines + "".join(
-        text.split("\n", layout.skipped_lines)[layout.skipped_lines :]
-    )
+@contextmanager
+def errors_of(path: Path) -> Iterator[None]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            frame = pd.read_csv(
-                io.BytesIO(body.encode()),
-                sep=layout.separator,
-                names=layout.names,
-                index_col=False,
-                dtype=dict.fromkeys(as_text, object),
-                keep_default_na=False,
-                na_values=[""],
-                skipinitialspace=True,
-                low_memory=False,
-            )
-    except pd.errors.ParserWarning:
-        raise ValueError("its first row has more cells than the header has names") from None
-    except pd.errors.ParserError as error:
-        cause = str(error).split("C error: ")[-1].strip()
-        raise ValueError(f"its rows do not line up ({cause}); check its quotes") from None
-    frame = frame.copy()  # This joins the columns into blocks, which wide tables need for speed.
-    # A row with one cell under three or more names is a note, such as a footer.
-    is_row = frame.notna().sum(axis=1) >= (2 if len(layout.names) > 2 else 1)
-    if ragged and (~is_row).any():  # A triangle's first or last row may be only a name.
-        is_row |= (
-            frame.iloc[:, 0]
-            .map(lambda cell: cells.name_key(str(cell)))
-            .isin(map(cells.name_key, layout.names))
-        )
-    notes = frame[~is_row].dropna(how="all")
-    if len(notes):
-        first = str(notes.iloc[0].dropna().iloc[0])[:40]
-        message = f"Skipped {len(notes)} line(s) with only one cell, such as {first!r}."
-        warn(message)
-    if not is_row.any():
-        raise ValueError("it has no rows under its header")
-    return frame[is_row].reset_index(drop=True)
+        yield
+    except Exception as error:  # Damage can surface from any parser, as any exception.
+        if isinstance(error, TooLargeError) or getattr(error, "filename", None):
+            raise
+        raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
 
 
-def table_format(path: Path) -> str:
-    """The suffix of a table to be written. One that promises another format is refused."""
-    suffix = path.suffix.lower()
-    if suffix in {".xlsx", ".xlsm", ".xls", ".npz", ".json", ".jsonl", ".gz", ".zip"}:
-        raise ValueError(
-            f"Cannot write {path}: choose a name that ends in .csv, .tsv, .parquet or .npy."
-        )
-    return ".parquet" if suffix == ".pq" else suffix
+def has_grid(path: Path) -> bool:
+    named = ".npy", ".npz", *json_tables.SUFFIXES
+    return not (path.is_dir() or is_parquet(path) or format_of(path) in named)
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write CSV, or by the file's suffix TSV, Parquet or a NumPy array of the numeric columns."""
-    suffix = table_format(path)
-    with replacing(path) as file:
-        if suffix == ".npy":
-            # Given the file itself, NumPy writes past Python, and can miss a full disk.
-            stream: Any = SimpleNamespace(write=file.write)
-            np.save(stream, frame.select_dtypes("number").to_numpy())
-            return
-        if suffix == ".parquet":
-            frame.to_parquet(file, index=False)
-            return
-        text = frame.select_dtypes(exclude="number").map(defused)
-        frame = frame.assign(**text).rename(columns=defused)
-        frame.to_csv(file, sep="\t" if suffix == ".tsv" else ",", index=False)
+def read_grid(path: Path, given: Reading, fitted: Reading, expected: Collection[str]) -> Grid:
+    read = workbooks.read_workbook if format_of(path) in workbooks.SUFFIXES else read_delimited
+    return read(path, given, fitted, expected)
 
 
-def defused(cell: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
-    is_formula = cell.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+][\d.]*", cell)
-    return f"'{cell}" if is_formula else cell
+def _read_frame(path: Path, sample: bool | None) -> pd.DataFrame | None:
+    """For the formats that name their columns, and have no lines to skip."""
+    if is_parquet(path):
+        return read_parquet(path, sample=sample)
+    if path.is_dir():
+        raise ValueError("it is a folder, and a table is needed here")
+    if has_grid(path):
+        return None
+    require_memory(12 * path.stat().st_size, f"Reading {path}", "Use fewer of its rows.")
+    return (json_tables.read_json if format_of(path) in json_tables.SUFFIXES else read_arrays)(path)
+
+
+def _warn_of_skips(path: Path, grid: Grid, layout: Layout) -> None:
+    widths, rows, told = np.diff(grid.starts), layout.rows, []
+    for cause, records in layout.skipped.items():
+        if cause == EMPTY:  # A blank line is no news, but a row of empty cells may be a query.
+            is_inside = (records > rows[0]) & (records < rows[-1])
+            records = records[is_inside & ((widths[records] > 1) | (len(layout.names) == 1))]
+        if len(records):
+            text = " ".join(grid.cells(records[0])).strip()[:40]
+            told.append(f"{name_lines(grid.lines[records])} ({cause}{text and f': {text!r}'})")
+    if told:
+        warn(f"Read {len(rows)} rows of {path}, and skipped {', '.join(told)}.")
+    if grid.stored is None and len(short := rows[widths[rows] < len(layout.names)]):
+        warn(f"In {path}, the last cells are lacking on {name_lines(grid.lines[short])}.")
+
+
+def name_lines(lines: Any) -> str:
+    more = f" and {len(lines) - 3} more" * (len(lines) > 3)
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:3]))}{more}"

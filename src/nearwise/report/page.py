@@ -97,7 +97,7 @@ def _about_the_space(
             lambda ax: plots.plot_dimensions(scores, ax=ax, measure=model.verdict_.measure), 3.6
         ),
     }
-    cells = model.encoder_._matched(X) if model.encoder_ and has_few_columns(model) else None
+    cells = model.encoder_._named(X) if model.encoder_ and has_few_columns(model) else None
     first = [] if cells is None else list(cells)[:_SHOWN_COLUMNS]
     if has_few_columns(model) and (table := importance_in(run, model)) is not None:
         height = 1 + 0.22 * min(len(table), 15)

@@ -37,7 +37,7 @@ _Element = tuple[int, list[list[str]]]  # how many rows, and the words of each p
 def plain_obj(text: str) -> bytes:
     """With single spaces, absolute indices and no concave faces."""
     points: list[list[str]] = []
-    head, faces, polygons, materials = [], [], [], {}
+    head, faces, polygons, materials = [], list[list[tuple[str, str, str]]](), [], {}
     for line in re.sub(r"(?m)^[ \t]*#.*|\\[ \t]*\n", " ", _tidy(text)).split("\n"):
         key, *words = line.partition("#")[0].split() or [""]
         if key == "v":

@@ -13,7 +13,7 @@ def concave_cuts(vertices: np.ndarray, polygons: Sequence[Any]) -> dict[int, np.
     sizes, cuts = np.fromiter(map(len, polygons), int), {}
     for size in np.unique(sizes[sizes > 3]):
         numbers = np.flatnonzero(sizes == size)
-        corners = np.array([polygons[number] for number in numbers], int)
+        corners = np.array([polygons[number] for number in numbers.tolist()], np.intp)
         if corners.min() < 0 or corners.max() >= len(vertices):
             raise ValueError("a face names a vertex that the file does not have")
         spokes = vertices[corners] - vertices[corners[:, :1]]

@@ -18,7 +18,7 @@ from nearwise.runtime.workers import Workers
 from nearwise.shapes.meshes import Mesh, face_areas, one_surface, read_mesh, welded
 from nearwise.shapes.spectrum import Spectrum, spectrum_of
 
-_RECIPE = 1  # Part of each cache key. Raise it when a spectrum's meaning changes.
+_RECIPE = 2  # Part of each cache key. Raise it when a spectrum's meaning changes.
 _WORTH_PROCESSES = 24  # meshes
 
 

@@ -20,10 +20,10 @@ def width_limits(counts: dict[str, int]) -> dict[str, int]:
     return {name: limit for name, count in many.items() if count > limit}
 
 
-def measure(column: pd.Series, limit: int | None) -> dict[str, Any]:
+def measure(column: pd.Series, description: dict[str, Any]) -> dict[str, Any]:
     """The `values` that get a column each, and any `rare` ones, which share `n_bits` columns."""
-    codes, text = distinct_text(column)
-    if limit is None:
+    codes, text = distinct_text(column, description.get("not_missing", ()))
+    if (limit := description.get("width")) is None:
         return {"values": sorted(text)}
     n_bits = min(_MOST_BITS, max(_FEWEST_BITS, limit // 2))
     counts = np.bincount(codes[codes >= 0], minlength=len(text))
@@ -34,7 +34,7 @@ def measure(column: pd.Series, limit: int | None) -> dict[str, Any]:
 
 def places(column: pd.Series, description: dict[str, Any]) -> np.ndarray:
     """Each cell's place in `values` and then `rare`, or -1 if it is empty or unseen."""
-    codes, text = distinct_text(column)
+    codes, text = distinct_text(column, description.get("not_missing", ()))
     known = {value: place for place, value in enumerate(_known(description))}
     return np.array([*(known.get(value, -1) for value in text), -1])[codes]
 

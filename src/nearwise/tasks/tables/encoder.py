@@ -1,10 +1,11 @@
 """A table of mixed columns as a matrix of numbers."""
 
 import copy
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -21,15 +22,26 @@ from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
 from nearwise.tasks.tables import categories, kinds, numeric
+from nearwise.tasks.tables.columns import ColumnReader
 from nearwise.tasks.tables.leaks import LeakTest
-from nearwise.tasks.tables.spelling import name_key
+from nearwise.tasks.tables.reading import KINDS, Reading
+from nearwise.tasks.tables.spelling import Names, lookalikes
+from nearwise.validation.parameters import Rule
 from nearwise.validation.rows import as_pandas, feature_names
+
+KINDS_RULE = Rule(
+    lambda v: (
+        isinstance(v, Mapping) and all(isinstance(k, Mapping) or k in KINDS for k in v.values())
+    ),
+    f"a dict from column names to {', '.join(map(repr, KINDS))}",
+).or_(None)
 
 
 @estimator
 class TableEncoder(TransformerMixin, Learner):
     """Turn numbers, dates and categories, with missing cells, into numbers.
 
+    Text such as "39.1 mm", "1.234,5" or "1:20:35" is read as the command line reads it.
     Dates become days, and an empty number or date gets its column's median. Categories are
     one-hot encoded, whatever their case and spacing; an empty or unseen one is all zeros.
     A column of more than 64 categories gets at most 96 columns: its frequent values are one-hot,
@@ -45,6 +57,10 @@ class TableEncoder(TransformerMixin, Learner):
         Give numbers and dates mean 0 and variance 1, so that they weigh as much as a category.
     keep : list of column names
         Use these even if they look like ids or free text.
+    kinds : dict, optional
+        From a column's name to "number", "date", "duration" or "category", in place of a guess.
+        A value may also say how the column is written, such as
+        ``{"kind": "number", "decimal": ","}`` or ``{"kind": "date", "order": "dmy"}``.
 
     Attributes
     ----------
@@ -60,8 +76,11 @@ class TableEncoder(TransformerMixin, Learner):
     [[1.0, 0.0, 1.0], [3.0, 1.0, 0.0], [5.0, 0.0, 1.0]]
     """
 
+    _own_rules: ClassVar = {"kinds": KINDS_RULE}
+
     standardize: bool = True
     keep: Sequence[str] = ()
+    kinds: Mapping[str, Any] | None = None
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Choose how to encode each column of `X`. A `y` serves only to find leaks."""
@@ -71,13 +90,7 @@ class TableEncoder(TransformerMixin, Learner):
             self.__dict__.pop("feature_names_in_", None)
             if isinstance(X, pd.DataFrame):
                 self.feature_names_in_ = np.array(frame.columns, dtype=object)
-            kept = {_find(name, frame) for name in self.keep}
-            columns = kinds.describe(frame)
-            self.dropped_ = {
-                name: reason
-                for name, reason in _reasons_to_drop(frame, columns).items()
-                if reason and not (name in kept and reason.startswith("looks"))
-            }
+            frame, columns, self.dropped_ = _described(frame, self.kinds or {}, self.keep)
             self.dropped_kinds_ = {name: columns[name]["kind"] for name in self.dropped_}
             self.columns_ = {name: columns[name] for name in columns if name not in self.dropped_}
             if not self.columns_:
@@ -89,6 +102,9 @@ class TableEncoder(TransformerMixin, Learner):
             self._limit_width(used)
             if self.dropped_:
                 warn(f"Left out: {_listed(self.dropped_)}")
+            for name, part in self._categories().items():
+                for first, other in lookalikes(part["values"])[:1]:
+                    warn(f"In column {name!r}, {first!r} and {other!r} are two categories.")
             self.leaks_: list[str] = []
             if y is not None and isinstance(X, pd.DataFrame):
                 self._warn_of_leaks(X, Supervision.of(as_pandas(y), len(X), task="auto"))
@@ -98,7 +114,9 @@ class TableEncoder(TransformerMixin, Learner):
         counts = {name: len(part["values"]) for name, part in self._categories().items()}
         limits = categories.width_limits(counts)
         for name, limit in limits.items():
-            self.columns_[name].update(categories.measure(frame[name], limit))
+            self.columns_[name] |= categories.measure(
+                frame[name], self.columns_[name] | {"width": limit}
+            )
         if limits:
             sizes = {name: f"has {counts[name]:,} in {limits[name]} columns" for name in limits}
             warn(
@@ -125,7 +143,7 @@ class TableEncoder(TransformerMixin, Learner):
         """`frame` has just the columns that are used."""
         self.columns_ = {name: dict(part) for name, part in self.columns_.items()}
         for name, part in self._categories().items():
-            part.update(categories.measure(frame[name], part.get("width")))
+            part.update(categories.measure(frame[name], part))
         parts = list(self.columns_.values())
         for places, block in numeric.blocks(frame, self.columns_):
             for place, measures in zip(places, numeric.measure(block), strict=True):
@@ -138,15 +156,12 @@ class TableEncoder(TransformerMixin, Learner):
         return encoder
 
     def _cells(self, name: str, frame: pd.DataFrame) -> np.ndarray:
-        """A column as floats, or as places among its categories, with NaN where it has neither."""
-        description = self.columns_[name]
-        if description["kind"] != "category":
-            return kinds.read_values(name, frame[name], description)
-        places = categories.places(frame[name], description)
+        """A column's places among its categories, or NaN."""
+        places = categories.places(frame[name], self.columns_[name])
         return np.where(places < 0, np.nan, places)
 
     def _blocks(self, frame: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The `_cells` of all columns, some lines at a time, with their places in `columns_`."""
+        """All columns as floats, some lines at a time, with their places in `columns_`."""
         yield from numeric.blocks(frame, self.columns_)
         names = list(self.columns_)
         places = np.flatnonzero([part["kind"] == "category" for part in self.columns_.values()])
@@ -154,6 +169,10 @@ class TableEncoder(TransformerMixin, Learner):
             yield places[span], np.array([self._cells(names[i], frame) for i in places[span]])
 
     def _matched(self, X: Any) -> pd.DataFrame:
+        """The columns that are used, with their text read as numbers and dates."""
+        return _read(self._named(X), self.columns_)[0]
+
+    def _named(self, X: Any) -> pd.DataFrame:
         """The columns that are used, under their fitted names."""
         check_is_fitted(self)
         frame, names = _as_frame(X := as_pandas(X)), feature_names(self)
@@ -241,12 +260,64 @@ def _as_frame(X: Any) -> pd.DataFrame:
     return X if names == given else X.set_axis(names, axis=1)
 
 
+def describe_columns(
+    frame: pd.DataFrame, kinds: Mapping[str, Any], keep: Sequence[str]
+) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+    """What each column is, and why an encoder would leave some out."""
+    return _described(frame, kinds, keep)[1:]
+
+
+def _described(
+    frame: pd.DataFrame, declared: Mapping[str, Any], keep: Sequence[str]
+) -> tuple[pd.DataFrame, dict[str, dict[str, Any]], dict[str, str]]:
+    names = Names(frame.columns.tolist())
+    given = {
+        _only(name, names): {"kind": kind} if isinstance(kind, str) else kind
+        for name, kind in declared.items()
+    }
+    named = [name for name, kind in declared.items() if isinstance(kind, str)]
+    kept = {_only(name, names) for name in [*keep, *named]}
+    frame, columns = _read(frame, given)
+    dropped = {
+        name: reason
+        for name, reason in _reasons_to_drop(frame, columns).items()
+        if reason and not (name in kept and reason.startswith("looks"))
+    }
+    return frame, columns, dropped
+
+
+def _read(
+    frame: pd.DataFrame, known: Mapping[str, Mapping[str, Any]]
+) -> tuple[pd.DataFrame, dict[str, dict[str, Any]]]:
+    """The frame with floats and moments in place of their text, and what each column is."""
+    reader, read, columns = ColumnReader(frame, fitted=Reading(columns=known)), {}, {}
+    for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True):
+        part = known.get(name, {})
+        stored = "number" if dtype.kind in "fiub" else "date" if dtype.kind in "mM" else None
+        kind = part.get("kind", stored)
+        has_marks = any(re.search(r"\d", mark) for mark in part.get("missing", ()))
+        if kind and (
+            (kind == stored and not has_marks) or (kind == "category" and "missing" not in part)
+        ):
+            columns[name] = {**part, "kind": kind}
+        else:
+            read[name] = reader.read(name)
+            columns[name] = {**part, **reader.described[name]}
+    if read:
+        rest = frame.drop(columns=list(read)).reset_index(drop=True)
+        arrays = pd.DataFrame({name: column.array for name, column in read.items()})
+        frame = pd.concat([rest, arrays], axis=1)[frame.columns]
+    return frame, columns
+
+
 def _reasons_to_drop(
     frame: pd.DataFrame, columns: dict[str, dict[str, Any]]
 ) -> dict[str, str | None]:
     names = list(columns)
     reasons = {
-        name: kinds.reason_to_drop_text(name, frame[name]) if part["kind"] == "category" else None
+        name: kinds.reason_to_drop_text(name, frame[name], part.get("not_missing", ()))
+        if part["kind"] == "category"
+        else None
         for name, part in columns.items()
     }
     for places, block in numeric.blocks(frame, columns):
@@ -261,27 +332,14 @@ def _selected(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
     if (names := frame.columns.tolist()) == wanted:
         return frame
     places = {name: place for place, name in enumerate(names)}
-    keys = {} if places.keys() >= set(wanted) else _by_key(names)
-    found = [places[name if name in places else _only(name, keys)] for name in wanted]
-    return frame.iloc[:, found].set_axis(wanted, axis=1)
+    finder = Names(names)
+    return frame.iloc[:, [places[_only(name, finder)] for name in wanted]].set_axis(wanted, axis=1)
 
 
-def _find(wanted: str, frame: pd.DataFrame) -> str:
-    return wanted if wanted in frame else _only(wanted, _by_key(frame.columns.tolist()))
-
-
-def _by_key(names: list[str]) -> dict[str, list[str]]:
-    keys: dict[str, list[str]] = {}
-    for name in names:
-        keys.setdefault(name_key(name), []).append(name)
-    return keys
-
-
-def _only(wanted: str, keys: dict[str, list[str]]) -> str:
-    alike = keys.get(name_key(str(wanted)), [])
-    if len(alike) != 1:
+def _only(wanted: str, names: Names) -> str:
+    if (name := names.find(str(wanted))) is None:
         raise ValueError(f"The column {wanted!r} is needed, and the table lacks it.")
-    return alike[0]
+    return name
 
 
 def _listed(reasons: dict[str, str]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nearwise.runtime.workers import spans
-from nearwise.tasks.tables import kinds
+from nearwise.tasks.tables import dates, kinds
 
 BLOCK_CELLS = 1 << 21
 
@@ -15,14 +15,14 @@ BLOCK_CELLS = 1 << 21
 def blocks(
     frame: pd.DataFrame, columns: dict[str, dict[str, Any]]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Places in `frame`, which has just these `columns`, and their floats, with NaN where empty."""
+    """Places in `frame`, which has just these `columns` as read, and their floats or NaN."""
     names, plain = list(columns), []
-    for place, (name, dtype) in enumerate(zip(names, frame.dtypes.tolist(), strict=True)):
+    for place, name in enumerate(names):
         kind = columns[name]["kind"]
-        if kind == "number" and dtype.kind in "fiub":
+        if kind == "number":
             plain.append(place)
-        elif kind != "category":
-            yield np.array([place]), kinds.read_values(name, frame[name], columns[name])[None]
+        elif kind == "date":
+            yield np.array([place]), dates.as_days(frame[name])[None]
     for span in spans(len(plain), 1 + BLOCK_CELLS // len(frame)):
         places = np.array(plain[span])
         part = frame if len(places) == len(names) else frame.iloc[:, places]

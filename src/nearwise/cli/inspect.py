@@ -1,0 +1,167 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+import typer
+
+from nearwise.cli import training_input as given
+from nearwise.cli.model_input import conventions_of, load_metric
+from nearwise.cli.output import AsJson, print_json, print_table, printable
+from nearwise.io.delimited import SEPARATORS
+from nearwise.io.tables import Table, name_lines
+from nearwise.notices import quiet
+from nearwise.tasks.tables.encoder import describe_columns
+from nearwise.tasks.tables.kinds import distinct_text
+from nearwise.tasks.tables.reading import UNSET, Reading
+from nearwise.tasks.tables.spelling import MISSING
+
+_SHOWN_ROWS, _SHOWN_COLUMNS, _LISTED_COLUMNS = 5, 8, 100
+_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+def inspect(
+    data: given.Data,
+    *,
+    target: given.Target = None,
+    id_column: given.Id = None,
+    ignore: given.Ignore = None,
+    keep: given.Keep = None,
+    model: Annotated[
+        Path | None,
+        typer.Option("--model", metavar="MODEL", help="Follow the conventions of this model."),
+    ] = None,
+    as_json: AsJson = False,
+    reading: Reading = UNSET,
+) -> None:
+    """Show how a file is read, its first rows, and what would become of each column."""
+    fitted = conventions_of(load_metric(model)) if model else UNSET
+    expected = [*(target or []), *filter(None, [id_column]), *fitted.columns]
+    table = Table(data, reading, fitted, expected=expected, sample=None)
+    roles = {table.require(name): "was ignored" for name in ignore or []}
+    roles |= {table.require(name): "is the id" for name in filter(None, [id_column])}
+    roles |= {table.require(name): "is the target" for name in target or []}
+    kept = [table.require(name) for name in [*(keep or []), *reading.columns]]
+    values, faults = _read_all(table, roles)
+    with quiet():
+        described, dropped = describe_columns(values, given.kinds_of(table, values), kept)
+    columns = [
+        _column(table, name, values, described.get(name), roles | dropped, faults.get(name))
+        for name in table.names
+    ]
+    first = pd.DataFrame(
+        {
+            name: (values[name] if name in values else table.text(name))[:_SHOWN_ROWS]
+            for name in table.names
+        }
+    )
+    rows = [{name: _plain(cell) for name, cell in row.items()} for row in first.to_dict("records")]
+    lines = {cause: len(found) for cause, found in table.lines.items()}
+    if as_json:
+        skipped = {c: found for c, found in table.lines.items() if c not in ("rows", "header")}
+        print_json(
+            table.reading.conventions()
+            | {"n_rows": len(table), "n_lines": sum(lines.values()) or None, "lines": lines}
+            | {"skipped": skipped, "first_rows": rows, "columns": columns}
+        )
+        return
+    print(printable(f"{data} has {len(table)} rows and {len(table.names)} columns."))
+    if lines:
+        parts = [
+            f"{len(found)} {cause}" + f" ({name_lines(found)})" * (cause != "rows")
+            for cause, found in table.lines.items()
+            if found
+        ]
+        print(f"Its {sum(lines.values())} lines are: {', '.join(parts)}.")
+    print()
+    print_table(_conventions(table.reading))
+    more = f", in {_SHOWN_COLUMNS} of the columns" * (len(table.names) > _SHOWN_COLUMNS)
+    print(f"\nThe first rows as read{more}:")
+    print_table(
+        [
+            {name[:24]: _shown(cell) for name, cell in list(row.items())[:_SHOWN_COLUMNS]}
+            for row in rows
+        ]
+    )
+    print()
+    print_table([{k: _shown(v, 400) for k, v in c.items()} for c in columns[:_LISTED_COLUMNS]])
+    if len(columns) > _LISTED_COLUMNS:
+        print(f"--json lists the other {len(columns) - _LISTED_COLUMNS} columns.")
+
+
+def _read_all(table: Table, roles: dict[str, str]) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The columns that can be read, and for each other one the message that a fit would give."""
+    names, faults = [name for name in table.names if name not in roles], dict[str, str]()
+    try:
+        return table.values(names, allow_text=True), faults
+    except ValueError:
+        with quiet():
+            for name in names:
+                try:
+                    table.values([name], allow_text=True)
+                except ValueError as error:
+                    faults[name] = str(error).removeprefix(f"In {table.path}, ")
+        return table.values([name for name in names if name not in faults], allow_text=True), faults
+
+
+def _column(
+    table: Table,
+    name: str,
+    values: pd.DataFrame,
+    found: dict[str, Any] | None,
+    left_out: dict[str, str],
+    fault: str | None,
+) -> dict[str, Any]:
+    line: dict[str, Any] = {"column": name, "kind": None, "unit": None, "empty": None}
+    if fault:
+        return line | {"becomes": "an error", "why": fault}
+    if found is None:
+        role = left_out[name]
+        return line | {
+            "becomes": "left out" if "ignored" in role else role[3:],
+            "why": "a flag says so",
+        }
+    kind, cells = "duration" if "clock" in found else found["kind"], values[name]
+    n_empty = int(cells.isna().sum())
+    if kind == "category":
+        codes, text = distinct_text(cells, found.get("not_missing", ()))
+        n_empty, why = int((codes < 0).sum()), f"text with {len(text)} different values"
+        becomes = "a column for each value" if len(text) <= 64 else "at most 96 columns"
+    else:
+        becomes = {"number": "a number", "date": "days", "duration": "seconds"}[kind]
+        ends = (_shown(_plain(end), 20) for end in (cells.min(), cells.max()))
+        why = f"{kind}s from {' to '.join(ends)}"
+        why += ", with decimal commas" * (found.get("decimal") == ",")
+        why += f", {_ORDERS[found['order']]}" if found.get("order") else ""
+    if marks := found.get("missing"):
+        why += f"; {', '.join(map(repr, marks))} taken for empty"
+    if name in left_out:
+        becomes, why = "left out", f"it {left_out[name]}"
+        why += "; --keep uses it" * left_out[name].startswith("looks")
+    line |= {"kind": kind, "unit": found.get("unit"), "empty": n_empty}
+    return line | {"becomes": becomes, "why": why}
+
+
+def _conventions(reading: Reading) -> list[dict[str, str]]:
+    words = {sign: word for word, sign in SEPARATORS.items()}
+    marks = sorted(MISSING.difference([""], map(str.casefold, reading.not_missing)))
+    parts = {
+        "--separator": reading.separator and words.get(reading.separator, reading.separator),
+        "--quote": "none" if reading.quote == "" else reading.quote,
+        "--header": "none" if reading.header == 0 else reading.header,
+        "--sheet": reading.sheet,
+        "--decimal": reading.decimal,
+        "--date-order": reading.date_order,
+        "--last-year": reading.last_year,
+        "--missing": " ".join([*marks, *reading.missing]),
+    }
+    return [{"flag": flag, "read as": str(value)} for flag, value in parts.items() if value]
+
+
+def _plain(cell: Any) -> Any:
+    if pd.isna(cell):
+        return None
+    return cell if isinstance(cell, float) else str(cell).removesuffix(" 00:00:00")
+
+
+def _shown(cell: Any, length: int = 24) -> str:
+    return "" if cell is None else f"{cell:.10g}" if isinstance(cell, float) else str(cell)[:length]

@@ -1,0 +1,127 @@
+"""Delimited text as a grid of cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearwise.io.grid import Grid
+from nearwise.io.layout import count_names
+from nearwise.io.limits import check_size
+from nearwise.io.text import read_text
+from nearwise.notices import warn
+from nearwise.tasks.tables.reading import Reading
+
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
+_SAMPLE_LINES, _SAMPLE_SIZE = 100, 30_000
+_BATCH = 2000  # records that are held as Python strings at once
+
+
+def read_delimited(path: Path, given: Reading, fitted: Reading, expected: Collection[str]) -> Grid:
+    text = read_text(path)
+    if "\0" in text:
+        raise ValueError("it is not a text table; save it as .csv in UTF-8, or as .xlsx")
+    check_size(path, text.count("\n") - _SAMPLE_LINES, 0)
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    separator, quote = given.separator, given.quote
+    if separator is None:
+        separator, found = _dialect(text, fitted.separator, expected)
+        quote = found if quote is None else quote
+    quote = '"' if quote is None else quote
+    reading = Reading(separator=separator, quote=quote)
+    if separator != " " and not (quote and quote in text):
+        lines = pc.split_pattern(pa.array([text.removesuffix("\n")], pa.large_string()), "\n")[0]
+        records = pc.split_pattern(lines.values, separator)
+        return Grid.of(records, np.arange(1, len(records) + 2), reading)
+    numbers, parts = [1], []
+    found_records = _records(text, reading, numbers, is_sure=given.quote is not None)
+    while batch := list(islice(found_records, _BATCH)):
+        parts.append(pa.array(batch, pa.large_list(pa.large_string())))
+    if not parts:
+        raise ValueError("it is empty")
+    return Grid.of(pa.concat_arrays(parts), numbers, reading)
+
+
+def _split(lines: list[str], separator: str, quote: str | None) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    return csv.reader(
+        lines, delimiter=separator, quotechar=quote or None, quoting=quoting, skipinitialspace=True
+    )
+
+
+def _dialect(text: str, fitted: str | None, expected: Collection[str]) -> tuple[str, str]:
+    if hint := re.match(r'(?i)"?sep=(.)"?[,;\t]*\n', text):
+        return hint[1], '"'
+    lines = (line for line in io.StringIO(text[: 100 * _SAMPLE_SIZE]) if line.strip())
+    sample = list(islice((line for line in lines if not line.startswith("# ")), _SAMPLE_LINES))
+    sample = sample[: max(5, int(np.searchsorted(np.cumsum([*map(len, sample)]), _SAMPLE_SIZE)))]
+    splits = {mark: list(_split(sample, mark, '"')) for mark in SEPARATORS.values()}
+    hits = {mark: max(count_names(rows, expected), default=0) for mark, rows in splits.items()}
+    # Lists and sentences inside cells outvote the true separator, so such marks are not offered.
+    named = [mark for mark in hits if hits[mark] == max(hits.values())]
+    if fitted in named and hits[fitted]:
+        return fitted, '"'
+    even = [mark for mark in named if _is_even(splits[mark], 1.0)]
+    usual = [m for m in named if 2 * sum(len(cells) > 1 for cells in splits[m]) > len(splits[m])]
+    marks = [mark for mark in even if mark != " "] or [mark for mark in usual if mark != " "] + even
+    if not marks and " " in usual and (len(named) == 1 or _is_even(splits[" "], 0.8)):
+        marks = [" "]
+    if not marks or marks == even[:1]:
+        return (marks or named)[0], '"'
+    from clevercsv import Detector
+
+    dialect = Detector().detect("".join(sample)[: 4 * _SAMPLE_SIZE], delimiters=marks)
+    separator = (dialect and dialect.delimiter) or (marks[0] if len(marks) == 1 else None)
+    if not separator:
+        raise ValueError(
+            f"it could be separated by {' or '.join(map(repr, marks))}; pass --separator"
+        )
+    is_single = dialect and dialect.quotechar == "'" and separator not in even
+    return separator, "'" if is_single and _is_even(
+        list(_split(sample, separator, "'")), 1
+    ) else '"'
+
+
+def _is_even(records: list[list[str]], share: float) -> bool:
+    widths = Counter(map(len, records)).most_common(1)
+    return bool(widths) and widths[0][0] > 1 and widths[0][1] >= share * len(records)
+
+
+def _records(
+    text: str, reading: Reading, numbers: list[int], *, is_sure: bool
+) -> Iterator[list[str]]:
+    """Appends to `numbers` the line after each record."""
+    lines, separator = io.StringIO(text).readlines(), str(reading.separator)
+    reader, widths = _split(lines, separator, reading.quote), Counter[int]()
+    for cells in reader:
+        first, span = numbers[-1], lines[numbers[-1] - 1 : reader.line_num]
+        if len(span) > 1 and not is_sure:
+            rows = [line.rstrip("\n").split(separator) for line in span if line.strip()]
+            width = widths.most_common(1)[0][0] if widths else len(rows[0])
+            if width > 1 and len(rows) > 1 and all(len(row) == width for row in rows):
+                doubt = f"the quotes on lines {first} and {reader.line_num} enclose whole rows"
+                if separator == "\t":  # Most writers of tabs do not quote.
+                    warn(f"As {doubt}, they were read as plain signs. --quote '\"' overrules that.")
+                    for line in span:
+                        numbers.append(numbers[-1] + 1)
+                        yield line.split(separator)
+                    continue
+                if len(rows) > 3:
+                    raise ValueError(f"{doubt}; pass --quote none, or --quote '\"' for one cell")
+                warn(f"Read one row where {doubt}. If they are plain signs, pass --quote none.")
+        is_last = len(span) > 1 and reader.line_num == len(lines)
+        if is_last and len(list(_split([*span, "\n"], separator, reading.quote))) == 1:
+            raise ValueError(
+                f"the quote on line {first} is never closed; mend it or pass --quote none"
+            )
+        widths[len(cells)] += 1
+        numbers.append(reader.line_num + 1)
+        yield cells
