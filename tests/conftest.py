@@ -2,10 +2,19 @@
 
 import pytest
 
+from nearwise import TextEncoder
 from nearwise.engine.blocks.matrix import Blocked
 from nearwise.engine.blocks.runners import Threads
 from nearwise.engine.opening import open_engine
 from nearwise.runtime.devices import find_device
+
+
+@pytest.fixture(scope="session")
+def minilm(tmp_path_factory):
+    """A fitted encoder with a real pretrained model, whose network loads once for all tests."""
+    pytest.importorskip("sentence_transformers")
+    cache = tmp_path_factory.mktemp("vectors")
+    return TextEncoder("sentence-transformers/all-MiniLM-L6-v2", cache_dir=cache).fit(["a text"])
 
 
 def require_device(name):

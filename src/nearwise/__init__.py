@@ -45,6 +45,7 @@ from nearwise.tasks.multi_metric import MultiMetricLMNN
 from nearwise.tasks.questions import Questions
 from nearwise.tasks.retrieval import retrieval_scores
 from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.tasks.text.encoder import TextEncoder
 from nearwise.tasks.verifier import PairVerifier
 
 __version__ = version("nearwise")
@@ -89,6 +90,7 @@ __all__ = [
     "Questions",
     "Siamese",
     "TableEncoder",
+    "TextEncoder",
     "Triplets",
     "column_importance",
     "column_weights",

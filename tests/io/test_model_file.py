@@ -68,6 +68,8 @@ def answers(model, rows):
         return model.search([bodies.tube(0.2)], 3)[0]
     if isinstance(model, shapes.SpectralDescriptor | shapes.SupervisedDictionary):
         return model.transform([bodies.tube(0.2)])
+    if isinstance(model, nw.TextEncoder):
+        return model.transform(["A pàrcel, lost", "密码 पासवर्ड"])
     if isinstance(model, nw.Index):
         return model.search(rows, 3)[0]
     if isinstance(model, nw.PairVerifier):
@@ -82,8 +84,8 @@ def test_files_from_released_versions_give_their_old_answers(saved):
         pytest.importorskip("torch")
     rows = pd.read_csv(SAVED / "rows.csv")
     model, expected = nw.load(saved), np.loadtxt(saved.with_suffix(".txt"))
-    # Convolutions and signatures pass through float32, whose rounding differs between machines.
-    is_rough = "shapes" in type(model).__module__ or "siamese" in type(model).__module__
+    # Convolutions, signatures and texts pass through float32, which machines round differently.
+    is_rough = any(word in type(model).__module__ for word in ("shapes", "siamese", "text"))
     assert_allclose(np.squeeze(answers(model, rows)), expected, atol=1e-4 if is_rough else 1e-9)
 
 

@@ -1,6 +1,5 @@
 """Index, search and score a folder of meshes."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -15,6 +14,7 @@ from nearwise.io.folders import list_files
 from nearwise.io.model_file import load, save
 from nearwise.io.shape_labels import read_labels
 from nearwise.learners.neighbours.lmnn import LMNN
+from nearwise.runtime.folders import cache_folder
 from nearwise.shapes import ShapeIndex, SpectralDescriptor, SupervisedDictionary, protocol
 from nearwise.shapes.meshes import SUFFIXES, read_mesh
 
@@ -57,9 +57,7 @@ class Collection(NamedTuple):
 def _read(
     folder: Path, labels: Path | None, signature: str, scale: str, cache: Path | None
 ) -> Collection:
-    cache = cache or Path(
-        os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nearwise", "shapes"
-    )
+    cache = cache or cache_folder("shapes")
     names = list_files(folder, SUFFIXES)
     classes, paths = read_labels(names, labels), [folder / name for name in names]
     descriptor = SpectralDescriptor(signature=signature, scale=scale, cache_dir=cache, verbose=True)

@@ -5,9 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
-_SECONDS_BETWEEN_LINES = 5
+_SECONDS_BETWEEN_LINES, _SECONDS_BEFORE_BAR = 5, 1
 
 
 @contextmanager
@@ -37,3 +43,29 @@ def step_display(name: str) -> Iterator[Callable[[int, float], None]]:
         if live:
             bar.stop()
     console.out(f"{text}, {time.perf_counter() - began:.1f} s", highlight=False)
+
+
+@contextmanager
+def count_display(name: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished items. Work that is soon over shows nothing."""
+    console = Console(stderr=True)
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task, last_line = bar.add_task(name, total=total), time.perf_counter()
+
+    def advance(count: int) -> None:
+        nonlocal last_line
+        bar.advance(task, count)
+        waited = time.perf_counter() - last_line
+        if console.is_terminal or console.is_jupyter:
+            if waited > _SECONDS_BEFORE_BAR and not bar.finished:
+                bar.start()
+        elif waited > _SECONDS_BETWEEN_LINES and not bar.finished:
+            last_line = time.perf_counter()
+            console.out(f"{name}: {bar.tasks[0].completed:,.0f} of {total:,}", highlight=False)
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -50,6 +50,7 @@ _WITHOUT_COLUMNS = {
     "ShapeIndex": "descriptor_ index_",
     "SpectralDescriptor": "area_",
     "SupervisedDictionary": "atoms_ descriptor_ mean_ spread_",
+    "TextEncoder": "ngrams_ revision_",
     "sklearn.Normalizer": "",
     "sklearn.Pipeline": "",
 }

@@ -1,6 +1,7 @@
 """Models as JSON values and plain arrays. docs/model-format.md describes the result."""
 
 import math
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -14,9 +15,9 @@ from nearwise.io.sklearn_steps import STEPS, built, class_named, kind_of
 from nearwise.registry import KINDS
 from nearwise.tasks.index import Index
 
-_MACHINE_PARAMETERS = {"device", "checkpoint_dir"}
+_MACHINE_PARAMETERS = {"device", "checkpoint_dir", "cache_dir"}
 # Code is never saved, and a file should not choose where another machine writes.
-_LEFT_OUT = {"Siamese": "network", "SpectralDescriptor": "cache_dir", "sklearn.Pipeline": "memory"}
+_LEFT_OUT = {"Siamese": "network", "sklearn.Pipeline": "memory"}
 
 
 class UnknownKindError(ValueError):
@@ -35,6 +36,8 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
 
     if is_lazy(value):
         value = np.asarray(value)
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):

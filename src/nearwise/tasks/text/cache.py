@@ -1,0 +1,49 @@
+"""Embeddings kept on disk. A cache that is damaged or cannot be written only costs time."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+_TABLE = "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB, checksum INTEGER)"
+
+
+def read(path: Path | None, keys: list[bytes]) -> dict[bytes, bytes]:
+    """Those of the entries that are there and whole."""
+    found = {}
+    if path is not None:
+        with _ignoring_faults(path), _opened(path) as database:
+            for key in keys:
+                query = "SELECT value, checksum FROM entries WHERE key = ?"
+                for value, checksum in database.execute(query, [key]):
+                    if isinstance(value, bytes) and zlib.crc32(key + value) == checksum:
+                        found[key] = value
+    return found
+
+
+def write(path: Path | None, entries: Mapping[bytes, bytes]) -> None:
+    """Add all of the entries or none."""
+    if path is not None:
+        with _ignoring_faults(path), _opened(path) as database:
+            rows = [(key, value, zlib.crc32(key + value)) for key, value in entries.items()]
+            database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(_TABLE)
+        yield database
+
+
+@contextmanager
+def _ignoring_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError):
+        pass  # It is read-only, full or locked.
+    except sqlite3.DatabaseError:
+        with suppress(OSError):  # It is damaged, so the next write starts it again.
+            path.unlink()
