@@ -37,6 +37,8 @@ from nearwise.learners.online.lego import LEGO
 from nearwise.learners.online.oasis import OASIS
 from nearwise.learners.online.pola import POLA
 from nearwise.learners.siamese.estimator import Siamese
+from nearwise.search.adapter import SearchAdapter
+from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Chunks, Pairs, Quadruplets, Triplets
 from nearwise.tasks.classifier import MetricClassifier
 from nearwise.tasks.clustering import ConstrainedKMeans
@@ -82,12 +84,14 @@ __all__ = [
     "Isomap",
     "Kernelized",
     "LaplacianEigenmaps",
+    "Links",
     "MetricClassifier",
     "MultiMetricLMNN",
     "PairVerifier",
     "Pairs",
     "Quadruplets",
     "Questions",
+    "SearchAdapter",
     "Siamese",
     "TableEncoder",
     "TextEncoder",

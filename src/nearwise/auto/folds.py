@@ -155,15 +155,6 @@ class Folds:
         )
         return Views(X, None if encoder is None else encoder._spreads(), *own)
 
-    def describe(self, split: Split) -> str:
-        """How the rows were held out, if not at random."""
-        info, words = self.validation.info, []
-        if info.times is not None:
-            words.append("the latest")
-        if info.groups is not None:
-            words.append(f"{len(np.unique(info.groups[split.held]))} whole groups")
-        return ", ".join(words + ["weighted"] * (info.weights is not None))
-
 
 def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:
     if encoder is None:

@@ -75,7 +75,10 @@ def near_copies(
         return np.arange(k) < sizes[:, None]
 
     probed = neighbours(np.random.default_rng(0).permutation(len(E))[:_PROBES])[0]
-    jumps = [rule for *rule, share in _JUMPS if within_jump(probed, *rule)[:, 0].mean() >= share]
+    # Rows that share their categories and counts lie in clumps anyway, so there it takes more.
+    is_continuous = (X[:1000] % 1 != 0).any(axis=0).all()
+    rules = _JUMPS if is_continuous else _JUMPS[:2]
+    jumps = [rule for *rule, share in rules if within_jump(probed, *rule)[:, 0].mean() >= share]
     if not jumps:
         return None
     distances, found = neighbours(np.arange(len(E)))
@@ -83,7 +86,7 @@ def near_copies(
         is_near = within_jump(distances, *rule)
         # Where groups lie close, a jump may enclose two, and so a tighter reach is tried as well.
         reach = np.median((distances * is_near).max(axis=1)[is_near[:, 0]])
-        for is_linked in is_near, distances <= reach:
+        for is_linked in [is_near, distances <= reach][: 1 + is_continuous]:
             links = np.column_stack([np.nonzero(is_linked)[0], found[is_linked]])
             groups = linked_groups(links, len(E))[np.unique(copies, return_inverse=True)[1]]
             if decide_the_target(groups, y):

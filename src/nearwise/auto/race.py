@@ -30,7 +30,8 @@ class Fold(NamedTuple):
 
 
 class Entry(NamedTuple):
-    plan: Plan
+    plan: Any
+    """What was raced. It has a `name`."""
     scores: Scores
 
     @property

@@ -68,7 +68,7 @@ class Selection:
         # The winner of a race was judged as it is, finished or not.
         with quiet(ConvergenceWarning) if self.learner is None else nullcontext():
             fitted = self.fit(data.views(rows), winner, validation.y[rows], _FIT_ENDS)
-        records = [_record(entry, plain, winner) for entry in race.entries]
+        records = [race_record(entry, plain, winner) for entry in race.entries]
         return Choice(winner, fitted, len(rows), verdict, records, race.skipped)
 
     def _judge(
@@ -87,7 +87,7 @@ class Selection:
         if verdict.outcome == "helped" and data.group_by_main_columns(fitted, rng):
             return self._judge(data, self._test_split(data, rng), plain, winner, rng)
         shorter = (data.X.shape[1], self.n_components or 0) if self._shortens(data.X) else None
-        return replace(verdict, held_out=data.describe(outer), dimensions=shorter)
+        return replace(verdict, held_out=validation.describe(outer.held), dimensions=shorter)
 
     @staticmethod
     def _test_split(data: Folds, rng: np.random.RandomState) -> Split:
@@ -156,7 +156,7 @@ class Selection:
             print(line, file=sys.stderr, flush=True)
 
 
-def _record(entry: Entry, plain: Entry, winner: Plan) -> dict[str, Any]:
+def race_record(entry: Entry, plain: Entry, winner: Any) -> dict[str, Any]:
     gain = judge(plain.scores, entry.scores, "", "").interval
     name = entry.plan.name
     return {

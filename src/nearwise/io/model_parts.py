@@ -38,6 +38,8 @@ _FITTED = {
     "PCA": "mean_",
     "POLA": f"{_STREAM} threshold_",
     "PairVerifier": "learner_ threshold_",
+    "SearchAdapter": "query_map_ document_map_ moves_ move_keys_ blend_ encoder_ quiet_directions_ "
+    "method_ race_ verdict_ unseen_verdict_",
     "Siamese": "loss_ mean_ n_components_ own_network_ scale_ shape_ weights_",
     "TableEncoder": "columns_ dropped_ leaks_",
     "sklearn.MaxAbsScaler": "scale_",
@@ -81,7 +83,6 @@ def check_whole(model: Any) -> None:
     if kind == "TableEncoder":
         for name, part in model.columns_.items():
             own = "values" if part.get("kind") == "category" else "fill mean spread"
-            own += " day_first" * (part.get("kind") == "date")
             require_parts(f"column {name!r}", f"kind {own}", part)
     if isinstance(model, Pipeline):
         inner = steps_of(model)

@@ -103,6 +103,15 @@ class Validation:
         """How many rows or judgements there are to learn from."""
         return len(split.train)
 
+    def describe(self, held: np.ndarray) -> str:
+        """How these rows were held out, if not at random."""
+        info, words = self.info, []
+        if info.times is not None:
+            words.append("the latest")
+        if info.groups is not None:
+            words.append(f"{len(np.unique(info.groups[held]))} whole groups")
+        return ", ".join(words + ["weighted"] * (info.weights is not None))
+
     def with_new_classes(self) -> Validation:
         raise ValueError("new_classes holds out classes, so it needs class labels.")
 

@@ -15,6 +15,8 @@ from nearwise.registry import register
 from nearwise.runtime.devices import engine_device, on_host, wanted_device
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
+from nearwise.tasks.text.bm25 import BLEND_DEPTH, BM25
+from nearwise.tasks.text.inputs import as_texts
 from nearwise.validation.parameters import COUNT, RULES, SWITCH, check
 from nearwise.validation.rows import check_rows, check_size, densified
 
@@ -29,8 +31,9 @@ class Index:
     ----------
     metric : fitted transformer, optional
         A nearwise metric, or a pipeline that ends in one. It is copied, so fitting it again
-        does not disturb the index. By default, plain Euclidean distance. With `OASIS`, a search
-        returns similarities, highest first.
+        does not disturb the index. By default, plain Euclidean distance. With `OASIS` or a
+        `SearchAdapter`, a search returns similarities, highest first. If the adapter blends in
+        BM25, rows and queries must be texts, and the best 100 by either score are ranked.
     approximate : bool
         Search with FAISS, which is quicker on many rows and may miss some. See `recall`.
     n_probes : int, optional
@@ -73,18 +76,21 @@ class Index:
         self.approximate, self.n_probes, self.n_jobs = approximate, n_probes, n_jobs
         self.device = engine_device(device)
         self._parts: list[np.ndarray] = []
+        self._texts: list[str] = []
         self._lookup: Any = None
-        self._lock = threading.RLock()  # over both of those
+        self._bm25: BM25 | None = None
+        self._lock = threading.RLock()  # over all of those
 
     def __len__(self) -> int:
         return sum(map(len, self._parts))
 
     def add(self, X: ArrayLike) -> Self:
         """Append rows. They are numbered from 0, in the order they were added."""
-        E = self._embed(X, as_queries=False)
+        texts, E = self._blended_texts(X), self._embed(X, as_queries=False)
         with self._lock:
             self._check_width(E)  # Another thread may have added the first rows meanwhile.
             self._parts, self._lookup = [*self._parts, E], None
+            self._texts, self._bm25 = self._texts + texts, None
             self.device = wanted_device(self.device, X)
         return self
 
@@ -93,21 +99,46 @@ class Index:
         check("k", k, COUNT)
         if k > len(self):
             raise ValueError(f"k={k} is more than the {len(self)} rows added to the index.")
-        E = self._embed(queries)
+        texts, E = self._blended_texts(queries), self._embed(queries)
         require_memory(48 * len(E) * k, f"{k} answers to {len(E)} queries", "Search in batches.")
         with self._lock:
             if self._lookup is None:
                 self._lookup = self._prepared(approximate=self.approximate)
                 self._parts = [self._lookup.rows]
-            lookup = self._lookup
-        return lookup.nearest(E, int(k))
+            lookup, bm25 = self._lookup, self._words()
+        return self._nearest(lookup, bm25, E, texts, int(k))
+
+    def _nearest(
+        self, lookup: Any, bm25: BM25 | None, E: np.ndarray, texts: list[str], k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if bm25 is None:
+            return lookup.nearest(E, k)
+        found = lookup.nearest(E, min(max(k, BLEND_DEPTH), len(lookup.rows)))[1]
+        return bm25.proposals(texts, E, lookup.rows, found).best(self.metric.blend_, k)
+
+    def _words(self) -> BM25 | None:
+        with self._lock:
+            if self._texts and self._bm25 is None:
+                self._bm25 = BM25(self._texts)
+            return self._bm25
+
+    def _blended_texts(self, X: Any) -> list[str]:
+        if not getattr(self.metric, "blend_", 0):
+            return []
+        if (texts := as_texts(X)) is None:
+            raise ValueError(
+                "This adapter blends in BM25, so it searches texts and not vectors. For its dense "
+                "score alone, use transform_queries and transform_documents."
+            )
+        return texts
 
     def recall(self, queries: ArrayLike, k: int = 5) -> float:
         """Return the share of the answers to these queries that an exact search also gives."""
         from nearwise.engine.approximate import recall
 
         found = self.search(queries, k)[0]
-        truth = self._prepared(approximate=False).nearest(self._embed(queries), k)[0]
+        exact, texts = self._prepared(approximate=False), self._blended_texts(queries)
+        truth = self._nearest(exact, self._words(), self._embed(queries), texts, k)[0]
         sign = -1 if is_similarity(self.metric) else 1
         return recall(sign * found, sign * truth)
 
@@ -146,7 +177,7 @@ class Index:
         with self._lock:
             if len(self._parts) > 1:
                 self._parts = [self._vectors()]
-            rows = self._parts[0]
+            rows, bm25 = self._parts[0], self._words()
         check_spread(rows)
         lines = np.sort(lines.astype(np.intp), axis=1)
         lines[:, 1:][lines[:, 1:] == lines[:, :-1]] = -1
@@ -157,6 +188,11 @@ class Index:
             gaps[block] = (
                 -np.vecdot(near, asked) if sign < 0 else np.linalg.norm(near - asked, axis=2)
             )
+        if bm25 is not None:
+            texts = self._blended_texts(queries)
+            for block in spans(len(E), 1 + (1 << 22) // len(rows)):
+                scores = np.take_along_axis(bm25.scores(texts[block]), lines[block], 1)
+                gaps[block] -= self.metric.blend_ * scores
         gaps[lines < 0] = np.inf
         order = np.argsort(gaps, axis=1, kind="stable")[:, :k]
         return sign * np.take_along_axis(gaps, order, 1), np.take_along_axis(lines, order, 1)
@@ -183,11 +219,13 @@ class Index:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        search = {"approximate": self.approximate, "n_probes": self.n_probes}
+        search: dict[str, Any] = {"approximate": self.approximate, "n_probes": self.n_probes}
+        search |= {"texts": self._texts} if self._texts else {}
         return {"metric": self.metric, "n_jobs": self.n_jobs, "parts": self._parts, **search}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.metric, self.n_jobs, self._parts = state["metric"], state["n_jobs"], state["parts"]
         self.approximate, self.n_probes = state.get("approximate", False), state.get("n_probes")
-        self._lookup = self.device = None
+        self._texts = state.get("texts", [])
+        self._lookup = self._bm25 = self.device = None
         self._lock = threading.RLock()

@@ -1,0 +1,258 @@
+"""One fit of an adapter: race, judge the winner on queries set aside, and learn it from all."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from nearwise.auto.race import NO_TIME, Entry, best_of, clearly_beats
+from nearwise.auto.selection import race_record
+from nearwise.auto.verdict import Verdict, judge, paired_gain
+from nearwise.notices import warn
+from nearwise.runtime import clock
+from nearwise.search.maps import Maps
+from nearwise.search.problem import DEPTH, Fold, Problem
+from nearwise.search.training import Method, solve_path, start_map
+from nearwise.supervision.validation import N_FOLDS, Scores
+
+COSINE = Method()
+_PENALTIES = 100.0, 30.0, 10.0, 3.0, 1.0, 0.3
+_BLENDS = 0.0, 0.04, 0.08, 0.15, 0.25, 0.4, 0.7, 1.5
+_RACE_ROWS, _RACE_HELD, _VERDICT_HELD, _ENOUGH_UNSEEN = 6000, 2000, 4000, 30
+_FEWEST_QUERIES, _NOISE = 8, 0.003
+# The shares of a time budget by which the race, the verdicts' fits and the last fit should be over.
+_RACE_ENDS, _VERDICT_ENDS, _FIT_ENDS = 0.4, 0.65, 0.9
+_CHANCE = (
+    "The held-out queries rank their own documents no better than they rank other queries' "
+    "documents. Check that the links name the right rows, and that the queries and the documents "
+    "were embedded by the same model."
+)
+
+
+class Choice(NamedTuple):
+    method: Method
+    maps: Maps
+    verdict: Verdict
+    unseen_verdict: Verdict
+    race: list[dict[str, Any]]
+    skipped: dict[str, str]
+    held_out: dict[str, np.ndarray]
+
+
+class _Judged(NamedTuple):
+    rows: np.ndarray
+    baseline: Scores
+    scores: Scores
+
+
+@dataclass
+class Selection:
+    problem: Problem
+    reindex: bool
+    new_documents: bool
+    n_components: int | None
+    time_budget: float | None
+    verbose: bool
+    rng: np.random.RandomState
+    began: float
+    _skipped: dict[str, str] = field(default_factory=dict)
+    _controls: dict[Method, Scores] = field(default_factory=dict)
+
+    def run(self) -> Choice:
+        rows = self.problem.validation.rows
+        outer = self._folds(rows, 1, len(rows), _VERDICT_HELD)[0]
+        entries = self._race(outer)
+        winner, reason = self._choose(entries)
+        self._show(f"Testing on the queries set aside: {winner.name}")
+        seen = self._judge(outer, winner)
+        unseen = _part(seen, self.problem.are_unseen(outer))
+        how = "whose documents no training query had"
+        if len(unseen.rows) < max(_ENOUGH_UNSEEN, len(outer.held) / 10):
+            fold = self.problem.with_unseen_documents(outer, self.rng)
+            if len(fold.held) > len(unseen.rows):
+                unseen, how = (
+                    self._judge(fold, winner),
+                    "whose documents were withheld from training",
+                )
+        verdicts = (
+            self._verdict(seen, self.problem.validation.describe(outer.held)),
+            self._verdict(unseen, how),
+        )
+        if verdicts[self.new_documents].outcome == "harmed" and not self.n_components:
+            winner, reason = COSINE, f"The {winner.name} won the race, but plain cosine was kept."
+        elif verdicts[1].outcome == "harmed" and not self.new_documents and not self.n_components:
+            reason += (
+                " It harms queries for documents that no training query had. If the collection "
+                "keeps changing, pass new_documents=True or --new-documents."
+            )
+        self._show(f"Fitting on {len(rows)} queries: {winner.name}")
+        return Choice(
+            winner,
+            self._learn(Fold(rows, rows[:0]), winner, _FIT_ENDS),
+            replace(verdicts[0], reason=reason),
+            verdicts[1],
+            [race_record(entry, entries[0], winner) for entry in entries],
+            self._skipped,
+            {"query": seen.rows, "baseline": seen.baseline.values, "score": seen.scores.values},
+        )
+
+    def _folds(self, rows: np.ndarray, count: int, most: int, most_held: int) -> list[Fold]:
+        validation = self.problem.validation
+        splits = [s for s in validation.splits(rows, count, self.rng) if len(s.held)]
+        if not splits or len(validation.rows) < _FEWEST_QUERIES:
+            raise ValueError(
+                f"There are {len(validation.rows)} queries with a relevant document, and too few "
+                "different ones to hold some out. Give at least "
+                f"{_FEWEST_QUERIES}, and better a few hundred."
+            )
+        return [Fold(*validation.thinned(s, most, most_held, self.rng)[:2]) for s in splits]
+
+    def _race(self, outer: Fold) -> list[Entry]:
+        """The first entry is plain cosine."""
+        n = len(outer.train)
+        count = N_FOLDS if n <= 400 else 2 if n <= 1200 else 1
+        folds = self._folds(outer.train, count, _RACE_ROWS, _RACE_HELD)
+        if self.new_documents:
+            unseen = [self.problem.with_unseen_documents(fold, self.rng) for fold in folds]
+            if not (folds := [fold for fold in unseen if len(fold.held)]):
+                raise ValueError(
+                    "new_documents needs queries whose documents can be withheld from training, "
+                    "but nearly all queries share theirs. Judge more different documents."
+                )
+        entries = self._entries(folds, COSINE, [Maps()] * len(folds))
+        if self.n_components:
+            plain = Method(n_components=self.n_components)
+            entries += self._entries(folds, plain, [self._learn(f, plain, 1) for f in folds])
+        for family in self._families():
+            paths = [self._path(fold, family, _PENALTIES[-1], _RACE_ENDS) for fold in folds]
+            best, n_idle = -np.inf, 0
+            for penalty in self._penalties(_PENALTIES[-1]):
+                method = replace(family, penalty=penalty)
+                if clock.now() > self._deadline(_RACE_ENDS):
+                    self._skipped[method.name] = NO_TIME
+                    break
+                entries += (found := self._entries(folds, method, [*map(next, paths)]))
+                gain = best_of(found).merit - best
+                best, n_idle = max(best, best_of(found).merit), n_idle + (gain < _NOISE)
+                if gain < -_NOISE or n_idle == 2:
+                    break
+        return entries
+
+    def _families(self) -> list[Method]:
+        """The likeliest to win comes first, in case time runs out."""
+        shortened, moves = bool(self.n_components), self.reindex and not self.new_documents
+        both = Method(1.0, True, moves, n_components=self.n_components)
+        return [both] * (self.reindex or shortened) + [Method(1.0)] * (not shortened)
+
+    def _penalties(self, last: float) -> list[float]:
+        """For unseen documents, the path starts nearer to leaving things as they are."""
+        return [p for p in _PENALTIES[not self.new_documents :] if p >= last]
+
+    def _path(self, fold: Fold, method: Method, last: float, ends: float) -> Iterator[Maps]:
+        examples = self.problem.examples(fold)
+        return solve_path(examples, method, self._penalties(last), self._deadline(ends))
+
+    def _learn(self, fold: Fold, method: Method, ends: float) -> Maps:
+        if method.penalty is None:
+            queries = self.problem.queries[fold.train]
+            return Maps(*[start_map(queries, self.problem.pool, method.n_components)] * 2)
+        # Two of the penalties reach much the same point as the whole path.
+        penalties = self._penalties(method.penalty)
+        penalties = [penalties[len(penalties) // 2 - 1], method.penalty][-len(penalties) :]
+        path = solve_path(self.problem.examples(fold), method, penalties, self._deadline(ends))
+        maps = next(path)
+        return next(path, maps) if clock.now() < self._deadline(ends) else maps
+
+    def _entries(self, folds: list[Fold], method: Method, maps: list[Maps]) -> list[Entry]:
+        """The method alone and, for text, under its best blend."""
+        problem = self.problem
+        blends = list(_BLENDS if problem.texts else _BLENDS[:1])
+        lists = [
+            problem.rankings(f.held, m, blends, whole=False)
+            for f, m in zip(folds, maps, strict=True)
+        ]
+        rows, entries = np.concatenate([fold.held for fold in folds]), []
+        found = {b: np.vstack([own[place] for own in lists]) for place, b in enumerate(blends)}
+        for blend, ranking in found.items():
+            entries.append(Entry(replace(method, blend=blend), problem.scores(rows, ranking)))
+        entries = entries[:1] + ([best_of(entries[1:])] if entries[1:] else [])
+        for entry in entries:
+            others = np.random.default_rng(0).permutation(found[entry.plan.blend])
+            self._controls[entry.plan] = problem.scores(rows, others)
+            self._show(f"{entry.scores.mean():7.2%}  {entry.plan.name}")
+        return entries
+
+    def _choose(self, entries: list[Entry]) -> tuple[Method, str]:
+        able = [e for e in entries if e.plan.n_components == self.n_components]
+        holder, learned = able[0], [entry for entry in able if entry.plan.penalty is not None]
+        # Ranking popular documents first gains on cosine even where the links are random.
+        able = [e for e in able if clearly_beats(e, Entry(None, self._controls[e.plan]), 0.99)]
+        if len(holder.scores.values) >= _ENOUGH_UNSEEN and not clearly_beats(
+            entries[0], Entry(None, self._controls[COSINE])
+        ):
+            warn(
+                _CHANCE
+                if not able
+                else "Plain cosine does no better than chance here. If the "
+                "queries and the documents come from different models, embed both with one."
+            )
+        blends = [e for e in able if e.plan.penalty is None and e.plan.blend]
+        if blends and _leads(blends[0], holder):
+            holder = blends[0]
+        # What a map does to unseen documents is mostly harm, so there it takes more evidence.
+        is_strict = self.new_documents and not self.n_components
+        maps = [e for e in able if e.plan.penalty is not None]
+        if maps := [e for e in maps if (clearly_beats if is_strict else _leads)(e, holder)]:
+            return best_of(maps).plan, "It had the best score in the race."
+        if not learned:
+            warn(reason := "time_budget left no time to try any map. Raise it.", ConvergenceWarning)
+            return holder.plan, reason
+        return (
+            holder.plan,
+            f"None of the {len(learned)} learned maps led {holder.plan.name} in the race.",
+        )
+
+    def _judge(self, fold: Fold, method: Method) -> _Judged:
+        def scores(maps: Maps, blend: float) -> Scores:
+            found = self.problem.rankings(fold.held, maps, [blend], whole=True)[0]
+            return self.problem.scores(fold.held, found)
+
+        baseline = scores(Maps(), 0.0)
+        if method == COSINE:
+            return _Judged(fold.held, baseline, baseline)
+        maps = self._learn(fold, method, _VERDICT_ENDS)
+        return _Judged(fold.held, baseline, scores(maps, method.blend))
+
+    def _verdict(self, judged: _Judged, how: str) -> Verdict:
+        measure = f"nDCG@{DEPTH}"
+        if not len(judged.rows):
+            reason = "No query could be held out with all its documents."
+            return Verdict("no_evidence", measure, 0.0, 0.0, (-1.0, 1.0), "cosine", 0, reason, how)
+        sizes = (self.problem.queries.shape[1], self.n_components) if self.n_components else None
+        verdict = judge(judged.baseline, judged.scores, measure, "cosine")
+        return replace(verdict, held_out=how, dimensions=sizes)
+
+    def _deadline(self, share: float) -> float:
+        return np.inf if self.time_budget is None else self.began + share * self.time_budget
+
+    def _show(self, line: str) -> None:
+        if self.verbose:
+            print(line, file=sys.stderr, flush=True)
+
+
+def _leads(challenger: Entry, holder: Entry) -> bool:
+    """By one standard error. The verdict, on other queries, is what must be sure."""
+    gain = paired_gain(holder.scores.smoothed(), challenger.scores.smoothed(), doubt=0.05)
+    return gain.mean > gain.error
+
+
+def _part(judged: _Judged, kept: np.ndarray) -> _Judged:
+    def of(scores: Scores) -> Scores:
+        return Scores(*(values[kept] for values in scores[:4]))
+
+    baseline = of(judged.baseline)
+    scores = baseline if judged.scores is judged.baseline else of(judged.scores)
+    return _Judged(judged.rows[kept], baseline, scores)

@@ -1,0 +1,219 @@
+"""The loss of an adapter, and its solutions under ever lighter penalties."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearwise.runtime import clock
+from nearwise.runtime.workers import Workers, spans
+from nearwise.search.maps import Maps, keys_of
+from nearwise.search.vectors import best_rows
+from nearwise.solvers.lbfgs import LBFGS, new_memory
+
+TEMPERATURE = 0.05
+MOST_UNMINED = 6000
+"""Up to this many documents, all are every query's negatives, which costs less than a search."""
+_NEGATIVES, _BATCH, _STEPS = 12, 256, 6
+# A part's penalty is divided by the square of its scale.
+_MOVE_SCALE, _DOCUMENT_SCALE = 2.0, 0.5
+
+
+@dataclass(frozen=True)
+class Method:
+    """The queries are always mapped, unless there is no `penalty`, and so no learning."""
+
+    penalty: float | None = None
+    maps_documents: bool = False
+    moves_documents: bool = False
+    blend: float = 0.0
+    n_components: int | None = None
+
+    @property
+    def name(self) -> str:
+        if self.penalty is None:
+            text = "cosine" + f" of {self.n_components} principal components" * bool(
+                self.n_components
+            )
+        else:
+            text = "map of both sides" if self.maps_documents else "map of the queries"
+            text += " and moves of the judged documents" * self.moves_documents
+            text += f" (penalty {self.penalty:g})"
+        return text + f" + {self.blend:g} BM25" * bool(self.blend)
+
+
+class Examples(NamedTuple):
+    """Queries to learn from, and a line for each in matrices over the `documents`."""
+
+    queries: np.ndarray
+    weights: np.ndarray
+    documents: np.ndarray
+    relevant: sparse.csr_array
+    refused: sparse.csr_array
+    """Judged not to be relevant."""
+    ignored: sparse.csr_array
+    """Neither positives nor negatives."""
+
+
+class _Batch(NamedTuple):
+    queries: slice
+    positives: tuple[np.ndarray, np.ndarray]
+    weights: np.ndarray
+    ignored: tuple[np.ndarray, np.ndarray]
+
+
+def start_map(queries: np.ndarray, documents: np.ndarray, n_components: int | None) -> Any:
+    """The main directions of both sides, about the origin, since cosines are taken there."""
+    if n_components is None:
+        return None
+    sides = queries[:: 1 + len(queries) // 10_000], documents[:: 1 + len(documents) // 10_000]
+    moments = sum((X.T @ X).astype(float) / max(len(X), 1000 * (X is sides[0])) for X in sides)
+    return np.ascontiguousarray(np.linalg.eigh(moments)[1][:, ::-1].T[:n_components], np.float32)
+
+
+def solve_path(
+    examples: Examples, method: Method, penalties: Sequence[float], deadline: float
+) -> Iterator[Maps]:
+    """Each solution starts from the last, with its hard negatives found again."""
+    objective = Objective(examples, method)
+    x, memory, solver = objective.start, new_memory(4), None
+    for objective.penalty in penalties:
+        with Workers(None) as objective.workers:
+            if solver is None or len(examples.documents) > MOST_UNMINED:
+                objective.mine(x)
+            solver = LBFGS(objective, x, memory)
+            for step in range(_STEPS):
+                if (step and clock.now() > deadline) or not solver.step():
+                    break
+        yield objective.maps(x := solver.x)
+
+
+class Objective:
+    """Each positive's softmax against its query's negatives, and a penalty on leaving the start.
+
+    A query's positives share its weight by their grades, and never compete with each other.
+    """
+
+    penalty: float
+    workers: Workers
+
+    def __init__(self, examples: Examples, method: Method) -> None:
+        self._examples, self._method = examples, method
+        d = examples.queries.shape[1]
+        self._base = start_map(examples.queries, examples.documents, method.n_components)
+        self._first = np.eye(d, dtype=np.float32) if self._base is None else self._base
+        self._moved = np.unique(examples.relevant.indices) if method.moves_documents else []
+        self._places = np.full(len(examples.documents), -1)
+        self._places[self._moved] = np.arange(len(self._moved))
+        self._ends = np.cumsum([1, method.maps_documents]) * self._first.size
+        self.start = np.zeros(self._ends[1] + len(self._moved) * len(self._first), np.float32)
+        self.start[: self._ends[0]] = self._first.ravel()
+
+    def _parts(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        p, d = self._first.shape
+        queries, documents, moves = np.split(x, self._ends)
+        return queries.reshape(p, d), documents.reshape(-1, d), moves.reshape(-1, p)
+
+    def maps(self, x: np.ndarray) -> Maps:
+        queries, change, moves = self._parts(x)
+        documents = self._first + _DOCUMENT_SCALE * change if len(change) else self._base
+        if not len(moves):
+            return Maps(queries.copy(), documents)
+        keys = keys_of(self._examples.documents[self._moved])
+        return Maps(queries.copy(), documents, _MOVE_SCALE * moves, keys)
+
+    def mine(self, x: np.ndarray) -> None:
+        """Batches of queries share their columns, so that their scores are a matrix product."""
+        examples, n = self._examples, len(self._examples.queries)
+        self._groups: list[tuple[Any, list[_Batch]]] = []
+        if len(examples.documents) <= MOST_UNMINED:
+            size = max(_BATCH, min(n // 8, (1 << 20) // len(examples.documents)))
+            self._groups = [(slice(None), [self._batch(s, slice(None)) for s in spans(n, size)])]
+            return
+        maps = self.maps(x)
+        depth = _NEGATIVES + int(min(np.median(np.diff(examples.relevant.indptr)), 20))
+        found = best_rows(
+            maps.of_queries(examples.queries), examples.documents, depth, maps.of_documents
+        )
+        for span in spans(n, _BATCH):
+            judged = (matrix[span].indices for matrix in (examples.relevant, examples.refused))
+            columns = np.unique(np.concatenate([found[span].ravel(), *judged]))
+            self._groups.append((columns, [self._batch(span, columns)]))
+
+    def _batch(self, span: slice, columns: Any) -> _Batch:
+        examples = self._examples
+        links = examples.relevant[span][:, columns].tocoo()
+        shares = links.data / np.bincount(links.row, links.data)[links.row]
+        weights = (shares * examples.weights[span][links.row]).astype(np.float32)
+        ignored = examples.ignored[span][:, columns].nonzero()
+        return _Batch(span, (links.row, links.col), weights, ignored)
+
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        gradient = self.penalty * (x - self.start)
+        value = float(np.vdot(gradient, x - self.start)) / 2
+        (A, change, moves), (to_A, to_change, to_moves) = self._parts(x), self._parts(gradient)
+        B = self._first + _DOCUMENT_SCALE * change if len(change) else self._base
+        learns_documents = bool(len(change) or len(moves))
+
+        def of_batch(batch: _Batch, V: np.ndarray) -> tuple[float, np.ndarray, Any]:
+            Q = self._examples.queries[batch.queries]
+            U, lengths = _unit(Q @ A.T)
+            loss, slopes = softmax_loss((U / np.float32(TEMPERATURE)) @ V.T, batch)
+            forces = _before_unit(slopes @ V, U, lengths * np.float32(TEMPERATURE))
+            return loss, forces.T @ Q, slopes.T @ U if learns_documents else 0
+
+        def of_group(group: tuple[Any, list[_Batch]], each: Any) -> tuple[Any, ...]:
+            D, places = self._examples.documents[group[0]], self._places[group[0]]
+            V, is_moved = D, places >= 0
+            if learns_documents or B is not None:
+                E = D.copy() if B is None else D @ B.T
+                E[is_moved] += _MOVE_SCALE * moves[places[is_moved]]
+                V, lengths = _unit(E)
+            loss, on_A, on_V = map(sum, zip(*each(lambda b: of_batch(b, V), group[1]), strict=True))
+            if not learns_documents:
+                return loss, on_A, 0, places[:0], moves
+            forces = _before_unit(on_V, V, lengths * np.float32(TEMPERATURE))
+            return (
+                loss,
+                on_A,
+                forces.T @ D if len(change) else 0,
+                places[is_moved],
+                forces[is_moved],
+            )
+
+        for span in spans(len(self._groups), 4):  # A few at a time, as each result is large.
+            groups = self._groups[span]
+            results = (
+                [of_group(groups[0], self.workers.map)]
+                if len(groups) == 1
+                else self.workers.map(lambda group: of_group(group, map), groups)
+            )
+            for loss, on_A, on_B, places, on_moves in results:
+                value += loss
+                to_A += on_A
+                to_change += _DOCUMENT_SCALE * on_B
+                to_moves[places] += _MOVE_SCALE * on_moves
+        return value, gradient
+
+
+def softmax_loss(scores: np.ndarray, batch: _Batch) -> tuple[float, np.ndarray]:
+    """The loss, and its slope in each score. `scores` lie within 20 of 0, and are overwritten."""
+    lines, own = batch.positives[0], scores[batch.positives].astype(float)
+    odds = np.exp(scores, out=scores)
+    odds[batch.positives] = odds[batch.ignored] = 0
+    totals = odds.sum(axis=1)[lines] + np.exp(own)
+    odds *= np.bincount(lines, batch.weights / totals, len(odds)).astype(odds.dtype)[:, None]
+    odds[batch.positives] = batch.weights * (np.exp(own) / totals - 1)
+    return float(batch.weights @ (np.log(totals) - own)), odds
+
+
+def _unit(E: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.sqrt(np.einsum("ij,ij->i", E, E))[:, None]
+    lengths[lengths == 0] = np.inf  # An empty text stays at 0, and no force acts on it.
+    return E / lengths, lengths
+
+
+def _before_unit(forces: np.ndarray, U: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    return (forces - U * np.einsum("ij,ij->i", forces, U)[:, None]) / lengths

@@ -1,0 +1,100 @@
+"""Embeddings at length 1, read and searched a block at a time, so that none are copied whole."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise.engine.blocks.runners import is_lazy
+from nearwise.engine.lookup import Lookup
+from nearwise.runtime.devices import on_host
+from nearwise.runtime.workers import spans
+from nearwise.validation.rows import as_pandas, check_rows, densified
+
+_BLOCK_CELLS = 1 << 23
+_QUIET, _LOUD = 0.001, 0.05  # shares of what an average direction holds
+
+Transform = Callable[[np.ndarray, int], np.ndarray]
+"""A block of documents, and the number of its first -> the vectors to search."""
+
+
+def as_matrix(X: Any, what: str) -> Any:
+    """An array of any type of number, in memory, on disk or in Dask, whose rows can be sliced."""
+    if is_lazy(X) and not hasattr(X, "chunks"):
+        X = X.to_dask_array(lengths=True)
+    elif not is_lazy(X):
+        X = on_host(X)
+        if not (isinstance(X, np.ndarray) and X.dtype.kind in "fiu" and X.ndim == 2):
+            X = check_rows(as_pandas(X))
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"The {what} must be a matrix with a row each, not of shape {X.shape}.")
+    return X
+
+
+def unit(X: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
+    return X / np.where(lengths > 0, lengths, 1)
+
+
+def unit_block(X: Any, what: str, first: int = 0) -> np.ndarray:
+    X = densified(X) if sparse.issparse(X) else np.asarray(X)
+    X = X if X.dtype == np.float64 else X.astype(np.float32, copy=False)
+    sizes = np.maximum(X.max(axis=1), -X.min(axis=1))  # Divided out, so that no square overflows.
+    for row in np.flatnonzero(~np.isfinite(sizes))[:1]:
+        raise ValueError(f"Row {first + row} of the {what} holds NaN or infinity.")
+    return unit((X / np.where(sizes > 0, sizes, 1)[:, None]).astype(np.float32, copy=False))
+
+
+def _stored(X: Any) -> Iterator[tuple[int, Any]]:
+    edges = np.cumsum([0, *X.chunks[0]]).tolist() if is_lazy(X) else [0, X.shape[0]]
+    for start, stop in pairwise(edges):
+        yield start, X[start:stop].compute() if is_lazy(X) else X
+
+
+def blocks(X: Any, what: str = "documents") -> Iterator[tuple[int, np.ndarray]]:
+    for start, part in _stored(X):
+        for span in spans(part.shape[0], 1 + _BLOCK_CELLS // X.shape[1]):
+            yield start + span.start, unit_block(part[span], what, start + span.start)
+
+
+def gathered(X: Any, rows: np.ndarray) -> np.ndarray:
+    """`rows` are sorted."""
+    found = np.empty((len(rows), X.shape[1]), np.float32)
+    for start, part in _stored(X):
+        first, last = np.searchsorted(rows, [start, start + part.shape[0]])
+        for span in spans(last - first, 1 + _BLOCK_CELLS // X.shape[1]):
+            found[first:last][span] = unit_block(part[rows[first:last][span] - start], "documents")
+    return found
+
+
+def best_rows(
+    queries: np.ndarray, documents: Any, k: int, transform: Transform | None = None
+) -> np.ndarray:
+    """Each query's `k` documents of the highest cosine, best first. The earlier wins a tie."""
+    gaps, rows = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.intp)
+    for start, block in blocks(documents):
+        block, asked = transform(block, start) if transform else block, queries
+        if (is_zero := ~block.any(axis=1)).any():  # It must lie as far off as a cosine of 0 does.
+            block, asked = np.column_stack([block, is_zero]), np.pad(queries, ((0, 0), (0, 1)))
+        new_gaps, new_rows = Lookup(block, None).nearest(asked, min(k, len(block)))
+        gaps, rows = np.hstack([gaps, new_gaps]), np.hstack([rows, start + new_rows])
+        order = np.argsort(gaps, axis=1, kind="stable")[:, :k]
+        gaps, rows = np.take_along_axis(gaps, order, 1), np.take_along_axis(rows, order, 1)
+    rows[~queries.any(axis=1)] = np.arange(rows.shape[1])
+    return rows
+
+
+def quiet_directions(X: np.ndarray) -> np.ndarray:
+    """Directions that these vectors all but never take, and another model's vectors do."""
+    d = X.shape[1]
+    if len(X) < 2 * d:
+        return np.zeros((0, d), np.float32)
+    first, second = X[::2].astype(float), X[1::2]
+    axes = np.linalg.eigh(first.T @ first)[1].T[:16].astype(np.float32)
+    return axes[d * np.mean((second @ axes.T) ** 2, axis=0) < _QUIET]
+
+
+def seem_foreign(X: np.ndarray, directions: np.ndarray) -> bool:
+    return bool(directions.size) and X.shape[1] * np.mean((X[:2000] @ directions.T) ** 2) > _LOUD
