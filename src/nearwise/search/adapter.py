@@ -44,7 +44,8 @@ class SearchAdapter(Learner):
         sum(-share(q, d) * log(e(q, d) / (e(q, d) + sum(e(q, n))))) + penalty * |change|^2 / 2
 
     where ``e = exp(cosine / 0.05)``, and a query's documents share its weight by their grades.
-    A fit costs about two exact searches of the queries. `Index` searches with the result.
+    It stops after a few steps. On a large collection, a fit costs two or three exact searches
+    of the queries. `Index` searches with the result.
 
     Parameters
     ----------

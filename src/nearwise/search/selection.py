@@ -1,7 +1,6 @@
 """One fit of an adapter: race, judge the winner on queries set aside, and learn it from all."""
 
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,11 +14,11 @@ from nearwise.notices import warn
 from nearwise.runtime import clock
 from nearwise.search.maps import Maps
 from nearwise.search.problem import DEPTH, Fold, Problem
-from nearwise.search.training import Method, solve_path, start_map
+from nearwise.search.training import Method, solve, start_map
 from nearwise.supervision.validation import N_FOLDS, Scores
 
 COSINE = Method()
-_PENALTIES = 100.0, 30.0, 10.0, 3.0, 1.0, 0.3
+_PENALTIES = 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3
 _BLENDS = 0.0, 0.04, 0.08, 0.15, 0.25, 0.4, 0.7, 1.5
 _RACE_ROWS, _RACE_HELD, _VERDICT_HELD, _ENOUGH_UNSEEN = 6000, 2000, 4000, 30
 _FEWEST_QUERIES, _NOISE = 8, 0.003
@@ -127,19 +126,27 @@ class Selection:
             plain = Method(n_components=self.n_components)
             entries += self._entries(folds, plain, [self._learn(f, plain, 1) for f in folds])
         for family in self._families():
-            paths = [self._path(fold, family, _PENALTIES[-1], _RACE_ENDS) for fold in folds]
-            best, n_idle = -np.inf, 0
-            for penalty in self._penalties(_PENALTIES[-1]):
-                method = replace(family, penalty=penalty)
+            self._tune(folds, family, entries)
+        return entries
+
+    def _tune(self, folds: list[Fold], family: Method, entries: list[Entry]) -> None:
+        """From the usual penalty, go on to heavier ones, or else lighter ones, while that gains."""
+        start, merits = _PENALTIES.index(30.0 if self.new_documents else 10.0), dict[int, float]()
+        for direction in -1, 1:
+            for place in range(start, len(_PENALTIES) if direction > 0 else -1, direction):
+                method = replace(family, penalty=_PENALTIES[place])
+                if place in merits:
+                    continue
                 if clock.now() > self._deadline(_RACE_ENDS):
                     self._skipped[method.name] = NO_TIME
+                    return
+                maps = [self._learn(fold, method, _RACE_ENDS) for fold in folds]
+                entries += (found := self._entries(folds, method, maps))
+                merits[place] = best_of(found).merit
+                if place != start and merits[place] < merits[place - direction] + _NOISE:
                     break
-                entries += (found := self._entries(folds, method, [*map(next, paths)]))
-                gain = best_of(found).merit - best
-                best, n_idle = max(best, best_of(found).merit), n_idle + (gain < _NOISE)
-                if gain < -_NOISE or n_idle == 2:
-                    break
-        return entries
+            if max(merits.values()) > merits[start]:
+                return
 
     def _families(self) -> list[Method]:
         """The likeliest to win comes first, in case time runs out."""
@@ -147,24 +154,11 @@ class Selection:
         both = Method(1.0, True, moves, n_components=self.n_components)
         return [both] * (self.reindex or shortened) + [Method(1.0)] * (not shortened)
 
-    def _penalties(self, last: float) -> list[float]:
-        """For unseen documents, the path starts nearer to leaving things as they are."""
-        return [p for p in _PENALTIES[not self.new_documents :] if p >= last]
-
-    def _path(self, fold: Fold, method: Method, last: float, ends: float) -> Iterator[Maps]:
-        examples = self.problem.examples(fold)
-        return solve_path(examples, method, self._penalties(last), self._deadline(ends))
-
     def _learn(self, fold: Fold, method: Method, ends: float) -> Maps:
         if method.penalty is None:
             queries = self.problem.queries[fold.train]
             return Maps(*[start_map(queries, self.problem.pool, method.n_components)] * 2)
-        # Two of the penalties reach much the same point as the whole path.
-        penalties = self._penalties(method.penalty)
-        penalties = [penalties[len(penalties) // 2 - 1], method.penalty][-len(penalties) :]
-        path = solve_path(self.problem.examples(fold), method, penalties, self._deadline(ends))
-        maps = next(path)
-        return next(path, maps) if clock.now() < self._deadline(ends) else maps
+        return solve(self.problem.examples(fold), method, self._deadline(ends))
 
     def _entries(self, folds: list[Fold], method: Method, maps: list[Maps]) -> list[Entry]:
         """The method alone and, for text, under its best blend."""

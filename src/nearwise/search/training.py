@@ -1,7 +1,9 @@
-"""The loss of an adapter, and its solutions under ever lighter penalties."""
+"""The loss of an adapter, and the maps that minimise it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,8 @@ from nearwise.solvers.lbfgs import LBFGS, new_memory
 TEMPERATURE = 0.05
 MOST_UNMINED = 6000
 """Up to this many documents, all are every query's negatives, which costs less than a search."""
-_NEGATIVES, _BATCH, _STEPS = 12, 256, 6
+_NEGATIVES, _BATCH = 12, 256
+_FEWEST_STEPS, _MOST_STEPS, _CHEAP_STEPS, _TOLERANCE = 6, 30, 4e9, 0.01
 # A part's penalty is divided by the square of its scale.
 _MOVE_SCALE, _DOCUMENT_SCALE = 2.0, 0.5
 
@@ -73,21 +76,24 @@ def start_map(queries: np.ndarray, documents: np.ndarray, n_components: int | No
     return np.ascontiguousarray(np.linalg.eigh(moments)[1][:, ::-1].T[:n_components], np.float32)
 
 
-def solve_path(
-    examples: Examples, method: Method, penalties: Sequence[float], deadline: float
-) -> Iterator[Maps]:
-    """Each solution starts from the last, with its hard negatives found again."""
-    objective = Objective(examples, method)
-    x, memory, solver = objective.start, new_memory(4), None
-    for objective.penalty in penalties:
-        with Workers(None) as objective.workers:
-            if solver is None or len(examples.documents) > MOST_UNMINED:
-                objective.mine(x)
-            solver = LBFGS(objective, x, memory)
-            for step in range(_STEPS):
-                if (step and clock.now() > deadline) or not solver.step():
-                    break
-        yield objective.maps(x := solver.x)
+def solve(examples: Examples, method: Method, deadline: float) -> Maps:
+    """A few preconditioned steps do: more lower the loss, but not the held-out error."""
+    (n, d), n_documents = examples.queries.shape, len(examples.documents)
+    n_steps = int(np.clip(_CHEAP_STEPS / (n * d * (d + n_documents)), _FEWEST_STEPS, _MOST_STEPS))
+    with Workers(None) as workers:
+        objective = Objective(examples, method, workers)
+        objective.mine(objective.start)
+        solver = LBFGS(objective, objective.start, new_memory(4), objective.preconditioner())
+        for step in range(n_steps):
+            if step and step % 3 == 0 and n_documents > MOST_UNMINED:
+                objective.mine(solver.x)
+                solver.follow(objective, solver.x)
+            before = solver.value
+            if not solver.step() or clock.now() > deadline:
+                break
+            if step > 2 and before - solver.value < _TOLERANCE * before:
+                break
+    return objective.maps(solver.x)
 
 
 class Objective:
@@ -96,15 +102,12 @@ class Objective:
     A query's positives share its weight by their grades, and never compete with each other.
     """
 
-    penalty: float
-    workers: Workers
-
-    def __init__(self, examples: Examples, method: Method) -> None:
-        self._examples, self._method = examples, method
+    def __init__(self, examples: Examples, method: Method, workers: Workers) -> None:
+        self._examples, self._penalty, self._workers = examples, method.penalty or 0.0, workers
         d = examples.queries.shape[1]
         self._base = start_map(examples.queries, examples.documents, method.n_components)
         self._first = np.eye(d, dtype=np.float32) if self._base is None else self._base
-        self._moved = np.unique(examples.relevant.indices) if method.moves_documents else []
+        self._moved = np.unique(examples.relevant.indices[: None if method.moves_documents else 0])
         self._places = np.full(len(examples.documents), -1)
         self._places[self._moved] = np.arange(len(self._moved))
         self._ends = np.cumsum([1, method.maps_documents]) * self._first.size
@@ -123,6 +126,33 @@ class Objective:
             return Maps(queries.copy(), documents)
         keys = keys_of(self._examples.documents[self._moved])
         return Maps(queries.copy(), documents, _MOVE_SCALE * moves, keys)
+
+    def preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:
+        """The loss curves most along the directions, and at the documents, that are most used."""
+        Q, weights, D, relevant = self._examples[:4]
+        uses = ((weights / relevant.sum(axis=1)) @ relevant).astype(np.float32)
+        d, penalty = Q.shape[1], self._penalty
+        # Roughly the variance of the scores as a query moves in any one direction.
+        curvature = 1 / (d * TEMPERATURE**2)
+
+        def inverse(X: np.ndarray, counts: np.ndarray) -> np.ndarray:
+            moments = curvature * (X.T * counts.astype(np.float32)) @ X
+            return np.linalg.inv(moments + penalty * np.eye(d)).astype(np.float32)
+
+        for_queries, used = inverse(Q, weights), np.flatnonzero(uses)
+        has_map = self._ends[1] > self._ends[0]
+        for_documents = (
+            inverse(D[used], _DOCUMENT_SCALE**2 * uses[used]) if has_map else for_queries
+        )
+        for_moves = 1 / (penalty + 2.5 * _MOVE_SCALE**2 * curvature * uses[self._moved, None])
+
+        def apply(gradient: np.ndarray) -> np.ndarray:
+            A, change, moves = self._parts(gradient)
+            return np.concatenate(
+                [A @ for_queries, change @ for_documents, moves * for_moves], None
+            )
+
+        return apply
 
     def mine(self, x: np.ndarray) -> None:
         """Batches of queries share their columns, so that their scores are a matrix product."""
@@ -151,7 +181,7 @@ class Objective:
         return _Batch(span, (links.row, links.col), weights, ignored)
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        gradient = self.penalty * (x - self.start)
+        gradient = self._penalty * (x - self.start)
         value = float(np.vdot(gradient, x - self.start)) / 2
         (A, change, moves), (to_A, to_change, to_moves) = self._parts(x), self._parts(gradient)
         B = self._first + _DOCUMENT_SCALE * change if len(change) else self._base
@@ -171,7 +201,8 @@ class Objective:
                 E = D.copy() if B is None else D @ B.T
                 E[is_moved] += _MOVE_SCALE * moves[places[is_moved]]
                 V, lengths = _unit(E)
-            loss, on_A, on_V = map(sum, zip(*each(lambda b: of_batch(b, V), group[1]), strict=True))
+            parts = zip(*each(lambda batch: of_batch(batch, V), group[1]), strict=True)
+            loss, on_A, on_V = (reduce(add, part) for part in parts)
             if not learns_documents:
                 return loss, on_A, 0, places[:0], moves
             forces = _before_unit(on_V, V, lengths * np.float32(TEMPERATURE))
@@ -186,9 +217,9 @@ class Objective:
         for span in spans(len(self._groups), 4):  # A few at a time, as each result is large.
             groups = self._groups[span]
             results = (
-                [of_group(groups[0], self.workers.map)]
+                [of_group(groups[0], self._workers.map)]
                 if len(groups) == 1
-                else self.workers.map(lambda group: of_group(group, map), groups)
+                else self._workers.map(lambda group: of_group(group, map), groups)
             )
             for loss, on_A, on_B, places, on_moves in results:
                 value += loss
