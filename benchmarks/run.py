@@ -16,11 +16,12 @@ import overheads
 import papers
 import questions
 import scale
+import search
 import shapes
 import values
 
 SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, cluster, gpu
-QUALITY = papers, auto, questions, shapes, images, values
+QUALITY = papers, auto, search, questions, shapes, images, values
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 
 if __name__ == "__main__":
