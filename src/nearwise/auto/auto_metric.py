@@ -30,7 +30,8 @@ from nearwise.runtime.memory import require_within
 from nearwise.runtime.workers import thread_limit
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.values import check_given
-from nearwise.tasks.tables.encoder import KINDS_RULE, TableEncoder
+from nearwise.tasks.tables import texts
+from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.validation.parameters import Rule, count_components, one_of
 from nearwise.validation.rows import (
     Rows,
@@ -42,6 +43,7 @@ from nearwise.validation.rows import (
 )
 
 MOST_ROWS, MOST_COLUMNS = 2_000_000, 1_000_000
+_TEXTS_A_SECOND = 500  # of a time budget, that n-grams are fitted on
 
 
 def _is_similarity(model: Any) -> bool:
@@ -57,9 +59,9 @@ class AutoMetric(Metric):
     plain metric are then compared on the test set, and the winner is fitted again on all rows.
     If it turns out to harm, the plain metric is kept.
 
-    `X` may be a data frame with categories, dates and missing cells; a `TableEncoder` is then
-    fitted inside each fold. `y` is labels, tags, real targets, `Pairs`, `Triplets`, `Quadruplets`
-    or `Chunks`.
+    `X` may be a list of texts, or a data frame with categories, dates, free text and missing
+    cells; a `TableEncoder` is then fitted inside each fold. `y` is labels, tags, real targets,
+    `Pairs`, `Triplets`, `Quadruplets` or `Chunks`.
 
     Parameters
     ----------
@@ -78,7 +80,7 @@ class AutoMetric(Metric):
         Skip the race, and judge this learner. It is kept whatever the verdict.
     candidates : list of metric learners
         Race these too, beside the usual ones.
-    keep, kinds
+    keep, kinds, encoder
         As for `TableEncoder`.
     exact : "auto" or bool
         Unless True, the last fit takes at most 100,000 rows, and may sample its anchors.
@@ -117,6 +119,7 @@ class AutoMetric(Metric):
     _own_rules: ClassVar = {
         "measure": Rule(lambda v: isinstance(v, str), "the name of a measure"),
         "kinds": KINDS_RULE,
+        "encoder": ENCODER_RULE,
         "task": one_of("auto", "classes", "real"),
         "candidates": Rule(
             lambda v: isinstance(v, list | tuple) and all(map(is_metric, v)),
@@ -138,6 +141,7 @@ class AutoMetric(Metric):
     device: Any = None
     verbose: bool = False
     kinds: Mapping[str, Any] | None = None
+    encoder: Any = None
     source_: dict[str, Any] = field(init=False)
 
     def fit(
@@ -178,7 +182,8 @@ class AutoMetric(Metric):
     def _refit(self, sample: pd.DataFrame, rows: Any, y: Supervision) -> None:
         """Fit the winner again, on a Dask array of encoded rows from which `sample` was drawn."""
         assert self.encoder_ is not None
-        views = Views(self.encoder_._encode(sample), self.encoder_._spreads())
+        encoder = self.encoder_
+        views = Views(encoder._encode(sample), encoder._spreads(), blocks=encoder._text_blocks())
         fitted = self._selection().fit(views, Plan(**self.plan_), y, 1.0, rows)
         self.map_, self.learner_ = self._widened(fitted), fitted.learner
         self.n_rows_, self.search_ = int(y._known.sum()), fitted.search
@@ -194,7 +199,9 @@ class AutoMetric(Metric):
         self, X: Any, y: Any, per_row: tuple[Any, Any, Any], rng: np.random.RandomState
     ) -> Folds:
         check_given(y, self)
-        X = as_pandas(X)
+        X, kinds = as_pandas(X), self.kinds
+        if (column := texts.as_column(X)) is not None:
+            X, kinds = column, {texts.COLUMN: "text", **(kinds or {})}
         if len(shape := getattr(X, "shape", ())) == 2:
             for count, limit, noun in zip(
                 shape, (MOST_ROWS, MOST_COLUMNS), ("rows", "columns"), strict=True
@@ -203,6 +210,8 @@ class AutoMetric(Metric):
                     count, limit, noun, 0, f"A table of {count:,} {noun}", "Use a part of it."
                 )
         is_frame, self.encoder_ = isinstance(X, pd.DataFrame), None
+        if self.encoder is not None and not is_frame:
+            raise ValueError("An encoder needs text: a list of strings, or a data frame.")
         X = X if is_frame else check_rows(X, self, reset=True)
         y = Supervision.of(y, X.shape[0], self, task=self.task)
         if len(y) == 1:
@@ -210,9 +219,10 @@ class AutoMetric(Metric):
         info = read_row_info(len(y), *per_row)
         if is_frame:
             counted = X if info.weights is None else X[info.weights > 0]
-            self.encoder_ = TableEncoder(standardize=False, keep=self.keep, kinds=self.kinds).fit(
-                counted
-            )
+            budget = self.time_budget or np.inf
+            self.encoder_ = TableEncoder(
+                standardize=False, keep=self.keep, kinds=kinds, encoder=self.encoder
+            )._fit(counted, most_texts=int(np.clip(_TEXTS_A_SECOND * budget, 1000, MOST_ROWS)))
             self.n_features_in_, self.feature_names_in_ = (
                 X.shape[1],
                 self.encoder_.feature_names_in_,

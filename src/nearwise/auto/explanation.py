@@ -80,6 +80,7 @@ def column_weights(model: Any, X: ArrayLike) -> pd.Series:
     """Each column's share of the effects, as `explain` has them, between random rows of `X`."""
     parts = _parts(model, X)
     count = int(np.clip(_WORK / len(parts.sources) / len(parts.names), 2, _MOST_PAIRS))
+    X = X if parts.encoder is None else parts.encoder._as_table(X)
     table = X if isinstance(X, pd.DataFrame) else check_rows(X)
     picks = np.random.default_rng(0).integers(table.shape[0], size=2 * count)
     rows = _encoded(model, parts, getattr(table, "iloc", table)[picks])

@@ -61,9 +61,11 @@ class Folds:
     def _hidden_groups(self, copies: np.ndarray) -> np.ndarray | None:
         if (encoder := self._encoder) is not None:
             left_out = [name for name, why in encoder.dropped_.items() if why.startswith("looks")]
-            table = self._table.set_axis(encoder.feature_names_in_, axis=1)[left_out]
+            # A patient's name is free text, and must not be learned by heart.
+            texts = [] if len(encoder.columns_) == 1 else list(encoder._texts())
+            table = self._table.set_axis(encoder.feature_names_in_, axis=1)[left_out + texts]
             if found := deciding_column(table, self.y):
-                warn(deciding_column_notice(found[0]))
+                warn(deciding_column_notice(found[0], "text" if found[0] in texts else "left-out"))
                 return found[1]
         if sparse.issparse(self.X) or self.y._values is None:
             return None
@@ -82,7 +84,12 @@ class Folds:
             return False
         spread = self._spreads()
         weights = np.linalg.norm(matrix * spread, axis=0)
-        groups = near_copies_in_main_columns(self.X, spread, weights, info.copies, self.y)
+        # Texts on one topic cluster in a few of their columns, and are no copies for that.
+        own = np.ones(len(spread), bool)
+        for start, stop in self._encoder._text_blocks() if self._encoder else ():
+            own[start:stop] = False
+        X = self.X if own.all() else self.X[:, own]
+        groups = near_copies_in_main_columns(X, spread[own], weights[own], info.copies, self.y)
         if groups is not None:
             warn(near_copies_notice(groups))
             self._validate(info._replace(groups=groups), rng)
@@ -141,7 +148,7 @@ class Folds:
                 split, self._views(self.X[split.train], split.train, None), self.X[split.held]
             )
         encoder = self._encoder._refitted(self._table.iloc[split.train])
-        train, held = (encoder._encode(self._table.iloc[rows]) for rows in split[:2])
+        train, held = (encoder._encode(self._table.iloc[rows], self.X[rows]) for rows in split[:2])
         return Fold(split, self._views(train, split.train, encoder), held, encoder)
 
     def views(self, rows: np.ndarray) -> Views:
@@ -149,11 +156,13 @@ class Folds:
         return self._views(self.X[rows], rows, self._encoder)
 
     def _views(self, X: Rows, rows: np.ndarray, encoder: TableEncoder | None) -> Views:
-        own = (
+        weights, learned_from = (
             None if v is None else v[rows]
             for v in (self.validation.info.weights, self._learned_from)
         )
-        return Views(X, None if encoder is None else encoder._spreads(), *own)
+        if encoder is None:
+            return Views(X, None, weights, learned_from)
+        return Views(X, encoder._spreads(), weights, learned_from, encoder._text_blocks())
 
     def describe(self, split: Split) -> str:
         """How the rows were held out, if not at random."""
@@ -168,8 +177,8 @@ class Folds:
 def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:
     if encoder is None:
         return share_a_unit(column_spreads(X[:: 1 + X.shape[0] // 5000]))
-    is_numeric = all(column["kind"] == "number" for column in encoder.columns_.values())
-    return is_numeric and share_a_unit(encoder._spreads())
+    kinds = {column["kind"] for column in encoder.columns_.values()}
+    return kinds == {"text"} or (kinds == {"number"} and share_a_unit(encoder._spreads()))
 
 
 def read_row_info(n_rows: int, groups: Any, order: Any, sample_weight: Any) -> RowInfo:

@@ -16,7 +16,7 @@ from nearwise.notices import quiet
 from nearwise.runtime import clock
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.validation import N_FOLDS, Split
-from nearwise.validation.rows import Rows, as_pandas, check_rows, densified, random_stream
+from nearwise.validation.rows import Rows, check_rows, densified, random_stream
 
 _MOST_TRAINING, _MOST_HELD = 8000, 2500
 _FEW_ROWS = 3000  # Up to here, every row takes a turn at being held out.
@@ -35,7 +35,7 @@ class HeldOutFit:
         seconds: float | None,
     ) -> None:
         rng = random_stream(model.random_state)
-        rows = as_pandas(X) if model.encoder_ else check_rows(X, model)
+        rows = model.encoder_._as_table(X) if model.encoder_ else check_rows(X, model)
         self.y = Supervision.of(y, rows.shape[0], model, task=model.task)
         with quiet():  # The model's own fit gave these.
             self._data = Folds(model, rows, self.y, read_row_info(len(self.y), *per_row), rng)

@@ -47,9 +47,9 @@ def deciding_column(columns: pd.DataFrame, y: Supervision) -> tuple[str, np.ndar
     return None
 
 
-def deciding_column_notice(name: str) -> str:
+def deciding_column_notice(name: str, kind: str = "left-out") -> str:
     return (
-        f"The left-out column {name!r} repeats and decides the target, so rows that share it were "
+        f"The {kind} column {name!r} repeats and decides the target, so rows that share it were "
         "kept on one side of every split. To say so yourself, or to name other groups, pass "
         "groups= or --group."
     )

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.extmath import randomized_svd
 
+from nearwise.auto.column_learner import ColumnWeights
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.directions import principal_directions
 from nearwise.supervision.base import Supervision
@@ -67,8 +68,10 @@ class Views:
         spread: np.ndarray | None,
         weights: np.ndarray | None = None,
         learned_from: np.ndarray | None = None,
+        blocks: tuple[tuple[int, int], ...] = (),
     ) -> None:
-        self.X, self._learned_from = X, learned_from
+        """`blocks` start and stop the runs of columns that count as one, as a text's do."""
+        self.X, self._learned_from, self._blocks = X, learned_from, blocks
         self._sample = slice(None, None, 1 + X.shape[0] // _PCA_ROWS)
         self._shares = (
             None if weights is None else weights[self._sample] / weights[self._sample].sum()
@@ -130,7 +133,13 @@ class Views:
         learner.set_params(
             **{name: settings[last] for name, last in names.items() if last in settings}
         )
-        (in_own_units(learner) if plan.n_principal else learner).fit(rows, y._as_y())
+        if isinstance(learner, ColumnWeights) and not plan.n_principal:
+            learner.set_params(blocks=self._blocks)
+        if plan.n_principal or self._blocks:
+            learner = in_own_units(learner)
+        learner.fit(
+            rows, y._as_y()
+        )
         search = getattr(learner, "search_", "exact")
         if not fold_in or (after := affine_of(learner, before)) is None:
             return Fitted(before, learner, search)

@@ -24,6 +24,7 @@ def compare(
     time: given.Time = None,
     weight: given.Weight = None,
     measure: given.Measure = None,
+    encoder: given.Encoder = None,
     as_json: AsJson = False,
     reading: Reading = UNSET,
 ) -> None:
@@ -34,7 +35,7 @@ def compare(
     arguments = given.with_hidden_groups(given.read_per_row(source.table, per_row), source, y, kind)
     model = AutoMetric(
         n_components=dim, time_budget=time_budget, new_classes=new_classes, task=kind,
-        keep=source.keep, kinds=source.kinds,
+        keep=source.keep, kinds=source.kinds, encoder=encoder,
         random_state=seed, measure=measure or "auto", verbose=True,
     ).fit(source.features, y, **arguments)  # fmt: skip
     race = sorted(model.race_, key=lambda entry: -entry["score"])

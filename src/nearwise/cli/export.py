@@ -33,7 +33,7 @@ def export(
         metric, output, None if data is None else read_for(metric, data, reading).X
     )
     encoder = first_encoder(metric)
-    if encoder and any(part["kind"] != "number" for part in encoder.columns_.values()):
+    if encoder and any(part["kind"] in ("date", "category") for part in encoder.columns_.values()):
         note("It takes a date as days since 1970, and a category as a 1 in the column name=value.")
     if as_json:
         print_json({"output": str(output), "columns": columns})

@@ -63,6 +63,7 @@ def fit(
     time: given.Time = None,
     weight: given.Weight = None,
     measure: given.Measure = None,
+    encoder: given.Encoder = None,
     as_json: AsJson = False,
     reading: Reading = UNSET,
 ) -> None:
@@ -105,6 +106,7 @@ def fit(
         learner=learner, n_components=dim, time_budget=time_budget,
         new_classes=new_classes, task=kind, keep=source.keep, random_state=seed,
         measure=measure or "auto", device=device, verbose=True, kinds=source.kinds,
+        encoder=encoder,
     )  # fmt: skip
     with connected(scheduler):
         model.fit(source.features, y, **arguments)
@@ -159,5 +161,6 @@ def verdict_facts(verdict: Verdict) -> dict[str, Any]:
 def outcome(model: AutoMetric) -> str:
     is_plain = model.method_ == model.verdict_.plain_metric
     kept = f"Kept the plain {model.method_} distance" if is_plain else f"Learned {model.method_}"
-    size = f"rows and {len(model.encoder_.columns_)} columns" if model.encoder_ else "images"
+    count = len(model.encoder_.columns_) if model.encoder_ else 0
+    size = f"rows and {count} column{'s' * (count > 1)}" if count else "images"
     return f"{kept}, on {model.n_rows_} {size}\n{model.verdict_}"

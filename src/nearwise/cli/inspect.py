@@ -126,6 +126,10 @@ def _column(
         codes, text = distinct_text(cells, found.get("not_missing", ()))
         n_empty, why = int((codes < 0).sum()), f"text with {len(text)} different values"
         becomes = "a column for each value" if len(text) <= 64 else "at most 96 columns"
+    elif kind == "text":
+        codes, text = distinct_text(cells, found.get("not_missing", ()))
+        n_empty, why = int((codes < 0).sum()), f"free text with {len(text)} different values"
+        becomes = "a text vector"
     else:
         becomes = {"number": "a number", "date": "days", "duration": "seconds"}[kind]
         ends = (_shown(_plain(end), 20) for end in (cells.min(), cells.max()))

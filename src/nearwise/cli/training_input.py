@@ -16,7 +16,7 @@ from nearwise.io.judgement_files import read_pairs, read_triplets
 from nearwise.io.tables import Table
 from nearwise.notices import quiet, warn
 from nearwise.supervision.base import Supervision
-from nearwise.tasks.tables.reading import Reading
+from nearwise.tasks.tables.reading import AS_TYPED, Reading
 from nearwise.tasks.tables.spelling import lookalikes, name_key
 
 Data = Annotated[
@@ -48,6 +48,12 @@ Ignore = Annotated[
 Keep = Annotated[
     list[str] | None,
     typer.Option(metavar="COL", help="Use a column though it looks like an id. May be repeated."),
+]
+Encoder = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="A sentence-transformers model or its folder, in place of n-grams."
+    ),
 ]
 Task = Annotated[
     Literal["auto", "classes", "real", "tags"],
@@ -201,7 +207,7 @@ def read_supervision(
 
 def _task(table: Table, name: str, labels: pd.Series) -> str:
     if kind := table.declared_kind(name):
-        return "classes" if kind == "category" else "real"
+        return "classes" if kind in AS_TYPED else "real"
     if table.text(name).str.fullmatch(r"0\d+").any():  # Nobody measures 007.
         return "classes"
     if labels.dtype.kind != "f" and labels.nunique() > _FEW_VALUES:

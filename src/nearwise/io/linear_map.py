@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.auto_metric import AutoMetric, encoder_of
 from nearwise.auto.steps import first_encoder, steps_of
+from nearwise.notices import warn
 from nearwise.runtime.memory import require_memory
 from nearwise.tasks.affine import Affine, as_affine
 from nearwise.tasks.tables.encoder import TableEncoder
@@ -44,6 +45,13 @@ def linear_map(model: Any) -> LinearMap:
         names = feature_names(steps_of(model)[0])
         columns = [f"x{i}" for i in range(d)] if names is None else list(map(str, names))
         return LinearMap(affine, columns, np.ones(d, bool), None)
+    if texts := list(encoder._texts()):
+        own = "encoder_.transform" if encoder_of(steps_of(model)[0]) else "TableEncoder's transform"
+        own += " with standardize=False" * encoder.standardize
+        warn(
+            f"An export does not read text. For column {texts[0]!r} it takes the numbers "
+            f"{texts[0]}#0 and on, which the model's {own} gives."
+        )
     unused = _unused_numbers(encoder)
     columns = list(map(str, encoder.get_feature_names_out()))
     if unused:

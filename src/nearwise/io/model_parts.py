@@ -54,6 +54,8 @@ _WITHOUT_COLUMNS = {
     "sklearn.Normalizer": "",
     "sklearn.Pipeline": "",
 }
+_COLUMNS = {"category": "values", "text": "encoder centre axes n_columns spread"}
+_NGRAMS = "terms idf rare_idf projected axes hashed_axes"
 STATE = {
     "Affine": "centre matrix normalize_input normalize_output",
     "Index": "metric n_jobs parts",
@@ -80,9 +82,12 @@ def check_whole(model: Any) -> None:
         require_parts(kind.removeprefix(CUSTOM), "components_", vars(model))
     if kind == "TableEncoder":
         for name, part in model.columns_.items():
-            own = "values" if part.get("kind") == "category" else "fill mean spread"
+            own = _COLUMNS.get(part.get("kind"), "fill mean spread")
             own += " day_first" * (part.get("kind") == "date")
             require_parts(f"column {name!r}", f"kind {own}", part)
+            check_whole(part.get("encoder"))
+    if kind == "TextEncoder" and model.revision_ is None:
+        require_parts("n-gram model", _NGRAMS, model.ngrams_ or ())
     if isinstance(model, Pipeline):
         inner = steps_of(model)
         if not inner or not all(hasattr(step, "fit") for step in inner):

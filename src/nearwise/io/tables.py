@@ -26,7 +26,7 @@ from nearwise.io.text import format_of
 from nearwise.notices import warn
 from nearwise.runtime.memory import TooLargeError, require_memory
 from nearwise.tasks.tables.columns import ColumnReader
-from nearwise.tasks.tables.reading import UNSET, Reading
+from nearwise.tasks.tables.reading import AS_TYPED, UNSET, Reading
 from nearwise.tasks.tables.spelling import Names
 
 
@@ -177,7 +177,7 @@ class Table:
             except ValueError as error:
                 cause = re.sub("^(In c|C)", "c", str(error))
                 raise ValueError(f"In {self.path}, {cause}") from None
-            if self._reader.described[name]["kind"] == "category":
+            if self._reader.described[name]["kind"] in AS_TYPED:
                 columns[name] = columns[name].astype("string").fillna("").str.strip()
         rest = pd.DataFrame(columns, index=self._frame.index)
         return pd.concat([block, rest], axis=1)[list(dict.fromkeys(names))]

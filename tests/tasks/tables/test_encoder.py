@@ -75,7 +75,8 @@ USELESS = {
     "a count that starts again": np.arange(N) % 70,
     "a code": 10**6 + np.roll(np.cumsum(RNG.integers(1, 5000, N)) % 200_000, 9),
     "a key": [f"K{row:x}" for row in range(N)],
-    "a remark": [f"seen on visit {row % 30} by the gate" for row in range(N)],
+    "a ticket": [f"order {row} B{row % 7}" for row in range(N)],
+    "guest id": [f"guest of house {row}" for row in range(N)],
     "a constant": ["Ely", "ELY "] * (N // 2),
     "nothing": [None] * N,
 }
@@ -97,7 +98,7 @@ def test_it_says_when_units_are_what_it_cannot_read():
 
 def test_it_drops_what_cannot_be_learned_from_and_says_so():
     table = pd.DataFrame(USELESS | USEFUL)
-    with pytest.warns(UserWarning, match="'a remark' looks like free text"):
+    with pytest.warns(UserWarning, match="'a ticket' looks like an id"):
         assert list(nw.TableEncoder().fit(table).columns_) == list(USEFUL)
     with pytest.warns(UserWarning, match="Left out"):
         assert "an id" in nw.TableEncoder(keep=["An ID"]).fit(table).columns_

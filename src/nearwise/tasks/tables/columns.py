@@ -19,7 +19,7 @@ from nearwise.notices import warn
 from nearwise.tasks.tables import dates, numbers
 from nearwise.tasks.tables.kinds import distinct_text, refuse_cell
 from nearwise.tasks.tables.numbers import Numbers
-from nearwise.tasks.tables.reading import UNSET, Reading
+from nearwise.tasks.tables.reading import AS_TYPED, UNSET, Reading
 from nearwise.tasks.tables.spelling import (
     MISSING_NUMBER,
     SPREADSHEET_ERROR,
@@ -103,7 +103,7 @@ class ColumnReader:
         return pd.concat([block, pd.DataFrame(found, self._frame.index)], axis=1)
 
     def read(self, name: str, *, numeric: bool = False) -> pd.Series:
-        """Floats, moments, or for a category the cells themselves. `numeric` insists on floats."""
+        """Floats, moments, or else the cells themselves. `numeric` insists on floats."""
         known, cells = self.known(name), self.cells(name)
         if cells.dtype.kind == "c":
             raise ValueError(f"Column {name!r} holds complex numbers. Split it or drop it.")
@@ -112,7 +112,7 @@ class ColumnReader:
         self.described[name] = found = {"kind": "number" if kind == "duration" else kind}
         for part in "missing", "not_missing":
             found |= {part: marks} if (marks := self.marks(name, part)) else {}
-        if kind == "category":
+        if kind in AS_TYPED:
             found |= {"not_missing": ["na"]} if not known and na_is_a_code(cells) else {}
             return cells
         if kind == "date" and cells.dtype.kind in "mM":
@@ -252,7 +252,7 @@ class ColumnReader:
         return [
             name
             for name, dtype in types
-            if dtype.kind not in "fiubmMc" and self.known(name).get("kind") != "category"
+            if dtype.kind not in "fiubmMc" and self.known(name).get("kind") not in AS_TYPED
         ]
 
     def _seconds(

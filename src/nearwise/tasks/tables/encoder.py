@@ -1,6 +1,7 @@
 """A table of mixed columns as a matrix of numbers."""
 
 import copy
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,11 +22,12 @@ from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
-from nearwise.tasks.tables import categories, kinds, numeric
+from nearwise.tasks.tables import categories, kinds, numeric, texts
 from nearwise.tasks.tables.columns import ColumnReader
 from nearwise.tasks.tables.leaks import LeakTest
-from nearwise.tasks.tables.reading import KINDS, Reading
+from nearwise.tasks.tables.reading import AS_TYPED, KINDS, Reading
 from nearwise.tasks.tables.spelling import Names, lookalikes
+from nearwise.tasks.text.encoder import TextEncoder
 from nearwise.validation.parameters import Rule
 from nearwise.validation.rows import as_pandas, feature_names
 
@@ -35,38 +37,46 @@ KINDS_RULE = Rule(
     ),
     f"a dict from column names to {', '.join(map(repr, KINDS))}",
 ).or_(None)
+ENCODER_RULE = Rule(
+    lambda v: isinstance(v, str | os.PathLike | TextEncoder | None),
+    "the name or the folder of a sentence-transformers model, a TextEncoder, or None",
+)
 
 
 @estimator
 class TableEncoder(TransformerMixin, Learner):
-    """Turn numbers, dates and categories, with missing cells, into numbers.
+    """Turn numbers, dates, categories and free text, with missing cells, into numbers.
 
     Text such as "39.1 mm", "1.234,5" or "1:20:35" is read as the command line reads it.
     Dates become days, and an empty number or date gets its column's median. Categories are
     one-hot encoded, whatever their case and spacing; an empty or unseen one is all zeros.
     A column of more than 64 categories gets at most 96 columns: its frequent values are one-hot,
     and the others share a hash code.
-    Id, constant and free-text columns are left out, with a warning. Given `y`, it also warns of
+    Free text becomes a block of columns from a `TextEncoder`, and an empty cell is all zeros.
+    Id and constant columns are left out, with a warning. Given `y`, it also warns of
     a column that alone gives the target away. Later tables are matched by column name.
 
-    A table is a data frame of pandas, polars or Arrow, or an array.
+    A table is a data frame of pandas, polars or Arrow, an array, or a list of texts.
 
     Parameters
     ----------
     standardize : bool
         Give numbers and dates mean 0 and variance 1, so that they weigh as much as a category.
+        The columns of a text get a variance of 1 between them.
     keep : list of column names
-        Use these even if they look like ids or free text.
+        Use these even if they look like ids. Free text that is named here is a category.
     kinds : dict, optional
-        From a column's name to "number", "date", "duration" or "category", in place of a guess.
-        A value may also say how the column is written, such as
+        From a column's name to "number", "date", "duration", "category" or "text", in place of a
+        guess. A value may also say how the column is written, such as
         ``{"kind": "number", "decimal": ","}`` or ``{"kind": "date", "order": "dmy"}``.
+    encoder : str or TextEncoder, optional
+        For free text, a sentence-transformers model or an encoder to copy. By default, n-grams.
 
     Attributes
     ----------
     columns_ : dict, from each column that is used to how it is encoded
     dropped_ : dict, from each column that is left out to the reason
-    dropped_kinds_ : dict, from each of those to "number", "date" or "category"
+    dropped_kinds_ : dict, from each of those to "number", "date", "category" or "text"
     leaks_ : list of column names
 
     Examples
@@ -76,21 +86,28 @@ class TableEncoder(TransformerMixin, Learner):
     [[1.0, 0.0, 1.0], [3.0, 1.0, 0.0], [5.0, 0.0, 1.0]]
     """
 
-    _own_rules: ClassVar = {"kinds": KINDS_RULE}
+    _own_rules: ClassVar = {"kinds": KINDS_RULE, "encoder": ENCODER_RULE}
 
     standardize: bool = True
     keep: Sequence[str] = ()
     kinds: Mapping[str, Any] | None = None
+    encoder: Any = None
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Choose how to encode each column of `X`. A `y` serves only to find leaks."""
+        return self._fit(X, y)
+
+    def _fit(self, X: Any, y: Any = None, most_texts: int | None = None) -> Self:
         with atomic_fit(self):
+            declared = self.kinds or {}
+            if (column := texts.as_column(X)) is not None:
+                X, declared = column, {texts.COLUMN: "text", **declared}
             frame = _as_frame(X := as_pandas(X))
             self.n_features_in_ = frame.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             if isinstance(X, pd.DataFrame):
                 self.feature_names_in_ = np.array(frame.columns, dtype=object)
-            frame, columns, self.dropped_ = _described(frame, self.kinds or {}, self.keep)
+            frame, columns, self.dropped_ = _described(frame, declared, self.keep)
             self.dropped_kinds_ = {name: columns[name]["kind"] for name in self.dropped_}
             self.columns_ = {name: columns[name] for name in columns if name not in self.dropped_}
             if not self.columns_:
@@ -100,6 +117,7 @@ class TableEncoder(TransformerMixin, Learner):
                 )
             self._measure(used := _selected(frame, list(self.columns_)))
             self._limit_width(used)
+            self._measure_texts(used, most_texts)
             if self.dropped_:
                 warn(f"Left out: {_listed(self.dropped_)}")
             for name, part in self._categories().items():
@@ -122,6 +140,35 @@ class TableEncoder(TransformerMixin, Learner):
             warn(
                 f"Too many categories for a column each, so rarer ones are hashed: {_listed(sizes)}"
             )
+
+    def _measure_texts(self, frame: pd.DataFrame, most: int | None) -> None:
+        if not (parts := self._texts()):
+            if self.encoder is not None:
+                warn(
+                    "No column holds free text, so the text encoder was not used. Name one with "
+                    "kinds={COL: 'text'} or --kind COL=text."
+                )
+            return
+        limit = texts.width_limit(len(frame), len(parts), len(self.columns_))
+        most = most and most // len(parts)
+        for name, part in parts.items():
+            part.update(texts.measure(frame[name], part, self.encoder, limit, most))
+
+    def _texts(self) -> dict[str, dict[str, Any]]:
+        return {name: part for name, part in self.columns_.items() if part["kind"] == "text"}
+
+    def _text_blocks(self) -> tuple[tuple[int, int], ...]:
+        """Where each text's encoded columns start and stop."""
+        ends = np.searchsorted(self._sources(), np.arange(len(self.columns_) + 1)).tolist()
+        parts = enumerate(self.columns_.values())
+        return tuple((ends[i], ends[i + 1]) for i, part in parts if part["kind"] == "text")
+
+    def _as_table(self, X: Any) -> Any:
+        """A model of one text column also takes a plain sequence of texts."""
+        if len(self.columns_) == 1 and self._texts():
+            column = texts.as_column(X, *self.columns_)
+            return as_pandas(X) if column is None else column
+        return as_pandas(X)
 
     def _categories(self) -> dict[str, dict[str, Any]]:
         return {name: part for name, part in self.columns_.items() if part["kind"] == "category"}
@@ -150,7 +197,10 @@ class TableEncoder(TransformerMixin, Learner):
                 parts[place].update(measures)
 
     def _refitted(self, X: Any) -> Self:
-        """The same columns, with the medians, spreads and categories of these rows alone."""
+        """The same columns, with the medians, spreads and categories of these rows alone.
+
+        The text encoders stay, since they are costly and have seen no supervision.
+        """
         encoder = copy.copy(self)
         encoder._measure(self._matched(X))
         return encoder
@@ -167,6 +217,9 @@ class TableEncoder(TransformerMixin, Learner):
         places = np.flatnonzero([part["kind"] == "category" for part in self.columns_.values()])
         for span in spans(len(places), 1 + numeric.BLOCK_CELLS // len(frame)):
             yield places[span], np.array([self._cells(names[i], frame) for i in places[span]])
+        for name, part in self._texts().items():  # Only whether a cell is empty.
+            filled = texts.is_filled(frame[name], part)
+            yield np.array([names.index(name)]), np.where(filled, 0.0, np.nan)[None]
 
     def _matched(self, X: Any) -> pd.DataFrame:
         """The columns that are used, with their text read as numbers and dates."""
@@ -175,8 +228,9 @@ class TableEncoder(TransformerMixin, Learner):
     def _named(self, X: Any) -> pd.DataFrame:
         """The columns that are used, under their fitted names."""
         check_is_fitted(self)
-        frame, names = _as_frame(X := as_pandas(X)), feature_names(self)
-        if not (isinstance(X, pd.DataFrame) and names is not None):
+        given = as_pandas(X)
+        frame, names = _as_frame(X := self._as_table(given)), feature_names(self)
+        if X is given and not (isinstance(X, pd.DataFrame) and names is not None):
             if frame.shape[1] != self.n_features_in_:
                 raise ValueError(
                     f"X has {frame.shape[1]} features, but TableEncoder is expecting "
@@ -190,7 +244,8 @@ class TableEncoder(TransformerMixin, Learner):
         """Return the encoded rows."""
         return self._encode(X)
 
-    def _encode(self, X: Any) -> np.ndarray:
+    def _encode(self, X: Any, before: np.ndarray | None = None) -> np.ndarray:
+        """`before` is these rows as encoded before a refit, whose texts need no embedding again."""
         frame, sources = self._matched(X), self._sources()
         n, d = len(frame), len(sources)
         require_memory(16 * n * d, f"{n} rows of {d} encoded columns", "Leave some columns out.")
@@ -206,12 +261,22 @@ class TableEncoder(TransformerMixin, Learner):
         for start, (name, part) in zip(starts, self.columns_.items(), strict=True):
             if part["kind"] == "category":
                 categories.encode(frame[name], part, encoded[:, start:])
+            elif part["kind"] == "text":
+                own = slice(start, start + part["n_columns"])
+                if before is None:
+                    texts.encode(frame[name], part, encoded[:, own])
+                    encoded[:, own] /= part["spread"] if self.standardize else 1
+                else:
+                    encoded[:, own] = before[:, own]
         return encoded
 
     def _sources(self) -> np.ndarray:
         """For each encoded column, its place in `columns_`."""
         parts = self.columns_.values()
-        widths = [len(part.get("values", [0])) + part.get("n_bits", 0) for part in parts]
+        widths = [
+            part.get("n_columns", len(part.get("values", [0])) + part.get("n_bits", 0))
+            for part in parts
+        ]
         return np.repeat(np.arange(len(widths)), widths)
 
     def _spreads(self) -> np.ndarray:
@@ -228,13 +293,17 @@ class TableEncoder(TransformerMixin, Learner):
         return pd.DataFrame(marks.T, columns=frame.columns)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the encoded columns, as ``column``, ``column=value`` or, if hashed, ``column#0``."""
+        """Name the encoded columns, as ``column``, ``column=value`` or ``column#0``.
+
+        The last are the columns of a hash code or of a text.
+        """
         check_is_fitted(self)
-        names = [
-            encoded
-            for name, part in self.columns_.items()
-            for encoded in (categories.names_out(name, part) if "values" in part else [name])
-        ]
+        names = []
+        for name, part in self.columns_.items():
+            if part["kind"] == "text":
+                names += [f"{name}#{place}" for place in range(part["n_columns"])]
+            else:
+                names += categories.names_out(name, part) if "values" in part else [name]
         return np.array(names, dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
@@ -278,11 +347,13 @@ def _described(
     named = [name for name, kind in declared.items() if isinstance(kind, str)]
     kept = {_only(name, names) for name in [*keep, *named]}
     frame, columns = _read(frame, given)
-    dropped = {
-        name: reason
-        for name, reason in _reasons_to_drop(frame, columns).items()
-        if reason and not (name in kept and reason.startswith("looks"))
-    }
+    dropped = {}
+    for name, reason in _reasons_to_drop(frame, columns).items():
+        is_wanted = name in kept or columns[name]["kind"] == "text"
+        if reason == kinds.FREE_TEXT and not is_wanted:
+            columns[name]["kind"] = "text"
+        elif reason and not (is_wanted and reason.startswith("looks")):
+            dropped[name] = reason
     return frame, columns, dropped
 
 
@@ -297,7 +368,7 @@ def _read(
         kind = part.get("kind", stored)
         has_marks = any(re.search(r"\d", mark) for mark in part.get("missing", ()))
         if kind and (
-            (kind == stored and not has_marks) or (kind == "category" and "missing" not in part)
+            (kind == stored and not has_marks) or (kind in AS_TYPED and "missing" not in part)
         ):
             columns[name] = {**part, "kind": kind}
         else:
@@ -316,7 +387,7 @@ def _reasons_to_drop(
     names = list(columns)
     reasons = {
         name: kinds.reason_to_drop_text(name, frame[name], part.get("not_missing", ()))
-        if part["kind"] == "category"
+        if part["kind"] in AS_TYPED
         else None
         for name, part in columns.items()
     }

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from nearwise.tasks.tables.spelling import MEASUREMENT, MISSING, name_key
+from nearwise.tasks.text.ngrams import UNSPACED
 
+FREE_TEXT = "looks like free text"
 _LIKE_AN_ID = "looks like an id or a row number"
 _ENOUGH = 20  # cells, to tell a pattern from chance
 _ID_NAME = re.compile(r"(?i:(.*[ _.#-])?(id|uuid|guid)|unnamed.*|index|row)|.*[a-z](Id|ID)")
@@ -77,11 +79,17 @@ def reason_to_drop_text(name: str, column: pd.Series, keep: Collection[str]) -> 
         return "looks like numbers with units (use one unit, and name it in the header)"
     if mostly_distinct and not _ID_NAME.fullmatch(name) and (word := _among_decimals(text[:1000])):
         return f"looks like numbers mixed with text, such as {word[:20]!r}"
-    if (mostly_distinct and words >= 2) or (words >= 4 and len(text) > max(5, filled / 20)):
-        return "looks like free text"
-    if mostly_distinct or _ID_NAME.fullmatch(name):
+    if _ID_NAME.fullmatch(name):
         return _LIKE_AN_ID
+    if mostly_distinct or (words >= 4 and len(text) > max(5, filled / 20)):
+        return FREE_TEXT if _mean_words(text[:: 1 + len(text) // 1000]) >= 2 else _LIKE_AN_ID
     return None
+
+
+def _mean_words(keys: list[str]) -> float:
+    """Without those that have a digit, since "order 17" and "AB1 2CD" are codes."""
+    spaced = sum(not re.search(r"\d", word) for key in keys for word in key.split())
+    return (spaced + len(UNSPACED.findall("".join(keys))) / 3) / len(keys)
 
 
 def _share_with_units(keys: list[str]) -> float:

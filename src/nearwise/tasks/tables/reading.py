@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-KINDS = "number", "date", "duration", "category"
+KINDS = "number", "date", "duration", "category", "text"
+AS_TYPED = "category", "text"
+"""The kinds whose cells are not converted."""
 
 
 @dataclass(frozen=True)

@@ -240,4 +240,5 @@ def _checked(X: Any) -> list[str]:
             f"of them, and this {type(X).__name__} is none of those or holds no string."
         )
     # A lone surrogate, which a bad decoding leaves behind, can be neither hashed nor tokenised.
-    return [(t if t.isascii() else t.encode(errors="replace").decode()).strip() for t in texts]
+    whole = (text if text.isascii() else text.encode(errors="replace").decode() for text in texts)
+    return [text.replace("\0", " ").strip() for text in whole]
