@@ -1,6 +1,7 @@
 """Small seeded data sets."""
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import make_swiss_roll
 
 import nearwise as nw
@@ -57,3 +58,19 @@ def bars(n=120, seed=0):
     for image, kind, (line, first) in zip(images, y, rng.integers(1, [11, 7], (n, 2)), strict=True):
         (image.T if kind else image)[line, first : first + 5] = 255
     return images, y
+
+
+def remarks(n=240):
+    """A table in which only the free text `note` tells the class, and the classes."""
+    rng = np.random.default_rng(0)
+    topics = {
+        "login": ["password", "locked", "username"],
+        "delivery": ["parcel", "courier", "tracking"],
+        "money": ["refund", "invoice", "charged"],
+    }
+    filler = ["please", "help", "me", "with", "my", "the", "today", "again", "thanks", "hello"]
+    y = np.array(list(topics))[np.arange(n) % 3]
+    table = pd.DataFrame(rng.normal(size=(n, 4)), columns=["size", "age", "cost", "rank"])
+    table["chatter"] = [" ".join(rng.choice(filler, 6)) for _ in y]
+    table["note"] = [" ".join([*rng.choice(filler, 4), *rng.choice(topics[c], 3)]) for c in y]
+    return table, y

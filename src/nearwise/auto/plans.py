@@ -137,9 +137,7 @@ class Views:
             learner.set_params(blocks=self._blocks)
         if plan.n_principal or self._blocks:
             learner = in_own_units(learner)
-        learner.fit(
-            rows, y._as_y()
-        )
+        learner.fit(rows, y._as_y())
         search = getattr(learner, "search_", "exact")
         if not fold_in or (after := affine_of(learner, before)) is None:
             return Fitted(before, learner, search)

@@ -135,3 +135,9 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(ImportError, match="extra 'text'"):
         nw.TextEncoder("a/b").fit(TEXTS)
+
+
+def test_a_table_takes_a_model_for_its_text(encoder, tiny):
+    table = nw.TableEncoder(encoder=encoder.model, standardize=False)
+    expected = tiny[1].encode(["p " + text for text in TEXTS], normalize_embeddings=True)
+    assert_allclose(table.fit_transform(TEXTS), expected, atol=1e-5)

@@ -15,7 +15,7 @@ from nearwise.validation.rows import as_pandas
 
 COLUMN = "text"
 """The name of the one column that a list of texts makes."""
-_NARROWEST, _TOTAL_WIDTH, _ROWS_PER_COLUMN = 8, 128, 40
+_NARROWEST, _TOTAL_WIDTH, _ROWS_PER_COLUMN = 8, 128, 16
 _WIDTH_AMONG_TEXTS = 384
 _MEASURED = 2000  # cells
 

@@ -18,12 +18,14 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import murmurhash3_32
 from sklearn.utils.extmath import randomized_svd
 
+from nearwise.runtime.workers import Workers
+
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 """A letter of the scripts that put no spaces between words, such as Chinese and Thai."""
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _WORD_WEIGHT, _NGRAM_WEIGHT, _REST_WEIGHT = 0.6, 0.8, 0.3
 _MOST_WEIGHED, _MOST_PROJECTED = 1 << 16, 1 << 14  # terms
-_FIT_TEXTS, _FIT_CHARACTERS, _BLOCK_CHARACTERS = 10_000, 5_000_000, 1_000_000
+_FIT_TEXTS, _FIT_CHARACTERS, _BLOCK_CHARACTERS = 10_000, 5_000_000, 2_000_000
 
 
 def fit(texts: list[str], n_components: int) -> dict[str, Any]:
@@ -38,7 +40,8 @@ def fit(texts: list[str], n_components: int) -> dict[str, Any]:
     weighed, projected = np.sort(commonest[:_MOST_WEIGHED]), np.sort(commonest[:_MOST_PROJECTED])
     rows = _weighted(counts, terms, idf)[:, projected].astype(np.float32)
     count = min(n_components // 2, *rows.shape)
-    _, strengths, axes = randomized_svd(rows, count, n_iter=1, random_state=0)
+    with Workers(1):  # Threads gain little on matrices so thin, and lose much on a busy machine.
+        _, strengths, axes = randomized_svd(rows, count, n_iter=1, random_state=0)
     axes = axes[strengths > 1e-3 * strengths[0]].T.astype(np.float16, order="C")
     hashes = _hashes(terms[projected], n_components - axes.shape[1])
     return {

@@ -2,7 +2,7 @@
 
 import math
 import re
-from functools import lru_cache
+from functools import lru_cache, partialmethod
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,21 @@ def find_revision(model: str, revision: str | None) -> str:
 
 
 def _downloaded(model: str, revision: str | None) -> Path:
-    hub = extras.require("huggingface_hub", "text")
+    hub, utils = (extras.require(f"huggingface_hub{part}", "text") for part in ("", ".utils"))
     name = model if "/" in model else f"sentence-transformers/{model}"
+
+    class LateBar(utils.tqdm):  # type: ignore[name-defined]
+        """Files that are already here show no bar."""
+
+        __init__ = partialmethod(utils.tqdm.__init__, delay=1)
+
+    options = {"revision": revision, "allow_patterns": list(_FILES), "tqdm_class": LateBar}
     try:
-        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=list(_FILES)))
+        return Path(hub.snapshot_download(name, **options))
+    except utils.HFValidationError:
+        raise FileNotFoundError(
+            f"The text model {model!r} is neither a folder nor a name such as owner/model."
+        ) from None
     except Exception as error:  # The hub and its HTTP client have many kinds.
         at = f" at revision {revision}" if revision else ""
         raise OSError(
