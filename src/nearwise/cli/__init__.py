@@ -20,6 +20,7 @@ from nearwise.cli import (
     inspect,
     neighbors,
     predict,
+    search,
     shapes,
     transform,
 )
@@ -35,6 +36,7 @@ for command in (
     evaluate.evaluate,
     transform.transform,
     neighbors.neighbors,
+    search.search,
     predict.predict,
     cluster.cluster,
     ask.ask,

@@ -7,18 +7,23 @@ from sklearn.base import is_regressor
 from nearwise.auto import evaluation
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.steps import steps_of
+from nearwise.auto.verdict import Verdict
+from nearwise.cli import search_input
 from nearwise.cli import training_input as given
-from nearwise.cli.fit import verdict_facts
+from nearwise.cli.evaluate_search import judge_adapter
 from nearwise.cli.model_input import (
     IdColumn,
     ModelInput,
     ModelPath,
-    load_metric,
+    as_metric,
     read_for,
     source_of,
 )
-from nearwise.cli.output import AsJson, note, print_json
+from nearwise.cli.output import AsJson, note, print_json, verdict_facts
+from nearwise.io.collection_files import Columns
 from nearwise.io.judgement_files import read_pairs, read_triplets
+from nearwise.io.model_file import load
+from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.reading import UNSET, Reading
 from nearwise.tasks.tables.spelling import name_key
 
@@ -26,7 +31,10 @@ from nearwise.tasks.tables.spelling import name_key
 def evaluate(
     model: ModelPath,
     data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="The rows to search, with their targets.")
+        Path,
+        typer.Argument(
+            metavar="DATA", help="The rows to search, with their targets, or documents."
+        ),
     ],
     *,
     test: Annotated[Path, typer.Option(metavar="FILE", help="Rows that the model has not seen.")],
@@ -37,11 +45,21 @@ def evaluate(
     group: given.Group = None,
     weight: given.Weight = None,
     measure: given.Measure = None,
+    links: search_input.LinksFile = None,
+    query_column: search_input.QueryColumn = None,
+    document_column: search_input.DocumentColumn = None,
     as_json: AsJson = False,
     reading: Reading = UNSET,
 ) -> None:
     """Judge a saved metric on your own test rows. Any pairs or triplets name rows of --test."""
-    metric = load_metric(model)
+    if isinstance(metric := load(model), SearchAdapter):
+        search_input.refuse(target=target, pairs=pairs, triplets=triplets, measure=measure)
+        named, per_row = Columns(id_column, query_column, document_column), (group, None, weight)
+        judged = search_input.read_judged(test, data, links, named, reading, per_row, metric)
+        return _print(judge_adapter(metric, judged), as_json)
+    if links or query_column or document_column:
+        raise ValueError(f"{model} holds no search adapter, so it takes no links to documents.")
+    metric = as_metric(metric, model)
     known, new = (read_for(metric, path, reading, id_column, target) for path in (data, test))
     y_test: Any
     if judgements := pairs or triplets:
@@ -58,6 +76,10 @@ def evaluate(
             note(f"Warning: {len(shared)} group(s) lie in both files, which flatters the verdict.")
     del arguments["order"]
     verdict = evaluation.evaluate(metric, known.X, y, new.X, y_test, measure=measure, **arguments)
+    _print(verdict, as_json)
+
+
+def _print(verdict: Verdict, as_json: bool) -> None:
     if as_json:
         print_json(verdict_facts(verdict))
     else:

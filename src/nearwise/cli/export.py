@@ -4,10 +4,23 @@ from typing import Annotated
 import typer
 
 from nearwise.auto.steps import first_encoder
-from nearwise.cli.model_input import ModelPath, load_metric, read_for
+from nearwise.cli import search_input
+from nearwise.cli.model_input import ModelPath, as_metric, read_for
 from nearwise.cli.output import AsJson, check_output, note, print_json, printable
 from nearwise.io import exports
+from nearwise.io.adapter_exports import adapter_format
+from nearwise.io.collection_files import DOCUMENTS, Columns
+from nearwise.io.model_file import load
+from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.reading import UNSET, Reading
+
+_USE = {
+    ".npz": "It holds query_map and document_map, for vectors of length 1.",
+    ".onnx": "It maps the vectors X to query_embedding and to document_embedding.",
+    ".faiss": "Search it with raw query vectors. Its add would map documents as queries, so "
+    "export again when the documents change.",
+    "": "Use its encode_query for queries. Plain encode takes each text for a document.",
+}
 
 
 def export(
@@ -20,15 +33,23 @@ def export(
     ] = None,
     *,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT", help="A .npz, .onnx or .faiss file.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="A .npz, .onnx or .faiss file, or for a search adapter a folder.",
+        ),
     ],
     as_json: AsJson = False,
     reading: Reading = UNSET,
 ) -> None:
-    """Write a linear metric as NumPy arrays, an ONNX graph or a FAISS index."""
+    """Write a linear metric or a search adapter for NumPy, ONNX, FAISS or sentence-transformers."""
+    if isinstance(metric := load(model), SearchAdapter):
+        return _export_adapter(metric, model, data, output, as_json, reading)
     check_output(output, model, data)
     exports.export_format(output)
-    metric = load_metric(model)
+    metric = as_metric(metric, model)
     columns = exports.export(
         metric, output, None if data is None else read_for(metric, data, reading).X
     )
@@ -42,3 +63,27 @@ def export(
             " and more; --json lists them" if len(columns) > 40 else ""
         )
         print(printable(f"Wrote {output}, which takes {len(columns)} columns: {shown}"))
+
+
+def _export_adapter(
+    adapter: SearchAdapter,
+    model: Path,
+    data: Path | None,
+    output: Path,
+    as_json: bool,
+    reading: Reading,
+) -> None:
+    if suffix := adapter_format(output):
+        check_output(output, model, data)
+    X, facts = None, {}
+    if data:
+        (documents,) = search_input.read_sides({DOCUMENTS: data}, Columns(), reading, adapter)
+        X, facts = search_input.content_for(adapter, documents), {"ids": documents.ids.tolist()}
+        if documents.has_answers:
+            note(f"The documents are the {len(X)} different answers. --json lists their ids.")
+    columns = exports.export(adapter, output, X)
+    note(_USE[suffix])
+    if as_json:
+        print_json({"output": str(output), "columns": columns, **facts})
+    else:
+        print(printable(f"Wrote {output}"))

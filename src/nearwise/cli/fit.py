@@ -1,19 +1,20 @@
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from nearwise.auto.auto_metric import AutoMetric
-from nearwise.auto.verdict import Verdict
+from nearwise.cli import fit_search, search_input
 from nearwise.cli import training_input as given
 from nearwise.cli.methods import METHODS, learner_for
 from nearwise.cli.model_input import note_imputed
-from nearwise.cli.output import AsJson, check_output, print_json, printable
+from nearwise.cli.output import AsJson, check_output, print_json, printable, verdict_facts
 from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
+from nearwise.io.collection_files import Columns, has_questions_and_answers
 from nearwise.io.model_file import save
 from nearwise.io.parquet import is_parquet
 from nearwise.runtime import clock
+from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.reading import UNSET, Reading
 
 _METHOD_HELP = (
@@ -27,7 +28,8 @@ def fit(
         Path,
         typer.Argument(
             metavar="DATA",
-            help="A table, a folder of Parquet files, or one of images in subfolders by class.",
+            help="A table, a folder of Parquet files, one of images in subfolders by class, or "
+            "the queries of a search.",
         ),
     ],
     *,
@@ -63,16 +65,38 @@ def fit(
     time: given.Time = None,
     weight: given.Weight = None,
     measure: given.Measure = None,
+    encoder: given.Encoder = None,
+    documents: search_input.Documents = None,
+    links: search_input.LinksFile = None,
+    query_column: search_input.QueryColumn = None,
+    document_column: search_input.DocumentColumn = None,
+    reindex: fit_search.Reindex = False,
+    new_documents: fit_search.NewDocuments = False,
     as_json: AsJson = False,
     reading: Reading = UNSET,
 ) -> None:
     """Learn a metric, test it against the plain one on held-out rows, and save it."""
     began = clock.now()
     for path in filter(None, [output, report]):
-        check_output(path, data, pairs, triplets)
+        check_output(path, data, pairs, triplets, documents, links)
     if report and report.resolve() == output.resolve():
         raise ValueError("The model and the report need different names.")
     is_judged, per_row = bool(pairs or triplets), (group, time, weight)
+    if any([documents, links, query_column, document_column, reindex, new_documents]) or (
+        not (target or is_judged) and has_questions_and_answers(data, reading)
+    ):
+        search_input.refuse(
+            target=target, pairs=pairs, triplets=triplets, ignore=ignore, keep=keep, method=method,
+            new_classes=new_classes, task=task != "auto", keep_case=keep_case, device=device,
+            scheduler=scheduler, checkpoint=checkpoint, measure=measure,
+        )  # fmt: skip
+        adapter = SearchAdapter(
+            encoder, reindex=reindex, new_documents=new_documents, n_components=dim,
+            time_budget=time_budget, random_state=seed, verbose=True,
+        )  # fmt: skip
+        columns = Columns(id_column, query_column, document_column)
+        judged = search_input.read_judged(data, documents, links, columns, reading, per_row)
+        return fit_search.fit_search(adapter, judged, columns, output, report, as_json)
     if is_parquet(data) or not data.is_dir():
         sample = False if is_judged else bool(scheduler) or None
         source = given.read_source(
@@ -150,10 +174,6 @@ def summary(model: AutoMetric, source: given.Source) -> dict[str, Any]:
         **verdict_facts(model.verdict_),
         "skipped": model.skipped_,
     }
-
-
-def verdict_facts(verdict: Verdict) -> dict[str, Any]:
-    return asdict(verdict) | {"as_good_and_shorter": verdict.as_good_and_shorter}
 
 
 def outcome(model: AutoMetric) -> str:

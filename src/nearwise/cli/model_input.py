@@ -13,6 +13,7 @@ from nearwise.io.model_file import load
 from nearwise.io.tables import Table
 from nearwise.learners.base import is_metric, is_similarity
 from nearwise.learners.siamese.estimator import Siamese
+from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.tasks.tables.reading import Reading
 from nearwise.validation.rows import feature_names
@@ -36,7 +37,15 @@ class ModelInput(NamedTuple):
 
 
 def load_metric(path: Path, *, coordinates: bool = False) -> Any:
-    model = load(path)
+    return as_metric(load(path), path, coordinates=coordinates)
+
+
+def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
+    if isinstance(model, SearchAdapter):
+        raise ValueError(
+            f"{path} holds a search adapter, which ranks documents for queries. Use 'nearwise "
+            "search', or 'nearwise export' for its vectors."
+        )
     has_distance = any(map(is_metric, steps_of(model)[-1:]))
     if not (has_distance or is_similarity(model)):
         raise ValueError(f"{path} holds a {type(model).__name__}, and a metric is needed here.")

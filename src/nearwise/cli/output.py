@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ import typer
 from rich.cells import cell_len
 
 from nearwise.atomic import check_writable
+from nearwise.auto.verdict import Verdict
 from nearwise.io import images, parquet
 from nearwise.io.folders import walk
 from nearwise.io.writing import table_format, write_table
@@ -36,6 +38,10 @@ def note(message: str) -> None:
 
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def verdict_facts(verdict: Verdict) -> dict[str, Any]:
+    return asdict(verdict) | {"as_good_and_shorter": verdict.as_good_and_shorter}
 
 
 def print_table(records: list[dict[str, Any]]) -> None:

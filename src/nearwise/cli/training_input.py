@@ -49,6 +49,12 @@ Keep = Annotated[
     list[str] | None,
     typer.Option(metavar="COL", help="Use a column though it looks like an id. May be repeated."),
 ]
+Encoder = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="A sentence-transformers model or its folder, in place of n-grams."
+    ),
+]
 Task = Annotated[
     Literal["auto", "classes", "real", "tags"],
     typer.Option(help="What the target is. Tags are separated by commas, semicolons or bars."),

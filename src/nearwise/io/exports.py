@@ -15,8 +15,10 @@ from sklearn.utils import gen_batches
 from nearwise import extras
 from nearwise.atomic import check_writable, replacing
 from nearwise.geometry.columns import unit_rows
+from nearwise.io.adapter_exports import export_adapter
 from nearwise.io.linear_map import LinearMap, blurred_column, input_rows, linear_map
 from nearwise.notices import warn
+from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.affine import Affine
 from nearwise.tasks.index import Index
 from nearwise.validation.rows import Rows, densified
@@ -31,6 +33,8 @@ def export(model: Any, path: str | os.PathLike[str], X: ArrayLike | None = None)
     """Write a fitted linear metric in the format that the suffix of `path` names.
 
     Each carries the centring and any scaling to length 1; docs/using.md describes them.
+    A `SearchAdapter` is written too, with its documents as `X`, and to a name with no suffix as a
+    folder for sentence-transformers; see docs/search-files.md.
 
     Parameters
     ----------
@@ -45,6 +49,8 @@ def export(model: Any, path: str | os.PathLike[str], X: ArrayLike | None = None)
     The names of the input columns, in the order that the export takes them. For a model fitted
     on a table with dates or categories, these are the encoded columns.
     """
+    if isinstance(model, SearchAdapter):
+        return export_adapter(model, Path(path), X)
     suffix = export_format(path := Path(path))
     if X is not None and suffix == ".npz":
         raise ValueError("A .npz export holds no rows, and loses no precision. Leave them out.")

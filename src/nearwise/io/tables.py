@@ -22,7 +22,7 @@ from nearwise.io.layout import EMPTY, Layout, find_layout
 from nearwise.io.limits import check_size
 from nearwise.io.nested import distinct_names
 from nearwise.io.parquet import is_parquet, read_parquet
-from nearwise.io.text import format_of
+from nearwise.io.text import format_of, read_text
 from nearwise.notices import warn
 from nearwise.runtime.memory import TooLargeError, require_memory
 from nearwise.tasks.tables.columns import ColumnReader
@@ -51,6 +51,7 @@ class Table:
         self.path, self._expected, self._layout = path, expected, UNSET
         self.lines: dict[str, list[int]] = {}
         """For text and sheets, the lines of the "rows", the "header" and each cause to skip."""
+        self._first_lines: Any = None
         units: list[str] = []
         with errors_of(path):
             if frame is None:
@@ -92,12 +93,23 @@ class Table:
         header = owners[layout.header - 1 : layout.header]
         for cause, records in {"rows": layout.rows, "header": header, **layout.skipped}.items():
             self.lines[cause] = (np.flatnonzero(np.isin(owners, records)) + 1).tolist()
+        self._first_lines = grid.lines[layout.rows]
         _warn_of_skips(self.path, grid, layout)
         columns = {place: grid.column(layout.rows, place) for place in range(len(layout.names))}
         return pd.DataFrame(columns).set_axis(layout.names, axis=1), layout.units
 
     def __len__(self) -> int:
         return len(self._frame)
+
+    def place(self, row: int) -> str:
+        """Where a row starts in the file, for a message."""
+        lines = self._first_lines
+        if lines is None and format_of(self.path) in (".jsonl", ".ndjson"):
+            written = read_text(self.path).split("\n")
+            lines = [number for number, line in enumerate(written, 1) if line.strip()]
+        if lines is None or len(lines) != len(self):
+            return f"row {row} (counting from 0)"
+        return f"line {lines[row]}"
 
     @property
     def reading(self) -> Reading:

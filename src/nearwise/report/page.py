@@ -1,33 +1,28 @@
 """One self-contained HTML page about a fitted AutoMetric."""
 
-import base64
-import io
 import os
 import sys
-import warnings
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.atomic import replacing
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.held_out_fit import HeldOutFit
 from nearwise.auto.importance import has_few_columns, importance_in
 from nearwise.auto.neighbours import HeldOut
 from nearwise.report import plots
+from nearwise.report.rendering import png_of, write_page
+from nearwise.report.search_page import write_search_report
+from nearwise.search.adapter import SearchAdapter
 
 _EXAMPLES, _NEIGHBOURS, _SHOWN_COLUMNS = 6, 3, 4
 
 
 def write_report(
-    model: AutoMetric,
+    model: AutoMetric | SearchAdapter,
     X: ArrayLike,
     y: Any,
     path: str | os.PathLike[str],
@@ -43,31 +38,30 @@ def write_report(
     `X`, `y`, `groups`, `order` and `sample_weight` are what it was fitted on, and `ids` name the
     rows. The method is fitted again on part of them, so that the pictures show rows that it has
     not seen. That takes at most about half of the model's `time_budget`.
+
+    For a `SearchAdapter`, `X` and `y` are its queries and their `Links`, and nothing is fitted.
     """
+    if isinstance(model, SearchAdapter):
+        return write_search_report(model, X, y, path, title=title, ids=ids)
     if not isinstance(model, AutoMetric):
         raise TypeError("A report needs a verdict. Fit AutoMetric(learner=...) to get one.")
     check_is_fitted(model)
     race = sorted(model.race_, key=lambda entry: -entry["score"])
     sections = {
-        "race": _picture(lambda ax: plots.plot_race(model, ax=ax), 1.2 + 0.24 * min(len(race), 15)),
+        "race": png_of(lambda ax: plots.plot_race(model, ax=ax), 1.2 + 0.24 * min(len(race), 15)),
         **(
             _about_the_space(model, X, y, ids, (groups, order, sample_weight))
             if model._has_distance
             else {}
         ),
     }
-    templates = Environment(
-        loader=PackageLoader("nearwise", "report"), autoescape=True, undefined=StrictUndefined
-    )
     parts = {
         "verdict": model.verdict_,
         "skipped": vars(model).get("skipped_", {}),
         "race": race,
         "sections": sections,
     }
-    page = templates.get_template("page.html").render(title=title, model=model, **parts)
-    with replacing(Path(path)) as file:
-        file.write(page.encode())
+    write_page(path, "page.html", title=title, model=model, **parts)
 
 
 def _about_the_space(
@@ -92,8 +86,8 @@ def _about_the_space(
 
     scores = {name: run.by_dimension(*spaces[name]) for name in reversed(spaces)}
     sections: dict[str, Any] = {
-        "maps": _picture(maps, 4.4, n_axes=len(spaces)),
-        "dimensions": _picture(
+        "maps": png_of(maps, 4.4, n_axes=len(spaces)),
+        "dimensions": png_of(
             lambda ax: plots.plot_dimensions(scores, ax=ax, measure=model.verdict_.measure), 3.6
         ),
     }
@@ -101,9 +95,7 @@ def _about_the_space(
     first = [] if cells is None else list(cells)[:_SHOWN_COLUMNS]
     if has_few_columns(model) and (table := importance_in(run, model)) is not None:
         height = 1 + 0.22 * min(len(table), 15)
-        sections["columns"] = _picture(
-            lambda ax: plots.plot_column_importance(table, ax=ax), height
-        )
+        sections["columns"] = png_of(lambda ax: plots.plot_column_importance(table, ax=ax), height)
         sections["any_column_counts"] = bool((table["low"] > 0).any())
         first = list(table.index[:_SHOWN_COLUMNS])
     sections["examples"] = _examples(run, truth, ids, None if cells is None else cells[first])
@@ -141,12 +133,3 @@ def _examples(
 
 def _written(cell: Any) -> str:
     return f"{cell:.6g}" if isinstance(cell, float) else str(cell)[:40]
-
-
-def _picture(draw: Callable[..., Any], height: float, n_axes: int = 1) -> str:
-    figure, image = Figure(figsize=(8, height), layout="constrained"), io.BytesIO()
-    draw(*figure.subplots(1, n_axes, squeeze=False)[0])
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(image, format="png", dpi=150)
-    return base64.b64encode(image.getvalue()).decode()

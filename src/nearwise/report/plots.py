@@ -104,8 +104,20 @@ def plot_race(model: Any, *, ax: Any = None) -> Any:
         colour = _ACCENT if entry["chosen"] else _MUTED
         ax.errorbar((low + high) / 2, place, xerr=(high - low) / 2, fmt="o", color=colour)
     ax.axvline(0, color="black", linewidth=0.8, zorder=0)
-    ax.set_yticks(range(len(shown)), [label(entry["method"], 64) for entry in shown], fontsize=8)
+    ax.set_yticks(range(len(shown)), [label(entry["method"], 84) for entry in shown], fontsize=8)
     ax.set(xlabel="points gained over the best plain metric", ylim=(-0.7, len(shown) - 0.3))
+    return ax
+
+
+def plot_gains(gains: np.ndarray, *, ax: Any = None) -> Any:
+    """Show what each query gained, from the largest gain to the largest loss."""
+    ax, points = _axis(ax), 100 * np.sort(gains)[::-1]
+    for part, colour in (np.maximum(points, 0), _ACCENT), (np.minimum(points, 0), "#c92a2a"):
+        ax.stairs(part, fill=True, color=colour)
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.set(xlabel="held-out queries, by their gain", ylabel="points of nDCG@10 over cosine")
+    ax.set_xlim(0, len(points))
+    ax.locator_params("x", integer=True)
     return ax
 
 

@@ -1,0 +1,35 @@
+"""What `evaluate` does with a search adapter."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from nearwise.auto.folds import read_row_info
+from nearwise.auto.verdict import Verdict, judge
+from nearwise.cli.search import ranked
+from nearwise.cli.search_input import Judged
+from nearwise.search.adapter import SearchAdapter
+from nearwise.supervision.links import ndcg
+from nearwise.supervision.validation import Scores
+
+_DEPTH = 10
+
+
+def judge_adapter(adapter: SearchAdapter, judged: Judged) -> Verdict:
+    links, n = judged.links, judged.links.n_rows
+    info = read_row_info(n, judged.per_row.get("groups"), None, judged.per_row.get("sample_weight"))
+    weights = np.ones(n) if info.weights is None else info.weights
+    groups = np.arange(n) if info.groups is None else info.groups
+
+    def scores(model: SearchAdapter) -> Scores:
+        found = ranked(model, judged.X, links.to, links.itself, _DEPTH)[1]
+        values = ndcg(found, links._relevance(), _DEPTH)
+        return Scores(*(part[weights > 0] for part in (values, values, weights, groups)))
+
+    cosine = copy.copy(adapter)
+    vars(cosine).update(query_map_=None, document_map_=None, moves_=None, blend_=0.0)
+    plain = scores(cosine)
+    learned = plain if adapter.method_ == "cosine" else scores(adapter)
+    verdict = judge(plain, learned, f"nDCG@{_DEPTH}", "cosine")
+    return replace(verdict, dimensions=adapter.verdict_.dimensions)

@@ -1,0 +1,60 @@
+"""What `fit` does with queries and their documents."""
+
+from pathlib import Path
+from typing import Annotated
+
+from nearwise.cli.output import print_json, printable, verdict_facts
+from nearwise.cli.search_input import Judged, search_flag
+from nearwise.io.collection_files import Columns
+from nearwise.io.model_file import save
+from nearwise.search.adapter import SearchAdapter
+
+Reindex = Annotated[
+    bool, search_flag("--reindex", help="Change the documents' vectors too, which gains more.")
+]
+NewDocuments = Annotated[
+    bool, search_flag("--new-documents", help="Choose for documents that no query has had yet.")
+]
+
+
+def fit_search(
+    adapter: SearchAdapter,
+    judged: Judged,
+    columns: Columns,
+    output: Path,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    queries, documents = judged.queries, judged.documents
+    adapter.fit(judged.X, judged.links, **judged.per_row)
+    from_vectors = judged.links.to is documents.vectors
+    adapter.source_ = {"columns": columns._asdict(), "from_vectors": from_vectors}
+    save(adapter, output)
+    if report:
+        from nearwise.report.search_page import write_search_report
+
+        write_search_report(
+            adapter, queries.content(prefer_vectors=False), judged.links, report,
+            title=f"Learned search of {documents.path.name}", ids=queries.ids,
+            document_ids=documents.ids, documents=documents.texts,
+        )  # fmt: skip
+    if as_json:
+        print_json(
+            {
+                "n_rows": len(queries.ids),
+                "n_documents": len(documents.ids),
+                "n_left_out": judged.n_left_out,
+                "features": ["vectors" if from_vectors else "text"],
+                "dropped": {},
+                "leaks": {},
+                "method": adapter.method_,
+                **verdict_facts(adapter.verdict_),
+                "skipped": adapter.skipped_,
+                "unseen": verdict_facts(adapter.unseen_verdict_),
+            }
+        )
+        return
+    kept = "Kept plain cosine" if adapter.method_ == "cosine" else f"Learned {adapter.method_}"
+    print(f"{kept}, on {len(queries.ids)} queries and {len(documents.ids)} documents")
+    print(adapter.verdict_, adapter.unseen_verdict_, sep="\n\n", end="\n\n")
+    print(printable(f"Saved {output}" + (f" and {report}" if report else "")))

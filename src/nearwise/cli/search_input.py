@@ -1,0 +1,133 @@
+"""The queries, documents and links that a command reads for a search adapter."""
+
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import typer
+
+from nearwise.cli.model_input import source_of
+from nearwise.cli.output import note
+from nearwise.cli.training_input import PerRow, read_per_row
+from nearwise.io.collection_files import (
+    DOCUMENTS,
+    QUERIES,
+    Collection,
+    Columns,
+    read_collection,
+)
+from nearwise.io.link_files import links_within, read_links, rows_of_themselves
+from nearwise.search.adapter import SearchAdapter
+from nearwise.supervision.links import Links
+from nearwise.tasks.tables.reading import Reading
+
+
+def search_flag(*names: str, **options: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Queries and documents", **options)
+
+
+Documents = Annotated[
+    Path | None, search_flag(metavar="DOCS", help="Learn to search these texts or vectors.")
+]
+LinksFile = Annotated[
+    Path | None,
+    search_flag("--links", metavar="FILE", help="Lines of: a query, a document, and any grade."),
+]
+QueryColumn = Annotated[str | None, search_flag(metavar="COL", help="The column of questions.")]
+DocumentColumn = Annotated[
+    str | None, search_flag(metavar="COL", help="The column of answers, or of documents' texts.")
+]
+
+
+class Judged(NamedTuple):
+    """The queries that have a relevant document."""
+
+    queries: Collection
+    documents: Collection
+    X: Any
+    links: Links
+    per_row: dict[str, Any]
+    n_left_out: int
+
+
+def refuse(**flags: Any) -> None:
+    if given := [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]:
+        raise ValueError(
+            f"A search adapter, which learns from queries and their documents, takes no "
+            f"{' or '.join(given)}. Leave {'them' if given[1:] else 'it'} out."
+        )
+
+
+def read_sides(
+    paths: dict[str, Path], named: Columns, reading: Reading, fitted: SearchAdapter | None = None
+) -> list[Collection]:
+    """A column that is `named` must be in some file. Those of the fit count where they are."""
+    usual = source_of(fitted).get("columns", {}) if fitted else {}
+    columns = Columns(**usual | {key: name for key, name in named._asdict().items() if name})
+    sides = [read_collection(path, side, columns, reading) for side, path in paths.items()]
+    tables = [side.table for side in sides if side.table]
+    for name in filter(None, named):
+        is_array = name != named.id and any(side.path.suffix == ".npz" for side in sides)
+        if not is_array and not any(table.find(name) for table in tables):
+            if not tables:
+                raise ValueError(f"{sides[0].path} has no columns, so none is named {name!r}.")
+            tables[0].require(name)
+    return sides
+
+
+def content_for(adapter: SearchAdapter, collection: Collection) -> Any:
+    """Of a file with both texts and vectors, what the adapter was fitted on."""
+    from_vectors = adapter.encoder_ is None or source_of(adapter).get("from_vectors", False)
+    return collection.content(prefer_vectors=from_vectors)
+
+
+def read_judged(
+    asked: Path,
+    searched: Path | None,
+    links: Path | None,
+    named: Columns,
+    reading: Reading,
+    per_row: PerRow,
+    fitted: SearchAdapter | None = None,
+) -> Judged:
+    paths = {QUERIES: asked, DOCUMENTS: searched or links or asked}
+    queries, documents = read_sides(paths, named, reading, fitted)
+    if searched is None and not documents.has_answers:
+        raise ValueError(
+            f"{documents.path} has no columns of questions and answers. Give --documents DOCS and "
+            "--links FILE, or name the two columns with --query-column and --document-column."
+        )
+    if links is None or links.samefile(asked):
+        usual = source_of(fitted).get("columns", {}).get("document") if fitted else None
+        lines = links_within(queries, documents, named.document or usual)
+    else:
+        lines = read_links(links, queries, documents)
+    relevant = lines[lines["grade"] > 0]
+    if not len(kept := np.unique(relevant["query"])):
+        raise ValueError(f"{links or asked} gives no query a relevant document.")
+    if n_left_out := len(queries.ids) - len(kept):
+        note(f"Left out {n_left_out} of the queries in {asked}, which have no relevant document.")
+    itself = rows_of_themselves(queries, documents)
+    # A document that was judged to answer a query is not that query, however alike they are.
+    itself[relevant["query"][itself[relevant["query"]] == relevant["document"]]] = -1
+    note_themselves(itself[kept])
+    if any(per_row) and not queries.table:
+        raise ValueError(f"{asked} has no columns for --group, --time or --weight to name.")
+    arguments = read_per_row(queries.table, per_row) if queries.table else {}
+    arguments = {key: cells.iloc[kept] for key, cells in arguments.items() if cells is not None}
+    n_rows, queries = len(queries.ids), queries.at(kept)
+    if fitted:
+        X, to = (content_for(fitted, side) for side in (queries, documents))
+    else:
+        both = queries.vectors is not None and documents.vectors is not None
+        X, to = (side.content(prefer_vectors=both) for side in (queries, documents))
+        if both and documents.texts:
+            note(f"Using the vectors in {documents.path}, and not its texts.")
+    index = lines[["query", "document"]].to_numpy()
+    y = Links(index, to, lines["grade"].to_numpy(), n_rows=n_rows, itself=itself)[kept]
+    return Judged(queries, documents, X, y, arguments, n_left_out)
+
+
+def note_themselves(itself: np.ndarray) -> None:
+    if count := (itself >= 0).sum():
+        note(f"{count} of the queries are also documents, and will not retrieve themselves.")

@@ -1,0 +1,32 @@
+"""Templates and pictures, as one HTML file that needs no other."""
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from nearwise.atomic import replacing
+
+
+def write_page(path: str | os.PathLike[str], template: str, **parts: Any) -> None:
+    templates = Environment(
+        loader=PackageLoader("nearwise", "report"), autoescape=True, undefined=StrictUndefined
+    )
+    page = templates.get_template(template).render(**parts)
+    with replacing(Path(path)) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def png_of(draw: Callable[..., Any], height: float, n_axes: int = 1) -> str:
+    figure, image = Figure(figsize=(8, height), layout="constrained"), io.BytesIO()
+    draw(*figure.subplots(1, n_axes, squeeze=False)[0])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(image, format="png", dpi=150)
+    return base64.b64encode(image.getvalue()).decode()

@@ -1,0 +1,80 @@
+"""One self-contained HTML page about a fitted SearchAdapter."""
+
+import os
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.report import plots
+from nearwise.report.rendering import png_of, write_page
+from nearwise.search.adapter import SearchAdapter
+from nearwise.supervision.links import Links
+from nearwise.tasks.text.inputs import as_texts
+
+_QUERIES, _DOCUMENTS, _CHARACTERS = 8, 3, 200
+
+
+def write_search_report(
+    adapter: SearchAdapter,
+    X: Any,
+    links: Links,
+    path: str | os.PathLike[str],
+    *,
+    title: str,
+    ids: Any = None,
+    document_ids: Any = None,
+    documents: list[str] | None = None,
+) -> None:
+    """`documents` are texts to show where those of the links are vectors."""
+    check_is_fitted(adapter)
+    held, n = adapter.held_out_, X.shape[0] if hasattr(X, "shape") else len(X)
+    is_theirs = isinstance(links, Links) and links.n_rows == n > held["query"].max()
+    if not is_theirs or not links._known[held["query"]].all():
+        raise ValueError("A report needs the queries and the Links that the adapter was fitted on.")
+    if ids is not None and len(ids := np.asarray(ids, object)) != n:
+        raise ValueError(f"There are {len(ids)} ids for {n} queries. Give one for each.")
+    asked, written, relevance = as_texts(X), documents or as_texts(links.to), links._relevance()
+    gains = held["score"] - held["baseline"]
+
+    def example(place: int) -> dict[str, Any]:
+        row = held["query"][place]
+        own = slice(*relevance.indptr[row : row + 2])
+        grades, judged = relevance.data[own], relevance.indices[own]
+        return _described(row, ids, asked) | {
+            "baseline": held["baseline"][place],
+            "score": held["score"][place],
+            "documents": [
+                _described(judged[best], document_ids, written) | {"grade": f"{grades[best]:g}"}
+                for best in np.argsort(-grades, kind="stable")[:_DOCUMENTS]
+            ],
+            "n_more": max(len(judged) - _DOCUMENTS, 0),
+        }
+
+    def most(changes: np.ndarray) -> list[dict[str, Any]]:
+        order = np.argsort(-changes, kind="stable")[:_QUERIES]
+        return [example(place) for place in order if changes[place] > 0]
+
+    def race(ax: Any) -> None:
+        plots.plot_race(adapter, ax=ax).set_xlabel("points gained over plain cosine")
+
+    write_page(
+        path,
+        "search.html",
+        title=title,
+        adapter=adapter,
+        race=sorted(adapter.race_, key=lambda entry: -entry["score"]),
+        race_picture=png_of(race, 1.2 + 0.24 * len(adapter.race_)),
+        gains_picture=gains.any() and png_of(lambda ax: plots.plot_gains(gains, ax=ax), 3.2),
+        counts=[(gains > 0).sum(), (gains < 0).sum(), (gains == 0).sum()],
+        examples={"gained": most(gains), "lost": most(-gains)},
+        has_grades=len(set(relevance.data)) > 1,
+    )
+
+
+def _described(row: int, ids: Any, texts: list[str] | None) -> dict[str, Any]:
+    text = texts[row] if texts else ""
+    return {
+        "name": f"row {row}" if ids is None else str(ids[row]),
+        "text": text if len(text) <= _CHARACTERS else text[: _CHARACTERS - 1] + "…",
+    }
