@@ -6,7 +6,10 @@ import pandas as pd
 import pytest
 
 import nearwise as nw
+from nearwise.cli.search_input import read_judged
+from nearwise.io.collection_files import Columns
 from nearwise.report import write_report
+from nearwise.tasks.tables.reading import UNSET
 
 FIT = "fit q.npz --documents d.npz --links train.txt -o m.nw"
 
@@ -99,24 +102,32 @@ def test_a_table_of_questions_and_answers_is_enough(run, faq):
         assert text.replace("<", "&lt;").replace(">", "&gt;") in page
 
 
-def test_the_same_judgements_in_other_layouts_give_the_same_fit(run, faq):
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("faq.csv", "docs.csv", None),
+        ("faq.csv", None, "faq.csv"),
+        ("coded.csv", "docs.csv", None),
+        ("questions.txt", None, "faq.csv"),
+        ("questions.txt", "docs.csv", "faq.csv"),
+    ],
+)
+def test_other_layouts_give_each_question_its_answer(faq, names):
     codes, answers = pd.factorize(faq["answer"])
-    pd.DataFrame({"page_id": range(8), "text": answers}).to_csv("docs.csv", index=False)
+    pd.DataFrame({"page_id": range(8), "text": answers})[::-1].to_csv("docs.csv", index=False)
     faq[["question"]].assign(page_id=codes).to_csv("coded.csv", index=False)
-    faq.set_axis(["asked", "said"], axis=1).to_csv("odd.csv", index=False)
     Path("questions.txt").write_text("\n".join(faq["question"]))
-    results = [
-        run(f"fit {line} -o m.nw --json").out
-        for line in [
-            "faq.csv --documents docs.csv",
-            "coded.csv --documents docs.csv",
-            "questions.txt --links faq.csv",
-            "odd.csv --query-column asked --document-column said",
-        ]
-    ]
-    assert json.loads(results[0])["n_documents"] == 8
-    assert len(set(results)) == 1
-    assert len(json.loads(run("search m.nw odd.csv why --json").out)) == 8
+    paths = (name and Path(name) for name in names)
+    judged = read_judged(*paths, Columns(), UNSET, (None, None, None))
+    pairs = {(judged.X[query], judged.links.to[answer]) for query, answer in judged.links.index}
+    assert (pairs, len(judged.links.to)) == (set(faq.itertuples(index=False, name=None)), 8)
+
+
+def test_a_model_remembers_the_columns_that_were_named(run, faq):
+    faq[:24].set_axis(["asked", "said"], axis=1).to_csv("odd.csv", index=False)
+    run("fit odd.csv --query-column asked --document-column said -o m.nw")
+    found = json.loads(run("search m.nw odd.csv See --json").out)
+    assert sorted(line["text"] for line in found) == sorted(set(faq["answer"]))
 
 
 def test_a_report_takes_only_the_queries_of_the_fit(vectors):

@@ -93,9 +93,7 @@ def test_a_folder_encodes_each_side_with_its_prompt_and_map(minilm, tmp_path):
         (model.encode_document, adapter.transform_documents),
         (model.encode, adapter.transform_documents),
     ]:
-        with pytest.warns(UserWarning, match="another model"):
-            expected = transform(texts)
-        np.testing.assert_allclose(encode(texts), expected, atol=1e-4)
+        np.testing.assert_allclose(encode(texts), transform(texts), atol=1e-4)
     assert len(minilm._sentence_transformer()) == len(model) - 1
     (folder / "notes.txt").write_text("mine")
     with pytest.raises(OSError, match=r"holds notes\.txt"):

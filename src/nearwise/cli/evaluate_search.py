@@ -28,7 +28,8 @@ def judge_adapter(adapter: SearchAdapter, judged: Judged) -> Verdict:
         return Scores(*(part[weights > 0] for part in (values, values, weights, groups)))
 
     cosine = copy.copy(adapter)
-    vars(cosine).update(query_map_=None, document_map_=None, moves_=None, blend_=0.0)
+    cosine.query_map_ = cosine.document_map_ = cosine.moves_ = None
+    cosine.blend_ = 0.0
     plain = scores(cosine)
     learned = plain if adapter.method_ == "cosine" else scores(adapter)
     verdict = judge(plain, learned, f"nDCG@{_DEPTH}", "cosine")

@@ -51,8 +51,7 @@ def read_links(path: Path, queries: Collection, documents: Collection) -> pd.Dat
 
 def links_within(queries: Collection, documents: Collection, given: str | None) -> pd.DataFrame:
     """As `read_links`, where each query's own row holds its answer, or that document's id."""
-    own_id = [name for name in [documents.id_column] if name and plain_name(name) != "id"]
-    usual = *own_id, *_HEADINGS[1]
+    usual = _telling_id(documents), *_HEADINGS[1]
     if not (table := queries.table) or not (name := find_column(table, given, usual)):
         raise ValueError(
             f"{queries.path} has no column of answers. Give --documents DOCS and --links FILE, or "
@@ -128,8 +127,8 @@ def _table_cells(
     if cells.shape[1] < 2:
         raise ValueError(f"{path} has one column, and each line needs a query and a document.")
     first = [plain_name(cell) for cell in cells.iloc[0]]
-    own = [plain_name(side.id_column or "id") for side in (queries, documents)]
-    own = ["", ""] if own[0] == own[1] else ["" if name == "id" else name for name in own]
+    own = [_telling_id(queries), _telling_id(documents)]
+    own = ["", ""] if own[0] == own[1] else own
     named = [
         next((first.index(key) for key in map(plain_name, usual) if key and key in first), None)
         for usual in ((own[0], *_HEADINGS[0]), (own[1], *_HEADINGS[1]), _HEADINGS[2])
@@ -154,6 +153,12 @@ def _table_cells(
     cells = cells.iloc[int(has_header) :][[n for n in order if n is not None]]
     skipped = len(table) - len(cells)
     return cells.set_axis(range(cells.shape[1]), axis=1), lambda link: table.place(link + skipped)
+
+
+def _telling_id(collection: Collection) -> str:
+    """The name of its ids, if that says whose they are, as "page_id" does."""
+    name = plain_name(collection.id_column or "")
+    return "" if name in ("id", "ids") else name
 
 
 def _found(cells: pd.Series, collection: Collection) -> np.ndarray:

@@ -12,7 +12,8 @@ from nearwise.search.adapter import SearchAdapter
 from nearwise.supervision.links import Links
 from nearwise.tasks.text.inputs import as_texts
 
-_QUERIES, _DOCUMENTS, _CHARACTERS = 8, 3, 200
+_QUERIES, _DOCUMENTS = 8, 3
+_QUERY_LENGTH, _DOCUMENT_LENGTH = 300, 120
 
 
 def write_search_report(
@@ -41,11 +42,12 @@ def write_search_report(
         row = held["query"][place]
         own = slice(*relevance.indptr[row : row + 2])
         grades, judged = relevance.data[own], relevance.indices[own]
-        return _described(row, ids, asked) | {
+        return _described(row, ids, asked, _QUERY_LENGTH) | {
             "baseline": held["baseline"][place],
             "score": held["score"][place],
             "documents": [
-                _described(judged[best], document_ids, written) | {"grade": f"{grades[best]:g}"}
+                _described(judged[best], document_ids, written, _DOCUMENT_LENGTH)
+                | {"grade": f"{grades[best]:g}"}
                 for best in np.argsort(-grades, kind="stable")[:_DOCUMENTS]
             ],
             "n_more": max(len(judged) - _DOCUMENTS, 0),
@@ -72,9 +74,9 @@ def write_search_report(
     )
 
 
-def _described(row: int, ids: Any, texts: list[str] | None) -> dict[str, Any]:
+def _described(row: int, ids: Any, texts: list[str] | None, length: int) -> dict[str, Any]:
     text = texts[row] if texts else ""
     return {
         "name": f"row {row}" if ids is None else str(ids[row]),
-        "text": text if len(text) <= _CHARACTERS else text[: _CHARACTERS - 1] + "…",
+        "text": text if len(text) <= length else text[: length - 1] + "…",
     }
