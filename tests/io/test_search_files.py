@@ -49,6 +49,18 @@ def test_texts_and_ids_are_read_as_typed(write, name, text, ids):
     assert (found.texts, found.ids.tolist(), found.vectors) == (TEXTS, ids, None)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("question\nhow do I pay\nwho is the boss\n", ["how do I pay", "who is the boss"]),
+        ("q1\tthe answer, text, id\nq2\ta query\n", ["the answer, text, id", "a query"]),
+        ("id,title,description\n1,Hat,red and warm\n", ["Hat red and warm"]),
+    ],
+)
+def test_no_word_of_a_text_is_lost(write, text, expected):
+    assert read(write("a.csv", text), "queries").texts == expected
+
+
 def test_vectors_are_read_with_any_ids(tmp_path):
     X, ids = np.random.default_rng(0).normal(size=(3, 4)), ["01", "1", "b"]
     np.save(tmp_path / "a.npy", X)

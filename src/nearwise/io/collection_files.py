@@ -113,10 +113,12 @@ def check_ids(collection: Collection, rows: np.ndarray) -> None:
 
 
 def _table(path: Path, columns: Columns, reading: Reading) -> Table:
-    named = [*filter(None, columns)]
-    table = Table(path, reading, expected=[*named, *_KNOWN])
-    is_named = find_column(table, None, [*named, *_KNOWN]) or reading.header is not None
-    if is_named or not table.lines.get("header"):
+    # No names are `expected`: they are common words, which sentences would seem to hold too.
+    table = Table(path, reading)
+    if table.reading.separator == " " != reading.separator and _is_text(table, table.names[-1]):
+        table = Table(path, reading := replace(reading, separator="\t"))  # Spaces part its words.
+    is_named = find_column(table, None, [*filter(None, columns), *_KNOWN])
+    if is_named or reading.header is not None or not table.lines.get("header"):
         return table
     # Where every cell is text, `Table` takes the first line for a header, as "q1<TAB>Why?".
     is_numbered = len(table.names) == 2 and re.search(r"\d", table.names[0])
@@ -135,7 +137,7 @@ def _from_table(table: Table, side: str, columns: Columns) -> Collection:
     pair, given = _pair(table, columns), columns.query if side == QUERIES else columns.document
     has_answers, id_column = all(pair), _id_column(table, side, columns.id)
     named = pair[side == DOCUMENTS] if has_answers else find_column(table, given)
-    body = named or find_column(table, None, [*_BODY_NAMES, *TEXT_NAMES[side], "title"])
+    body = named or find_column(table, None, [*_BODY_NAMES, *TEXT_NAMES[side]])
     # Beside both a question and an answer, only a vector's name can tell whose it is.
     numbered = _vector_columns(table, id_column, str(body) * has_answers)
     taken = {id_column, *numbered}
@@ -208,7 +210,7 @@ def _guessed_columns(
     body = max(texts, key=lambda name: table.text(name).str.len().mean())
     if has_vectors and not table.text(body).str.contains(" ").any():
         return None, id_column
-    if len(texts) > 1:
+    if set(texts) - {body, find_column(table, None, ["title"])}:
         warn(
             f"Took column {body!r} of {table.path} for the text. To use another, pass "
             "--query-column or --document-column."

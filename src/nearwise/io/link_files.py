@@ -182,7 +182,9 @@ def _rows(cells: pd.Series, collection: Collection, path: Path, place: _Place) -
         cell = cells.iloc[unknown[0]]
         cause = f"has no such {'text' if ' ' in cell else 'id'}. Mend the line, or check --id"
         if not collection.id_column and " " not in cell:
-            cause = f"{numbers}. To use names, pass --id COL"
+            is_array = format_of(collection.path) in (".npy", ".npz")
+            mend = "save them as ids in a .npz file" if is_array else "pass --id COL"
+            cause = f"{numbers}. To use names, {mend}"
         more = f" {len(unknown) - 1} more links have that fault." * (len(unknown) > 1)
         raise ValueError(
             f"On {place(unknown[0])}, {path} names {cell[:80]!r}, but {collection.path} "
