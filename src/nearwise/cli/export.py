@@ -45,9 +45,11 @@ def export(
     reading: Reading = UNSET,
 ) -> None:
     """Write a linear metric or a search adapter for NumPy, ONNX, FAISS or sentence-transformers."""
+    if output.suffix:  # Whether a folder will do depends on the model.
+        check_output(output, model, data)
+        exports.export_format(output)
     if isinstance(metric := load(model), SearchAdapter):
-        return _export_adapter(metric, model, data, output, as_json, reading)
-    check_output(output, model, data)
+        return _export_adapter(metric, data, output, as_json, reading)
     exports.export_format(output)
     metric = as_metric(metric, model)
     columns = exports.export(
@@ -67,14 +69,12 @@ def export(
 
 def _export_adapter(
     adapter: SearchAdapter,
-    model: Path,
     data: Path | None,
     output: Path,
     as_json: bool,
     reading: Reading,
 ) -> None:
-    if suffix := adapter_format(output):
-        check_output(output, model, data)
+    suffix = adapter_format(output)
     X, facts = None, {}
     if data:
         (documents,) = search_input.read_sides({DOCUMENTS: data}, Columns(), reading, adapter)
