@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import SimpleNamespace
 
-_INSIDE = "nearwise", "contextlib"
+_INSIDE = "nearwise.", "contextlib.", "sklearn.utils._set_output."
 _held_back: ContextVar[tuple[type[Warning], ...]] = ContextVar("held_back", default=())
 _lock = threading.Lock()
 _fits = SimpleNamespace(running=set(), overlapped=False, filters=None, rules=None)
@@ -18,7 +18,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     if issubclass(category, _held_back.get()):
         return
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _INSIDE:
+    while frame and f"{frame.f_globals.get('__name__')}.".startswith(_INSIDE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

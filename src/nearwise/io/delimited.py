@@ -101,9 +101,11 @@ def _records(
     """Appends to `numbers` the line after each record."""
     lines, separator = io.StringIO(text).readlines(), str(reading.separator)
     reader, widths = _split(lines, separator, reading.quote), Counter[int]()
+    quotes_cells = False  # Then the writer knows how to quote, and a quoted line break is meant.
     for cells in reader:
         first, span = numbers[-1], lines[numbers[-1] - 1 : reader.line_num]
-        if len(span) > 1 and not is_sure:
+        quotes_cells = quotes_cells or (len(span) == 1 and span[0].count(separator) >= len(cells))
+        if len(span) > 1 and not is_sure and (len(span) > 3 or not quotes_cells):
             rows = [line.rstrip("\n").split(separator) for line in span if line.strip()]
             width = widths.most_common(1)[0][0] if widths else len(rows[0])
             if width > 1 and len(rows) > 1 and all(len(row) == width for row in rows):

@@ -17,6 +17,8 @@ def read_text(path: Path) -> str:
         while chunk := file.read(_CHUNK):
             content += chunk
             require_memory(10 * len(content), f"Reading {path}", "Use fewer of its rows.")
+    if not content:
+        return ""
     text = UnicodeDammit(bytes(content), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 

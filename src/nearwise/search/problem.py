@@ -19,7 +19,7 @@ from nearwise.supervision.validation import Scores
 from nearwise.tasks.text.bm25 import BLEND_DEPTH, BM25
 
 DEPTH, _FINE_DEPTH = 10, 30
-_POOL, _MOST_POSITIVES = 80_000, 20
+_POOL, _MOST_POSITIVES, _FEWEST_QUERIES = 80_000, 20, 8
 _MOST_WITHHELD = 0.3  # of the training links, to make other queries' documents unseen
 
 
@@ -49,6 +49,11 @@ class Problem:
     ) -> None:
         self.queries, self.documents, self.texts = queries, documents, texts
         self._links, self.relevance = links, links._relevance()
+        if (n_judged := links._known.sum()) < _FEWEST_QUERIES:
+            raise ValueError(
+                f"There are {n_judged} queries with a relevant document. Give at least "
+                f"{_FEWEST_QUERIES}, and better a few hundred."
+            )
         paraphrases = near_duplicates(queries)
         if info.groups is not None:
             n = len(queries)

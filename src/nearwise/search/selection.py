@@ -21,7 +21,7 @@ COSINE = Method()
 _PENALTIES = 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3
 _BLENDS = 0.0, 0.04, 0.08, 0.15, 0.25, 0.4, 0.7, 1.5
 _RACE_ROWS, _RACE_HELD, _VERDICT_HELD, _ENOUGH_UNSEEN = 6000, 2000, 4000, 30
-_FEWEST_QUERIES, _NOISE = 8, 0.003
+_NOISE = 0.003  # A gain in the race under this ends the search for a penalty.
 # The shares of a time budget by which the race, the verdicts' fits and the last fit should be over.
 _RACE_ENDS, _VERDICT_ENDS, _FIT_ENDS = 0.4, 0.65, 0.9
 _CHANCE = (
@@ -101,11 +101,10 @@ class Selection:
     def _folds(self, rows: np.ndarray, count: int, most: int, most_held: int) -> list[Fold]:
         validation = self.problem.validation
         splits = [s for s in validation.splits(rows, count, self.rng) if len(s.held)]
-        if not splits or len(validation.rows) < _FEWEST_QUERIES:
+        if not splits:
             raise ValueError(
-                f"There are {len(validation.rows)} queries with a relevant document, and too few "
-                "different ones to hold some out. Give at least "
-                f"{_FEWEST_QUERIES}, and better a few hundred."
+                "There are too few different queries, groups or times to hold some out, both for "
+                "choosing an adapter and for judging it. Give more."
             )
         return [Fold(*validation.thinned(s, most, most_held, self.rng)[:2]) for s in splits]
 
