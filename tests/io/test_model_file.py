@@ -85,7 +85,9 @@ def test_files_from_released_versions_give_their_old_answers(saved):
     rows = pd.read_csv(SAVED / "rows.csv")
     model, expected = nw.load(saved), np.loadtxt(saved.with_suffix(".txt"))
     # Convolutions, signatures and texts pass through float32, which machines round differently.
-    is_rough = any(word in type(model).__module__ for word in ("shapes", "siamese", "text", "search"))
+    is_rough = any(
+        word in type(model).__module__ for word in ("shapes", "siamese", "text", "search")
+    )
     assert_allclose(np.squeeze(answers(model, rows)), expected, atol=1e-4 if is_rough else 1e-9)
 
 

@@ -131,6 +131,7 @@ class Selection:
     def _tune(self, folds: list[Fold], family: Method, entries: list[Entry]) -> None:
         """From the usual penalty, go on to heavier ones, or else lighter ones, while that gains."""
         start, merits = _PENALTIES.index(30.0 if self.new_documents else 10.0), dict[int, float]()
+        is_second = any(entry.plan.penalty for entry in entries)  # If far behind, it is given up.
         for direction in -1, 1:
             for place in range(start, len(_PENALTIES) if direction > 0 else -1, direction):
                 method = replace(family, penalty=_PENALTIES[place])
@@ -142,6 +143,12 @@ class Selection:
                 maps = [self._learn(fold, method, _RACE_ENDS) for fold in folds]
                 entries += (found := self._entries(folds, method, maps))
                 merits[place] = best_of(found).merit
+                if (
+                    merits[place] < best_of(entries).merit - 3 * _NOISE
+                    and place == start
+                    and is_second
+                ):
+                    return
                 if place != start and merits[place] < merits[place - direction] + _NOISE:
                     break
             if max(merits.values()) > merits[start]:

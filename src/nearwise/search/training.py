@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +16,7 @@ from nearwise.solvers.lbfgs import LBFGS, new_memory
 TEMPERATURE = 0.05
 MOST_UNMINED = 6000
 """Up to this many documents, all are every query's negatives, which costs less than a search."""
-_NEGATIVES, _BATCH = 12, 256
+_NEGATIVES, _BATCH, _TILE = 12, 256, 1 << 23
 _FEWEST_STEPS, _MOST_STEPS, _CHEAP_STEPS, _TOLERANCE = 6, 30, 4e9, 0.01
 # A part's penalty is divided by the square of its scale.
 _MOVE_SCALE, _DOCUMENT_SCALE = 2.0, 0.5
@@ -79,7 +77,8 @@ def start_map(queries: np.ndarray, documents: np.ndarray, n_components: int | No
 def solve(examples: Examples, method: Method, deadline: float) -> Maps:
     """A few preconditioned steps do: more lower the loss, but not the held-out error."""
     (n, d), n_documents = examples.queries.shape, len(examples.documents)
-    n_steps = int(np.clip(_CHEAP_STEPS / (n * d * (d + n_documents)), _FEWEST_STEPS, _MOST_STEPS))
+    work = (n + d * (1 + 2 * method.maps_documents)) * d * (d + n_documents)
+    n_steps = int(np.clip(_CHEAP_STEPS / work, _FEWEST_STEPS, _MOST_STEPS))
     with Workers(None) as workers:
         objective = Objective(examples, method, workers)
         objective.mine(objective.start)
@@ -159,7 +158,7 @@ class Objective:
         examples, n = self._examples, len(self._examples.queries)
         self._groups: list[tuple[Any, list[_Batch]]] = []
         if len(examples.documents) <= MOST_UNMINED:
-            size = max(_BATCH, min(n // 8, (1 << 20) // len(examples.documents)))
+            size = -(-n // (2 * (1 + n * len(examples.documents) // _TILE)))
             self._groups = [(slice(None), [self._batch(s, slice(None)) for s in spans(n, size)])]
             return
         maps = self.maps(x)
@@ -194,25 +193,28 @@ class Objective:
             forces = _before_unit(slopes @ V, U, lengths * np.float32(TEMPERATURE))
             return loss, forces.T @ Q, slopes.T @ U if learns_documents else 0
 
+        def forward(D: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            E = D.copy() if B is None else D @ B.T
+            E[places >= 0] += _MOVE_SCALE * moves[places[places >= 0]]
+            return _unit(E)
+
         def of_group(group: tuple[Any, list[_Batch]], each: Any) -> tuple[Any, ...]:
             D, places = self._examples.documents[group[0]], self._places[group[0]]
-            V, is_moved = D, places >= 0
+            V, blocks = D, spans(len(D), 2 * _BATCH)
             if learns_documents or B is not None:
-                E = D.copy() if B is None else D @ B.T
-                E[is_moved] += _MOVE_SCALE * moves[places[is_moved]]
-                V, lengths = _unit(E)
-            parts = zip(*each(lambda batch: of_batch(batch, V), group[1]), strict=True)
-            loss, on_A, on_V = (reduce(add, part) for part in parts)
+                mapped = each(lambda block: forward(D[block], places[block]), blocks)
+                V, lengths = map(np.concatenate, zip(*mapped, strict=True))
+            losses, on_A, on_V = zip(*each(lambda b: of_batch(b, V), group[1]), strict=True)
             if not learns_documents:
-                return loss, on_A, 0, places[:0], moves
-            forces = _before_unit(on_V, V, lengths * np.float32(TEMPERATURE))
-            return (
-                loss,
-                on_A,
-                forces.T @ D if len(change) else 0,
-                places[is_moved],
-                forces[is_moved],
-            )
+                return sum(losses), sum(on_A), 0, places[:0], moves
+
+            def backward(block: slice) -> tuple[Any, np.ndarray]:
+                forces = sum(part[block] for part in on_V)
+                forces = _before_unit(forces, V[block], lengths[block] * np.float32(TEMPERATURE))
+                return forces.T @ D[block] if len(change) else 0, forces[places[block] >= 0]
+
+            on_B, on_moves = zip(*each(backward, blocks), strict=True)
+            return sum(losses), sum(on_A), sum(on_B), places[places >= 0], np.concatenate(on_moves)
 
         for span in spans(len(self._groups), 4):  # A few at a time, as each result is large.
             groups = self._groups[span]
@@ -246,5 +248,5 @@ def _unit(E: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return E / lengths, lengths
 
 
-def _before_unit(forces: np.ndarray, U: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def _before_unit(forces: Any, U: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return (forces - U * np.einsum("ij,ij->i", forces, U)[:, None]) / lengths
