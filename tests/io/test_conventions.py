@@ -126,6 +126,7 @@ def test_stray_quotes_swallow_no_rows(read):
     [
         ("land,2019,2020,2021", 1, True),
         ("land,2019,2020,2021", 1500, True),
+        ("land,1990,2000,2010", 1500, True),
         ("land,1990,2005,2007", 1, True),
         (",1,2,3", 1, True),
         ("land,400,450,500", 1, True),
@@ -137,6 +138,12 @@ def test_numbers_are_a_header_if_they_name_their_columns(read, first, scale, is_
     values = (np.random.default_rng(0).uniform(0, 2, (12, 3)) * scale).round(2 * (scale == 1))
     table = read(first + "\n" + pd.DataFrame(values, list("abcdefghijkl")).to_csv(header=False))
     assert len(table) == 13 - is_header
+
+
+def test_a_comment_is_no_header_and_a_row_is_no_row_of_units(read):
+    assert read("# by x, y\na,b\n1,2\n3,4\n").names == ["a", "b"]
+    assert read("# a,b\n1,2\n3,4\n").names == ["# a", "b"]
+    assert len(read("x,k\nunknown,ash\n1,elm\n3,oak\n")) == 3
 
 
 def test_a_first_line_in_doubt_needs_the_flag(read):

@@ -50,7 +50,9 @@ def find_layout(
         causes[record] = "comment" * grid.cells(record)[0].startswith("# ")
     kept = np.flatnonzero(causes == "")
     for record in kept[:_HEAD]:  # A comment above the table may hold the separator.
-        if not grid.cells(record)[0].startswith("# ") or ends[record] >= np.median(ends[kept]):
+        is_on_rows = len(kept) < 2 or any(map(_is_number, grid.cells(kept[1])))
+        is_header = is_on_rows and ends[record] >= np.median(ends[kept])  # as NumPy writes one
+        if is_header or not grid.cells(record)[0].startswith("# "):
             break
         causes[record], kept = "comment", kept[1:]
     if not len(kept):
@@ -170,7 +172,7 @@ def _are_headings(first: list[str], rest: list[list[str]]) -> bool:
     table = parsed.under(parsed.decimal).reshape(-1, len(places))
     top, below, steps = table[0], table[1:], np.diff(table)
     is_year = (table % 1 == 0) & (table >= 1800) & (table <= 2100)
-    if is_year[0].all() and is_year[1:].mean() < 0.2:
+    if is_year[0].all() and is_year[1:].mean() < (0.5 if len(top) > 2 else 0.2):
         return True
     is_sorted: Any = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
     if len(top) < 2 or not is_sorted[0]:
@@ -178,7 +180,12 @@ def _are_headings(first: list[str], rest: list[list[str]]) -> bool:
     is_even: Any = np.isclose(steps, steps[:, :1], rtol=0.02).all(axis=1)
     if len(top) >= 8 and not is_sorted[1:].any():
         return True
-    if is_year[0].all() and abs(steps[0, 0]) == 1 and (steps[1:, 0] != steps[0, 0]).mean() > 0.8:
+    if (
+        is_year[0].all()
+        and is_even[0]
+        and abs(steps[0, 0]) in (1, 5, 10)
+        and (steps[1:, 0] != steps[0, 0]).mean() > 0.8
+    ):
         if len(top) > 2:
             return True
         raise ValueError(
@@ -197,6 +204,10 @@ def _units(cells: list[str], rest: list[list[str]]) -> list[str]:
     tops = [top for top, _ in columns.values() if not _is_blank(top)]
     texts = zip_longest(cells, *rest, fillvalue="")
     is_seen_again = any(not _is_blank(top) and top in below for top, *below in texts)
+    # One long word beside other words is more likely a row whose number is missing.
+    is_word = len(tops) == 1 and tops[0].isalpha() and len(tops[0]) > 4
+    if is_word and sum(not _is_blank(cell) for cell in cells) > 1:
+        return []
     if not tops or is_seen_again or not all(map(_UNIT.fullmatch, tops)):
         return []
     return [
