@@ -76,7 +76,7 @@ def fine_tuned(name, queries, documents, relevance):
     pairs = np.random.default_rng(0).permutation(np.transpose(relevance.nonzero()))
     for batch in np.array_split(pairs, -(-len(pairs) // 16)):
         first, second = (
-            model(model.tokenize([texts[row] for row in rows]))["sentence_embedding"]
+            model(model.preprocess([texts[row] for row in rows]))["sentence_embedding"]
             for texts, rows in zip((queries, documents), batch.T, strict=True)
         )
         optimiser.zero_grad()
