@@ -282,3 +282,12 @@ def test_words_that_short_vectors_lose_are_found_by_bm25(tmp_path):
     assert adapter.score(queries, links) > 0.95
     with pytest.raises(ValueError, match="searches texts"):
         index.search(np.ones((1, 8)))
+
+
+def test_the_score_passes_over_a_query_s_own_copy_among_the_documents():
+    rng = np.random.default_rng(0)
+    answers = rng.normal(size=(60, 16))
+    queries = answers + 0.05 * rng.normal(size=answers.shape)
+    index = np.column_stack([np.arange(60), 60 + np.arange(60)])
+    links = nw.Links(index, np.vstack([queries, answers]), n_rows=60)
+    assert nw.SearchAdapter().fit(queries, links).score(queries, links) == 1

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.auto.budget import Budget
 from nearwise.auto.folds import Folds, read_row_info
 from nearwise.auto.plans import Fitted, Plan, Views
 from nearwise.auto.selection import Selection
@@ -192,7 +193,11 @@ class AutoMetric(Metric):
         scale = {} if self.exact == "auto" else {"exact": self.exact}
         scale |= {} if device is None else {"device": device}
         return Selection(
-            self.learner, self.candidates, self.n_components, self.time_budget, self.verbose, scale
+            self.learner,
+            self.candidates,
+            self.n_components,
+            Budget(self.time_budget, self.verbose),
+            scale,
         )
 
     def _read(

@@ -1,14 +1,14 @@
 """One automatic fit: race, judge the winner on rows set aside, and fit it on all rows."""
 
-import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from nearwise.auto.budget import Budget
 from nearwise.auto.candidates import CandidateSearch
 from nearwise.auto.choice import SURE, best_plain, pick_learner, why_no_learner
 from nearwise.auto.folds import Folds
@@ -16,7 +16,6 @@ from nearwise.auto.plans import PIXELS, VIEWS, Fitted, Plan, Views
 from nearwise.auto.race import NO_TIME, Entry, Race, best_of, clearly_beats
 from nearwise.auto.verdict import Verdict, judge
 from nearwise.notices import quiet, warn
-from nearwise.runtime import clock
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.validation import Split
 from nearwise.validation.rows import Rows
@@ -43,16 +42,18 @@ class Selection:
     """The one to judge, in place of a race."""
     candidates: Sequence[Any]
     n_components: int | None
-    time_budget: float | None
-    verbose: bool
+    budget: Budget
     scale: dict[str, Any]
     """`exact` and `device` for the fits after the race, where they were given."""
-    _began: float = field(default_factory=lambda: clock.now())
 
     def run(self, data: Folds, rng: np.random.RandomState) -> Choice:
         validation, outer = data.validation, self._test_split(data, rng)
-        folds = data.race_folds(outer, _RACE_ROWS, _RACE_HELD, self._deadline(_FOLDS_END), rng)
-        race = Race(validation, folds, self.settings(), self._deadline(_RACE_ENDS), self._show)
+        folds = data.race_folds(
+            outer, _RACE_ROWS, _RACE_HELD, self.budget.deadline(_FOLDS_END), rng
+        )
+        race = Race(
+            validation, folds, self.settings(), self.budget.deadline(_RACE_ENDS), self.budget.show
+        )
         plain, winner, reason = self._choose(race, vectors=data.vectors)
         folds.clear()
 
@@ -64,7 +65,7 @@ class Selection:
 
         rows = validation.rows
         rows = rows if self.scale.get("exact") else validation.sample(rows, _FIT_ROWS, rng)
-        self._show(f"Fitting on {len(rows)} rows: {winner.name}")
+        self.budget.show(f"Fitting on {len(rows)} rows: {winner.name}")
         # The winner of a race was judged as it is, finished or not.
         with quiet(ConvergenceWarning) if self.learner is None else nullcontext():
             fitted = self.fit(data.views(rows), winner, validation.y[rows], _FIT_ENDS)
@@ -78,7 +79,7 @@ class Selection:
         fitted = fold.views.fit(plain, outer.y_train, {})
         baseline = scores = fold.score(validation, fitted)
         if winner is not plain:
-            self._show(f"Testing on the rows set aside: {winner.name}")
+            self.budget.show(f"Testing on the rows set aside: {winner.name}")
             ends = _VERDICT_ENDS if self.learner is None else _RACE_ENDS
             with quiet():  # The last fit gives any warning that matters.
                 fitted = self.fit(fold.views, winner, outer.y_train, ends)
@@ -140,20 +141,13 @@ class Selection:
     def settings(self) -> dict[str, Any]:
         return {} if self.n_components is None else {"n_components": self.n_components}
 
-    def _deadline(self, share: float) -> float:
-        return np.inf if self.time_budget is None else self._began + share * self.time_budget
-
     def fit(
         self, views: Views, plan: Plan, y: Supervision, ends: float, instead: Any = None
     ) -> Fitted:
-        settings = self.settings() | self.scale | ({"verbose": True} if self.verbose else {})
-        if self.time_budget is not None:
-            settings["time_budget"] = max(round(self._deadline(ends) - clock.now(), 2), 0.01)
+        settings = self.settings() | self.scale | ({"verbose": True} if self.budget.verbose else {})
+        if (seconds := self.budget.left(ends)) is not None:
+            settings["time_budget"] = seconds
         return views.fit(plan, y, settings, fold_in=self.learner is None, instead=instead)
-
-    def _show(self, line: str) -> None:
-        if self.verbose:
-            print(line, file=sys.stderr, flush=True)
 
 
 def race_record(entry: Entry, plain: Entry, winner: Any) -> dict[str, Any]:

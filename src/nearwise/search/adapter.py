@@ -8,18 +8,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.auto.budget import Budget
 from nearwise.auto.folds import read_row_info
 from nearwise.engine.blocks.runners import is_lazy
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.notices import warn
 from nearwise.registry import estimator
-from nearwise.runtime import clock
 from nearwise.runtime.memory import require_memory, require_within
 from nearwise.runtime.workers import thread_limit
 from nearwise.search import vectors
 from nearwise.search.maps import Maps
-from nearwise.search.problem import DEPTH, Problem, Texts, without
+from nearwise.search.problem import DEPTH, Problem, Texts, own_documents, without
 from nearwise.search.selection import Selection
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.links import Links, ndcg
@@ -135,7 +135,7 @@ class SearchAdapter(Learner):
             queries, documents, texts = self._read(X, links := _links_of(y))
             links, d = cast(Links, Supervision.of(links, len(queries), self)), queries.shape[1]
             count = count_components(self.n_components, d, f"the vectors have {d} columns", d)
-            began, rng = clock.now(), random_stream(self.random_state)
+            budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
             info = read_row_info(len(queries), groups, order, sample_weight)
             problem = Problem(queries, documents, links, texts, info, rng)
             sample = problem.pool[:: 1 + len(problem.pool) // (8 * d)]
@@ -143,7 +143,7 @@ class SearchAdapter(Learner):
                 warn(f"The queries take directions that no document does. {_OTHER_MODEL}")
             choice = Selection(
                 problem, self.reindex, self.new_documents, count if count < d else None,
-                self.time_budget, self.verbose, rng, began,
+                budget, rng,
             ).run()  # fmt: skip
             self.query_map_, self.document_map_, self.moves_, self.move_keys_ = choice.maps
             self.method_, self.blend_ = choice.method.name, choice.method.blend
@@ -250,18 +250,23 @@ class SearchAdapter(Learner):
 
         It is trec_eval's measure, with the earlier document first in a tie.
         """
-        links, queries = _links_of(y), self._as_queries(X)
-        Supervision.of(links, len(queries), self)
+        check_is_fitted(self)
+        links, Q = _links_of(y), self._vectors(X, "queries")
+        Supervision.of(links, Q.shape[0], self)
         if not len(links.index):
             raise ValueError("No query has a judgement, so there is nothing to score.")
-        k = min(DEPTH + 1, links._n_to)
+        k, D = min(DEPTH + 1, links._n_to), np.empty((0, 1))
         if self.blend_:
             found = Index(self, n_jobs=self.n_jobs).add(links.to).search(X, k)[1]
         else:
-            found = vectors.best_rows(
-                queries, self._vectors(links.to, "documents"), k, lambda D, _: self._as_rows(D)
-            )
-        values = ndcg(without(found, links.itself), links._relevance(), DEPTH)
+            D = self._vectors(links.to, "documents")
+            found = vectors.best_rows(self._as_queries(Q), D, k, self._as_rows)
+        asked, written, rows = as_texts(X), as_texts(links.to), np.unique(found)
+        texts = Texts(asked, written) if asked and written else None
+        near = () if texts else zip(rows, vectors.gathered(D, rows), strict=True)
+        queries = np.vstack([block for _, block in vectors.blocks(Q, "queries")])
+        itself = own_documents(links, texts, queries, near)
+        values = ndcg(without(found, itself), links._relevance(), DEPTH)
         return float(values[np.unique(links.index[:, 0])].mean())
 
 

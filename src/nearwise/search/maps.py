@@ -22,7 +22,7 @@ class Maps(NamedTuple):
     def of_queries(self, Q: np.ndarray) -> np.ndarray:
         return Q if self.queries is None else unit(Q @ self.queries.T)
 
-    def of_documents(self, D: np.ndarray, first: int = 0) -> np.ndarray:
+    def of_documents(self, D: np.ndarray) -> np.ndarray:
         if self.documents is None and self.moves is None:
             return D
         E = D.copy() if self.documents is None else D @ self.documents.T

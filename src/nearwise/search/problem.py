@@ -1,5 +1,6 @@
 """The judged queries of one fit, with their documents, splits and scores."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -74,20 +75,8 @@ class Problem:
             others = rng.randint(n_documents, size=_POOL // 16)
             self._pool_rows = np.unique(np.r_[near, self._learned.indices, refused, others])
         self.pool = gathered(documents, self._pool_rows)
-        self._itself = self._own_documents()
-
-    def _own_documents(self) -> np.ndarray:
-        """A document that is the query itself is no answer, unless it was judged to be one."""
-        if self.texts:
-            known = {text: row for row, text in reversed(list(enumerate(self.texts.documents)))}
-            found = np.array([known.get(text, -1) if text else -1 for text in self.texts.queries])
-        else:
-            rows = {
-                hash(row.tobytes()): n for n, row in zip(self._pool_rows, self.pool, strict=True)
-            }
-            found = np.array([rows.get(hash(row.tobytes()), -1) for row in self.queries])
-        found[self.relevance[np.arange(len(found)), found] > 0] = -1
-        return np.where(self._links.itself >= 0, self._links.itself, found)
+        pool = zip(self._pool_rows, self.pool, strict=True)
+        self._itself = own_documents(links, texts, queries, pool)
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, sparse.csr_array]:
@@ -205,3 +194,20 @@ def _at_most(
     order = np.lexsort((rng.random_sample(links.nnz), -links.data, links.row))
     kept = order[np.arange(links.nnz) - relevance.indptr[links.row] < most]
     return sparse.csr_array((links.data[kept], (links.row[kept], links.col[kept])), links.shape)
+
+
+def own_documents(
+    links: Links,
+    texts: Texts | None,
+    queries: np.ndarray,
+    documents: Iterable[tuple[int, np.ndarray]],
+) -> np.ndarray:
+    """The document that is each query itself, or -1. It is no answer, unless judged to be one."""
+    if texts:
+        known = {text: row for row, text in reversed(list(enumerate(texts.documents)))}
+        found = np.array([known.get(text, -1) if text else -1 for text in texts.queries])
+    else:
+        rows = {hash(vector.tobytes()): row for row, vector in documents}
+        found = np.array([rows.get(hash(vector.tobytes()), -1) for vector in queries])
+    found[links._relevance()[np.arange(len(found)), found] > 0] = -1
+    return np.where(links.itself >= 0, links.itself, found)

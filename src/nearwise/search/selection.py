@@ -1,17 +1,16 @@
 """One fit of an adapter: race, judge the winner on queries set aside, and learn it from all."""
 
-import sys
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from nearwise.auto.budget import Budget
 from nearwise.auto.race import NO_TIME, Entry, best_of, clearly_beats
 from nearwise.auto.selection import race_record
 from nearwise.auto.verdict import Verdict, judge, paired_gain
 from nearwise.notices import warn
-from nearwise.runtime import clock
 from nearwise.search.maps import Maps
 from nearwise.search.problem import DEPTH, Fold, Problem
 from nearwise.search.training import Method, solve, start_map
@@ -53,10 +52,8 @@ class Selection:
     reindex: bool
     new_documents: bool
     n_components: int | None
-    time_budget: float | None
-    verbose: bool
+    budget: Budget
     rng: np.random.RandomState
-    began: float
     _skipped: dict[str, str] = field(default_factory=dict)
     _controls: dict[Method, Scores] = field(default_factory=dict)
 
@@ -65,7 +62,7 @@ class Selection:
         outer = self._folds(rows, 1, len(rows), _VERDICT_HELD)[0]
         entries = self._race(outer)
         winner, reason = self._choose(entries)
-        self._show(f"Testing on the queries set aside: {winner.name}")
+        self.budget.show(f"Testing on the queries set aside: {winner.name}")
         seen = self._judge(outer, winner)
         unseen = _part(seen, self.problem.are_unseen(outer))
         how = "whose documents no training query had"
@@ -87,7 +84,7 @@ class Selection:
                 " It harms queries for documents that no training query had. If the collection "
                 "keeps changing, pass new_documents=True or --new-documents."
             )
-        self._show(f"Fitting on {len(rows)} queries: {winner.name}")
+        self.budget.show(f"Fitting on {len(rows)} queries: {winner.name}")
         return Choice(
             winner,
             self._learn(Fold(rows, rows[:0]), winner, _FIT_ENDS),
@@ -130,28 +127,28 @@ class Selection:
 
     def _tune(self, folds: list[Fold], family: Method, entries: list[Entry]) -> None:
         """From the usual penalty, go on to heavier ones, or else lighter ones, while that gains."""
-        start, merits = _PENALTIES.index(30.0 if self.new_documents else 10.0), dict[int, float]()
+
+        def merit_of(penalty: float) -> float:
+            method = replace(family, penalty=penalty)
+            if self.budget.is_past(_RACE_ENDS):
+                self._skipped[method.name] = NO_TIME
+                return -np.inf
+            maps = [self._learn(fold, method, _RACE_ENDS) for fold in folds]
+            entries.extend(found := self._entries(folds, method, maps))
+            return best_of(found).merit
+
+        start = _PENALTIES.index(30.0 if self.new_documents else 10.0)
         is_second = any(entry.plan.penalty for entry in entries)  # If far behind, it is given up.
-        for direction in -1, 1:
-            for place in range(start, len(_PENALTIES) if direction > 0 else -1, direction):
-                method = replace(family, penalty=_PENALTIES[place])
-                if place in merits:
-                    continue
-                if clock.now() > self._deadline(_RACE_ENDS):
-                    self._skipped[method.name] = NO_TIME
-                    return
-                maps = [self._learn(fold, method, _RACE_ENDS) for fold in folds]
-                entries += (found := self._entries(folds, method, maps))
-                merits[place] = best_of(found).merit
-                if (
-                    merits[place] < best_of(entries).merit - 3 * _NOISE
-                    and place == start
-                    and is_second
-                ):
-                    return
-                if place != start and merits[place] < merits[place - direction] + _NOISE:
+        usual = merit_of(_PENALTIES[start])
+        if usual == -np.inf or (is_second and usual < best_of(entries).merit - 3 * _NOISE):
+            return
+        for penalties in _PENALTIES[:start][::-1], _PENALTIES[start + 1 :]:
+            merits = [usual]
+            for penalty in penalties:
+                merits.append(merit_of(penalty))
+                if merits[-1] < merits[-2] + _NOISE:
                     break
-            if max(merits.values()) > merits[start]:
+            if max(merits) > usual:
                 return
 
     def _families(self) -> list[Method]:
@@ -164,7 +161,7 @@ class Selection:
         if method.penalty is None:
             queries = self.problem.queries[fold.train]
             return Maps(*[start_map(queries, self.problem.pool, method.n_components)] * 2)
-        return solve(self.problem.examples(fold), method, self._deadline(ends))
+        return solve(self.problem.examples(fold), method, self.budget.deadline(ends))
 
     def _entries(self, folds: list[Fold], method: Method, maps: list[Maps]) -> list[Entry]:
         """The method alone and, for text, under its best blend."""
@@ -182,7 +179,7 @@ class Selection:
         for entry in entries:
             others = np.random.default_rng(0).permutation(found[entry.plan.blend])
             self._controls[entry.plan] = problem.scores(rows, others)
-            self._show(f"{entry.scores.mean():7.2%}  {entry.plan.name}")
+            self.budget.show(f"{entry.scores.mean():7.2%}  {entry.plan.name}")
         return entries
 
     def _choose(self, entries: list[Entry]) -> tuple[Method, str]:
@@ -234,13 +231,6 @@ class Selection:
         sizes = (self.problem.queries.shape[1], self.n_components) if self.n_components else None
         verdict = judge(judged.baseline, judged.scores, measure, "cosine")
         return replace(verdict, held_out=how, dimensions=sizes)
-
-    def _deadline(self, share: float) -> float:
-        return np.inf if self.time_budget is None else self.began + share * self.time_budget
-
-    def _show(self, line: str) -> None:
-        if self.verbose:
-            print(line, file=sys.stderr, flush=True)
 
 
 def _leads(challenger: Entry, holder: Entry) -> bool:

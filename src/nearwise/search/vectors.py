@@ -16,8 +16,8 @@ from nearwise.validation.rows import as_pandas, check_rows, densified
 _BLOCK_CELLS = 1 << 23
 _QUIET, _LOUD = 0.001, 0.05  # shares of what an average direction holds
 
-Transform = Callable[[np.ndarray, int], np.ndarray]
-"""A block of documents, and the number of its first -> the vectors to search."""
+Transform = Callable[[np.ndarray], np.ndarray]
+"""A block of documents -> the vectors to search."""
 
 
 def as_matrix(X: Any, what: str) -> Any:
@@ -75,7 +75,7 @@ def best_rows(
     """Each query's `k` documents of the highest cosine, best first. The earlier wins a tie."""
     gaps, rows = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.intp)
     for start, block in blocks(documents):
-        block, asked = transform(block, start) if transform else block, queries
+        block, asked = transform(block) if transform else block, queries
         if (is_zero := ~block.any(axis=1)).any():  # It must lie as far off as a cosine of 0 does.
             block, asked = np.column_stack([block, is_zero]), np.pad(queries, ((0, 0), (0, 1)))
         new_gaps, new_rows = Lookup(block, None).nearest(asked, min(k, len(block)))
