@@ -31,12 +31,15 @@ from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.learners.neighbours.mcml import MCML
 from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.learners.neighbours.nca import NCA
+from nearwise.learners.neighbours.rfm import RFM
 from nearwise.learners.nonlinear.gblmnn import GBLMNN
 from nearwise.learners.nonlinear.kernelized import Kernelized
 from nearwise.learners.online.lego import LEGO
 from nearwise.learners.online.oasis import OASIS
 from nearwise.learners.online.pola import POLA
 from nearwise.learners.siamese.estimator import Siamese
+from nearwise.prediction.classifier import AutoClassifier
+from nearwise.prediction.regressor import AutoRegressor
 from nearwise.search.adapter import SearchAdapter
 from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Chunks, Pairs, Quadruplets, Triplets
@@ -71,9 +74,12 @@ __all__ = [
     "PCA",
     "POLA",
     "RCA",
+    "RFM",
     "SCML",
     "SDML",
+    "AutoClassifier",
     "AutoMetric",
+    "AutoRegressor",
     "BoostMetric",
     "Chunks",
     "ClassicalMDS",

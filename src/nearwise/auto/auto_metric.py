@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.budget import Budget
-from nearwise.auto.folds import Folds, read_row_info
 from nearwise.auto.plans import Fitted, Plan, Views
+from nearwise.auto.reading import read_data
 from nearwise.auto.selection import Selection
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import (
@@ -27,24 +27,17 @@ from nearwise.learners.base import (
 )
 from nearwise.registry import estimator
 from nearwise.runtime.devices import find_device, wanted_device
-from nearwise.runtime.memory import require_within
 from nearwise.runtime.workers import thread_limit
 from nearwise.supervision.base import Supervision
-from nearwise.supervision.values import check_given
-from nearwise.tasks.tables import texts
 from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.validation.parameters import Rule, count_components, one_of
 from nearwise.validation.rows import (
     Rows,
-    as_pandas,
     check_rows,
     check_size,
     densified,
     random_stream,
 )
-
-MOST_ROWS, MOST_COLUMNS = 2_000_000, 1_000_000
-_TEXTS_A_SECOND = 500  # of a time budget, that n-grams are fitted on
 
 
 def _is_similarity(model: Any) -> bool:
@@ -144,6 +137,7 @@ class AutoMetric(Metric):
     kinds: Mapping[str, Any] | None = None
     encoder: Any = None
     source_: dict[str, Any] = field(init=False)
+    encoder_: TableEncoder | None = field(init=False)
 
     def fit(
         self,
@@ -169,7 +163,9 @@ class AutoMetric(Metric):
             if (device := wanted_device(self.device, X)) is not None:
                 find_device(device)
             selection, rng = self._selection(device), random_stream(self.random_state)
-            data = self._read(X, y, (groups, order, sample_weight), rng)
+            data = read_data(self, X, y, (groups, order, sample_weight), rng)
+            d = data.X.shape[1]
+            count_components(self.n_components, d, f"X has {d} features", d)
             plan, fitted, self.n_rows_, self.verdict_, self.race_, self.skipped_ = selection.run(
                 data, rng
             )
@@ -199,45 +195,6 @@ class AutoMetric(Metric):
             Budget(self.time_budget, self.verbose),
             scale,
         )
-
-    def _read(
-        self, X: Any, y: Any, per_row: tuple[Any, Any, Any], rng: np.random.RandomState
-    ) -> Folds:
-        check_given(y, self)
-        X, kinds = as_pandas(X), self.kinds
-        if (column := texts.as_column(X)) is not None:
-            X, kinds = column, {texts.COLUMN: "text", **(kinds or {})}
-        if len(shape := getattr(X, "shape", ())) == 2:
-            for count, limit, noun in zip(
-                shape, (MOST_ROWS, MOST_COLUMNS), ("rows", "columns"), strict=True
-            ):
-                require_within(
-                    count, limit, noun, 0, f"A table of {count:,} {noun}", "Use a part of it."
-                )
-        is_frame, self.encoder_ = isinstance(X, pd.DataFrame), None
-        if self.encoder is not None and not is_frame:
-            raise ValueError("An encoder needs text: a list of strings, or a data frame.")
-        X = X if is_frame else check_rows(X, self, reset=True)
-        y = Supervision.of(y, X.shape[0], self, task=self.task)
-        if len(y) == 1:
-            raise ValueError("X has 1 sample, and a distance lies between two. Give more rows.")
-        info = read_row_info(len(y), *per_row)
-        if is_frame:
-            counted = X if info.weights is None else X[info.weights > 0]
-            budget = self.time_budget or np.inf
-            self.encoder_ = TableEncoder(
-                standardize=False, keep=self.keep, kinds=kinds, encoder=self.encoder
-            )._fit(counted, most_texts=int(np.clip(_TEXTS_A_SECOND * budget, 1000, MOST_ROWS)))
-            self.n_features_in_, self.feature_names_in_ = (
-                X.shape[1],
-                self.encoder_.feature_names_in_,
-            )
-        data = Folds(self, X, y, info, rng)
-        if self.encoder_ is not None:
-            self.encoder_._warn_of_leaks(X, y)
-        d = data.X.shape[1]
-        count_components(self.n_components, d, f"X has {d} features", d)
-        return data
 
     def _widened(self, fitted: Fitted) -> Any:
         """With rows of zeros, where the training rows span fewer dimensions than were asked for."""

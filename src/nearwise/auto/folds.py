@@ -23,6 +23,7 @@ from nearwise.supervision.base import Supervision
 from nearwise.supervision.row_info import RowInfo, read_groups, read_times, read_weights
 from nearwise.supervision.validation import Split
 from nearwise.supervision.values import as_values
+from nearwise.tasks.tables.bends import Layout
 from nearwise.tasks.tables.columns import ColumnReader
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.validation.rows import Rows, as_pandas
@@ -40,8 +41,8 @@ class Folds:
     def __init__(
         self, model: Any, X: Any, y: Supervision, info: RowInfo, rng: np.random.RandomState
     ) -> None:
-        """`model` is an `AutoMetric` with its `encoder_`. `info` gets its `copies` here."""
-        self._table, self._encoder, self._model, self.y = X, model.encoder_, model, y
+        """`model` is an automatic one, with its `encoder_`. `info` gets its `copies` here."""
+        self.table, self._encoder, self._model, self.y = X, model.encoder_, model, y
         self.X = X if self._encoder is None else self._encoder._encode(X)
         self.vectors = are_vectors(self.X, self._encoder)
         info = info._replace(copies=duplicate_groups(self.X))
@@ -63,7 +64,7 @@ class Folds:
             left_out = [name for name, why in encoder.dropped_.items() if why.startswith("looks")]
             # A patient's name is free text, and must not be learned by heart.
             texts = [] if len(encoder.columns_) == 1 else list(encoder._texts())
-            table = self._table.set_axis(encoder.feature_names_in_, axis=1)[left_out + texts]
+            table = self.table.set_axis(encoder.feature_names_in_, axis=1)[left_out + texts]
             if found := deciding_column(table, self.y):
                 warn(deciding_column_notice(found[0], "text" if found[0] in texts else "left-out"))
                 return found[1]
@@ -100,12 +101,14 @@ class Folds:
             return self._encoder._spreads()
         return column_spreads(self.X[:: 1 + len(self.X) // 5000])
 
+    def layout(self) -> Layout:
+        """Of the columns that may bend. Those of an embedding or an image mean nothing alone."""
+        return _layout(self.X, self._encoder, vectors=self.vectors)
+
     def test_splits(
         self, count: int, most: int, most_held: int, rng: np.random.RandomState
     ) -> list[Split]:
-        splits = self._required(
-            self.validation.splits(self.validation.rows, count, rng, final=True)
-        )
+        splits = self.required(self.validation.splits(self.validation.rows, count, rng, final=True))
         return [self._thinned(split, most, most_held, rng) for split in splits]
 
     def race_folds(
@@ -119,7 +122,7 @@ class Folds:
             rows, d = len(outer.train), self.X.shape[1]
             count = int(np.clip(_SEARCH_SPEED * budget / (4 * rows * d * min(rows, d)), 1, count))
         folds: list[Fold] = []
-        for split in self._required(self.validation.splits(outer.train, max(count, fewest), rng)):
+        for split in self.required(self.validation.splits(outer.train, max(count, fewest), rng)):
             if len(folds) < fewest or clock.now() < deadline:
                 folds.append(self.fold(self._thinned(split, most, most_held, rng)))
         return folds
@@ -133,7 +136,7 @@ class Folds:
             most, most_held = min(most, 3 * side), min(most_held, side)
         return self.validation.thinned(split, most, most_held, rng)
 
-    def _required(self, splits: list[Split]) -> list[Split]:
+    def required(self, splits: list[Split]) -> list[Split]:
         splits = [split for split in splits if len(split.held) >= self.validation.fewest_held]
         if not splits:
             what, count, learner = self.validation.too_few
@@ -147,8 +150,8 @@ class Folds:
             return Fold(
                 split, self._views(self.X[split.train], split.train, None), self.X[split.held]
             )
-        encoder = self._encoder._refitted(self._table.iloc[split.train])
-        train, held = (encoder._encode(self._table.iloc[rows], self.X[rows]) for rows in split[:2])
+        encoder = self._encoder._refitted(self.table.iloc[split.train])
+        train, held = (encoder._encode(self.table.iloc[rows], self.X[rows]) for rows in split[:2])
         return Fold(split, self._views(train, split.train, encoder), held, encoder)
 
     def views(self, rows: np.ndarray) -> Views:
@@ -163,6 +166,12 @@ class Folds:
         if encoder is None:
             return Views(X, None, weights, learned_from)
         return Views(X, encoder._spreads(), weights, learned_from, encoder._text_blocks())
+
+
+def _layout(X: Rows, encoder: TableEncoder | None, *, vectors: bool) -> Layout:
+    if vectors or sparse.issparse(X):
+        return Layout(())
+    return Layout(tuple(range(X.shape[1]))) if encoder is None else encoder._layout()
 
 
 def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:

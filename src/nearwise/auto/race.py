@@ -103,6 +103,12 @@ def clearly_beats(challenger: Entry, holder: Entry, confidence: float = 0.95) ->
     )
 
 
+def leads(challenger: Entry, holder: Entry, doubt: float = 0.05) -> bool:
+    """By one standard error. The verdict, on other rows, is what must be sure."""
+    gain = paired_gain(holder.scores.smoothed(), challenger.scores.smoothed(), doubt)
+    return gain.mean > gain.error
+
+
 def retrieves_better(challenger: Entry, holder: Entry) -> bool:
     """Whether it is clearly ahead by MAP@R, and within one standard error by the measure."""
     if challenger.scores.retrieval is None or holder.scores.retrieval is None:

@@ -16,6 +16,11 @@ _SENTENCES = {
     "no_evidence": "There is no evidence that learning helped.",
     "harmed": "Learning harmed: the plain distance is better.",
 }
+_AGAINST_BOOSTING = {
+    "helped": " It also beats gradient boosting.",
+    "no_evidence": " There is no evidence that it differs from gradient boosting.",
+    "harmed": " Gradient boosting predicts better.",
+}
 _AS_GOOD = 0.01  # The most that a shorter metric may be losing, with 95% confidence.
 
 
@@ -28,6 +33,7 @@ class Verdict:
     above 0, "harmed" if it lies below, and otherwise "no_evidence". `reason` says why this metric
     was chosen, and `held_out` how the rows were split, if not at random. For vectors, `retrieval`
     is a second verdict, by MAP@R. `dimensions` are those of the plain and the learned space.
+    For a predictor, `boosting` is a second verdict, with gradient boosting as its baseline.
     """
 
     outcome: str
@@ -41,6 +47,7 @@ class Verdict:
     held_out: str = ""
     retrieval: Verdict | None = None
     dimensions: tuple[int, int] | None = None
+    boosting: Verdict | None = None
 
     @property
     def as_good_and_shorter(self) -> bool:
@@ -63,16 +70,20 @@ class Verdict:
             if text == _SENTENCES["no_evidence"]:
                 text = f"There is no evidence of a change in {self.measure}."
             text += f" Learning {self.retrieval.outcome} retrieval."
-        return text
+        if self.boosting and self.boosting.outcome == "helped" != self.outcome:
+            return f"{text} It beats gradient boosting."
+        return text + (_AGAINST_BOOSTING[self.boosting.outcome] if self.boosting else "")
 
     def __str__(self) -> str:
         lines = self._table()
         lines[0] += f", {self.n_held_out} held out" + f" ({self.held_out})" * bool(self.held_out)
         lines += self.retrieval._table() if self.retrieval else []
+        if self.boosting:
+            lines += ["The same, against boosting", *self.boosting._table("{}")[1:]]
         return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])
 
-    def _table(self) -> list[str]:
-        (low, high), plain = self.interval, f"plain ({self.plain_metric})"
+    def _table(self, baseline: str = "plain ({})") -> list[str]:
+        (low, high), plain = self.interval, baseline.format(self.plain_metric)
         lines = [self.measure, f"  {plain}  {self.baseline:7.2%}"]
         if low < high:
             lines += [

@@ -16,6 +16,7 @@ from nearwise.io.judgement_files import read_pairs, read_triplets
 from nearwise.io.tables import Table
 from nearwise.notices import quiet, warn
 from nearwise.supervision.base import Supervision
+from nearwise.supervision.values import FEW_VALUES, looks_measured
 from nearwise.tasks.tables.reading import AS_TYPED, Reading
 from nearwise.tasks.tables.spelling import lookalikes, name_key
 
@@ -89,7 +90,6 @@ Measure = Annotated[
     typer.Option(metavar="NAME", help="What to judge by, such as accuracy, P@1 or MAP@R."),
 ]
 
-_FEW_VALUES = 10
 _ROLES = {"groups": "is the group", "order": "is the time", "sample_weight": "is the weight"}
 
 
@@ -210,7 +210,7 @@ def _task(table: Table, name: str, labels: pd.Series) -> str:
         return "classes" if kind in AS_TYPED else "real"
     if table.text(name).str.fullmatch(r"0\d+").any():  # Nobody measures 007.
         return "classes"
-    if labels.dtype.kind != "f" and labels.nunique() > _FEW_VALUES:
+    if labels.dtype.kind != "f" and labels.nunique() > FEW_VALUES:
         # Many labels with units, or spelled as 1.5 and 1.50, are a measurement after all.
         with suppress(ValueError), quiet():
             if (values := table.values([name], allow_text=True)[name]).dtype.kind == "f":
@@ -258,13 +258,9 @@ def task_of(y: pd.Series) -> str:
         return "classes"
     if (y % 1).any():
         return "real"
-    sizes = y.value_counts()
-    if len(sizes) <= _FEW_VALUES:
+    if y.nunique() <= FEW_VALUES:
         return "classes"
-    # Measurements thin out toward their ends, and class numbers do not.
-    task, other = (
-        ("real", "classes") if sizes.min() < min(3, sizes.max() / 2 + 1) else ("classes", "real")
-    )
+    task, other = ("real", "classes") if looks_measured(y) else ("classes", "real")
     meaning = "a measurement" if task == "real" else "classes"
     note(f"Took the whole numbers in {y.name!r} for {meaning}. If wrong, pass --task {other}.")
     return task

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nearwise.auto.auto_metric import MOST_ROWS
+from nearwise.auto.reading import MOST_ROWS
 from nearwise.runtime.memory import require_within
 
 MOST_COLUMNS = 20_000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearwise.auto.auto_metric import MOST_ROWS
+from nearwise.auto.reading import MOST_ROWS
 from nearwise.io import delta_log
 from nearwise.io.folders import chosen_files, walk
 from nearwise.io.limits import check_size

@@ -151,3 +151,8 @@ def thread_limit(n_jobs: int | None) -> Iterator[None]:
             yield
     finally:
         _blas.release(count, is_cap=True)
+
+
+def one_openmp_thread() -> Any:
+    """A context for scikit-learn's compiled loops in a task, whose threads would fight ours."""
+    return _openmp().limit(limits=1)

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.auto.budget import Budget
-from nearwise.auto.race import NO_TIME, Entry, best_of, clearly_beats
+from nearwise.auto.race import NO_TIME, Entry, best_of, clearly_beats, leads
 from nearwise.auto.selection import race_record
-from nearwise.auto.verdict import Verdict, judge, paired_gain
+from nearwise.auto.verdict import Verdict, judge
 from nearwise.notices import warn
 from nearwise.search.maps import Maps
 from nearwise.search.problem import DEPTH, Fold, Problem
@@ -197,12 +197,12 @@ class Selection:
                 "queries and the documents come from different models, embed both with one."
             )
         blends = [e for e in able if e.plan.penalty is None and e.plan.blend]
-        if blends and _leads(blends[0], holder):
+        if blends and leads(blends[0], holder):
             holder = blends[0]
         # What a map does to unseen documents is mostly harm, so there it takes more evidence.
         is_strict = self.new_documents and not self.n_components
         maps = [e for e in able if e.plan.penalty is not None]
-        if maps := [e for e in maps if (clearly_beats if is_strict else _leads)(e, holder)]:
+        if maps := [e for e in maps if (clearly_beats if is_strict else leads)(e, holder)]:
             return best_of(maps).plan, "It had the best score in the race."
         if not learned:
             warn(reason := "time_budget left no time to try any map. Raise it.", ConvergenceWarning)
@@ -231,12 +231,6 @@ class Selection:
         sizes = (self.problem.queries.shape[1], self.n_components) if self.n_components else None
         verdict = judge(judged.baseline, judged.scores, measure, "cosine")
         return replace(verdict, held_out=how, dimensions=sizes)
-
-
-def _leads(challenger: Entry, holder: Entry) -> bool:
-    """By one standard error. The verdict, on other queries, is what must be sure."""
-    gain = paired_gain(holder.scores.smoothed(), challenger.scores.smoothed(), doubt=0.05)
-    return gain.mean > gain.error
 
 
 def _part(judged: _Judged, kept: np.ndarray) -> _Judged:

@@ -46,14 +46,11 @@ class Targets(Supervision):
         return X[known], self[known]
 
     def _score(self, gaps: Gaps, nearest: Nearest) -> float:
-        Y = _within_one(self._targets[known := np.flatnonzero(self._known)])
+        Y = within_one(self._targets[known := np.flatnonzero(self._known)])
         return float(r2_score(Y, Y[nearest(known, min(REAL_VOTERS, len(Y) - 1))].mean(axis=1)))
 
     def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
-        if (
-            not self._known.any()
-            or not np.ptp(_within_one(self._values[self._known]), axis=0).all()
-        ):
+        if not self._known.any() or not np.ptp(within_one(self._values[self._known]), axis=0).all():
             raise ValueError("Each target must vary, but one is constant or empty.")
         return TargetValidation(self, info)
 
@@ -63,7 +60,7 @@ class TargetValidation(Validation):
     measures = ("r2",)
 
     def score(self, split: Split, rows: HeldOutRows) -> Scores:
-        Y, weights = _within_one(self.y._values), self.weights[split.held]
+        Y, weights = within_one(self.y._values), self.weights[split.held]
         known, truth = Y[split.train], Y[split.held]
         guesses = known[rows.nearest(REAL_VOTERS)].mean(axis=1)
         centred = truth - np.average(truth, 0, weights)
@@ -73,6 +70,6 @@ class TargetValidation(Validation):
         return Scores(values, values, weights, self.groups[split.held])
 
 
-def _within_one(Y: np.ndarray) -> np.ndarray:
+def within_one(Y: np.ndarray) -> np.ndarray:
     """Scaled by powers of two, so that no square overflows or vanishes."""
     return np.ldexp(Y, -np.frexp(np.nanmax(np.abs(Y), axis=0))[1])

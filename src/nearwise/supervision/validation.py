@@ -13,6 +13,7 @@ from nearwise.supervision.base import Supervision
 from nearwise.supervision.row_info import RowInfo, draw_by_weight
 
 N_FOLDS = 4
+_ENOUGH_GROUPS = 200
 
 
 class Split(NamedTuple):
@@ -166,6 +167,18 @@ class Validation:
             self.sample(*part, rng) for part in ((split.train, most), (split.held, most_held))
         )
         return split if (train is split.train and held is split.held) else self._split(train, held)
+
+    def with_fewer_held(self, split: Split, most: int, rng: np.random.RandomState) -> Split:
+        """Give back whole groups, or the earlier times, until about `most` rows are held out."""
+        if len(split.held) <= most:
+            return split
+        groups, times = self.groups[split.held], self.info.times
+        keys = rng.permutation(groups.max() + 1)[groups] if times is None else times[split.held]
+        is_held = keys >= np.sort(keys)[-most]
+        fewer = self._split(np.union1d(split.train, split.held[~is_held]), split.held[is_held])
+        # A verdict needs many groups, and with times as well, the groups given back may span both.
+        n_groups = len(np.unique(self.groups[fewer.held]))
+        return fewer if n_groups >= _ENOUGH_GROUPS and 2 * len(fewer.held) > most else split
 
     def sample(self, rows: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:
         return rows if len(rows) <= most else np.sort(rng.permutation(rows)[:most])

@@ -4,7 +4,7 @@ import copy
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any, ClassVar, Self
 
@@ -23,6 +23,7 @@ from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
 from nearwise.tasks.tables import categories, kinds, numeric, texts
+from nearwise.tasks.tables.bends import Blocks, Layout
 from nearwise.tasks.tables.columns import ColumnReader
 from nearwise.tasks.tables.leaks import LeakTest
 from nearwise.tasks.tables.reading import AS_TYPED, KINDS, Reading
@@ -157,11 +158,22 @@ class TableEncoder(TransformerMixin, Learner):
     def _texts(self) -> dict[str, dict[str, Any]]:
         return {name: part for name, part in self.columns_.items() if part["kind"] == "text"}
 
-    def _text_blocks(self) -> tuple[tuple[int, int], ...]:
+    def _text_blocks(self) -> Blocks:
         """Where each text's encoded columns start and stop."""
+        return self._blocks_where(lambda part: part["kind"] == "text")
+
+    def _blocks_where(self, is_wanted: Callable[[dict[str, Any]], bool]) -> Blocks:
         ends = np.searchsorted(self._sources(), np.arange(len(self.columns_) + 1)).tolist()
         parts = enumerate(self.columns_.values())
-        return tuple((ends[i], ends[i + 1]) for i, part in parts if part["kind"] == "text")
+        return tuple((ends[i], ends[i + 1]) for i, part in parts if is_wanted(part))
+
+    def _layout(self) -> Layout:
+        numbers = self._blocks_where(lambda part: part["kind"] not in ("category", "text"))
+        return Layout(
+            tuple(start for start, _ in numbers),
+            self._blocks_where(lambda part: bool(part.get("values")) and "rare" not in part),
+            self._blocks_where(lambda part: "rare" in part),
+        )
 
     def _as_table(self, X: Any) -> Any:
         """A model of one text column also takes a plain sequence of texts."""
@@ -283,6 +295,14 @@ class TableEncoder(TransformerMixin, Learner):
         return np.array([part.get("spread", 1.0) for part in self.columns_.values()])[
             self._sources()
         ]
+
+    def _gaps(self, X: Any) -> np.ndarray:
+        """Mark the empty cells of the numbers and dates, which `_encode` fills in."""
+        frame = self._matched(X)
+        marks = np.zeros(frame.shape[::-1], bool)
+        for places, block in numeric.blocks(frame, self.columns_):
+            marks[places] = np.isnan(block)
+        return marks.T
 
     def imputed(self, X: Any) -> pd.DataFrame:
         """Mark the cells that are empty, or hold a category that the fit did not see."""

@@ -1,0 +1,151 @@
+"""The recursive feature machine (Radhakrishnan, Beaglehole, Pandit and Belkin 2024)."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.base import LinearMetric, Problem, check_data, fitting, prepare, store
+from nearwise.engine.hashes import duplicate_groups
+from nearwise.fitting.sampling import some_rows
+from nearwise.fitting.screening import Cost, for_budget
+from nearwise.geometry.directions import principal_directions, with_fixed_signs
+from nearwise.learners.base import score_metric
+from nearwise.registry import estimator
+from nearwise.solvers.gradient_products import FeatureMachine, Round
+from nearwise.solvers.kernel_ridge import scale_for_kernel
+from nearwise.solvers.progress import Progress
+from nearwise.supervision.regressands import merge_copies, regressands
+from nearwise.supervision.values import looks_measured
+from nearwise.validation.parameters import COUNT, FINITE, one_of
+
+_MOST_ROWS, _MOST_HELD, _MOST_COLUMNS, _PROBE_ROWS = 100_000, 2000, 1024, 1024
+
+
+@estimator
+class RFM(LinearMetric):
+    """Stretch the directions in which a kernel regression of the target changes most.
+
+    Each round fits kernel ridge regression with the kernel ``exp(-d)``, where d is the learned
+    distance, and then sets M to the mean outer product of that function's gradients. A fifth of
+    the rows is held out, and the rounds end when they stop predicting it better. The best round
+    is then taken again with all rows. The ridge penalty is chosen by leave-one-out.
+
+    A round costs rows x `n_landmarks` squared, and its memory is linear in the rows. The fit
+    samples 100,000 rows of a larger table, and keeps 1,024 principal components of a wider one.
+
+    Parameters
+    ----------
+    task : "auto", "classes" or "real"
+        What a `y` of numbers is. "auto" takes whole numbers for classes, unless there are more
+        than ten different ones and some are far rarer than others.
+    diagonal : bool
+        Learn only a weight for each column, which needs fewer rows.
+    power : float
+        M is the mean outer product to this power. 1 is the published method, and 0.5 keeps
+        more of the faint directions.
+    n_landmarks : int
+        The rows on which the kernel is centred. With no more rows than this, the solve is exact.
+    n_components, max_iter, tol, units, time_budget, random_state, n_jobs, verbose
+        The same for all learners; see docs/learners.md. A step is a round.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+    task_ : "classes" or "real"
+    objective_, n_iter_, converged_
+        The objective is the best round's held-out squared error, over the target's variance.
+
+    References
+    ----------
+    Radhakrishnan, Beaglehole, Pandit and Belkin (2024). Mechanism for feature learning in neural
+    networks and backpropagation-free machine learning models. Science 383, 1461-1467.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(300, 4))
+    >>> metric = RFM().fit(X, np.sin(2 * X[:, 2]))
+    >>> int(metric.get_mahalanobis_matrix().diagonal().argmax())
+    2
+    """
+
+    _own_rules: ClassVar = {
+        "task": one_of("auto", "classes", "real"),
+        "power": FINITE,
+        "n_landmarks": COUNT,
+    }
+    _takes_dask: ClassVar = False
+
+    n_components: int | None = None
+    units: str = "auto"
+    task: str = "auto"
+    diagonal: bool = False
+    power: float = 1.0
+    n_landmarks: int = 512
+    max_iter: int = 30
+    tol: float = 1e-2
+    time_budget: float | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows `X`, and their classes or real targets `y`."""
+        with fitting(self) as run:
+            self.task_ = self.task
+            if self.task == "auto":
+                self.task_ = "real" if looks_measured(y) else "classes"
+            data = check_data(self, X, y, needs=self.task_)
+            kinds = np.zeros(len(data.y), int) if data.y.labels is None else data.y.labels
+            if (rows := some_rows(kinds, _MOST_ROWS, run.rng())) is not None:
+                data = data._take(rows)
+            data = for_budget(data, run, Cost(products=12, sweeps=2))
+            problem = prepare(data, run)
+            store(self, problem, *self._solve(problem, duplicate_groups(data.X)))
+        return self
+
+    def _solve(self, problem: Problem, copies: np.ndarray) -> tuple[np.ndarray, float]:
+        run, Z, axes = problem.run, problem.Z, None
+        merged = merge_copies(copies, regressands(problem.y), np.ones(len(Z)), run.rng())
+        if self.diagonal and Z.shape[1] >= len(Z) - 1:
+            raise ValueError("Column weights need more rows than columns. Pass diagonal=False.")
+        if Z.shape[1] > _MOST_COLUMNS and not self.diagonal:
+            axes = principal_directions(Z, _MOST_COLUMNS)
+        Z = Z[merged.rows] if axes is None else Z[merged.rows] @ axes.T
+        whole = FeatureMachine(
+            Z, merged.Y, merged.weights, self.n_landmarks, run.workers, _PROBE_ROWS
+        )
+        before, error = self._best_round(whole, run.progress)
+        last = whole.fit(before.L, before.ridge.penalty)
+        L = whole.next_map(last, self.power, diagonal=self.diagonal)
+        if problem.n_components < len(L):  # The rows that spread the data most are kept.
+            L = L[np.argsort(-(Z @ L.T).var(axis=0), kind="stable")[: problem.n_components]]
+        L = with_fixed_signs(L * scale_for_kernel(Z @ L.T))
+        return L if axes is None else L @ axes, error
+
+    def _best_round(self, whole: FeatureMachine, progress: Progress) -> tuple[Round, float]:
+        """The round whose gradients gave the best map, and the held-out error under that map."""
+        Z, Y, weights = whole[:3]
+        cut = len(Z) - min(len(Z) // 5, _MOST_HELD)
+        if cut == len(Z) or not np.ptp(Y[:cut], axis=0).any():  # Too few rows to hold any out.
+            cut, held = len(Z), slice(None)
+        else:
+            held = slice(cut, None)
+        machine = whole._replace(Z=Z[:cut], Y=Y[:cut], weights=weights[:cut])
+        last = best = machine.fit(np.eye(Z.shape[1]))
+        least, rounds = np.inf, machine.rounds(last, self.power, diagonal=self.diagonal)
+        while not progress.converged and progress.may_step():
+            before, last = last, next(rounds)
+            misses = Y[held] - last.ridge.predict(Z[held] @ last.L.T, whole.workers)
+            error = np.average(np.vecdot(misses, misses), weights=weights[held]) / Y.var(0).sum()
+            progress.record(error)
+            progress.converged = bool(error >= (1 - self.tol) * least)
+            if error < least:
+                best, least = before, float(error)
+        return best, least
+
+    def score(self, X: ArrayLike, y: Any) -> float:
+        """As for any metric. For real targets, the R squared of leave-one-out 5-NN regression."""
+        check_is_fitted(self)
+        return score_metric(self, X, y, self.task_)

@@ -1,0 +1,1 @@
+"""Predictions from a learned distance, with the training rows behind each."""

@@ -1,0 +1,225 @@
+"""What the classifier and the regressor share: the fit, the evidence and the far rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.auto import far_rows
+from nearwise.auto.budget import Budget
+from nearwise.auto.folds import Folds
+from nearwise.auto.reading import read_data
+from nearwise.engine.hashes import duplicate_groups
+from nearwise.fitting.run import atomic_fit
+from nearwise.learners.base import Learner
+from nearwise.notices import warn
+from nearwise.prediction.selection import Choice, HeldOut, Selection
+from nearwise.prediction.smoother import Near, Smoother
+from nearwise.prediction.spaces import Space, Table
+from nearwise.runtime.memory import require_memory
+from nearwise.runtime.workers import Workers, spans, thread_limit
+from nearwise.supervision.regressands import regressands
+from nearwise.tasks.tables.bends import Bends
+from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
+from nearwise.validation.parameters import COUNT, check
+from nearwise.validation.rows import Rows, check_rows, random_stream
+
+_BLOCK_CELLS, _MOST_ASKED = 1 << 23, 256
+
+
+class Located(NamedTuple):
+    """New rows in the learned space, with their nearest training rows."""
+
+    E: np.ndarray
+    near: Near
+    is_far: np.ndarray
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Predictor(Learner):
+    """A subclass says what its `_targets` are, and what to `_calibrate` on the held-out rows."""
+
+    _own_rules: ClassVar = {"kinds": KINDS_RULE, "encoder": ENCODER_RULE}
+    task: ClassVar[str]
+    measure: ClassVar[str] = "auto"
+    new_classes: ClassVar[bool] = False
+
+    time_budget: float | None = None
+    keep: Sequence[str] = ()
+    kinds: Mapping[str, Any] | None = None
+    encoder: Any = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
+    encoder_: TableEncoder | None = field(init=False)
+    source_: dict[str, Any] = field(init=False)
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        groups: ArrayLike | None = None,
+        order: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Choose a distance, judge its predictions on held-out rows, and fit it on all rows.
+
+        Parameters
+        ----------
+        X : data frame, array or list of texts
+            A data frame may have categories, dates, free text and empty cells.
+        y : a target for each row
+            A row whose target is empty is left out.
+        groups : a value for each row, optional
+            Such as its patient or user. No group lies on both sides of any split.
+        order : a number or date for each row, optional
+            Each split then learns from the past, and is judged on what came later.
+        sample_weight : a number for each row, optional
+            How much the row counts, in the fit and in every score. 0 leaves it out.
+        """
+        with atomic_fit(self), thread_limit(self.n_jobs):
+            budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
+            self.__dict__.pop("source_", None)
+            data = read_data(self, _with_gaps_as_frame(X), y, (groups, order, sample_weight), rng)
+            targets, shares = self._targets(data)
+            table = self._table(data)
+            with Workers(None) as workers:
+                choice = Selection(table, targets, shares, budget, rng, workers).run()
+            self._keep(choice, table)
+            self._calibrate(choice.held_out, data)
+        return self
+
+    def _targets(self, data: Folds) -> tuple[np.ndarray, np.ndarray | None]:
+        """The columns to predict, and the shares of any classes."""
+        raise NotImplementedError
+
+    def _calibrate(self, held_out: HeldOut, data: Folds) -> None:
+        raise NotImplementedError
+
+    def _table(self, data: Folds) -> Table:
+        X, rows, copies = data.X, data.validation.rows, data.validation.info.copies
+        layout, spreads, self.gap_columns_ = data.layout(), None, np.arange(0)
+        if self.encoder_ is not None:
+            gaps = self.encoder_._gaps(data.table)
+            self.gap_columns_ = np.flatnonzero(gaps[rows].any(axis=0))
+            spreads = np.r_[self.encoder_._spreads(), np.ones(len(self.gap_columns_))]
+        if len(self.gap_columns_):  # Each is a category of its own: empty or not.
+            marks = tuple(
+                (int(place), int(place) + 1)
+                for place in X.shape[1] + np.arange(len(self.gap_columns_))
+            )
+            layout = layout._replace(categories=layout.categories + marks)
+            copies = duplicate_groups(X := np.column_stack([X, gaps[:, self.gap_columns_]]))
+        known = regressands(data.y[rows])
+        Y = np.zeros((len(copies), known.shape[1]))
+        Y[rows] = known
+        view = "raw" if data.vectors else "standardised"
+        return Table(
+            X, Y, copies, spreads, layout, view if isinstance(X, np.ndarray) else "cosine", data
+        )
+
+    def _keep(self, choice: Choice, table: Table) -> None:
+        space, smoother, self.rows_, self.places_ = choice.model
+        self.space_ = space._asdict() | {"bends": space.bends and space.bends._asdict()}
+        self.smoother_ = smoother._asdict()
+        weights = table.data.validation.weights[self.rows_]
+        self.row_shares_ = weights / np.bincount(self.places_, weights)[self.places_]
+        self.reach_ = far_rows.usual_reach(choice.held_out.nearest, smoother.rows)
+        self.range_ = far_rows.usual_range(table.X[self.rows_])
+        self.method_, self.n_rows_ = choice.method.name, len(self.rows_)
+        self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
+
+    def _encoded(self, X: Any) -> Rows:
+        if self.encoder_ is None:
+            return check_rows(X, self)
+        rows = self.encoder_._encode(X)
+        if not len(self.gap_columns_):
+            return rows
+        return np.column_stack([rows, self.encoder_._gaps(X)[:, self.gap_columns_]])
+
+    @property
+    def _space(self) -> Space:
+        parts: dict[str, Any] = self.space_
+        return Space(**parts)._replace(bends=parts["bends"] and Bends(**parts["bends"]))
+
+    @property
+    def _smoother(self) -> Smoother:
+        return Smoother(**self.smoother_)
+
+    def _locate(self, X: Any, *, warns: bool = True) -> Located:
+        check_is_fitted(self)
+        E = self._space.embed(rows := self._encoded(X))
+        with thread_limit(self.n_jobs):
+            near = self._smoother.nearest(E)
+        is_far = far_rows.are_far(rows, self.range_, near.distances[:, 0], self.reach_)
+        if warns and is_far.any():
+            notice = far_rows.far_notice(np.flatnonzero(is_far).tolist(), len(E))
+            warn(f"{notice} The method is_far marks them.")
+        return Located(E, near, is_far)
+
+    def _scores(self, located: Located) -> np.ndarray:
+        with Workers(self.n_jobs) as workers:
+            return self._smoother.predict(located.E, located.near, workers)
+
+    def is_far(self, X: ArrayLike) -> np.ndarray:
+        """Mark the rows of `X` that are unlike all training rows. Predicting one gives a warning.
+
+        A row is far if its nearest training row is farther than it was for nearly all held-out
+        rows, or if one of its numbers lies outside the column's range by more than that range.
+        """
+        return self._locate(X, warns=False).is_far
+
+    def evidence(self, X: ArrayLike, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
+        """Return the training rows that weigh most in the prediction of each row of `X`.
+
+        A prediction is a weighted sum of the training targets, or for two classes of their log
+        odds. The weights of all rows sum to 1, and some of the smallest are negative.
+
+        Parameters
+        ----------
+        X : new rows
+        k : int
+            How many training rows to name for each.
+
+        Returns
+        -------
+        rows : array of shape (n_rows, k)
+            Positions in the `X` of the fit, counting from 0, the heaviest first.
+        weights : array of shape (n_rows, k)
+        """
+        return self._evidence(self._locate(X), k)
+
+    def _evidence(self, located: Located, k: int) -> tuple[np.ndarray, np.ndarray]:
+        check("k", k, COUNT)
+        if k > self.n_rows_:
+            raise ValueError(f"k={k} is more than the {self.n_rows_} training rows.")
+        E, near, _ = located
+        require_memory(16 * len(E) * k, f"{k} rows for each of {len(E)}", "Ask for fewer.")
+        rows, weights = np.empty((len(E), k), np.intp), np.empty((len(E), k))
+        with Workers(self.n_jobs) as workers:
+            for span in spans(len(E), min(8 + _BLOCK_CELLS // self.n_rows_, _MOST_ASKED)):
+                own = Near(near.distances[span], near.rows[span])
+                every = self._smoother.row_weights(E[span], own, workers)
+                every = every[:, self.places_] * self.row_shares_
+                top = np.sort(np.argpartition(-every, k - 1, axis=1)[:, :k], axis=1)
+                order = np.argsort(-np.take_along_axis(every, top, 1), axis=1, kind="stable")
+                top = np.take_along_axis(top, order, 1)
+                rows[span], weights[span] = self.rows_[top], np.take_along_axis(every, top, 1)
+        return rows, weights
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _with_gaps_as_frame(X: Any) -> Any:
+    """Only a table's encoder takes empty cells."""
+    has_gaps = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"
+    return pd.DataFrame(X) if has_gaps and np.isnan(X).any() else X

@@ -1,0 +1,78 @@
+"""The distances, compared by a small kernel regression on the same folds."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise.auto.budget import Budget
+from nearwise.auto.race import Entry, best_of, leads
+from nearwise.prediction.spaces import DIAGONAL_RFM, NETWORK, RFM, Method, Table, Training
+from nearwise.runtime.workers import Workers
+from nearwise.supervision.validation import Scores
+
+RACE_ENDS = 0.35
+_LANDMARKS, _MOST_ROUNDS, _NOISE = 256, 5, 0.002
+_NETWORK_RACES, _NETWORK_LEADS = 6000, 10_000  # training rows
+
+
+class Fold(NamedTuple):
+    training: Training
+    held: np.ndarray
+
+
+def methods_for(table: Table, n_rows: int) -> list[Method]:
+    """The first is the likeliest to win, and is kept unless another leads it."""
+    bends = table.layout.can_bend
+    methods = [Method(table.view, bends, RFM), Method(table.view, bends, DIAGONAL_RFM)]
+    methods += [Method(table.view, False, RFM)] * bends + [Method(table.view)]
+    if n_rows >= _NETWORK_RACES:
+        methods.insert(n_rows < _NETWORK_LEADS, Method(table.view, bends, NETWORK))
+    return methods
+
+
+def skill(table: Table, Y: np.ndarray, held: np.ndarray, guesses: np.ndarray) -> Scores:
+    """The share of the variance of `Y` that is explained: R squared, or the Brier skill score."""
+    validation, truth = table.data.validation, Y[held]
+    weights = validation.weights[held]
+    variance = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights).sum()
+    if not np.ptp(truth, axis=0).any():
+        variance = Y[validation.rows].var(axis=0).sum()
+    values = 1 - np.sum((guesses - truth) ** 2, axis=1) / variance
+    return Scores(values, values, weights, validation.groups[held])
+
+
+def enter(table: Table, folds: list[Fold], method: Method, budget: Budget) -> Entry:
+    """The method, at its best number of rounds."""
+
+    def scores_by_round(fold: Fold, workers: Workers) -> Iterator[Scores]:
+        rounds, Z = (
+            fold.training.rounds(method, _LANDMARKS, budget.deadline(RACE_ENDS), workers),
+            None,
+        )
+        for space, centre, found in rounds:
+            Z = space.inputs(table.X[fold.held]) - centre if Z is None else Z
+            yield skill(table, table.Y, fold.held, found.ridge.predict(Z @ found.L.T, workers))
+
+    entries: list[Entry] = []
+    with Workers(1) as workers:  # The methods run side by side.
+        each_round = zip(*(scores_by_round(fold, workers) for fold in folds), strict=True)
+        for count, scores in enumerate(each_round, 1):
+            plan = replace(method, rounds=count * (RFM in method.learner))
+            entries.append(Entry(plan, Scores.joined(scores)))
+            errors = [1 - entry.merit for entry in entries[-2:]]
+            if count > 1 and errors[1] > (1 - _NOISE) * errors[0]:
+                entries.pop()
+                break
+            if count == _MOST_ROUNDS or budget.is_past(RACE_ENDS):
+                break
+    budget.show(f"{entries[-1].scores.mean():7.2%}  {entries[-1].plan.name}")
+    return entries[-1]
+
+
+def choose(entries: list[Entry]) -> tuple[Method, str]:
+    usual, best = entries[0], best_of(entries)
+    if best is usual or leads(best, usual, doubt=0.0):
+        return best.plan, "It had the best score in the race."
+    return usual.plan, f"In the race {best.plan.name} scored higher, but by no more than chance."
