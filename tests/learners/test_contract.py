@@ -36,7 +36,8 @@ iterative = pytest.mark.parametrize("name", ITERATIVE)
 def make(name, **params):
     if name == "Kernelized":
         return nw.Kernelized(nw.NCA(**params))
-    return LEARNERS[name](**{"n_trees": 10} if name == "GBLMNN" else {}, **params)
+    own = {"GBLMNN": {"n_trees": 10}, "RFM": {"task": "classes"}}
+    return LEARNERS[name](**own.get(name, {}), **params)
 
 
 def table(model, X):

@@ -30,7 +30,7 @@ from nearwise.runtime.devices import find_device, wanted_device
 from nearwise.runtime.workers import thread_limit
 from nearwise.supervision.base import Supervision
 from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
-from nearwise.validation.parameters import Rule, count_components, one_of
+from nearwise.validation.parameters import SWITCH, Rule, count_components, one_of
 from nearwise.validation.rows import (
     Rows,
     check_rows,
@@ -74,6 +74,9 @@ class AutoMetric(Metric):
         Skip the race, and judge this learner. It is kept whatever the verdict.
     candidates : list of metric learners
         Race these too, beside the usual ones.
+    bend : bool
+        Let a candidate whose columns bend win the race. Its distance is not linear in the
+        columns, so it cannot be exported. It is raced in any case, on tables with enough rows.
     keep, kinds, encoder
         As for `TableEncoder`.
     exact : "auto" or bool
@@ -93,6 +96,8 @@ class AutoMetric(Metric):
         best plain score, and whether it was `chosen`. The winner's score is flattered by winning.
     skipped_ : dict
         For each candidate that failed or had no time, the cause.
+    errors_ : array or None
+        For one real target, the sorted errors of 5-NN regression on the rows set aside.
     encoder_ : TableEncoder or None
     learner_ : the fitted `learner`, or None
     n_rows_ : int
@@ -112,6 +117,7 @@ class AutoMetric(Metric):
 
     _own_rules: ClassVar = {
         "measure": Rule(lambda v: isinstance(v, str), "the name of a measure"),
+        "bend": SWITCH,
         "kinds": KINDS_RULE,
         "encoder": ENCODER_RULE,
         "task": one_of("auto", "classes", "real"),
@@ -136,6 +142,7 @@ class AutoMetric(Metric):
     verbose: bool = False
     kinds: Mapping[str, Any] | None = None
     encoder: Any = None
+    bend: bool = False
     source_: dict[str, Any] = field(init=False)
     encoder_: TableEncoder | None = field(init=False)
 
@@ -166,8 +173,9 @@ class AutoMetric(Metric):
             data = read_data(self, X, y, (groups, order, sample_weight), rng)
             d = data.X.shape[1]
             count_components(self.n_components, d, f"X has {d} features", d)
-            plan, fitted, self.n_rows_, self.verdict_, self.race_, self.skipped_ = selection.run(
-                data, rng
+            choice = selection.run(data, rng)
+            plan, fitted, self.n_rows_, self.verdict_, self.race_, self.skipped_, self.errors_ = (
+                choice
             )
             self.map_, self.learner_ = self._widened(fitted), fitted.learner
             is_part = self.n_rows_ < len(data.validation.rows)
@@ -194,6 +202,7 @@ class AutoMetric(Metric):
             self.n_components,
             Budget(self.time_budget, self.verbose),
             scale,
+            self.bend,
         )
 
     def _widened(self, fitted: Fitted) -> Any:

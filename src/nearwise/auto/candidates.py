@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from nearwise.auto.bent_learner import BentRFM
 from nearwise.auto.column_learner import ColumnWeights
 from nearwise.auto.plans import MOST_PRINCIPAL, Plan
 from nearwise.auto.race import NO_TIME, Entry, Race, best_of
@@ -15,9 +16,11 @@ from nearwise.learners.neighbours.cosine_nca import CosineNCA
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.learners.neighbours.nca import NCA
+from nearwise.learners.neighbours.rfm import RFM
 from nearwise.notices import warn
 
 _SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL
+_ROWS_TO_BEND = 200
 _WIDE = 24  # columns, from which reductions and cosines are worth trying
 _MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns
 
@@ -54,7 +57,14 @@ class CandidateSearch:
             "tags": self._pairs,
         }
         by_task.get(self._race.validation.task, self._comparisons)()
+        if self._race.validation.task in ("classes", "real"):
+            self._feature_machines(self._race.entries[first:])
         return self._race.entries[first:]
+
+    def _feature_machines(self, earlier: list[Entry]) -> None:
+        self._run(RFM(), self._size_after(best_of(earlier) if earlier else None))
+        if self._race.folds[0].views.layout.can_bend and self._n >= _ROWS_TO_BEND:
+            self._race.run(Plan("standardised", BentRFM()))
 
     def _run(self, learner: Any, size: int | None, view: str | None = None) -> Entry | None:
         # In one or two dimensions, scaling to length 1 would leave next to nothing.

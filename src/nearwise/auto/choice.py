@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from nearwise.auto.bent_learner import BentRFM
+from nearwise.auto.plans import Plan
 from nearwise.auto.race import NO_TIME, Entry, best_of, clearly_beats, retrieves_better
 
 # Leaving the standardised distance makes a result depend on the units, so it takes more evidence.
@@ -46,6 +48,20 @@ def pick_learner(learned: list[Entry], holder: Entry, refinements: dict[str, Ent
     elif not any(top is entry for entry in safe):
         cause = "not clearly higher than with its default settings"
     return Pick(best, f"In the race {top.plan.name} scored higher, but {cause}.")
+
+
+def is_bent(entry: Entry) -> bool:
+    return isinstance(entry.plan.learner, BentRFM)
+
+
+def bending_advice(entries: list[Entry], winner: Plan) -> str:
+    kept = [entry for entry in entries if entry.plan.name == winner.name]
+    if not any(clearly_beats(bent, entry) for bent in filter(is_bent, entries) for entry in kept):
+        return ""
+    return (
+        " Bending the columns scored clearly higher. Pass bend=True or --bend to allow that, for a "
+        "metric that cannot be exported."
+    )
 
 
 def why_no_learner(learned: list[Entry], skipped: dict[str, str]) -> str:

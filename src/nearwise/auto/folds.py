@@ -23,7 +23,7 @@ from nearwise.supervision.base import Supervision
 from nearwise.supervision.row_info import RowInfo, read_groups, read_times, read_weights
 from nearwise.supervision.validation import Split
 from nearwise.supervision.values import as_values
-from nearwise.tasks.tables.bends import Layout
+from nearwise.tasks.tables.bends import STRAIGHT, Layout
 from nearwise.tasks.tables.columns import ColumnReader
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.validation.rows import Rows, as_pandas
@@ -101,9 +101,11 @@ class Folds:
             return self._encoder._spreads()
         return column_spreads(self.X[:: 1 + len(self.X) // 5000])
 
-    def layout(self) -> Layout:
+    def layout(self, encoder: TableEncoder | None) -> Layout:
         """Of the columns that may bend. Those of an embedding or an image mean nothing alone."""
-        return _layout(self.X, self._encoder, vectors=self.vectors)
+        if self.vectors or sparse.issparse(self.X):
+            return STRAIGHT
+        return Layout(tuple(range(self.X.shape[1]))) if encoder is None else encoder._layout()
 
     def test_splits(
         self, count: int, most: int, most_held: int, rng: np.random.RandomState
@@ -163,15 +165,8 @@ class Folds:
             None if v is None else v[rows]
             for v in (self.validation.info.weights, self._learned_from)
         )
-        if encoder is None:
-            return Views(X, None, weights, learned_from)
-        return Views(X, encoder._spreads(), weights, learned_from, encoder._text_blocks())
-
-
-def _layout(X: Rows, encoder: TableEncoder | None, *, vectors: bool) -> Layout:
-    if vectors or sparse.issparse(X):
-        return Layout(())
-    return Layout(tuple(range(X.shape[1]))) if encoder is None else encoder._layout()
+        spreads, blocks = (encoder._spreads(), encoder._text_blocks()) if encoder else (None, ())
+        return Views(X, spreads, weights, learned_from, blocks, self.layout(encoder))
 
 
 def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:

@@ -8,11 +8,14 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.extmath import randomized_svd
 
+from nearwise.auto.bent_learner import BentRFM
 from nearwise.auto.column_learner import ColumnWeights
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.directions import principal_directions
+from nearwise.learners.neighbours.rfm import RFM
 from nearwise.supervision.base import Supervision
 from nearwise.tasks.affine import Affine, affine_of
+from nearwise.tasks.tables.bends import STRAIGHT, Blocks, Layout
 from nearwise.validation.parameters import in_own_units
 from nearwise.validation.rows import Rows
 
@@ -68,10 +71,12 @@ class Views:
         spread: np.ndarray | None,
         weights: np.ndarray | None = None,
         learned_from: np.ndarray | None = None,
-        blocks: tuple[tuple[int, int], ...] = (),
+        blocks: Blocks = (),
+        layout: Layout = STRAIGHT,
     ) -> None:
         """`blocks` start and stop the runs of columns that count as one, as a text's do."""
         self.X, self._learned_from, self._blocks = X, learned_from, blocks
+        self.layout = layout
         self._sample = slice(None, None, 1 + X.shape[0] // _PCA_ROWS)
         self._shares = (
             None if weights is None else weights[self._sample] / weights[self._sample].sum()
@@ -135,6 +140,11 @@ class Views:
         )
         if isinstance(learner, ColumnWeights) and not plan.n_principal:
             learner.set_params(blocks=self._blocks)
+        if isinstance(learner, BentRFM):
+            learner.set_params(layout=tuple(self.layout))
+        if isinstance(learner, RFM | BentRFM) and y._values is not None:
+            # Class numbers could pass for a measurement.
+            learner.set_params(task="real" if y.labels is None else "classes")
         if plan.n_principal or self._blocks:
             learner = in_own_units(learner)
         learner.fit(rows, y._as_y())

@@ -10,14 +10,22 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.auto.budget import Budget
 from nearwise.auto.candidates import CandidateSearch
-from nearwise.auto.choice import SURE, best_plain, pick_learner, why_no_learner
+from nearwise.auto.choice import (
+    SURE,
+    bending_advice,
+    best_plain,
+    is_bent,
+    pick_learner,
+    why_no_learner,
+)
+from nearwise.auto.conformal import ordered_errors
 from nearwise.auto.folds import Folds
 from nearwise.auto.plans import PIXELS, VIEWS, Fitted, Plan, Views
 from nearwise.auto.race import NO_TIME, Entry, Race, best_of, clearly_beats
 from nearwise.auto.verdict import Verdict, judge
 from nearwise.notices import quiet, warn
 from nearwise.supervision.base import Supervision
-from nearwise.supervision.validation import Split
+from nearwise.supervision.validation import Scores, Split
 from nearwise.validation.rows import Rows
 
 _RACE_ROWS, _RACE_HELD = 12_000, 4000
@@ -34,6 +42,8 @@ class Choice(NamedTuple):
     verdict: Verdict
     race: list[dict[str, Any]]
     skipped: dict[str, str]
+    errors: np.ndarray | None
+    """For one real target, the sorted errors of the held-out rows' neighbours."""
 
 
 @dataclass
@@ -45,6 +55,7 @@ class Selection:
     budget: Budget
     scale: dict[str, Any]
     """`exact` and `device` for the fits after the race, where they were given."""
+    bend: bool
 
     def run(self, data: Folds, rng: np.random.RandomState) -> Choice:
         validation, outer = data.validation, self._test_split(data, rng)
@@ -56,11 +67,12 @@ class Selection:
         )
         plain, winner, reason = self._choose(race, vectors=data.vectors)
         folds.clear()
+        reason += "" if self.bend else bending_advice(race.entries, winner)
 
-        verdict = self._judge(data, outer, plain.plan, winner, rng)
+        verdict, baseline, scores = self._judge(data, outer, plain.plan, winner, rng)
         if verdict.outcome == "harmed" and self.learner is None and not self._shortens(data.X):
             reason = f"{winner.name} won the race, but the plain distance was kept."
-            winner = plain.plan
+            winner, scores = plain.plan, baseline
         verdict = replace(verdict, reason=reason)
 
         rows = validation.rows
@@ -70,11 +82,12 @@ class Selection:
         with quiet(ConvergenceWarning) if self.learner is None else nullcontext():
             fitted = self.fit(data.views(rows), winner, validation.y[rows], _FIT_ENDS)
         records = [race_record(entry, plain, winner) for entry in race.entries]
-        return Choice(winner, fitted, len(rows), verdict, records, race.skipped)
+        errors = None if scores.errors is None else ordered_errors(scores.errors, scores.weights)
+        return Choice(winner, fitted, len(rows), verdict, records, race.skipped, errors)
 
     def _judge(
         self, data: Folds, outer: Split, plain: Plan, winner: Plan, rng: np.random.RandomState
-    ) -> Verdict:
+    ) -> tuple[Verdict, Scores, Scores]:
         fold, validation = data.fold(outer), data.validation
         fitted = fold.views.fit(plain, outer.y_train, {})
         baseline = scores = fold.score(validation, fitted)
@@ -88,7 +101,8 @@ class Selection:
         if verdict.outcome == "helped" and data.group_by_main_columns(fitted, rng):
             return self._judge(data, self._test_split(data, rng), plain, winner, rng)
         shorter = (data.X.shape[1], self.n_components or 0) if self._shortens(data.X) else None
-        return replace(verdict, held_out=validation.describe(outer.held), dimensions=shorter)
+        verdict = replace(verdict, held_out=validation.describe(outer.held), dimensions=shorter)
+        return verdict, baseline, scores
 
     @staticmethod
     def _test_split(data: Folds, rng: np.random.RandomState) -> Split:
@@ -117,7 +131,7 @@ class Selection:
         elif not vectors and view == usual.plan.view:
             holder = usual
         search = CandidateSearch(race, view)
-        learned = search.race(self.candidates)
+        learned = [e for e in search.race(self.candidates) if self.bend or not is_bent(e)]
         contenders = [
             e for e in learned if holder is fallback or not clearly_beats(fallback, e, SURE)
         ]

@@ -8,11 +8,21 @@ from nearwise.cli import fit_search, search_input
 from nearwise.cli import training_input as given
 from nearwise.cli.methods import METHODS, learner_for
 from nearwise.cli.model_input import note_imputed
-from nearwise.cli.output import AsJson, check_output, print_json, printable, verdict_facts
+from nearwise.cli.output import (
+    AsJson,
+    check_output,
+    print_json,
+    printable,
+    refuse_flags,
+    verdict_facts,
+)
 from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
 from nearwise.io.collection_files import Columns, has_questions_and_answers
 from nearwise.io.model_file import save
 from nearwise.io.parquet import is_parquet
+from nearwise.prediction.classifier import AutoClassifier
+from nearwise.prediction.predictor import Predictor
+from nearwise.prediction.regressor import AutoRegressor
 from nearwise.runtime import clock
 from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.reading import UNSET, Reading
@@ -43,6 +53,16 @@ def fit(
     ignore: given.Ignore = None,
     keep: given.Keep = None,
     method: Annotated[str | None, typer.Option(metavar="NAME", help=_METHOD_HELP)] = None,
+    predictor: Annotated[
+        bool,
+        typer.Option(
+            "--predictor",
+            help="Learn to predict the target as well as possible, in place of a metric.",
+        ),
+    ] = False,
+    bend: Annotated[
+        bool, typer.Option("--bend", help="Allow a metric whose columns bend. It has no export.")
+    ] = False,
     dim: given.Dim = None,
     time_budget: given.TimeBudget = None,
     new_classes: given.NewClasses = False,
@@ -88,7 +108,8 @@ def fit(
         search_input.refuse(
             target=target, pairs=pairs, triplets=triplets, ignore=ignore, keep=keep, method=method,
             new_classes=new_classes, task=task != "auto", keep_case=keep_case, device=device,
-            scheduler=scheduler, checkpoint=checkpoint, measure=measure,
+            scheduler=scheduler, checkpoint=checkpoint, measure=measure, predictor=predictor,
+            bend=bend,
         )  # fmt: skip
         adapter = SearchAdapter(
             encoder, reindex=reindex, new_documents=new_documents, n_components=dim,
@@ -97,6 +118,12 @@ def fit(
         columns = Columns(id_column, query_column, document_column)
         judged = search_input.read_judged(data, documents, links, columns, reading, per_row)
         return fit_search.fit_search(adapter, judged, columns, output, report, as_json)
+    if predictor:
+        refuse_flags(
+            "A predictor",
+            pairs=pairs, triplets=triplets, method=method, dim=dim, new_classes=new_classes,
+            device=device, scheduler=scheduler, checkpoint=checkpoint, measure=measure,
+        )  # fmt: skip
     if is_parquet(data) or not data.is_dir():
         sample = False if is_judged else bool(scheduler) or None
         source = given.read_source(
@@ -109,28 +136,33 @@ def fit(
     task = "real" if task == "auto" and (method or "").lower().endswith("mlkr") else task
     y, kind = given.read_supervision(source, pairs, triplets, task, keep_case)
     usual = "itml" if pairs else "boostmetric" if triplets else "mlkr" if kind == "real" else "nca"
-    method = method or ("siamese" if source.image_shape else usual if checkpoint else "auto")
+    is_network = source.image_shape and not predictor
+    method = method or ("siamese" if is_network else usual if checkpoint else "auto")
     learner = learner_for(
         method, usual, len(y), seed, image_shape=source.image_shape, checkpoint_dir=checkpoint,
         device=None if method.lower() == "auto" else device,
     )  # fmt: skip
     if scheduler:
         check_cluster_job(
-            data, learner, has_others=bool(is_judged or weight or device or task == "tags")
+            data, learner, has_others=bool(is_judged or weight or device or bend or task == "tags")
         )
         time_budget = time_budget and time_budget / 2  # The other half is the cluster's.
     arguments = given.with_hidden_groups(given.read_per_row(source.table, per_row), source, y, kind)
     if time_budget and time_budget > 0:
         # Reading the file counts too, and a report takes half as long as its fit.
         time_budget = max(time_budget - (clock.now() - began), time_budget / 4) / (
-            1.5 if report else 1
+            1.5 if report and not predictor else 1
         )
-    model = AutoMetric(
-        learner=learner, n_components=dim, time_budget=time_budget,
-        new_classes=new_classes, task=kind, keep=source.keep, random_state=seed,
-        measure=measure or "auto", device=device, verbose=True, kinds=source.kinds,
-        encoder=encoder,
+    settings: dict[str, Any] = {
+        "time_budget": time_budget, "keep": source.keep, "random_state": seed, "verbose": True,
+        "kinds": source.kinds, "encoder": encoder,
+    }  # fmt: skip
+    model: Any = AutoMetric(
+        learner=learner, n_components=dim, new_classes=new_classes, task=kind,
+        measure=measure or "auto", device=device, bend=bend, **settings,
     )  # fmt: skip
+    if predictor:
+        model, y = _predictor_for(source, y, kind, settings)
     with connected(scheduler):
         model.fit(source.features, y, **arguments)
         if scheduler:
@@ -147,14 +179,14 @@ def fit(
     if report:
         from nearwise.report import write_report
 
-        shown = source.table.spelled(source.targets[0], y) if model.task_ == "classes" else y
+        shown = source.table.spelled(source.targets[0], y) if kind == "classes" else y
         write_report(
             model,
             source.features,
             shown,
             report,
             ids=source.ids,
-            title=f"Learned distance for {data.name}",
+            title=f"{'Predictions' if predictor else 'Learned distance'} for {data.name}",
             **arguments,
         )
     if as_json:
@@ -164,20 +196,31 @@ def fit(
     print(printable(f"Saved {output}" + (f" and {report}" if report else "")))
 
 
-def summary(model: AutoMetric, source: given.Source) -> dict[str, Any]:
-    encoder = model.encoder_
+def _predictor_for(
+    source: given.Source, y: Any, task: str, settings: dict[str, Any]
+) -> tuple[Predictor, Any]:
+    """Classes keep the file's own spelling, since the model gives them back."""
+    if task not in ("classes", "real") or len(source.targets) > 1:
+        raise ValueError("--predictor needs one --target, of classes or of real values.")
+    if task == "real":
+        return AutoRegressor(**settings), y
+    return AutoClassifier(**settings), source.table.spelled(source.targets[0], y)
+
+
+def summary(model: AutoMetric | Predictor, source: given.Source) -> dict[str, Any]:
+    encoder, learner = model.encoder_, model.get_params(deep=False).get("learner")
     return {
         "n_rows": model.n_rows_,
         "features": list(encoder.columns_) if encoder else ["pixels"],
         "dropped": source.left_out | (encoder.dropped_ if encoder else {}),
         "leaks": encoder.leaks_ if encoder else {},
-        "method": model.method_ if model.learner is None else type(model.learner).__name__,
+        "method": model.method_ if learner is None else type(learner).__name__,
         **verdict_facts(model.verdict_),
         "skipped": model.skipped_,
     }
 
 
-def outcome(model: AutoMetric) -> str:
+def outcome(model: AutoMetric | Predictor) -> str:
     is_plain = model.method_ == model.verdict_.plain_metric
     kept = f"Kept the plain {model.method_} distance" if is_plain else f"Learned {model.method_}"
     count = len(model.encoder_.columns_) if model.encoder_ else 0

@@ -13,6 +13,7 @@ from nearwise.io.model_file import load
 from nearwise.io.tables import Table
 from nearwise.learners.base import is_metric, is_similarity
 from nearwise.learners.siamese.estimator import Siamese
+from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.tasks.tables.reading import Reading
@@ -46,6 +47,11 @@ def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
             f"{path} holds a search adapter, which ranks documents for queries. Use 'nearwise "
             "search', or 'nearwise export' for its vectors."
         )
+    if isinstance(model, Predictor):
+        raise ValueError(
+            f"{path} holds a predictor, which serves 'nearwise predict'. For a metric, fit again "
+            "without --predictor."
+        )
     has_distance = any(map(is_metric, steps_of(model)[-1:]))
     if not (has_distance or is_similarity(model)):
         raise ValueError(f"{path} holds a {type(model).__name__}, and a metric is needed here.")
@@ -59,9 +65,13 @@ def source_of(model: Any) -> dict[str, Any]:
     return vars(model).get("source_", {})
 
 
+def table_encoder(model: Any) -> TableEncoder | None:
+    return model.encoder_ if isinstance(model, Predictor) else first_encoder(model)
+
+
 def conventions_of(model: Any) -> Reading:
     """How the model's own table was written."""
-    source, encoder = source_of(model), first_encoder(model)
+    source, encoder = source_of(model), table_encoder(model)
     columns = {name: dict(part) for name, part in (encoder.columns_ if encoder else {}).items()}
     for name, unit in source.get("units", {}).items():
         columns.setdefault(name, {})["unit"] = unit
@@ -76,7 +86,7 @@ def read_for(
     targets: list[str] | None = None,
 ) -> ModelInput:
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
-    source, encoder, conventions = source_of(model), first_encoder(model), conventions_of(model)
+    source, encoder, conventions = source_of(model), table_encoder(model), conventions_of(model)
     model = steps_of(model)[0]
     if shape := source.get("image_shape") or (
         isinstance(model, Siamese) and len(model.shape_) == 3 and model.shape_

@@ -64,6 +64,13 @@ def emit(table: pd.DataFrame, output: Path | None, as_json: bool) -> None:
         (print_json if as_json else print_table)(table.to_dict("records"))
 
 
+def refuse_flags(subject: str, **flags: Any) -> None:
+    if given := [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]:
+        raise ValueError(
+            f"{subject} takes no {' or '.join(given)}. Leave {'them' if given[1:] else 'it'} out."
+        )
+
+
 def check_output(output: Path | None, *inputs: Path | None) -> None:
     """Fail before the work, not after it."""
     if output is None:

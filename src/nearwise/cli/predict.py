@@ -1,95 +1,101 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import typer
 
-from nearwise.auto.auto_metric import AutoMetric
+from nearwise.auto.far_rows import far_notice
 from nearwise.cli import model_input
 from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath
-from nearwise.cli.output import AsJson, Output, check_table_output, emit
+from nearwise.cli.output import AsJson, Output, check_table_output, emit, refuse_flags
+from nearwise.cli.predictions import Evidence, Request, by_neighbours, by_predictor
 from nearwise.cli.training_input import Target
+from nearwise.io.model_file import load
 from nearwise.io.writing import table_format
-from nearwise.supervision.labels import CLASS_VOTERS
-from nearwise.supervision.targets import REAL_VOTERS
-from nearwise.supervision.values import vote
-from nearwise.tasks.index import Index
+from nearwise.notices import warn
+from nearwise.prediction.predictor import Predictor
 from nearwise.tasks.tables.reading import UNSET, Reading
 
 
 def predict(
     model: ModelPath,
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="Rows whose target is known.")],
+    data: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[DATA]",
+            help="Rows whose target is known. A predictor needs them only for --explain.",
+        ),
+    ] = None,
     *,
     query: Annotated[Path, typer.Option(metavar="FILE", help="The rows to predict.")],
     k: Annotated[
         int | None,
         typer.Option(
-            "-k", min=1, help="Neighbours to use: by default 3 for classes and 5 for real targets."
+            "-k",
+            min=1,
+            help="Neighbours to use: by default 3 for classes and 5 for real targets. For a "
+            "predictor, the rows that --explain names: by default 3.",
         ),
     ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="Add a range that holds this share of true values, such as 0.9."
+        ),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the rows of DATA behind each prediction.")
+    ] = False,
     target: Target = None,
     id_column: IdColumn = None,
     output: Output = None,
     as_json: AsJson = False,
     reading: Reading = UNSET,
 ) -> None:
-    """Predict the class or the real target of new rows from their nearest rows in DATA."""
+    """Predict the class or the real target of new rows from the known rows that are like them."""
     check_table_output(output, model, data, query)
-    metric = model_input.load_metric(model)
-    rows, queries = (
-        model_input.read_for(metric, data, reading, id_column, target),
-        model_input.read_for(metric, query, reading),
-    )
-    if not rows.targets:
-        raise ValueError(
-            f"{data} lacks the column to predict. Add it, or name one with --target COL."
-        )
-    table, first = rows.table, rows.targets[0]
-    labels = table.labels(first, keep_case=model_input.source_of(metric).get("keep_case", False))
-    is_real = len(rows.targets) > 1 or (labels.dtype.kind == "f" and bool((labels % 1).any()))
-    if not target and isinstance(metric, AutoMetric):
-        is_real = metric.task_ == "real"
-    if output and table_format(output) == ".npy" and not is_real:
-        raise ValueError(f"{output} cannot hold the names of classes. Use .csv, .tsv or .parquet.")
-    has_own_rule = hasattr(metric, "predict") and k is None and not target
-    columns: dict[str, Any] = {"query": [queries.name(row) for row in range(len(queries.X))]}
-    if is_real:
-        values = table.values(rows.targets, allow_text=False).to_numpy()
-        if has_own_rule:
-            guesses = metric.predict(queries.X).reshape(len(queries.X), -1)
-        else:
-            guesses = values[
-                _nearest(metric, rows, ~np.isnan(values).any(axis=1), queries, k or REAL_VOTERS)
-            ].mean(axis=1)
-        names = (
-            [f"predicted {name}" for name in rows.targets]
-            if guesses.shape[1] > 1
-            else ["prediction"]
-        )
-        columns |= dict(zip(names, guesses.T, strict=True))
-    elif has_own_rule:
-        spellings = dict(zip(labels, table.spelled(first, labels), strict=True))
-        columns["prediction"] = [
-            spellings.get(name, name) for name in metric.predict(queries.X).tolist()
-        ]
+    if interval is not None and not 0 < interval < 1:
+        raise ValueError(f"--interval is a share between 0 and 1, such as 0.9, not {interval:g}.")
+    if is_predictor := isinstance(fitted := load(model), Predictor):
+        refuse_flags("A predictor", target=target and model_input.source_of(fitted))
+        if k and not explain:
+            raise ValueError("A predictor chooses its own neighbours, so -k needs --explain.")
     else:
-        numbers, spellings = pd.factorize(table.spelled(first, labels))
-        voters = numbers[_nearest(metric, rows, numbers >= 0, queries, k or CLASS_VOTERS)]
-        winners = vote(voters)
-        columns |= {
-            "prediction": spellings[winners],
-            "agreement": np.mean(voters == winners[:, None], axis=1),
-        }
-    emit(pd.DataFrame(columns), output, as_json)
+        fitted = model_input.as_metric(fitted, model)
+    rows = None
+    if explain or not is_predictor:
+        if data is None:
+            raise ValueError("Name the file of known rows after the model: predict MODEL DATA.")
+        rows = model_input.read_for(fitted, data, reading, id_column, target)
+    queries, request = model_input.read_for(fitted, query, reading), Request(k, interval, explain)
+    if rows is None or is_predictor:
+        found = by_predictor(fitted, rows, queries, request)
+    else:
+        found = by_neighbours(fitted, rows, queries, request, is_own_target=not target)
+
+    names = [queries.name(row) for row in range(len(queries.X))]
+    table = pd.DataFrame({"query": names, **found.columns})
+    if output and table_format(output) == ".npy" and not found.is_real:
+        raise ValueError(f"{output} cannot hold the names of classes. Use .csv, .tsv or .parquet.")
+    if found.is_far.any():
+        warn(far_notice(table["query"][found.is_far].tolist(), len(table)))
+    if is_predictor or interval or explain:
+        table["far"] = found.is_far
+    if rows is not None and found.evidence is not None:
+        table = pd.concat([table, _evidence_columns(found.evidence, rows)], axis=1)
+    emit(table, output, as_json)
 
 
-def _nearest(
-    metric: Any, rows: ModelInput, known: np.ndarray, queries: ModelInput, k: int
-) -> np.ndarray:
-    if known.sum() < k:
-        raise ValueError(
-            f"{rows.table.path} has {known.sum()} row(s) with a target, fewer than -k {k}."
-        )
-    return np.flatnonzero(known)[Index(metric).add(rows.X[known]).search(queries.X, k)[1]]
+def _evidence_columns(evidence: Evidence, rows: ModelInput) -> pd.DataFrame:
+    """Each row's name, its target as the file has it, and its weight."""
+    columns: dict[str, object] = {}
+    for rank, (found, weights) in enumerate(
+        zip(evidence.rows.T, evidence.weights.T, strict=True), 1
+    ):
+        columns[f"row {rank}"] = [*map(rows.name, found)]
+        for name in rows.targets:
+            key = f"{name} {rank}" if rows.targets[1:] else f"target {rank}"
+            columns[key] = rows.table.text(name).to_numpy()[found]
+        columns[f"weight {rank}"] = np.round(weights, 4)
+    return pd.DataFrame(columns)

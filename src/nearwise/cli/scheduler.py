@@ -28,7 +28,7 @@ def check_cluster_job(data: Path, learner: Any, *, has_others: bool) -> None:
         raise ValueError(f"{data} is neither a Parquet file nor a folder of them.")
     if has_others:
         raise ValueError(
-            "--pairs, --triplets, --weight, --device and tags do not work with --scheduler."
+            "--pairs, --triplets, --weight, --device, --bend and tags do not work with --scheduler."
         )
     if learner is not None and not (isinstance(learner, LinearMetric) and learner._takes_dask):
         raise ValueError(

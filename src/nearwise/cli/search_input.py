@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from nearwise.cli.model_input import source_of
-from nearwise.cli.output import note
+from nearwise.cli.output import note, refuse_flags
 from nearwise.cli.training_input import PerRow, read_per_row
 from nearwise.io.collection_files import (
     DOCUMENTS,
@@ -51,11 +51,7 @@ class Judged(NamedTuple):
 
 
 def refuse(**flags: Any) -> None:
-    if given := [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]:
-        raise ValueError(
-            f"A search adapter, which learns from queries and their documents, takes no "
-            f"{' or '.join(given)}. Leave {'them' if given[1:] else 'it'} out."
-        )
+    refuse_flags("A search adapter, which learns from queries and their documents,", **flags)
 
 
 def read_sides(

@@ -14,7 +14,7 @@ from nearwise.auto import far_rows
 from nearwise.auto.budget import Budget
 from nearwise.auto.folds import Folds
 from nearwise.auto.reading import read_data
-from nearwise.engine.hashes import duplicate_groups
+from nearwise.engine.hashes import duplicate_groups, row_hashes
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
@@ -26,10 +26,11 @@ from nearwise.runtime.workers import Workers, spans, thread_limit
 from nearwise.supervision.regressands import regressands
 from nearwise.tasks.tables.bends import Bends
 from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
+from nearwise.tasks.tables.passing import take_rows
 from nearwise.validation.parameters import COUNT, check
-from nearwise.validation.rows import Rows, check_rows, random_stream
+from nearwise.validation.rows import Rows, check_rows, densified, random_stream
 
-_BLOCK_CELLS, _MOST_ASKED = 1 << 23, 256
+_BLOCK_CELLS, _MOST_ASKED, _CHECKED_ROWS = 1 << 23, 256, 500
 
 
 class Located(NamedTuple):
@@ -104,9 +105,9 @@ class Predictor(Learner):
 
     def _table(self, data: Folds) -> Table:
         X, rows, copies = data.X, data.validation.rows, data.validation.info.copies
-        layout, spreads, self.gap_columns_ = data.layout(), None, np.arange(0)
+        layout, spreads, self.gap_columns_ = data.layout(self.encoder_), None, np.arange(0)
         if self.encoder_ is not None:
-            gaps = self.encoder_._gaps(data.table)
+            gaps = np.isnan(self.encoder_._numbers(data.table))
             self.gap_columns_ = np.flatnonzero(gaps[rows].any(axis=0))
             spreads = np.r_[self.encoder_._spreads(), np.ones(len(self.gap_columns_))]
         if len(self.gap_columns_):  # Each is a category of its own: empty or not.
@@ -131,9 +132,21 @@ class Predictor(Learner):
         weights = table.data.validation.weights[self.rows_]
         self.row_shares_ = weights / np.bincount(self.places_, weights)[self.places_]
         self.reach_ = far_rows.usual_reach(choice.held_out.nearest, smoother.rows)
-        self.range_ = far_rows.usual_range(table.X[self.rows_])
+        self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_])
+        self.checksums_ = row_hashes(table.X[self._checked_rows])
         self.method_, self.n_rows_ = choice.method.name, len(self.rows_)
         self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
+
+    @property
+    def _checked_rows(self) -> np.ndarray:
+        return self.rows_[::-1][:: 1 + len(self.rows_) // _CHECKED_ROWS]
+
+    def _was_fitted_on(self, X: Any) -> bool:
+        """Whether the positions that `evidence` gives are those of these rows."""
+        if len(X) <= self.rows_[-1]:
+            return False
+        found = row_hashes(self._encoded(take_rows(X, self._checked_rows)))
+        return np.allclose(found, self.checksums_, rtol=0, atol=1e-4 * np.ptp(self.checksums_))
 
     def _encoded(self, X: Any) -> Rows:
         if self.encoder_ is None:
@@ -141,7 +154,15 @@ class Predictor(Learner):
         rows = self.encoder_._encode(X)
         if not len(self.gap_columns_):
             return rows
-        return np.column_stack([rows, self.encoder_._gaps(X)[:, self.gap_columns_]])
+        return np.column_stack([rows, np.isnan(self.encoder_._numbers(X))[:, self.gap_columns_]])
+
+    def _numbers(self, rows: Rows) -> np.ndarray:
+        """The encoded columns that each have a usual range."""
+        if self.encoder_ is not None:
+            return rows[:, list(self.encoder_._layout().numbers)]
+        return (
+            np.empty((rows.shape[0], 0)) if self._space.plain.normalize_input else densified(rows)
+        )
 
     @property
     def _space(self) -> Space:
@@ -157,7 +178,8 @@ class Predictor(Learner):
         E = self._space.embed(rows := self._encoded(X))
         with thread_limit(self.n_jobs):
             near = self._smoother.nearest(E)
-        is_far = far_rows.are_far(rows, self.range_, near.distances[:, 0], self.reach_)
+        is_far = far_rows.are_outside(self._numbers(rows), self.range_)
+        is_far |= near.distances[:, 0] > self.reach_
         if warns and is_far.any():
             notice = far_rows.far_notice(np.flatnonzero(is_far).tolist(), len(E))
             warn(f"{notice} The method is_far marks them.")

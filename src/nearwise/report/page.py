@@ -13,16 +13,22 @@ from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.held_out_fit import HeldOutFit
 from nearwise.auto.importance import has_few_columns, importance_in
 from nearwise.auto.neighbours import HeldOut
+from nearwise.prediction.predictor import Predictor
 from nearwise.report import plots
+from nearwise.report.prediction_page import write_prediction_report
+from nearwise.report.race_section import race_parts
 from nearwise.report.rendering import png_of, write_page
 from nearwise.report.search_page import write_search_report
 from nearwise.search.adapter import SearchAdapter
+from nearwise.supervision.labels import CLASS_VOTERS
+from nearwise.supervision.targets import REAL_VOTERS
+from nearwise.supervision.values import vote
 
 _EXAMPLES, _NEIGHBOURS, _SHOWN_COLUMNS = 6, 3, 4
 
 
 def write_report(
-    model: AutoMetric | SearchAdapter,
+    model: AutoMetric | Predictor | SearchAdapter,
     X: ArrayLike,
     y: Any,
     path: str | os.PathLike[str],
@@ -40,28 +46,18 @@ def write_report(
     not seen. That takes at most about half of the model's `time_budget`.
 
     For a `SearchAdapter`, `X` and `y` are its queries and their `Links`, and nothing is fitted.
+    An `AutoClassifier` or `AutoRegressor` is not fitted again either.
     """
     if isinstance(model, SearchAdapter):
         return write_search_report(model, X, y, path, title=title, ids=ids)
+    if isinstance(model, Predictor):
+        return write_prediction_report(model, path, title)
     if not isinstance(model, AutoMetric):
         raise TypeError("A report needs a verdict. Fit AutoMetric(learner=...) to get one.")
     check_is_fitted(model)
-    race = sorted(model.race_, key=lambda entry: -entry["score"])
-    sections = {
-        "race": png_of(lambda ax: plots.plot_race(model, ax=ax), 1.2 + 0.24 * min(len(race), 15)),
-        **(
-            _about_the_space(model, X, y, ids, (groups, order, sample_weight))
-            if model._has_distance
-            else {}
-        ),
-    }
-    parts = {
-        "verdict": model.verdict_,
-        "skipped": vars(model).get("skipped_", {}),
-        "race": race,
-        "sections": sections,
-    }
-    write_page(path, "page.html", title=title, model=model, **parts)
+    per_row = groups, order, sample_weight
+    sections = _about_the_space(model, X, y, ids, per_row) if model._has_distance else {}
+    write_page(path, "page.html", title=title, model=model, **race_parts(model, sections))
 
 
 def _about_the_space(
@@ -91,6 +87,7 @@ def _about_the_space(
             lambda ax: plots.plot_dimensions(scores, ax=ax, measure=model.verdict_.measure), 3.6
         ),
     }
+    sections |= _prediction_picture(run, model)
     cells = model.encoder_._named(X) if model.encoder_ and has_few_columns(model) else None
     first = [] if cells is None else list(cells)[:_SHOWN_COLUMNS]
     if has_few_columns(model) and (table := importance_in(run, model)) is not None:
@@ -100,6 +97,27 @@ def _about_the_space(
         first = list(table.index[:_SHOWN_COLUMNS])
     sections["examples"] = _examples(run, truth, ids, None if cells is None else cells[first])
     return sections
+
+
+def _prediction_picture(run: HeldOutFit, model: AutoMetric) -> dict[str, str]:
+    """How the held-out rows' neighbours predict their class, or their first real target."""
+    if model.task_ not in ("classes", "real") or model.new_classes:
+        return {}
+    values, (train, held) = np.asarray(run.y._values), run.split[:2]
+    if model.task_ == "real":
+        guesses = values[train, 0][HeldOut(None, *run.learned).nearest(REAL_VOTERS)].mean(axis=1)
+        return {
+            "residuals": png_of(lambda ax: plots.plot_residuals(values[held, 0], guesses, ax=ax), 4)
+        }
+    voters = values[train][HeldOut(None, *run.learned).nearest(CLASS_VOTERS)]
+    facts = vote(voters) == values[held], np.mean(voters == vote(voters)[:, None], axis=1)
+
+    def draw(ax: Any) -> None:
+        plots.plot_calibration(*facts, ax=ax).set(
+            xlabel="neighbours that agree", ylabel="how often their vote was right"
+        )
+
+    return {"calibration": png_of(draw, 3.6)}
 
 
 def _examples(

@@ -11,6 +11,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
+from scipy.stats import binomtest
 
 from nearwise.atomic import replacing
 from nearwise.auto.explanation import column_weights
@@ -18,7 +19,7 @@ from nearwise.learners.closed_form.pca import PCA
 from nearwise.supervision.values import check_length, looks_real
 from nearwise.validation.rows import check_rows, densified
 
-_MOST_POINTS, _MOST_COLOURS, _MOST_BARS = 3000, 10, 15
+_MOST_POINTS, _MOST_COLOURS, _MOST_BARS, _BINS = 3000, 10, 15, 10
 _ACCENT, _MUTED = "#1f6fb2", "#9aa3ab"
 _COLOURS = [*(colormaps["tab10"](i) for i in range(10) if i != 7), "black"]  # Grey is for the rest.
 
@@ -54,7 +55,7 @@ def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) 
         points = np.column_stack(
             [points, np.random.default_rng(0).normal(0, points.std() / 10, len(points))]
         )
-    style = {"s": float(np.clip(6000 / len(points), 5, 28)), "linewidths": 0, "alpha": 0.85}
+    style = {"s": _dot_size(len(points)), "linewidths": 0, "alpha": 0.85}
     if y is not None:
         check_length(y, rows.shape[0])
     if y is None:
@@ -119,6 +120,75 @@ def plot_gains(gains: np.ndarray, *, ax: Any = None) -> Any:
     ax.set_xlim(0, len(points))
     ax.locator_params("x", integer=True)
     return ax
+
+
+def plot_residuals(truth: ArrayLike, predictions: ArrayLike, *, ax: Any = None) -> Any:
+    """Show each row's error against its prediction, and how the errors' spread changes.
+
+    Parameters
+    ----------
+    truth, predictions : a number for each row, best of rows that the model has not seen
+
+    Examples
+    --------
+    >>> plot_residuals([1, 2, 3], [1.1, 1.8, 3.2], ax=Figure().subplots()).get_xlabel()
+    'prediction'
+    """
+    guesses = check_rows(np.reshape(predictions, (-1, 1)))[:, 0]
+    check_length(truth, len(guesses))
+    ax, errors = _axis(ax), check_rows(np.reshape(truth, (-1, 1)))[:, 0] - guesses
+    shown = np.random.default_rng(0).permutation(len(errors))[:_MOST_POINTS]
+    ax.scatter(guesses[shown], errors[shown], _dot_size(len(shown)), _MUTED, linewidths=0)
+    ax.axhline(0, color="black", linewidth=0.8)
+    if len(bins := _equal_bins(guesses)) > 1:
+        middles = [np.median(guesses[rows]) for rows in bins]
+        low, median, high = np.transpose(
+            [np.quantile(errors[rows], [0.05, 0.5, 0.95]) for rows in bins]
+        )
+        ax.fill_between(
+            middles, low, high, color=_ACCENT, alpha=0.15, lw=0, label="90% of the rows"
+        )
+        ax.plot(middles, median, color=_ACCENT, label="median")
+        ax.legend(frameon=False)
+    ax.set(xlabel="prediction", ylabel="true value minus prediction")
+    return ax
+
+
+def plot_calibration(happened: ArrayLike, probabilities: ArrayLike, *, ax: Any = None) -> Any:
+    """Show how often something happened against the probability that was given for it.
+
+    Parameters
+    ----------
+    happened : True or False for each row
+    probabilities : a number from 0 to 1 for each row
+
+    Examples
+    --------
+    >>> plot_calibration([True, False], [0.9, 0.2], ax=Figure().subplots()).get_xlabel()
+    'predicted probability'
+    """
+    chances = check_rows(np.reshape(probabilities, (-1, 1)))[:, 0]
+    check_length(happened, len(chances))
+    ax, outcomes = _axis(ax), np.asarray(happened, bool)
+    ax.plot([0, 1], [0, 1], color="black", linewidth=0.8, zorder=0)
+    places = np.minimum(chances * _BINS, _BINS - 1).astype(int)
+    for rows in (places == place for place in np.unique(places)):
+        share, middle = outcomes[rows].mean(), chances[rows].mean()
+        low, high = binomtest(outcomes[rows].sum(), rows.sum()).proportion_ci(method="wilson")
+        ax.plot([middle, middle], [low, high], color=_ACCENT)
+        ax.plot(middle, share, "o", color=_ACCENT)
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="predicted probability", ylabel="how often it came true")
+    return ax
+
+
+def _equal_bins(values: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(np.argsort(values), int(np.clip(len(values) // 40, 1, _BINS)))
+
+
+def _dot_size(count: int) -> float:
+    return float(np.clip(6000 / count, 5, 28))
 
 
 def plot_column_weights(model: Any, X: ArrayLike, *, ax: Any = None) -> Any:

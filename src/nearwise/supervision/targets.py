@@ -67,7 +67,9 @@ class TargetValidation(Validation):
         spread = np.sqrt(np.average(centred**2, 0, weights))
         spread = np.where(np.ptp(truth, axis=0) > 0, spread, np.nanstd(Y, axis=0))
         values = 1 - np.mean(((guesses - truth) / spread) ** 2, axis=1)
-        return Scores(values, values, weights, self.groups[split.held])
+        unit = np.frexp(np.nanmax(np.abs(self.y._values)))[1]
+        errors = np.ldexp(np.abs(guesses - truth)[:, 0], unit) if Y.shape[1] == 1 else None
+        return Scores(values, values, weights, self.groups[split.held], errors=errors)
 
 
 def within_one(Y: np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ class Scores(NamedTuple):
     weights: np.ndarray
     groups: np.ndarray  # Entries of one group are not independent.
     retrieval: np.ndarray | None = None  # MAP@R, where it is wanted beside the measure
+    errors: np.ndarray | None = None  # for one real target, in its own unit
 
     def mean(self) -> float:
         return float(np.average(self.values, weights=self.weights))

@@ -47,8 +47,8 @@ def number_classes(y: Any, n_rows: int) -> np.ndarray:
     for name in names.tolist():
         if isinstance(name, complex) or (isinstance(name, Real) and float(name) % 1 != 0):
             raise ValueError(
-                f"y looks continuous: it holds {name}, and class labels are expected. Use MLKR "
-                "for real targets, or pass the labels as text."
+                f"y looks continuous: it holds {name}, and class labels are expected. Use MLKR, "
+                "RFM or AutoRegressor for real targets, or pass the labels as text."
             )
     return labels
 
@@ -78,7 +78,9 @@ def real_targets(y: Any, n_rows: int) -> np.ndarray:
             y, dtype=float, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
         )
     except (TypeError, ValueError) as error:
-        raise ValueError(f"y must hold real targets ({error}). For classes, use NCA.") from None
+        raise ValueError(
+            f"y must hold real targets ({error}). For classes, use NCA or AutoClassifier."
+        ) from None
     check_length(targets, n_rows)
     return targets
 

@@ -1,5 +1,6 @@
 """The recursive feature machine (Radhakrishnan, Beaglehole, Pandit and Belkin 2024)."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.base import LinearMetric, Problem, check_data, fitting, prepare, store
+from nearwise.engine.blocks.matrix import loaded
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.fitting.sampling import some_rows
 from nearwise.fitting.screening import Cost, for_budget
@@ -54,6 +56,7 @@ class RFM(LinearMetric):
     ----------
     components_ : array of shape (n_components, n_features)
     task_ : "classes" or "real"
+    search_ : "exact" or "sampled"
     objective_, n_iter_, converged_
         The objective is the best round's held-out squared error, over the target's variance.
 
@@ -75,7 +78,6 @@ class RFM(LinearMetric):
         "power": FINITE,
         "n_landmarks": COUNT,
     }
-    _takes_dask: ClassVar = False
 
     n_components: int | None = None
     units: str = "auto"
@@ -96,11 +98,12 @@ class RFM(LinearMetric):
             self.task_ = self.task
             if self.task == "auto":
                 self.task_ = "real" if looks_measured(y) else "classes"
-            data = check_data(self, X, y, needs=self.task_)
+            data = check_data(self, X, y, needs=self.task_, tall=True)
             kinds = np.zeros(len(data.y), int) if data.y.labels is None else data.y.labels
-            if (rows := some_rows(kinds, _MOST_ROWS, run.rng())) is not None:
-                data = data._take(rows)
-            data = for_budget(data, run, Cost(products=12, sweeps=2))
+            rows = some_rows(kinds, _MOST_ROWS, run.rng())
+            self.search_ = "exact" if rows is None else "sampled"
+            data = data if rows is None else data._take(rows)
+            data = for_budget(replace(data, X=loaded(data.X)), run, Cost(products=12, sweeps=2))
             problem = prepare(data, run)
             store(self, problem, *self._solve(problem, duplicate_groups(data.X)))
         return self

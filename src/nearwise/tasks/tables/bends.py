@@ -36,6 +36,9 @@ class Layout(NamedTuple):
         return any(self) and len(self.numbers) <= MOST_NUMBERS
 
 
+STRAIGHT = Layout(())
+
+
 class Bends(NamedTuple):
     """The numbers are those of the layout, and then the mean target of each hashed column."""
 

@@ -296,13 +296,15 @@ class TableEncoder(TransformerMixin, Learner):
             self._sources()
         ]
 
-    def _gaps(self, X: Any) -> np.ndarray:
-        """Mark the empty cells of the numbers and dates, which `_encode` fills in."""
+    def _numbers(self, X: Any) -> np.ndarray:
+        """The numbers and dates, in the order of the `_layout`, with NaN where a cell is empty."""
         frame = self._matched(X)
-        marks = np.zeros(frame.shape[::-1], bool)
-        for places, block in numeric.blocks(frame, self.columns_):
-            marks[places] = np.isnan(block)
-        return marks.T
+        found = {
+            place: line
+            for block in numeric.blocks(frame, self.columns_)
+            for place, line in zip(*block, strict=True)
+        }
+        return np.reshape([found[place] for place in sorted(found)], (-1, len(frame))).T
 
     def imputed(self, X: Any) -> pd.DataFrame:
         """Mark the cells that are empty, or hold a category that the fit did not see."""

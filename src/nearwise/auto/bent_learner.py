@@ -1,0 +1,55 @@
+"""A learner whose columns bend, so that its distance is not linear in them."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.engine.hashes import duplicate_groups
+from nearwise.fitting.data import check_data
+from nearwise.fitting.run import atomic_fit
+from nearwise.learners.base import Metric
+from nearwise.learners.neighbours.rfm import RFM
+from nearwise.registry import estimator
+from nearwise.supervision.regressands import regressands
+from nearwise.tasks.tables.bends import EFFECT_WEIGHT, Bends, Layout, fit_bends
+from nearwise.validation.rows import check_rows, random_stream
+
+
+@estimator
+class BentRFM(Metric):
+    """An `RFM` on standardised columns and on their `Bends`, of which `layout` says the kinds."""
+
+    task: str = "auto"
+    n_components: int | None = None
+    time_budget: float | None = None
+    random_state: Any = 0
+    layout: tuple[Any, ...] = ((),)
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        with atomic_fit(self):
+            data = check_data(self, X, y, needs=self.task)
+            data = data._take(random_stream(self.random_state).permutation(len(data.y)))
+            facts = np.ones(len(data.y)), duplicate_groups(data.X), Layout(*self.layout)
+            bends, values = fit_bends(data.X, regressands(data.y), *facts)
+            settings = {
+                name: value for name, value in self.get_params().items() if name != "layout"
+            }
+            self.learner_ = RFM(units="own", **settings)
+            self.learner_.fit(_beside_effects(data.X, bends, values), data.y._as_y())
+            self.bends_ = bends._asdict()
+        return self
+
+    def _embed(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X, bends = check_rows(X, self), Bends(**self.bends_)
+        return self.learner_._embed(_beside_effects(X, bends, bends.values(X)))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.learner_._n_features_out
+
+
+def _beside_effects(X: np.ndarray, bends: Bends, values: np.ndarray) -> np.ndarray:
+    return np.column_stack([X, EFFECT_WEIGHT * bends.apply(X, values)])
