@@ -70,8 +70,6 @@ def boosted(
 
 def _with_category_codes(X: np.ndarray, categories: Blocks) -> np.ndarray:
     """A first column for each one-hot block, since boosting takes categories as they are."""
-    is_other, codes = np.ones(X.shape[1], bool), []
-    for start, stop in categories:
-        is_other[start:stop] = False
-        codes.append(X[:, start:stop] @ np.arange(1, stop - start + 1))
-    return np.column_stack([*codes, X[:, is_other]])
+    one_hot = [column for block in categories for column in range(*block)]
+    codes = [X[:, start:stop] @ np.arange(1, stop - start + 1) for start, stop in categories]
+    return np.column_stack([*codes, np.delete(X, one_hot, axis=1)])

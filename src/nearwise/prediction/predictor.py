@@ -7,6 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,19 +20,24 @@ from nearwise.engine.hashes import duplicate_groups, row_hashes
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
+from nearwise.prediction.row_keys import row_keys
 from nearwise.prediction.selection import Choice, HeldOut, Selection
 from nearwise.prediction.smoother import Near, Smoother
 from nearwise.prediction.spaces import Space, Table
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import Workers, spans, thread_limit
 from nearwise.supervision.regressands import regressands
+from nearwise.supervision.values import as_values
 from nearwise.tasks.tables.bends import Bends
 from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.tasks.tables.passing import take_rows
 from nearwise.validation.parameters import COUNT, check
-from nearwise.validation.rows import Rows, check_rows, densified, random_stream
+from nearwise.validation.rows import Rows, as_pandas, check_rows, densified, random_stream
 
 _BLOCK_CELLS, _MOST_ASKED, _CHECKED_ROWS = 1 << 23, 256, 500
+
+
+_COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected, so it was flattened."
 
 
 class Located(NamedTuple):
@@ -89,7 +96,9 @@ class Predictor(Learner):
             self.__dict__.pop("source_", None)
             data = read_data(self, _with_gaps_as_frame(X), y, (groups, order, sample_weight), rng)
             targets, shares = self._targets(data)
-            table = self._table(data)
+            if as_values(as_pandas(y)).ndim == 2:
+                warn(_COLUMN_VECTOR, DataConversionWarning)
+            table = self._table(data, rng)
             with Workers(None) as workers:
                 choice = Selection(table, targets, shares, budget, rng, workers).run()
             self._keep(choice, table)
@@ -103,20 +112,27 @@ class Predictor(Learner):
     def _calibrate(self, held_out: HeldOut, data: Folds) -> None:
         raise NotImplementedError
 
-    def _table(self, data: Folds) -> Table:
+    def _table(self, data: Folds, rng: np.random.RandomState) -> Table:
         X, rows, copies = data.X, data.validation.rows, data.validation.info.copies
         layout, spreads, self.gap_columns_ = data.layout(self.encoder_), None, np.arange(0)
-        if self.encoder_ is not None:
-            gaps = np.isnan(self.encoder_._numbers(data.table))
+        if self.encoder_ is None:
+            numbers = np.empty((len(copies), 0)) if sparse.issparse(X) else X
+            categories = pd.DataFrame()
+        else:
+            cells = self.encoder_._named(data.table)
+            numbers, categories = (
+                self.encoder_._numbers(cells),
+                cells[[*self.encoder_._categories()]],
+            )
+            gaps = np.isnan(numbers)
             self.gap_columns_ = np.flatnonzero(gaps[rows].any(axis=0))
             spreads = np.r_[self.encoder_._spreads(), np.ones(len(self.gap_columns_))]
         if len(self.gap_columns_):  # Each is a category of its own: empty or not.
-            marks = tuple(
-                (int(place), int(place) + 1)
-                for place in X.shape[1] + np.arange(len(self.gap_columns_))
-            )
+            places = range(X.shape[1], X.shape[1] + len(self.gap_columns_))
+            marks = tuple((place, place + 1) for place in places)
             layout = layout._replace(categories=layout.categories + marks)
             copies = duplicate_groups(X := np.column_stack([X, gaps[:, self.gap_columns_]]))
+        data.validation.keys = row_keys(numbers, categories, copies, rng)
         known = regressands(data.y[rows])
         Y = np.zeros((len(copies), known.shape[1]))
         Y[rows] = known

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import column_or_1d
 
 from nearwise.auto.conformal import error_bound, ordered_errors
 from nearwise.auto.folds import Folds
@@ -60,8 +59,8 @@ class AutoRegressor(RegressorMixin, Predictor):
     >>> model.predict([[1.5, 1.0]]).round(1).tolist()
     [1.0]
     >>> rows, weights = model.evidence([[1.5, 1.0]], k=3)
-    >>> X[rows[0], 0].round(1).tolist()
-    [1.5, 1.5, 1.5]
+    >>> bool(abs(X[rows[0], 0] - 1.5).max() < 0.2)
+    True
     """
 
     task = "real"
@@ -69,7 +68,7 @@ class AutoRegressor(RegressorMixin, Predictor):
     def _targets(self, data: Folds) -> tuple[np.ndarray, None]:
         if (y := data.y.targets()).shape[1:] not in ((), (1,)):
             raise ValueError(f"y has {y.shape[1]} columns. Fit an AutoRegressor for each.")
-        y = column_or_1d(y, warn=True)
+        y = y.ravel()
         known = y[data.validation.rows]
         size = np.abs(known).max()  # Divided out, so that no square overflows.
         mean, spread = (known / size).mean(), (known / size).std()

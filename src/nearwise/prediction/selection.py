@@ -18,8 +18,7 @@ from nearwise.prediction.smoother import Near, Smoother, as_log_odds, refit_smoo
 from nearwise.prediction.spaces import Method, Space, Table, Training
 from nearwise.runtime.workers import Workers, one_openmp_thread
 from nearwise.solvers.kernel_ridge import Probe
-from nearwise.supervision.regressands import merge_copies
-from nearwise.supervision.validation import N_FOLDS, Scores, Split
+from nearwise.supervision.validation import Scores, Split
 
 BOOSTING = "gradient boosting"
 _RACE_ROWS, _RACE_HELD, _LEARNING_ROWS, _VERDICT_HELD = 12_000, 3000, 100_000, 4000
@@ -106,7 +105,7 @@ class Selection:
         """Boosting needs no result of the race, so it runs beside it."""
         table, budget, n = self.table, self.budget, len(outer.train)
         methods, folds = methods_for(table, n), []
-        for split in self._splits(outer.train, N_FOLDS if n <= 400 else 2 if n <= 1000 else 1):
+        for split in self._splits(outer.train, 2 if n <= 1000 else 1):
             most = self._affordable(_RACE_ROWS, 0.3)
             split = table.data.validation.thinned(split, most, min(most, _RACE_HELD), self.rng)
             if np.ptp(table.Y[split.train], axis=0).any():
@@ -159,10 +158,7 @@ class Selection:
         return int(min(wanted, max(affordable, 64)))
 
     def _smooth(self, learned: Learned, rows: np.ndarray, tuned: Smoother | None) -> Model:
-        table, validation = self.table, self.table.data.validation
-        merged = merge_copies(
-            table.copies[rows], self.targets[rows], validation.weights[rows], self.rng
-        )
+        merged = self.table.merged(rows, self.targets)
         E, Y, weights = self._places(learned, rows[merged.rows]), merged.Y, merged.weights
         count = self._count_landmarks(len(E))
         if self.shares is not None and len(self.shares) == 2:

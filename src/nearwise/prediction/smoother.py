@@ -18,6 +18,7 @@ from nearwise.solvers.kernel_ridge import Probe, kernel_features, kernel_product
 _NEIGHBOURS, _TYPICAL_NEIGHBOUR = 24, 5
 _WIDTHS, _PRIORS, _MOST_GAIN = (0.15, 0.3, 0.6, 1.2), (0.02, 0.1, 0.5, 2.0, 8.0), 2.0
 _PILOT_ROWS, _PILOT_PENALTY = 50_000, 0.02
+_FIRST_PENALTY = 0.6
 _EVEN_SHARE = 0.25  # of a row's expected error, which is the same for all rows
 
 
@@ -109,7 +110,7 @@ def tune_smoother(
     """
     used = np.flatnonzero(weights)
     ridge, misses = kernel_ridge.fit_ridge(
-        E, Y, weights, E[used[:n_landmarks]], workers, kernel_ridge.USUAL_PENALTY, probe
+        E, Y, weights, E[used[:n_landmarks]], workers, _FIRST_PENALTY, probe
     )
     rows = E[used]
     smoother = Smoother(rows, weights[used], Y[used] - ridge.predict(rows, workers), *ridge[1:])

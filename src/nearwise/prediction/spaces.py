@@ -13,7 +13,7 @@ from nearwise.prediction.network import learn_map
 from nearwise.runtime.workers import Workers, spans
 from nearwise.solvers.gradient_products import FeatureMachine, Round
 from nearwise.solvers.kernel_ridge import scale_for_kernel
-from nearwise.supervision.regressands import merge_copies
+from nearwise.supervision.regressands import Merged, merge_copies
 from nearwise.tasks.affine import Affine
 from nearwise.tasks.tables.bends import EFFECT_WEIGHT, Bends, Layout, fit_bends, ramps
 from nearwise.validation.rows import Rows
@@ -77,6 +77,12 @@ class Table(NamedTuple):
     view: str
     data: Folds
 
+    def merged(self, rows: np.ndarray, Y: np.ndarray) -> Merged:
+        validation = self.data.validation
+        assert validation.keys is not None
+        weights, keys = validation.weights[rows], validation.keys[rows]
+        return merge_copies(self.copies[rows], Y[rows], weights, keys)
+
     def views(self, rows: np.ndarray) -> Views:
         weights = self.data.validation.info.weights
         return Views(self.X[rows], self.spreads, None if weights is None else weights[rows])
@@ -86,8 +92,7 @@ class Training:
     """Some of the rows, with the work that the methods on them can share."""
 
     def __init__(self, table: Table, rows: np.ndarray, rng: np.random.RandomState) -> None:
-        validation = table.data.validation
-        merged = merge_copies(table.copies[rows], table.Y[rows], validation.weights[rows], rng)
+        merged = table.merged(rows, table.Y)
         self.rows, self._Y, self._weights = rows[merged.rows], merged.Y, merged.weights
         self._table, self._seed, views = table, rng.randint(1 << 30), table.views(rows)
         self._X = table.X[self.rows]

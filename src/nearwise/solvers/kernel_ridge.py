@@ -4,6 +4,7 @@ With every row a landmark it is the exact method. Otherwise memory is linear in 
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from nearwise.runtime.workers import Workers, spans
 SPREAD = 0.5
 """The root mean square distance between rows that suits the kernel."""
 USUAL_PENALTY = 0.3
-_PENALTY_STEP, _PENALTY_RANGE = 3.0, (1e-4, 100.0)
+_PENALTY_STEP, _PENALTY_RANGE = 4.0, (1e-3, 50.0)
 _CACHE_CELLS, _BLOCK_ROWS, _MOST_PARTS = 1 << 16, 2048, 8
 _LEAST_CURVATURE = 0.004
 
@@ -62,9 +63,10 @@ def kernel_features(E: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     """Each row's kernel with each landmark, and then a 1."""
     K = np.empty((len(E), len(landmarks) + 1))
     # The squared lengths ride along in the product. A last landmark of zeros gives the 1.
-    sides = np.column_stack([-2 * landmarks, np.ones(len(landmarks)), np.vecdot(*[landmarks] * 2)])
-    sides = np.pad(sides, ((0, 1), (0, 0))).T
-    rows = np.column_stack([E, np.vecdot(E, E), np.ones(len(E))])
+    sides, rows = np.zeros((E.shape[1] + 2, K.shape[1])), np.ones((len(E), E.shape[1] + 2))
+    sides[:-2, :-1], sides[-2, :-1] = -2 * landmarks.T, 1
+    sides[-1, :-1] = np.vecdot(landmarks, landmarks)
+    rows[:, :-2], rows[:, -2] = E, np.vecdot(E, E)
     for span in spans(len(E), 32 + _CACHE_CELLS // K.shape[1]):
         part = np.matmul(rows[span], sides, out=K[span])
         for step in np.abs, np.sqrt, np.negative, np.exp:
@@ -97,15 +99,14 @@ def fit_ridge(
     norm, K = _norm_matrix(landmarks), kernel_features(E[probe.rows], landmarks)
     halves = slice(len(K) // 2), slice(len(K) // 2, None)
 
-    def solved(penalty: float) -> tuple[float, Ridge, np.ndarray]:
+    def solved(penalty: float) -> tuple[Ridge, np.ndarray]:
         whitener = whitener_of(gram + penalty * norm)
         ridge = Ridge(landmarks, whitener.T @ (whitener @ right), whitener, penalty)
         reach = np.concatenate(workers.map(lambda rows: _squares(K[rows], whitener), halves))
         kept = np.maximum(1 - weights[probe.rows] * reach, 1e-9)[:, None]
-        residuals = (Y[probe.rows] - K @ ridge.coefficients) / kept
-        return probe.error(residuals), ridge, residuals
+        return ridge, (Y[probe.rows] - K @ ridge.coefficients) / kept
 
-    return _downhill(solved, start) if len(K) else solved(start)[1:]
+    return solved(_least_penalty(lambda p: probe.error(solved(p)[1]), start) if len(K) else start)
 
 
 def _normal_equations(
@@ -127,7 +128,9 @@ def _normal_equations(
 
 def _norm_matrix(landmarks: np.ndarray) -> np.ndarray:
     """The intercept is free, so that the weights of the training rows always sum to 1."""
-    return np.pad(kernel_features(landmarks, landmarks)[:, :-1], (0, 1))
+    K = kernel_features(np.vstack([landmarks, landmarks[:1]]), landmarks)
+    K[-1] = K[:, -1] = 0
+    return K
 
 
 def whitener_of(matrix: np.ndarray) -> np.ndarray:
@@ -143,21 +146,20 @@ def _squares(K: np.ndarray, whitener: np.ndarray) -> np.ndarray:
     return np.sum([np.vecdot(product, product) for product in products], axis=0)
 
 
-def _downhill(
-    solved: Callable[[float], tuple[float, Ridge, np.ndarray]], start: float
-) -> tuple[Ridge, np.ndarray]:
-    """Step the penalty up, or else down, for as long as that lowers the error noticeably."""
-    best, (lowest, highest) = solved(start), _PENALTY_RANGE
-    for factor in _PENALTY_STEP, 1 / _PENALTY_STEP:
-        while lowest <= (penalty := best[1].penalty * factor) <= highest:
-            if (trial := solved(penalty))[0] >= best[0]:
-                break
-            best, gain = trial, 1 - trial[0] / best[0]
-            if gain < 0.003:
-                break
-        if best[1].penalty != start:
-            break
-    return best[1:]
+def _least_penalty(error_at: Callable[[float], float], start: float) -> float:
+    """Step downhill until a penalty beats both its neighbours, and take their parabola's foot.
+
+    So the answer moves smoothly with the data, and does not jump from one step to the next.
+    """
+    error_of = cache(lambda step: error_at(start * _PENALTY_STEP**step))
+    step, direction = 0, 1 if error_of(1) < error_of(0) else -1
+    while error_of(step + direction) < error_of(step):
+        step += direction
+        if not _PENALTY_RANGE[0] < (penalty := start * _PENALTY_STEP**step) < _PENALTY_RANGE[1]:
+            return penalty
+    below, middle, above = map(error_of, (step - 1, step, step + 1))
+    shift = (below - above) / (2 * (below + above - 2 * middle) or 1)
+    return start * _PENALTY_STEP ** (step + shift)
 
 
 def first_log_odds(shares: np.ndarray) -> np.ndarray:

@@ -86,6 +86,7 @@ class Labels(Supervision):
 class ClassValidation(Validation):
     task = "classes"
     measures = "accuracy", "balanced_accuracy", "P@k", "MAP@R", "mAP", "nDCG", "nDCG@k"
+    too_few = "rows of each class", "more", "NCA"
     _ranking: RankingMeasure | None = None
     _adds_retrieval = _searches_held = False
 
@@ -126,7 +127,10 @@ class ClassValidation(Validation):
             own = pd.Series(self.y.labels[self.rows]).groupby(self.groups[self.rows]).nunique()
             if own.max() > 1:  # Such groups have no one class to be spread by.
                 return super()._deal(rows, rng)
-        folds = validation.class_folds(rng.permutation(labels.max() + 1)[labels], N_FOLDS, rng)
+        if self.keys is None:
+            folds = validation.class_folds(rng.permutation(labels.max() + 1)[labels], N_FOLDS, rng)
+        else:
+            folds = validation.folds_by_key(labels, self.keys[rows])
         return np.where(np.bincount(labels)[labels] > 1, folds, -1)
 
     def sample(self, rows: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:

@@ -38,12 +38,15 @@ class Merged(NamedTuple):
 
 
 def merge_copies(
-    copies: np.ndarray, Y: np.ndarray, weights: np.ndarray, rng: np.random.RandomState
+    copies: np.ndarray, Y: np.ndarray, weights: np.ndarray, keys: np.ndarray
 ) -> Merged:
-    """`copies` holds the same number for equal rows. They get their mean and their total weight."""
-    places, distinct = pd.factorize(copies)
-    places = rng.permutation(len(distinct))[places]
+    """`copies` holds the same number for equal rows. They get their mean and their total weight.
+
+    The groups come in the order of their first rows' random `keys`.
+    """
+    _, first, places = np.unique(copies, return_index=True, return_inverse=True)
+    order = np.argsort(keys[first], kind="stable")
+    places = np.argsort(order)[places]
     members = sparse.csr_array((weights, (places, np.arange(len(places)))))
     totals = members.sum(axis=1)
-    rows = np.unique(places, return_index=True)[1]
-    return Merged(rows, members @ Y / totals[:, None], totals, places)
+    return Merged(first[order], members @ Y / totals[:, None], totals, places)

@@ -76,6 +76,8 @@ class Validation:
     fewest_held, fewest_splits = 1, 1
     too_few = "rows", "more", "NCA"
     """For an error: what there are too few of, how many to give, and a learner for so few."""
+    keys: np.ndarray | None = None
+    """Each row's own random number from 0 to 1. If set, these deal the rows into folds."""
 
     def __init__(self, y: Any, info: RowInfo) -> None:
         self.y, self.info = y, info
@@ -189,6 +191,8 @@ class Validation:
         return self._deal(rows[first], rng)[places]
 
     def _deal(self, rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+        if self.keys is not None:
+            return folds_by_key(np.zeros(len(rows), int), self.keys[rows])
         return balanced_folds(np.zeros(len(rows)), N_FOLDS, rng)
 
 
@@ -205,3 +209,12 @@ def balanced_folds(kinds: np.ndarray, count: int, rng: np.random.RandomState) ->
 def class_folds(labels: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
     """`StratifiedKFold` refuses classes of fewer rows than folds, and is slow on many classes."""
     return np.argsort(np.lexsort((rng.random_sample(len(labels)), labels))) % count
+
+
+def folds_by_key(kinds: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each kind's quartiles of `keys`. Dropping a row moves only a few others to another fold."""
+    order, sizes = np.lexsort((keys, kinds)), np.bincount(kinds)
+    firsts = (np.cumsum(sizes) - sizes)[kinds]
+    # A shift of under one row lets a kind of few rows fall into any of the folds.
+    shifts = keys[order[firsts]] * 1e6 % 1
+    return ((np.argsort(order) - firsts + shifts) * N_FOLDS // sizes[kinds]).astype(int)

@@ -42,10 +42,11 @@ def test_whole_numbers_that_thin_out_are_a_measurement():
 
 
 def test_the_automatic_metric_races_it_and_bends_only_on_request():
-    y = np.sin(9 * X[:, 0]) + np.sign(np.sin(7 * X[:, 1])) + np.cos(8 * X[:, 2])
-    straight, bent = (nw.AutoMetric(bend=bend).fit(X[:700], y[:700]) for bend in (False, True))
+    rows = X[:, :4]
+    y = np.sin(3 * rows).sum(axis=1)
+    straight, bent = (nw.AutoMetric(bend=bend).fit(rows[:400], y[:400]) for bend in (False, True))
     assert "standardised > RFM" in [entry["method"] for entry in straight.race_]
     assert straight.learner_ is None
     assert "bend=True" in straight.verdict_.reason
     assert bent.method_ == "standardised > BentRFM"
-    assert bent.score(X[700:], y[700:]) > straight.score(X[700:], y[700:]) + 0.2
+    assert bent.score(rows[400:], y[400:]) > straight.score(rows[400:], y[400:]) + 0.2

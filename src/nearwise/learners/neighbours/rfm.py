@@ -110,7 +110,8 @@ class RFM(LinearMetric):
 
     def _solve(self, problem: Problem, copies: np.ndarray) -> tuple[np.ndarray, float]:
         run, Z, axes = problem.run, problem.Z, None
-        merged = merge_copies(copies, regressands(problem.y), np.ones(len(Z)), run.rng())
+        keys = run.rng().random_sample(len(Z))
+        merged = merge_copies(copies, regressands(problem.y), np.ones(len(Z)), keys)
         if self.diagonal and Z.shape[1] >= len(Z) - 1:
             raise ValueError("Column weights need more rows than columns. Pass diagonal=False.")
         if Z.shape[1] > _MOST_COLUMNS and not self.diagonal:
