@@ -1,9 +1,9 @@
-"""AutoMetric against the better of the raw and standardised distances, and on embeddings."""
+"""AutoMetric against the best of the raw, standardised and cosine distances, and on embeddings."""
 
 import time
 
 import numpy as np
-from sklearn.preprocessing import FunctionTransformer, StandardScaler, normalize
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler, normalize
 
 import nearwise as nw
 from papers import error
@@ -28,7 +28,7 @@ def accuracy_table(folder):
         problems = problems_of(folder, name)
         plain = min(
             np.mean([error(view, problem) for problem in problems])
-            for view in (FunctionTransformer(), StandardScaler())
+            for view in (FunctionTransformer(), StandardScaler(), Normalizer())
         )
         began = time.perf_counter()
         ours = np.mean([error(nw.AutoMetric(), problem) for problem in problems])

@@ -14,6 +14,7 @@ import neighbours
 import online
 import overheads
 import papers
+import prediction
 import questions
 import scale
 import search
@@ -21,7 +22,7 @@ import shapes
 import values
 
 SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, cluster, gpu
-QUALITY = papers, auto, search, questions, shapes, images, values
+QUALITY = papers, auto, prediction, search, questions, shapes, images, values
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 
 if __name__ == "__main__":

@@ -72,9 +72,9 @@ def test_it_comes_near_the_true_mean_and_says_that_it_helped(regressor):
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
 def test_intervals_cover_their_share_and_widen_where_the_noise_does(regressor, coverage):
     low, high = regressor.predict_interval(NEW, coverage).T
-    assert np.mean((low <= NEW_PRICES) & (high >= NEW_PRICES)) == pytest.approx(
-        coverage, abs=0.06 * (1.3 - coverage) + 0.005
-    )
+    error = np.sqrt(coverage * (1 - coverage) / len(regressor.errors_))
+    covered = np.mean((low <= NEW_PRICES) & (high >= NEW_PRICES))
+    assert covered == pytest.approx(coverage, abs=2.5 * error)
     assert (high - low)[NEW["size"] > 0.3].mean() > 2 * (high - low)[NEW["size"] < -0.3].mean()
 
 
@@ -185,6 +185,19 @@ def test_a_stranger_between_the_known_classes_is_flagged():
     assert is_far[:20].sum() <= 1
 
 
+def test_a_stranger_whose_neighbours_disagree_is_flagged_though_less_far():
+    rng = np.random.default_rng(0)
+    people, y = rng.normal(size=(80, 60)), np.arange(300) % 30
+    light = rng.uniform(0.3, 1.2, (380, 1))  # Some known rows are very unlike their class.
+    model = nw.AutoClassifier().fit(people[y] + light[:300] * rng.normal(size=(300, 60)), y)
+    X = people + light[300:] * rng.normal(size=people.shape)
+    is_far = model.is_far(X)
+    assert is_far[30:].mean() > 0.7
+    assert is_far[:30].sum() <= 2
+    model.stranger_limits_[0] = np.inf
+    assert model.is_far(X)[30:].mean() < is_far[30:].mean() - 0.2
+
+
 @pytest.mark.parametrize("wrap", [pd.DataFrame, np.asarray])
 def test_an_empty_cell_can_be_the_signal(wrap):
     X = np.random.default_rng(0).integers(3, size=(600, 4)) + np.array([0, 0.5, 0.5, 0.5])
@@ -254,12 +267,9 @@ def test_nothing_is_learned_from_the_held_out_rows_before_the_verdict(per_row, m
 
 
 def test_it_says_when_boosting_is_better():
-    X = np.random.default_rng(0).uniform(-1, 1, (900, 12))
-    verdict = (
-        nw.AutoRegressor()
-        .fit(X, np.where(X[:, 0] > 0.2, X[:, 1] > 0, 3 * (X[:, 2] > 0.5)))
-        .verdict_
-    )
+    X = np.random.default_rng(0).uniform(-1, 1, (900, 6))
+    steps = np.sum((X[:, ::2] > 0.3) & (X[:, 1::2] > 0), axis=1)
+    verdict = nw.AutoRegressor().fit(X, steps).verdict_
     assert verdict.boosting.baseline > verdict.boosting.score
     assert "Gradient boosting predicts better." in str(verdict)
 

@@ -174,9 +174,8 @@ class AutoMetric(Metric):
             d = data.X.shape[1]
             count_components(self.n_components, d, f"X has {d} features", d)
             choice = selection.run(data, rng)
-            plan, fitted, self.n_rows_, self.verdict_, self.race_, self.skipped_, self.errors_ = (
-                choice
-            )
+            plan, fitted, self.n_rows_, self.verdict_, self.race_, self.skipped_ = choice[:6]
+            self.errors_, self.reach_ = choice.errors, choice.reach
             self.map_, self.learner_ = self._widened(fitted), fitted.learner
             is_part = self.n_rows_ < len(data.validation.rows)
             self.search_ = "sampled" if is_part else fitted.search

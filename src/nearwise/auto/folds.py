@@ -70,7 +70,7 @@ class Folds:
                 return found[1]
         if sparse.issparse(self.X) or self.y._values is None:
             return None
-        spread = self._spreads()
+        spread = self.spreads()
         spread = np.full_like(spread, spread.max()) if self.vectors else spread
         if (groups := near_copies(self.X, spread, copies, self.y)) is not None:
             warn(near_copies_notice(groups))
@@ -83,7 +83,7 @@ class Folds:
             return False
         if matrix.ndim != 2 or matrix.shape[1] != self.X.shape[1]:
             return False
-        spread = self._spreads()
+        spread = self.spreads()
         weights = np.linalg.norm(matrix * spread, axis=0)
         # Texts on one topic cluster in a few of their columns, and are no copies for that.
         own = np.ones(len(spread), bool)
@@ -96,10 +96,10 @@ class Folds:
             self._validate(info._replace(groups=groups), rng)
         return groups is not None
 
-    def _spreads(self) -> np.ndarray:
+    def spreads(self) -> np.ndarray:
         if self._encoder is not None:
             return self._encoder._spreads()
-        return column_spreads(self.X[:: 1 + len(self.X) // 5000])
+        return column_spreads(self.X[:: 1 + self.X.shape[0] // 5000])
 
     def layout(self, encoder: TableEncoder | None) -> Layout:
         """Of the columns that may bend. Those of an embedding or an image mean nothing alone."""

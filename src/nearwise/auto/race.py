@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearwise.auto.far_rows import relative_reach
 from nearwise.auto.neighbours import HeldOut
 from nearwise.auto.plans import Fitted, Plan, Views
 from nearwise.auto.verdict import paired_gain
@@ -27,6 +28,15 @@ class Fold(NamedTuple):
     def score(self, validation: Validation, fitted: Fitted) -> Scores:
         train, held = (fitted.map.apply(rows) for rows in (self.views.X, self.held))
         return validation.score(self.split, HeldOut(fitted.learner, train, held))
+
+    def reach(self, fitted: Fitted) -> float:
+        """See `relative_reach`. It is 0 for a similarity, which has no coordinates."""
+        sides = [fitted.map.apply(rows) for rows in (self.views.X, self.held)]
+        if fitted.learner is None:
+            return relative_reach(*sides) if isinstance(sides[0], np.ndarray) else 0.0
+        if not hasattr(fitted.learner, "transform"):
+            return 0.0
+        return relative_reach(*(np.asarray(fitted.learner.transform(rows)) for rows in sides))
 
 
 class Entry(NamedTuple):

@@ -44,6 +44,7 @@ class Choice(NamedTuple):
     skipped: dict[str, str]
     errors: np.ndarray | None
     """For one real target, the sorted errors of the held-out rows' neighbours."""
+    reach: float
 
 
 @dataclass
@@ -69,10 +70,10 @@ class Selection:
         folds.clear()
         reason += "" if self.bend else bending_advice(race.entries, winner)
 
-        verdict, baseline, scores = self._judge(data, outer, plain.plan, winner, rng)
+        verdict, baseline, scores, reach = self._judge(data, outer, plain.plan, winner, rng)
         if verdict.outcome == "harmed" and self.learner is None and not self._shortens(data.X):
             reason = f"{winner.name} won the race, but the plain distance was kept."
-            winner, scores = plain.plan, baseline
+            winner, scores, reach = plain.plan, baseline, 0.0
         verdict = replace(verdict, reason=reason)
 
         rows = validation.rows
@@ -83,11 +84,11 @@ class Selection:
             fitted = self.fit(data.views(rows), winner, validation.y[rows], _FIT_ENDS)
         records = [race_record(entry, plain, winner) for entry in race.entries]
         errors = None if scores.errors is None else ordered_errors(scores.errors, scores.weights)
-        return Choice(winner, fitted, len(rows), verdict, records, race.skipped, errors)
+        return Choice(winner, fitted, len(rows), verdict, records, race.skipped, errors, reach)
 
     def _judge(
         self, data: Folds, outer: Split, plain: Plan, winner: Plan, rng: np.random.RandomState
-    ) -> tuple[Verdict, Scores, Scores]:
+    ) -> tuple[Verdict, Scores, Scores, float]:
         fold, validation = data.fold(outer), data.validation
         fitted = fold.views.fit(plain, outer.y_train, {})
         baseline = scores = fold.score(validation, fitted)
@@ -102,7 +103,7 @@ class Selection:
             return self._judge(data, self._test_split(data, rng), plain, winner, rng)
         shorter = (data.X.shape[1], self.n_components or 0) if self._shortens(data.X) else None
         verdict = replace(verdict, held_out=validation.describe(outer.held), dimensions=shorter)
-        return verdict, baseline, scores
+        return verdict, baseline, scores, 0.0 if winner is plain else fold.reach(fitted)
 
     @staticmethod
     def _test_split(data: Folds, rng: np.random.RandomState) -> Split:

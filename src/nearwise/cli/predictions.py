@@ -132,7 +132,8 @@ def _nearest(
         )
     index = Index(metric).add(rows.X[known])
     distances, found = index.search(queries.X, k)
-    reach = np.inf if is_similarity(metric) else far_rows.reach_among(index._lookup.rows)
+    relative = getattr(metric, "reach_", 0.0) if isinstance(metric, AutoMetric) else 0.0
+    reach = np.inf if is_similarity(metric) else far_rows.reach_among(index._lookup.rows, relative)
     return np.flatnonzero(known)[found], distances[:, 0] > reach
 
 

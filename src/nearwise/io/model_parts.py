@@ -17,10 +17,17 @@ from nearwise.tasks.index import Index
 
 _GRAPH = "embedding_ rows_ distinct_ n_neighbors_ eigenvalues_"
 _STREAM = "basis_ iterate_ levels_ n_seen_ opening_ scale_ snapshots_"
+_PREDICTOR = (
+    "encoder_ gap_columns_ space_ smoother_ rows_ places_ row_shares_ checksums_ reach_ range_ "
+    "stranger_limits_ method_ race_ verdict_ held_out_ n_rows_"
+)
 # Besides n_features_in_, and the components_ of a linear metric.
 _FITTED = {
+    "AutoClassifier": f"{_PREDICTOR} calibration_ class_shares_ classes_",
     "AutoMetric": "encoder_ map_ learner_ class_names_ task_ method_ plan_ race_ verdict_ n_rows_",
+    "AutoRegressor": f"{_PREDICTOR} errors_ mean_ spread_",
     "BellmanBasis": "coef_ partitions_",
+    "BentRFM": "bends_ learner_",
     "ClassicalMDS": "embedding_ eigenvalues_ mean_ projection_",
     "ConstrainedKMeans": "cluster_centers_ labels_ learner_",
     "CosineNCA": "mean_",
@@ -38,6 +45,7 @@ _FITTED = {
     "PCA": "mean_",
     "POLA": f"{_STREAM} threshold_",
     "PairVerifier": "learner_ threshold_",
+    "RFM": "task_",
     "SearchAdapter": "query_map_ document_map_ moves_ move_keys_ blend_ encoder_ quiet_directions_ "
     "method_ race_ verdict_ unseen_verdict_",
     "Siamese": "loss_ mean_ n_components_ own_network_ scale_ shape_ weights_",

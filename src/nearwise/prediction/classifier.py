@@ -102,4 +102,4 @@ class AutoClassifier(ClassifierMixin, Predictor):
         return self._chances(self._locate(X))
 
     def _chances(self, located: Located) -> np.ndarray:
-        return probabilities(self._scores(located), self.class_shares_, self.calibration_)
+        return probabilities(located.scores, self.class_shares_, self.calibration_)

@@ -35,16 +35,15 @@ from nearwise.validation.parameters import COUNT, check
 from nearwise.validation.rows import Rows, as_pandas, check_rows, densified, random_stream
 
 _BLOCK_CELLS, _MOST_ASKED, _CHECKED_ROWS = 1 << 23, 256, 500
-
-
 _COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected, so it was flattened."
 
 
 class Located(NamedTuple):
-    """New rows in the learned space, with their nearest training rows."""
+    """New rows in the learned space, with their nearest training rows and the smoother's scores."""
 
     E: np.ndarray
     near: Near
+    scores: np.ndarray
     is_far: np.ndarray
 
 
@@ -114,7 +113,8 @@ class Predictor(Learner):
 
     def _table(self, data: Folds, rng: np.random.RandomState) -> Table:
         X, rows, copies = data.X, data.validation.rows, data.validation.info.copies
-        layout, spreads, self.gap_columns_ = data.layout(self.encoder_), None, np.arange(0)
+        layout, spreads = data.layout(self.encoder_), data.spreads()
+        self.gap_columns_ = np.arange(0)
         if self.encoder_ is None:
             numbers = np.empty((len(copies), 0)) if sparse.issparse(X) else X
             categories = pd.DataFrame()
@@ -126,7 +126,7 @@ class Predictor(Learner):
             )
             gaps = np.isnan(numbers)
             self.gap_columns_ = np.flatnonzero(gaps[rows].any(axis=0))
-            spreads = np.r_[self.encoder_._spreads(), np.ones(len(self.gap_columns_))]
+            spreads = np.r_[spreads, np.ones(len(self.gap_columns_))]
         if len(self.gap_columns_):  # Each is a category of its own: empty or not.
             places = range(X.shape[1], X.shape[1] + len(self.gap_columns_))
             marks = tuple((place, place + 1) for place in places)
@@ -142,12 +142,13 @@ class Predictor(Learner):
         )
 
     def _keep(self, choice: Choice, table: Table) -> None:
-        space, smoother, self.rows_, self.places_ = choice.model
+        (space, smoother, self.rows_, self.places_), held_out = choice.model, choice.held_out
         self.space_ = space._asdict() | {"bends": space.bends and space.bends._asdict()}
         self.smoother_ = smoother._asdict()
         weights = table.data.validation.weights[self.rows_]
         self.row_shares_ = weights / np.bincount(self.places_, weights)[self.places_]
-        self.reach_ = far_rows.usual_reach(choice.held_out.nearest, smoother.rows)
+        self.reach_ = far_rows.usual_reach(held_out.nearest, smoother.rows)
+        self.stranger_limits_ = far_rows.stranger_limits(held_out.nearest, held_out.scores)
         self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_])
         self.checksums_ = row_hashes(table.X[self._checked_rows])
         self.method_, self.n_rows_ = choice.method.name, len(self.rows_)
@@ -194,22 +195,23 @@ class Predictor(Learner):
         E = self._space.embed(rows := self._encoded(X))
         with thread_limit(self.n_jobs):
             near = self._smoother.nearest(E)
+        with Workers(self.n_jobs) as workers:
+            scores = self._smoother.predict(E, near, workers)
         is_far = far_rows.are_outside(self._numbers(rows), self.range_)
         is_far |= near.distances[:, 0] > self.reach_
+        is_far |= far_rows.are_strangers(near.distances[:, 0], scores, self.stranger_limits_)
         if warns and is_far.any():
             notice = far_rows.far_notice(np.flatnonzero(is_far).tolist(), len(E))
             warn(f"{notice} The method is_far marks them.")
-        return Located(E, near, is_far)
-
-    def _scores(self, located: Located) -> np.ndarray:
-        with Workers(self.n_jobs) as workers:
-            return self._smoother.predict(located.E, located.near, workers)
+        return Located(E, near, scores, is_far)
 
     def is_far(self, X: ArrayLike) -> np.ndarray:
         """Mark the rows of `X` that are unlike all training rows. Predicting one gives a warning.
 
         A row is far if its nearest training row is farther than it was for nearly all held-out
         rows, or if one of its numbers lies outside the column's range by more than that range.
+        Among three classes or more, it is also far if it is fairly far and no class has half the
+        usual share of its evidence, as happens to a row of an unknown class.
         """
         return self._locate(X, warns=False).is_far
 
@@ -237,7 +239,7 @@ class Predictor(Learner):
         check("k", k, COUNT)
         if k > self.n_rows_:
             raise ValueError(f"k={k} is more than the {self.n_rows_} training rows.")
-        E, near, _ = located
+        E, near = located[:2]
         require_memory(16 * len(E) * k, f"{k} rows for each of {len(E)}", "Ask for fewer.")
         rows, weights = np.empty((len(E), k), np.intp), np.empty((len(E), k))
         with Workers(self.n_jobs) as workers:
@@ -245,9 +247,7 @@ class Predictor(Learner):
                 own = Near(near.distances[span], near.rows[span])
                 every = self._smoother.row_weights(E[span], own, workers)
                 every = every[:, self.places_] * self.row_shares_
-                top = np.sort(np.argpartition(-every, k - 1, axis=1)[:, :k], axis=1)
-                order = np.argsort(-np.take_along_axis(every, top, 1), axis=1, kind="stable")
-                top = np.take_along_axis(top, order, 1)
+                top = _heaviest(every, k)
                 rows[span], weights[span] = self.rows_[top], np.take_along_axis(every, top, 1)
         return rows, weights
 
@@ -255,6 +255,14 @@ class Predictor(Learner):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _heaviest(weights: np.ndarray, k: int) -> np.ndarray:
+    """The places of each line's `k` largest, in order. Copies tie, and then the earlier wins."""
+    least = np.partition(weights, -k, axis=1)[:, [-k]]
+    lines, places = np.nonzero(weights >= least)
+    order = np.lexsort((-weights[lines, places], lines))
+    return places[order][np.searchsorted(lines, np.arange(len(weights)))[:, None] + np.arange(k)]
 
 
 def _with_gaps_as_frame(X: Any) -> Any:

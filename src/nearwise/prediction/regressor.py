@@ -89,7 +89,7 @@ class AutoRegressor(RegressorMixin, Predictor):
         return self._values(self._locate(X))
 
     def _values(self, located: Located) -> np.ndarray:
-        return self.mean_ + self.spread_ * self._scores(located)[:, 0]
+        return self.mean_ + self.spread_ * located.scores[:, 0]
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> np.ndarray:
         """Return the low and the high end of an interval for each row of `X`.

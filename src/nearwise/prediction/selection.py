@@ -18,7 +18,7 @@ from nearwise.prediction.smoother import Near, Smoother, as_log_odds, refit_smoo
 from nearwise.prediction.spaces import Method, Space, Table, Training
 from nearwise.runtime.workers import Workers, one_openmp_thread
 from nearwise.solvers.kernel_ridge import Probe
-from nearwise.supervision.validation import Scores, Split
+from nearwise.supervision.validation import N_FOLDS, Scores, Split
 
 BOOSTING = "gradient boosting"
 _RACE_ROWS, _RACE_HELD, _LEARNING_ROWS, _VERDICT_HELD = 12_000, 3000, 100_000, 4000
@@ -95,8 +95,9 @@ class Selection:
         return Choice(method, model, held_out, verdict, records, skipped)
 
     def _splits(self, rows: np.ndarray, count: int) -> list[Split]:
-        data = self.table.data
-        return data.required(data.validation.splits(rows, count, self.rng))
+        data, splits = self.table.data, partial(self.table.data.validation.splits, rows)
+        # Of very few rows, none may fall into the first folds.
+        return data.required(splits(count, self.rng) or splits(N_FOLDS, self.rng)[:count])
 
     def _affordable(self, most: int, share: float) -> int:
         return int(np.clip(share * _ROWS_A_SECOND * (self.budget.seconds or np.inf), 1000, most))

@@ -72,7 +72,7 @@ class Table(NamedTuple):
     X: Rows
     Y: np.ndarray
     copies: np.ndarray
-    spreads: np.ndarray | None
+    spreads: np.ndarray
     layout: Layout
     view: str
     data: Folds

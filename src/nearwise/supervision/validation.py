@@ -214,7 +214,9 @@ def class_folds(labels: np.ndarray, count: int, rng: np.random.RandomState) -> n
 def folds_by_key(kinds: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Each kind's quartiles of `keys`. Dropping a row moves only a few others to another fold."""
     order, sizes = np.lexsort((keys, kinds)), np.bincount(kinds)
-    firsts = (np.cumsum(sizes) - sizes)[kinds]
-    # A shift of under one row lets a kind of few rows fall into any of the folds.
-    shifts = keys[order[firsts]] * 1e6 % 1
-    return ((np.argsort(order) - firsts + shifts) * N_FOLDS // sizes[kinds]).astype(int)
+    firsts, present = np.cumsum(sizes) - sizes, np.flatnonzero(sizes)
+    # Shifts of under one row spread the kinds of few rows evenly over the folds.
+    shifts = np.zeros(len(sizes))
+    shifts[present[np.argsort(keys[order[firsts[present]]])]] = np.arange(len(present)) + 0.5
+    places = np.argsort(order) + (shifts / len(present) - firsts)[kinds]
+    return (places * N_FOLDS // sizes[kinds]).astype(int)
