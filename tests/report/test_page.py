@@ -26,15 +26,15 @@ def write(path, truth, **options):
 
 
 @pytest.mark.parametrize(
-    "truth",
-    [NAMES, np.sin(X[:, :2] + X[:, 2:4] / 5), judged_pairs(y, m=200)],
+    ("truth", "n_pictures"),
+    [(NAMES, 5), (np.sin(X[:, :2] + X[:, 2:4] / 5), 5), (judged_pairs(y, m=200), 4)],
     ids=["labels", "real", "pairs"],
 )
-def test_the_page_has_every_part_and_needs_no_other_file(tmp_path, truth):
+def test_the_page_has_every_part_and_needs_no_other_file(tmp_path, truth, n_pictures):
     model = write(tmp_path / "page.html", truth)
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert f"{model.verdict_.score:.1%}" in page
-    assert re.findall(r'<\w+ [^>]*(?:src|href)="(.{5})', page) == ["data:"] * 4
+    assert re.findall(r'<\w+ [^>]*(?:src|href)="(.{5})', page) == ["data:"] * n_pictures
     assert "<script" not in page
 
 
@@ -59,7 +59,7 @@ def test_in_a_browser_the_users_text_stays_text(tmp_path):
     shown = subprocess.run(
         [*command, path.as_uri()], capture_output=True, text=True, timeout=120
     ).stdout
-    assert 'data-seen="1,true,true,true,true,false"' in shown
+    assert 'data-seen="1,true,true,true,true,true,false"' in shown
     assert "<b>&lt;script&gt;document.title='ran'&lt;/script&gt;</b> is constant" in shown
 
 

@@ -20,7 +20,7 @@ from nearwise.learners.neighbours.rfm import RFM
 from nearwise.notices import warn
 
 _SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL
-_ROWS_TO_BEND = 200
+_ROWS_FOR_RFM, _ROWS_TO_BEND = 100, 200
 _WIDE = 24  # columns, from which reductions and cosines are worth trying
 _MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns
 
@@ -57,7 +57,7 @@ class CandidateSearch:
             "tags": self._pairs,
         }
         by_task.get(self._race.validation.task, self._comparisons)()
-        if self._race.validation.task in ("classes", "real"):
+        if self._race.validation.task in ("classes", "real") and self._n >= _ROWS_FOR_RFM:
             self._feature_machines(self._race.entries[first:])
         return self._race.entries[first:]
 

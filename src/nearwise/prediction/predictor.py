@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -18,7 +19,6 @@ from nearwise.auto.folds import Folds
 from nearwise.auto.reading import read_data
 from nearwise.engine.hashes import duplicate_groups, row_hashes
 from nearwise.fitting.run import atomic_fit
-from nearwise.learners.base import Learner
 from nearwise.notices import warn
 from nearwise.prediction.row_keys import row_keys
 from nearwise.prediction.selection import Choice, HeldOut, Selection
@@ -48,7 +48,7 @@ class Located(NamedTuple):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Predictor(Learner):
+class Predictor(BaseEstimator):
     """A subclass says what its `_targets` are, and what to `_calibrate` on the held-out rows."""
 
     _own_rules: ClassVar = {"kinds": KINDS_RULE, "encoder": ENCODER_RULE}
@@ -253,7 +253,7 @@ class Predictor(Learner):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
 
