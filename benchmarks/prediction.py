@@ -60,7 +60,10 @@ def ours(folder, name, most):
         low, high = model.predict_interval(X_test, 0.9).T
         honesty = f"{np.mean((low <= y_test) & (y_test <= high)):.1%} covered"
     else:
-        honesty = f"calibration error {calibration_error(y_test, guesses):.3f}"
+        # On few test rows, even labels that are drawn from the probabilities show an error.
+        drawn = np.random.default_rng(0).random((200, len(guesses))) < guesses
+        floor = np.mean([calibration_error(labels, guesses) for labels in drawn])
+        honesty = f"calibration error {calibration_error(y_test, guesses):.3f} ({floor:.3f})"
     return len(X), loss(name, y_test, guesses), seconds, honesty
 
 

@@ -65,7 +65,9 @@ def test_gradient_products_match_finite_differences(n_targets, workers):
 
 def test_the_logistic_fit_ends_where_the_gradient_of_its_loss_vanishes():
     shares, landmarks = (Y[:, :1] > 0.5).astype(float), E[:12]
-    coefficients = kernel_ridge.fit_log_odds(E, shares, WEIGHTS, landmarks, 0.5)
+    with Workers(1) as workers:
+        ridge, _ = kernel_ridge.fit_log_odds(E, shares, WEIGHTS, landmarks, workers, 0.5)
+    coefficients = ridge.coefficients
     K = np.exp(-cdist(E, landmarks))
     slopes = WEIGHTS[:, None] * (expit(K @ coefficients[:-1] + coefficients[-1]) - shares)
     assert_allclose(K.T @ slopes, -0.5 * K[:12] @ coefficients[:-1], atol=2e-3)

@@ -17,8 +17,7 @@ from nearwise.solvers.kernel_ridge import Probe, kernel_features, kernel_product
 
 _NEIGHBOURS, _TYPICAL_NEIGHBOUR = 24, 5
 _WIDTHS, _PRIORS, _MOST_GAIN = (0.15, 0.3, 0.6, 1.2), (0.02, 0.1, 0.5, 2.0, 8.0), 2.0
-_PILOT_ROWS, _PILOT_PENALTY = 50_000, 0.02
-_FIRST_PENALTY = 0.6
+_PILOT_PENALTY, _FIRST_PENALTY = 0.02, 0.6
 _EVEN_SHARE = 0.25  # of a row's expected error, which is the same for all rows
 
 
@@ -87,11 +86,8 @@ def as_log_odds(
 
     They are those of a Newton step from a kernel logistic regression on a few landmarks.
     """
-    landmarks, rows = E[:n_landmarks], slice(_PILOT_ROWS)
-    pilot = kernel_ridge.fit_log_odds(
-        E[rows], shares[rows], weights[rows], landmarks, _PILOT_PENALTY
-    )
-    log_odds = kernel_product(E, landmarks, pilot, workers)
+    landmarks = E[:n_landmarks]
+    _, log_odds = kernel_ridge.fit_log_odds(E, shares, weights, landmarks, workers, _PILOT_PENALTY)
     targets, curvature = kernel_ridge.newton_problem(log_odds, shares)
     return targets, weights * curvature / curvature.mean()
 

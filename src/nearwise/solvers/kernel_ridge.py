@@ -97,12 +97,15 @@ def fit_ridge(
     """
     gram, right = _normal_equations(E, Y, weights, landmarks, workers)
     norm, K = _norm_matrix(landmarks), kernel_features(E[probe.rows], landmarks)
-    halves = slice(len(K) // 2), slice(len(K) // 2, None)
+    # With few landmarks for the rows, no leverage is so near 1 that float32 would lose the rest.
+    rough = K.astype(np.float32 if len(E) > 3 * len(landmarks) else float, copy=False)
+    halves = rough[: len(K) // 2], rough[len(K) // 2 :]
 
     def solved(penalty: float) -> tuple[Ridge, np.ndarray]:
         whitener = whitener_of(gram + penalty * norm)
         ridge = Ridge(landmarks, whitener.T @ (whitener @ right), whitener, penalty)
-        reach = np.concatenate(workers.map(lambda rows: _squares(K[rows], whitener), halves))
+        factor = whitener.astype(rough.dtype, copy=False)
+        reach = np.concatenate(workers.map(lambda half: _squares(half, factor), halves))
         kept = np.maximum(1 - weights[probe.rows] * reach, 1e-9)[:, None]
         return ridge, (Y[probe.rows] - K @ ridge.coefficients) / kept
 
@@ -175,16 +178,17 @@ def newton_problem(log_odds: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray
 
 
 def fit_log_odds(
-    E: np.ndarray, shares: np.ndarray, weights: np.ndarray, landmarks: np.ndarray, penalty: float
-) -> np.ndarray:
-    """The coefficients of kernel logistic regression. It holds rows x landmarks numbers."""
-    K, norm = kernel_features(E, landmarks), penalty * _norm_matrix(landmarks)
+    E: np.ndarray,
+    shares: np.ndarray,
+    weights: np.ndarray,
+    landmarks: np.ndarray,
+    workers: Workers,
+    penalty: float,
+) -> tuple[Ridge, np.ndarray]:
+    """Kernel logistic regression by a few of Newton's steps, and the log odds that it gives."""
     log_odds = first_log_odds(shares)
     for _ in range(5):
         targets, curvature = newton_problem(log_odds, shares)
-        root = np.sqrt(weights * curvature)[:, None]
-        scaled = K * root
-        whitener = whitener_of(scaled.T @ scaled + norm)
-        coefficients = whitener.T @ (whitener @ (scaled.T @ (root * targets)))
-        log_odds = K @ coefficients
-    return coefficients
+        ridge, _ = fit_ridge(E, targets, weights * curvature, landmarks, workers, penalty)
+        log_odds = ridge.predict(E, workers)
+    return ridge, log_odds
