@@ -74,11 +74,15 @@ def answers(model, rows):
         return model.search(rows, 3)[0]
     if isinstance(model, nw.PairVerifier):
         return model.decision_function(rows, rows[::-1])
+    if isinstance(model, nw.AutoClassifier | nw.AutoRegressor):
+        own = getattr(model, "predict_proba", None) or model.predict_interval
+        return np.column_stack([own(rows), *model.evidence(rows, 2), model.is_far(rows)])
     names = "pairwise_similarities", "predict", "transform"
     return next(getattr(model, name) for name in names if hasattr(model, name))(rows)
 
 
 @pytest.mark.parametrize("saved", sorted(SAVED.glob("*/*.nw")), ids=lambda p: p.stem)
+@pytest.mark.filterwarnings("ignore:.* lie far from all training rows")
 def test_files_from_released_versions_give_their_old_answers(saved):
     if "siamese" in saved.stem:
         pytest.importorskip("torch")
@@ -86,7 +90,8 @@ def test_files_from_released_versions_give_their_old_answers(saved):
     model, expected = nw.load(saved), np.loadtxt(saved.with_suffix(".txt"))
     # Convolutions, signatures and texts pass through float32, which machines round differently.
     is_rough = any(
-        word in type(model).__module__ for word in ("shapes", "siamese", "text", "search")
+        word in type(model).__module__
+        for word in ("shapes", "siamese", "text", "search", "prediction")
     )
     assert_allclose(np.squeeze(answers(model, rows)), expected, atol=1e-4 if is_rough else 1e-9)
 
@@ -198,6 +203,8 @@ def parts_of(value):
     if isinstance(value, dict):
         column = value.get("dict", {}) if "kind" in value.get("dict", {}) else {}
         owner = value.get("fitted", value.get("state", column))
+        for group in {"bends_", "smoother_", "space_"} & set(owner):
+            yield from ((owner[group]["dict"], name) for name in list(owner[group]["dict"]))
         yield from ((owner, name) for name in list(owner))
         value = list(value.values())
     for item in value if isinstance(value, list) else ():
@@ -206,6 +213,7 @@ def parts_of(value):
 
 @pytest.mark.parametrize("saved", sorted(SAVED.glob("*/*.nw")), ids=lambda p: p.stem)
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.filterwarnings("ignore:.* lie far from all training rows")
 def test_a_file_without_a_part_is_refused_or_gives_its_old_answers(saved, tmp_path):
     if "siamese" in saved.stem:
         pytest.importorskip("torch")

@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import houses as houses_example
 import nearwise as nw
 from nearwise.auto.conformal import error_bound, ordered_errors
 from nearwise.prediction import race, selection
@@ -330,3 +331,28 @@ def test_a_saved_model_gives_the_same_answers(regressor, tmp_path):
 def test_a_bad_target_is_named(kind, y, message):
     with pytest.raises(ValueError, match=message):
         kind().fit(FRAME[:60], y)
+
+
+def test_evaluate_scores_the_users_rows_beside_both_baselines(regressor):
+    verdict = nw.evaluate(regressor, FRAME, PRICES, NEW[:500], NEW_PRICES[:500])
+    assert verdict.score == pytest.approx(regressor.score(NEW[:500], NEW_PRICES[:500]))
+    assert (verdict.outcome, verdict.n_held_out) == ("helped", 500)
+    assert verdict.baseline < verdict.boosting.baseline < 1
+    with pytest.raises(ValueError, match="measure of its own"):
+        nw.evaluate(regressor, FRAME, PRICES, NEW, NEW_PRICES, measure="accuracy")
+
+
+@pytest.mark.parametrize("n_unseen", [0, 9])
+def test_evaluate_gives_a_classifiers_brier_skill_even_with_unseen_classes(n_unseen):
+    y, truth = (np.where(mean[:300] > 0, "up", "low") for mean in (MEAN, NEW_MEAN))
+    truth[:n_unseen] = "new"
+    model, Y = nw.AutoClassifier().fit(FRAME[:300], y), truth[:, None] == ["low", "up", "new"]
+    misses = np.pad(model.predict_proba(NEW[:300]), [(0, 0), (0, 1)]) - Y
+    found = nw.evaluate(model, FRAME[:300], y, NEW[:300], truth).score
+    assert found == pytest.approx(1 - np.mean(misses**2, axis=0).sum() / Y.var(axis=0).sum())
+
+
+def test_the_example_values_a_house_from_sales_of_a_like_size(tmp_path):
+    low, high, house, comparables = houses_example.main(tmp_path / "houses.png")
+    assert low < house["price"].item() < high < 2 * low
+    assert_allclose(comparables["living_area"], house["living_area"].item(), rtol=0.25)

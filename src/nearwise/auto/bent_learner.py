@@ -21,7 +21,7 @@ from nearwise.validation.rows import check_rows, random_stream
 class BentRFM(Metric):
     """An `RFM` on standardised columns and on their `Bends`, of which `layout` says the kinds."""
 
-    task: str = "auto"
+    task: str = "classes"
     n_components: int | None = None
     time_budget: float | None = None
     random_state: Any = 0

@@ -56,11 +56,13 @@ def is_bent(entry: Entry) -> bool:
 
 def bending_advice(entries: list[Entry], winner: Plan) -> str:
     kept = [entry for entry in entries if entry.plan.name == winner.name]
-    if not any(clearly_beats(bent, entry) for bent in filter(is_bent, entries) for entry in kept):
+    pairs = [(bent, entry) for bent in filter(is_bent, entries) for entry in kept]
+    if not any(bent.scores.mean() > entry.scores.mean() for bent, entry in pairs):
         return ""
+    how = "clearly" if any(clearly_beats(*pair) for pair in pairs) else "slightly"
     return (
-        " Bending the columns scored clearly higher. Pass bend=True or --bend to allow that, for a "
-        "metric that cannot be exported."
+        f" Bending the columns scored {how} higher, but is allowed only with bend=True or --bend, "
+        "since such a metric cannot be exported."
     )
 
 

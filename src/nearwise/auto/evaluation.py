@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,9 @@ def evaluate(
 
     Parameters
     ----------
-    model : fitted metric or similarity, or a pipeline that ends in one
-        An `AutoMetric` meets the plain distance of its own verdict. Any other meets the
-        standardised one or, for vectors, cosine.
+    model : fitted metric, similarity or predictor, or a pipeline that ends in one
+        An `AutoMetric` or a predictor meets the baselines of its own verdict. Any other meets the
+        standardised distance or, for vectors, cosine.
     X, y : the rows to search, and their labels, tags or targets
         `y` is None if `y_test` holds judgements among the test rows.
     X_test, y_test : the test rows, and the same for them
@@ -69,10 +70,13 @@ def evaluate(
         X, X_test = step.transform(X), step.transform(X_test)
     check_is_fitted(model)
     auto, encoder = model if isinstance(model, AutoMetric) else None, encoder_of(model)
-    train, test = (auto._encoded(rows) if auto else check_rows(rows, model) for rows in (X, X_test))
+    encode = getattr(model, "_encoded", partial(check_rows, estimator=model))
+    train, test, is_predictor = encode(X), encode(X_test), hasattr(model, "_judged")
+    if is_predictor and (measure or y is None):
+        raise ValueError("A predictor is judged on targets, and by the measure of its own verdict.")
     (n, d), m, vectors = train.shape, test.shape[0], are_vectors(train, encoder)
     info = read_row_info(m, groups, None, sample_weight)
-    task = "real" if is_regressor(model) else "auto"
+    task = model.task if is_predictor else "real" if is_regressor(model) else "auto"
     if auto and auto.task_ in ("classes", "real"):
         task = auto.task_
     rng, held_y = np.random.RandomState(0), Supervision.of(y_test, m, model, task=task)
@@ -87,6 +91,8 @@ def evaluate(
             else np.vstack([train, densified(test)])
         )
         validation, split = _against_known_rows(both, info, duplicate_groups(stacked), rng)
+        if is_predictor:
+            return model._judged(X_test, stacked, validation, split)
     validation.use_measure(measure or (auto.measure if auto else "auto"), vectors=vectors)
     held = split.held - (0 if y is None else n)
     train, test = train[split.train], test[held]

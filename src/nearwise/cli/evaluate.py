@@ -23,6 +23,7 @@ from nearwise.cli.output import AsJson, note, print_json, verdict_facts
 from nearwise.io.collection_files import Columns
 from nearwise.io.judgement_files import read_pairs, read_triplets
 from nearwise.io.model_file import load
+from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.reading import UNSET, Reading
 from nearwise.tasks.tables.spelling import name_key
@@ -51,7 +52,7 @@ def evaluate(
     as_json: AsJson = False,
     reading: Reading = UNSET,
 ) -> None:
-    """Judge a saved metric on your own test rows. Any pairs or triplets name rows of --test."""
+    """Judge a saved model on your own test rows. Any pairs or triplets name rows of --test."""
     if isinstance(metric := load(model), SearchAdapter):
         search_input.refuse(target=target, pairs=pairs, triplets=triplets, measure=measure)
         named, per_row = Columns(id_column, query_column, document_column), (group, None, weight)
@@ -59,7 +60,7 @@ def evaluate(
         return _print(judge_adapter(metric, judged), as_json)
     if links or query_column or document_column:
         raise ValueError(f"{model} holds no search adapter, so it takes no links to documents.")
-    metric = as_metric(metric, model)
+    metric = metric if isinstance(metric, Predictor) else as_metric(metric, model)
     known, new = (read_for(metric, path, reading, id_column, target) for path in (data, test))
     y_test: Any
     if judgements := pairs or triplets:
@@ -94,6 +95,7 @@ def _targets(metric: Any, rows: ModelInput) -> Any:
         )
     last = steps_of(metric)[-1]
     task = last.task_ if isinstance(last, AutoMetric) else "real" if is_regressor(last) else None
+    task = last.task if isinstance(last, Predictor) else task
     if task == "tags":
         return given.read_tags(table, rows.targets, keep_case)
     if task == "real":

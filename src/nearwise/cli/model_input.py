@@ -49,8 +49,8 @@ def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
         )
     if isinstance(model, Predictor):
         raise ValueError(
-            f"{path} holds a predictor, which serves 'nearwise predict'. For a metric, fit again "
-            "without --predictor."
+            f"{path} holds a predictor, which serves 'nearwise predict' and 'nearwise evaluate'. "
+            "For a metric, fit again without --predictor."
         )
     has_distance = any(map(is_metric, steps_of(model)[-1:]))
     if not (has_distance or is_similarity(model)):

@@ -64,6 +64,11 @@ _WITHOUT_COLUMNS = {
     "sklearn.Normalizer": "",
     "sklearn.Pipeline": "",
 }
+_GROUPED = {
+    "bends_": "numbers categories hashed keys means knots effects",
+    "smoother_": "rows weights residuals coefficients whitener penalty width prior gain",
+    "space_": "plain bends knots matrix",
+}
 _COLUMNS = {"category": "values", "text": "encoder centre axes n_columns spread"}
 _NGRAMS = "terms idf rare_idf projected axes hashed_axes"
 STATE = {
@@ -95,6 +100,9 @@ def check_whole(model: Any) -> None:
             own = _COLUMNS.get(part.get("kind"), "fill mean spread")
             require_parts(f"column {name!r}", f"kind {own}", part)
             check_whole(part.get("encoder"))
+    for name, wanted in _GROUPED.items():
+        if name in _FITTED.get(kind, "").split():
+            require_parts(name, wanted, vars(model)[name])
     if kind == "TextEncoder" and model.revision_ is None:
         require_parts("n-gram model", _NGRAMS, model.ngrams_ or ())
     if isinstance(model, Pipeline):

@@ -67,7 +67,9 @@ def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
     book.save(file)
 
 
-def defused(cell: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
+def defused(cell: Any) -> Any:
+    """A leading apostrophe stops a spreadsheet from running a text as a formula."""
+    if not isinstance(cell, str):
+        return cell
     is_formula = cell.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+][\d.]*", cell)
     return f"'{cell}" if is_formula else cell

@@ -11,6 +11,7 @@ from nearwise.prediction.predictor import Located, Predictor
 from nearwise.prediction.selection import HeldOut
 from nearwise.registry import estimator
 from nearwise.runtime.memory import require_within
+from nearwise.supervision.base import Supervision
 
 _MOST_CLASSES = 2000
 
@@ -91,6 +92,18 @@ class AutoClassifier(ClassifierMixin, Predictor):
         self.calibration_ = fit_calibration(scores, labels, weights[held_out.rows], shares)
         chances = probabilities(scores, shares, self.calibration_)
         self.held_out_ = {"row": held_out.rows, "truth": truth, "probabilities": chances}
+
+    def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
+        """A class that the fit did not have gets the probability 0."""
+        places = pd.Index(self.classes_).get_indexer(y._class_names)
+        if (is_new := places < 0).all():
+            raise ValueError(
+                f"None of these rows has one of the model's classes, such as {self.classes_[0]!r}."
+            )
+        places[is_new] = len(self.classes_) + np.arange(is_new.sum())
+        chances = np.pad(self._chances(located), [(0, 0), (0, is_new.sum())])
+        Y = (places[y.classes(), None] == np.arange(chances.shape[1])).astype(float)
+        return (Y[:, 1:], chances[:, 1:]) if Y.shape[1] == 2 else (Y, chances)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the likeliest class of each row of `X`."""

@@ -16,19 +16,24 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.auto import far_rows
 from nearwise.auto.budget import Budget
 from nearwise.auto.folds import Folds
+from nearwise.auto.plans import Views
 from nearwise.auto.reading import read_data
+from nearwise.auto.verdict import Verdict
 from nearwise.engine.hashes import duplicate_groups, row_hashes
 from nearwise.fitting.run import atomic_fit
 from nearwise.notices import warn
+from nearwise.prediction.judging import Comparison
 from nearwise.prediction.row_keys import row_keys
 from nearwise.prediction.selection import Choice, HeldOut, Selection
 from nearwise.prediction.smoother import Near, Smoother
 from nearwise.prediction.spaces import Space, Table
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import Workers, spans, thread_limit
+from nearwise.supervision.base import Supervision
 from nearwise.supervision.regressands import regressands
+from nearwise.supervision.validation import Split, Validation
 from nearwise.supervision.values import as_values
-from nearwise.tasks.tables.bends import Bends
+from nearwise.tasks.tables.bends import Bends, Blocks
 from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.tasks.tables.passing import take_rows
 from nearwise.validation.parameters import COUNT, check
@@ -109,6 +114,10 @@ class Predictor(BaseEstimator):
         raise NotImplementedError
 
     def _calibrate(self, held_out: HeldOut, data: Folds) -> None:
+        raise NotImplementedError
+
+    def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
+        """`y` as columns to predict, and the predictions of the same columns."""
         raise NotImplementedError
 
     def _table(self, data: Folds, rng: np.random.RandomState) -> Table:
@@ -250,6 +259,19 @@ class Predictor(BaseEstimator):
                 top = _heaviest(every, k)
                 rows[span], weights[span] = self.rows_[top], np.take_along_axis(every, top, 1)
         return rows, weights
+
+    def _judged(self, X_test: Any, rows: Rows, validation: Validation, split: Split) -> Verdict:
+        """For `evaluate`. `rows` are encoded: the known ones, and then those of `X_test`."""
+        located = self._locate(X_test)
+        first, categories, spreads = rows.shape[0] - len(located.E), Blocks(), None
+        if self.encoder_ is not None:
+            categories = self.encoder_._layout().categories
+            spreads = np.r_[self.encoder_._spreads(), np.ones(len(self.gap_columns_))]
+        Y, guesses = self._beside_truth(validation.y, located)
+        comparison = Comparison(validation, rows, Y, self.task == "classes", *split[:2])
+        views, view = Views(rows[split.train], spreads), self.verdict_.plain_metric.split()[0]
+        boosting = comparison.boosting(categories)
+        return comparison.verdict(guesses[split.held - first], views, view, boosting, "")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

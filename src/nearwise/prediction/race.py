@@ -8,6 +8,7 @@ import numpy as np
 
 from nearwise.auto.budget import Budget
 from nearwise.auto.race import Entry, best_of, leads
+from nearwise.prediction.judging import skill
 from nearwise.prediction.spaces import DIAGONAL_RFM, NETWORK, RFM, Method, Table, Training
 from nearwise.runtime.workers import Workers
 from nearwise.supervision.validation import Scores
@@ -32,17 +33,6 @@ def methods_for(table: Table, n_rows: int) -> list[Method]:
     return methods
 
 
-def skill(table: Table, Y: np.ndarray, held: np.ndarray, guesses: np.ndarray) -> Scores:
-    """The share of the variance of `Y` that is explained: R squared, or the Brier skill score."""
-    validation, truth = table.data.validation, Y[held]
-    weights = validation.weights[held]
-    variance = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights).sum()
-    if not np.ptp(truth, axis=0).any():
-        variance = Y[validation.rows].var(axis=0).sum()
-    values = 1 - np.sum((guesses - truth) ** 2, axis=1) / variance
-    return Scores(values, values, weights, validation.groups[held])
-
-
 def enter(table: Table, folds: list[Fold], method: Method, budget: Budget) -> Entry:
     """The method, at its best number of rounds."""
 
@@ -53,7 +43,12 @@ def enter(table: Table, folds: list[Fold], method: Method, budget: Budget) -> En
         )
         for space, centre, found in rounds:
             Z = space.inputs(table.X[fold.held]) - centre if Z is None else Z
-            yield skill(table, table.Y, fold.held, found.ridge.predict(Z @ found.L.T, workers))
+            yield skill(
+                table.data.validation,
+                table.Y,
+                fold.held,
+                found.ridge.predict(Z @ found.L.T, workers),
+            )
 
     entries: list[Entry] = []
     with Workers(1) as workers:  # The methods run side by side.

@@ -9,6 +9,7 @@ from nearwise.auto.folds import Folds
 from nearwise.prediction.predictor import Located, Predictor
 from nearwise.prediction.selection import HeldOut
 from nearwise.registry import estimator
+from nearwise.supervision.base import Supervision
 
 
 @estimator
@@ -83,6 +84,9 @@ class AutoRegressor(RegressorMixin, Predictor):
         errors = np.abs(truth - guesses) / held_out.difficulty
         self.errors_ = ordered_errors(errors, data.validation.weights[held_out.rows])
         self.held_out_ = {"row": held_out.rows, "truth": truth, "prediction": guesses}
+
+    def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
+        return (y.targets().reshape(-1, 1) - self.mean_) / self.spread_, located.scores
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return a number for each row of `X`."""

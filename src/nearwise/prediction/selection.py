@@ -8,19 +8,18 @@ import numpy as np
 import pandas as pd
 
 from nearwise.auto.budget import Budget
-from nearwise.auto.race import NO_TIME, Entry, best_of
+from nearwise.auto.race import NO_TIME, Entry
 from nearwise.auto.selection import race_record
-from nearwise.auto.verdict import Verdict, judge
-from nearwise.prediction import baselines
+from nearwise.auto.verdict import Verdict
 from nearwise.prediction.calibration import class_numbers, fit_calibration, probabilities
-from nearwise.prediction.race import RACE_ENDS, Fold, choose, enter, methods_for, skill
+from nearwise.prediction.judging import BOOSTING, Comparison
+from nearwise.prediction.race import RACE_ENDS, Fold, choose, enter, methods_for
 from nearwise.prediction.smoother import Near, Smoother, as_log_odds, refit_smoother, tune_smoother
 from nearwise.prediction.spaces import Method, Space, Table, Training
-from nearwise.runtime.workers import Workers, one_openmp_thread
+from nearwise.runtime.workers import Workers
 from nearwise.solvers.kernel_ridge import Probe
 from nearwise.supervision.validation import N_FOLDS, Scores, Split
 
-BOOSTING = "gradient boosting"
 _RACE_ROWS, _RACE_HELD, _LEARNING_ROWS, _VERDICT_HELD = 12_000, 3000, 100_000, 4000
 _FEWEST_LANDMARKS, _MOST_LANDMARKS, _PROBE_ROWS = 640, 1600, 2500
 _VERDICT_ENDS, _FIT_ENDS = 0.5, 0.8  # shares of a time budget, by which each map is learned
@@ -74,16 +73,22 @@ class Selection:
         validation, skipped = self.table.data.validation, dict[str, str]()
         rows = validation.rows
         outer = validation.with_fewer_held(self._splits(rows, 1)[0], _VERDICT_HELD, self.rng)
-        boosting, entries = self._race(outer, skipped)
+        known, X = validation.sample(outer.train, _LEARNING_ROWS, self.rng), self.table.X
+        are_classes = self.shares is not None
+        comparison = Comparison(validation, X, self.targets, are_classes, known, outer.held)
+        boosting, entries = self._race(outer, comparison, skipped)
         method, reason = choose(entries)
 
         self.budget.show(f"Testing on the rows set aside: {method.name}")
         learned = self._learn(method, outer.train, _VERDICT_ENDS)
         smoother = self._smooth(learned, outer.train, None).smoother
         held_out = self._predict(learned.space, smoother, outer.held)
-        if boosting is None:
-            reason += f" Gradient boosting was not compared: {skipped[BOOSTING]}"
-        verdict = replace(self._judge(outer, held_out, boosting), reason=reason)
+        guesses = self._calibrated_apart(held_out) if are_classes else held_out.scores
+        views, view = self.table.views(known), self.table.view
+        verdict = comparison.verdict(guesses, views, view, boosting, reason)
+        verdict = replace(verdict, held_out=validation.describe(outer.held))
+        if isinstance(boosting, str):
+            skipped[BOOSTING] = boosting
 
         self.budget.show(f"Fitting on {len(rows)} rows: {method.name}")
         # A few more rows would not change the distance, though each is still evidence.
@@ -102,7 +107,9 @@ class Selection:
     def _affordable(self, most: int, share: float) -> int:
         return int(np.clip(share * _ROWS_A_SECOND * (self.budget.seconds or np.inf), 1000, most))
 
-    def _race(self, outer: Split, skipped: dict[str, str]) -> tuple[Scores | None, list[Entry]]:
+    def _race(
+        self, outer: Split, comparison: Comparison, skipped: dict[str, str]
+    ) -> tuple[Scores | str, list[Entry]]:
         """Boosting needs no result of the race, so it runs beside it."""
         table, budget, n = self.table, self.budget, len(outer.train)
         methods, folds = methods_for(table, n), []
@@ -113,25 +120,6 @@ class Selection:
                 folds.append(Fold(Training(table, split.train, self.rng), split.held))
         if not folds:
             raise ValueError("Nearly all rows have the same target. Give more of the others.")
-        rows = table.data.validation.sample(outer.train, _LEARNING_ROWS, self.rng)
-
-        def boost() -> Scores | None:
-            X, weights = table.X, table.data.validation.weights[rows]
-            facts = self.shares is not None, budget.deadline(RACE_ENDS)
-            try:
-                with one_openmp_thread():
-                    guesses = baselines.boosted(
-                        X[rows],
-                        X[outer.held],
-                        table.layout.categories,
-                        self.targets[rows],
-                        weights,
-                        *facts,
-                    )
-            except ValueError as error:
-                skipped[BOOSTING] = str(error)
-                return None
-            return skill(table, self.targets, outer.held, guesses)
 
         def entered(method: Method) -> Entry | None:
             if method is not methods[0] and budget.is_past(RACE_ENDS):
@@ -140,6 +128,7 @@ class Selection:
             return enter(table, folds, method, budget)
 
         tasks: list[Any] = [partial(entered, method) for method in methods]
+        boost = partial(comparison.boosting, table.layout.categories, budget.deadline(RACE_ENDS))
         tasks.insert(1, boost)
         results: list[Any] = self.workers.map(lambda task: task(), tasks)
         return results.pop(1), [*filter(None, results)]
@@ -212,20 +201,3 @@ class Selection:
             fitted = fit_calibration(scores[~half], labels[~half], weights[~half], self.shares)
             chances[half] = probabilities(scores[half], self.shares, fitted)[:, -scores.shape[1] :]
         return chances
-
-    def _judge(self, outer: Split, held_out: HeldOut, boosting: Scores | None) -> Verdict:
-        table, guesses, measure = self.table, held_out.scores, "R squared"
-        if self.shares is not None:
-            guesses, measure = self._calibrated_apart(held_out), "Brier skill score"
-        scored = partial(skill, table, self.targets, outer.held)
-        validation, ours = table.data.validation, scored(guesses)
-        rows = validation.sample(outer.train, _LEARNING_ROWS, self.rng)
-        views = table.views(rows)
-        train, held = map(views.plain(table.view).apply, (views.X, table.X[outer.held]))
-        means = baselines.neighbour_means(train, held, self.targets[rows], validation.weights[rows])
-        plain = best_of([Entry(None, scored(guesses)) for guesses in means]).scores
-        return replace(
-            judge(plain, ours, measure, f"{table.view} k-NN"),
-            held_out=validation.describe(outer.held),
-            boosting=None if boosting is None else judge(boosting, ours, measure, BOOSTING),
-        )
