@@ -10,6 +10,7 @@ import drop_in
 import gpu
 import images
 import maps
+import matching
 import neighbours
 import online
 import overheads
@@ -21,7 +22,7 @@ import shapes
 import values
 
 SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, cluster, gpu
-QUALITY = papers, auto, search, questions, shapes, images, values
+QUALITY = papers, auto, search, matching, questions, shapes, images, values
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 
 if __name__ == "__main__":

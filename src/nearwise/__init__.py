@@ -37,6 +37,7 @@ from nearwise.learners.online.lego import LEGO
 from nearwise.learners.online.oasis import OASIS
 from nearwise.learners.online.pola import POLA
 from nearwise.learners.siamese.estimator import Siamese
+from nearwise.matching.matcher import Matcher
 from nearwise.search.adapter import SearchAdapter
 from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Chunks, Pairs, Quadruplets, Triplets
@@ -85,6 +86,7 @@ __all__ = [
     "Kernelized",
     "LaplacianEigenmaps",
     "Links",
+    "Matcher",
     "MetricClassifier",
     "MultiMetricLMNN",
     "PairVerifier",

@@ -32,6 +32,8 @@ _FITTED = {
     "MDS": "embedding_ landmarks_ landmark_rows_",
     "MLKR": "embedding_ targets_",
     "MVU": _GRAPH,
+    "Matcher": "answers_ candidate_recall_ columns_ counts_ distance_ dropped_ method_ race_ "
+    "sizes_ threshold_ verdict_",
     "MetricClassifier": "classes_ index_ labels_ learner_ margins_",
     "MultiMetricLMNN": "classes_ components_ embedding_ labels_",
     "OASIS": "basis_ matrix_ n_seen_",
@@ -61,6 +63,7 @@ _NGRAMS = "terms idf rare_idf projected axes hashed_axes"
 STATE = {
     "Affine": "centre matrix normalize_input normalize_output",
     "Index": "metric n_jobs parts",
+    "MatchVerdict": "outcome measure baseline score interval plain_metric n_held_out learned plain",
     "Verdict": "outcome measure baseline score interval plain_metric n_held_out",
 }
 

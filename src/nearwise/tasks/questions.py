@@ -11,6 +11,8 @@ from nearwise.geometry.columns import Columns
 from nearwise.geometry.pairs import squared_lengths
 from nearwise.learners.constraints.itml import ITML
 from nearwise.notices import quiet
+from nearwise.registry import KINDS
+from nearwise.supervision.links import Links
 from nearwise.supervision.sampling import linked_groups
 from nearwise.supervision.tuples import Pairs
 from nearwise.supervision.values import check_length
@@ -20,21 +22,26 @@ _POOL = 2000  # random pairs that each question is chosen from
 
 
 class Questions:
-    """Choose pairs to judge, so that few answers teach a metric much.
+    """Choose pairs to judge, so that few answers teach a metric or a `Matcher` much.
 
     It asks about pairs that are fairly near in the metric learned so far, and moves nearer or
-    farther to keep the answers "same" and "different" about equally common.
+    farther to keep the answers "same" and "different" about equally common. For a `Matcher`,
+    it asks about the candidates nearest to even odds, and draws every fifth pair at random for
+    the verdict.
 
     No pair is asked whose answer follows from earlier ones. A question depends only on the
     answers so far and on `random_state`, so a loop can be resumed from its `answers`.
 
     Parameters
     ----------
-    X : array of shape (n_rows, n_features)
-    answers : Pairs, optional
+    X : array of shape (n_rows, n_features), or records for a `Matcher`
+    answers : Pairs, or Links for two tables, optional
         What has been judged already.
+    to : data frame, optional
+        A second table of records. Each pair is then a row of `X` and a row of `to`.
     learner : estimator, optional
-        Learns the metric from the answers, before each question. By default, `ITML`.
+        Learns the metric from the answers, before each question. By default, `ITML`, or a
+        `Matcher` if there are two tables.
     random_state : int
 
     Examples
@@ -46,48 +53,72 @@ class Questions:
     True
     """
 
+    answers: Any
+
     def __init__(
         self,
         X: ArrayLike,
-        answers: Pairs | None = None,
+        answers: Pairs | Links | None = None,
         *,
+        to: Any = None,
         learner: Any = None,
         random_state: Any = 0,
     ) -> None:
-        columns = Columns(check_rows(X))
-        self._rows = densified(columns.rows * columns.weights("auto"))
-        self._learner = (
-            ITML(tol=1e-3, n_components=min(self._rows.shape)) if learner is None else learner
+        to = answers.to if isinstance(answers, Links) else to
+        self._seed, self._skipped = (
+            random_stream(random_state).randint(2**31),
+            np.empty((0, 2), int),
         )
-        self._seed = random_stream(random_state).randint(2**31)
-        self.answers = Pairs([], n_rows=len(self._rows)) if answers is None else answers
-        if not isinstance(self.answers, Pairs):
-            raise TypeError(f"answers must be Pairs, not {type(answers).__name__}.")
-        check_length(self.answers, len(self._rows))
+        self._choose_records = None
+        if to is not None and learner is None:
+            learner = KINDS["Matcher"](random_state=random_state)  # It is in a higher layer.
+        if isinstance(learner, KINDS["Matcher"]):
+            self._choose_records, n = learner._chooser(X, to)
+        elif to is not None:
+            raise ValueError(f"A {type(learner).__name__} cannot link two tables. Use a Matcher.")
+        else:
+            columns = Columns(check_rows(X))
+            self._rows = densified(columns.rows * columns.weights("auto"))
+            n, usual = len(self._rows), ITML(tol=1e-3, n_components=min(self._rows.shape))
+            self._learner = usual if learner is None else learner
+        none = Pairs([], n_rows=n) if to is None else Links([], to, n_rows=n)
+        self.answers = none if answers is None else answers
+        if not isinstance(self.answers, type(none)):
+            raise TypeError(f"answers must be {type(none).__name__}, not {type(answers).__name__}.")
+        check_length(self.answers, n)
 
     def tell(self, first: int, second: int, same: bool | None) -> None:
         """Record an answer. None is "cannot say", and keeps the pair from being asked again."""
-        n, old = len(self._rows), self.answers
+        n, old = len(self.answers), self.answers
+        if same not in (True, False, None):
+            raise ValueError(f"same must be True, False or None, not {same!r}.")
+        if isinstance(old, Links):
+            new = Links([[first, second]], old.to, n_rows=n).index
+            if same is None:  # Links have no weights.
+                self._skipped = np.vstack([self._skipped, new])
+            else:
+                grades = np.append(old.grades, bool(same))
+                self.answers = Links(np.vstack([old.index, new]), old.to, grades, n_rows=n)
+            return
         if first == second or not all(
             isinstance(row, Integral) and 0 <= row < n for row in (first, second)
         ):
             raise ValueError(
                 f"Give two different rows from 0 to {n - 1}, not {first!r} and {second!r}."
             )
-        if same not in (True, False, None):
-            raise ValueError(f"same must be True, False or None, not {same!r}.")
         index = np.vstack([old.index, [first, second]])
         weights = np.append(old.weights, same is not None)
         self.answers = Pairs(index, np.append(old.similar, bool(same)), n_rows=n, weights=weights)
 
     def ask(self) -> tuple[int, int] | None:
         """Return the two rows to judge next, or None if no pair is left open."""
-        rng = np.random.RandomState([self._seed, len(self.answers.index)])
-        pool = self._open_pairs(rng)
-        if not len(pool):
-            return None
-        first, second = self._choose(pool, rng).tolist()
-        return first, second
+        answers = self.answers
+        if self._choose_records:
+            pair = self._choose_records(answers, np.vstack([answers.index, self._skipped]))
+        else:
+            rng = np.random.RandomState([self._seed, len(answers.index)])
+            pair = self._choose(pool, rng) if len(pool := self._open_pairs(rng)) else None
+        return None if pair is None else (int(pair[0]), int(pair[1]))
 
     def _choose(self, pool: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
         known = self.answers._subset(self.answers.weights > 0)

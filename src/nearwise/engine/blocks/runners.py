@@ -135,7 +135,7 @@ def as_row_chunks(X: Any) -> Any:
     return X.rechunk({1: -1})
 
 
-def _current_client() -> Any:
+def current_client() -> Any:
     try:
         return sys.modules["distributed"].default_client()
     except (KeyError, ValueError):
@@ -154,7 +154,7 @@ def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:
             "X and y come from separate runs of a Dask shuffle or merge, so their rows may be in "
             "different orders. Pass columns of the data frame itself, or persist() it first."
         )
-    if (client := _current_client()) is not None:
+    if (client := current_client()) is not None:
         _await_workers(client)
     return sys.modules["dask"].persist(X, y, traverse=False)
 
@@ -173,6 +173,6 @@ def _are_shuffled_apart(X: Any, y: Any) -> bool:
 def held_chunks(X: Any, n_jobs: int | None) -> tuple[Runner, list[Any]]:
     """Compute the row chunks of `X` on the current client's workers, or else in this process."""
     chunks = list(X.to_delayed().ravel())
-    if (client := _current_client()) is None:
+    if (client := current_client()) is None:
         return Threads(n_jobs), list(sys.modules["dask"].compute(*chunks))
     return Cluster(client), client.compute(chunks)

@@ -1,0 +1,175 @@
+"""Record matching: on judged pairs, with few answers, with none, and on a million records."""
+
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import f1_score, pair_confusion_matrix, precision_recall_curve
+
+import nearwise as nw
+from matching_people import many_people
+from processes import HERE, apart, peers_python
+from tables import header, line
+
+# Ditto's F1, from Li et al. (2020).
+DITTO = {
+    "abt_buy": 88.9,
+    "amazon_google": 74.1,
+    "walmart_amazon": 85.8,
+    "dblp_acm": 99.0,
+    "dirty_walmart_amazon": 82.6,
+}
+SIZES = 100_000, 1_000_000
+N_ANSWERS = 100
+
+
+def read_set(folder):
+    left, right, train, valid, test = (
+        pd.read_csv(folder / f"{name}.csv.gz")
+        for name in ("tableA", "tableB", "train", "valid", "test")
+    )
+    return left, right, pd.concat([train, valid]).to_numpy(), test.to_numpy()
+
+
+def links_of(judged, left, right):
+    return nw.Links(judged[:, :2], right, judged[:, 2], n_rows=len(left))
+
+
+def cosine_f1(left, right, train, test):
+    texts = [
+        table.drop(columns="id").astype("string").fillna("").agg(" ".join, axis=1)
+        for table in (left, right)
+    ]
+    vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3)).fit(pd.concat(texts))
+    A, B = map(vectorizer.transform, texts)
+    known, new = (A[pairs[:, 0]].multiply(B[pairs[:, 1]]).sum(axis=1).A1 for pairs in (train, test))
+    precision, recall, cuts = precision_recall_curve(train[:, 2], known)
+    cut = cuts[np.argmax((precision * recall / (precision + recall + 1e-12))[:-1])]
+    return f1_score(test[:, 2], new >= cut)
+
+
+def whole_f1(matcher, left, right, judged):
+    """Over every pair of the two tables. One that nobody judged counts as different."""
+    matcher.answers_ = matcher.answers_ | {"same": []}  # or the answers would score themselves
+    found = {*map(tuple, matcher.match(left, to=right)[["left", "right"]].to_numpy().tolist())}
+    true = {*map(tuple, judged[judged[:, 2] == 1, :2].tolist())}
+    return 2 * len(found & true) / (len(found) + len(true))
+
+
+def judged_pairs(data):
+    header(
+        "Matching with judged pairs", "set", "TF-IDF cosine", "nearwise", "Ditto, published",
+        "fit", "matches among candidates", "whole tables",
+    )  # fmt: skip
+    for name, published in DITTO.items():
+        left, right, train, test = read_set(data / name)
+        if name == "abt_buy":  # This loads or compiles the kernels.
+            nw.Matcher().fit(left[:50], to=right[:50])
+        began = time.perf_counter()
+        matcher = nw.Matcher().fit(left, links_of(train, left, right))
+        seconds, score = (
+            time.perf_counter() - began,
+            matcher.score(left, links_of(test, left, right)),
+        )
+        line(
+            name, f"{100 * cosine_f1(left, right, train, test):.1f}", f"{100 * score:.1f}",
+            published, f"{seconds:.1f} s", f"{matcher.candidate_recall_:.1%}",
+            f"{100 * whole_f1(matcher, left, right, np.vstack([train, test])):.1f}",
+        )  # fmt: skip
+
+
+def few_answers(data):
+    """A question about a test pair is skipped. Any other pair differs, unless it is a known match."""
+    header(
+        "Matching with few answers", "set", "none", N_ANSWERS, "all", "share of all", "a question"
+    )
+    for name in DITTO:
+        left, right, train, test = read_set(data / name)
+        matches = {*map(tuple, train[train[:, 2] == 1, :2].tolist())}
+        hidden = {*map(tuple, test[:, :2].tolist())}
+        questions, n_asked = nw.Questions(left, to=right), 0
+        began = time.perf_counter()
+        while len(questions.answers.index) < N_ANSWERS:
+            pair, n_asked = questions.ask(), n_asked + 1
+            questions.tell(*pair, None if pair in hidden else pair in matches)
+        seconds = (time.perf_counter() - began) / n_asked
+        scores = [
+            nw.Matcher().fit(left, y, to=right).score(left, links_of(test, left, right))
+            for y in (None, questions.answers, links_of(train, left, right))
+        ]
+        cells = (f"{100 * score:.1f}" for score in scores)
+        line(name, *cells, f"{scores[1] / scores[2]:.1%}", f"{seconds:.2f} s")
+
+
+def entity_f1(true, found):
+    (_, wrong), (missed, right) = pair_confusion_matrix(true, found)
+    return 2 * right / (2 * right + wrong + missed)
+
+
+def splink(setup, tables, folder):
+    paths, first = [], 0
+    for table in tables:
+        paths.append(Path(folder, f"{first}.parquet"))
+        table.assign(unique_id=first + np.arange(len(table))).to_parquet(paths[-1])
+        first += len(table)
+    command = [peers_python(), HERE / "matching_splink.py", setup, Path(folder, "out.npz"), *paths]
+    if (done := subprocess.run(command, capture_output=True, text=True, cwd=folder)).returncode:
+        sys.exit(done.stderr)
+    return dict(np.load(command[3])), paths
+
+
+def ours(paths):
+    left, right = [*(pd.read_parquet(path).drop(columns="unique_id") for path in paths), None][:2]
+    nw.Matcher().fit(left[:50]).cluster(left[:50])
+    began = time.perf_counter()
+    return nw.Matcher().fit(left, to=right).cluster(left, to=right), time.perf_counter() - began
+
+
+def beside_splink(name, setup, tables, true):
+    with tempfile.TemporaryDirectory() as folder:
+        peer, paths = splink(setup, tables, folder)
+        (found, seconds), megabytes = apart(ours, paths)
+    line(
+        name, f"{100 * entity_f1(true, found):.2f}",
+        f"{100 * max(entity_f1(true, own) for own in peer['entities']):.2f}",
+        f"{seconds:.1f} s", f"{peer['seconds']:.1f} s", f"{seconds / peer['seconds']:.2f}",
+        f"{megabytes:.0f} MB", f"{peer['megabytes']:.0f} MB",
+    )  # fmt: skip
+
+
+def people_header(title):
+    header(title, "set", "F1", "Splink", "time", "Splink", "ratio", "memory", "Splink")
+
+
+def read_febrl(data, name):
+    return pd.read_csv(data / "febrl" / f"dataset{name}.csv.gz", dtype="string")
+
+
+def people(data):
+    people_header("Matching people, with no answers")
+    table = pd.read_csv(data / "fake_1000.csv", dtype="string")
+    beside_splink("fake_1000", "tutorial", [table.drop(columns="cluster")], table["cluster"])
+    for setup, names in ("febrl3", ["3"]), ("febrl4", ["4a", "4b"]):
+        tables = [read_febrl(data, name) for name in names]
+        true = pd.concat([table.pop("rec_id") for table in tables]).str.split("-").str[1]
+        beside_splink(setup, setup, tables, true)
+
+
+def scale(data):
+    people_header("Matching many people, with no answers")
+    for n in SIZES:
+        table, true = many_people(read_febrl(data, "4a").drop(columns="rec_id"), n)
+        beside_splink(f"{n:,}", "large", [table], true)
+
+
+def run(options):
+    if options.data:
+        warnings.filterwarnings("ignore", "The answers call")  # Three in Walmart-Amazon clash.
+        for part in judged_pairs, few_answers, people, scale:
+            part(options.data / "matching")

@@ -1,0 +1,1 @@
+"""Which records are the same thing: candidates, a learned distance, and entities."""

@@ -1,0 +1,154 @@
+"""Judged pairs of records: what they imply, and how a saved matcher knows them again."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
+
+from nearwise.matching.candidates import pair_keys
+from nearwise.matching.records import Records
+from nearwise.notices import warn
+from nearwise.supervision.base import Supervision
+from nearwise.supervision.links import Links
+from nearwise.supervision.sampling import linked_groups, links_to_first
+from nearwise.supervision.tuples import Chunks, Pairs
+
+
+class Answers(NamedTuple):
+    pairs: np.ndarray
+    """Of records, each pair once."""
+    same: np.ndarray
+    weights: np.ndarray
+    are_labels: bool = False
+    """Whether they tie every labelled record to its entity, so that all other pairs differ."""
+
+
+NO_ANSWERS = Answers(np.empty((0, 2), np.int32), np.empty(0, bool), np.empty(0))
+
+
+def read_answers(
+    y: Any, sizes: list[int], asker: Any, name: Callable[[int], str] | None = None
+) -> Answers:
+    """`name` says what a message calls a record."""
+    if y is None:
+        return NO_ANSWERS
+    y = Supervision.of(y, sizes[0], asker)
+    if isinstance(y, Links):
+        pairs, same, weights = (
+            y.index + np.array([0, sizes[0]]),
+            y.grades > 0,
+            np.ones(len(y.index)),
+        )
+    elif len(sizes) == 2:
+        raise ValueError("Answers about two tables are Links(index, to, grades, n_rows=len(X)).")
+    elif isinstance(y, Pairs | Chunks):
+        y = y._constraints()
+        pairs, same, weights = np.sort(y.index, axis=1), y.similar, y.weights
+    else:
+        pairs = np.sort(links_to_first(y.classes()), axis=1).astype(np.int32)
+        return Answers(pairs, np.ones(len(pairs), bool), np.ones(len(pairs)), are_labels=True)
+    _check_agreement(pairs, same, sizes, name or (lambda record: _row_name(record, sizes)))
+    kept = np.unique(pair_keys(*pairs.T), return_index=True)[1]
+    kept = kept[np.not_equal(*pairs[kept].T)]
+    return Answers(pairs[kept].astype(np.int32), same[kept], weights[kept])
+
+
+def _row_name(record: int, sizes: list[int]) -> str:
+    if len(sizes) == 1:
+        return f"row {record}"
+    return f"left row {record}" if record < sizes[0] else f"right row {record - sizes[0]}"
+
+
+def _check_agreement(
+    pairs: np.ndarray, same: np.ndarray, sizes: list[int], name: Callable[[int], str]
+) -> None:
+    n, apart, keys = sum(sizes), pairs[~same], pair_keys(*pairs.T)
+    for first, second in apart[np.isin(keys[~same], keys[same])][:1]:
+        raise ValueError(
+            f"The answers call {name(first)} and {name(second)} both the same and different. "
+            "Remove one of the two."
+        )
+    clashes = apart[np.equal(*linked_groups(pairs[same], n)[apart.T])]
+    if not len(clashes):
+        return
+    (first, last), graph = clashes[0], sparse.csr_array((same[same], tuple(pairs[same].T)), (n, n))
+    before, chain = breadth_first_order(graph, last, directed=False)[1], [first]
+    while chain[-1] != last:
+        chain.append(before[chain[-1]])
+    clash = (
+        f"The answers call {name(first)} and {name(last)} different, but also say that "
+        f"{' = '.join(map(name, chain if len(chain) > 1 else chain * 2))}."
+    ) + f" There are {len(clashes)} such cases." * (len(clashes) > 1)
+    if len(sizes) == 1:
+        raise ValueError(f"{clash} Mend one of these answers.")
+    # Between two tables, a record may rightly be linked to several that are not alike.
+    warn(f"{clash} They are kept in different entities.")
+
+
+class Known(NamedTuple):
+    """What some answers say about the records at hand."""
+
+    entities: np.ndarray
+    """For each record, a number that it shares with those that must be the same, or -1."""
+    apart: np.ndarray
+    """Pairs of those numbers."""
+    are_labels: bool
+    links: np.ndarray
+    """Pairs of records that were judged the same."""
+
+    def differ(self, pairs: np.ndarray) -> np.ndarray:
+        first, second = self.entities[pairs.T]
+        is_apart = self.are_labels or np.isin(pair_keys(first, second), pair_keys(*self.apart.T))
+        return (first >= 0) & (second >= 0) & (first != second) & is_apart
+
+    def agree(self, pairs: np.ndarray) -> np.ndarray:
+        first, second = self.entities[pairs.T]
+        is_link = np.isin(pair_keys(*pairs.T), pair_keys(*self.links.T))
+        return ((first >= 0) & (first == second)) | is_link
+
+
+def known_from(answers: Answers, n_records: int) -> Known:
+    pairs, same = answers.pairs, answers.same
+    groups, apart = linked_groups(pairs[same], n_records), pairs[~same]
+    clashing = groups[apart[np.equal(*groups[apart.T]), 0]]
+    entities = linked_groups(pairs[same & ~np.isin(groups[pairs[:, 0]], clashing)], n_records)
+    entities[np.bincount(pairs.ravel(), minlength=n_records) == 0] = -1
+    return Known(entities, entities[apart], answers.are_labels, pairs[same])
+
+
+def to_save(answers: Answers, records: Records) -> dict[str, Any]:
+    """Records are known by hashes of their values, so that their order may change."""
+    keys = _keys(records, by_table=bool(records.offset)) if len(answers.pairs) else records.keys
+    return {
+        "keys": keys[answers.pairs],
+        "same": answers.same,
+        "are_labels": answers.are_labels,
+        "by_table": bool(records.offset),
+    }
+
+
+def recalled(saved: dict[str, Any], records: Records) -> Known:
+    """A record that is absent still links the others that were judged the same as it."""
+    if not len(saved["same"]):
+        return known_from(NO_ANSWERS, len(records))
+    ends, keys = pd.factorize(saved["keys"].ravel())
+    answers = Answers(ends.reshape(-1, 2), saved["same"], np.empty(0), saved["are_labels"])
+    known = known_from(answers, len(keys))
+    places = pd.Index(keys).get_indexer(_keys(records, saved["by_table"]))
+    rows = np.full(len(keys) + 1, -1, np.int32)
+    rows[places] = np.arange(len(records))
+    links = rows[known.links]
+    links = links[(links.min(axis=1) >= 0) & np.not_equal(*links.T)]
+    if records.offset:
+        links = links[np.not_equal(*(links < records.offset).T)]
+    return known._replace(entities=np.append(known.entities, -1)[places], links=links)
+
+
+def _keys(records: Records, by_table: bool) -> np.ndarray:
+    keys = records.own_keys()
+    if by_table and records.offset:
+        keys[records.offset :] = ~keys[records.offset :]
+    return keys

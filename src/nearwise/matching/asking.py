@@ -1,0 +1,53 @@
+"""Which pair of records to have judged next."""
+
+import numpy as np
+
+from nearwise.matching.answers import Answers, known_from
+from nearwise.matching.candidates import Candidates, distinct_pairs, pair_keys, places_among
+from nearwise.matching.examples import RANDOM_EVERY, random_questions
+from nearwise.matching.records import Records
+from nearwise.matching.training import Trainer
+from nearwise.matching.unlabelled import learn_unlabelled, smaller_table
+
+_MOST_ANCHORS = 3000
+
+
+class Asker:
+    """Mostly the pair that is nearest to even odds. Every fifth is random, for the verdict."""
+
+    def __init__(self, records: Records, n_candidates: int, rng: np.random.RandomState) -> None:
+        self.records, self._candidates = records, Candidates(records, n_candidates)
+        self._start = learn_unlabelled(records, self._candidates, rng).distance
+        self._random = random_questions(records, self._candidates)
+        rows = rng.permutation(smaller_table(records))[:_MOST_ANCHORS]
+        self._pool = distinct_pairs(*np.vstack([self._candidates.pairs(rows), self._random]).T)
+        self._trainer = Trainer(records, self._candidates, self._start.evidence, self._pool)
+
+    def choose(self, answers: Answers, asked: np.ndarray) -> np.ndarray | None:
+        known = known_from(answers, len(self.records))
+
+        def open_ones(pairs: np.ndarray) -> np.ndarray:
+            is_asked = np.isin(pair_keys(*pairs.T), pair_keys(*asked.T))
+            return np.flatnonzero(~(is_asked | known.agree(pairs) | known.differ(pairs)))
+
+        if len(answers.pairs) % RANDOM_EVERY == RANDOM_EVERY - 1 and len(
+            left := open_ones(self._random)
+        ):
+            return self._random[left[0]]
+        if not len(left := open_ones(self._pool)):
+            return None
+        distance, trainer = self._start, self._including(answers.pairs)
+        if len(answers.pairs):
+            sample = trainer.sample.take(places_among(trainer.sample.pairs, *answers.pairs.T))
+            distance = trainer.fit(distance, sample, answers.same, answers.weights, all_sides=False)
+        scores = trainer.log_odds(distance, trainer.sample)
+        scores = scores[places_among(trainer.sample.pairs, *self._pool[left].T)]
+        return self._pool[left[np.argmin(np.abs(scores))]]
+
+    def _including(self, pairs: np.ndarray) -> Trainer:
+        """The answers may be about pairs that it would never have asked."""
+        own = self._trainer.sample.pairs
+        if (places_among(own, *pairs.T) < 0).any():
+            own = distinct_pairs(*np.vstack([own, pairs]).T)
+            self._trainer = Trainer(self.records, self._candidates, self._start.evidence, own)
+        return self._trainer

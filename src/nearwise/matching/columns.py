@@ -1,0 +1,201 @@
+"""Which columns of two tables belong together, and what kind of value each holds."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from nearwise.engine.blocks.runners import is_lazy
+from nearwise.matching import cells
+from nearwise.runtime.memory import require_within
+from nearwise.tasks.tables import dates, numbers
+from nearwise.tasks.tables.encoder import _as_frame
+from nearwise.tasks.tables.kinds import _ID_NAME, _LIKE_AN_ID
+from nearwise.tasks.tables.spelling import Names
+from nearwise.tasks.text.ngrams import UNSPACED
+from nearwise.validation.rows import as_pandas
+
+KINDS = "name", "code", "text", "number", "date"
+AMOUNTS = "number", "date"
+MOST_COLUMNS = 64  # The kernels keep one bit for each.
+_SAMPLE, _MOSTLY, _ALIKE = 2000, 0.8, 0.15
+_ROW_ID = re.compile(r"(?i)(row|rec|record|unique)?[ _.-]?(id|uuid|guid)|unnamed.*|index|row")
+
+
+class Column(NamedTuple):
+    """One name is None if only the other table has the column."""
+
+    left: str | None
+    right: str | None
+    kind: str
+    date_orders: tuple[str | None, str | None] = None, None
+
+    @property
+    def label(self) -> str:
+        return " / ".join(dict.fromkeys(filter(None, self[:2])))
+
+
+def as_table(X: Any) -> pd.DataFrame:
+    X = as_pandas(X.compute() if is_lazy(X) else X)
+    if isinstance(X, pd.Series):
+        X = X.to_frame()
+    elif isinstance(X, list | tuple | dict) or (isinstance(X, np.ndarray) and X.ndim in (1, 2)):
+        X = pd.DataFrame(X)
+    if not isinstance(X, pd.DataFrame):
+        raise ValueError(f"Records must be a data frame or a list, not a {type(X).__name__}.")
+    return _as_frame(X)
+
+
+def find_columns(
+    tables: list[pd.DataFrame], mapping: Mapping[str, str], kinds: Mapping[str, str]
+) -> tuple[list[Column], dict[str, str]]:
+    """The columns to compare, and why each of the others is left out."""
+    for table in tables:
+        job = f"A table of {table.shape[1]} columns"
+        require_within(table.shape[1], MOST_COLUMNS, "columns", 0, job, "Leave some out.")
+    left, right = tables[0], tables[-1]
+    given = {_named(left, a): _named(right, b) for a, b in mapping.items()}
+    kinds = {_named(left if name in left else right, name): kind for name, kind in kinds.items()}
+    values = [{name: _filled(table[name]) for name in table} for table in tables]
+    pairs = _lined_up(*values, given) if len(tables) == 2 else [(name, name) for name in left]
+    columns, dropped = [], {}
+    for pair in pairs:
+        own = [side.get(name) for side, name in zip((values[0], values[-1]), pair, strict=True)]
+        present = [column for column in own[: len(tables)] if column is not None]
+        kind = kinds.get(pair[0] or "") or kinds.get(pair[1] or "")
+        is_wanted = bool(kind) or pair[0] in given
+        if reason := _reason_to_drop(pair, present, is_wanted):
+            dropped |= dict.fromkeys(filter(None, pair), reason)
+        elif None in pair and not is_wanted and not _occurs_in(present[0], values[pair[1] is None]):
+            dropped[str(pair[0] or pair[1])] = "has no counterpart in the other table"
+        else:
+            kind = kind or _kind(pd.concat(map(_sample, present)))
+            first, second = (
+                cells.date_order(side) if kind == "date" and side is not None else None
+                for side in own
+            )
+            columns.append(Column(*pair, kind, (first, second)))
+    if not columns:
+        causes = "; ".join(f"{name!r} {reason}" for name, reason in list(dropped.items())[:6])
+        raise ValueError(
+            f"No column is left to compare: {causes}. Name the columns that belong together with "
+            "columns= or --column."
+        )
+    require_within(len(columns), MOST_COLUMNS, "columns", 0, "Comparing them", "Leave some out.")
+    return columns, dropped
+
+
+def columns_of(table: pd.DataFrame, columns: list[Column], side: int) -> list[pd.Series | None]:
+    """Under the names of its own side of the fit, or else under those of the other."""
+    finder, lacking = Names(list(table)), []
+    for names in zip(*(c[:2][:: 1 - 2 * side] for c in columns), strict=True):
+        if absent := [name for name in names if name and finder.find(name) is None]:
+            lacking.append(absent[0])
+        elif any(names):
+            return [table[finder.find(name)] if name else None for name in names]
+    raise ValueError(f"The records lack the column {lacking[0]!r}, which the matcher compares.")
+
+
+def _named(table: pd.DataFrame, wanted: Any) -> str:
+    if (name := Names(list(table)).find(str(wanted))) is None:
+        raise ValueError(f"There is no column {wanted!r} among {', '.join(map(repr, table))}.")
+    return name
+
+
+def _filled(column: pd.Series) -> pd.Series:
+    places, text = cells.distinct_cells(column)
+    text = text.take(places)
+    return text[text != ""]
+
+
+def _sample(values: pd.Series) -> pd.Series:
+    return values.sample(min(len(values), _SAMPLE), random_state=0)
+
+
+def _reason_to_drop(pair: tuple[Any, Any], sides: list[pd.Series], is_wanted: bool) -> str | None:
+    if not any(map(len, sides)):
+        return "is empty"
+    if is_wanted or not all(len(side) and side.is_unique for side in sides):
+        return None
+    names = list(filter(None, pair))
+    if any(map(_ROW_ID.fullmatch, names)) or all(map(_counts_rows, sides)):
+        return _LIKE_AN_ID
+    # An id that both tables use, such as a tax number, is the best evidence there is.
+    is_shared = len(sides) == 2 and sides[0].isin(sides[1]).sum() > 0.05 * min(map(len, sides))
+    return _LIKE_AN_ID if any(map(_ID_NAME.fullmatch, names)) and not is_shared else None
+
+
+def _counts_rows(values: pd.Series) -> bool:
+    """Such as 1, 2, 3 or A-001, A-002, A-003, in any order."""
+    pattern = r"[^\d ]{0,8}\d{1,15}"
+    if len(values) < 20 or not values.str.fullmatch(pattern).all():
+        return False
+    serials = values.str.replace(r"\D", "", regex=True).astype("int64[pyarrow]")
+    return bool(serials.is_unique and serials.max() - serials.min() < 1.5 * len(values))
+
+
+def _kind(sample: pd.Series) -> str:
+    is_date = dates.look_like_dates(sample.str.lower().tolist())
+    if (is_date | sample.str.fullmatch(cells.EIGHT_DIGIT_DATE)).mean() >= _MOSTLY:
+        return "date"
+    is_serial = sample.str.fullmatch(r"\d{4,}|\+?[\d ()-]{9,}").mean() >= _MOSTLY
+    if not is_serial and numbers.parse(sample).is_number.mean() >= _MOSTLY:
+        return "number"
+    plain = cells.plain_text(sample).to_pylist()
+    n_words = np.mean([sum(len(word) > 1 for word in cell.split()) for cell in plain])
+    n_words += len(UNSPACED.findall("".join(plain))) / 3 / len(plain)
+    if not is_serial and n_words >= 4.5:
+        return "text"
+    is_code = n_words <= 2 and sample.str.contains(r"[\d@]").mean() >= 0.5
+    return "code" if is_serial or is_code else "name"
+
+
+def _lined_up(
+    left: dict[str, pd.Series], right: dict[str, pd.Series], given: dict[str, str]
+) -> list[tuple[Any, Any]]:
+    """By the user's word, then by name, and then by what the cells hold."""
+    partners, finder = dict(given), Names(list(right))
+    for name in left:
+        other = None if name.isdecimal() else finder.find(name)  # A place is no name.
+        if other is not None and name not in partners and other not in partners.values():
+            partners[name] = other
+    first = [name for name in left if name not in partners and len(left[name])]
+    second = [name for name in right if name not in partners.values() and len(right[name])]
+    if first and second:
+        ours, theirs = [_profile(left[n]) for n in first], [_profile(right[n]) for n in second]
+        likeness = np.array([[_likeness(a, b) for b in theirs] for a in ours])
+        for a, b in zip(*linear_sum_assignment(likeness, maximize=True), strict=True):
+            if likeness[a, b] >= _ALIKE:
+                partners[first[a]] = second[b]
+    alone = [(None, name) for name in right if name not in partners.values()]
+    return [*((name, partners.get(name)) for name in left), *alone]
+
+
+def _profile(values: pd.Series) -> tuple[str, Counter[str]]:
+    """A column's kind and its words. Rows are chosen by value, so that both tables choose alike."""
+    kind = _kind(_sample(values))
+    read = cells.read_cells(values, kind, None)
+    text = pd.Series(cells.letters_only(read.text, "" if kind == "code" else " "), dtype=object)
+    order = np.argsort(pd.util.hash_array(text.to_numpy())[read.places])[: 10 * _SAMPLE]
+    spaced = UNSPACED.sub(r" \g<0> ", " ".join(text.to_numpy()[read.places[order]]))
+    return kind, Counter(spaced.split())
+
+
+def _likeness(first: tuple[str, Counter[str]], second: tuple[str, Counter[str]]) -> float:
+    """The Bhattacharyya coefficient of their words. Dates belong together even if none agree."""
+    (kind, ours), (other, theirs) = first, second
+    shared = sum((count * theirs[word]) ** 0.5 for word, count in ours.items())
+    bonus = 0 if kind != other else _ALIKE if kind == "date" else _ALIKE / 2
+    return shared / max(ours.total() * theirs.total(), 1) ** 0.5 + bonus
+
+
+def _occurs_in(values: pd.Series, table: dict[str, pd.Series]) -> bool:
+    """As a surname does in a column of full names."""
+    profile = _profile(values)
+    return any(
+        _likeness(profile, _profile(other)) >= _ALIKE for other in table.values() if len(other)
+    )

@@ -1,0 +1,155 @@
+"""The log-odds that two records match: a weighted sum of their similarities and margins."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nearwise.matching.candidates import Candidates, by_record, distinct_pairs, places_among
+from nearwise.matching.records import Records
+from nearwise.matching.rivals import N_MARGINS, Rivals
+from nearwise.matching.sharing import map_blocks
+from nearwise.matching.similarities import Comparison, Measure, compare, measures
+
+LEVEL_SCALE = 8.0
+"""A column's evidence is divided by this, to be as large as the other measures."""
+BLOCK = 8192  # pairs
+
+
+class Weights(NamedTuple):
+    measures: np.ndarray
+    """The first is the intercept, and the next weigh the evidence of each column's level."""
+    margins: np.ndarray
+    words: np.ndarray
+    """For each word of the `vocabulary`, what it means that only one of the records has it."""
+
+
+class Distance(NamedTuple):
+    evidence: np.ndarray
+    """Log Bayes factors, for each column and level of agreement."""
+    prior: float
+    ranking: np.ndarray | None = None
+    """The weights by which a pair is set against its rivals. With None, the evidence is all."""
+    weights: tuple[Weights, ...] = ()
+    """For when the rivals of no record are known, those of the first, and those of both."""
+    vocabulary: np.ndarray = np.empty(0, np.uint64)
+
+    def with_lower_prior(self, drop: float) -> "Distance":
+        weights = (
+            own._replace(measures=np.r_[own.measures[0] - drop, own.measures[1:]])
+            for own in self.weights
+        )
+        return self._replace(prior=self.prior - drop, weights=tuple(weights))
+
+
+class Features(NamedTuple):
+    values: np.ndarray
+    """A line for each pair."""
+    columns: np.ndarray
+    """Whose each feature is, as in `Measure`. The intercept has -1."""
+    signs: np.ndarray
+
+
+def level_evidence(evidence: np.ndarray, found: Comparison) -> np.ndarray:
+    return np.take_along_axis(evidence, found.levels, axis=1)
+
+
+def features(records: Records, evidence: np.ndarray, pairs: np.ndarray) -> Features:
+    found = compare(records, pairs)
+    levels = enumerate(level_evidence(evidence, found) / LEVEL_SCALE)
+    parts = [
+        Measure(-1, 0, np.ones(len(pairs))),
+        *(Measure(column, 1, values) for column, values in levels),
+        *measures(records, pairs, found),
+    ]
+    columns, signs, values = zip(*parts, strict=True)
+    return Features(np.array(values, np.float32).T, np.array(columns), np.array(signs))
+
+
+def words_of(records: Records, vocabulary: np.ndarray | None = None) -> sparse.csr_array:
+    """Which words each record has: of its tables' own, or of a `vocabulary`."""
+    words = by_record(records.words, len(records.columns), len(records.word_keys))
+    if vocabulary is None:
+        return words
+    places = pd.Index(vocabulary).get_indexer(records.word_keys)
+    (known,) = np.nonzero(places >= 0)
+    entries = np.ones(len(known), bool), (known, places[known])
+    return words @ sparse.csr_array(entries, (len(places), len(vocabulary)))
+
+
+def unshared_words(words: sparse.csr_array, pairs: np.ndarray) -> sparse.csr_array:
+    return (words[pairs[:, 0]] != words[pairs[:, 1]]).astype(np.float32)
+
+
+def ordered(margins: np.ndarray, is_one_table: bool) -> np.ndarray:
+    """Within one table neither record comes first, so each margin's lower value does."""
+    return (np.sort(margins, axis=1) if is_one_table else margins).reshape(-1, 2 * N_MARGINS)
+
+
+class Scorer:
+    """A distance at work on some records. `sides` picks its weights."""
+
+    def __init__(
+        self, distance: Distance, records: Records, candidates: Candidates, sides: int
+    ) -> None:
+        self.distance, self.records, self.candidates = distance, records, candidates
+        self.sides = 0 if distance.ranking is None else sides
+        words = words_of(records, distance.vocabulary) if len(distance.vocabulary) else None
+        self._shared = distance, records, self.sides, words
+
+    def log_odds(self, pairs: np.ndarray) -> np.ndarray:
+        return np.add(*self._parts(pairs))
+
+    def _parts(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the pair itself gives, and what its margins add."""
+        if not self.sides:
+            return map_blocks(_score, self._shared, pairs, BLOCK)[:, 0], np.zeros(len(pairs), "f")
+        rows = np.flatnonzero(np.bincount(pairs[:, : self.sides].ravel()))
+        scored = distinct_pairs(*np.vstack([pairs, self.candidates.pairs(rows)]).T)
+        own, ranks = map_blocks(_score, self._shared, scored, BLOCK).T
+        places, rivals = places_among(scored, *pairs.T), Rivals.of(self.candidates, rows, scored)
+        added, weights = np.empty(len(pairs), "f"), self.distance.weights[self.sides].margins
+        for part in np.array_split(np.arange(len(pairs)), 1 + len(pairs) // (32 * BLOCK)):
+            margins = rivals.margins(ranks, pairs[part], ranks[places[part]], self.sides)
+            added[part] = ordered(margins, self.sides == 2 and not self.records.offset) @ weights
+        return own[places], added
+
+    def effects(self, pairs: np.ndarray) -> np.ndarray:
+        """The log-odds, taken apart: a line for each column, the rivals and the prior.
+
+        What the whole records agree or differ in goes to the columns in which they do so.
+        """
+        distance, records, _, words = self._shared
+        found, width = compare(records, pairs), len(records.columns)
+        if distance.ranking is None:
+            effects, prior = level_evidence(distance.evidence, found), distance.prior
+        else:
+            weights = distance.weights[self.sides]
+            values, columns, _ = features(records, distance.evidence, pairs)
+            terms, prior = values * weights.measures, weights.measures[0]
+            effects = np.array([terms[:, columns == number].sum(axis=1) for number in range(width)])
+            whole = terms[:, columns == width]
+            gain, loss = whole.clip(0).sum(axis=1), whole.clip(max=0).sum(axis=1)
+            if words is not None:
+                loss += unshared_words(words, pairs) @ weights.words
+            held, agreed = found.trigrams[1:3, :-1].sum(axis=0), found.trigrams[3:, :-1].sum(axis=0)
+            for amount, weight in (gain, agreed), (loss, held - agreed):
+                weight = weight.clip(0) + 1e-4 * held
+                effects += amount * weight / weight.sum(axis=0).clip(1e-30)
+        return np.vstack([effects, self._parts(pairs)[1], np.full(len(pairs), prior)])
+
+
+def _score(
+    shared: tuple[Distance, Records, int, sparse.csr_array | None], pairs: np.ndarray
+) -> np.ndarray:
+    """For each pair, its log-odds apart from its margins and, if it has any, its ranking score."""
+    distance, records, sides, words = shared
+    if distance.ranking is None:
+        evidence = level_evidence(distance.evidence, compare(records, pairs))
+        return np.float32(distance.prior) + evidence.sum(axis=0)[:, None]
+    weights, values = distance.weights[sides], features(records, distance.evidence, pairs).values
+    scores = values @ np.column_stack([weights.measures, distance.ranking]).astype(np.float32)
+    if words is not None:
+        scores[:, 0] += unshared_words(words, pairs) @ weights.words
+    return scores

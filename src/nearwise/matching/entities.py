@@ -1,0 +1,106 @@
+"""From scored pairs to entities, or to one partner for each record."""
+
+import heapq
+from collections import defaultdict
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+from nearwise.matching.answers import Known
+from nearwise.matching.candidates import distinct_pairs
+from nearwise.supervision.sampling import linked_groups
+
+_FOLLOWED = 4  # links of each record
+# In log-odds past the threshold. No link is so sure that a plain mismatch cannot outvote it.
+_MOST_AGAINST, _MOST_FOR = -12.0, 7.0
+
+
+def implied_pairs(links: np.ndarray, strengths: np.ndarray, n: int, steps: int) -> np.ndarray:
+    """The pairs that a chain of `steps` links joins. A bad link shows in their low scores."""
+    starts, ends = np.vstack([links, links[:, ::-1]]).T
+    order = np.lexsort((-np.tile(strengths, 2), starts))
+    starts, ends = starts[order], ends[order]
+    ranks = np.arange(len(starts)) - np.searchsorted(starts, starts)
+    best = np.full((n, _FOLLOWED), -1, np.int32)
+    best[starts[ranks < _FOLLOWED], ranks[ranks < _FOLLOWED]] = ends[ranks < _FOLLOWED]
+    for _ in range(steps - 1):
+        starts, ends = np.repeat(starts, _FOLLOWED), best[ends].ravel()
+        is_onward = (ends >= 0) & (ends != starts)
+        starts, ends = starts[is_onward], ends[is_onward]
+    return distinct_pairs(starts, ends)
+
+
+def one_partner_each(links: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    """Which links to keep for the highest sum of `leads`, their log-odds past the threshold."""
+    kept = np.bincount(links.ravel())[links].max(axis=1, initial=0) == 1
+    (contested,) = np.nonzero(~kept)
+    if len(contested):
+        left, right = (np.unique(side, return_inverse=True)[1] for side in links[contested].T)
+        gains = sparse.csr_array((1.001 + leads[contested].astype(float), (left, right)))
+        # Each left record may also stay alone, which gains 1.
+        options = sparse.hstack([gains, sparse.eye_array(gains.shape[0])], format="csr")
+        partners = min_weight_full_bipartite_matching(options, maximize=True)[1]
+        kept[contested] = partners[left] == right
+    return kept
+
+
+def average_linkage(pairs: np.ndarray, leads: np.ndarray, known: Known) -> np.ndarray:
+    """Entities, numbered in the order of their first records.
+
+    Two groups merge while the pairs that were scored between them lead on average, unless an
+    answer parts them.
+    """
+    n = len(known.entities)
+    units = np.where(known.entities < 0, np.arange(n) + known.entities.max() + 1, known.entities)
+    ends, n_units = units[pairs], max(units.max(), known.apart.max(initial=0)) + 1
+    is_between = np.not_equal(*ends.T)
+    ends = np.vstack([ends[is_between], known.apart])
+    leads = leads[is_between].clip(_MOST_AGAINST, _MOST_FOR)
+    leads = np.append(leads, np.full(len(known.apart), -np.inf))
+    groups = linked_groups(ends[leads >= 0], n_units)
+    labelled = np.unique(known.entities[known.entities >= 0]) if known.are_labels else units[:0]
+    # Most groups hold no pair that objects, and need no more thought.
+    is_inside = np.equal(*groups[ends.T])
+    is_doubted = np.bincount(groups[labelled], minlength=n_units) > 1
+    is_doubted[groups[ends[is_inside & (leads < 0), 0]]] = True
+    is_open = is_inside & is_doubted[groups[ends[:, 0]]]
+    merges = _merges(ends[is_open].tolist(), leads[is_open].tolist(), set(labelled.tolist()))
+    sure = ends[(leads >= 0) & ~is_open]
+    entities = linked_groups(np.vstack([sure, np.array(merges, int).reshape(-1, 2)]), n_units)[
+        units
+    ]
+    _, firsts, places = np.unique(entities, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[places]
+
+
+def _merges(ends: list[list[int]], leads: list[float], labelled: set[int]) -> list[tuple[int, int]]:
+    """The best two groups first. Those that each hold a `labelled` one never merge."""
+    between: dict[int, dict[int, tuple[float, int]]] = defaultdict(dict)
+    queue: list[tuple[float, int, int]] = []
+
+    def add(first: int, second: int, total: float, count: int) -> None:
+        old_total, old_count = between[first].get(second, (0.0, 0))
+        total, count = total + old_total, count + old_count
+        between[first][second] = between[second][first] = total, count
+        if total >= 0:
+            heapq.heappush(queue, (-total / count, first, second))
+
+    for (first, second), lead in zip(ends, leads, strict=True):
+        add(first, second, lead, 1)
+    merges = []
+    while queue:
+        cost, kept, gone = heapq.heappop(queue)
+        total, count = between[kept].get(gone, (-1.0, 1))
+        if cost != -total / count or {kept, gone} <= labelled:
+            continue
+        if len(between[kept]) < len(between[gone]):
+            kept, gone = gone, kept
+        merges.append((kept, gone))
+        if gone in labelled:
+            labelled.add(kept)
+        for other, sums in between.pop(gone).items():
+            del between[other][gone]
+            if other != kept:
+                add(kept, other, *sums)
+    return merges

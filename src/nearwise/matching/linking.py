@@ -1,0 +1,71 @@
+"""A fitted distance and its answers, applied to one or two tables."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearwise.matching.answers import Known
+from nearwise.matching.candidates import distinct_pairs, places_among
+from nearwise.matching.distance import Scorer
+from nearwise.matching.entities import average_linkage, implied_pairs, one_partner_each
+
+_ANSWERED = 1000.0  # in log-odds
+
+
+@dataclass(frozen=True)
+class Linker:
+    scorer: Scorer
+    known: Known
+    threshold: float
+    """In log-odds."""
+
+    def log_odds(self, pairs: np.ndarray) -> np.ndarray:
+        return self.answered(pairs, self.scorer.log_odds(pairs))
+
+    def answered(self, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """An answer overrules the distance. Without one, an empty record matches nothing."""
+        is_empty = self.scorer.records.keys == 0
+        scores = np.where(is_empty[pairs].any(axis=1), -_ANSWERED, scores)
+        if self.known.entities.max() >= 0:
+            scores[self.known.differ(pairs)] = -_ANSWERED
+            scores[self.known.agree(pairs)] = _ANSWERED
+        return scores
+
+    def scored_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The candidates, the judged matches and the pairs that links imply, with their log-odds."""
+        records = self.scorer.records
+        pairs = self.scorer.candidates.pairs(np.arange(len(records), dtype=np.int32))
+        pairs, scores = self._with(self.known.links, pairs, self.log_odds(pairs))
+        is_link, steps = scores >= self.threshold, len(records.sizes) + 1
+        implied = implied_pairs(pairs[is_link], scores[is_link], len(records), steps)
+        return self._with(implied, pairs, scores)
+
+    def _with(
+        self, more: np.ndarray, pairs: np.ndarray, scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        more = distinct_pairs(*more.T)
+        more = more[places_among(pairs, *more.T) < 0]
+        if not len(more):
+            return pairs, scores
+        merged = distinct_pairs(*np.vstack([pairs, more]).T)
+        own = np.empty(len(merged), np.float32)
+        own[places_among(merged, *pairs.T)] = scores
+        own[places_among(merged, *more.T)] = self.log_odds(more)
+        return merged, own
+
+    def accepted(self, pairs: np.ndarray, scores: np.ndarray, one_to_one: bool) -> np.ndarray:
+        """The places of the matches."""
+        (links,) = np.nonzero(scores >= self.threshold)
+        if not one_to_one:
+            return links
+        if not self.scorer.records.offset:
+            raise ValueError("One-to-one matching pairs the rows of two tables, and there is one.")
+        return links[one_partner_each(pairs[links], scores[links] - self.threshold)]
+
+    def entities(self, pairs: np.ndarray, scores: np.ndarray, one_to_one: bool) -> np.ndarray:
+        known = self.known
+        if one_to_one:
+            links = self.accepted(pairs, scores, one_to_one)
+            pairs, scores = pairs[links], scores[links]
+            known = known._replace(entities=np.full_like(known.entities, -1), apart=known.apart[:0])
+        return average_linkage(pairs, scores - self.threshold, known)

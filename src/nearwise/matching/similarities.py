@@ -1,0 +1,142 @@
+"""How alike two records are, column by column. The order within a pair makes no difference.
+
+Saved matchers depend on these measures and their order, so they never change.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise.matching.columns import AMOUNTS
+from nearwise.matching.records import Records, Values
+
+EMPTY, UNLIKE, FAINT, ELSEWHERE, SIMILAR, CLOSE, ONE_SLIP, EQUAL = range(8)
+"""The levels of agreement. Equal values take one more for each step in how common they are."""
+_COMMON = 6 * 4 ** np.arange(8)
+N_LEVELS = EQUAL + len(_COMMON) + 1
+
+
+class Comparison(NamedTuple):
+    """The last axis of each array has the pairs."""
+
+    trigrams: np.ndarray
+    """As `kernels.overlaps` gives them."""
+    cosines: np.ndarray
+    """For each column, and last for the whole records."""
+    edits: np.ndarray
+    """For each column, 1 minus the share of the letters that must be changed."""
+    levels: np.ndarray
+
+
+class Measure(NamedTuple):
+    column: int
+    """The number after the last stands for the whole record."""
+    sign: int
+    """1 if more of it can only speak for a match, -1 if only against, and else 0."""
+    values: np.ndarray
+
+
+def compare(records: Records, pairs: np.ndarray) -> Comparison:
+    from nearwise.matching import kernels
+
+    width = len(records.columns)
+    sums = kernels.overlaps(*records.trigrams, records.trigram_weights, width, pairs)
+    cosines = _cosines(sums)
+    anywhere = np.minimum(*_found_shares(sums))
+    edits, levels = np.zeros((width, len(pairs)), np.float32), np.zeros((width, len(pairs)), "i1")
+    for number, (column, values) in enumerate(zip(records.columns, records.values, strict=True)):
+        a, b = values.places[pairs.T]
+        is_filled = (sums[1, number] > 0) & (sums[2, number] > 0)
+        is_equal, is_slip = is_filled & (a == b), np.zeros(len(pairs), bool)
+        edits[number] = is_equal
+        if column.kind != "text":
+            rest = np.flatnonzero(is_filled & ~is_equal)
+            n_edits, lengths = _edit_distances(values, a[rest], b[rest], column.kind)
+            edits[number, rest] = 1 - n_edits / lengths
+            is_equal[rest], is_slip[rest] = n_edits == 0, n_edits == 1
+        likeness = np.maximum(edits[number], cosines[number])
+        if column.kind == "number":
+            likeness = np.fmax(likeness, _closeness(values, a, b, "number"))
+        steps = np.searchsorted(_COMMON, values.shares[a] * records.n_fitted)
+        levels[number] = np.select(
+            [~is_filled, is_equal, is_slip, likeness >= 0.75, anywhere[number] >= 0.8,
+             likeness >= 0.55, np.maximum(likeness, anywhere[number]) >= 0.35],
+            [EMPTY, EQUAL + steps, ONE_SLIP, CLOSE, ELSEWHERE, SIMILAR, FAINT],
+            UNLIKE,
+        )  # fmt: skip
+    return Comparison(sums, cosines, edits, levels)
+
+
+def _edit_distances(
+    values: Values, a: np.ndarray, b: np.ndarray, kind: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Swapping two neighbouring letters is one edit, and so is swapping the day and the month."""
+    import pyarrow.compute as pc
+    from rapidfuzz.distance import OSA
+    from rapidfuzz.process import cpdist
+
+    first, second = values.letters.take(a), values.letters.take(b)
+    n_edits = cpdist(first.to_pylist(), second.to_pylist(), scorer=OSA.distance)
+    if kind == "date":
+        swapped = pc.replace_substring_regex(first, r"^(\d{4})(\d\d)(\d\d)$", r"\1\3\2")
+        n_edits[pc.equal(swapped, second).to_numpy(zero_copy_only=False) & (n_edits > 1)] = 1
+    return n_edits, np.maximum(pc.utf8_length(first), pc.utf8_length(second))
+
+
+def _closeness(values: Values, a: np.ndarray, b: np.ndarray, kind: str) -> np.ndarray:
+    """From 0 to 1: by the ratio of two numbers, or by the logarithm of the days between dates."""
+    x, y = values.amounts[a], values.amounts[b]
+    gaps = np.abs(x / 2 - y / 2)
+    if kind == "date":
+        return np.fmax(1 - np.log1p(2 * gaps) / 9, 0)
+    return np.fmax(1 - 2 * gaps / np.maximum(np.abs(x), np.abs(y)).clip(1e-300), 0)
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return part / np.maximum(whole, np.float32(1e-12))
+
+
+def _cosines(sums: np.ndarray) -> np.ndarray:
+    return _ratio(sums[0], np.sqrt(sums[1] * sums[2]))
+
+
+def _found_shares(sums: np.ndarray) -> np.ndarray:
+    """For either side, the share of its weight that is anywhere in the other record."""
+    return _ratio(sums[3:], sums[1:3])
+
+
+def measures(records: Records, pairs: np.ndarray, found: Comparison) -> Iterator[Measure]:
+    """What a distance weighs. Each is about 1 in size at most, and 0 for two empty cells."""
+    from nearwise.matching import kernels
+
+    width = len(records.columns)
+    words = kernels.overlaps(*records.words, records.word_weights, width, pairs)
+    for number, (column, values) in enumerate(zip(records.columns, records.values, strict=True)):
+        yield Measure(number, 0, found.levels[number] != EMPTY)
+        yield Measure(number, 1, found.levels[number] >= EQUAL)
+        if column.kind != "text":
+            yield Measure(number, 1, found.edits[number] ** 2)
+        if column.kind in AMOUNTS:
+            yield Measure(number, 1, _closeness(values, *values.places[pairs.T], column.kind))
+        yield from _overlap_measures(number, found.trigrams[:, number])
+        yield from _overlap_measures(number, words[:, number])
+    yield from _overlap_measures(width, found.trigrams[:, width])
+    yield from _overlap_measures(width, words[:, width])
+    evidence = kernels.word_evidence(
+        records.words, records.trigrams, records.spellings, records.word_weights,
+        records.word_kinds, len(records.trigram_weights), records.is_worded, pairs,
+    )  # fmt: skip
+    evidence[:, :, [0, 2]] **= 0.5  # These are sums.
+    for side in evidence.min(axis=0), evidence.max(axis=0):
+        for figures in side:
+            yield from map(partial(Measure, width), (1, 1, -1, -1, 0), figures)
+
+
+def _overlap_measures(number: int, sums: np.ndarray) -> Iterator[Measure]:
+    shares, lacking = _found_shares(sums), (sums[1:3] - sums[3:]).min(axis=0).clip(0)
+    yield Measure(number, 1, _cosines(sums))
+    yield Measure(number, 1, shares.min(axis=0))
+    yield Measure(number, 1, shares.max(axis=0))
+    yield Measure(number, -1, np.sqrt(lacking) / 2)

@@ -1,0 +1,95 @@
+"""Precision, recall and F1 on held-out pairs, beside those of the plain cosine."""
+
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+from scipy.special import betaincinv
+
+from nearwise.auto.verdict import Verdict, judge, paired_gain
+from nearwise.registry import register
+from nearwise.supervision.validation import Scores
+
+PLAIN = "TF-IDF cosine"
+MEASURES = "precision", "recall", "F1"
+
+
+@register
+@dataclass(frozen=True)
+class MatchVerdict(Verdict):
+    """A `Verdict` by F1. `learned` and `plain` give each measure, and the ends of its interval."""
+
+    learned: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+    plain: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+
+    @property
+    def precision(self) -> float | None:
+        return self.learned["precision"][0] if self.learned else None
+
+    @property
+    def recall(self) -> float | None:
+        return self.learned["recall"][0] if self.learned else None
+
+    def __str__(self) -> str:
+        if not self.n_held_out:
+            return self.reason
+        lines = [
+            f"{self.n_held_out} held-out pairs ({self.held_out}), with 95% intervals",
+            f"{'':25}{''.join(f'{name:22}' for name in MEASURES)}".rstrip(),
+        ]
+        for name, figures in (f"plain ({PLAIN})", self.plain), ("learned", self.learned):
+            cells = (f"{a:.1%} ({100 * b:.1f} to {100 * c:.1f})" for a, b, c in figures.values())
+            lines.append(f"  {name:23}{''.join(f'{cell:21} ' for cell in cells)}".rstrip())
+        gain, (low, high) = 100 * (self.score - self.baseline), 100 * np.array(self.interval)
+        lines.append(f"  {'difference in F1':23}{gain:+.1f} points ({low:+.1f} to {high:+.1f})")
+        return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])
+
+
+def no_verdict(reason: str) -> MatchVerdict:
+    return MatchVerdict("no_evidence", "F1", 0.0, 0.0, (0.0, 0.0), PLAIN, 0, reason)
+
+
+def pair_scores(
+    accepted: np.ndarray,
+    same: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    measure: str = "F1",
+) -> Scores:
+    """Each measure is a ratio. These are its first-order terms, so their mean is the measure."""
+    wholes = {"precision": accepted, "recall": same, "F1": accepted / 2 + same / 2}[measure]
+    hits, size = accepted & same, np.average(wholes, weights=weights) or 1.0
+    ratio = np.average(hits, weights=weights) / size
+    values = ratio + (hits - ratio * wholes) / size
+    return Scores(values, values, weights, groups)
+
+
+def judge_pairs(
+    plain: np.ndarray,
+    learned: np.ndarray,
+    same: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+) -> MatchVerdict:
+    """`plain` and `learned` say which pairs each accepted."""
+    scores = (pair_scores(accepted, same, weights, groups) for accepted in (plain, learned))
+    own, others = (_figures(accepted, same, weights, groups) for accepted in (learned, plain))
+    return MatchVerdict(
+        **asdict(judge(next(scores), next(scores), "F1", PLAIN)), learned=own, plain=others
+    )
+
+
+def _figures(
+    accepted: np.ndarray, same: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> dict[str, tuple[float, float, float]]:
+    """Korn and Graubard's intervals: binomial ones, for as many pairs as would vary this much."""
+    figures = {}
+    for measure, counted in zip(MEASURES, (accepted, same, accepted | same), strict=True):
+        scores = pair_scores(accepted, same, weights, groups, measure)
+        value, error, _ = paired_gain(scores._replace(values=0 * scores.values), scores, doubt=0)
+        value = float(np.clip(value, 0, 1))
+        n = value * (1 - value) / error**2 if error > 1e-9 else len(np.unique(groups[counted]))
+        hits, misses = n * value, n * (1 - value)
+        low = betaincinv(hits, misses + 1, 0.025) if hits > 1e-6 else 0
+        high = betaincinv(hits + 1, misses, 0.975) if misses > 1e-6 else 1
+        figures[measure] = value, float(low), float(high)
+    return figures
