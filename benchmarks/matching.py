@@ -85,7 +85,7 @@ def judged_pairs(data):
 
 
 def few_answers(data):
-    """A question about a test pair is skipped. Any other pair differs, unless it is a known match."""
+    """A question about a test pair is skipped. Any other pair differs, unless known to match."""
     header(
         "Matching with few answers", "set", "none", N_ANSWERS, "all", "share of all", "a question"
     )

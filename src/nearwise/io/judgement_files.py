@@ -5,6 +5,7 @@ import csv
 import io
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,12 +26,38 @@ _ANSWER_NAMES = "answer", "label", "similar", "same"
 ANSWERS_HEADER = "a,b,answer\n"
 
 
+class RowNames(NamedTuple):
+    """How a file of judgements names the rows of a table."""
+
+    ids: pd.Series | None
+    n_rows: int
+    of: str = ""
+    """For a message, if there are two tables: " of right.csv"."""
+
+    def name(self, row: int) -> str:
+        return str(row if self.ids is None else self.ids[row])
+
+    def rows(self, text: pd.Series) -> np.ndarray:
+        """-1 is unknown."""
+        if self.ids is not None:
+            known = pd.Index(self.ids.to_numpy(object))
+            rows = known.get_indexer(text.to_numpy(object))
+            return np.where(
+                rows < 0, known.get_indexer(text.str.removeprefix("'").to_numpy(object)), rows
+            )
+        numbers = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
+        is_row = (numbers == np.round(numbers)) & (numbers >= 0) & (numbers < self.n_rows)
+        return np.where(is_row, numbers, -1).astype(int)
+
+
 class _Lines:
     """The lines of such a file. Its first line is a header unless it names rows."""
 
-    def __init__(self, path: Path, width: int, ids: pd.Series | None, n_rows: int) -> None:
-        check_ids(ids)
-        self._ids, self._n_rows, self._path = ids, n_rows, path
+    def __init__(self, path: Path, sides: list[RowNames]) -> None:
+        """`sides` has an entry for each row that a line names."""
+        for side in sides:
+            check_ids(side.ids)
+        self._sides, self._path, width = sides, path, len(sides)
         cells = Table(path, Reading(header=0)).all_text()
         if cells.shape[1] < width:
             raise ValueError(
@@ -42,7 +69,10 @@ class _Lines:
         weights = [place for place, name in enumerate(names) if name in _WEIGHT_NAMES]
         answers = [place for place, name in enumerate(names) if name in _ANSWER_NAMES]
         self.rest = [place for place in range(len(names)) if place not in weights[:1] + answers[:1]]
-        self.index = np.column_stack([self._named(place) for place in self.rest[:width]])
+        places = self.rest[:width]
+        if width == 2 and _is_right_first(*(names[place] for place in places)):
+            places.reverse()
+        self.index = np.column_stack(list(map(self._named, places, sides)))
         self.rest = answers[:1] + self.rest[width:]
         self._weights, self.names = weights[:1], names
 
@@ -54,33 +84,26 @@ class _Lines:
             return any(
                 name in _ANSWER_NAMES and name not in below for name in first[width:]
             ) and not below & {"different", "dissimilar"}
-        if self._ids is None and any(cell.lstrip("-").isdecimal() for cell in first[:width]):
+        if self._sides[0].ids is None and any(
+            cell.lstrip("-").isdecimal() for cell in first[:width]
+        ):
             return False
         is_answer = bool(
             set(first[width:])
             & (_SAME | _DIFFERENT)
             - {*_ANSWER_NAMES, "different", "dissimilar", "match", "alike", "y", "n"}
         )
-        return not is_answer and bool((self._rows(cells.iloc[0, :width]) < 0).all())
+        found = (side.rows(cells.iloc[:1, place]) for place, side in enumerate(self._sides))
+        return not is_answer and all(rows[0] < 0 for rows in found)
 
-    def _rows(self, text: pd.Series) -> np.ndarray:
-        if self._ids is not None:
-            known = pd.Index(self._ids.to_numpy(object))
-            rows = known.get_indexer(text.to_numpy(object))
-            return np.where(
-                rows < 0, known.get_indexer(text.str.removeprefix("'").to_numpy(object)), rows
-            )
-        numbers = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
-        is_row = (numbers == np.round(numbers)) & (numbers >= 0) & (numbers < self._n_rows)
-        return np.where(is_row, numbers, -1).astype(int)
-
-    def _named(self, place: int) -> np.ndarray:
-        rows = self._rows(text := self.text(place))
+    def _named(self, place: int, side: RowNames) -> np.ndarray:
+        rows = side.rows(text := self.text(place))
         for line in np.flatnonzero(rows < 0)[:1]:
             known = (
-                f"no row has that {self._ids.name!r}"
-                if self._ids is not None
-                else f"rows are numbered from 0 to {self._n_rows - 1}; to use names, pass --id COL"
+                f"no row{side.of} has that {side.ids.name!r}"
+                if side.ids is not None
+                else f"rows{side.of} are numbered from 0 to {side.n_rows - 1}; to use names, pass "
+                "--id COL"
             )
             raise ValueError(
                 f"{self._path} names {text[line]!r} in judgement {line + 1}, but {known}."
@@ -104,11 +127,23 @@ class _Lines:
         return weights
 
 
+def _is_right_first(first: str, second: str) -> bool:
+    return first.startswith(("right", "rtable")) and second.startswith(("left", "ltable"))
+
+
 def read_pairs(path: Path, ids: pd.Series | None, n_rows: int) -> Pairs:
     """Two rows and an answer on each line. With no answers, every pair is similar."""
-    lines = _Lines(path, 2, ids, n_rows)
+    index, similar, weights = read_judged_pairs(path, [RowNames(ids, n_rows)] * 2)
+    return Pairs(index, similar, n_rows=n_rows, weights=weights)
+
+
+def read_judged_pairs(
+    path: Path, sides: list[RowNames]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `read_pairs`, where the two rows may be in different tables. A skip has no weight."""
+    lines = _Lines(path, sides)
     if not lines.rest:
-        return Pairs(lines.index, n_rows=n_rows, weights=lines.weights(0))
+        return lines.index, np.ones(len(lines.index), bool), lines.weights(0)
     answers = lines.text(lines.rest[0]).str.casefold()
     for line in np.flatnonzero(~answers.isin(_SAME | _DIFFERENT | _UNSURE))[:1]:
         raise ValueError(
@@ -122,11 +157,11 @@ def read_pairs(path: Path, ids: pd.Series | None, n_rows: int) -> Pairs:
     ):
         similar = ~similar
     weights = lines.weights(1) * ~answers.isin(_UNSURE).to_numpy(bool)
-    return Pairs(lines.index, similar, n_rows=n_rows, weights=weights)
+    return lines.index, similar, weights
 
 
 def read_triplets(path: Path, ids: pd.Series | None, n_rows: int) -> Triplets:
-    lines = _Lines(path, 3, ids, n_rows)
+    lines = _Lines(path, [RowNames(ids, n_rows)] * 3)
     if any(lines.names[place] in _ANSWER_NAMES for place in lines.rest):
         raise ValueError(
             f"{path} has answers. Write each triplet as: a row, the nearer one, the farther one."

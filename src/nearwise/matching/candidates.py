@@ -10,8 +10,8 @@ from nearwise.matching.records import Lists, Records
 from nearwise.matching.sharing import map_blocks
 
 _ALL_POSTINGS = 200_000_000  # Shared among the records, within the next two limits.
-_FEWEST_POSTINGS, _MOST_POSTINGS = 600, 10_000
-_SHORTLIST = 4  # times as long as the list of candidates
+_FEWEST_POSTINGS, _MOST_POSTINGS = 400, 10_000
+_SHORTLIST = 3  # times as long as the list of candidates
 _BLOCK = 2000
 
 
@@ -24,7 +24,7 @@ class _Search(NamedTuple):
     width: int
     lengths: np.ndarray
     budget: int
-    count: int
+    n_kept: int
 
 
 class Candidates:

@@ -23,7 +23,7 @@ KINDS = "name", "code", "text", "number", "date"
 AMOUNTS = "number", "date"
 MOST_COLUMNS = 64  # The kernels keep one bit for each.
 _SAMPLE, _MOSTLY, _ALIKE = 2000, 0.8, 0.15
-_ROW_ID = re.compile(r"(?i)(row|rec|record|unique)?[ _.-]?(id|uuid|guid)|unnamed.*|index|row")
+ROW_ID = re.compile(r"(?i)(row|rec|record|unique)?[ _.-]?(id|uuid|guid)|unnamed.*|index|row")
 
 
 class Column(NamedTuple):
@@ -61,8 +61,8 @@ def find_columns(
     given = {_named(left, a): _named(right, b) for a, b in mapping.items()}
     kinds = {_named(left if name in left else right, name): kind for name, kind in kinds.items()}
     values = [{name: _filled(table[name]) for name in table} for table in tables]
-    pairs = _lined_up(*values, given) if len(tables) == 2 else [(name, name) for name in left]
-    columns, dropped = [], {}
+    pairs = _lined_up(values[0], values[1], given) if values[1:] else [(n, n) for n in left]
+    columns, dropped = [], dict[str, str]()
     for pair in pairs:
         own = [side.get(name) for side, name in zip((values[0], values[-1]), pair, strict=True)]
         present = [column for column in own[: len(tables)] if column is not None]
@@ -122,7 +122,7 @@ def _reason_to_drop(pair: tuple[Any, Any], sides: list[pd.Series], is_wanted: bo
     if is_wanted or not all(len(side) and side.is_unique for side in sides):
         return None
     names = list(filter(None, pair))
-    if any(map(_ROW_ID.fullmatch, names)) or all(map(_counts_rows, sides)):
+    if any(map(ROW_ID.fullmatch, names)) or all(map(_counts_rows, sides)):
         return _LIKE_AN_ID
     # An id that both tables use, such as a tax number, is the best evidence there is.
     is_shared = len(sides) == 2 and sides[0].isin(sides[1]).sum() > 0.05 * min(map(len, sides))

@@ -1,6 +1,6 @@
 """The log-odds that two records match: a weighted sum of their similarities and margins."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,8 +34,16 @@ class Distance(NamedTuple):
     weights: tuple[Weights, ...] = ()
     """For when the rivals of no record are known, those of the first, and those of both."""
     vocabulary: np.ndarray = np.empty(0, np.uint64)
+    prior_falls: bool = False
+    """Whether the prior was counted over all pairs, so that it falls as the tables grow."""
 
-    def with_lower_prior(self, drop: float) -> "Distance":
+    @classmethod
+    def of(cls, saved: dict[str, Any]) -> "Distance":
+        return cls(**saved)._replace(weights=tuple(map(Weights._make, saved["weights"])))
+
+    def among_more(self, growth: float) -> "Distance":
+        """For tables that are `growth` times as long, where more pairs agree by chance."""
+        drop = np.log(max(growth, 1)) * self.prior_falls
         weights = (
             own._replace(measures=np.r_[own.measures[0] - drop, own.measures[1:]])
             for own in self.weights

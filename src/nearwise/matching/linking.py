@@ -12,6 +12,11 @@ from nearwise.matching.entities import average_linkage, implied_pairs, one_partn
 _ANSWERED = 1000.0  # in log-odds
 
 
+def check_one_to_one(one_to_one: bool, has_two_tables: bool) -> None:
+    if one_to_one and not has_two_tables:
+        raise ValueError("One-to-one matching pairs the rows of two tables, and there is one.")
+
+
 @dataclass(frozen=True)
 class Linker:
     scorer: Scorer
@@ -32,7 +37,7 @@ class Linker:
         return scores
 
     def scored_pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The candidates, the judged matches and the pairs that links imply, with their log-odds."""
+        """Candidates, judged matches and the pairs that links imply, with their log-odds."""
         records = self.scorer.records
         pairs = self.scorer.candidates.pairs(np.arange(len(records), dtype=np.int32))
         pairs, scores = self._with(self.known.links, pairs, self.log_odds(pairs))
@@ -58,8 +63,6 @@ class Linker:
         (links,) = np.nonzero(scores >= self.threshold)
         if not one_to_one:
             return links
-        if not self.scorer.records.offset:
-            raise ValueError("One-to-one matching pairs the rows of two tables, and there is one.")
         return links[one_partner_each(pairs[links], scores[links] - self.threshold)]
 
     def entities(self, pairs: np.ndarray, scores: np.ndarray, one_to_one: bool) -> np.ndarray:

@@ -19,12 +19,12 @@ from nearwise.matching.answers import known_from, read_answers, recalled, to_sav
 from nearwise.matching.asking import Asker
 from nearwise.matching.candidates import Candidates
 from nearwise.matching.columns import KINDS, Column, as_table, columns_of, find_columns
-from nearwise.matching.distance import Distance, Scorer, Weights
+from nearwise.matching.distance import Distance, Scorer
 from nearwise.matching.examples import gather_examples, weighted_by_rows
-from nearwise.matching.linking import Linker
+from nearwise.matching.linking import Linker, check_one_to_one
 from nearwise.matching.records import Records, read_records
 from nearwise.matching.selection import Choice, Selection
-from nearwise.matching.unlabelled import FELLEGI_SUNTER, learn_unlabelled
+from nearwise.matching.unlabelled import learn_unlabelled
 from nearwise.matching.verdict import no_verdict
 from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, thread_limit
@@ -159,9 +159,7 @@ class Matcher(Learner):
                 ).run()
             self.method_, distance, threshold, self.verdict_, self.race_, self.skipped_ = choice
             self.threshold_ = float(expit(threshold))
-            self.distance_ = distance._asdict() | {
-                "prior_is_per_pair": start.name == FELLEGI_SUNTER
-            }
+            self.distance_ = distance._asdict()
             is_kept = candidates.hold(examples.pairs[examples.same])
             self.candidate_recall_ = float(is_kept.mean()) if len(is_kept) else None
             self.columns_ = [column._asdict() for column in records.columns]
@@ -198,15 +196,11 @@ class Matcher(Learner):
         check_is_fitted(self)
         check_parameters(self)
         check("threshold_", self.threshold_, SHARE)
-        tables, parts = _tables(X, to), dict(self.distance_)
+        tables = _tables(X, to)
         records = read_records(tables, [Column(**part) for part in self.columns_], self.counts_)
-        # Among more records, more pairs agree by chance.
-        growth = (
-            max(1, max(records.sizes) / max(self.sizes_)) if parts.pop("prior_is_per_pair") else 1
-        )
-        distance = Distance(**parts | {"weights": tuple(Weights(*own) for own in parts["weights"])})
+        distance = Distance.of(self.distance_).among_more(max(records.sizes) / max(self.sizes_))
         candidates, sides = Candidates(records, self.n_candidates), self._sides(records.sizes)
-        scorer = Scorer(distance.with_lower_prior(np.log(growth)), records, candidates, sides)
+        scorer = Scorer(distance, records, candidates, sides)
         threshold = float(logit(np.clip(self.threshold_, 1e-300, 1 - 1e-16)))
         return Linker(scorer, recalled(self.answers_, records), threshold)
 
@@ -260,6 +254,7 @@ class Matcher(Learner):
         With `one_to_one`, each row has at most one partner, and the partners are together the
         likeliest. The records may be new ones, with the columns of the fit.
         """
+        check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
             linker = self._linker(X, to)
             pairs, scores = linker.scored_pairs()
@@ -274,6 +269,7 @@ class Matcher(Learner):
         Groups of records merge by average linkage, so one bad link does not join two entities.
         Records that were judged different are never in one.
         """
+        check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
             linker = self._linker(X, to)
             return linker.entities(*linker.scored_pairs(), one_to_one)
@@ -287,8 +283,8 @@ class Matcher(Learner):
         """
         tables = _tables(X, to)
         with thread_limit(self.n_jobs):
-            scorer = self._linker(*[*tables, None][:2]).scorer
-            return explanations(scorer, tables, _pairs([pair], scorer.records))[0]
+            scorer = self._linker(X, to).scorer
+            return explanations(scorer, tables, _pairs(np.array([pair]), scorer.records))[0]
 
 
 def explanations(

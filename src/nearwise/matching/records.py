@@ -40,6 +40,7 @@ class Values(NamedTuple):
     places: np.ndarray
     letters: Any
     """Arrow strings, without spaces and signs."""
+    lengths: np.ndarray
     amounts: np.ndarray
     shares: np.ndarray
     """The chance that a filled cell has this value."""
@@ -143,7 +144,8 @@ def _values(column: cells.Cells, bags: np.ndarray) -> tuple[Values, np.ndarray]:
     hashes, first, places = np.unique(bags, return_index=True, return_inverse=True)
     letters = cells.letters_only(column.text.take(first))
     places = places[column.places].astype(np.int32)
-    return Values(places, letters, column.amounts[first], np.empty(0)), hashes
+    lengths = pc.utf8_length(letters).to_numpy().astype(np.int16)
+    return Values(places, letters, lengths, column.amounts[first], np.empty(0)), hashes
 
 
 def _split(text: Any) -> tuple[sparse.csr_array, Any]:

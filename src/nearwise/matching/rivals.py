@@ -24,14 +24,14 @@ class Rivals(NamedTuple):
         return cls(rows, lists, places_among(scored, rows[:, None], lists))
 
     def scores(
-        self, scores: np.ndarray, own: np.ndarray, other: np.ndarray, floor: float
+        self, scores: np.ndarray, pairs: np.ndarray, floor: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The best of each `own` record's candidates but `other`, and the middle one of them.
+        """The best of the other candidates of each pair's first record, and a middle one.
 
         Where an entity has many records, the best rival is a match too, and the middle one is not.
         """
-        lines = np.searchsorted(self.rows, own)
-        places = np.where(self.lists[lines] == other[:, None], -1, self.places[lines])
+        lines = np.searchsorted(self.rows, pairs[:, 0])
+        places = np.where(self.lists[lines] == pairs[:, 1:], -1, self.places[lines])
         ranked = np.sort(np.append(scores, np.float32(floor))[places], axis=1).clip(floor)
         return ranked[:, -1], ranked[:, ranked.shape[1] // 3]
 
@@ -41,7 +41,7 @@ class Rivals(NamedTuple):
         """Measures that rise as a pair's log-odds outdo the rivals of its first `sides` records."""
         margins = np.zeros((len(pairs), 2, N_MARGINS), np.float32)
         for side in range(sides):
-            best, middle = self.scores(scores, pairs[:, side], pairs[:, 1 - side], _FLOOR)
+            best, middle = self.scores(scores, pairs[:, [side, 1 - side]], _FLOOR)
             lead = own_scores - best
             margins[:, side] = np.column_stack(
                 [

@@ -167,7 +167,7 @@ class _Race(NamedTuple):
         """The method and the threshold with the best F1, smoothed so that no one pair decides."""
         same, weights = self.same[among], self.weights[among]
         thresholds = _THRESHOLDS if min(same.sum(), (~same).sum()) >= _ENOUGH else np.zeros(1)
-        merits = {}
+        merits: dict[tuple[Method, float], float] = {}
         for method, scores in self.scores.items():
             accepted = expit(4 * (scores[among] - thresholds[:, None])) * weights
             f1 = 2 * (accepted @ same) / (accepted.sum(axis=1) + weights @ same + 1e-9)

@@ -8,6 +8,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
+from rapidfuzz.distance import OSA
+from rapidfuzz.process import cpdist
 
 from nearwise.matching.columns import AMOUNTS
 from nearwise.matching.records import Records, Values
@@ -52,9 +55,11 @@ def compare(records: Records, pairs: np.ndarray) -> Comparison:
         is_equal, is_slip = is_filled & (a == b), np.zeros(len(pairs), bool)
         edits[number] = is_equal
         if column.kind != "text":
-            rest = np.flatnonzero(is_filled & ~is_equal)
-            n_edits, lengths = _edit_distances(values, a[rest], b[rest], column.kind)
-            edits[number, rest] = 1 - n_edits / lengths
+            lengths = np.maximum(values.lengths[a], values.lengths[b])
+            # Longer values that share no trigram are many edits apart.
+            rest = np.flatnonzero(is_filled & ~is_equal & ((sums[0, number] > 0) | (lengths <= 4)))
+            n_edits = _edit_distances(values, a[rest], b[rest], column.kind)
+            edits[number, rest] = 1 - n_edits / lengths[rest]
             is_equal[rest], is_slip[rest] = n_edits == 0, n_edits == 1
         likeness = np.maximum(edits[number], cosines[number])
         if column.kind == "number":
@@ -69,20 +74,14 @@ def compare(records: Records, pairs: np.ndarray) -> Comparison:
     return Comparison(sums, cosines, edits, levels)
 
 
-def _edit_distances(
-    values: Values, a: np.ndarray, b: np.ndarray, kind: str
-) -> tuple[np.ndarray, np.ndarray]:
+def _edit_distances(values: Values, a: np.ndarray, b: np.ndarray, kind: str) -> np.ndarray:
     """Swapping two neighbouring letters is one edit, and so is swapping the day and the month."""
-    import pyarrow.compute as pc
-    from rapidfuzz.distance import OSA
-    from rapidfuzz.process import cpdist
-
     first, second = values.letters.take(a), values.letters.take(b)
     n_edits = cpdist(first.to_pylist(), second.to_pylist(), scorer=OSA.distance)
     if kind == "date":
         swapped = pc.replace_substring_regex(first, r"^(\d{4})(\d\d)(\d\d)$", r"\1\3\2")
         n_edits[pc.equal(swapped, second).to_numpy(zero_copy_only=False) & (n_edits > 1)] = 1
-    return n_edits, np.maximum(pc.utf8_length(first), pc.utf8_length(second))
+    return n_edits
 
 
 def _closeness(values: Values, a: np.ndarray, b: np.ndarray, kind: str) -> np.ndarray:
@@ -119,7 +118,8 @@ def measures(records: Records, pairs: np.ndarray, found: Comparison) -> Iterator
         if column.kind != "text":
             yield Measure(number, 1, found.edits[number] ** 2)
         if column.kind in AMOUNTS:
-            yield Measure(number, 1, _closeness(values, *values.places[pairs.T], column.kind))
+            a, b = values.places[pairs.T]
+            yield Measure(number, 1, _closeness(values, a, b, column.kind))
         yield from _overlap_measures(number, found.trigrams[:, number])
         yield from _overlap_measures(number, words[:, number])
     yield from _overlap_measures(width, found.trigrams[:, width])

@@ -13,7 +13,6 @@ from nearwise.matching.sharing import map_blocks
 from nearwise.matching.similarities import EMPTY, N_LEVELS, compare
 from nearwise.matching.training import Trainer
 
-FELLEGI_SUNTER, SELF_TRAINED = "Fellegi-Sunter", "self-training"
 _MOST_RECORDS, _MOST_ANCHORS, _RANDOM_PAIRS = 30_000, 1000, 100_000
 _STEPS = 30
 _GUESSES = 2000  # Guessed pairs count as at least this many answers, or few would teach nothing.
@@ -42,14 +41,14 @@ def learn_unlabelled(records: Records, candidates: Candidates, rng: np.random.Ra
     is_clear = chances @ (1 - chances) <= 0.03 * chances.sum()
     # Columns must vouch for each other, so it takes several, and no one text that says it all.
     if not len(pairs) or (len(levels) > 2 and (is_clear or in_text.mean() < 0.5)):
-        return Start(FELLEGI_SUNTER, distance)
+        return Start("Fellegi-Sunter", distance._replace(prior_falls=True))
     pairs = candidates.pairs(rng.permutation(smaller_table(records))[:_MOST_ANCHORS])
     chances = _chances_by_cosine(records, candidates, pairs)
     evidence = counts.step(chances, compare(records, pairs).levels)[0].evidence
     trainer = Trainer(records, candidates, evidence, pairs)
     weights = np.full(len(pairs), max(0.2, _GUESSES / len(pairs)))
     return Start(
-        SELF_TRAINED, trainer.fit(Distance(evidence, 0.0), trainer.sample, chances, weights)
+        "self-training", trainer.fit(Distance(evidence, 0.0), trainer.sample, chances, weights)
     )
 
 
@@ -65,7 +64,7 @@ def _summary(records: Records, pairs: np.ndarray) -> np.ndarray:
 def _other_pairs(
     records: Records, listed: np.ndarray, rng: np.random.RandomState
 ) -> tuple[np.ndarray, float]:
-    """How many of the pairs that are not `listed` are at each level, and the number of all pairs."""
+    """How many pairs that are not `listed` are at each level, and the number of all pairs."""
     (left, right), offset = (records.sizes[0], records.sizes[-1]), records.offset
     total = left * right if offset else left * (left - 1) / 2
     count = min(_RANDOM_PAIRS, 4 * left * right)
@@ -111,9 +110,7 @@ def _chances_by_cosine(records: Records, candidates: Candidates, pairs: np.ndarr
     listed = candidates.pairs(rows)
     cosines = map_blocks(_summary, records, listed, BLOCK)[:, 0]
     rivals, own = Rivals.of(candidates, rows, listed), cosines[places_among(listed, *pairs.T)]
-    best, middle = np.maximum(
-        *(rivals.scores(cosines, *ends.T, 0) for ends in (pairs, pairs[:, ::-1]))
-    )
+    best, middle = np.max([rivals.scores(cosines, ends, 0) for ends in (pairs, pairs[:, ::-1])], 0)
     if records.offset:
         return expit(20 * (own - 0.25)) * expit(100 * (own - best + 0.005))
     lift = (own - middle) / (1.001 - middle)

@@ -1,0 +1,144 @@
+"""The tables and the answers that `match` and `ask` work on."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import typer
+
+from nearwise.io.judgement_files import RowNames, read_judged_pairs
+from nearwise.io.tables import Table
+from nearwise.matching.answers import read_answers
+from nearwise.matching.columns import ROW_ID
+from nearwise.matching.matcher import Matcher
+from nearwise.notices import warn
+from nearwise.supervision.links import Links
+from nearwise.supervision.tuples import Pairs
+from nearwise.tasks.tables.reading import Reading
+
+Right = Annotated[
+    Path | None, typer.Argument(metavar="RIGHT", help="A second table, to match the first with.")
+]
+RightId = Annotated[
+    str | None, typer.Option(metavar="COL", help="The ids of RIGHT, if they have another name.")
+]
+ColumnPairs = Annotated[
+    list[str] | None,
+    typer.Option(metavar="LEFT=RIGHT", help="Two columns that belong together. May be repeated."),
+]
+CELL_FLAGS = "missing", "decimal", "date_order", "last_year"
+"""The parts of a `Reading` that change what a cell means."""
+_KINDS = {"category": "name", "duration": "number"}
+
+
+class File(NamedTuple):
+    table: Table
+    cells: pd.DataFrame
+    """All of the columns, as they were typed."""
+    records: pd.DataFrame
+    """Those that may be compared."""
+    names: RowNames
+
+
+def read_files(
+    left: Path,
+    right: Path | None,
+    id_columns: tuple[str | None, str | None],
+    ignore: list[str] | None,
+    reading: Reading,
+    usual_ids: Any = (None, None),
+) -> list[File]:
+    """`usual_ids` are those of a saved model, which count where a file has them."""
+    if id_columns[1] and not right:
+        raise ValueError("--right-id is for a second table, and there is one.")
+    tables = [Table(path, reading) for path in (left, right) if path]
+    for name in [*(ignore or []), *reading.columns]:
+        _column_of(tables, name)
+    files = []
+    for side, table in enumerate(tables):
+        wanted, usual = id_columns[side] or id_columns[0], usual_ids[side]
+        own = table.require(wanted) if wanted else usual and table.find(usual, by_position=False)
+        cells = pd.DataFrame({name: table.text(name) for name in table.names})
+        left_out = {own, *map(table.find, ignore or [])}
+        if not (names := [name for name in table.names if name not in left_out]):
+            raise ValueError(f"{table.path} has no column left to compare.")
+        ids = _checked_ids(table, cells[own]) if own else None
+        records = pd.DataFrame({name: _read(table, name, cells[name], reading) for name in names})
+        of = f" of {table.path}" * bool(right)
+        files.append(File(table, cells, records, RowNames(ids, len(table), of)))
+    return files
+
+
+def _column_of(tables: list[Table], wanted: str) -> str:
+    return next(filter(None, (table.find(wanted) for table in tables)), "") or tables[0].require(
+        wanted
+    )
+
+
+def _checked_ids(table: Table, ids: pd.Series) -> pd.Series:
+    for row in np.flatnonzero(ids == "")[:1]:
+        raise ValueError(f"{table.path} has no id on {table.place(row)}. Give every row one.")
+    for repeated in ids[ids.duplicated()][:1]:
+        first, second = map(table.place, np.flatnonzero(ids == repeated)[:2])
+        raise ValueError(
+            f"{table.path} has the id {repeated!r} on {first} and again on {second}. Give each row "
+            "its own, or leave out --id to number the rows."
+        )
+    return ids
+
+
+def _read(table: Table, name: str, typed: pd.Series, reading: Reading) -> pd.Series:
+    """A matcher reads text itself, and forgives more than a table does. So only flags need this."""
+    if any(getattr(reading, part) for part in CELL_FLAGS):
+        with suppress(ValueError):
+            return table.values([name], allow_text=True)[name]
+    return typed.mask(typed.isin(reading.missing), "")
+
+
+def new_matcher(
+    files: list[File], paired: list[str] | None, keep: list[str] | None, reading: Reading, seed: int
+) -> Matcher:
+    tables, columns = [file.table for file in files], {}
+    for entry in paired or []:
+        first, _, second = (part.strip() for part in entry.partition("="))
+        if not (first and second) or len(files) == 1:
+            raise ValueError("--column takes a column of LEFT, then =, and then one of RIGHT.")
+        columns[tables[0].require(first)] = tables[1].require(second)
+    columns |= {tables[0].require(name): tables[-1].require(name) for name in keep or []}
+    kinds = {
+        _column_of(tables, name): _KINDS.get(part["kind"], part["kind"])
+        for name, part in reading.columns.items()
+    }
+    return Matcher(columns=columns, kinds=kinds, random_state=seed)
+
+
+def read_answer_file(path: Path, files: list[File]) -> Pairs | Links:
+    index, same, weights = read_judged_pairs(path, [files[0].names, files[-1].names])
+    sizes = [len(file.cells) for file in files]
+    for file in files:
+        _warn_of_unused_ids(path, file)
+    if len(files) == 1:
+        y: Pairs | Links = Pairs(index, same, n_rows=sizes[0], weights=weights)
+    else:
+        y = Links(index[weights > 0], files[1].records, same[weights > 0], n_rows=sizes[0])
+
+    def name(record: int) -> str:
+        names, row = (
+            (files[0].names, record) if record < sizes[0] else (files[1].names, record - sizes[0])
+        )
+        return (f"row {row}" if names.ids is None else repr(names.name(row))) + names.of
+
+    read_answers(y, sizes, None, name)  # So that any contradiction is named by the user's ids.
+    return y
+
+
+def _warn_of_unused_ids(path: Path, file: File) -> None:
+    numbers = np.arange(len(file.cells)).astype(str)
+    for name in filter(ROW_ID.fullmatch, file.cells if file.names.ids is None else []):
+        if file.cells[name].str.isdecimal().all() and (file.cells[name] != numbers).any():
+            warn(
+                f"{path} was taken to number the rows of {file.table.path} from 0. If it names "
+                f"them by {name!r}, pass --id {name}."
+            )
