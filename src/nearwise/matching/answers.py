@@ -49,6 +49,8 @@ def read_answers(
         pairs, same, weights = np.sort(y.index, axis=1), y.similar, y.weights
     else:
         pairs = np.sort(links_to_first(y.classes()), axis=1).astype(np.int32)
+        if -1 in np.ravel(y._class_names).tolist():
+            warn("The rows labelled -1 were taken for one entity. Mark unknown ones with None.")
         return Answers(pairs, np.ones(len(pairs), bool), np.ones(len(pairs)), are_labels=True)
     _check_agreement(pairs, same, sizes, name or (lambda record: _row_name(record, sizes)))
     kept = np.unique(pair_keys(*pairs.T), return_index=True)[1]

@@ -16,6 +16,7 @@ from nearwise.tasks.text.ngrams import UNSPACED
 
 TEXT = pa.large_string()
 _LONGEST = 2000  # characters of a cell
+_EMPTY = MISSING | {"none", "unknown", "not known", "not available", "missing"}
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Letters that Unicode does not take apart into a plain one and an accent.
 _PLAIN_LETTERS = str.maketrans(
@@ -47,7 +48,7 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     if pd.api.types.infer_dtype(values) != "string":  # One gap turns whole numbers into floats.
         text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
     lower = text.str.lower()
-    is_empty = lower.isin(MISSING - {"na"} if na_is_a_code(text[:1000]) else MISSING)
+    is_empty = lower.isin(_EMPTY - {"na"} if na_is_a_code(text[:1000]) else _EMPTY)
     is_empty |= lower.str.fullmatch(SPREADSHEET_ERROR.pattern)
     text = pd.concat([text.mask(is_empty, ""), pd.Series([""], dtype=text.dtype)])
     return np.where(places < 0, len(values), places), text.reset_index(drop=True)

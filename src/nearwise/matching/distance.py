@@ -1,5 +1,6 @@
 """The log-odds that two records match: a weighted sum of their similarities and margins."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from nearwise.matching.records import Records
 from nearwise.matching.rivals import N_MARGINS, Rivals
 from nearwise.matching.sharing import map_blocks
 from nearwise.matching.similarities import Comparison, Measure, compare, measures
+from nearwise.runtime.workers import spans
 
 LEVEL_SCALE = 8.0
 """A column's evidence is divided by this, to be as large as the other measures."""
@@ -107,45 +109,65 @@ class Scorer:
         self._shared = distance, records, self.sides, words
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
-        return np.add(*self._parts(pairs))
-
-    def _parts(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What the pair itself gives, and what its margins add."""
         if not self.sides:
-            return map_blocks(_score, self._shared, pairs, BLOCK)[:, 0], np.zeros(len(pairs), "f")
+            return map_blocks(_score, self._shared, pairs, BLOCK)[:, 0]
+        own, ranks, from_margins = self._with_rivals(pairs)
+        return own + from_margins(ranks)
+
+    def _with_rivals(
+        self, pairs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """The two scores of `_score`, and a function from the second to what the margins add."""
         rows = np.flatnonzero(np.bincount(pairs[:, : self.sides].ravel()))
         scored = distinct_pairs(*np.vstack([pairs, self.candidates.pairs(rows)]).T)
         own, ranks = map_blocks(_score, self._shared, scored, BLOCK).T
         places, rivals = places_among(scored, *pairs.T), Rivals.of(self.candidates, rows, scored)
-        added, weights = np.empty(len(pairs), "f"), self.distance.weights[self.sides].margins
-        for part in np.array_split(np.arange(len(pairs)), 1 + len(pairs) // (32 * BLOCK)):
-            margins = rivals.margins(ranks, pairs[part], ranks[places[part]], self.sides)
-            added[part] = ordered(margins, self.sides == 2 and not self.records.offset) @ weights
-        return own[places], added
+        weights = self.distance.weights[self.sides].margins
+        is_unordered = self.sides == 2 and not self.records.offset
+
+        def from_margins(own_ranks: np.ndarray) -> np.ndarray:
+            added = np.empty(len(pairs), np.float32)
+            for part in spans(len(pairs), 32 * BLOCK):
+                margins = rivals.margins(ranks, pairs[part], own_ranks[part], self.sides)
+                added[part] = ordered(margins, is_unordered) @ weights
+            return added
+
+        return own[places], ranks[places], from_margins
 
     def effects(self, pairs: np.ndarray) -> np.ndarray:
-        """The log-odds, taken apart: a line for each column, the rivals and the prior.
-
-        What the whole records agree or differ in goes to the columns in which they do so.
-        """
+        """The log-odds, taken apart: a line for each column, for the rivals and for the prior."""
         distance, records, _, words = self._shared
-        found, width = compare(records, pairs), len(records.columns)
+        found, rivals = compare(records, pairs), np.zeros(len(pairs))
         if distance.ranking is None:
-            effects, prior = level_evidence(distance.evidence, found), distance.prior
-        else:
-            weights = distance.weights[self.sides]
-            values, columns, _ = features(records, distance.evidence, pairs)
-            terms, prior = values * weights.measures, weights.measures[0]
-            effects = np.array([terms[:, columns == number].sum(axis=1) for number in range(width)])
-            whole = terms[:, columns == width]
-            gain, loss = whole.clip(0).sum(axis=1), whole.clip(max=0).sum(axis=1)
-            if words is not None:
-                loss += unshared_words(words, pairs) @ weights.words
-            held, agreed = found.trigrams[1:3, :-1].sum(axis=0), found.trigrams[3:, :-1].sum(axis=0)
-            for amount, weight in (gain, agreed), (loss, held - agreed):
-                weight = weight.clip(0) + 1e-4 * held
-                effects += amount * weight / weight.sum(axis=0).clip(1e-30)
-        return np.vstack([effects, self._parts(pairs)[1], np.full(len(pairs), prior)])
+            return np.vstack(
+                [level_evidence(distance.evidence, found), rivals, rivals + distance.prior]
+            )
+        weights, own = distance.weights[self.sides], features(records, distance.evidence, pairs)
+        from_words = 0 if words is None else unshared_words(words, pairs) @ weights.words
+        effects = _by_column(own, weights.measures, from_words, found)
+        if self.sides:
+            # A margin is the pair's own rank less a rival's, so the columns have a part in it.
+            _, ranks, from_margins = self._with_rivals(pairs)
+            rivals = from_margins(np.full(len(pairs), distance.ranking[0]))
+            parts = _by_column(own, distance.ranking, 0, found)
+            rise = parts.sum(axis=0)
+            effects += parts * (from_margins(ranks) - rivals) / np.where(rise == 0, 1, rise)
+        return np.vstack([effects, rivals, np.full(len(pairs), weights.measures[0])])
+
+
+def _by_column(
+    own: Features, weights: np.ndarray, from_words: Any, found: Comparison
+) -> np.ndarray:
+    """What the whole records agree or differ in goes to the columns in which they do so."""
+    terms, width = own.values * weights, len(found.levels)
+    effects = np.array([terms[:, own.columns == number].sum(axis=1) for number in range(width)])
+    whole = terms[:, own.columns == width]
+    gain, loss = whole.clip(0).sum(axis=1), whole.clip(max=0).sum(axis=1) + from_words
+    held, agreed = found.trigrams[1:3, :-1].sum(axis=0), found.trigrams[3:, :-1].sum(axis=0)
+    for amount, shares in (gain, agreed), (loss, held - agreed):
+        shares = shares.clip(0) + 1e-4 * held
+        effects += amount * shares / shares.sum(axis=0).clip(1e-30)
+    return effects
 
 
 def _score(

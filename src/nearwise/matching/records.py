@@ -4,6 +4,7 @@ Saved matchers depend on these terms and their hashes, so they never change.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,8 +43,8 @@ class Values(NamedTuple):
     """Arrow strings, without spaces and signs."""
     lengths: np.ndarray
     amounts: np.ndarray
-    shares: np.ndarray
-    """The chance that a filled cell has this value."""
+    counts: np.ndarray
+    """Of different records, in a table as long as that of the fit."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,10 @@ class Records:
     """Inverse document frequencies, from near 0 to 1."""
     keys: np.ndarray
     """A hash of each record's values, which is 0 if it has none."""
+    copies: np.ndarray
+    """How many earlier records of its table are equal to each."""
     counts: dict[str, Any]
     """How common each term is, to be saved with a model."""
-    n_fitted: int
-    """The number of records in the fit."""
 
     def __len__(self) -> int:
         return sum(self.sizes)
@@ -85,9 +86,7 @@ class Records:
 
     def own_keys(self) -> np.ndarray:
         """What an answer knows a record by. The copies within a table each have their own."""
-        tables = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        copies = pd.Series(self.keys).groupby([tables, self.keys], sort=False).cumcount()
-        return self.keys * _MIX + copies.to_numpy(np.uint64)
+        return self.keys * _MIX + self.copies
 
 
 def read_records(
@@ -111,18 +110,17 @@ def read_records(
         weigher.weights(name, keys, kernels.count_records(*terms, len(columns), len(keys)))
         for name, keys, terms in (("words", word_keys, words), ("trigrams", trigram_keys, trigrams))
     )
-    values, keys = [], np.zeros(n, np.uint64)
-    # A sum does not depend on the order of the words.
-    bags = in_values.astype(np.uint64) @ word_keys
-    for number, column in enumerate(read):
-        own, hashes = _values(column, bags[firsts[number] : firsts[number + 1]])
-        counts = np.bincount(own.places, minlength=len(hashes)) * (hashes != 0)
-        filled = weigher.counted(f"column {number}", hashes, counts)
-        values.append(own._replace(shares=(filled / max(filled.sum(), weigher.n / 4)).clip(0, 1)))
-        keys = keys * _MIX + hashes[own.places]
+    bags = in_values.astype(np.uint64) @ word_keys  # A sum is the same in any order of the words.
+    merged = list(map(_values, read, np.split(bags, firsts[1:-1])))
+    keys = reduce(lambda key, part: key * _MIX + part, (own[v.places] for v, own in merged))
+    copies = pd.Series(keys).groupby([np.arange(n) < sizes[0], keys], sort=False).cumcount()
+    values = [
+        own._replace(counts=weigher.counts(f"column {number}", hashes, own.places[copies == 0]))
+        for number, (own, hashes) in enumerate(merged)
+    ]
     return Records(
         columns, sizes, values, words, trigrams, spellings, word_keys, _word_kinds(vocabulary),
-        word_weights, trigram_weights, keys, weigher.saved, weigher.n,
+        word_weights, trigram_weights, keys, copies.to_numpy(np.uint64), weigher.saved,
     )  # fmt: skip
 
 
@@ -208,7 +206,7 @@ class _Weigher:
         self._scale = min(1, self.n / n_records)
         self.saved: dict[str, Any] = {"records": n_records}
 
-    def counted(self, name: str, keys: np.ndarray, found: np.ndarray) -> np.ndarray:
+    def _counted(self, name: str, keys: np.ndarray, found: np.ndarray) -> np.ndarray:
         common = np.argsort(-found, kind="stable")[: min(np.count_nonzero(found > 1), _MOST_SAVED)]
         self.saved[name] = keys[common], found[common].astype(np.int32)
         known, counts = self._fitted.get(name, self.saved[name])
@@ -217,5 +215,9 @@ class _Weigher:
         )
 
     def weights(self, name: str, keys: np.ndarray, found: np.ndarray) -> np.ndarray:
-        counts = self.counted(name, keys, found).clip(2)
+        counts = self._counted(name, keys, found).clip(2)
         return (np.log((self.n + 2) / counts) / np.log((self.n + 2) / 2)).astype(np.float32)
+
+    def counts(self, name: str, keys: np.ndarray, places: np.ndarray) -> np.ndarray:
+        found = np.bincount(places, minlength=len(keys)) * (keys != 0)
+        return self._counted(name, keys, found)

@@ -64,14 +64,17 @@ def compare(records: Records, pairs: np.ndarray) -> Comparison:
         likeness = np.maximum(edits[number], cosines[number])
         if column.kind == "number":
             likeness = np.fmax(likeness, _closeness(values, a, b, "number"))
-        steps = np.searchsorted(_COMMON, values.shares[a] * records.n_fitted)
         levels[number] = np.select(
             [~is_filled, is_equal, is_slip, likeness >= 0.75, anywhere[number] >= 0.8,
              likeness >= 0.55, np.maximum(likeness, anywhere[number]) >= 0.35],
-            [EMPTY, EQUAL + steps, ONE_SLIP, CLOSE, ELSEWHERE, SIMILAR, FAINT],
+            [EMPTY, equal_levels(values.counts[a]), ONE_SLIP, CLOSE, ELSEWHERE, SIMILAR, FAINT],
             UNLIKE,
         )  # fmt: skip
     return Comparison(sums, cosines, edits, levels)
+
+
+def equal_levels(counts: np.ndarray) -> np.ndarray:
+    return EQUAL + np.searchsorted(_COMMON, counts)
 
 
 def _edit_distances(values: Values, a: np.ndarray, b: np.ndarray, kind: str) -> np.ndarray:
