@@ -53,7 +53,7 @@ class Candidates:
 
     def of(self, rows: np.ndarray) -> np.ndarray:
         """A line for each of these records."""
-        new = np.unique(rows[~self._is_known[rows]])
+        new = np.unique(rows[~self._is_known[rows]]).astype(np.int32)
         sides = new[new >= self._offset], new[new < self._offset]
         for search, queries in zip(self._searches, sides, strict=False):
             if len(queries):

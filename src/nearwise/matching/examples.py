@@ -69,7 +69,10 @@ def gather_examples(
     is_unlikely = Scorer(start.distance, records, candidates, 2).log_odds(others) < 0
     never = np.zeros(len(others), bool)
     added = others, never, np.ones(len(others)), is_unlikely, never | (is_random is None)
-    note = "Few near pairs were judged different, so a match's unjudged rivals count as different."
+    note = (
+        "Few near pairs were judged different, so the unjudged rivals of each match count as "
+        "different. Records with no known match are untested, so the true precision may be lower."
+    )
     parts = (np.concatenate(part) for part in zip(examples[:5], added, strict=True))
     return Examples._make([*parts, examples.note or note])
 

@@ -113,8 +113,19 @@ def measures(records: Records, pairs: np.ndarray, found: Comparison) -> Iterator
     """What a distance weighs. Each is about 1 in size at most, and 0 for two empty cells."""
     from nearwise.matching import kernels
 
+    words = kernels.overlaps(*records.words, records.word_weights, len(records.columns), pairs)
+    # Two records that hold only a common word agree wholly, and yet that says little.
+    substance = words[1:3, -1].min(axis=0).clip(0, 1)  # One rare word weighs 1.
+    for measure in _raw_measures(records, pairs, found, words):
+        yield measure._replace(values=measure.values * substance)
+
+
+def _raw_measures(
+    records: Records, pairs: np.ndarray, found: Comparison, words: np.ndarray
+) -> Iterator[Measure]:
+    from nearwise.matching import kernels
+
     width = len(records.columns)
-    words = kernels.overlaps(*records.words, records.word_weights, width, pairs)
     for number, (column, values) in enumerate(zip(records.columns, records.values, strict=True)):
         yield Measure(number, 0, found.levels[number] != EMPTY)
         yield Measure(number, 1, found.levels[number] >= EQUAL)
