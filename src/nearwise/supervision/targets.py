@@ -46,14 +46,11 @@ class Targets(Supervision):
         return X[known], self[known]
 
     def _score(self, gaps: Gaps, nearest: Nearest) -> float:
-        Y = _within_one(self._targets[known := np.flatnonzero(self._known)])
+        Y = within_one(self._targets[known := np.flatnonzero(self._known)])
         return float(r2_score(Y, Y[nearest(known, min(REAL_VOTERS, len(Y) - 1))].mean(axis=1)))
 
     def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
-        if (
-            not self._known.any()
-            or not np.ptp(_within_one(self._values[self._known]), axis=0).all()
-        ):
+        if not self._known.any() or not np.ptp(within_one(self._values[self._known]), axis=0).all():
             raise ValueError("Each target must vary, but one is constant or empty.")
         return TargetValidation(self, info)
 
@@ -63,16 +60,18 @@ class TargetValidation(Validation):
     measures = ("r2",)
 
     def score(self, split: Split, rows: HeldOutRows) -> Scores:
-        Y, weights = _within_one(self.y._values), self.weights[split.held]
+        Y, weights = within_one(self.y._values), self.weights[split.held]
         known, truth = Y[split.train], Y[split.held]
         guesses = known[rows.nearest(REAL_VOTERS)].mean(axis=1)
         centred = truth - np.average(truth, 0, weights)
         spread = np.sqrt(np.average(centred**2, 0, weights))
         spread = np.where(np.ptp(truth, axis=0) > 0, spread, np.nanstd(Y, axis=0))
         values = 1 - np.mean(((guesses - truth) / spread) ** 2, axis=1)
-        return Scores(values, values, weights, self.groups[split.held])
+        unit = np.frexp(np.nanmax(np.abs(self.y._values)))[1]
+        errors = np.ldexp(np.abs(guesses - truth)[:, 0], unit) if Y.shape[1] == 1 else None
+        return Scores(values, values, weights, self.groups[split.held], errors=errors)
 
 
-def _within_one(Y: np.ndarray) -> np.ndarray:
+def within_one(Y: np.ndarray) -> np.ndarray:
     """Scaled by powers of two, so that no square overflows or vanishes."""
     return np.ldexp(Y, -np.frexp(np.nanmax(np.abs(Y), axis=0))[1])

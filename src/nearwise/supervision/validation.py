@@ -13,6 +13,7 @@ from nearwise.supervision.base import Supervision
 from nearwise.supervision.row_info import RowInfo, draw_by_weight
 
 N_FOLDS = 4
+_ENOUGH_GROUPS = 200
 
 
 class Split(NamedTuple):
@@ -30,6 +31,7 @@ class Scores(NamedTuple):
     weights: np.ndarray
     groups: np.ndarray  # Entries of one group are not independent.
     retrieval: np.ndarray | None = None  # MAP@R, where it is wanted beside the measure
+    errors: np.ndarray | None = None  # for one real target, in its own unit
 
     def mean(self) -> float:
         return float(np.average(self.values, weights=self.weights))
@@ -74,6 +76,8 @@ class Validation:
     fewest_held, fewest_splits = 1, 1
     too_few = "rows", "more", "NCA"
     """For an error: what there are too few of, how many to give, and a learner for so few."""
+    keys: np.ndarray | None = None
+    """Each row's own random number from 0 to 1. If set, these deal the rows into folds."""
 
     def __init__(self, y: Any, info: RowInfo) -> None:
         self.y, self.info = y, info
@@ -167,6 +171,18 @@ class Validation:
         )
         return split if (train is split.train and held is split.held) else self._split(train, held)
 
+    def with_fewer_held(self, split: Split, most: int, rng: np.random.RandomState) -> Split:
+        """Give back whole groups, or the earlier times, until about `most` rows are held out."""
+        if len(split.held) <= most:
+            return split
+        groups, times = self.groups[split.held], self.info.times
+        keys = rng.permutation(groups.max() + 1)[groups] if times is None else times[split.held]
+        is_held = keys >= np.sort(keys)[-most]
+        fewer = self._split(np.union1d(split.train, split.held[~is_held]), split.held[is_held])
+        # A verdict needs many groups, and with times as well, the groups given back may span both.
+        n_groups = len(np.unique(self.groups[fewer.held]))
+        return fewer if n_groups >= _ENOUGH_GROUPS and 2 * len(fewer.held) > most else split
+
     def sample(self, rows: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:
         return rows if len(rows) <= most else np.sort(rng.permutation(rows)[:most])
 
@@ -175,6 +191,8 @@ class Validation:
         return self._deal(rows[first], rng)[places]
 
     def _deal(self, rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+        if self.keys is not None:
+            return folds_by_key(np.zeros(len(rows), int), self.keys[rows])
         return balanced_folds(np.zeros(len(rows)), N_FOLDS, rng)
 
 
@@ -191,3 +209,12 @@ def balanced_folds(kinds: np.ndarray, count: int, rng: np.random.RandomState) ->
 def class_folds(labels: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
     """`StratifiedKFold` refuses classes of fewer rows than folds, and is slow on many classes."""
     return np.argsort(np.lexsort((rng.random_sample(len(labels)), labels))) % count
+
+
+def folds_by_key(kinds: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each kind's quartiles of `keys`. Dropping a row moves only a few others to another fold."""
+    order, sizes = np.lexsort((keys, kinds)), np.bincount(kinds)
+    firsts = (np.cumsum(sizes) - sizes)[kinds]
+    # A shift of under one row lets a kind of few rows fall into any of the folds.
+    shifts = keys[order[firsts]] * 1e6 % 1
+    return ((np.argsort(order) - firsts + shifts) * N_FOLDS // sizes[kinds]).astype(int)

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 UNLABELLED = -1
+FEW_VALUES = 10
 
 
 def check_given(y: Any, estimator: Any) -> None:
@@ -46,8 +47,8 @@ def number_classes(y: Any, n_rows: int) -> np.ndarray:
     for name in names.tolist():
         if isinstance(name, complex) or (isinstance(name, Real) and float(name) % 1 != 0):
             raise ValueError(
-                f"y looks continuous: it holds {name}, and class labels are expected. Use MLKR "
-                "for real targets, or pass the labels as text."
+                f"y looks continuous: it holds {name}, and class labels are expected. Use MLKR, "
+                "RFM or AutoRegressor for real targets, or pass the labels as text."
             )
     return labels
 
@@ -77,7 +78,9 @@ def real_targets(y: Any, n_rows: int) -> np.ndarray:
             y, dtype=float, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
         )
     except (TypeError, ValueError) as error:
-        raise ValueError(f"y must hold real targets ({error}). For classes, use NCA.") from None
+        raise ValueError(
+            f"y must hold real targets ({error}). For classes, use NCA or AutoClassifier."
+        ) from None
     check_length(targets, n_rows)
     return targets
 
@@ -90,6 +93,17 @@ def looks_real(y: Any) -> bool:
     if values.dtype.kind != "f":
         return False
     return values.shape[1:] not in ((), (1,)) or bool((values[np.isfinite(values)] % 1).any())
+
+
+def looks_measured(y: Any) -> bool:
+    """`looks_real`, or many whole numbers that thin out toward their ends, as classes do not."""
+    if issparse(y) or as_values(y).ndim == 0:
+        return False
+    column = pd.Series(as_values(y).ravel()).infer_objects()
+    if column.dtype.kind not in "fiu":
+        return False
+    sizes = column.value_counts()
+    return looks_real(y) or (len(sizes) > FEW_VALUES and sizes.min() < min(3, sizes.max() / 2 + 1))
 
 
 def vote(neighbours: np.ndarray) -> np.ndarray:
