@@ -6,14 +6,14 @@ from nearwise.matching.answers import Answers, known_from
 from nearwise.matching.candidates import Candidates, distinct_pairs, pair_keys, places_among
 from nearwise.matching.examples import RANDOM_EVERY, random_questions
 from nearwise.matching.records import Records
-from nearwise.matching.training import Trainer
+from nearwise.matching.training import USUAL_THRESHOLD, Trainer
 from nearwise.matching.unlabelled import learn_unlabelled, smaller_table
 
 _MOST_ANCHORS = 3000
 
 
 class Asker:
-    """Mostly the pair that is nearest to even odds. Every fifth is random, for the verdict."""
+    """Mostly the pair that is nearest to the threshold. Every fifth is random, for the verdict."""
 
     def __init__(self, records: Records, n_candidates: int, rng: np.random.RandomState) -> None:
         self.records, self._candidates = records, Candidates(records, n_candidates)
@@ -30,19 +30,23 @@ class Asker:
             is_asked = np.isin(pair_keys(*pairs.T), pair_keys(*asked.T))
             return np.flatnonzero(~(is_asked | known.agree(pairs) | known.differ(pairs)))
 
-        if len(answers.pairs) % RANDOM_EVERY == RANDOM_EVERY - 1 and len(
-            left := open_ones(self._random)
-        ):
-            return self._random[left[0]]
-        if not len(left := open_ones(self._pool)):
+        turn, drawn, left = len(answers.pairs), open_ones(self._random), open_ones(self._pool)
+        if turn % RANDOM_EVERY == RANDOM_EVERY - 1 and len(drawn):
+            return self._random[drawn[0]]
+        if not len(left):
             return None
+        leads = self._log_odds(answers, self._pool[left]) - USUAL_THRESHOLD
+        # The sides take turns, or sure mistakes would wait behind a crowd of plain mismatches.
+        is_out_of_turn = (leads >= 0) == bool(turn % 2)
+        return self._pool[left[np.lexsort((np.abs(leads), is_out_of_turn))[0]]]
+
+    def _log_odds(self, answers: Answers, pairs: np.ndarray) -> np.ndarray:
         distance, trainer = self._start, self._including(answers.pairs)
+        held = trainer.sample
         if len(answers.pairs):
-            sample = trainer.sample.take(places_among(trainer.sample.pairs, *answers.pairs.T))
+            sample = held.take(places_among(held.pairs, *answers.pairs.T))
             distance = trainer.fit(distance, sample, answers.same, answers.weights, all_sides=False)
-        scores = trainer.log_odds(distance, trainer.sample)
-        scores = scores[places_among(trainer.sample.pairs, *self._pool[left].T)]
-        return self._pool[left[np.argmin(np.abs(scores))]]
+        return trainer.log_odds(distance, held)[places_among(held.pairs, *pairs.T)]
 
     def _including(self, pairs: np.ndarray) -> Trainer:
         """The answers may be about pairs that it would never have asked."""

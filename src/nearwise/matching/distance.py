@@ -43,6 +43,12 @@ class Distance(NamedTuple):
     def of(cls, saved: dict[str, Any]) -> "Distance":
         return cls(**saved)._replace(weights=tuple(map(Weights._make, saved["weights"])))
 
+    def scaled(self, factor: float) -> "Distance":
+        """With its weights, and so its log-odds, `factor` times as large."""
+        assert self.ranking is not None
+        weights = (Weights(*(factor * part for part in own)) for own in self.weights)
+        return self._replace(ranking=factor * self.ranking, weights=tuple(weights))
+
     def among_more(self, growth: float) -> "Distance":
         """For tables that are `growth` times as long, where more pairs agree by chance."""
         drop = np.log(max(growth, 1)) * self.prior_falls

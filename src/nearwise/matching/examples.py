@@ -100,4 +100,4 @@ def _drawn_at_random(
     if not count or not len(is_answered[2 * count :]):
         return None
     early, late = is_answered[:count].mean(), is_answered[2 * count :].mean()
-    return np.isin(keys, drawn[:count]) if early > late + 0.6 else None
+    return np.isin(keys, drawn[:count]) if early > late + 0.4 else None

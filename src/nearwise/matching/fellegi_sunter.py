@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from nearwise.matching.distance import Distance
 from nearwise.matching.records import Records
-from nearwise.matching.similarities import ELSEWHERE, EMPTY, EQUAL, N_LEVELS, equal_levels
+from nearwise.matching.similarities import ELSEWHERE, EMPTY, EQUAL, N_LEVELS, SIMILAR, equal_levels
 from nearwise.matching.training import logistic
 from nearwise.notices import warn
 
@@ -83,7 +83,9 @@ class Model:
         fitted again by logistic regression, which does not take the columns to be independent.
         """
         levels, columns = self._candidates.levels, self._records.columns
-        agree, differ = (levels >= ELSEWHERE).T, ((levels != EMPTY) & (levels < ELSEWHERE)).T
+        # Full names that share only the surname are similar, and do not agree.
+        agree = ((levels >= ELSEWHERE) & (levels != SIMILAR)).T
+        differ = (levels != EMPTY).T & ~agree
         is_date, kept = np.array([column.kind == "date" for column in columns]), chances
         for _ in range(3):
             if (shares := _closer_class(agree, differ, kept, is_date)) is None:

@@ -17,7 +17,7 @@ from nearwise.matching.examples import Examples
 from nearwise.matching.records import Records
 from nearwise.matching.sharing import map_blocks
 from nearwise.matching.similarities import compare
-from nearwise.matching.training import Trainer
+from nearwise.matching.training import USUAL_THRESHOLD, Trainer
 from nearwise.matching.unlabelled import Start
 from nearwise.matching.verdict import PLAIN, MatchVerdict, judge_pairs, no_verdict, pair_scores
 from nearwise.supervision.row_info import RowInfo
@@ -35,10 +35,8 @@ class Method(NamedTuple):
     with_words: bool = False
 
 
-_WEIGHTED, _WITH_WORDS = (
-    Method("weighted similarities"),
-    Method("weighted similarities and words", True),
-)
+_WEIGHTED = Method("weighted similarities")
+_WITH_WORDS = Method("weighted similarities and words", with_words=True)
 
 
 class Choice(NamedTuple):
@@ -70,8 +68,7 @@ class Selection:
         is_across = np.not_equal(*units.T)
         share = 2 / N_FOLDS if self.info.times is None else 1
         taught = weights * is_taught * np.where(is_across, 1 / share, 1)
-        has_enough = min(same.sum(), (~same).sum()) >= _ENOUGH
-        methods = [_WEIGHTED, _WITH_WORDS] if has_enough else [_WEIGHTED]
+        methods = [_WEIGHTED, _WITH_WORDS] if _are_enough(same) else [_WEIGHTED]
         scores, skipped = self._held_out_scores(trainer, methods, folds, taught)
         (held,) = np.nonzero(is_tested & np.isfinite(scores[_WEIGHTED]))
         race = _Race(
@@ -84,7 +81,7 @@ class Selection:
             verdict = replace(race.verdict(), reason=note, held_out=self._held_out())
             records = race.records(winner)
         else:
-            winner, threshold, records = _WEIGHTED, 0.0, []
+            winner, threshold, records = _WEIGHTED, USUAL_THRESHOLD, []
             verdict = no_verdict("There are too few answers of each kind for a verdict yet.")
         self.budget.show(f"Fitting on {len(pairs)} pairs: {winner.name}")
         distance = trainer.fit(
@@ -146,6 +143,10 @@ class Selection:
         return ", ".join(words + ["weighted"] * (self.info.weights is not None))
 
 
+def _are_enough(same: np.ndarray) -> bool:
+    return bool(min(same.sum(), (~same).sum()) >= _ENOUGH)
+
+
 def _cosines(records: Records, pairs: np.ndarray) -> np.ndarray:
     return compare(records, pairs).cosines[-1]
 
@@ -166,7 +167,7 @@ class _Race(NamedTuple):
     def choose(self, among: np.ndarray) -> tuple[Method, float]:
         """The method and the threshold with the best F1, smoothed so that no one pair decides."""
         same, weights = self.same[among], self.weights[among]
-        thresholds = _THRESHOLDS if min(same.sum(), (~same).sum()) >= _ENOUGH else np.zeros(1)
+        thresholds = _THRESHOLDS if _are_enough(same) else np.array([USUAL_THRESHOLD])
         merits: dict[tuple[Method, float], float] = {}
         for method, scores in self.scores.items():
             accepted = expit(4 * (scores[among] - thresholds[:, None])) * weights

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import Bounds, minimize, minimize_scalar
 from scipy.special import expit
 
 from nearwise.matching.candidates import Candidates
@@ -22,8 +22,12 @@ from nearwise.matching.records import Records
 from nearwise.matching.rivals import N_MARGINS, Rivals
 from nearwise.matching.sharing import map_blocks
 
-_PENALTY, _WORD_PENALTY = 0.4, 3.0
+_PENALTY, _WORD_PENALTY, _TEMPER_PENALTY = 0.4, 3.0, 5.0
+_LEAST_FACTOR = 0.1
 _FEWEST_WITH_WORD = 3  # pairs
+USUAL_THRESHOLD = -0.5
+"""In log-odds, until there are answers enough to choose one. F1 peaks at a probability of half
+its own best value (Lipton et al. 2014), which is below even odds."""
 
 
 class Sample(NamedTuple):
@@ -67,7 +71,7 @@ class Trainer:
         all_sides: bool = True,
     ) -> Distance:
         """The penalty pulls towards `start`, so that a few answers change it only a little."""
-        start = self._weighted(start)
+        start = self._tempered(self._weighted(start), sample, same, weights)
         assert start.ranking is not None
         ranking = logistic(sample.values, same, weights, start.ranking, self._signs)[0]
         counts = np.bincount(sample.words[weights > 0].indices)
@@ -97,6 +101,18 @@ class Trainer:
         if is_one_table and sides == 1:  # Either record might be the new one.
             pairs = np.where(pairs.sum(axis=1, keepdims=True) % 2, pairs, pairs[:, ::-1])
         return ordered(self._rivals.margins(listed, pairs, own, sides), is_one_table and sides == 2)
+
+    def _tempered(
+        self, start: Distance, sample: Sample, same: np.ndarray, weights: np.ndarray
+    ) -> Distance:
+        """Less sure, if answers contradict it. Else a sure mistake would take many to undo."""
+        scores = self.log_odds(start, sample)
+
+        def loss(factor: float) -> float:
+            z = factor * scores
+            return weights @ (np.logaddexp(0, z) - z * same) + _TEMPER_PENALTY * (1 - factor) ** 2
+
+        return start.scaled(minimize_scalar(loss, bounds=(_LEAST_FACTOR, 1)).x)
 
     def _weighted(self, distance: Distance) -> Distance:
         """The same distance, with weights if it has none."""

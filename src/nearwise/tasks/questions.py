@@ -26,8 +26,8 @@ class Questions:
 
     It asks about pairs that are fairly near in the metric learned so far, and moves nearer or
     farther to keep the answers "same" and "different" about equally common. For a `Matcher`,
-    it asks about the candidates nearest to even odds, and draws every fifth pair at random for
-    the verdict.
+    it asks about the candidates nearest to the threshold, and draws every fifth pair at random
+    for the verdict.
 
     No pair is asked whose answer follows from earlier ones. A question depends only on the
     answers so far and on `random_state`, so a loop can be resumed from its `answers`.
