@@ -38,6 +38,7 @@ from nearwise.learners.online.lego import LEGO
 from nearwise.learners.online.oasis import OASIS
 from nearwise.learners.online.pola import POLA
 from nearwise.learners.siamese.estimator import Siamese
+from nearwise.matching.matcher import Matcher
 from nearwise.prediction.classifier import AutoClassifier
 from nearwise.prediction.regressor import AutoRegressor
 from nearwise.search.adapter import SearchAdapter
@@ -91,6 +92,7 @@ __all__ = [
     "Kernelized",
     "LaplacianEigenmaps",
     "Links",
+    "Matcher",
     "MetricClassifier",
     "MultiMetricLMNN",
     "PairVerifier",
