@@ -59,6 +59,7 @@ def test_one_table_comes_back_with_its_entities(run):
     written = pd.read_excel("out.xlsx", dtype=str)
     assert written[list(table)].equals(table.fillna("-999").astype(written["first"].dtype))
     assert adjusted_rand_score(people, written["entity"]) > 0.95
+    assert "could not hold" in run("match t.csv -o out.npy").err
     assert written["probability"].isna().equals(~written["entity"].duplicated(keep=False))
 
 
@@ -89,6 +90,7 @@ def test_answers_are_asked_for_and_then_obeyed(run, monkeypatch):
         ("b.csv", "", "b.csv has no column 'sku'"),
         ("--one-to-one", "", "two tables"),
         ("--ignore prize", "", "Did you mean 'price'"),
+        ("--model p.csv --save-model m.nw", "", "Choose one"),
         ("--report out.csv", "", "different names"),
     ],
 )

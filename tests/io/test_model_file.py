@@ -70,6 +70,9 @@ def answers(model, rows):
         return model.transform([bodies.tube(0.2)])
     if isinstance(model, nw.TextEncoder):
         return model.transform(["A pàrcel, lost", "密码 पासवर्ड"])
+    if isinstance(model, nw.Matcher):
+        table = pd.read_csv(SAVED / "records.csv", dtype=str)
+        return [model.explain(table, pair)["effect"] for pair in ((0, 1), (0, 2))]
     if isinstance(model, nw.Index):
         return model.search(rows, 3)[0]
     if isinstance(model, nw.PairVerifier):
@@ -86,7 +89,8 @@ def test_files_from_released_versions_give_their_old_answers(saved):
     model, expected = nw.load(saved), np.loadtxt(saved.with_suffix(".txt"))
     # Convolutions, signatures and texts pass through float32, which machines round differently.
     is_rough = any(
-        word in type(model).__module__ for word in ("shapes", "siamese", "text", "search")
+        word in type(model).__module__
+        for word in ("shapes", "siamese", "text", "search", "matching")
     )
     assert_allclose(np.squeeze(answers(model, rows)), expected, atol=1e-4 if is_rough else 1e-9)
 

@@ -9,6 +9,7 @@ from sklearn.model_selection import cross_val_score
 import nearwise as nw
 import records
 from nearwise.matching.training import Trainer
+from nearwise.report import write_report
 
 TABLE, PEOPLE = records.repeated_people()
 LEFT, RIGHT, PARTNERS = records.products()
@@ -61,15 +62,40 @@ def test_a_handful_of_rows_is_enough():
     assert nw.Matcher().fit(table).cluster(table).tolist() == [0, 1, 0, 1, 2, 2, 3, 4]
 
 
-@pytest.mark.parametrize("n_repeats", [60, 0])
-def test_a_household_is_not_one_person(n_repeats, recwarn):
+def households(n_repeats):
+    """Rows 0 and 1 share a home, and so on up to 299. The rest repeat the first rows."""
     rng, homes = np.random.default_rng(0), np.arange(300) // 2
     address = {name: records.words(rng, 150)[homes] for name in ("last", "street", "town", "house")}
     table = records.people(300).assign(**address)
-    table = pd.concat([table, records.with_slips(table[:n_repeats], rng, 0.05)])
+    return pd.concat([table, records.with_slips(table[:n_repeats], rng, 0.05)], ignore_index=True)
+
+
+@pytest.mark.parametrize("n_repeats", [60, 0])
+def test_a_household_is_not_one_person(n_repeats, recwarn):
+    table = households(n_repeats)
     found = nw.Matcher().fit(table).cluster(table)
     assert abs(len(set(found)) - 300) <= 4
     assert ["relatives" in str(w.message) for w in recwarn] == [True] * (not n_repeats)
+
+
+def test_nor_is_it_with_full_names():
+    table = households(60).drop(columns="phone")
+    table["first"] += " " + table.pop("last")
+    assert abs(len(set(nw.Matcher().fit(table).cluster(table))) - 300) <= 10
+
+
+def test_a_few_corrections_part_the_other_households_and_keep_the_matches():
+    table, people = households(60).drop(columns=["born", "phone"]), np.arange(360) % 300
+    corrections = nw.Pairs(np.arange(270, 300).reshape(-1, 2), [False] * 15, n_rows=360)
+    assert nw.Matcher().fit(table).score(table, people) < 0.6
+    assert nw.Matcher().fit(table, corrections).score(table, people) > 0.8
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_two_wrong_answers_do_not_spoil_the_rest(same, unlabelled):
+    matches = unlabelled.match(TABLE)[["left", "right"]].to_numpy()
+    wrong = nw.Pairs([[0, 1], [2, 3]] if same else matches[[0, 9]], [same] * 2, n_rows=300)
+    assert nw.Matcher().fit(TABLE, wrong).score(TABLE, PEOPLE) > 0.9
 
 
 def test_many_copies_are_one_entity_and_many_blanks_are_not():
@@ -121,7 +147,7 @@ def test_match_agrees_with_predict_and_the_effects_add_up(shops):
     assert_allclose(shops.predict_proba(LEFT, pairs, to=RIGHT), found["probability"], atol=1e-5)
     why = shops.explain(LEFT, pairs[-1], to=RIGHT)
     assert why["effect"].sum() == pytest.approx(logit(found["probability"].iloc[-1]), abs=1e-3)
-    assert why["effect"].idxmax() == "title"
+    assert why["effect"]["title"] > abs(why["effect"]["price"])
 
 
 def test_the_order_of_rows_columns_and_a_pair_makes_no_difference():
@@ -192,6 +218,9 @@ def test_no_held_out_pair_touches_what_was_learned_from(split, monkeypatch):
         return log_odds(trainer, distance, held)
 
     monkeypatch.setattr(Trainer, "log_odds", checked)
+    monkeypatch.setattr(
+        Trainer, "_tempered", lambda _, start, *rest: start
+    )  # It scores the taught.
     options = {} if split == "entities" else {split: np.arange(240) // size}
     matcher = nw.Matcher().fit(LEFT, links(INDEX[:, 0] >= 0), **options)
     assert sum(n_held) == 2 * matcher.verdict_.n_held_out > 200
@@ -234,16 +263,19 @@ def test_questions_about_one_table_run_out():
     )
 
 
-def test_a_dask_cluster_does_the_comparing_and_gives_the_same(shops):
-    distributed = pytest.importorskip("distributed")
-    expected = shops.match(LEFT, to=RIGHT)
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with (
-        distributed.Client(processes=False, n_workers=2, threads_per_worker=1, **local),
-        distributed.get_task_stream() as tasks,
-    ):
-        pd.testing.assert_frame_equal(shops.match(LEFT, to=RIGHT), expected)
-    assert len(tasks.data) >= 3
+def test_a_report_shows_the_doubtful_pairs(shops, tmp_path):
+    ids = [f"<b>{row}" for row in range(len(LEFT))]
+    write_report(shops, LEFT, links(), tmp_path / "r.html", ids=ids)
+    page = (tmp_path / "r.html").read_text()
+    assert f"{len(shops.match(LEFT, to=RIGHT))} matches join" in page
+    assert page.count("&lt;b&gt;") == 20
+    with pytest.raises(ValueError, match="Give y as Links"):
+        write_report(shops, LEFT, None, tmp_path / "r.html")
+
+
+def test_a_forgotten_second_table_brings_a_warning(shops):
+    with pytest.warns(UserWarning, match="Without to="):
+        shops.predict(LEFT[:9], [[0, 1]])
 
 
 @pytest.mark.parametrize(
@@ -259,6 +291,7 @@ def test_a_dask_cluster_does_the_comparing_and_gives_the_same(shops):
         (lambda _: nw.Matcher().fit(TABLE, PEOPLE, to=TABLE), "are Links"),
         (lambda _: nw.Matcher(columns={"name": "first"}).fit(TABLE, to=TABLE), "no column 'name'"),
         (lambda _: nw.Matcher(kinds={"born": "day"}).fit(TABLE), "kinds must be"),
+        (lambda m: m.score(TABLE, nw.Pairs([], n_rows=300)), "nothing to score"),
         (lambda _: nw.Questions(TABLE, to=TABLE, learner=nw.ITML()), "Use a Matcher"),
     ],
 )

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_fscore_support
 
 import records as made_up
-from nearwise.matching import training
+from nearwise.matching import regression
 from nearwise.matching.answers import NO_ANSWERS, Answers, known_from
 from nearwise.matching.candidates import Candidates
 from nearwise.matching.columns import as_table, find_columns
@@ -107,16 +107,22 @@ def test_columns_line_up_by_their_values_and_a_shared_id_is_kept():
     assert find_columns([left, right], {"First": "y"}, {})[0][0][:2] == ("first", "y")
 
 
+def test_codes_line_up_with_those_of_a_much_longer_table():
+    codes = [f"x{number}k" for number in np.random.default_rng(0).permutation(10**5)[:3000]]
+    left, right = pd.DataFrame({"part": codes[:30]}), pd.DataFrame({"model": codes[20:]})
+    assert find_columns([left, right], {}, {})[0][0][:2] == ("part", "model")
+
+
 def test_the_regression_is_scikit_learns_until_a_sign_binds():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 3)).astype(np.float32)
     X, same = X - X.mean(axis=0), rng.random(300) < expit(X @ [1, -2, 0.5])
     ones, zeros = np.insert(X, 0, 1, axis=1), np.zeros(4)
-    peer = LogisticRegression(C=1 / training._PENALTY, fit_intercept=False).fit(ones, same)
+    peer = LogisticRegression(C=1 / regression._PENALTY, fit_intercept=False).fit(ones, same)
     assert_allclose(
-        training.logistic(ones, same, np.ones(300), zeros, zeros)[0], peer.coef_[0], atol=0.01
+        regression.logistic(ones, same, np.ones(300), zeros, zeros)[0], peer.coef_[0], atol=0.01
     )
-    assert training.logistic(ones, same, np.ones(300), zeros, np.array([0, 1, 1, 1]))[0][2] == 0
+    assert regression.logistic(ones, same, np.ones(300), zeros, np.array([0, 1, 1, 1]))[0][2] == 0
 
 
 @pytest.mark.parametrize("seed", range(5))

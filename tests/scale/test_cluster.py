@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 import nearwise as nw
 import plain
+import records
 from custom_learner import PCCA
 from nearwise.cli import main
 from nearwise.engine.blocks import engine as block_engine
@@ -193,6 +194,15 @@ def test_a_learner_from_outside_runs_on_the_cluster(client):
     X, y = hidden_classes(n=400, blur=0.35)
     spread, local = (PCCA().fit(rows, judged_pairs(y)) for rows in (lazy(X), X))
     assert spread.objective_ == pytest.approx(local.objective_, rel=1e-3)
+
+
+def test_records_are_compared_on_the_cluster_with_the_same_result(client, monkeypatch):
+    left, right, _ = records.products(60)
+    with distributed.get_task_stream() as tasks:
+        spread = nw.Matcher().fit(left, to=right).match(left, to=right)
+    assert len(tasks.data) >= 6
+    monkeypatch.setattr("nearwise.matching.sharing.current_client", lambda: None)
+    pd.testing.assert_frame_equal(spread, nw.Matcher().fit(left, to=right).match(left, to=right))
 
 
 def test_a_worker_killed_in_the_middle_changes_nothing(client, monkeypatch):

@@ -24,9 +24,9 @@ from nearwise.cli.scheduler import connected
 from nearwise.io.model_file import load, save
 from nearwise.io.nested import distinct_names
 from nearwise.io.writing import write_table
-from nearwise.matching.answers import read_answers, recalled, to_save
+from nearwise.matching.answers import known_from, read_answers
 from nearwise.matching.columns import Column
-from nearwise.matching.linking import check_one_to_one
+from nearwise.matching.linking import Linkage, check_one_to_one
 from nearwise.matching.matcher import Matcher
 from nearwise.tasks.tables.reading import UNSET, Reading
 
@@ -74,16 +74,12 @@ def match(
         raise ValueError("--model uses a saved matcher and --save-model fits one. Choose one.")
     if model and not model.exists():
         model, save_model = None, model
-    _check_outputs([output, save_model, report], [left, right, pairs, model])
+    _check_outputs(output, [save_model, report], [left, right, pairs, model])
     check_one_to_one(one_to_one, right is not None)
     saved = _saved_matcher(model, column or keep or reading.columns) if model else None
-    source = vars(saved).get("source_", {}) if saved else {}
-    usual = {
-        part: value
-        for part, value in source.get("reading", {}).items()
-        if not getattr(reading, part)
-    }
-    reading = replace(reading, **usual)
+    source = getattr(saved, "source_", {})
+    unset = {k: v for k, v in source.get("reading", {}).items() if not getattr(reading, k)}
+    reading = replace(reading, **unset)
     files = match_input.read_files(
         left, right, (id_column, right_id), ignore, reading, source.get("ids", (None, None))
     )
@@ -94,45 +90,41 @@ def match(
         matcher = saved or match_input.new_matcher(files, column, keep, reading, seed)
         if not saved:
             matcher.set_params(time_budget=time_budget, verbose=True).fit(X, y, to=to)
-            ids = [None if f.names.ids is None else f.names.ids.name for f in (files[0], files[-1])]
-            flags = {part: getattr(reading, part) for part in CELL_FLAGS}
-            matcher.set_params(verbose=False).source_ = {"ids": ids, "reading": flags}
+            matcher.set_params(verbose=False).source_ = _source(files, reading)
         matcher.threshold_ = matcher.threshold_ if threshold is None else threshold
         linker = matcher._linker(X, to)
         if saved and y is not None:
             note(f"{model} was not fitted again. The answers in {pairs} take the place of its own.")
-            records = linker.scorer.records
-            answers = to_save(read_answers(y, records.sizes, None), records)
-            linker = replace(linker, known=recalled(answers, records))
-        scored, scores = linker.scored_pairs()
-        entities = linker.entities(scored, scores, one_to_one)
-        links = linker.accepted(scored, scores, one_to_one)
-        links = links[np.equal(*entities[scored[links].T])]
-        write_table(
-            _result(files, scored[links], expit(scores[links].astype(float)), entities), output
-        )
+            answers = read_answers(y, linker.sizes, None)
+            linker = replace(linker, known=known_from(answers, sum(linker.sizes)))
+        found, titles = linker.link(one_to_one), [file.table.path.name for file in files]
+        write_table(_result(files, found), output)
         if save_model:
             save(matcher, save_model)
-        summary = _summary(files, len(links), entities)
         if report:
-            from nearwise.report.match_page import write_match_report
+            from nearwise.report.match_page import Shown, write_match_page
 
-            write_match_report(
-                matcher, linker, scored, scores, [file.cells for file in files], report,
-                names=[file.names for file in files], summary=summary,
-                title=f"Matches in {' and '.join(file.table.path.name for file in files)}",
-            )  # fmt: skip
+            shown = [Shown(f.cells, f.names, t) for f, t in zip(files, titles, strict=True)]
+            write_match_page(matcher, linker, found, shown, report)
     if as_json:
-        return print_json(_facts(matcher, files, len(links), entities))
-    _print_account(matcher, summary)
-    print(printable(f"Wrote {' and '.join(map(str, filter(None, [output, save_model, report])))}"))
+        return print_json(_facts(matcher, linker.sizes, found))
+    _print_account(matcher, found.summary(linker.sizes, titles))
+    print(printable(f"Wrote {', '.join(map(str, filter(None, [output, save_model, report])))}"))
 
 
-def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    check_table_output(outputs[0], *inputs)
-    for path in outputs[1:]:
+def _source(files: list[File], reading: Reading) -> dict[str, Any]:
+    """What a saved matcher needs to read later files as it read these."""
+    ids = [None if f.names.ids is None else f.names.ids.name for f in (files[0], files[-1])]
+    return {"ids": ids, "reading": {part: getattr(reading, part) for part in CELL_FLAGS}}
+
+
+def _check_outputs(table: Path, others: list[Path | None], inputs: list[Path | None]) -> None:
+    check_table_output(table, *inputs)
+    if table.suffix.lower() == ".npy":
+        raise ValueError(f"{table} could not hold the records' text. Use .csv, .xlsx or .parquet.")
+    for path in others:
         check_output(path, *inputs)
-    paths = [path.resolve() for path in outputs if path]
+    paths = [path.resolve() for path in [table, *others] if path]
     if len(set(paths)) < len(paths):
         raise ValueError("The table, the model and the report need different names.")
 
@@ -146,11 +138,10 @@ def _saved_matcher(path: Path, has_column_flags: Any) -> Matcher:
     return matcher
 
 
-def _result(
-    files: list[File], links: np.ndarray, chances: np.ndarray, entities: np.ndarray
-) -> pd.DataFrame:
+def _result(files: list[File], found: Linkage) -> pd.DataFrame:
     """For one table, each row with its likeliest link. For two, each link with both its rows."""
-    chances = chances.round(6)
+    links, entities = found.pairs[found.links], found.entities
+    chances = expit(found.scores[found.links].astype(float)).round(6)
     if len(files) == 1:
         best = np.full(len(entities), np.nan)
         np.fmax.at(best, links.ravel(), np.repeat(chances, 2))
@@ -173,42 +164,22 @@ def _result(
     return table.set_axis(distinct_names(list(table)), axis=1)
 
 
-def _summary(files: list[File], n_links: int, entities: np.ndarray) -> str:
-    sizes = np.bincount(entities)
-    if len(files) == 1:
-        return (
-            f"The {len(entities):,} rows are {len(sizes):,} entities. {(sizes > 1).sum():,} of "
-            f"those have more than one row, and the largest has {sizes.max():,}."
-        )
-    first, second = (
-        f"{side.sum():,} of the {len(side):,} rows of {file.table.path.name}"
-        for side, file in zip(
-            np.split(sizes[entities] > 1, [len(files[0].cells)]), files, strict=True
-        )
-    )
-    return f"{n_links:,} matches join {first} with {second}."
-
-
 def _print_account(matcher: Matcher, summary: str) -> None:
     columns = (f"{Column(**part).label} ({part['kind']})" for part in matcher.columns_)
     print(printable(f"Compared {', '.join(columns)}"))
     for name, reason in matcher.dropped_.items():
         print(printable(f"Left out {name}, which {reason}"))
-    print(
-        f"Learned by {matcher.method_}. The threshold is a probability of {matcher.threshold_:.2f}."
-    )
+    print(f"Learned by {matcher.method_}. The threshold is {matcher.threshold_:.1%}.")
     if matcher.candidate_recall_ is not None:
         print(f"The candidates held {matcher.candidate_recall_:.1%} of the judged matches.")
     print(f"\n{matcher.verdict_}\n\n{printable(summary)}")
 
 
-def _facts(
-    matcher: Matcher, files: list[File], n_links: int, entities: np.ndarray
-) -> dict[str, Any]:
+def _facts(matcher: Matcher, sizes: list[int], found: Linkage) -> dict[str, Any]:
     return {
-        "n_rows": [len(file.cells) for file in files],
-        "n_matches": n_links,
-        "n_entities": int(entities.max()) + 1,
+        "n_rows": sizes,
+        "n_matches": len(found.links),
+        "n_entities": int(found.entities.max()) + 1,
         "columns": [
             {key: part[key] for key in ("left", "right", "kind")} for part in matcher.columns_
         ],

@@ -72,9 +72,8 @@ def read_files(
 
 
 def _column_of(tables: list[Table], wanted: str) -> str:
-    return next(filter(None, (table.find(wanted) for table in tables)), "") or tables[0].require(
-        wanted
-    )
+    found = next(filter(None, (table.find(wanted) for table in tables)), None)
+    return found or tables[0].require(wanted)
 
 
 def _checked_ids(table: Table, ids: pd.Series) -> pd.Series:
@@ -125,9 +124,8 @@ def read_answer_file(path: Path, files: list[File]) -> Pairs | Links:
         y = Links(index[weights > 0], files[1].records, same[weights > 0], n_rows=sizes[0])
 
     def name(record: int) -> str:
-        names, row = (
-            (files[0].names, record) if record < sizes[0] else (files[1].names, record - sizes[0])
-        )
+        side = int(record >= sizes[0])
+        names, row = files[side].names, record - side * sizes[0]
         return (f"row {row}" if names.ids is None else repr(names.name(row))) + names.of
 
     read_answers(y, sizes, None, name)  # So that any contradiction is named by the user's ids.

@@ -60,6 +60,7 @@ _WITHOUT_COLUMNS = {
 }
 _COLUMNS = {"category": "values", "text": "encoder centre axes n_columns spread"}
 _NGRAMS = "terms idf rare_idf projected axes hashed_axes"
+_MATCH_DISTANCE = "evidence prior ranking weights vocabulary prior_falls"
 STATE = {
     "Affine": "centre matrix normalize_input normalize_output",
     "Index": "metric n_jobs parts",
@@ -92,6 +93,11 @@ def check_whole(model: Any) -> None:
             check_whole(part.get("encoder"))
     if kind == "TextEncoder" and model.revision_ is None:
         require_parts("n-gram model", _NGRAMS, model.ngrams_ or ())
+    if kind == "Matcher":
+        require_parts("distance", _MATCH_DISTANCE, model.distance_)
+        require_parts("record of answers", "keys same are_labels by_table", model.answers_)
+        for part in model.columns_:
+            require_parts("column", "left right kind date_orders", part)
     if isinstance(model, Pipeline):
         inner = steps_of(model)
         if not inner or not all(hasattr(step, "fit") for step in inner):

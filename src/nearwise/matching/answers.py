@@ -37,11 +37,8 @@ def read_answers(
         return NO_ANSWERS
     y = Supervision.of(y, sizes[0], asker)
     if isinstance(y, Links):
-        pairs, same, weights = (
-            y.index + np.array([0, sizes[0]]),
-            y.grades > 0,
-            np.ones(len(y.index)),
-        )
+        pairs, same = y.index + np.array([0, sizes[0]]), y.grades > 0
+        weights = np.ones(len(pairs))
     elif len(sizes) == 2:
         raise ValueError("Answers about two tables are Links(index, to, grades, n_rows=len(X)).")
     elif isinstance(y, Pairs | Chunks):

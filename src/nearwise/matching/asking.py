@@ -1,13 +1,16 @@
 """Which pair of records to have judged next."""
 
+from functools import partial
+
 import numpy as np
 
 from nearwise.matching.answers import Answers, known_from
 from nearwise.matching.candidates import Candidates, distinct_pairs, pair_keys, places_among
 from nearwise.matching.examples import RANDOM_EVERY, random_questions
+from nearwise.matching.guesses import sure_pairs
 from nearwise.matching.records import Records
 from nearwise.matching.training import USUAL_THRESHOLD, Trainer
-from nearwise.matching.unlabelled import learn_unlabelled, smaller_table
+from nearwise.matching.unlabelled import learn_unlabelled
 
 _MOST_ANCHORS = 3000
 
@@ -19,9 +22,12 @@ class Asker:
         self.records, self._candidates = records, Candidates(records, n_candidates)
         self._start = learn_unlabelled(records, self._candidates, rng).distance
         self._random = random_questions(records, self._candidates)
-        rows = rng.permutation(smaller_table(records))[:_MOST_ANCHORS]
+        rows = rng.permutation(records.smaller_table())[:_MOST_ANCHORS]
         self._pool = distinct_pairs(*np.vstack([self._candidates.pairs(rows), self._random]).T)
-        self._trainer = Trainer(records, self._candidates, self._start.evidence, self._pool)
+        guesses = sure_pairs(records, self._candidates, self._start, rng)
+        evidence = self._start.evidence
+        self._new_trainer = partial(Trainer, records, self._candidates, evidence, guesses=guesses)
+        self._trainer = self._new_trainer(self._pool)
 
     def choose(self, answers: Answers, asked: np.ndarray) -> np.ndarray | None:
         known = known_from(answers, len(self.records))
@@ -52,6 +58,5 @@ class Asker:
         """The answers may be about pairs that it would never have asked."""
         own = self._trainer.sample.pairs
         if (places_among(own, *pairs.T) < 0).any():
-            own = distinct_pairs(*np.vstack([own, pairs]).T)
-            self._trainer = Trainer(self.records, self._candidates, self._start.evidence, own)
+            self._trainer = self._new_trainer(distinct_pairs(*np.vstack([own, pairs]).T))
         return self._trainer

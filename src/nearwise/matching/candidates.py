@@ -8,6 +8,7 @@ from scipy import sparse
 
 from nearwise.matching.records import Lists, Records
 from nearwise.matching.sharing import map_blocks
+from nearwise.runtime.memory import require_memory
 
 _ALL_POSTINGS = 200_000_000  # Shared among the records, within the next two limits.
 _FEWEST_POSTINGS, _MOST_POSTINGS = 400, 10_000
@@ -38,6 +39,8 @@ class Candidates:
         from nearwise.matching import kernels
 
         n, width, offset = len(records), len(records.columns), records.offset
+        count = min(count, max(n, 10))
+        require_memory(100 * n * count, f"{count} candidates for {n:,} records", "Ask for fewer.")
         budget = int(np.clip(_ALL_POSTINGS // n, _FEWEST_POSTINGS, _MOST_POSTINGS))
         terms, squares = _search_terms(records, budget)
         lengths = kernels.lengths(*records.trigrams, records.trigram_weights, width)

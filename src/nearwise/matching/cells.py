@@ -1,7 +1,6 @@
 """A column's cells in one spelling, so that equal values are equal text."""
 
 import re
-import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +11,11 @@ import pyarrow.compute as pc
 from nearwise.tasks.tables import dates, numbers
 from nearwise.tasks.tables.columns import na_is_a_code
 from nearwise.tasks.tables.spelling import MISSING, SPREADSHEET_ERROR
-from nearwise.tasks.text.ngrams import UNSPACED
+from nearwise.tasks.text.ngrams import UNSPACED, folded
 
 TEXT = pa.large_string()
 _LONGEST = 2000  # characters of a cell
 _EMPTY = MISSING | {"none", "unknown", "not known", "not available", "missing"}
-_ACCENTS = re.compile("[\u0300-\u036f]")
 # Letters that Unicode does not take apart into a plain one and an accent.
 _PLAIN_LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe"}
@@ -100,9 +98,7 @@ def plain_text(text: pd.Series) -> Any:
 
 
 def _unaccented(cell: str) -> str:
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", cell).casefold())
-    plain = unicodedata.normalize("NFC", plain).translate(_PLAIN_LETTERS)
-    return _UNSPACED_RUN.sub(r" \g<0> ", plain)
+    return _UNSPACED_RUN.sub(r" \g<0> ", folded(cell).translate(_PLAIN_LETTERS))
 
 
 def letters_only(text: Any, gap: str = "") -> Any:

@@ -13,8 +13,8 @@ from nearwise.engine.blocks.runners import is_lazy
 from nearwise.matching import cells
 from nearwise.runtime.memory import require_within
 from nearwise.tasks.tables import dates, numbers
-from nearwise.tasks.tables.encoder import _as_frame
-from nearwise.tasks.tables.kinds import _ID_NAME, _LIKE_AN_ID
+from nearwise.tasks.tables.encoder import as_frame
+from nearwise.tasks.tables.kinds import ID_NAME, LIKE_AN_ID
 from nearwise.tasks.tables.spelling import Names
 from nearwise.tasks.text.ngrams import UNSPACED
 from nearwise.validation.rows import as_pandas
@@ -47,7 +47,11 @@ def as_table(X: Any) -> pd.DataFrame:
         X = pd.DataFrame(X)
     if not isinstance(X, pd.DataFrame):
         raise ValueError(f"Records must be a data frame or a list, not a {type(X).__name__}.")
-    return _as_frame(X)
+    return as_frame(X)
+
+
+def tables_of(X: Any, to: Any) -> list[pd.DataFrame]:
+    return [as_table(X)] if to is None else [as_table(X), as_table(to)]
 
 
 def find_columns(
@@ -123,16 +127,16 @@ def _reason_to_drop(pair: tuple[Any, Any], sides: list[pd.Series], is_wanted: bo
         return None
     names = list(filter(None, pair))
     if any(map(ROW_ID.fullmatch, names)) or all(map(_counts_rows, sides)):
-        return _LIKE_AN_ID
+        return LIKE_AN_ID
     # An id that both tables use, such as a tax number, is the best evidence there is.
     is_shared = len(sides) == 2 and sides[0].isin(sides[1]).sum() > 0.05 * min(map(len, sides))
-    return _LIKE_AN_ID if any(map(_ID_NAME.fullmatch, names)) and not is_shared else None
+    return LIKE_AN_ID if any(map(ID_NAME.fullmatch, names)) and not is_shared else None
 
 
 def _counts_rows(values: pd.Series) -> bool:
     """Such as 1, 2, 3 or A-001, A-002, A-003, in any order."""
     pattern = r"[^\d ]{0,8}\d{1,15}"
-    if len(values) < 20 or not values.str.fullmatch(pattern).all():
+    if len(values) < 10 or not values.str.fullmatch(pattern).all():
         return False
     serials = values.str.replace(r"\D", "", regex=True).astype("int64[pyarrow]")
     return bool(serials.is_unique and serials.max() - serials.min() < 1.5 * len(values))
@@ -189,8 +193,11 @@ def _likeness(first: tuple[str, Counter[str]], second: tuple[str, Counter[str]])
     """The Bhattacharyya coefficient of their words. Dates belong together even if none agree."""
     (kind, ours), (other, theirs) = first, second
     shared = sum((count * theirs[word]) ** 0.5 for word, count in ours.items())
+    size = (ours.total() * theirs.total()) ** 0.5
+    if kind == other == "code":  # Most codes of a much longer table can have no equal.
+        size = min(ours.total(), theirs.total())
     bonus = 0 if kind != other else _ALIKE if kind == "date" else _ALIKE / 2
-    return shared / max(ours.total() * theirs.total(), 1) ** 0.5 + bonus
+    return min(shared / max(size, 1), 1) + bonus
 
 
 def _occurs_in(values: pd.Series, table: dict[str, pd.Series]) -> bool:

@@ -111,16 +111,16 @@ class Scorer:
     ) -> None:
         self.distance, self.records, self.candidates = distance, records, candidates
         self.sides = 0 if distance.ranking is None else sides
-        words = words_of(records, distance.vocabulary) if len(distance.vocabulary) else None
-        self._shared = distance, records, self.sides, words
+        self.words = words_of(records, distance.vocabulary) if len(distance.vocabulary) else None
+        self._shared = distance, records, self.sides, self.words
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
         if not self.sides:
             return map_blocks(_score, self._shared, pairs, BLOCK)[:, 0]
-        own, ranks, from_margins = self._with_rivals(pairs)
+        own, ranks, from_margins = self.with_rivals(pairs)
         return own + from_margins(ranks)
 
-    def _with_rivals(
+    def with_rivals(
         self, pairs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """The two scores of `_score`, and a function from the second to what the margins add."""
@@ -139,41 +139,6 @@ class Scorer:
             return added
 
         return own[places], ranks[places], from_margins
-
-    def effects(self, pairs: np.ndarray) -> np.ndarray:
-        """The log-odds, taken apart: a line for each column, for the rivals and for the prior."""
-        distance, records, _, words = self._shared
-        found, rivals = compare(records, pairs), np.zeros(len(pairs))
-        if distance.ranking is None:
-            return np.vstack(
-                [level_evidence(distance.evidence, found), rivals, rivals + distance.prior]
-            )
-        weights, own = distance.weights[self.sides], features(records, distance.evidence, pairs)
-        from_words = 0 if words is None else unshared_words(words, pairs) @ weights.words
-        effects = _by_column(own, weights.measures, from_words, found)
-        if self.sides:
-            # A margin is the pair's own rank less a rival's, so the columns have a part in it.
-            _, ranks, from_margins = self._with_rivals(pairs)
-            rivals = from_margins(np.full(len(pairs), distance.ranking[0]))
-            parts = _by_column(own, distance.ranking, 0, found)
-            rise = parts.sum(axis=0)
-            effects += parts * (from_margins(ranks) - rivals) / np.where(rise == 0, 1, rise)
-        return np.vstack([effects, rivals, np.full(len(pairs), weights.measures[0])])
-
-
-def _by_column(
-    own: Features, weights: np.ndarray, from_words: Any, found: Comparison
-) -> np.ndarray:
-    """What the whole records agree or differ in goes to the columns in which they do so."""
-    terms, width = own.values * weights, len(found.levels)
-    effects = np.array([terms[:, own.columns == number].sum(axis=1) for number in range(width)])
-    whole = terms[:, own.columns == width]
-    gain, loss = whole.clip(0).sum(axis=1), whole.clip(max=0).sum(axis=1) + from_words
-    held, agreed = found.trigrams[1:3, :-1].sum(axis=0), found.trigrams[3:, :-1].sum(axis=0)
-    for amount, shares in (gain, agreed), (loss, held - agreed):
-        shares = shares.clip(0) + 1e-4 * held
-        effects += amount * shares / shares.sum(axis=0).clip(1e-30)
-    return effects
 
 
 def _score(

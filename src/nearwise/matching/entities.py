@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
@@ -67,11 +68,8 @@ def average_linkage(pairs: np.ndarray, leads: np.ndarray, known: Known) -> np.nd
     is_open = is_inside & is_doubted[groups[ends[:, 0]]]
     merges = _merges(ends[is_open].tolist(), leads[is_open].tolist(), set(labelled.tolist()))
     sure = ends[(leads >= 0) & ~is_open]
-    entities = linked_groups(np.vstack([sure, np.array(merges, int).reshape(-1, 2)]), n_units)[
-        units
-    ]
-    _, firsts, places = np.unique(entities, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[places]
+    entities = linked_groups(np.vstack([sure, np.array(merges, int).reshape(-1, 2)]), n_units)
+    return pd.factorize(entities[units])[0]
 
 
 def _merges(ends: list[list[int]], leads: list[float], labelled: set[int]) -> list[tuple[int, int]]:

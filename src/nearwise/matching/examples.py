@@ -8,7 +8,7 @@ from nearwise.matching.answers import Answers, Known
 from nearwise.matching.candidates import Candidates, distinct_pairs, pair_keys
 from nearwise.matching.distance import Scorer
 from nearwise.matching.records import Records
-from nearwise.matching.unlabelled import Start, smaller_table
+from nearwise.matching.unlabelled import Start
 
 MOST_PAIRS = 40_000
 RANDOM_EVERY = 5  # questions
@@ -27,7 +27,7 @@ class Examples(NamedTuple):
 
 def random_questions(records: Records, candidates: Candidates) -> np.ndarray:
     """Records with their nearest candidates, in an order that a later fit can work out again."""
-    rows = smaller_table(records)
+    rows = records.smaller_table()
     rows = rows[np.argsort(records.own_keys()[rows], kind="stable")[:_MOST_RANDOM]]
     pairs = np.column_stack([rows, candidates.of(rows)[:, 0]])
     pairs = np.sort(pairs[pairs[:, 1] >= 0], axis=1).astype(np.int32)

@@ -8,8 +8,8 @@ from scipy.special import expit
 
 from nearwise.matching.distance import Distance
 from nearwise.matching.records import Records
+from nearwise.matching.regression import logistic
 from nearwise.matching.similarities import ELSEWHERE, EMPTY, EQUAL, N_LEVELS, SIMILAR, equal_levels
-from nearwise.matching.training import logistic
 from nearwise.notices import warn
 
 _STEPS = 25

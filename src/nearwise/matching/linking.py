@@ -1,10 +1,11 @@
 """A fitted distance and its answers, applied to one or two tables."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from nearwise.matching.answers import Known
+from nearwise.matching.answers import NO_ANSWERS, Known, known_from
 from nearwise.matching.candidates import distinct_pairs, places_among
 from nearwise.matching.distance import Scorer
 from nearwise.matching.entities import average_linkage, implied_pairs, one_partner_each
@@ -17,12 +18,41 @@ def check_one_to_one(one_to_one: bool, has_two_tables: bool) -> None:
         raise ValueError("One-to-one matching pairs the rows of two tables, and there is one.")
 
 
+class Linkage(NamedTuple):
+    pairs: np.ndarray
+    """All that were scored."""
+    scores: np.ndarray
+    links: np.ndarray
+    """The places of the matches that lie within an entity."""
+    entities: np.ndarray
+
+    def summary(self, sizes: list[int], titles: list[str]) -> str:
+        """`sizes` and `titles` are those of the tables."""
+        counts = np.bincount(self.entities)
+        if len(sizes) == 1:
+            return (
+                f"The {sizes[0]:,} rows are {len(counts):,} entities. {(counts > 1).sum():,} of "
+                f"those have more than one row, and the largest has {counts.max():,}."
+            )
+        first, second = (
+            f"{side.sum():,} of the {len(side):,} rows of {title}"
+            for side, title in zip(
+                np.split(counts[self.entities] > 1, sizes[:1]), titles, strict=True
+            )
+        )
+        return f"{len(self.links):,} matches join {first} with {second}."
+
+
 @dataclass(frozen=True)
 class Linker:
     scorer: Scorer
     known: Known
     threshold: float
     """In log-odds."""
+
+    @property
+    def sizes(self) -> list[int]:
+        return self.scorer.records.sizes
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
         return self.answered(pairs, self.scorer.log_odds(pairs))
@@ -65,10 +95,11 @@ class Linker:
             return links
         return links[one_partner_each(pairs[links], scores[links] - self.threshold)]
 
-    def entities(self, pairs: np.ndarray, scores: np.ndarray, one_to_one: bool) -> np.ndarray:
-        known = self.known
-        if one_to_one:
-            links = self.accepted(pairs, scores, one_to_one)
-            pairs, scores = pairs[links], scores[links]
-            known = known._replace(entities=np.full_like(known.entities, -1), apart=known.apart[:0])
-        return average_linkage(pairs, scores - self.threshold, known)
+    def link(self, one_to_one: bool) -> Linkage:
+        pairs, scores = self.scored_pairs()
+        links, known = self.accepted(pairs, scores, one_to_one), self.known
+        if one_to_one:  # The answers have had their say in the scores.
+            known = known_from(NO_ANSWERS, len(known.entities))
+        used = links if one_to_one else slice(None)
+        entities = average_linkage(pairs[used], scores[used] - self.threshold, known)
+        return Linkage(pairs, scores, links[np.equal(*entities[pairs[links].T])], entities)

@@ -15,17 +15,19 @@ from nearwise.auto.budget import Budget
 from nearwise.auto.folds import read_row_info
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
-from nearwise.matching.answers import known_from, read_answers, recalled, to_save
+from nearwise.matching.answers import Answers, known_from, read_answers, recalled, to_save
 from nearwise.matching.asking import Asker
 from nearwise.matching.candidates import Candidates
-from nearwise.matching.columns import KINDS, Column, as_table, columns_of, find_columns
+from nearwise.matching.columns import KINDS, Column, find_columns, tables_of
 from nearwise.matching.distance import Distance, Scorer
 from nearwise.matching.examples import gather_examples, weighted_by_rows
+from nearwise.matching.explanation import explanations
 from nearwise.matching.linking import Linker, check_one_to_one
 from nearwise.matching.records import Records, read_records
 from nearwise.matching.selection import Choice, Selection
 from nearwise.matching.unlabelled import learn_unlabelled
 from nearwise.matching.verdict import no_verdict
+from nearwise.notices import warn
 from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, thread_limit
 from nearwise.supervision.links import Links
@@ -130,46 +132,37 @@ class Matcher(Learner):
         groups, order, sample_weight : a value for each row of `X`, optional
             As for `AutoMetric.fit`.
         """
-        with (
-            atomic_fit(self),
-            thread_limit(self.n_jobs),
-            Workers(1),
-        ):  # One BLAS thread is quickest.
+        # One BLAS thread is quickest for these narrow products.
+        with atomic_fit(self), thread_limit(self.n_jobs), Workers(1):
             budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
-            tables = _tables(X, _second_table(y, to))
+            tables = tables_of(X, _second_table(y, to))
             sizes = [len(table) for table in tables]
-            answers, info = (
-                read_answers(y, sizes, self),
-                read_row_info(sizes[0], groups, order, sample_weight),
-            )
+            answers = read_answers(y, sizes, self)
+            info = read_row_info(sizes[0], groups, order, sample_weight)
             records, self.dropped_ = self._read(tables)
             budget.show(f"Finding candidates among {len(records):,} records")
             candidates = Candidates(records, self.n_candidates)
-            start, known = (
-                learn_unlabelled(records, candidates, rng),
-                known_from(answers, len(records)),
-            )
+            start = learn_unlabelled(records, candidates, rng)
+            known = known_from(answers, len(records))
             examples = gather_examples(answers, known, records, candidates, start, rng)
             examples = weighted_by_rows(examples, info.weights)
             choice = Choice(*start, 0.0, no_verdict(_UNJUDGED), [], {})
             if examples.is_taught.any():
                 budget.show(f"Testing on {len(examples.pairs):,} pairs")
-                choice = Selection(
-                    records, candidates, start, examples, known, info, budget, rng
-                ).run()
-            self.method_, distance, threshold, self.verdict_, self.race_, self.skipped_ = choice
-            self.threshold_ = float(expit(threshold))
-            self.distance_ = distance._asdict()
+                race = Selection(records, candidates, start, examples, known, info, budget, rng)
+                choice = race.run()
             is_kept = candidates.hold(examples.pairs[examples.same])
             self.candidate_recall_ = float(is_kept.mean()) if len(is_kept) else None
-            self.columns_ = [column._asdict() for column in records.columns]
-            self.counts_, self.sizes_, self.answers_ = (
-                records.counts,
-                sizes,
-                to_save(answers, records),
-            )
             self.n_features_in_ = tables[0].shape[1]
+            self._store(choice, records, answers)
         return self
+
+    def _store(self, choice: Choice, records: Records, answers: Answers) -> None:
+        self.method_, distance, threshold, self.verdict_, self.race_, self.skipped_ = choice
+        self.distance_, self.threshold_ = distance._asdict(), float(expit(threshold))
+        self.columns_ = [column._asdict() for column in records.columns]
+        self.counts_, self.sizes_ = records.counts, records.sizes
+        self.answers_ = to_save(answers, records)
 
     def _read(self, tables: list[pd.DataFrame]) -> tuple[Records, dict[str, str]]:
         if sum(map(len, tables)) < 2:
@@ -180,7 +173,7 @@ class Matcher(Learner):
     def _chooser(self, X: Any, to: Any) -> tuple[Callable[[Any, np.ndarray], Any], int]:
         """For `Questions`: a function of the answers and all pairs asked, and the rows of `X`."""
         check_parameters(self)
-        records = self._read(_tables(X, to))[0]
+        records = self._read(tables_of(X, to))[0]
         with thread_limit(self.n_jobs), Workers(1):
             asker = Asker(records, self.n_candidates, random_stream(self.random_state))
         shift = np.array([0, records.offset])
@@ -196,7 +189,7 @@ class Matcher(Learner):
         check_is_fitted(self)
         check_parameters(self)
         check("threshold_", self.threshold_, SHARE)
-        tables = _tables(X, to)
+        tables = tables_of(X, to)
         records = read_records(tables, [Column(**part) for part in self.columns_], self.counts_)
         distance = Distance.of(self.distance_).among_more(max(records.sizes) / max(self.sizes_))
         candidates, sides = Candidates(records, self.n_candidates), self._sides(records.sizes)
@@ -215,10 +208,21 @@ class Matcher(Learner):
         is_whole = sizes[0] >= min(fitted[0], _FEWEST_RIVALS) and len(sizes) == len(fitted)
         return 2 if is_whole and 2 * sizes[0] * fitted[-1] >= fitted[0] * sizes[-1] else 1
 
+    def _pairs(self, index: ArrayLike, records: Records) -> np.ndarray:
+        """Checked as answers are."""
+        n = records.sizes[0]
+        if records.offset:
+            given = Links(index, range(records.sizes[1]), n_rows=n).index
+        else:
+            if len(self.sizes_) == 2:
+                warn("The fit had two tables. Without to=, both rows of each pair are rows of X.")
+            given = Pairs(index, n_rows=n).index
+        return (given + np.array([0, records.offset])).astype(np.int32)
+
     def _log_odds(self, X: Any, index: ArrayLike, to: Any) -> tuple[np.ndarray, float]:
         with thread_limit(self.n_jobs):
             linker = self._linker(X, to)
-            return linker.log_odds(_pairs(index, linker.scorer.records)), linker.threshold
+            return linker.log_odds(self._pairs(index, linker.scorer.records)), linker.threshold
 
     def predict_proba(self, X: Any, index: ArrayLike, *, to: Any = None) -> np.ndarray:
         """Return the probability that each pair is a match.
@@ -235,7 +239,7 @@ class Matcher(Learner):
     def score(self, X: Any, y: Any) -> float:
         """Return F1 on the judged pairs or, for entity labels, on all pairs by their entities."""
         to = _second_table(y, None)
-        answers = read_answers(y, sizes := [len(table) for table in _tables(X, to)], self)
+        answers = read_answers(y, sizes := [len(table) for table in tables_of(X, to)], self)
         if not len(answers.pairs):
             raise ValueError("No pair is judged, so there is nothing to score.")
         if answers.are_labels:
@@ -243,9 +247,8 @@ class Matcher(Learner):
             counts = pair_confusion_matrix(true[true >= 0], self.cluster(X)[true >= 0])
         else:
             index = answers.pairs - np.array([0, sum(sizes[:-1])])
-            counts = confusion_matrix(
-                answers.same, self.predict(X, index, to=to), labels=[False, True]
-            )
+            accepted = self.predict(X, index, to=to)
+            counts = confusion_matrix(answers.same, accepted, labels=[False, True])
         return float(2 * counts[1, 1] / max(counts[1].sum() + counts[:, 1].sum(), 1))
 
     def match(self, X: Any, *, to: Any = None, one_to_one: bool = False) -> pd.DataFrame:
@@ -271,8 +274,7 @@ class Matcher(Learner):
         """
         check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
-            linker = self._linker(X, to)
-            return linker.entities(*linker.scored_pairs(), one_to_one)
+            return self._linker(X, to).link(one_to_one).entities
 
     def explain(self, X: Any, pair: ArrayLike, *, to: Any = None) -> pd.DataFrame:
         """Say what each column added to the log-odds of one pair of rows, or took away.
@@ -281,31 +283,10 @@ class Matcher(Learner):
         The last two lines are for the pair's rivals, and for the odds before anything is compared.
         The effects add up to the distance's own log-odds, whatever an answer says.
         """
-        tables = _tables(X, to)
+        tables = tables_of(X, to)
         with thread_limit(self.n_jobs):
             scorer = self._linker(X, to).scorer
-            return explanations(scorer, tables, _pairs(np.array([pair]), scorer.records))[0]
-
-
-def explanations(
-    scorer: Scorer, tables: list[pd.DataFrame], pairs: np.ndarray
-) -> list[pd.DataFrame]:
-    columns, rows = scorer.records.columns, pairs - np.array([0, scorer.records.offset])
-    sides = columns_of(tables[0], columns, 0), columns_of(tables[-1], columns, len(tables) - 1)
-    frames = []
-    for pair, effects in zip(rows, scorer.effects(pairs).T, strict=True):
-        left, right = (
-            [*(None if cells is None else cells.iloc[row] for cells in side), None, None]
-            for side, row in zip(sides, pair, strict=True)
-        )
-        names = [*(column.label for column in columns), "(rivals)", "(prior)"]
-        frame = pd.DataFrame({"left": left, "right": right}, names, dtype=object)
-        frames.append(frame.assign(effect=effects.astype(float)))
-    return frames
-
-
-def _tables(X: Any, to: Any) -> list[pd.DataFrame]:
-    return [as_table(X)] if to is None else [as_table(X), as_table(to)]
+            return explanations(scorer, tables, self._pairs(np.array([pair]), scorer.records))[0]
 
 
 def _second_table(y: Any, to: Any) -> Any:
@@ -314,14 +295,3 @@ def _second_table(y: Any, to: Any) -> Any:
     if to is not None and to is not y.to:
         raise ValueError("The Links hold the second table already. Leave out to=.")
     return y.to
-
-
-def _pairs(index: ArrayLike, records: Records) -> np.ndarray:
-    """Checked as answers are."""
-    n = records.sizes[0]
-    given = (
-        Links(index, range(records.sizes[1]), n_rows=n)
-        if records.offset
-        else Pairs(index, n_rows=n)
-    )
-    return (given.index + np.array([0, records.offset])).astype(np.int32)

@@ -84,6 +84,10 @@ class Records:
         """For each column, whether its cells are words, and not amounts."""
         return np.array([column.kind not in AMOUNTS for column in self.columns])
 
+    def smaller_table(self) -> np.ndarray:
+        """Its records, which more often have a match."""
+        return min(np.split(np.arange(len(self)), self.sizes[:-1]), key=len)
+
     def own_keys(self) -> np.ndarray:
         """What an answer knows a record by. The copies within a table each have their own."""
         return self.keys * _MIX + self.copies

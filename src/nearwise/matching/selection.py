@@ -14,6 +14,7 @@ from nearwise.matching.answers import Known
 from nearwise.matching.candidates import Candidates
 from nearwise.matching.distance import BLOCK, Distance
 from nearwise.matching.examples import Examples
+from nearwise.matching.guesses import sure_pairs
 from nearwise.matching.records import Records
 from nearwise.matching.sharing import map_blocks
 from nearwise.matching.similarities import compare
@@ -62,7 +63,9 @@ class Selection:
 
     def run(self) -> Choice:
         pairs, same, weights, is_taught, is_tested, note = self.examples
-        trainer = Trainer(self.records, self.candidates, self.start.distance.evidence, pairs)
+        start = self.start.distance
+        guesses = sure_pairs(self.records, self.candidates, start, self.rng)
+        trainer = Trainer(self.records, self.candidates, start.evidence, pairs, guesses)
         units, folds = self._units_and_folds()
         # A split keeps fewer of the pairs between two units than of those within one.
         is_across = np.not_equal(*units.T)
@@ -83,14 +86,9 @@ class Selection:
         else:
             winner, threshold, records = _WEIGHTED, USUAL_THRESHOLD, []
             verdict = no_verdict("There are too few answers of each kind for a verdict yet.")
-        self.budget.show(f"Fitting on {len(pairs)} pairs: {winner.name}")
-        distance = trainer.fit(
-            self.start.distance,
-            trainer.sample,
-            same,
-            weights * is_taught,
-            with_words=winner.with_words,
-        )
+        self.budget.show(f"Fitting on {len(pairs):,} pairs: {winner.name}")
+        taught = weights * is_taught
+        distance = trainer.fit(start, trainer.sample, same, taught, with_words=winner.with_words)
         return Choice(winner.name, distance, threshold, verdict, records, skipped)
 
     def _units_and_folds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -180,9 +178,8 @@ class _Race(NamedTuple):
         return max(merits, key=merits.__getitem__)
 
     def _plain(self, among: np.ndarray) -> np.ndarray:
-        return -self.cosines <= choose_threshold(
-            -self.cosines[among], self.same[among], "f_beta", None, 1
-        )
+        distances = -self.cosines
+        return distances <= choose_threshold(distances[among], self.same[among], "f_beta", None, 1)
 
     def verdict(self) -> MatchVerdict:
         """Choosing flatters a score, so each half of the units is judged by the other's choice."""
@@ -191,10 +188,8 @@ class _Race(NamedTuple):
         is_odd = np.argsort(order)[self.units] % 2 == 1
         for half in is_odd, ~is_odd:
             method, threshold = self.choose(~half)
-            plain[half], learned[half] = (
-                self._plain(~half)[half],
-                self.scores[method][half] >= threshold,
-            )
+            plain[half] = self._plain(~half)[half]
+            learned[half] = self.scores[method][half] >= threshold
         return judge_pairs(plain, learned, self.same, self.weights, self.units)
 
     def records(self, winner: Method) -> list[dict[str, Any]]:

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds, minimize, minimize_scalar
-from scipy.special import expit
+from scipy.optimize import minimize_scalar
 
 from nearwise.matching.candidates import Candidates
 from nearwise.matching.distance import (
@@ -18,16 +17,17 @@ from nearwise.matching.distance import (
     unshared_words,
     words_of,
 )
+from nearwise.matching.guesses import NO_GUESSES, Guesses
 from nearwise.matching.records import Records
+from nearwise.matching.regression import log_loss, logistic
 from nearwise.matching.rivals import N_MARGINS, Rivals
 from nearwise.matching.sharing import map_blocks
 
-_PENALTY, _WORD_PENALTY, _TEMPER_PENALTY = 0.4, 3.0, 5.0
-_LEAST_FACTOR = 0.1
+_TEMPER_PENALTY, _LEAST_FACTOR = 5.0, 0.1
 _FEWEST_WITH_WORD = 3  # pairs
 USUAL_THRESHOLD = -0.5
 """In log-odds, until there are answers enough to choose one. F1 peaks at a probability of half
-its own best value (Lipton et al. 2014), which is below even odds."""
+its own best value, which is below even odds."""
 
 
 class Sample(NamedTuple):
@@ -41,21 +41,35 @@ class Sample(NamedTuple):
     def take(self, lines: np.ndarray) -> "Sample":
         return Sample(self.pairs[lines], self.values[lines], self.words[lines])
 
+    def join(self, other: "Sample") -> "Sample":
+        pairs, values = np.vstack([self.pairs, other.pairs]), np.vstack([self.values, other.values])
+        return Sample(pairs, values, sparse.vstack([self.words, other.words], format="csr"))
+
 
 class Trainer:
     """It holds the features of all the rivals of some pairs, so that each fit is quick."""
 
     def __init__(
-        self, records: Records, candidates: Candidates, evidence: np.ndarray, pairs: np.ndarray
+        self,
+        records: Records,
+        candidates: Candidates,
+        evidence: np.ndarray,
+        pairs: np.ndarray,
+        guesses: Guesses = NO_GUESSES,
     ) -> None:
-        self._records, self._evidence, rows = records, evidence, np.unique(pairs)
+        self._records, self._evidence, self._guesses = records, evidence, guesses
+        rows = np.union1d(pairs, guesses.pairs)
         listed = candidates.pairs(rows)
         self._rivals, self._listed = Rivals.of(candidates, rows, listed), self._features(listed)
         self._signs = features(records, evidence, pairs[:0]).signs
-        words = words_of(records)[pairs.T.ravel()]
+        self._all_signs = np.append(self._signs, np.ones(2 * N_MARGINS))
+        self.sample, self._guessed = self._sample(pairs), self._sample(guesses.pairs)
+
+    def _sample(self, pairs: np.ndarray) -> Sample:
+        words = words_of(self._records)[pairs.T.ravel()]
         words.sum_duplicates()
         own = np.arange(pairs.size).reshape(2, -1).T
-        self.sample = Sample(pairs, self._features(pairs), unshared_words(words, own))
+        return Sample(pairs, self._features(pairs), unshared_words(words, own))
 
     def _features(self, pairs: np.ndarray) -> np.ndarray:
         return map_blocks(_values, (self._records, self._evidence), pairs, BLOCK)
@@ -71,12 +85,17 @@ class Trainer:
         all_sides: bool = True,
     ) -> Distance:
         """The penalty pulls towards `start`, so that a few answers change it only a little."""
-        start = self._tempered(self._weighted(start), sample, same, weights)
+        start, standing_in = self._weighted(start), self._guesses.weights(same, weights)
+        if standing_in.any():
+            sample, same = sample.join(self._guessed), np.append(same, self._guesses.same)
+            weights = np.append(weights, standing_in)
+            weights *= ~self._are_exceptions(start, sample, same, weights)
+        start = self._tempered(start, sample, same, weights)
         assert start.ranking is not None
         ranking = logistic(sample.values, same, weights, start.ranking, self._signs)[0]
         counts = np.bincount(sample.words[weights > 0].indices)
         known = np.flatnonzero((counts >= _FEWEST_WITH_WORD) & with_words)
-        fitted, signs = list(start.weights), np.append(self._signs, np.ones(2 * N_MARGINS))
+        fitted, signs = list(start.weights), self._all_signs
         for sides in range(0 if all_sides else 2, 3):
             X = np.hstack([sample.values, self._margins(ranking, sample, sides)])
             centre = np.concatenate(start.weights[sides][:2])
@@ -102,6 +121,16 @@ class Trainer:
             pairs = np.where(pairs.sum(axis=1, keepdims=True) % 2, pairs, pairs[:, ::-1])
         return ordered(self._rivals.margins(listed, pairs, own, sides), is_one_table and sides == 2)
 
+    def _are_exceptions(
+        self, start: Distance, sample: Sample, same: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Those that even a fit to them gets wrong. Among few answers, one would spoil the rest."""
+        start = self._tempered(start, sample, same, weights)
+        assert start.ranking is not None
+        X = np.hstack([sample.values, self._margins(start.ranking, sample, 2)])
+        centre = np.concatenate(start.weights[2][:2])
+        return (X @ logistic(X, same, weights, centre, self._all_signs)[0] > 0) != same
+
     def _tempered(
         self, start: Distance, sample: Sample, same: np.ndarray, weights: np.ndarray
     ) -> Distance:
@@ -109,8 +138,7 @@ class Trainer:
         scores = self.log_odds(start, sample)
 
         def loss(factor: float) -> float:
-            z = factor * scores
-            return weights @ (np.logaddexp(0, z) - z * same) + _TEMPER_PENALTY * (1 - factor) ** 2
+            return log_loss(factor * scores, same, weights) + _TEMPER_PENALTY * (1 - factor) ** 2
 
         return start.scaled(minimize_scalar(loss, bounds=(_LEAST_FACTOR, 1)).x)
 
@@ -126,40 +154,3 @@ class Trainer:
 
 def _values(shared: tuple[Records, np.ndarray], pairs: np.ndarray) -> np.ndarray:
     return features(*shared, pairs).values
-
-
-def logistic(
-    X: np.ndarray,
-    same: np.ndarray,
-    weights: np.ndarray,
-    centre: np.ndarray,
-    signs: np.ndarray,
-    words: sparse.csr_array | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients of `X`, whose first column is all 1, and those of the `words`.
-
-    Each keeps its sign, so that agreement never counts against a match. scikit-learn's solver has
-    neither bounds nor a penalty with a centre.
-    """
-    words = sparse.csr_array((len(X), 0)) if words is None else words
-    d, offsets, by_word = X.shape[1], X @ centre, words.T.tocsr()
-    # Centred columns take a fraction of the steps.
-    means = np.append(0, np.average(X[:, 1:], axis=0, weights=weights)).astype(np.float32)
-    X, penalties = X - means, np.repeat([_PENALTY, _WORD_PENALTY], [d, words.shape[1]])
-
-    def loss(change: np.ndarray) -> tuple[float, np.ndarray]:
-        z = offsets + X @ change[:d].astype(np.float32) + words @ change[d:]
-        slopes = weights * (expit(z) - same)
-        value = weights @ (np.logaddexp(0, z) - z * same) + penalties @ change**2 / 2
-        return value, np.append(
-            slopes.astype(np.float32) @ X, by_word @ slopes
-        ) + penalties * change
-
-    low, high = np.full((2, len(penalties)), [[-np.inf], [np.inf]])
-    low[:d][signs > 0], high[:d][signs < 0] = -centre[signs > 0], -centre[signs < 0]
-    change = minimize(
-        loss, np.zeros(len(penalties)), jac=True, method="L-BFGS-B", bounds=Bounds(low, high),
-        options={"maxiter": 120, "ftol": 1e-6},
-    ).x  # fmt: skip
-    change[0] -= means @ change[:d]
-    return centre + change[:d], change[d:]

@@ -15,17 +15,12 @@ from nearwise.matching.similarities import compare
 from nearwise.matching.training import Trainer
 
 _MOST_RECORDS, _MOST_ANCHORS, _RANDOM_PAIRS = 30_000, 1000, 100_000
-_GUESSES = 2000  # Guessed pairs count as at least this many answers, or few would teach nothing.
+_LEAST_WEIGHT = 2000  # of all self-taught pairs together, or few would teach nothing
 
 
 class Start(NamedTuple):
     name: str
     distance: Distance
-
-
-def smaller_table(records: Records) -> np.ndarray:
-    """Its records more often have a match."""
-    return min(np.split(np.arange(len(records)), records.sizes[:-1]), key=len)
 
 
 def learn_unlabelled(records: Records, candidates: Candidates, rng: np.random.RandomState) -> Start:
@@ -43,14 +38,13 @@ def learn_unlabelled(records: Records, candidates: Candidates, rng: np.random.Ra
     # Columns must vouch for each other, so it takes several, and no one text that says it all.
     if not len(pairs) or (len(levels) > 2 and (is_clear or in_text.mean() < 0.5)):
         return Start("Fellegi-Sunter", model.without_relatives(distance, chances))
-    pairs = candidates.pairs(rng.permutation(smaller_table(records))[:_MOST_ANCHORS])
+    pairs = candidates.pairs(rng.permutation(records.smaller_table())[:_MOST_ANCHORS])
     chances = _chances_by_cosine(records, candidates, pairs)
     evidence = model.estimate(Sample(compare(records, pairs).levels, 1), chances).evidence
     trainer = Trainer(records, candidates, evidence, pairs)
-    weights = np.full(len(pairs), max(0.2, _GUESSES / len(pairs)))
-    return Start(
-        "self-training", trainer.fit(Distance(evidence, 0.0), trainer.sample, chances, weights)
-    )
+    weights = np.full(len(pairs), max(0.2, _LEAST_WEIGHT / len(pairs)))
+    distance = trainer.fit(Distance(evidence, 0.0), trainer.sample, chances, weights)
+    return Start("self-training", distance)
 
 
 def _summary(records: Records, pairs: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ class MatchVerdict(Verdict):
         if not self.n_held_out:
             return self.reason
         lines = [
-            f"{self.n_held_out} held-out pairs ({self.held_out}), with 95% intervals",
+            f"{self.n_held_out:,} held-out pairs ({self.held_out}), with 95% intervals",
             f"{'':25}{''.join(f'{name:22}' for name in MEASURES)}".rstrip(),
         ]
         for name, figures in (f"plain ({PLAIN})", self.plain), ("learned", self.learned):

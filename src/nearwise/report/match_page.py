@@ -1,34 +1,65 @@
 """One self-contained HTML page about the matches that a Matcher found."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.utils.validation import check_is_fitted
 
 from nearwise.io.judgement_files import RowNames
-from nearwise.matching.columns import Column
-from nearwise.matching.linking import Linker
-from nearwise.matching.matcher import Matcher, explanations
+from nearwise.matching.columns import Column, tables_of
+from nearwise.matching.explanation import explanations
+from nearwise.matching.linking import Linkage, Linker
+from nearwise.matching.matcher import Matcher
 from nearwise.report.rendering import png_of, write_page
+from nearwise.runtime.workers import thread_limit
+from nearwise.supervision.links import Links
 
 _SHOWN, _LONGEST = 10, 200  # pairs on each side of the threshold, and characters of a cell
 
 
+class Shown(NamedTuple):
+    """A table, as the page shows it."""
+
+    cells: pd.DataFrame
+    names: RowNames
+    title: str
+
+
 def write_match_report(
+    matcher: Matcher, X: Any, y: Any, path: str | os.PathLike[str], ids: Any, title: str
+) -> None:
+    """`y` only brings the second table, if it is `Links`."""
+    check_is_fitted(matcher)
+    to = y.to if isinstance(y, Links) else None
+    if to is None and len(matcher.sizes_) == 2:
+        raise ValueError(
+            "The fit had two tables. Give y as Links, such as Links([], to, n_rows=n)."
+        )
+    tables = tables_of(X, to)
+    if ids is not None and len(ids := pd.Series(np.asarray(ids, object))) != len(tables[0]):
+        raise ValueError(f"There are {len(ids)} ids for {len(tables[0])} rows. Give one for each.")
+    titles = ["the table"] if to is None else ["the left table", "the right table"]
+    shown = [
+        Shown(table, RowNames(own, len(table)), name)
+        for table, own, name in zip(tables, (ids, None), titles, strict=False)
+    ]
+    with thread_limit(matcher.n_jobs):
+        linker = matcher._linker(X, to)
+        write_match_page(matcher, linker, linker.link(one_to_one=False), shown, path, title)
+
+
+def write_match_page(
     matcher: Matcher,
     linker: Linker,
-    pairs: np.ndarray,
-    scores: np.ndarray,
-    tables: list[pd.DataFrame],
+    found: Linkage,
+    tables: list[Shown],
     path: str | os.PathLike[str],
-    *,
-    names: list[RowNames],
-    summary: str,
-    title: str,
+    title: str | None = None,
 ) -> None:
-    """`pairs` are all that the linker scored."""
+    (pairs, scores, *_), (cells, names, titles) = found, map(list, zip(*tables, strict=True))
     is_open = ~(linker.known.agree(pairs) | linker.known.differ(pairs))
     leads, offset = scores - linker.threshold, linker.scorer.records.offset
     sides = (np.flatnonzero(is_open & side) for side in (leads >= 0, leads < 0))
@@ -43,7 +74,7 @@ def write_match_report(
                 (name, _cell(a), _cell(b), effect) for name, a, b, effect in why.itertuples()
             ],
         }
-        for place, why in zip(shown, explanations(linker.scorer, tables, pairs[shown]), strict=True)
+        for place, why in zip(shown, explanations(linker.scorer, cells, pairs[shown]), strict=True)
     ]
 
     def histogram(ax: Any) -> None:
@@ -56,8 +87,8 @@ def write_match_report(
     write_page(
         path,
         "match.html",
-        title=title,
-        summary=summary,
+        title=title or f"Matches in {' and '.join(titles)}",
+        summary=found.summary(linker.sizes, titles),
         matcher=matcher,
         columns=[Column(**part) for part in matcher.columns_],
         histogram=is_open.any() and png_of(histogram, 2.8),
@@ -68,5 +99,6 @@ def write_match_report(
     )
 
 
-def _cell(value: str | None) -> str:
-    return value[: _LONGEST - 1] + "…" if value and len(value) > _LONGEST else value or ""
+def _cell(value: Any) -> str:
+    text = "" if pd.isna(value) is True else str(value)
+    return text[: _LONGEST - 1] + "…" if len(text) > _LONGEST else text

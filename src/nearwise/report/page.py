@@ -13,8 +13,10 @@ from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.held_out_fit import HeldOutFit
 from nearwise.auto.importance import has_few_columns, importance_in
 from nearwise.auto.neighbours import HeldOut
+from nearwise.matching.matcher import Matcher
 from nearwise.prediction.predictor import Predictor
 from nearwise.report import plots
+from nearwise.report.match_page import write_match_report
 from nearwise.report.prediction_page import write_prediction_report
 from nearwise.report.race_section import race_parts
 from nearwise.report.rendering import png_of, write_page
@@ -28,7 +30,7 @@ _EXAMPLES, _NEIGHBOURS, _SHOWN_COLUMNS = 6, 3, 4
 
 
 def write_report(
-    model: AutoMetric | Predictor | SearchAdapter,
+    model: AutoMetric | Matcher | Predictor | SearchAdapter,
     X: ArrayLike,
     y: Any,
     path: str | os.PathLike[str],
@@ -47,7 +49,11 @@ def write_report(
 
     For a `SearchAdapter`, `X` and `y` are its queries and their `Links`, and nothing is fitted.
     An `AutoClassifier` or `AutoRegressor` is not fitted again either.
+    For a `Matcher`, the page shows the pairs nearest its threshold, and `y` is only read for the
+    second table that `Links` hold.
     """
+    if isinstance(model, Matcher):
+        return write_match_report(model, X, y, path, ids, title)
     if isinstance(model, SearchAdapter):
         return write_search_report(model, X, y, path, title=title, ids=ids)
     if isinstance(model, Predictor):

@@ -65,10 +65,8 @@ class Questions:
         random_state: Any = 0,
     ) -> None:
         to = answers.to if isinstance(answers, Links) else to
-        self._seed, self._skipped = (
-            random_stream(random_state).randint(2**31),
-            np.empty((0, 2), int),
-        )
+        self._seed = random_stream(random_state).randint(2**31)
+        self._skipped = np.empty((0, 2), int)
         self._choose_records = None
         if to is not None and learner is None:
             learner = KINDS["Matcher"](random_state=random_state)  # It is in a higher layer.

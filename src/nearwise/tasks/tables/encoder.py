@@ -103,7 +103,7 @@ class TableEncoder(TransformerMixin, Learner):
             declared = self.kinds or {}
             if (column := texts.as_column(X)) is not None:
                 X, declared = column, {texts.COLUMN: "text", **declared}
-            frame = _as_frame(X := as_pandas(X))
+            frame = as_frame(X := as_pandas(X))
             self.n_features_in_ = frame.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             if isinstance(X, pd.DataFrame):
@@ -241,7 +241,7 @@ class TableEncoder(TransformerMixin, Learner):
         """The columns that are used, under their fitted names."""
         check_is_fitted(self)
         given = as_pandas(X)
-        frame, names = _as_frame(X := self._as_table(given)), feature_names(self)
+        frame, names = as_frame(X := self._as_table(given)), feature_names(self)
         if X is given and not (isinstance(X, pd.DataFrame) and names is not None):
             if frame.shape[1] != self.n_features_in_:
                 raise ValueError(
@@ -335,7 +335,7 @@ class TableEncoder(TransformerMixin, Learner):
         return tags
 
 
-def _as_frame(X: Any) -> pd.DataFrame:
+def as_frame(X: Any) -> pd.DataFrame:
     if not isinstance(X, pd.DataFrame):
         cells = check_array(
             X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False

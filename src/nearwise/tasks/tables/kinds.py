@@ -11,9 +11,9 @@ from nearwise.tasks.tables.spelling import MEASUREMENT, MISSING, name_key
 from nearwise.tasks.text.ngrams import UNSPACED
 
 FREE_TEXT = "looks like free text"
-_LIKE_AN_ID = "looks like an id or a row number"
+LIKE_AN_ID = "looks like an id or a row number"
 _ENOUGH = 20  # cells, to tell a pattern from chance
-_ID_NAME = re.compile(r"(?i:(.*[ _.#-])?(id|uuid|guid)|unnamed.*|index|row)|.*[a-z](Id|ID)")
+ID_NAME = re.compile(r"(?i:(.*[ _.#-])?(id|uuid|guid)|unnamed.*|index|row)|.*[a-z](Id|ID)")
 
 
 def distinct_text(column: pd.Series, keep: Collection[str] = ()) -> tuple[np.ndarray, list[str]]:
@@ -45,9 +45,9 @@ def reasons_to_drop_numbers(
     """`block` has a line for each column, with NaN where it is empty."""
     low, high = np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)
     is_id = ~(np.floor(block) < block).any(axis=1) & (not are_dates)
-    is_named = np.array([bool(_ID_NAME.fullmatch(name)) for name in names])
+    is_named = np.array([bool(ID_NAME.fullmatch(name)) for name in names])
     is_id[is_id] = is_named[is_id] | _are_serial(block[is_id])
-    reasons = "is empty", "is constant", _LIKE_AN_ID, None
+    reasons = "is empty", "is constant", LIKE_AN_ID, None
     cases = np.select([np.isnan(low), low == high, is_id], [0, 1, 2], 3)
     return [reasons[case] for case in cases]
 
@@ -77,12 +77,12 @@ def reason_to_drop_text(name: str, column: pd.Series, keep: Collection[str]) -> 
     mostly_distinct = len(text) > max(4, filled / 2) or len(text) == filled > 2
     if mostly_distinct and _share_with_units(text[:1000]) >= 0.5:
         return "looks like numbers with units (use one unit, and name it in the header)"
-    if mostly_distinct and not _ID_NAME.fullmatch(name) and (word := _among_decimals(text[:1000])):
+    if mostly_distinct and not ID_NAME.fullmatch(name) and (word := _among_decimals(text[:1000])):
         return f"looks like numbers mixed with text, such as {word[:20]!r}"
-    if _ID_NAME.fullmatch(name):
-        return _LIKE_AN_ID
+    if ID_NAME.fullmatch(name):
+        return LIKE_AN_ID
     if mostly_distinct or (words >= 4 and len(text) > max(5, filled / 20)):
-        return FREE_TEXT if _mean_words(text[:: 1 + len(text) // 1000]) >= 2 else _LIKE_AN_ID
+        return FREE_TEXT if _mean_words(text[:: 1 + len(text) // 1000]) >= 2 else LIKE_AN_ID
     return None
 
 

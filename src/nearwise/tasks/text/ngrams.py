@@ -95,10 +95,15 @@ def _tally(lists: list[list[Any]]) -> tuple[sparse.csr_array, np.ndarray]:
     return sparse.csr_array((np.ones(len(codes)), codes, starts)), different
 
 
+def folded(text: str) -> str:
+    """Without case and accents."""
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", plain)
+
+
 def _words(token: str) -> list[str]:
     """Without case, accents and punctuation, unless there is nothing else."""
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", token).casefold())
-    if (plain := unicodedata.normalize("NFC", plain)).isalnum():
+    if (plain := folded(token)).isalnum():
         return [plain]
     # The \w of a regular expression would break Indic words at their vowel signs.
     runs = groupby(plain, lambda sign: unicodedata.category(sign)[0] in "LMN")

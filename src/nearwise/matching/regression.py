@@ -1,0 +1,47 @@
+"""Logistic regression whose coefficients keep their signs, and stay near given ones."""
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, minimize
+from scipy.special import expit
+
+_PENALTY, _WORD_PENALTY = 0.4, 3.0
+
+
+def log_loss(log_odds: np.ndarray, same: np.ndarray, weights: np.ndarray) -> float:
+    return weights @ (np.logaddexp(0, log_odds) - log_odds * same)
+
+
+def logistic(
+    X: np.ndarray,
+    same: np.ndarray,
+    weights: np.ndarray,
+    centre: np.ndarray,
+    signs: np.ndarray,
+    words: sparse.csr_array | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients of `X`, whose first column is all 1, and those of the `words`.
+
+    Each keeps its sign, so that agreement never counts against a match. scikit-learn's solver has
+    neither bounds nor a penalty with a centre.
+    """
+    words = sparse.csr_array((len(X), 0)) if words is None else words
+    d, offsets, by_word = X.shape[1], X @ centre, words.T.tocsr()
+    # Centred columns take a fraction of the steps.
+    means = np.append(0, np.average(X[:, 1:], axis=0, weights=weights)).astype(np.float32)
+    X, penalties = X - means, np.repeat([_PENALTY, _WORD_PENALTY], [d, words.shape[1]])
+
+    def loss(change: np.ndarray) -> tuple[float, np.ndarray]:
+        z = offsets + X @ change[:d].astype(np.float32) + words @ change[d:]
+        slopes = weights * (expit(z) - same)
+        gradient = np.append(slopes.astype(np.float32) @ X, by_word @ slopes) + penalties * change
+        return log_loss(z, same, weights) + penalties @ change**2 / 2, gradient
+
+    low, high = np.full((2, len(penalties)), [[-np.inf], [np.inf]])
+    low[:d][signs > 0], high[:d][signs < 0] = -centre[signs > 0], -centre[signs < 0]
+    change = minimize(
+        loss, np.zeros(len(penalties)), jac=True, method="L-BFGS-B", bounds=Bounds(low, high),
+        options={"maxiter": 120, "ftol": 1e-6},
+    ).x  # fmt: skip
+    change[0] -= means @ change[:d]
+    return centre + change[:d], change[d:]
