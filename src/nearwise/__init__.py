@@ -46,6 +46,7 @@ from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Chunks, Pairs, Quadruplets, Triplets
 from nearwise.tasks.classifier import MetricClassifier
 from nearwise.tasks.clustering import ConstrainedKMeans
+from nearwise.tasks.images.encoder import ImageEncoder
 from nearwise.tasks.index import Index
 from nearwise.tasks.multi_metric import MultiMetricLMNN
 from nearwise.tasks.questions import Questions
@@ -87,6 +88,7 @@ __all__ = [
     "ConstrainedKMeans",
     "CosineNCA",
     "Covariance",
+    "ImageEncoder",
     "Index",
     "Isomap",
     "Kernelized",

@@ -19,7 +19,7 @@ from nearwise.validation.rows import check_rows, densified, feature_names
 _MOST_PAIRS, _WORK = 200, 2e8
 
 
-class _Parts(NamedTuple):
+class Parts(NamedTuple):
     encoder: TableEncoder | None
     names: list[str]
     sources: np.ndarray  # each encoded column's place in `names`
@@ -56,8 +56,8 @@ def explain(
     {'x1': 0.64, 'x0': 0.36, 'x2': 0.0}
     """
     rows = [_one_row(row) for row in (a, b)]
-    parts = _parts(model, rows[0])
-    encoded = [_encoded(model, parts, row) for row in rows]
+    parts = parts_of(model, rows[0])
+    encoded = [encoded_rows(model, parts, row) for row in rows]
     if any(len(row) != 1 for row in encoded):
         raise ValueError("a and b must be one row each.")
     table = pd.DataFrame(index=pd.Index(parts.names, name="column"))
@@ -78,29 +78,35 @@ def explain(
 
 def column_weights(model: Any, X: ArrayLike) -> pd.Series:
     """Each column's share of the effects, as `explain` has them, between random rows of `X`."""
-    parts = _parts(model, X)
+    parts = parts_of(model, X)
     count = int(np.clip(_WORK / len(parts.sources) / len(parts.names), 2, _MOST_PAIRS))
     X = X if parts.encoder is None else parts.encoder._as_table(X)
     table = X if isinstance(X, pd.DataFrame) else check_rows(X)
     picks = np.random.default_rng(0).integers(table.shape[0], size=2 * count)
-    rows = _encoded(model, parts, getattr(table, "iloc", table)[picks])
+    rows = encoded_rows(model, parts, getattr(table, "iloc", table)[picks])
     return pd.Series(
         _shares(parts, rows[:count], rows[count:]), pd.Index(parts.names, name="column")
     )
 
 
-def _shares(parts: _Parts, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+def _shares(parts: Parts, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    effects = column_effects(parts, A, B).sum(axis=1)
+    return effects / (effects.sum() or 1.0)
+
+
+def column_effects(parts: Parts, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """A line for each column, with its effect on each pair of encoded rows."""
     (m, d), base = A.shape, parts.embed(A)
-    effects = np.zeros(len(parts.names))
+    effects = np.zeros((len(parts.names), m))
     differ = np.unique(parts.sources[(A != B).any(axis=0)])
     for block in spans(len(differ), 1 + (1 << 21) // (m * d)):
         swapped = np.where(parts.sources == differ[block, None, None], B, A)
         moved = parts.embed(swapped.reshape(-1, d)).reshape(len(swapped), m, -1)
-        effects[differ[block]] = np.sum((moved - base) ** 2, axis=(1, 2))
-    return effects / (effects.sum() or 1.0)
+        effects[differ[block]] = np.sum((moved - base) ** 2, axis=2)
+    return effects
 
 
-def _parts(model: Any, X: Any) -> _Parts:
+def parts_of(model: Any, X: Any) -> Parts:
     check_is_fitted(model)
     steps = steps_of(model)
     if not steps or not (is_metric(steps[-1]) or as_affine(steps[-1])):
@@ -118,11 +124,11 @@ def _parts(model: Any, X: Any) -> _Parts:
         return rows
 
     if encoder is not None:
-        return _Parts(encoder, list(encoder.columns_), encoder._sources(), embed)
+        return Parts(encoder, list(encoder.columns_), encoder._sources(), embed)
     d, names = first.n_features_in_, feature_names(first)
     if names is None and isinstance(X, pd.DataFrame) and X.shape[1] == d and not is_metric(first):
         names = np.array(X.columns)  # The drop-in's estimators do not remember them.
-    return _Parts(
+    return Parts(
         None, [f"x{i}" for i in range(d)] if names is None else list(names), np.arange(d), embed
     )
 
@@ -133,7 +139,7 @@ def _one_row(row: Any) -> Any:
     return [list(row)] if np.ndim(row) == 1 else row
 
 
-def _encoded(model: Any, parts: _Parts, X: Any) -> np.ndarray:
+def encoded_rows(model: Any, parts: Parts, X: Any) -> np.ndarray:
     if parts.encoder is not None:
         return parts.encoder._encode(X)
     first = steps_of(model)[0]

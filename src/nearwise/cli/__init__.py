@@ -22,6 +22,7 @@ from nearwise.cli import (
     neighbors,
     predict,
     search,
+    serve,
     shapes,
     transform,
 )
@@ -42,6 +43,7 @@ for command in (
     cluster.cluster,
     match.match,
     ask.ask,
+    serve.serve,
     embed.embed,
     export.export,
 ):

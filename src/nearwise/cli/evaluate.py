@@ -20,9 +20,9 @@ from nearwise.cli.model_input import (
     source_of,
 )
 from nearwise.cli.output import AsJson, note, print_json, verdict_facts
+from nearwise.cli.saved_models import load_model
 from nearwise.io.collection_files import Columns
 from nearwise.io.judgement_files import read_pairs, read_triplets
-from nearwise.io.model_file import load
 from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.reading import UNSET, Reading
@@ -53,7 +53,7 @@ def evaluate(
     reading: Reading = UNSET,
 ) -> None:
     """Judge a saved model on your own test rows. Any pairs or triplets name rows of --test."""
-    if isinstance(metric := load(model), SearchAdapter):
+    if isinstance(metric := load_model(model), SearchAdapter):
         search_input.refuse(target=target, pairs=pairs, triplets=triplets, measure=measure)
         named, per_row = Columns(id_column, query_column, document_column), (group, None, weight)
         judged = search_input.read_judged(test, data, links, named, reading, per_row, metric)

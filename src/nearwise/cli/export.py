@@ -7,10 +7,10 @@ from nearwise.auto.steps import first_encoder
 from nearwise.cli import search_input
 from nearwise.cli.model_input import ModelPath, as_metric, read_for
 from nearwise.cli.output import AsJson, check_output, note, print_json, printable
+from nearwise.cli.saved_models import load_model
 from nearwise.io import exports
 from nearwise.io.adapter_exports import adapter_format
 from nearwise.io.collection_files import DOCUMENTS, Columns
-from nearwise.io.model_file import load
 from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.reading import UNSET, Reading
 
@@ -48,7 +48,7 @@ def export(
     if output.suffix:  # Whether a folder will do depends on the model.
         check_output(output, model, data)
         exports.export_format(output)
-    if isinstance(metric := load(model), SearchAdapter):
+    if isinstance(metric := load_model(model), SearchAdapter):
         return _export_adapter(metric, data, output, as_json, reading)
     exports.export_format(output)
     metric = as_metric(metric, model)

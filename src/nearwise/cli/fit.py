@@ -16,9 +16,9 @@ from nearwise.cli.output import (
     refuse_flags,
     verdict_facts,
 )
+from nearwise.cli.saved_models import save_model
 from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
 from nearwise.io.collection_files import Columns, has_questions_and_answers
-from nearwise.io.model_file import save
 from nearwise.io.parquet import is_parquet
 from nearwise.prediction.classifier import AutoClassifier
 from nearwise.prediction.predictor import Predictor
@@ -132,7 +132,7 @@ def fit(
     elif target or id_column or ignore or keep or any(per_row):
         raise ValueError(f"{data} is a folder of images, so it has no columns to name.")
     else:
-        source, task = given.read_image_source(data, by_class=not is_judged), "classes"
+        source, task = given.read_image_source(data, encoder, by_class=not is_judged), "classes"
     task = "real" if task == "auto" and (method or "").lower().endswith("mlkr") else task
     y, kind = given.read_supervision(source, pairs, triplets, task, keep_case)
     usual = "itml" if pairs else "boostmetric" if triplets else "mlkr" if kind == "real" else "nca"
@@ -155,7 +155,7 @@ def fit(
         )
     settings: dict[str, Any] = {
         "time_budget": time_budget, "keep": source.keep, "random_state": seed, "verbose": True,
-        "kinds": source.kinds, "encoder": encoder,
+        "kinds": source.kinds, "encoder": None if source.image_encoder else encoder,
     }  # fmt: skip
     model: Any = AutoMetric(
         learner=learner, n_components=dim, new_classes=new_classes, task=kind,
@@ -172,10 +172,11 @@ def fit(
         "id": None if source.ids is None else source.ids.name,
         "keep_case": keep_case,
         "image_shape": source.image_shape,
+        **({"image_encoder": source.image_encoder} if source.image_encoder else {}),
         **given.how_read(source.table, model.encoder_.columns_ if model.encoder_ else []),
     }
     note_imputed(model.encoder_, source.features)
-    save(model, output)
+    save_model(model, output)
     if report:
         from nearwise.report import write_report
 
@@ -211,7 +212,9 @@ def summary(model: AutoMetric | Predictor, source: given.Source) -> dict[str, An
     encoder, learner = model.encoder_, model.get_params(deep=False).get("learner")
     return {
         "n_rows": model.n_rows_,
-        "features": list(encoder.columns_) if encoder else ["pixels"],
+        "features": list(encoder.columns_)
+        if encoder
+        else ["pixels" if source.image_shape else "vectors"],
         "dropped": source.left_out | (encoder.dropped_ if encoder else {}),
         "leaks": encoder.leaks_ if encoder else {},
         "method": model.method_ if learner is None else type(learner).__name__,

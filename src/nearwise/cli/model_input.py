@@ -8,8 +8,8 @@ import typer
 
 from nearwise.auto.steps import first_encoder, steps_of
 from nearwise.cli.output import note
+from nearwise.cli.saved_models import load_model
 from nearwise.io import images
-from nearwise.io.model_file import load
 from nearwise.io.tables import Table
 from nearwise.learners.base import is_metric, is_similarity
 from nearwise.learners.siamese.estimator import Siamese
@@ -38,7 +38,7 @@ class ModelInput(NamedTuple):
 
 
 def load_metric(path: Path, *, coordinates: bool = False) -> Any:
-    return as_metric(load(path), path, coordinates=coordinates)
+    return as_metric(load_model(path), path, coordinates=coordinates)
 
 
 def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
@@ -62,7 +62,7 @@ def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
 
 def source_of(model: Any) -> dict[str, Any]:
     """What the command that fitted a model noted about its file."""
-    return vars(model).get("source_", {})
+    return getattr(model, "__dict__", {}).get("source_", {})
 
 
 def table_encoder(model: Any) -> TableEncoder | None:
@@ -86,18 +86,10 @@ def read_for(
     targets: list[str] | None = None,
 ) -> ModelInput:
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
+    if (pictures := _read_images(model, path)) is not None:
+        return pictures
     source, encoder, conventions = source_of(model), table_encoder(model), conventions_of(model)
     model = steps_of(model)[0]
-    if shape := source.get("image_shape") or (
-        isinstance(model, Siamese) and len(model.shape_) == 3 and model.shape_
-    ):
-        rows, _, table = images.read_images(path, shape)
-        return ModelInput(
-            rows,
-            table.text(images.FILE),
-            table,
-            [images.CLASS] * any(table.text(images.CLASS).dropna()),
-        )
     fitted = feature_names(model) if encoder is None else encoder.columns_
     features = [] if fitted is None else list(fitted)
     id_name, target_names = id_column or source.get("id"), targets or source.get("targets", [])
@@ -129,6 +121,24 @@ def read_for(
             )
     note_imputed(encoder, X)
     return ModelInput(X, table.text(ids) if ids else None, table, [name for name in found if name])
+
+
+def image_shape_of(model: Any) -> tuple[int, ...] | None:
+    """Of the images whose pixels the model takes."""
+    first = steps_of(model)[0]
+    own = first.shape_ if isinstance(first, Siamese) and len(first.shape_) == 3 else None
+    return source_of(model).get("image_shape") or own
+
+
+def _read_images(model: Any, path: Path) -> ModelInput | None:
+    if encoder := source_of(model).get("image_encoder"):
+        rows, table = images.embed_images(path, encoder)
+    elif shape := image_shape_of(model):
+        rows, _, table = images.read_images(path, shape)
+    else:
+        return None
+    targets = [images.CLASS] * any(table.text(images.CLASS).dropna())
+    return ModelInput(rows, table.text(images.FILE), table, targets)
 
 
 def note_imputed(encoder: TableEncoder | None, X: Any) -> None:

@@ -10,8 +10,8 @@ from nearwise.cli import model_input
 from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath
 from nearwise.cli.output import AsJson, Output, check_table_output, emit, refuse_flags
 from nearwise.cli.predictions import Evidence, Request, by_neighbours, by_predictor
+from nearwise.cli.saved_models import load_model
 from nearwise.cli.training_input import Target
-from nearwise.io.model_file import load
 from nearwise.io.writing import table_format
 from nearwise.notices import warn
 from nearwise.prediction.predictor import Predictor
@@ -57,7 +57,7 @@ def predict(
     check_table_output(output, model, data, query)
     if interval is not None and not 0 < interval < 1:
         raise ValueError(f"--interval is a share between 0 and 1, such as 0.9, not {interval:g}.")
-    if is_predictor := isinstance(fitted := load(model), Predictor):
+    if is_predictor := isinstance(fitted := load_model(model), Predictor):
         refuse_flags("A predictor", target=target and model_input.source_of(fitted))
         if k and not explain:
             raise ValueError("A predictor chooses its own neighbours, so -k needs --explain.")

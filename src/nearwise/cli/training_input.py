@@ -17,6 +17,7 @@ from nearwise.io.tables import Table
 from nearwise.notices import quiet, warn
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.values import FEW_VALUES, looks_measured
+from nearwise.tasks.images.encoder import ImageEncoder
 from nearwise.tasks.tables.reading import AS_TYPED, Reading
 from nearwise.tasks.tables.spelling import lookalikes, name_key
 
@@ -53,7 +54,9 @@ Keep = Annotated[
 Encoder = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="A sentence-transformers model or its folder, in place of n-grams."
+        metavar="NAME",
+        help="A pretrained model or its folder: of texts in place of n-grams, or of images in "
+        "place of pixels.",
     ),
 ]
 Task = Annotated[
@@ -102,16 +105,18 @@ class Source(NamedTuple):
 
     table: Table
     features: Any
-    """A data frame, or rows of pixels."""
+    """A data frame, or for images their pixels or vectors."""
     ids: pd.Series | None
     targets: list[str]
     keep: list[str]
     left_out: dict[str, str]
     image_shape: tuple[int, ...] | None = None
+    image_encoder: ImageEncoder | None = None
 
     @property
     def kinds(self) -> dict[str, Any] | None:
-        return None if self.image_shape else kinds_of(self.table, self.features) or None
+        are_images = self.image_shape or self.image_encoder
+        return None if are_images else kinds_of(self.table, self.features) or None
 
 
 def kinds_of(table: Table, names: Iterable[str]) -> dict[str, Any]:
@@ -128,15 +133,21 @@ def how_read(table: Table, names: Iterable[str]) -> dict[str, Any]:
     return {"units": units, "reading": table.reading.conventions()}
 
 
-def read_image_source(folder: Path, *, by_class: bool) -> Source:
-    rows, shape, table = images.read_images(folder)
+def read_image_source(folder: Path, encoder: str | None, *, by_class: bool) -> Source:
+    shape, fitted = None, ImageEncoder(encoder).fit() if encoder else None
+    if fitted:
+        rows, table = images.embed_images(folder, fitted)
+        note(f"Embedded {len(rows)} images with {encoder}.")
+    else:
+        rows, shape, table = images.read_images(folder)
+        kind = "grey" if shape[0] == 1 else "colour"
+        note(f"Read {len(rows)} {kind} images, at {shape[2]} x {shape[1]} pixels.")
     if by_class and not any(table.text(images.CLASS).dropna()):
         raise ValueError(
             f"Put the images of {folder} in a subfolder for each class, or give --pairs FILE."
         )
-    kind = "grey" if shape[0] == 1 else "colour"
-    note(f"Read {len(rows)} {kind} images, at {shape[2]} x {shape[1]} pixels.")
-    return Source(table, rows, table.text(images.FILE), [images.CLASS] * by_class, [], {}, shape)
+    targets = [images.CLASS] * by_class
+    return Source(table, rows, table.text(images.FILE), targets, [], {}, shape, fitted)
 
 
 def read_source(

@@ -59,6 +59,7 @@ _FITTED = {
     "sklearn.StandardScaler": "mean_ scale_",
 }
 _WITHOUT_COLUMNS = {
+    "ImageEncoder": "revision_",
     "ShapeIndex": "descriptor_ index_",
     "SpectralDescriptor": "area_",
     "SupervisedDictionary": "atoms_ descriptor_ mean_ spread_",

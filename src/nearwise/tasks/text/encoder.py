@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import field
 from hashlib import sha256
-from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -17,9 +16,9 @@ from nearwise.learners.base import Learner
 from nearwise.notices import warn
 from nearwise.registry import estimator
 from nearwise.runtime.devices import find_device
-from nearwise.runtime.folders import cache_folder
 from nearwise.runtime.memory import require_memory
-from nearwise.tasks.text import cache, ngrams, pretrained
+from nearwise.tasks.pretrained import cache
+from nearwise.tasks.text import ngrams, pretrained
 from nearwise.tasks.text.inputs import as_texts
 from nearwise.validation.parameters import COUNT, Rule
 
@@ -78,10 +77,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         "n_components": Rule(
             lambda v: COUNT.allows(v) and v >= 2, "a whole number of at least 2"
         ).or_(None),
-        "cache_dir": Rule(
-            lambda v: v is False or isinstance(v, str | os.PathLike | None),
-            "a folder, False or None",
-        ),
+        "cache_dir": cache.FOLDER_RULE,
         **dict.fromkeys(["revision", "query_prompt", "document_prompt"], _STRING),
     }
 
@@ -105,7 +101,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
                         "n_components is for n-grams, and a model has a width of its own. Leave "
                         "it out, and shorten the vectors afterwards, as with PCA."
                     )
-                self.revision_ = pretrained.find_revision(os.fspath(self.model), self.revision)
+                self.revision_ = pretrained.HUB.find_revision(os.fspath(self.model), self.revision)
             elif self.revision or self.query_prompt or self.document_prompt:
                 raise ValueError("A revision or a prompt needs a model. Name one, or leave it out.")
             elif not any(texts):
@@ -179,7 +175,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         name = os.fspath(self.model or "")
         recipe = repr((_RECIPE, name, self.revision_, are_queries, given)).encode()
         keys = [sha256(recipe + text.encode()).digest() for text in texts]
-        path, lacking = self._cache_path(), []
+        path, lacking = cache.path_for(self.cache_dir, "text", str(self.revision_)), []
         for span in gen_batches(len(texts), 64 * _BATCH):
             found, rows = cache.read(path, keys[span]), range(span.start, span.stop)
             lacking += [row for row in rows if keys[row] not in found]
@@ -196,12 +192,6 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
             entries = np.column_stack([vectors, cuts]).astype("<f4")
             cache.write(path, {keys[r]: e.tobytes() for r, e in zip(batch, entries, strict=True)})
             yield batch, vectors, cuts
-
-    def _cache_path(self) -> Path | None:
-        if self.cache_dir is False:
-            return None
-        name = sha256(str(self.revision_).encode()).hexdigest()[:16]
-        return Path(self.cache_dir or cache_folder("text"), f"{name}.sqlite")
 
     def _sentence_transformer(self) -> Any:
         """The loaded model. Other encoders share it, so copy it before changing it."""

@@ -1,12 +1,29 @@
 """Embeddings kept on disk. A cache that is damaged or cannot be written only costs time."""
 
+import os
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
+from nearwise.runtime.folders import cache_folder
+from nearwise.validation.parameters import Rule
+
+FOLDER_RULE = Rule(
+    lambda v: v is False or isinstance(v, str | os.PathLike | None), "a folder, False or None"
+)
 _TABLE = "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB, checksum INTEGER)"
+
+
+def path_for(cache_dir: Any, kind: str, revision: str) -> Path | None:
+    """The file for one revision of a model, or None if `cache_dir` turns the cache off."""
+    if cache_dir is False:
+        return None
+    name = sha256(revision.encode()).hexdigest()[:16]
+    return Path(cache_dir or cache_folder(kind), f"{name}.sqlite")
 
 
 def read(path: Path | None, keys: list[bytes]) -> dict[bytes, bytes]:

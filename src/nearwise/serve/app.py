@@ -1,0 +1,117 @@
+"""The application: its routes, its page and its errors."""
+
+import mimetypes
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.staticfiles import StaticFiles
+
+from nearwise.serve import schemas
+from nearwise.serve.answers import ConflictError
+from nearwise.serve.dataset import Dataset, Fit
+from nearwise.serve.guards import LARGEST_BODY, Guard, refusal
+from nearwise.serve.look_routes import browsing_routes, query_routes
+from nearwise.serve.reference import reference_page
+from nearwise.serve.rows import NotFoundError
+from nearwise.serve.teach_routes import teach_routes
+from nearwise.serve.teaching import Teaching
+
+Save = Callable[[Any, Path], None]
+
+_STATIC = Path(__file__).with_name("static")
+_STATUSES = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    ValueError: 422,
+    OSError: 500,
+    MemoryError: 500,
+}
+_DESCRIPTION = (
+    f"Requests and results are JSON. A request holds at most {LARGEST_BODY:,} bytes, and a query "
+    "holds exactly one of id, text, cells, vector and image."
+)
+
+
+def create_app(
+    title: str, dataset: Dataset, teaching: Teaching | None, save: Save, token: str | None
+) -> FastAPI:
+    app = FastAPI(
+        title="nearwise",
+        version=version("nearwise"),
+        description=_DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        responses={"4XX": {"model": schemas.Refusal}},
+    )
+
+    def latest() -> Fit:
+        return teaching.learned.fit if teaching else dataset.start
+
+    app.include_router(query_routes(dataset, latest))
+    app.include_router(_general_routes(title, dataset, teaching, save))
+    app.include_router(browsing_routes(dataset, latest))
+    app.include_router(teach_routes(dataset, teaching))
+    app.get("/", include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
+    app.get("/docs", include_in_schema=False)(lambda: HTMLResponse(reference_page(app.openapi())))
+    mimetypes.add_type("text/javascript", ".js")  # Windows may say that it is plain text.
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    for kind in *_STATUSES, RequestValidationError:
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Guard, token=token)
+    return app
+
+
+def _general_routes(
+    title: str, dataset: Dataset, teaching: Teaching | None, save: Save
+) -> APIRouter:
+    router, inputs = APIRouter(), dataset.inputs
+
+    @router.get("/health")
+    async def health() -> schemas.Health:
+        """Say that the server is ready."""
+        return schemas.Health(status="ok", n_rows=len(inputs.rows))
+
+    @router.get("/about")
+    def about() -> schemas.About:
+        """Describe the served rows, and the queries that they take."""
+        return schemas.About(
+            title=title,
+            n_rows=len(inputs.rows),
+            forms=inputs.forms,
+            columns=inputs.columns,
+            target=None if inputs.rows.labels is None else str(inputs.rows.labels.name),
+            matches=dataset.matches,
+            searches_itself=dataset.searched is inputs.rows,
+            answers_file=str(teaching.file.path) if teaching else None,
+        )
+
+    @router.get("/model", response_class=Response)
+    def download() -> Response:
+        """Give the model file, once it has learned from every answer so far."""
+        fit, *_, problem = teaching.settled() if teaching else (dataset.start, None)
+        if problem or fit.model is None:
+            raise ConflictError(problem or "Nothing is learned yet. Answer a question first.")
+        with TemporaryDirectory() as folder:
+            save(fit.model, path := Path(folder, "model.nw"))
+            headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
+            return Response(path.read_bytes(), 200, headers, "application/octet-stream")
+
+    return router
+
+
+def _refuse(_: Request, error: Exception) -> Response:
+    """One sentence, where FastAPI would send the whole request back."""
+    if not isinstance(error, RequestValidationError):
+        status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+        return refusal(status, str(error))
+    fault = error.errors()[0]
+    place = ".".join(part for part in fault["loc"][1:3] if isinstance(part, str))[:80]
+    return refusal(
+        422, f"In {place or 'the request'}: {fault['msg'].removeprefix('Value error, ')}."
+    )

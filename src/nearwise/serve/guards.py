@@ -1,0 +1,105 @@
+"""Who may send a request, and how large it may be."""
+
+import ipaddress
+from dataclasses import dataclass
+from hmac import compare_digest
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException, Request
+from fastapi.responses import JSONResponse, RedirectResponse, Response
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+LARGEST_BODY = 1_000_000
+_TOO_LARGE = f"A request may hold at most {LARGEST_BODY:,} bytes."
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",  # Tomorrow the same port may serve other rows.
+}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Middleware. Without a `token`, only requests that are addressed to this machine pass.
+
+    A page of another site can make a browser send requests here. Its own name then shows in
+    the Origin header or, if it has pointed that name at this machine, in the Host header.
+    """
+
+    app: ASGIApp
+    token: str | None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        size = 0
+
+        async def receive_limited() -> Message:
+            """A body in chunks declares no length."""
+            nonlocal size
+            size += len((message := await receive()).get("body", b""))
+            if size > LARGEST_BODY:
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        app = self._own_response(Request(scope)) or self.app
+        await app(scope, receive_limited, send_with_headers)
+
+    def _own_response(self, request: Request) -> Response | None:
+        host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
+        if not (self.token or is_loopback(_name_in(host))):
+            return refusal(403, "Address this server as localhost, or start it with --token.")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            return refusal(403, "This server takes no requests from the pages of other sites.")
+        if self.token and (response := _unless_signed_in(request, self.token)):
+            return response
+        length = request.headers.get("content-length", "")
+        if length.isdecimal() and float(length) > LARGEST_BODY:
+            return refusal(413, _TOO_LARGE)
+        return None
+
+
+def refusal(status: int, sentence: str) -> JSONResponse:
+    return JSONResponse({"detail": sentence.encode(errors="replace").decode()}, status)
+
+
+def _name_in(host: str) -> str:
+    try:
+        return "" if "@" in host else urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _unless_signed_in(request: Request, token: str) -> Response | None:
+    """A browser brings the token once in the page's address, and from then on in a cookie."""
+    cookie = f"nearwise-{request.scope['server'][1]}"  # Cookies are shared among ports.
+
+    def is_token(given: str) -> bool:
+        return compare_digest(given.encode(errors="replace"), token.encode())
+
+    if request.scope["path"] == "/" and is_token(request.query_params.get("token", "")):
+        response: Response = RedirectResponse(".", 303)
+        response.set_cookie(cookie, token, httponly=True, samesite="lax")
+        return response
+    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+    if is_token(bearer) or is_token(request.cookies.get(cookie, "")):
+        return None
+    response = refusal(401, "Send the header 'Authorization: Bearer TOKEN', or open /?token=TOKEN.")
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,69 @@
+"""A metric from a few answers, and its verdict."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearwise.auto.folds import read_row_info
+from nearwise.auto.neighbours import HeldOut
+from nearwise.auto.verdict import Verdict, judge
+from nearwise.engine.hashes import duplicate_groups
+from nearwise.geometry.pairs import squared_lengths, usual_bounds
+from nearwise.learners.constraints.itml import ITML
+from nearwise.serve.answers import Judgements
+from nearwise.supervision.tuples import Pairs, Triplets
+from nearwise.supervision.validation import Scores
+
+_GAMMA = 10.0  # A few dozen answers hardly move the metric at the usual 1.
+_N_SPLITS, _FEWEST_JUDGED, _FEWEST_OF_A_KIND = 8, 12, 4
+
+
+def supervision_of(answers: Judgements, n_rows: int) -> Pairs | Triplets:
+    index = [answer.rows for answer in answers]
+    weights = [answer.weight * (answer.same is not None) for answer in answers]
+    if answers and answers[0].kind == "triplets":
+        return Triplets(index, n_rows=n_rows, weights=weights)
+    return Pairs(index, [bool(answer.same) for answer in answers], n_rows=n_rows, weights=weights)
+
+
+def distance_bounds(Z: np.ndarray, seed: int) -> tuple[float, float]:
+    """From all rows, since the judged ones are few and were not drawn at random."""
+    pairs = np.random.default_rng(seed).integers(len(Z), size=(5000, 2))
+    return usual_bounds(squared_lengths(Z, pairs))
+
+
+def learn(Z: np.ndarray, y: Any, bounds: tuple[float, float]) -> ITML:
+    """ITML leaves alone every direction that no answer is about, so few answers do no damage."""
+    if isinstance(y, Triplets):  # The learners of triplets need hundreds of them.
+        index, weights = np.vstack([y.index[:, :2], y.index[:, ::2]]), np.tile(y.weights, 2)
+        y = Pairs(index, np.arange(len(index)) < len(y.index), n_rows=len(y), weights=weights)
+    rows = np.unique(y.index)
+    return ITML(gamma=_GAMMA, bounds=bounds, tol=1e-3, n_jobs=1).fit(Z[rows], y[rows])
+
+
+def verdict_on(
+    Z: np.ndarray, y: Any, bounds: tuple[float, float], start: str, seed: int
+) -> Verdict | None:
+    """Against the distance of `Z`, named `start`. None if there are too few answers.
+
+    One split of a few dozen answers would be mostly luck, so this pools several. An answer that
+    is held out more than once is still one piece of evidence.
+    """
+    counts = np.bincount(y.similar, minlength=2) if isinstance(y, Pairs) else [len(y.index)]
+    if sum(counts) < _FEWEST_JUDGED or min(counts) < _FEWEST_OF_A_KIND:
+        return None
+    rows, rng = np.unique(y.index), np.random.RandomState(seed)
+    Z, info = Z[rows], read_row_info(len(rows), None, None, None)
+    validation = y[rows]._validation(info._replace(copies=duplicate_groups(Z)), rng)
+    plain, learned, held = [], [], []
+    for split in validation.splits(validation.rows, _N_SPLITS, rng, final=True):
+        train, test = Z[split.train], Z[split.held]
+        plain.append(validation.score(split, HeldOut(None, train, test)))
+        learner = learn(train, split.y_train, bounds)
+        learned.append(validation.score(split, HeldOut(learner, train, test)))
+        held.append(split.held[split.y_held.index])
+    if not held:
+        return None
+    verdict = judge(Scores.joined(plain), Scores.joined(learned), validation.measure, start)
+    return replace(verdict, n_held_out=len(np.unique(np.vstack(held), axis=0)))

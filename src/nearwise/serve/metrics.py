@@ -1,0 +1,123 @@
+"""Tables, texts and images to serve, and the teaching of their metric."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, normalize
+
+from nearwise.auto.folds import are_vectors
+from nearwise.auto.steps import steps_of
+from nearwise.learners.base import is_similarity
+from nearwise.learners.closed_form.pca import PCA
+from nearwise.prediction.predictor import Predictor
+from nearwise.search.adapter import SearchAdapter
+from nearwise.serve import learning
+from nearwise.serve.answers import Judgements, judged
+from nearwise.serve.dataset import Dataset, Fit
+from nearwise.serve.inputs import Inputs
+from nearwise.serve.reasons import Regions, by_words, reasons_for
+from nearwise.serve.schemas import Kind
+from nearwise.serve.spaces import Space, space_of
+from nearwise.tasks.questions import Questions
+from nearwise.tasks.tables.encoder import TableEncoder
+
+_WIDEST, _REDUCED = 400, 256  # columns
+_POOL, _NEAR_SHARE, _TRIES = 500, 0.3, 50
+
+
+def metric_dataset(
+    inputs: Inputs,
+    encoder: TableEncoder | None,
+    model: Any,
+    *,
+    regions: Regions | None,
+    source: dict[str, Any],
+    seed: int,
+) -> Dataset:
+    """`encoder` is fitted, or None for images. A taught model gets the `source` as its own."""
+    plain_model = _plain_model(inputs.X, encoder)
+    plain = space_of(plain_model, inputs, regions)
+    start = Fit(plain)
+    if model is not None:
+        start = Fit(space_of(model, inputs, regions), model, getattr(model, "verdict_", None))
+    teacher = None
+    if not (is_similarity(model) or isinstance(model, Predictor)):
+        steps = steps_of(plain_model if model is None else model)
+        teacher = MetricTeacher(inputs, start, steps, regions, source, seed)
+    return Dataset(inputs, inputs.rows, plain, start, teacher)
+
+
+def search_dataset(inputs: Inputs, adapter: SearchAdapter) -> Dataset:
+    def embed(X: Any, side: str = "queries") -> np.ndarray:
+        return normalize(adapter._vectors(X, side))
+
+    why = by_words(inputs.texts) if inputs.texts else None
+    plain = Space(embed(inputs.X, "documents"), embed, why)
+    start = Fit(space_of(adapter, inputs), adapter, adapter.verdict_)
+    return Dataset(inputs, inputs.rows, plain, start)
+
+
+def _plain_model(X: Any, encoder: TableEncoder | None) -> Any:
+    """Standardised columns, unless they share a unit. Only a map at its end can be explained."""
+    if encoder is None:
+        return make_pipeline(StandardScaler(with_std=False).fit(X[:1]))
+    encoder = copy.copy(encoder)
+    encoder.standardize = not are_vectors(X, encoder)
+    return make_pipeline(encoder, StandardScaler(with_std=False).fit(encoder._encode(X[:1])))
+
+
+class MetricTeacher:
+    """Learns a linear map after the `steps`, which give the coordinates of the `start`."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        start: Fit,
+        steps: list[Any],
+        regions: Regions | None,
+        source: dict[str, Any],
+        seed: int,
+    ) -> None:
+        self.kinds: list[Kind] = ["pairs", "triplets"]
+        self._inputs, self._regions, self._source, self._seed = inputs, regions, source, seed
+        self._start = "plain" if start.model is None else "given model"
+        self._steps, self._Z = steps, start.ranking.E
+        if self._Z.shape[1] > _WIDEST:  # A fit costs the square of the width for each row.
+            reduction = PCA(n_components=min(_REDUCED, len(self._Z))).fit(self._Z)
+            self._steps, self._Z = [*steps, reduction], reduction.transform(self._Z)
+
+    def fit(self, answers: Judgements) -> Fit:
+        Z, bounds = self._Z, learning.distance_bounds(self._Z, self._seed)
+        learner = learning.learn(Z, y := learning.supervision_of(judged(answers), len(Z)), bounds)
+        model = make_pipeline(*self._steps, learner)
+        model.source_ = self._source
+        why = reasons_for(model, self._inputs, self._regions)
+        verdict = learning.verdict_on(Z, y, bounds, self._start, self._seed)
+        return Fit(Space(learner.transform(Z), model.transform, why), model, verdict)
+
+    def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
+        E = fit.ranking.E
+        if kind == "triplets":
+            return _next_triplet(E, answers, np.random.default_rng([self._seed, len(answers)]))
+        # Questions would fit a learner first. This one hands it the latest coordinates instead.
+        ready, numbers = FunctionTransformer(lambda _: E), np.arange(len(E))[:, None]
+        y: Any = learning.supervision_of(answers, len(E))
+        return Questions(numbers, y, learner=ready, random_state=self._seed).ask()
+
+
+def _next_triplet(
+    E: np.ndarray, answers: Judgements, rng: np.random.Generator
+) -> tuple[int, ...] | None:
+    """A row, and two that are both fairly near it, so that the choice is not yet plain."""
+    asked = {(answer.rows[0], frozenset(answer.rows)) for answer in answers}
+    for _ in range(_TRIES * (len(E) > 2)):
+        drawn = rng.choice(len(E), min(len(E), _POOL), replace=False)
+        row, pool = int(drawn[0]), drawn[1:]
+        by_distance = pool[np.argsort(np.linalg.norm(E[pool] - E[row], axis=1))]
+        near = by_distance[: max(4, int(_NEAR_SHARE * len(pool)))]
+        triplet = row, *rng.choice(near, 2, replace=False).tolist()
+        if (row, frozenset(triplet)) not in asked:
+            return triplet
+    return None
