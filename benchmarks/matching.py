@@ -62,10 +62,19 @@ def whole_f1(matcher, left, right, judged):
     return 2 * len(found & true) / (len(found) + len(true))
 
 
+def kept_shares(matcher, left, right, judged):
+    """Of the matches: among the left record's 10 candidates, and among those of either record."""
+    candidates = matcher._linker(left, right).scorer.candidates
+    pairs = judged[judged[:, 2] == 1, :2] + [0, len(left)]
+    return (candidates.of(pairs[:, 0]) == pairs[:, 1:]).any(axis=1).mean(), candidates.hold(
+        pairs
+    ).mean()
+
+
 def judged_pairs(data):
     header(
         "Matching with judged pairs", "set", "TF-IDF cosine", "nearwise", "Ditto, published",
-        "fit", "matches among candidates", "whole tables",
+        "fit", "kept by left", "kept by either", "whole tables",
     )  # fmt: skip
     for name, published in DITTO.items():
         left, right, train, test = read_set(data / name)
@@ -73,38 +82,40 @@ def judged_pairs(data):
             nw.Matcher().fit(left[:50], to=right[:50])
         began = time.perf_counter()
         matcher = nw.Matcher().fit(left, links_of(train, left, right))
-        seconds, score = (
-            time.perf_counter() - began,
-            matcher.score(left, links_of(test, left, right)),
-        )
+        seconds, judged = time.perf_counter() - began, np.vstack([train, test])
+        score = matcher.score(left, links_of(test, left, right))
         line(
             name, f"{100 * cosine_f1(left, right, train, test):.1f}", f"{100 * score:.1f}",
-            published, f"{seconds:.1f} s", f"{matcher.candidate_recall_:.1%}",
-            f"{100 * whole_f1(matcher, left, right, np.vstack([train, test])):.1f}",
+            published, f"{seconds:.1f} s",
+            *(f"{share:.1%}" for share in kept_shares(matcher, left, right, judged)),
+            f"{100 * whole_f1(matcher, left, right, judged):.1f}",
         )  # fmt: skip
 
 
+def answered(left, right, train, test, if_unjudged):
+    """The training labels answer the questions. One about a test pair is skipped."""
+    answers = {(first, second): bool(same) for first, second, same in train.tolist()}
+    answers |= {(first, second): None for first, second, _ in test.tolist()}
+    questions = nw.Questions(left, to=right)
+    while len(questions.answers.index) < N_ANSWERS:
+        pair = questions.ask()
+        questions.tell(*pair, answers.get(pair, if_unjudged))
+    return questions.answers
+
+
 def few_answers(data):
-    """A question about a test pair is skipped. Any other pair differs, unless known to match."""
     header(
-        "Matching with few answers", "set", "none", N_ANSWERS, "all", "share of all", "a question"
-    )
+        "Matching with few answers", "set", "none", "all", f"{N_ANSWERS}, unjudged skipped",
+        f"{N_ANSWERS}, unjudged different",
+    )  # fmt: skip
     for name in DITTO:
-        left, right, train, test = read_set(data / name)
-        matches = {*map(tuple, train[train[:, 2] == 1, :2].tolist())}
-        hidden = {*map(tuple, test[:, :2].tolist())}
-        questions, n_asked = nw.Questions(left, to=right), 0
-        began = time.perf_counter()
-        while len(questions.answers.index) < N_ANSWERS:
-            pair, n_asked = questions.ask(), n_asked + 1
-            questions.tell(*pair, None if pair in hidden else pair in matches)
-        seconds = (time.perf_counter() - began) / n_asked
-        scores = [
-            nw.Matcher().fit(left, y, to=right).score(left, links_of(test, left, right))
-            for y in (None, questions.answers, links_of(train, left, right))
-        ]
-        cells = (f"{100 * score:.1f}" for score in scores)
-        line(name, *cells, f"{scores[1] / scores[2]:.1%}", f"{seconds:.2f} s")
+        left, right, train, test = tables = read_set(data / name)
+        few = (answered(*tables, if_unjudged) for if_unjudged in (None, False))
+        none, full, *scores = (
+            100 * nw.Matcher().fit(left, y, to=right).score(left, links_of(test, left, right))
+            for y in (None, links_of(train, left, right), *few)
+        )
+        line(name, f"{none:.1f}", f"{full:.1f}", *(f"{f1:.1f} ({f1 / full:.0%})" for f1 in scores))
 
 
 def entity_f1(true, found):
@@ -125,7 +136,10 @@ def splink(setup, tables, folder):
 
 
 def ours(paths):
-    left, right = [*(pd.read_parquet(path).drop(columns="unique_id") for path in paths), None][:2]
+    return timed_entities(*(pd.read_parquet(path).drop(columns="unique_id") for path in paths))
+
+
+def timed_entities(left, right=None):
     nw.Matcher().fit(left[:50]).cluster(left[:50])
     began = time.perf_counter()
     return nw.Matcher().fit(left, to=right).cluster(left, to=right), time.perf_counter() - began
@@ -168,8 +182,20 @@ def scale(data):
         beside_splink(f"{n:,}", "large", [table], true)
 
 
+def on_a_cluster(data):
+    from distributed import Client, LocalCluster
+
+    header("Matching on two Dask workers", "rows", "time", "over one process", "the same entities")
+    table = many_people(read_febrl(data, "4a").drop(columns="rec_id"), SIZES[0])[0]
+    alone, seconds = timed_entities(table)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
+        spread, longer = timed_entities(table)
+    line(f"{len(table):,}", f"{longer:.1f} s", f"{longer / seconds:.2f}", (alone == spread).all())
+
+
 def run(options):
     if options.data:
         warnings.filterwarnings("ignore", "The answers call")  # Three in Walmart-Amazon clash.
-        for part in judged_pairs, few_answers, people, scale:
+        for part in judged_pairs, few_answers, people, scale, on_a_cluster:
             part(options.data / "matching")

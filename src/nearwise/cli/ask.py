@@ -11,6 +11,8 @@ from nearwise.cli.cluster import Model, embedded_rows
 from nearwise.cli.output import check_output, note, print_table, printable
 from nearwise.io import json_tables, judgement_files, parquet
 from nearwise.io.judgement_files import ANSWERS_HEADER, RowNames
+from nearwise.supervision.links import Links
+from nearwise.supervision.tuples import Pairs
 from nearwise.tasks.questions import Questions
 from nearwise.tasks.tables.reading import UNSET, Reading
 
@@ -74,6 +76,8 @@ def ask(
         if model:
             raise ValueError("Questions about matches come from the answers. Leave out --model.")
         files = match_input.read_files(data, right, (id_column, right_id), ignore, reading)
+        if _has_answers(answers):  # This names any contradiction by the user's ids.
+            match_input.read_answer_file(answers, files)
         matcher = match_input.new_matcher(files, column, keep, reading, seed)
         sides = [(file.cells, file.names) for file in (files[0], files[-1])]
         tables = [file.records for file in files]
@@ -84,9 +88,10 @@ def ask(
         E, ids, cells, *_ = embedded_rows(data, model, id_column, ignore, keep, reading)
         judgement_files.check_ids(ids)
         sides, questions = [(cells, RowNames(ids, len(E)))] * 2, Questions(E, random_state=seed)
-    n_saved, n_asked = _resume(questions, answers, [names for _, names in sides]), 0
+    row_names, n_asked = [names for _, names in sides], 0
+    n_saved = _resume(questions, answers, row_names) if _has_answers(answers) else 0
     while n_asked != count and (pair := questions.ask()):
-        first, second = (names.name(row) for (_, names), row in zip(sides, pair, strict=True))
+        first, second = map(RowNames.name, row_names, pair)
         words = ("left", "right") if right else ("row", "row")
         rows = [cells.iloc[row, :_MOST_SHOWN] for (cells, _), row in zip(sides, pair, strict=True)]
         print()
@@ -99,16 +104,23 @@ def ask(
     print(printable(f"{answers} holds {n_saved + n_asked} answer(s)."))
 
 
+def _has_answers(path: Path) -> bool:
+    if not (path.exists() and path.stat().st_size):
+        return False
+    judgement_files.check_appendable(path)
+    return path.stat().st_size > len(ANSWERS_HEADER) + 4
+
+
 def _resume(questions: Questions, path: Path, sides: list[RowNames]) -> int:
     """Returns the number of answers that the file holds."""
-    if not (path.exists() and path.stat().st_size):
-        return 0
-    judgement_files.check_appendable(path)
-    if path.stat().st_size <= len(ANSWERS_HEADER) + 4:
-        return 0
     index, same, weights = judgement_files.read_judged_pairs(path, sides)
-    for (first, second), answer, weight in zip(index.tolist(), same.tolist(), weights, strict=True):
-        questions.tell(first, second, answer if weight else None)
+    old, is_skip = questions.answers, weights == 0
+    if isinstance(old, Links):
+        questions.answers = Links(index[~is_skip], old.to, same[~is_skip], n_rows=len(old))
+        for first, second in index[is_skip].tolist():
+            questions.tell(first, second, None)
+    else:
+        questions.answers = Pairs(index, same, n_rows=len(old), weights=weights)
     note(f"Going on after the {len(index)} answer(s) in {path}.")
     return len(index)
 
