@@ -9,6 +9,7 @@ import cluster
 import drop_in
 import gpu
 import images
+import index
 import maps
 import neighbours
 import online
@@ -21,7 +22,7 @@ import search
 import shapes
 import values
 
-SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, cluster, gpu
+SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, index, cluster, gpu
 QUALITY = papers, auto, prediction, search, questions, shapes, images, values
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 

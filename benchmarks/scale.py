@@ -1,4 +1,4 @@
-"""Many rows on one machine: sampled anchors, memory maps, sparse rows and approximate search."""
+"""Many rows on one machine: sampled anchors, memory maps and sparse rows."""
 
 import tempfile
 import tracemalloc
@@ -88,20 +88,9 @@ def wide(folder):
         line(name, f"{seconds:.0f}", f"{peak:.0f}", f"{error:.1f}")
 
 
-def approximate():
-    X, y = blobs(1_000_000 + N_TEST, 32)
-    metric, rows, queries = nw.LDA().fit(X[:50_000], y[:50_000]), X[:-N_TEST], X[-N_TEST:]
-    header("5,000 queries for 10 of 1,000,000 rows", "search", "set-up s", "search s", "recall")
-    for name, wanted in ("exact", False), ("approximate", True):
-        index = nw.Index(metric, approximate=wanted).add(rows)
-        seconds = [timed(index.search, part, 10)[1] for part in (queries[:1], queries)]
-        line(name, *(f"{s:.2f}" for s in seconds), f"{index.recall(queries, 10):.3f}")
-
-
 def run(options):
     growth()
     memory_map()
-    approximate()
     if options.data:
         anchors(options.data)
         wide(options.data)

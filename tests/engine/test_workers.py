@@ -53,10 +53,12 @@ def test_limits_may_end_in_any_order(order):
 
 def test_an_approximate_search_that_outlasts_a_fit_leaves_blas_alone(monkeypatch):
     pytest.importorskip("faiss")
-    index = nw.Index(approximate=True).add(X := np.random.default_rng(0).normal(size=(90, 3)))
+    X, other_fit = np.random.default_rng(0).normal(size=(90, 3)), ExitStack()
+    index = nw.Index(approximate=True, n_probes=1).add(X)
     index.search(X)
-    narrow, other_fit = index._lookup._narrow, ExitStack()
-    monkeypatch.setattr(index._lookup, "_narrow", lambda E: (other_fit.close(), narrow(E))[1])
+    rows = index._contents.segments[0].lookup._rows
+    narrow = rows.narrow
+    monkeypatch.setattr(rows, "narrow", lambda E: (other_fit.close(), narrow(E))[1])
     with threadpool_limits(2):
         before = threadpool_info()
         other_fit.enter_context(Workers(1))

@@ -133,7 +133,7 @@ def _nearest(
     index = Index(metric).add(rows.X[known])
     distances, found = index.search(queries.X, k)
     relative = getattr(metric, "reach_", 0.0) if isinstance(metric, AutoMetric) else 0.0
-    reach = np.inf if is_similarity(metric) else far_rows.reach_among(index._lookup.rows, relative)
+    reach = np.inf if is_similarity(metric) else far_rows.reach_among(index._vectors(), relative)
     return np.flatnonzero(known)[found], distances[:, 0] > reach
 
 

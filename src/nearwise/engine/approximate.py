@@ -1,5 +1,7 @@
-"""Approximate search by FAISS: rows are filed under centres, and a query opens a few files."""
+"""Approximate search by FAISS. It may miss a row, but the distances that it gives are exact."""
 
+from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,63 +9,178 @@ from threadpoolctl import ThreadpoolController
 
 from nearwise import extras
 from nearwise.engine.cpu.sketch import Frame
-from nearwise.engine.lookup import Lookup, check_spread
+from nearwise.engine.lookup import Lookup, check_spread, nearest_in
 from nearwise.runtime.workers import Workers, spans
 
 _ROWS_PER_CENTRE = 40  # FAISS warns below 39
-_TRIAL_QUERIES, _TRIAL_K, _TRIAL_RECALL = 512, 10, 0.96
+_LINKS, _FEWEST_ROWS, _ROWS_PER_STEP = 32, 3000, 30
+_TRIAL_K, _TRIAL_QUERIES, _TRIAL_SHARE = 10, 1000, 0.05
+_BLOCK_CELLS = 1 << 21
 
 
-class ApproximateLookup:
-    """As `Lookup`. It may miss a row, but the distances that it gives are exact."""
+def recall(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each query's share of found distances within the true k-th, so that ties count as right."""
+    worst = truth[:, -1:]
+    return np.mean(found <= worst + 1e-9 * np.abs(worst), axis=1)
 
-    def __init__(self, E: np.ndarray, n_jobs: int | None, n_probes: int | None) -> None:
-        self._faiss = faiss = extras.require("faiss", "export")
-        # These alone: a limit ends by resetting all its pools, and BLAS is shared among threads.
-        self._openmp = ThreadpoolController().select(user_api="openmp")
+
+@cache
+def _openmp() -> ThreadpoolController:
+    """These alone: a limit ends by resetting all its pools, and BLAS is shared among threads."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
+class _Rows:
+    """Rows on their way into FAISS, which holds float32, and its answers on their way back."""
+
+    def __init__(self, E: np.ndarray, n_jobs: int | None) -> None:
+        self.faiss = extras.require("faiss", "export")
         check_spread(E)
-        self.rows, self._frame, self._n_jobs = E, Frame.around(E), n_jobs
+        self.E, self.n_jobs = E, n_jobs
+        self._centre, self._scale = Frame.around(E[:: 1 + len(E) // 127].astype(float))[:2]
+        self._far = 1e12 * self._scale
+
+    def threads(self) -> Any:
+        with Workers(self.n_jobs) as workers:
+            count = workers.count
+        return _openmp().limit(limits=count)
+
+    def narrow(self, E: np.ndarray) -> np.ndarray:
+        shifted = np.maximum(np.minimum(E - self._centre, self._far), -self._far)
+        return (shifted / self._scale).astype(np.float32, order="C")
+
+    def blocks(self) -> list[slice]:
+        return spans(len(self.E), 1 + _BLOCK_CELLS // 8 // self.E.shape[1])
+
+    def search(
+        self, index: Any, settings: Any, queries: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # One query runs on one thread, and setting a limit would take longer than it does.
+        with self.threads() if len(queries) > 1 else nullcontext():
+            rows = index.search(self.narrow(queries), k, params=settings)[1]
+        if rows.min() < 0:  # It met fewer than k rows.
+            short = rows.min(axis=1) < 0
+            every = np.arange(len(self.E))
+            rows[short] = nearest_in(self.E, every, queries[short], k, self.exact)[1]
+        rows.sort(axis=1)
+        gaps = np.empty(rows.shape)
+        for span in spans(len(rows), 1 + _BLOCK_CELLS // (k * self.E.shape[1])):
+            differences = self.E[rows[span]] - queries[span, None]
+            gaps[span] = np.vecdot(differences, differences)
+        order = np.arange(len(rows))[:, None], gaps.argsort(axis=1, kind="stable")
+        return np.sqrt(gaps[order]), rows[order]
+
+    def exact(self, E: np.ndarray) -> Lookup:
+        return Lookup(E.astype(float, copy=False), self.n_jobs)
+
+
+class CellLookup:
+    """Rows are filed under sqrt(n) centres, and a query opens `n_probes` of those cells."""
+
+    def __init__(self, E: np.ndarray, n_jobs: int | None, n_probes: int) -> None:
+        self.rows, self._rows = E, (rows := _Rows(E, n_jobs))
         (n, d), rng = E.shape, np.random.default_rng(0)
         n_centres = max(1, min(int(np.sqrt(n)), n // _ROWS_PER_CENTRE))
-        self._index = faiss.index_factory(d, f"IVF{n_centres},Flat")
-        self._index.cp.min_points_per_centroid = 1
-        with self._threads():
-            self._index.train(self._narrow(E[rng.permutation(n)[: 64 * n_centres]]))
-            for rows in spans(n, 1 << 16):
-                self._index.add(self._narrow(E[rows]))
-        self._index.nprobe = n_probes or 1
-        if n_probes is None:
-            self._tune(E[rng.permutation(n)[:_TRIAL_QUERIES]], min(_TRIAL_K + 1, n), n_centres)
-
-    def _tune(self, queries: np.ndarray, k: int, n_centres: int) -> None:
-        """Open more files until the rows themselves find most of their true neighbours."""
-        truth = Lookup(self.rows, self._n_jobs).nearest(queries, k)[0]
-        while self._index.nprobe < n_centres:
-            if recall(self.nearest(queries, k)[0], truth) >= _TRIAL_RECALL:
-                return
-            self._index.nprobe += 1 + self._index.nprobe // 2
-
-    def _threads(self) -> Any:
-        with Workers(self._n_jobs) as workers:
-            count = workers.count
-        return self._openmp.limit(limits=count)
-
-    def _narrow(self, E: np.ndarray) -> np.ndarray:
-        scaled = (E - self._frame.centre) / self._frame.scale
-        return np.clip(scaled, -1e12, 1e12).astype(np.float32)
+        self._index = rows.faiss.index_factory(d, f"IVF{n_centres},Flat")
+        self._index.cp.min_points_per_centroid, self._index.nprobe = 1, int(n_probes)
+        with rows.threads():
+            self._index.train(rows.narrow(E[rng.permutation(n)[: 64 * n_centres]]))
+            for block in spans(n, 1 << 16):
+                self._index.add(rows.narrow(E[block]))
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        with self._threads():
-            rows = self._index.search(self._narrow(queries), k)[1]
-            if (short := (rows < 0).any(axis=1)).any():  # The files that were opened held too few.
-                every = self._faiss.SearchParametersIVF(nprobe=self._index.nlist)
-                rows[short] = self._index.search(self._narrow(queries[short]), k, params=every)[1]
-        gaps = np.transpose([np.linalg.norm(self.rows[rank] - queries, axis=1) for rank in rows.T])
-        order = np.lexsort((rows, gaps))
-        return np.take_along_axis(gaps, order, 1), np.take_along_axis(rows, order, 1)
+        return self._rows.search(self._index, None, queries, k)
 
 
-def recall(found: np.ndarray, truth: np.ndarray) -> float:
-    """The share of found distances that are within the true k-th, so that ties count as right."""
-    worst = truth[:, -1:]
-    return float(np.mean(found <= worst + 1e-9 * np.abs(worst)))
+class GraphLookup:
+    """A hierarchical navigable small world (HNSW), searched as widely as `target` recall needs.
+
+    Few rows, and rows for which a graph is no quicker, are searched exactly. With the `saved`
+    result of `state`, nothing is built or tuned again.
+    """
+
+    def __init__(
+        self, E: np.ndarray, n_jobs: int | None, target: float, saved: dict[str, Any] | None
+    ) -> None:
+        self.rows, self._rows, self._width = E, (rows := _Rows(E, n_jobs)), 0
+        self._index: Any = rows.faiss.IndexHNSWFlat(E.shape[1], _LINKS)
+        self._settings = cache(lambda width: rows.faiss.SearchParametersHNSW(efSearch=width))
+        if saved is None and len(E) >= _FEWEST_ROWS:
+            with rows.threads():
+                self._index.add(np.vstack([rows.narrow(E[block]) for block in rows.blocks()]))
+            self._tune(target)
+        elif saved:
+            self._restore(**saved)
+        if not self._width:
+            self._index = rows.exact(E)
+
+    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        if not (width := self._width):
+            return self._index.nearest(queries, k)
+        if k > _TRIAL_K:
+            width = max(int(width * (k / _TRIAL_K) ** 0.5), width + k - _TRIAL_K)
+        return self._rows.search(self._index, self._settings(width), queries, k)
+
+    def _tune(self, target: float) -> None:
+        """Some rows stand for new queries, so meanwhile no link leads to them."""
+        faiss, graph, n = self._rows.faiss, self._index.hnsw, len(self.rows)
+        count = min(_TRIAL_QUERIES, int(_TRIAL_SHARE * n))
+        trials = np.random.default_rng(0).choice(n, count, replace=False)
+        is_trial = np.zeros(n + 1, bool)  # The last stands for a link of -1, which is none.
+        is_trial[trials], is_trial[graph.entry_point] = True, False
+        queries, others = self.rows[is_trial[:-1]].astype(float), np.flatnonzero(~is_trial[:-1])
+        truth = nearest_in(self.rows, others, queries, _TRIAL_K, self._rows.exact)[0]
+        links = faiss.vector_to_array(graph.neighbors)
+        cut = np.where(is_trial[links], np.int32(graph.entry_point), links)
+        faiss.copy_array_to_vector(cut, graph.neighbors)
+        width = _TRIAL_K
+        while width * _ROWS_PER_STEP < n:
+            found = self._rows.search(self._index, self._settings(width), queries, _TRIAL_K)
+            shares = recall(found[0], truth)
+            if shares.mean() - shares.std() / np.sqrt(len(shares)) >= target:
+                self._width = width
+                break
+            width += 1 + width // (8 if width < 256 else 3)
+        faiss.copy_array_to_vector(links, graph.neighbors)
+
+    def state(self) -> dict[str, Any]:
+        """Plain arrays, since FAISS's own files can name any kind of index, and other files."""
+        if not self._width:
+            return {}
+        graph, as_array = self._index.hnsw, self._rows.faiss.vector_to_array
+        levels, links = as_array(graph.levels), as_array(graph.neighbors)
+        return {"levels": levels, "links": links, "entry": graph.entry_point, "width": self._width}
+
+    def _restore(self, levels: np.ndarray, links: np.ndarray, entry: int, width: int) -> None:
+        rows, graph, n = self._rows, self._index.hnsw, len(self.rows)
+        ends = rows.faiss.vector_to_array(graph.cum_nneighbor_per_level)
+        if not (_is_graph(levels, links, entry, ends, n) and 0 < width < n):
+            raise ValueError("The file of this index is damaged: its graph does not fit its rows.")
+        offsets = np.r_[0, np.cumsum(ends[levels], dtype=np.int64)].astype(np.uint64)
+        for array, vector in (levels, "levels"), (offsets, "offsets"), (links, "neighbors"):
+            rows.faiss.copy_array_to_vector(array, getattr(graph, vector))
+        storage = rows.faiss.downcast_index(self._index.storage)
+        storage.codes.resize(4 * self.rows.size)
+        held = rows.faiss.rev_swig_ptr(storage.get_xb(), self.rows.size).reshape(self.rows.shape)
+        with Workers(rows.n_jobs) as workers:
+            workers.map(lambda b: np.copyto(held[b], rows.narrow(self.rows[b])), rows.blocks())
+        graph.entry_point, graph.max_level = entry, int(levels[entry]) - 1
+        self._index.ntotal = storage.ntotal = n
+        self._width = width
+
+
+def _is_graph(levels: np.ndarray, links: np.ndarray, entry: int, ends: np.ndarray, n: int) -> bool:
+    """FAISS follows links unchecked. A row has room for `ends[l]` on its lowest l levels."""
+    if levels.shape != (n,) or not levels.dtype == links.dtype == np.int32:
+        return False
+    if not (0 <= entry < n and 1 <= levels.min() <= levels.max() < len(ends)):
+        return False
+    sizes = ends[levels].astype(np.int64)
+    if links.shape != (sizes.sum(),) or links.min() < -1 or links.max() >= n:
+        return False
+    starts = np.cumsum(sizes) - sizes
+    for level in range(1, levels.max()):
+        heads = links[starts[levels > level, None] + np.arange(ends[level], ends[level + 1])]
+        if (levels[heads[heads >= 0]] <= level).any():
+            return False
+    return True

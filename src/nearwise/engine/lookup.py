@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from nearwise.runtime.workers import Workers
+from nearwise.runtime.workers import Workers, spans
 
 SMALLEST_SPREAD = 1e-140  # Gaps down to 1e-14 of this still have squares in float64.
+_BLOCK_CELLS = 1 << 22
 
 
 def check_spread(E: np.ndarray) -> None:
@@ -69,6 +70,32 @@ class ProductLookup:
         alike = np.pad(normalize(queries) * self._length, ((0, 0), (0, 1)))
         _, rows = self._lookup.nearest(alike, k)
         return np.transpose([np.vecdot(queries, self.rows[rank]) for rank in rows.T]), rows
+
+
+def nearest_in(
+    rows: np.ndarray,
+    places: np.ndarray,
+    queries: np.ndarray,
+    k: int,
+    prepare: Callable[[np.ndarray], Any],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Search only the rows at these `places`, a block at a time, by lookups that are not kept."""
+    best: list[tuple[np.ndarray, np.ndarray]] = []
+    for block in spans(len(places), k + _BLOCK_CELLS // rows.shape[1]):
+        gaps, found = prepare(rows[own := places[block]]).nearest(queries, min(k, len(own)))
+        best = [nearest_of([*best, (gaps, own[found])], k)]
+    return best[0]
+
+
+def nearest_of(
+    answers: list[tuple[np.ndarray, np.ndarray]], k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `k` best of several searches' sorted gaps and rows. An earlier search wins a tie."""
+    if len(answers) == 1:
+        return answers[0]
+    gaps, rows = map(np.hstack, zip(*answers, strict=True))
+    order = np.arange(len(gaps))[:, None], gaps.argsort(axis=1, kind="stable")[:, :k]
+    return gaps[order], rows[order]
 
 
 def without_self(found: np.ndarray, table: np.ndarray | None = None) -> np.ndarray:

@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib.format import read_array, write_array
@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.atomic import replacing
+from nearwise.io.mapped_members import aligned_member, mapped_array
 from nearwise.io.model_parts import check_whole
 from nearwise.io.model_values import UnknownKindError, decode, encode
 from nearwise.registry import CUSTOM
@@ -36,11 +37,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         check_whole(model)
     except ValueError as error:
         raise NotFittedError(f"This model is not wholly fitted: {error}.") from None
+    if isinstance(model, Index) and model.approximate and model.n_probes is None:
+        model._ready()  # The graph is saved, so that no reader has to build it.
     with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
 
         def store(array: np.ndarray) -> str:
             name = f"arrays/{len(archive.namelist())}.npy"
-            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+            with archive.open(aligned_member(name, file.tell()), "w", force_zip64=True) as member:
                 write_array(member, array, allow_pickle=False)
             return name
 
@@ -53,7 +56,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read(archive, os.fstat(file.fileno()).st_size)
+                return _read(archive, file)
         except (_NewerFormatError, UnknownKindError) as error:
             if str(error).startswith(CUSTOM):
                 raise ValueError(
@@ -70,11 +73,11 @@ def load(path: str | os.PathLike[str]) -> Any:
             ) from error
 
 
-def _read(archive: zipfile.ZipFile, size: int) -> Any:
+def _read(archive: zipfile.ZipFile, file: BinaryIO) -> Any:
     # Stored members cannot swell into more memory than the file takes.
     if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
         raise ValueError("it is a compressed archive")
-    if sum(member.file_size for member in archive.infolist()) > size:
+    if sum(member.file_size for member in archive.infolist()) > os.fstat(file.fileno()).st_size:
         raise ValueError("its members overlap")
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] != "nearwise":
@@ -82,12 +85,14 @@ def _read(archive: zipfile.ZipFile, size: int) -> Any:
     if manifest["version"] > FORMAT_VERSION:
         raise _NewerFormatError(f"format version {manifest['version']}")
 
-    fetched = set()
+    fetched, is_index = set(), manifest["model"]["kind"] == "Index"
 
     def fetch(name: str) -> np.ndarray:
         if name in fetched:
             raise ValueError(f"it names {name} more than once")
         fetched.add(name)
+        if is_index and (array := mapped_array(file, archive.getinfo(name))) is not None:
+            return array
         with archive.open(name) as member:
             array = read_array(member, allow_pickle=False)
             if member.read(1):  # The checksum is only tested at a member's end.

@@ -24,18 +24,18 @@ class Rule(NamedTuple):
         )
 
 
-def _number(allows: Callable[[Any], bool], wording: str, kind: type = Real) -> Rule:
+def number_rule(allows: Callable[[Any], bool], wording: str, kind: type = Real) -> Rule:
     return Rule(lambda v: isinstance(v, kind) and not isinstance(v, bool) and allows(v), wording)
 
 
-COUNT = _number(lambda v: v >= 1, "a whole number of at least 1", Integral)
-POSITIVE = _number(lambda v: v > 0, "a number above 0")
-NOT_NEGATIVE = _number(lambda v: 0 <= v < math.inf, "a finite number of at least 0")
-SHARE = _number(lambda v: 0 <= v <= 1, "a number from 0 to 1")
+COUNT = number_rule(lambda v: v >= 1, "a whole number of at least 1", Integral)
+POSITIVE = number_rule(lambda v: v > 0, "a number above 0")
+NOT_NEGATIVE = number_rule(lambda v: 0 <= v < math.inf, "a finite number of at least 0")
+SHARE = number_rule(lambda v: 0 <= v <= 1, "a number from 0 to 1")
 SWITCH = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 MATRIX = Rule(lambda v: np.ndim(v) == 2, "a matrix")
-FINITE = _number(lambda v: 0 < v < math.inf, "a finite number above 0")
-WHOLE = _number(lambda v: v >= 0, "a whole number of at least 0", Integral)
+FINITE = number_rule(lambda v: 0 < v < math.inf, "a finite number above 0")
+WHOLE = number_rule(lambda v: v >= 0, "a whole number of at least 0", Integral)
 BOUNDS = Rule(
     lambda v: np.shape(v) == (2,) and all(map(FINITE.allows, v)) and v[0] <= v[1],
     "two squared distances above 0: the most for similar pairs, then no less for dissimilar ones,",
@@ -49,7 +49,7 @@ def one_of(*names: str) -> Rule:
 RULES = {
     "alpha": NOT_NEGATIVE,
     "average": SWITCH,
-    "batch_size": _number(lambda v: v >= 8, "a whole number of at least 8", Integral),
+    "batch_size": number_rule(lambda v: v >= 8, "a whole number of at least 8", Integral),
     "bounds": BOUNDS.or_(None),
     "C": FINITE,
     "checkpoint_dir": Rule(lambda v: isinstance(v, str | os.PathLike | None), "a folder or None"),
@@ -65,7 +65,7 @@ RULES = {
     "n_components": COUNT.or_(None),
     "n_features": COUNT.or_(None),
     "n_impostors": COUNT.or_(None),
-    "n_jobs": _number(lambda v: v != 0, "a whole number other than 0", Integral).or_(None),
+    "n_jobs": number_rule(lambda v: v != 0, "a whole number other than 0", Integral).or_(None),
     "n_landmarks": COUNT.or_(None),
     "n_neighbors": COUNT,
     "n_passes": COUNT,
@@ -73,7 +73,7 @@ RULES = {
     "new_classes": SWITCH,
     "normalize": SWITCH,
     "prior": MATRIX.or_("auto", "identity", "covariance"),
-    "pull_weight": _number(lambda v: 0 <= v < 1, "at least 0 and below 1"),
+    "pull_weight": number_rule(lambda v: 0 <= v < 1, "at least 0 and below 1"),
     "shrinkage": SHARE.or_("auto", None),
     "shuffle": SWITCH,
     "standardize": SWITCH,

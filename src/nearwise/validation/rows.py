@@ -13,6 +13,7 @@ from nearwise.runtime.memory import require_memory
 
 Rows = Any
 """A float32 or float64 matrix: a NumPy array, a SciPy CSR array, or for some learners `Blocked`."""
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def as_pandas(X: Any) -> Any:
@@ -32,6 +33,9 @@ def as_pandas(X: Any) -> Any:
 
 def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
     """Return `X` as finite floats, with the columns that `estimator` was fitted on."""
+    if not reset and _is_plain(X, estimator):  # scikit-learn's checks take longer than a search.
+        _check_finite(X, None)
+        return X
     if is_lazy(X := as_pandas(on_host(X))):
         raise ValueError(
             "X is a Dask collection, and this needs its rows in memory. Pass X.compute(). Most "
@@ -57,6 +61,13 @@ def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
         X.sum_duplicates()
     _check_finite(X, feature_names(estimator))
     return X
+
+
+def _is_plain(X: Any, estimator: Any) -> bool:
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS):
+        return False
+    width = X.shape[1] if estimator is None else getattr(estimator, "n_features_in_", None)
+    return width == X.shape[1] and feature_names(estimator) is None
 
 
 def feature_names(estimator: Any) -> np.ndarray | None:
@@ -97,7 +108,8 @@ def densified(X: Rows) -> np.ndarray:
 
 
 def check_size(E: np.ndarray) -> None:
-    for row in np.flatnonzero(~(np.maximum(E.max(axis=1), -E.min(axis=1)) < 1e150))[:1]:
+    if E.size and not max(float(E.max()), -float(E.min())) < 1e150:
+        row = np.argmin(np.abs(E).max(axis=1).astype(float) < 1e150)
         raise ValueError(f"Row {row} of X is so large that its distances would overflow.")
 
 

@@ -46,13 +46,19 @@ class BM25:
         return scores / np.maximum(scores.max(axis=1, keepdims=True), 1e-30)
 
     def proposals(
-        self, texts: list[str], queries: np.ndarray, documents: np.ndarray, found: np.ndarray
+        self,
+        texts: list[str],
+        queries: np.ndarray,
+        documents: np.ndarray,
+        found: np.ndarray,
+        allowed: np.ndarray | None = None,
     ) -> Proposals:
-        """Add as many documents by their words as were `found` by their vectors."""
+        """Add as many `allowed` documents by their words as were `found` by their vectors."""
         k, parts = found.shape[1], []
         for span in spans(len(texts), 1 + (1 << 22) // max(self._count, 2 * k * queries.shape[1])):
             scores = self.scores(texts[span])
-            rows = np.hstack([found[span], np.argpartition(-scores, k - 1, axis=1)[:, :k]])
+            ranks = -scores if allowed is None else np.where(allowed, -scores, np.inf)
+            rows = np.hstack([found[span], np.argpartition(ranks, k - 1, axis=1)[:, :k]])
             rows.sort(axis=1)
             dense = (documents[rows] @ queries[span, :, None].astype(documents.dtype))[..., 0]
             dense[:, 1:][rows[:, 1:] == rows[:, :-1]] = -np.inf
