@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
-from sklearn.utils import gen_batches
 
 from nearwise.geometry.columns import unit_rows
 from nearwise.learners.base import LinearMetric
 from nearwise.registry import register
+from nearwise.runtime.workers import spans
 from nearwise.validation.rows import Rows
 
 
@@ -39,7 +39,7 @@ class Affine:
             E = X @ self.matrix.T - self.matrix @ self.centre
         else:
             E = np.empty((len(X), len(self.matrix)))
-            for rows in gen_batches(len(X), 1 + (1 << 21) // X.shape[1]):
+            for rows in spans(len(X), 1 + (1 << 21) // X.shape[1]):
                 part = (unit_rows(X[rows]) if self.normalize_input else X[rows]) - self.centre
                 E[rows] = part * self.matrix if self.matrix.ndim == 1 else part @ self.matrix.T
         return unit_rows(E) if self.normalize_output else E

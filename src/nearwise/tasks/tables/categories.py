@@ -1,5 +1,6 @@
 """A column of categories as a bounded number of columns: one-hot, with a hash code for the rest."""
 
+from bisect import bisect_left
 from hashlib import blake2b
 from typing import Any
 
@@ -32,14 +33,13 @@ def measure(column: pd.Series, description: dict[str, Any]) -> dict[str, Any]:
     return {"values": sorted(frequent), "rare": sorted(rare), "n_bits": n_bits, "width": limit}
 
 
-def places(column: pd.Series, description: dict[str, Any]) -> np.ndarray:
+def places(column: pd.Series | np.ndarray, description: dict[str, Any]) -> np.ndarray:
     """Each cell's place in `values` and then `rare`, or -1 if it is empty or unseen."""
     codes, text = distinct_text(column, description.get("not_missing", ()))
-    known = {value: place for place, value in enumerate(_known(description))}
-    return np.array([*(known.get(value, -1) for value in text), -1])[codes]
+    return np.array([*(_place(value, description) for value in text), -1])[codes]
 
 
-def encode(column: pd.Series, description: dict[str, Any], out: np.ndarray) -> None:
+def encode(column: pd.Series | np.ndarray, description: dict[str, Any], out: np.ndarray) -> None:
     """Write into `out`, which holds zeros."""
     found, n_frequent = places(column, description), len(description["values"])
     rows = np.flatnonzero((found >= 0) & (found < n_frequent))
@@ -55,8 +55,13 @@ def names_out(name: str, description: dict[str, Any]) -> list[str]:
     return [f"{name}={value}" for value in description["values"]] + bits
 
 
-def _known(description: dict[str, Any]) -> list[str]:
-    return [*description["values"], *description.get("rare", ())]
+def _place(value: str, description: dict[str, Any]) -> int:
+    frequent, rare = description["values"], description.get("rare", ())  # Both are sorted.
+    for start, known in (0, frequent), (len(frequent), rare):
+        place = bisect_left(known, value)
+        if place < len(known) and known[place] == value:
+            return start + place
+    return -1
 
 
 def _hash_codes(values: list[str], n_bits: int) -> np.ndarray:

@@ -42,6 +42,7 @@ ENCODER_RULE = Rule(
     lambda v: isinstance(v, str | os.PathLike | TextEncoder | None),
     "the name or the folder of a sentence-transformers model, a TextEncoder, or None",
 )
+_FEW_ROWS = 32
 
 
 @estimator
@@ -263,16 +264,20 @@ class TableEncoder(TransformerMixin, Learner):
         require_memory(16 * n * d, f"{n} rows of {d} encoded columns", "Leave some columns out.")
         encoded, parts = np.zeros((n, d)), list(self.columns_.values())
         starts = np.searchsorted(sources, np.arange(len(parts)))
-        for places, block in numeric.blocks(frame, self.columns_):
+        # For a few rows, pandas takes longer to hand out each column than to give all the cells.
+        cells = frame.to_numpy(object).T if n <= _FEW_ROWS else None
+        for places, block in numeric.blocks(frame, self.columns_, cells):
             fill, mean, spread = (
                 np.array([parts[place][key] for place in places.tolist()])[:, None]
                 for key in ("fill", "mean", "spread")
             )
             block = np.where(np.isnan(block), fill, block)
             encoded[:, starts[places]] = ((block - mean) / spread if self.standardize else block).T
-        for start, (name, part) in zip(starts, self.columns_.items(), strict=True):
+        for place, (name, part) in enumerate(self.columns_.items()):
+            start = starts[place]
             if part["kind"] == "category":
-                categories.encode(frame[name], part, encoded[:, start:])
+                column = frame[name] if cells is None else cells[place]
+                categories.encode(column, part, encoded[:, start:])
             elif part["kind"] == "text":
                 own = slice(start, start + part["n_columns"])
                 if before is None:
@@ -425,6 +430,8 @@ def _selected(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
     if (names := frame.columns.tolist()) == wanted:
         return frame
     places = {name: place for place, name in enumerate(names)}
+    if all(name in places for name in wanted):
+        return frame.take([places[name] for name in wanted], axis=1)
     finder = Names(names)
     return frame.iloc[:, [places[_only(name, finder)] for name in wanted]].set_axis(wanted, axis=1)
 

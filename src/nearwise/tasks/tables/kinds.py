@@ -16,7 +16,9 @@ _ENOUGH = 20  # cells, to tell a pattern from chance
 _ID_NAME = re.compile(r"(?i:(.*[ _.#-])?(id|uuid|guid)|unnamed.*|index|row)|.*[a-z](Id|ID)")
 
 
-def distinct_text(column: pd.Series, keep: Collection[str] = ()) -> tuple[np.ndarray, list[str]]:
+def distinct_text(
+    column: pd.Series | np.ndarray, keep: Collection[str] = ()
+) -> tuple[np.ndarray, list[str]]:
     """Each cell's place among the column's different values, or -1, and those values as keys.
 
     The usual marks for empty are no values, but for those in `keep`.

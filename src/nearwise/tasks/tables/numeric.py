@@ -13,9 +13,12 @@ BLOCK_CELLS = 1 << 21
 
 
 def blocks(
-    frame: pd.DataFrame, columns: dict[str, dict[str, Any]]
+    frame: pd.DataFrame, columns: dict[str, dict[str, Any]], cells: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Places in `frame`, which has just these `columns` as read, and their floats or NaN."""
+    """Places in `frame`, which has just these `columns` as read, and their floats or NaN.
+
+    Any `cells` are the frame's own as objects, with a line for each column.
+    """
     names, plain = list(columns), []
     for place, name in enumerate(names):
         kind = columns[name]["kind"]
@@ -25,8 +28,11 @@ def blocks(
             yield np.array([place]), dates.as_days(frame[name])[None]
     for span in spans(len(plain), 1 + BLOCK_CELLS // len(frame)):
         places = np.array(plain[span])
-        part = frame if len(places) == len(names) else frame.iloc[:, places]
-        block = np.ascontiguousarray(part.to_numpy(float, na_value=np.nan).T)
+        if cells is None:
+            part = frame if len(places) == len(names) else frame.iloc[:, places]
+            block = np.ascontiguousarray(part.to_numpy(float, na_value=np.nan).T)
+        else:
+            block = np.where(pd.isna(own := cells[places]), np.nan, own).astype(float)
         for line, row in np.argwhere(np.isinf(block))[:1]:
             name = names[places[line]]
             kinds.refuse_cell(name, frame[name], row, "number")
