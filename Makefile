@@ -2,7 +2,7 @@ PYTHON ?= python3
 NEWER_PYTHON ?= python3.12
 BIN := .venv/bin
 
-.PHONY: demo test test-versions test-oldest test-newest docs benchmark
+.PHONY: demo test test-postgres test-versions test-oldest test-newest docs benchmark
 
 demo: .venv/installed
 	$(BIN)/nearwise demo
@@ -13,6 +13,10 @@ test: .venv/installed-for-tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+test-postgres: .venv/installed-for-tests .venv/postgres
+	$(BIN)/pip install -q 'psycopg[binary]' pgvector
+	PATH="$(CURDIR)/.venv/postgres/bin:$$PATH" $(BIN)/pytest -q tests/postgres
 
 test-versions: test-oldest test-newest
 
@@ -35,6 +39,9 @@ docs: .venv/installed-for-tests
 
 benchmark: .venv/installed-for-tests
 	$(BIN)/python benchmarks/run.py $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+.venv/postgres:
+	micromamba create -qy -p "$(CURDIR)/$@" -c conda-forge postgresql 'pgvector>=0.8'
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -26,6 +26,8 @@ def snippets(page, language):
 def test_the_python_runs(page, tmp_path, monkeypatch):
     if page.stem == "images":
         pytest.importorskip("torch")
+    if page.stem == "postgres":
+        pytest.skip("make test-postgres runs this page, with a server")
     monkeypatch.chdir(tmp_path)
     (script := tmp_path / "snippets.py").write_text(snippets(page, "python"))
     runpy.run_path(str(script))

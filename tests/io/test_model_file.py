@@ -70,6 +70,11 @@ def answers(model, rows):
         return model.transform([bodies.tube(0.2)])
     if isinstance(model, nw.TextEncoder):
         return model.transform(["A pàrcel, lost", "密码 पासवर्ड"])
+    if isinstance(model, nw.Index) and model._contents.has_ids:
+        pytest.importorskip("faiss")
+        found = model.lookup(rows, 2, where={"kind": [0, 1]})
+        ids = found["id"].str[1:].astype(int)
+        return np.column_stack([ids, found[["distance", "kind"]], found["note"].isna()])
     if isinstance(model, nw.Index):
         return model.search(rows, 3)[0]
     if isinstance(model, nw.PairVerifier):

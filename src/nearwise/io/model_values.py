@@ -106,7 +106,8 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:
             require_parts(kind, STATE[kind], state)
             return KINDS[kind](**each(state))
         case {"kind": "Index", "state": state}:
-            require_parts("Index", STATE["Index"], state)
+            # The release that added keep_rows also began to write the contents.
+            require_parts("Index", STATE["Index"] + " contents" * ("keep_rows" in state), state)
             index = Index()
             index.__setstate__(each(state))
             return index
