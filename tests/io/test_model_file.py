@@ -73,6 +73,11 @@ def answers(model, rows):
     if isinstance(model, nw.Matcher):
         table = pd.read_csv(SAVED / "records.csv", dtype=str)
         return [model.explain(table, pair)["effect"] for pair in ((0, 1), (0, 2))]
+    if isinstance(model, nw.Index) and model._contents.has_ids:
+        pytest.importorskip("faiss")
+        found = model.lookup(rows, 2, where={"kind": [0, 1]})
+        ids = found["id"].str[1:].astype(int)
+        return np.column_stack([ids, found[["distance", "kind"]], found["note"].isna()])
     if isinstance(model, nw.Index):
         return model.search(rows, 3)[0]
     if isinstance(model, nw.PairVerifier):
