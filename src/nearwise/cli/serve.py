@@ -1,4 +1,4 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from nearwise.cli import match_input
 from nearwise.cli import training_input as given
 from nearwise.cli.output import note
 from nearwise.cli.saved_models import save_model
+from nearwise.cli.serve_options import Options
 from nearwise.tasks.tables.reading import UNSET, Reading
 
 
@@ -60,8 +61,9 @@ def serve(
     from nearwise.cli import serve_input
     from nearwise.serve import listening
     from nearwise.serve.app import create_app
+    from nearwise.serve.worker import Worker
 
-    options = serve_input.Options(
+    options = Options(
         data, right, model, answers, target, task, match, id_column, right_id, column, ignore,
         keep, encoder, seed, reading,
     )  # fmt: skip
@@ -70,7 +72,8 @@ def serve(
         listener = stack.enter_context(listening.listen(host, port, token))
         dataset = serve_input.read_dataset(options)
         dataset.warm_up()
-        if teaching := serve_input.start_teaching(dataset, options):
+        worker = stack.enter_context(closing(Worker()))
+        if teaching := serve_input.start_teaching(dataset, options, worker):
             stack.callback(teaching.close)
         title = " and ".join(path.resolve().name for path in (data, right) if path)
         app = create_app(title, dataset, teaching, save_model, token)

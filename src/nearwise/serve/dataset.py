@@ -14,6 +14,9 @@ from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.rows import Rows
 from nearwise.serve.schemas import Kind, Place, Prediction, PredictQuery, Reason
 
+Run = Callable[..., Any]
+"""Calls a function with some arguments, perhaps in another process."""
+
 
 class Found(NamedTuple):
     rows: np.ndarray
@@ -46,7 +49,7 @@ class Teacher(Protocol):
     def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
         """The rows of the next question. It must not wait for a fit."""
 
-    def fit(self, answers: Judgements) -> Fit:
+    def fit(self, answers: Judgements, run: Run) -> Fit:
         """Learn from the answers, of which at least one is no skip."""
 
 

@@ -16,10 +16,14 @@ from nearwise.supervision.tuples import Pairs, Triplets
 from nearwise.supervision.validation import Scores
 
 _GAMMA = 10.0  # A few dozen answers hardly move the metric at the usual 1.
+# Over several splits, two answers each teach the metric that scores the other. Their chance
+# agreement then counts twice, which up to doubles the variance of the gain.
+_WIDENING = 2**0.5
 _N_SPLITS, _FEWEST_JUDGED, _FEWEST_OF_A_KIND = 8, 12, 4
 
 
-def supervision_of(answers: Judgements, n_rows: int) -> Pairs | Triplets:
+def supervision_of(answers: Judgements, n_rows: int) -> Any:
+    """`Pairs` or `Triplets`, in which a skip has no weight."""
     index = [answer.rows for answer in answers]
     weights = [answer.weight * (answer.same is not None) for answer in answers]
     if answers and answers[0].kind == "triplets":
@@ -53,9 +57,8 @@ def verdict_on(
     counts = np.bincount(y.similar, minlength=2) if isinstance(y, Pairs) else [len(y.index)]
     if sum(counts) < _FEWEST_JUDGED or min(counts) < _FEWEST_OF_A_KIND:
         return None
-    rows, rng = np.unique(y.index), np.random.RandomState(seed)
-    Z, info = Z[rows], read_row_info(len(rows), None, None, None)
-    validation = y[rows]._validation(info._replace(copies=duplicate_groups(Z)), rng)
+    rng, info = np.random.RandomState(seed), read_row_info(len(Z), None, None, None)
+    validation = y._validation(info._replace(copies=duplicate_groups(Z)), rng)
     plain, learned, held = [], [], []
     for split in validation.splits(validation.rows, _N_SPLITS, rng, final=True):
         train, test = Z[split.train], Z[split.held]
@@ -66,4 +69,8 @@ def verdict_on(
     if not held:
         return None
     verdict = judge(Scores.joined(plain), Scores.joined(learned), validation.measure, start)
-    return replace(verdict, n_held_out=len(np.unique(np.vstack(held), axis=0)))
+    gain = verdict.score - verdict.baseline
+    low, high = (gain + _WIDENING * (end - gain) for end in verdict.interval)
+    outcome = "helped" if low > 0 else "harmed" if high < 0 else "no_evidence"
+    count = len(np.unique(np.vstack(held), axis=0))
+    return replace(verdict, outcome=outcome, interval=(low, high), n_held_out=count)

@@ -1,7 +1,10 @@
 """Records to match, in one table or two, and the teaching of their matcher."""
 
 import copy
-from dataclasses import dataclass
+import operator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +12,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.base import clone
 
+from nearwise.matching.examples import RANDOM_EVERY
 from nearwise.matching.explanation import explanations
 from nearwise.matching.linking import Linker
 from nearwise.matching.matcher import Matcher
@@ -16,7 +20,7 @@ from nearwise.matching.similarities import compare
 from nearwise.notices import quiet
 from nearwise.serve.answers import Judgements, judged
 from nearwise.serve.charts import Chart, sample_of
-from nearwise.serve.dataset import Dataset, Fit, Found
+from nearwise.serve.dataset import Dataset, Fit, Found, Run
 from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.learning import supervision_of
 from nearwise.serve.rows import Rows
@@ -25,7 +29,7 @@ from nearwise.supervision.links import Links
 from nearwise.tasks.questions import Questions
 from nearwise.tasks.text.encoder import TextEncoder
 
-_MOST_REASONS, _LEAST_EFFECT, _CHART_WIDTH = 5, 0.05, 32
+_MOST_REASONS, _LEAST_EFFECT, _CHART_WIDTH, _MOST_DOUBTS = 5, 0.05, 32, 1000
 
 
 def match_dataset(
@@ -41,9 +45,8 @@ def match_dataset(
         start = _fit_of(matcher, tables)
     else:
         teacher = MatchTeacher(matcher, tables, source)
-        start = teacher.fit(())
-    plain = copy.copy(start.ranking)
-    plain.measure = "similarity"
+        start = teacher.fit((), operator.call)
+    plain = replace(start.ranking, measure="similarity")
     return Dataset(inputs, searched, plain, start, teacher)
 
 
@@ -75,6 +78,8 @@ class Candidates:
     tables: _Tables
     chart: Chart
     measure: Literal["distance", "similarity", "probability"] = "probability"
+    doubts: list[list[tuple[int, ...]]] = field(default_factory=list)
+    """For a teacher, which sets them before the ranking is shared."""
 
     def nearest(self, asked: Asked, k: int, *, explain: bool) -> Found:
         row, left, linker = asked.row, self.tables.left, self.linker
@@ -112,34 +117,56 @@ class Candidates:
         ]
 
 
-def _fit_of(matcher: Matcher, tables: _Tables) -> Fit:
-    linker = matcher._linker(tables.left, tables.right)
-    return Fit(Candidates(matcher, linker, tables, tables.chart), matcher, matcher.verdict_)
-
-
 class MatchTeacher:
     def __init__(self, matcher: Matcher, tables: _Tables, source: dict[str, Any]) -> None:
         self.kinds: list[Kind] = ["pairs"]
         self._matcher, self._tables, self._source = matcher, tables, source
         self._unanswered = Questions(tables.left, to=tables.right, learner=matcher)
 
-    def fit(self, answers: Judgements) -> Fit:
+    def fit(self, answers: Judgements, run: Run) -> Fit:
         y = self._supervision(answers) if answers else None
-        matcher = clone(self._matcher).fit(self._tables.left, y, to=self._tables.right)
+        matcher = run(
+            partial(clone(self._matcher).fit, to=self._tables.right), self._tables.left, y
+        )
         matcher.source_ = self._source
-        return _fit_of(matcher, self._tables)
+        fit = _fit_of(matcher, self._tables)
+        fit.ranking.doubts = _doubts(fit.ranking.linker)
+        return fit
 
     def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
-        questions = copy.copy(self._unanswered)
-        questions.answers = self._supervision(answers)
-        for first, second in (answer.rows for answer in answers if answer.same is None):
-            questions.tell(first, second, None)
-        return questions.ask()
+        """As `Questions` does, but by the latest fit, since that would first make one of its own."""
+        turn = len(judged(answers))
+        if turn % RANDOM_EVERY == RANDOM_EVERY - 1:  # This needs no fit, and the verdict needs it.
+            questions = copy.copy(self._unanswered)
+            questions.answers = self._supervision(answers)
+            for first, second in (answer.rows for answer in answers if answer.same is None):
+                questions.tell(first, second, None)
+            return questions.ask()
+        asked = {answer.rows for answer in answers}
+        if self._tables.right is None:
+            asked |= {rows[::-1] for rows in asked}
+        doubts = chain(fit.ranking.doubts[turn % 2], fit.ranking.doubts[1 - turn % 2])
+        return next((pair for pair in doubts if pair not in asked), None)
 
     def _supervision(self, answers: Judgements) -> Any:
         answers, n, right = judged(answers), len(self._tables.left), self._tables.right
         if right is None:
             return supervision_of(answers, n)
-        return Links(
-            [a.rows for a in answers], right, [int(a.same or 0) for a in answers], n_rows=n
-        )
+        grades = [int(bool(answer.same)) for answer in answers]
+        return Links([answer.rows for answer in answers], right, grades, n_rows=n)
+
+
+def _fit_of(matcher: Matcher, tables: _Tables) -> Fit:
+    linker = matcher._linker(tables.left, tables.right)
+    return Fit(Candidates(matcher, linker, tables, tables.chart), matcher, matcher.verdict_)
+
+
+def _doubts(linker: Linker) -> list[list[tuple[int, ...]]]:
+    """The open pairs on each side of the threshold, the nearest to it first."""
+    records, known = linker.scorer.records, linker.known
+    pairs = linker.scorer.candidates.pairs(sample_of(records.sizes[0]))
+    pairs = pairs[~(known.agree(pairs) | known.differ(pairs))]
+    leads = linker.log_odds(pairs) - linker.threshold if len(pairs) else np.empty(0)
+    order = np.argsort(np.abs(leads), kind="stable")
+    rows, is_match = pairs[order] - [0, records.offset], leads[order] >= 0
+    return [[*map(tuple, rows[side][:_MOST_DOUBTS].tolist())] for side in (is_match, ~is_match)]

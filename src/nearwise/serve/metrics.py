@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler, normalize
+from sklearn.preprocessing import StandardScaler, normalize
 
 from nearwise.auto.folds import are_vectors
 from nearwise.auto.steps import steps_of
@@ -15,16 +15,15 @@ from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
 from nearwise.serve import learning
 from nearwise.serve.answers import Judgements, judged
-from nearwise.serve.dataset import Dataset, Fit
+from nearwise.serve.dataset import Dataset, Fit, Run
 from nearwise.serve.inputs import Inputs
+from nearwise.serve.questions import next_pair, next_triplet
 from nearwise.serve.reasons import Regions, by_words, reasons_for
 from nearwise.serve.schemas import Kind
 from nearwise.serve.spaces import Space, space_of
-from nearwise.tasks.questions import Questions
 from nearwise.tasks.tables.encoder import TableEncoder
 
 _WIDEST, _REDUCED = 400, 256  # columns
-_POOL, _NEAR_SHARE, _TRIES = 500, 0.3, 50
 
 
 def metric_dataset(
@@ -53,7 +52,7 @@ def search_dataset(inputs: Inputs, adapter: SearchAdapter) -> Dataset:
     def embed(X: Any, side: str = "queries") -> np.ndarray:
         return normalize(adapter._vectors(X, side))
 
-    why = by_words(inputs.texts) if inputs.texts else None
+    why = by_words(inputs)
     plain = Space(embed(inputs.X, "documents"), embed, why)
     start = Fit(space_of(adapter, inputs), adapter, adapter.verdict_)
     return Dataset(inputs, inputs.rows, plain, start)
@@ -88,36 +87,16 @@ class MetricTeacher:
             reduction = PCA(n_components=min(_REDUCED, len(self._Z))).fit(self._Z)
             self._steps, self._Z = [*steps, reduction], reduction.transform(self._Z)
 
-    def fit(self, answers: Judgements) -> Fit:
-        Z, bounds = self._Z, learning.distance_bounds(self._Z, self._seed)
-        learner = learning.learn(Z, y := learning.supervision_of(judged(answers), len(Z)), bounds)
+    def fit(self, answers: Judgements, run: Run) -> Fit:
+        Z, y = self._Z, learning.supervision_of(judged(answers), len(self._Z))
+        rows, bounds = np.unique(y.index), learning.distance_bounds(Z, self._seed)
+        learner = run(learning.learn, Z[rows], y[rows], bounds)
+        verdict = run(learning.verdict_on, Z[rows], y[rows], bounds, self._start, self._seed)
         model = make_pipeline(*self._steps, learner)
         model.source_ = self._source
         why = reasons_for(model, self._inputs, self._regions)
-        verdict = learning.verdict_on(Z, y, bounds, self._start, self._seed)
         return Fit(Space(learner.transform(Z), model.transform, why), model, verdict)
 
     def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
-        E = fit.ranking.E
-        if kind == "triplets":
-            return _next_triplet(E, answers, np.random.default_rng([self._seed, len(answers)]))
-        # Questions would fit a learner first. This one hands it the latest coordinates instead.
-        ready, numbers = FunctionTransformer(lambda _: E), np.arange(len(E))[:, None]
-        y: Any = learning.supervision_of(answers, len(E))
-        return Questions(numbers, y, learner=ready, random_state=self._seed).ask()
-
-
-def _next_triplet(
-    E: np.ndarray, answers: Judgements, rng: np.random.Generator
-) -> tuple[int, ...] | None:
-    """A row, and two that are both fairly near it, so that the choice is not yet plain."""
-    asked = {(answer.rows[0], frozenset(answer.rows)) for answer in answers}
-    for _ in range(_TRIES * (len(E) > 2)):
-        drawn = rng.choice(len(E), min(len(E), _POOL), replace=False)
-        row, pool = int(drawn[0]), drawn[1:]
-        by_distance = pool[np.argsort(np.linalg.norm(E[pool] - E[row], axis=1))]
-        near = by_distance[: max(4, int(_NEAR_SHARE * len(pool)))]
-        triplet = row, *rng.choice(near, 2, replace=False).tolist()
-        if (row, frozenset(triplet)) not in asked:
-            return triplet
-    return None
+        choose = next_pair if kind == "pairs" else next_triplet
+        return choose([self._Z, fit.ranking.E], answers, self._seed)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ _COMMON = 0.15  # the share of the texts, from which a word says nothing
 def reasons_for(model: Any, inputs: Inputs, regions: Regions | None) -> Why | None:
     """None for many unnamed columns, which would cost much and say nothing."""
     if inputs.texts:
-        return by_words(inputs.texts)
+        return by_words(inputs)
     if isinstance(model, Predictor):
         parts, encode = _predictor_parts(model), model._encoded
     else:
@@ -63,8 +63,11 @@ def _predictor_parts(model: Predictor) -> Parts:
     return Parts(encoder, names, sources, model._space.embed)
 
 
-def by_words(texts: list[str]) -> Why:
-    """The words that two texts share, the rarest first."""
+@lru_cache(maxsize=1)
+def by_words(inputs: Inputs) -> Why | None:
+    """The words that two texts share, the rarest first. No refit changes them."""
+    if not (texts := inputs.texts):
+        return None
     sample = sample_of(len(texts), _N_TEXTS)
     counts = Counter(word for row in sample for word in _words(texts[row]))
 
@@ -91,7 +94,6 @@ def pixel_regions(shape: tuple[int, ...]) -> Regions:
 
 
 def layer_regions(encoder: ImageEncoder) -> Regions:
-    """The layers, under the names of what such a depth usually tells."""
     count = len(widths := encoder._layer_widths())
-    told = np.linspace(3, 0, count).round().astype(int)[::-1]
-    return ["colour", "texture", "shape", "subject"], np.repeat(told, widths)
+    names = ["first layer", *(f"layer {number}" for number in range(2, count)), "last layer"]
+    return names[-count:], np.repeat(np.arange(count), widths)

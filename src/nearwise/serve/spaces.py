@@ -45,7 +45,7 @@ class Space:
 def space_of(model: Any, inputs: Inputs, regions: Regions | None = None) -> Space:
     """Under a metric, a similarity, a search adapter or a predictor."""
     if is_similarity(model):
-        why, index = by_words(inputs.texts) if inputs.texts else None, Index(model).add(inputs.X)
+        why, index = by_words(inputs), Index(model).add(inputs.X)
         return Space(model._as_rows(inputs.X), model._as_queries, why, index)
 
     def embed(X: Any) -> np.ndarray:

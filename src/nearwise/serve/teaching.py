@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nearwise.notices import quiet
 from nearwise.serve.answers import AnswerFile, ConflictError, Judgement, Judgements, judged
-from nearwise.serve.dataset import Fit, Teacher
+from nearwise.serve.dataset import Fit, Run, Teacher
 from nearwise.serve.schemas import Kind, Progress
 
 
@@ -21,9 +21,9 @@ class Learned(NamedTuple):
 class Teaching:
     """A refit replaces `learned` whole, so a request reads it once and needs no lock."""
 
-    def __init__(self, teacher: Teacher, start: Fit, file: AnswerFile) -> None:
+    def __init__(self, teacher: Teacher, start: Fit, file: AnswerFile, run: Run) -> None:
         self.file, self.learned = file, Learned(start)
-        self._teacher, self._start = teacher, start
+        self._teacher, self._start, self._run = teacher, start, run
         self._lock = threading.Lock()  # over the file and the teacher's questions
         self._fitter = ThreadPoolExecutor(1, "nearwise-refit")
         self._fitter.submit(self._refit)
@@ -59,7 +59,7 @@ class Teaching:
         return self.learned
 
     def close(self) -> None:
-        self._fitter.shutdown(cancel_futures=True)
+        self._fitter.shutdown(wait=False, cancel_futures=True)
 
     def _check_kind(self, kind: Kind) -> None:
         if kind not in self.kinds:
@@ -68,17 +68,21 @@ class Teaching:
     def _refit(self) -> None:
         """Answers that came during one fit share the next."""
         answers, (fit, before, history, problem) = self.file.answers, self.learned
-        if judged(answers) != judged(before):
+        if not judged(answers):
+            fit, problem = self._start, None
+        elif problem or judged(answers) != judged(before):
             try:
                 with quiet():
-                    fit, problem = (
-                        self._teacher.fit(answers) if judged(answers) else self._start,
-                        None,
-                    )
+                    fit, problem = self._teacher.fit(answers, self._run), None
             except Exception as error:  # Whatever it is, the page must say it, and answers go on.
                 problem = str(error) or type(error).__name__
         history = tuple(step for step in history if step.n_answers < len(answers))
-        if answers and (verdict := fit.verdict) and verdict.n_held_out and fit is not self._start:
+        if (
+            fit is not self._start
+            and not problem
+            and (verdict := fit.verdict)
+            and verdict.n_held_out
+        ):
             step = Progress(n_answers=len(answers), baseline=verdict.baseline, score=verdict.score)
             history += (step,)
         self.learned = Learned(fit, answers, history, problem)

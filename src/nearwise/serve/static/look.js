@@ -24,7 +24,7 @@ export function startLook(about) {
       const { neighbours, measure } = found[distance];
       const item = (row) =>
         html("li", {}, html("button", { class: usual.has(row.id) ? "" : "fresh", click: () => follow(row) }, rowView(row, about, measure)));
-      byId(distance).querySelector("p").textContent = caption(distance, measure, about, status);
+      byId(distance).querySelector("p").textContent = caption(distance, about, status);
       fill(byId(distance).querySelector("ol"), neighbours.map(item));
     }
     showMap();
@@ -58,13 +58,14 @@ async function both(get) {
   return { plain, learned };
 }
 
-function caption(distance, measure, about, status) {
+function caption(distance, about, status) {
   if (about.matches) {
     return distance === "plain" ? "By the cosine of the whole records." : "By the probability of a match, with what each column adds.";
   }
   if (distance === "plain") {
-    return `By ${measure}, with ${about.forms.includes("text") ? "the words in common" : "what makes each near"}.`;
+    if (about.forms.includes("text")) return "With the words that each shares with the query.";
+    return `With the ${about.forms.includes("image") ? "parts" : "columns"} that make each near.`;
   }
   if (!status.has_model) return "The same for now. Teach it with a few answers.";
-  return `${status.verdict?.sentence ?? "It has not been tested."} Marked rows are new.`;
+  return `${status.verdict?.sentence ?? ""} A blue edge marks what is new.`;
 }

@@ -1,7 +1,7 @@
 // What the answers have taught so far.
 import { byId, fill, html, percent, svg } from "./dom.js";
 
-const WAITING = "A verdict needs answers to hold out: a dozen or more, and some of each kind.";
+const WAITING = "There is no verdict yet. It needs more answers, and some of each kind, to test on.";
 
 export function showVerdict({ n_answers: count, fitting, verdict, history, problem }) {
   byId("count").textContent = `${count} answer${count === 1 ? "" : "s"}`;

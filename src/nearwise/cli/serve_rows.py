@@ -1,0 +1,143 @@
+"""A table, texts or images for `serve`, with or without a model."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearwise.cli import model_input
+from nearwise.cli import training_input as given
+from nearwise.cli.output import note
+from nearwise.cli.serve_options import Options
+from nearwise.io import images
+from nearwise.io.judgement_files import RowNames
+from nearwise.io.tables import Table
+from nearwise.io.text import format_of, read_text
+from nearwise.prediction.predictor import Predictor
+from nearwise.serve import predictions, reasons
+from nearwise.serve.dataset import Dataset
+from nearwise.serve.inputs import Inputs
+from nearwise.serve.metrics import metric_dataset
+from nearwise.serve.rows import Rows
+from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.tasks.tables.reading import UNSET, Reading
+
+_LINES = Reading(separator="\t", quote="", header=0, columns={"0": {"kind": "text"}})
+
+
+def rows_dataset(options: Options, model: Any) -> Dataset:
+    if options.are_images:
+        options.refuse("A folder of images", "target", "id_column", "ignore", "keep")
+    if model is None:
+        found, source, encoder = (_new_images if options.are_images else _new_table)(options)
+    else:
+        found, source, encoder = _for_model(options, model)
+    if len(found.X) < 2:
+        raise ValueError(f"{options.data} has one row, and a distance lies between two.")
+    table, names = found.table, RowNames(found.ids, len(found.X))
+    labels = table.text(found.targets[0]) if found.targets else None
+    if options.are_images:
+        rows = Rows(names, pd.DataFrame(index=range(len(table))), labels, options.data)
+        inputs, regions = _image_inputs(rows, found.X, source)
+    else:
+        inputs, regions = (
+            _table_inputs(found, Rows(names, shown_cells(table, names), labels), encoder),
+            None,
+        )
+    dataset = metric_dataset(
+        inputs, encoder, model, regions=regions, source=source, seed=options.seed
+    )
+    if isinstance(model, Predictor):
+        return replace(dataset, predict=partial(predictions.by_predictor, inputs))
+    if found.targets and (targets := _targets(table, found.targets[0], model, options)) is not None:
+        return replace(dataset, predict=predictions.ByNeighbours(inputs.rows, targets))
+    return dataset
+
+
+Read = tuple[model_input.ModelInput, dict[str, Any], TableEncoder | None]
+"""The rows, the `source_` of a model that they teach, and the encoder of their plain distance."""
+
+
+def _new_table(options: Options) -> Read:
+    reading = options.reading
+    if reading == UNSET and _has_a_text_a_line(options.data):
+        reading = _LINES
+        note("Took each line for a text. 'nearwise fit' does with --separator tab --header none.")
+    targets = [options.target] if options.target else None
+    read = given.read_source(
+        options.data, targets, options.id_column, options.ignore, options.keep, reading
+    )
+    encoder = TableEncoder(keep=read.keep, kinds=read.kinds, encoder=options.encoder)
+    X = read.features[list(encoder.fit(read.features).columns_)]
+    source = {"targets": read.targets, "id": None if read.ids is None else read.ids.name}
+    found = model_input.ModelInput(X, read.ids, read.table, read.targets)
+    return found, source | given.how_read(read.table, X), encoder
+
+
+def _has_a_text_a_line(path: Path) -> bool:
+    """A table named .txt is mostly numbers, or has some sign equally often on every line."""
+    if format_of(path) != ".txt":
+        return False
+    lines = [line for line in read_text(path)[:100_000].splitlines()[:200] if line.strip()]
+    is_table = any(len(n := {line.count(s) for line in lines}) == 1 and 0 not in n for s in ",;|")
+    text = "".join(lines)
+    return not is_table and "\t" not in text and sum(map(str.isalpha, text)) > len(text) / 2
+
+
+def _new_images(options: Options) -> Read:
+    read = given.read_image_source(options.data, options.encoder, by_class=False)
+    if not options.encoder:
+        note("For shape and subject, name a network, as in --encoder facebook/dinov2-small.")
+    targets = [images.CLASS] * any(read.table.text(images.CLASS))
+    source = {"targets": targets, "image_shape": read.image_shape}
+    source |= {"image_encoder": read.image_encoder} if read.image_encoder else {}
+    return model_input.ModelInput(read.features, read.ids, read.table, targets), source, None
+
+
+def _for_model(options: Options, model: Any) -> Read:
+    options.refuse("A model, which has its columns already,", "ignore")
+    targets = [options.target] if options.target else None
+    found = model_input.read_for(model, options.data, options.reading, options.id_column, targets)
+    source = model_input.source_of(model) | {"targets": found.targets}
+    if shape := model_input.image_shape_of(model):
+        source["image_shape"] = shape
+    if (shape or "image_encoder" in source) and not options.are_images:
+        raise ValueError(f"{options.model} is a model of images, so DATA must be their folder.")
+    if options.are_images:
+        return found, source, None
+    source["id"] = None if found.ids is None else found.ids.name
+    return found, source, model_input.table_encoder(model) or TableEncoder().fit(found.X)
+
+
+def _table_inputs(found: model_input.ModelInput, rows: Rows, encoder: Any) -> Inputs:
+    is_text = len(encoder.columns_) == 1 and encoder._texts()
+    texts = found.X.iloc[:, 0].fillna("").astype(str).tolist() if is_text else None
+    return Inputs(rows, found.X, texts)
+
+
+def _image_inputs(rows: Rows, X: np.ndarray, source: dict[str, Any]) -> tuple[Inputs, Any]:
+    if encoder := source.get("image_encoder"):
+        return Inputs(rows, X, read_image=encoder.transform), reasons.layer_regions(encoder)
+    read = partial(images.pixels_of, shape=source["image_shape"])
+    return Inputs(rows, X, read_image=read), reasons.pixel_regions(source["image_shape"])
+
+
+def shown_cells(table: Table, names: RowNames) -> pd.DataFrame:
+    shown = [name for name in table.names if names.ids is None or name != names.ids.name]
+    return pd.DataFrame({name: table.text(name) for name in shown})
+
+
+def _targets(table: Table, name: str, model: Any, options: Options) -> pd.Series | None:
+    """None for tags, which are not predicted."""
+    labels = table.labels(name, keep_case=model_input.source_of(model).get("keep_case", False))
+    task = options.task
+    if task == "auto" and not options.target:
+        task = getattr(model, "task_", task)
+    if task not in ("classes", "real", "tags"):
+        task = given.task_of(labels.rename(name))
+    if task == "real":
+        return table.values([name], allow_text=False)[name].astype(float)
+    return table.spelled(name, labels) if task == "classes" else None
