@@ -7,7 +7,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/nearwise demo
 
-test: .venv/installed-for-tests
+test: .venv/installed-for-tests .venv/browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -42,6 +42,11 @@ benchmark: .venv/installed-for-tests
 
 .venv/postgres:
 	micromamba create -qy -p "$(CURDIR)/$@" -c conda-forge postgresql 'pgvector>=0.8'
+
+# The page is tested in the system's Chromium, or else in Playwright's own.
+.venv/browser: | .venv/installed-for-tests
+	command -v chromium || $(BIN)/playwright install chromium
+	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -20,10 +20,11 @@ import prediction
 import questions
 import scale
 import search
+import serve
 import shapes
 import values
 
-SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, index, cluster, gpu
+SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, index, serve, cluster, gpu
 QUALITY = papers, auto, prediction, search, matching, questions, shapes, images, values
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 

@@ -1,5 +1,8 @@
 """Every engine and every device, so that one test runs on all of them."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 from nearwise import TextEncoder
@@ -15,6 +18,14 @@ def minilm(tmp_path_factory):
     pytest.importorskip("sentence_transformers")
     cache = tmp_path_factory.mktemp("vectors")
     return TextEncoder("sentence-transformers/all-MiniLM-L6-v2", cache_dir=cache).fit(["a text"])
+
+
+@pytest.fixture
+def tiny_network(tmp_path, monkeypatch):
+    """The folder of an image model with random weights, whose vectors are cached beside it."""
+    pytest.importorskip("transformers")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return shutil.copytree(Path(__file__).parent / "io" / "saved" / "network", tmp_path / "network")
 
 
 def require_device(name):

@@ -17,8 +17,8 @@ def python(code, **options):
 
 
 def test_importing_loads_nothing_heavy():
-    loaded = set(python("import sys, nearwise; print(*sys.modules)", check=True).stdout.split())
-    assert not loaded & {"numba", "matplotlib", "torch", "dask"}
+    loaded = set(python("import sys, nearwise.cli; print(*sys.modules)", check=True).stdout.split())
+    assert not loaded & {"numba", "matplotlib", "torch", "dask", "fastapi", "pydantic"}
 
 
 def test_no_public_name_signature_or_flag_changes_by_accident():
@@ -31,6 +31,7 @@ def test_a_wheel_runs_where_no_cache_can_be_written(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
     assert (tmp_path / "nearwise" / "py.typed").exists()
     assert (tmp_path / "nearwise" / "data" / "letter.csv").exists()
+    assert (tmp_path / "nearwise" / "serve" / "static" / "index.html").exists()
     # A file in a folder's place stops even root from writing there.
     for blocked in tmp_path / "nearwise" / "engine" / "cpu" / "__pycache__", tmp_path / "home":
         blocked.touch()

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
+import nearwise as nw
 from nearwise.io.images import read_images
 from samples import bars
 
@@ -29,6 +30,17 @@ def test_a_folder_is_learned_searched_and_predicted(run, folder):
     assert {match["label"] for match in near} == {"lying"}
     [guess] = json.loads(run("predict bars.nw bars --query bars/standing/1.png --json").out)
     assert (guess["query"], guess["prediction"]) == ("1.png", "standing")
+
+
+def test_a_pretrained_network_serves_every_command_and_python(run, folder, tiny_network):
+    fitted = json.loads(run("fit bars --encoder network --method lda -o bars.nw --json").out)
+    assert (fitted["features"], fitted["n_rows"]) == (["vectors"], 80)
+    near = json.loads(run("neighbors bars.nw bars --row lying/0.png -k 1 --json").out)
+    E = nw.load("bars.nw").transform([folder / "lying/0.png", folder / near[0]["id"]])
+    assert near[0]["distance"] == pytest.approx(np.linalg.norm(E[0] - E[1]), abs=1e-5)
+    [guess] = json.loads(run("predict bars.nw bars --query bars/standing/1.png -k 1 --json").out)
+    assert guess["prediction"] == "standing"
+    assert run("evaluate bars.nw bars --test bars").err.count("Error: ") == 1  # All were seen.
 
 
 def test_a_damaged_image_is_named(run, folder):

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import zipfile
@@ -17,7 +18,7 @@ from nearwise import shapes
 from nearwise.io import model_file
 from nearwise.io.sklearn_steps import STEPS
 from nearwise.registry import registered_in
-from samples import hidden_classes
+from samples import bars, hidden_classes
 
 LEARNERS = registered_in("nearwise.learners")
 del LEARNERS["Siamese"]  # It needs PyTorch, and has tests of its own.
@@ -70,6 +71,10 @@ def answers(model, rows):
         return model.transform([bodies.tube(0.2)])
     if isinstance(model, nw.TextEncoder):
         return model.transform(["A pàrcel, lost", "密码 पासवर्ड"])
+    if isinstance(model, nw.ImageEncoder):
+        pytest.importorskip("transformers")
+        with contextlib.chdir(SAVED):  # Its network is the folder of that name.
+            return model.set_params(cache_dir=False).transform(bars(2)[0])
     if isinstance(model, nw.Matcher):
         table = pd.read_csv(SAVED / "records.csv", dtype=str)
         return [model.explain(table, pair)["effect"] for pair in ((0, 1), (0, 2))]
@@ -99,7 +104,7 @@ def test_files_from_released_versions_give_their_old_answers(saved):
     # Convolutions, signatures and texts pass through float32, which machines round differently.
     is_rough = any(
         word in type(model).__module__
-        for word in ("shapes", "siamese", "text", "search", "prediction", "matching")
+        for word in ("images", "shapes", "siamese", "text", "search", "prediction", "matching")
     )
     assert_allclose(np.squeeze(answers(model, rows)), expected, atol=1e-4 if is_rough else 1e-9)
 

@@ -134,7 +134,7 @@ class MatchTeacher:
         return fit
 
     def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
-        """As `Questions` does, but by the latest fit, since that would first make one of its own."""
+        """By the rule of `Questions`, with the latest fit in place of a new one."""
         turn = len(judged(answers))
         if turn % RANDOM_EVERY == RANDOM_EVERY - 1:  # This needs no fit, and the verdict needs it.
             questions = copy.copy(self._unanswered)

@@ -1,0 +1,44 @@
+import operator
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+
+from nearwise.cli.saved_models import save_model
+from nearwise.cli.serve_input import read_dataset, start_teaching
+from nearwise.cli.serve_options import Options
+from nearwise.serve.app import create_app
+from samples import hidden_classes
+
+PATHS = "right", "model", "answers"
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Serve files of a fresh folder within this process, and return a client."""
+    monkeypatch.chdir(tmp_path)
+
+    def serve(data, *, token=None, run=operator.call, **flags):
+        flags |= {name: Path(flags[name]) for name in PATHS if name in flags}
+        dataset = read_dataset(options := Options(Path(data), **flags))
+        if teaching := start_teaching(dataset, options, run):
+            stack.callback(teaching.close)
+            stack.callback(teaching.settled)
+        app = create_app(data, dataset, teaching, save_model, token)
+        return stack.enter_context(TestClient(app, "http://localhost:8000"))
+
+    with ExitStack() as stack:
+        yield serve
+
+
+@pytest.fixture
+def trees(tmp_path):
+    """Only `c0` tells the `kind`."""
+    X, y = hidden_classes(n=150, d=6)
+    table = pd.DataFrame(X).add_prefix("c").assign(kind=[("ash", "elm", "oak")[c] for c in y])
+    table.set_axis([f"t{row}" for row in range(150)]).to_csv(
+        tmp_path / "trees.csv", index_label="tag"
+    )
+    return table
