@@ -152,13 +152,13 @@ def beside_splink(name, setup, tables, true):
     line(
         name, f"{100 * entity_f1(true, found):.2f}",
         f"{100 * max(entity_f1(true, own) for own in peer['entities']):.2f}",
-        f"{seconds:.1f} s", f"{peer['seconds']:.1f} s", f"{seconds / peer['seconds']:.2f}",
+        f"{seconds:.1f} s", f"{peer['seconds']:.1f} s", f"{peer['seconds'] / seconds:.2f}",
         f"{megabytes:.0f} MB", f"{peer['megabytes']:.0f} MB",
     )  # fmt: skip
 
 
 def people_header(title):
-    header(title, "set", "F1", "Splink", "time", "Splink", "ratio", "memory", "Splink")
+    header(title, "set", "F1", "Splink", "time", "Splink", "over ours", "memory", "Splink")
 
 
 def read_febrl(data, name):

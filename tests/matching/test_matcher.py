@@ -1,3 +1,5 @@
+from importlib.resources import files
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +41,12 @@ def unlabelled():
 def test_people_are_found_with_no_answers(unlabelled):
     assert adjusted_rand_score(PEOPLE, unlabelled.cluster(TABLE)) > 0.97
     assert unlabelled.verdict_.n_held_out == 0
+
+
+def test_splinks_sample_is_matched_with_no_answers():
+    table = pd.read_csv(files("nearwise") / "data" / "people.csv").sample(frac=1, random_state=0)
+    people = table.pop("cluster")
+    assert adjusted_rand_score(people, nw.Matcher().fit(table).cluster(table)) > 0.95
 
 
 def test_a_table_with_no_repeats_has_no_matches():
