@@ -10,12 +10,13 @@ from threadpoolctl import ThreadpoolController
 from nearwise import extras
 from nearwise.engine.cpu.sketch import Frame
 from nearwise.engine.lookup import Lookup, check_spread, nearest_in
+from nearwise.runtime.jit import kernel
 from nearwise.runtime.workers import Workers, spans
 
 _ROWS_PER_CENTRE = 40  # FAISS warns below 39
 _LINKS, _FEWEST_ROWS, _ROWS_PER_STEP = 32, 3000, 30
 _TRIAL_K, _TRIAL_QUERIES, _TRIAL_SHARE = 10, 1000, 0.05
-_BLOCK_CELLS = 1 << 21
+_BLOCK_CELLS = 1 << 18
 
 
 def recall(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -28,6 +29,27 @@ def recall(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
 def _openmp() -> ThreadpoolController:
     """These alone: a limit ends by resetting all its pools, and BLAS is shared among threads."""
     return ThreadpoolController().select(user_api="openmp")
+
+
+@kernel
+def _measure_and_sort(
+    E: np.ndarray, queries: np.ndarray, rows: np.ndarray, gaps: np.ndarray
+) -> bool:
+    """Fill `gaps` in float64, and order both by it. False if any line of `rows` ends in a -1."""
+    is_whole = True
+    for query in range(len(rows)):
+        is_whole &= rows[query, -1] >= 0
+        for rank in range(rows.shape[1] if rows[query, -1] >= 0 else 0):
+            row, total = rows[query, rank], 0.0
+            for column in range(E.shape[1]):
+                total += (E[row, column] - queries[query, column]) ** 2
+            gap, slot = np.sqrt(total), rank
+            # They come nearly in order, so insertion is quick.
+            while slot and (gaps[query, slot - 1], rows[query, slot - 1]) > (gap, row):
+                gaps[query, slot], rows[query, slot] = gaps[query, slot - 1], rows[query, slot - 1]
+                slot -= 1
+            gaps[query, slot], rows[query, slot] = gap, row
+    return is_whole
 
 
 class _Rows:
@@ -50,7 +72,7 @@ class _Rows:
         return (shifted / self._scale).astype(np.float32, order="C")
 
     def blocks(self) -> list[slice]:
-        return spans(len(self.E), 1 + _BLOCK_CELLS // 8 // self.E.shape[1])
+        return spans(len(self.E), 1 + _BLOCK_CELLS // self.E.shape[1])
 
     def search(
         self, index: Any, settings: Any, queries: np.ndarray, k: int
@@ -58,17 +80,11 @@ class _Rows:
         # One query runs on one thread, and setting a limit would take longer than it does.
         with self.threads() if len(queries) > 1 else nullcontext():
             rows = index.search(self.narrow(queries), k, params=settings)[1]
-        if rows.min() < 0:  # It met fewer than k rows.
-            short = rows.min(axis=1) < 0
-            every = np.arange(len(self.E))
-            rows[short] = nearest_in(self.E, every, queries[short], k, self.exact)[1]
-        rows.sort(axis=1)
         gaps = np.empty(rows.shape)
-        for span in spans(len(rows), 1 + _BLOCK_CELLS // (k * self.E.shape[1])):
-            differences = self.E[rows[span]] - queries[span, None]
-            gaps[span] = np.vecdot(differences, differences)
-        order = np.arange(len(rows))[:, None], gaps.argsort(axis=1, kind="stable")
-        return np.sqrt(gaps[order]), rows[order]
+        if not _measure_and_sort(self.E, queries, rows, gaps):
+            short, every = rows.min(axis=1) < 0, np.arange(len(self.E))
+            gaps[short], rows[short] = nearest_in(self.E, every, queries[short], k, self.exact)
+        return gaps, rows
 
     def exact(self, E: np.ndarray) -> Lookup:
         return Lookup(E.astype(float, copy=False), self.n_jobs)

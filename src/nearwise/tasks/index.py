@@ -21,7 +21,7 @@ from nearwise.tasks.indexing.lookups import Method
 from nearwise.tasks.indexing.segments import Segment, merged
 from nearwise.tasks.text.inputs import as_texts
 from nearwise.validation.parameters import COUNT, RULES, SWITCH, check, number_rule
-from nearwise.validation.rows import check_rows, check_size, densified
+from nearwise.validation.rows import checked_coordinates
 
 _RECALL = number_rule(lambda value: 0 < value <= 1, "above 0 and at most 1")
 _RADIUS = number_rule(lambda value: not np.isnan(value), "a number")
@@ -323,9 +323,7 @@ class Index:
             X = self.metric._as_queries(X) if as_queries else self.metric._as_rows(X)
         elif self.metric is not None:
             X = self.metric.transform(X)
-        E = np.array(densified(check_rows(X)), float if as_queries else None, order="C")
-        check_size(E)
-        return E
+        return np.array(checked_coordinates(X), float if as_queries else None, order="C")
 
     def __getstate__(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("metric", "n_jobs", *_SETTINGS)}

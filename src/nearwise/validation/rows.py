@@ -14,6 +14,7 @@ from nearwise.runtime.memory import require_memory
 Rows = Any
 """A float32 or float64 matrix: a NumPy array, a SciPy CSR array, or for some learners `Blocked`."""
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_LARGEST = 1e150
 
 
 def as_pandas(X: Any) -> Any:
@@ -108,9 +109,16 @@ def densified(X: Rows) -> np.ndarray:
 
 
 def check_size(E: np.ndarray) -> None:
-    if E.size and not max(float(E.max()), -float(E.min())) < 1e150:
-        row = np.argmin(np.abs(E).max(axis=1).astype(float) < 1e150)
+    if E.size and not max(float(E.max()), -float(E.min())) < _LARGEST:
+        row = np.argmin(np.abs(E).max(axis=1).astype(float) < _LARGEST)
         raise ValueError(f"Row {row} of X is so large that its distances would overflow.")
+
+
+def checked_coordinates(X: Any) -> np.ndarray:
+    """Dense rows whose distances are finite. For one plain row, a single test is enough."""
+    if not (_is_plain(X, None) and len(X) == 1 and float(np.abs(X).max()) < _LARGEST):
+        check_size(X := densified(check_rows(X)))
+    return X
 
 
 def check_paired(A: Rows, B: Rows) -> None:
