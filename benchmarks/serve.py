@@ -134,9 +134,7 @@ def load(folder, subjects):
         ):
             deadline = time.perf_counter() + SECONDS
             tasks = [pool.submit(client, port, own, route, deadline) for own in range(N_CLIENTS)]
-            times, errors = (
-                sum(part, []) for part in zip(*(t.result() for t in tasks), strict=True)
-            )
+            times, errors = map(np.concatenate, zip(*(t.result() for t in tasks), strict=True))
             with closing(HTTPConnection("127.0.0.1", port)) as connection:
                 status = call(connection, "/status")
         delays = (f"{1000 * delay:.0f}" for delay in np.percentile(times, [50, 99]))

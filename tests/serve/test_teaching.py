@@ -146,7 +146,7 @@ def test_two_tables_are_matched_and_taught(serve):
         scores = {int(row["id"]): row["score"] for row in result["matches"]}
         assert scores[expected["right"]] == pytest.approx(expected["probability"], abs=1e-5)
         assert "title" in [reason["name"] for reason in result["matches"][0]["why"]]
-    assert nearest(client, cells={"title": right["title"][3]}, distance="plain")[0]["id"] == "3"
+    assert nearest(client, text=right["title"][3], distance="plain")[0]["id"] == "3"
 
 
 def test_one_table_gives_the_copies_of_a_new_record(serve):

@@ -43,10 +43,8 @@ def rows_dataset(options: Options, model: Any) -> Dataset:
         rows = Rows(names, pd.DataFrame(index=range(len(table))), labels, options.data)
         inputs, regions = _image_inputs(rows, found.X, source)
     else:
-        inputs, regions = (
-            _table_inputs(found, Rows(names, shown_cells(table, names), labels), encoder),
-            None,
-        )
+        rows = Rows(names, shown_cells(table, names), labels)
+        inputs, regions = _table_inputs(rows, found.X, encoder), None
     dataset = metric_dataset(
         inputs, encoder, model, regions=regions, source=source, seed=options.seed
     )
@@ -65,7 +63,10 @@ def _new_table(options: Options) -> Read:
     reading = options.reading
     if reading == UNSET and _has_a_text_a_line(options.data):
         reading = _LINES
-        note("Took each line for a text. 'nearwise fit' does with --separator tab --header none.")
+        note(
+            "Took each line for a text. To read the file so, 'nearwise fit' needs --separator tab "
+            "--quote none --header none --kind 0=text."
+        )
     targets = [options.target] if options.target else None
     read = given.read_source(
         options.data, targets, options.id_column, options.ignore, options.keep, reading
@@ -82,7 +83,7 @@ def _has_a_text_a_line(path: Path) -> bool:
     if format_of(path) != ".txt":
         return False
     lines = [line for line in read_text(path)[:100_000].splitlines()[:200] if line.strip()]
-    is_table = any(len(n := {line.count(s) for line in lines}) == 1 and 0 not in n for s in ",;|")
+    is_table = any(len(n := {line.count(s) for line in lines}) == 1 and 0 not in n for s in ",;| ")
     text = "".join(lines)
     return not is_table and "\t" not in text and sum(map(str.isalpha, text)) > len(text) / 2
 
@@ -112,10 +113,11 @@ def _for_model(options: Options, model: Any) -> Read:
     return found, source, model_input.table_encoder(model) or TableEncoder().fit(found.X)
 
 
-def _table_inputs(found: model_input.ModelInput, rows: Rows, encoder: Any) -> Inputs:
-    is_text = len(encoder.columns_) == 1 and encoder._texts()
-    texts = found.X.iloc[:, 0].fillna("").astype(str).tolist() if is_text else None
-    return Inputs(rows, found.X, texts)
+def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:
+    column = next(iter(encoder._texts()), None)
+    if column and len(encoder.columns_) == 1:
+        return Inputs(rows, X, X.iloc[:, 0].fillna("").astype(str).tolist())
+    return Inputs(rows, X, text_column=column)
 
 
 def _image_inputs(rows: Rows, X: np.ndarray, source: dict[str, Any]) -> tuple[Inputs, Any]:

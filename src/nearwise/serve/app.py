@@ -86,6 +86,7 @@ def _general_routes(
             forms=inputs.forms,
             columns=inputs.columns,
             target=None if inputs.rows.labels is None else str(inputs.rows.labels.name),
+            are_texts=bool(inputs.texts),
             matches=dataset.matches,
             searches_itself=dataset.searched is inputs.rows,
             answers_file=str(teaching.file.path) if teaching else None,

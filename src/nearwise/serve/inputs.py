@@ -31,6 +31,8 @@ class Inputs:
     """A data frame, or an array of vectors or texts."""
     texts: list[str] | None = None
     """One for each row, if a text by itself is a query."""
+    text_column: str | None = None
+    """Without `texts`, the one cell that a text fills in a new row."""
     read_image: Callable[[Any], np.ndarray] | None = None
     """For images, gives a Pillow image's row of `X`."""
 
@@ -42,7 +44,7 @@ class Inputs:
     def forms(self) -> list[Form]:
         taken: dict[Form, Any] = {
             "id": True,
-            "text": self.texts,
+            "text": self.texts or self.text_column,
             "cells": self.columns,
             "vector": self.X.ndim == 2 and not (self.columns or self.read_image),
             "image": self.read_image,
@@ -60,7 +62,8 @@ class Inputs:
         if query.text is not None:
             if not query.text.strip():
                 raise ValueError("The text is empty.")
-            return Asked([query.text], text=query.text)
+            X = [query.text] if self.texts else self._new_row({str(self.text_column): query.text})
+            return Asked(X, text=query.text)
         if query.cells is not None:
             return Asked(self._new_row(query.cells))
         if self.read_image and query.image is not None:

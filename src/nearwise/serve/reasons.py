@@ -48,7 +48,7 @@ def _by_columns(parts: Parts, encode: Callable[[Any], np.ndarray], X: Any) -> Wh
         others = np.vstack([encode(by_number[rows]), usual])
         effects = column_effects(parts, encode(asked.X).repeat(len(others), axis=0), others).T
         savings = effects[len(rows) :].mean(axis=0) - effects[: len(rows)]
-        return [_weightiest(parts.names, line.clip(0)) for line in savings]
+        return [weightiest(parts.names, line.clip(0)) for line in savings]
 
     return why
 
@@ -73,7 +73,7 @@ def by_words(inputs: Inputs) -> Why | None:
 
     def shared(query: set[str], text: str) -> list[Reason]:
         words = sorted(w for w in query & _words(text) if counts[w] <= 2 + _COMMON * len(sample))
-        return _weightiest(words, np.log([(2 + len(sample)) / (1 + counts[w]) for w in words]))
+        return weightiest(words, np.log([(2 + len(sample)) / (1 + counts[w]) for w in words]))
 
     return lambda asked, rows: [shared(_words(asked.text or ""), texts[row]) for row in rows]
 
@@ -82,7 +82,7 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"\w\w+", text.casefold()))
 
 
-def _weightiest(names: Iterable[str], weights: np.ndarray) -> list[Reason]:
+def weightiest(names: Iterable[str], weights: np.ndarray) -> list[Reason]:
     shares = sorted(zip(names, weights / (weights.sum() or 1), strict=True), key=lambda s: -s[1])
     return [Reason(name=n, weight=s) for n, s in shares[:_MOST_REASONS] if s >= _LEAST_SHARE]
 

@@ -21,7 +21,7 @@ class Query(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     id: int | Text | None = _told("A served row: its id, or else its number from 0.", None)
-    text: Text | None = _told("A new text.", None)
+    text: Text | None = _told("A new text. In a table, it fills the first column of text.", None)
     cells: dict[Text, FiniteFloat | Text | None] | None = _told(
         "A new row, by its columns' names. A column that is left out is empty.", None
     )
@@ -108,6 +108,7 @@ class About(BaseModel):
     forms: list[Form] = _told("What a query may hold.")
     columns: list[str] = _told("Those that a query's cells may name.")
     target: str | None
+    are_texts: bool = _told("Whether a row is nothing but a text.")
     matches: bool = _told("Whether the rows are records to match.")
     searches_itself: bool = _told("It is false if neighbours come from a second table.")
     answers_file: str | None = _told("It is null if the model cannot be taught here.")

@@ -60,10 +60,10 @@ async function both(get) {
 
 function caption(distance, about, status) {
   if (about.matches) {
-    return distance === "plain" ? "By the cosine of the whole records." : "By the probability of a match, with what each column adds.";
+    return distance === "plain" ? "By cosine, with the columns that agree most." : "By the probability of a match, with what each column adds.";
   }
   if (distance === "plain") {
-    if (about.forms.includes("text")) return "With the words that each shares with the query.";
+    if (about.are_texts) return "With the words that each shares with the query.";
     return `With the ${about.forms.includes("image") ? "parts" : "columns"} that make each near.`;
   }
   if (!status.has_model) return "The same for now. Teach it with a few answers.";

@@ -8,12 +8,13 @@ const LONGEST_SIDE = 448; // pixels, which keeps a photo within the server's lim
 
 /** `show` takes a query and, unless that is a served row, a row to stand for it. */
 export function takeQueries(about, show, currentCells) {
-  takeTyping(about.forms.includes("text"), show);
-  if (about.forms.includes("cells") && !about.forms.includes("text")) takeCells(about.columns, show, currentCells);
+  takeTyping(about, show);
+  if (about.forms.includes("cells") && !about.are_texts) takeCells(about.columns, show, currentCells);
   if (about.forms.includes("image")) takeImage(show);
 }
 
-function takeTyping(isText, show) {
+function takeTyping(about, show) {
+  const takesText = about.forms.includes("text");
   const [input, list] = [byId("text"), byId("suggestions")];
   const find = latestOnly((text) => (text ? api(`rows?containing=${encodeURIComponent(text.slice(0, 200))}`) : []));
   const suggestion = (row) =>
@@ -23,9 +24,9 @@ function takeTyping(isText, show) {
       html("b", {}, nameOf(row)),
       ` ${Object.values(row.cells).join(" · ")}`,
     );
-  input.placeholder = isText ? "Type a query" : "Find a row by its id or by anything in it";
+  input.placeholder = takesText ? "Type a query, or find a row" : "Find a row by its id or contents";
   input.oninput = action(async () => {
-    const rows = isText ? [] : await find(input.value.trim());
+    const rows = await find(input.value.trim());
     fill(list, rows.map(suggestion));
     list.hidden = !rows.length;
   });
@@ -34,9 +35,9 @@ function takeTyping(isText, show) {
     event.preventDefault();
     const text = input.value.trim();
     if (!text) return;
-    if (isText) return show({ text }, { id: "Your text", cells: { text } });
     const [row] = await find(text);
     list.hidden = true;
+    if (takesText && row?.id !== text) return show({ text }, { id: "Your query", cells: { text } });
     if (!row) throw new Error(`No row holds “${text}”.`);
     await show({ id: row.id });
   });

@@ -39,7 +39,7 @@ function scoreOf(score, measure) {
 
 function reasonView({ name, weight }, measure, about) {
   if (measure !== "probability") {
-    return html("span", {}, about.forms.includes("text") ? name : `${name} ${percent(weight)}`);
+    return html("span", {}, about.are_texts ? name : `${name} ${percent(weight)}`);
   }
   const effect = `${weight < 0 ? "−" : "+"}${Math.abs(weight).toFixed(1)}`;
   return html("span", { class: weight < 0 ? "against" : "" }, `${name} ${effect}`);

@@ -1,0 +1,91 @@
+"""The records that may match a query, in the order of a matcher or of the plain cosine."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from nearwise.matching.explanation import explanations
+from nearwise.matching.linking import Linker
+from nearwise.matching.matcher import Matcher
+from nearwise.matching.similarities import compare
+from nearwise.notices import quiet
+from nearwise.serve.charts import Chart, sample_of
+from nearwise.serve.dataset import Found
+from nearwise.serve.inputs import Asked
+from nearwise.serve.reasons import weightiest
+from nearwise.serve.schemas import Place, Reason
+from nearwise.tasks.text.encoder import TextEncoder
+
+_MOST_REASONS, _LEAST_EFFECT, _CHART_WIDTH = 5, 0.05, 32
+
+
+class Tables:
+    """A matcher gives no coordinates, so the map is that of the records' n-grams."""
+
+    def __init__(self, left: pd.DataFrame, right: pd.DataFrame | None) -> None:
+        self.left, self.right, self.searched = left, right, left if right is None else right
+        texts = _texts(left.iloc[sample := sample_of(len(left))])
+        with quiet():
+            self._encoder = TextEncoder(n_components=_CHART_WIDTH).fit(texts)
+            self.chart = Chart(sample, self._encoder.transform(texts))
+
+    def places(self, query: pd.DataFrame, rows: np.ndarray) -> list[Place]:
+        texts = _texts(query) + _texts(self.searched.iloc[rows])
+        return self.chart.places(self._encoder.transform(texts))
+
+
+def _texts(records: pd.DataFrame) -> list[str]:
+    return [" ".join(map(str, line)) for line in records.to_numpy(object, na_value="")]
+
+
+@dataclass
+class Candidates:
+    """A `Ranking` of each record's candidates: by probability, or else by their plain cosine."""
+
+    matcher: Matcher
+    linker: Linker
+    tables: Tables
+    chart: Chart
+    measure: Literal["distance", "similarity", "probability"] = "probability"
+    doubts: list[list[tuple[int, ...]]] = field(default_factory=list)
+    """For a teacher, which sets them before the ranking is shared."""
+
+    def nearest(self, asked: Asked, k: int, *, explain: bool) -> Found:
+        row, left, linker = asked.row, self.tables.left, self.linker
+        if row is None:
+            row, left, linker = 0, asked.X, self.matcher._linker(asked.X, self.tables.searched)
+        records, [listed] = linker.scorer.records, linker.scorer.candidates.of(np.array([row]))
+        listed = listed[listed >= 0]
+        pairs = np.column_stack([np.full_like(listed, row), listed])
+        scores, reasons = np.empty(0), []
+        if len(pairs):
+            scores = self._scores(linker, pairs)
+            best = np.argsort(-scores, kind="stable")[:k]
+            pairs, scores = pairs[best], scores[best]
+            reasons = self._reasons(linker, left, pairs) if explain else [[] for _ in pairs]
+        rows = pairs[:, 1] - records.offset
+        return Found(rows, scores, reasons, self.tables.places(asked.X, rows))
+
+    def _scores(self, linker: Linker, pairs: np.ndarray) -> np.ndarray:
+        if self.measure == "probability":
+            return expit(linker.log_odds(pairs).astype(float))
+        return compare(linker.scorer.records, pairs).cosines[-1]
+
+    def _reasons(self, linker: Linker, left: Any, pairs: np.ndarray) -> list[list[Reason]]:
+        records = linker.scorer.records
+        if self.measure != "probability":
+            names = [column.label for column in records.columns]
+            return [weightiest(names, own) for own in compare(records, pairs).cosines[:-1].T]
+        tables = [left, self.tables.searched][: len(records.sizes)]
+        effects = (why["effect"].iloc[:-1] for why in explanations(linker.scorer, tables, pairs))
+        return [
+            [
+                Reason(name=name, weight=effect)
+                for name, effect in own.sort_values(key=abs, ascending=False).items()
+                if abs(effect) >= _LEAST_EFFECT
+            ][:_MOST_REASONS]
+            for own in effects
+        ]
