@@ -86,12 +86,13 @@ def test_a_predictor_gives_what_it_gives_in_python(serve, name):
         serve(str(SAVED / "rows.csv"), model=path, answers="a.csv")
 
 
-def test_a_model_of_unnamed_columns_takes_vectors(serve, trees):
+def test_rows_of_numbers_take_a_vector(serve, trees):
     np.save("X.npy", X := trees.drop(columns="kind").to_numpy())
     nw.save(make_pipeline(nw.PCA(n_components=2)).fit(X), "pca.nw")
     client = serve("X.npy", model="pca.nw")
     assert nearest(client, vector=X[9].tolist(), distance="plain", explain=True)[0]["id"] == "9"
-    assert "2 features" in refused(client.post("/search", json={"vector": [1, 2]}))
+    assert nearest(serve("X.npy"), vector=X[9].tolist())[0]["id"] == "9"
+    assert "has 2 numbers" in refused(client.post("/search", json={"vector": [1, 2]}))
 
 
 def test_lines_of_text_are_searched_by_a_typed_query(serve, tmp_path):

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,13 +41,19 @@ class Inputs:
     def columns(self) -> list[str]:
         return list(map(str, getattr(self.X, "columns", [])))
 
+    @cached_property
+    def _are_numbers(self) -> bool:
+        return all(
+            dtype.kind in "fiu" for dtype in (self.X.dtypes if self.columns else [self.X.dtype])
+        )
+
     @property
     def forms(self) -> list[Form]:
         taken: dict[Form, Any] = {
             "id": True,
             "text": self.texts or self.text_column,
             "cells": self.columns,
-            "vector": self.X.ndim == 2 and not (self.columns or self.read_image),
+            "vector": self._are_numbers and not self.read_image,
             "image": self.read_image,
         }
         return [form for form, is_taken in taken.items() if is_taken]
@@ -68,7 +75,10 @@ class Inputs:
             return Asked(self._new_row(query.cells))
         if self.read_image and query.image is not None:
             return Asked(self.read_image(_decoded(query.image)).reshape(1, -1))
-        return Asked(np.array([query.vector]))
+        if (n := len(query.vector or [])) != self.X.shape[1]:
+            raise ValueError(f"The vector has {n} numbers, and a row has {self.X.shape[1]}.")
+        X = np.array([query.vector])
+        return Asked(pd.DataFrame(X, columns=self.X.columns) if self.columns else X)
 
     def _new_row(self, cells: dict[str, Any]) -> pd.DataFrame:
         """A copy of a served row may come with its id, its target and its ignored columns."""

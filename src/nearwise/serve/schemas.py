@@ -25,7 +25,7 @@ class Query(BaseModel):
     cells: dict[Text, FiniteFloat | Text | None] | None = _told(
         "A new row, by its columns' names. A column that is left out is empty.", None
     )
-    vector: list[FiniteFloat] | None = _told("A new row, for a model of unnamed columns.", None)
+    vector: list[FiniteFloat] | None = _told("A new row, if all its cells are numbers.", None)
     image: str | None = _told("A new PNG, JPEG or WebP image, in base64.", None)
     k: int = _told("How many rows to list.", 5, ge=1, le=MOST_NEIGHBOURS)
     explain: bool = _told("Say why each row is near.", False)
