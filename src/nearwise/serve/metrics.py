@@ -95,7 +95,7 @@ class MetricTeacher:
         model = make_pipeline(*self._steps, learner)
         model.source_ = self._source
         why = reasons_for(model, self._inputs, self._regions)
-        return Fit(Space(learner.transform(Z), model.transform, why), model, verdict)
+        return Fit(Space(learner.transform(Z), model.transform, why, run=run), model, verdict)
 
     def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
         choose = next_pair if kind == "pairs" else next_triplet

@@ -1,5 +1,6 @@
 """The served rows under a distance that gives them coordinates."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 from nearwise.learners.base import is_similarity
 from nearwise.prediction.predictor import Predictor
 from nearwise.serve.charts import Chart, sample_of
-from nearwise.serve.dataset import Found
+from nearwise.serve.dataset import Found, Run
 from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.reasons import Regions, Why, by_words, reasons_for
 from nearwise.tasks.index import Index
@@ -25,12 +26,16 @@ class Space:
         embed: Callable[[Any], np.ndarray],
         why: Why | None,
         by_similarity: Index | None = None,
+        run: Run = operator.call,
     ) -> None:
-        """`by_similarity` takes the queries themselves, and ranks in place of the distance."""
+        """`by_similarity` takes the queries themselves, and ranks in place of the distance.
+
+        `run` fits the map, whose decomposition would keep other threads waiting.
+        """
         self.E, self._embed, self._why = E, embed, why
         self.measure = "distance" if by_similarity is None else "similarity"
         self._index = Index().add(E) if by_similarity is None else by_similarity
-        self.chart = Chart(sample := sample_of(len(E)), E[sample])
+        self.chart: Chart = run(Chart, sample := sample_of(len(E)), E[sample])
 
     def nearest(self, asked: Asked, k: int, *, explain: bool) -> Found:
         point = self._embed(asked.X) if asked.row is None else self.E[[asked.row]]

@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from nearwise.notices import quiet
+from nearwise.runtime.workers import thread_limit
 
 _NICENESS = 10
 
@@ -50,7 +51,7 @@ def _work(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
-    with suppress(EOFError, OSError), quiet():
+    with suppress(EOFError, OSError), quiet(), thread_limit(-2):  # One core is for requests.
         while True:
             function, arguments = pipe.recv()
             try:

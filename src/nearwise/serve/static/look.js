@@ -67,5 +67,5 @@ function caption(distance, about, status) {
     return `With the ${about.forms.includes("image") ? "parts" : "columns"} that make each near.`;
   }
   if (!status.has_model) return "The same for now. Teach it with a few answers.";
-  return `${status.verdict?.sentence ?? ""} A blue edge marks what is new.`;
+  return `${status.verdict?.sentence ?? ""} New neighbours are marked.`;
 }

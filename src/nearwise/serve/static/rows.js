@@ -8,7 +8,7 @@ export const cellsOf = (row, about) => Object.entries(row.cells).filter(([name])
 export function rowView(row, about, measure = null) {
   const cells = cellsOf(row, about).filter(([, value]) => value);
   const cell = ([name, value]) => [
-    html("span", {}, Object.keys(row.cells).length > 1 && html("span", { class: "quiet" }, `${name}\u00a0`), value),
+    html("span", {}, Object.keys(row.cells).length > 1 && html("span", { class: "quiet" }, `${name} `), value),
     " ",
   ];
   const head = html(
@@ -39,8 +39,8 @@ function scoreOf(score, measure) {
 
 function reasonView({ name, weight }, measure, about) {
   if (measure !== "probability") {
-    return html("span", {}, about.are_texts ? name : `${name} ${percent(weight)}`);
+    return html("span", {}, name, !about.are_texts && html("b", {}, ` ${percent(weight)}`));
   }
   const effect = `${weight < 0 ? "−" : "+"}${Math.abs(weight).toFixed(1)}`;
-  return html("span", { class: weight < 0 ? "against" : "" }, `${name} ${effect}`);
+  return html("span", { class: weight < 0 ? "against" : "" }, name, html("b", {}, ` ${effect}`));
 }
