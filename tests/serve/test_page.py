@@ -103,9 +103,11 @@ def answer_by_keys(page, path):
     heads, count, expected = page.locator("#question thead th"), page.locator("#count"), []
     page.get_by_role("button", name="Which is nearer").click()
     expect(heads).to_have_count(4)
+    question = page.locator("#question").text_content()
     page.keyboard.press("2")
     expect(count).to_have_text("1 answer")
     page.keyboard.press("u")
+    expect(page.locator("#question")).to_have_text(question)
     page.get_by_role("button", name="Same or different").click()
     expect(heads).to_have_count(3)
     for number in range(16):

@@ -38,8 +38,8 @@ def distance_bounds(Z: np.ndarray, seed: int) -> tuple[float, float]:
 
 
 def learn(Z: np.ndarray, y: Any, bounds: tuple[float, float]) -> ITML:
-    """ITML leaves alone every direction that no answer is about, so few answers do no damage."""
-    if isinstance(y, Triplets):  # The learners of triplets need hundreds of them.
+    """ITML leaves alone every direction that no answer is about, which suits few answers."""
+    if isinstance(y, Triplets):  # From so few, BoostMetric and LSML learn less than this does.
         index, weights = np.vstack([y.index[:, :2], y.index[:, ::2]]), np.tile(y.weights, 2)
         y = Pairs(index, np.arange(len(index)) < len(y.index), n_rows=len(y), weights=weights)
     rows = np.unique(y.index)

@@ -52,7 +52,7 @@ def next_triplet(
         row, pool = int(drawn[0]), drawn[1:]
         ranks = _ranks(spaces, np.column_stack([np.full_like(pool, row), pool]))
         near = pool[np.argsort(ranks)[: max(4, int(_NEAR_SHARE * len(pool)))]]
-        triplet = row, *rng.choice(near, 2, replace=False).tolist()
+        triplet = row, *sorted(rng.choice(near, 2, replace=False).tolist())
         if (row, frozenset(triplet)) not in asked:
             return triplet
     return None

@@ -57,7 +57,8 @@ def teach_routes(dataset: Dataset, teaching: Teaching | None) -> APIRouter:
     @router.delete("/answers/{number}")
     def undo(number: Annotated[int, Path(ge=1)]) -> schemas.Turn:
         """Take back the last answer, by its number from 1, and give its question again."""
-        return turn(taught().undo(number).rows)
+        row, *others = taught().undo(number).rows
+        return turn((row, *sorted(others)))  # As it was asked, and not as it was answered.
 
     return router
 

@@ -77,12 +77,8 @@ class Teaching:
             except Exception as error:  # Whatever it is, the page must say it, and answers go on.
                 problem = str(error) or type(error).__name__
         history = tuple(step for step in history if step.n_answers < len(answers))
-        if (
-            fit is not self._start
-            and not problem
-            and (verdict := fit.verdict)
-            and verdict.n_held_out
-        ):
+        verdict = None if problem or fit is self._start else fit.verdict
+        if verdict and verdict.n_held_out:
             step = Progress(n_answers=len(answers), baseline=verdict.baseline, score=verdict.score)
             history += (step,)
         self.learned = Learned(fit, answers, history, problem)

@@ -19,15 +19,18 @@ class Worker:
 
     def __init__(self) -> None:
         self._process: Any = None
+        self._is_closed = False
 
     def __call__(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self._is_closed:
+            raise OSError("The server is stopping.")
         if not (self._process and self._process.is_alive()):
             self._start()
         try:
             self._pipe.send((function, arguments))
             result, error = self._pipe.recv()
         except (EOFError, OSError):
-            self.close()
+            self._stop()
             raise OSError("Its process was stopped, perhaps for lack of memory.") from None
         if error:
             raise error
@@ -41,6 +44,10 @@ class Worker:
             self._process.start()
 
     def close(self) -> None:
+        self._is_closed = True
+        self._stop()
+
+    def _stop(self) -> None:
         if self._process:
             self._process.kill()
             self._process.join()
@@ -55,7 +62,7 @@ def _work(pipe: Connection) -> None:
         while True:
             function, arguments = pipe.recv()
             try:
-                outcome = function(*arguments), None
+                outcome: Any = function(*arguments), None
             except Exception as error:
                 outcome = None, error
             pipe.send(outcome)

@@ -11,9 +11,14 @@ const N_NEIGHBOURS = 6;
 /** Returns the function that brings the view up to date with a status. */
 export function startLook(about) {
   let [status, points, shown, mapped] = [null, [], null, "learned"];
-  const search = latestOnly((query) => both((distance) => api("search", "POST", { ...query, distance, k: N_NEIGHBOURS, explain: true })));
+  const search = latestOnly((query) =>
+    both((distance) =>
+      api("search", "POST", { ...query, distance, k: N_NEIGHBOURS, explain: true }),
+    ),
+  );
   const pick = action((id) => show({ id }));
-  const pickAny = () => show({ id: points.plain[Math.floor(Math.random() * points.plain.length)].id });
+  const pickAny = () =>
+    show({ id: points.plain[Math.floor(Math.random() * points.plain.length)].id });
 
   async function show(query, stand) {
     const found = await search(query);
@@ -23,7 +28,15 @@ export function startLook(about) {
     for (const distance of DISTANCES) {
       const { neighbours, measure } = found[distance];
       const item = (row) =>
-        html("li", {}, html("button", { class: usual.has(row.id) ? "" : "fresh", click: () => follow(row) }, rowView(row, about, measure)));
+        html(
+          "li",
+          {},
+          html(
+            "button",
+            { class: usual.has(row.id) ? "" : "fresh", click: () => follow(row) },
+            rowView(row, about, measure),
+          ),
+        );
       byId(distance).querySelector("p").textContent = caption(distance, about, status);
       fill(byId(distance).querySelector("ol"), neighbours.map(item));
     }
@@ -60,7 +73,9 @@ async function both(get) {
 
 function caption(distance, about, status) {
   if (about.matches) {
-    return distance === "plain" ? "By cosine, with the columns that agree most." : "By the probability of a match, with what each column adds.";
+    return distance === "plain"
+      ? "By cosine, with the columns that agree most."
+      : "By the probability of a match, with what each column adds.";
   }
   if (distance === "plain") {
     if (about.are_texts) return "With the words that each shares with the query.";

@@ -2,7 +2,16 @@
 import { byId, fill, html, svg } from "./dom.js";
 
 const [WIDTH, HEIGHT, MARGIN, PICTURE, MOST_PICTURES] = [400, 320, 14, 22, 200];
-const COLOURS = ["#3b6fe0", "#e8843c", "#2f9e66", "#d6456b", "#8e63ce", "#1aa3b8", "#b8960c", "#8a6248"];
+const COLOURS = [
+  "#3b6fe0",
+  "#e8843c",
+  "#2f9e66",
+  "#d6456b",
+  "#8e63ce",
+  "#1aa3b8",
+  "#b8960c",
+  "#8a6248",
+];
 const GREY = "#98a2ad";
 
 /** `found` is a search's result, and `pick` takes the id of the row nearest to a click. */
@@ -17,23 +26,36 @@ export function drawMap(points, found, about, pick) {
     drawn.map((point) => mark(point, at(point.place), colourOf(point.label), drawn.length)),
     found.neighbours.map(({ place }) => {
       const [x2, y2] = at(place);
-      return [svg("line", { class: "link", x1, y1, x2, y2 }), svg("circle", { class: "near", cx: x2, cy: y2, r: 4 })];
+      return [
+        svg("line", { class: "link", x1, y1, x2, y2 }),
+        svg("circle", { class: "near", cx: x2, cy: y2, r: 4 }),
+      ];
     }),
     svg("circle", { class: "asked", cx: x1, cy: y1, r: 6 }),
   );
   map.onclick = (event) => {
-    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
+    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(
+      map.getScreenCTM().inverse(),
+    );
     const gap = ({ place }) => Math.hypot(at(place)[0] - x, at(place)[1] - y);
     pick(event.target.dataset.id ?? drawn.reduce((a, b) => (gap(a) <= gap(b) ? a : b)).id);
   };
   const share = drawn.length < about.n_rows ? `${drawn.length.toLocaleString()} of the rows. ` : "";
-  fill(byId("legend"), !points[0].image && legend, html("span", {}, `${share}Click on one to see its neighbours.`));
+  fill(
+    byId("legend"),
+    !points[0].image && legend,
+    html("span", {}, `${share}Click on one to see its neighbours.`),
+  );
 }
 
 function mark({ id, label, image }, [x, y], colour, count) {
   const title = svg("title", {}, label ? `${id}: ${label}` : id);
   if (!image) {
-    return svg("circle", { class: "point", "data-id": id, cx: x, cy: y, r: count > 400 ? 2.4 : 3.6, fill: colour }, title);
+    return svg(
+      "circle",
+      { class: "point", "data-id": id, cx: x, cy: y, r: count > 400 ? 2.4 : 3.6, fill: colour },
+      title,
+    );
   }
   const box = { x: x - PICTURE / 2, y: y - PICTURE / 2, width: PICTURE, height: PICTURE };
   return svg("image", { "data-id": id, href: image, ...box }, title);
@@ -46,8 +68,10 @@ function scaleFor(points) {
     const cut = Math.floor(values.length / 400);
     return [values[cut], values.at(-1 - cut)];
   });
-  const unit = Math.max((right - left) / (WIDTH - 2 * MARGIN), (high - low) / (HEIGHT - 2 * MARGIN)) || 1;
-  const inside = (offset, side) => Math.min(Math.max(side / 2 + offset / unit, MARGIN / 2), side - MARGIN / 2);
+  const unit =
+    Math.max((right - left) / (WIDTH - 2 * MARGIN), (high - low) / (HEIGHT - 2 * MARGIN)) || 1;
+  const inside = (offset, side) =>
+    Math.min(Math.max(side / 2 + offset / unit, MARGIN / 2), side - MARGIN / 2);
   return ([x, y]) => [inside(x - (left + right) / 2, WIDTH), inside((low + high) / 2 - y, HEIGHT)];
 }
 
@@ -56,11 +80,20 @@ function colouring(points, target) {
   const counts = new Map();
   for (const { label } of points) if (label) counts.set(label, (counts.get(label) ?? 0) + 1);
   const labels = [...counts.keys()];
-  const isScale = labels.length > COLOURS.length && labels.every((label) => !Number.isNaN(Number(label)));
+  const isScale =
+    labels.length > COLOURS.length && labels.every((label) => !Number.isNaN(Number(label)));
   labels.sort(isScale ? (a, b) => a - b : (a, b) => counts.get(b) - counts.get(a));
   const shade = (rank) => `hsl(${260 - (220 * rank) / labels.length} 65% 48%)`;
-  const colours = new Map(labels.map((label, rank) => [label, isScale ? shade(rank) : COLOURS[rank]]));
-  const named = isScale ? [labels[0], labels[labels.length >> 1], labels.at(-1)] : labels.slice(0, COLOURS.length);
-  const entry = (label) => html("span", {}, html("i", { style: { background: colours.get(label) } }), label);
-  return [(label) => colours.get(label) ?? (target ? GREY : COLOURS[0]), [target && html("b", {}, target), named.map(entry)]];
+  const colours = new Map(
+    labels.map((label, rank) => [label, isScale ? shade(rank) : COLOURS[rank]]),
+  );
+  const named = isScale
+    ? [labels[0], labels[labels.length >> 1], labels.at(-1)]
+    : labels.slice(0, COLOURS.length);
+  const entry = (label) =>
+    html("span", {}, html("i", { style: { background: colours.get(label) } }), label);
+  return [
+    (label) => colours.get(label) ?? (target ? GREY : COLOURS[0]),
+    [target && html("b", {}, target), named.map(entry)],
+  ];
 }

@@ -9,14 +9,17 @@ const LONGEST_SIDE = 448; // pixels, which keeps a photo within the server's lim
 /** `show` takes a query and, unless that is a served row, a row to stand for it. */
 export function takeQueries(about, show, currentCells) {
   takeTyping(about, show);
-  if (about.forms.includes("cells") && !about.are_texts) takeCells(about.columns, show, currentCells);
+  if (about.forms.includes("cells") && !about.are_texts)
+    takeCells(about.columns, show, currentCells);
   if (about.forms.includes("image")) takeImage(show);
 }
 
 function takeTyping(about, show) {
   const takesText = about.forms.includes("text");
   const [input, list] = [byId("text"), byId("suggestions")];
-  const find = latestOnly((text) => (text ? api(`rows?containing=${encodeURIComponent(text.slice(0, 200))}`) : []));
+  const find = latestOnly((text) =>
+    text ? api(`rows?containing=${encodeURIComponent(text.slice(0, 200))}`) : [],
+  );
   const suggestion = (row) =>
     html(
       "button",
@@ -24,7 +27,9 @@ function takeTyping(about, show) {
       html("b", {}, nameOf(row)),
       ` ${Object.values(row.cells).join(" · ")}`,
     );
-  input.placeholder = takesText ? "Type a query, or find a row" : "Find a row by its id or contents";
+  input.placeholder = takesText
+    ? "Type a query, or find a row"
+    : "Find a row by its id or contents";
   input.oninput = action(async () => {
     const rows = await find(input.value.trim());
     fill(list, rows.map(suggestion));
@@ -46,7 +51,12 @@ function takeTyping(about, show) {
 function takeCells(columns, show, currentCells) {
   const form = byId("new-row");
   const inputs = new Map(columns.slice(0, MOST_FIELDS).map((name) => [name, html("input")]));
-  fill(byId("fields"), [...inputs].map(([name, input]) => html("label", {}, html("span", { class: "quiet" }, name), input)));
+  fill(
+    byId("fields"),
+    [...inputs].map(([name, input]) =>
+      html("label", {}, html("span", { class: "quiet" }, name), input),
+    ),
+  );
   byId("edit").hidden = false;
   byId("edit").onclick = () => {
     form.hidden = !form.hidden;
@@ -69,7 +79,10 @@ function takeImage(show) {
     input.value = "";
     const picture = await createImageBitmap(file);
     const scale = Math.min(1, LONGEST_SIDE / Math.max(picture.width, picture.height));
-    const canvas = html("canvas", { width: Math.ceil(picture.width * scale), height: Math.ceil(picture.height * scale) });
+    const canvas = html("canvas", {
+      width: Math.ceil(picture.width * scale),
+      height: Math.ceil(picture.height * scale),
+    });
     canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
     const image = canvas.toDataURL("image/png");
     await show({ image: image.split(",")[1] }, { id: file.name, cells: {}, image });

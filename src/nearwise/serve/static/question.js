@@ -13,7 +13,9 @@ export function questionView(rows, about) {
       "figure",
       {},
       !(row.image && rows.length === 2) && html("figcaption", {}, titles[place]),
-      row.image ? html("img", { src: row.image, alt: row.id }) : html("p", {}, cells[place].get(names[0])),
+      row.image
+        ? html("img", { src: row.image, alt: row.id })
+        : html("p", {}, cells[place].get(names[0])),
     );
   return html("div", { class: "tiles" }, rows.map(tile));
 }
@@ -22,8 +24,19 @@ function tableView(titles, names, cells) {
   const line = (name) => {
     const [first, ...others] = cells.map((own) => own.get(name) ?? "");
     const cell = (value, agrees) => html("td", { class: value && agrees ? "agrees" : "" }, value);
-    return html("tr", {}, html("th", {}, name), cell(first, others.includes(first)), others.map((value) => cell(value, value === first)));
+    return html(
+      "tr",
+      {},
+      html("th", {}, name),
+      cell(first, others.includes(first)),
+      others.map((value) => cell(value, value === first)),
+    );
   };
-  const head = html("tr", {}, html("th", { class: "name" }), titles.map((title) => html("th", {}, title)));
+  const head = html(
+    "tr",
+    {},
+    html("th", { class: "name" }),
+    titles.map((title) => html("th", {}, title)),
+  );
   return html("table", {}, html("thead", {}, head), html("tbody", {}, names.map(line)));
 }

@@ -3,19 +3,32 @@ import { html, percent } from "./dom.js";
 
 export const nameOf = (row) => (/^\d+$/.test(row.id) ? `#${row.id}` : row.id);
 
-export const cellsOf = (row, about) => Object.entries(row.cells).filter(([name]) => name !== about.target);
+export const cellsOf = (row, about) =>
+  Object.entries(row.cells).filter(([name]) => name !== about.target);
 
 export function rowView(row, about, measure = null) {
   const cells = cellsOf(row, about).filter(([, value]) => value);
   const cell = ([name, value]) => [
-    html("span", {}, Object.keys(row.cells).length > 1 && html("span", { class: "quiet" }, `${name} `), value),
+    html(
+      "span",
+      {},
+      Object.keys(row.cells).length > 1 && html("span", { class: "quiet" }, `${name} `),
+      value,
+    ),
     " ",
   ];
   const head = html(
     "span",
     { class: "head" },
     html("b", {}, nameOf(row)),
-    !row.image && row.label && html("span", { class: "label" }, html("span", { class: "quiet" }, `${about.target} `), row.label),
+    !row.image &&
+      row.label &&
+      html(
+        "span",
+        { class: "label" },
+        html("span", { class: "quiet" }, `${about.target} `),
+        row.label,
+      ),
     measure && html("span", { class: "score quiet", title: measure }, scoreOf(row.score, measure)),
   );
   const why = row.why?.map((reason) => reasonView(reason, measure, about)) ?? [];

@@ -33,7 +33,10 @@ export function startTeach(about, onStatus) {
 
   function reply(option) {
     if (option === UNDO) return take(`answers/${turn.status.n_answers}`, "DELETE");
-    return take("answers", "POST", { ids: turn.question.map((row) => row.id), answer: option.answer });
+    return take("answers", "POST", {
+      ids: turn.question.map((row) => row.id),
+      answer: option.answer,
+    });
   }
 
   function show(next) {
@@ -41,11 +44,17 @@ export function startTeach(about, onStatus) {
     const replies = REPLIES[question.length] ?? REPLIES[2];
     byId("prompt").textContent = promptFor(question.length, about);
     byId("kinds").hidden = status.kinds.length < 2;
-    choose(byId("kinds"), (option) => (option.dataset.kind === "triplets") === (question.length === 3));
+    choose(
+      byId("kinds"),
+      (option) => (option.dataset.kind === "triplets") === (question.length === 3),
+    );
     fill(byId("question"), questionView(question, about));
     buttons = new Map(
       [...replies, SKIP, UNDO].map((option) => {
-        const attributes = { class: replies.includes(option) ? "primary" : "", click: () => reply(option) };
+        const attributes = {
+          class: replies.includes(option) ? "primary" : "",
+          click: () => reply(option),
+        };
         const button = html("button", attributes, option.label, html("kbd", {}, option.keys[0]));
         button.disabled = option === UNDO ? !status.n_answers : !question.length;
         return [option, button];
@@ -56,7 +65,8 @@ export function startTeach(about, onStatus) {
   }
 
   document.addEventListener("keydown", (event) => {
-    if (byId("teach-view").hidden || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (byId("teach-view").hidden || event.repeat || event.ctrlKey || event.metaKey || event.altKey)
+      return;
     for (const [{ keys }, button] of buttons) {
       if (keys.includes(event.key) || keys.includes(event.key.toUpperCase())) {
         event.preventDefault();
@@ -64,7 +74,8 @@ export function startTeach(about, onStatus) {
       }
     }
   });
-  byId("kinds").onclick = ({ target }) => target.dataset.kind && take(`question?kind=${target.dataset.kind}`);
+  byId("kinds").onclick = ({ target }) =>
+    target.dataset.kind && take(`question?kind=${target.dataset.kind}`);
   byId("saved").textContent = `Each answer is saved at once, in ${about.answers_file}.`;
   return () => turn ?? take("question");
 }

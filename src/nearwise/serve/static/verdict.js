@@ -1,7 +1,8 @@
 // What the answers have taught so far.
 import { byId, fill, html, percent, svg } from "./dom.js";
 
-const WAITING = "There is no verdict yet. It needs more answers, and some of each kind, to test on.";
+const WAITING =
+  "There is no verdict yet. It needs more answers, and some of each kind, to test on.";
 
 export function showVerdict({ n_answers: count, fitting, verdict, history, problem }) {
   byId("count").textContent = `${count} answer${count === 1 ? "" : "s"}`;
@@ -10,19 +11,43 @@ export function showVerdict({ n_answers: count, fitting, verdict, history, probl
     byId("verdict"),
     problem && html("p", { class: "harmed" }, `The last fit failed: ${problem}`),
     verdict ? verdictView(verdict) : html("p", {}, WAITING),
-    history.length > 1 && [curve(history), html("p", { class: "quiet" }, "Stop when learning has helped and the curve is level.")],
+    history.length > 1 && [
+      curve(history),
+      html("p", { class: "quiet" }, "Stop when learning has helped and the curve is level."),
+    ],
   );
 }
 
-function verdictView({ outcome, sentence, measure, plain_metric: plain, baseline, score, interval, n_held_out: count }) {
+function verdictView({
+  outcome,
+  sentence,
+  measure,
+  plain_metric: plain,
+  baseline,
+  score,
+  interval,
+  n_held_out: count,
+}) {
   const bar = (kind, name, value) =>
-    html("div", { class: `bar ${kind}` }, html("span", {}, name), html("i", { style: { width: percent(Math.max(value, 0)) } }), html("b", {}, percent(value)));
-  const [low, high] = interval.map((end) => `${end < 0 ? "−" : "+"}${Math.abs(100 * end).toFixed(0)}`);
+    html(
+      "div",
+      { class: `bar ${kind}` },
+      html("span", {}, name),
+      html("i", { style: { width: percent(Math.max(value, 0)) } }),
+      html("b", {}, percent(value)),
+    );
+  const [low, high] = interval.map(
+    (end) => `${end < 0 ? "−" : "+"}${Math.abs(100 * end).toFixed(0)}`,
+  );
   return [
     html("p", { class: `sentence ${outcome}` }, sentence),
     bar("baseline", plain, baseline),
     bar("learned", "learned", score),
-    html("p", { class: "quiet" }, `By ${measure}, with ${count} held out. The gain's 95% interval is ${low} to ${high} points.`),
+    html(
+      "p",
+      { class: "quiet" },
+      `By ${measure}, with ${count} held out. The gain's 95% interval is ${low} to ${high} points.`,
+    ),
   ];
 }
 
@@ -30,7 +55,11 @@ function curve(history) {
   const [first, last] = [history[0].n_answers, history.at(-1).n_answers];
   const x = (count) => 32 + (264 * (count - first)) / (last - first);
   const y = (score) => 106 - 100 * score;
-  const line = (kind, key) => svg("polyline", { class: kind, points: history.map((step) => `${x(step.n_answers)},${y(step[key])}`).join(" ") });
+  const line = (kind, key) =>
+    svg("polyline", {
+      class: kind,
+      points: history.map((step) => `${x(step.n_answers)},${y(step[key])}`).join(" "),
+    });
   const level = (score) => [
     svg("line", { x1: x(first), x2: x(last), y1: y(score), y2: y(score) }),
     svg("text", { x: 28, y: y(score) + 3, "text-anchor": "end" }, percent(score)),
