@@ -138,6 +138,15 @@ def test_columns_may_come_later_widen_and_share_a_name_with_the_listing():
     assert nw.Index().lookup([[0]]).empty
 
 
+def test_metadata_go_by_position_keep_their_digits_and_may_hold_tags():
+    large = pd.Series([2**60 + 1, None, 3], [9, 4, 0], "Int64")
+    facts = {"large": large, "tags": [["a", "b"], [], ["b", "c"]], "n": pd.Series([1, 2, 3])}
+    index = nw.Index().add([[0], [1], [2]], metadata=facts)
+    assert index.lookup([[0]])["large"].tolist() == [2**60 + 1, None, 3]
+    for wanted, rows in ("b", [0, 2]), (["c", "z"], [2]), ("z", []):
+        assert index.lookup([[0]], where={"tags": wanted})["id"].tolist() == rows
+
+
 def test_the_index_keeps_its_own_copy_of_what_it_was_given():
     rows, ids, facts = np.eye(2), np.array([4, 5]), pd.DataFrame({"n": [1.0, 2.0]})
     index = nw.Index().add(rows, ids, facts)

@@ -300,8 +300,8 @@ class Index:
         return Queries(E, np.array(texts, object), self.metric.blend_)
 
     def _kept(self, X: Any) -> dict[str, pa.Array]:
-        kept, texts = records.kept_rows(X) if self.keep_rows else {}, self._blended_texts(X)
-        return kept if texts is None else kept | {records.TEXT: pa.array(texts, pa.large_string())}
+        kept = records.kept_rows(X) if self.keep_rows else {}
+        return kept | records.kept_texts(self._blended_texts(X))
 
     def _blended_texts(self, X: Any) -> list[str] | None:
         if not getattr(self.metric, "blend_", 0):

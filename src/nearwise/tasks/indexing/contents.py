@@ -178,7 +178,8 @@ class Contents:
             ids, *columns = (column.take(order) for column in (ids, *columns))
         first, names = ["query", ID, measure], (f.name.removeprefix(METADATA) for f in fields[1:])
         first += [f"{name} (column)" if name in first else name for name in names]
-        return pa.table([queries, ids, values, *columns], first).to_pandas(use_threads=False)
+        table = pa.table([queries, ids, values, *columns], first)
+        return table.to_pandas(use_threads=False, integer_object_nulls=True)
 
     def state(self) -> dict[str, Any]:
         """Removed rows are left out, except where a graph needs their coordinates."""
@@ -199,11 +200,8 @@ class Contents:
             return cls(segments, schema, own["width"], own["n_added"], own["has_ids"])
         if not state["parts"]:
             return cls()
-        E, texts = np.concatenate(state["parts"]), state.get("texts")
-        table = {ID: np.arange(len(E))} | (
-            {TEXT: pa.array(texts, pa.large_string())} if texts else {}
-        )
-        return cls().added(E, pa.table(table))
+        E, texts = np.concatenate(state["parts"]), records.kept_texts(state.get("texts"))
+        return cls().added(E, pa.table({ID: np.arange(len(E)), **texts}))
 
 
 def within(

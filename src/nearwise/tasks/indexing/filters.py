@@ -42,6 +42,9 @@ def _field(schema: pa.Schema, name: Any) -> pa.Field:
 
 
 def _passes(column: Any, wanted: Any) -> Any:
+    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        found = pc.list_parent_indices(column).filter(_passes(pc.list_flatten(column), wanted))
+        return pa.array(np.bincount(found.to_numpy(), minlength=len(column)) > 0)
     if isinstance(wanted, slice):
         if wanted.step is not None:
             raise ValueError("A range has no step.")

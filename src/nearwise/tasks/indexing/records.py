@@ -18,7 +18,7 @@ _COLUMN, _WHOLE = "column.", "row"  # of the rows that are kept for a rebuild
 def _column(values: Any, name: str) -> pa.Array:
     try:
         array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError) as error:
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
         raise ValueError(f"{name} must hold values of one plain kind: {error}.") from None
     array = pa.concat_arrays(getattr(array, "chunks", [array]))  # a copy, in one piece
     if pa.types.is_dictionary(array.type):
@@ -42,7 +42,9 @@ def read_ids(ids: Any, kind: pa.DataType | None, *, distinct: bool) -> pa.Array:
     if pa.types.is_integer(array.type) and (array.to_numpy() < 2**63).all():
         array = array.cast(pa.int64())
     elif not pa.types.is_large_string(array.type):
-        raise ValueError(f"ids must be texts or whole numbers below 2**63, not {array.type}.")
+        raise ValueError(
+            f"ids must be texts or whole numbers below 2**63, not {array.type}. Pass them as str."
+        )
     if kind is not None and array.type != kind:
         noun = "whole numbers" if kind == pa.int64() else "texts"
         raise ValueError(f"The ids of this index are {noun}, and {array[0].as_py()!r} is none.")
@@ -57,9 +59,10 @@ def read_records(ids: pa.Array, metadata: Any, kept: dict[str, pa.Array], n_rows
         raise ValueError(f"There are {len(ids)} ids for {n_rows} rows.")
     columns = {ID: ids, **kept}
     if metadata is not None:
-        frame = as_pandas(metadata)
-        if isinstance(frame, Mapping) and not any(map(pd.api.types.is_list_like, frame.values())):
-            frame = [frame] * n_rows
+        if isinstance(frame := as_pandas(metadata), Mapping):
+            # Series go by position, as the rows do, and not by their index.
+            own = {name: getattr(as_pandas(v), "array", v) for name, v in frame.items()}
+            frame = own if any(map(pd.api.types.is_list_like, own.values())) else [own] * n_rows
         if len(frame := pd.DataFrame(frame)) != n_rows:
             raise ValueError(f"metadata has {len(frame)} rows, and X has {n_rows}.")
         columns |= _columns(frame, METADATA, "metadata")
@@ -118,6 +121,13 @@ def kept_rows(X: Any) -> dict[str, pa.Array]:
     for size in rows.shape[:0:-1]:
         array = pa.FixedSizeListArray.from_arrays(array, size)
     return {_WHOLE: array}
+
+
+def kept_texts(texts: list[str] | None) -> dict[str, pa.Array]:
+    """For BM25, to which half a surrogate pair is no part of any word."""
+    if not texts:
+        return {}
+    return {TEXT: pa.array([text.encode(errors="replace") for text in texts], pa.large_string())}
 
 
 def restored_rows(records: pa.Table) -> Any:
