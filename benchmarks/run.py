@@ -11,6 +11,7 @@ import gpu
 import images
 import index
 import maps
+import matching
 import neighbours
 import online
 import overheads
@@ -23,7 +24,7 @@ import shapes
 import values
 
 SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, index, cluster, gpu
-QUALITY = papers, auto, prediction, search, questions, shapes, images, values
+QUALITY = papers, auto, prediction, search, matching, questions, shapes, images, values
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 
 if __name__ == "__main__":

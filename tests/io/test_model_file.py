@@ -75,6 +75,9 @@ def answers(model, rows):
         found = model.lookup(rows, 2, where={"kind": [0, 1]})
         ids = found["id"].str[1:].astype(int)
         return np.column_stack([ids, found[["distance", "kind"]], found["note"].isna()])
+    if isinstance(model, nw.Matcher):
+        table = pd.read_csv(SAVED / "records.csv", dtype=str)
+        return [model.explain(table, pair)["effect"] for pair in ((0, 1), (0, 2))]
     if isinstance(model, nw.Index):
         return model.search(rows, 3)[0]
     if isinstance(model, nw.PairVerifier):
@@ -96,7 +99,7 @@ def test_files_from_released_versions_give_their_old_answers(saved):
     # Convolutions, signatures and texts pass through float32, which machines round differently.
     is_rough = any(
         word in type(model).__module__
-        for word in ("shapes", "siamese", "text", "search", "prediction")
+        for word in ("shapes", "siamese", "text", "search", "prediction", "matching")
     )
     assert_allclose(np.squeeze(answers(model, rows)), expected, atol=1e-4 if is_rough else 1e-9)
 

@@ -39,6 +39,8 @@ _FITTED = {
     "MDS": "embedding_ landmarks_ landmark_rows_",
     "MLKR": "embedding_ targets_",
     "MVU": _GRAPH,
+    "Matcher": "answers_ candidate_recall_ columns_ counts_ distance_ dropped_ method_ race_ "
+    "sizes_ threshold_ verdict_",
     "MetricClassifier": "classes_ index_ labels_ learner_ margins_",
     "MultiMetricLMNN": "classes_ components_ embedding_ labels_",
     "OASIS": "basis_ matrix_ n_seen_",
@@ -71,9 +73,11 @@ _GROUPED = {
 }
 _COLUMNS = {"category": "values", "text": "encoder centre axes n_columns spread"}
 _NGRAMS = "terms idf rare_idf projected axes hashed_axes"
+_MATCH_DISTANCE = "evidence prior ranking weights vocabulary prior_falls"
 STATE = {
     "Affine": "centre matrix normalize_input normalize_output",
     "Index": "metric n_jobs parts",
+    "MatchVerdict": "outcome measure baseline score interval plain_metric n_held_out learned plain",
     "Verdict": "outcome measure baseline score interval plain_metric n_held_out",
 }
 
@@ -105,6 +109,11 @@ def check_whole(model: Any) -> None:
             require_parts(name, wanted, vars(model)[name])
     if kind == "TextEncoder" and model.revision_ is None:
         require_parts("n-gram model", _NGRAMS, model.ngrams_ or ())
+    if kind == "Matcher":
+        require_parts("distance", _MATCH_DISTANCE, model.distance_)
+        require_parts("record of answers", "keys same are_labels by_table", model.answers_)
+        for part in model.columns_:
+            require_parts("column", "left right kind date_orders", part)
     if isinstance(model, Pipeline):
         inner = steps_of(model)
         if not inner or not all(hasattr(step, "fit") for step in inner):

@@ -1,0 +1,104 @@
+"""One self-contained HTML page about the matches that a Matcher found."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.io.judgement_files import RowNames
+from nearwise.matching.columns import Column, tables_of
+from nearwise.matching.explanation import explanations
+from nearwise.matching.linking import Linkage, Linker
+from nearwise.matching.matcher import Matcher
+from nearwise.report.rendering import png_of, write_page
+from nearwise.runtime.workers import thread_limit
+from nearwise.supervision.links import Links
+
+_SHOWN, _LONGEST = 10, 200  # pairs on each side of the threshold, and characters of a cell
+
+
+class Shown(NamedTuple):
+    """A table, as the page shows it."""
+
+    cells: pd.DataFrame
+    names: RowNames
+    title: str
+
+
+def write_match_report(
+    matcher: Matcher, X: Any, y: Any, path: str | os.PathLike[str], ids: Any, title: str
+) -> None:
+    """`y` only brings the second table, if it is `Links`."""
+    check_is_fitted(matcher)
+    to = y.to if isinstance(y, Links) else None
+    if to is None and len(matcher.sizes_) == 2:
+        raise ValueError(
+            "The fit had two tables. Give y as Links, such as Links([], to, n_rows=n)."
+        )
+    tables = tables_of(X, to)
+    if ids is not None and len(ids := pd.Series(np.asarray(ids, object))) != len(tables[0]):
+        raise ValueError(f"There are {len(ids)} ids for {len(tables[0])} rows. Give one for each.")
+    titles = ["the table"] if to is None else ["the left table", "the right table"]
+    shown = [
+        Shown(table, RowNames(own, len(table)), name)
+        for table, own, name in zip(tables, (ids, None), titles, strict=False)
+    ]
+    with thread_limit(matcher.n_jobs):
+        linker = matcher._linker(X, to)
+        write_match_page(matcher, linker, linker.link(one_to_one=False), shown, path, title)
+
+
+def write_match_page(
+    matcher: Matcher,
+    linker: Linker,
+    found: Linkage,
+    tables: list[Shown],
+    path: str | os.PathLike[str],
+    title: str | None = None,
+) -> None:
+    (pairs, scores, *_), (cells, names, titles) = found, map(list, zip(*tables, strict=True))
+    is_open = ~(linker.known.agree(pairs) | linker.known.differ(pairs))
+    leads, offset = scores - linker.threshold, linker.scorer.records.offset
+    sides = (np.flatnonzero(is_open & side) for side in (leads >= 0, leads < 0))
+    above, below = (side[np.argsort(np.abs(leads[side]), kind="stable")[:_SHOWN]] for side in sides)
+    shown = np.concatenate([above, below])
+    described = [
+        {
+            "left": names[0].name(pairs[place, 0]),
+            "right": names[-1].name(pairs[place, 1] - offset),
+            "probability": expit(scores[place]),
+            "lines": [
+                (name, _cell(a), _cell(b), effect) for name, a, b, effect in why.itertuples()
+            ],
+        }
+        for place, why in zip(shown, explanations(linker.scorer, cells, pairs[shown]), strict=True)
+    ]
+
+    def histogram(ax: Any) -> None:
+        ax.hist(expit(scores[is_open]), np.linspace(0, 1, 51), color="#9aa3ab")
+        ax.axvline(matcher.threshold_, color="black", linewidth=1, label="threshold")
+        ax.set(xlabel="probability of a match", ylabel="pairs", xlim=(0, 1), ylim=(0.5, None))
+        ax.set_yscale("log")
+        ax.legend(frameon=False)
+
+    write_page(
+        path,
+        "match.html",
+        title=title or f"Matches in {' and '.join(titles)}",
+        summary=found.summary(linker.sizes, titles),
+        matcher=matcher,
+        columns=[Column(**part) for part in matcher.columns_],
+        histogram=is_open.any() and png_of(histogram, 2.8),
+        doubtful={
+            "Just accepted": described[: len(above)],
+            "Just rejected": described[len(above) :],
+        },
+    )
+
+
+def _cell(value: Any) -> str:
+    text = "" if pd.isna(value) is True else str(value)
+    return text[: _LONGEST - 1] + "…" if len(text) > _LONGEST else text
