@@ -16,7 +16,7 @@ from nearwise.runtime.workers import Workers, spans
 _ROWS_PER_CENTRE = 40  # FAISS warns below 39
 _LINKS, _FEWEST_ROWS, _ROWS_PER_STEP = 32, 3000, 30
 _TRIAL_K, _TRIAL_QUERIES, _TRIAL_SHARE = 10, 1000, 0.05
-_BLOCK_CELLS = 1 << 18
+_BLOCK_ROWS = 1 << 16
 
 
 def recall(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -29,6 +29,14 @@ def recall(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
 def _openmp() -> ThreadpoolController:
     """These alone: a limit ends by resetting all its pools, and BLAS is shared among threads."""
     return ThreadpoolController().select(user_api="openmp")
+
+
+@kernel
+def _standardise(E: np.ndarray, centre: np.ndarray, scale: float, out: np.ndarray) -> None:
+    for row in range(len(E)):
+        for column in range(len(centre)):
+            value = (E[row, column] - centre[column]) / scale
+            out[row, column] = min(max(value, -1e12), 1e12)  # Its square must fit float32.
 
 
 @kernel
@@ -60,19 +68,16 @@ class _Rows:
         check_spread(E)
         self.E, self.n_jobs = E, n_jobs
         self._centre, self._scale = Frame.around(E[:: 1 + len(E) // 127].astype(float))[:2]
-        self._far = 1e12 * self._scale
 
     def threads(self) -> Any:
         with Workers(self.n_jobs) as workers:
             count = workers.count
         return _openmp().limit(limits=count)
 
-    def narrow(self, E: np.ndarray) -> np.ndarray:
-        shifted = np.maximum(np.minimum(E - self._centre, self._far), -self._far)
-        return (shifted / self._scale).astype(np.float32, order="C")
-
-    def blocks(self) -> list[slice]:
-        return spans(len(self.E), 1 + _BLOCK_CELLS // self.E.shape[1])
+    def narrow(self, E: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        out = np.empty(E.shape, np.float32) if out is None else out
+        _standardise(E, self._centre, self._scale, out)
+        return out
 
     def search(
         self, index: Any, settings: Any, queries: np.ndarray, k: int
@@ -101,7 +106,7 @@ class CellLookup:
         self._index.cp.min_points_per_centroid, self._index.nprobe = 1, int(n_probes)
         with rows.threads():
             self._index.train(rows.narrow(E[rng.permutation(n)[: 64 * n_centres]]))
-            for block in spans(n, 1 << 16):
+            for block in spans(n, _BLOCK_ROWS):
                 self._index.add(rows.narrow(E[block]))
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -123,7 +128,7 @@ class GraphLookup:
         self._settings = cache(lambda width: rows.faiss.SearchParametersHNSW(efSearch=width))
         if saved is None and len(E) >= _FEWEST_ROWS:
             with rows.threads():
-                self._index.add(np.vstack([rows.narrow(E[block]) for block in rows.blocks()]))
+                self._index.add(rows.narrow(E))
             self._tune(target)
         elif saved:
             self._restore(**saved)
@@ -179,7 +184,7 @@ class GraphLookup:
         storage.codes.resize(4 * self.rows.size)
         held = rows.faiss.rev_swig_ptr(storage.get_xb(), self.rows.size).reshape(self.rows.shape)
         with Workers(rows.n_jobs) as workers:
-            workers.map(lambda b: np.copyto(held[b], rows.narrow(self.rows[b])), rows.blocks())
+            workers.map(lambda own: rows.narrow(self.rows[own], held[own]), spans(n, _BLOCK_ROWS))
         graph.entry_point, graph.max_level = entry, int(levels[entry]) - 1
         self._index.ntotal = storage.ntotal = n
         self._width = width
