@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import precision_recall_fscore_support
+from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 import records as made_up
 from nearwise.matching import regression
@@ -18,7 +18,7 @@ from nearwise.matching.columns import as_table, find_columns
 from nearwise.matching.entities import average_linkage, one_partner_each
 from nearwise.matching.records import read_records
 from nearwise.matching.similarities import EQUAL, ONE_SLIP, compare
-from nearwise.matching.verdict import judge_pairs
+from nearwise.matching.verdict import entity_f1, judge_pairs
 
 
 def read(*tables, kinds=None):
@@ -177,3 +177,10 @@ def test_the_verdict_has_the_usual_measures_and_intervals_that_cover():
     expected = precision_recall_fscore_support(same, learned, average="binary")[:3]
     assert_allclose([verdict.precision, verdict.recall, verdict.score], expected)
     assert_allclose(np.mean(covered, axis=0), 0.955, atol=0.04)
+
+
+def test_the_f1_of_entities_is_that_of_all_their_pairs():
+    true, found = np.random.default_rng(0).integers(4, size=(2, 30))
+    a, b = np.triu_indices(30, 1)
+    expected = f1_score(true[a] == true[b], found[a] == found[b])
+    assert entity_f1(true, found) == pytest.approx(expected)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
-from sklearn.metrics import confusion_matrix, pair_confusion_matrix
+from sklearn.metrics import f1_score
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.budget import Budget
@@ -26,7 +26,7 @@ from nearwise.matching.linking import Linker, check_one_to_one
 from nearwise.matching.records import Records, read_records
 from nearwise.matching.selection import Choice, Selection
 from nearwise.matching.unlabelled import learn_unlabelled
-from nearwise.matching.verdict import no_verdict
+from nearwise.matching.verdict import entity_f1, no_verdict
 from nearwise.notices import warn
 from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, thread_limit
@@ -244,12 +244,9 @@ class Matcher(Learner):
             raise ValueError("No pair is judged, so there is nothing to score.")
         if answers.are_labels:
             true = known_from(answers, sizes[0]).entities
-            counts = pair_confusion_matrix(true[true >= 0], self.cluster(X)[true >= 0])
-        else:
-            index = answers.pairs - np.array([0, sum(sizes[:-1])])
-            accepted = self.predict(X, index, to=to)
-            counts = confusion_matrix(answers.same, accepted, labels=[False, True])
-        return float(2 * counts[1, 1] / max(counts[1].sum() + counts[:, 1].sum(), 1))
+            return entity_f1(true[true >= 0], self.cluster(X)[true >= 0])
+        index = answers.pairs - np.array([0, sum(sizes[:-1])])
+        return float(f1_score(answers.same, self.predict(X, index, to=to), zero_division=0))
 
     def match(self, X: Any, *, to: Any = None, one_to_one: bool = False) -> pd.DataFrame:
         """Return the matches, as a frame of row numbers, `left` and `right`, and a `probability`.

@@ -93,3 +93,10 @@ def _figures(
         high = betaincinv(hits + 1, misses, 0.975) if misses > 1e-6 else 1
         figures[measure] = value, float(low), float(high)
     return figures
+
+
+def entity_f1(true: np.ndarray, found: np.ndarray) -> float:
+    """F1 over all pairs of records, of which those that share an entity are the matches."""
+    sizes = (np.unique(own, axis=-1, return_counts=True)[1] for own in ([true, found], true, found))
+    both, wanted, claimed = (int(size @ (size - 1)) for size in sizes)
+    return 2 * both / max(wanted + claimed, 1)
