@@ -30,7 +30,8 @@ def server(trees, tmp_path):
         "--port",
         "0",
     ]
-    with subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(line, cwd=tmp_path, text=True, **pipes) as process:
         yield process
         process.kill()
 
@@ -74,7 +75,7 @@ def test_look_and_teach_on_a_laptop_and_a_phone(server, browser, trees, tmp_path
     page.get_by_role("button", name="Random").click()
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
     assert helpers
-    server.stdout.read()  # It ends only once the helpers have ended too.
+    assert "Traceback" not in server.stderr.read()  # It ends only once the helpers have ended.
 
 
 def look(page, trees):

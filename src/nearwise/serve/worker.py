@@ -1,21 +1,26 @@
 """A second process for refits. In a thread, LAPACK would hold the interpreter from requests."""
 
 import os
+import pickle
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing import get_context
-from multiprocessing.connection import Connection
-from typing import Any
+from subprocess import PIPE, Popen
+from typing import IO, Any
 
 from nearwise.notices import quiet
 from nearwise.runtime.workers import thread_limit
 
 _NICENESS = 10
+_BROKEN = EOFError, OSError, ValueError, pickle.UnpicklingError  # A closed pipe gives any of these.
 
 
 class Worker:
-    """Call it with a function and its arguments, from one thread. It starts when first needed."""
+    """Call it with a function and its arguments, from one thread. It starts when first needed.
+
+    A pool's process would outlive a killed server, and print a traceback on an early Ctrl-C.
+    """
 
     def __init__(self) -> None:
         self._process: Any = None
@@ -24,45 +29,53 @@ class Worker:
     def __call__(self, function: Callable[..., Any], *arguments: Any) -> Any:
         if self._is_closed:
             raise OSError("The server is stopping.")
-        if not (self._process and self._process.is_alive()):
-            self._start()
+        if self._process is None:
+            command = [sys.executable, "-P", "-m", __name__]
+            self._process = Popen(command, stdin=PIPE, stdout=PIPE, start_new_session=True)
+        process = self._process
         try:
-            self._pipe.send((function, arguments))
-            result, error = self._pipe.recv()
-        except (EOFError, OSError):
+            _send((function, arguments), process.stdin)
+            result, error = pickle.load(process.stdout)
+        except _BROKEN:
             self._stop()
             raise OSError("Its process was stopped, perhaps for lack of memory.") from None
         if error:
             raise error
         return result
 
-    def _start(self) -> None:
-        context = get_context("spawn")  # A fork would copy the locks that other threads hold.
-        self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_work, args=[far_end], daemon=True)
-        with far_end:
-            self._process.start()
-
     def close(self) -> None:
         self._is_closed = True
         self._stop()
 
     def _stop(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.join()
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:
+                process.kill()
 
 
-def _work(pipe: Connection) -> None:
-    """Until the server's end of the pipe closes, as it does even if the server is killed."""
+def _send(value: Any, pipe: IO[bytes]) -> None:
+    pipe.write(pickle.dumps(value))
+    pipe.flush()
+
+
+def _work() -> None:
+    """Until the server's ends of the pipes close, as they do even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
-    with suppress(EOFError, OSError), quiet(), thread_limit(-2):  # One core is for requests.
+    results = os.dup(1)
+    os.dup2(2, 1)  # Whatever a library prints must not get among them.
+    # One core is left for requests.
+    with suppress(*_BROKEN), open(results, "wb") as pipe, quiet(), thread_limit(-2):
         while True:
-            function, arguments = pipe.recv()
+            function, arguments = pickle.load(sys.stdin.buffer)
             try:
                 outcome: Any = function(*arguments), None
             except Exception as error:
                 outcome = None, error
-            pipe.send(outcome)
+            _send(outcome, pipe)
+
+
+if __name__ == "__main__":
+    _work()
