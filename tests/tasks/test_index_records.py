@@ -226,10 +226,18 @@ def test_a_rebuilt_index_equals_a_new_one(kind, tmp_path):
     assert_array_equal(rebuilt.search(rows[:9])[1], fresh.search(rows[:9])[1])
 
 
+def test_an_emptied_index_is_rebuilt_and_goes_on_numbering():
+    metric = nw.PCA(n_components=2).fit(X)
+    for old, first in (nw.Index(), 0), (nw.Index().add(X[:3]).remove([0, 1, 2]), 3):
+        assert old.rebuild(metric).add(X).search(X[:1], 1)[1].item() == first
+
+
 def test_an_index_says_why_it_cannot_be_rebuilt():
     metric = nw.LDA().fit(X, y)
     with pytest.raises(ValueError, match="keep_rows=True"):
         nw.Index(metric).add(X).rebuild(metric)
+    with pytest.raises(ValueError, match="as data frames, or none"):
+        nw.Index(keep_rows=True).add(X).add(pd.DataFrame(X))
     with pytest.raises(ValueError, match="sparse"):
         nw.Index(metric, keep_rows=True).add(sparse.csr_array(X))
 

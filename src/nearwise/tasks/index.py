@@ -263,15 +263,19 @@ class Index:
         settings = {name: getattr(self, name) for name in _SETTINGS} | {"keep_rows": True}
         device, old = None if self.approximate else self.device, self._contents
         index = Index(metric, n_jobs=self.n_jobs, device=device, **settings)
+        segments: tuple[Segment, ...] = ()
+        table, width = records.with_rows(old.schema.empty_table(), {}), None
         if old.segments:
             whole = merged(old.segments)
             X = records.restored_rows(whole.records) if self.keep_rows else whole.vectors
-            table = records.with_rows(whole.records, index._kept(X))
-            segment = Segment(E := index._embed(X, as_queries=False), whole.numbers, table)
-            old = Contents((segment,), table.schema, E.shape[1], old.n_added, old.has_ids)
-        else:
-            old = Contents(n_added=old.n_added, has_ids=old.has_ids, schema=old.schema)
-        index._contents = old
+            table, E = (
+                records.with_rows(whole.records, index._kept(X)),
+                index._embed(X, as_queries=False),
+            )
+            segments, width = (Segment(E, whole.numbers, table),), E.shape[1]
+        index._contents = Contents(segments, table.schema, width, old.n_added, old.has_ids)
+        if old.is_prepared:  # It is about to take over searches.
+            index._ready()
         return index
 
     def _method(self) -> Method:

@@ -82,7 +82,9 @@ def widened(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
     """The columns of both, or an error if one has changed its kind."""
     if schema == other:
         return schema
-    if schema.names and (_WHOLE in schema.names) != (_WHOLE in other.names):
+    if _WHOLE in (names := schema.names + other.names) and any(
+        n.startswith(_COLUMN) for n in names
+    ):
         raise ValueError("An index that keeps its rows needs all of them as data frames, or none.")
     try:
         return pa.unify_schemas([schema, other], promote_options="permissive")
@@ -105,7 +107,7 @@ def column_of(records: pa.Table, wanted: pa.Field, places: pa.Array | None = Non
 
 def with_rows(records: pa.Table, kept: dict[str, pa.Array]) -> pa.Table:
     """The ids and the metadata, and beside them only what is `kept`."""
-    names = [ID, *(name for name in records.column_names if name.startswith(METADATA))]
+    names = [name for name in records.column_names if name == ID or name.startswith(METADATA)]
     return pa.table({name: records[name] for name in names} | kept)
 
 
