@@ -21,13 +21,15 @@ test-postgres: .venv/installed-for-tests .venv/postgres
 test-versions: test-oldest test-newest
 
 # Each lower bound in pyproject.toml becomes a pin. Old releases call what their own newer
-# dependencies have deprecated, so only here are such warnings no error.
+# dependencies have deprecated, so only here are such warnings no error. And on a full disk,
+# NumPy 2.0's savez leaves its archive for the garbage collector to close.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	grep -oE '"[a-z][][a-z,-]*>=[0-9.]+"' pyproject.toml | grep -v hatchling \
 		| sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-oldest/pins.txt
 	.venv-oldest/bin/pip install -q -c .venv-oldest/pins.txt -e '.[test]'
-	.venv-oldest/bin/pytest -q -W ignore::DeprecationWarning
+	.venv-oldest/bin/pytest -q -W ignore::DeprecationWarning \
+		-W ignore::pytest.PytestUnraisableExceptionWarning
 
 test-newest:
 	$(NEWER_PYTHON) -m venv .venv-newest

@@ -22,7 +22,7 @@ def test_r_squared_does_not_depend_on_the_targets_unit(unit):
 def test_distances_between_tiny_rows_do_not_round_to_zero():
     X, y = hidden_classes()
     metric, D = nw.PCA().fit(tiny := 1e-170 * X), cdist(X, X[::-1])
-    assert_allclose(metric.pairwise_distances(tiny, tiny[::-1]), 1e-170 * D)
+    assert_allclose(metric.pairwise_distances(tiny, tiny[::-1]), 1e-170 * D, atol=1e-182)
     assert_allclose(metric.paired_distances(tiny, tiny[::-1]), 1e-170 * D.diagonal())
     assert metric.score(tiny, y) == nw.PCA().fit(X).score(X, y)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -37,7 +38,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         check_whole(model)
     except ValueError as error:
         raise NotFittedError(f"This model is not wholly fitted: {error}.") from None
-    if isinstance(model, Index) and model.approximate and model.n_probes is None:
+    has_graph = isinstance(model, Index) and model.approximate and model.n_probes is None
+    if has_graph and find_spec("faiss"):
         model._ready()  # The graph is saved, so that no reader has to build it.
     with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
 
