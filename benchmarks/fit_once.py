@@ -3,6 +3,7 @@
 Runs in the project's environment and in the peers', so each library is imported on demand.
 """
 
+import json
 import resource
 import sys
 import time
@@ -12,16 +13,26 @@ from pathlib import Path
 import numpy as np
 
 ITML_BOUNDS = 50.0, 350.0
+STEP_LIMITS = 1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128, 256, 512
+_steps = []  # The time and the map after each step of a peer that reports them
 
 
-def nearwise(method, X, y, pairs=None):
+def _note_step(flat_map, _):
+    _steps.append((time.perf_counter(), flat_map.copy()))
+
+
+def nearwise(method, X, y, pairs=None, **params):
     import nearwise as nw
 
-    learner, params = getattr(nw, method), {"bounds": ITML_BOUNDS} if method == "ITML" else {}
+    params = {"random_state": 0} | ({"bounds": ITML_BOUNDS} if method == "ITML" else {}) | params
     y = y if pairs is None else nw.Pairs(pairs, y, n_rows=len(X))
+
+    def learner(**limits):
+        return getattr(nw, method)(**params | limits)
+
     # One untimed fit on part of the rows loads or compiles the kernels.
-    learner(random_state=0, max_iter=2, **params).fit(X[:3000], y[:3000])
-    return lambda: learner(random_state=0, **params).fit(X, y).components_
+    learner(max_iter=2).fit(X[:3000], y[:3000])
+    return lambda **limits: learner(**limits).fit(X, y).components_
 
 
 def metric_learn(method, X, y, pairs=None):
@@ -41,6 +52,7 @@ def pylmnn(method, X, y):
     minimize = lmnn.minimize
     lmnn.minimize = lambda x0, **options: minimize(x0=x0.ravel(), **options)
     model = lmnn.LargeMarginNearestNeighbor(n_neighbors=3, random_state=0, n_jobs=-1)
+    model.callback = _note_step
     return lambda: model.fit(X, y).components_
 
 
@@ -56,7 +68,8 @@ def mlpack(method, X, y):
 def scikit_learn(method, X, y):
     from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
-    return lambda: NeighborhoodComponentsAnalysis(random_state=0).fit(X, y).components_
+    model = NeighborhoodComponentsAnalysis(random_state=0, callback=_note_step)
+    return lambda: model.fit(X, y).components_
 
 
 def self_search(method, X, y):
@@ -86,14 +99,38 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def main(library, method, problem, result):
-    fit = LIBRARIES[library](method, **np.load(problem))
+def median_time(fit, most_runs, enough_seconds, **limits):
+    """The map, the median seconds, and the moment at which the last run began."""
     seconds = []
-    while len(seconds) < 5 and sum(seconds) < 8:
-        start = time.perf_counter()
-        L = fit()
-        seconds.append(time.perf_counter() - start)
-    np.savez(result, L=L, seconds=np.median(seconds), megabytes=peak_megabytes())
+    while len(seconds) < most_runs and sum(seconds) < enough_seconds:
+        _steps.clear()
+        began = time.perf_counter()
+        L = fit(**limits)
+        seconds.append(time.perf_counter() - began)
+    return L, np.median(seconds), began
+
+
+def shorter_fits(fit, final):
+    """Whole fits that `max_iter` cuts short, so that each pays for its own start and end."""
+    for limit in STEP_LIMITS:
+        L, seconds, _ = median_time(fit, 3, 0.5, max_iter=limit)
+        if np.array_equal(L, final):
+            return
+        yield seconds, L
+
+
+def main(library, method, problem, result, options):
+    params, wants_path = json.loads(options)
+    fit = LIBRARIES[library](method, **np.load(problem), **params)
+    L, seconds, began = median_time(fit, 5, 4)
+    megabytes, path = peak_megabytes(), []
+    if wants_path and library == "nearwise":
+        path = list(shorter_fits(fit, L))
+    elif wants_path:
+        steps = [_steps[limit - 1] for limit in STEP_LIMITS if limit < len(_steps)]
+        path = [(moment - began, flat.reshape(L.shape)) for moment, flat in steps]
+    times, maps = zip(*path, (seconds, L), strict=True)
+    np.savez(result, L=L, seconds=seconds, megabytes=megabytes, times=times, maps=maps)
 
 
 if __name__ == "__main__":

@@ -17,8 +17,10 @@ def timed(function, *arguments, **options):
 
 
 def distance_blocks(E):
-    for rows in gen_batches(len(E), 500):
-        D = euclidean_distances(E[rows], E, squared=True)
+    squares, ones = np.sum(E**2, axis=1), np.ones(len(E))
+    left, right = np.column_stack([-2 * E, squares, ones]), np.vstack([E.T, ones, squares])
+    for rows in gen_batches(len(E), 64):
+        D = left[rows] @ right
         np.fill_diagonal(D[:, rows], np.inf)
         yield rows, D
 
@@ -33,15 +35,20 @@ def lmnn_objective(L, X, y, k=3):
     total = 0.0
     for rows, D in distance_blocks(X @ L.T):
         pull = np.take_along_axis(D, targets[rows], axis=1)
-        i, other = np.nonzero((pull.max(axis=1, keepdims=True) + 1 > D) & (y[rows, None] != y))
-        total += pull.sum() + np.maximum(1 + pull[i] - D[i, other, None], 0).sum()
+        i, near = np.divmod(np.flatnonzero(pull.max(axis=1, keepdims=True) + 1 > D), len(X))
+        hinges = np.maximum(1 + pull[i] - D[i, near, None], 0)
+        total += pull.sum() + hinges[y[rows][i] != y[near]].sum()
     return total / 2
 
 
 def nca_objective(L, X, y):
     """Minus the expected number of rows whose softmax neighbour shares their class."""
-    blocks = distance_blocks(X @ L.T)
-    return -sum(softmax(-D, axis=1)[y[rows, None] == y].sum() for rows, D in blocks)
+    total = 0.0
+    for rows, D in distance_blocks(X @ L.T):
+        # The floor keeps exp from underflowing, which is slow.
+        weights = np.exp(np.maximum(D.min(axis=1, keepdims=True) - D, -60))
+        total -= np.sum(np.vecdot(weights, y[rows, None] == y) / weights.sum(axis=1))
+    return total
 
 
 def mcml_objective(L, X, y):

@@ -1,5 +1,6 @@
 """Each fit runs in a process of its own, so that its peak memory is its own."""
 
+import json
 import multiprocessing
 import subprocess
 import sys
@@ -32,15 +33,19 @@ def peers_python():
     return python
 
 
-def fit(library, method, **arrays):
-    """Return the learned map `L`, with `seconds` and `megabytes`."""
+def fit(library, method, *, params=None, path=False, **arrays):
+    """Return the learned map `L`, with `seconds` and `megabytes`. `params` are for nearwise.
+
+    `times` and `maps` end with the same result. With `path`, they begin with earlier steps.
+    """
     current = library in ("nearwise", "scikit-learn", "self-search")
     with tempfile.TemporaryDirectory() as folder:
         problem, result = Path(folder, "problem.npz"), Path(folder, "result.npz")
         np.savez(problem, **arrays)
         python = sys.executable if current else peers_python()
         command = [python, "-W", "ignore", HERE / "fit_once.py", library, method, problem, result]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        options = json.dumps([params or {}, path])
+        subprocess.run([*command, options], check=True, stdout=subprocess.DEVNULL)
         with np.load(result) as saved:
             return dict(saved)
 
