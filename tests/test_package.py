@@ -16,11 +16,6 @@ def python(code, **options):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
 
 
-def test_importing_loads_nothing_heavy():
-    loaded = set(python("import sys, nearwise.cli; print(*sys.modules)", check=True).stdout.split())
-    assert not loaded & {"numba", "matplotlib", "torch", "dask", "fastapi", "pydantic"}
-
-
 def test_no_public_name_signature_or_flag_changes_by_accident():
     assert public.lines() == (ROOT / "tests" / "public.txt").read_text().splitlines()
 

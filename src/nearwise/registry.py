@@ -1,12 +1,25 @@
 """The classes that a model file or the command line may name."""
 
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, TypeVar, dataclass_transform
+
+from nearwise.locations import MODULES, names_in
 
 Kind = TypeVar("Kind", bound=type)
 
 CUSTOM = "custom:"
-KINDS: dict[str, Any] = {}
+
+
+class _Kinds(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        """Import the module that registers one of our classes. Any other name gives None."""
+        if name in MODULES:
+            import_module(MODULES[name])
+        return self.get(name)
+
+
+KINDS = _Kinds()
 """Saved files hold these names, so they never change."""
 
 
@@ -14,8 +27,19 @@ def register(kind: Kind) -> Kind:
     """Let `save` and `load` handle an estimator class, and return the class.
 
     A model file holds the class's name, its parameters, and the attributes that end in an
-    underscore. Loading imports nothing, so a program must register the class before it loads
-    such a file. A later class of the same name replaces an earlier one, but never nearwise's own.
+    underscore. Loading never imports a module that a file names, so a program must register the
+    class before it loads such a file. A later class of the same name replaces an earlier one, but
+    never one of nearwise's own.
+
+    Parameters
+    ----------
+    kind : type
+        An estimator class that follows scikit-learn's conventions.
+
+    Returns
+    -------
+    type
+        The same class, so that `register` can be used as a decorator.
 
     Examples
     --------
@@ -41,6 +65,4 @@ def name_of(kind: type) -> str:
 
 
 def registered_in(package: str) -> dict[str, Any]:
-    return {
-        name: KINDS[name] for name in sorted(KINDS) if KINDS[name].__module__.startswith(package)
-    }
+    return {name: kind for name in names_in(package) if (kind := KINDS[name])}

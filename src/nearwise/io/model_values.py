@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from nearwise import rl, shapes  # noqa: F401  (they register their classes)
 from nearwise.engine.blocks.runners import is_lazy
 from nearwise.io.model_parts import STATE, require_parts
 from nearwise.io.sklearn_steps import STEPS, built, class_named, kind_of

@@ -25,7 +25,7 @@ def kind_of(kind: type) -> str:
 
 
 def class_named(name: str) -> Any:
-    return STEPS.get(name) or KINDS.get(name)
+    return STEPS.get(name) or KINDS[name]
 
 
 def built(name: str, parameters: dict[str, Any], fitted: dict[str, Any]) -> Any:
