@@ -13,8 +13,8 @@ from nearwise.engine.blocks.runners import is_lazy
 from nearwise.matching import cells
 from nearwise.runtime.memory import require_within
 from nearwise.tasks.tables import dates, numbers
-from nearwise.tasks.tables.encoder import as_frame
-from nearwise.tasks.tables.kinds import ID_NAME, LIKE_AN_ID
+from nearwise.tasks.tables.dropping import ID_NAME, LIKE_AN_ID
+from nearwise.tasks.tables.frames import as_frame
 from nearwise.tasks.tables.spelling import Names
 from nearwise.tasks.text.ngrams import UNSPACED
 from nearwise.validation.rows import as_pandas

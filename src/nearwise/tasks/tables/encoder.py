@@ -2,8 +2,6 @@
 
 import copy
 import os
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any, ClassVar, Self
@@ -13,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from nearwise.fitting.run import atomic_fit
 from nearwise.learners.base import Learner
@@ -22,12 +20,12 @@ from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
-from nearwise.tasks.tables import categories, kinds, numeric, texts
+from nearwise.tasks.tables import categories, numeric, texts
 from nearwise.tasks.tables.bends import Blocks, Layout
-from nearwise.tasks.tables.columns import ColumnReader
+from nearwise.tasks.tables.frames import as_frame, read_columns, selected, survey
 from nearwise.tasks.tables.leaks import LeakTest
-from nearwise.tasks.tables.reading import AS_TYPED, KINDS, Reading
-from nearwise.tasks.tables.spelling import Names, lookalikes
+from nearwise.tasks.tables.reading import KINDS
+from nearwise.tasks.tables.spelling import lookalikes
 from nearwise.tasks.text.encoder import TextEncoder
 from nearwise.validation.parameters import Rule
 from nearwise.validation.rows import as_pandas, feature_names
@@ -109,7 +107,7 @@ class TableEncoder(TransformerMixin, Learner):
             self.__dict__.pop("feature_names_in_", None)
             if isinstance(X, pd.DataFrame):
                 self.feature_names_in_ = np.array(frame.columns, dtype=object)
-            frame, columns, self.dropped_ = _described(frame, declared, self.keep)
+            frame, columns, self.dropped_ = survey(frame, declared, self.keep)
             self.dropped_kinds_ = {name: columns[name]["kind"] for name in self.dropped_}
             self.columns_ = {name: columns[name] for name in columns if name not in self.dropped_}
             if not self.columns_:
@@ -117,7 +115,7 @@ class TableEncoder(TransformerMixin, Learner):
                     f"No column of these {len(frame)} sample(s) is left to learn from. "
                     + _listed(self.dropped_)
                 )
-            self._measure(used := _selected(frame, list(self.columns_)))
+            self._measure(used := selected(frame, list(self.columns_)))
             self._limit_width(used)
             self._measure_texts(used, most_texts)
             if self.dropped_:
@@ -236,7 +234,7 @@ class TableEncoder(TransformerMixin, Learner):
 
     def _matched(self, X: Any) -> pd.DataFrame:
         """The columns that are used, with their text read as numbers and dates."""
-        return _read(self._named(X), self.columns_)[0]
+        return read_columns(self._named(X), self.columns_)[0]
 
     def _named(self, X: Any) -> pd.DataFrame:
         """The columns that are used, under their fitted names."""
@@ -251,7 +249,7 @@ class TableEncoder(TransformerMixin, Learner):
                 )
             unnamed = [str(place) for place in range(frame.shape[1])]
             frame = frame.set_axis(unnamed if names is None else names, axis=1)
-        return _selected(frame, list(self.columns_))
+        return selected(frame, list(self.columns_))
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the encoded rows."""
@@ -297,9 +295,8 @@ class TableEncoder(TransformerMixin, Learner):
         return np.repeat(np.arange(len(widths)), widths)
 
     def _spreads(self) -> np.ndarray:
-        return np.array([part.get("spread", 1.0) for part in self.columns_.values()])[
-            self._sources()
-        ]
+        spreads = np.array([part.get("spread", 1.0) for part in self.columns_.values()])
+        return spreads[self._sources()]
 
     def _numbers(self, X: Any) -> np.ndarray:
         """The numbers and dates, in the order of the `_layout`, with NaN where a cell is empty."""
@@ -340,106 +337,11 @@ class TableEncoder(TransformerMixin, Learner):
         return tags
 
 
-def as_frame(X: Any) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame):
-        cells = check_array(
-            X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False
-        )
-        X = pd.DataFrame(cells).infer_objects()
-    if X.empty:
-        raise ValueError(f"The table has {len(X)} rows and {X.shape[1]} columns.")
-    given = X.columns.tolist()
-    names = [str(name).strip() for name in given]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
-    return X if names == given else X.set_axis(names, axis=1)
-
-
 def describe_columns(
     frame: pd.DataFrame, kinds: Mapping[str, Any], keep: Sequence[str]
 ) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
     """What each column is, and why an encoder would leave some out."""
-    return _described(frame, kinds, keep)[1:]
-
-
-def _described(
-    frame: pd.DataFrame, declared: Mapping[str, Any], keep: Sequence[str]
-) -> tuple[pd.DataFrame, dict[str, dict[str, Any]], dict[str, str]]:
-    names = Names(frame.columns.tolist())
-    given = {
-        _only(name, names): {"kind": kind} if isinstance(kind, str) else kind
-        for name, kind in declared.items()
-    }
-    named = [name for name, kind in declared.items() if isinstance(kind, str)]
-    kept = {_only(name, names) for name in [*keep, *named]}
-    frame, columns = _read(frame, given)
-    dropped = {}
-    for name, reason in _reasons_to_drop(frame, columns).items():
-        is_wanted = name in kept or columns[name]["kind"] == "text"
-        if reason == kinds.FREE_TEXT and not is_wanted:
-            columns[name]["kind"] = "text"
-        elif reason and not (is_wanted and reason.startswith("looks")):
-            dropped[name] = reason
-    return frame, columns, dropped
-
-
-def _read(
-    frame: pd.DataFrame, known: Mapping[str, Mapping[str, Any]]
-) -> tuple[pd.DataFrame, dict[str, dict[str, Any]]]:
-    """The frame with floats and moments in place of their text, and what each column is."""
-    reader, read, columns = ColumnReader(frame, fitted=Reading(columns=known)), {}, {}
-    for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True):
-        part = known.get(name, {})
-        stored = "number" if dtype.kind in "fiub" else "date" if dtype.kind in "mM" else None
-        kind = part.get("kind", stored)
-        has_marks = any(re.search(r"\d", mark) for mark in part.get("missing", ()))
-        if kind and (
-            (kind == stored and not has_marks) or (kind in AS_TYPED and "missing" not in part)
-        ):
-            columns[name] = {**part, "kind": kind}
-        else:
-            read[name] = reader.read(name)
-            columns[name] = {**part, **reader.described[name]}
-    if read:
-        rest = frame.drop(columns=list(read)).reset_index(drop=True)
-        arrays = pd.DataFrame({name: column.array for name, column in read.items()})
-        frame = pd.concat([rest, arrays], axis=1)[frame.columns]
-    return frame, columns
-
-
-def _reasons_to_drop(
-    frame: pd.DataFrame, columns: dict[str, dict[str, Any]]
-) -> dict[str, str | None]:
-    names = list(columns)
-    reasons = {
-        name: kinds.reason_to_drop_text(name, frame[name], part.get("not_missing", ()))
-        if part["kind"] in AS_TYPED
-        else None
-        for name, part in columns.items()
-    }
-    for places, block in numeric.blocks(frame, columns):
-        some = [names[place] for place in places]
-        found = kinds.reasons_to_drop_numbers(some, block, columns[some[0]]["kind"] == "date")
-        reasons.update(zip(some, found, strict=True))
-    return reasons
-
-
-def _selected(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
-    """These columns, in this order and spelling."""
-    if (names := frame.columns.tolist()) == wanted:
-        return frame
-    places = {name: place for place, name in enumerate(names)}
-    if all(name in places for name in wanted):
-        return frame.take([places[name] for name in wanted], axis=1)
-    finder = Names(names)
-    return frame.iloc[:, [places[_only(name, finder)] for name in wanted]].set_axis(wanted, axis=1)
-
-
-def _only(wanted: str, names: Names) -> str:
-    if (name := names.find(str(wanted))) is None:
-        raise ValueError(f"The column {wanted!r} is needed, and the table lacks it.")
-    return name
+    return survey(frame, kinds, keep)[1:]
 
 
 def _listed(reasons: dict[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""A column's different values, and the columns that hold nothing to learn from."""
+"""A column's different values, and the kind of value that they show it to hold."""
 
 import re
 from collections.abc import Collection
@@ -7,13 +7,19 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from nearwise.tasks.tables.spelling import MEASUREMENT, MISSING, name_key
-from nearwise.tasks.text.ngrams import UNSPACED
+from nearwise.tasks.tables import dates, numbers
+from nearwise.tasks.tables.numbers import Numbers
+from nearwise.tasks.tables.spelling import (
+    MISSING,
+    MISSING_NUMBER,
+    SPREADSHEET_ERROR,
+    TO_ASCII,
+    name_key,
+)
 
-FREE_TEXT = "looks like free text"
-LIKE_AN_ID = "looks like an id or a row number"
-_ENOUGH = 20  # cells, to tell a pattern from chance
-ID_NAME = re.compile(r"(?i:(.*[ _.#-])?(id|uuid|guid)|unnamed.*|index|row)|.*[a-z](Id|ID)")
+_MOSTLY = 0.8  # A column with this share of one kind is meant to hold nothing else.
+DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|dob|born|birthday)(?![a-z]))|[a-z]Date")
+CODE_NAME = re.compile(r"(?i)zip|post|code|phone|plz|fips")
 
 
 def distinct_text(
@@ -41,66 +47,60 @@ def refuse_cell(name: str, column: pd.Series, row: Any, kind: str) -> NoReturn:
     )
 
 
-def reasons_to_drop_numbers(
-    names: list[str], block: np.ndarray, are_dates: bool
-) -> list[str | None]:
-    """`block` has a line for each column, with NaN where it is empty."""
-    low, high = np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)
-    is_id = ~(np.floor(block) < block).any(axis=1) & (not are_dates)
-    is_named = np.array([bool(ID_NAME.fullmatch(name)) for name in names])
-    is_id[is_id] = is_named[is_id] | _are_serial(block[is_id])
-    reasons = "is empty", "is constant", LIKE_AN_ID, None
-    cases = np.select([np.isnan(low), low == high, is_id], [0, 1, 2], 3)
-    return [reasons[case] for case in cases]
+def filled_text(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """As `distinct_text`, for numbers and dates, which have more ways to be empty."""
+    codes, text = distinct_text(cells)
+    is_empty = np.array([*(key in MISSING_NUMBER for key in text), True])
+    return np.where(is_empty[codes], -1, codes), [key.translate(TO_ASCII) for key in text]
 
 
-def _are_serial(block: np.ndarray) -> np.ndarray:
-    gaps_last = np.argsort(np.isnan(block), axis=1, kind="stable")
-    ordered, n = np.sort(block, axis=1), np.count_nonzero(~np.isnan(block), axis=1)
-    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-        steps = np.diff(np.take_along_axis(block, gaps_last, 1))
-        distinct = 1 + np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1)
-        counts_rows = (distinct == n) & (np.fmax.reduce(block, axis=1) - ordered[:, 0] < 1.5 * n)
-        small_rises = np.count_nonzero((steps > 0) & (steps <= 4), axis=1) / (n - 1)
-        counts_up = (small_rises >= 0.9) & (distinct >= _ENOUGH)
-        # Codes that were handed out in turn: long, seldom repeated, and mostly rising.
-        rises = np.count_nonzero(steps > 0, axis=1) / (n - 1)
-        mostly_rises = (rises >= 0.75) & (rises < 1 - 2 / n)
-        is_code = (ordered[:, 0] >= 10_000) & (distinct >= 0.9 * n) & mostly_rises
-    return (n >= _ENOUGH) & (counts_rows | counts_up | is_code)
+def spellings(cells: pd.Series) -> tuple[list[str], np.ndarray]:
+    codes, text = filled_text(cells)
+    return text, np.bincount(codes[codes >= 0], minlength=len(text))
 
 
-def reason_to_drop_text(name: str, column: pd.Series, keep: Collection[str]) -> str | None:
-    codes, text = distinct_text(column, keep)
-    filled = np.count_nonzero(codes >= 0)
-    if len(text) < 2 and filled in (0, len(codes)):
-        return "is constant" if filled else "is empty"
-    words = sum(key.count(" ") for key in text) / len(text) + 1
-    mostly_distinct = len(text) > max(4, filled / 2) or len(text) == filled > 2
-    if mostly_distinct and _share_with_units(text[:1000]) >= 0.5:
-        return "looks like numbers with units (use one unit, and name it in the header)"
-    if mostly_distinct and not ID_NAME.fullmatch(name) and (word := _among_decimals(text[:1000])):
-        return f"looks like numbers mixed with text, such as {word[:20]!r}"
-    if ID_NAME.fullmatch(name):
-        return LIKE_AN_ID
-    if mostly_distinct or (words >= 4 and len(text) > max(5, filled / 20)):
-        return FREE_TEXT if _mean_words(text[:: 1 + len(text) // 1000]) >= 2 else LIKE_AN_ID
-    return None
+def marks_for_empty(text: list[str], counts: np.ndarray, words_too: bool) -> np.ndarray:
+    """Signs such as ** and a spreadsheet's errors, or else one or two words that recur."""
+    signs = np.array(
+        [bool(SPREADSHEET_ERROR.fullmatch(key)) or not re.search(r"\w", key) for key in text], bool
+    )
+    if not words_too or np.count_nonzero(~signs) > 2:
+        return signs
+    return signs | ((counts >= 3) & [not re.search(r"\d|^[-+]?inf", key) for key in text])
 
 
-def _mean_words(keys: list[str]) -> float:
-    """Without those that have a digit, since "order 17" and "AB1 2CD" are codes."""
-    spaced = sum(not re.search(r"\d", word) for key in keys for word in key.split())
-    return (spaced + len(UNSPACED.findall("".join(keys))) / 3) / len(keys)
+def guess_kind(name: str, cells: pd.Series, parsed: Numbers, *, from_file: bool) -> str:
+    """For a column that is not stored as dates. `parsed` are its cells as numbers."""
+    n_numbers, n_odd = parsed.is_number.sum(), parsed.is_odd.sum()
+    if not from_file and cells.dtype.kind not in "fiub":
+        is_truth = pd.api.types.infer_dtype(cells) == "boolean"
+        if not n_odd and (is_truth or isinstance(cells.dtype, pd.CategoricalDtype)):
+            return "category"
+    if not n_odd:
+        return _kind_of_numbers(name, cells, parsed.point) if from_file and n_numbers else "number"
+    text, counts = spellings(cells[parsed.is_odd])
+    are_marks = marks_for_empty(text, counts, len(np.unique(parsed.under(parsed.decimal))) > 10)
+    n_words = counts[~are_marks].sum()
+    n_serials = np.isfinite(dates.from_serials(parsed.point)).sum()
+    for kind, test, others in (
+        ("date", dates.look_like_dates, n_serials),
+        ("duration", numbers.look_like_durations, 0),
+    ):
+        count = counts[test(text)].sum()
+        if count and count + others >= _MOSTLY * (n_numbers + n_words):
+            return kind
+    if not n_numbers or isinstance(cells.dtype, pd.CategoricalDtype):
+        return "category"
+    total = n_numbers + n_odd
+    are_few = n_odd <= max(1, (1 - _MOSTLY) * total) - (total < 3)
+    if not n_words:  # Among few values, a sign such as + may be one more.
+        is_varied = len(np.unique(parsed.under(parsed.decimal))) > 5
+        return "number" if are_few or is_varied else "category"
+    return "number" if are_few and from_file else "category"
 
 
-def _share_with_units(keys: list[str]) -> float:
-    """With no space or decimal mark, "12b" may as well be a code."""
-    text = pd.Series(keys, dtype=object)
-    return float((text.str.fullmatch(MEASUREMENT) & text.str.contains("[ .,]")).mean())
-
-
-def _among_decimals(keys: list[str]) -> str | None:
-    others = [key for key in keys if not re.fullmatch(r"[-+]?\d*([.,]\d+)?", key)]
-    has_fractions = any(re.fullmatch(r"[-+]?\d*[.,]\d+", key) for key in keys)
-    return others[0] if has_fractions and 0 < len(others) < len(keys) / 2 else None
+def _kind_of_numbers(name: str, cells: pd.Series, values: np.ndarray) -> str:
+    if DATE_NAME.search(name) and (np.isnan(dates.from_serials(values)) == np.isnan(values)).all():
+        return "date"
+    is_code = CODE_NAME.search(name) and cells.astype("string").str.fullmatch(r"0\d+").any()
+    return "category" if is_code else "number"

@@ -1,0 +1,93 @@
+"""A whole data frame: its columns found by name, read, and kept or left out."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from sklearn.utils.validation import check_array
+
+from nearwise.tasks.tables.columns import ColumnReader
+from nearwise.tasks.tables.dropping import FREE_TEXT, reasons_to_drop
+from nearwise.tasks.tables.reading import AS_TYPED, Reading
+from nearwise.tasks.tables.spelling import Names
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    if not isinstance(X, pd.DataFrame):
+        cells = check_array(
+            X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False
+        )
+        X = pd.DataFrame(cells).infer_objects()
+    if X.empty:
+        raise ValueError(f"The table has {len(X)} rows and {X.shape[1]} columns.")
+    given = X.columns.tolist()
+    names = [str(name).strip() for name in given]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
+    return X if names == given else X.set_axis(names, axis=1)
+
+
+def survey(
+    frame: pd.DataFrame, declared: Mapping[str, Any], keep: Sequence[str]
+) -> tuple[pd.DataFrame, dict[str, dict[str, Any]], dict[str, str]]:
+    """The frame as read, what each column is, and why some are left out."""
+    names = Names(frame.columns.tolist())
+    given = {
+        _only(name, names): {"kind": kind} if isinstance(kind, str) else kind
+        for name, kind in declared.items()
+    }
+    named = [name for name, kind in declared.items() if isinstance(kind, str)]
+    kept = {_only(name, names) for name in [*keep, *named]}
+    frame, columns = read_columns(frame, given)
+    dropped = {}
+    for name, reason in reasons_to_drop(frame, columns).items():
+        is_wanted = name in kept or columns[name]["kind"] == "text"
+        if reason == FREE_TEXT and not is_wanted:
+            columns[name]["kind"] = "text"
+        elif reason and not (is_wanted and reason.startswith("looks")):
+            dropped[name] = reason
+    return frame, columns, dropped
+
+
+def read_columns(
+    frame: pd.DataFrame, known: Mapping[str, Mapping[str, Any]]
+) -> tuple[pd.DataFrame, dict[str, dict[str, Any]]]:
+    """The frame with floats and moments in place of their text, and what each column is."""
+    reader, read, columns = ColumnReader(frame, fitted=Reading(columns=known)), {}, {}
+    for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True):
+        part = known.get(name, {})
+        stored = "number" if dtype.kind in "fiub" else "date" if dtype.kind in "mM" else None
+        kind = part.get("kind", stored)
+        has_marks = any(re.search(r"\d", mark) for mark in part.get("missing", ()))
+        if kind and (
+            (kind == stored and not has_marks) or (kind in AS_TYPED and "missing" not in part)
+        ):
+            columns[name] = {**part, "kind": kind}
+        else:
+            read[name] = reader.read(name)
+            columns[name] = {**part, **reader.described[name]}
+    if read:
+        rest = frame.drop(columns=list(read)).reset_index(drop=True)
+        arrays = pd.DataFrame({name: column.array for name, column in read.items()})
+        frame = pd.concat([rest, arrays], axis=1)[frame.columns]
+    return frame, columns
+
+
+def selected(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
+    """These columns, in this order and spelling."""
+    if (names := frame.columns.tolist()) == wanted:
+        return frame
+    places = {name: place for place, name in enumerate(names)}
+    if all(name in places for name in wanted):
+        return frame.take([places[name] for name in wanted], axis=1)
+    finder = Names(names)
+    return frame.iloc[:, [places[_only(name, finder)] for name in wanted]].set_axis(wanted, axis=1)
+
+
+def _only(wanted: str, names: Names) -> str:
+    if (name := names.find(str(wanted))) is None:
+        raise ValueError(f"The column {wanted!r} is needed, and the table lacks it.")
+    return name
