@@ -291,3 +291,11 @@ def test_the_score_passes_over_a_query_s_own_copy_among_the_documents():
     index = np.column_stack([np.arange(60), 60 + np.arange(60)])
     links = nw.Links(index, np.vstack([queries, answers]), n_rows=60)
     assert nw.SearchAdapter().fit(queries, links).score(queries, links) == 1
+
+
+def test_a_query_s_copy_is_passed_over_when_its_answer_is_a_later_copy():
+    queries = np.random.default_rng(0).normal(size=(60, 16))
+    index = np.column_stack([np.arange(60), 60 + np.arange(60)])
+    links = nw.Links(index, np.vstack([queries, queries]), n_rows=60)
+    adapter = nw.SearchAdapter().fit(queries, links)
+    assert adapter.verdict_.baseline == pytest.approx(1) == adapter.score(queries, links)

@@ -52,10 +52,8 @@ class Comparison:
         self, guesses: np.ndarray, views: Views, view: str, boosting: Scores | str, reason: str
     ) -> Verdict:
         """`views` are those of the rows `train`."""
-        measure, ours = (
-            "Brier skill score" if self.are_classes else "R squared",
-            self._skill(guesses),
-        )
+        measure = "Brier skill score" if self.are_classes else "R squared"
+        ours = self._skill(guesses)
         train, held = map(views.plain(view).apply, (views.X, self.X[self.held]))
         weights = self.validation.weights[self.train]
         means = baselines.neighbour_means(train, held, self.Y[self.train], weights)

@@ -129,10 +129,8 @@ class Predictor(BaseEstimator):
             categories = pd.DataFrame()
         else:
             cells = self.encoder_._named(data.table)
-            numbers, categories = (
-                self.encoder_._numbers(cells),
-                cells[[*self.encoder_._categories()]],
-            )
+            numbers = self.encoder_._numbers(cells)
+            categories = cells[[*self.encoder_._categories()]]
             gaps = np.isnan(numbers)
             self.gap_columns_ = np.flatnonzero(gaps[rows].any(axis=0))
             spreads = np.r_[spreads, np.ones(len(self.gap_columns_))]

@@ -37,18 +37,11 @@ def enter(table: Table, folds: list[Fold], method: Method, budget: Budget) -> En
     """The method, at its best number of rounds."""
 
     def scores_by_round(fold: Fold, workers: Workers) -> Iterator[Scores]:
-        rounds, Z = (
-            fold.training.rounds(method, _LANDMARKS, budget.deadline(RACE_ENDS), workers),
-            None,
-        )
-        for space, centre, found in rounds:
+        Z, deadline = None, budget.deadline(RACE_ENDS)
+        for space, centre, found in fold.training.rounds(method, _LANDMARKS, deadline, workers):
             Z = space.inputs(table.X[fold.held]) - centre if Z is None else Z
-            yield skill(
-                table.data.validation,
-                table.Y,
-                fold.held,
-                found.ridge.predict(Z @ found.L.T, workers),
-            )
+            guesses = found.ridge.predict(Z @ found.L.T, workers)
+            yield skill(table.data.validation, table.Y, fold.held, guesses)
 
     entries: list[Entry] = []
     with Workers(1) as workers:  # The methods run side by side.

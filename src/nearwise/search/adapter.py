@@ -20,7 +20,7 @@ from nearwise.runtime.workers import thread_limit
 from nearwise.search import vectors
 from nearwise.search.maps import Maps
 from nearwise.search.problem import DEPTH, Problem, Texts, own_documents, without
-from nearwise.search.selection import Selection
+from nearwise.search.selection import Choice, Selection
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.links import Links, ndcg
 from nearwise.tasks.index import Index
@@ -145,14 +145,17 @@ class SearchAdapter(Learner):
                 problem, self.reindex, self.new_documents, count if count < d else None,
                 budget, rng,
             ).run()  # fmt: skip
-            self.query_map_, self.document_map_, self.moves_, self.move_keys_ = choice.maps
-            self.method_, self.blend_ = choice.method.name, choice.method.blend
-            self.verdict_, self.unseen_verdict_, self.race_, self.skipped_, self.held_out_ = choice[
-                2:
-            ]
+            self._keep(choice)
             both = np.vstack([sample, queries[:: 1 + len(queries) // (8 * d)]])
             self.quiet_directions_, self.n_features_in_ = vectors.quiet_directions(both), d
         return self
+
+    def _keep(self, choice: Choice) -> None:
+        self.query_map_, self.document_map_ = choice.maps.queries, choice.maps.documents
+        self.moves_, self.move_keys_ = choice.maps.moves, choice.maps.keys
+        self.method_, self.blend_ = choice.method.name, choice.method.blend
+        self.verdict_, self.unseen_verdict_ = choice.verdict, choice.unseen_verdict
+        self.race_, self.skipped_, self.held_out_ = choice.race, choice.skipped, choice.held_out
 
     def _read(self, X: Any, links: Links) -> tuple[np.ndarray, Any, Texts | None]:
         asked, written = as_texts(X), as_texts(links.to)
@@ -174,8 +177,7 @@ class SearchAdapter(Learner):
         require_within(
             Q.shape[1], _MOST_COLUMNS, "columns", 0, "Each vector", "Shorten them first."
         )
-        queries = np.vstack([block for _, block in vectors.blocks(Q, "queries")])
-        return queries, D, Texts(asked, written) if asked and written else None
+        return vectors.whole(Q, "queries"), D, Texts.of(asked, written)
 
     def _fitted_encoder(self, documents: list[str] | None) -> TextEncoder:
         if hasattr(self.encoder, "ngrams_"):
@@ -261,11 +263,9 @@ class SearchAdapter(Learner):
         else:
             D = self._vectors(links.to, "documents")
             found = vectors.best_rows(self._as_queries(Q), D, k, self._as_rows)
-        asked, written, rows = as_texts(X), as_texts(links.to), np.unique(found)
-        texts = Texts(asked, written) if asked and written else None
+        texts, rows = Texts.of(X, links.to), np.unique(found)
         near = () if texts else zip(rows, vectors.gathered(D, rows), strict=True)
-        queries = np.vstack([block for _, block in vectors.blocks(Q, "queries")])
-        itself = own_documents(links, texts, queries, near)
+        itself = own_documents(links, texts, vectors.whole(Q, "queries"), near)
         values = ndcg(without(found, itself), links._relevance(), DEPTH)
         return float(values[np.unique(links.index[:, 0])].mean())
 

@@ -1,6 +1,7 @@
 """What an adapter does to queries and to documents."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -10,7 +11,8 @@ from nearwise.search.vectors import unit
 _KEY_LENGTH, _SAME = 32, 0.01
 
 
-class Maps(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Maps:
     """Each side is multiplied by its matrix, if it has one, and is scaled to length 1 again."""
 
     queries: np.ndarray | None = None
@@ -26,10 +28,14 @@ class Maps(NamedTuple):
         if self.documents is None and self.moves is None:
             return D
         E = D.copy() if self.documents is None else D @ self.documents.T
-        if self.moves is not None and self.keys is not None:
-            gaps, found = KDTree(self.keys).query(keys_of(D), distance_upper_bound=_SAME)
+        if self.moves is not None:
+            gaps, found = self._key_tree.query(keys_of(D), distance_upper_bound=_SAME)
             E[np.isfinite(gaps)] += self.moves[found[np.isfinite(gaps)]]
         return unit(E)
+
+    @cached_property
+    def _key_tree(self) -> KDTree:
+        return KDTree(self.keys)
 
 
 def keys_of(D: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The judged queries of one fit, with their documents, splits and scores."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.sampling import linked_groups
 from nearwise.supervision.validation import Scores
 from nearwise.tasks.text.bm25 import BLEND_DEPTH, BM25
+from nearwise.tasks.text.inputs import as_texts
 
 DEPTH, _FINE_DEPTH = 10, 30
 _POOL, _MOST_POSITIVES, _FEWEST_QUERIES = 80_000, 20, 8
@@ -27,6 +28,12 @@ _MOST_WITHHELD = 0.3  # of the training links, to make other queries' documents 
 class Texts(NamedTuple):
     queries: list[str]
     documents: list[str]
+
+    @classmethod
+    def of(cls, queries: Any, documents: Any) -> "Texts | None":
+        """None unless both sides are text."""
+        asked, written = as_texts(queries), as_texts(documents)
+        return cls(asked, written) if asked and written else None
 
 
 class Fold(NamedTuple):
@@ -203,11 +210,14 @@ def own_documents(
     documents: Iterable[tuple[int, np.ndarray]],
 ) -> np.ndarray:
     """The document that is each query itself, or -1. It is no answer, unless judged to be one."""
+    asked: list[Hashable]
+    written: list[tuple[int, Hashable]]
     if texts:
-        known = {text: row for row, text in reversed(list(enumerate(texts.documents)))}
-        found = np.array([known.get(text, -1) if text else -1 for text in texts.queries])
+        asked, written = [text or None for text in texts.queries], [*enumerate(texts.documents)]
     else:
-        rows = {hash(vector.tobytes()): row for row, vector in documents}
-        found = np.array([rows.get(hash(vector.tobytes()), -1) for vector in queries])
+        asked = [hash(vector.tobytes()) for vector in queries]
+        written = [(row, hash(vector.tobytes())) for row, vector in documents]
+    firsts = {key: row for row, key in reversed(written)}  # Of several copies, it ranks first.
+    found = np.array([firsts.get(key, -1) for key in asked])
     found[links._relevance()[np.arange(len(found)), found] > 0] = -1
     return np.where(links.itself >= 0, links.itself, found)

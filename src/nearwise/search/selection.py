@@ -13,7 +13,7 @@ from nearwise.auto.verdict import Verdict, judge
 from nearwise.notices import warn
 from nearwise.search.maps import Maps
 from nearwise.search.problem import DEPTH, Fold, Problem
-from nearwise.search.training import Method, solve, start_map
+from nearwise.search.training import Examples, Method, solve, start_map
 from nearwise.supervision.validation import N_FOLDS, Scores
 
 COSINE = Method()
@@ -69,10 +69,8 @@ class Selection:
         if len(unseen.rows) < max(_ENOUGH_UNSEEN, len(outer.held) / 10):
             fold = self.problem.with_unseen_documents(outer, self.rng)
             if len(fold.held) > len(unseen.rows):
-                unseen, how = (
-                    self._judge(fold, winner),
-                    "whose documents were withheld from training",
-                )
+                unseen = self._judge(fold, winner)
+                how = "whose documents were withheld from training"
         verdicts = (
             self._verdict(seen, self.problem.validation.describe(outer.held)),
             self._verdict(unseen, how),
@@ -121,11 +119,14 @@ class Selection:
         if self.n_components:
             plain = Method(n_components=self.n_components)
             entries += self._entries(folds, plain, [self._learn(f, plain, 1) for f in folds])
+        examples = [self.problem.examples(fold) for fold in folds]
         for family in self._families():
-            self._tune(folds, family, entries)
+            self._tune(folds, examples, family, entries)
         return entries
 
-    def _tune(self, folds: list[Fold], family: Method, entries: list[Entry]) -> None:
+    def _tune(
+        self, folds: list[Fold], examples: list[Examples], family: Method, entries: list[Entry]
+    ) -> None:
         """From the usual penalty, go on to heavier ones, or else lighter ones, while that gains."""
 
         def merit_of(penalty: float) -> float:
@@ -133,7 +134,7 @@ class Selection:
             if self.budget.is_past(_RACE_ENDS):
                 self._skipped[method.name] = NO_TIME
                 return -np.inf
-            maps = [self._learn(fold, method, _RACE_ENDS) for fold in folds]
+            maps = [solve(own, method, self.budget.deadline(_RACE_ENDS)) for own in examples]
             entries.extend(found := self._entries(folds, method, maps))
             return best_of(found).merit
 

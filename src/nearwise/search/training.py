@@ -10,7 +10,7 @@ from scipy import sparse
 from nearwise.runtime import clock
 from nearwise.runtime.workers import Workers, spans
 from nearwise.search.maps import Maps, keys_of
-from nearwise.search.vectors import best_rows
+from nearwise.search.vectors import best_rows, unit_and_lengths
 from nearwise.solvers.lbfgs import LBFGS, new_memory
 
 TEMPERATURE = 0.05
@@ -35,9 +35,8 @@ class Method:
     @property
     def name(self) -> str:
         if self.penalty is None:
-            text = "cosine" + f" of {self.n_components} principal components" * bool(
-                self.n_components
-            )
+            text = "cosine"
+            text += f" of {self.n_components} principal components" * bool(self.n_components)
         else:
             text = "map of both sides" if self.maps_documents else "map of the queries"
             text += " and moves of the judged documents" * self.moves_documents
@@ -188,7 +187,7 @@ class Objective:
 
         def of_batch(batch: _Batch, V: np.ndarray) -> tuple[float, np.ndarray, Any]:
             Q = self._examples.queries[batch.queries]
-            U, lengths = _unit(Q @ A.T)
+            U, lengths = unit_and_lengths(Q @ A.T)
             loss, slopes = softmax_loss((U / np.float32(TEMPERATURE)) @ V.T, batch)
             forces = _before_unit(slopes @ V, U, lengths * np.float32(TEMPERATURE))
             return loss, forces.T @ Q, slopes.T @ U if learns_documents else 0
@@ -196,7 +195,7 @@ class Objective:
         def forward(D: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             E = D.copy() if B is None else D @ B.T
             E[places >= 0] += _MOVE_SCALE * moves[places[places >= 0]]
-            return _unit(E)
+            return unit_and_lengths(E)
 
         def of_group(group: tuple[Any, list[_Batch]], each: Any) -> tuple[Any, ...]:
             D, places = self._examples.documents[group[0]], self._places[group[0]]
@@ -240,12 +239,6 @@ def softmax_loss(scores: np.ndarray, batch: _Batch) -> tuple[float, np.ndarray]:
     odds *= np.bincount(lines, batch.weights / totals, len(odds)).astype(odds.dtype)[:, None]
     odds[batch.positives] = batch.weights * (np.exp(own) / totals - 1)
     return float(batch.weights @ (np.log(totals) - own)), odds
-
-
-def _unit(E: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    lengths = np.sqrt(np.einsum("ij,ij->i", E, E))[:, None]
-    lengths[lengths == 0] = np.inf  # An empty text stays at 0, and no force acts on it.
-    return E / lengths, lengths
 
 
 def _before_unit(forces: Any, U: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -33,9 +33,19 @@ def as_matrix(X: Any, what: str) -> Any:
     return X
 
 
-def unit(X: np.ndarray) -> np.ndarray:
+def unit_and_lengths(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows at length 1, and what each was divided by.
+
+    This is for rows that are near length 1 already. Unlike `unit_rows`, it keeps float32, and
+    spends no pass on a guard against overflow.
+    """
     lengths = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
-    return X / np.where(lengths > 0, lengths, 1)
+    lengths[lengths == 0] = np.inf  # An empty text stays at 0, and no gradient reaches it.
+    return X / lengths, lengths
+
+
+def unit(X: np.ndarray) -> np.ndarray:
+    return unit_and_lengths(X)[0]
 
 
 def unit_block(X: Any, what: str, first: int = 0) -> np.ndarray:
@@ -57,6 +67,10 @@ def blocks(X: Any, what: str = "documents") -> Iterator[tuple[int, np.ndarray]]:
     for start, part in _stored(X):
         for span in spans(part.shape[0], 1 + _BLOCK_CELLS // X.shape[1]):
             yield start + span.start, unit_block(part[span], what, start + span.start)
+
+
+def whole(X: Any, what: str) -> np.ndarray:
+    return np.vstack([block for _, block in blocks(X, what)])
 
 
 def gathered(X: Any, rows: np.ndarray) -> np.ndarray:

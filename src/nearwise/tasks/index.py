@@ -268,10 +268,8 @@ class Index:
         if old.segments:
             whole = merged(old.segments)
             X = records.restored_rows(whole.records) if self.keep_rows else whole.vectors
-            table, E = (
-                records.with_rows(whole.records, index._kept(X)),
-                index._embed(X, as_queries=False),
-            )
+            table = records.with_rows(whole.records, index._kept(X))
+            E = index._embed(X, as_queries=False)
             segments, width = (Segment(E, whole.numbers, table),), E.shape[1]
         index._contents = Contents(segments, table.schema, width, old.n_added, old.has_ids)
         if old.is_prepared:  # It is about to take over searches.

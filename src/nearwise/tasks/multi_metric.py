@@ -98,10 +98,8 @@ class MultiMetricLMNN(ClassifierMixin, Learner):
         problem = prepare(TrainingSet(X, Labels(labels)), run)
         whiten_targets(problem.space, targets, problem.engine())
         initial = problem.space.from_input(shared)
-        loss, penalty = (
-            MarginLoss(self.n_neighbors, self.pull_weight),
-            Penalty.toward(initial, self.alpha),
-        )
+        loss = MarginLoss(self.n_neighbors, self.pull_weight)
+        penalty = Penalty.toward(initial, self.alpha)
         engine = problem.engine(resolution=1.0)
         objective = ClassMargins(engine, targets, loss, problem.Z, penalty, self.n_jobs)
         maps, value = solve(problem, objective, np.repeat(initial[None], labels.max() + 1, axis=0))

@@ -60,10 +60,8 @@ def retrieval_scores(
     joined = np.concatenate([np.asarray(labels, object) for labels in named])
     numbers = number_classes(joined, len(joined))
     labels, wanted = numbers[: len(rows)], numbers[-len(asked) :]
-    n_relevant = np.bincount(labels[labels >= 0], minlength=numbers.max() + 2)[wanted] - (
-        queries is None
-    )
-    scored = np.flatnonzero(n_relevant > 0)
+    class_sizes = np.bincount(labels[labels >= 0], minlength=numbers.max() + 2)
+    scored = np.flatnonzero(class_sizes[wanted] > (queries is None))  # No row is its own answer.
     if not len(scored):
         raise ValueError("No query has a relevant row, so there is nothing to score.")
 
