@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -12,20 +11,21 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import Blocked, loaded
 from nearwise.engine.blocks.runners import is_lazy
 from nearwise.engine.lookup import Lookup, ProductLookup, without_self
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import atomic_fit
 from nearwise.geometry.pairs import products, squared_lengths
+from nearwise.hints import Estimator, MatrixLike, SupervisionLike, TableLike
 from nearwise.notices import warn
-from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
 from nearwise.validation.blocks import check_blocks, embed_lazily
 from nearwise.validation.parameters import Rule, Settings, count_map_rows
-from nearwise.validation.rows import Rows, check_paired, check_rows, check_size
+from nearwise.validation.rows import Rows, check_paired, check_rows, check_size, in_memory
 
 
 class Learner(BaseEstimator):
@@ -43,10 +43,18 @@ def _usual_tags(tags: Tags, needs_y: bool) -> Tags:
     return tags
 
 
-def transform(self: Any, X: ArrayLike) -> np.ndarray:
-    """Map rows to the space where Euclidean distance is the learned distance.
+def transform(self: Estimator, X: TableLike) -> np.ndarray:
+    """Map rows to the space in which Euclidean distance is the learned distance.
 
-    A Dask array gives a Dask array, and nothing is computed yet.
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+        The rows, with the same columns as in the fit.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_components)
+        The coordinates of the rows. A Dask array gives a Dask array, which is not computed yet.
     """
     if is_lazy(X):
         check_is_fitted(self)
@@ -54,8 +62,19 @@ def transform(self: Any, X: ArrayLike) -> np.ndarray:
     return self._embed(X)
 
 
-def paired_distances(self: Any, A: ArrayLike, B: ArrayLike) -> np.ndarray:
-    """Return the distance from each row of `A` to the same row of `B`."""
+def paired_distances(self: Estimator, A: TableLike, B: TableLike) -> np.ndarray:
+    """Return the learned distance from each row of `A` to the same row of `B`.
+
+    Parameters
+    ----------
+    A, B : array-like of shape (n_pairs, n_features)
+        The first and the second row of each pair, in the form that `fit` takes.
+
+    Returns
+    -------
+    ndarray of shape (n_pairs,)
+        The distances, which are not squared.
+    """
     first, second = self._embed(A), self._embed(B)
     check_paired(first, second)
     unit = _unit_of(first, second)
@@ -68,8 +87,21 @@ def _unit_of(*embedded: np.ndarray) -> float:
     return size if 0 < size < 1e-100 else 1.0
 
 
-def pairwise_distances(self: Any, A: ArrayLike, B: ArrayLike | None = None) -> np.ndarray:
-    """Return the distance from each row of `A` to each row of `B`, or of `A` itself."""
+def pairwise_distances(self: Estimator, A: TableLike, B: TableLike | None = None) -> np.ndarray:
+    """Return the learned distance from every row of `A` to every row of `B`.
+
+    Parameters
+    ----------
+    A : array-like of shape (n_a, n_features)
+        The rows to measure from, in the form that `fit` takes.
+    B : array-like of shape (n_b, n_features) or None
+        The rows to measure to. By default they are the rows of `A`.
+
+    Returns
+    -------
+    ndarray of shape (n_a, n_b)
+        The distances, which are not squared. To find only the nearest rows, use `Index`.
+    """
     first = self._embed(A)
     second = first if B is None else self._embed(B)
     require_memory(
@@ -85,17 +117,27 @@ def pairwise_distances(self: Any, A: ArrayLike, B: ArrayLike | None = None) -> n
     return distances
 
 
-def score(self: Any, X: ArrayLike, y: Any) -> float:
-    """Say how well the metric agrees with `y` on these rows, from 0 to 1.
+def score(self: Estimator, X: TableLike, y: SupervisionLike) -> float:
+    """Measure how well the learned distance agrees with `y`.
 
-    For labels and `Chunks`, this is the share of rows whose nearest other row is of their
-    kind. For `Pairs` it is the area under the ROC curve, and for `Triplets` and
-    `Quadruplets` the share that come out in the right order.
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+        The rows to score on. For a fair score, use rows that the fit has not seen.
+    y : array-like of shape (n_rows,), Pairs, Triplets, Quadruplets or Chunks
+        The class labels of those rows, or judgements about them.
+
+    Returns
+    -------
+    float
+        A score from 0 to 1, where higher is better. For labels and `Chunks`, it is the fraction
+        of rows whose nearest other row is in the same class or chunk. For `Pairs` it is the area
+        under the ROC curve, and for `Triplets` and `Quadruplets` the fraction in the right order.
     """
     return score_metric(self, X, y, "classes")
 
 
-def score_metric(metric: Any, X: ArrayLike, y: Any, task: str) -> float:
+def score_metric(metric: Any, X: TableLike, y: SupervisionLike, task: str) -> float:
     E, n_jobs = metric._embed(X), Settings.of(metric).n_jobs
     E = E / _unit_of(E)
     return Supervision.of(y, len(E), metric, task=task)._score(
@@ -118,11 +160,30 @@ class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return _usual_tags(super().__sklearn_tags__(), self._needs_y)
 
 
+@documented
 class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """The base of a metric ``|L (a - b)|``. A subclass's `fit` sets `components_` to L.
+    """The base class of learners whose distance is ``|L (a - b)|``, for a learned matrix L.
 
-    It gives `transform`, the distances, `score` and the names of the output's columns. A subclass
-    with a formula for L may keep `fit`, and return L from a method ``_learn(X, y)``.
+    It provides `transform`, the distances, `score` and the names of the output's columns. A
+    subclass either overrides `fit` and sets `components_` to L, or keeps `fit` and returns L from
+    a method ``_learn(X, y)``, which is given the checked rows.
+
+    Attributes
+    ----------
+    {components_, n_features_in_, feature_names_in_}
+
+    Examples
+    --------
+    This learner divides each column by its range.
+
+    >>> import numpy as np
+    >>> from nearwise.base import LinearMetric
+    >>> class EqualRanges(LinearMetric):
+    ...     def _learn(self, X, y):
+    ...         return np.diag(1 / np.ptp(X, axis=0))
+    >>> metric = EqualRanges().fit([[0, 0], [2, 100]])
+    >>> metric.paired_distances([[0, 0]], [[0, 50]]).tolist()
+    [0.5]
     """
 
     components_: np.ndarray
@@ -134,11 +195,22 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     transform, score = transform, score
     paired_distances, pairwise_distances = paired_distances, pairwise_distances
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and the supervision `y`. A fit that fails changes nothing."""
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric. A fit that fails leaves the estimator as it was.
+
+        Parameters
+        ----------
+        {X}
+        y : array-like of shape (n_rows,), Supervision or None
+            What is known about the rows, such as their class labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with atomic_fit(self):
-            y = y.compute() if is_lazy(y) else on_host(y)
-            store_map(self, self._learn(check_rows(X, self, reset=True), y))
+            store_map(self, self._learn(check_rows(X, self, reset=True), in_memory(y)))
         return self
 
     def _count_components(self, X: Rows, *, square: bool = False) -> int:
@@ -162,9 +234,17 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return normalize(E) if self._is_cosine else E
 
     def get_mahalanobis_matrix(self) -> np.ndarray:
-        """Return M = L'L, so that the squared distance is ``(a - b) @ M @ (a - b)``.
+        """Return the matrix M = L'L, where L is `components_`.
 
-        A cosine metric has no such matrix. It warns, and returns the M of its map alone.
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            The matrix for which the squared learned distance is ``(a - b) @ M @ (a - b)``.
+
+        Warns
+        -----
+        UserWarning
+            If the metric is a cosine metric, whose distance no such matrix gives.
         """
         check_is_fitted(self)
         if self._is_cosine:
@@ -193,23 +273,65 @@ def is_similarity(model: Any) -> bool:
     return hasattr(model, "paired_similarities")
 
 
-def paired_similarities(self: Any, A: ArrayLike, B: ArrayLike) -> np.ndarray:
-    """Return the similarity of each query in `A` to the same row of `B`."""
+def paired_similarities(self: Estimator, A: TableLike, B: TableLike) -> np.ndarray:
+    """Return the learned similarity of each query in `A` to the same row of `B`.
+
+    Parameters
+    ----------
+    A : array-like with n_pairs rows
+        The queries, in the form of the rows in the fit.
+    B : array-like with n_pairs rows
+        The row to compare each query with.
+
+    Returns
+    -------
+    ndarray of shape (n_pairs,)
+        The similarities, where higher means more alike. Swapping `A` and `B` may change them.
+    """
     queries, rows = self._as_queries(A), self._as_rows(B)
     check_paired(queries, rows)
     return np.vecdot(queries, rows)
 
 
-def pairwise_similarities(self: Any, A: ArrayLike, B: ArrayLike | None = None) -> np.ndarray:
-    """Return the similarity of each query in `A` to each row of `B`, or of `A` itself."""
+def pairwise_similarities(self: Estimator, A: TableLike, B: TableLike | None = None) -> np.ndarray:
+    """Return the learned similarity of every query in `A` to every row of `B`.
+
+    Parameters
+    ----------
+    A : array-like with n_a rows
+        The queries, in the form of the rows in the fit.
+    B : array-like with n_b rows, or None
+        The rows to compare the queries with. By default they are the rows of `A`.
+
+    Returns
+    -------
+    ndarray of shape (n_a, n_b)
+        The similarities, where higher means more alike. To find only the best rows, use `Index`.
+    """
     queries, rows = self._as_queries(A), self._as_rows(A if B is None else B)
     job = f"A {len(queries)} x {len(rows)} table of similarities"
     require_memory(8 * len(queries) * len(rows), job, "Use Index to find only the best rows.")
     return queries @ rows.T
 
 
-def score_similarity(self: Any, X: ArrayLike, y: Any) -> float:
-    """As for a metric, with the most similar row in place of the nearest."""
+def score_similarity(self: Estimator, X: TableLike, y: SupervisionLike) -> float:
+    """Measure how well the learned similarity agrees with `y`.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+        The rows to score on. For a fair score, use rows that the fit has not seen.
+    y : array-like of shape (n_rows,), Pairs, Triplets, Quadruplets or Chunks
+        The class labels of those rows, or judgements about them.
+
+    Returns
+    -------
+    float
+        A score from 0 to 1, where higher is better. For labels and `Chunks`, it is the fraction
+        of rows whose most similar other row is in the same class or chunk. For `Pairs` it is the
+        area under the ROC curve, and for `Triplets` and `Quadruplets` the fraction in the right
+        order.
+    """
     queries, rows = self._as_queries(X), self._as_rows(X)
 
     def nearest(known: np.ndarray, k: int) -> np.ndarray:

@@ -17,6 +17,11 @@ _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _LARGEST = 1e150
 
 
+def in_memory(values: Any) -> Any:
+    """A Dask collection computed, a tensor as an array, and anything else as it is."""
+    return values.compute() if is_lazy(values) else on_host(values)
+
+
 def as_pandas(X: Any) -> Any:
     """Another library's data frame or series as that of pandas, and anything else as it is."""
     if X is None or isinstance(X, np.ndarray | pd.DataFrame | pd.Series | list) or is_lazy(X):

@@ -1,0 +1,12 @@
+"""Skip the doctests that need an extra which is not installed."""
+
+import pytest
+
+NEEDS = {"nearwise.learners.siamese.": "torch", "nearwise.tasks.images.": "transformers"}
+
+
+@pytest.fixture(autouse=True)
+def _needed_extra(request):
+    for prefix, module in NEEDS.items():
+        if prefix in request.node.name:
+            pytest.importorskip(module)
