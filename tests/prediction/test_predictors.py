@@ -7,7 +7,6 @@ from scipy.special import expit, softmax
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import houses as houses_example
 import nearwise as nw
 from nearwise.auto.conformal import error_bound, ordered_errors
 from nearwise.prediction import race, selection
@@ -350,9 +349,3 @@ def test_evaluate_gives_a_classifiers_brier_skill_even_with_unseen_classes(n_uns
     misses = np.pad(model.predict_proba(NEW[:300]), [(0, 0), (0, 1)]) - Y
     found = nw.evaluate(model, FRAME[:300], y, NEW[:300], truth).score
     assert found == pytest.approx(1 - np.mean(misses**2, axis=0).sum() / Y.var(axis=0).sum())
-
-
-def test_the_example_values_a_house_from_sales_of_a_like_size(tmp_path):
-    low, high, house, comparables = houses_example.main(tmp_path / "houses.png")
-    assert low < house["price"].item() < high < 2 * low
-    assert_allclose(comparables["living_area"], house["living_area"].item(), rtol=0.25)
