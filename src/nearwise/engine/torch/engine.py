@@ -12,7 +12,8 @@ from nearwise.engine.cosine import cosine_forces
 from nearwise.engine.cpu.grids import grids
 from nearwise.engine.interface import EdgeList, Edges, Grid, Loss, PairEdges
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
-from nearwise.engine.torch.search import between, squared_gaps, tile_cells, to_device
+from nearwise.engine.torch.search import between
+from nearwise.engine.torch.tensors import pass_cells, push, squared_gaps, tile_cells, to_device
 from nearwise.runtime.workers import Workers, spans
 
 
@@ -34,6 +35,8 @@ class TorchEngine(StagedSearch):
         self._labels = y if y.ndim == 1 else np.zeros(len(y), np.int32)
         self.n_rows = self.n_anchors = len(Z)
         self._placements = Placements[list[tuple[Any, Any]]]()
+        self._L, self._E = np.empty(0), self._Z[:0]
+        self._measured: tuple[EdgeList, list[torch.Tensor]] | None = None
 
     def grids(self, n_heads: int) -> EdgeList:
         return grids(self.n_rows, min(n_heads, self.n_rows), self._Z.shape[1])
@@ -51,17 +54,15 @@ class TorchEngine(StagedSearch):
         return self._sum(E, edges, loss, F), self._gradient_of(F)
 
     def distances(self, L: np.ndarray, edges: EdgeList) -> np.ndarray:
-        E, placed = self._embed(L), self._placements.of(edges, self._place)
-        return torch.cat([squared_gaps(E, a, E, block.heads) for block, a in placed]).cpu().numpy()
+        return torch.cat(self._measure(self._embed(L), edges)).cpu().numpy()
 
     def lengths(self, L: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        E, (a, b) = self._embed(L), self._ends(pairs)
-        return squared_gaps(E, a, E, b).double().cpu().numpy()
+        E = self._embed(L)
+        return squared_gaps(E, E, self._ends(pairs)).double().cpu().numpy()
 
     def gradient(self, L: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        E, (a, b) = self._embed(L), self._ends(pairs)
-        F = torch.zeros_like(E)
-        _push(F, E, a, b, to_device(weights.astype(self._dtype), self._device))
+        F = torch.zeros_like(E := self._embed(L))
+        push(F, E, self._ends(pairs), to_device(weights.astype(self._dtype), self._device))
         return self._gradient_of(F)
 
     def _scan(self, L: np.ndarray, search: Search) -> Iterator[tuple[int, Any]]:
@@ -69,10 +70,19 @@ class TorchEngine(StagedSearch):
         yield 0, search_block(backend_on(self._device), rows, rows, search)
 
     def _embed(self, L: np.ndarray) -> torch.Tensor:
-        return self._Z @ to_device(L.astype(self._dtype), self._device).T
+        if not np.array_equal(L := L.astype(self._dtype), self._L):
+            self._L, self._E, self._measured = L, self._Z @ to_device(L, self._device).T, None
+        return self._E
+
+    def _measure(self, E: torch.Tensor, edges: EdgeList) -> list[torch.Tensor]:
+        """Each placed block's squared lengths. A solver often asks twice about one point."""
+        placed = self._placements.of(edges, self._place)
+        if self._measured is None or self._measured[0] is not edges:
+            self._measured = edges, [squared_gaps(E, E, pairs) for _, pairs in placed]
+        return self._measured[1]
 
     def _ends(self, pairs: np.ndarray) -> torch.Tensor:
-        return to_device(pairs.T.astype(np.int64), self._device)
+        return to_device(pairs.astype(np.int64), self._device)
 
     def _gradient_of(self, F: torch.Tensor) -> np.ndarray:
         """``2 F'Z``, with the blocks' products added in float64."""
@@ -80,7 +90,7 @@ class TorchEngine(StagedSearch):
         return 2 * torch.stack([(F[r].T @ self._Z[r]).double() for r in runs]).sum(0).cpu().numpy()
 
     def _place(self, edges: EdgeList) -> list[tuple[Any, Any]]:
-        """Each block on the device, with the anchor of each listed edge."""
+        """Each block on the device, with both ends of each listed edge."""
         put = partial(to_device, device=self._device)
         if isinstance(edges[0], Grid):
             return [(g._replace(heads=put(g.heads).long(), y=self._y), None) for g in edges]
@@ -89,49 +99,34 @@ class TorchEngine(StagedSearch):
         placed = []
         for run in spans(len(edges), -(-len(edges) // count)):
             block = edge_lists.joined(edges[run])
-            anchors, heads = self._ends(interface.as_pairs(block))
+            pairs, heads = self._ends(interface.as_pairs(block)), put(block.heads).long()
             starts, multiplicity = put(block.starts), put(block.multiplicity)
-            placed.append((Edges(block.first_row, starts, heads, multiplicity, self._y), anchors))
+            placed.append((Edges(block.first_row, starts, heads, multiplicity, self._y), pairs))
         return placed
 
     def _sum(self, E: torch.Tensor, edges: EdgeList, loss: Loss, F: torch.Tensor | None) -> float:
-        total = 0.0
-        for block, anchors in self._placements.of(edges, self._place):
-            if anchors is None:
-                total += _sweep(E, block, loss, F)
-            elif len(anchors):
-                value, weights = loss(squared_gaps(E, anchors, E, block.heads), block)
+        placed, total = self._placements.of(edges, self._place), 0.0
+        if isinstance(edges[0], Grid):
+            return sum(_sweep(E, grid, loss, F) for grid, _ in placed)
+        for (block, pairs), D in zip(placed, self._measure(E, edges), strict=True):
+            if len(pairs):
+                value, weights = loss(D.clone(), block)  # A loss may write over its distances.
                 total += value
                 if F is not None:
-                    _push(F, E, anchors, block.heads, weights)
+                    push(F, E, pairs, weights)
         return total
-
-
-def _push(
-    F: torch.Tensor, E: torch.Tensor, a: torch.Tensor, b: torch.Tensor, weights: torch.Tensor
-) -> None:
-    """Add the force of each edge from `a` to `b` to both of its ends."""
-    active = weights.nonzero()[:, 0]
-    for run in active.split(1 + tile_cells(E.device) // E.shape[1]):
-        force = (E[a[run]] - E[b[run]]) * weights[run, None]
-        for ends, own in (a[run], force), (b[run], -force):
-            # Each of these adds in a fixed order on that kind of device alone.
-            if F.is_cuda:
-                F.index_put_((ends,), own, accumulate=True)
-            else:
-                F.index_add_(0, ends, own)
 
 
 def _sweep(E: torch.Tensor, grid: Grid, loss: Loss, F: torch.Tensor | None) -> float:
     if grid.cosine:
-        value, forces = cosine_forces(E, grid, loss, tile_cells(E.device))
+        value, forces = cosine_forces(E, grid, loss, pass_cells(E.device))
         if F is not None:
             F[grid.rows] += forces
         return value
     centre = E[grid.heads[:: 1 + len(grid.heads) // 64]].median(dim=0).values
     B, total = E[grid.heads] - centre, 0.0
     squares = B.square().sum(1)
-    for tile in spans(grid.rows.stop - grid.rows.start, 1 + tile_cells(E.device) // len(B)):
+    for tile in spans(grid.rows.stop - grid.rows.start, max(32, pass_cells(E.device) // len(B))):
         rows = slice(grid.rows.start + tile.start, grid.rows.start + tile.stop)
         A = E[rows] - centre
         is_own = torch.arange(rows.start, rows.stop, device=E.device)[:, None] == grid.heads
