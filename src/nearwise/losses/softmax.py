@@ -1,7 +1,11 @@
 """Losses on the softmax over each anchor's neighbours. All anchors have equally many."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
+import numpy as np
 from array_api_compat import array_namespace
 
 from nearwise.engine.interface import Array, Edges, Grid
@@ -42,13 +46,43 @@ def without_negligible(weights: Array, edges: Edges | Grid, negligible: float) -
     return weights * xp.astype(xp.abs(weights) > negligible, weights.dtype)
 
 
+def _has_kernel(D: Array, edges: Edges | Grid) -> bool:
+    """A small fit works in float64, and would spend longer loading a kernel than it saved."""
+    return isinstance(D, np.ndarray) and D.dtype == np.float32 and edges.y.size == len(edges.y)
+
+
+def _compiled(D: np.ndarray, edges: Edges | Grid, negligible: float) -> tuple[float, np.ndarray]:
+    from nearwise.losses.softmax_kernels import list_loss
+
+    lists, y = by_anchor(D, edges), edges.y.ravel()
+    own, theirs = (
+        part.astype(D.dtype, copy=False) for part in (y[edges.rows], y.take(edges.heads))
+    )
+    weights, cut = np.empty_like(lists), 0.0 if isinstance(edges, Grid) else float(negligible)
+    theirs = theirs.reshape(-1, lists.shape[1])
+    return list_loss(lists, own, theirs, edges.y.ndim > 1, cut, weights), weights.reshape(D.shape)
+
+
+def _grid_kernel(_: Any, E: np.ndarray, grid: Grid) -> Callable[..., Any] | None:
+    """The loss and its products in one pass, for `engine.cpu.grids`."""
+    if not _has_kernel(E, grid):
+        return None
+    from nearwise.losses.softmax_kernels import grid_loss
+
+    own, theirs = (grid.y[rows].ravel().astype(E.dtype) for rows in (grid.rows, grid.heads))
+    return partial(grid_loss, own, theirs, grid.y.ndim > 1)
+
+
 @dataclass(frozen=True)
 class NCALoss:
     """Minus the expected number of anchors whose random neighbour shares their class."""
 
     negligible: float = 0.0
+    grid_kernel = _grid_kernel
 
     def __call__(self, D: Array, edges: Edges | Grid) -> tuple[float, Array]:
+        if _has_kernel(D, edges):
+            return _compiled(D, edges, self.negligible)
         xp = array_namespace(D)
         P, _ = closeness(by_anchor(D, edges))
         P /= xp.sum(P, axis=1, keepdims=True)
@@ -85,8 +119,11 @@ class MLKRLoss:
     """The squared error of each anchor's softmax-weighted mean of its neighbours' targets."""
 
     negligible: float = 0.0
+    grid_kernel = _grid_kernel
 
     def __call__(self, D: Array, edges: Edges | Grid) -> tuple[float, Array]:
+        if _has_kernel(D, edges):
+            return _compiled(D, edges, self.negligible)
         xp = array_namespace(D)
         P, _ = closeness(by_anchor(D, edges))
         total = xp.sum(P, axis=1, keepdims=True)

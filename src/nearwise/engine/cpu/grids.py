@@ -1,5 +1,8 @@
 """Losses over every edge from some rows to some others, by matrix products on small tiles."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
@@ -8,6 +11,7 @@ from nearwise.engine.interface import Grid, Loss
 from nearwise.runtime.workers import spans
 
 _TILE_PAIRS, _TASK_PAIRS = 1 << 17, 1 << 23
+_WIDEST_FOR_KERNEL = 64  # columns; past that, BLAS wins back the cost of its own passes
 
 
 def grids(n_rows: int, n_heads: int, n_columns: int) -> list[Grid]:
@@ -17,7 +21,7 @@ def grids(n_rows: int, n_heads: int, n_columns: int) -> list[Grid]:
     size = min(n_rows // max(8, stride), _TASK_PAIRS * 64 // (n_columns + 64) // n_heads)
     return [
         Grid(rows, heads[number % stride])
-        for number, rows in enumerate(spans(n_rows, max(size, 32, _TILE_PAIRS // n_heads)))
+        for number, rows in enumerate(spans(n_rows, max(size, 64, _TILE_PAIRS // n_heads)))
     ]
 
 
@@ -26,9 +30,14 @@ def sweep(E: np.ndarray, grid: Grid, loss: Loss, Z: np.ndarray | None) -> tuple[
     if grid.cosine:
         value, forces = cosine_forces(E, grid, loss, _TILE_PAIRS)
         return value, np.zeros(()) if Z is None else forces.T @ Z[grid.rows]
-    centre = np.median(E[grid.heads[:: 1 + len(grid.heads) // 64]], axis=0)
+    sample = np.sort(E[grid.heads[:: 1 + len(grid.heads) // 64]], axis=0)
+    centre = sample[len(sample) // 2]
+    A, B = E[grid.rows] - centre, E.take(grid.heads, axis=0) - centre
+    is_narrow = (E if Z is None else Z).shape[1] <= _WIDEST_FOR_KERNEL
+    if is_narrow and hasattr(loss, "grid_kernel") and (kernel := loss.grid_kernel(E, grid)):
+        return _in_one_pass(kernel, A, B, grid, Z)
     # The two extra columns make one product yield whole distances, and another the weights' sums.
-    A, B = (_with_ones(E[rows] - centre) for rows in (grid.rows, grid.heads))
+    A, B = _with_ones(A), _with_ones(B)
     left = np.column_stack([-2 * A[:, :-1], row_norms(A[:, :-1], squared=True), A[:, -1]])
     right = np.column_stack([B, row_norms(B[:, :-1], squared=True)]).T.copy()
     on_anchors, on_heads, value = np.empty_like(A), np.zeros_like(B), 0.0
@@ -48,6 +57,21 @@ def sweep(E: np.ndarray, grid: Grid, loss: Loss, Z: np.ndarray | None) -> tuple[
     ends = (A, on_anchors, grid.rows), (B, on_heads, grid.heads)
     first, second = ((P * sums[:, -1:] - sums)[:, :-1].T @ Z[rows] for P, sums, rows in ends)
     return value, first + second
+
+
+def _in_one_pass(
+    kernel: Callable[..., Any], A: np.ndarray, B: np.ndarray, grid: Grid, Z: np.ndarray | None
+) -> tuple[float, np.ndarray]:
+    """`sweep` by a loss's own kernel, which multiplies the derivatives W from the right only."""
+    anchors = np.arange(grid.rows.start, grid.rows.stop)
+    places = np.searchsorted(grid.heads, anchors).clip(max=len(B) - 1)
+    places[grid.heads[places] != anchors] = -1
+    if Z is None:
+        return kernel(A, B, places, (np.empty((0, 0), B.dtype),) * 2)[0], np.zeros(())
+    ours, theirs, p = Z[grid.rows], Z.take(grid.heads, axis=0), B.shape[1]
+    value, products, by_head = kernel(A, B, places, (B, theirs))
+    on_anchors = (A * products[:, -1:] - products[:, :p]).T @ ours
+    return value, on_anchors + ((B.T * by_head) @ theirs - A.T @ products[:, p:-1])
 
 
 def _with_ones(E: np.ndarray) -> np.ndarray:

@@ -130,7 +130,9 @@ class MLKR(RegressorMixin, LinearMetric):
         if len(Z) ** 2 <= _FINAL_PAIRS:  # The softmax usually ends too broad for lists.
             lists.give_up_lists()
         keep = partial(problem._keep, alpha_=self.alpha_)
-        L, _ = minimise(lists, start, run.progress, memory, keep)
+        L, value = minimise(lists, start, run.progress, memory, keep)
+        if len(Z) ** 2 <= _FINAL_PAIRS and not lists.is_sampled:
+            return Solution(L, lists.loss_at(L, value))
         if lists.is_sampled and run.progress.seconds_left > 0:
             # All rows lie closer together than the sample did, and want a narrower kernel.
             share = engine.n_anchors / engine.n_rows
@@ -205,8 +207,8 @@ def _better_alpha(
             lists.give_up_lists()
         memory = new_memory(30 if L.size < 10_000 else 10)
         L = minimise(lists, L, Progress(limits.max_iter, limits.tol, limits.time_budget), memory).L
-        E = Z @ L.T
-        guesses = _kernel_means(E[held], E[~held], Y[~held], options["n_jobs"])
+        E = (Z @ L.T).astype(float if options["precise"] else np.float32)
+        guesses = _kernel_means(E[held], E[~held], Y[~held].astype(E.dtype), options["n_jobs"])
         return float(np.sum((guesses - Y[held]) ** 2) / held.sum()), alpha, L, memory
 
     with open_engine(Z[~held], Y[~held], **options) as engine:
