@@ -6,7 +6,7 @@ NEEDS = {"nearwise.learners.siamese.": "torch", "nearwise.tasks.images.": "trans
 
 
 @pytest.fixture(autouse=True)
-def _needed_extra(request):
+def _needed_extra(request: pytest.FixtureRequest) -> None:
     for prefix, module in NEEDS.items():
         if prefix in request.node.name:
             pytest.importorskip(module)

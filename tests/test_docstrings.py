@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 import public
+from doc_sections import entries, named_in, sections
 from nearwise.docstrings import documented, documented_with
 
 PUBLIC = [
@@ -28,23 +29,6 @@ METHODS = (
     "nearwise.embeddings", "nearwise.learners", "nearwise.rl", "nearwise.shapes.descriptor",
     "nearwise.shapes.dictionary", "nearwise.tasks.clustering", "nearwise.tasks.multi_metric",
 )  # fmt: skip
-
-
-def sections(doc):
-    _, *parts = re.split(r"^(\S.*)\n-{3,}$", doc, flags=re.MULTILINE)
-    return dict(zip(parts[::2], (part.strip("\n") for part in parts[1::2]), strict=True))
-
-
-def entries(section):
-    """Each entry's names, type and description."""
-    for entry in filter(None, re.split(r"\n+(?=\S)", section)):
-        head, _, description = entry.partition("\n")
-        names, _, kind = head.partition(" : ")
-        yield [name.lstrip("\\*") for name in names.split(", ")], kind, description.strip()
-
-
-def named_in(doc, title):
-    return {name for names, _, _ in entries(sections(doc).get(title, "")) for name in names}
 
 
 def text_faults(doc):

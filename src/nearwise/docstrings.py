@@ -85,20 +85,19 @@ feature_names_in_ : ndarray of shape (n_features,)
 """)
 
 _LABELS = "The class label of each row, of any type. None or NaN marks a row with no label."
+_OR_TAGS = f"{_LABELS}\n    It may also be a set of tags for each row, or"
 _KINDS_OF_Y = {
     "nothing": "y : None\n    It is ignored, and is there so that pipelines can pass it.",
     "labels": f"y : array-like of shape (n_rows,)\n    {_LABELS}",
     "targets": """y : array-like of shape (n_rows,) or (n_rows, n_targets)
     The real targets of each row. NaN marks a row with no target.""",
     "chunks": f"""y : array-like of shape (n_rows,), Pairs or Chunks
-    {_LABELS}
-    Or else `Pairs` of similar and dissimilar rows, or `Chunks` of similar rows.""",
+    {_OR_TAGS} `Pairs` of similar and dissimilar rows,
+    or `Chunks` of similar rows.""",
     "pairs": f"""y : array-like of shape (n_rows,) or Pairs
-    {_LABELS}
-    Or else `Pairs` of similar and dissimilar rows.""",
+    {_OR_TAGS} `Pairs` of similar and dissimilar rows.""",
     "comparisons": f"""y : array-like of shape (n_rows,), Pairs, Triplets or Quadruplets
-    {_LABELS}
-    Or else judgements about rows, as `Pairs`, `Triplets` or `Quadruplets`.""",
+    {_OR_TAGS} `Pairs`, `Triplets` or `Quadruplets`.""",
 }
 _SHARED |= {
     f"fit_on_{kind}": f"""Parameters

@@ -1,5 +1,6 @@
 """What every learner promises, whatever its method."""
 
+import inspect
 import tracemalloc
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import doc_sections
 import nearwise as nw
 import plain
 from nearwise.registry import registered_in
@@ -58,6 +60,14 @@ def assert_same_distances(first, second, tolerance=1e-6):
 @parametrize_with_checks([make(name) for name in LEARNERS])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_its_docstring_lists_the_attributes_that_a_fit_sets(name):
+    X, y = hidden_classes()
+    model = make(name).fit(pd.DataFrame(X).add_prefix("c"), y)
+    fitted = {key for key in vars(model) if key.endswith("_") and not key.startswith("_")}
+    assert fitted <= doc_sections.named_in(inspect.getdoc(model), "Attributes")
 
 
 def with_lone_row(X, y):
@@ -149,7 +159,7 @@ def test_too_many_components_are_refused(name):
         make(name, n_components=8).fit(*hidden_classes())
 
 
-@pytest.mark.filterwarnings("ignore:The spread within chunks")
+@pytest.mark.filterwarnings("ignore:The covariance within chunks")
 @pytest.mark.parametrize("name", [name for name in METRICS if name != "SDML"])  # It refuses them.
 @pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
 def test_many_columns_need_no_square_array(name, wrap):

@@ -51,7 +51,7 @@ def test_each_kind_is_learned_from_or_sent_to_a_learner_that_takes_it(name, kind
         truth, least = (KINDS[kind], 0.7) if name == "OASIS" else (PAIRS, 0.95)
         assert learner.fit(X, KINDS[kind]).score(X, truth) > least
         return
-    with pytest.raises(ValueError, match=r"Use (\w+), which takes|ITML learns") as refusal:
+    with pytest.raises(ValueError, match=r"Use (\w+), which takes|Use ITML to learn") as refusal:
         learner.fit(X, KINDS[kind])
     assert any(other in str(refusal.value) for other in TAKES if kind in TAKES[other])
 

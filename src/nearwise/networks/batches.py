@@ -87,7 +87,8 @@ def _from_neighbours(X: np.ndarray, k: int, size: int, rng: np.random.RandomStat
     n = len(X)
     if n < 2 * k + 2:
         raise ValueError(
-            f"Learning from n_neighbors={k} alone needs {2 * k + 2} rows, and X has {n} sample(s)."
+            f"With no y and n_neighbors={k}, Siamese needs at least {2 * k + 2} rows, but X has "
+            f"{n} sample(s)."
         )
     near = Lookup(X, None).nearest_others(k)[1]
     graph = sparse.csr_array((np.ones(n * k, bool), near.ravel(), np.arange(n + 1) * k), (n, n))

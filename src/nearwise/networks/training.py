@@ -129,7 +129,7 @@ class Training:
     def _cut_short(self) -> str:
         progress = self.progress
         limit = progress.name_limit(steps=progress.n_iter >= _STEADY * progress.max_iter)
-        return f"stopped at {limit} before its held-out loss stalled. Raising it may help."
+        return f"stopped at {limit} before its held-out loss stopped falling. Raise that limit."
 
     def _minibatches(self, *, everything: bool) -> Iterator[Batch]:
         return itertools.chain.from_iterable(map(self.batches.epoch, itertools.repeat(everything)))

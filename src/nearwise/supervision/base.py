@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from nearwise.engine.blocks.runners import is_lazy
-from nearwise.runtime.devices import on_host
+from nearwise.hints import (
+    Estimator,
+    SupervisionLike,
+)
 from nearwise.supervision import values
 from nearwise.supervision.row_info import RowInfo
-from nearwise.validation.rows import Rows, as_pandas
+from nearwise.validation.rows import Rows, as_pandas, in_memory
 
 if TYPE_CHECKING:
     from nearwise.supervision.judgements import Tuples
@@ -31,18 +33,22 @@ Nearest = Callable[[np.ndarray, int], np.ndarray]
 class Supervision:
     """What is known about the rows of X: the `y` of a fit, whatever its kind.
 
-    Ask it for what you need. It converts itself where that claims no more than the user said, and
-    otherwise raises a `ValueError` that names a learner which takes it. Indexing it by rows gives
-    the supervision of those rows.
+    A learner asks it for the form that the learner needs, such as `classes` or `pairs`. It converts
+    itself if that claims no more than the user said. Otherwise it raises a `ValueError` that names
+    a learner which takes it. Indexing it by row numbers gives the supervision of those rows.
+
+    Make one with `Supervision.of`, or as `Pairs`, `Triplets`, `Quadruplets`, `Chunks` or `Links`.
 
     Attributes
     ----------
     n_rows : int
-    labels : array or None
-        Each row's class number, with -1 for none, if the rows have classes.
+        The number of rows of X.
+    labels : ndarray of shape (n_rows,) or None
+        Each row's class number, with -1 for none. It is None if the rows have no classes.
 
     Examples
     --------
+    >>> from nearwise.base import Supervision
     >>> y = Supervision.of(["oak", "elm", None, "oak"], 4)
     >>> y.classes().tolist(), y[[0, 3]].classes().tolist()
     ([0, 1, -1, 0], [0, 0])
@@ -54,18 +60,37 @@ class Supervision:
     _asker = "This learner"
 
     @staticmethod
-    def of(y: Any, n_rows: int, estimator: Any = None, *, task: str = "classes") -> Supervision:
-        """Check `y` against the `n_rows` of X. Errors name the `estimator`.
+    def of(
+        y: SupervisionLike,
+        n_rows: int,
+        estimator: Estimator | None = None,
+        *,
+        task: str = "classes",
+    ) -> Supervision:
+        """Check any `y`, and return it as a `Supervision`.
 
-        `task` says what plain numbers are: "classes", "real", or with "auto" real only if they
-        hold fractions.
+        Parameters
+        ----------
+        y : array-like or Supervision
+            Class labels, real targets, a set of tags for each row, or a `Supervision`.
+        n_rows : int
+            The number of rows of X, which `y` must match.
+        estimator : estimator or None
+            The learner that is being fitted, so that errors can name it.
+        task : {"classes", "real", "auto"}
+            What plain numbers are. "auto" takes them for real targets only if some have fractions.
+
+        Returns
+        -------
+        Supervision
+            The checked supervision.
         """
         from nearwise.supervision.labels import Labels
         from nearwise.supervision.tags import Tags, looks_like_tags
         from nearwise.supervision.targets import Targets
 
         values.check_given(y, estimator)
-        y = y.compute() if is_lazy(y) else as_pandas(on_host(y))
+        y = as_pandas(in_memory(y))
         if isinstance(y, Supervision):
             values.check_length(y := copy.copy(y), n_rows)
         elif task != "real" and looks_like_tags(y):
@@ -97,23 +122,68 @@ class Supervision:
         return part
 
     def classes(self) -> np.ndarray:
-        """Return each row's class number, with -1 for none."""
+        """Return the class of each row, or raise a `ValueError` if the rows have no classes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Each row's class number, counting from 0, with -1 for a row that has none.
+        """
         self._refuse("class labels")
 
     def targets(self) -> np.ndarray:
-        """Return one or more columns of real targets, with NaN for none."""
+        """Return the real targets of each row, or raise a `ValueError` if the rows have none.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_targets)
+            The targets, with NaN where a row has none.
+        """
         self._refuse("real targets")
 
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's group of rows that are alike, with -1 for none, and its weight."""
+        """Return groups of similar rows, or raise a `ValueError` if none are known.
+
+        Returns
+        -------
+        ids : ndarray of shape (n_rows,)
+            Each row's group, with -1 for a row that is in none.
+        weights : ndarray of shape (n_rows,)
+            The weight of each row.
+        """
         self._refuse("class labels, Pairs or Chunks")
 
     def pairs(self, rng: np.random.RandomState, *, dissimilar: bool = False) -> Pairs:
-        """Return `Pairs`. With `dissimilar`, refuse a kind that never says that rows differ."""
+        """Return similar and dissimilar pairs, or raise a `ValueError` if none are known.
+
+        Parameters
+        ----------
+        rng : numpy.random.RandomState
+            The source of randomness, for a kind of supervision from which pairs must be drawn.
+        dissimilar : bool
+            Whether to refuse a kind of supervision that never says that two rows differ.
+
+        Returns
+        -------
+        Pairs
+            The pairs that were given, or a sample of those that the supervision implies.
+        """
         self._refuse("class labels or Pairs" if dissimilar else "class labels, Pairs or Chunks")
 
     def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
-        """Return `Quadruplets`, of which a triplet is a special case."""
+        """Return comparisons of two pairs, or raise a `ValueError` if none are known.
+
+        Parameters
+        ----------
+        rng : numpy.random.RandomState
+            The source of randomness, for a kind of supervision from which they must be drawn.
+
+        Returns
+        -------
+        Quadruplets
+            The comparisons that were given, or a sample of those that the supervision implies. A
+            triplet (a, b, c) becomes (a, b, a, c).
+        """
         self._refuse("class labels, Pairs, Triplets or Quadruplets")
 
     def _tuples(self, rng: np.random.RandomState) -> Tuples:
@@ -126,8 +196,8 @@ class Supervision:
 
     def _refuse(self, takes: str) -> NoReturn:
         raise ValueError(
-            f"{self._asker} learns from {takes}, and {type(self).__name__} do not convert "
-            f"to those. Use {self._taken_by}, which takes them."
+            f"{self._asker} learns from {takes}, and {type(self).__name__} cannot be "
+            f"converted to those. Use {self._taken_by}, which takes them."
         )
 
     def _passed_to(self, converted: Converted) -> Converted:

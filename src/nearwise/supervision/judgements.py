@@ -1,14 +1,19 @@
 """What pairs, triplets and quadruplets share, and how they are held out."""
 
+from __future__ import annotations
+
 import copy
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.engine.hashes import equal_rows
 from nearwise.engine.interface import EdgeList, PairEdges
+from nearwise.hints import (
+    ColumnLike,
+    MatrixLike,
+)
 from nearwise.notices import warn
 from nearwise.supervision import validation
 from nearwise.supervision.base import Gaps, Nearest, Supervision
@@ -20,7 +25,7 @@ _HELD_SHARE = 0.38  # of the judged rows; a judgement that straddles the two sid
 _PLENTY = 600  # judgements
 
 
-def whole_numbers(values: ArrayLike, name: str) -> np.ndarray:
+def whole_numbers(values: ColumnLike, name: str) -> np.ndarray:
     array = np.asarray(values)
     is_whole = array.dtype.kind in "iu" or (
         array.dtype.kind == "f" and np.isfinite(array).all() and (array == array.round()).all()
@@ -41,7 +46,9 @@ class Tuples(Supervision):
     index: np.ndarray
     weights: np.ndarray
 
-    def __init__(self, index: ArrayLike, *, n_rows: int, weights: ArrayLike | None = None) -> None:
+    def __init__(
+        self, index: MatrixLike, *, n_rows: int, weights: ColumnLike | None = None
+    ) -> None:
         if not isinstance(n_rows, Integral) or n_rows < 0:
             raise ValueError(f"n_rows must be the number of rows of X, not {n_rows!r}.")
         self.n_rows = int(n_rows)
@@ -51,7 +58,7 @@ class Tuples(Supervision):
         if self.index.ndim != 2 or self.index.shape[1] != self._width:
             raise ValueError(
                 f"index must have shape (m, {self._width}), with the row numbers of one "
-                f"{self._noun} on each line, but its shape is {self.index.shape}."
+                f"{self._noun} in each of its rows, but its shape is {self.index.shape}."
             )
         for line, place in np.argwhere((self.index < 0) | (self.index >= n_rows))[:1]:
             raise ValueError(
@@ -65,7 +72,7 @@ class Tuples(Supervision):
                 f"{self.weights[line]}."
             )
 
-    def _one_each(self, values: ArrayLike, name: str) -> np.ndarray:
+    def _one_each(self, values: ColumnLike, name: str) -> np.ndarray:
         array = np.asarray(values)
         if array.shape not in ((), (len(self.index),)):
             raise ValueError(
@@ -92,7 +99,10 @@ class Tuples(Supervision):
         equal = equal_rows(X, self.index[:, self._far_ends]) & (self.weights > 0)
         if len(impossible := np.flatnonzero(equal & self._wants_apart)):
             more = f" and {len(impossible) - 1} more" if len(impossible) > 1 else ""
-            warn(f"Skipped {self._noun} {impossible[0]}{more}: no metric can part two equal rows.")
+            warn(
+                f"Skipped {self._noun} {impossible[0]}{more}, because no metric can separate two "
+                "equal rows."
+            )
         kept = (self.weights > 0) & ~equal
         return X, self if kept.all() else self._subset(kept)
 
@@ -103,15 +113,21 @@ class Tuples(Supervision):
     def _require_some(self) -> None:
         if not len(self.index):
             raise ValueError(
-                f"{self._asker} got no judgement that has weight and joins different rows."
+                f"{self._asker} got no {self._noun} with a weight above 0 and rows that differ."
             )
 
     def edges(self) -> EdgeList:
-        """Return the edges along which an engine applies a loss to these judgements.
+        """Return these judgements as edges, to which `nearwise.base.EdgeObjective` applies a loss.
 
-        For pairs, the loss gets m squared distances, and a block with `weights` and with `y`,
-        which says which pairs are similar. For triplets and quadruplets it gets two lines of m,
-        the nearer pairs and then the farther ones, and `weights` that sum to 1.
+        For m pairs, the loss is given their m squared distances, and a block that holds their
+        `weights` and, as `y`, which of them are similar. For m triplets or quadruplets it is given
+        an array of shape (2, m), with the pairs that should be nearer first, and `weights` that
+        sum to 1.
+
+        Returns
+        -------
+        list
+            The edges, in one block.
         """
         self._require_some()
         keys = [self.index[:, ends] @ [self.n_rows, 1] for ends in ((0, 1), self._far_ends)]

@@ -6,9 +6,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
+from nearwise.hints import (
+    ColumnLike,
+    MatrixLike,
+    TableLike,
+)
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.judgements import whole_numbers
 from nearwise.supervision.row_info import RowInfo
@@ -16,26 +20,30 @@ from nearwise.supervision.validation import Validation
 
 
 class Links(Supervision):
-    """Links from the rows of X, such as queries, to those of another collection, such as documents.
+    """Links from the rows of X, such as queries, to the rows of another collection.
 
-    Indexing it by rows of X gives their links, so scikit-learn's splitters can cut it.
+    Pass it as the `y` of `SearchAdapter.fit`, to say which documents are relevant to which queries.
+    Indexing it by row numbers of X gives the links of those rows, so scikit-learn's splitters can
+    divide it along with X.
 
     Parameters
     ----------
-    index : array of shape (m, 2)
-        A row of X, and then a row of `to`.
-    to : vectors, texts or a data frame
-        The whole other collection. It is not copied.
-    grades : number or array of shape (m,)
-        How relevant each link is. 0 is a judged "no". Of repeated links, the highest counts.
+    index : array-like of shape (m, 2)
+        For each link, a row number of X and then a row number of `to`, counting from 0.
+    to : array-like, list of str or data frame
+        The whole other collection, such as all the documents. It is not copied.
+    grades : float or array-like of shape (m,)
+        How relevant each link is, where 0 means judged not relevant. If a link is given more than
+        once, its highest grade counts.
     n_rows : int
         The number of rows of X.
-    itself : array of shape (n_rows,), optional
-        For each row of X that is also in `to`, its row there, and -1 for the others. No row is
-        judged by whether it finds itself. An exact copy is recognised without this.
+    itself : array-like of shape (n_rows,) or None
+        For each row of X that is also in `to`, its row number there, and -1 for the other rows. A
+        row gets no credit for finding itself. An exact copy is recognised without this.
 
     Examples
     --------
+    >>> from nearwise import Links
     >>> links = Links([[0, 2], [1, 0], [1, 1]], ["oak", "elm", "ash"], [1, 2, 0], n_rows=2)
     >>> links[[1]].index.tolist(), links[[1]].grades.tolist()
     ([[0, 0], [0, 1]], [2.0, 0.0])
@@ -50,34 +58,36 @@ class Links(Supervision):
 
     def __init__(
         self,
-        index: ArrayLike,
-        to: Any,
-        grades: ArrayLike = 1,
+        index: MatrixLike,
+        to: TableLike,
+        grades: ColumnLike = 1,
         *,
         n_rows: int,
-        itself: ArrayLike | None = None,
+        itself: ColumnLike | None = None,
     ) -> None:
         if not isinstance(n_rows, Integral) or n_rows < 0:
             raise ValueError(f"n_rows must be the number of rows of X, not {n_rows!r}.")
         if isinstance(to, str) or not (hasattr(to, "shape") or hasattr(to, "__len__")):
-            raise ValueError(f"to must be the whole other collection, not a {type(to).__name__}.")
+            raise ValueError(f"`to` must be the whole other collection, not a {type(to).__name__}.")
         count = to.shape[0] if hasattr(to, "shape") else len(to)
         if not isinstance(count, Integral):
-            raise ValueError("The length of to is unknown. For Dask, call compute_chunk_sizes().")
+            raise ValueError(
+                "The length of `to` is unknown. For a Dask array, call compute_chunk_sizes()."
+            )
         self.n_rows, self.to, self._n_to = int(n_rows), to, int(count)
         self.index = whole_numbers(index, "index")
         if self.index.shape == (0,):
             self.index = self.index.reshape(0, 2)
         if self.index.ndim != 2 or self.index.shape[1] != 2:
             raise ValueError(
-                "index must have shape (m, 2), with a row of X and a row of to on each line, but "
-                f"its shape is {self.index.shape}."
+                "index must have shape (m, 2), with a row number of X and one of `to` for each "
+                f"link, but its shape is {self.index.shape}."
             )
         sizes = self.n_rows, self._n_to
         for line, side in np.argwhere((self.index < 0) | (self.index >= sizes))[:1]:
             raise ValueError(
                 f"In link {line}, index {self.index[line, side]} is outside the {sizes[side]} rows "
-                f"of {('X', 'to')[side]}, which are numbered from 0."
+                f"of {('X', '`to`')[side]}, which are numbered from 0."
             )
         given = np.asarray(grades)
         if given.dtype.kind not in "biuf" or given.shape not in ((), (len(self.index),)):
@@ -91,7 +101,9 @@ class Links(Supervision):
             )
         self.itself = whole_numbers(np.full(n_rows, -1) if itself is None else itself, "itself")
         if self.itself.shape != (n_rows,) or ((self.itself < -1) | (self.itself >= count)).any():
-            raise ValueError(f"itself must hold a row of to, or -1, for each of {n_rows} rows.")
+            raise ValueError(
+                f"`itself` must hold a row number of `to`, or -1, for each of the {n_rows} rows."
+            )
 
     def _at(self, rows: np.ndarray) -> dict[str, Any]:
         m = len(self.index)

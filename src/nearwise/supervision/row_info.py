@@ -50,7 +50,10 @@ def read_times(order: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(f"order must hold numbers or dates, but it holds {column[0]!r}.")
     ranks, distinct = pd.factorize(column, sort=True)
     if len(distinct) < 3:
-        raise ValueError("order needs 3 different times: to learn, to choose and to judge.")
+        raise ValueError(
+            "order needs at least 3 different times: the earliest rows are for learning, later "
+            "ones for choosing a method, and the latest for testing it."
+        )
     return ranks
 
 

@@ -51,7 +51,7 @@ class Targets(Supervision):
 
     def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
         if not self._known.any() or not np.ptp(within_one(self._values[self._known]), axis=0).all():
-            raise ValueError("Each target must vary, but one is constant or empty.")
+            raise ValueError("Each target must vary, but one is constant or missing in every row.")
         return TargetValidation(self, info)
 
 

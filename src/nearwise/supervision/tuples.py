@@ -5,9 +5,13 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from nearwise.docstrings import documented_with
 from nearwise.engine.interface import EdgeList, PairEdges
+from nearwise.hints import (
+    ColumnLike,
+    MatrixLike,
+)
 from nearwise.supervision import sampling
 from nearwise.supervision.base import Gaps, Nearest, Supervision
 from nearwise.supervision.judgements import Tuples, TupleValidation, whole_numbers
@@ -15,37 +19,50 @@ from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.validation import Validation
 from nearwise.supervision.values import nearest_accuracy
 
+documented = documented_with("""
+n_rows : int
+    The number of rows of X.
+weights : array-like of shape (m,) or None
+    How much each judgement counts, by default 1. A weight of 0 is the same as leaving it out.
+""")
 
+
+@documented
 class Pairs(Tuples):
     """Pairs of rows, each judged similar or dissimilar.
 
+    Pass it as the `y` of a fit. Indexing it by row numbers keeps the pairs that lie wholly inside
+    those rows, and renumbers them. So scikit-learn's splitters can divide it along with X, and no
+    row is shared between the two sides.
+
     Parameters
     ----------
-    index : array of shape (m, 2)
-        Row numbers of X.
-    similar : bool or array of shape (m,)
-        As True/False, 1/0 or +1/-1.
-    n_rows : int
-        The number of rows of X.
-    weights : array of shape (m,), optional
-        How much each pair counts. A weight of 0 equals leaving it out.
+    index : array-like of shape (m, 2)
+        The two row numbers of each pair, counting from 0.
+    similar : bool or array-like of shape (m,)
+        Whether each pair is similar, as True and False, as 1 and 0, or as +1 and -1.
+    {n_rows, weights}
 
     Examples
     --------
+    >>> from nearwise import Pairs
     >>> pairs = Pairs([[0, 1], [1, 3], [2, 3]], [True, False, True], n_rows=4)
-    >>> pairs[[1, 2, 3]].index.tolist()
-    [[0, 2], [1, 2]]
+    >>> pairs
+    <3 Pairs among 4 rows>
+    >>> part = pairs[[1, 2, 3]]
+    >>> part.index.tolist(), part.similar.tolist()
+    ([[0, 2], [1, 2]], [False, True])
     """
 
     _width, _noun, _far_ends, _taken_by = 2, "pair", (0, 1), "ITML"
 
     def __init__(
         self,
-        index: ArrayLike,
-        similar: ArrayLike = True,
+        index: MatrixLike,
+        similar: ColumnLike = True,
         *,
         n_rows: int,
-        weights: ArrayLike | None = None,
+        weights: ColumnLike | None = None,
     ) -> None:
         super().__init__(index, n_rows=n_rows, weights=weights)
         answers = self._one_each(similar, "similar")
@@ -63,11 +80,20 @@ class Pairs(Tuples):
         return part
 
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the groups that similar pairs link, each at the mean weight of its pairs."""
+        """Return the groups of rows that similar pairs connect.
+
+        Returns
+        -------
+        ids : ndarray of shape (n_rows,)
+            Each row's group, with -1 for a row that is in none.
+        weights : ndarray of shape (n_rows,)
+            For each row, the mean weight of the pairs in its group.
+        """
         links, n = self.index[self.similar], self.n_rows
         if not len(links):
             raise ValueError(
-                f"{self._asker} got 0 similar pairs. ITML learns from dissimilar ones alone."
+                f"{self._asker} got 0 similar pairs, and needs some. Use ITML to learn from "
+                "dissimilar pairs alone."
             )
         ids = sampling.linked_groups(links, n)
         n_links = np.bincount(ids[links[:, 0]], minlength=n)[ids]
@@ -78,7 +104,18 @@ class Pairs(Tuples):
         return self
 
     def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
-        """Set each similar pair against a few dissimilar ones."""
+        """Compare each similar pair with a few dissimilar ones.
+
+        Parameters
+        ----------
+        rng : numpy.random.RandomState
+            The source of randomness that picks the dissimilar pairs.
+
+        Returns
+        -------
+        Quadruplets
+            The comparisons, each weighted by the product of its two pairs' weights.
+        """
         near, far = sampling.draw_comparisons(self._of_both_kinds().similar, rng)
         index = np.hstack([self.index[near], self.index[far]])
         weights = self.weights[near] * self.weights[far]
@@ -99,7 +136,8 @@ class Pairs(Tuples):
         if not (similar and dissimilar):
             raise ValueError(
                 f"{self._asker} needs both kinds of pair, but got {similar} similar pairs and "
-                f"{dissimilar} dissimilar pairs of different rows. ITML learns from either alone."
+                f"{dissimilar} dissimilar pairs of different rows. Use ITML to learn from one "
+                "kind alone."
             )
         return self
 
@@ -155,8 +193,30 @@ class _PairValidation(TupleValidation):
         return [len(np.unique(side.similar)) for side in split[2:]] == [self._n_kinds, 2]
 
 
+@documented
 class Triplets(Tuples):
-    """Rows (a, b, c), where a is nearer to b than to c. The rest is as for `Pairs`."""
+    """Triplets of rows (a, b, c), each saying that a is nearer to b than to c.
+
+    Pass it as the `y` of a fit. Indexing it by row numbers keeps the ones that lie wholly inside
+    those rows, and renumbers them. So scikit-learn's splitters can divide it along with X, and no
+    row is shared between the two sides.
+
+    Parameters
+    ----------
+    index : array-like of shape (m, 3)
+        The row numbers a, b and c of each triplet, counting from 0.
+    {n_rows, weights}
+
+    Examples
+    --------
+    Row 0 should be nearer to row 1 than to row 2, and the learned metric agrees.
+
+    >>> from nearwise import BoostMetric, Triplets
+    >>> X = [[0, 0], [0, 5], [1, 0]]
+    >>> triplets = Triplets([[0, 1, 2]], n_rows=3)
+    >>> BoostMetric().fit(X, triplets).score(X, triplets)
+    1.0
+    """
 
     _width, _noun, _far_ends = 3, "triplet", (0, 2)
 
@@ -165,8 +225,30 @@ class Triplets(Tuples):
         return self._passed_to(Quadruplets(index, n_rows=self.n_rows, weights=self.weights))
 
 
+@documented
 class Quadruplets(Tuples):
-    """Rows (a, b, c, d), where a is nearer to b than c is to d. The rest is as for `Pairs`."""
+    """Quadruplets of rows (a, b, c, d), each saying that a is nearer to b than c is to d.
+
+    Pass it as the `y` of a fit. Indexing it by row numbers keeps the ones that lie wholly inside
+    those rows, and renumbers them. So scikit-learn's splitters can divide it along with X, and no
+    row is shared between the two sides.
+
+    Parameters
+    ----------
+    index : array-like of shape (m, 4)
+        The row numbers a, b, c and d of each quadruplet, counting from 0.
+    {n_rows, weights}
+
+    Examples
+    --------
+    Rows 0 and 1 should be nearer to each other than rows 2 and 3, and the learned metric agrees.
+
+    >>> from nearwise import BoostMetric, Quadruplets
+    >>> X = [[0, 0], [0, 5], [1, 0], [2, 0]]
+    >>> quadruplets = Quadruplets([[0, 1, 2, 3]], n_rows=4)
+    >>> BoostMetric().fit(X, quadruplets).score(X, quadruplets)
+    1.0
+    """
 
     _width, _noun, _far_ends = 4, "quadruplet", (2, 3)
 
@@ -175,14 +257,27 @@ class Quadruplets(Tuples):
 
 
 class Chunks(Supervision):
-    """Groups of rows known to be alike, as one id for each row. A negative id is in no group.
+    """Groups of rows that are known to be similar.
 
-    Unlike classes, two groups may well be of the same kind.
+    Unlike class labels, chunks never say that two rows differ: two groups may belong to the same
+    class. Pass it as the `y` of a fit, such as that of `RCA` or `ITML`. Indexing it by row numbers
+    gives the chunks of those rows, so scikit-learn's splitters can divide it along with X.
+
+    Parameters
+    ----------
+    ids : array-like of shape (n_rows,)
+        The group of each row, as a whole number. A negative one marks a row that is in no group.
+
+    Examples
+    --------
+    >>> from nearwise import Chunks
+    >>> Chunks([0, 0, -1, 1, 1])
+    <2 Chunks among 5 rows>
     """
 
     _taken_by = "RCA"
 
-    def __init__(self, ids: ArrayLike) -> None:
+    def __init__(self, ids: ColumnLike) -> None:
         self.ids = whole_numbers(ids, "ids")
         if self.ids.ndim != 1:
             raise ValueError(f"ids must have one number per row, not the shape {self.ids.shape}.")
@@ -190,7 +285,7 @@ class Chunks(Supervision):
 
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:
         if np.unique(self.ids[self.ids >= 0], return_counts=True)[1].max(initial=0) < 2:
-            raise ValueError("No chunk has 2 rows, so nothing is known to be alike.")
+            raise ValueError("No chunk has 2 rows, so no rows are known to be similar.")
         return self.ids, np.ones(self.n_rows)
 
     def pairs(self, rng: np.random.RandomState, *, dissimilar: bool = False) -> Pairs:

@@ -117,7 +117,7 @@ class Validation:
         return ", ".join(words + ["weighted"] * (info.weights is not None))
 
     def with_new_classes(self) -> Validation:
-        raise ValueError("new_classes holds out classes, so it needs class labels.")
+        raise ValueError("new_classes=True holds out whole classes, so it needs class labels.")
 
     def splits(
         self, rows: np.ndarray, count: int, rng: np.random.RandomState, *, final: bool = False

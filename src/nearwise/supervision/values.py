@@ -62,7 +62,7 @@ def check_classes(labels: np.ndarray) -> None:
     if sizes.max() < 2:
         raise ValueError(
             f"No class has 2 rows: y has {len(sizes)} labels for {sizes.sum()} rows. "
-            "Is it a column of ids or of real targets?"
+            "Check that it is not a column of ids or of real targets."
         )
 
 

@@ -38,7 +38,8 @@ FINITE = number_rule(lambda v: 0 < v < math.inf, "a finite number above 0")
 WHOLE = number_rule(lambda v: v >= 0, "a whole number of at least 0", Integral)
 BOUNDS = Rule(
     lambda v: np.shape(v) == (2,) and all(map(FINITE.allows, v)) and v[0] <= v[1],
-    "two squared distances above 0: the most for similar pairs, then no less for dissimilar ones,",
+    "two squared distances above 0, of which the first (for similar pairs) is at most the second "
+    "(for dissimilar pairs),",
 )
 
 

@@ -32,7 +32,7 @@ def as_pandas(X: Any) -> Any:
     if isinstance(X, pyarrow.Array | pyarrow.RecordBatch):  # which narwhals does not know
         return X.to_pandas()
     if narwhals.dependencies.is_polars_lazyframe(X):
-        raise ValueError("X is a polars LazyFrame, and this needs its rows. Pass X.collect().")
+        raise ValueError("X is a polars LazyFrame, but its rows are needed. Pass X.collect().")
     wrapped = narwhals.from_native(X, eager_only=True, allow_series=True, pass_through=True)
     return wrapped.to_pandas() if isinstance(wrapped, narwhals.DataFrame | narwhals.Series) else X
 
@@ -44,7 +44,7 @@ def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
         return X
     if is_lazy(X := as_pandas(on_host(X))):
         raise ValueError(
-            "X is a Dask collection, and this needs its rows in memory. Pass X.compute(). Most "
+            "X is a Dask collection, but its rows are needed in memory. Pass X.compute(). Most "
             "linear learners, such as NCA, LMNN and ITML, can fit without that."
         )
     if isinstance(X, pd.DataFrame):

@@ -106,7 +106,7 @@ def test_a_users_module_is_left_alone_and_saved_as_weights(tmp_path):
 
 BAD = {
     "both kinds of pair": lambda X, y: nw.Siamese().fit(X, nw.Pairs([[0, 1]], n_rows=len(X))),
-    "channels come first": lambda X, y: nw.Siamese().fit(np.ones((72, 8, 8, 3)), y),
+    "channels must come before": lambda X, y: nw.Siamese().fit(np.ones((72, 8, 8, 3)), y),
     "does not take batches": lambda X, y: nw.Siamese(torch.nn.Linear(9, 2)).fit(X, y),
     "asks for a GPU": lambda X, y: nw.Siamese(device="cuda:99").fit(X, y),
     "no longer finite": lambda X, y: nw.Siamese(learning_rate=1e30).fit(X, y),

@@ -1,13 +1,13 @@
 """Geometric mean metric learning (Zadeh, Hosseini and Sra 2016)."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, solve_triangular, svd
 
 from nearwise.base import LinearMetric, check_data
+from nearwise.docstrings import documented
 from nearwise.engine.interface import Engine, pair_scatter
 from nearwise.engine.opening import open_engine
 from nearwise.fitting.problem import store_map
@@ -16,6 +16,11 @@ from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import leading
 from nearwise.geometry.shrinkage import rank_of, shrunk
+from nearwise.hints import (
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.registry import estimator
 from nearwise.supervision.tuples import Pairs
 from nearwise.validation.rows import random_stream
@@ -25,36 +30,74 @@ _RIDGE = 0.01
 _MOST_DRAWN = 250_000
 
 
+@documented
 @estimator
 class GMML(LinearMetric):
-    """Balance shrinking the similar pairs against stretching the dissimilar ones, by a formula.
+    """Shrink similar pairs and stretch dissimilar ones, by geometric mean metric learning.
 
-    With S and T the summed outer products of the similar and of the dissimilar differences, M
-    minimises ``tr(M S) + tr(inv(M) T)``, so that ``M S M = T``. One that is singular is first
-    moved 1% of the way to a sphere. It takes labels or `Pairs`.
+    The metric is computed directly, with no iteration, so it is one of the fastest ways to learn
+    from pairs. It needs pairs of both kinds. Given class labels, it draws such pairs at random.
 
     Parameters
     ----------
+    n_components : int or None
+        The number of dimensions of the learned space. The fit learns the whole metric, and then
+        keeps the directions in which the mapped rows vary most. By default it keeps all.
     t : float from 0 to 1
-        Where M lies between ``inv(S)`` at 0 and T at 1. The objective above is for a half.
-    units : "auto", "own" or "equal"
-        The formula depends on the columns' units. "equal" standardises them first, and "auto"
-        does so if it ranks the training pairs clearly better.
-    n_components, random_state
-        See docs/learners.md.
+        The balance between the two kinds of pair. 0 uses only the similar pairs, 1 only the
+        dissimilar ones, and 0.5 minimises the objective below.
+    units : {"auto", "equal", "own"}
+        How the columns are scaled inside the fit, which affects the result. "equal" standardises
+        them, and "own" keeps their proportions. "auto" tries both, and takes "equal" only if it
+        ranks the training pairs clearly better.
+    {random_state}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
-    units_ : "own" or "equal"
+    {components_}
+    units_ : {"equal", "own"}
+        The scaling that was used.
+    {n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** Let S be the weighted sum of ``outer(a - b, a - b)`` over the similar pairs, and
+    T the same sum over the dissimilar pairs. With M = L'L, the fit minimises::
+
+        trace(M S) + trace(inv(M) T)
+
+    The solution satisfies ``M S M = T``. It is the midpoint of the geodesic from ``inv(S)`` to T,
+    and `t` is the position along that geodesic. If S or T is singular, it is first shrunk by 1%
+    toward a multiple of the identity.
+
+    **Cost.** For m pairs and d columns, the fit takes O(m d^2 + d^3) time.
+
+    References
+    ----------
+    Zadeh, Hosseini and Sra (2016). Geometric mean metric learning. ICML.
+
+    Examples
+    --------
+    The metric is learned from half of the wines, and scored on the other half.
+
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import GMML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = GMML().fit(X[::2], y[::2])
+    >>> metric.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     n_components: int | None = None
     t: float = 0.5
     units: str = "auto"
-    random_state: Any = 0
+    random_state: Seed = 0
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from similar and dissimilar pairs of rows.
+
+        {fit_on_pairs}
+        """
         with atomic_fit(self):
             data = check_data(self, X, y, tall=True)
             count, columns = data.n_components, Columns(data.X)

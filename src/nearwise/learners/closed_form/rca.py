@@ -1,50 +1,91 @@
 """Relevant component analysis (Bar-Hillel, Hertz, Shental and Weinshall 2005)."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.base import LinearMetric, check_data
+from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import each, gram
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import atomic_fit
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import leading, within_groups
 from nearwise.geometry.shrinkage import choose_shrinkage, rank_of
+from nearwise.hints import (
+    MatrixLike,
+    SupervisionLike,
+)
 from nearwise.notices import warn
 from nearwise.registry import estimator
 
 
+@documented
 @estimator
 class RCA(LinearMetric):
-    """Shrink the directions in which rows that are alike still differ.
+    """Shrink the directions in which similar rows still differ: relevant component analysis.
 
-    M is the inverse of the covariance within chunks. A chunk is a class, one of `Chunks`, or the
-    rows that similar `Pairs` link, at their mean weight. Dissimilar pairs are not used.
+    It learns from chunks, which are groups of rows known to be similar. A chunk is a class, a group
+    in `Chunks`, or the rows that similar `Pairs` connect, with the mean weight of those pairs.
+    Dissimilar pairs are not used. The metric is computed directly, with no iteration.
 
     Parameters
     ----------
-    n_components : int, optional
-        Keep the directions in which the chunks lie farthest apart.
-    shrinkage : float from 0 to 1, "auto" or None
-        How far that covariance moves toward a sphere. "auto" is the Ledoit-Wolf estimate, which
-        helps with few rows per column. None uses it only if there is no inverse, and warns if
-        that is for want of rows.
-    units
-        The same for all learners; see docs/learners.md.
+    n_components : int or None
+        Keep only this many of the directions in which the chunks lie farthest apart. By default,
+        keep all.
+    {units}
+    shrinkage : "auto", float from 0 to 1, or None
+        How far the covariance within chunks is shrunk toward a multiple of the identity. "auto" is
+        the Ledoit-Wolf estimate, which helps when there are few rows per column. None uses that
+        estimate only if the covariance is singular, and warns if too few rows are the cause.
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
+    {components_}
     shrinkage_ : float
+        The shrinkage that was used.
+    {n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** With C the covariance of the rows around their chunks' means, and M = L'L, the
+    fit minimises::
+
+        trace(M C)   subject to   det(M) >= 1
+
+    The solution is a multiple of ``inv(C)``, and the fit returns ``inv(C)`` itself.
+
+    **Cost.** For n rows of d columns, the fit takes O(n d^2 + d^3) time.
+
+    References
+    ----------
+    Bar-Hillel, Hertz, Shental and Weinshall (2005). Learning a Mahalanobis metric from equivalence
+    constraints. Journal of Machine Learning Research 6.
+
+    Ledoit and Wolf (2004). A well-conditioned estimator for large-dimensional covariance
+    matrices. Journal of Multivariate Analysis 88.
+
+    Examples
+    --------
+    Similar rows here differ by about 10 in the second column, so that column counts for little.
+
+    >>> from nearwise import RCA, Chunks
+    >>> X = [[0, 0], [1, 10], [5, 10], [6, 0]]
+    >>> metric = RCA().fit(X, Chunks([0, 0, 1, 1]))
+    >>> metric.paired_distances([[0, 0], [0, 0]], [[1, 0], [0, 1]]).round(2).tolist()
+    [2.0, 0.2]
     """
 
     n_components: int | None = None
     units: str = "auto"
     shrinkage: float | str | None = None
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from groups of similar rows.
+
+        {fit_on_chunks}
+        """
         with atomic_fit(self):
             data = check_data(self, X, y, tall=True)
             ids, weights = data.y.chunks()
@@ -60,8 +101,8 @@ class RCA(LinearMetric):
                 setting = "auto"
                 if len(rows) - (ids.max() + 1) < len(within):
                     warn(
-                        f"The spread within chunks has rank {rank} of {len(within)}, so RCA shrank "
-                        "it toward a sphere. Give more rows that are alike, or set shrinkage."
+                        f"The covariance within chunks has rank {rank} of {len(within)}, so RCA "
+                        "shrank it toward the identity. Give more similar rows, or set shrinkage."
                     )
             self.shrinkage_ = choose_shrinkage(setting, residuals, within)
             space.whiten(within, self.shrinkage_)

@@ -1,49 +1,84 @@
 """BoostMetric (Shen, Kim, Wang and van den Hengel 2012)."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.base import LinearMetric, check_data, fitting, prepare, store
+from nearwise.docstrings import documented
 from nearwise.fitting.comparisons import comparisons_for
 from nearwise.fitting.sampling import for_search
 from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.directions import leading
+from nearwise.hints import (
+    Device,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.notices import warn
 from nearwise.objectives.ranking import Ranking
 from nearwise.registry import estimator
 
 
+@documented
 @estimator
 class BoostMetric(LinearMetric):
-    """Put comparisons in order by adding up one-directional metrics.
+    """Learn a metric from comparisons, by boosting one direction at a time.
 
-    With D the squared learned distance, and the trace taken on scaled columns, it minimises::
-
-        log(sum(w * exp(D_near - D_far))) + trace_weight * tr(M)
-
-    It takes `Triplets`, `Quadruplets`, `Pairs` of both kinds, or labels, from which each row's
-    nearest same-class rows are set against its nearest impostors. The loss is exponential, so a
-    few wrong judgements weigh heavily. If all can be met it has no minimum, and the fit stops
-    once the mean of the exponentials has all but vanished.
+    A comparison says that one pair of rows should be nearer than another, as `Triplets` and
+    `Quadruplets` do. Given `Pairs`, each similar pair is compared with a few dissimilar ones. Given
+    labels, each row's nearest rows of its own class are compared with its nearest rows of other
+    classes. The loss is exponential, so a few wrong comparisons have a large effect.
 
     Parameters
     ----------
     corrective : bool
-        False is the stagewise method, in which a weight never shrinks. True reaches the optimum
-        of the totally corrective method, by refitting all directions and weights together.
+        False gives the stagewise method, in which a direction keeps the weight that it first got.
+        True reaches the optimum of the totally corrective method, by fitting all directions and
+        weights together.
     n_neighbors : int
-        With labels, the same-class rows and the other-class rows that each row is compared with.
+        With labels, how many rows of its own class, and how many of other classes, each row is
+        compared with.
     trace_weight : float
-    n_components, max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, device
-    verbose
-        The same for all learners; see docs/learners.md.
+        The weight of the penalty on the trace of M. A larger one gives fewer directions.
+    n_components : int or None
+        The number of dimensions of the learned space. The fit learns the whole metric, and then
+        keeps the directions in which the mapped rows vary most. By default it keeps all.
+    {units, max_iter, tol, time_budget, warm_start, random_state, n_jobs, device, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
-    objective_, n_iter_, converged_
+    {components_, objective_, n_iter_, converged_, n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** Let M = L'L. For a comparison of weight w, let D_near and D_far be the squared
+    learned distances of the pair that should be nearer and of the other pair. The fit minimises::
+
+        log(sum(w * exp(D_near - D_far))) + trace_weight * trace(M)
+
+    The trace is taken on the scaled columns. The problem is convex in M. If all comparisons can be
+    met it has no minimum, and the fit stops once the mean of the exponentials is close to 0.
+
+    **Cost.** For m comparisons and d columns, a step takes O(m d^2 + d^3) time. With labels, one
+    search for the neighbours of the n rows comes first, and takes O(n^2 d) time.
+
+    References
+    ----------
+    Shen, Kim, Wang and van den Hengel (2012). Positive semidefinite metric learning using
+    boosting-like algorithms. Journal of Machine Learning Research 13.
+
+    Examples
+    --------
+    The metric is learned from half of the wines, and scored on the other half.
+
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import BoostMetric
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = BoostMetric().fit(X[::2], y[::2])
+    >>> metric.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     corrective: bool = False
@@ -55,12 +90,16 @@ class BoostMetric(LinearMetric):
     tol: float = 1e-3
     time_budget: float | None = None
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from class labels or from comparisons.
+
+        {fit_on_comparisons}
+        """
         with fitting(self, X) as run:
             data = for_search(check_data(self, X, y), run)
             problem = prepare(for_budget(data, run, Cost(products=22, sweeps=1)), run)
@@ -71,8 +110,8 @@ class BoostMetric(LinearMetric):
             method = objective.refit if self.corrective else objective.boost
             if not (L := method(rank, problem._last_matrix(), run.progress)).any():
                 warn(
-                    "BoostMetric found no direction that favours the comparisons, so it kept the "
-                    "plain distance on scaled columns. Check y, or try a Kernelized learner."
+                    "BoostMetric found no direction that agrees with y, so it kept the Euclidean "
+                    "distance on scaled columns. Check y, or try a Kernelized learner."
                 )
                 L = np.eye(rank)
             L = leading(L, problem.Z, problem.n_components)

@@ -1,11 +1,11 @@
 """Mahalanobis metric for clustering (Xing, Ng, Jordan and Russell 2002)."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.base import LinearMetric, Problem, TrainingSet, check_data, fitting, store
+from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import at_rows
 from nearwise.engine.interface import PairEdges, pair_scatter, pair_slopes
 from nearwise.fitting.problem import prepare_in, store_map
@@ -14,6 +14,12 @@ from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import factor_of, leading
 from nearwise.geometry.shrinkage import rank_of
+from nearwise.hints import (
+    Device,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.losses.pairwise import spread_loss
 from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
@@ -26,32 +32,62 @@ _RIDGE = 0.01
 _FRESH_SHARE = 1e-9  # of a warm start, since a step cannot revive a weight of 0
 
 
+@documented
 @estimator
 class MMC(LinearMetric):
-    """Spread the dissimilar pairs as far as a fixed budget for the similar ones allows.
+    """Spread dissimilar pairs apart while similar pairs stay close: a metric for clustering.
 
-    With D the squared learned distance, it maximises ``sum(w * sqrt(D))`` over the dissimilar
-    pairs, subject to ``sum(w * D) = 1`` over the similar ones. It takes labels or `Pairs`.
-
-    The optimum often has very low rank. That suits clustering of classes that are one blob each,
-    and usually harms nearest-neighbour search. If the similar pairs leave a direction free there
-    is no optimum, so their scatter is then moved 1% of the way to a sphere.
+    It needs pairs of both kinds. Given class labels, it draws such pairs at random. The optimum
+    often has very low rank. That suits k-means on classes that each form one cluster, but it
+    usually harms nearest-neighbour search.
 
     Parameters
     ----------
     diagonal : bool
-        Only weigh the columns. With `n_components`, the heaviest ones are kept.
+        Whether to learn only a weight for each column, and no combinations of columns.
+    n_components : int or None
+        The number of dimensions of the learned space. The fit learns the whole metric, and then
+        keeps the directions in which the mapped rows vary most, or with `diagonal` the columns of
+        most weight. By default it keeps all.
+    {units, max_iter}
     tol : float
-        The fit stops once it has proved that the optimum is at most this share higher.
-    n_components, max_iter, units, time_budget, warm_start, random_state, n_jobs, device, verbose
-        The same for all learners; see docs/learners.md.
+        The fit stops once it has proved that the optimum is at most this fraction higher.
+    {time_budget, warm_start, random_state, n_jobs, device, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
+    {components_}
     objective_ : float
-        The sum that is maximised.
-    n_iter_, converged_
+        The weighted sum of the distances of the dissimilar pairs, where the fit ended.
+    {n_iter_, converged_, n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** With D a pair's squared learned distance and w its weight, the fit maximises::
+
+        sum(w * sqrt(D)) over dissimilar pairs,  subject to  sum(w * D) = 1 over similar pairs
+
+    The problem is convex in M = L'L. If there is a direction in which no similar pair differs, it
+    has no optimum, so the similar pairs' scatter matrix is then shrunk by 1% toward a multiple of
+    the identity.
+
+    **Cost.** For m pairs and d columns, a step takes O(m d^2 + d^3) time, or O(m d) with
+    `diagonal`.
+
+    References
+    ----------
+    Xing, Ng, Jordan and Russell (2002). Distance metric learning, with application to clustering
+    with side-information. NIPS.
+
+    Examples
+    --------
+    Only the first column tells the similar pairs from the dissimilar ones.
+
+    >>> from nearwise import MMC, Pairs
+    >>> X = [[0, 0], [1, 9], [10, 0], [11, 9]]
+    >>> pairs = Pairs([[0, 1], [2, 3], [0, 2], [1, 3]], [True, True, False, False], n_rows=4)
+    >>> MMC(diagonal=True).fit(X, pairs).get_mahalanobis_matrix().round(2).tolist()
+    [[0.5, 0.0], [0.0, 0.0]]
     """
 
     diagonal: bool = False
@@ -61,12 +97,16 @@ class MMC(LinearMetric):
     tol: float = 1e-6
     time_budget: float | None = None
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from similar and dissimilar pairs of rows.
+
+        {fit_on_pairs}
+        """
         with fitting(self, X) as run:
             data = check_data(self, X, y, square=self.diagonal)
             if not self.diagonal:

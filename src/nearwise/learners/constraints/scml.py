@@ -1,12 +1,12 @@
 """Sparse compositional metric learning, in its global form (Shi, Bellet and Sha 2014)."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from nearwise.base import LinearMetric, Problem, check_data, fitting, prepare, store
+from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import at_rows, each
 from nearwise.engine.interface import Engine, PairEdges, pair_scatter, pair_slopes
 from nearwise.fitting.comparisons import comparisons_for
@@ -14,6 +14,12 @@ from nearwise.fitting.sampling import for_search
 from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.bases import comparison_basis, lda_basis
 from nearwise.geometry.directions import factor_of, leading
+from nearwise.hints import (
+    Device,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.losses.pairwise import HingeLoss
 from nearwise.registry import estimator
 from nearwise.runtime.devices import on_host
@@ -24,38 +30,73 @@ from nearwise.supervision.tuples import Quadruplets
 from nearwise.validation.parameters import COUNT, MATRIX, NOT_NEGATIVE
 
 
+@documented
 @estimator
 class SCML(LinearMetric):
-    """Build the metric from a few of many candidate directions.
+    """Build a metric from a few of many candidate directions: sparse compositional metric learning.
 
-    With ``M = sum(w_k * outer(b_k, b_k))`` and D the squared learned distance, it minimises, over
-    weights of at least 0::
-
-        mean(max(0, 1 + D_near - D_far)) + beta * sum(w)
-
-    It takes labels, `Pairs`, `Triplets` or `Quadruplets`. From labels, each row compares its
-    nearest same-class rows with its nearest impostors, in a search of O(n^2 d).
+    It learns only a weight for each direction, from comparisons, each of which says that one pair
+    of rows should be nearer than another. Given `Pairs`, each similar pair is compared with a few
+    dissimilar ones. Given labels, each row's nearest rows of its own class are compared with its
+    nearest rows of other classes. This is the paper's global form, with one metric for all rows.
 
     Parameters
     ----------
     beta : float
-        The larger, the fewer directions are used.
-    basis : "auto", "lda", "triplet_diffs" or a matrix with a direction in each row
-        "lda" needs labels, and runs LDA around many centres. "triplet_diffs" takes the directions
-        that favour random sets of comparisons. Both have unit length on the scaled columns.
-    n_basis : int, optional
-        How many to make. By default 20 for each column, from 50 to 500.
-    n_neighbors, n_impostors : int
-        The same-class rows and the other-class rows that each row compares.
-    n_components, max_iter, tol, units, time_budget, random_state, n_jobs, device, verbose
-        The same for all learners; see docs/learners.md.
+        The weight of the L1 penalty. A larger one leaves fewer directions in use.
+    basis : {"auto", "lda", "triplet_diffs"} or array of shape (n_basis, n_features)
+        The candidate directions. "lda" needs labels, and runs LDA around many centres.
+        "triplet_diffs" takes the directions that best order random sets of comparisons. Both give
+        unit vectors on the scaled columns. "auto" is "lda" if there are labels, and otherwise
+        "triplet_diffs". An array has a direction in each row, in the units of X.
+    n_basis : int or None
+        How many candidate directions to make. By default there are 20 for each column, but at
+        least 50 and at most 500.
+    n_neighbors : int
+        With labels, how many rows of its own class each row is compared with.
+    n_impostors : int
+        With labels, how many rows of other classes each row is compared with.
+    n_components : int or None
+        The number of dimensions of the learned space. The fit learns the whole metric, and then
+        keeps the directions in which the mapped rows vary most. By default it keeps all.
+    {units, max_iter, tol, time_budget, random_state, n_jobs, device, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
-    basis_, weights_ : arrays
-        The directions that are used, in the units of X, and their weights.
-    objective_, n_iter_, converged_
+    {components_}
+    basis_ : ndarray of shape (n_used, n_features)
+        The directions whose weight is above 0, in the units of X.
+    weights_ : ndarray of shape (n_used,)
+        The weights of those directions.
+    {objective_, n_iter_, converged_, n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** The metric is ``M = sum(w_k * outer(b_k, b_k))`` over the directions b_k. Let
+    D_near and D_far be the squared learned distances of the pair that should be nearer and of the
+    other pair. Over weights w of at least 0, the fit minimises::
+
+        mean(max(0, 1 + D_near - D_far)) + beta * sum(w)
+
+    The mean runs over the comparisons. The problem is convex.
+
+    **Cost.** For m comparisons, k directions and d columns, a step takes O((m + k) d^2) time. With
+    labels, one search for the neighbours of the n rows comes first, and takes O(n^2 d) time.
+
+    References
+    ----------
+    Shi, Bellet and Sha (2014). Sparse compositional metric learning. AAAI.
+
+    Examples
+    --------
+    The metric is learned from half of the wines, and scored on the other half.
+
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import SCML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = SCML(n_basis=50).fit(X[::2], y[::2])
+    >>> metric.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     _own_rules: ClassVar = {
@@ -66,7 +107,7 @@ class SCML(LinearMetric):
     }
 
     beta: float = 1e-5
-    basis: Any = "auto"
+    basis: str | MatrixLike = "auto"
     n_basis: int | None = None
     n_neighbors: int = 3
     n_impostors: int = 10
@@ -75,12 +116,16 @@ class SCML(LinearMetric):
     max_iter: int = 2000
     tol: float = 1e-3
     time_budget: float | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from class labels or from comparisons.
+
+        {fit_on_comparisons}
+        """
         with fitting(self, X) as run:
             data = for_search(check_data(self, X, y), run)
             problem = prepare(for_budget(data, run, Cost(products=40, sweeps=8)), run)
@@ -93,8 +138,8 @@ class SCML(LinearMetric):
             w, value = self._weigh(engine, B, edges, run.progress)
             if not w.any():
                 raise ValueError(
-                    f"SCML found no direction that is worth its price, beta={self.beta}. Lower "
-                    "beta, or check y."
+                    f"With beta={self.beta}, SCML gave every direction a weight of 0. Lower beta, "
+                    "or check y."
                 )
             self.weights_, B = w[w > 0], B[w > 0]
             self.basis_ = problem.space.to_input(B, len(B))

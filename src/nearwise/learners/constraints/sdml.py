@@ -1,12 +1,12 @@
 """Sparse determinant metric learning (Qi, Tang, Zha, Chua and Zhang 2009)."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, cholesky, eigh
 
 from nearwise.base import LinearMetric, TrainingSet, fitting
+from nearwise.docstrings import documented
 from nearwise.engine.interface import pair_scatter
 from nearwise.fitting.data import usable
 from nearwise.fitting.problem import store_map
@@ -15,6 +15,11 @@ from nearwise.geometry.columns import Columns
 from nearwise.geometry.directions import leading
 from nearwise.geometry.priors import root_of
 from nearwise.geometry.shrinkage import invertible_covariance
+from nearwise.hints import (
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.registry import estimator
 from nearwise.runtime.memory import require_within
 from nearwise.solvers.graphical_lasso import sparse_inverse
@@ -30,38 +35,74 @@ class UnboundedError(ValueError):
     """The dissimilar pairs outweigh the prior."""
 
 
+@documented
 @estimator
 class SDML(LinearMetric):
-    """Learn a metric in which few columns interact: M has many zeros off its diagonal.
+    """Learn a metric in which few columns interact: sparse determinant metric learning.
 
-    With z each pair's difference, y +1 if it is similar and -1 if not, and
-    ``K = inv(M0) + balance_param * sum(w * y * outer(z, z))``, the fit minimises::
-
-        tr(K M) - logdet(M) + sparsity_param * sum(|M_ij|, i != j)
-
-    It is convex, and takes labels, `Chunks` or `Pairs`, of up to 2,000 columns.
+    The matrix M = L'L gets many zeros off its diagonal, which makes it easier to read and harder to
+    overfit. It learns from pairs, which it draws at random if it is given labels or `Chunks`.
 
     Parameters
     ----------
     balance_param : "auto" or float
-        Too large a value leaves the problem without a minimum, and the error then names a safe
-        one. "auto" is 98% of the value at which the pairs match the prior in some direction.
+        The weight of the pairs against the prior. If it is too large the problem has no minimum,
+        and the error names a safe value. "auto" is 98% of the value at which the pairs would cancel
+        the prior in some direction.
     sparsity_param : float
-    prior : "auto", "identity", "covariance" or a positive definite matrix
-        M0. "covariance" is the inverse covariance. "auto" is the identity: on X itself if
-        `balance_param` is given, and otherwise the whole problem is set on the scaled columns.
-    n_components : int, optional
-        Keep only the directions in which the embedded rows vary most. By default, all.
+        The weight of the L1 penalty. A larger one gives more zeros.
+    prior : {"auto", "identity", "covariance"} or array of shape (n_features, n_features)
+        The positive definite matrix M0 that the metric stays close to. "covariance" is the inverse
+        of the covariance of X. "auto" is the identity: on X itself if `balance_param` is a number,
+        and otherwise on the scaled columns.
+    n_components : int or None
+        The number of dimensions of the learned space. The fit learns the whole metric, and then
+        keeps the directions in which the mapped rows vary most. By default it keeps all.
+    units : {"auto", "equal", "own"}
+        How the columns are scaled if both `prior` and `balance_param` are "auto". "equal"
+        standardises them, and "own" keeps their proportions. "auto" standardises them unless there
+        are 32 or more of similar spread; clear evidence from the labels overrules either choice.
+    {max_iter}
     tol : float
-        The fit stops once it has proved that the objective is within this much for each column.
-    max_iter, units, time_budget, random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md.
+        The fit stops once it has proved that the objective is within `tol` times the number of
+        columns of its minimum.
+    {time_budget, random_state, n_jobs, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
+    {components_}
     balance_param_ : float
-    objective_, n_iter_, converged_
+        The value of `balance_param` that was used.
+    {objective_, n_iter_, converged_, n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** Let z be the difference between the rows of a pair, w its weight, and s be +1 if
+    it is similar and -1 if not. With ``K = inv(M0) + balance_param * sum(w * s * outer(z, z))``,
+    the fit minimises::
+
+        trace(K M) - log(det(M)) + sparsity_param * sum(|M_ij| for i != j)
+
+    The problem is convex. It is the graphical lasso with K in place of a covariance.
+
+    **Cost.** For m pairs and d columns, forming K takes O(m d^2) time, and each step takes O(d^3).
+    X may have at most 2,000 columns.
+
+    References
+    ----------
+    Qi, Tang, Zha, Chua and Zhang (2009). An efficient sparse metric learning in high-dimensional
+    space via L1-penalized log-determinant regularization. ICML.
+
+    Examples
+    --------
+    A strong penalty leaves only the diagonal of M.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise import SDML
+    >>> X, y = load_iris(return_X_y=True)
+    >>> M = SDML(sparsity_param=10).fit(X, y).get_mahalanobis_matrix()
+    >>> M.shape, int((abs(M) > 1e-9).sum())
+    ((4, 4), 4)
     """
 
     _takes_dask = False
@@ -72,17 +113,21 @@ class SDML(LinearMetric):
 
     balance_param: float | str = "auto"
     sparsity_param: float = 0.01
-    prior: Any = "auto"
+    prior: str | MatrixLike = "auto"
     n_components: int | None = None
     units: str = "auto"
     max_iter: int = 10_000
     tol: float = 1e-10
     time_budget: float | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from similar and dissimilar pairs of rows.
+
+        {fit_on_chunks}
+        """
         with fitting(self) as run:
             d = (X := check_rows(X, self, reset=True)).shape[1]
             job, remedy = f"SDML on {d:,} columns", "Reduce the columns first, or use ITML."

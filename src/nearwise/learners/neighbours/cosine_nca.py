@@ -1,10 +1,9 @@
 """NCA for embeddings: by cosine, within minibatches."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.base import (
     EdgeObjective,
@@ -16,51 +15,86 @@ from nearwise.base import (
     solve,
     store,
 )
+from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import each, gram
 from nearwise.engine.interface import EdgeList, Grid
 from nearwise.fitting.sampling import without_bulk_repeats
 from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.directions import within_groups
+from nearwise.hints import (
+    Device,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.losses.cosine import CosineLoss
 from nearwise.notices import warn
 from nearwise.registry import estimator
 from nearwise.supervision.sampling import deal_batches
 
 
+@documented
 @estimator
 class CosineNCA(LinearMetric):
-    """Learn a linear map after which cosine similarity finds the rows of one class.
+    """Learn a linear map after which cosine similarity finds the rows of the same class.
 
-    The rows are split once into minibatches. In its batch, row i picks row j with a chance in
-    proportion to ``exp(cosine / temperature)``, and p_i is its chance to pick its own class.
-    With L0 the start, the fit minimises::
+    It is `NCA` for embeddings of texts or images, which are usually compared by cosine. `transform`
+    centres the rows, maps them and scales them to length 1, so Euclidean distance on its output
+    ranks rows as the learned cosine does.
 
-        -sum(log(p_i)) + alpha * n_components * |L - L0|^2 / |L0|^2
-
-    Time grows only in proportion to the rows. `transform` centres, maps and scales to length 1,
-    so Euclidean distance on its output ranks rows as the learned cosine does. No Mahalanobis
-    matrix gives that distance: `get_mahalanobis_matrix` warns, and returns the M = L'L for which
-    the cosine of centred rows is ``a'Mb / sqrt(a'Ma b'Mb)``.
+    No Mahalanobis matrix gives that distance. `get_mahalanobis_matrix` therefore warns, and returns
+    the M = L'L for which the cosine of centred rows a and b is ``a'Mb / sqrt(a'Ma b'Mb)``.
 
     Parameters
     ----------
+    {n_components, units}
     temperature : float
-        Lower attends to the nearest rows alone, and higher gathers whole classes.
+        The temperature of the softmax. A low one attends only to the nearest rows, and a high one
+        gathers whole classes.
     alpha : float
-        The pull toward the start.
+        The weight of the penalty that keeps the map near its start, against overfitting.
     batch_size : int
-    n_components, init, max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md.
-    device
-        See docs/scale.md.
+        The number of rows in a minibatch. A row is compared only with the rows of its minibatch.
+    {init, max_iter, tol, time_budget, warm_start, random_state, n_jobs, device, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
-    mean_ : array of shape (n_features,)
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L, in the units of X.
+    mean_ : ndarray of shape (n_features,)
+        The mean of the rows, which `transform` subtracts.
     objective_ : float
-        Both terms.
-    n_iter_, converged_
+        The value of the objective, with its penalty, where the fit ended.
+    {n_iter_, converged_, n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** The rows are split once into minibatches. Within its minibatch, row i picks row j
+    with a probability proportional to ``exp(cosine / temperature)``, and p_i is the probability
+    that it picks a row of its own class. With L0 the starting map, the fit minimises::
+
+        -sum(log(p_i)) + alpha * n_components * |L - L0|^2 / |L0|^2
+
+    The problem is not convex. The cosine, the minibatches and the penalty are changes to the
+    published NCA.
+
+    **Cost.** For n rows, d columns and p components, a step takes O(n p (d + batch_size)) time,
+    which is linear in the rows.
+
+    References
+    ----------
+    Goldberger, Roweis, Hinton and Salakhutdinov (2004). Neighbourhood components analysis. NIPS.
+
+    Examples
+    --------
+    The metric is learned from half of the wines, and scored on the other half.
+
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import CosineNCA
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = CosineNCA().fit(X[::2], y[::2])
+    >>> metric.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     _is_centred = _is_cosine = True
@@ -70,21 +104,25 @@ class CosineNCA(LinearMetric):
     temperature: float = 0.1
     alpha: float = 5.0
     batch_size: int = 1024
-    init: Any = "auto"
+    init: str | MatrixLike = "auto"
     max_iter: int = 1000
     tol: float = 1e-2
     time_budget: float | None = None
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the map from rows and their classes.
+
+        {fit_on_labels}
+        """
         with fitting(self, X) as run:
             data = check_data(self, X, y, needs="classes")
             if data.n_components < 2:
-                warn("In one dimension, a cosine is only a sign. Use NCA.")
+                warn("In one dimension, a cosine can only be +1 or -1. Use NCA instead.")
             if (kept := without_bulk_repeats(data.X, data.y.classes())) is not None:
                 data = data._take(kept)
             self.mean_ = np.asarray(

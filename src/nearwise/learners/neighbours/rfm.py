@@ -1,18 +1,24 @@
 """The recursive feature machine (Radhakrishnan, Beaglehole, Pandit and Belkin 2024)."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.base import LinearMetric, Problem, check_data, fitting, prepare, store
+from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import loaded
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.fitting.sampling import some_rows
 from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.directions import principal_directions, with_fixed_signs
+from nearwise.hints import (
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.learners.base import score_metric
 from nearwise.registry import estimator
 from nearwise.solvers.gradient_products import FeatureMachine, Round
@@ -25,49 +31,75 @@ from nearwise.validation.parameters import COUNT, FINITE, one_of
 _MOST_ROWS, _MOST_HELD, _MOST_COLUMNS, _PROBE_ROWS = 100_000, 2000, 1024, 1024
 
 
+@documented
 @estimator
 class RFM(LinearMetric):
-    """Stretch the directions in which a kernel regression of the target changes most.
+    """Stretch the directions on which the target depends, by a recursive feature machine.
 
-    Each round fits kernel ridge regression with the kernel ``exp(-d)``, where d is the learned
-    distance, and then sets M to the mean outer product of that function's gradients. A fifth of
-    the rows is held out, and the rounds end when they stop predicting it better. The best round
-    is then taken again with all rows. The ridge penalty is chosen by leave-one-out.
-
-    A round costs rows x `n_landmarks` squared, and its memory is linear in the rows. The fit
-    samples 100,000 rows of a larger table, and keeps 1,024 principal components of a wider one.
+    It learns from classes or from real targets. It finds the few directions that matter even if the
+    target depends on them in a nonlinear way. The learned map itself is linear.
 
     Parameters
     ----------
-    task : "auto", "classes" or "real"
-        What a `y` of numbers is. "auto" takes whole numbers for classes, unless there are more
+    {n_components, units}
+    task : {"auto", "classes", "real"}
+        What a `y` of numbers holds. "auto" takes whole numbers for classes, unless there are more
         than ten different ones and some are far rarer than others.
     diagonal : bool
-        Learn only a weight for each column, which needs fewer rows.
+        Whether to learn only a weight for each column, which needs fewer rows.
     power : float
-        M is the mean outer product to this power. 1 is the published method, and 0.5 keeps
-        more of the faint directions.
+        The power to which the mean outer product of the gradients is raised. 1 gives the published
+        method, and 0.5 keeps more of the weak directions.
     n_landmarks : int
-        The rows on which the kernel is centred. With no more rows than this, the solve is exact.
-    n_components, max_iter, tol, units, time_budget, random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md. A step is a round.
+        The number of rows on which the kernel is centred. With no more rows than this, the
+        regression is exact.
+    max_iter : int
+        The largest number of rounds. A fit that stops there warns.
+    tol : float
+        The fit stops when a round lowers the held-out error by less than this fraction of it.
+    {time_budget, random_state, n_jobs, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
-    task_ : "classes" or "real"
-    search_ : "exact" or "sampled"
-    objective_, n_iter_, converged_
-        The objective is the best round's held-out squared error, over the target's variance.
+    {components_}
+    task_ : {"classes", "real"}
+        What `y` was taken to hold.
+    search_ : {"exact", "sampled"}
+        Whether the fit used all rows, or a sample of 100,000.
+    objective_ : float
+        The best round's squared error on the held-out rows, over the variance of the target.
+    n_iter_ : int
+        The number of rounds that the fit took.
+    {converged_, n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** Each round fits a function f to the target by kernel ridge regression, with the
+    kernel ``exp(-distance)`` under the current metric. The ridge penalty is chosen by leave-one-out
+    error. The round then sets M = L'L, up to a scale, to::
+
+        mean(outer(gradient of f at x, gradient of f at x)) ** power
+
+    The mean runs over rows x, and the power is a matrix power. A fifth of the rows, but at most
+    2,000, are held out, and the rounds end when the squared error on them stops falling. The best
+    round is then repeated with all rows.
+
+    **Cost.** For n rows, a round takes about O(n n_landmarks^2) time, in memory that is linear in
+    n. The fit samples 100,000 rows of a longer table, and keeps 1,024 principal components of a
+    wider one.
 
     References
     ----------
     Radhakrishnan, Beaglehole, Pandit and Belkin (2024). Mechanism for feature learning in neural
-    networks and backpropagation-free machine learning models. Science 383, 1461-1467.
+    networks and backpropagation-free machine learning models. Science 383.
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).normal(size=(300, 4))
+    The target depends only on column 2, and the metric finds that column.
+
+    >>> import numpy as np
+    >>> from nearwise import RFM
+    >>> X = np.random.default_rng(0).normal(size=(150, 4))
     >>> metric = RFM().fit(X, np.sin(2 * X[:, 2]))
     >>> int(metric.get_mahalanobis_matrix().diagonal().argmax())
     2
@@ -88,12 +120,24 @@ class RFM(LinearMetric):
     max_iter: int = 30
     tol: float = 1e-2
     time_budget: float | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X`, and their classes or real targets `y`."""
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from rows and their classes or real targets.
+
+        Parameters
+        ----------
+        {X}
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The class label or the real targets of each row. None or NaN marks a row with none.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with fitting(self) as run:
             self.task_ = self.task
             if self.task == "auto":
@@ -113,7 +157,9 @@ class RFM(LinearMetric):
         keys = run.rng().random_sample(len(Z))
         merged = merge_copies(copies, regressands(problem.y), np.ones(len(Z)), keys)
         if self.diagonal and Z.shape[1] >= len(Z) - 1:
-            raise ValueError("Column weights need more rows than columns. Pass diagonal=False.")
+            raise ValueError(
+                "With diagonal=True, RFM needs more rows than columns. Pass diagonal=False."
+            )
         if Z.shape[1] > _MOST_COLUMNS and not self.diagonal:
             axes = principal_directions(Z, _MOST_COLUMNS)
         Z = Z[merged.rows] if axes is None else Z[merged.rows] @ axes.T
@@ -149,7 +195,21 @@ class RFM(LinearMetric):
                 best, least = before, float(error)
         return best, least
 
-    def score(self, X: ArrayLike, y: Any) -> float:
-        """As for any metric. For real targets, the R squared of leave-one-out 5-NN regression."""
+    def score(self, X: TableLike, y: SupervisionLike) -> float:
+        """Measure how well the learned distance agrees with `y`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows to score on. For a fair score, use rows that the fit has not seen.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The class labels or the real targets of those rows, as in the fit.
+
+        Returns
+        -------
+        float
+            For classes, the fraction of rows whose nearest other row is in the same class. For real
+            targets, the R squared of predicting each row from its 5 nearest other rows.
+        """
         check_is_fitted(self)
         return score_metric(self, X, y, self.task_)

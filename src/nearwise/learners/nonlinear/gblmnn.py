@@ -4,16 +4,21 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented
 from nearwise.engine.interface import EdgeList
 from nearwise.fitting.data import usable
 from nearwise.fitting.run import Run, fitting
 from nearwise.fitting.sampling import for_search
 from nearwise.geometry.columns import column_range, varying_columns
+from nearwise.hints import (
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.learners.base import Metric
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.losses.margin import MarginLoss
@@ -29,36 +34,84 @@ _SORTING_TREES = 10
 _MOST_COLUMNS = 1024  # Past this, the trees split on the linear map's output.
 
 
+@documented
 @estimator
 class GBLMNN(Metric):
-    """`LMNN`, then regression trees that bend its map where a matrix cannot.
+    """Fit `LMNN`, and then add regression trees that make its map nonlinear: gradient-boosted LMNN.
 
-    A row maps to ``L x + sum(tree(x))``. Each tree is fitted to the direction in which LMNN's
-    objective would move each row. The fit is not convex.
+    Use it for nearest-neighbour classification when there are many rows and no linear map separates
+    the classes. A row x is mapped to ``L x + sum(tree(x))``.
 
     Parameters
     ----------
     n_trees : int
-        0 is LMNN itself.
+        The largest number of trees. 0 gives LMNN itself.
     max_depth : int
+        The largest depth of a tree.
     learning_rate : float
-        The share of its best step that each tree takes.
-    n_neighbors, pull_weight, n_impostors
-        As for `LMNN`.
-    units, max_iter, tol
-        For the linear start.
-    n_components, time_budget, random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md.
+        The fraction of its best step that each tree takes.
+    n_neighbors : int
+        The number of target neighbours: the nearest rows of its class that each row is pulled to.
+    pull_weight : float, at least 0 and below 1
+        The weight of pulling target neighbours in. Pushing other classes away gets the rest.
+    n_impostors : int or None
+        Push away only this many of the nearest rows of other classes. By default, push all.
+    {n_components, units}
+    max_iter : int
+        The largest number of solver steps in the linear fit. A fit that stops there warns.
+    tol : float
+        The linear fit stops when a few steps improve its objective by less than this fraction.
+    time_budget : float or None
+        The seconds that the fit may take, not counting compilation. The linear fit gets half. A fit
+        that is cut short warns. None sets no limit.
+    {random_state, n_jobs, verbose}
 
     Attributes
     ----------
-    linear_ : the fitted `LMNN`
+    linear_ : LMNN
+        The fitted linear map that the trees are added to.
     linear_weight_ : float
-        A factor on its map. It is 1, unless in one dimension the fit ends lower from a start
-        whose first trees set the classes in a row. Then it is 0.
-    trees_ : list
-    objective_, n_iter_, converged_
-        `n_iter_` counts the steps of the linear start.
+        The factor on that map. It is 1, unless there is one component and the trees reach a lower
+        objective without the map. Then it is 0.
+    trees_ : list of dict
+        The arrays that describe each tree.
+    columns_ : ndarray or None
+        The numbers of the columns that the trees split on. It is None if more than 1,024 columns
+        vary, and the trees then split on the output of the linear map.
+    centre_, spread_ : ndarray
+        The mean and the range by which each input of the trees is scaled.
+    {objective_}
+    n_iter_ : int
+        The number of solver steps in the linear fit.
+    {converged_, n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** Let D be the squared distance between mapped rows, j run over the target
+    neighbours of row i, and l over the rows of other classes. As in LMNN, the fit minimises::
+
+        pull_weight * sum(D_ij) + (1 - pull_weight) * sum(max(0, 1 + D_ij - D_il))
+
+    Each tree is fitted to the negative gradient with respect to the mapped rows. The problem is not
+    convex.
+
+    **Cost.** After the LMNN fit, for n rows and p components, every fifth tree needs a neighbour
+    search of O(n^2 p) time. The time of `transform` grows with the number and depth of the trees.
+
+    References
+    ----------
+    Kedem, Tyree, Weinberger, Sha and Lanckriet (2012). Non-linear metric learning. NIPS.
+
+    Examples
+    --------
+    No linear map to one dimension separates two concentric rings, but the trees do.
+
+    >>> from sklearn.datasets import make_circles
+    >>> from nearwise import GBLMNN
+    >>> X, y = make_circles(200, factor=0.3, noise=0.05, random_state=0)
+    >>> metric = GBLMNN(n_components=1, n_trees=10).fit(X[:150], y[:150])
+    >>> metric.score(X[150:], y[150:]) > 0.85
+    True
     """
 
     n_trees: int = 200
@@ -72,12 +125,15 @@ class GBLMNN(Metric):
     max_iter: int = 1000
     tol: float = 1e-3
     time_budget: float | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and their labels `y`."""
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the linear map and the trees from rows and their classes.
+
+        {fit_on_labels}
+        """
         with fitting(self) as run:
             X = _dense_if_narrow(check_rows(X, self, reset=True))
             self.linear_ = linear_start(self, X, y, run.progress)
@@ -119,7 +175,8 @@ class GBLMNN(Metric):
         for number in range(len(trees), self.n_trees):
             if run.progress.seconds_left < 0:
                 run.progress.obstacle = (
-                    f"grew {number} of {self.n_trees} trees within its time_budget."
+                    f"grew {number} of {self.n_trees} trees within its time_budget. Raise it to "
+                    "grow them all."
                 )
                 break
             engine = run._engine(E, labels)

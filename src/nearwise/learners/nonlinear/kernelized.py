@@ -1,4 +1,4 @@
-"""Any linear learner on kernel features (Chatpatanasiri et al. 2010; Williams and Seeger 2001)."""
+"""Any linear learner on kernel features (Chatpatanasiri et al. 2008; Williams and Seeger 2001)."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.linalg import eigh
 from sklearn.base import clone, is_regressor
@@ -16,9 +15,17 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented
 from nearwise.fitting.run import atomic_fit
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.directions import with_fixed_signs
+from nearwise.hints import (
+    Estimator,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.learners.base import Metric, is_similarity, paired_similarities, pairwise_similarities
 from nearwise.learners.neighbours.nca import NCA
 from nearwise.registry import estimator
@@ -38,49 +45,114 @@ def _inner_is_similarity(model: Kernelized) -> bool:
     return is_similarity(model._inner())
 
 
+@documented
 @estimator
 class Kernelized(Metric):
-    """Run a learner on kernel features of the rows, so that its metric can bend.
+    """Make any learner nonlinear, by running it on kernel features of the rows.
 
-    It takes whatever `y` the learner takes. It has `predict` if the learner has, and a
-    similarity's methods if the learner is one.
+    It takes whatever `y` the learner takes. It has `predict` if the learner has it, and the
+    similarity methods if the learner learns a similarity.
 
     Parameters
     ----------
-    learner : estimator, optional
-        It is cloned. By default, `NCA`. Where its `units` are "auto", they become "own".
-    kernel : "rbf", "laplacian", "poly" or "linear"
-    n_landmarks : int, optional
-        Use Nystroem features from this many random rows. By default, exact kernel PCA, which
-        needs rows squared memory and takes at most 10,000 rows.
-    gamma : float, optional
-        The kernel's coefficient, as in scikit-learn, on X as given. By default the columns are
-        scaled, and the kernel falls to 1/e at the median distance between rows.
-    n_features : int, optional
-        The most features to keep, by variance. By default `n_landmarks`, or 300 if exact.
-    random_state
-        Fixes the landmarks.
+    learner : estimator or None
+        The learner to fit on the features, by default `NCA`. It is cloned. If its `units` are
+        "auto" they become "own", since standardising would magnify the weakest features.
+    kernel : {"rbf", "laplacian", "poly", "linear"}
+        The kernel, as scikit-learn defines it.
+    n_landmarks : int or None
+        Approximate the kernel by Nystroem features from this many random rows. By default the
+        features are those of exact kernel PCA, which takes at most 10,000 rows.
+    gamma : float or None
+        The kernel's coefficient, as in scikit-learn, for X as given. By default the columns are
+        scaled, and the "rbf" and "laplacian" kernels fall to 1/e at the rows' median distance.
+    n_features : int or None
+        The largest number of features to keep, in order of variance. By default it is
+        `n_landmarks`, or 300 for the exact kernel.
+    random_state : int, numpy.random.RandomState or None
+        The seed that picks the landmarks. The learner has its own.
 
     Attributes
     ----------
-    learner_ : the fitted learner
+    learner_ : estimator
+        The fitted learner.
     gamma_ : float
+        The kernel's coefficient that was used.
+    centre_ : ndarray of shape (n_features_in_,) or None
+        What is subtracted from a row before the kernel, if anything.
+    scale_ : ndarray of shape (n_features_in_,)
+        The factor on each column before the kernel.
+    landmarks_ : ndarray or dict
+        The scaled rows that a new row is compared with. Sparse ones are held as a dict of arrays.
+    projection_ : ndarray
+        The matrix that turns a row's kernel values into its features.
+    offset_ : ndarray
+        The mean of the training rows' features, which is subtracted.
+    classes_ : ndarray
+        The learner's classes. It exists only if the learner is a classifier.
+    {n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** The learner minimises its own objective, on features f(x) that satisfy::
+
+        |f(a) - f(b)|^2 = k(a, a) + k(b, b) - 2 k(a, b)
+
+    Here k is the kernel. This holds exactly for the training rows if all of them are landmarks and
+    all features are kept, and approximately otherwise.
+
+    **Cost.** For n rows of d columns and m landmarks, the features take O(n m (d + m)) time, and
+    the kernel matrix takes O(m^2) memory. The exact kernel has m = n. The learner's fit follows.
+
+    References
+    ----------
+    Schoelkopf, Smola and Mueller (1998). Nonlinear component analysis as a kernel eigenvalue
+    problem. Neural Computation 10.
+
+    Williams and Seeger (2001). Using the Nystroem method to speed up kernel machines. NIPS 13.
+
+    Chatpatanasiri, Korsrilabutr, Tangchanachaianan and Kijsirikul (2008). On kernelization of
+    supervised Mahalanobis distance learners. arXiv.
+
+    Examples
+    --------
+    With a kernel, LDA separates two concentric rings in one dimension.
+
+    >>> from sklearn.datasets import make_circles
+    >>> from nearwise import LDA, Kernelized
+    >>> X, y = make_circles(200, factor=0.3, noise=0.05, random_state=0)
+    >>> metric = Kernelized(LDA()).fit(X[:100], y[:100])
+    >>> metric.transform(X).shape, metric.score(X[100:], y[100:])
+    ((200, 1), 1.0)
     """
 
     _own_rules: ClassVar = {"gamma": FINITE.or_(None), "kernel": one_of(*KERNELS)}
 
-    learner: Any = field(default=None, kw_only=False)
+    learner: Estimator | None = field(default=None, kw_only=False)
     kernel: str = "rbf"
     n_landmarks: int | None = None
     gamma: float | None = None
     n_features: int | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
 
     def _inner(self) -> Any:
         return NCA() if self.learner is None else self.learner
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X`, and whatever `y` the learner takes."""
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Compute the kernel features of the rows, and fit the learner on them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows, as an array, a sparse matrix, a data frame or a tensor of finite numbers.
+        y : array-like of shape (n_rows,), Supervision or None
+            Whatever the learner takes, such as class labels, real targets or `Pairs`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with atomic_fit(self):
             X, learner = check_rows(X, self, reset=True), clone(self._inner())
             task = "real" if is_regressor(learner) else "auto"
@@ -100,7 +172,7 @@ class Kernelized(Metric):
     def _fit_features(self, X: Rows) -> None:
         n = X.shape[0]
         m = min(n, self.n_landmarks or n)
-        job, remedy = f"A kernel among {m} rows", "Set n_landmarks=1000 or so."
+        job, remedy = f"A kernel among {m} rows", "Set n_landmarks, to 1000 for example."
         require_within(m, _MOST_LANDMARKS, "rows", 24 * m * m, job, remedy)
         if n < 2:
             raise ValueError("X has 1 sample, and a kernel needs at least 2.")
@@ -138,7 +210,7 @@ class Kernelized(Metric):
         with np.errstate(over="ignore", invalid="ignore"):
             K = pairwise_kernels(A, B, metric=self.kernel, filter_params=True, gamma=self.gamma_)
         if not np.isfinite(K).all():
-            raise ValueError("The kernel overflows float64. Bring the columns of X nearer to 1.")
+            raise ValueError("The kernel overflows float64. Scale the columns of X down.")
         return K
 
     def _projection(self, K: np.ndarray, *, exact: bool) -> np.ndarray:
@@ -153,7 +225,7 @@ class Kernelized(Metric):
             spectrum, axes = (part[..., ::-1][..., :count] for part in eigh(K, driver="evd"))
         kept = spectrum > max(_NEGLIGIBLE * spectrum[0], 0)
         if not kept.any():
-            raise ValueError("The kernel sees no difference between the rows. Raise gamma.")
+            raise ValueError("The kernel has the same value for all rows. Raise gamma.")
         axes = axes[:, kept] - exact * axes[:, kept].mean(axis=0)
         return with_fixed_signs(axes.T).T / np.sqrt(spectrum[kept])
 
@@ -175,7 +247,9 @@ class Kernelized(Metric):
     def _embed(self, X: Any) -> np.ndarray:
         features = self._features(X)
         if not hasattr(self.learner_, "transform"):
-            raise TypeError(f"{type(self.learner_).__name__} has no distance and no transform.")
+            raise TypeError(
+                f"{type(self.learner_).__name__} has no transform, so it gives no distance."
+            )
         return np.asarray(self.learner_.transform(features))
 
     def _as_queries(self, X: Any) -> np.ndarray:
@@ -188,13 +262,37 @@ class Kernelized(Metric):
     pairwise_similarities = available_if(_inner_is_similarity)(pairwise_similarities)
 
     @available_if(lambda self: hasattr(self._inner(), "predict"))
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the learner's prediction."""
+    def predict(self, X: MatrixLike) -> np.ndarray:
+        """Return the learner's prediction from the kernel features of the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows, with the same columns as in the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_targets)
+            The class or the real targets that the learner predicts for each row.
+        """
         features = self._features(X)
         return self.learner_.predict(features)
 
-    def score(self, X: ArrayLike, y: Any) -> float:
-        """Return the learner's score."""
+    def score(self, X: TableLike, y: SupervisionLike) -> float:
+        """Return the learner's score on the kernel features of the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows to score on. For a fair score, use rows that the fit has not seen.
+        y : array-like of shape (n_rows,) or Supervision
+            What is known about those rows, in the form that the learner takes.
+
+        Returns
+        -------
+        float
+            The result of the learner's own `score`, where higher is better.
+        """
         features = self._features(X)
         return self.learner_.score(features, y)
 

@@ -9,13 +9,19 @@ from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise import extras
+from nearwise.docstrings import documented
 from nearwise.fitting.run import fitting_on
 from nearwise.geometry.columns import Columns, column_range, share_a_unit, varying_columns
+from nearwise.hints import (
+    Device,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.learners.base import Metric
 from nearwise.networks.batches import batches_for
 from nearwise.registry import estimator
@@ -26,56 +32,119 @@ from nearwise.validation.parameters import COUNT, SWITCH, Rule, one_of
 from nearwise.validation.rows import check_rows, check_size, densified
 
 if TYPE_CHECKING:
+    from torch.nn import Module
+
     from nearwise.networks.training import Twin
 
 _USUAL_OUTPUTS = 128
 
 
+@documented
 @estimator
 class Siamese(Metric):
-    """Train one network so that its outputs lie near for rows or images that are alike.
+    """Train a neural network whose outputs are close for rows or images that are similar.
 
-    `X` holds rows, or images as (n, h, w) or (n, c, h, w). `y` is labels, `Pairs`, `Triplets` or
-    `Quadruplets`. With no `y`, a row is like its nearest neighbours and unlike the rest (DrLIM).
+    The same network maps both members of every pair, which gives the method its name. Use it for
+    images, or for many rows whose classes no linear map separates. It needs ``nearwise[torch]``.
 
-    A tenth of the supervision is held out, if there is enough. Once the loss on it stalls, the fit
-    goes back to its best weights, and ends with a falling learning rate on all of it.
+    A tenth of the supervision is held out, if there is enough of it. When the loss on that part
+    stops falling, the fit returns to its best weights, and finishes on all of the supervision with
+    a falling learning rate. That can take many minutes, so consider setting `time_budget`.
 
     Parameters
     ----------
-    network : torch.nn.Module, optional
-        It is copied, and gets float32 rows or (n, c, h, w) images. By default, a perceptron or a
-        small convolutional network that works at up to 48 pixels a side.
-    loss : "contrastive" or "energy"
-        With d the distance between outputs, "contrastive" costs ``d^2 / 2`` for a similar pair and
-        ``max(0, 1 - d)^2 / 2`` for another. "energy" puts the outputs through tanh, and with d
-        the L1 distance and Q its bound costs ``2 d^2 / Q`` and ``2 Q exp(-2.77 d / Q)``.
-        Comparisons take a squared hinge on the difference of their two distances.
-    n_components : int, optional
-        The default network's outputs, 128 if not given.
+    network : torch.nn.Module or None
+        The network to train. It is copied, and is given float32 rows or images of shape
+        (n, channels, height, width). By default it is a multilayer perceptron for rows, and for
+        images a small convolutional network that works at up to 48 pixels a side.
+    loss : {"contrastive", "energy"}
+        The loss on a pair; see the notes below.
+    n_components : int or None
+        The number of outputs. By default it is 128, or whatever your own network gives.
+    units : {"auto", "equal", "own"}
+        How `standardize` scales the columns of rows. "equal" gives each the same spread, and "own"
+        keeps their proportions. "auto" is "own" for 32 or more columns of similar spread.
     n_neighbors : int
-        For a fit with no `y`.
-    image_shape : tuple, optional
-        Read flat rows as images of this (h, w) or (c, h, w).
+        In a fit with no `y`, how many of its nearest rows each row is taken to be similar to.
+    image_shape : tuple of int or None
+        Read flat rows as images of this (height, width) or (channels, height, width).
     augment : bool
-        Shift, turn and stretch each training image a little.
+        Whether to shift, rotate and stretch each training image a little, at random.
     standardize : bool
-        Centre and scale each column or channel before the network sees it.
-    batch_size, learning_rate
-        For AdamW.
+        Whether to centre and scale each column or channel before the network sees it.
+    batch_size : int
+        The number of rows in a minibatch.
+    learning_rate : float
+        The highest learning rate of the optimiser, which is AdamW.
     patience : int or None
-        How many checks in a row may fail to lower the held-out loss by `tol`. None never stops.
-    max_iter, tol, units, time_budget, random_state, n_jobs, device, verbose
-        The same for all learners; see docs/learners.md.
+        How many checks in a row may fail to lower the held-out loss. None never stops early.
+    max_iter : int
+        The largest number of minibatches to train on. A fit that is cut short by it warns.
+    tol : float
+        The fraction by which the held-out loss must fall for a check to count as an improvement.
+    time_budget : float or None
+        The seconds that the training may take. A fit that is cut short warns. None sets no limit.
+    {random_state, n_jobs}
+    device : str, torch.device or None
+        The PyTorch device to run on, such as "cuda" or "mps". None uses the device of X if X is a
+        tensor, and otherwise the CPU.
+    {verbose}
 
     Attributes
     ----------
-    weights_ : dict of arrays
-        The network's state. A model file holds these and no code, so after loading a model of
-        your own module, hand the module back with ``set_params(network=module)``.
+    weights_ : dict of ndarray
+        The state of the network. A model file holds these arrays and no code, so after loading a
+        model of your own network, give the module again with ``set_params(network=module)``.
+    own_network_ : bool
+        Whether the weights belong to a network that you gave.
+    loss_ : str
+        The loss that was used.
+    n_components_ : int
+        The number of outputs.
+    shape_ : tuple of int
+        The shape of one input: (n_features,) or (channels, height, width).
+    mean_, scale_ : ndarray
+        What is subtracted from each column or channel, and the factor that then multiplies it.
     objective_ : float
-        The mean loss on the part that was held out at first.
-    n_iter_, converged_
+        The final mean loss on the part of the supervision that was held out at first.
+    n_iter_ : int
+        The number of minibatches that the network was trained on.
+    converged_ : bool
+        Whether the held-out loss stopped falling within the limits. If not, the fit also warned.
+    {n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** The fit minimises the mean loss over pairs, where the similar and the dissimilar
+    pairs each have half of the weight. With d the distance between the two outputs, a pair costs::
+
+                       similar      dissimilar
+        contrastive    d^2 / 2      max(0, 1 - d)^2 / 2
+        energy         2 d^2 / Q    2 Q exp(-2.77 d / Q)
+
+    For "contrastive", d is the Euclidean distance. For "energy", the outputs pass through tanh, d
+    is the L1 distance, and Q is its largest possible value. A triplet or quadruplet costs a squared
+    hinge on the difference of its two distances. The problem is not convex.
+
+    **Cost.** A step is one forward and one backward pass over a minibatch, whatever the number of
+    rows. With no `y`, one search for the neighbours of all rows comes first.
+
+    References
+    ----------
+    Chopra, Hadsell and LeCun (2005). Learning a similarity metric discriminatively, with
+    application to face verification. CVPR.
+
+    Hadsell, Chopra and LeCun (2006). Dimensionality reduction by learning an invariant mapping.
+    CVPR.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise import Siamese
+    >>> X, y = load_iris(return_X_y=True)
+    >>> metric = Siamese(n_components=2, patience=1, tol=0.5).fit(X[::3], y[::3])
+    >>> metric.transform(X).shape
+    (150, 2)
     """
 
     _own_rules: ClassVar = {
@@ -91,7 +160,7 @@ class Siamese(Metric):
         ).or_(None),
     }
 
-    network: Any = field(default=None, kw_only=False)
+    network: Module | None = field(default=None, kw_only=False)
     loss: str = "contrastive"
     n_components: int | None = None
     units: str = "auto"
@@ -105,13 +174,28 @@ class Siamese(Metric):
     max_iter: int = 50_000
     tol: float = 1e-2
     time_budget: float | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows or images `X`, and any supervision `y`."""
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows of shape (n, n_features), or images of shape (n, height, width) or
+            (n, channels, height, width).
+        y : array-like of shape (n,), Pairs, Triplets, Quadruplets or None
+            The class label of each row, or judgements about rows. With None, each row counts as
+            similar to its nearest rows and dissimilar to all others, which is the DrLIM method.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         extras.require("torch", "torch")
         from nearwise.networks.training import Training
 
@@ -159,18 +243,20 @@ class Siamese(Metric):
         X = on_host(X) if hasattr(X, "shape") else np.asarray(X)
         if X.ndim > 4:
             raise ValueError(
-                f"X must hold rows, or images as (n, h, w) or (n, c, h, w), not {X.shape}."
+                "X must hold rows, or images of shape (n, height, width) or (n, channels, height, "
+                f"width), but its shape is {X.shape}."
             )
         shape = None
         if X.ndim > 2:
             shape = (1, *X.shape[1:])[-3:]
             if X.ndim == 4 and shape[0] > 4 >= shape[2]:
                 raise ValueError(
-                    f"X has shape {X.shape}, and channels come first. Pass X.transpose(0, 3, 1, 2)."
+                    f"X has shape {X.shape}, but the channels must come before the height and "
+                    "width. Pass X.transpose(0, 3, 1, 2)."
                 )
             if not reset and shape != self.shape_:
                 raise ValueError(
-                    f"These images have shape {shape}, and the fitted ones {self.shape_}."
+                    f"These images have shape {shape}, but those in the fit had {self.shape_}."
                 )
             X = X.reshape(len(X), math.prod(shape))
             X = X.astype(np.float32) if X.dtype.itemsize <= 2 else X
@@ -181,7 +267,7 @@ class Siamese(Metric):
             )
             if math.prod(self.shape_) != X.shape[1]:
                 raise ValueError(
-                    f"image_shape={self.image_shape} does not make {X.shape[1]} columns."
+                    f"image_shape={self.image_shape} does not match the {X.shape[1]} columns of X."
                 )
         return X
 
