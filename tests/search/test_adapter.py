@@ -60,7 +60,7 @@ def test_links_are_cut_by_the_rows_of_x():
 @pytest.mark.parametrize(
     ("index", "grades", "cause"),
     [
-        ([[0, 3]], 1, "index 3 is outside the 3 rows of to"),
+        ([[0, 3]], 1, "index 3 is outside the 3 rows of `to`"),
         ([[2, 0]], 1, "index 2 is outside the 2 rows of X"),
         ([0, 1], 1, "shape"),
         ([["a", "b"]], 1, "whole numbers"),
