@@ -1,4 +1,8 @@
-"""The interface of metric-learn 0.7.0. docs/metric-learn.md lists every difference."""
+"""The interface of metric-learn 0.7.0, running on nearwise's learners.
+
+Write ``nearwise.compat.metric_learn`` wherever a program imports from ``metric_learn``, and
+``from nearwise.compat import metric_learn`` for ``import metric_learn``.
+"""
 
 from nearwise.compat.metric_learn.constraints import Constraints
 from nearwise.compat.metric_learn.covariance import Covariance

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.datasets import make_spd_matrix
+from typing_extensions import TypeAliasType
 
 from nearwise.compat.metric_learn.exceptions import NonPSDError
 from nearwise.geometry.priors import checked_symmetric
+from nearwise.hints import MatrixLike
 from nearwise.learners.closed_form.covariance import Covariance
 from nearwise.notices import warn
 from nearwise.validation.parameters import MATRIX, check
 from nearwise.validation.rows import random_stream
+
+Preprocessor = TypeAliasType("Preprocessor", "MatrixLike | Callable[..., object] | None")
 
 DEPRECATED = "deprecated"
 RENAMED = {

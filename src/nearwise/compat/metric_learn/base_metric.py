@@ -11,8 +11,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.compat.metric_learn._arguments import DEPRECATED, RENAMED, newer
+from nearwise.compat.metric_learn._arguments import DEPRECATED, RENAMED, Preprocessor, newer
+from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.exceptions import PreprocessorError
+from nearwise.hints import ColumnLike, MatrixLike
 from nearwise.supervision.tuples import Pairs
 from nearwise.tasks.affine import Affine, as_affine
 from nearwise.tasks.thresholds import check_strategy, choose_threshold
@@ -23,7 +25,7 @@ from nearwise.validation.rows import check_rows
 class _Rows:
     """An array as a preprocessor."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: MatrixLike) -> None:
         self.X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
 
     def __call__(self, indicators: np.ndarray) -> Any:
@@ -31,20 +33,32 @@ class _Rows:
 
 
 class BaseMetricLearner(BaseEstimator):
-    preprocessor: Any
+    """The base of all the estimators.
+
+    A subclass may have any constructor, so nothing here asks `get_params` what was stored.
+    """
+
     components_: np.ndarray
+
+    def __init__(self, preprocessor: Preprocessor = None) -> None:
+        self.preprocessor = preprocessor
 
     def __post_init__(self) -> None:
         """Move arguments with old names to their new ones."""
-        own = vars(self)
+        own = self._arguments()
         for old, new in RENAMED.items():
             if new in own and own.get(old, DEPRECATED) != DEPRECATED:
                 setattr(self, new, newer(own[new], old, own[old]))
                 setattr(self, old, DEPRECATED)
 
+    def _arguments(self) -> dict[str, Any]:
+        """The stored arguments of the metric-learn class, whatever a subclass adds or hides."""
+        kind = next(k for k in type(self).__mro__ if k.__module__.startswith(__package__))
+        return {name: getattr(self, name) for name in getattr(kind, "__dataclass_fields__", ())}
+
     def _shared(self, *names: str) -> dict[str, Any]:
         """These arguments, and those that mean the same in every nearwise learner."""
-        own = self.get_params(deep=False)
+        own = self._arguments()
         return {n: own[n] for n in (*names, "max_iter", "random_state", "verbose") if n in own}
 
     def _prepare(self) -> None:
@@ -90,8 +104,9 @@ class BaseMetricLearner(BaseEstimator):
         """Take over a nearwise fit, with the rows of zeros that make up `n_components`."""
         L = learner.components_ if L is None else L
         self.n_features_in_ = d = L.shape[1]
-        count = count_components(getattr(self, "n_components", None), d, f"X has {d} features", d)
-        if getattr(self, "n_components", None) is None and np.ndim(getattr(self, "init", 0)) == 2:
+        own = self._arguments()
+        count = count_components(own.get("n_components"), d, f"X has {d} features", d)
+        if own.get("n_components") is None and np.ndim(own.get("init")) == 2:
             count = len(L)
         self.components_ = np.pad(L, ((0, count - len(L)), (0, 0)))
         if hasattr(learner, "n_iter_"):
@@ -106,9 +121,20 @@ class MetricTransformer:
     """The mark of estimators that have `transform`."""
 
 
+@documented
 class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
-    def transform(self, X: Any) -> np.ndarray:
-        """Return ``X @ components_.T``."""
+    def transform(self, X: MatrixLike) -> np.ndarray:
+        """Map points to the space in which the learned distance is Euclidean.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_points, n_components)
+            ``X @ components_.T``, with no centring.
+        """
         check_is_fitted(self)
         self._check_width((X := self._points(X)).shape[1])
         return X @ self.components_.T
@@ -119,21 +145,57 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
         gaps = (tuples[:, a] - tuples[:, b] for a, b in ends)
         return [np.linalg.norm(gap @ self.components_.T, axis=1) for gap in gaps]
 
-    def pair_distance(self, pairs: Any) -> np.ndarray:
-        """Return each pair's learned distance, not squared."""
+    def pair_distance(self, pairs: MatrixLike) -> np.ndarray:
+        """Measure the learned distance within each pair.
+
+        Parameters
+        ----------
+        {pairs}
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The distances, not squared.
+        """
         return self._distances(pairs, 2, (0, 1))[0]
 
-    def pair_score(self, pairs: Any) -> np.ndarray:
-        """Return minus each pair's distance."""
+    def pair_score(self, pairs: MatrixLike) -> np.ndarray:
+        """Score how similar the points of each pair are.
+
+        Parameters
+        ----------
+        {pairs}
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            Minus the distances.
+        """
         return -self.pair_distance(pairs)
 
-    def score_pairs(self, pairs: Any) -> np.ndarray:
-        """The old name of `pair_distance`."""
+    def score_pairs(self, pairs: MatrixLike) -> np.ndarray:
+        """Call `pair_distance` under its old name, with a warning.
+
+        Parameters
+        ----------
+        {pairs}
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The distances, not squared.
+        """
         warnings.warn("score_pairs is now called pair_distance.", FutureWarning, stacklevel=2)
         return self.pair_distance(pairs)
 
     def get_metric(self) -> Callable[..., float]:
-        """Return the distance as a function ``(u, v, squared=False)``, with its own copy of L."""
+        """Return the learned distance as a function.
+
+        Returns
+        -------
+        callable
+            A function ``(u, v, squared=False)`` of two vectors. A later fit does not change it.
+        """
         check_is_fitted(self)
         L = self.components_.copy()
 
@@ -147,7 +209,13 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
         return metric
 
     def get_mahalanobis_matrix(self) -> np.ndarray:
-        """Return ``L.T @ L``."""
+        """Return the matrix M of the learned metric.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            ``components_.T @ components_``.
+        """
         check_is_fitted(self)
         return self.components_.T @ self.components_
 
@@ -165,7 +233,9 @@ class _PointsMixin(TransformerMixin, MahalanobisMixin):
 
     def _training_points(self, X: Any) -> Any:
         self._prepare()
-        return self._points(X)
+        if (X := self._points(X)).shape[0] < 2:
+            raise ValueError(f"X has 1 sample, and {type(self).__name__} needs at least 2.")
+        return X
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -202,6 +272,7 @@ def _similar(y: Any, count: int) -> np.ndarray:
     return y.ravel() == 1
 
 
+@documented
 class _PairsClassifierMixin(_TuplesMixin):
     _tuple_size = 2
 
@@ -213,20 +284,63 @@ class _PairsClassifierMixin(_TuplesMixin):
         self._fit(pairs, y, **options)
         return self.calibrate_threshold(pairs, y, **(calibration_params or {}))
 
-    def decision_function(self, pairs: Any) -> np.ndarray:
-        """Return minus each pair's distance. The threshold is not subtracted."""
+    def decision_function(self, pairs: MatrixLike) -> np.ndarray:
+        """Score how similar the points of each pair are.
+
+        Parameters
+        ----------
+        {pairs}
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            Minus the distances. The threshold is not subtracted.
+        """
         return self.pair_score(pairs)
 
-    def predict(self, pairs: Any) -> np.ndarray:
-        """Return +1 where the distance is at most `threshold_`, and -1 elsewhere."""
+    def predict(self, pairs: MatrixLike) -> np.ndarray:
+        """Say whether each pair is similar.
+
+        Parameters
+        ----------
+        {pairs}
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            +1 where the distance is at most `threshold_`, and -1 elsewhere.
+        """
         return np.where(self.pair_distance(pairs) <= self.threshold_, 1, -1)
 
-    def score(self, pairs: Any, y: Any) -> float:
-        """Return the area under the ROC curve."""
+    def score(self, pairs: MatrixLike, y: ColumnLike) -> float:
+        """Measure how well the distance ranks similar pairs before dissimilar ones.
+
+        Parameters
+        ----------
+        {pairs}
+        y : array-like of shape (n_pairs,)
+            +1 for each similar pair, and -1 for each dissimilar one.
+
+        Returns
+        -------
+        float
+            The area under the ROC curve.
+        """
         return roc_auc_score(y, self.decision_function(pairs))
 
-    def set_threshold(self, threshold: Any) -> Self:
-        """Set `threshold_`, a distance that is not squared."""
+    def set_threshold(self, threshold: float) -> Self:
+        """Set `threshold_` by hand.
+
+        Parameters
+        ----------
+        threshold : float
+            The largest distance, not squared, at which a pair counts as similar.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_is_fitted(self)
         try:
             self.threshold_ = float(threshold)
@@ -236,15 +350,31 @@ class _PairsClassifierMixin(_TuplesMixin):
 
     def calibrate_threshold(
         self,
-        pairs_valid: Any,
-        y_valid: Any,
+        pairs_valid: MatrixLike,
+        y_valid: ColumnLike,
         strategy: str = "accuracy",
         min_rate: float | None = None,
         beta: float = 1.0,
     ) -> Self:
-        """Set `threshold_` for the best "accuracy", "f_beta", "max_tpr" or "max_tnr".
+        """Set `threshold_` to the best value for these pairs.
 
-        The last two keep the other rate at `min_rate` or above.
+        Parameters
+        ----------
+        pairs_valid : array-like of shape (n_pairs, 2, n_features)
+            The pairs on which to choose it. With a preprocessor, they may be indicators.
+        y_valid : array-like of shape (n_pairs,)
+            +1 for each similar pair, and -1 for each dissimilar one.
+        strategy : {"accuracy", "f_beta", "max_tpr", "max_tnr"}
+            What to maximise. The last two are the true positive and the true negative rate.
+        min_rate : float or None
+            For those two, the least value that the other rate may have.
+        beta : float
+            For "f_beta", the weight of recall against precision.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         distances = self.pair_distance(pairs_valid)
         similar = _similar(y_valid, len(distances))
@@ -252,33 +382,99 @@ class _PairsClassifierMixin(_TuplesMixin):
         return self
 
 
+@documented
 class _TripletsClassifierMixin(_TuplesMixin):
     _tuple_size = 3
 
-    def decision_function(self, triplets: Any) -> np.ndarray:
-        """Return d(a, c) - d(a, b)."""
+    def decision_function(self, triplets: MatrixLike) -> np.ndarray:
+        """Measure by how much each triplet is in the right order.
+
+        Parameters
+        ----------
+        {triplets}
+
+        Returns
+        -------
+        ndarray of shape (n_triplets,)
+            ``d(a, c) - d(a, b)``, for the learned distance d.
+        """
         return np.subtract(*self._distances(triplets, 3, (0, 2), (0, 1)))
 
-    def predict(self, triplets: Any) -> np.ndarray:
-        """Return +1 where a is nearer to b than to c, and -1 elsewhere."""
+    def predict(self, triplets: MatrixLike) -> np.ndarray:
+        """Say whether each triplet is in the right order.
+
+        Parameters
+        ----------
+        {triplets}
+
+        Returns
+        -------
+        ndarray of shape (n_triplets,)
+            +1 where a is nearer to b than to c, and -1 elsewhere.
+        """
         return np.where(self.decision_function(triplets) > 0, 1, -1)
 
-    def score(self, triplets: Any, y: Any = None) -> float:
-        """Return the share that are in the right order."""
+    def score(self, triplets: MatrixLike, y: ColumnLike | None = None) -> float:
+        """Measure how many of the triplets are in the right order.
+
+        Parameters
+        ----------
+        {triplets}
+        y : None
+            It is ignored, and is there so that pipelines can pass it.
+
+        Returns
+        -------
+        float
+            Their fraction of the whole.
+        """
         return float(np.mean(self.predict(triplets) > 0))
 
 
+@documented
 class _QuadrupletsClassifierMixin(_TuplesMixin):
     _tuple_size = 4
 
-    def decision_function(self, quadruplets: Any) -> np.ndarray:
-        """Return d(c, d) - d(a, b)."""
+    def decision_function(self, quadruplets: MatrixLike) -> np.ndarray:
+        """Measure by how much each quadruplet is in the right order.
+
+        Parameters
+        ----------
+        {quadruplets}
+
+        Returns
+        -------
+        ndarray of shape (n_quadruplets,)
+            ``d(c, d) - d(a, b)``, for the learned distance d.
+        """
         return np.subtract(*self._distances(quadruplets, 4, (2, 3), (0, 1)))
 
-    def predict(self, quadruplets: Any) -> np.ndarray:
-        """Return the sign of `decision_function`."""
+    def predict(self, quadruplets: MatrixLike) -> np.ndarray:
+        """Say whether each quadruplet is in the right order.
+
+        Parameters
+        ----------
+        {quadruplets}
+
+        Returns
+        -------
+        ndarray of shape (n_quadruplets,)
+            +1 where a is nearer to b than c is to d, 0 for a tie, and -1 elsewhere.
+        """
         return np.sign(self.decision_function(quadruplets))
 
-    def score(self, quadruplets: Any, y: Any = None) -> float:
-        """Return the share that are in the right order. A tie counts as a half."""
+    def score(self, quadruplets: MatrixLike, y: ColumnLike | None = None) -> float:
+        """Measure how many of the quadruplets are in the right order.
+
+        Parameters
+        ----------
+        {quadruplets}
+        y : None
+            It is ignored, and is there so that pipelines can pass it.
+
+        Returns
+        -------
+        float
+            Their fraction of the whole. A tie counts as a half.
+        """
         return float(self.predict(quadruplets).mean() / 2 + 0.5)

@@ -7,10 +7,12 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearwise.compat.metric_learn._arguments import DEPRECATED, newer
+from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.engine.opening import open_engine
 from nearwise.fitting.comparisons import neighbour_comparisons
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
+from nearwise.hints import ColumnLike, MatrixLike, Seed
 from nearwise.supervision import values
 from nearwise.supervision.sampling import distinct_pairs, draw_chunks
 from nearwise.validation.parameters import COUNT, check
@@ -19,20 +21,50 @@ from nearwise.validation.rows import check_rows, random_stream
 __all__ = ["Constraints", "wrap_pairs"]
 
 
+@documented
 class Constraints:
-    """Draws supervision from `partial_labels`, which are cast to whole numbers."""
+    """Draw pairs, triplets or chunks of points from their labels.
 
-    def __init__(self, partial_labels: Any) -> None:
+    Use it to make the input of `ITML`, `SCML` or `RCA` from classes.
+
+    Parameters
+    ----------
+    partial_labels : array-like of shape (n_points,)
+        The class of each point, as a whole number. Any negative number marks an unknown class.
+
+    Examples
+    --------
+    >>> from nearwise.compat.metric_learn import Constraints
+    >>> a, b, c, d = Constraints([0, 0, 1, -1]).positive_negative_pairs(1, random_state=0)
+    >>> sorted([*a.tolist(), *b.tolist()])
+    [0, 1]
+    """
+
+    def __init__(self, partial_labels: ColumnLike) -> None:
         self.partial_labels = np.asarray(partial_labels, dtype=int)
 
     def positive_negative_pairs(
         self,
         n_constraints: int | None = None,
         same_length: bool = False,
-        random_state: Any = None,
-        num_constraints: Any = DEPRECATED,
+        random_state: Seed = None,
+        num_constraints: int | str = DEPRECATED,
     ) -> tuple[np.ndarray, ...]:
-        """Return the row numbers a, b, c and d, where (a, b) are similar and (c, d) are not."""
+        """Draw distinct pairs of one class, and of two classes.
+
+        Parameters
+        ----------
+        n_constraints : int
+            The number of pairs of each kind. If there are fewer, it returns those and warns.
+        same_length : bool
+            Whether to cut both kinds to the length of the shorter.
+        {random_state, num_constraints}
+
+        Returns
+        -------
+        tuple of four ndarrays
+            The row numbers a, b, c and d, where (a, b) are similar and (c, d) are not.
+        """
         count = newer(n_constraints, "num_constraints", num_constraints)
         rng = random_stream(random_state)
         check("n_constraints", count, COUNT)
@@ -48,8 +80,23 @@ class Constraints:
         length = min(len(near), len(far)) if same_length else count
         return *near[:length].T, *far[:length].T
 
-    def generate_knntriplets(self, X: Any, k_genuine: int, k_impostor: int) -> np.ndarray:
-        """Return (anchor, near positive, near negative) triplets, as row numbers of `X`."""
+    def generate_knntriplets(self, X: MatrixLike, k_genuine: int, k_impostor: int) -> np.ndarray:
+        """Make triplets from each point's nearest neighbours, by Euclidean distance.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_points, n_features)
+            The points.
+        k_genuine : int
+            The number of nearest points of its own class in each point's triplets.
+        k_impostor : int
+            The number of nearest points of other classes in them.
+
+        Returns
+        -------
+        ndarray of shape (n_triplets, 3)
+            The row numbers of a point, a near point of its class and a near point of another.
+        """
         X, labels = check_rows(X), class_numbers(self.partial_labels)
         values.check_length(labels, X.shape[0])
         values.check_classes(labels)
@@ -73,10 +120,24 @@ class Constraints:
         self,
         n_chunks: int = 100,
         chunk_size: int = 2,
-        random_state: Any = None,
-        num_chunks: Any = DEPRECATED,
+        random_state: Seed = None,
+        num_chunks: int | str = DEPRECATED,
     ) -> np.ndarray:
-        """Return each row's chunk, or -1."""
+        """Draw small sets of points of one class, which do not overlap.
+
+        Parameters
+        ----------
+        n_chunks : int
+            The number of chunks to draw. The labels must allow for that many.
+        chunk_size : int
+            The number of points in each chunk.
+        {random_state, num_chunks}
+
+        Returns
+        -------
+        ndarray of shape (n_points,)
+            The number of each point's chunk, or -1.
+        """
         check("n_chunks", count := newer(n_chunks, "num_chunks", num_chunks), COUNT)
         check("chunk_size", chunk_size, COUNT)
         return draw_chunks(self.partial_labels, count, chunk_size, random_stream(random_state))

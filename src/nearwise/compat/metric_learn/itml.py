@@ -6,7 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import DEPRECATED, start_matrix, triangular
+from nearwise.compat.metric_learn._arguments import (
+    DEPRECATED,
+    Preprocessor,
+    start_matrix,
+    triangular,
+)
+from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.base_metric import (
     MahalanobisMixin,
     _PairsClassifierMixin,
@@ -14,6 +20,7 @@ from nearwise.compat.metric_learn.base_metric import (
     as_pairs,
 )
 from nearwise.compat.metric_learn.constraints import drawn_pairs, wrap_pairs
+from nearwise.hints import ColumnLike, MatrixLike, Seed
 
 
 class _ITML(MahalanobisMixin):
@@ -27,38 +34,144 @@ class _ITML(MahalanobisMixin):
         return self._adopt(learner, triangular(learner.components_))
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class ITML(_ITML, _PairsClassifierMixin):
-    """`nearwise.ITML`. `bounds` are on squared distances."""
+    """Stay close to a prior metric while bringing each pair to the right side of a bound.
+
+    This is metric-learn's `ITML`, running on `nearwise.ITML`.
+
+    Parameters
+    ----------
+    gamma : float
+        The weight of the pairs against the prior. Infinity makes the bounds strict.
+    {max_iter}
+    tol : float
+        It is accepted and has no effect, since nearwise's solver does not need it.
+    {prior, verbose, preprocessor, random_state, convergence_threshold}
+
+    Attributes
+    ----------
+    {components_, bounds_, n_iter_, threshold_, preprocessor_, n_features_in_}
+
+    Notes
+    -----
+    **Objective.** The fit minimises the LogDet divergence of M from the prior, plus `gamma` times a
+    like divergence of each pair's squared distance from its bound, if it is on the wrong side.
+
+    **Cost.** A step takes O(m d^2 + d^3) time, for m pairs of d features.
+
+    References
+    ----------
+    Davis, Kulis, Jain, Sra and Dhillon (2007). Information-theoretic metric learning. ICML.
+
+    Examples
+    --------
+    >>> from nearwise.compat.metric_learn import ITML
+    >>> X = [[0, 0], [0.1, 2], [1, 0], [1.2, 2]]
+    >>> pairs = [[0, 1], [2, 3], [0, 2], [1, 3]]
+    >>> model = ITML(preprocessor=X).fit(pairs, [1, 1, -1, -1])
+    >>> model.predict([[1, 0], [0, 3]]).tolist()
+    [1, -1]
+    """
 
     gamma: float = 1.0
     max_iter: int = 1000
     tol: float = 0.001
-    prior: Any = "identity"
+    prior: str | MatrixLike = "identity"
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
-    convergence_threshold: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    convergence_threshold: float | str = DEPRECATED
 
-    def fit(self, pairs: Any, y: Any, bounds: Any = None, calibration_params: Any = None) -> Self:
+    def fit(
+        self,
+        pairs: MatrixLike,
+        y: ColumnLike,
+        bounds: ColumnLike | None = None,
+        calibration_params: dict[str, object] | None = None,
+    ) -> Self:
+        """Learn the metric from pairs, and then set `threshold_`.
+
+        Parameters
+        ----------
+        {pairs}
+        y : array-like of shape (n_pairs,)
+            +1 for each similar pair, and -1 for each dissimilar one.
+        {bounds, calibration_params}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._fit_and_calibrate(pairs, y, calibration_params, bounds=bounds)
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class ITML_Supervised(_ITML, _PointsMixin):
-    """`ITML` on pairs that are drawn from labels."""
+    """Learn by information-theoretic metric learning from labels.
+
+    This is metric-learn's `ITML_Supervised`, running on `nearwise.ITML`. It draws pairs from the
+    labels, and then learns as `ITML` does.
+
+    Parameters
+    ----------
+    gamma : float
+        The weight of the pairs against the prior. Infinity makes the bounds strict.
+    {max_iter}
+    tol : float
+        It is accepted and has no effect, since nearwise's solver does not need it.
+    {n_constraints, prior, verbose, preprocessor, random_state}
+    {num_constraints, convergence_threshold}
+
+    Attributes
+    ----------
+    {components_, bounds_, n_iter_, preprocessor_, n_features_in_}
+
+    Notes
+    -----
+    **Objective.** The fit minimises the LogDet divergence of M from the prior, plus `gamma` times a
+    like divergence of each pair's squared distance from its bound, if it is on the wrong side.
+
+    **Cost.** A step takes O(m d^2 + d^3) time, for m pairs of d features.
+
+    References
+    ----------
+    Davis, Kulis, Jain, Sra and Dhillon (2007). Information-theoretic metric learning. ICML.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise.compat.metric_learn import ITML_Supervised
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ITML_Supervised(random_state=0).fit_transform(X, y).shape
+    (150, 4)
+    """
 
     gamma: float = 1.0
     max_iter: int = 1000
     tol: float = 0.001
     n_constraints: int | None = None
-    prior: Any = "identity"
+    prior: str | MatrixLike = "identity"
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
-    num_constraints: Any = DEPRECATED
-    convergence_threshold: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    num_constraints: int | str = DEPRECATED
+    convergence_threshold: float | str = DEPRECATED
 
-    def fit(self, X: Any, y: Any, bounds: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ColumnLike, bounds: ColumnLike | None = None) -> Self:
+        """Learn the metric from the points.
+
+        Parameters
+        ----------
+        {X, y, bounds}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X = self._training_points(X)
         return self._fit(*wrap_pairs(X, drawn_pairs(self, X, y)), bounds)

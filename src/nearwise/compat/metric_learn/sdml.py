@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import DEPRECATED, start_matrix
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, start_matrix
+from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.base_metric import (
     MahalanobisMixin,
     _PairsClassifierMixin,
@@ -15,6 +16,7 @@ from nearwise.compat.metric_learn.base_metric import (
     as_pairs,
 )
 from nearwise.compat.metric_learn.constraints import drawn_pairs, wrap_pairs
+from nearwise.hints import ColumnLike, MatrixLike, Seed
 from nearwise.learners.constraints.sdml import UnboundedError
 
 
@@ -35,34 +37,139 @@ class _SDML(MahalanobisMixin):
         return self._adopt(learner)
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class SDML(_SDML, _PairsClassifierMixin):
-    """`nearwise.SDML`. A `balance_param` that is too large is lowered, with a warning."""
+    """Learn from pairs a metric in which few features interact.
+
+    This is metric-learn's `SDML`, running on `nearwise.SDML`.
+
+    Parameters
+    ----------
+    balance_param : float
+        The weight of the pairs against the prior. If it is so large that the objective has no
+        minimum, it is lowered, with a warning.
+    sparsity_param : float
+        The price of the entries off the diagonal. A higher one makes more of them 0.
+    {prior, verbose, preprocessor, random_state}
+
+    Attributes
+    ----------
+    {components_, n_iter_, threshold_, preprocessor_, n_features_in_}
+
+    Notes
+    -----
+    **Objective.** The fit minimises the LogDet divergence of M from the prior, plus `balance_param`
+    times the squared distances of the similar pairs less those of the dissimilar ones, plus
+    `sparsity_param` times the absolute entries off the diagonal.
+
+    **Cost.** The pairs are read once, and a step then takes O(d^3) time for d features.
+
+    References
+    ----------
+    Qi, Tang, Zha, Chua and Zhang (2009). An efficient sparse metric learning in high-dimensional
+    space via l1-penalized log-determinant regularization. ICML.
+
+    Examples
+    --------
+    >>> from nearwise.compat.metric_learn import SDML
+    >>> X = [[0, 0], [0.1, 2], [1, 0], [1.2, 2]]
+    >>> pairs = [[0, 1], [2, 3], [0, 2], [1, 3]]
+    >>> model = SDML(balance_param=0.4, preprocessor=X).fit(pairs, [1, 1, -1, -1])
+    >>> model.predict([[1, 0], [0, 3]]).tolist()
+    [1, -1]
+    """
 
     balance_param: float = 0.5
     sparsity_param: float = 0.01
-    prior: Any = "identity"
+    prior: str | MatrixLike = "identity"
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
 
-    def fit(self, pairs: Any, y: Any, calibration_params: Any = None) -> Self:
+    def fit(
+        self, pairs: MatrixLike, y: ColumnLike, calibration_params: dict[str, object] | None = None
+    ) -> Self:
+        """Learn the metric from pairs, and then set `threshold_`.
+
+        Parameters
+        ----------
+        {pairs}
+        y : array-like of shape (n_pairs,)
+            +1 for each similar pair, and -1 for each dissimilar one.
+        {calibration_params}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._fit_and_calibrate(pairs, y, calibration_params)
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class SDML_Supervised(_SDML, _PointsMixin):
-    """`SDML` on pairs that are drawn from labels."""
+    """Learn by sparse determinant metric learning from labels.
+
+    This is metric-learn's `SDML_Supervised`, running on `nearwise.SDML`. It draws pairs from the
+    labels, and then learns as `SDML` does.
+
+    Parameters
+    ----------
+    balance_param : float
+        The weight of the pairs against the prior. If it is so large that the objective has no
+        minimum, it is lowered, with a warning.
+    sparsity_param : float
+        The price of the entries off the diagonal. A higher one makes more of them 0.
+    {prior, n_constraints, verbose, preprocessor, random_state, num_constraints}
+
+    Attributes
+    ----------
+    {components_, n_iter_, preprocessor_, n_features_in_}
+
+    Notes
+    -----
+    **Objective.** The fit minimises the LogDet divergence of M from the prior, plus `balance_param`
+    times the squared distances of the similar pairs less those of the dissimilar ones, plus
+    `sparsity_param` times the absolute entries off the diagonal.
+
+    **Cost.** The pairs are read once, and a step then takes O(d^3) time for d features.
+
+    References
+    ----------
+    Qi, Tang, Zha, Chua and Zhang (2009). An efficient sparse metric learning in high-dimensional
+    space via l1-penalized log-determinant regularization. ICML.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise.compat.metric_learn import SDML_Supervised
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SDML_Supervised(balance_param=1e-5, random_state=0).fit_transform(X, y).shape
+    (150, 4)
+    """
 
     balance_param: float = 0.5
     sparsity_param: float = 0.01
-    prior: Any = "identity"
+    prior: str | MatrixLike = "identity"
     n_constraints: int | None = None
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
-    num_constraints: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    num_constraints: int | str = DEPRECATED
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: ColumnLike) -> Self:
+        """Learn the metric from the points.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X = self._training_points(X)
         return self._fit(*wrap_pairs(X, drawn_pairs(self, X, y)))
