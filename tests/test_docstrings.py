@@ -45,6 +45,8 @@ def text_faults(doc):
         for names, kind, description in entries(found.get(title, "")):
             if not kind and title in ("Parameters", "Attributes"):
                 yield f"gives no type for {names[0]}"
+            if title == "Attributes" and len(names) > 1:  # Sphinx takes the first for a type.
+                yield f"needs a separate entry for each of {names}"
             if not description:
                 yield f"does not describe {names[0]}"
 

@@ -78,8 +78,10 @@ class GBLMNN(Metric):
     columns_ : ndarray or None
         The numbers of the columns that the trees split on. It is None if more than 1,024 columns
         vary, and the trees then split on the output of the linear map.
-    centre_, spread_ : ndarray
-        The mean and the range by which each input of the trees is scaled.
+    centre_ : ndarray
+        The mean of each input of the trees, which is subtracted from it.
+    spread_ : ndarray
+        The range of each input of the trees, by which it is then divided.
     {objective_}
     n_iter_ : int
         The number of solver steps in the linear fit.

@@ -78,9 +78,9 @@ class Kernelized(Metric):
         The fitted learner.
     gamma_ : float
         The kernel's coefficient that was used.
-    centre_ : ndarray of shape (n_features_in_,) or None
+    centre_ : ndarray of shape (n_columns,) or None
         What is subtracted from a row before the kernel, if anything.
-    scale_ : ndarray of shape (n_features_in_,)
+    scale_ : ndarray of shape (n_columns,)
         The factor on each column before the kernel.
     landmarks_ : ndarray or dict
         The scaled rows that a new row is compared with. Sparse ones are held as a dict of arrays.

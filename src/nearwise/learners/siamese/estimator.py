@@ -103,8 +103,10 @@ class Siamese(Metric):
         The number of outputs.
     shape_ : tuple of int
         The shape of one input: (n_features,) or (channels, height, width).
-    mean_, scale_ : ndarray
-        What is subtracted from each column or channel, and the factor that then multiplies it.
+    mean_ : ndarray
+        What is subtracted from each column or channel before the network sees it.
+    scale_ : ndarray
+        The factor that then multiplies each column or channel.
     objective_ : float
         The final mean loss on the part of the supervision that was held out at first.
     n_iter_ : int
