@@ -49,7 +49,11 @@ class MMC(LinearMetric):
         The number of dimensions of the learned space. The fit learns the whole metric, and then
         keeps the directions in which the mapped rows vary most, or with `diagonal` the columns of
         most weight. By default it keeps all.
-    {units, max_iter}
+    units : {"auto", "equal", "own"}
+        How the columns are scaled inside the fit, unless `diagonal` is set. "equal" standardises
+        them, and "own" keeps their proportions. "auto" standardises them unless there are 32 or
+        more of similar spread, such as pixels.
+    {max_iter}
     tol : float
         The fit stops once it has proved that the optimum is at most this fraction higher.
     {time_budget, warm_start, random_state, n_jobs, device, verbose}
