@@ -5,8 +5,8 @@ import operator
 import numpy as np
 
 import nearwise as nw
+from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.serve_input import read_dataset
-from nearwise.cli.serve_options import Options
 from nearwise.serve.answers import Judgement, judged
 from tables import header, line
 
@@ -26,7 +26,7 @@ def by_trait(labels, rows):
 
 def lesson(folder, labels, kind, seed, fit_every=FIT_EVERY):
     """The fit that picks the questions lags behind the answers, as it does on the page."""
-    dataset, answers = read_dataset(Options(folder, encoder=NETWORK, seed=seed)), ()
+    dataset, answers = read_dataset(Serve(data=folder, encoder=NETWORK, seed=seed)), ()
     fit = dataset.start
     for count in range(1, N_QUESTIONS + 1):
         answers += (by_trait(labels, dataset.teacher.ask(fit, answers, kind)),)

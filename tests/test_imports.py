@@ -29,6 +29,18 @@ def test_importing_the_package_loads_no_other_library():
     }
 
 
+@pytest.mark.parametrize("line", ["--help", "--version", "fit --help", "shapes query -h", "fit -x"])
+def test_help_and_a_mistyped_option_load_no_numerical_library(line):
+    loaded = loaded_by(f"""
+from nearwise.cli import main
+try:
+    main({line.split()})
+except SystemExit as stop:
+    assert stop.code == {2 * line.endswith("-x")}
+""")
+    assert not loaded & {"numpy", "pyarrow", "rich.markdown"}
+
+
 def test_a_fresh_process_opens_a_model_and_reaches_every_name_without_the_heavy_libraries():
     saved = Path(__file__).parent / "io" / "saved" / "1" / "bellmanbasis.nw"
     loaded = loaded_by(f"""

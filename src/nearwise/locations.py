@@ -78,5 +78,7 @@ SAVED = {
 MODULES = {name: f"nearwise.{module}" for name, module in (PUBLIC | SAVED).items()}
 
 
-def names_in(package: str) -> list[str]:
-    return [name for name in sorted(MODULES) if MODULES[name].startswith(package)]
+def classes_in(package: str) -> list[str]:
+    return sorted(
+        n for n, module in MODULES.items() if module.startswith(package) and n[0].isupper()
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, TypeVar, dataclass_transform
 
-from nearwise.locations import MODULES, names_in
+from nearwise.locations import MODULES, classes_in
 
 Kind = TypeVar("Kind", bound=type)
 
@@ -65,4 +65,4 @@ def name_of(kind: type) -> str:
 
 
 def registered_in(package: str) -> dict[str, Any]:
-    return {name: kind for name in names_in(package) if (kind := KINDS[name])}
+    return {name: kind for name in classes_in(package) if (kind := KINDS[name])}

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import nearwise as nw
 import plain
+from nearwise.cli.arguments.learning import METHOD_NAMES
 from nearwise.cli.methods import METHODS
 from samples import judged_pairs, judged_triplets
 
@@ -252,3 +253,7 @@ def test_a_folder_of_parquet_files_gives_the_model_of_one_file(run, trees, tmp_p
         != ""
     )
     assert run("fit parts --target kind --checkpoint kept -o kept.nw").code == 0
+
+
+def test_the_help_lists_the_methods_that_fit_takes():
+    assert list(METHODS) == METHOD_NAMES

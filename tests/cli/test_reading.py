@@ -53,12 +53,12 @@ def test_kind_makes_a_number_a_category(run, trees):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--kind c0", "then ="),
+        ("--kind c0", "COL=KIND"),
         ("--kind c0=word", "Choose from"),
         ("--kind lost=date", "no column 'lost'"),
         ("--decimal ;", "--decimal takes"),
         ("--header 999", "line 999"),
-        ("--separator ,,", "one sign"),
+        ("--separator ,,", "one character"),
     ],
 )
 def test_a_wrong_flag_is_named(run, trees, flags, cause):

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 
+from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.saved_models import save_model
 from nearwise.cli.serve_input import read_dataset, start_teaching
-from nearwise.cli.serve_options import Options
 from nearwise.serve.app import create_app
 from samples import hidden_classes
 
@@ -22,7 +22,7 @@ def serve(tmp_path, monkeypatch):
 
     def serve(data, *, token=None, run=operator.call, **flags):
         flags |= {name: Path(flags[name]) for name in PATHS if name in flags}
-        dataset = read_dataset(options := Options(Path(data), **flags))
+        dataset = read_dataset(options := Serve(data=Path(data), **flags))
         if teaching := start_teaching(dataset, options, run):
             stack.callback(teaching.close)
             stack.callback(teaching.settled)

@@ -1,69 +1,57 @@
-"""The command line. Each command parses, calls and prints."""
+"""The command line. `arguments` declares each command, and the module of its name runs it."""
 
 import io
 import sys
 import warnings
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from nearwise.cli import (
-    ask,
-    cluster,
-    compare,
-    demo,
-    embed,
-    evaluate,
-    export,
-    fit,
-    inspect,
-    match,
-    neighbors,
-    predict,
-    search,
-    serve,
-    shapes,
-    transform,
-)
-from nearwise.cli.output import note
-from nearwise.cli.reading_flags import with_reading_flags
+import nearwise
+from nearwise.cli.arguments import exploring, learning, shapes, using
+from nearwise.cli.commands import new_app
+from nearwise.cli.terminal import note
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (
-    demo.demo,
-    inspect.inspect,
-    fit.fit,
-    compare.compare,
-    evaluate.evaluate,
-    transform.transform,
-    neighbors.neighbors,
-    search.search,
-    predict.predict,
-    cluster.cluster,
-    match.match,
-    ask.ask,
-    serve.serve,
-    embed.embed,
-    export.export,
-):
-    app.command()(with_reading_flags(command))
-app.add_typer(shapes.app, name="shapes")
+app = new_app(
+    learning.Demo,
+    learning.Inspect,
+    learning.Fit,
+    learning.Compare,
+    learning.Evaluate,
+    using.Transform,
+    using.Neighbors,
+    using.Search,
+    using.Predict,
+    exploring.Cluster,
+    exploring.Match,
+    exploring.Ask,
+    exploring.Serve,
+    exploring.Embed,
+    using.Export,
+)
+app.add_typer(
+    new_app(shapes.Index, shapes.Query, shapes.Evaluate, module="shapes"),
+    name="shapes",
+    help="Find the same 3D shape in another pose.\n\nThese commands need the extra 'shapes'.",
+)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"nearwise {version('nearwise')}")
+        print(f"nearwise {nearwise.__version__}")
         raise typer.Exit
 
 
 @app.callback()
 def _options(
     _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    """Learn what "near" means for a table, test it on held-out rows, and search with it."""
+    """Learn what "near" means for your data, and use it to search, match and predict.
+
+    Start with 'nearwise demo'. To read about a command, add --help, as in 'nearwise fit --help'.
+    """
 
 
 def main(arguments: list[str] | None = None) -> None:

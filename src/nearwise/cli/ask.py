@@ -1,20 +1,18 @@
 import sys
 from pathlib import Path
-from typing import Annotated
 
 import pandas as pd
-import typer
 
 from nearwise.cli import match_input
-from nearwise.cli import training_input as given
-from nearwise.cli.cluster import Model, embedded_rows
-from nearwise.cli.output import check_output, note, print_table, printable
+from nearwise.cli.arguments.exploring import Ask
+from nearwise.cli.cluster import embedded_rows
+from nearwise.cli.output import check_output, print_table
+from nearwise.cli.terminal import note, printable
 from nearwise.io import json_tables, judgement_files, parquet
 from nearwise.io.judgement_files import ANSWERS_HEADER, RowNames
 from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Pairs
 from nearwise.tasks.questions import Questions
-from nearwise.tasks.tables.reading import UNSET, Reading
 
 _REPLIES = {
     "y": True,
@@ -26,82 +24,55 @@ _REPLIES = {
     "?": None,
     "skip": None,
 }
+_NOT_CSV = {*parquet.SUFFIXES, *json_tables.SUFFIXES, ".npy", ".npz", ".xlsx", ".xlsm", ".gz"}
 _MOST_SHOWN = 30
+_Sides = list[tuple[pd.DataFrame, RowNames]]
 
 
-def ask(
-    data: given.Data,
-    right: match_input.Right = None,
-    *,
-    answers: Annotated[
-        Path,
-        typer.Option(
-            "--answers",
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="The CSV file to add answers to. It suits --pairs.",
-        ),
-    ],
-    count: Annotated[
-        int | None, typer.Option("--count", "-n", min=1, help="Stop after this many.")
-    ] = None,
-    match: Annotated[
-        bool, typer.Option("--match", help="Ask which rows of one table are the same thing.")
-    ] = False,
-    model: Model = None,
-    id_column: given.Id = None,
-    right_id: match_input.RightId = None,
-    column: match_input.ColumnPairs = None,
-    ignore: given.Ignore = None,
-    keep: given.Keep = None,
-    seed: given.Seed = 0,
-    reading: Reading = UNSET,
-) -> None:
-    """Ask whether pairs of rows are alike. Each answer is saved at once; run it again to go on."""
-    check_output(answers, data, right, model)
-    if answers.suffix.lower() in {
-        *parquet.SUFFIXES,
-        ".npy",
-        ".npz",
-        ".xlsx",
-        ".xlsm",
-        ".gz",
-        *json_tables.SUFFIXES,
-    }:
+def ask(args: Ask) -> None:
+    answers = args.answers
+    check_output(answers, args.data, args.right, args.model)
+    if answers.suffix.lower() in _NOT_CSV:
         raise ValueError(
             f"Answers are written as CSV, so {answers} needs a name that ends in .csv."
         )
-    if right or match:
-        if model:
-            raise ValueError("Questions about matches come from the answers. Leave out --model.")
-        files = match_input.read_files(data, right, (id_column, right_id), ignore, reading)
-        if _has_answers(answers):  # This names any contradiction by the user's ids.
-            match_input.read_answer_file(answers, files)
-        matcher = match_input.new_matcher(files, column, keep, reading, seed)
-        sides = [(file.cells, file.names) for file in (files[0], files[-1])]
-        tables = [file.records for file in files]
-        questions = Questions(tables[0], to=tables[1] if right else None, learner=matcher)
-    elif right_id or column:
-        raise ValueError("--right-id and --column are for two tables.")
-    else:
-        E, ids, cells, *_ = embedded_rows(data, model, id_column, ignore, keep, reading)
-        judgement_files.check_ids(ids)
-        sides, questions = [(cells, RowNames(ids, len(E)))] * 2, Questions(E, random_state=seed)
+    is_matching = bool(args.right or args.match)
+    sides, questions = _about_matches(args) if is_matching else _about_likeness(args)
     row_names, n_asked = [names for _, names in sides], 0
     n_saved = _resume(questions, answers, row_names) if _has_answers(answers) else 0
-    while n_asked != count and (pair := questions.ask()):
+    while n_asked != args.count and (pair := questions.ask()):
         first, second = map(RowNames.name, row_names, pair)
-        words = ("left", "right") if right else ("row", "row")
+        words = ("left", "right") if args.right else ("row", "row")
         rows = [cells.iloc[row, :_MOST_SHOWN] for (cells, _), row in zip(sides, pair, strict=True)]
         print()
-        _show(f"{words[0]} {first}", f"{words[1]} {second}", rows, 70 if right or match else 40)
-        if (reply := _reply("The same?" if right or match else "Alike?")) is None:
+        _show(f"{words[0]} {first}", f"{words[1]} {second}", rows, 70 if is_matching else 40)
+        if (reply := _reply("Are they the same?" if is_matching else "Are they alike?")) is None:
             break
         judgement_files.append_answer(answers, first, second, _REPLIES[reply])
         questions.tell(*pair, _REPLIES[reply])
         n_asked += 1
     print(printable(f"{answers} holds {n_saved + n_asked} answer(s)."))
+
+
+def _about_matches(args: Ask) -> tuple[_Sides, Questions]:
+    if args.model:
+        raise ValueError(
+            "Questions about matches are chosen from your earlier answers alone. Leave out --model."
+        )
+    files = match_input.read_files(args.data, args)
+    if _has_answers(args.answers):  # This names any contradiction by the user's ids.
+        match_input.read_answer_file(args.answers, files)
+    matcher, to = match_input.new_matcher(files, args), files[1].records if args.right else None
+    sides = [(file.cells, file.names) for file in (files[0], files[-1])]
+    return sides, Questions(files[0].records, to=to, learner=matcher)
+
+
+def _about_likeness(args: Ask) -> tuple[_Sides, Questions]:
+    if args.right_id or args.column:
+        raise ValueError("--right-id and --column are for two tables, but only one was given.")
+    E, ids, cells, *_ = embedded_rows(args)
+    judgement_files.check_ids(ids)
+    return [(cells, RowNames(ids, len(E)))] * 2, Questions(E, random_state=args.seed)
 
 
 def _has_answers(path: Path) -> bool:
@@ -121,7 +92,7 @@ def _resume(questions: Questions, path: Path, sides: list[RowNames]) -> int:
             questions.tell(first, second, None)
     else:
         questions.answers = Pairs(index, same, n_rows=len(old), weights=weights)
-    note(f"Going on after the {len(index)} answer(s) in {path}.")
+    note(f"Continuing after the {len(index)} answer(s) in {path}.")
     return len(index)
 
 
@@ -137,7 +108,7 @@ def _show(first: str, second: str, rows: list[pd.Series], width: int) -> None:
 
 def _reply(question: str) -> str | None:
     while True:
-        print(f"{question} y for yes, n for no, ? to skip, q to quit: ", end="", flush=True)
+        print(f"{question} Type y for yes, n for no, ? to skip, or q to quit: ", end="", flush=True)
         line = sys.stdin.readline()
         if not sys.stdin.isatty() or not line:
             print()

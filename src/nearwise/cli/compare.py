@@ -1,45 +1,24 @@
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import training_input as given
+from nearwise.cli.arguments.learning import Compare
 from nearwise.cli.fit import outcome, summary
-from nearwise.cli.output import AsJson, print_json, print_table, printable
-from nearwise.tasks.tables.reading import UNSET, Reading
+from nearwise.cli.output import print_json, print_table
+from nearwise.cli.terminal import printable
 
 
-def compare(
-    data: given.Data,
-    *,
-    target: given.Target = None,
-    pairs: given.PairsFile = None,
-    triplets: given.TripletsFile = None,
-    id_column: given.Id = None,
-    ignore: given.Ignore = None,
-    keep: given.Keep = None,
-    dim: given.Dim = None,
-    time_budget: given.TimeBudget = None,
-    new_classes: given.NewClasses = False,
-    task: given.Task = "auto",
-    keep_case: given.KeepCase = False,
-    seed: given.Seed = 0,
-    group: given.Group = None,
-    time: given.Time = None,
-    weight: given.Weight = None,
-    measure: given.Measure = None,
-    encoder: given.Encoder = None,
-    as_json: AsJson = False,
-    reading: Reading = UNSET,
-) -> None:
-    """Print the whole race between the plain metrics and the learners. Nothing is saved."""
-    per_row = group, time, weight
-    source = given.read_source(data, target, id_column, ignore, keep, reading, per_row=per_row)
-    y, kind = given.read_supervision(source, pairs, triplets, task, keep_case)
+def compare(args: Compare) -> None:
+    per_row = args.group, args.time, args.weight
+    columns = args.target, args.id_column, args.ignore, args.keep
+    source = given.read_source(args.data, *columns, args.reading, per_row=per_row)
+    y, kind = given.read_supervision(source, args.pairs, args.triplets, args.task, args.keep_case)
     arguments = given.with_hidden_groups(given.read_per_row(source.table, per_row), source, y, kind)
     model = AutoMetric(
-        n_components=dim, time_budget=time_budget, new_classes=new_classes, task=kind,
-        keep=source.keep, kinds=source.kinds, encoder=encoder,
-        random_state=seed, measure=measure or "auto", verbose=True,
+        n_components=args.dim, time_budget=args.time_budget, new_classes=args.new_classes,
+        task=kind, keep=source.keep, kinds=source.kinds, encoder=args.encoder,
+        random_state=args.seed, measure=args.measure or "auto", verbose=True,
     ).fit(source.features, y, **arguments)  # fmt: skip
     race = sorted(model.race_, key=lambda entry: -entry["score"])
-    if as_json:
+    if args.as_json:
         print_json(summary(model, source) | {"race": race})
         return
     print_table(

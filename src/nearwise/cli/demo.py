@@ -3,12 +3,13 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from nearwise.cli.arguments.learning import Demo
+from nearwise.cli.arguments.using import Neighbors
 from nearwise.cli.fit import fit
 from nearwise.cli.neighbors import neighbors
 
 
-def demo() -> None:
-    """Fit and search 20,000 images of letters, in a temporary folder."""
+def demo(_: Demo) -> None:
     print("Letter Recognition, by David Slate (UCI Machine Learning Repository, CC BY 4.0)")
     model = Path("letter.nw")
     letters = as_file(files("nearwise") / "data" / "letter.csv")
@@ -16,4 +17,4 @@ def demo() -> None:
         print("\n$ nearwise fit letter.csv --target letter -o letter.nw", flush=True)
         fit(data, target=["letter"], output=model)
         print("\n$ nearwise neighbors letter.nw letter.csv --row 0", flush=True)
-        neighbors(model, data, row="0")
+        neighbors(Neighbors(model=model, data=data, row="0"))

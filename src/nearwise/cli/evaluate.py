@@ -1,7 +1,5 @@
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 from sklearn.base import is_regressor
 
 from nearwise.auto import evaluation
@@ -10,74 +8,62 @@ from nearwise.auto.steps import steps_of
 from nearwise.auto.verdict import Verdict
 from nearwise.cli import search_input
 from nearwise.cli import training_input as given
+from nearwise.cli.arguments.learning import Evaluate
 from nearwise.cli.evaluate_search import judge_adapter
 from nearwise.cli.model_input import (
-    IdColumn,
     ModelInput,
-    ModelPath,
     as_metric,
     read_for,
     source_of,
 )
-from nearwise.cli.output import AsJson, note, print_json, verdict_facts
+from nearwise.cli.output import print_json, refuse, verdict_facts
 from nearwise.cli.saved_models import load_model
+from nearwise.cli.terminal import note
 from nearwise.io.collection_files import Columns
 from nearwise.io.judgement_files import read_pairs, read_triplets
 from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
-from nearwise.tasks.tables.reading import UNSET, Reading
 from nearwise.tasks.tables.spelling import name_key
 
 
-def evaluate(
-    model: ModelPath,
-    data: Annotated[
-        Path,
-        typer.Argument(
-            metavar="DATA", help="The rows to search, with their targets, or documents."
-        ),
-    ],
-    *,
-    test: Annotated[Path, typer.Option(metavar="FILE", help="Rows that the model has not seen.")],
-    target: given.Target = None,
-    pairs: given.PairsFile = None,
-    triplets: given.TripletsFile = None,
-    id_column: IdColumn = None,
-    group: given.Group = None,
-    weight: given.Weight = None,
-    measure: given.Measure = None,
-    links: search_input.LinksFile = None,
-    query_column: search_input.QueryColumn = None,
-    document_column: search_input.DocumentColumn = None,
-    as_json: AsJson = False,
-    reading: Reading = UNSET,
-) -> None:
-    """Judge a saved model on your own test rows. Any pairs or triplets name rows of --test."""
-    if isinstance(metric := load_model(model), SearchAdapter):
-        search_input.refuse(target=target, pairs=pairs, triplets=triplets, measure=measure)
-        named, per_row = Columns(id_column, query_column, document_column), (group, None, weight)
-        judged = search_input.read_judged(test, data, links, named, reading, per_row, metric)
-        return _print(judge_adapter(metric, judged), as_json)
-    if links or query_column or document_column:
-        raise ValueError(f"{model} holds no search adapter, so it takes no links to documents.")
-    metric = metric if isinstance(metric, Predictor) else as_metric(metric, model)
-    known, new = (read_for(metric, path, reading, id_column, target) for path in (data, test))
+def evaluate(args: Evaluate) -> None:
+    if isinstance(metric := load_model(args.model), SearchAdapter):
+        refuse(args, search_input.SUBJECT, "target", "pairs", "triplets", "measure")
+        named, per_row = (
+            Columns(args.id_column, args.query_column, args.document_column),
+            (args.group, None, args.weight),
+        )
+        judged = search_input.read_judged(
+            args.test, args.data, args.links, named, args.reading, per_row, metric
+        )
+        return _print(judge_adapter(metric, judged), args.as_json)
+    if args.links or args.query_column or args.document_column:
+        raise ValueError(
+            f"{args.model} holds no search adapter, so it takes no links to documents."
+        )
+    metric = metric if isinstance(metric, Predictor) else as_metric(metric, args.model)
+    known, new = (
+        read_for(metric, path, args.reading, args.id_column, args.target)
+        for path in (args.data, args.test)
+    )
     y_test: Any
-    if judgements := pairs or triplets:
-        read = read_pairs if pairs else read_triplets
+    if judgements := args.pairs or args.triplets:
+        read = read_pairs if args.pairs else read_triplets
         y, y_test = None, read(judgements, new.ids, len(new.table))
     else:
         y, y_test = (_targets(metric, rows) for rows in (known, new))
         if (y.dtype.kind == "f") != (y_test.dtype.kind == "f"):  # Only one file has just numbers.
             y, y_test = (_as_typed(metric, rows) for rows in (known, new))
-    arguments = given.read_per_row(new.table, (group, None, weight))
-    if group and (name := known.table.find(group, by_position=False)):
+    arguments = given.read_per_row(new.table, (args.group, None, args.weight))
+    if args.group and (name := known.table.find(args.group, by_position=False)):
         shared = set(arguments["groups"].dropna()) & set(known.table.text(name).map(name_key))
         if shared:
             note(f"Warning: {len(shared)} group(s) lie in both files, which flatters the verdict.")
     del arguments["order"]
-    verdict = evaluation.evaluate(metric, known.X, y, new.X, y_test, measure=measure, **arguments)
-    _print(verdict, as_json)
+    verdict = evaluation.evaluate(
+        metric, known.X, y, new.X, y_test, measure=args.measure, **arguments
+    )
+    _print(verdict, args.as_json)
 
 
 def _print(verdict: Verdict, as_json: bool) -> None:

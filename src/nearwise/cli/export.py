@@ -1,18 +1,17 @@
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from nearwise.auto.steps import first_encoder
 from nearwise.cli import search_input
-from nearwise.cli.model_input import ModelPath, as_metric, read_for
-from nearwise.cli.output import AsJson, check_output, note, print_json, printable
+from nearwise.cli.arguments.using import Export
+from nearwise.cli.model_input import as_metric, read_for
+from nearwise.cli.output import check_output, print_json
 from nearwise.cli.saved_models import load_model
+from nearwise.cli.terminal import note, printable
 from nearwise.io import exports
 from nearwise.io.adapter_exports import adapter_format
 from nearwise.io.collection_files import DOCUMENTS, Columns
 from nearwise.search.adapter import SearchAdapter
-from nearwise.tasks.tables.reading import UNSET, Reading
+from nearwise.tasks.tables.reading import Reading
 
 _USE = {
     ".npz": "It holds query_map and document_map, for vectors of length 1.",
@@ -23,48 +22,29 @@ _USE = {
 }
 
 
-def export(
-    model: ModelPath,
-    data: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[DATA]", help="Rows to check ONNX or FAISS on. A FAISS index holds them."
-        ),
-    ] = None,
-    *,
-    output: Annotated[
-        Path,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="OUT",
-            help="A .npz, .onnx or .faiss file, or for a search adapter a folder.",
-        ),
-    ],
-    as_json: AsJson = False,
-    reading: Reading = UNSET,
-) -> None:
-    """Write a linear metric or a search adapter for NumPy, ONNX, FAISS or sentence-transformers."""
-    if output.suffix:  # Whether a folder will do depends on the model.
-        check_output(output, model, data)
-        exports.export_format(output)
-    if isinstance(metric := load_model(model), SearchAdapter):
-        return _export_adapter(metric, data, output, as_json, reading)
-    exports.export_format(output)
-    metric = as_metric(metric, model)
+def export(args: Export) -> None:
+    if args.output.suffix:  # Whether a folder will do depends on the model.
+        check_output(args.output, args.model, args.data)
+        exports.export_format(args.output)
+    if isinstance(metric := load_model(args.model), SearchAdapter):
+        return _export_adapter(metric, args.data, args.output, args.as_json, args.reading)
+    exports.export_format(args.output)
+    metric = as_metric(metric, args.model)
     columns = exports.export(
-        metric, output, None if data is None else read_for(metric, data, reading).X
+        metric,
+        args.output,
+        None if args.data is None else read_for(metric, args.data, args.reading).X,
     )
     encoder = first_encoder(metric)
     if encoder and any(part["kind"] in ("date", "category") for part in encoder.columns_.values()):
         note("It takes a date as days since 1970, and a category as a 1 in the column name=value.")
-    if as_json:
-        print_json({"output": str(output), "columns": columns})
+    if args.as_json:
+        print_json({"output": str(args.output), "columns": columns})
     else:
         shown = ", ".join(columns[:40]) + (
             " and more; --json lists them" if len(columns) > 40 else ""
         )
-        print(printable(f"Wrote {output}, which takes {len(columns)} columns: {shown}"))
+        print(printable(f"Wrote {args.output}, which takes {len(columns)} columns: {shown}"))
 
 
 def _export_adapter(

@@ -1,20 +1,13 @@
 """What `fit` does with queries and their documents."""
 
 from pathlib import Path
-from typing import Annotated
 
-from nearwise.cli.output import print_json, printable, verdict_facts
-from nearwise.cli.search_input import Judged, search_flag
+from nearwise.cli.output import print_json, verdict_facts
+from nearwise.cli.search_input import Judged
+from nearwise.cli.terminal import printable
 from nearwise.io.collection_files import Columns
 from nearwise.io.model_file import save
 from nearwise.search.adapter import SearchAdapter
-
-Reindex = Annotated[
-    bool, search_flag("--reindex", help="Change the documents' vectors too, which gains more.")
-]
-NewDocuments = Annotated[
-    bool, search_flag("--new-documents", help="Choose for documents that no query has had yet.")
-]
 
 
 def fit_search(
@@ -58,3 +51,7 @@ def fit_search(
     print(f"{kept}, on {len(queries.ids)} queries and {len(documents.ids)} documents")
     print(adapter.verdict_, adapter.unseen_verdict_, sep="\n\n", end="\n\n")
     print(printable(f"Saved {output}" + (f" and {report}" if report else "")))
+
+
+Reindex = bool
+NewDocuments = bool

@@ -1,13 +1,13 @@
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import pandas as pd
-import typer
 
 from nearwise.cli import training_input as given
+from nearwise.cli.arguments.learning import Inspect
 from nearwise.cli.model_input import conventions_of, load_metric
-from nearwise.cli.output import AsJson, print_json, print_table, printable
-from nearwise.io.delimited import SEPARATORS
+from nearwise.cli.output import print_json, print_table
+from nearwise.cli.terminal import printable
+from nearwise.io.separators import SEPARATORS
 from nearwise.io.tables import Table, name_lines
 from nearwise.notices import quiet
 from nearwise.tasks.tables.encoder import describe_columns
@@ -19,28 +19,14 @@ _SHOWN_ROWS, _SHOWN_COLUMNS, _LISTED_COLUMNS = 5, 8, 100
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
-def inspect(
-    data: given.Data,
-    *,
-    target: given.Target = None,
-    id_column: given.Id = None,
-    ignore: given.Ignore = None,
-    keep: given.Keep = None,
-    model: Annotated[
-        Path | None,
-        typer.Option("--model", metavar="MODEL", help="Follow the conventions of this model."),
-    ] = None,
-    as_json: AsJson = False,
-    reading: Reading = UNSET,
-) -> None:
-    """Show how a file is read, its first rows, and what would become of each column."""
-    fitted = conventions_of(load_metric(model)) if model else UNSET
-    expected = [*(target or []), *filter(None, [id_column]), *fitted.columns]
-    table = Table(data, reading, fitted, expected=expected, sample=None)
-    roles = {table.require(name): "was ignored" for name in ignore or []}
-    roles |= {table.require(name): "is the id" for name in filter(None, [id_column])}
-    roles |= {table.require(name): "is the target" for name in target or []}
-    kept = [table.require(name) for name in [*(keep or []), *reading.columns]]
+def inspect(args: Inspect) -> None:
+    fitted = conventions_of(load_metric(args.model)) if args.model else UNSET
+    expected = [*(args.target or []), *filter(None, [args.id_column]), *fitted.columns]
+    table = Table(args.data, args.reading, fitted, expected=expected, sample=None)
+    roles = {table.require(name): "was ignored" for name in args.ignore or []}
+    roles |= {table.require(name): "is the id" for name in filter(None, [args.id_column])}
+    roles |= {table.require(name): "is the target" for name in args.target or []}
+    kept = [table.require(name) for name in [*(args.keep or []), *args.reading.columns]]
     values, faults = _read_all(table, roles)
     with quiet():
         described, dropped = describe_columns(values, given.kinds_of(table, values), kept)
@@ -56,7 +42,7 @@ def inspect(
     )
     rows = [{name: _plain(cell) for name, cell in row.items()} for row in first.to_dict("records")]
     lines = {cause: len(found) for cause, found in table.lines.items()}
-    if as_json:
+    if args.as_json:
         skipped = {c: found for c, found in table.lines.items() if c not in ("rows", "header")}
         print_json(
             table.reading.conventions()
@@ -64,7 +50,7 @@ def inspect(
             | {"skipped": skipped, "first_rows": rows, "columns": columns}
         )
         return
-    print(printable(f"{data} has {len(table)} rows and {len(table.names)} columns."))
+    print(printable(f"{args.data} has {len(table)} rows and {len(table.names)} columns."))
     if lines:
         parts = [
             f"{len(found)} {cause}" + f" ({name_lines(found)})" * (cause != "rows")

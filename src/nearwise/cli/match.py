@@ -1,26 +1,18 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import typer
 from scipy.special import expit
 
 from nearwise.cli import match_input
-from nearwise.cli import training_input as given
-from nearwise.cli.match_input import CELL_FLAGS, File
-from nearwise.cli.output import (
-    AsJson,
-    check_output,
-    check_table_output,
-    note,
-    print_json,
-    printable,
-    verdict_facts,
-)
+from nearwise.cli.arguments.exploring import Match
+from nearwise.cli.match_input import File
+from nearwise.cli.output import check_output, check_table_output, print_json, verdict_facts
 from nearwise.cli.scheduler import connected
+from nearwise.cli.terminal import note, printable
 from nearwise.io.model_file import load, save
 from nearwise.io.nested import distinct_names
 from nearwise.io.writing import write_table
@@ -28,77 +20,34 @@ from nearwise.matching.answers import known_from, read_answers
 from nearwise.matching.columns import Column
 from nearwise.matching.linking import Linkage, check_one_to_one
 from nearwise.matching.matcher import Matcher
-from nearwise.tasks.tables.reading import UNSET, Reading
 
 
-def _path(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
-def match(
-    left: Annotated[Path, typer.Argument(metavar="LEFT", help="A table of records.")],
-    right: match_input.Right = None,
-    *,
-    output: Annotated[
-        Path,
-        typer.Option("--output", "-o", metavar="OUT", help="A .csv, .tsv, .xlsx or .parquet file."),
-    ],
-    pairs: given.PairsFile = None,
-    id_column: given.Id = None,
-    right_id: match_input.RightId = None,
-    one_to_one: Annotated[
-        bool, typer.Option("--one-to-one", help="Give each row at most one partner.")
-    ] = False,
-    threshold: Annotated[
-        float | None,
-        typer.Option(metavar="P", min=0, max=1, help="The least probability of a match."),
-    ] = None,
-    model: Annotated[
-        Path | None, _path("FILE", "Use this saved matcher. If there is none yet, save one there.")
-    ] = None,
-    save_model: Annotated[Path | None, _path("FILE", "Fit a matcher, and save it here.")] = None,
-    column: match_input.ColumnPairs = None,
-    ignore: given.Ignore = None,
-    keep: given.Keep = None,
-    report: Annotated[
-        Path | None, _path("PAGE.html", "Also write a page with the most doubtful pairs.")
-    ] = None,
-    time_budget: given.TimeBudget = None,
-    scheduler: Annotated[str | None, _path("ADDRESS", "Compare on this Dask cluster.")] = None,
-    seed: given.Seed = 0,
-    as_json: AsJson = False,
-    reading: Reading = UNSET,
-) -> None:
-    """Find the rows that stand for the same thing, within one table or between two."""
+def match(args: Match) -> None:
+    model, save_model, pairs, report = args.model, args.save_model, args.pairs, args.report
     if model and save_model:
         raise ValueError("--model uses a saved matcher and --save-model fits one. Choose one.")
     if model and not model.exists():
         model, save_model = None, model
-    _check_outputs(output, [save_model, report], [left, right, pairs, model])
-    check_one_to_one(one_to_one, right is not None)
-    saved = _saved_matcher(model, column or keep or reading.columns) if model else None
-    source = getattr(saved, "source_", {})
-    unset = {k: v for k, v in source.get("reading", {}).items() if not getattr(reading, k)}
-    reading = replace(reading, **unset)
-    files = match_input.read_files(
-        left, right, (id_column, right_id), ignore, reading, source.get("ids", (None, None))
-    )
+    _check_outputs(args.output, [save_model, report], [args.left, args.right, pairs, model])
+    check_one_to_one(args.one_to_one, args.right is not None)
+    saved = model and _saved_matcher(model, args.column or args.keep or args.reading.columns)
+    files = match_input.read_files(args.left, args, getattr(saved, "source_", None))
     y = match_input.read_answer_file(pairs, files) if pairs else None
-    X, to = files[0].records, files[1].records if right else None
-    with connected(scheduler), warnings.catch_warnings():
+    X, to = files[0].records, files[1].records if args.right else None
+    with connected(args.scheduler), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The answers call")  # They were named above, by id.
-        matcher = saved or match_input.new_matcher(files, column, keep, reading, seed)
+        matcher = saved or match_input.new_matcher(files, args)
         if not saved:
-            matcher.set_params(time_budget=time_budget, verbose=True).fit(X, y, to=to)
-            matcher.set_params(verbose=False).source_ = _source(files, reading)
-        matcher.threshold_ = matcher.threshold_ if threshold is None else threshold
+            matcher.set_params(time_budget=args.time_budget, verbose=True).fit(X, y, to=to)
+            matcher.set_params(verbose=False).source_ = match_input.source_for(files, args.reading)
+        matcher.threshold_ = matcher.threshold_ if args.threshold is None else args.threshold
         linker = matcher._linker(X, to)
         if saved and y is not None:
             note(f"{model} was not fitted again. The answers in {pairs} take the place of its own.")
             answers = read_answers(y, linker.sizes, None)
             linker = replace(linker, known=known_from(answers, sum(linker.sizes)))
-        found, titles = linker.link(one_to_one), [file.table.path.name for file in files]
-        write_table(_result(files, found), output)
+        found, titles = linker.link(args.one_to_one), [file.table.path.name for file in files]
+        write_table(_result(files, found), args.output)
         if save_model:
             save(matcher, save_model)
         if report:
@@ -106,16 +55,11 @@ def match(
 
             shown = [Shown(f.cells, f.names, t) for f, t in zip(files, titles, strict=True)]
             write_match_page(matcher, linker, found, shown, report)
-    if as_json:
+    if args.as_json:
         return print_json(_facts(matcher, linker.sizes, found))
     _print_account(matcher, found.summary(linker.sizes, titles))
-    print(printable(f"Wrote {', '.join(map(str, filter(None, [output, save_model, report])))}"))
-
-
-def _source(files: list[File], reading: Reading) -> dict[str, Any]:
-    """What a saved matcher needs to read later files as it read these."""
-    ids = [None if f.names.ids is None else f.names.ids.name for f in (files[0], files[-1])]
-    return {"ids": ids, "reading": {part: getattr(reading, part) for part in CELL_FLAGS}}
+    written = filter(None, [args.output, save_model, report])
+    print(printable(f"Wrote {', '.join(map(str, written))}"))
 
 
 def _check_outputs(table: Path, others: list[Path | None], inputs: list[Path | None]) -> None:

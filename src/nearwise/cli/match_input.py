@@ -1,13 +1,15 @@
 """The tables and the answers that `match` and `ask` work on."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import typer
 
+from nearwise.cli.arguments.exploring import Ask, Match, Serve
 from nearwise.io.judgement_files import RowNames, read_judged_pairs
 from nearwise.io.tables import Table
 from nearwise.matching.answers import read_answers
@@ -18,17 +20,8 @@ from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Pairs
 from nearwise.tasks.tables.reading import Reading
 
-Right = Annotated[
-    Path | None, typer.Argument(metavar="RIGHT", help="A second table, to match the first with.")
-]
-RightId = Annotated[
-    str | None, typer.Option(metavar="COL", help="The ids of RIGHT, if they have another name.")
-]
-ColumnPairs = Annotated[
-    list[str] | None,
-    typer.Option(metavar="LEFT=RIGHT", help="Two columns that belong together. May be repeated."),
-]
-CELL_FLAGS = "missing", "decimal", "date_order", "last_year"
+Arguments = Ask | Match | Serve
+_CELL_FLAGS = "missing", "decimal", "date_order", "last_year"
 """The parts of a `Reading` that change what a cell means."""
 _KINDS = {"category": "name", "duration": "number"}
 
@@ -42,15 +35,13 @@ class File(NamedTuple):
     names: RowNames
 
 
-def read_files(
-    left: Path,
-    right: Path | None,
-    id_columns: tuple[str | None, str | None],
-    ignore: list[str] | None,
-    reading: Reading,
-    usual_ids: Any = (None, None),
-) -> list[File]:
-    """`usual_ids` are those of a saved model, which count where a file has them."""
+def read_files(left: Path, args: Arguments, fitted: Mapping[str, Any] | None = None) -> list[File]:
+    """`fitted` is the `source_` of a saved model. Its ids count where a file has them."""
+    right, ignore, id_columns = args.right, args.ignore, (args.id_column, args.right_id)
+    usual_ids = (fitted or {}).get("ids", (None, None))
+    conventions = (fitted or {}).get("reading", {})
+    unset = {part: value for part, value in conventions.items() if not getattr(args.reading, part)}
+    reading = replace(args.reading, **unset)
     if id_columns[1] and not right:
         raise ValueError("--right-id is for a second table, and there is one.")
     tables = [Table(path, reading) for path in (left, right) if path]
@@ -69,6 +60,12 @@ def read_files(
         of = f" of {table.path}" * bool(right)
         files.append(File(table, cells, records, RowNames(ids, len(table), of)))
     return files
+
+
+def source_for(files: list[File], reading: Reading) -> dict[str, Any]:
+    """What a saved matcher needs to read later files as it read these."""
+    ids = [None if f.names.ids is None else f.names.ids.name for f in (files[0], files[-1])]
+    return {"ids": ids, "reading": {part: getattr(reading, part) for part in _CELL_FLAGS}}
 
 
 def _column_of(tables: list[Table], wanted: str) -> str:
@@ -90,27 +87,25 @@ def _checked_ids(table: Table, ids: pd.Series) -> pd.Series:
 
 def _read(table: Table, name: str, typed: pd.Series, reading: Reading) -> pd.Series:
     """A matcher reads text itself, and forgives more than a table does. So only flags need this."""
-    if any(getattr(reading, part) for part in CELL_FLAGS):
+    if any(getattr(reading, part) for part in _CELL_FLAGS):
         with suppress(ValueError):
             return table.values([name], allow_text=True)[name]
     return typed.mask(typed.isin(reading.missing), "")
 
 
-def new_matcher(
-    files: list[File], paired: list[str] | None, keep: list[str] | None, reading: Reading, seed: int
-) -> Matcher:
+def new_matcher(files: list[File], args: Arguments) -> Matcher:
     tables, columns = [file.table for file in files], {}
-    for entry in paired or []:
+    for entry in args.column or []:
         first, _, second = (part.strip() for part in entry.partition("="))
         if not (first and second) or len(files) == 1:
             raise ValueError("--column takes a column of LEFT, then =, and then one of RIGHT.")
         columns[tables[0].require(first)] = tables[1].require(second)
-    columns |= {tables[0].require(name): tables[-1].require(name) for name in keep or []}
+    columns |= {tables[0].require(name): tables[-1].require(name) for name in args.keep or []}
     kinds = {
         _column_of(tables, name): _KINDS.get(part["kind"], part["kind"])
-        for name, part in reading.columns.items()
+        for name, part in args.reading.columns.items()
     }
-    return Matcher(columns=columns, kinds=kinds, random_state=seed)
+    return Matcher(columns=columns, kinds=kinds, random_state=args.seed)
 
 
 def read_answer_file(path: Path, files: list[File]) -> Pairs | Links:

@@ -1,14 +1,13 @@
 """A saved model, and the columns of a file that it needs."""
 
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
-import typer
 
 from nearwise.auto.steps import first_encoder, steps_of
-from nearwise.cli.output import note
 from nearwise.cli.saved_models import load_model
+from nearwise.cli.terminal import note
 from nearwise.io import images
 from nearwise.io.tables import Table
 from nearwise.learners.base import is_metric, is_similarity
@@ -18,12 +17,6 @@ from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.tasks.tables.reading import Reading
 from nearwise.validation.rows import feature_names
-
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
-IdColumn = Annotated[
-    str | None,
-    typer.Option("--id", metavar="COL", help="The column of row ids, if not the model's own."),
-]
 
 
 class ModelInput(NamedTuple):

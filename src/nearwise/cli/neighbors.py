@@ -1,78 +1,48 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import typer
 
 from nearwise.auto import explanation
-from nearwise.cli.model_input import IdColumn, ModelInput, ModelPath, load_metric, read_for
-from nearwise.cli.output import (
-    AsJson,
-    Output,
-    check_table_output,
-    emit,
-    print_json,
-    print_table,
-    printable,
-)
+from nearwise.cli.arguments.using import Neighbors
+from nearwise.cli.model_input import ModelInput, load_metric, read_for
+from nearwise.cli.output import check_table_output, emit, print_json, print_table
+from nearwise.cli.terminal import printable
 from nearwise.learners.base import is_similarity
 from nearwise.tasks.index import Index
-from nearwise.tasks.tables.reading import UNSET, Reading
 
 _SHOWN = 5  # columns
 _OWN_HEADINGS = {"query", "rank", "row", "id", "distance", "similarity", "label", "explanation"}
 
 
-def neighbors(
-    model: ModelPath,
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="The rows to search.")],
-    *,
-    row: Annotated[
-        str | None,
-        typer.Option(metavar="ID", help="A row of DATA: its id, or with no ids its number from 0."),
-    ] = None,
-    query: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A file of new rows to look up.")
-    ] = None,
-    k: Annotated[int, typer.Option("-k", min=1, help="How many neighbours to list.")] = 5,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Say what each distance is made of, column by column.")
-    ] = False,
-    show: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COL", help="Also list this column of DATA. May be repeated."),
-    ] = None,
-    id_column: IdColumn = None,
-    output: Output = None,
-    as_json: AsJson = False,
-    reading: Reading = UNSET,
-) -> None:
-    """List the rows nearest to one of the table's rows, or to each row of another file."""
-    if (row is None) == (query is None):
+def neighbors(args: Neighbors) -> None:
+    if (args.row is None) == (args.query is None):
         raise ValueError("Give either --row ID or --query FILE.")
-    check_table_output(output, model, data, query)
-    metric = load_metric(model)
-    rows = read_for(metric, data, reading, id_column)
-    shown = _shown_columns(rows, show or [])
-    available = len(rows.X) - (row is not None)
-    if k > available:
-        raise ValueError(f"-k {k} is more than the {available} rows that {data} has to offer.")
+    check_table_output(args.output, args.model, args.data, args.query)
+    metric = load_metric(args.model)
+    rows = read_for(metric, args.data, args.reading, args.id_column)
+    shown = _shown_columns(rows, args.show or [])
+    available = len(rows.X) - (args.row is not None)
+    if args.k > available:
+        raise ValueError(
+            f"-k {args.k} is more than the {available} rows that {args.data} has to offer."
+        )
     index = Index(metric).add(rows.X)
-    if query is None:
-        own = _find_row(rows, str(row), data)
-        distances, found = index.search(rows.X[own : own + 1], k + 1)
-        others = np.flatnonzero(found[0] != own)[:k]
+    if args.query is None:
+        own = _find_row(rows, str(args.row), args.data)
+        distances, found = index.search(rows.X[own : own + 1], args.k + 1)
+        others = np.flatnonzero(found[0] != own)[: args.k]
         distances, found = distances[:, others], found[:, others]
         queries, asked = rows, np.array([own])
     else:
-        queries = read_for(metric, query, reading)
-        distances, found = index.search(queries.X, k)
+        queries = read_for(metric, args.query, args.reading)
+        distances, found = index.search(queries.X, args.k)
         asked = np.arange(len(found))
 
     labels = rows.table.text(rows.targets[0]) if rows.targets else None
     nearness = "similarity" if is_similarity(metric) else "distance"
-    usual = explanation.column_weights(metric, rows.X) if explain else None
+    usual = explanation.column_weights(metric, rows.X) if args.explain else None
     records = []
     for (position, rank), neighbour in np.ndenumerate(found):
         own = int(asked[position])
@@ -94,11 +64,13 @@ def neighbors(
         records.append(record)
     # Several targets are listed by name, and only JSON also keeps the first as the label.
     hidden = ["explanation", *["label"] * (len(rows.targets) > 1)]
-    if output or not as_json:
-        emit(pd.DataFrame(records).drop(columns=hidden, errors="ignore"), output, as_json=False)
-    if as_json:
+    if args.output or not args.as_json:
+        emit(
+            pd.DataFrame(records).drop(columns=hidden, errors="ignore"), args.output, as_json=False
+        )
+    if args.as_json:
         print_json(records)
-    elif explain:
+    elif args.explain:
         for record in records:
             _print_explanation(record)
 

@@ -1,39 +1,22 @@
 """Results on standard output, and everything else on standard error."""
 
 import json
-import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import pandas as pd
-import typer
 from rich.cells import cell_len
 
 from nearwise.atomic import check_writable
 from nearwise.auto.verdict import Verdict
+from nearwise.cli.terminal import note, printable
 from nearwise.io import images, parquet
 from nearwise.io.folders import walk
 from nearwise.io.writing import table_format, write_table
 from nearwise.shapes import meshes
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Output = Annotated[
-    Path | None,
-    typer.Option(
-        "--output", "-o", metavar="OUT", help="Write a .csv, .tsv, .xlsx or .parquet file."
-    ),
-]
 _FOLDER_KINDS: tuple[tuple[str, ...], ...] = parquet.SUFFIXES, images.SUFFIXES, meshes.SUFFIXES
-
-
-def printable(text: str) -> str:
-    """Show control characters as escapes, so that a cell cannot drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def note(message: str) -> None:
-    print(printable(" ".join(message.split())), file=sys.stderr)
 
 
 def print_json(result: Any) -> None:
@@ -71,6 +54,12 @@ def refuse_flags(subject: str, **flags: Any) -> None:
         )
 
 
+def refuse(args: Any, subject: str, *names: str) -> None:
+    """Raise an error if any of these fields of a command's arguments was given."""
+    flags = {name.replace("id_column", "id"): getattr(args, name) for name in names}
+    refuse_flags(subject, **flags | {"task": flags.get("task", "auto") != "auto"})
+
+
 def check_output(output: Path | None, *inputs: Path | None) -> None:
     """Fail before the work, not after it."""
     if output is None:
@@ -100,3 +89,6 @@ def _data_files(folder: Path) -> list[Path]:
     suffixes = parquet.SUFFIXES if parquet.is_parquet(folder) else sum(_FOLDER_KINDS, ())
     names = (name for name, fault in walk(folder) if not fault)
     return [folder / name for name in names if Path(name).suffix.lower() in suffixes]
+
+
+AsJson = bool

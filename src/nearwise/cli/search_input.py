@@ -1,13 +1,13 @@
 """The queries, documents and links that a command reads for a search adapter."""
 
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import typer
 
 from nearwise.cli.model_input import source_of
-from nearwise.cli.output import note, refuse_flags
+from nearwise.cli.output import refuse_flags
+from nearwise.cli.terminal import note
 from nearwise.cli.training_input import PerRow, read_per_row
 from nearwise.io.collection_files import (
     DOCUMENTS,
@@ -21,22 +21,7 @@ from nearwise.search.adapter import SearchAdapter
 from nearwise.supervision.links import Links
 from nearwise.tasks.tables.reading import Reading
 
-
-def search_flag(*names: str, **options: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Queries and documents", **options)
-
-
-Documents = Annotated[
-    Path | None, search_flag(metavar="DOCS", help="Learn to search these texts or vectors.")
-]
-LinksFile = Annotated[
-    Path | None,
-    search_flag("--links", metavar="FILE", help="Lines of: a query, a document, and any grade."),
-]
-QueryColumn = Annotated[str | None, search_flag(metavar="COL", help="The column of questions.")]
-DocumentColumn = Annotated[
-    str | None, search_flag(metavar="COL", help="The column of answers, or of documents' texts.")
-]
+SUBJECT = "A search model, which learns from queries and their documents,"
 
 
 class Judged(NamedTuple):
@@ -48,10 +33,6 @@ class Judged(NamedTuple):
     links: Links
     per_row: dict[str, Any]
     n_left_out: int
-
-
-def refuse(**flags: Any) -> None:
-    refuse_flags("A search adapter, which learns from queries and their documents,", **flags)
 
 
 def read_sides(
@@ -127,3 +108,13 @@ def read_judged(
 def note_themselves(itself: np.ndarray) -> None:
     if count := (itself >= 0).sum():
         note(f"{count} of the queries are also documents, and will not retrieve themselves.")
+
+
+def refuse(**flags: Any) -> None:
+    refuse_flags(SUBJECT, **flags)
+
+
+Documents = Path | None
+LinksFile = Path | None
+QueryColumn = str | None
+DocumentColumn = str | None

@@ -1,6 +1,5 @@
 """The rows, the model and the answers that `serve` works on."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from nearwise.cli import match_input, model_input, search_input
-from nearwise.cli.output import check_output, note
+from nearwise.cli.arguments.exploring import Serve
+from nearwise.cli.output import check_output, refuse
 from nearwise.cli.saved_models import load_model
-from nearwise.cli.serve_options import Options
 from nearwise.cli.serve_rows import rows_dataset, shown_cells
+from nearwise.cli.terminal import note
 from nearwise.io.collection_files import DOCUMENTS, Columns
 from nearwise.io.judgement_files import RowNames
 from nearwise.matching.matcher import Matcher
@@ -26,28 +26,29 @@ from nearwise.serve.rows import Rows
 from nearwise.serve.teaching import Teaching
 
 
-def read_dataset(options: Options) -> Dataset:
-    if options.answers and options.answers.suffix.lower() != ".csv":
-        raise ValueError(f"Answers are CSV, so {options.answers} needs a name that ends in .csv.")
-    check_output(options.answers, options.data, options.right, options.model)
-    model = load_model(options.model) if options.model else None
+def read_dataset(args: Serve) -> Dataset:
+    if args.answers and args.answers.suffix.lower() != ".csv":
+        raise ValueError(f"Answers are CSV, so {args.answers} needs a name that ends in .csv.")
+    check_output(args.answers, args.data, args.right, args.model)
+    model = load_model(args.model) if args.model else None
     if model is not None:
-        options.refuse("A model, which has its columns already,", "keep", "column", "encoder")
-    if options.right or options.match or isinstance(model, Matcher):
-        return _records(options, model)
-    options.refuse("One table", "right_id", "column")
+        refuse(args, "A model, which has its columns already,", "keep", "column", "encoder")
+    if args.right or args.match or isinstance(model, Matcher):
+        return _records(args, model)
+    refuse(args, "One table", "right_id", "column")
     if isinstance(model, SearchAdapter):
-        return _documents(options, model)
-    if options.model and not isinstance(model, Predictor):
-        model = model_input.as_metric(model, options.model)
-    return rows_dataset(options, model)
+        return _documents(args, model)
+    if args.model and not isinstance(model, Predictor):
+        model = model_input.as_metric(model, args.model)
+    return rows_dataset(args, model)
 
 
-def start_teaching(dataset: Dataset, options: Options, run: Run) -> Teaching | None:
+def start_teaching(dataset: Dataset, args: Serve, run: Run) -> Teaching | None:
     if dataset.teacher is None:
-        options.refuse(f"{options.model}, which does not learn from answers here,", "answers")
+        refuse(args, f"{args.model}, which does not learn from answers here,", "answers")
         return None
-    path = options.answers or Path(f"{options.name}.answers.csv")
+    files = (path.resolve().name.removesuffix(".gz") for path in (args.data, args.right) if path)
+    path = args.answers or Path("-".join(Path(name).stem for name in files) + ".answers.csv")
     file = AnswerFile(path, [side.names for side in dataset.sides])
     if file.answers and file.answers[0].kind not in dataset.teacher.kinds:
         raise ValueError(f"{path} holds triplets, and records are matched from pairs.")
@@ -57,10 +58,10 @@ def start_teaching(dataset: Dataset, options: Options, run: Run) -> Teaching | N
     return teaching
 
 
-def _documents(options: Options, adapter: SearchAdapter) -> Dataset:
-    options.refuse("A search adapter", "target", "ignore")
-    paths, named = {DOCUMENTS: options.data}, Columns(options.id_column)
-    [documents] = search_input.read_sides(paths, named, options.reading, adapter)
+def _documents(args: Serve, adapter: SearchAdapter) -> Dataset:
+    refuse(args, "A search adapter", "target", "ignore")
+    paths, named = {DOCUMENTS: args.data}, Columns(args.id_column)
+    [documents] = search_input.read_sides(paths, named, args.reading, adapter)
     ids, texts = pd.Series(documents.ids, name="id").astype("string"), documents.texts
     cells = pd.DataFrame({"text": texts} if texts else {}, index=ids.index, dtype="string")
     content = search_input.content_for(adapter, documents)
@@ -69,22 +70,14 @@ def _documents(options: Options, adapter: SearchAdapter) -> Dataset:
     return search_dataset(Inputs(Rows(RowNames(ids, len(X)), cells), X, texts), adapter)
 
 
-def _records(options: Options, model: Any) -> Dataset:
-    options.refuse("Matching", "target", "encoder")
+def _records(args: Serve, model: Any) -> Dataset:
+    refuse(args, "Matching", "target", "encoder")
     if not isinstance(model, Matcher | None):
-        raise ValueError(f"{options.model} holds no Matcher, which records are matched with.")
-    fitted = model_input.source_of(model)
-    usual = {k: v for k, v in fitted.get("reading", {}).items() if not getattr(options.reading, k)}
-    reading, ids = replace(options.reading, **usual), (options.id_column, options.right_id)
-    files = match_input.read_files(
-        options.data, options.right, ids, options.ignore, reading, fitted.get("ids", (None, None))
-    )
+        raise ValueError(f"{args.model} holds no Matcher, which records are matched with.")
+    files = match_input.read_files(args.data, args, model_input.source_of(model))
     sides, source = [Rows(file.names, shown_cells(file.table, file.names)) for file in files], None
     if model is None:
-        model = match_input.new_matcher(files, options.column, options.keep, reading, options.seed)
-        source = {
-            "ids": [getattr(file.names.ids, "name", None) for file in (files[0], files[-1])],
-            "reading": {part: getattr(reading, part) for part in match_input.CELL_FLAGS},
-        }
-    right = files[1].records if options.right else None
+        model = match_input.new_matcher(files, args)
+        source = match_input.source_for(files, args.reading)
+    right = files[1].records if args.right else None
     return match_dataset(Inputs(sides[0], files[0].records), sides[-1], right, model, source)

@@ -10,10 +10,12 @@ import pandas as pd
 
 from nearwise.cli import model_input
 from nearwise.cli import training_input as given
-from nearwise.cli.output import note
-from nearwise.cli.serve_options import Options
+from nearwise.cli.arguments.exploring import Serve
+from nearwise.cli.output import refuse
+from nearwise.cli.terminal import note
 from nearwise.io import images
 from nearwise.io.judgement_files import RowNames
+from nearwise.io.parquet import is_parquet
 from nearwise.io.tables import Table
 from nearwise.io.text import format_of, read_text
 from nearwise.prediction.predictor import Predictor
@@ -28,50 +30,50 @@ from nearwise.tasks.tables.reading import UNSET, Reading
 _LINES = Reading(separator="\t", quote="", header=0, columns={"0": {"kind": "text"}})
 
 
-def rows_dataset(options: Options, model: Any) -> Dataset:
-    if options.are_images:
-        options.refuse("A folder of images", "target", "id_column", "ignore", "keep")
+def rows_dataset(args: Serve, model: Any) -> Dataset:
+    if _are_images(args):
+        refuse(args, "A folder of images", "target", "id_column", "ignore", "keep")
     if model is None:
-        found, source, encoder = (_new_images if options.are_images else _new_table)(options)
+        found, source, encoder = (_new_images if _are_images(args) else _new_table)(args)
     else:
-        found, source, encoder = _for_model(options, model)
+        found, source, encoder = _for_model(args, model)
     if len(found.X) < 2:
-        raise ValueError(f"{options.data} has one row, and a distance lies between two.")
+        raise ValueError(f"{args.data} has one row, and a distance lies between two.")
     table, names = found.table, RowNames(found.ids, len(found.X))
     labels = table.text(found.targets[0]) if found.targets else None
-    if options.are_images:
-        rows = Rows(names, pd.DataFrame(index=range(len(table))), labels, options.data)
+    if _are_images(args):
+        rows = Rows(names, pd.DataFrame(index=range(len(table))), labels, args.data)
         inputs, regions = _image_inputs(rows, found.X, source)
     else:
         rows = Rows(names, shown_cells(table, names), labels)
         inputs, regions = _table_inputs(rows, found.X, encoder), None
-    dataset = metric_dataset(
-        inputs, encoder, model, regions=regions, source=source, seed=options.seed
-    )
+    dataset = metric_dataset(inputs, encoder, model, regions=regions, source=source, seed=args.seed)
     if isinstance(model, Predictor):
         return replace(dataset, predict=partial(predictions.by_predictor, inputs))
-    if found.targets and (targets := _targets(table, found.targets[0], model, options)) is not None:
+    if found.targets and (targets := _targets(table, found.targets[0], model, args)) is not None:
         return replace(dataset, predict=predictions.ByNeighbours(inputs.rows, targets))
     return dataset
+
+
+def _are_images(args: Serve) -> bool:
+    return args.data.is_dir() and not is_parquet(args.data)
 
 
 Read = tuple[model_input.ModelInput, dict[str, Any], TableEncoder | None]
 """The rows, the `source_` of a model that they teach, and the encoder of their plain distance."""
 
 
-def _new_table(options: Options) -> Read:
-    reading = options.reading
-    if reading == UNSET and _has_a_text_a_line(options.data):
+def _new_table(args: Serve) -> Read:
+    reading = args.reading
+    if reading == UNSET and _has_a_text_a_line(args.data):
         reading = _LINES
         note(
             "Took each line for a text. To read the file so, 'nearwise fit' needs --separator tab "
             "--quote none --header none --kind 0=text."
         )
-    targets = [options.target] if options.target else None
-    read = given.read_source(
-        options.data, targets, options.id_column, options.ignore, options.keep, reading
-    )
-    encoder = TableEncoder(keep=read.keep, kinds=read.kinds, encoder=options.encoder)
+    targets = [args.target] if args.target else None
+    read = given.read_source(args.data, targets, args.id_column, args.ignore, args.keep, reading)
+    encoder = TableEncoder(keep=read.keep, kinds=read.kinds, encoder=args.encoder)
     X = read.features[list(encoder.fit(read.features).columns_)]
     source = {"targets": read.targets, "id": None if read.ids is None else read.ids.name}
     found = model_input.ModelInput(X, read.ids, read.table, read.targets)
@@ -88,9 +90,9 @@ def _has_a_text_a_line(path: Path) -> bool:
     return not is_table and "\t" not in text and sum(map(str.isalpha, text)) > len(text) / 2
 
 
-def _new_images(options: Options) -> Read:
-    read = given.read_image_source(options.data, options.encoder, by_class=False)
-    if not options.encoder:
+def _new_images(args: Serve) -> Read:
+    read = given.read_image_source(args.data, args.encoder, by_class=False)
+    if not args.encoder:
         note("For shape and subject, name a network, as in --encoder facebook/dinov2-small.")
     targets = [images.CLASS] * any(read.table.text(images.CLASS))
     source = {"targets": targets, "image_shape": read.image_shape}
@@ -98,16 +100,16 @@ def _new_images(options: Options) -> Read:
     return model_input.ModelInput(read.features, read.ids, read.table, targets), source, None
 
 
-def _for_model(options: Options, model: Any) -> Read:
-    options.refuse("A model, which has its columns already,", "ignore")
-    targets = [options.target] if options.target else None
-    found = model_input.read_for(model, options.data, options.reading, options.id_column, targets)
+def _for_model(args: Serve, model: Any) -> Read:
+    refuse(args, "A model, which has its columns already,", "ignore")
+    targets = [args.target] if args.target else None
+    found = model_input.read_for(model, args.data, args.reading, args.id_column, targets)
     source = model_input.source_of(model) | {"targets": found.targets}
     if shape := model_input.image_shape_of(model):
         source["image_shape"] = shape
-    if (shape or "image_encoder" in source) and not options.are_images:
-        raise ValueError(f"{options.model} is a model of images, so DATA must be their folder.")
-    if options.are_images:
+    if (shape or "image_encoder" in source) and not _are_images(args):
+        raise ValueError(f"{args.model} is a model of images, so DATA must be their folder.")
+    if _are_images(args):
         return found, source, None
     source["id"] = None if found.ids is None else found.ids.name
     return found, source, model_input.table_encoder(model) or TableEncoder().fit(found.X)
@@ -132,11 +134,11 @@ def shown_cells(table: Table, names: RowNames) -> pd.DataFrame:
     return pd.DataFrame({name: table.text(name) for name in shown})
 
 
-def _targets(table: Table, name: str, model: Any, options: Options) -> pd.Series | None:
+def _targets(table: Table, name: str, model: Any, args: Serve) -> pd.Series | None:
     """None for tags, which are not predicted."""
     labels = table.labels(name, keep_case=model_input.source_of(model).get("keep_case", False))
-    task = options.task
-    if task == "auto" and not options.target:
+    task: str = args.task
+    if task == "auto" and not args.target:
         task = getattr(model, "task_", task)
     if task not in ("classes", "real", "tags"):
         task = given.task_of(labels.rename(name))

@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 from nearwise.io.grid import Grid
 from nearwise.io.layout import count_names
 from nearwise.io.limits import check_size
+from nearwise.io.separators import SEPARATORS
 from nearwise.io.text import read_text
 from nearwise.notices import warn
 from nearwise.tasks.tables.reading import Reading
 
-SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
 _SAMPLE_LINES, _SAMPLE_SIZE = 100, 30_000
 _BATCH = 2000  # records that are held as Python strings at once
 

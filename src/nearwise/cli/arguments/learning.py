@@ -1,0 +1,225 @@
+"""The commands that learn a model, or test one."""
+
+from pathlib import Path
+from typing import Annotated
+
+from nearwise.cli.arguments import flags
+from nearwise.cli.arguments.flags import SEARCH, argument, command, option, switch
+from nearwise.locations import classes_in
+from nearwise.tasks.tables.reading import UNSET, Reading
+
+METHOD_NAMES = [
+    "auto",
+    *map(str.lower, classes_in("nearwise.learners")),
+    "diagonalmmc",
+    "energy",
+    "multimetriclmnn",
+]
+_LARGE = "Options for large fits"
+
+
+@command
+class Demo:
+    """Try nearwise on sample data that comes with it.
+
+    This learns a distance between 20,000 images of letters, and lists the nearest neighbours of
+    one. It downloads nothing, and leaves no model behind.
+    """
+
+
+@command
+class Inspect:
+    """Show how a table is read, before you learn from it.
+
+    This prints the separator and the header that were found, the first rows, and how each column
+    would be used. If a guess is wrong, correct it with the options for reading files, which the
+    other commands take too.
+    """
+
+    data: flags.Data
+    target: flags.Target = None
+    id_column: flags.Id = None
+    ignore: flags.Ignore = None
+    keep: flags.Keep = None
+    model: Annotated[
+        Path | None, option("MODEL", "Read the table as this model's own was read.", "--model")
+    ] = None
+    as_json: flags.AsJson = False
+    reading: Reading = UNSET
+
+
+@command
+class Fit:
+    """Learn a distance, test it, and save it as a model.
+
+    Say what to learn from with --target, --pairs or --triplets. Several methods are tried, and the
+    best is tested on held-out rows, which it did not learn from. The result says whether it beats
+    the plain distance, which uses no learning. If none does, the plain distance is saved.
+
+    Given queries and their documents, or a table with columns named question and answer, this
+    learns to rank documents for 'nearwise search'.
+
+    \b
+    nearwise fit flowers.csv --target species -o flowers.nw
+    nearwise fit sales.csv --target price --predictor -o price.nw
+    nearwise fit faq.csv -o faq.nw
+    """
+
+    data: Annotated[
+        Path,
+        argument(
+            "DATA",
+            "The data to learn from: a table, a folder of Parquet files, a folder of images with a "
+            "subfolder for each class, or a file of search queries.",
+        ),
+    ]
+    output: Annotated[Path, flags.output("MODEL", "Save the model to this file, such as model.nw.")]
+    target: flags.Target = None
+    pairs: flags.PairsFile = None
+    triplets: flags.TripletsFile = None
+    id_column: flags.Id = None
+    ignore: flags.Ignore = None
+    keep: flags.Keep = None
+    method: Annotated[
+        str | None,
+        option(
+            "NAME",
+            f"Use this method: {', '.join(METHOD_NAMES)}. Put kernel- before a name for its "
+            "nonlinear form. The default is auto, which tries several, or siamese for images.",
+        ),
+    ] = None
+    predictor: Annotated[
+        bool,
+        switch(
+            "--predictor",
+            "Learn to predict the target as accurately as possible. The model then works with "
+            "'nearwise predict' and 'nearwise evaluate', but lists no neighbours.",
+        ),
+    ] = False
+    bend: Annotated[
+        bool,
+        switch(
+            "--bend",
+            "Allow a model that passes each column through a learned curve. It may be more "
+            "accurate, but cannot be exported.",
+        ),
+    ] = False
+    dim: flags.Dim = None
+    time_budget: flags.TimeBudget = None
+    new_classes: flags.NewClasses = False
+    task: flags.Task = "auto"
+    keep_case: flags.KeepCase = False
+    seed: flags.Seed = 0
+    report: Annotated[
+        Path | None, option("PAGE.html", "Also write a report with pictures to this file.")
+    ] = None
+    device: Annotated[
+        str | None, option("NAME", "Learn on this PyTorch device, such as cuda.", section=_LARGE)
+    ] = None
+    scheduler: Annotated[
+        str | None,
+        option(
+            "ADDRESS",
+            "Choose the method on a sample, and then fit it to all rows on this Dask cluster.",
+            section=_LARGE,
+        ),
+    ] = None
+    checkpoint: Annotated[
+        Path | None,
+        option(
+            "FOLDER",
+            "Save the progress in this folder, so that an interrupted fit can resume.",
+            section=_LARGE,
+        ),
+    ] = None
+    group: flags.Group = None
+    time: flags.Time = None
+    weight: flags.Weight = None
+    measure: flags.Measure = None
+    encoder: flags.Encoder = None
+    documents: Annotated[
+        Path | None,
+        option("DOCS", "Learn to search the texts or vectors in this file.", section=SEARCH),
+    ] = None
+    links: flags.LinksFile = None
+    query_column: flags.QueryColumn = None
+    document_column: flags.DocumentColumn = None
+    reindex: Annotated[
+        bool,
+        switch(
+            "--reindex",
+            "Change the documents' vectors as well as the queries'. This usually gains more, but "
+            "an existing index must be built again.",
+            SEARCH,
+        ),
+    ] = False
+    new_documents: Annotated[
+        bool,
+        switch(
+            "--new-documents",
+            "Choose the method that does best on documents that no training query was linked to.",
+            SEARCH,
+        ),
+    ] = False
+    as_json: flags.AsJson = False
+    reading: Reading = UNSET
+
+
+@command
+class Compare:
+    """Score every method that 'fit' would try, and save nothing.
+
+    The methods and the plain distances, which use no learning, are all scored on rows that they
+    did not learn from. A star marks the one that 'nearwise fit' would choose.
+    """
+
+    data: flags.Data
+    target: flags.Target = None
+    pairs: flags.PairsFile = None
+    triplets: flags.TripletsFile = None
+    id_column: flags.Id = None
+    ignore: flags.Ignore = None
+    keep: flags.Keep = None
+    dim: flags.Dim = None
+    time_budget: flags.TimeBudget = None
+    new_classes: flags.NewClasses = False
+    task: flags.Task = "auto"
+    keep_case: flags.KeepCase = False
+    seed: flags.Seed = 0
+    group: flags.Group = None
+    time: flags.Time = None
+    weight: flags.Weight = None
+    measure: flags.Measure = None
+    encoder: flags.Encoder = None
+    as_json: flags.AsJson = False
+    reading: Reading = UNSET
+
+
+@command
+class Evaluate:
+    """Test a saved model on test rows of your own.
+
+    Each row of the --test file looks for its neighbours in DATA. The result says whether the model
+    beats the plain distance, which uses no learning. Any --pairs or --triplets name rows of the
+    test file.
+    """
+
+    model: flags.ModelPath
+    data: Annotated[
+        Path, argument("DATA", "The rows to search, with their targets, or the documents.")
+    ]
+    test: Annotated[
+        Path, option("FILE", "Test on these rows or queries, which the model has not seen.")
+    ]
+    target: flags.Target = None
+    pairs: flags.PairsFile = None
+    triplets: flags.TripletsFile = None
+    id_column: flags.ModelId = None
+    group: flags.Group = None
+    weight: flags.Weight = None
+    measure: flags.Measure = None
+    links: flags.LinksFile = None
+    query_column: flags.QueryColumn = None
+    document_column: flags.DocumentColumn = None
+    as_json: flags.AsJson = False
+    reading: Reading = UNSET

@@ -1,0 +1,162 @@
+"""The commands that put a saved model to use."""
+
+from pathlib import Path
+from typing import Annotated
+
+from nearwise.cli.arguments import flags
+from nearwise.cli.arguments.flags import argument, command, option, switch
+from nearwise.tasks.tables.reading import UNSET, Reading
+
+
+@command
+class Transform:
+    """Write each row's coordinates in the learned space.
+
+    The Euclidean distance between two rows of coordinates is the learned distance, so any other
+    tool can search or cluster them.
+    """
+
+    model: flags.ModelPath
+    data: Annotated[Path, argument("DATA", "The rows to transform.")]
+    output: Annotated[
+        Path, flags.output("OUT", "Write them to this .csv, .tsv, .xlsx, .parquet or .npy file.")
+    ]
+    id_column: flags.ModelId = None
+    as_json: flags.AsJson = False
+    reading: Reading = UNSET
+
+
+@command
+class Neighbors:
+    """List the nearest rows under a learned distance.
+
+    Give either --row, for one row of DATA, or --query, for each row of another file.
+
+    \b
+    nearwise neighbors flowers.nw flowers.csv --row 0 --explain
+    """
+
+    model: flags.ModelPath
+    data: Annotated[Path, argument("DATA", "The rows to search.")]
+    row: Annotated[
+        str | None,
+        option(
+            "ID",
+            "List the neighbours of this row of DATA. Give its id, or its number from 0 if the "
+            "rows have no ids.",
+        ),
+    ] = None
+    query: Annotated[
+        Path | None, option("FILE", "List the neighbours of each row of this file.")
+    ] = None
+    k: Annotated[int, option("N", "List this many neighbours.", "-k", min=1)] = 5
+    explain: Annotated[
+        bool, switch("--explain", "Show how much each column adds to each distance.")
+    ] = False
+    show: Annotated[
+        list[str] | None,
+        option("COL", "Also list this column of DATA. The option may be repeated."),
+    ] = None
+    id_column: flags.ModelId = None
+    output: flags.Output = None
+    as_json: flags.AsJson = False
+    reading: Reading = UNSET
+
+
+@command
+class Search:
+    """List the documents that best answer a question.
+
+    The model comes from 'nearwise fit' on queries and their documents. It holds no documents
+    itself, so DOCS may have changed since then.
+
+    \b
+    nearwise search faq.nw faq.csv "Where is my parcel?"
+    """
+
+    model: flags.ModelPath
+    docs: Annotated[Path, argument("DOCS", "The file of texts or vectors to search.")]
+    question: Annotated[str | None, argument("QUESTION", "The question, in quotes.")] = None
+    query: Annotated[
+        Path | None, option("FILE", "Answer each query of this file, instead of one question.")
+    ] = None
+    k: Annotated[int, option("N", "List this many documents.", "-k", min=1)] = 10
+    id_column: flags.ModelId = None
+    query_column: flags.QueryColumn = None
+    document_column: flags.DocumentColumn = None
+    output: flags.Output = None
+    as_json: flags.AsJson = False
+    reading: Reading = UNSET
+
+
+@command
+class Predict:
+    """Predict the target of new rows from similar known rows.
+
+    A model that was fitted with --predictor holds all that it needs. Any other model looks for
+    neighbours in DATA. In the result, the column 'far' marks the rows that are unlike all known
+    ones, whose predictions are less reliable.
+
+    \b
+    nearwise predict price.nw sales.csv --query new.csv --interval 0.9
+    """
+
+    model: flags.ModelPath
+    data: Annotated[
+        Path | None,
+        argument(
+            "DATA",
+            "The rows whose target is known. A model that was fitted with --predictor needs them "
+            "only for --explain.",
+        ),
+    ] = None
+    query: Annotated[Path, option("FILE", "Predict the rows of this file.")]
+    k: Annotated[
+        int | None,
+        option(
+            "N",
+            "Use this many neighbours: by default 3 for classes and 5 for numbers. For a model "
+            "that was fitted with --predictor, it is how many rows --explain names, by default 3.",
+            "-k",
+            min=1,
+        ),
+    ] = None
+    interval: Annotated[
+        float | None,
+        option(
+            "SHARE",
+            "Add a range to each predicted number that holds this share of the true values, such "
+            "as 0.9.",
+        ),
+    ] = None
+    explain: Annotated[
+        bool, switch("--explain", "Add the rows of DATA that each prediction rests on.")
+    ] = False
+    target: flags.Target = None
+    id_column: flags.ModelId = None
+    output: flags.Output = None
+    as_json: flags.AsJson = False
+    reading: Reading = UNSET
+
+
+@command
+class Export:
+    """Write a model in a format that other tools read.
+
+    The name of the output chooses the format: .npz for NumPy, .onnx for ONNX, or .faiss for FAISS.
+    A search model can also be written as a folder for sentence-transformers. Nonlinear models
+    cannot be exported.
+    """
+
+    model: flags.ModelPath
+    data: Annotated[
+        Path | None,
+        argument(
+            "DATA", "The rows on which to check an ONNX or FAISS file. A FAISS index holds them."
+        ),
+    ] = None
+    output: Annotated[
+        Path, flags.output("OUT", "Write this .npz, .onnx or .faiss file, or this folder.")
+    ]
+    as_json: flags.AsJson = False
+    reading: Reading = UNSET

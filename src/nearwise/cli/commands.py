@@ -1,0 +1,61 @@
+"""Turning the classes in `arguments` into commands, whose code is imported only when they run."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperCommand
+
+from nearwise.cli.arguments.reading import SECTION, reading_from
+
+_READING = inspect.signature(reading_from).parameters
+
+
+class _SectionedCommand(TyperCommand):
+    """Typer sorts options into sections only with Rich, which would double the time of --help."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            usual = f"{parameter.param_type_name.title()}s"
+            title = getattr(parameter, "rich_help_panel", None) or usual
+            sections[title].append(parameter.get_help_record(ctx))
+        for title in sorted(sections, key=lambda title: title == SECTION):
+            with formatter.section(title):
+                formatter.write_dl(sections[title])
+
+
+def new_app(*kinds: type, module: str | None = None) -> typer.Typer:
+    """The class `Fit` becomes the command "fit", which calls ``nearwise.cli.fit.fit``."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+    )
+    for kind in kinds:
+        name, text = kind.__name__.lower(), inspect.getdoc(kind) or ""
+        add = app.command(name, cls=_SectionedCommand, help=text, short_help=text.split("\n")[0])
+        add(_runner(kind, f"nearwise.cli.{module or name}", name))
+    return app
+
+
+def _runner(kind: type, module: str, name: str) -> Callable[..., None]:
+    """A function of the class's fields, with the options for files in place of `reading`."""
+    own = dict(inspect.signature(kind).parameters)
+    reads_files = own.pop("reading", None) is not None
+
+    def run(**given: Any) -> None:
+        if reads_files:
+            given["reading"] = reading_from(**{flag: given.pop(flag) for flag in _READING})
+        function = getattr(import_module(module), name)
+        function(**given) if name == "fit" else function(kind(**given))
+
+    parameters = [*own.values(), *(_READING.values() if reads_files else [])]
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
