@@ -204,7 +204,7 @@ def test_a_name_may_have_other_brackets_and_spacing(read):
 @pytest.mark.parametrize("mark", ["**", "#DIV/0!", "..", "withheld"])
 def test_marks_among_numbers_are_empty_cells(read, mark):
     values = np.where(np.arange(40) % 3, np.arange(40) / 8, np.nan)
-    with pytest.warns(UserWarning, match="14 cell.*taken for empty"):
+    with pytest.warns(UserWarning, match="14 cell.*treated as empty"):
         assert_array_equal(column(read, [mark if np.isnan(v) else v for v in values]), values)
 
 

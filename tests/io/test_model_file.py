@@ -207,7 +207,7 @@ def test_a_pipeline_holds_no_code_and_no_cache(path, tmp_path):
 
 
 def test_a_pipeline_with_an_unfitted_step_is_not_saved(path):
-    with pytest.raises(ValueError, match="not wholly fitted"):
+    with pytest.raises(ValueError, match="not completely fitted"):
         nw.save(make_pipeline(preprocessing.StandardScaler(), nw.LDA().fit(X, y)), path)
 
 

@@ -146,7 +146,7 @@ def test_the_probabilities_add_up_to_the_number_of_matches(shops):
 def test_matches_alone_are_enough_to_learn_from():
     matcher = nw.Matcher().fit(LEFT, links(IS_TAUGHT & SAME))
     assert whole_f1(matcher.match(LEFT, to=RIGHT)) > 0.93
-    assert "unjudged rivals" in matcher.verdict_.reason
+    assert "assumed to be different" in matcher.verdict_.reason
 
 
 def test_match_agrees_with_predict_and_the_effects_add_up(shops):
@@ -282,7 +282,7 @@ def test_a_report_shows_the_doubtful_pairs(shops, tmp_path):
 
 
 def test_a_forgotten_second_table_brings_a_warning(shops):
-    with pytest.warns(UserWarning, match="Without to="):
+    with pytest.warns(UserWarning, match="Pass the second table as to="):
         shops.predict(LEFT[:9], [[0, 1]])
 
 
@@ -296,7 +296,7 @@ def test_a_forgotten_second_table_brings_a_warning(shops):
         (lambda _: nw.Matcher().fit(TABLE[:0]), "0 rows"),
         (lambda _: nw.Matcher().fit(pd.DataFrame({"id": [1, 2]})), "'id' looks like an id"),
         (lambda _: nw.Matcher().fit(np.ones((3, 65))), "limit of 64"),
-        (lambda _: nw.Matcher().fit(TABLE, PEOPLE, to=TABLE), "are Links"),
+        (lambda _: nw.Matcher().fit(TABLE, PEOPLE, to=TABLE), "answers as Links"),
         (lambda _: nw.Matcher(columns={"name": "first"}).fit(TABLE, to=TABLE), "no column 'name'"),
         (lambda _: nw.Matcher(kinds={"born": "day"}).fit(TABLE), "kinds must be"),
         (lambda m: m.score(TABLE, nw.Pairs([], n_rows=300)), "nothing to score"),
@@ -306,3 +306,12 @@ def test_a_forgotten_second_table_brings_a_warning(shops):
 def test_bad_input_names_its_cause(unlabelled, call, cause):
     with pytest.raises(ValueError, match=cause):
         call(unlabelled)
+
+
+def test_one_record_may_be_a_series_or_a_dict_and_a_second_table_is_no_answer():
+    shops = pd.DataFrame({"shop": ["Ada's Teas", "Bolt Cycles", "Cod Hut"], "town": [*"XYZ"]})
+    matcher = nw.Matcher().fit(shops, to=shops)
+    for record in shops.iloc[1], shops.iloc[1].to_dict():
+        assert matcher.match(record, to=shops)["right"].tolist() == [1]
+    with pytest.raises(ValueError, match="to=right"):
+        nw.Matcher().fit(shops, shops)

@@ -349,3 +349,8 @@ def test_evaluate_gives_a_classifiers_brier_skill_even_with_unseen_classes(n_uns
     misses = np.pad(model.predict_proba(NEW[:300]), [(0, 0), (0, 1)]) - Y
     found = nw.evaluate(model, FRAME[:300], y, NEW[:300], truth).score
     assert found == pytest.approx(1 - np.mean(misses**2, axis=0).sum() / Y.var(axis=0).sum())
+
+
+def test_one_row_may_be_a_series_or_a_dict(regressor):
+    for row in NEW.iloc[0], NEW.iloc[0].to_dict():
+        assert_allclose(regressor.predict(row), regressor.predict(NEW[:1]))

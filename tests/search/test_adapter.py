@@ -237,10 +237,10 @@ def test_bad_input_is_named(fitted):
     for X, y, cause in [
         (Q[:, :8], LINKS, "8 columns, and the documents 16.*another model"),
         (Q, nw.Links(LINKS.index, gap, n_rows=400), "Row 9 of the documents"),
-        (Q[:5], LINKS[:5], "5 queries"),
+        (Q[:5], LINKS[:5], "Only 5 of the queries"),
         (Q[:50], LINKS, "400"),
         (Q, LINKS.index[:, 1], "learns from Links"),
-        (["oak"] * 400, LINKS, "One side is text"),
+        (["oak"] * 400, LINKS, "one side is text"),
     ]:
         with pytest.raises(ValueError, match=cause):
             nw.SearchAdapter().fit(X, y)

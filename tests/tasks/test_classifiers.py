@@ -42,7 +42,7 @@ def test_the_energy_rule_picks_the_label_that_adds_least_to_the_objective(pull_w
 
 
 def test_the_energy_rule_needs_a_margin():
-    with pytest.raises(ValueError, match="NCA has none"):
+    with pytest.raises(ValueError, match="the learner is NCA"):
         nw.MetricClassifier(nw.NCA(), rule="energy").fit(X, y)
 
 

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
@@ -56,12 +57,12 @@ def test_a_learner_turns_a_few_answers_into_the_right_clusters():
 
 def test_answers_that_cannot_be_honoured_are_reported():
     X = np.arange(6.0)[:, None]
-    with pytest.warns(UserWarning, match="contradict a chain.*rows 0 and 2"):
+    with pytest.warns(UserWarning, match="rows 0 and 2 contradicts a chain"):
         model = nw.ConstrainedKMeans(2).fit(
             X, nw.Pairs([[0, 1], [1, 2], [0, 2]], [1, 1, 0], n_rows=6)
         )
     assert model.contradictions_.tolist() == [[0, 2]]
-    with pytest.warns(UserWarning, match="1 dissimilar pair.*could not be kept apart"):
+    with pytest.warns(UserWarning, match="pair of rows 0 and 1 could not be kept apart"):
         model = nw.ConstrainedKMeans(2).fit(X, ["a", "b", None, None, None, "c"])
     assert model.unmet_.tolist() == [[0, 1]]
 
@@ -83,3 +84,13 @@ def test_questions_find_more_alike_pairs_than_chance_would():
         questions.tell(a, b, y[a] == y[b])
     assert questions.answers.similar.sum() > 12  # Chance gives 3.
     assert nw.Questions(X, questions.answers).ask() == questions.ask()
+
+
+def test_minus_one_is_a_label_with_a_warning():
+    with pytest.warns(UserWarning, match="Mark unlabelled rows with None"):
+        nw.ConstrainedKMeans(3).fit([[0], [1], [5], [9]], [0, -1, -1, 1])
+
+
+def test_questions_about_a_mixed_table_name_both_ways_forward():
+    with pytest.raises(ValueError, match=r"TableEncoder.*Matcher"):
+        nw.Questions(pd.DataFrame({"wood": ["oak", "elm", "ash"]}))

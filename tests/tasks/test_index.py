@@ -61,3 +61,9 @@ def test_rows_whose_distances_would_underflow_are_refused(job):
     index = nw.Index().add(X := 1e-170 * hidden_classes()[0])
     with pytest.raises(ValueError, match="underflow"):
         index.search(X) if job == "search" else index.rerank(X[:1], [[1, 2]], 1)
+
+
+def test_an_index_says_what_it_holds_and_how_to_search_texts():
+    assert repr(nw.Index().add([[0], [1]])) == "<Index of 2 rows under Euclidean distance>"
+    with pytest.raises(ValueError, match="TextEncoder"):
+        nw.Index().add(["red apple", "green pear"])

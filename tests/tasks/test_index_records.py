@@ -161,19 +161,19 @@ def test_the_index_keeps_its_own_copy_of_what_it_was_given():
         (lambda index: index.add(X[:2], ["0001", "0001"]), "'0001' is given more than once"),
         (lambda index: index.add(X[:2], ["0001", None]), "missing"),
         (lambda index: index.add(X[:2], ["0001"]), "1 ids for 2 rows"),
-        (lambda index: index.add(X[:2], [1, 2]), "are texts, and 1 is none"),
+        (lambda index: index.add(X[:2], [1, 2]), "are texts, but 1 is not"),
         (lambda index: index.add(X[:2], [1.5, 2]), "whole numbers"),
         (lambda index: index.add(X[:2], IDS[:2], FACTS[:3]), "3 rows, and X has 2"),
-        (lambda index: index.add(X[:2], IDS[:2], {"year": ["old", "new"]}), "another kind.*year"),
-        (lambda index: index.add(X[:2], IDS[:2], {"odd": [1, "a"]}), "'odd'.*one plain kind"),
+        (lambda index: index.add(X[:2], IDS[:2], {"year": ["old", "new"]}), "different type.*year"),
+        (lambda index: index.add(X[:2], IDS[:2], {"odd": [1, "a"]}), "'odd'.*of one type"),
         (lambda index: index.add(X[:2, :2], IDS[:2]), "2 columns"),
         (lambda index: index.remove(["0001", "1"]), "such as '1'. Nothing was removed"),
         (lambda index: index.lookup(X[:1], where={"land": "DE"}), "only id, country, year"),
         (lambda index: index.lookup(X[:1], where={"year": "2001"}), "holds int64"),
         (lambda index: index.lookup(X[:1], where={"sold": 2024}), "holds timestamp"),
         (lambda index: index.lookup(X[:1], where={"year": slice(1, 9, 2)}), "cannot be filtered"),
-        (lambda index: index.lookup(X[:1], where="year > 2001"), "maps columns to values"),
-        (lambda index: index.lookup(X[:1], radius=-1), "cannot be -1"),
+        (lambda index: index.lookup(X[:1], where="year > 2001"), "from columns to values"),
+        (lambda index: index.lookup(X[:1], radius=-1), "cannot be negative, but it is -1"),
         (lambda index: index.lookup(X[:1], radius=np.nan), "a number"),
     ],
 )
@@ -236,7 +236,7 @@ def test_an_index_says_why_it_cannot_be_rebuilt():
     metric = nw.LDA().fit(X, y)
     with pytest.raises(ValueError, match="keep_rows=True"):
         nw.Index(metric).add(X).rebuild(metric)
-    with pytest.raises(ValueError, match="as data frames, or none"):
+    with pytest.raises(ValueError, match="as data frames, or never"):
         nw.Index(keep_rows=True).add(X).add(pd.DataFrame(X))
     with pytest.raises(ValueError, match="sparse"):
         nw.Index(metric, keep_rows=True).add(sparse.csr_array(X))

@@ -1,7 +1,6 @@
 """A linear metric for other programs: NumPy arrays, an ONNX graph or a FAISS index."""
 
 import json
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 
 from nearwise import extras
 from nearwise.atomic import check_writable, replacing
 from nearwise.geometry.columns import unit_rows
+from nearwise.hints import (
+    Estimator,
+    FilePath,
+    TableLike,
+)
 from nearwise.io.adapter_exports import export_adapter
 from nearwise.io.linear_map import LinearMap, blurred_column, input_rows, linear_map
 from nearwise.notices import warn
@@ -29,31 +32,83 @@ _QUERIES, _NEIGHBOURS = 200, 6
 _GOOD_RECALL, _LEAST_RECALL = 0.98, 0.5
 
 
-def export(model: Any, path: str | os.PathLike[str], X: ArrayLike | None = None) -> list[str]:
-    """Write a fitted linear metric in the format that the suffix of `path` names.
+def export(model: Estimator, path: FilePath, X: TableLike | None = None) -> list[str]:
+    """Write a linear metric or a `SearchAdapter` for programs that do not use nearwise.
 
-    Each carries the centring and any scaling to length 1; docs/using.md describes them.
-    A `SearchAdapter` is written too, with its documents as `X`, and to a name with no suffix as a
-    folder for sentence-transformers; see docs/search-files.md.
+    The suffix of `path` chooses the format. Each format includes the model's centring, and any
+    scaling of rows to length 1. ONNX and FAISS need ``nearwise[export]``.
 
     Parameters
     ----------
-    model : a linear metric, or a pipeline of scalers and linear metrics
-    path : ends in ".npz", ".onnx" or ".faiss"
-    X : rows, optional
-        For FAISS, the rows to put in the index. ONNX and FAISS hold float32, so they are centred
-        on these rows, and then checked to find their neighbours.
+    model : fitted estimator
+        A linear metric or a `SearchAdapter`. It may also be a pipeline of linear metrics and
+        scikit-learn's scalers, which may start with a `TableEncoder`.
+    path : str or path
+        The file to write, whose name ends in ".npz", ".onnx" or ".faiss". For a `SearchAdapter`
+        with a pretrained encoder, a name with no suffix is a folder for sentence-transformers.
+    X : array-like, data frame, list of str or None
+        For FAISS, the rows to put in the index. ONNX and FAISS hold float32, so a metric is also
+        centred on these rows, and checked to find their true neighbours. A metric's ".npz" takes
+        no rows. For a `SearchAdapter`, these are the documents.
 
     Returns
     -------
-    The names of the input columns, in the order that the export takes them. For a model fitted
-    on a table with dates or categories, these are the encoded columns.
+    list of str
+        The names of the input columns, in the order in which the export takes them. For a table
+        with dates or categories, these are the columns as a `TableEncoder` encodes them.
+
+    Raises
+    ------
+    ValueError
+        If the model is not linear, or if float32 finds under half of the true neighbours of `X`.
+
+    Warns
+    -----
+    UserWarning
+        If float32 finds under 98% of those neighbours, or if the format cannot hold a part of an
+        adapter, such as its keyword score.
+
+    See Also
+    --------
+    save : Write any model for nearwise itself.
+
+    Notes
+    -----
+    For a metric, the formats hold the following.
+
+    - ".npz" holds NumPy arrays. A row x maps to ``matrix @ (x - centre)``. It is scaled to length
+      1 before that if ``normalize_input``, and after that if ``normalize_output``. ``columns``
+      names the inputs, ``used`` marks those that count, and for a table ``fill`` gives the values
+      of empty cells.
+    - ".onnx" holds a graph from the input "X" to the output "embedding".
+    - ".faiss" holds an exact index with the map inside, which returns squared distances.
+
+    For a `SearchAdapter`, ".npz" holds a ``query_map`` and a ``document_map``, ".onnx" has the
+    outputs "query_embedding" and "document_embedding", and ".faiss" holds an inner-product index
+    of the documents that takes the queries' original embeddings.
+
+    Examples
+    --------
+    >>> import numpy as np, tempfile
+    >>> from nearwise import PCA, export
+    >>> X = np.array([[0, 0], [1, 3], [9, 1]])
+    >>> pca = PCA(n_components=1).fit(X)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export(pca, f"{folder}/metric.npz")
+    ...     with np.load(f"{folder}/metric.npz") as arrays:
+    ...         mapped = (X - arrays["centre"]) @ arrays["matrix"].T
+    ['x0', 'x1']
+    >>> np.allclose(mapped, pca.transform(X))
+    True
     """
     if isinstance(model, SearchAdapter):
         return export_adapter(model, Path(path), X)
     suffix = export_format(path := Path(path))
     if X is not None and suffix == ".npz":
-        raise ValueError("A .npz export holds no rows, and loses no precision. Leave them out.")
+        raise ValueError(
+            "A .npz export needs no rows, since it holds only the map, at full precision. Leave "
+            "them out."
+        )
     linear = linear_map(model)
     if suffix == ".npz":
         arrays = _arrays(linear)
@@ -120,7 +175,10 @@ def _centred(affine: Affine, rows: Rows) -> Affine:
 
 def _for_float32(affine: Affine) -> Affine:
     if not 1e-30 < np.abs(affine.matrix).max() < 1e30 or np.abs(affine.centre).max() > 1e30:
-        raise ValueError("This format holds float32, which the metric's units overflow. Use .npz.")
+        raise ValueError(
+            "This format holds float32, and the metric's weights are too large or too small for "
+            "that. Export to .npz."
+        )
     return replace(
         affine, centre=affine.centre.astype(np.float32), matrix=affine.matrix.astype(np.float32)
     )
@@ -128,7 +186,9 @@ def _for_float32(affine: Affine) -> Affine:
 
 def _single(rows: Rows) -> Rows:
     if abs(rows).max() > np.finfo(np.float32).max:
-        raise ValueError("This format holds float32, which these rows overflow. Use .npz.")
+        raise ValueError(
+            "This format holds float32, and these rows are too large for that. Export to .npz."
+        )
     return rows.astype(np.float32)
 
 

@@ -14,6 +14,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.atomic import replacing
+from nearwise.hints import (
+    Estimator,
+    FilePath,
+)
 from nearwise.io.mapped_members import aligned_member, mapped_array
 from nearwise.io.model_parts import check_whole
 from nearwise.io.model_values import UnknownKindError, decode, encode
@@ -28,16 +32,53 @@ class _NewerFormatError(Exception):
     pass
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model, pipeline or `Index`. A failed write leaves the old file whole."""
+def save(model: Estimator | Index, path: FilePath) -> None:
+    """Write a fitted model, a pipeline or an `Index` to one file.
+
+    The file is a zip archive of a JSON description and NumPy arrays. It holds no pickle, so
+    opening it never runs code, and later versions of nearwise can read it. A write that fails
+    leaves any earlier file as it was.
+
+    Parameters
+    ----------
+    model : fitted estimator or Index
+        A nearwise model, or a scikit-learn pipeline of such models and of the usual scalers. A
+        class of your own must first be passed to `nearwise.base.register`.
+    path : str or path
+        The file to write. Its name usually ends in ".nw".
+
+    See Also
+    --------
+    load : Read the file again.
+    export : Write a metric for programs that do not use nearwise.
+
+    Notes
+    -----
+    Some models hold training data: an `Index` its rows and metadata, a predictor the coordinates
+    of its training rows, and a `TableEncoder` the names of its categories. A pretrained text or
+    image model is not copied into the file, which holds only its name and revision.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from nearwise import PCA, load, save
+    >>> pca = PCA(n_components=1).fit([[0, 0], [1, 3], [9, 1]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(pca, f"{folder}/model.nw")
+    ...     load(f"{folder}/model.nw")
+    PCA(n_components=1)
+    """
     if isinstance(model, BaseEstimator):
         check_is_fitted(model)
     elif not isinstance(model, Index):
-        raise TypeError(f"save(model, path) takes a model first, not a {type(model).__name__}.")
+        raise TypeError(
+            "save(model, path) takes a fitted model or an Index first, and this "
+            f"{type(model).__name__} is neither."
+        )
     try:
         check_whole(model)
     except ValueError as error:
-        raise NotFittedError(f"This model is not wholly fitted: {error}.") from None
+        raise NotFittedError(f"This model is not completely fitted: {error}.") from None
     has_graph = isinstance(model, Index) and model.approximate and model.n_probes is None
     if has_graph and find_spec("faiss"):
         model._ready()  # The graph is saved, so that no reader has to build it.
@@ -53,8 +94,42 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` or ``nearwise fit`` wrote. Nothing in the file is ever run as code."""
+def load(path: FilePath) -> Estimator | Index:
+    """Read a model that `save` or the command ``nearwise fit`` wrote.
+
+    Nothing in the file is ever run as code. The large arrays of an `Index` are mapped into memory
+    and not read at once, so do not overwrite its file in place while it is in use; `save` to the
+    same name is safe.
+
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+
+    Returns
+    -------
+    fitted estimator or Index
+        The model as it was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a model file, is damaged, comes from a newer nearwise, or holds a class
+        of your own that has not been passed to `nearwise.base.register`.
+
+    See Also
+    --------
+    save : Write a model file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from nearwise import Index, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(Index().add([[0], [5]], ids=["a", "b"]), f"{folder}/index.nw")
+    ...     load(f"{folder}/index.nw").lookup([[4]], k=1)["id"].tolist()
+    ['b']
+    """
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:

@@ -40,14 +40,16 @@ def read_answers(
         pairs, same = y.index + np.array([0, sizes[0]]), y.grades > 0
         weights = np.ones(len(pairs))
     elif len(sizes) == 2:
-        raise ValueError("Answers about two tables are Links(index, to, grades, n_rows=len(X)).")
+        raise ValueError(
+            "For two tables, give the answers as Links(index, to, grades, n_rows=len(X))."
+        )
     elif isinstance(y, Pairs | Chunks):
         y = y._constraints()
         pairs, same, weights = np.sort(y.index, axis=1), y.similar, y.weights
     else:
         pairs = np.sort(links_to_first(y.classes()), axis=1).astype(np.int32)
         if -1 in np.ravel(y._class_names).tolist():
-            warn("The rows labelled -1 were taken for one entity. Mark unknown ones with None.")
+            warn("The rows labelled -1 were treated as one entity. Mark unlabelled rows with None.")
         return Answers(pairs, np.ones(len(pairs), bool), np.ones(len(pairs)), are_labels=True)
     _check_agreement(pairs, same, sizes, name or (lambda record: _row_name(record, sizes)))
     kept = np.unique(pair_keys(*pairs.T), return_index=True)[1]
@@ -82,7 +84,7 @@ def _check_agreement(
         f"{' = '.join(map(name, chain if len(chain) > 1 else chain * 2))}."
     ) + f" There are {len(clashes)} such cases." * (len(clashes) > 1)
     if len(sizes) == 1:
-        raise ValueError(f"{clash} Mend one of these answers.")
+        raise ValueError(f"{clash} Correct one of these answers.")
     # Between two tables, a record may rightly be linked to several that are not alike.
     warn(f"{clash} They are kept in different entities.")
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from nearwise.matching import cells
 from nearwise.runtime.memory import require_within
 from nearwise.tasks.tables import dates, numbers
 from nearwise.tasks.tables.dropping import ID_NAME, LIKE_AN_ID
-from nearwise.tasks.tables.frames import as_frame
+from nearwise.tasks.tables.frames import as_frame, from_records
 from nearwise.tasks.tables.spelling import Names
 from nearwise.tasks.text.ngrams import UNSPACED
 from nearwise.validation.rows import as_pandas
@@ -39,19 +39,22 @@ class Column(NamedTuple):
         return " / ".join(dict.fromkeys(filter(None, self[:2])))
 
 
-def as_table(X: Any) -> pd.DataFrame:
+def as_table(X: Any, columns: Sequence[Column] = ()) -> pd.DataFrame:
+    """The fitted `columns` tell one record from a column of texts, which are both a series."""
     X = as_pandas(X.compute() if is_lazy(X) else X)
+    for side in 0, 1:
+        X = from_records(X, [name for column in columns if (name := column[:2][side])])
     if isinstance(X, pd.Series):
         X = X.to_frame()
-    elif isinstance(X, list | tuple | dict) or (isinstance(X, np.ndarray) and X.ndim in (1, 2)):
+    elif isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim in (1, 2)):
         X = pd.DataFrame(X)
     if not isinstance(X, pd.DataFrame):
         raise ValueError(f"Records must be a data frame or a list, not a {type(X).__name__}.")
     return as_frame(X)
 
 
-def tables_of(X: Any, to: Any) -> list[pd.DataFrame]:
-    return [as_table(X)] if to is None else [as_table(X), as_table(to)]
+def tables_of(X: Any, to: Any, columns: Sequence[Column] = ()) -> list[pd.DataFrame]:
+    return [as_table(table, columns) for table in ([X] if to is None else [X, to])]
 
 
 def find_columns(
@@ -87,9 +90,11 @@ def find_columns(
         causes = "; ".join(f"{name!r} {reason}" for name, reason in list(dropped.items())[:6])
         raise ValueError(
             f"No column is left to compare: {causes}. Name the columns that belong together with "
-            "columns= or --column."
+            "the parameter columns, or with --column on the command line."
         )
-    require_within(len(columns), MOST_COLUMNS, "columns", 0, "Comparing them", "Leave some out.")
+    require_within(
+        len(columns), MOST_COLUMNS, "columns", 0, "The comparison of the tables", "Leave some out."
+    )
     return columns, dropped
 
 
@@ -105,8 +110,8 @@ def columns_of(table: pd.DataFrame, columns: list[Column], side: int) -> list[pd
 
 
 def _named(table: pd.DataFrame, wanted: Any) -> str:
-    if (name := Names(list(table)).find(str(wanted))) is None:
-        raise ValueError(f"There is no column {wanted!r} among {', '.join(map(repr, table))}.")
+    if (name := (names := Names(list(table))).find(str(wanted))) is None:
+        raise ValueError(f"There is no column {wanted!r} among {names}.")
     return name
 
 

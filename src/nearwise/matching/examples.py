@@ -59,7 +59,10 @@ def gather_examples(
     if not len(pairs):
         return examples
     if (is_random := _drawn_at_random(pairs, records, candidates)) is not None:
-        note = f"Only the {is_random.sum()} questions that were drawn at random count for this."
+        note = (
+            f"This test uses only the {is_random.sum()} questions that were drawn at random, since "
+            "the others were chosen for being hard."
+        )
         examples = examples._replace(is_tested=is_random, note=note)
     # Matches that stand only beside easy mismatches would teach that every candidate is one.
     if 4 * np.count_nonzero(candidates.hold(pairs[~same])) >= same.sum():
@@ -70,8 +73,9 @@ def gather_examples(
     never = np.zeros(len(others), bool)
     added = others, never, np.ones(len(others)), is_unlikely, never | (is_random is None)
     note = (
-        "Few near pairs were judged different, so the unjudged rivals of each match count as "
-        "different. Records with no known match are untested, so the true precision may be lower."
+        "Few similar pairs were judged different, so the other candidates of each matched record "
+        "were assumed to be different. Records with no known match were not tested, so the true "
+        "precision may be lower."
     )
     parts = (np.concatenate(part) for part in zip(examples[:5], added, strict=True))
     return Examples._make([*parts, examples.note or note])

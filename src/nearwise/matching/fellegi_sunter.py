@@ -97,8 +97,9 @@ class Model:
         if first is not None and is_idle[first] and is_idle.sum() > 1:
             idle = ", ".join(repr(column.label) for column in compress(columns, is_idle))
             warn(
-                f"Many records agree in some columns but nearly never in {idle}. They were taken "
-                "for relatives or neighbours. If they are matches, leave those columns out."
+                f"Many records agree in some columns but nearly never in {idle}. They were treated "
+                "as different entities, such as relatives or neighbours. If they are matches, "
+                "leave those columns out."
             )
             kept = kept * (agree[:, is_idle].sum(axis=1) > differ[:, is_idle].sum(axis=1))
         return distance if kept is chances else self._regressed(kept)

@@ -15,7 +15,7 @@ _ANSWERED = 1000.0  # in log-odds
 
 def check_one_to_one(one_to_one: bool, has_two_tables: bool) -> None:
     if one_to_one and not has_two_tables:
-        raise ValueError("One-to-one matching pairs the rows of two tables, and there is one.")
+        raise ValueError("One-to-one matching needs two tables, but only one was given.")
 
 
 class Linkage(NamedTuple):

@@ -6,14 +6,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 from sklearn.metrics import f1_score
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.budget import Budget
 from nearwise.auto.folds import read_row_info
+from nearwise.docstrings import documented_with
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import (
+    ColumnLike,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.learners.base import Learner
 from nearwise.matching.answers import Answers, known_from, read_answers, recalled, to_save
 from nearwise.matching.asking import Asker
@@ -33,70 +40,132 @@ from nearwise.runtime.workers import Workers, thread_limit
 from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Pairs
 from nearwise.validation.parameters import COUNT, SHARE, Rule, check, check_parameters
-from nearwise.validation.rows import random_stream
+from nearwise.validation.rows import as_pandas, random_stream
 
 _FEWEST_RIVALS = 30  # records in a table, for the best of them to mean what it did in the fit
-_UNJUDGED = "There are no answers, so the matches have not been tested."
+_UNJUDGED = "No pairs were judged the same or different, so the matches have not been tested."
+_documented = documented_with("""
+X : data frame, list of dict or list of str
+    The records, with the columns of the fit. They may be new ones.
+to : data frame, list of dict, list of str or None
+    A second table to match the records of `X` against. None matches `X` against itself.
+index : array-like of int of shape (n_pairs, 2)
+    The pairs, each as the positions of a row of `X` and a row of `to`, or of two rows of `X`.
+one_to_one : bool
+    Whether each row may have at most one partner in the other table. The partners are then
+    chosen to be the most probable as a whole. It needs two tables.
+""")
 
 
+@_documented
 @estimator
 class Matcher(Learner):
-    """Find the records of one table, or of two, that stand for the same thing.
+    """Find the records, in one table or between two, that stand for the same thing.
 
-    Each record is compared with its nearest few by tf-idf cosine. The log-odds of a match are a
-    weighted sum of each column's similarities, and of the pair's margins over its rivals. The
-    weights are first learned from the records alone, and any answers then move them by logistic
-    regression. Time and memory grow in proportion to the number of records.
+    Use it to remove duplicate customers, or to link two catalogues of products, despite typing
+    errors, empty cells and different column names. It needs no rules and no labels. It improves
+    with answers, which are pairs that a person has judged the same or different, and it then
+    also tests itself on held-out answers and reports in `verdict_`. It compares spellings, and
+    knows no synonyms or nicknames.
 
     Parameters
     ----------
-    columns : dict, optional
-        Left columns, and the right ones that they belong with. The others are lined up by their
-        names, and then by their values. A column that is named here is never left out as an id.
-    kinds : dict, optional
-        Columns, and their kinds: "name", "code", "text", "number" or "date".
+    columns : dict of str to str, or None
+        For some columns of the first table, the column of the second that each is compared with.
+        The others are paired by their names, and then by their values. A column that is named
+        here is never left out as an id.
+    kinds : dict of str to str, or None
+        The kinds of some columns, by name, in place of a guess: "name" (a few words), "code" (such
+        as a postcode or a model number), "text" (many words), "number" or "date".
     n_candidates : int
-        How many records each one is compared with.
-    time_budget : float, optional
-        Seconds for the fit. It shortens the race, and not the reading and comparing of records.
-    random_state, n_jobs, verbose
-        The same for all learners.
+        The number of similar records with which each record is compared in detail.
+    time_budget : float or None
+        The seconds that the fit should take. It shortens only the tests on held-out answers, and
+        not the reading and comparing of records. None sets no limit.
+    {random_state, n_jobs, verbose}
 
     Attributes
     ----------
     verdict_ : Verdict
-        F1 against plain tf-idf cosine, on held-out entities. It also has `precision` and `recall`,
-        and `learned` and `plain` map each measure's name to its value and its 95% interval.
+        The result of the test on held-out answers; print it to read it. Its `score` is the
+        matcher's F1, and its `baseline` that of plain tf-idf cosine. `outcome` is "helped",
+        "harmed" or "no_evidence". It also has `precision` and `recall`, and its `learned` and
+        `plain` map each measure to its value and 95% interval. Without answers, nothing is tested.
     threshold_ : float
-        The probability from which a pair is a match. It may be set.
+        The probability from which a pair is a match. Set it higher for fewer false matches, or
+        lower for fewer missed ones.
     candidate_recall_ : float or None
-        The share of the judged matches that were among the candidates.
+        The fraction of the judged matches that were among the candidates, or None if there were
+        none. If it is low, raise `n_candidates`.
     columns_ : list of dict
-        The `left` and `right` name and the `kind` of each column that is compared.
-    dropped_ : dict
-        Why each of the others was left out.
-    method_, race_, skipped_
-        As for `AutoMetric`.
+        For each column that is compared, its "left" and "right" name and its "kind".
+    dropped_ : dict of str to str
+        For each column that is left out, the reason.
+    method_ : str
+        The name of the method by which the pairs are scored.
+    race_ : list of dict
+        The methods that were compared on the answers. Each has its name as "method", its F1 as
+        "score", the 95% "interval" of its gain over plain cosine, and whether it was "chosen".
+    skipped_ : dict of str to str
+        For each method that was not tried, the reason.
+    distance_ : dict
+        The learned weights.
+    counts_ : dict
+        How often the common words and values occurred in the fit, by their hashes.
+    answers_ : dict
+        The answers, whose records are recognised by hashes. The tables themselves are not kept.
+    sizes_ : list of int
+        The number of rows of each table in the fit.
+    n_features_in_ : int
+        The number of columns of the first table in the fit.
+
+    See Also
+    --------
+    Questions : Choose the pairs that are most worth judging.
+
+    Notes
+    -----
+    Each record's candidates are its nearest records by the tf-idf cosine of character trigrams.
+    The log-odds that a pair matches are a weighted sum of the similarities of its columns, and of
+    how far it outscores its rivals, which are the other candidates of its two records.
+
+    **Objective.** Without answers, the weights are those of Fellegi and Sunter's model, fitted by
+    expectation maximisation. Records that are mostly one text learn from their own clearest pairs
+    instead. With answers, the weights minimise the log loss on the judged pairs, plus a penalty
+    on the squared change from that start.
+
+    **Cost.** Candidates come from an inverted index, so time and memory grow in proportion to
+    the number of records. A table may have up to 64 columns.
 
     References
     ----------
-    Fellegi and Sunter (1969), A theory for record linkage. Bilenko and Mooney (2003), Adaptive
-    duplicate detection using learnable string similarity measures.
+    Fellegi and Sunter (1969). A theory for record linkage. Journal of the American Statistical
+    Association 64.
+
+    Bilenko and Mooney (2003). Adaptive duplicate detection using learnable string similarity
+    measures. ACM SIGKDD Conference on Knowledge Discovery and Data Mining.
 
     Examples
     --------
+    >>> from nearwise import Matcher
     >>> left = ["Sony PS-LX350H turntable", "Bose AM53BK speakers", "Netgear FS105 switch"]
     >>> right = ["Switch, NETGEAR fs105na", "Canon EOS 450D", "sony pslx350h belt turntable"]
-    >>> Matcher().fit(left, to=right).match(left, to=right)[["left", "right"]].to_numpy().tolist()
-    [[0, 2], [2, 0]]
+    >>> matcher = Matcher().fit(left, to=right)
+    >>> matcher.match(left, to=right)[["left", "right"]]
+       left  right
+    0     0      2
+    1     2      0
     """
 
     _needs_y: ClassVar = False
     _own_rules: ClassVar = {
-        "columns": Rule(lambda v: isinstance(v, Mapping | None), "a dict of columns' names"),
+        "columns": Rule(
+            lambda v: isinstance(v, Mapping | None),
+            "a dict from the first table's column names to the second's",
+        ),
         "kinds": Rule(
             lambda v: v is None or (isinstance(v, Mapping) and all(k in KINDS for k in v.values())),
-            f"a dict of columns and their kinds, among {', '.join(KINDS)},",
+            f"a dict from column names to {', '.join(map(repr, KINDS))}",
         ),
         "n_candidates": COUNT,
     }
@@ -105,32 +174,41 @@ class Matcher(Learner):
     kinds: Mapping[str, str] | None = None
     n_candidates: int = 10
     time_budget: float | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
     source_: dict[str, Any] = field(init=False)
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: TableLike,
+        y: SupervisionLike | None = None,
         *,
-        to: Any = None,
-        groups: ArrayLike | None = None,
-        order: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
+        to: TableLike | None = None,
+        groups: ColumnLike | None = None,
+        order: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
     ) -> Self:
-        """Learn from the records `X`, and from any answers.
+        """Learn how to compare the records, from the records themselves and from any answers.
 
         Parameters
         ----------
-        X : data frame, or a list of texts
-        y : Links, Pairs or an entity label for each row, optional
-            `Links` are for two tables, and hold the second. A grade of 0 means "different".
-        to : data frame, optional
-            The second table, if there are no `Links`.
-        groups, order, sample_weight : a value for each row of `X`, optional
-            As for `AutoMetric.fit`.
+        X : data frame, list of dict or list of str
+            The records.
+        y : Pairs, Links, array-like of shape (n_rows,) or None
+            The answers, if any. Within one table, they are `Pairs`, or a label for each row that
+            names its entity, with None where that is unknown. Between two tables, they are
+            `Links`, which hold the second table, and in which a grade of 0 means "different".
+        to : data frame, list of dict, list of str or None
+            The second table, if there is one and `y` is not `Links`.
+        {groups, order}
+        sample_weight : array-like of shape (n_rows,) or None
+            The weight of the answers about each row of `X`, in the fit and in every score.
+
+        Returns
+        -------
+        self
+            The fitted matcher.
         """
         # One BLAS thread is quickest for these narrow products.
         with atomic_fit(self), thread_limit(self.n_jobs), Workers(1):
@@ -166,7 +244,7 @@ class Matcher(Learner):
 
     def _read(self, tables: list[pd.DataFrame]) -> tuple[Records, dict[str, str]]:
         if sum(map(len, tables)) < 2:
-            raise ValueError("The table has one row, and a match takes two.")
+            raise ValueError("The table has only one row, and a match needs two. Give more rows.")
         columns, dropped = find_columns(tables, self.columns or {}, self.kinds or {})
         return read_records(tables, columns), dropped
 
@@ -185,12 +263,15 @@ class Matcher(Learner):
 
         return choose, records.sizes[0]
 
+    @property
+    def _columns(self) -> list[Column]:
+        return [Column(**part) for part in self.columns_]
+
     def _linker(self, X: Any, to: Any) -> Linker:
         check_is_fitted(self)
         check_parameters(self)
         check("threshold_", self.threshold_, SHARE)
-        tables = tables_of(X, to)
-        records = read_records(tables, [Column(**part) for part in self.columns_], self.counts_)
+        records = read_records(tables_of(X, to, self._columns), self._columns, self.counts_)
         distance = Distance.of(self.distance_).among_more(max(records.sizes) / max(self.sizes_))
         candidates, sides = Candidates(records, self.n_candidates), self._sides(records.sizes)
         scorer = Scorer(distance, records, candidates, sides)
@@ -208,36 +289,82 @@ class Matcher(Learner):
         is_whole = sizes[0] >= min(fitted[0], _FEWEST_RIVALS) and len(sizes) == len(fitted)
         return 2 if is_whole and 2 * sizes[0] * fitted[-1] >= fitted[0] * sizes[-1] else 1
 
-    def _pairs(self, index: ArrayLike, records: Records) -> np.ndarray:
+    def _pairs(self, index: MatrixLike, records: Records) -> np.ndarray:
         """Checked as answers are."""
         n = records.sizes[0]
         if records.offset:
             given = Links(index, range(records.sizes[1]), n_rows=n).index
         else:
             if len(self.sizes_) == 2:
-                warn("The fit had two tables. Without to=, both rows of each pair are rows of X.")
+                warn(
+                    "The matcher was fitted on two tables, but only one was given, so both rows "
+                    "of each pair are taken from X. Pass the second table as to=."
+                )
             given = Pairs(index, n_rows=n).index
         return (given + np.array([0, records.offset])).astype(np.int32)
 
-    def _log_odds(self, X: Any, index: ArrayLike, to: Any) -> tuple[np.ndarray, float]:
+    def _log_odds(self, X: Any, index: MatrixLike, to: Any) -> tuple[np.ndarray, float]:
         with thread_limit(self.n_jobs):
             linker = self._linker(X, to)
             return linker.log_odds(self._pairs(index, linker.scorer.records)), linker.threshold
 
-    def predict_proba(self, X: Any, index: ArrayLike, *, to: Any = None) -> np.ndarray:
-        """Return the probability that each pair is a match.
+    def predict_proba(
+        self, X: TableLike, index: MatrixLike, *, to: TableLike | None = None
+    ) -> np.ndarray:
+        """Give the probability that each of some pairs of records is a match.
 
-        `index` has a row of `X` and a row of `to`, or two rows of `X`, on each line. Give the whole
-        tables, since a pair is set against its rivals. A pair that was answered gets 0 or 1.
+        Pass the whole tables, and not only the rows of the pairs, since a pair is also compared
+        with the other candidates of its records.
+
+        Parameters
+        ----------
+        {X, index, to}
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The probabilities. A pair that the answers of the fit settle gets 0 or 1. Without any
+            answers, the probabilities tend to be too close to 0 and 1.
         """
         return expit(self._log_odds(X, index, to)[0].astype(float))
 
-    def predict(self, X: Any, index: ArrayLike, *, to: Any = None) -> np.ndarray:
-        """Return whether each pair reaches `threshold_`. The rest is as for `predict_proba`."""
+    def predict(
+        self, X: TableLike, index: MatrixLike, *, to: TableLike | None = None
+    ) -> np.ndarray:
+        """Say whether each of some pairs of records is a match.
+
+        Pass the whole tables, and not only the rows of the pairs, since a pair is also compared
+        with the other candidates of its records.
+
+        Parameters
+        ----------
+        {X, index, to}
+
+        Returns
+        -------
+        ndarray of bool of shape (n_pairs,)
+            True for the pairs whose probability is at least `threshold_`.
+        """
         return np.greater_equal(*self._log_odds(X, index, to))
 
-    def score(self, X: Any, y: Any) -> float:
-        """Return F1 on the judged pairs or, for entity labels, on all pairs by their entities."""
+    def score(self, X: TableLike, y: SupervisionLike) -> float:
+        """Measure the F1 score of the matches against known answers.
+
+        The matcher remembers the answers of its fit, so use other answers here.
+
+        Parameters
+        ----------
+        {X}
+        y : Pairs, Links or array-like of shape (n_rows,)
+            Judged pairs within one table, judged links to a second table, or a label for each row
+            that names its entity.
+
+        Returns
+        -------
+        float
+            F1, from 0 to 1, of `predict` on the judged pairs. For labels, it is over all pairs of
+            labelled rows, of which those that `cluster` puts together count as matched.
+        """
         to = _second_table(y, None)
         answers = read_answers(y, sizes := [len(table) for table in tables_of(X, to)], self)
         if not len(answers.pairs):
@@ -248,11 +375,20 @@ class Matcher(Learner):
         index = answers.pairs - np.array([0, sum(sizes[:-1])])
         return float(f1_score(answers.same, self.predict(X, index, to=to), zero_division=0))
 
-    def match(self, X: Any, *, to: Any = None, one_to_one: bool = False) -> pd.DataFrame:
-        """Return the matches, as a frame of row numbers, `left` and `right`, and a `probability`.
+    def match(
+        self, X: TableLike, *, to: TableLike | None = None, one_to_one: bool = False
+    ) -> pd.DataFrame:
+        """List the pairs of records that match.
 
-        With `one_to_one`, each row has at most one partner, and the partners are together the
-        likeliest. The records may be new ones, with the columns of the fit.
+        Parameters
+        ----------
+        {X, to, one_to_one}
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each match. "left" is the position of a row in `X`, "right" is that of a
+            row in `to` (or in `X`, for one table), and "probability" is at least `threshold_`.
         """
         check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
@@ -263,32 +399,61 @@ class Matcher(Learner):
         right, chances = right - linker.scorer.records.offset, expit(scores[links].astype(float))
         return pd.DataFrame({"left": left, "right": right, "probability": chances})
 
-    def cluster(self, X: Any, *, to: Any = None, one_to_one: bool = False) -> np.ndarray:
-        """Return an entity number for each row of `X`, and then for each row of `to`.
+    def cluster(
+        self, X: TableLike, *, to: TableLike | None = None, one_to_one: bool = False
+    ) -> np.ndarray:
+        """Group the records into entities, each of which stands for one real thing.
 
-        Groups of records merge by average linkage, so one bad link does not join two entities.
-        Records that were judged different are never in one.
+        Groups of records merge by average linkage, so one false match does not join two entities.
+        Records that were judged different are never in the same entity.
+
+        Parameters
+        ----------
+        {X, to, one_to_one}
+
+        Returns
+        -------
+        ndarray of int
+            The entity of each row of `X`, and then of each row of `to`. Entities are numbered
+            from 0 in the order of their first rows.
         """
         check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
             return self._linker(X, to).link(one_to_one).entities
 
-    def explain(self, X: Any, pair: ArrayLike, *, to: Any = None) -> pd.DataFrame:
-        """Say what each column added to the log-odds of one pair of rows, or took away.
+    def explain(
+        self, X: TableLike, pair: ColumnLike, *, to: TableLike | None = None
+    ) -> pd.DataFrame:
+        """Show how much each column speaks for or against a match of one pair.
 
-        The frame has a line for each column, with its `left` and `right` value and its `effect`.
-        The last two lines are for the pair's rivals, and for the odds before anything is compared.
-        The effects add up to the distance's own log-odds, whatever an answer says.
+        Parameters
+        ----------
+        {X}
+        pair : pair of int
+            The positions of a row of `X` and a row of `to`, or of two rows of `X`.
+        {to}
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each column, with its "left" and "right" value and its "effect" on the
+            log-odds of a match. The row "(rivals)" is the effect of the two records' other
+            candidates, and "(prior)" is the log-odds before anything is compared. The effects add
+            up to the pair's log-odds, leaving aside any answer about it.
         """
-        tables = tables_of(X, to)
         with thread_limit(self.n_jobs):
-            scorer = self._linker(X, to).scorer
+            scorer, tables = self._linker(X, to).scorer, tables_of(X, to, self._columns)
             return explanations(scorer, tables, self._pairs(np.array([pair]), scorer.records))[0]
 
 
 def _second_table(y: Any, to: Any) -> Any:
+    if isinstance(table := as_pandas(y), pd.DataFrame) and table.shape[1] > 1:
+        raise ValueError(
+            "The second argument holds answers about which records match, but it is a table. "
+            "Pass a second table of records by name, as in fit(left, to=right)."
+        )
     if not isinstance(y, Links):
         return to
     if to is not None and to is not y.to:
-        raise ValueError("The Links hold the second table already. Leave out to=.")
+        raise ValueError("The Links already hold the second table. Leave out the argument to=.")
     return y.to

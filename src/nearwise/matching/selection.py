@@ -85,7 +85,9 @@ class Selection:
             records = race.records(winner)
         else:
             winner, threshold, records = _WEIGHTED, USUAL_THRESHOLD, []
-            verdict = no_verdict("There are too few answers of each kind for a verdict yet.")
+            verdict = no_verdict(
+                "Too few pairs were judged the same, or different, to test the matches yet."
+            )
         self.budget.show(f"Fitting on {len(pairs):,} pairs: {winner.name}")
         taught = weights * is_taught
         distance = trainer.fit(start, trainer.sample, same, taught, with_words=winner.with_words)

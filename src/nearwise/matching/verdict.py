@@ -34,11 +34,11 @@ class MatchVerdict(Verdict):
             return self.reason
         lines = [
             f"{self.n_held_out:,} held-out pairs ({self.held_out}), with 95% intervals",
-            f"{'':25}{''.join(f'{name:22}' for name in MEASURES)}".rstrip(),
+            f"{'':25}{''.join(f'{name:24}' for name in MEASURES)}".rstrip(),
         ]
         for name, figures in (f"plain ({PLAIN})", self.plain), ("learned", self.learned):
             cells = (f"{a:.1%} ({100 * b:.1f} to {100 * c:.1f})" for a, b, c in figures.values())
-            lines.append(f"  {name:23}{''.join(f'{cell:21} ' for cell in cells)}".rstrip())
+            lines.append(f"  {name:23}{''.join(f'{cell:23} ' for cell in cells)}".rstrip())
         gain, (low, high) = 100 * (self.score - self.baseline), 100 * np.array(self.interval)
         lines.append(f"  {'difference in F1':23}{gain:+.1f} points ({low:+.1f} to {high:+.1f})")
         return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from nearwise.auto.folds import Folds
+from nearwise.hints import (
+    TableLike,
+)
 from nearwise.prediction.calibration import fit_calibration, probabilities
-from nearwise.prediction.predictor import Located, Predictor
+from nearwise.prediction.predictor import Located, Predictor, documented
 from nearwise.prediction.selection import HeldOut
 from nearwise.registry import estimator
 from nearwise.runtime.memory import require_within
@@ -16,57 +18,73 @@ from nearwise.supervision.base import Supervision
 _MOST_CLASSES = 2000
 
 
+@documented
 @estimator
 class AutoClassifier(ClassifierMixin, Predictor):
-    """Predict a class from similar training rows, under a distance that is learned for it.
+    """Predict a class from similar training rows, under a distance that is learned for the job.
 
-    Several learned distances are raced, and the winner is judged on rows that were set aside. It
-    predicts by kernel regression, corrected by the nearest rows, so `evidence` can name the rows
-    behind each answer. The time and memory of a fit are linear in the rows and in the classes.
+    It takes a table as it is, and needs no tuning. Besides calibrated probabilities, it can name
+    the training rows behind each prediction (`evidence`), and flag the rows that are unlike any
+    it has seen (`is_far`). Each fit tests itself on held-out rows, and reports in `verdict_`.
 
     Parameters
     ----------
-    time_budget : float, optional
-        Seconds for the whole fit. Without one, `random_state` fixes the result.
-    keep : list of column names
-        Use these columns even if they look like ids.
-    kinds : dict, optional
-        From a column's name to "number", "date", "duration", "category" or "text".
-    encoder : str or TextEncoder, optional
-        For free text, a sentence-transformers model. By default, n-grams.
-    random_state : int or None
-        Fixes the splits and the landmarks.
-    n_jobs : int, optional
-        The number of threads. By default, all cores.
-    verbose : bool
-        Print the progress of the fit on standard error.
+    {time_budget, keep, kinds, encoder, random_state, n_jobs, verbose}
 
     Attributes
     ----------
     verdict_ : Verdict
-        The held-out Brier skill score beside that of plain k-NN. Its `boosting` is the same beside
-        scikit-learn's histogram gradient boosting.
-    method_ : str
-        The steps of the distance that was kept.
-    race_ : list of dict
-        Each candidate's `method`, `score` and whether it was `chosen`, as for `AutoMetric`.
-    skipped_ : dict
-        For each candidate or baseline that was not tried, the cause.
+        The result of the test on held-out rows; print it to read it. Its `score` is this model's
+        Brier skill score (1 for perfect probabilities, and 0 for the classes' overall shares), and
+        its `baseline` that of k nearest neighbours with no learning. `interval` is the 95% interval
+        of their difference, and `outcome` is "helped", "harmed" or "no_evidence". Its `boosting`
+        is the same comparison with scikit-learn's histogram gradient boosting.
+    classes_ : ndarray of shape (n_classes,)
+        The classes in sorted order, which is the order of the columns of `predict_proba`.
+    class_shares_ : ndarray of shape (n_classes,)
+        The weighted fraction of the training rows in each class.
+    calibration_ : ndarray
+        The parameters of the curve that turns scores into probabilities.
     held_out_ : dict of arrays
-        The held-out rows' positions as `row`, with their `truth` and their `probabilities`.
-    encoder_ : TableEncoder or None
-    n_rows_ : int
-    classes_ : array
-        The classes in sorted order, which is that of the columns of `predict_proba`.
+        The positions of the held-out rows as "row", with their "truth" and their "probabilities".
+    {method_, race_, skipped_, encoder_, n_rows_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    AutoRegressor : The same for a real target.
+    AutoMetric : Learn only the distance, to search or cluster with.
+
+    Notes
+    -----
+    The fit sets a quarter of the rows aside, at most 4,000. On the others it compares several
+    distances, of which most are learned by a recursive feature machine (RFM). Under the best one,
+    kernel ridge regression on at most 1,600 of the rows gives the broad shape, and the errors of
+    the 24 nearest rows correct it. This model is tested on the rows that were set aside, and is
+    then fitted again on all rows. The probabilities are calibrated to the smallest log loss on the
+    rows that were set aside.
+
+    **Cost.** The time and memory of a fit grow linearly with the rows and with the classes, of
+    which there may be 2,000. The model keeps every training row, and searches them to predict.
+
+    References
+    ----------
+    Radhakrishnan, Beaglehole, Pandit and Belkin (2024). Mechanism for feature learning in neural
+    networks and backpropagation-free machine learning models. Science 383.
 
     Examples
     --------
     >>> from sklearn.datasets import load_wine
+    >>> from nearwise import AutoClassifier
     >>> X, y = load_wine(return_X_y=True)
     >>> model = AutoClassifier().fit(X[1:], y[1:])
+    >>> model.predict(X[:1]).tolist()
+    [0]
+
+    The three training rows that weigh most in that prediction are all of this class.
+
     >>> rows, weights = model.evidence(X[:1], k=3)
-    >>> model.predict(X[:1]).tolist(), y[1:][rows].tolist()
-    ([0], [[0, 0, 0]])
+    >>> y[1:][rows].tolist()
+    [[0, 0, 0]]
     """
 
     task = "classes"
@@ -105,13 +123,33 @@ class AutoClassifier(ClassifierMixin, Predictor):
         Y = (places[y.classes(), None] == np.arange(chances.shape[1])).astype(float)
         return (Y[:, 1:], chances[:, 1:]) if Y.shape[1] == 2 else (Y, chances)
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the likeliest class of each row of `X`."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The predicted class of each row.
+        """
         chances = self.predict_proba(X)
         return self.classes_[chances.argmax(axis=1)]
 
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return each row's probability of each of `classes_`, as calibrated on held-out rows."""
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        """Predict the probability of each class, as calibrated on held-out rows.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities for each row, in the order of `classes_`.
+        """
         return self._chances(self._locate(X))
 
     def _chances(self, located: Located) -> np.ndarray:

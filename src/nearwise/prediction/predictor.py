@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
@@ -19,8 +18,15 @@ from nearwise.auto.folds import Folds
 from nearwise.auto.plans import Views
 from nearwise.auto.reading import read_data
 from nearwise.auto.verdict import Verdict
+from nearwise.docstrings import documented_with
 from nearwise.engine.hashes import duplicate_groups, row_hashes
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import (
+    ColumnLike,
+    FilePath,
+    Seed,
+    TableLike,
+)
 from nearwise.notices import warn
 from nearwise.prediction.judging import Comparison
 from nearwise.prediction.row_keys import row_keys
@@ -35,12 +41,42 @@ from nearwise.supervision.validation import Split, Validation
 from nearwise.supervision.values import as_values
 from nearwise.tasks.tables.bends import Bends, Blocks
 from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
+from nearwise.tasks.tables.frames import from_records
 from nearwise.tasks.tables.passing import take_rows
+from nearwise.tasks.text.encoder import TextEncoder
 from nearwise.validation.parameters import COUNT, check
 from nearwise.validation.rows import Rows, as_pandas, check_rows, densified, random_stream
 
 _BLOCK_CELLS, _MOST_ASKED, _CHECKED_ROWS = 1 << 23, 256, 500
 _COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected, so it was flattened."
+documented = documented_with("""
+X : data frame, array-like or list of str
+    The new rows, in the form of the training rows. The columns of a data frame are matched by
+    name, and others are ignored. One row of a table may also be a series or a dict.
+time_budget : float or None
+    The seconds that the fit should take. To keep to it, the fit tries fewer distances and
+    learns from fewer rows. Reading the table is never cut short. None sets no limit.
+keep : sequence of str
+    The names of columns to use even if they look like ids.
+kinds : dict or None
+    The kinds of some columns, by name, in place of a guess: "number", "date", "duration",
+    "category" or "text".
+encoder : str, path, TextEncoder or None
+    How free text is embedded: the name or folder of a sentence-transformers model, or a
+    `TextEncoder` to copy. None uses word and character n-grams, and needs no download.
+method_ : str
+    The name of the distance that was chosen, as its steps in order. "bends" is a learned curve
+    for each column, and "RFM" a linear map from a recursive feature machine.
+race_ : list of dict
+    The distances that were compared. Each has its name as "method", its validation "score", the
+    95% "interval" of its gain over the unlearned distance, and whether it was "chosen".
+skipped_ : dict of str to str
+    For each distance or baseline that was not tried, the reason.
+encoder_ : TableEncoder or None
+    The encoder of the table's columns. It is None if X was an array of numbers with no NaN.
+n_rows_ : int
+    The number of training rows that had a target and a weight above 0.
+""")
 
 
 class Located(NamedTuple):
@@ -52,6 +88,7 @@ class Located(NamedTuple):
     is_far: np.ndarray
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class Predictor(BaseEstimator):
     """A subclass says what its `_targets` are, and what to `_calibrate` on the held-out rows."""
@@ -63,9 +100,9 @@ class Predictor(BaseEstimator):
 
     time_budget: float | None = None
     keep: Sequence[str] = ()
-    kinds: Mapping[str, Any] | None = None
-    encoder: Any = None
-    random_state: Any = 0
+    kinds: Mapping[str, str | Mapping[str, object]] | None = None
+    encoder: FilePath | TextEncoder | None = None
+    random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
     encoder_: TableEncoder | None = field(init=False)
@@ -73,32 +110,38 @@ class Predictor(BaseEstimator):
 
     def fit(
         self,
-        X: ArrayLike,
-        y: ArrayLike,
+        X: TableLike,
+        y: ColumnLike,
         *,
-        groups: ArrayLike | None = None,
-        order: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
+        groups: ColumnLike | None = None,
+        order: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
     ) -> Self:
-        """Choose a distance, judge its predictions on held-out rows, and fit it on all rows.
+        """Choose a distance, test its predictions on held-out rows, and then learn from all rows.
 
         Parameters
         ----------
-        X : data frame, array or list of texts
-            A data frame may have categories, dates, free text and empty cells.
-        y : a target for each row
-            A row whose target is empty is left out.
-        groups : a value for each row, optional
-            Such as its patient or user. No group lies on both sides of any split.
-        order : a number or date for each row, optional
-            Each split then learns from the past, and is judged on what came later.
-        sample_weight : a number for each row, optional
-            How much the row counts, in the fit and in every score. 0 leaves it out.
+        X : data frame, array-like or list of str
+            The training rows. A data frame may hold numbers, categories, dates, free text and
+            empty cells. An array or a sparse matrix holds numbers.
+        y : array-like of shape (n_rows,)
+            The class of each row for a classifier, or its number for a regressor. A row whose
+            target is None or NaN is left out.
+        {groups, order}
+        sample_weight : array-like of shape (n_rows,) or None
+            The weight of each row, in the fit and in every score. A weight of 0 leaves it out.
+
+        Returns
+        -------
+        self
+            The fitted model. Print its `verdict_` to see how well it predicts.
         """
         with atomic_fit(self), thread_limit(self.n_jobs):
             budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
             self.__dict__.pop("source_", None)
-            data = read_data(self, _with_gaps_as_frame(X), y, (groups, order, sample_weight), rng)
+            data = read_data(
+                self, _with_gaps_as_frame(from_records(X)), y, (groups, order, sample_weight), rng
+            )
             targets, shares = self._targets(data)
             if as_values(as_pandas(y)).ndim == 2:
                 warn(_COLUMN_VECTOR, DataConversionWarning)
@@ -209,45 +252,59 @@ class Predictor(BaseEstimator):
         is_far |= far_rows.are_strangers(near.distances[:, 0], scores, self.stranger_limits_)
         if warns and is_far.any():
             notice = far_rows.far_notice(np.flatnonzero(is_far).tolist(), len(E))
-            warn(f"{notice} The method is_far marks them.")
+            warn(f"{notice} The method is_far says which rows these are.")
         return Located(E, near, scores, is_far)
 
-    def is_far(self, X: ArrayLike) -> np.ndarray:
-        """Mark the rows of `X` that are unlike all training rows. Predicting one gives a warning.
+    def is_far(self, X: TableLike) -> np.ndarray:
+        """Mark the rows that are unlike all training rows, whose predictions are unreliable.
 
-        A row is far if its nearest training row is farther than it was for nearly all held-out
-        rows, or if one of its numbers lies outside the column's range by more than that range.
-        Among three classes or more, it is also far if it is fairly far and no class has half the
-        usual share of its evidence, as happens to a row of an unknown class.
-        """
-        return self._locate(X, warns=False).is_far
+        Predicting such a row gives a warning. A row is far in any of these cases:
 
-    def evidence(self, X: ArrayLike, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
-        """Return the training rows that weigh most in the prediction of each row of `X`.
-
-        A prediction is a weighted sum of the training targets, or for two classes of their log
-        odds. The weights of all rows sum to 1, and some of the smallest are negative.
+        - Its nearest training row is farther than it was for nearly all the held-out rows.
+        - One of its numbers lies outside the column's range by more than the width of that range.
+        - There are three classes or more, the row is fairly far, and no class has even half the
+          usual share of its evidence. This often happens to a row of an unknown class.
 
         Parameters
         ----------
-        X : new rows
-        k : int
-            How many training rows to name for each.
+        {X}
 
         Returns
         -------
-        rows : array of shape (n_rows, k)
-            Positions in the `X` of the fit, counting from 0, the heaviest first.
-        weights : array of shape (n_rows, k)
+        ndarray of bool of shape (n_rows,)
+            True for the rows that are far.
+        """
+        return self._locate(X, warns=False).is_far
+
+    def evidence(self, X: TableLike, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
+        """Find the training rows that weigh most in the prediction for each new row.
+
+        A prediction is a weighted sum of the training targets. For classes, that sum is a score
+        which is then turned into a probability. The weights of all the training rows add up to 1,
+        and a few small ones are negative.
+
+        Parameters
+        ----------
+        {X}
+        k : int
+            The number of training rows to return for each new row.
+
+        Returns
+        -------
+        rows : ndarray of shape (n_rows, k)
+            The positions of those rows in the training data, counting from 0, heaviest first. For
+            a data frame, use them with ``iloc``.
+        weights : ndarray of shape (n_rows, k)
+            The weight of each of those rows in the prediction.
         """
         return self._evidence(self._locate(X), k)
 
     def _evidence(self, located: Located, k: int) -> tuple[np.ndarray, np.ndarray]:
         check("k", k, COUNT)
         if k > self.n_rows_:
-            raise ValueError(f"k={k} is more than the {self.n_rows_} training rows.")
+            raise ValueError(f"k={k} is more than the {self.n_rows_} training rows. Ask for fewer.")
         E, near = located[:2]
-        require_memory(16 * len(E) * k, f"{k} rows for each of {len(E)}", "Ask for fewer.")
+        require_memory(16 * len(E) * k, f"Evidence for {len(E)} rows", "Use a smaller k.")
         rows, weights = np.empty((len(E), k), np.intp), np.empty((len(E), k))
         with Workers(self.n_jobs) as workers:
             for span in spans(len(E), min(8 + _BLOCK_CELLS // self.n_rows_, _MOST_ASKED)):

@@ -61,6 +61,11 @@ def enter(table: Table, folds: list[Fold], method: Method, budget: Budget) -> En
 
 def choose(entries: list[Entry]) -> tuple[Method, str]:
     usual, best = entries[0], best_of(entries)
+    if len(entries) == 1:
+        return usual.plan, "There was time to try only one distance."
     if best is usual or leads(best, usual, doubt=0.0):
-        return best.plan, "It had the best score in the race."
-    return usual.plan, f"In the race {best.plan.name} scored higher, but by no more than chance."
+        return best.plan, f"Of the {len(entries)} distances tried, the one used here scored best."
+    return usual.plan, (
+        f"The default distance was kept. The candidate {best.plan.name!r} scored higher, but by "
+        "no more than chance would explain."
+    )

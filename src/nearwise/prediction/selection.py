@@ -119,7 +119,7 @@ class Selection:
             if np.ptp(table.Y[split.train], axis=0).any():
                 folds.append(Fold(Training(table, split.train, self.rng), split.held))
         if not folds:
-            raise ValueError("Nearly all rows have the same target. Give more of the others.")
+            raise ValueError("Nearly all rows have the same target. Add rows with other targets.")
 
         def entered(method: Method) -> Entry | None:
             if method is not methods[0] and budget.is_past(RACE_ENDS):

@@ -4,14 +4,20 @@ from dataclasses import field
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.budget import Budget
 from nearwise.auto.folds import read_row_info
+from nearwise.docstrings import documented_with
 from nearwise.engine.blocks.runners import is_lazy
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import (
+    ColumnLike,
+    FilePath,
+    Seed,
+    TableLike,
+)
 from nearwise.learners.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.notices import warn
 from nearwise.registry import estimator
@@ -24,66 +30,127 @@ from nearwise.search.selection import Choice, Selection
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.links import Links, ndcg
 from nearwise.tasks.index import Index
-from nearwise.tasks.text.encoder import TextEncoder
+from nearwise.tasks.text.encoder import ENCODER_RULE, TextEncoder
 from nearwise.tasks.text.inputs import as_texts
-from nearwise.validation.parameters import SWITCH, Rule, count_components
+from nearwise.validation.parameters import SWITCH, count_components
 from nearwise.validation.rows import random_stream
 
 _MOST_COLUMNS = 4096
 _OTHER_MODEL = "They seem to come from another model. Embed all queries and documents with one."
+_documented = documented_with("""
+X : array-like of shape (n_queries, n_features) or list of str
+    The queries, as embeddings or as texts.
+y : Links
+    Which documents are relevant to each query. It holds all the documents as its `to`, which may
+    be texts, or embeddings in a NumPy, memory-mapped or Dask array.
+""")
 
 
+@_documented
 @estimator
 class SearchAdapter(Learner):
-    """Learn from judged queries to rank documents better than the cosine of their embeddings does.
+    """Learn from queries with known answers to rank documents better than plain cosine does.
 
-    It races plain cosine, a linear map of the queries and, for text, a blend with BM25. The winner
-    is judged on a quarter of the queries that the race never saw, and is then fitted on all.
-    A map minimises, over each query q, its relevant documents d and its negatives n::
-
-        sum(-share(q, d) * log(e(q, d) / (e(q, d) + sum(e(q, n))))) + penalty * |change|^2 / 2
-
-    where ``e = exp(cosine / 0.05)``, and a query's documents share its weight by their grades.
-    It stops after a few steps. On a large collection, a fit costs two or three exact searches
-    of the queries. `Index` searches with the result.
+    It takes texts, or embeddings from any one model, and works best with a few hundred queries or
+    more. By default it changes only the queries, so an existing index of the documents stays
+    valid. Search with ``Index(adapter)``, or give the vectors of `transform_queries` to a vector
+    database. Each fit tests itself on held-out queries, and reports in `verdict_`.
 
     Parameters
     ----------
-    encoder : TextEncoder or the name of a model, optional
-        For text. By default, word and character n-grams. If it is given with vectors, they are
-        taken to come from it, and later queries may be text.
+    encoder : str, path, TextEncoder or None
+        How texts are embedded: the name or folder of a sentence-transformers model, or a
+        `TextEncoder`. None uses word and character n-grams, and needs no download. If the fit is
+        given embeddings, name the model that made them here, and later queries may be texts.
     reindex : bool
-        Also race a map of both sides with small moves of the judged documents. This gains more,
-        but an existing index of the documents must be built again.
+        Whether to also try changing the documents' vectors, by a linear map and by a small offset
+        for each document that is relevant to a training query. This usually gains more, but an
+        existing index of the documents must then be built again.
     new_documents : bool
-        Decide the race on queries whose documents no training query had, for a collection that
-        keeps changing.
-    n_components : int, optional
-        Shorten the vectors. This maps the documents too.
-    time_budget : float, optional
-        Seconds for the fit, apart from embedding texts and one search of the collection.
-    random_state, n_jobs, verbose
-        The same for all learners.
+        Whether to choose the method by the queries whose documents no training query was linked
+        to. Use it for a collection that keeps changing.
+    n_components : int or None
+        The number of dimensions to shorten the vectors to. This changes the documents' vectors
+        too. None keeps all dimensions.
+    time_budget : float or None
+        The seconds that the fit should take, apart from embedding the texts and one search of
+        the collection. None sets no limit.
+    {random_state, n_jobs, verbose}
 
     Attributes
     ----------
     verdict_ : Verdict
-        nDCG@10 against plain cosine, on all held-out queries.
+        The result of the test on held-out queries; print it to read it. Its `score` is the
+        adapter's nDCG@10, which is 1 if the first ten results are the best possible, and its
+        `baseline` that of plain cosine. `interval` is the 95% interval of their difference, and
+        `outcome` is "helped", "harmed" or "no_evidence".
     unseen_verdict_ : Verdict
-        The same, on held-out queries whose documents no training query had.
-    method_, race_, skipped_
-        As for `AutoMetric`.
+        The same for the held-out queries whose documents no training query was linked to. It
+        shows what to expect for documents that are added later.
+    method_ : str
+        The name of the method that was chosen.
+    race_ : list of dict
+        The methods that were compared. Each has its name as "method", its validation "score", the
+        95% "interval" of its gain over plain cosine, and whether it was "chosen".
+    skipped_ : dict of str to str
+        For each method that was not tried, the reason.
     held_out_ : dict of arrays
-        The row of each held-out `query`, and its `baseline` and `score`.
-    query_map_, document_map_ : array of shape (n_components, n_features), or None for no change
-    moves_ : array or None
-        What is added to each judged document, which is recognised by its vector.
+        The positions of the held-out queries as "query", with the nDCG@10 of each under plain
+        cosine as "baseline" and under the adapter as "score".
+    query_map_ : ndarray of shape (n_components, n_features) or None
+        The linear map of the queries, or None if they are not mapped.
+    document_map_ : ndarray of shape (n_components, n_features) or None
+        The linear map of the documents, or None if they are not mapped.
+    moves_ : ndarray of shape (n_moved, n_components) or None
+        The offsets that `reindex` learned for single documents.
+    move_keys_ : ndarray of shape (n_moved, 32) or None
+        A short projection of each such document's vector, by which it is recognised again.
     blend_ : float
-        The weight of BM25, scaled to 1 for each query's best document, beside the dense score.
+        The weight of the BM25 keyword score, which is added to the cosine after being scaled to 1
+        for each query's best document. It is 0 for embeddings. Only `Index` and `score` apply it.
     encoder_ : TextEncoder or None
+        The fitted encoder of texts.
+    quiet_directions_ : ndarray of shape (n_directions, n_features)
+        The directions that the fitted vectors hardly use. Later vectors that do use them seem to
+        come from another model, and give a warning.
+    n_features_in_ : int
+        The number of dimensions of the embeddings.
+
+    See Also
+    --------
+    Links : The judgements that link queries to documents.
+    Index : Search with the fitted adapter.
+    AutoMetric : Learn a metric from texts or embeddings that have classes.
+
+    Notes
+    -----
+    The fit sets a quarter of the queries aside. On the others it compares plain cosine, linear
+    maps under several penalties and, for texts, blends of each with BM25. The best is tested on
+    the queries that were set aside, and is then fitted on all. If it did harm, plain cosine is
+    kept in its place, unless `n_components` is set.
+
+    **Objective.** Let ``e(q, d) = exp(cosine(q, d) / 0.05)`` after the maps. Over each query q,
+    its relevant documents d and its other documents n, a map minimises::
+
+        sum_qd -share(q, d) * log(e(q, d) / (e(q, d) + sum_n e(q, n))) + penalty * |change|^2 / 2
+
+    where a query's documents share its weight in proportion to their grades, and the change is
+    measured from the starting map. The solver takes at most 30 steps of L-BFGS.
+
+    **Cost.** Above 6,000 documents, n ranges only over documents that are near the queries. On a
+    large collection, a fit costs about as much as two or three exact searches of the queries.
+
+    References
+    ----------
+    Robertson and Zaragoza (2009). The probabilistic relevance framework: BM25 and beyond.
+    Foundations and Trends in Information Retrieval.
 
     Examples
     --------
+    Each query here is a noisy copy of its document, and half of its columns are mostly noise.
+
+    >>> import numpy as np
+    >>> from nearwise import Index, Links, SearchAdapter
     >>> rng = np.random.default_rng(0)
     >>> documents, answers = rng.normal(size=(100, 16)), rng.integers(100, size=400)
     >>> queries = documents[answers] + rng.normal(size=(400, 16)) * np.repeat([0.3, 3], 8)
@@ -92,44 +159,53 @@ class SearchAdapter(Learner):
     >>> adapter.verdict_.outcome
     'helped'
     >>> scores, rows = Index(adapter).add(documents).search(queries, k=10)
+    >>> rows.shape
+    (400, 10)
     """
 
     _own_rules: ClassVar = {
-        "encoder": Rule(
-            lambda v: isinstance(v, TextEncoder | str | None), "a TextEncoder or a model's name"
-        ),
+        "encoder": ENCODER_RULE,
         "reindex": SWITCH,
         "new_documents": SWITCH,
     }
 
-    encoder: Any = field(default=None, kw_only=False)
+    encoder: FilePath | TextEncoder | None = field(default=None, kw_only=False)
     reindex: bool = False
     new_documents: bool = False
     n_components: int | None = None
     time_budget: float | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
     source_: dict[str, Any] = field(init=False)
 
     def fit(
         self,
-        X: Any,
+        X: TableLike,
         y: Links | None = None,
         *,
-        groups: ArrayLike | None = None,
-        order: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
+        groups: ColumnLike | None = None,
+        order: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
     ) -> Self:
-        """Learn from the queries `X` and their links to the documents.
+        """Choose a method, test it on held-out queries, and then learn it from all queries.
 
         Parameters
         ----------
-        X : vectors or texts
-        y : Links
-            Its `to` holds the documents, as vectors, a Dask array or texts.
-        groups, order, sample_weight : a value for each query, optional
-            As for `AutoMetric.fit`. Give questions that were written from one passage one group.
+        {X, y}
+        groups : array-like of shape (n_queries,) or None
+            The group of each query, such as the passage that it was written from. No group is
+            divided between the queries that are learned from and those that are held out.
+        order : array-like of shape (n_queries,) or None
+            The time of each query, as numbers or dates. Every split then learns from earlier
+            queries and is tested on later ones.
+        sample_weight : array-like of shape (n_queries,) or None
+            The weight of each query, in the fit and in every score. A weight of 0 leaves it out.
+
+        Returns
+        -------
+        self
+            The fitted adapter. Print its `verdict_` to see whether it helped.
         """
         with atomic_fit(self), thread_limit(self.n_jobs):
             queries, documents, texts = self._read(X, links := _links_of(y))
@@ -140,7 +216,7 @@ class SearchAdapter(Learner):
             problem = Problem(queries, documents, links, texts, info, rng)
             sample = problem.pool[:: 1 + len(problem.pool) // (8 * d)]
             if vectors.seem_foreign(queries, vectors.quiet_directions(sample)):
-                warn(f"The queries take directions that no document does. {_OTHER_MODEL}")
+                warn(f"The query vectors are unlike all the document vectors. {_OTHER_MODEL}")
             choice = Selection(
                 problem, self.reindex, self.new_documents, count if count < d else None,
                 budget, rng,
@@ -162,8 +238,8 @@ class SearchAdapter(Learner):
         self.encoder_ = None
         if (asked is None) != (written is None) and self.encoder is None:
             raise ValueError(
-                "One side is text and the other is vectors. Give both in one form, or name the "
-                "vectors' model with encoder=."
+                "Of the queries and the documents, one side is text and the other is vectors. Give "
+                "both in one form, or pass the model that made the vectors as encoder=."
             )
         if written is not None or self.encoder is not None:
             self.encoder_ = self._fitted_encoder(written)
@@ -180,13 +256,14 @@ class SearchAdapter(Learner):
         return vectors.whole(Q, "queries"), D, Texts.of(asked, written)
 
     def _fitted_encoder(self, documents: list[str] | None) -> TextEncoder:
-        if hasattr(self.encoder, "ngrams_"):
+        if isinstance(self.encoder, TextEncoder) and hasattr(self.encoder, "ngrams_"):
             return self.encoder
         is_name = not isinstance(self.encoder, TextEncoder)
         encoder = TextEncoder(self.encoder) if is_name else clone(self.encoder)
         if documents is None and encoder.model is None:
             raise ValueError(
-                "The documents are vectors, so encoder must be fitted, or name a model."
+                "The documents are vectors, so encoder must be the name of their model, or the "
+                "fitted TextEncoder that made them."
             )
         return encoder.fit(documents or ["a text"])
 
@@ -204,15 +281,35 @@ class SearchAdapter(Learner):
     def _maps(self) -> Maps:
         return Maps(self.query_map_, self.document_map_, self.moves_, self.move_keys_)
 
-    def transform_queries(self, X: Any) -> np.ndarray:
-        """Return float32 rows of length 1, for queries that are vectors or texts."""
+    def transform_queries(self, X: TableLike) -> np.ndarray:
+        """Give the vectors to search with.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of float32 of shape (n_queries, n_components)
+            Vectors of length 1. Their dot product with those of `transform_documents` is the
+            adapter's score, apart from any keyword score (see `blend_`).
+        """
         return self._transformed(X, "queries")
 
-    def transform_documents(self, X: Any) -> np.ndarray:
-        """The same for documents. A query's dot product with one is their dense score.
+    def transform_documents(self, X: TableLike) -> np.ndarray:
+        """Give the vectors of the documents to be searched.
 
-        A Dask array gives a Dask array. Unless `reindex` or `n_components` is set, the documents
-        are only scaled to length 1.
+        Unless `reindex` or `n_components` is set, the embeddings are only scaled to length 1.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_documents, n_features) or list of str
+            The documents, as embeddings or as texts. They may be new ones, and in any order.
+
+        Returns
+        -------
+        ndarray of float32 of shape (n_documents, n_components)
+            Vectors of length 1. A Dask array gives a Dask array, and nothing is computed yet.
         """
         return self._transformed(X, "documents")
 
@@ -231,11 +328,11 @@ class SearchAdapter(Learner):
                 chunks=(X.chunks[0], shape[1]),
                 meta=np.empty((0, 0), np.float32),
             )
-        require_memory(4 * shape[0] * shape[1], f"{shape[0]} vectors", "Take a part at a time.")
+        require_memory(4 * shape[0] * shape[1], f"{shape[0]} vectors", "Transform them in parts.")
         E = np.empty(shape, np.float32)
         for start, block in vectors.blocks(X, side):
             if not start and vectors.seem_foreign(block, self.quiet_directions_):
-                warn(f"These {side} take directions that the fit never met. {_OTHER_MODEL}")
+                warn(f"The vectors of these {side} are unlike all those of the fit. {_OTHER_MODEL}")
             E[start : start + len(block)] = apply(block)
         return E
 
@@ -247,10 +344,21 @@ class SearchAdapter(Learner):
 
     paired_similarities, pairwise_similarities = paired_similarities, pairwise_similarities
 
-    def score(self, X: Any, y: Links) -> float:
-        """Return the mean nDCG@10 of the judged queries in `X`, among all the documents of `y`.
+    def score(self, X: TableLike, y: Links) -> float:
+        """Measure how well the adapter ranks all the documents for these queries.
 
-        It is trec_eval's measure, with the earlier document first in a tie.
+        A document that is an exact copy of the query is left out of that query's ranking, unless
+        it is judged relevant. The earlier document wins a tie.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        float
+            The mean nDCG@10 of the queries that have a judgement, from 0 to 1. As in trec_eval,
+            a document's gain is its grade, and an unjudged document gains nothing.
         """
         check_is_fitted(self)
         links, Q = _links_of(y), self._vectors(X, "queries")
@@ -273,7 +381,8 @@ class SearchAdapter(Learner):
 def _links_of(y: Any) -> Links:
     if not isinstance(y, Links):
         raise ValueError(
-            "SearchAdapter learns from Links, which name each query's documents. For class labels "
-            "or pairs within one collection, use AutoMetric."
+            "SearchAdapter learns from Links, which name each query's documents, as in "
+            "fit(queries, Links(index, documents, n_rows=len(queries))). For class labels or "
+            "pairs within one collection, use AutoMetric."
         )
     return y

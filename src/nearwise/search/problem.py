@@ -59,8 +59,8 @@ class Problem:
         self._links, self.relevance = links, links._relevance()
         if (n_judged := links._known.sum()) < _FEWEST_QUERIES:
             raise ValueError(
-                f"There are {n_judged} queries with a relevant document. Give at least "
-                f"{_FEWEST_QUERIES}, and better a few hundred."
+                f"Only {n_judged} of the queries have a relevant document. A fit needs at least "
+                f"{_FEWEST_QUERIES}, and works best with a few hundred."
             )
         paraphrases = near_duplicates(queries)
         if info.groups is not None:

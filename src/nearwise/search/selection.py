@@ -23,7 +23,11 @@ _RACE_ROWS, _RACE_HELD, _VERDICT_HELD, _ENOUGH_UNSEEN = 6000, 2000, 4000, 30
 _NOISE = 0.003  # A gain in the race under this ends the search for a penalty.
 # The shares of a time budget by which the race, the verdicts' fits and the last fit should be over.
 _RACE_ENDS, _VERDICT_ENDS, _FIT_ENDS = 0.4, 0.65, 0.9
-_CHANCE = (
+_COSINE_AT_CHANCE = (
+    "Plain cosine does no better than chance here. If the queries and the documents come from "
+    "different models, embed both with the same one."
+)
+_ALL_AT_CHANCE = (
     "The held-out queries rank their own documents no better than they rank other queries' "
     "documents. Check that the links name the right rows, and that the queries and the documents "
     "were embedded by the same model."
@@ -65,22 +69,26 @@ class Selection:
         self.budget.show(f"Testing on the queries set aside: {winner.name}")
         seen = self._judge(outer, winner)
         unseen = _part(seen, self.problem.are_unseen(outer))
-        how = "whose documents no training query had"
+        how = "queries whose documents no training query was linked to"
         if len(unseen.rows) < max(_ENOUGH_UNSEEN, len(outer.held) / 10):
             fold = self.problem.with_unseen_documents(outer, self.rng)
             if len(fold.held) > len(unseen.rows):
                 unseen = self._judge(fold, winner)
-                how = "whose documents were withheld from training"
+                how = "queries whose documents were withheld from training"
         verdicts = (
             self._verdict(seen, self.problem.validation.describe(outer.held)),
             self._verdict(unseen, how),
         )
         if verdicts[self.new_documents].outcome == "harmed" and not self.n_components:
-            winner, reason = COSINE, f"The {winner.name} won the race, but plain cosine was kept."
+            reason = (
+                f"The best candidate, {winner.name!r}, did harm on the held-out queries, so plain "
+                "cosine was kept."
+            )
+            winner = COSINE
         elif verdicts[1].outcome == "harmed" and not self.new_documents and not self.n_components:
             reason += (
-                " It harms queries for documents that no training query had. If the collection "
-                "keeps changing, pass new_documents=True or --new-documents."
+                " It does worse than plain cosine on documents that no training query was linked "
+                "to. If the collection keeps changing, pass new_documents=True or --new-documents."
             )
         self.budget.show(f"Fitting on {len(rows)} queries: {winner.name}")
         return Choice(
@@ -99,7 +107,7 @@ class Selection:
         if not splits:
             raise ValueError(
                 "There are too few different queries, groups or times to hold some out, both for "
-                "choosing an adapter and for judging it. Give more."
+                "choosing an adapter and for testing it. Add more judged queries."
             )
         return [Fold(*validation.thinned(s, most, most_held, self.rng)[:2]) for s in splits]
 
@@ -191,12 +199,7 @@ class Selection:
         if len(holder.scores.values) >= _ENOUGH_UNSEEN and not clearly_beats(
             entries[0], Entry(None, self._controls[COSINE])
         ):
-            warn(
-                _CHANCE
-                if not able
-                else "Plain cosine does no better than chance here. If the "
-                "queries and the documents come from different models, embed both with one."
-            )
+            warn(_COSINE_AT_CHANCE if able else _ALL_AT_CHANCE)
         blends = [e for e in able if e.plan.penalty is None and e.plan.blend]
         if blends and leads(blends[0], holder):
             holder = blends[0]
@@ -204,13 +207,16 @@ class Selection:
         is_strict = self.new_documents and not self.n_components
         maps = [e for e in able if e.plan.penalty is not None]
         if maps := [e for e in maps if (clearly_beats if is_strict else leads)(e, holder)]:
-            return best_of(maps).plan, "It had the best score in the race."
+            return best_of(
+                maps
+            ).plan, f"Of the {len(entries)} candidates tried, the one used here scored best."
         if not learned:
-            warn(reason := "time_budget left no time to try any map. Raise it.", ConvergenceWarning)
+            reason = "time_budget left no time to learn any map of the vectors. Raise it."
+            warn(reason, ConvergenceWarning)
             return holder.plan, reason
-        return (
-            holder.plan,
-            f"None of the {len(learned)} learned maps led {holder.plan.name} in the race.",
+        return holder.plan, (
+            f"None of the {len(learned)} learned maps scored clearly better than "
+            f"{holder.plan.name!r}, so that was kept."
         )
 
     def _judge(self, fold: Fold, method: Method) -> _Judged:
@@ -227,7 +233,7 @@ class Selection:
     def _verdict(self, judged: _Judged, how: str) -> Verdict:
         measure = f"nDCG@{DEPTH}"
         if not len(judged.rows):
-            reason = "No query could be held out with all its documents."
+            reason = "This was not tested, since too many queries share the same documents."
             return Verdict("no_evidence", measure, 0.0, 0.0, (-1.0, 1.0), "cosine", 0, reason, how)
         sizes = (self.problem.queries.shape[1], self.n_components) if self.n_components else None
         verdict = judge(judged.baseline, judged.scores, measure, "cosine")

@@ -29,7 +29,9 @@ def as_matrix(X: Any, what: str) -> Any:
         if not (isinstance(X, np.ndarray) and X.dtype.kind in "fiu" and X.ndim == 2):
             X = check_rows(as_pandas(X))
     if X.ndim != 2 or 0 in X.shape:
-        raise ValueError(f"The {what} must be a matrix with a row each, not of shape {X.shape}.")
+        raise ValueError(
+            f"The {what} must be a matrix with one row each, but their shape is {X.shape}."
+        )
     return X
 
 

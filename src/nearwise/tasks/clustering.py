@@ -5,7 +5,6 @@ from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClusterMixin, clone
 from sklearn.cluster import KMeans
@@ -13,8 +12,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented_with
 from nearwise.fitting.run import atomic_fit
 from nearwise.geometry.directions import group_means
+from nearwise.hints import (
+    Estimator,
+    Seed,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
 from nearwise.registry import estimator
@@ -27,36 +33,80 @@ from nearwise.tasks.index import Index
 from nearwise.validation.rows import as_pandas, check_rows, check_size, densified, random_stream
 
 _STARTS, _MOST_ROUNDS = 4, 50
+_documented = documented_with("""
+X : array-like of shape (n_rows, n_features)
+    The rows, as numbers, or in any form that the learner takes.
+y : Pairs, Chunks, array-like of shape (n_rows,) or None
+    Which rows must share a cluster, and which should not. It may be `Pairs` of similar and
+    dissimilar rows, `Chunks` of similar rows, or labels with None or NaN for unlabelled rows.
+    None gives ordinary k-means.
+""")
 
 
+@_documented
 @estimator
 class ConstrainedKMeans(ClusterMixin, Learner):
-    """Cluster so that similar rows end up together and dissimilar ones apart.
+    """Cluster by k-means, keeping rows judged similar together and dissimilar ones apart.
 
-    `y` is optional: `Pairs`, `Chunks`, or labels for some of the rows. Rows that similar pairs
-    link always share a cluster. A dissimilar pair that cannot be honoured is named in a warning.
+    Use it when you know of some rows whether they belong together. Rows that similar pairs link
+    always share a cluster. A dissimilar pair that cannot be kept apart is named in a warning.
+    With a `learner`, the same judgements first teach a metric, so that they also affect the rows
+    that were not judged.
 
     Parameters
     ----------
     n_clusters : int
-    learner : estimator, optional
-        A metric to learn from `y` first. It is cloned. By default, plain Euclidean distance.
-    random_state
-        Fixes the starts.
+        The number of clusters.
+    learner : estimator or None
+        A metric, such as `ITML`, to fit on the same rows and judgements before clustering. It is
+        cloned. None means Euclidean distance.
+    random_state : int, numpy.random.RandomState or None
+        The seed of the starting centres. None gives a new seed each time.
 
     Attributes
     ----------
-    labels_ : array of shape (n_rows,)
-    cluster_centers_ : array, in the learned space
+    labels_ : ndarray of shape (n_rows,)
+        The cluster of each row. Clusters are numbered in the order of their first rows.
+    cluster_centers_ : ndarray of shape (n_clusters, n_components)
+        The mean of each cluster, in the learned space.
     inertia_ : float
-    contradictions_ : array of shape (m, 2)
-        Pairs of rows judged dissimilar, though a chain of similar pairs links them.
-    unmet_ : array of shape (m, 2)
-        Other dissimilar pairs that share a cluster, as there were too few clusters to part them.
-    learner_ : the fitted learner, or None
+        The sum of the squared distances from the rows to their centres.
+    contradictions_ : ndarray of shape (n_contradictions, 2)
+        The pairs of rows that were judged dissimilar, though a chain of similar pairs links them.
+    unmet_ : ndarray of shape (n_unmet, 2)
+        The other dissimilar pairs that share a cluster, because no way was found to separate them.
+    learner_ : estimator or None
+        The fitted learner.
+    {n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    Questions : Choose which pairs to judge.
+
+    Notes
+    -----
+    **Objective.** Rows that similar pairs link are joined into groups, which are never divided.
+    The fit first seeks the fewest dissimilar pairs within a cluster, and then the smallest::
+
+        sum_i |z_i - centre(cluster of i)|^2
+
+    where z_i is row i in the learned space. It alternates between moving the centres and
+    assigning the groups, from four starts, and finds a local optimum. Unlike the published
+    COP-k-means, it does not fail when the constraints cannot all be met.
+
+    **Cost.** For n rows in d dimensions and k clusters, a round takes O(n d k) time, plus work on
+    the dissimilar pairs. If those are few, the last rounds assign them by an integer programme.
+
+    References
+    ----------
+    Wagstaff, Cardie, Rogers and Schroedl (2001). Constrained k-means clustering with background
+    knowledge. International Conference on Machine Learning.
 
     Examples
     --------
+    Rows 0 and 1 are judged dissimilar, and rows 1 and 2 similar.
+
+    >>> from nearwise import ConstrainedKMeans, Pairs
     >>> answers = Pairs([[0, 1], [1, 2]], [False, True], n_rows=4)
     >>> ConstrainedKMeans(2).fit([[0], [1], [5], [6]], answers).labels_.tolist()
     [0, 1, 1, 1]
@@ -65,11 +115,21 @@ class ConstrainedKMeans(ClusterMixin, Learner):
     _needs_y = False
 
     n_clusters: int = field(default=8, kw_only=False)
-    learner: Any = None
-    random_state: Any = 0
+    learner: Estimator | None = None
+    random_state: Seed = 0
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Cluster the rows `X`, honouring any supervision `y`."""
+    def fit(self, X: TableLike, y: SupervisionLike | None = None) -> Self:
+        """Cluster the rows, honouring any judgements about them.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with atomic_fit(self):
             X = as_pandas(X)
             self.learner_ = None if self.learner is None else clone(self.learner).fit(X, y)
@@ -78,8 +138,8 @@ class ConstrainedKMeans(ClusterMixin, Learner):
             groups = linked_groups(pairs.index[pairs.similar], len(E))
             if groups.max() + 1 < k:
                 raise ValueError(
-                    f"n_clusters={k} is too many: the {len(E)} sample(s) form {groups.max() + 1} "
-                    "group(s), once those that must go together are joined."
+                    f"n_clusters={k} is too many. With n_samples={len(E)}, and the rows that must "
+                    f"share a cluster joined, it can be at most {groups.max() + 1}."
                 )
             different = pairs.index[~pairs.similar]
             is_torn = np.equal(*groups[different.T])
@@ -98,12 +158,13 @@ class ConstrainedKMeans(ClusterMixin, Learner):
 
     def _warn_of_faults(self, k: int) -> None:
         for faults, cause in (
-            (self.contradictions_, "contradict a chain of similar pairs"),
+            (self.contradictions_, "contradicts a chain of similar pairs"),
             (self.unmet_, f"could not be kept apart in {k} clusters"),
         ):
             if len(faults):
                 first = " and ".join(map(str, faults[0]))
-                warn(f"{len(faults)} dissimilar pair(s) {cause}, such as rows {first}.")
+                others = f" The same holds for {len(faults) - 1} more." * (len(faults) > 1)
+                warn(f"The dissimilar pair of rows {first} {cause}.{others}")
         if len(self.cluster_centers_) < k:
             warn(f"The rows fill only {len(self.cluster_centers_)} of the {k} clusters.")
 
@@ -111,6 +172,8 @@ class ConstrainedKMeans(ClusterMixin, Learner):
         y = Supervision.of(Pairs([], n_rows=n) if y is None else y, n, self)
         if y.labels is not None and (count := y.labels.max() + 1) > max(self.n_clusters, 100):
             raise ValueError(f"y has {count} classes, far more than n_clusters={self.n_clusters}.")
+        if y.labels is not None and y.labels.max() > 1 and -1 in np.ravel(y._class_names).tolist():
+            warn("The rows labelled -1 were kept in one cluster. Mark unlabelled rows with None.")
         return y._constraints()
 
     def _embed(self, X: Any, *, reset: bool = False) -> np.ndarray:
@@ -122,12 +185,35 @@ class ConstrainedKMeans(ClusterMixin, Learner):
             self.n_features_in_ = self.learner_.n_features_in_
         return np.asarray(self.learner_.transform(as_pandas(X)))
 
-    def fit_predict(self, X: ArrayLike, y: Any = None) -> np.ndarray:
-        """Cluster the rows, and return `labels_`."""
+    def fit_predict(self, X: TableLike, y: SupervisionLike | None = None) -> np.ndarray:
+        """Cluster the rows, and return their clusters.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The cluster of each row, which is also stored as `labels_`.
+        """
         return self.fit(X, y).labels_
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the cluster whose centre is nearest to each row."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """Assign each row to the cluster with the nearest centre.
+
+        The judgements play no part here, so a row of the fit may get another cluster than it has
+        in `labels_`.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The cluster of each row.
+        """
         check_is_fitted(self)
         return (
             Index().add(self.cluster_centers_).search(self._embed(X), 1)[1][:, 0].astype(np.int32)

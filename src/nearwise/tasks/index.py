@@ -9,9 +9,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented_with
+from nearwise.hints import (
+    ColumnLike,
+    Device,
+    Estimator,
+    MatrixLike,
+    TableLike,
+)
 from nearwise.learners.base import is_similarity
 from nearwise.registry import register
 from nearwise.runtime.devices import engine_device, on_host, wanted_device
@@ -26,53 +33,83 @@ from nearwise.validation.rows import checked_coordinates
 _RECALL = number_rule(lambda value: 0 < value <= 1, "above 0 and at most 1")
 _RADIUS = number_rule(lambda value: not np.isnan(value), "a number")
 _SETTINGS = {"approximate": False, "n_probes": None, "target_recall": 0.95, "keep_rows": False}
+_documented = documented_with("""
+queries : array-like, data frame or list of str
+    The rows to search with, in the same form as the rows that were added.
+""")
 
 
+@_documented
 @register
 class Index:
-    """Rows to search under a metric. By default answers are exact, and the earlier row wins a tie.
+    """Find the rows that are nearest to a query, under a learned metric.
 
-    Threads may add, remove and search at once. A search sees every change whose call had returned,
-    and none by half.
+    Add rows, with any ids and metadata of your own. `search` then returns arrays, and `lookup`
+    returns a data frame and can filter by the metadata. By default the search is exact, and the
+    earlier row wins a tie. ``len(index)`` is the number of rows, and `save` writes it to a file.
+
+    Several threads may add, remove and search at once. A search sees every change whose call had
+    returned, and never a part of a change.
 
     Parameters
     ----------
-    metric : fitted transformer, optional
-        A nearwise metric, or a pipeline that ends in one. It is copied, so fitting it again
-        does not disturb the index; see `rebuild`. By default, plain Euclidean distance. With
-        `OASIS` or a `SearchAdapter`, a search returns similarities, highest first. If the adapter
-        blends in BM25, rows and queries must be texts, and the best 100 by either score are ranked.
+    metric : fitted transformer or None
+        A nearwise metric, an encoder, or a pipeline of them. It is copied, so fitting it again
+        does not disturb the index; see `rebuild`. None means Euclidean distance. With `OASIS` or
+        a `SearchAdapter`, a search returns similarities, highest first. An adapter that also
+        scores keywords (its `blend_` is above 0) needs texts as the rows and the queries.
     approximate : bool
-        Search a FAISS graph, which is quicker on many rows and may miss some. The first search
-        or `save` builds it.
+        Whether to search a graph of the rows, which is quicker on many rows but may miss some.
+        The first search or `save` builds the graph. It needs ``nearwise[export]``, for FAISS.
+    n_probes : int or None
+        If given, an approximate search divides the n rows into about sqrt(n) clusters and looks
+        in this many, in place of a graph. That is far quicker to build, but is not tuned.
+    {n_jobs}
+    device : str, torch.device or None
+        The PyTorch device for an exact search, such as "cuda". None uses the device of the rows
+        if they are tensors, and otherwise the CPU.
     target_recall : float
-        The share of the ten true nearest rows that an approximate search should find, for queries
-        that are like the indexed rows. `recall` measures it on your own.
-    n_probes : int, optional
-        Make the approximate search open this many of sqrt(n) cells, in place of a graph. That is
-        far quicker to build, but is not tuned.
+        The fraction of the ten true nearest rows that a search of the graph should find, for
+        queries that resemble the indexed rows. `recall` measures it for your own queries.
     keep_rows : bool
-        Also keep the rows as they were given, so that `rebuild` can map them by a new metric.
-    n_jobs : int, optional
-        Threads to use. By default, all.
-    device : optional
-        A PyTorch device for exact search. By default, that of the tensors that were added.
+        Whether to keep the rows as they were given too, so that `rebuild` can transform them by
+        a new metric.
+
+    See Also
+    --------
+    AutoMetric : Learn a metric to search with.
+    SearchAdapter : Learn to rank documents from queries with known answers.
+
+    Notes
+    -----
+    **Cost.** For n rows that the metric maps to d dimensions, the index takes O(n d) memory, and
+    an exact search O(n d) time for each query. The approximate search uses a hierarchical
+    navigable small world (HNSW) graph. It pays when the rows are many and the queries come one
+    at a time, and it falls back to the exact search where that is as quick.
+
+    References
+    ----------
+    Malkov and Yashunin (2020). Efficient and robust approximate nearest neighbor search using
+    hierarchical navigable small world graphs. IEEE Transactions on Pattern Analysis and Machine
+    Intelligence 42.
 
     Examples
     --------
-    >>> distances, rows = Index().add([[0, 0], [3, 4], [9, 9]]).search([[3, 0]], k=2)
+    >>> from nearwise import Index
+    >>> index = Index().add([[0, 0], [3, 4], [9, 9]])
+    >>> distances, rows = index.search([[3, 0]], k=2)
     >>> distances.tolist(), rows.tolist()
     ([[3.0, 4.0]], [[0, 1]])
     """
 
     def __init__(
         self,
-        metric: Any = None,
+        metric: Estimator | None = None,
         *,
         approximate: bool = False,
         n_probes: int | None = None,
         n_jobs: int | None = None,
-        device: Any = None,
+        device: Device = None,
         target_recall: float = 0.95,
         keep_rows: bool = False,
     ) -> None:
@@ -81,13 +118,15 @@ class Index:
         check("n_probes", n_probes, COUNT.or_(None))
         check("target_recall", target_recall, _RECALL)
         if approximate and device is not None:
-            raise ValueError("An approximate search runs on the CPU. Leave device out.")
+            raise ValueError(
+                "An approximate search runs only on the CPU. Leave out the argument device."
+            )
         check("n_jobs", n_jobs, RULES["n_jobs"])
         if metric is not None:
             if not (hasattr(metric, "transform") or is_similarity(metric)):
                 raise TypeError(
-                    f"Index takes a fitted metric, not a {type(metric).__name__}. "
-                    "Pass the rows to add()."
+                    f"Index takes a fitted metric, such as LMNN or AutoMetric, and this "
+                    f"{type(metric).__name__} is not one. Pass the rows to add()."
                 )
             check_is_fitted(metric)
         self.metric = copy.deepcopy(metric)
@@ -100,19 +139,39 @@ class Index:
     def __len__(self) -> int:
         return self._contents.n_rows
 
-    def add(self, X: ArrayLike, ids: ArrayLike | None = None, metadata: Any = None) -> Self:
-        """Append rows. They are numbered from 0 in the order they were added, and for good.
+    def __repr__(self) -> str:
+        metric = "Euclidean distance" if self.metric is None else type(self.metric).__name__
+        return f"<Index of {len(self):,} row{'s' * (len(self) != 1)} under {metric}>"
+
+    def add(
+        self,
+        X: TableLike,
+        ids: ColumnLike | None = None,
+        metadata: TableLike | Mapping[str, object] | None = None,
+    ) -> Self:
+        """Add rows to the index, or replace the rows that have the same ids.
+
+        Rows are numbered from 0 in the order in which they are added. A number is never used
+        again, so a replaced row gets a new one. A call that fails changes nothing.
 
         Parameters
         ----------
-        X : the rows
-        ids : a text or a whole number for each row, optional
-            A row with a known id replaces the old one. By default, a row's id is its number.
-        metadata : data frame, or dict of columns, optional
-            A line for each row, which `lookup` shows and filters by.
+        X : array-like, data frame or list of str
+            The rows, in any form that the metric takes. Without a metric, they must be numbers.
+        ids : array-like of shape (n_rows,) or None
+            A different id for each row, as all strings or all integers. By default, a row's id
+            is its number. Once ids have been given, every later call must give them too.
+        metadata : data frame, dict of columns or None
+            Values for each row, which `lookup` returns and can filter by.
+
+        Returns
+        -------
+        self
+            This index.
 
         Examples
         --------
+        >>> from nearwise import Index
         >>> len(Index().add([[0], [1]], ids=["a", "b"]).add([[2]], ids=["a"]))
         2
         """
@@ -131,11 +190,27 @@ class Index:
             self._contents = new.settled(self._method())
         return self
 
-    def remove(self, ids: ArrayLike) -> Self:
-        """Forget the rows with these ids. If any id is unknown, nothing is removed.
+    def remove(self, ids: ColumnLike) -> Self:
+        """Remove the rows that have these ids.
+
+        Parameters
+        ----------
+        ids : array-like
+            The ids of the rows, or their numbers if no ids were given to `add`.
+
+        Returns
+        -------
+        self
+            This index.
+
+        Raises
+        ------
+        ValueError
+            If an id is not in the index. Nothing is removed then.
 
         Examples
         --------
+        >>> from nearwise import Index
         >>> Index().add([[0], [1], [5]]).remove([0]).search([[0]], k=1)[1].tolist()
         [[1]]
         """
@@ -150,40 +225,59 @@ class Index:
             self._contents = new.settled(self._method())
         return self
 
-    def search(self, queries: ArrayLike, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
-        """Return the distances and row numbers of each query's `k` nearest rows, nearest first."""
+    def search(self, queries: TableLike, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
+        """Find the `k` nearest rows of each query, and return them as arrays.
+
+        Parameters
+        ----------
+        {queries}
+        k : int
+            The number of rows to find for each query. It may not exceed the size of the index.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, k)
+            The distances, nearest first. For a similarity, these are scores, highest first.
+        rows : ndarray of shape (n_queries, k)
+            The numbers of those rows, counted from 0 as they were added. `lookup` gives ids.
+        """
         contents, asked, method = self._holding(k), self._queries(queries), self._method()
         gaps, numbers = contents.nearest(asked, int(k), contents.allowed(), method)
         return -gaps if method.is_similarity else gaps, numbers
 
     def lookup(
         self,
-        queries: ArrayLike,
+        queries: TableLike,
         k: int | None = None,
         *,
-        where: Mapping[str, Any] | None = None,
+        where: Mapping[str, object] | None = None,
         radius: float | None = None,
     ) -> pd.DataFrame:
-        """List each query's nearest rows, with their ids and metadata.
+        """List the nearest rows of each query, with their ids and metadata.
 
         Parameters
         ----------
-        queries : rows like those that were added
-        k : int, optional
-            The most rows for a query. By default 5, or with a `radius` all that lie within it.
-        where : dict, optional
-            Search only the rows whose metadata pass all of these tests. A value must be equal, a
-            list means any of its values, a `slice` a range with both ends, and None an empty cell.
-        radius : float, optional
-            The largest distance to list, or for a similarity the lowest score.
+        {queries}
+        k : int or None
+            The largest number of rows to list for a query. By default it is 5, or with a
+            `radius` there is no limit.
+        where : dict or None
+            Conditions on columns of the metadata, or on "id", which a row must all meet. A value
+            matches equal cells, a list matches any of its values, ``slice(low, high)`` matches a
+            range with both ends, and None matches empty cells. They are applied before the
+            nearest rows are chosen, so `k` rows are listed whenever `k` rows meet them.
+        radius : float or None
+            The largest distance to list or, for a similarity, the lowest score.
 
         Returns
         -------
-        A data frame with a line for each answer, nearest first. Its columns are the `query`'s
-        position, the row's `id`, its `distance` or for a similarity its `score`, and its metadata.
+        pandas.DataFrame
+            One row for each result, nearest first within each query. The columns are "query"
+            (the query's position), "id", "distance" ("score" for a similarity) and the metadata.
 
         Examples
         --------
+        >>> from nearwise import Index
         >>> index = Index().add([[0], [1], [5]], ["a", "b", "c"], {"year": [2019, 2024, 2025]})
         >>> index.lookup([[0]], k=1, where={"year": slice(2020, None)})
            query id  distance  year
@@ -194,7 +288,7 @@ class Index:
         asked, contents, method = self._queries(queries), self._ready(), self._method()
         sign, allowed = -1 if method.is_similarity else 1, contents.allowed(where)
         if radius is not None and radius < 0 < sign:
-            raise ValueError(f"radius is a distance, so it cannot be {radius}.")
+            raise ValueError(f"radius is a distance, so it cannot be negative, but it is {radius}.")
         lines, gaps, numbers = within(
             lambda rows, depth: contents.nearest(asked[rows], depth, allowed, method),
             len(asked.E),
@@ -203,8 +297,20 @@ class Index:
         )
         return contents.listing(lines, numbers, "score" if sign < 0 else "distance", sign * gaps)
 
-    def recall(self, queries: ArrayLike, k: int = 5) -> float:
-        """Return the share of the answers to these queries that an exact search also gives."""
+    def recall(self, queries: TableLike, k: int = 5) -> float:
+        """Measure how many of the true nearest rows an approximate search finds.
+
+        Parameters
+        ----------
+        {queries}
+        k : int
+            The number of rows to find for each query.
+
+        Returns
+        -------
+        float
+            The fraction of the rows found that are as near as the `k` of an exact search.
+        """
         from nearwise.engine.approximate import recall
 
         contents, asked, method = self._holding(k), self._queries(queries), self._method()
@@ -214,19 +320,33 @@ class Index:
         return float(recall(found, truth).mean())
 
     def rerank(
-        self, queries: ArrayLike, candidates: ArrayLike, k: int = 5
+        self, queries: TableLike, candidates: MatrixLike, k: int = 5
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As `search`, but only among each query's `candidates`, such as another index found.
+        """Order given candidates, such as those that another index found, by this metric.
 
-        `candidates` holds a line of row numbers for each query. A -1, a repeat or a removed row is
-        passed over; where fewer than `k` are left, the answer ends in row -1, infinitely far away.
+        Parameters
+        ----------
+        {queries}
+        candidates : array-like of int of shape (n_queries, n_candidates)
+            The row numbers to consider for each query. A -1, a repeat or a removed row is skipped.
+        k : int
+            The number of candidates to keep for each query.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, k)
+            The distances, nearest first. For a similarity, these are scores, highest first.
+        rows : ndarray of shape (n_queries, k)
+            The numbers of those rows. Where fewer than `k` candidates are left, the list ends in
+            -1, with an infinite distance.
         """
         check("k", k, COUNT)
         asked, lines = self._queries(queries), np.asarray(on_host(candidates))
         contents = self._contents if asked.texts is None else self._ready()
         if lines.dtype.kind not in "iu" or lines.ndim != 2 or len(lines) != len(asked.E):
             raise ValueError(
-                f"candidates must hold a line of row numbers for each of {len(asked.E)} queries."
+                "candidates must be a 2D array of row numbers, with one list for each of the "
+                f"{len(asked.E)} queries."
             )
         if k > lines.shape[1]:
             raise ValueError(f"k={k} is more than the {lines.shape[1]} candidates of each query.")
@@ -242,23 +362,33 @@ class Index:
         order = np.argsort(gaps, axis=1, kind="stable")[:, :k]
         return sign * np.take_along_axis(gaps, order, 1), np.take_along_axis(lines, order, 1)
 
-    def rebuild(self, metric: Any) -> "Index":
-        """Return an index of the same rows, numbers, ids and metadata, under another `metric`.
+    def rebuild(self, metric: Estimator | None) -> "Index":
+        """Make a new index of the same rows under another metric.
 
-        This one can go on answering meanwhile. It must have been made with `keep_rows=True`, or
-        without a metric.
+        This index is not changed, and can go on answering searches meanwhile. It must have been
+        made with ``keep_rows=True``, or without a metric.
+
+        Parameters
+        ----------
+        metric : fitted transformer or None
+            The metric of the new index.
+
+        Returns
+        -------
+        Index
+            An index with the same rows, row numbers, ids and metadata, which keeps its rows.
 
         Examples
         --------
-        >>> from nearwise import PCA
+        >>> from nearwise import PCA, Index
         >>> X = [[0, 0], [1, 3], [9, 1]]
         >>> Index().add(X).rebuild(PCA(n_components=1).fit(X)).search(X[:1], k=2)[1].tolist()
         [[0, 1]]
         """
         if not self.keep_rows and self.metric is not None:
             raise ValueError(
-                "This index holds only the coordinates that its metric gave, and not the rows. "
-                "Add the rows to a new index. With keep_rows=True, that one can be rebuilt."
+                "This index cannot be rebuilt, because it kept only the transformed rows. Add the "
+                "original rows to a new index, and pass keep_rows=True to be able to rebuild that."
             )
         settings = {name: getattr(self, name) for name in _SETTINGS} | {"keep_rows": True}
         device, old = None if self.approximate else self.device, self._contents
@@ -310,8 +440,8 @@ class Index:
             return None
         if (texts := as_texts(X)) is None:
             raise ValueError(
-                "This adapter blends in BM25, so it searches texts and not vectors. For its dense "
-                "score alone, use transform_queries and transform_documents."
+                "This adapter also scores keywords with BM25, so it searches texts and not "
+                "vectors. To score vectors alone, use transform_queries and transform_documents."
             )
         return texts
 
@@ -325,6 +455,11 @@ class Index:
             X = self.metric._as_queries(X) if as_queries else self.metric._as_rows(X)
         elif self.metric is not None:
             X = self.metric.transform(X)
+        elif isinstance(X, str | list | tuple | pd.Series) and as_texts(X):
+            raise ValueError(
+                "An index without a metric takes rows of numbers, and these are texts. To search "
+                "texts, use Index(TextEncoder().fit(texts)) or a fitted SearchAdapter."
+            )
         return np.array(checked_coordinates(X), float if as_queries else None, order="C")
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,15 +1,20 @@
 """LMNN with one metric for each class (Weinberger and Saul 2009)."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.base import Penalty, Run, TrainingSet, fitting, prepare, solve
+from nearwise.docstrings import documented
 from nearwise.engine.lookup import Lookup
 from nearwise.fitting.sampling import rows_to_search
+from nearwise.hints import (
+    ColumnLike,
+    MatrixLike,
+    Seed,
+)
 from nearwise.learners.base import Learner
 from nearwise.learners.nonlinear.gblmnn import linear_start
 from nearwise.losses.margin import MarginLoss
@@ -23,34 +28,78 @@ from nearwise.tasks.voting import labelled_accuracy, read_classes, vote_shares
 from nearwise.validation.rows import Rows, check_rows, check_size
 
 
+@documented
 @estimator
 class MultiMetricLMNN(ClassifierMixin, Learner):
-    """A nearest-neighbour classifier that measures the way to a row in its class's own metric.
+    """Classify by nearest neighbours, with a separate metric for each class.
 
-    All the maps start at `LMNN`'s, L0, and together minimise its objective plus::
-
-        alpha * n_components * sum(|L_c - L0|^2) / |L0|^2
-
-    in coordinates that whiten the target edges. Only a row's 32 nearest impostors of each class
-    count. The distance is not symmetric, so there is no `transform`.
+    The distance to a training row is measured in the metric of that row's class. This can beat
+    `LMNN` when the classes have different shapes and there are many rows of each. The distance is
+    not symmetric, so there is no `transform`.
 
     Parameters
     ----------
     alpha : float
-        The pull toward the shared metric. 0 is the published method, which overfits quickly.
+        How strongly each class's map is pulled towards the one that `LMNN` learns for all. 0 is
+        the published method, which overfits quickly.
     n_neighbors : int
-        The targets of each row, and the voters.
+        The number of rows of its own class that each row is pulled towards, and also the number
+        of training rows that vote in a prediction.
     pull_weight : float
-        As for `LMNN`.
-    n_components, max_iter, tol, units, time_budget, random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md.
+        The weight of pulling those neighbours closer, from 0 to 1. Pushing the rows of other
+        classes away gets the rest.
+    {n_components, units, max_iter, tol, time_budget, random_state, n_jobs, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_classes, n_components, n_features)
-    classes_ : array
-    objective_, n_iter_, converged_
-        The objective is LMNN's part alone.
+    components_ : ndarray of shape (n_classes, n_components, n_features)
+        The linear map of each class, in the order of `classes_`.
+    classes_ : ndarray of shape (n_classes,)
+        The classes, in sorted order.
+    embedding_ : ndarray of shape (n_labelled, n_components)
+        The labelled training rows, sorted by class, each transformed by the map of its class.
+    labels_ : ndarray of shape (n_labelled,)
+        For each row of `embedding_`, the position of its class in `classes_`.
+    objective_ : float
+        The value of the objective where the fit ended, without the term in `alpha`.
+    {n_iter_, converged_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    LMNN : One metric for all classes.
+    MetricClassifier : A classifier on any one metric.
+
+    Notes
+    -----
+    **Objective.** Let ``D(i, j) = |L_c (x_i - x_j)|^2``, where c is the class of row j. Each row
+    i has as targets its `n_neighbors` nearest rows j of the same class, and l ranges over the
+    rows of other classes. All the maps start at L0, the map of `LMNN`, and together minimise::
+
+        pull_weight * sum_ij D(i, j)
+        + (1 - pull_weight) * sum_ijl max(0, 1 + D(i, j) - D(i, l))
+        + alpha * n_components * sum_c |L_c - L0|^2 / |L0|^2
+
+    The last term is measured in coordinates that whiten the differences between rows and their
+    targets. Only a row's 32 nearest rows of each other class count in the second.
+
+    **Cost.** The fit first runs `LMNN`. For n rows of d columns and p components, each later
+    search for the nearest rows of other classes takes O(n^2 p + n d p n_classes) time.
+
+    References
+    ----------
+    Weinberger and Saul (2009). Distance metric learning for large margin nearest neighbor
+    classification. Journal of Machine Learning Research 10.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise import MultiMetricLMNN
+    >>> X, y = load_iris(return_X_y=True)
+    >>> classifier = MultiMetricLMNN().fit(X[::2], y[::2])
+    >>> classifier.components_.shape
+    (3, 4, 4)
+    >>> classifier.predict(X[[1, 51, 105]]).tolist()
+    [0, 1, 2]
     """
 
     alpha: float = 10.0
@@ -61,12 +110,15 @@ class MultiMetricLMNN(ClassifierMixin, Learner):
     max_iter: int = 1000
     tol: float = 1e-3
     time_budget: float | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X` and their labels `y`."""
+    def fit(self, X: MatrixLike, y: ColumnLike | None = None) -> Self:
+        """Learn a metric for each class, and keep the labelled rows to classify by.
+
+        {fit_on_labels}
+        """
         with fitting(self) as run:
             X = check_rows(X, self, reset=True)
             labels = read_classes(self, y, X.shape[0])
@@ -106,7 +158,7 @@ class MultiMetricLMNN(ClassifierMixin, Learner):
         self.objective_ = value - penalty.value(maps)
         return [problem.space.to_input(L, len(shared)) for L in maps]
 
-    def _voters(self, X: ArrayLike) -> np.ndarray:
+    def _voters(self, X: MatrixLike) -> np.ndarray:
         check_is_fitted(self)
         X, k = check_rows(X, self), min(self.n_neighbors, len(self.labels_))
         best, voters = np.full((X.shape[0], k), np.inf), np.zeros((X.shape[0], k), np.intp)
@@ -121,11 +173,35 @@ class MultiMetricLMNN(ClassifierMixin, Learner):
             best, voters = (np.take_along_axis(table, order, axis=1) for table in (best, voters))
         return voters
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the class of each row. The nearest row settles a tied vote."""
+    def predict(self, X: MatrixLike) -> np.ndarray:
+        """Predict the class of each row. The nearest training row settles a tied vote.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+            The rows to classify, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The predicted class of each row.
+        """
         winners = vote(self._voters(X))
         return self.classes_[winners]
 
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the share of the votes for each of `classes_`."""
+    def predict_proba(self, X: MatrixLike) -> np.ndarray:
+        """Give the fraction of each row's nearest training rows that are of each class.
+
+        These are shares of a vote, and are not calibrated probabilities.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+            The rows to classify, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The share of the votes for each class, in the order of `classes_`.
+        """
         return vote_shares(self._voters(X), len(self.classes_))

@@ -4,11 +4,16 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 from sklearn.base import clone
 
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.pairs import squared_lengths
+from nearwise.hints import (
+    Estimator,
+    Seed,
+    TableLike,
+)
 from nearwise.learners.constraints.itml import ITML
 from nearwise.notices import quiet
 from nearwise.registry import KINDS
@@ -16,53 +21,75 @@ from nearwise.supervision.links import Links
 from nearwise.supervision.sampling import linked_groups
 from nearwise.supervision.tuples import Pairs
 from nearwise.supervision.values import check_length
-from nearwise.validation.rows import check_rows, densified, random_stream
+from nearwise.validation.rows import Rows, check_rows, densified, random_stream
 
 _POOL = 2000  # random pairs that each question is chosen from
 
 
 class Questions:
-    """Choose pairs to judge, so that few answers teach a metric or a `Matcher` much.
+    """Choose which pairs of rows a person should judge, so that few answers teach much.
 
-    It asks about pairs that are fairly near in the metric learned so far, and moves nearer or
-    farther to keep the answers "same" and "different" about equally common. For a `Matcher`,
-    it asks about the candidates nearest to the threshold, and draws every fifth pair at random
-    for the verdict.
-
-    No pair is asked whose answer follows from earlier ones. A question depends only on the
-    answers so far and on `random_state`, so a loop can be resumed from its `answers`.
+    Call `ask` for a pair and `tell` with its answer, as often as you like. Then pass `answers` to
+    the `fit` of a learner or of a `Matcher`. No pair is asked whose answer follows from earlier
+    ones. A question depends only on the answers so far and on `random_state`, so a later program
+    can resume from the same `answers`.
 
     Parameters
     ----------
-    X : array of shape (n_rows, n_features), or records for a `Matcher`
-    answers : Pairs, or Links for two tables, optional
-        What has been judged already.
-    to : data frame, optional
+    X : array-like of shape (n_rows, n_features), data frame or list of str
+        The rows. They must be numbers, unless they are records for a `Matcher`.
+    answers : Pairs, Links or None
+        The judgements that were made already: `Pairs` for one table, or `Links` for two.
+    to : data frame, list of str or None
         A second table of records. Each pair is then a row of `X` and a row of `to`.
-    learner : estimator, optional
-        Learns the metric from the answers, before each question. By default, `ITML`, or a
-        `Matcher` if there are two tables.
-    random_state : int
+    learner : estimator or None
+        The metric that is fitted to the answers before each question, or a `Matcher` to find
+        duplicate records. None means `ITML` for one table, and a `Matcher` for two.
+    random_state : int, numpy.random.RandomState or None
+        The seed of all random choices. None gives a new seed each time.
+
+    Attributes
+    ----------
+    answers : Pairs or Links
+        All the judgements so far.
+
+    See Also
+    --------
+    Matcher : Find the records that stand for the same thing.
+    ConstrainedKMeans : Cluster rows so that the answers are honoured.
+
+    Notes
+    -----
+    For a metric, the questions are about pairs that are fairly near under what has been learned
+    so far. They move nearer or farther, to keep the answers "same" and "different" about equally
+    common. For a `Matcher`, they are about the pairs of which it is least sure. Every fifth pair
+    is then drawn at random, so that the matcher's fit can estimate its accuracy without bias.
+
+    **Cost.** Each question fits the learner once, on the answers so far.
 
     Examples
     --------
-    >>> questions = Questions([[0.0], [1.0], [9.0]])
+    >>> from nearwise import Questions
+    >>> X, kinds = [[0.0], [1.0], [9.0]], ["oak", "oak", "elm"]
+    >>> questions = Questions(X)
     >>> while (pair := questions.ask()) is not None:
-    ...     questions.tell(*pair, same=2 not in pair)
-    >>> len(questions.answers.index) <= 3
-    True
+    ...     first, second = pair
+    ...     questions.tell(first, second, same=kinds[first] == kinds[second])
+    >>> answers = questions.answers
+    >>> answers.index[answers.similar].tolist()
+    [[0, 1]]
     """
 
     answers: Any
 
     def __init__(
         self,
-        X: ArrayLike,
+        X: TableLike,
         answers: Pairs | Links | None = None,
         *,
-        to: Any = None,
-        learner: Any = None,
-        random_state: Any = 0,
+        to: TableLike | None = None,
+        learner: Estimator | None = None,
+        random_state: Seed = 0,
     ) -> None:
         to = answers.to if isinstance(answers, Links) else to
         self._seed = random_stream(random_state).randint(2**31)
@@ -73,9 +100,9 @@ class Questions:
         if isinstance(learner, KINDS["Matcher"]):
             self._choose_records, n = learner._chooser(X, to)
         elif to is not None:
-            raise ValueError(f"A {type(learner).__name__} cannot link two tables. Use a Matcher.")
+            raise ValueError(f"{type(learner).__name__} cannot link two tables. Use a Matcher.")
         else:
-            columns = Columns(check_rows(X))
+            columns = Columns(_numbers(X))
             self._rows = densified(columns.rows * columns.weights("auto"))
             n, usual = len(self._rows), ITML(tol=1e-3, n_components=min(self._rows.shape))
             self._learner = usual if learner is None else learner
@@ -86,7 +113,18 @@ class Questions:
         check_length(self.answers, n)
 
     def tell(self, first: int, second: int, same: bool | None) -> None:
-        """Record an answer. None is "cannot say", and keeps the pair from being asked again."""
+        """Record the answer about one pair of rows, whether or not it was asked.
+
+        Parameters
+        ----------
+        first : int
+            The position of a row in `X`, counting from 0.
+        second : int
+            The position of the other row, in `to` if there are two tables, and otherwise in `X`.
+        same : bool or None
+            Whether the rows are alike. None means "cannot say", and only keeps the pair from
+            being asked again.
+        """
         n, old = len(self.answers), self.answers
         if same not in (True, False, None):
             raise ValueError(f"same must be True, False or None, not {same!r}.")
@@ -109,7 +147,13 @@ class Questions:
         self.answers = Pairs(index, np.append(old.similar, bool(same)), n_rows=n, weights=weights)
 
     def ask(self) -> tuple[int, int] | None:
-        """Return the two rows to judge next, or None if no pair is left open."""
+        """Choose the next pair to judge. It stays the same until `tell` is called.
+
+        Returns
+        -------
+        tuple of two int, or None
+            The positions of the two rows, or None if no pair is left to ask about.
+        """
         answers = self.answers
         if self._choose_records:
             pair = self._choose_records(answers, np.vstack([answers.index, self._skipped]))
@@ -150,3 +194,15 @@ class Questions:
         settled = np.isin(keys(groups[pool]), keys(groups[answers.index[counts]]))
         settled |= np.equal(*groups[pool.T]) | np.isin(keys(pool), keys(answers.index))
         return pool[~settled][:_POOL]
+
+
+def _numbers(X: Any) -> Rows:
+    try:
+        return check_rows(X)
+    except ValueError as error:
+        if not isinstance(X, pd.DataFrame):
+            raise
+        raise ValueError(
+            f"{error} To learn a distance on a table of mixed columns, pass "
+            "TableEncoder().fit_transform(X). To find duplicate records, pass learner=Matcher()."
+        ) from None

@@ -1,11 +1,15 @@
 """How well nearest-first lists find each query's class."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from nearwise.docstrings import documented
+from nearwise.hints import (
+    ColumnLike,
+    Estimator,
+    TableLike,
+)
 from nearwise.learners.base import is_similarity
 from nearwise.runtime.workers import Workers, spans
 from nearwise.supervision.values import check_length, number_classes
@@ -15,35 +19,59 @@ from nearwise.validation.parameters import COUNT, check
 _BLOCK_CELLS = 1 << 19
 
 
+@documented
 def retrieval_scores(
-    X: ArrayLike,
-    y: Any,
-    queries: ArrayLike | None = None,
-    query_labels: Any = None,
+    X: TableLike,
+    y: ColumnLike,
+    queries: TableLike | None = None,
+    query_labels: ColumnLike | None = None,
     *,
-    metric: Any = None,
+    metric: Estimator | None = None,
     k: int | Sequence[int] = (1, 5, 10),
     n_jobs: int | None = None,
 ) -> dict[str, float]:
-    """Rank the rows of `X` for each query, and score the lists, in memory that grows with `X`.
+    """Measure how well a nearest-neighbour search finds the rows of each query's class.
 
-    A row is relevant if it has the query's label. Without `queries`, each row is a query against
-    the others. Queries with no label, or no relevant row, are left out.
+    The rows of `X` are ranked for each query, and a row is relevant if it has the query's label.
+    Queries with no label, or with no relevant row, are left out.
 
     Parameters
     ----------
-    metric : fitted metric or similarity, optional
-        By default, plain Euclidean distance.
-    k : int or several
-        The depths for precision.
+    X : array-like, data frame or list of str
+        The rows to search, in any form that the metric takes.
+    y : array-like of shape (n_rows,)
+        The label of each of those rows.
+    queries : array-like, data frame, list of str or None
+        The rows to search with. By default, each row of `X` is a query against all the others.
+    query_labels : array-like of shape (n_queries,) or None
+        The label of each query. Give it together with `queries`.
+    metric : fitted transformer or None
+        A metric, or a similarity such as `OASIS`. None means Euclidean distance.
+    k : int or sequence of int
+        The numbers of first results over which precision is measured.
+    {n_jobs}
 
     Returns
     -------
-    dict with "P@k" for each k, "MAP@R", "mAP" and "nDCG", each from 0 to 1. MAP@R is average
-    precision over the first R rows, where R rows are relevant. The last two use the whole list.
+    dict of str to float
+        Means over the queries, each from 0 to 1, where higher is better. "P@k", for each k, is the
+        fraction of the first k rows that are relevant. "MAP@R" is the average precision over the
+        first R rows, for a query that has R relevant rows. "mAP" is the average precision, and
+        "nDCG" the normalised discounted cumulative gain, both over the whole ranking.
+
+    Notes
+    -----
+    **Cost.** For m queries and n rows in d dimensions, it takes O(m n (d + log n)) time. The
+    queries are ranked a few at a time, so the m by n table of distances is never stored.
+
+    References
+    ----------
+    Musgrave, Belongie and Lim (2020). A metric learning reality check. European Conference on
+    Computer Vision.
 
     Examples
     --------
+    >>> from nearwise import retrieval_scores
     >>> retrieval_scores([[0], [1], [3], [9]], ["a", "a", "b", "b"], k=1)["P@1"]
     0.75
     """
@@ -63,7 +91,9 @@ def retrieval_scores(
     class_sizes = np.bincount(labels[labels >= 0], minlength=numbers.max() + 2)
     scored = np.flatnonzero(class_sizes[wanted] > (queries is None))  # No row is its own answer.
     if not len(scored):
-        raise ValueError("No query has a relevant row, so there is nothing to score.")
+        raise ValueError(
+            "No query shares its label with another row, so there is nothing to score."
+        )
 
     squares = np.zeros(len(rows))
     if not is_similarity(metric):

@@ -5,11 +5,17 @@ from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented_with
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import (
+    Estimator,
+    Seed,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.learners.base import Learner, is_similarity, pair_gaps
 from nearwise.learners.constraints.itml import ITML
 from nearwise.notices import quiet
@@ -23,50 +29,87 @@ from nearwise.tasks.tables.passing import rows_to_fit, rows_to_use, take_rows
 from nearwise.validation.rows import Rows, check_paired, random_stream
 
 _FOLDS = 3
+_documented = documented_with("""
+X : array-like or data frame of shape (n_rows, n_features)
+    The rows, in any form that the learner takes.
+y : array-like of shape (n_rows,) or Pairs
+    `Pairs` of similar and dissimilar rows, or a class label for each row. From labels, about as
+    many pairs are drawn within the classes as between them.
+A : array-like or data frame of shape (n_rows, n_features)
+    The first row of each pair or, if `B` is `Pairs`, all the rows that it refers to.
+B : array-like or data frame of shape (n_rows, n_features), or Pairs
+    The second row of each pair, or `Pairs` of row numbers in `A`, whose judgements are ignored.
+""")
 
 
+@_documented
 @estimator
 class PairVerifier(Learner):
-    """Say whether two rows are alike, by a threshold on a learned distance.
+    """Decide whether two rows are alike, by a threshold on a learned distance.
 
-    A metric flatters the pairs that it learned from, so the threshold is the most accurate one
-    on held-out pairs, over three folds. The final metric then learns from all of them. With
-    labels, whole rows are held out, and as many same pairs are drawn as different ones.
+    Use it for questions such as whether two photographs show the same person. A metric does too
+    well on the pairs that it learned from, so the threshold is chosen on held-out pairs, by
+    cross-validation with three folds. With labels, whole rows are held out. The final metric then
+    learns from all the data.
 
     Parameters
     ----------
-    learner : estimator, optional
-        It is cloned. By default, `ITML`. `AutoMetric`, and a pipeline that starts with a
-        `TableEncoder`, get a data frame as it is.
-    random_state
-        Fixes the folds.
+    learner : estimator or None
+        The metric to learn. It is cloned. None means `ITML`. `AutoMetric`, and a pipeline that
+        starts with a `TableEncoder`, also take a data frame of mixed columns.
+    random_state : int, numpy.random.RandomState or None
+        The seed of the folds, and of any pairs that are drawn. None gives a new seed each time.
 
     Attributes
     ----------
-    learner_ : the fitted learner
+    learner_ : estimator
+        The fitted learner.
     threshold_ : float
-        Rows at this distance or less are alike. For `OASIS`, at this similarity or more.
+        Two rows are alike at this distance or less or, for `OASIS`, at this similarity or more.
     accuracy_ : float
-        On the pairs that set the threshold.
+        The accuracy on the held-out pairs by which the threshold was chosen.
+    {n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    Matcher : Find duplicates among records of names, addresses or products.
+
+    Notes
+    -----
+    **Objective.** The threshold has the highest weighted accuracy on the held-out pairs.
+
+    **Cost.** The learner is fitted four times: once for each fold, and once on all the data.
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
+    >>> from nearwise import PairVerifier
     >>> X, y = load_iris(return_X_y=True)
     >>> PairVerifier().fit(X, y).predict(X[[0, 0]], X[[1, 149]]).tolist()
     [True, False]
     """
 
-    learner: Any = field(default=None, kw_only=False)
-    random_state: Any = 0
+    learner: Estimator | None = field(default=None, kw_only=False)
+    random_state: Seed = 0
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows `X`, and from labels or `Pairs`."""
+    def fit(self, X: TableLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric, and choose the threshold on held-out pairs.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with atomic_fit(self):
             X, rng = rows_to_fit(self, self.learner, X), random_stream(self.random_state)
-            learner, pairs = self.learner or ITML(), self._as_pairs(y, X.shape[0])
+            supervision, pairs = self._with_pairs(y, X.shape[0])
+            learner = self.learner or ITML()
             self.learner_, parts = clone(learner).fit(X, y), []
-            labels = Supervision.of(y, X.shape[0]).labels
+            labels = supervision.labels
             folds = _by_pairs(X, pairs, rng) if labels is None else _by_rows(X, labels, rng)
             for rows, known, held in folds:
                 with quiet():  # The fit on all has given any that matter.
@@ -89,30 +132,48 @@ class PairVerifier(Learner):
         low = float(gaps.mean()) if is_similarity(model) else 0.0
         return low, float(np.abs(gaps - low).mean()) or 1.0
 
-    def _as_pairs(self, y: Any, n_rows: int) -> Pairs:
+    def _with_pairs(self, y: Any, n_rows: int) -> tuple[Supervision, Pairs]:
         if (y := Supervision.of(y, n_rows, self)).labels is not None:
             check_classes(y.labels)
-        return y.pairs(random_stream(self.random_state), dissimilar=True)._constraints()
+        return y, y.pairs(random_stream(self.random_state), dissimilar=True)._constraints()
 
-    def calibrate(self, X: ArrayLike, y: Any) -> Self:
-        """Set the threshold again, on pairs or labels that the metric did not learn from."""
+    def calibrate(self, X: TableLike, y: SupervisionLike) -> Self:
+        """Choose the threshold again, on data that the metric did not learn from.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        self
+            The estimator, with the same metric and a new `threshold_` and `accuracy_`.
+        """
         gaps, pairs = self._measured(X, y)
         cut, self.accuracy_ = _best_cut(gaps, pairs.similar, pairs.weights)
         self.threshold_ = self._sign * cut
         return self
 
-    def _measured(self, X: ArrayLike, y: Any) -> tuple[np.ndarray, Pairs]:
+    def _measured(self, X: TableLike, y: SupervisionLike) -> tuple[np.ndarray, Pairs]:
         check_is_fitted(self)
         rows = rows_to_use(self, X)
-        pairs = self._as_pairs(y, rows.shape[0])
+        pairs = self._with_pairs(y, rows.shape[0])[1]
         if not len(pairs.index):
-            raise ValueError("There are no Pairs among these rows.")
+            raise ValueError("There are no Pairs among these rows. Give at least one pair.")
         return pair_gaps(self.learner_, rows, pairs.index), pairs
 
-    def decision_function(self, A: ArrayLike, B: ArrayLike | Pairs) -> np.ndarray:
-        """Say how far inside the threshold each pair lies; below 0 it is outside.
+    def decision_function(self, A: TableLike, B: TableLike | Pairs) -> np.ndarray:
+        """Say how far within the threshold each pair of rows lies.
 
-        The pairs are the rows of `A` with the same rows of `B`, or `Pairs` among the rows of `A`.
+        Parameters
+        ----------
+        {A, B}
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The threshold minus the distance, or the similarity minus the threshold. A pair with 0
+            or more is alike.
         """
         check_is_fitted(self)
         first = rows_to_use(self, A)
@@ -125,12 +186,32 @@ class PairVerifier(Learner):
         ends = (np.asarray(self.learner_.transform(rows)) for rows in (first, second))
         return self.threshold_ - np.linalg.norm(np.subtract(*ends), axis=1)
 
-    def predict(self, A: ArrayLike, B: ArrayLike | Pairs) -> np.ndarray:
-        """Say whether each pair is alike. The arguments are as for `decision_function`."""
+    def predict(self, A: TableLike, B: TableLike | Pairs) -> np.ndarray:
+        """Say whether the two rows of each pair are alike.
+
+        Parameters
+        ----------
+        {A, B}
+
+        Returns
+        -------
+        ndarray of bool of shape (n_pairs,)
+            True for the pairs that are alike.
+        """
         return self.decision_function(A, B) >= 0
 
-    def score(self, X: ArrayLike, y: Any) -> float:
-        """Return the accuracy on these pairs, or on pairs drawn from these labels."""
+    def score(self, X: TableLike, y: SupervisionLike) -> float:
+        """Measure the accuracy on judged pairs, or on pairs drawn from labels.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        float
+            The weighted fraction of the pairs that `predict` gets right.
+        """
         gaps, pairs = self._measured(X, y)
         right = (gaps <= self._sign * self.threshold_) == pairs.similar
         return float(np.average(right, weights=pairs.weights))
@@ -141,7 +222,10 @@ def _by_pairs(
 ) -> Iterator[tuple[Rows, Any, Pairs]]:
     """For each fold: the rows and the `y` to learn from, and the pairs that are held out."""
     if (fewer := min(pairs.similar.sum(), (~pairs.similar).sum())) < 2:
-        raise ValueError(f"A threshold needs 2 pairs of each kind, and one kind has {fewer}.")
+        raise ValueError(
+            "Choosing a threshold needs at least 2 similar and 2 dissimilar pairs, but one of "
+            f"the two kinds has {fewer}. Judge more pairs."
+        )
     folds = balanced_folds(pairs.similar, _FOLDS, rng)
     for fold in range(folds.max() + 1):
         yield X, pairs._subset(folds != fold), pairs._subset(folds == fold)
@@ -168,7 +252,7 @@ def _pairs_of_held_rows(labels: np.ndarray, held: np.ndarray, rng: np.random.Ran
 def _best_cut(gaps: np.ndarray, similar: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """The most accurate threshold, and its accuracy. It never falls between equal distances."""
     if similar.all() or not similar.any():
-        raise ValueError("A threshold needs both similar and dissimilar pairs.")
+        raise ValueError("Choosing a threshold needs both similar and dissimilar pairs.")
     order = np.argsort(gaps, kind="stable")
     gaps, size = gaps[order], np.abs(gaps).max() or 1.0
     ends = np.concatenate([[gaps[0] - 1e-3 * size], gaps, [gaps[-1] + 1e-3 * size]])

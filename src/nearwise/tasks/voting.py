@@ -4,9 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import column_or_1d
 
+from nearwise.hints import (
+    ColumnLike,
+    Estimator,
+    TableLike,
+)
 from nearwise.runtime.devices import on_host
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.values import UNLABELLED, as_values, check_classes, number_classes, vote
@@ -29,9 +33,24 @@ def read_classes(classifier: Any, y: Any, n_rows: int) -> np.ndarray:
 
 
 def labelled_accuracy(
-    self: Any, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None
+    self: Estimator, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None
 ) -> float:
-    """Return the accuracy of `predict`, over the rows that have a label."""
+    """Measure the accuracy of `predict`, over the rows that have a label.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_rows, n_features)
+        The rows to classify.
+    y : array-like of shape (n_rows,)
+        Their true classes. A row whose label is None or NaN is left out.
+    sample_weight : array-like of shape (n_rows,) or None
+        The weight of each row. By default, all rows count equally.
+
+    Returns
+    -------
+    float
+        The fraction of the labelled rows that are classified correctly.
+    """
     guesses, y = self.predict(X), as_pandas(y)
     known = number_classes(y, len(guesses)) != UNLABELLED
     weights = known * (1.0 if sample_weight is None else np.asarray(sample_weight))

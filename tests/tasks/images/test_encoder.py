@@ -66,7 +66,7 @@ def test_the_cache_knows_a_file_by_its_content(encoder, tmp_path):
         ([], "list of images"),
         (np.ones((4, 9)), "shape"),
         (PIXELS / 7, "0 to 255"),
-        ([__file__], "Mend"),
+        ([__file__], "Repair"),
     ],
 )
 def test_what_is_no_image_is_refused(encoder, images, message):
@@ -84,7 +84,7 @@ def test_own_code_lacking_weights_and_pickles_are_refused(encoder, tmp_path):
             encoder.fit_transform(PIXELS)
     assert not (tmp_path / "ran").exists()
     (encoder.model / "model.safetensors").rename(encoder.model / "pytorch_model.bin")
-    with pytest.raises(ValueError, match="opens no pickle"):
+    with pytest.raises(ValueError, match="never opens a pickle"):
         encoder.fit_transform(PIXELS)
 
 

@@ -173,3 +173,20 @@ def test_other_series_become_those_of_pandas(convert):
 def test_a_lazy_frame_is_refused_with_the_remedy():
     with pytest.raises(ValueError, match=r"X\.collect"):
         nw.TableEncoder().fit(pl.LazyFrame({"size": SIZE}))
+
+
+def test_records_and_single_rows_are_encoded_as_their_frame_is():
+    frame = pd.DataFrame({"size": [1.5, 2.5, 9.0], "wood": ["oak", "elm", "oak"]})
+    encoder = nw.TableEncoder().fit(frame.to_dict("records"))
+    expected = nw.TableEncoder().fit_transform(frame)
+    for whole in frame.to_dict("records"), frame.to_dict("list"):
+        assert encoder.transform(whole).tolist() == expected.tolist()
+    for one in frame.iloc[1], frame.iloc[1].to_dict():
+        assert encoder.transform(one).tolist() == expected[[1]].tolist()
+
+
+def test_one_name_may_be_kept_and_a_wrong_one_lists_the_columns():
+    frame = pd.DataFrame({"row": [1, 2, 3], "size": [1.5, 2.5, 9.0]})
+    assert list(nw.TableEncoder(keep="row").fit(frame).columns_) == ["row", "size"]
+    with pytest.raises(ValueError, match="'sise' is needed, but the table has only 'row', 'size'"):
+        nw.TableEncoder(keep=["sise"]).fit(frame)

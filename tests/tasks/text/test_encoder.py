@@ -63,7 +63,7 @@ def test_a_vector_depends_on_its_text_alone(monkeypatch, tmp_path):
 
 def test_empty_texts_are_zeros_and_get_one_warning():
     encoder = nw.TextEncoder().fit(["", *DOCUMENTS])
-    with pytest.warns(UserWarning, match="3 of 4 texts are empty, first in row 1") as caught:
+    with pytest.warns(UserWarning, match="3 of 4 texts are empty.*first is in row 1") as caught:
         E = encoder.transform(["parcel", None, " \n", ""])
     assert (len(caught), E.any(axis=1).tolist()) == (1, [True, False, False, False])
     with pytest.warns(UserWarning, match="1 of 1 queries are empty"):
@@ -78,10 +78,17 @@ def test_empty_texts_are_zeros_and_get_one_warning():
         ({}, ["", " "], "All 2 texts are empty"),
         ({"n_components": 1}, DOCUMENTS, "at least 2"),
         ({"query_prompt": "query: "}, DOCUMENTS, "needs a model"),
-        ({"model": "any", "n_components": 8}, DOCUMENTS, "width of its own"),
+        ({"model": "any", "n_components": 8}, DOCUMENTS, "only to n-grams"),
         ({"model": 3}, DOCUMENTS, "model must be the name"),
     ],
 )
 def test_bad_input_is_refused(options, X, message):
     with pytest.raises(ValueError, match=message):
         nw.TextEncoder(**options).fit(X)
+
+
+@pytest.mark.parametrize("dtype", ["string", "category"])
+def test_the_unique_values_of_a_column_are_texts(dtype):
+    texts = ["red apple", "green pear"]
+    encoder, unique = nw.TextEncoder().fit(texts), pd.Series(texts * 2, dtype=dtype).unique()
+    assert encoder.transform(unique).tolist() == encoder.transform(texts).tolist()

@@ -79,11 +79,11 @@ def test_a_second_run_needs_no_model_and_still_warns_of_long_texts(encoder, tmp_
         nw.load(tmp_path / "m.nw").transform(["c"])
 
 
-@pytest.mark.parametrize("fault", ["garbage", "a changed vector", "no folder"])
+@pytest.mark.parametrize("fault", ["garbage", "a changed vector", "not a folder"])
 def test_a_faulty_cache_changes_no_answer(encoder, fault, tmp_path):
     expected = encoder.transform(TEXTS)
     [path] = (tmp_path / "cache" / "nearwise" / "text").iterdir()
-    if fault == "no folder":
+    if fault == "not a folder":
         encoder.set_params(cache_dir=path / "inside")
     else:
         assert expected[0].tobytes() in path.read_bytes()
@@ -108,7 +108,7 @@ def test_a_models_own_code_and_pickles_are_refused(encoder, tmp_path):
         encoder.fit_transform(TEXTS)
     assert not (tmp_path / "ran").exists()
     (encoder.model / "model.safetensors").rename(encoder.model / "pytorch_model.bin")
-    with pytest.raises(ValueError, match="opens no pickle"):
+    with pytest.raises(ValueError, match="never opens a pickle"):
         encoder.fit_transform(TEXTS)
 
 

@@ -11,6 +11,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import (
+    Device,
+    FilePath,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.learners.base import Learner
 from nearwise.registry import estimator
 from nearwise.runtime.devices import find_device
@@ -27,39 +33,56 @@ _RECIPE = 1  # Part of each cache key. Raise it when an entry's meaning changes.
 
 @estimator
 class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
-    """Turn images into float32 vectors of length 1, with a pretrained network.
+    """Turn images into vectors of length 1, with a pretrained neural network.
 
-    A vector joins the mean outputs of a few layers. The early ones tell colour and texture, and
-    the late ones shape and subject, so a metric learned on the vectors can favour any of these.
-    It needs the extra ``images``, and keeps the vectors on disk.
-
-    Images are a list of paths, Pillow images or arrays. An array is (h, w), (h, w, c) or
-    (c, h, w), of whole numbers from 0 to 255 or floats from 0 to 1.
+    A vector joins the mean outputs of a few layers. The early layers describe colour and texture,
+    and the late ones shape and subject, so a metric that is learned on the vectors can favour any
+    of these. It needs ``nearwise[images]``. The vectors are cached on disk, by the content of each
+    image, so that none is embedded twice.
 
     Parameters
     ----------
     model : str or path
-        An image model of the transformers library: its name on the Hugging Face hub, or its
-        folder. Code that comes with a model is never run.
+        An image model of the transformers library, as its name on the Hugging Face hub, such as
+        "facebook/dinov2-small", or its folder. Code that comes with a model is never run.
     n_layers : int
-        How many layers to join, evenly spaced from the first to the last. 1 takes the last.
-    revision : str, optional
-        A branch, tag or commit of the model on the hub. By default, the latest.
-    cache_dir : path or False, optional
-        Where the vectors are kept. By default, ``~/.cache/nearwise/images``.
-    device : optional
-        The PyTorch device of the model, such as "cuda". By default, the CPU.
+        The number of layers to join, evenly spaced from the first to the last. 1 takes the last.
+    revision : str or None
+        A branch, tag or commit of the model on the hub. None takes the latest.
+    cache_dir : path, False or None
+        The folder in which the vectors are cached. None means ``~/.cache/nearwise/images``, and
+        False turns the cache off.
+    device : str, torch.device or None
+        The PyTorch device that runs the model, such as "cuda". None means the CPU.
 
     Attributes
     ----------
     revision_ : str
-        The hash of the model's commit, or of its folder's files. A saved encoder uses no other.
+        The hash of the model's commit, or of the files in its folder. A saved encoder refuses any
+        other version of the model.
+
+    See Also
+    --------
+    Siamese : Train a small network of your own on images.
 
     Examples
     --------
+    >>> from nearwise import ImageEncoder
     >>> photos = ["cat.jpg", "dog.jpg"]
     >>> ImageEncoder("facebook/dinov2-small").fit_transform(photos).shape  # doctest: +SKIP
     (2, 1536)
+
+    A folder serves as well as a name. This one holds a tiny untrained network, whose last layer
+    has 6 channels.
+
+    >>> import numpy as np, tempfile, transformers
+    >>> config = transformers.ResNetConfig(depths=[1], hidden_sizes=[6], layer_type="basic")
+    >>> images = [np.zeros((32, 32, 3)), np.ones((32, 32, 3))]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     transformers.ResNetModel(config).save_pretrained(folder)
+    ...     _ = transformers.ConvNextImageProcessor(size=32).save_pretrained(folder)
+    ...     ImageEncoder(folder, n_layers=1, cache_dir=False).fit_transform(images).shape
+    (2, 6)
     """
 
     _needs_y: ClassVar = False
@@ -73,20 +96,43 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         "cache_dir": cache.FOLDER_RULE,
     }
 
-    model: str | os.PathLike[str] = field(kw_only=False)
+    model: FilePath = field(kw_only=False)
     n_layers: int = 4
     revision: str | None = None
-    cache_dir: str | os.PathLike[str] | Literal[False] | None = None
-    device: Any = None
+    cache_dir: FilePath | Literal[False] | None = None
+    device: Device = None
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Fetch the model and fix its revision. Nothing is learned from `X`."""
+    def fit(self, X: TableLike | None = None, y: SupervisionLike | None = None) -> Self:
+        """Download the model if need be, and fix its revision. Nothing is learned.
+
+        Parameters
+        ----------
+        X, y : None
+            They are ignored, and are there so that pipelines can pass them.
+
+        Returns
+        -------
+        self
+            The fitted encoder.
+        """
         with atomic_fit(self):
             self.revision_ = network.HUB.find_revision(os.fspath(self.model), self.revision)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Return the vectors of the images `X`."""
+    def transform(self, X: TableLike) -> np.ndarray:
+        """Embed images.
+
+        Parameters
+        ----------
+        X : list of paths, Pillow images or arrays
+            The images, of any sizes. An array has the shape (h, w), (h, w, c) or (c, h, w), and
+            holds integers from 0 to 255 or floats from 0 to 1.
+
+        Returns
+        -------
+        ndarray of float32 of shape (n_images, n_dimensions)
+            A vector of length 1 for each image.
+        """
         from nearwise.fitting.display import count_display
 
         images, vectors = as_images(X), np.empty((0, 0), np.float32)

@@ -24,7 +24,7 @@ def upright(source: Any, *, at_least: int | None = None) -> Iterator[Any]:
             yield ImageOps.exif_transpose(image)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise ValueError(
-                f"Cannot read {source} as an image ({error}). Mend or remove it."
+                f"Cannot read {source} as an image ({error}). Repair or remove the file."
             ) from error
 
 
@@ -51,7 +51,10 @@ def as_images(X: Any) -> list[Any]:
     if isinstance(X, kinds):
         return [X]
     if not (items := list(X) if np.iterable(X) and not hasattr(X, "columns") else []):
-        raise ValueError(f"Give a list of images or of their paths, not this {type(X).__name__}.")
+        raise ValueError(
+            f"Give a list of images or of their paths. This {type(X).__name__} is not one, or it "
+            "is empty."
+        )
     return [item if isinstance(item, kinds) else _from_array(np.asarray(item)) for item in items]
 
 

@@ -17,7 +17,8 @@ def passing(records: pa.Table, schema: pa.Schema, where: Mapping[str, Any]) -> n
     """`schema` has the columns of the whole index."""
     if not isinstance(where, Mapping):
         raise ValueError(
-            f"where maps columns to values, as {{'country': 'DE'}} does, not {where!r}."
+            f"where must be a dict from columns to values, such as {{'country': 'DE'}}, but it is "
+            f"{where!r}."
         )
     marks = []
     for name, wanted in where.items():
@@ -38,7 +39,9 @@ def _field(schema: pa.Schema, name: Any) -> pa.Field:
     if name == ID:
         return schema.field(ID)
     known = [own.removeprefix(METADATA) for own in schema.names if own.startswith(METADATA)]
-    raise ValueError(f"where names {name!r}, but the index has only {', '.join([ID, *known])}.")
+    raise ValueError(
+        f"where names the column {name!r}, but the index has only {', '.join([ID, *known])}."
+    )
 
 
 def _passes(column: Any, wanted: Any) -> Any:

@@ -19,7 +19,9 @@ def _column(values: Any, name: str) -> pa.Array:
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
-        raise ValueError(f"{name} must hold values of one plain kind: {error}.") from None
+        raise ValueError(
+            f"{name} must hold values of one type, such as numbers or texts: {error}."
+        ) from None
     array = pa.concat_arrays(getattr(array, "chunks", [array]))  # a copy, in one piece
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
@@ -38,7 +40,7 @@ def read_ids(ids: Any, kind: pa.DataType | None, *, distinct: bool) -> pa.Array:
     if not len(array):
         return pa.array([], kind)
     if array.null_count:
-        raise ValueError(f"Every row needs an id, but {array.null_count} of ids are missing.")
+        raise ValueError(f"Every row needs an id, but {array.null_count} of the ids are missing.")
     if pa.types.is_integer(array.type) and (array.to_numpy() < 2**63).all():
         array = array.cast(pa.int64())
     elif not pa.types.is_large_string(array.type):
@@ -47,10 +49,12 @@ def read_ids(ids: Any, kind: pa.DataType | None, *, distinct: bool) -> pa.Array:
         )
     if kind is not None and array.type != kind:
         noun = "whole numbers" if kind == pa.int64() else "texts"
-        raise ValueError(f"The ids of this index are {noun}, and {array[0].as_py()!r} is none.")
+        raise ValueError(
+            f"The ids of this index are {noun}, but {array[0].as_py()!r} is not one of those."
+        )
     if distinct and len(array.unique()) < len(array):
         repeated = (values := array.to_pandas())[values.duplicated()].tolist()[0]
-        raise ValueError(f"ids must differ, but {repeated!r} is given more than once.")
+        raise ValueError(f"ids must all differ, but {repeated!r} is given more than once.")
     return array
 
 
@@ -85,11 +89,15 @@ def widened(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
     if _WHOLE in (names := schema.names + other.names) and any(
         n.startswith(_COLUMN) for n in names
     ):
-        raise ValueError("An index that keeps its rows needs all of them as data frames, or none.")
+        raise ValueError(
+            "With keep_rows=True, the rows must always be added as data frames, or never."
+        )
     try:
         return pa.unify_schemas([schema, other], promote_options="permissive")
     except pa.ArrowException as error:
-        raise ValueError(f"A column holds another kind of value than before: {error}.") from None
+        raise ValueError(
+            f"A column holds a different type of value than in the earlier rows: {error}."
+        ) from None
 
 
 def joined(tables: Iterable[pa.Table]) -> pa.Table:

@@ -37,8 +37,8 @@ class Hub:
         if not weighted or {path.parent for path in folder.rglob("pytorch_model*.bin")} - weighted:
             raise ValueError(
                 f"The {self.noun} {model!r} lacks weights in the safetensors format, and nearwise "
-                f"opens no pickle. If you trust it, load it with {self.loader}, save it to a "
-                "folder, and name that folder."
+                "never opens a pickle, which could run code. If you trust the model, load it with "
+                f"{self.loader}, save it to a folder, and name that folder."
             )
         return folder
 
@@ -66,10 +66,11 @@ class Hub:
         except Exception as error:  # The hub and its HTTP client have many kinds.
             at = f" at revision {revision}" if revision else ""
             raise OSError(
-                f"The {self.noun} {model!r}{at} is no folder, is not on this machine, and could "
-                f"not be downloaded ({type(error).__name__}). Check its name and the connection. "
-                f"Without a connection, run 'hf download {name}{at.replace('at ', '--')}' "
-                "elsewhere, and copy the Hugging Face cache (HF_HOME) here."
+                f"The {self.noun} {model!r}{at} is not a folder, is not in the local cache, and "
+                f"could not be downloaded ({type(error).__name__}). Check its name and the "
+                "connection. Without a connection, run "
+                f"'hf download {name}{at.replace('at ', '--')}' elsewhere, and copy the Hugging "
+                "Face cache (HF_HOME) here."
             ) from error
 
     def _unchanged(self, model: str, revision: str) -> Path:

@@ -109,7 +109,9 @@ class ColumnReader:
         """Floats, moments, or else the cells themselves. `numeric` insists on floats."""
         known, cells = self.known(name), self.cells(name)
         if cells.dtype.kind == "c":
-            raise ValueError(f"Column {name!r} holds complex numbers. Split it or drop it.")
+            raise ValueError(
+                f"Column {name!r} holds complex numbers. Split it into two columns, or drop it."
+            )
         kind = known.get("kind") or ("date" if cells.dtype.kind in "mM" else None)
         kind = kind or guess_kind(name, cells, self.parsed(name), from_file=self._from_file)
         kind = "number" if numeric and kind != "duration" else kind
@@ -140,10 +142,11 @@ class ColumnReader:
             is_word = ~are_marks[filled_text(cells[is_odd])[0]]
             refuse_cell(name, cells, np.flatnonzero(is_odd)[is_word.argmax()], kind)
         self.described[name]["missing"] = sorted({*text, *self.marks(name, "missing")})
-        warn(
-            f"In column {name!r}, {is_odd.sum()} cell(s) such as "
-            f"{str(cells[is_odd].iloc[0])[:40]!r} were taken for empty."
+        example, count = str(cells[is_odd].iloc[0])[:40], is_odd.sum()
+        which = (
+            f"{count} cells such as {example!r} were" if count > 1 else f"the cell {example!r} was"
         )
+        warn(f"In column {name!r}, {which} treated as empty.")
 
     def _numbers(
         self, name: str, cells: pd.Series, found: dict[str, Any]
@@ -154,7 +157,7 @@ class ColumnReader:
             source = "--unit says" if "unit" in self._given.columns.get(name, {}) else ""
             raise ValueError(
                 f"Column {name!r} is in {unit}, but {source or 'the model was fitted on'} "
-                f"{fitted_unit}. Convert it."
+                f"{fitted_unit}. Convert the column to {fitted_unit}."
             )
         if (decimal := parsed.decimal) is None and parsed.is_doubtful.any():
             decimal = self._given.decimal or settle_decimal(
@@ -169,7 +172,9 @@ class ColumnReader:
         is_odd = parsed.is_odd | (parsed.is_number & ~np.isfinite(values))
         scale = 100.0 if is_percent else 0.01
         if is_percent != ("percent" in known) and nearer(values * scale, values, known):
-            warn(f"Column {name!r} was read in per cent, to match the rows that were fitted.")
+            warn(
+                f"Column {name!r} was read in per cent, to match the size of its values in the fit."
+            )
             values = values * scale
         return values, is_odd
 

@@ -66,7 +66,10 @@ def settle_date_order(
         return "ymd"
     if shown := sole_order(orders):
         if given:
-            warn(f"The dates of column {name!r} only fit the order {shown}, and were read so.")
+            warn(
+                f"The dates of column {name!r} only fit the order {shown}, so they were read in "
+                f"that order, and not as {given}."
+            )
         return shown
     if (order := of_table() or fitted) not in orders:
         raise ValueError(

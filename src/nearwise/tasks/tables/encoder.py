@@ -1,19 +1,24 @@
 """A table of mixed columns as a matrix of numbers."""
 
 import copy
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented_with
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import (
+    ColumnLike,
+    FilePath,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
 from nearwise.registry import estimator
@@ -22,11 +27,11 @@ from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
 from nearwise.tasks.tables import categories, numeric, texts
 from nearwise.tasks.tables.bends import Blocks, Layout
-from nearwise.tasks.tables.frames import as_frame, read_columns, selected, survey
+from nearwise.tasks.tables.frames import as_frame, from_records, read_columns, selected, survey
 from nearwise.tasks.tables.leaks import LeakTest
 from nearwise.tasks.tables.reading import KINDS
 from nearwise.tasks.tables.spelling import lookalikes
-from nearwise.tasks.text.encoder import TextEncoder
+from nearwise.tasks.text.encoder import ENCODER_RULE, TextEncoder
 from nearwise.validation.parameters import Rule
 from nearwise.validation.rows import as_pandas, feature_names
 
@@ -36,53 +41,76 @@ KINDS_RULE = Rule(
     ),
     f"a dict from column names to {', '.join(map(repr, KINDS))}",
 ).or_(None)
-ENCODER_RULE = Rule(
-    lambda v: isinstance(v, str | os.PathLike | TextEncoder | None),
-    "the name or the folder of a sentence-transformers model, a TextEncoder, or None",
-)
 _FEW_ROWS = 32
+_documented = documented_with("""
+X : data frame, array-like or list of str
+    The table. A data frame, of pandas, polars or Arrow, is matched to the fit by its column
+    names, and other columns are ignored. A list of dicts serves too, and so does one row as a
+    dict or a series. An array must have the columns of the fit, in order.
+""")
 
 
+@_documented
 @estimator
 class TableEncoder(TransformerMixin, Learner):
-    """Turn numbers, dates, categories and free text, with missing cells, into numbers.
+    """Turn a table of numbers, dates, categories and free text into a matrix of numbers.
 
-    Text such as "39.1 mm", "1.234,5" or "1:20:35" is read as the command line reads it.
-    Dates become days, and an empty number or date gets its column's median. Categories are
-    one-hot encoded, whatever their case and spacing; an empty or unseen one is all zeros.
-    A column of more than 64 categories gets at most 96 columns: its frequent values are one-hot,
-    and the others share a hash code.
-    Free text becomes a block of columns from a `TextEncoder`, and an empty cell is all zeros.
-    Id and constant columns are left out, with a warning. Given `y`, it also warns of
-    a column that alone gives the target away. Later tables are matched by column name.
-
-    A table is a data frame of pandas, polars or Arrow, an array, or a list of texts.
+    Put it before a learner in a pipeline. `AutoMetric`, `AutoClassifier` and `AutoRegressor` use
+    one by themselves. It works out what each column holds, and fills the empty cells. Columns of
+    ids and constant columns are left out, with a warning.
 
     Parameters
     ----------
     standardize : bool
-        Give numbers and dates mean 0 and variance 1, so that they weigh as much as a category.
-        The columns of a text get a variance of 1 between them.
-    keep : list of column names
-        Use these even if they look like ids. Free text that is named here is a category.
-    kinds : dict, optional
-        From a column's name to "number", "date", "duration", "category" or "text", in place of a
-        guess. A value may also say how the column is written, such as
+        Whether to give each number and date mean 0 and variance 1, so that it weighs about as
+        much as a category. The columns of one text then have a total variance of 1.
+    keep : sequence of str
+        The names of columns to use even if they look like ids. Free text that is named here is
+        treated as a category.
+    kinds : dict or None
+        The kinds of some columns, by name, in place of a guess: "number", "date", "duration",
+        "category" or "text". A value may also say how the column is written, such as
         ``{"kind": "number", "decimal": ","}`` or ``{"kind": "date", "order": "dmy"}``.
-    encoder : str or TextEncoder, optional
-        For free text, a sentence-transformers model or an encoder to copy. By default, n-grams.
+    encoder : str, path, TextEncoder or None
+        How free text is embedded: the name or folder of a sentence-transformers model, or a
+        `TextEncoder` to copy. None uses word and character n-grams, and needs no download.
 
     Attributes
     ----------
-    columns_ : dict, from each column that is used to how it is encoded
-    dropped_ : dict, from each column that is left out to the reason
-    dropped_kinds_ : dict, from each of those to "number", "date", "category" or "text"
-    leaks_ : list of column names
+    columns_ : dict
+        For each column that is used, its "kind" and what was measured to encode it.
+    dropped_ : dict of str to str
+        For each column that is left out, the reason.
+    dropped_kinds_ : dict of str to str
+        For each column that is left out, its kind.
+    leaks_ : list of str
+        The columns that by themselves predict `y` almost perfectly, if `y` was given.
+    {n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    TextEncoder : The encoder of free text.
+
+    Notes
+    -----
+    A number may be written as text, such as "39.1 mm", "1.234,5" or "12%". A date becomes days
+    since 1970, and a duration such as "1:20:35" becomes seconds. An empty cell of these kinds
+    gets the median of its column.
+
+    A category is one-hot encoded, ignoring case and spacing, and an empty or unseen one is all
+    zeros. A column of more than 64 categories gets at most 96 columns: its frequent values are
+    one-hot, and the others get a hash code. Free text becomes a block of columns, which are all
+    zeros for an empty cell.
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from nearwise import TableEncoder
     >>> table = pd.DataFrame({"size": [1, None, 5], "wood": ["oak", "Elm", "OAK "]})
-    >>> TableEncoder(standardize=False).fit_transform(table).tolist()
+    >>> encoder = TableEncoder(standardize=False).fit(table)
+    >>> encoder.get_feature_names_out().tolist()
+    ['size', 'wood=elm', 'wood=oak']
+    >>> encoder.transform(table).tolist()
     [[1.0, 0.0, 1.0], [3.0, 1.0, 0.0], [5.0, 0.0, 1.0]]
     """
 
@@ -90,11 +118,26 @@ class TableEncoder(TransformerMixin, Learner):
 
     standardize: bool = True
     keep: Sequence[str] = ()
-    kinds: Mapping[str, Any] | None = None
-    encoder: Any = None
+    kinds: Mapping[str, str | Mapping[str, object]] | None = None
+    encoder: FilePath | TextEncoder | None = None
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Choose how to encode each column of `X`. A `y` serves only to find leaks."""
+    def fit(self, X: TableLike, y: SupervisionLike | None = None) -> Self:
+        """Work out what each column holds, and how to encode it.
+
+        Parameters
+        ----------
+        X : data frame, array-like or list of str
+            The table: a data frame of pandas, polars or Arrow, a list of dicts, or an array. A
+            list of strings is one column of free text.
+        y : array-like of shape (n_rows,) or None
+            Labels or real targets. They do not affect the encoding, and serve only to warn of a
+            column that by itself predicts them almost perfectly.
+
+        Returns
+        -------
+        self
+            The fitted encoder.
+        """
         return self._fit(X, y)
 
     def _fit(self, X: Any, y: Any = None, most_texts: int | None = None) -> Self:
@@ -102,7 +145,7 @@ class TableEncoder(TransformerMixin, Learner):
             declared = self.kinds or {}
             if (column := texts.as_column(X)) is not None:
                 X, declared = column, {texts.COLUMN: "text", **declared}
-            frame = as_frame(X := as_pandas(X))
+            frame = as_frame(X := from_records(as_pandas(X)))
             self.n_features_in_ = frame.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             if isinstance(X, pd.DataFrame):
@@ -112,17 +155,20 @@ class TableEncoder(TransformerMixin, Learner):
             self.columns_ = {name: columns[name] for name in columns if name not in self.dropped_}
             if not self.columns_:
                 raise ValueError(
-                    f"No column of these {len(frame)} sample(s) is left to learn from. "
+                    f"No column is left to learn from (n_samples={len(frame)}): "
                     + _listed(self.dropped_)
                 )
             self._measure(used := selected(frame, list(self.columns_)))
             self._limit_width(used)
             self._measure_texts(used, most_texts)
             if self.dropped_:
-                warn(f"Left out: {_listed(self.dropped_)}")
+                warn(f"Left out the columns that cannot be used: {_listed(self.dropped_)}")
             for name, part in self._categories().items():
                 for first, other in lookalikes(part["values"])[:1]:
-                    warn(f"In column {name!r}, {first!r} and {other!r} are two categories.")
+                    warn(
+                        f"In column {name!r}, {first!r} and {other!r} are two categories, though "
+                        "they look alike. If they mean the same, spell them the same way."
+                    )
             self.leaks_: list[str] = []
             if y is not None and isinstance(X, pd.DataFrame):
                 self._warn_of_leaks(X, Supervision.of(as_pandas(y), len(X), task="auto"))
@@ -136,17 +182,22 @@ class TableEncoder(TransformerMixin, Learner):
                 frame[name], self.columns_[name] | {"width": limit}
             )
         if limits:
-            sizes = {name: f"has {counts[name]:,} in {limits[name]} columns" for name in limits}
+            sizes = {
+                name: f"has {counts[name]:,} categories in {limits[name]} columns"
+                for name in limits
+            }
             warn(
-                f"Too many categories for a column each, so rarer ones are hashed: {_listed(sizes)}"
+                "There are too many categories to give each a column, so the rarer ones are "
+                f"hashed: {_listed(sizes)}"
             )
 
     def _measure_texts(self, frame: pd.DataFrame, most: int | None) -> None:
         if not (parts := self._texts()):
             if self.encoder is not None:
                 warn(
-                    "No column holds free text, so the text encoder was not used. Name one with "
-                    "kinds={COL: 'text'} or --kind COL=text."
+                    "No column holds free text, so the text encoder was not used. To treat a "
+                    "column as text, pass kinds={COL: 'text'}, or --kind COL=text on the "
+                    "command line."
                 )
             return
         limit = texts.width_limit(len(frame), len(parts), len(self.columns_))
@@ -194,7 +245,8 @@ class TableEncoder(TransformerMixin, Learner):
         if self.leaks_:
             warn(
                 f"Column {', '.join(map(repr, self.leaks_[:5]))} alone predicts the target almost "
-                "perfectly. If that leaks the answer, leave it out."
+                "perfectly. If it is derived from the target, or will not be known for new rows, "
+                "leave it out."
             )
 
     def _measure(self, frame: pd.DataFrame) -> None:
@@ -239,7 +291,7 @@ class TableEncoder(TransformerMixin, Learner):
     def _named(self, X: Any) -> pd.DataFrame:
         """The columns that are used, under their fitted names."""
         check_is_fitted(self)
-        given = as_pandas(X)
+        given = from_records(as_pandas(X), self.columns_)
         frame, names = as_frame(X := self._as_table(given)), feature_names(self)
         if X is given and not (isinstance(X, pd.DataFrame) and names is not None):
             if frame.shape[1] != self.n_features_in_:
@@ -251,8 +303,18 @@ class TableEncoder(TransformerMixin, Learner):
             frame = frame.set_axis(unnamed if names is None else names, axis=1)
         return selected(frame, list(self.columns_))
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Return the encoded rows."""
+    def transform(self, X: TableLike) -> np.ndarray:
+        """Encode the rows of a table as numbers.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_encoded)
+            The encoded rows. `get_feature_names_out` names their columns.
+        """
         return self._encode(X)
 
     def _encode(self, X: Any, before: np.ndarray | None = None) -> np.ndarray:
@@ -308,18 +370,38 @@ class TableEncoder(TransformerMixin, Learner):
         }
         return np.reshape([found[place] for place in sorted(found)], (-1, len(frame))).T
 
-    def imputed(self, X: Any) -> pd.DataFrame:
-        """Mark the cells that are empty, or hold a category that the fit did not see."""
+    def imputed(self, X: TableLike) -> pd.DataFrame:
+        """Mark the cells that are empty, or that hold a category which the fit did not see.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        pandas.DataFrame of bool
+            True for each such cell. It has the rows of `X`, numbered from 0, and the columns that
+            the encoder uses.
+        """
         frame = self._matched(X)
         marks = np.empty(frame.shape[::-1], bool)
         for places, block in self._blocks(frame):
             marks[places] = np.isnan(block)
         return pd.DataFrame(marks.T, columns=frame.columns)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the encoded columns, as ``column``, ``column=value`` or ``column#0``.
+    def get_feature_names_out(self, input_features: ColumnLike | None = None) -> np.ndarray:
+        """Name the columns that `transform` returns.
 
-        The last are the columns of a hash code or of a text.
+        Parameters
+        ----------
+        input_features : array-like of str or None
+            It is ignored, and is there so that pipelines can pass it.
+
+        Returns
+        -------
+        ndarray of str
+            The column's own name for a number or a date, ``column=value`` for a category, and
+            ``column#0``, ``column#1`` and so on for a hash code or a text.
         """
         check_is_fitted(self)
         names = []

@@ -2,16 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from nearwise.tasks.tables.columns import ColumnReader
 from nearwise.tasks.tables.dropping import FREE_TEXT, reasons_to_drop
 from nearwise.tasks.tables.reading import AS_TYPED, Reading
 from nearwise.tasks.tables.spelling import Names
+
+
+def from_records(X: Any, names: Collection[str] = ()) -> Any:
+    """A frame for a dict, a list of dicts, or one row of a frame that has all of these `names`.
+
+    Anything else comes back as it is. With a single name, a series is more likely a column.
+    """
+    if isinstance(X, pd.Series) and len(names) > 1 and all(name in X.index for name in names):
+        X = X.to_dict()
+    if isinstance(X, dict) and not sparse.issparse(X):  # A dok_array is a dict too.
+        return pd.DataFrame(X if any(map(pd.api.types.is_list_like, X.values())) else [X])
+    return pd.DataFrame(X) if isinstance(X, list) and X and isinstance(X[0], dict) else X
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -21,7 +34,7 @@ def as_frame(X: Any) -> pd.DataFrame:
         )
         X = pd.DataFrame(cells).infer_objects()
     if X.empty:
-        raise ValueError(f"The table has {len(X)} rows and {X.shape[1]} columns.")
+        raise ValueError(f"The table is empty: it has {len(X)} rows and {X.shape[1]} columns.")
     given = X.columns.tolist()
     names = [str(name).strip() for name in given]
     name, count = Counter(names).most_common(1)[0]
@@ -40,7 +53,7 @@ def survey(
         for name, kind in declared.items()
     }
     named = [name for name, kind in declared.items() if isinstance(kind, str)]
-    kept = {_only(name, names) for name in [*keep, *named]}
+    kept = {_only(name, names) for name in [*([keep] if isinstance(keep, str) else keep), *named]}
     frame, columns = read_columns(frame, given)
     dropped = {}
     for name, reason in reasons_to_drop(frame, columns).items():
@@ -89,5 +102,5 @@ def selected(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
 
 def _only(wanted: str, names: Names) -> str:
     if (name := names.find(str(wanted))) is None:
-        raise ValueError(f"The column {wanted!r} is needed, and the table lacks it.")
+        raise ValueError(f"The column {wanted!r} is needed, but the table has only {names}.")
     return name

@@ -42,8 +42,8 @@ def distinct_text(
 def refuse_cell(name: str, column: pd.Series, row: Any, kind: str) -> NoReturn:
     raise ValueError(
         f"Column {name!r} has {str(column.iloc[row])[:40]!r} in row {row} (counting from 0), "
-        f"where a {kind} belongs. Mend or empty that cell. On the command line, --missing MARK "
-        "takes such cells for empty, and --kind COL=category keeps them as text."
+        f"where a {kind} belongs. Correct or empty that cell. On the command line, --missing MARK "
+        "treats such cells as empty, and --kind COL=category keeps them as text."
     )
 
 

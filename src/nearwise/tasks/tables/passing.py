@@ -8,12 +8,13 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.tasks.tables.frames import from_records
 from nearwise.validation.rows import as_pandas, check_rows, feature_names
 
 
 def rows_to_fit(task: Any, learner: Any, X: Any) -> Any:
     """Also notes the columns on `task`."""
-    if not (isinstance(X := as_pandas(X), pd.DataFrame) and _encodes_tables(learner)):
+    if not (isinstance(X := from_records(as_pandas(X)), pd.DataFrame) and _encodes_tables(learner)):
         return check_rows(X, task, reset=True)
     task.n_features_in_ = X.shape[1]
     task.feature_names_in_ = np.array([str(name) for name in X.columns], dtype=object)
@@ -22,8 +23,8 @@ def rows_to_fit(task: Any, learner: Any, X: Any) -> Any:
 
 def rows_to_use(task: Any, X: Any) -> Any:
     """A learner that was fitted on a table matches the columns itself."""
-    if _encodes_tables(task.learner_) and feature_names(task.learner_) is not None:
-        X = as_pandas(X)
+    if _encodes_tables(task.learner_) and (names := feature_names(task.learner_)) is not None:
+        X = from_records(as_pandas(X), list(names))
         return X if hasattr(X, "shape") else np.array(X, dtype=object)
     return check_rows(X, task)
 

@@ -62,3 +62,7 @@ class Names:
                 self._alike.setdefault((key, key(name)), []).append(name)
         found = (self._alike.get((key, key(wanted)), []) for key in (name_key, column_key))
         return next((names[0] for names in found if len(names) == 1), None)
+
+    def __str__(self) -> str:
+        more = f" and {len(self._names) - 12} more" if len(self._names) > 12 else ""
+        return ", ".join(map(repr, self._names[:12])) + more

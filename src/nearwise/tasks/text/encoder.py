@@ -11,7 +11,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented_with
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import (
+    Device,
+    FilePath,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
 from nearwise.registry import estimator
@@ -26,41 +33,69 @@ _USUAL_WIDTH = 384
 _BATCH = 128  # texts, after which the cache is written
 _RECIPE = 1  # Part of each cache key. Raise it when an entry's meaning changes.
 _STRING = Rule(lambda v: isinstance(v, str | None), "a string or None")
+_documented = documented_with("""
+X : list, array or series of str, or data frame
+    The texts. The text columns of a data frame, such as a title and a body, are joined.
+vectors : ndarray of float32 of shape (n_texts, n_dimensions)
+    A vector of length 1 for each text. An empty text gives zeros, with a warning.
+""")
 
 
+@_documented
 @estimator
 class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
-    """Turn texts into float32 vectors of length 1, whose dot product says how alike they are.
+    """Turn texts into vectors of length 1, whose dot product says how alike the texts are.
 
-    Without a `model`, it needs no download: it weighs words and character n-grams by tf-idf, and
-    reduces them to their main directions and a hash of the rest. With one, it runs that
-    sentence-transformers model, which needs the extra ``text``, and keeps the vectors on disk.
-
-    Texts are a list, an array or a series of strings, or a data frame, whose text columns are
-    joined. An empty text gives a row of zeros, with a warning.
+    Without a `model`, it needs no download, and compares texts by their words and spellings. With
+    one, it runs that pretrained model, which also knows words of similar meaning. That needs
+    ``nearwise[text]``, and the vectors are cached on disk so that no text is embedded twice.
 
     Parameters
     ----------
-    model : str or path, optional
-        A name on the Hugging Face hub, or a folder. Code that comes with a model is never run.
-    n_components : int, optional
-        The columns of the n-gram vectors, by default 384. A model has a width of its own.
-    revision : str, optional
-        A branch, tag or commit of the model on the hub. By default, the latest.
-    query_prompt, document_prompt : str, optional
-        What the model reads before each text, in place of its own prompts.
-    cache_dir : path or False, optional
-        Where a model's vectors are kept. By default, ``~/.cache/nearwise/text``.
-    device : optional
-        The PyTorch device of the model, such as "cuda". By default, the CPU.
+    model : str, path or None
+        A sentence-transformers model, as its name on the Hugging Face hub or its folder. Code
+        that comes with a model is never run. None uses word and character n-grams.
+    n_components : int or None
+        The length of the n-gram vectors, by default 384. It cannot be set with a `model`.
+    revision : str or None
+        A branch, tag or commit of the model on the hub. None takes the latest.
+    query_prompt, document_prompt : str or None
+        The text that is put before each query, or each document. None uses the model's own.
+    cache_dir : path, False or None
+        The folder in which a model's vectors are cached. None means ``~/.cache/nearwise/text``,
+        and False turns the cache off.
+    device : str, torch.device or None
+        The PyTorch device that runs the model, such as "cuda". None means the CPU.
 
     Attributes
     ----------
     revision_ : str or None
-        The hash of the model's commit, or of its folder's files. A saved encoder uses no other.
+        The hash of the model's commit, or of the files in its folder. A saved encoder refuses any
+        other version of the model. It is None for n-grams.
+    ngrams_ : dict or None
+        The weights and directions that were learned for the n-grams. It is None with a model.
+
+    See Also
+    --------
+    SearchAdapter : Learn to rank documents better than these vectors alone do.
+
+    Notes
+    -----
+    Without a model, words and their character n-grams are weighted by tf-idf. Up to half of the
+    dimensions hold the main directions of those weights, as in latent semantic analysis. The
+    rest hold a hash of what those directions leave out, so that rare words still count.
+
+    **Cost.** The n-gram weights are learned from at most 10,000 of the texts. Embedding takes
+    time in proportion to the total length of the texts.
+
+    References
+    ----------
+    Deerwester, Dumais, Furnas, Landauer and Harshman (1990). Indexing by latent semantic
+    analysis. Journal of the American Society for Information Science 41.
 
     Examples
     --------
+    >>> from nearwise import TextEncoder
     >>> documents = ["Reset your password", "Track a parcel", "Close your account"]
     >>> encoder = TextEncoder().fit(documents)
     >>> scores = encoder.transform_queries(["forgot my pasword"]) @ encoder.transform(documents).T
@@ -81,16 +116,28 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         **dict.fromkeys(["revision", "query_prompt", "document_prompt"], _STRING),
     }
 
-    model: str | os.PathLike[str] | None = field(default=None, kw_only=False)
+    model: FilePath | None = field(default=None, kw_only=False)
     n_components: int | None = None
     revision: str | None = None
     query_prompt: str | None = None
     document_prompt: str | None = None
-    cache_dir: str | os.PathLike[str] | Literal[False] | None = None
-    device: Any = None
+    cache_dir: FilePath | Literal[False] | None = None
+    device: Device = None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the n-grams' weights from the texts `X`, or fetch the model and embed nothing."""
+    def fit(self, X: TableLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the weights of the n-grams or, with a model, download it and fix its revision.
+
+        Parameters
+        ----------
+        {X}
+        y : None
+            It is ignored, and is there so that pipelines can pass it.
+
+        Returns
+        -------
+        self
+            The fitted encoder.
+        """
         with atomic_fit(self):
             texts = _checked(X)
             self.ngrams_: dict[str, Any] | None = None
@@ -98,8 +145,8 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
             if self.model is not None:
                 if self.n_components is not None:
                     raise ValueError(
-                        "n_components is for n-grams, and a model has a width of its own. Leave "
-                        "it out, and shorten the vectors afterwards, as with PCA."
+                        "n_components applies only to n-grams, since a pretrained model fixes the "
+                        "length of its vectors. Leave it out, and shorten them afterwards with PCA."
                     )
                 self.revision_ = pretrained.HUB.find_revision(os.fspath(self.model), self.revision)
             elif self.revision or self.query_prompt or self.document_prompt:
@@ -111,16 +158,43 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
                 self.ngrams_ = ngrams.fit(different, self.n_components or _USUAL_WIDTH)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Return the vectors of the texts `X`, taken as documents."""
+    def transform(self, X: TableLike) -> np.ndarray:
+        """Embed texts. This is the same as `transform_documents`.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        {vectors}
+        """
         return self.transform_documents(X)
 
-    def transform_documents(self, X: Any) -> np.ndarray:
-        """Return the vectors of texts that are searched."""
+    def transform_documents(self, X: TableLike) -> np.ndarray:
+        """Embed the texts that will be searched, after any prompt for documents.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        {vectors}
+        """
         return self._embed(X, are_queries=False)
 
-    def transform_queries(self, X: Any) -> np.ndarray:
-        """Return the vectors of texts to search with."""
+    def transform_queries(self, X: TableLike) -> np.ndarray:
+        """Embed the texts to search with, after any prompt for queries.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        {vectors}
+        """
         return self._embed(X, are_queries=True)
 
     def _embed(self, X: Any, *, are_queries: bool) -> np.ndarray:
@@ -130,8 +204,8 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         rows = np.array([places.get(text, -1) for text in texts])
         if len(empty := np.flatnonzero(rows < 0)):
             warn(
-                f"{len(empty):,} of {len(texts):,} {noun} are empty, first in row {empty[0]} "
-                "(counting from 0). Their vectors are all zeros."
+                f"{len(empty):,} of {len(texts):,} {noun} are empty, so their vectors are all "
+                f"zeros. The first is in row {empty[0]} (counting from 0)."
             )
         if not places:
             return np.zeros((len(texts), self._n_features_out), np.float32)
@@ -139,8 +213,9 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         if len(cut := np.flatnonzero((rows >= 0) & (cuts[rows] > 0))):
             warn(
                 f"{len(cut):,} of {len(texts):,} {noun} are longer than the {cuts.max()} tokens "
-                f"that {self.model} reads, first in row {cut[0]} (counting from 0). Only their "
-                "beginnings count. Split them into passages, or use a model that reads more."
+                f"that {self.model} reads, so only their beginnings count. The first is in row "
+                f"{cut[0]} (counting from 0). Split them into passages, or use a model that reads "
+                "more."
             )
         vectors = vectors if len(places) == len(texts) else vectors[rows]
         vectors[empty] = 0
@@ -223,11 +298,17 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         return tags
 
 
+ENCODER_RULE = Rule(
+    lambda v: isinstance(v, str | os.PathLike | TextEncoder | None),
+    "the name or the folder of a sentence-transformers model, a TextEncoder, or None",
+)
+
+
 def _checked(X: Any) -> list[str]:
     if (texts := as_texts(X)) is None:
         raise ValueError(
             "TextEncoder takes a list, array or series of strings, or a data frame with a column "
-            f"of them, and this {type(X).__name__} is none of those or holds no string."
+            f"of them. This {type(X).__name__} is not one of those, or it holds no strings."
         )
     # A lone surrogate, which a bad decoding leaves behind, can be neither hashed nor tokenised.
     whole = (text if text.isascii() else text.encode(errors="replace").decode() for text in texts)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from nearwise.validation.rows import as_pandas
 
@@ -21,7 +22,7 @@ def as_texts(X: Any) -> list[str] | None:
         return [" ".join(filter(None, cells)) for cells in zip(*columns, strict=True)] or None
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] == 1:
         X = X[:, 0]
-    is_array = isinstance(X, np.ndarray | pd.Series | pd.Index)
+    is_array = isinstance(X, np.ndarray | pd.Series | pd.Index | ExtensionArray)
     if not (isinstance(X, list | tuple) or (is_array and X.ndim == 1 and X.dtype.kind in "OUT")):
         return None
     if not any(isinstance(cell, str) for cell in X):
