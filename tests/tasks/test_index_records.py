@@ -326,3 +326,10 @@ def test_a_damaged_graph_is_refused_before_it_is_followed(graph, part):
     (index := nw.Index()).__setstate__(state)
     with pytest.raises(ValueError, match="damaged"):
         index.search(graph[1][:1])
+
+
+def test_rows_that_were_added_as_records_can_be_rebuilt():
+    frame = pd.DataFrame({"size": [1.5, 2.5, 9.0], "wood": ["oak", "elm", "oak"]})
+    encoder = nw.TableEncoder().fit(frame)
+    index = nw.Index(encoder, keep_rows=True).add(frame[:2].to_dict("records")).add(frame.iloc[2])
+    assert index.rebuild(encoder).search(frame, k=1)[1].tolist() == [[0], [1], [2]]

@@ -26,6 +26,7 @@ from nearwise.tasks.indexing import records
 from nearwise.tasks.indexing.contents import Contents, Queries, within
 from nearwise.tasks.indexing.lookups import Method
 from nearwise.tasks.indexing.segments import Segment, merged
+from nearwise.tasks.tables.frames import from_records
 from nearwise.tasks.text.inputs import as_texts
 from nearwise.validation.parameters import COUNT, RULES, SWITCH, check, number_rule
 from nearwise.validation.rows import checked_coordinates
@@ -432,7 +433,8 @@ class Index:
         return Queries(E, np.array(texts, object), self.metric.blend_)
 
     def _kept(self, X: Any) -> dict[str, pa.Array]:
-        kept = records.kept_rows(X) if self.keep_rows else {}
+        names = getattr(self.metric, "feature_names_in_", ())
+        kept = records.kept_rows(from_records(X, names)) if self.keep_rows else {}
         return kept | records.kept_texts(self._blended_texts(X))
 
     def _blended_texts(self, X: Any) -> list[str] | None:
