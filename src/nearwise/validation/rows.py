@@ -50,7 +50,10 @@ def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
     if isinstance(X, pd.DataFrame):
         for place, (name, dtype) in enumerate(X.dtypes.items()):
             if dtype.kind in "mM" or (dtype.kind == "O" and _holds_text(X.iloc[:, place])):
-                raise ValueError(f"Column {name!r} does not hold numbers. Encode it or drop it.")
+                raise ValueError(
+                    f"Column {name!r} does not hold numbers. Encode the table with TableEncoder, "
+                    "or drop the column."
+                )
     elif np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
     options = {
