@@ -1,26 +1,38 @@
-"""The torch engine beside the CPU engine. It runs only with --device."""
+"""The torch engine beside the CPU engine: on CPU tensors, or on the device that --device names."""
 
 import nearwise as nw
-from measures import timed
-from problems import PROBLEMS, blobs
+from measures import knn_error, timed
+from problems import PROBLEMS, Problem, blobs
 from tables import header, line
 
 
+def generated(n):
+    return Problem(*blobs(n, 128), *blobs(2000, 128, seed=1))
+
+
 def run(options):
-    if options.device is None:
-        return
-    jobs = {"letter": lambda: PROBLEMS["letter"](None)[:2]}
+    device, both = options.device or "cpu", (nw.LMNN, nw.NCA)
+    jobs = [("letter", lambda: PROBLEMS["letter"](None), both)]
     if options.data:
-        jobs["MNIST"] = lambda: PROBLEMS["mnist"](options.data)[:2]
-    if options.device.startswith("cuda"):
-        jobs["1,000,000 generated rows of 128"] = lambda: blobs(1_000_000, 128)
-    columns = "seconds", "CPU engine's time over it", "objective over the CPU engine's"
-    header(f"LMNN with device={options.device!r}", "job", *columns)
-    for name, load in jobs.items():
-        (X, y), fits = load(), []
-        for device in options.device, None:
-            nw.LMNN(device=device).fit(X[:2000], y[:2000])
-            fits.append(timed(nw.LMNN(device=device).fit, X, y))
-        (ours, seconds), (usual, usual_seconds) = fits
-        ratios = f"{usual_seconds / seconds:.2f}", f"{ours.objective_ / usual.objective_:.4f}"
-        line(name, f"{seconds:.2f}", *ratios)
+        jobs.append(("isolet", lambda: PROBLEMS["isolet"](options.data), both))
+    if options.data and (options.slow or device != "cpu"):
+        jobs.append(("MNIST", lambda: PROBLEMS["mnist"](options.data), both))
+    if device.startswith("cuda"):
+        jobs.append(("1,000,000 generated rows of 128", lambda: generated(1_000_000), [nw.LMNN]))
+    columns = "seconds", "over the CPU engine's", "objective", "its", "error %", "its"
+    header(f"The torch engine with device={device!r}", "data", "learner", *columns)
+    for name, load, learners in jobs:
+        problem = load()
+        for learner in learners:
+            fits, seconds = [learner(device=device), learner()], []
+            for fit in fits:
+                fit.fit(problem.X[:2000], problem.y[:2000])  # This loads the kernels.
+                seconds.append(timed(fit.fit, problem.X, problem.y)[1])
+            line(
+                name,
+                learner.__name__,
+                f"{seconds[0]:.2f}",
+                f"{seconds[0] / seconds[1]:.2f}",
+                *(f"{fit.objective_:.6g}" for fit in fits),
+                *(f"{knn_error(fit.components_, problem):.2f}" for fit in fits),
+            )

@@ -86,6 +86,28 @@ def search_block(backend: Backend, anchors: Side, rows: Side, search: Search) ->
     return places[has_any], keys[has_any]
 
 
+def search_blocks(backend: Backend, anchors: Side, blocks: Iterator[Side], search: Search) -> Any:
+    """`search_block` for several blocks as one. Each tightens the bounds for the next."""
+    if not search.k:
+        return np.concatenate([search_block(backend, anchors, rows, search) for rows in blocks])
+    answer, best = search_block(backend, anchors, next(blocks), search), None
+    for rows in blocks:
+        if best is None:
+            search = search._replace(bounds=search.bounds.copy())
+            _keep_nearest(best := np.full((len(search.bounds), search.k), _NO_KEY), search, *answer)
+        _keep_nearest(best, search, *search_block(backend, anchors, rows, search))
+    if best is None:
+        return answer
+    return (places := np.flatnonzero(best[:, 0] != _NO_KEY)), best[places]
+
+
+def _keep_nearest(best: np.ndarray, search: Search, anchors: np.ndarray, keys: np.ndarray) -> None:
+    """Merge `keys` into the anchors' `best`, and tighten their bounds."""
+    best[anchors] = np.sort(np.hstack([best[anchors], keys]), axis=1)[:, : search.k]
+    worst = (best[anchors, -1] >> np.uint64(32)).astype(np.uint32).view(np.float32)
+    search.bounds[anchors] = np.fmin(search.bounds[anchors], worst)  # No key reads as NaN.
+
+
 class StagedSearch:
     """`Engine.nearest` and `Engine.impostors`, given a way to scan all blocks."""
 
@@ -129,8 +151,7 @@ class StagedSearch:
         previous: EdgeList | None = None,
         most: int | None = None,
     ) -> EdgeList:
-        reach = edge_lists.longest(edge_lists.joined(targets), self.distances(L, targets))
-        bounds, shares = (1 + reach) * (1 + slack), np.ones(self.n_anchors)
+        bounds, shares = self._margins(L, targets, slack), np.ones(self.n_anchors)
         before = edge_lists.joined(previous) if previous else None
         if most:
             pairs = [self._nearest_pairs(L, Search("other", most, bounds.copy()))]
@@ -143,13 +164,14 @@ class StagedSearch:
             pairs.append(old[turn(old[:, 1], old[:, 0]) < shares[old[:, 0]]])
         return self._listed([*map(as_pairs, targets), *pairs], 1 / shares, len(L))
 
+    def _margins(self, L: np.ndarray, targets: EdgeList, slack: float) -> np.ndarray:
+        reach = edge_lists.longest(edge_lists.joined(targets), self.distances(L, targets))
+        return (1 + reach) * (1 + slack)
+
     def _nearest_pairs(self, L: np.ndarray, search: Search) -> np.ndarray:
         best = np.full((self.n_anchors, search.k), _NO_KEY)
         for first, (places, keys) in self._scan(L, search):
-            anchors = first + places
-            best[anchors] = np.sort(np.hstack([best[anchors], keys]), axis=1)[:, : search.k]
-            worst = (best[anchors, -1] >> np.uint64(32)).astype(np.uint32).view(np.float32)
-            search.bounds[anchors] = np.fmin(search.bounds[anchors], worst)  # No key reads as NaN.
+            _keep_nearest(best, search, first + places, keys)
         found = best != _NO_KEY
         return np.column_stack([np.nonzero(found)[0], best[found].astype(np.uint32)]).astype(
             np.int32

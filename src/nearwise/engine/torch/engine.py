@@ -12,9 +12,11 @@ from nearwise.engine.cosine import cosine_forces
 from nearwise.engine.cpu.grids import grids
 from nearwise.engine.interface import EdgeList, Edges, Grid, Loss, PairEdges
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
-from nearwise.engine.torch.search import between
+from nearwise.engine.torch.search import between, others_within
 from nearwise.engine.torch.tensors import pass_cells, push, squared_gaps, tile_cells, to_device
 from nearwise.runtime.workers import Workers, spans
+
+_DRAFT_STRIDE, _DRAFT_IMPOSTORS, _PROBE_ROWS = 4, 24, 128
 
 
 def backend_on(device: torch.device) -> Backend:
@@ -41,6 +43,19 @@ class TorchEngine(StagedSearch):
     def grids(self, n_heads: int) -> EdgeList:
         return grids(self.n_rows, min(n_heads, self.n_rows), self._Z.shape[1])
 
+    def some_impostors(self, L: np.ndarray, targets: EdgeList, slack: float) -> EdgeList:
+        """See `CpuEngine.some_impostors`. A count among a few rows sets the stride."""
+        n, rows, stride = self.n_rows, self._side(L), _DRAFT_STRIDE
+        bounds = self._margins(L, targets, slack)
+        probe = Search("other", 0, bounds, (0.0, min(1.0, _PROBE_ROWS / n)))
+        total = len(self._within(L, probe)) / probe.turns[1]
+        while total > stride * _DRAFT_IMPOSTORS * n and n > 64 * stride:
+            stride *= 2
+        pairs = [*map(interface.as_pairs, targets)]
+        for own in (slice(first, None, stride) for first in range(stride)):
+            pairs.append(others_within(Side(*(field[own] for field in rows)), bounds[own]))
+        return self._listed(pairs, np.full(n, float(stride)), len(L))
+
     def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         if isinstance(edges[0], PairEdges):
             return interface.pair_slopes(self, L, edges[0], loss)[0]
@@ -66,8 +81,16 @@ class TorchEngine(StagedSearch):
         return self._gradient_of(F)
 
     def _scan(self, L: np.ndarray, search: Search) -> Iterator[tuple[int, Any]]:
-        rows = Side(self._embed(L), self._labels, np.arange(self.n_rows))
+        rows = self._side(L)
         yield 0, search_block(backend_on(self._device), rows, rows, search)
+
+    def _within(self, L: np.ndarray, search: Search) -> np.ndarray:
+        if search.turns != (0, 1):
+            return super()._within(L, search)
+        return others_within(self._side(L), search.bounds)
+
+    def _side(self, L: np.ndarray) -> Side:
+        return Side(self._embed(L), self._labels, np.arange(self.n_rows))
 
     def _embed(self, L: np.ndarray) -> torch.Tensor:
         if not np.array_equal(L := L.astype(self._dtype), self._L):

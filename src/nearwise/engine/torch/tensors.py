@@ -71,9 +71,13 @@ def push(F: torch.Tensor, E: torch.Tensor, pairs: torch.Tensor, weights: torch.T
     for forces in _differences(E, E, pairs):
         run = slice(done, done := done + len(forces))
         forces *= weights[run, None]
-        # Each of these adds in a fixed order on that kind of device alone.
-        if F.is_cuda:
-            F.index_put_((a[run],), forces, accumulate=True)
-            F.index_put_((b[run],), forces.neg_(), accumulate=True)
-        else:
-            F.index_add_(0, a[run], forces).index_add_(0, b[run], forces, alpha=-1)
+        _add_rows(F, a[run], forces)
+        _add_rows(F, b[run], forces.neg_())
+
+
+def _add_rows(F: torch.Tensor, places: torch.Tensor, rows: torch.Tensor) -> None:
+    # Each of these adds in a fixed order on that kind of device alone.
+    if F.is_cuda:
+        F.index_put_((places,), rows, accumulate=True)
+    else:
+        F.index_add_(0, places, rows)
