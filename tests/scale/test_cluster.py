@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,8 +20,10 @@ from custom_learner import PCCA
 from nearwise.cli import main
 from nearwise.engine.blocks import engine as block_engine
 from nearwise.engine.blocks import runners
+from nearwise.engine.opening import open_engine
 from nearwise.io import parquet
 from nearwise.solvers.progress import Progress
+from nearwise.validation.blocks import check_blocks
 from samples import hidden_classes, judged_pairs
 
 da = pytest.importorskip("dask.array")
@@ -140,6 +144,56 @@ def test_a_step_moves_a_map_and_a_gradient_and_no_rows_come_back(client, monkeyp
     assert max(len(a) for a in arrays if np.shape(a)[1:] == (7,)) <= 7
 
 
+@pytest.fixture
+def many_rows(monkeypatch):
+    """Few rows are treated as many are: they lie on the workers' disks, and edges go to them."""
+    monkeypatch.setattr(block_engine, "_ROUTED_CELLS", 0)
+    monkeypatch.setattr(block_engine, "_DEPTH", 2)
+    monkeypatch.setattr(runners, "_MEMORY_SHARE", 0)
+
+
+def files_of_rows(dask_worker):
+    return len(list(Path(dask_worker.local_directory).glob("nearwise-*")))
+
+
+@pytest.mark.usefixtures("many_rows")
+def test_edges_that_go_to_their_rows_give_the_plain_gradient_wherever_chunks_lie(client):
+    X, y = hidden_classes(n=700, d=6, blur=0.35)
+    L, anchors = np.random.default_rng(0).normal(size=(3, 6)), np.arange(699, 0, -3)
+    D = plain.gaps(X @ L.T)[anchors]
+    pairs = np.column_stack([anchors.repeat(5), np.argsort(D)[:, :5].ravel()])
+    U, lengths = plain.differences(X, pairs), np.sort(D)[:, :5].ravel()
+    is_same, gradients = np.equal(*y[pairs.T]), []
+
+    def loss(D, edges):
+        slopes = D * (edges.y[edges.heads] == edges.y[edges.rows].repeat(5))
+        return slopes @ D / 2, slopes
+
+    for worker in client.nthreads():
+        rows = client.persist(da.from_array(X, (100, 6)) + 0, workers=[worker])
+        with open_engine(check_blocks(rows, nw.NCA()), y, n_jobs=1, anchors=anchors) as engine:
+            edges = engine.nearest(L, 5)
+            value, gradient = engine.evaluate(L, edges, loss)
+            assert_allclose(engine.distances(L, edges), lengths)
+            assert engine.value(2 * L, edges, loss) == pytest.approx(16 * value)
+            assert min(client.run(files_of_rows).values()) >= 6  # three chunks, and their heads
+        gradients.append(gradient)
+    assert value == pytest.approx(is_same @ lengths**2 / 2)
+    assert_allclose(gradients[0], 2 * L @ (U.T * lengths * is_same @ U))
+    assert np.array_equal(*gradients)
+
+
+@pytest.mark.usefixtures("many_rows")
+def test_a_fit_from_the_workers_disks_leaves_no_file(client):
+    X, y = hidden_classes(n=1000, d=6, blur=0.35)
+    spread = nw.NCA().fit(lazy(X), y)
+    assert spread.objective_ == pytest.approx(nw.NCA().fit(X, y).objective_, rel=1e-3)
+    deadline = time.monotonic() + 20
+    while any(client.run(files_of_rows).values()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def test_regression_fetches_its_rows_only_to_predict_or_save(client, tmp_path):
     X, y = hidden_classes(n=500)
     model = nw.MLKR(alpha=1).fit(lazy(X), y)
@@ -205,7 +259,11 @@ def test_records_are_compared_on_the_cluster_with_the_same_result(client, monkey
     pd.testing.assert_frame_equal(spread, nw.Matcher().fit(left, to=right).match(left, to=right))
 
 
-def test_a_worker_killed_in_the_middle_changes_nothing(client, monkeypatch):
+@pytest.mark.parametrize("size", ["few_rows", "many_rows"])
+def test_a_worker_killed_in_the_middle_changes_nothing(size, client, monkeypatch, request):
+    client.wait_for_workers(2)
+    if size == "many_rows":
+        request.getfixturevalue(size)
     X, y = hidden_classes(n=1000, d=6, blur=0.35)
     calm, record = nw.LMNN().fit(lazy(X), y), Progress.record
     victim = psutil.Process(min(client.run(lambda: psutil.Process().pid).values()))

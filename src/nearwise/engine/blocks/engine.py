@@ -2,6 +2,7 @@
 
 A search sends the anchors to every block. The rows at the ends of the edges that it finds are then
 copied into parts, which stay where they are: a step sends each part L, and gets back a gradient.
+On a cluster, edges that reach many rows go to those rows instead; see `routed`.
 """
 
 from collections.abc import Iterator
@@ -12,13 +13,16 @@ import numpy as np
 
 from nearwise.engine import interface
 from nearwise.engine.blocks.matrix import Blocked, Recipe
+from nearwise.engine.blocks.routed import RoutedEdges
 from nearwise.engine.blocks.runners import Threads
-from nearwise.engine.interface import Array, EdgeList, Edges, Grid, Loss, PairEdges
-from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
+from nearwise.engine.interface import EdgeList, Edges, Grid, Loss, PairEdges
+from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_blocks
 from nearwise.runtime.workers import Workers, spans
 
 _WAVE = 16_384  # anchors that visit a block at once
 _PART_CELLS, _LOW_MEMORY_CELLS = 1 << 24, 1 << 20
+_ROUTED_CELLS = 1 << 23  # With fewer, copying rows costs less than a step's extra messages do.
+_DEPTH = 24  # blocks that one task on a cluster searches
 _GRID_ANCHORS, _MOST_HEADS = 512, 32_768
 
 
@@ -47,7 +51,7 @@ class BlockEngine(StagedSearch):
         self.n_rows, self.n_anchors, self._runner = len(Z), len(self._anchors), Z.runner
         self._is_local = isinstance(Z.runner, Threads)
         self._low_memory = Z.runner.low_memory
-        self._placements = Placements[_Held | list[Any]]()
+        self._placements = Placements[_Held | RoutedEdges | list[Any]]()
         self._pairs: np.ndarray | None = None
         self._pair_parts: list[Any] = []
 
@@ -90,20 +94,19 @@ class BlockEngine(StagedSearch):
 
     def _scan(self, L: np.ndarray, search: Search) -> Iterator[tuple[int, Any]]:
         blocks, runner, L = self._Z.blocks, self._runner, L.astype(self._dtype)
+        labels = self._labels.astype(np.min_scalar_type(self._labels.max()))  # They travel often.
         for run, anchors in self._waves:
-            known = self._labels[self._anchors[run]], self._anchors[run]
-            (places,) = self._shared([runner.later(_embed, self._backend, anchors, L)])
-            # Small batches first, since their answers tighten the bounds for the rest.
-            size = runner.width * (1 if self._low_memory else 4)
-            cuts = [0, *range(runner.width, len(blocks), size), len(blocks)]
-            for batch in map(slice, cuts, cuts[1:]):
+            known = labels[self._anchors[run]], self._anchors[run].astype(np.int32)
+            (side,) = self._shared([runner.later(_embed, self._backend, anchors, L, *known)])
+            for lanes in runner.batches(self._Z.sources, _DEPTH):
                 own = search._replace(bounds=search.bounds[run].copy())
                 handles = [
                     runner.later(
-                        _search, self._backend, L, own, places, known,
-                        source, recipe, self._labels[rows], rows.start,
+                        _search, self._backend, L, own, side,
+                        [(blocks[i][2], labels[blocks[i][0]], blocks[i][0].start) for i in places],
+                        *(blocks[i][1] for i in places), home=home,
                     )
-                    for rows, source, recipe in blocks[batch]
+                    for home, places in lanes
                 ]  # fmt: skip
                 yield from ((run.start, answer) for answer in runner.results(handles))
 
@@ -114,6 +117,8 @@ class BlockEngine(StagedSearch):
 
     def _on_parts(self, method: str, L: np.ndarray, edges: EdgeList, *loss: Loss) -> list[Any]:
         parts = self._placements.of(edges, self._place)
+        if isinstance(parts, RoutedEdges):
+            return [getattr(parts, method)(L, *loss)]
         if isinstance(parts, _Held):
             return [getattr(parts.engine, method)(L, parts.edges, *loss)]
         later = self._runner.later
@@ -121,14 +126,24 @@ class BlockEngine(StagedSearch):
             [later(_work, self._backend, p, method, L, *loss) for p in parts]
         )
 
-    def _place(self, edges: EdgeList) -> _Held | list[Any]:
+    def _place(self, edges: EdgeList) -> _Held | RoutedEdges | list[Any]:
         few = max(self.n_rows // 8, 4 * _LOW_MEMORY_CELLS // self._Z.width)
         if self._is_local and (not self._low_memory or self._ends(edges).sum() <= few):
             ((Z, y, own),) = self._runner.results([self._part(edges)])
             return _Held(self._backend.hold(Z, y, self._dtype, self._workers), own)
+        if not self._is_local and isinstance(edges[0], Edges) and self.n_anchors <= _WAVE:
+            is_end = self._ends(edges)
+            if is_end.sum() * self._Z.width > _ROUTED_CELLS:
+                return self._routed(edges, is_end)
         n_cells = sum(len(block.heads) for block in edges) * self._Z.width
         count = len(edges) if self._low_memory else max(self._runner.width, n_cells // _PART_CELLS)
         return [self._part(edges[run]) for run in spans(len(edges), -(-len(edges) // count))]
+
+    def _routed(self, edges: EdgeList, is_end: np.ndarray) -> RoutedEdges:
+        places = np.cumsum(is_end, dtype=np.int32) + np.int32(self.n_anchors - 1)
+        own = [block._replace(heads=places[block.heads]) for block in edges]
+        y = np.concatenate([self._y[self._anchors], self._y[is_end]])
+        return RoutedEdges(self._waves[0][1], self._Z[is_end], y, own)
 
     def _ends(self, edges: EdgeList) -> np.ndarray:
         is_end = np.zeros(self.n_rows, bool)
@@ -183,9 +198,11 @@ def _bundle(*items: Any) -> tuple[Any, ...]:
     return items
 
 
-def _embed(backend: Backend, Z: np.ndarray, L: np.ndarray) -> Array:
+def _embed(
+    backend: Backend, Z: np.ndarray, L: np.ndarray, labels: np.ndarray, numbers: np.ndarray
+) -> Side:
     with Workers(1):
-        return backend.embed(Z, L)
+        return Side(backend.embed(Z, L), labels, numbers)
 
 
 def _work(backend: Backend, part: tuple[Any, ...], method: str, L: np.ndarray, *rest: Any) -> Any:
@@ -198,16 +215,18 @@ def _search(
     backend: Backend,
     L: np.ndarray,
     search: Search,
-    places: Array,
-    known: tuple[np.ndarray, np.ndarray],
-    source: Any,
-    recipe: Recipe,
-    labels: np.ndarray,
-    first_row: int,
+    anchors: Side,
+    blocks: list[tuple[Recipe, np.ndarray, int]],
+    *sources: Any,
 ) -> Any:
-    numbers = first_row + np.arange(len(labels))
-    met = np.flatnonzero(np.any([search.meets(numbers, g) for g in range(search.n_groups)], axis=0))
+    """Each block comes as its recipe, its labels and the number of its first row."""
+
+    def sides() -> Iterator[Side]:
+        for (recipe, labels, first_row), source in zip(blocks, sources, strict=True):
+            numbers, groups = first_row + np.arange(len(labels)), range(search.n_groups)
+            met = np.flatnonzero(np.any([search.meets(numbers, group) for group in groups], axis=0))
+            block = (recipe if len(met) == len(labels) else recipe.take(met)).make(source)
+            yield Side(backend.embed(block.astype(L.dtype), L), labels[met], numbers[met])
+
     with Workers(1):
-        block = (recipe if len(met) == len(labels) else recipe.take(met)).make(source)
-        rows = Side(backend.embed(block.astype(L.dtype), L), labels[met], numbers[met])
-        return search_block(backend, Side(places, *known), rows, search)
+        return search_blocks(backend, anchors, sides(), search)

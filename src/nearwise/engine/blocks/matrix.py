@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise.engine.blocks.runners import Cluster, Runner
-from nearwise.runtime.workers import spans
+from nearwise.engine.blocks.runners import Cluster, Lane, Runner
+from nearwise.runtime.workers import Workers, spans
 
 _BLOCK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1 << 21, 2048, 32_768
+_DEPTH = 64  # blocks in one task on a cluster
+_ANSWER_CELLS = 1 << 23  # that the answers for some blocks may hold, at a square matrix each
 
 Step = tuple[Callable[..., np.ndarray], tuple[np.ndarray, ...]]
 """A function of some rows, and its other arguments, which hold a value for each row."""
@@ -110,9 +112,12 @@ class Blocked:
     def collected(self, rows: np.ndarray, dtype: Any = float) -> Any:
         """A handle to these rows, in this order, as one array beside the blocks."""
         distinct, places = np.unique(rows, return_inverse=True)
-        later, narrow = self.runner.later, partial(np.asarray, dtype=dtype)
-        pieces = [later(_apply, narrow, *block[1:]) for block in self[distinct].blocks]
-        return later(_joined, places.astype(np.int32), *self.runner.keep(pieces), spread=True)
+        own, runner, narrow = self[distinct], self.runner, partial(np.asarray, dtype=dtype)
+        lanes = [lane for batch in runner.batches(own.sources, len(own.sources)) for lane in batch]
+        blocks, turns = own.blocks, np.concatenate([lane.places for lane in lanes])
+        pieces = runner.keep([_on_lane(runner, blocks, lane, narrow) for lane in lanes])
+        home = runner.next_home() if isinstance(runner, Cluster) else None
+        return runner.later(_joined, places.astype(np.int32), turns, *pieces, home=home)
 
 
 def _even_share(size: int, most: int) -> int:
@@ -120,12 +125,26 @@ def _even_share(size: int, most: int) -> int:
     return most if size <= most else -(-size // (2 * -(-size // (2 * most))))
 
 
-def _apply(function: Callable[..., Any], source: Any, recipe: Recipe, *own: np.ndarray) -> Any:
-    return function(recipe.make(source), *own)
+def _on_lane(
+    runner: Runner, blocks: list[Any], lane: Lane, function: Callable[..., Any], *own: np.ndarray
+) -> Any:
+    """A handle to `function` of each of the lane's blocks."""
+    rows, sources, recipes = zip(*(blocks[place] for place in lane.places), strict=True)
+    arguments = [[column[run] for column in own] for run in rows]
+    return runner.later(_apply, function, recipes, arguments, *sources, home=lane.home)
 
 
-def _joined(places: np.ndarray, *pieces: np.ndarray) -> np.ndarray:
-    return np.concatenate(pieces)[places]
+def _apply(
+    function: Callable[..., Any], recipes: Sequence[Recipe], arguments: list[Any], *sources: Any
+) -> list[Any]:
+    with Workers(1):
+        blocks = zip(recipes, sources, arguments, strict=True)
+        return [function(recipe.make(source), *own) for recipe, source, own in blocks]
+
+
+def _joined(places: np.ndarray, turns: np.ndarray, *lanes: list[np.ndarray]) -> np.ndarray:
+    pieces = [piece for lane in lanes for piece in lane]
+    return np.concatenate([pieces[turn] for turn in np.argsort(turns)])[places]
 
 
 def each(Z: Any, step: Callable[..., np.ndarray], *own: np.ndarray, width: int = 0) -> Any:
@@ -145,13 +164,16 @@ def by_block(Z: Any, function: Callable[..., Any], *own: np.ndarray) -> Iterator
         yield function(Z, *own)
         return
     blocks, runner = Z.blocks, Z.runner
-    for batch in spans(len(blocks), 4 * runner.width):
-        yield from runner.results(
-            [
-                runner.later(_apply, function, source, recipe, *(column[rows] for column in own))
-                for rows, source, recipe in blocks[batch]
-            ]
-        )
+    for run in spans(len(blocks), max(4 * runner.width, _ANSWER_CELLS // Z.width**2)):
+        answers: dict[int, Any] = {}
+        done, some = 0, blocks[run]
+        for lanes in runner.batches(Z.sources[run], _DEPTH):
+            handles = [_on_lane(runner, some, lane, function, *own) for lane in lanes]
+            for lane, values in zip(lanes, runner.results(handles), strict=True):
+                answers.update(zip(lane.places, values, strict=True))
+            while done in answers:  # In the blocks' order, whichever worker holds them.
+                yield answers.pop(done)
+                done += 1
 
 
 def summed(Z: Any, function: Callable[..., Any], *own: np.ndarray) -> Any:

@@ -3,15 +3,25 @@
 import itertools
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from nearwise.engine.blocks.on_disk import put_on_disk
 from nearwise.notices import warn
 from nearwise.runtime.workers import Workers
 
 _PATIENCE = 120  # seconds
+# Dask spills at 0.6 of a worker's limit. Its libraries and a fit's own copies need the rest.
+_MEMORY_SHARE = 0.2
 _UNORDERED = "diskshuffle", "p2pshuffle", "hashjoinp2p"  # Dask's names for such tasks
+
+
+class Lane(NamedTuple):
+    """Blocks that one task works through, by their places in a list, and the worker for it."""
+
+    home: str | None
+    places: list[int]
 
 
 class Runner(Protocol):
@@ -25,8 +35,11 @@ class Runner(Protocol):
     def low_memory(self) -> bool:
         """Whether nothing is kept, so that a result is worked out again whenever it is used."""
 
-    def later(self, function: Callable[..., Any], *arguments: Any, spread: bool = False) -> Any:
-        """Return a handle. With `spread`, such results go to each worker in turn."""
+    def later(self, function: Callable[..., Any], *arguments: Any, home: str | None = None) -> Any:
+        """Return a handle. The task runs on the worker `home`, unless that is gone."""
+
+    def batches(self, sources: list[Any], depth: int) -> list[list[Lane]]:
+        """Deal out blocks to tasks, some at a time. On a cluster, each takes up to `depth`."""
 
     def keep(self, handles: list[Any]) -> list[Any]:
         """Handles to the same results, for use more than once."""
@@ -56,8 +69,14 @@ class Threads:
         with Workers(self.n_jobs) as workers:
             return workers.count
 
-    def later(self, function: Callable[..., Any], *arguments: Any, spread: bool = False) -> Any:
+    def later(self, function: Callable[..., Any], *arguments: Any, home: str | None = None) -> Any:
         return _Task(function, arguments)
+
+    def batches(self, sources: list[Any], depth: int) -> list[list[Lane]]:
+        lanes, width = [Lane(None, [place]) for place in range(len(sources))], self.width
+        # A short batch first, since in a search its answers tighten the bounds for the rest.
+        cuts = [0, *range(width, len(lanes), width * (1 if self.low_memory else 4)), len(lanes)]
+        return [lanes[start:stop] for start, stop in itertools.pairwise(cuts)]
 
     def keep(self, handles: list[Any]) -> list[Any]:
         return handles if self.low_memory else self.results(handles)
@@ -74,11 +93,64 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        threads = _await_workers(client)
-        self.width, self._turns = sum(threads.values()), itertools.cycle(sorted(threads))
+        self._threads = dict(sorted(_await_workers(client).items()))
+        self.width, self._turns = sum(self._threads.values()), itertools.cycle(self._threads)
+        self._homes: dict[Any, str] = {}
+        self.is_short_of_memory = False
 
-    def later(self, function: Callable[..., Any], *arguments: Any, spread: bool = False) -> Any:
-        place = {"workers": [next(self._turns)], "allow_other_workers": True} if spread else {}
+    def settled(self, chunks: list[Any], sizes: list[int]) -> list[Any]:
+        """Give each chunk a worker, which is the one that holds it unless that has too many.
+
+        `sizes` are in bytes. Chunks that would crowd their workers' memory go to their disks.
+        """
+        limits = self._client.run(_memory_limit, on_error="ignore").values()
+        self.is_short_of_memory = all(limits) and sum(sizes) > _MEMORY_SHARE * sum(limits)
+        room = {home: sum(sizes) * count / self.width for home, count in self._threads.items()}
+        kept = list(chunks)
+        for place, home, is_there in self._allot(chunks, sizes, room):
+            if self.is_short_of_memory or not is_there:
+                hold = put_on_disk if self.is_short_of_memory else _unchanged
+                kept[place] = self.later(hold, chunks[place], home=home)
+            self._homes[kept[place].key] = home
+        return kept
+
+    def _allot(
+        self, chunks: list[Any], sizes: list[int], room: dict[str, float]
+    ) -> Iterator[tuple[int, str, bool]]:
+        holders, surplus = self._client.who_has(chunks), []
+        for place, (chunk, size) in enumerate(zip(chunks, sizes, strict=True)):
+            home = max(holders[chunk.key], key=lambda name: room.get(name, 0), default="")
+            if room.get(home, 0) < size / 2:
+                surplus.append(place)
+            else:
+                room[home] -= size
+                yield place, home, True
+        for place in surplus:
+            room[home := max(room, key=room.__getitem__)] -= sizes[place]
+            yield place, home, False
+
+    def batches(self, sources: list[Any], depth: int) -> list[list[Lane]]:
+        """One task for each thread, so that none is left waiting for another worker to take."""
+        held: dict[str, list[int]] = {home: [] for home in self._threads}
+        for place, source in enumerate(sources):
+            held[self._homes[source.key]].append(place)
+        lanes = [
+            Lane(home, held[home][thread::count])
+            for home, count in self._threads.items()
+            for thread in range(count)
+        ]
+        count = -(-max(len(lane.places) for lane in lanes) // depth)
+        return [
+            [Lane(home, own) for home, places in lanes if (own := places[turn::count])]
+            for turn in range(count)
+        ]
+
+    def next_home(self) -> str:
+        """Each worker in turn."""
+        return next(self._turns)
+
+    def later(self, function: Callable[..., Any], *arguments: Any, home: str | None = None) -> Any:
+        place = {"workers": [home], "allow_other_workers": True} if home else {}
         # Bound, or Dask would search the arguments for tasks and rebuild their tuples.
         is_handle = [isinstance(value, sys.modules["distributed"].Future) for value in arguments]
         handles = list(itertools.compress(arguments, is_handle))
@@ -90,6 +162,14 @@ class Cluster:
 
     def results(self, handles: list[Any]) -> list[Any]:
         return self._client.gather(handles)
+
+
+def _memory_limit(dask_worker: Any) -> int | None:
+    return dask_worker.memory_manager.memory_limit
+
+
+def _unchanged(rows: Any) -> Any:
+    return rows
 
 
 def _await_workers(client: Any) -> dict[str, int]:
@@ -110,10 +190,10 @@ _GAP = Ellipsis
 
 
 class _Bound:
-    __name__ = "nearwise"  # Dask names the task after it.
-
     def __init__(self, function: Callable[..., Any], arguments: list[Any]) -> None:
         self._function, self._arguments = function, arguments
+        # Dask names the task after this, and learns how long the tasks of each name take.
+        self.__name__ = "nearwise" + getattr(function, "__name__", "")
 
     def __call__(self, *results: Any) -> Any:
         fillers = iter(results)
@@ -175,4 +255,6 @@ def held_chunks(X: Any, n_jobs: int | None) -> tuple[Runner, list[Any]]:
     chunks = list(X.to_delayed().ravel())
     if (client := current_client()) is None:
         return Threads(n_jobs), list(sys.modules["dask"].compute(*chunks))
-    return Cluster(client), client.compute(chunks)
+    sizes = [count * X.shape[1] * X.dtype.itemsize for count in X.chunks[0]]
+    sys.modules["distributed"].wait(futures := client.compute(chunks))
+    return (cluster := Cluster(client)), cluster.settled(futures, sizes)
