@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,12 @@ IRIS = "from sklearn.datasets import load_iris; {}().fit(*load_iris(return_X_y=T
 OURS = IRIS.format("import nearwise; nearwise.NCA")
 OURS_LMNN = IRIS.format("import nearwise; nearwise.LMNN")
 PEER = IRIS.format("from sklearn import neighbors; neighbors.NeighborhoodComponentsAnalysis")
+QUICK = {
+    "import nearwise": ["-c", "import nearwise"],
+    "nearwise --help": ["-m", "nearwise", "--help"],
+    "nearwise fit --help": ["-m", "nearwise", "fit", "--help"],
+    "nearwise --version": ["-m", "nearwise", "--version"],
+}
 EVERY_KERNEL = """
 import numpy as np, nearwise as nw
 for n in 100, 4000:
@@ -28,11 +35,16 @@ def least_seconds(action, repeat=5):
     return min(timeit.repeat(action, number=1, repeat=repeat))
 
 
-def process_seconds(code, repeat=5, **environment):
-    command, env = [sys.executable, "-c", code], os.environ | environment
-    return least_seconds(
-        lambda: subprocess.run(command, check=True, env=env, capture_output=True), repeat
-    )
+def process_seconds(*commands, repeat=5, **environment):
+    """The least time of each Python command. They take turns, so a slow spell hits them all."""
+    env = os.environ | environment
+
+    def seconds(arguments):
+        command = [sys.executable, *arguments]
+        start = partial(subprocess.run, command, check=True, env=env, capture_output=True)
+        return least_seconds(start, 1)
+
+    return np.min([[*map(seconds, commands)] for _ in range(repeat)], axis=0)
 
 
 def kernel_share(d):
@@ -49,11 +61,12 @@ def run(options):
     header("Overheads", "measure", "result")
     for d in 16, 164:
         line(f"search kernel over float32 matrix product, {d} columns", kernel_share(d))
-    peer = process_seconds(PEER)
-    for name, code in ("NCA", OURS), ("LMNN", OURS_LMNN):
-        ours = process_seconds(code)
-        result = f"{ours:.2f} s, {ours / peer:.2f} times scikit-learn's NCA"
+    for name, seconds in zip(QUICK, process_seconds(*QUICK.values()), strict=True):
+        line(f"whole process, `{name}`", f"{seconds:.2f} s")
+    peer, *ours = process_seconds(*(["-c", code] for code in (PEER, OURS, OURS_LMNN)), repeat=7)
+    for name, seconds in zip(("NCA", "LMNN"), ours, strict=True):
+        result = f"{seconds:.2f} s, {seconds / peer:.2f} times scikit-learn's NCA"
         line(f"whole process, {name} on iris", result)
     with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (process_seconds(EVERY_KERNEL, 1, NUMBA_CACHE_DIR=cache) for _ in range(2))
+        cold, warm = process_seconds(*[["-c", EVERY_KERNEL]] * 2, repeat=1, NUMBA_CACHE_DIR=cache)
     line("compiling the kernels of LMNN, NCA and search, once", f"{cold - warm:.1f} s")

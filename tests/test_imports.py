@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn.datasets import load_iris
 
 import nearwise as nw
 from nearwise.locations import MODULES
@@ -81,3 +82,15 @@ def test_a_model_file_can_name_nothing_but_a_registered_class(name):
 @pytest.mark.parametrize("name", ["LMN", "__main__", "io.tables", "Verdict", ""])
 def test_an_unknown_name_is_an_attribute_error(name):
     assert not hasattr(nw, name)
+
+
+@pytest.mark.parametrize("name", ["NCA", "LMNN"])
+def test_a_fit_with_cached_kernels_loads_neither_the_compiler_nor_other_methods(name):
+    X, y = load_iris(return_X_y=True)
+    expected = getattr(nw, name)().fit(X, y).objective_  # This fills the cache.
+    loaded = loaded_by(f"""
+import nearwise as nw
+from sklearn.datasets import load_iris
+assert abs(nw.{name}().fit(*load_iris(return_X_y=True)).objective_ / {float(expected)} - 1) < 1e-6
+""")
+    assert not loaded & {"numba.np.arrayobj", "numba.np.linalg", "nearwise.tasks", "nearwise.io"}

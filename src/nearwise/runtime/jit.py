@@ -10,6 +10,7 @@ from typing import Any
 
 from numba import njit
 from numba.core import caching, event, serialize
+from numba.core.runtime import rtsys
 
 from nearwise.runtime import clock
 
@@ -28,8 +29,8 @@ class _CompileNotice(event.Listener):
         if module.startswith("nearwise.") and not self.announced:
             self.announced = True
             logging.getLogger("nearwise").warning(
-                "nearwise is compiling its kernels for this machine. "
-                "This takes a few seconds, and later runs reuse them."
+                "nearwise is compiling its kernels (fast inner loops) for this kind of job. This "
+                "takes a few seconds, and later runs on this machine reuse them."
             )
 
     def on_end(self, compilation: event.Event) -> None:
@@ -45,7 +46,10 @@ class _Checksummed(caching.CompileResultCacheImpl):
     """Damaged machine code would crash the process, so zlib's checksum must catch it first."""
 
     def reduce(self, result: Any) -> bytes:
-        return zlib.compress(serialize.dumps(super().reduce(result)), 1)
+        *parts, environments = super().reduce(result)
+        # An environment only holds constants, and even an empty one imports its module on loading.
+        needed = tuple(environment for environment in environments if environment.consts)
+        return zlib.compress(serialize.dumps((*parts, needed)), 1)
 
     def rebuild(self, context: Any, payload: bytes) -> Any:
         return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
@@ -57,8 +61,11 @@ class _OptionalCache(caching.FunctionCache):
     _impl_class = _Checksummed
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba's own method first loads its whole compiler, which takes a third of a second.
+        # Machine code that works on numbers and arrays needs only the memory manager.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling damaged or stale bytes can raise anything.
             with suppress(OSError):
                 self.flush()
