@@ -70,3 +70,40 @@ def test_a_mark_that_was_taken_for_no_class_is_named(run, trees):
     line = "fit trees.csv --target kind --method lda -o m.nw --json"
     assert "--not-missing NA" in run(line).err
     assert json.loads(run(f"{line} --not-missing NA").out)["n_rows"] == 160
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "names", "n_rows"),
+    [
+        ("Reset it, please\nTrack a lost parcel now\nClose my account\n", "", ["0"], 3),
+        ("ash\nelm\noak\n", "", ["0"], 3),
+        ("tree\nelm\noak\n", "--header 1", ["tree"], 2),
+        ("tree\nelm\noak\n", "--target tree", ["tree"], 2),
+        ("tree town\nelm Rome\noak Oslo\n", "", ["tree", "town"], 2),
+        ("Trees\ntree,town,soil\nelm,Rome,clay\noak,Oslo,sand\n", "", ["tree", "town", "soil"], 2),
+    ],
+)
+def test_a_txt_file_has_a_text_on_each_line_unless_it_is_a_table(run, text, flags, names, n_rows):
+    Path("a.txt").write_text(text)
+    result = run(f"inspect a.txt --json {flags}")
+    found = json.loads(result.out)
+    assert ([column["column"] for column in found["columns"]], found["n_rows"]) == (names, n_rows)
+    assert ("as one text" in result.err) == (names == ["0"])
+
+
+def test_a_model_of_lines_of_text_numbers_them_from_the_first_line(run):
+    lines = [f"my {thing} is {'very ' * n}late" for thing in ("parcel", "bill") for n in range(8)]
+    Path("a.txt").write_text("\n".join(lines))
+    Path("q.txt").write_text(f"{lines[0]}\n{lines[8]}\n")  # Alone, these would pass for a table.
+    pairs = (f"{a},{b},{int(a // 8 == b // 8)}" for a in range(16) for b in range(a))
+    Path("pairs.csv").write_text("\n".join(pairs))
+    assert run("fit a.txt --pairs pairs.csv --method pca -o m.nw").code == 0
+    found = json.loads(run("neighbors m.nw a.txt --query q.txt -k 1 --json").out)
+    assert [neighbour["row"] for neighbour in found] == [0, 8]
+
+
+def test_inspect_follows_a_predictor(run, trees):
+    trees[["c0", "c1", "kind"]].to_csv("t.csv", index=False)
+    assert run("fit t.csv --target kind --predictor --kind c1=text -o p.nw").code == 0
+    columns = json.loads(run("inspect t.csv --model p.nw --json").out)["columns"]
+    assert [column["kind"] for column in columns[:2]] == ["number", "text"]

@@ -64,7 +64,9 @@ def test_a_metric_predicts_from_the_nearest_rows_with_a_target(serve):
     client = serve("t.csv", target="y", ignore=["z"])
     result = ok(client.post("/predict", json={"cells": {"x": 0.2}, "k": 2, "explain": True}))
     assert (result["prediction"], [row["id"] for row in result["evidence"]]) == (2, ["0", "8"])
-    assert "held-out" in refused(client.post("/predict", json={"id": 0, "coverage": 0.9}))
+    assert "when the model was tested" in refused(
+        client.post("/predict", json={"id": 0, "coverage": 0.9})
+    )
     result = ok(serve("t.csv", target="z", ignore=["y"]).post("/predict", json={"cells": {"x": 0}}))
     assert (result["prediction"], result["probability"]) == ("a", pytest.approx(2 / 3))
 
@@ -98,7 +100,9 @@ def test_rows_of_numbers_take_a_vector(serve, trees):
 def test_lines_of_text_are_searched_by_a_typed_query(serve, tmp_path):
     lines = ["Reset your password, please", "Track a parcel", "Close your account"]
     (tmp_path / "faq.txt").write_text("\n".join(lines))
-    found = nearest(serve("faq.txt"), text="my pasword needs a RESET", explain=True)
+    with pytest.warns(UserWarning, match="as one text"):
+        client = serve("faq.txt")
+    found = nearest(client, text="my pasword needs a RESET", explain=True)
     assert (len(found), found[0]["id"], [*found[0]["cells"].values()]) == (3, "0", lines[:1])
     assert [reason["name"] for reason in found[0]["why"]] == ["reset"]
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from nearwise.io import images
 from nearwise.io.judgement_files import RowNames
 from nearwise.io.parquet import is_parquet
 from nearwise.io.tables import Table
-from nearwise.io.text import format_of, read_text
 from nearwise.prediction.predictor import Predictor
 from nearwise.serve import predictions, reasons
 from nearwise.serve.dataset import Dataset
@@ -25,9 +23,7 @@ from nearwise.serve.inputs import Inputs
 from nearwise.serve.metrics import metric_dataset
 from nearwise.serve.rows import Rows
 from nearwise.tasks.tables.encoder import TableEncoder
-from nearwise.tasks.tables.reading import UNSET, Reading
-
-_LINES = Reading(separator="\t", quote="", header=0, columns={"0": {"kind": "text"}})
+from nearwise.tasks.tables.reading import UNSET
 
 
 def rows_dataset(args: Serve, model: Any) -> Dataset:
@@ -38,7 +34,7 @@ def rows_dataset(args: Serve, model: Any) -> Dataset:
     else:
         found, source, encoder = _for_model(args, model)
     if len(found.X) < 2:
-        raise ValueError(f"{args.data} has one row, and a distance lies between two.")
+        raise ValueError(f"{args.data} has only one row, and at least two are needed.")
     table, names = found.table, RowNames(found.ids, len(found.X))
     labels = table.text(found.targets[0]) if found.targets else None
     if _are_images(args):
@@ -64,36 +60,25 @@ Read = tuple[model_input.ModelInput, dict[str, Any], TableEncoder | None]
 
 
 def _new_table(args: Serve) -> Read:
-    reading = args.reading
-    if reading == UNSET and _has_a_text_a_line(args.data):
-        reading = _LINES
-        note(
-            "Took each line for a text. To read the file so, 'nearwise fit' needs --separator tab "
-            "--quote none --header none --kind 0=text."
-        )
     targets = [args.target] if args.target else None
-    read = given.read_source(args.data, targets, args.id_column, args.ignore, args.keep, reading)
+    columns = targets, args.id_column, args.ignore, args.keep
+    read = given.read_source(args.data, *columns, args.reading)
     encoder = TableEncoder(keep=read.keep, kinds=read.kinds, encoder=args.encoder)
+    if read.table.names == ["0"] and read.table.reading.quote == "" and args.reading == UNSET:
+        encoder.set_params(keep=["0"], kinds={"0": "text"})  # Lines of one word would pass for ids.
     X = read.features[list(encoder.fit(read.features).columns_)]
     source = {"targets": read.targets, "id": None if read.ids is None else read.ids.name}
     found = model_input.ModelInput(X, read.ids, read.table, read.targets)
     return found, source | given.how_read(read.table, X), encoder
 
 
-def _has_a_text_a_line(path: Path) -> bool:
-    """A table named .txt is mostly numbers, or has some sign equally often on every line."""
-    if format_of(path) != ".txt":
-        return False
-    lines = [line for line in read_text(path)[:100_000].splitlines()[:200] if line.strip()]
-    is_table = any(len(n := {line.count(s) for line in lines}) == 1 and 0 not in n for s in ",;| ")
-    text = "".join(lines)
-    return not is_table and "\t" not in text and sum(map(str.isalpha, text)) > len(text) / 2
-
-
 def _new_images(args: Serve) -> Read:
     read = given.read_image_source(args.data, args.encoder, by_class=False)
     if not args.encoder:
-        note("For shape and subject, name a network, as in --encoder facebook/dinov2-small.")
+        note(
+            "The images are compared by their pixels. To compare what they show, name a "
+            "pretrained network, as in --encoder facebook/dinov2-small."
+        )
     targets = [images.CLASS] * any(read.table.text(images.CLASS))
     source = {"targets": targets, "image_shape": read.image_shape}
     source |= {"image_encoder": read.image_encoder} if read.image_encoder else {}
@@ -101,7 +86,7 @@ def _new_images(args: Serve) -> Read:
 
 
 def _for_model(args: Serve, model: Any) -> Read:
-    refuse(args, "A model, which has its columns already,", "ignore")
+    refuse(args, "A saved model, whose columns are already chosen,", "ignore")
     targets = [args.target] if args.target else None
     found = model_input.read_for(model, args.data, args.reading, args.id_column, targets)
     source = model_input.source_of(model) | {"targets": found.targets}

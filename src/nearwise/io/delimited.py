@@ -17,7 +17,7 @@ from nearwise.io.grid import Grid
 from nearwise.io.layout import count_names
 from nearwise.io.limits import check_size
 from nearwise.io.separators import SEPARATORS
-from nearwise.io.text import read_text
+from nearwise.io.text import format_of, read_text
 from nearwise.notices import warn
 from nearwise.tasks.tables.reading import Reading
 
@@ -32,15 +32,21 @@ def read_delimited(path: Path, given: Reading, fitted: Reading, expected: Collec
     check_size(path, text.count("\n") - _SAMPLE_LINES, 0)
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     separator, quote = given.separator, given.quote
+    may_be_texts = format_of(path) == ".txt" and separator is None and given.header is None
+    if may_be_texts and _are_texts(text, fitted, expected):
+        if fitted.header != 0:
+            warn(
+                f"Read each line of {path} as one text. If the file is a table, pass --separator, "
+                "or --header 1 if its first line names the column."
+            )
+        return _unquoted(text, Reading(separator="\t", quote="", header=0))
     if separator is None:
         separator, found = _dialect(text, fitted.separator, expected)
         quote = found if quote is None else quote
     quote = '"' if quote is None else quote
     reading = Reading(separator=separator, quote=quote)
     if separator != " " and not (quote and quote in text):
-        lines = pc.split_pattern(pa.array([text.removesuffix("\n")], pa.large_string()), "\n")[0]
-        records = pc.split_pattern(lines.values, separator)
-        return Grid.of(records, np.arange(1, len(records) + 2), reading)
+        return _unquoted(text, reading)
     numbers, parts = [1], []
     found_records = _records(text, reading, numbers, is_sure=given.quote is not None)
     while batch := list(islice(found_records, _BATCH)):
@@ -48,6 +54,35 @@ def read_delimited(path: Path, given: Reading, fitted: Reading, expected: Collec
     if not parts:
         raise ValueError("it is empty")
     return Grid.of(pa.concat_arrays(parts), numbers, reading)
+
+
+def _unquoted(text: str, reading: Reading) -> Grid:
+    lines = pc.split_pattern(pa.array([text.removesuffix("\n")], pa.large_string()), "\n")[0]
+    records = pc.split_pattern(lines.values, reading.separator)
+    return Grid.of(records, np.arange(1, len(records) + 2), reading)
+
+
+def _sample(text: str) -> list[str]:
+    lines = (line for line in io.StringIO(text[: 100 * _SAMPLE_SIZE]) if line.strip())
+    sample = list(islice((line for line in lines if not line.startswith("# ")), _SAMPLE_LINES))
+    return sample[: max(5, int(np.searchsorted(np.cumsum([*map(len, sample)]), _SAMPLE_SIZE)))]
+
+
+def _are_texts(text: str, fitted: Reading, expected: Collection[str]) -> bool:
+    """Whether the lines are mostly words, and neither a table nor under an `expected` name."""
+    sample = _sample(text)
+    if "\t" in text:
+        return False
+    if (fitted.separator, fitted.quote, fitted.header, len(fitted.columns)) == ("\t", "", 0, 1):
+        return True  # A few queries may well have equally many words.
+    if 2 * sum(map(str.isalpha, joined := "".join(sample))) <= len(joined):
+        return False
+    splits = {mark: list(_split(sample, mark, '"')) for mark in SEPARATORS.values()}
+    if any(any(count_names(rows[:1], expected)) for rows in splits.values()):
+        return False
+    # Titles and notes make a table uneven, but many sentences have one comma by chance.
+    share = 1.0 if np.median([*map(len, splits[" "])]) >= 4 else 0.5
+    return not any(_is_even(rows, 1.0 if mark == " " else share) for mark, rows in splits.items())
 
 
 def _split(lines: list[str], separator: str, quote: str | None) -> Any:
@@ -60,9 +95,7 @@ def _split(lines: list[str], separator: str, quote: str | None) -> Any:
 def _dialect(text: str, fitted: str | None, expected: Collection[str]) -> tuple[str, str]:
     if hint := re.match(r'(?i)"?sep=(.)"?[,;\t]*\n', text):
         return hint[1], '"'
-    lines = (line for line in io.StringIO(text[: 100 * _SAMPLE_SIZE]) if line.strip())
-    sample = list(islice((line for line in lines if not line.startswith("# ")), _SAMPLE_LINES))
-    sample = sample[: max(5, int(np.searchsorted(np.cumsum([*map(len, sample)]), _SAMPLE_SIZE)))]
+    sample = _sample(text)
     splits = {mark: list(_split(sample, mark, '"')) for mark in SEPARATORS.values()}
     hits = {mark: max(count_names(rows, expected), default=0) for mark, rows in splits.items()}
     # Lists and sentences inside cells outvote the true separator, so such marks are not offered.
@@ -85,9 +118,8 @@ def _dialect(text: str, fitted: str | None, expected: Collection[str]) -> tuple[
             f"it could be separated by {' or '.join(map(repr, marks))}; pass --separator"
         )
     is_single = dialect and dialect.quotechar == "'" and separator not in even
-    return separator, "'" if is_single and _is_even(
-        list(_split(sample, separator, "'")), 1
-    ) else '"'
+    is_single = is_single and _is_even(list(_split(sample, separator, "'")), 1)
+    return separator, "'" if is_single else '"'
 
 
 def _is_even(records: list[list[str]], share: float) -> bool:
@@ -103,27 +135,38 @@ def _records(
     reader, widths = _split(lines, separator, reading.quote), Counter[int]()
     quotes_cells = False  # Then the writer knows how to quote, and a quoted line break is meant.
     for cells in reader:
-        first, span = numbers[-1], lines[numbers[-1] - 1 : reader.line_num]
+        first, last = numbers[-1], reader.line_num
+        span = lines[first - 1 : last]
         quotes_cells = quotes_cells or (len(span) == 1 and span[0].count(separator) >= len(cells))
-        if len(span) > 1 and not is_sure and (len(span) > 3 or not quotes_cells):
-            rows = [line.rstrip("\n").split(separator) for line in span if line.strip()]
-            width = widths.most_common(1)[0][0] if widths else len(rows[0])
-            if width > 1 and len(rows) > 1 and all(len(row) == width for row in rows):
-                doubt = f"the quotes on lines {first} and {reader.line_num} enclose whole rows"
-                if separator == "\t":  # Most writers of tabs do not quote.
-                    warn(f"As {doubt}, they were read as plain signs. --quote '\"' overrules that.")
-                    for line in span:
-                        numbers.append(numbers[-1] + 1)
-                        yield line.split(separator)
-                    continue
-                if len(rows) > 3:
-                    raise ValueError(f"{doubt}; pass --quote none, or --quote '\"' for one cell")
-                warn(f"Read one row where {doubt}. If they are plain signs, pass --quote none.")
-        is_last = len(span) > 1 and reader.line_num == len(lines)
+        is_doubtful = len(span) > 1 and not is_sure and (len(span) > 3 or not quotes_cells)
+        if is_doubtful and _has_stray_quotes(span, first, separator, widths):
+            numbers.extend(range(first + 1, last + 2))
+            yield from (line.split(separator) for line in span)
+            continue
+        is_last = len(span) > 1 and last == len(lines)
         if is_last and len(list(_split([*span, "\n"], separator, reading.quote))) == 1:
             raise ValueError(
-                f"the quote on line {first} is never closed; mend it or pass --quote none"
+                f"the quote on line {first} is never closed; correct it or pass --quote none"
             )
         widths[len(cells)] += 1
-        numbers.append(reader.line_num + 1)
+        numbers.append(last + 1)
         yield cells
+
+
+def _has_stray_quotes(span: list[str], first: int, separator: str, widths: Counter[int]) -> bool:
+    """Whether the lines that quotes join into one record are really rows of their own."""
+    rows = [line.rstrip("\n").split(separator) for line in span if line.strip()]
+    width = widths.most_common(1)[0][0] if widths else len(rows[0])
+    if width < 2 or len(rows) < 2 or any(len(row) != width for row in rows):
+        return False
+    doubt = f"the quotes on lines {first} and {first + len(span) - 1} enclose whole rows"
+    if separator == "\t":  # Most writers of tabs do not quote.
+        warn(
+            f"As {doubt}, they were read as ordinary characters. To read them as quotes, pass "
+            "--quote '\"'."
+        )
+        return True
+    if len(rows) > 3:
+        raise ValueError(f"{doubt}; pass --quote none, or --quote '\"' if they enclose one cell")
+    warn(f"Read one row where {doubt}. If they are ordinary characters, pass --quote none.")
+    return False

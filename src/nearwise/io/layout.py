@@ -44,6 +44,7 @@ def find_layout(
     """`header` is a line, 0 for none, or None to find it. `expected` names help with that, and
     so does knowing that the fitted file `had_none`.
     """
+    header = grid.reading.header if header is None else header
     counts, ends = grid.filled()
     causes = np.where(counts == 0, EMPTY, "").astype(object)
     for record in np.flatnonzero(counts == 1):
@@ -83,8 +84,8 @@ def find_layout(
     rows = np.flatnonzero(causes == "")
     for record in rows[ends[rows] > len(names)][:1]:
         raise ValueError(
-            f"its rows do not line up: line {grid.lines[record]} has {ends[record]} cells, for "
-            f"{len(names)} columns; check its quotes, or pass --separator or --header"
+            f"its rows do not line up: line {grid.lines[record]} has {ends[record]} cells, but "
+            f"there are {len(names)} columns; check its quotes, or pass --separator or --header"
         )
     skipped = {cause: np.flatnonzero(causes == cause) for cause in pd.unique(causes) if cause}
     skipped.pop("header", None)

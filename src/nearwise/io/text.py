@@ -10,16 +10,17 @@ _CHUNK = 1 << 26
 
 def read_text(path: Path) -> str:
     """Every line ends in a line feed alone. A name that ends in .gz is unpacked."""
-    from bs4 import UnicodeDammit
-
     content = bytearray()
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         while chunk := file.read(_CHUNK):
             content += chunk
             require_memory(10 * len(content), f"Reading {path}", "Use fewer of its rows.")
-    if not content:
-        return ""
-    text = UnicodeDammit(bytes(content), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from bs4 import UnicodeDammit
+
+        text = UnicodeDammit(bytes(content), user_encodings=["cp1252"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
