@@ -9,6 +9,7 @@ def require(module: str, extra: str) -> Any:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"This needs {error.name}, which comes with nearwise's extra {extra!r}. In a clone of "
-            f"nearwise, run: pip install '.[{extra}]'"
+            f"This needs {error.name}, which comes with nearwise's extra {extra!r}. Install "
+            "nearwise again with that extra, or with 'all'. In a clone of nearwise, run: pip "
+            f"install '.[{extra}]'"
         ) from error

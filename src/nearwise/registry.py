@@ -43,10 +43,11 @@ def register(kind: Kind) -> Kind:
 
     Examples
     --------
-    >>> from nearwise.base import LinearMetric
-    >>> @register
-    ... class MyMetric(LinearMetric):
+    >>> from nearwise.base import LinearMetric, register
+    >>> class MyMetric(LinearMetric):
     ...     __module__ = "my_program"
+    >>> register(MyMetric) is MyMetric
+    True
     """
     KINDS[name_of(kind)] = kind
     return kind

@@ -59,7 +59,7 @@ def test_a_roll_keeps_its_shape_and_is_drawn(run):
     X, sheet = swiss_roll(1200)
     pd.DataFrame(X, columns=list("xyz")).assign(along=sheet[:, 0]).to_csv("roll.csv", index=False)
     result = run("embed roll.csv --method Isomap --target along --plot map.png -o map.csv")
-    assert "suggests 2 dimension" in result.err
+    assert "has 2 dimension" in result.err
     assert procrustes(sheet, pd.read_csv("map.csv")[["dim0", "dim1"]])[2] < 0.02
     assert np.std(imread("map.png")[..., :3]) > 0.05
 

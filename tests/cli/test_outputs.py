@@ -152,6 +152,8 @@ def test_neighbors_shows_every_target(run, trees):
 
 def test_cluster_profiles_its_clusters(run):
     table = pd.DataFrame({"size": [1.5, 2.5] * 3 + [20.5, 21.5], "wood": ["Oak"] * 6 + ["elm"] * 2})
+    table.assign(note=[f"one {letter} tree" for letter in "abcdefgh"]).to_csv("n.csv", index=False)
+    assert "note is" not in run("cluster n.csv -k 2").err
     table.to_csv("t.csv", index=False)
     small = json.loads(run("cluster t.csv -k 2 --json").out)["clusters"][1]
     assert small["size"] == 2

@@ -64,7 +64,7 @@ def test_what_a_predictor_cannot_do_is_named(run, sales):
     run("fit sales.csv --target size --ignore price --id ref --predictor -o m.nw")
     sales[:260][::-1].to_csv("sorted.csv", index=False)
     for line, cause in {
-        "predict m.nw --query new.csv --interval 0.9": "for a real target",
+        "predict m.nw --query new.csv --interval 0.9": "for a target that is a number",
         "predict m.nw --query new.csv --interval 90": "such as 0.9",
         "predict m.nw --query new.csv -k 4": "needs --explain",
         "predict m.nw --query new.csv --explain": "known rows",

@@ -55,7 +55,7 @@ def test_evaluate_judges_the_test_file(run, trees):
     assert facts["interval"] == pytest.approx(expected.interval)
     assert "equal a known row" in run("evaluate m.nw trees.csv --test trees.csv").err
     test.drop(columns="kind").to_csv("new.csv", index=False)
-    assert "lacks the target" in run("evaluate m.nw trees.csv --test new.csv").err
+    assert "no column for the target" in run("evaluate m.nw trees.csv --test new.csv").err
 
 
 def test_evaluate_takes_pairs_among_the_test_rows(run, trees):

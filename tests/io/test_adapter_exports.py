@@ -83,7 +83,7 @@ def test_a_folder_encodes_each_side_with_its_prompt_and_map(minilm, tmp_path):
     links = nw.Links(LINKS.index, D @ wide, n_rows=300)
     adapter = nw.SearchAdapter(encoder, reindex=True, n_components=8).fit(Q @ wide, links)
     folder = tmp_path / "adapted"
-    with pytest.warns(UserWarning, match="moves"):
+    with pytest.warns(UserWarning, match="changes to single documents"):
         nw.export(adapter, folder)
     adapter.moves_, adapter.query_map_ = None, rng.normal(size=(8, 384)).astype(np.float32)
     nw.export(adapter, folder)

@@ -29,7 +29,7 @@ def test_a_table_as_users_save_it(tmp_path, text):
     [
         ("m0,ash\nm7,elm\n", "names 'm7'"),
         ("m0,ash\nm1,elm\nm0,elm\n", "both 'ash' and 'elm'"),
-        ("a,ash\nb,elm\n", "No column"),
+        ("a,ash\nb,elm\n", "needs a column"),
         ("m0,up,ash\nm1,up,elm\n", "one column of classes"),
     ],
 )
@@ -49,5 +49,5 @@ def test_cla_ids_are_the_files_numbers_or_else_their_places(tmp_path):
         ]
     with pytest.raises(ValueError, match="ends in the id 7"):
         labels(tmp_path, text.format(7), "a.cla")
-    with pytest.raises(ValueError, match="not a whole"):
+    with pytest.raises(ValueError, match="not a complete"):
         labels(tmp_path, text.format(""), "a.cla")

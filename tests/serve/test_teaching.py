@@ -26,7 +26,7 @@ def share_alike(client, kinds, distance):
 
 def test_answers_teach_a_model_that_works_elsewhere(serve, trees):
     client = serve("trees.csv", **TREES)
-    assert refused(client.get("/model")).startswith("409 Nothing is learned")
+    assert refused(client.get("/model")).startswith("409 Nothing has been learned")
     status = teach(client, 24, by_label)
     assert (status["n_answers"], status["fitting"]) == (24, False)
     assert status["history"][-1]["score"] == status["verdict"]["score"]

@@ -58,21 +58,22 @@ def cluster(args: Cluster) -> None:
     if args.output and args.save_model and args.output.resolve() == args.save_model.resolve():
         raise ValueError("The table and the model need different names.")
     if args.save_model and (args.model or not args.pairs):
-        raise ValueError("A metric is learned, and can be saved, only with --pairs and no --model.")
+        raise ValueError(
+            "A distance is learned, and can be saved, only with --pairs and no --model."
+        )
     rows = embedded_rows(args)
     E, ids = rows.E, rows.ids
     answers = None if args.pairs is None else read_pairs(args.pairs, ids, len(E))
     learns = args.model is None and answers is not None and answers.weights.any()
     if args.save_model and not learns:
         raise ValueError(
-            f"{args.pairs} holds no answer to learn from, so there is no metric to save."
+            f"{args.pairs} holds no answer to learn from, so there is no distance to save."
         )
     learner = ITML(tol=1e-4, n_components=min(E.shape), random_state=args.seed) if learns else None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"\d+ dissimilar pair")  # They are named below, by id.
-        result = ConstrainedKMeans(args.n_clusters, learner=learner, random_state=args.seed).fit(
-            E, answers
-        )
+        result = ConstrainedKMeans(args.n_clusters, learner=learner, random_state=args.seed)
+        result.fit(E, answers)
     names = pd.Series(range(len(E)), name="row") if ids is None else ids.rename("id")
     faults = {
         name: names.to_numpy()[getattr(result, f"{name}_")].tolist()
@@ -80,7 +81,7 @@ def cluster(args: Cluster) -> None:
     }
     for name, cause in (
         ("contradictions", "contradicts a chain of 'same' answers"),
-        ("unmet", f"could not be honoured with {args.n_clusters} clusters"),
+        ("unmet", f"cannot be satisfied with {args.n_clusters} clusters"),
     ):
         for first, second in faults[name][:_MOST_NAMED]:
             note(f"Warning: the answer that {first} and {second} are different {cause}.")
@@ -106,4 +107,7 @@ def _save_metric(rows: EmbeddedRows, learner: Any, path: Path) -> None:
         **given.how_read(rows.table, rows.features),
     }
     save(metric, path)
-    note(f"Saved {path}. Its metric was not tested on held-out answers; 'nearwise fit' does that.")
+    note(
+        f"Saved {path}. Its distance has not been tested on answers that it did not learn from. "
+        "'nearwise fit --pairs' does such a test."
+    )

@@ -5,6 +5,11 @@ from nearwise.cli.fit import outcome, summary
 from nearwise.cli.output import print_json, print_table
 from nearwise.cli.terminal import printable
 
+_LEGEND = (
+    "The star marks the chosen method. Gains are in percentage points over the best plain\n"
+    "distance, which uses no learning. In a name, > joins steps that are applied in turn."
+)
+
 
 def compare(args: Compare) -> None:
     per_row = args.group, args.time, args.weight
@@ -32,6 +37,7 @@ def compare(args: Compare) -> None:
             for entry in race
         ]
     )
+    print(_LEGEND)
     for name, cause in model.skipped_.items():
-        print(printable(f"Not raced: {name}: {cause}"))
+        print(printable(f"{name} was not tried: {cause}"))
     print(f"\n{outcome(model)}")

@@ -112,7 +112,10 @@ def _encoded(source: given.Source, scale: bool | None) -> np.ndarray:
         # Scaling would bend a surface whose columns are all lengths.
         scale = spreads.max() > _LIKE_SPREAD * spreads.min() and not share_a_unit(spreads)
         if scale:
-            note("Standardised the columns, as their spreads differ widely. --no-scale keeps them.")
+            note(
+                "Standardised the columns, because their standard deviations differ widely. To "
+                "use them as they are, pass --no-scale."
+            )
     return X / spreads if scale else X
 
 
@@ -126,10 +129,19 @@ def _colours(table: Table, name: str) -> pd.Series:
 def _quality(mapper: Any) -> str:
     name = type(mapper).__name__
     if hasattr(mapper, "stress_"):
-        return f"{name}: the distances are off by {mapper.stress_:.2%} (root mean square)."
+        return (
+            f"{name} made the map, whose distances are off by {mapper.stress_:.2%} (root mean "
+            "square)."
+        )
     if name in ("PCA", "LaplacianEigenmaps"):
-        return f"{name}: placed the rows."
-    text = f"{name}: the spectrum suggests {estimate_dimension(mapper)} dimension(s)."
+        return f"{name} made the map."
+    text = (
+        f"{name} made the map. Its eigenvalues suggest that the data has "
+        f"{estimate_dimension(mapper)} dimension(s)."
+    )
     if hasattr(mapper, "max_violation_"):
-        text += f" The worst squared edge is {mapper.max_violation_:.2%} too long."
+        text += (
+            f" The squared distance between neighbours is at most {mapper.max_violation_:.2%} too "
+            "long."
+        )
     return text

@@ -12,7 +12,7 @@ from nearwise.cli.arguments.learning import Evaluate
 from nearwise.cli.evaluate_search import judge_adapter
 from nearwise.cli.model_input import (
     ModelInput,
-    as_metric,
+    as_metric_or_predictor,
     read_for,
     source_of,
 )
@@ -27,21 +27,17 @@ from nearwise.tasks.tables.spelling import name_key
 
 
 def evaluate(args: Evaluate) -> None:
+    per_row = args.group, None, args.weight
     if isinstance(metric := load_model(args.model), SearchAdapter):
         refuse(args, search_input.SUBJECT, "target", "pairs", "triplets", "measure")
-        named, per_row = (
-            Columns(args.id_column, args.query_column, args.document_column),
-            (args.group, None, args.weight),
-        )
+        named = Columns(args.id_column, args.query_column, args.document_column)
         judged = search_input.read_judged(
             args.test, args.data, args.links, named, args.reading, per_row, metric
         )
         return _print(judge_adapter(metric, judged), args.as_json)
     if args.links or args.query_column or args.document_column:
-        raise ValueError(
-            f"{args.model} holds no search adapter, so it takes no links to documents."
-        )
-    metric = metric if isinstance(metric, Predictor) else as_metric(metric, args.model)
+        raise ValueError(f"{args.model} is not a search model, so it takes no links to documents.")
+    metric = as_metric_or_predictor(metric, args.model)
     known, new = (
         read_for(metric, path, args.reading, args.id_column, args.target)
         for path in (args.data, args.test)
@@ -54,11 +50,14 @@ def evaluate(args: Evaluate) -> None:
         y, y_test = (_targets(metric, rows) for rows in (known, new))
         if (y.dtype.kind == "f") != (y_test.dtype.kind == "f"):  # Only one file has just numbers.
             y, y_test = (_as_typed(metric, rows) for rows in (known, new))
-    arguments = given.read_per_row(new.table, (args.group, None, args.weight))
+    arguments = given.read_per_row(new.table, per_row)
     if args.group and (name := known.table.find(args.group, by_position=False)):
         shared = set(arguments["groups"].dropna()) & set(known.table.text(name).map(name_key))
         if shared:
-            note(f"Warning: {len(shared)} group(s) lie in both files, which flatters the verdict.")
+            note(
+                f"Warning: {len(shared)} group(s) lie in both files, so the test scores may be "
+                "too high."
+            )
     del arguments["order"]
     verdict = evaluation.evaluate(
         metric, known.X, y, new.X, y_test, measure=args.measure, **arguments
@@ -77,7 +76,8 @@ def _targets(metric: Any, rows: ModelInput) -> Any:
     table, keep_case = rows.table, source_of(metric).get("keep_case", False)
     if not rows.targets:
         raise ValueError(
-            f"{table.path} lacks the target. Name it with --target COL, or give --pairs FILE."
+            f"{table.path} has no column for the target. Name it with --target COL, or give "
+            "--pairs FILE."
         )
     last = steps_of(metric)[-1]
     task = last.task_ if isinstance(last, AutoMetric) else "real" if is_regressor(last) else None

@@ -14,11 +14,12 @@ from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.reading import Reading
 
 _USE = {
-    ".npz": "It holds query_map and document_map, for vectors of length 1.",
-    ".onnx": "It maps the vectors X to query_embedding and to document_embedding.",
-    ".faiss": "Search it with raw query vectors. Its add would map documents as queries, so "
-    "export again when the documents change.",
-    "": "Use its encode_query for queries. Plain encode takes each text for a document.",
+    ".npz": "The file holds the matrices query_map and document_map, for vectors of length 1.",
+    ".onnx": "The ONNX model maps the vectors X to query_embedding and to document_embedding.",
+    ".faiss": "Search the index with unchanged query vectors. Do not call its add method, which "
+    "would map documents as if they were queries. When the documents change, export again.",
+    "": "For queries, call the model's encode_query method. Its encode method treats each text as "
+    "a document.",
 }
 
 
@@ -30,14 +31,14 @@ def export(args: Export) -> None:
         return _export_adapter(metric, args.data, args.output, args.as_json, args.reading)
     exports.export_format(args.output)
     metric = as_metric(metric, args.model)
-    columns = exports.export(
-        metric,
-        args.output,
-        None if args.data is None else read_for(metric, args.data, args.reading).X,
-    )
+    X = None if args.data is None else read_for(metric, args.data, args.reading).X
+    columns = exports.export(metric, args.output, X)
     encoder = first_encoder(metric)
     if encoder and any(part["kind"] in ("date", "category") for part in encoder.columns_.values()):
-        note("It takes a date as days since 1970, and a category as a 1 in the column name=value.")
+        note(
+            "The export takes a date as the number of days since 1970, and a category as a 1 in "
+            "the column name=value."
+        )
     if args.as_json:
         print_json({"output": str(args.output), "columns": columns})
     else:

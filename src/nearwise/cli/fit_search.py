@@ -47,7 +47,11 @@ def fit_search(
             }
         )
         return
-    kept = "Kept plain cosine" if adapter.method_ == "cosine" else f"Learned {adapter.method_}"
+    kept = (
+        "Kept plain cosine similarity"
+        if adapter.method_ == "cosine"
+        else f"Learned {adapter.method_}"
+    )
     print(f"{kept}, on {len(queries.ids)} queries and {len(documents.ids)} documents")
     print(adapter.verdict_, adapter.unseen_verdict_, sep="\n\n", end="\n\n")
     print(printable(f"Saved {output}" + (f" and {report}" if report else "")))

@@ -4,8 +4,9 @@ import pandas as pd
 
 from nearwise.cli import training_input as given
 from nearwise.cli.arguments.learning import Inspect
-from nearwise.cli.model_input import conventions_of, load_metric
+from nearwise.cli.model_input import as_metric_or_predictor, conventions_of
 from nearwise.cli.output import print_json, print_table
+from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import printable
 from nearwise.io.separators import SEPARATORS
 from nearwise.io.tables import Table, name_lines
@@ -20,7 +21,9 @@ _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 def inspect(args: Inspect) -> None:
-    fitted = conventions_of(load_metric(args.model)) if args.model else UNSET
+    fitted = UNSET
+    if args.model:
+        fitted = conventions_of(as_metric_or_predictor(load_model(args.model), args.model))
     expected = [*(args.target or []), *filter(None, [args.id_column]), *fitted.columns]
     table = Table(args.data, args.reading, fitted, expected=expected, sample=None)
     roles = {table.require(name): "was ignored" for name in args.ignore or []}
@@ -104,7 +107,7 @@ def _column(
         role = left_out[name]
         return line | {
             "becomes": "left out" if "ignored" in role else role[3:],
-            "why": "a flag says so",
+            "why": "an option says so",
         }
     kind, cells = "duration" if "clock" in found else found["kind"], values[name]
     n_empty = int(cells.isna().sum())
@@ -123,7 +126,7 @@ def _column(
         why += ", with decimal commas" * (found.get("decimal") == ",")
         why += f", {_ORDERS[found['order']]}" if found.get("order") else ""
     if marks := found.get("missing"):
-        why += f"; {', '.join(map(repr, marks))} taken for empty"
+        why += f"; {', '.join(map(repr, marks))} treated as empty"
     if name in left_out:
         becomes, why = "left out", f"it {left_out[name]}"
         why += "; --keep uses it" * left_out[name].startswith("looks")
@@ -144,7 +147,7 @@ def _conventions(reading: Reading) -> list[dict[str, str]]:
         "--last-year": reading.last_year,
         "--missing": " ".join([*marks, *reading.missing]),
     }
-    return [{"flag": flag, "read as": str(value)} for flag, value in parts.items() if value]
+    return [{"option": flag, "read as": str(value)} for flag, value in parts.items() if value]
 
 
 def _plain(cell: Any) -> Any:

@@ -25,7 +25,9 @@ from nearwise.matching.matcher import Matcher
 def match(args: Match) -> None:
     model, save_model, pairs, report = args.model, args.save_model, args.pairs, args.report
     if model and save_model:
-        raise ValueError("--model uses a saved matcher and --save-model fits one. Choose one.")
+        raise ValueError(
+            "--model uses a saved model, and --save-model fits a new one. Choose one of them."
+        )
     if model and not model.exists():
         model, save_model = None, model
     _check_outputs(args.output, [save_model, report], [args.left, args.right, pairs, model])
@@ -43,7 +45,10 @@ def match(args: Match) -> None:
         matcher.threshold_ = matcher.threshold_ if args.threshold is None else args.threshold
         linker = matcher._linker(X, to)
         if saved and y is not None:
-            note(f"{model} was not fitted again. The answers in {pairs} take the place of its own.")
+            note(
+                f"{model} was not fitted again. The answers in {pairs} replace the ones that it "
+                "holds."
+            )
             answers = read_answers(y, linker.sizes, None)
             linker = replace(linker, known=known_from(answers, sum(linker.sizes)))
         found, titles = linker.link(args.one_to_one), [file.table.path.name for file in files]
@@ -77,7 +82,10 @@ def _saved_matcher(path: Path, has_column_flags: Any) -> Matcher:
     if not isinstance(matcher := load(path), Matcher):
         raise ValueError(f"{path} holds a {type(matcher).__name__}, and a Matcher is needed here.")
     if has_column_flags:
-        raise ValueError(f"{path} has its columns already. To choose others, use --save-model.")
+        raise ValueError(
+            f"The model in {path} already says which columns to compare. To choose others, fit a "
+            "new one with --save-model."
+        )
     note(f"Using the matcher in {path}.")
     return matcher
 
@@ -113,9 +121,15 @@ def _print_account(matcher: Matcher, summary: str) -> None:
     print(printable(f"Compared {', '.join(columns)}"))
     for name, reason in matcher.dropped_.items():
         print(printable(f"Left out {name}, which {reason}"))
-    print(f"Learned by {matcher.method_}. The threshold is {matcher.threshold_:.1%}.")
+    print(
+        f"The method is {matcher.method_}. Two rows match if their probability is at least "
+        f"{matcher.threshold_:.1%}."
+    )
     if matcher.candidate_recall_ is not None:
-        print(f"The candidates held {matcher.candidate_recall_:.1%} of the judged matches.")
+        print(
+            f"The first, quick search for likely pairs found {matcher.candidate_recall_:.1%} of "
+            "the judged matches."
+        )
     print(f"\n{matcher.verdict_}\n\n{printable(summary)}")
 
 

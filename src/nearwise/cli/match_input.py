@@ -43,7 +43,7 @@ def read_files(left: Path, args: Arguments, fitted: Mapping[str, Any] | None = N
     unset = {part: value for part, value in conventions.items() if not getattr(args.reading, part)}
     reading = replace(args.reading, **unset)
     if id_columns[1] and not right:
-        raise ValueError("--right-id is for a second table, and there is one.")
+        raise ValueError("--right-id is for a second table, but only one was given.")
     tables = [Table(path, reading) for path in (left, right) if path]
     for name in [*(ignore or []), *reading.columns]:
         _column_of(tables, name)
@@ -98,7 +98,9 @@ def new_matcher(files: list[File], args: Arguments) -> Matcher:
     for entry in args.column or []:
         first, _, second = (part.strip() for part in entry.partition("="))
         if not (first and second) or len(files) == 1:
-            raise ValueError("--column takes a column of LEFT, then =, and then one of RIGHT.")
+            raise ValueError(
+                "--column needs two tables, and takes a column of each, written as LEFT=RIGHT."
+            )
         columns[tables[0].require(first)] = tables[1].require(second)
     columns |= {tables[0].require(name): tables[-1].require(name) for name in args.keep or []}
     kinds = {
@@ -132,6 +134,6 @@ def _warn_of_unused_ids(path: Path, file: File) -> None:
     for name in filter(ROW_ID.fullmatch, file.cells if file.names.ids is None else []):
         if file.cells[name].str.isdecimal().all() and (file.cells[name] != numbers).any():
             warn(
-                f"{path} was taken to number the rows of {file.table.path} from 0. If it names "
+                f"{path} was read as numbering the rows of {file.table.path} from 0. If it names "
                 f"them by {name!r}, pass --id {name}."
             )

@@ -34,22 +34,28 @@ def load_metric(path: Path, *, coordinates: bool = False) -> Any:
     return as_metric(load_model(path), path, coordinates=coordinates)
 
 
+def as_metric_or_predictor(model: Any, path: Path) -> Any:
+    return model if isinstance(model, Predictor) else as_metric(model, path)
+
+
 def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
     if isinstance(model, SearchAdapter):
         raise ValueError(
-            f"{path} holds a search adapter, which ranks documents for queries. Use 'nearwise "
+            f"{path} holds a search model, which ranks documents for queries. Use 'nearwise "
             "search', or 'nearwise export' for its vectors."
         )
     if isinstance(model, Predictor):
         raise ValueError(
-            f"{path} holds a predictor, which serves 'nearwise predict' and 'nearwise evaluate'. "
-            "For a metric, fit again without --predictor."
+            f"{path} holds a predictor, which works only with 'nearwise predict' and 'nearwise "
+            "evaluate'. For a distance between rows, fit again without --predictor."
         )
     has_distance = any(map(is_metric, steps_of(model)[-1:]))
     if not (has_distance or is_similarity(model)):
         raise ValueError(f"{path} holds a {type(model).__name__}, and a metric is needed here.")
     if coordinates and not has_distance:
-        raise ValueError(f"{path} holds a similarity, which gives no coordinates. Use neighbors.")
+        raise ValueError(
+            f"{path} holds a similarity, which gives no coordinates. Use 'nearwise neighbors'."
+        )
     return model.set_output(transform="default") if has_distance else model
 
 

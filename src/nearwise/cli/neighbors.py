@@ -26,7 +26,7 @@ def neighbors(args: Neighbors) -> None:
     available = len(rows.X) - (args.row is not None)
     if args.k > available:
         raise ValueError(
-            f"-k {args.k} is more than the {available} rows that {args.data} has to offer."
+            f"-k {args.k} is more than the {available} rows of {args.data} that can be neighbours."
         )
     index = Index(metric).add(rows.X)
     if args.query is None:
@@ -109,8 +109,8 @@ def _print_explanation(record: dict[str, Any]) -> None:
                 "query": line["query"],
                 "neighbour": line["neighbour"],
                 "share of this distance": f"{line['share']:.0%}",
-                "usual share": f"{line['usual_share']:.0%}",
-                "": "imputed" if line["imputed"] else "",
+                "share of a typical distance": f"{line['usual_share']:.0%}",
+                "": "imputed, as a value was missing" if line["imputed"] else "",
             }
             for rank, line in enumerate(lines)
             if rank < _SHOWN or line in heaviest or line["imputed"]

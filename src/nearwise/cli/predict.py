@@ -28,12 +28,13 @@ def predict(args: Predict) -> None:
     rows = None
     if args.explain or not is_predictor:
         if args.data is None:
-            raise ValueError("Name the file of known rows after the model: predict MODEL DATA.")
+            raise ValueError(
+                "This model needs the known rows. Name their file after it, as in 'nearwise "
+                "predict MODEL DATA --query FILE'."
+            )
         rows = model_input.read_for(fitted, args.data, args.reading, args.id_column, args.target)
-    queries, request = (
-        model_input.read_for(fitted, args.query, args.reading),
-        Request(args.k, args.interval, args.explain),
-    )
+    queries = model_input.read_for(fitted, args.query, args.reading)
+    request = Request(args.k, args.interval, args.explain)
     if rows is None or is_predictor:
         found = by_predictor(fitted, rows, queries, request)
     else:

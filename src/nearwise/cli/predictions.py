@@ -17,7 +17,10 @@ from nearwise.supervision.values import vote
 from nearwise.tasks.index import Index
 
 _SHOWN_ROWS = 3
-_NO_INTERVAL = "--interval is for a real target. For classes, the output says how sure each is."
+_NO_INTERVAL = (
+    "--interval is for a target that is a number. For classes, the output already says how sure "
+    "each prediction is."
+)
 
 
 class Request(NamedTuple):
@@ -55,8 +58,9 @@ def by_predictor(
     if rows is not None:
         if not model._was_fitted_on(rows.X):
             raise ValueError(
-                f"The model was not fitted on {rows.table.path} as it is now, so its rows are not "
-                "the evidence. Give the file of the fit, or fit again."
+                f"The model was not fitted on {rows.table.path} as it is now, so those rows "
+                "cannot explain its predictions. Give the file that it was fitted on, or fit "
+                "again."
             )
         evidence = Evidence(*model._evidence(located, request.k or _SHOWN_ROWS))
     return Predictions(columns, is_real, located.is_far, evidence)
@@ -116,8 +120,8 @@ def _error_bound(metric: Any, coverage: float, is_real: bool, k: int, is_own_tar
         )
     if not isinstance(metric, AutoMetric) or (errors := vars(metric).get("errors_")) is None:
         raise ValueError(
-            "This model holds no errors of held-out rows, which an interval needs. Fit it again "
-            "with one real --target."
+            "An interval needs the errors that were measured when the model was tested, and this "
+            "model holds none. Fit it again with one --target of numbers."
         )
     return error_bound(errors, coverage)
 

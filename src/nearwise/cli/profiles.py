@@ -48,7 +48,8 @@ def _shares(column: pd.Series, labels: np.ndarray) -> dict[int, tuple[float, dic
         key = (shares - overall[shares.index]).idxmax()
         share, usual = float(shares[key]), float(overall[key])
         trait = {"value": spellings[key], "share": share, "overall": usual}
-        found[cluster] = 2 * (share - usual), trait
+        is_shared = usual * len(keys) > 1.5  # A value that only one row has describes no group.
+        found[cluster] = 2 * (share - usual) * is_shared, trait
     return found
 
 

@@ -21,8 +21,8 @@ def search(args: Search) -> None:
     check_table_output(args.output, args.model, args.docs, args.query)
     if not isinstance(adapter := load(args.model), SearchAdapter):
         raise ValueError(
-            f"{args.model} holds no search adapter. Use 'nearwise neighbors', or fit one with "
-            "--documents and --links."
+            f"{args.model} is not a search model. Use 'nearwise neighbors', or fit a search model "
+            "with --documents and --links."
         )
     paths = {DOCUMENTS: args.docs} | ({QUERIES: args.query} if args.query else {})
     named = Columns(args.id_column, args.query_column, args.document_column)

@@ -24,8 +24,7 @@ def serve(args: Serve) -> None:
             stack.callback(teaching.close)
         title = " and ".join(path.resolve().name for path in (args.data, args.right) if path)
         app = create_app(title, dataset, teaching, save_model, args.token)
-        note(
-            f"Open this address{', with /?token=TOKEN after it' * bool(args.token)}. Ctrl-C stops."
-        )
+        suffix = ", with /?token=TOKEN after it" * bool(args.token)
+        note(f"Open this address in a browser{suffix}. Press Ctrl-C to stop the server.")
         print(listening.address_of(listener), flush=True)
         listening.run(app, listener)

@@ -15,7 +15,6 @@ from nearwise.cli.terminal import note
 from nearwise.io.collection_files import DOCUMENTS, Columns
 from nearwise.io.judgement_files import RowNames
 from nearwise.matching.matcher import Matcher
-from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
 from nearwise.serve.answers import AnswerFile
 from nearwise.serve.dataset import Dataset, Run
@@ -28,18 +27,22 @@ from nearwise.serve.teaching import Teaching
 
 def read_dataset(args: Serve) -> Dataset:
     if args.answers and args.answers.suffix.lower() != ".csv":
-        raise ValueError(f"Answers are CSV, so {args.answers} needs a name that ends in .csv.")
+        raise ValueError(
+            f"Answers are written as CSV, so {args.answers} needs a name that ends in .csv."
+        )
     check_output(args.answers, args.data, args.right, args.model)
     model = load_model(args.model) if args.model else None
     if model is not None:
-        refuse(args, "A model, which has its columns already,", "keep", "column", "encoder")
+        refuse(
+            args, "A saved model, whose columns are already chosen,", "keep", "column", "encoder"
+        )
     if args.right or args.match or isinstance(model, Matcher):
         return _records(args, model)
     refuse(args, "One table", "right_id", "column")
     if isinstance(model, SearchAdapter):
         return _documents(args, model)
-    if args.model and not isinstance(model, Predictor):
-        model = model_input.as_metric(model, args.model)
+    if args.model:
+        model = model_input.as_metric_or_predictor(model, args.model)
     return rows_dataset(args, model)
 
 
@@ -52,14 +55,14 @@ def start_teaching(dataset: Dataset, args: Serve, run: Run) -> Teaching | None:
     file = AnswerFile(path, [side.names for side in dataset.sides])
     if file.answers and file.answers[0].kind not in dataset.teacher.kinds:
         raise ValueError(f"{path} holds triplets, and records are matched from pairs.")
-    note(f"Answers go to {path}, which has {len(file.answers)} so far.")
+    note(f"Answers are saved in {path}, which holds {len(file.answers)} so far.")
     teaching = Teaching(dataset.teacher, dataset.start, file, run)
     teaching.ask()  # The first question loads kernels, which a user should not wait for.
     return teaching
 
 
 def _documents(args: Serve, adapter: SearchAdapter) -> Dataset:
-    refuse(args, "A search adapter", "target", "ignore")
+    refuse(args, "A search model", "target", "ignore")
     paths, named = {DOCUMENTS: args.data}, Columns(args.id_column)
     [documents] = search_input.read_sides(paths, named, args.reading, adapter)
     ids, texts = pd.Series(documents.ids, name="id").astype("string"), documents.texts
@@ -73,7 +76,7 @@ def _documents(args: Serve, adapter: SearchAdapter) -> Dataset:
 def _records(args: Serve, model: Any) -> Dataset:
     refuse(args, "Matching", "target", "encoder")
     if not isinstance(model, Matcher | None):
-        raise ValueError(f"{args.model} holds no Matcher, which records are matched with.")
+        raise ValueError(f"{args.model} holds no Matcher, so it cannot match records.")
     files = match_input.read_files(args.data, args, model_input.source_of(model))
     sides, source = [Rows(file.names, shown_cells(file.table, file.names)) for file in files], None
     if model is None:

@@ -61,7 +61,10 @@ def index(args: Index) -> None:
     sizes = pd.Series(meshes.labels, dtype=object).value_counts()
     learns = bool(len(sizes) > 1 and sizes.max() > 1)
     if not learns:
-        note("Kept the plain distance: learning needs 2 classes, and 2 meshes in one of them.")
+        note(
+            "Kept the plain distance, because learning needs 2 classes, and 2 meshes in one of "
+            "them."
+        )
     paths: Any = meshes.paths
     model = ShapeIndex(meshes.descriptor).fit(paths, meshes.labels if learns else None)
     model.source_ = {
@@ -80,18 +83,15 @@ def index(args: Index) -> None:
             }
         )
     else:
-        print(
-            printable(
-                f"Saved {args.output}, with {len(meshes.names)} meshes in {len(sizes)} classes"
-            )
-        )
+        contents = f"{len(meshes.names)} meshes in {len(sizes)} classes"
+        print(printable(f"Saved {args.output}, with {contents}"))
 
 
 def query(args: Query) -> None:
     label, folder = args.label, args.folder
     _check_picture(args.plot, args.saved, args.mesh)
     if not isinstance(model := load(args.saved), ShapeIndex) or not (source := source_of(model)):
-        raise ValueError(f"{args.saved} is not from 'nearwise shapes index'.")
+        raise ValueError(f"{args.saved} was not written by 'nearwise shapes index'.")
     if missing := sorted({"names", "labels", "folder"} - source.keys()):
         raise ValueError(
             f"{args.saved} is damaged: it lacks {', '.join(missing)}. Index the meshes again."

@@ -26,7 +26,9 @@ def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
             "--encoder in the fit, or export to .npz, .onnx or .faiss."
         )
     if suffix == ".faiss" and X is None:
-        raise ValueError("An adapter's FAISS index holds the documents. Give them to the export.")
+        raise ValueError(
+            "An adapter's FAISS index holds the documents, so pass them to the export."
+        )
     _warn_of_losses(adapter, path, suffix)
     if X is not None and suffix in (".npz", ".faiss"):
         arrays["documents"] = np.asarray(adapter.transform_documents(X))
@@ -58,21 +60,23 @@ def adapter_format(path: Path) -> str:
 
 
 def _warn_of_losses(adapter: SearchAdapter, path: Path, suffix: str) -> None:
-    differs = "so it ranks differently from the adapter, whose verdict does not hold for it"
+    differs = (
+        "so it ranks differently from the adapter, and the adapter's test scores do not apply to it"
+    )
     if adapter.blend_:
         warn(
-            f"{path} cannot carry the blend with BM25, {differs}. For an adapter that has no "
-            "blend, fit on the texts' vectors."
+            f"{path} cannot include the blend with BM25 keyword scores, {differs}. For an adapter "
+            "that has no blend, fit on the texts' vectors."
         )
     if not suffix and adapter.moves_ is not None:
         warn(
-            f"{path} cannot carry the moves of the judged documents, {differs}. Use it for the "
-            "queries alone, and take the documents from a .npz or .faiss export."
+            f"{path} cannot include the learned changes to single documents' vectors, {differs}. "
+            "Use it for the queries alone, and take the documents from a .npz or .faiss export."
         )
     if adapter.encoder_ is not None and adapter.encoder_.model is None:
         warn(
-            f"{path} cannot carry the n-gram encoder. It takes the vectors that the adapter's "
-            "encoder_ gives, and no others."
+            f"{path} cannot include the n-gram encoder, so it takes no text. Give it the vectors "
+            "that the adapter's encoder_ makes."
         )
 
 

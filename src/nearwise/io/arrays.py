@@ -20,16 +20,21 @@ def read_arrays(path: Path) -> pd.DataFrame:
             }
         else:
             arrays = {name: array for name, array in content.items() if array.ndim}
-    shapes = ", ".join(f"{name} is {array.shape}" for name, array in arrays.items())
+    shapes = ", ".join(f"{name} has the shape {array.shape}" for name, array in arrays.items())
     tables = [name for name, array in arrays.items() if array.ndim > 1 or array.dtype.names]
     main = ["X"] if "X" in tables else tables or list(arrays)
     lengths = Counter(len(arrays[name]) for name in main).most_common(2)
     is_tied = len(lengths) > 1 and lengths[0][1] == lengths[1][1]
     if not main or is_tied or any(arrays[name].ndim not in (1, 2) for name in main):
-        raise ValueError(f"its arrays must be vectors or matrices with one row each, but {shapes}")
+        raise ValueError(
+            f"its arrays must be vectors or matrices with equally many rows, but {shapes}"
+        )
     n = lengths[0][0]
     if others := [name for name, array in arrays.items() if len(array) != n or array.ndim > 2]:
-        warn(f"Left out {', '.join(others)} of {path}, as no column for {n} rows: {shapes}.")
+        warn(
+            f"Left out {', '.join(others)} of {path}, because the other arrays have {n} rows: "
+            f"{shapes}."
+        )
     arrays = {name: array for name, array in arrays.items() if name not in others}
     tables = [name for name in tables if name in arrays]
     parts = []

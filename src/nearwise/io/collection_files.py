@@ -212,7 +212,7 @@ def _guessed_columns(
         return None, id_column
     if set(texts) - {body, find_column(table, None, ["title"])}:
         warn(
-            f"Took column {body!r} of {table.path} for the text. To use another, pass "
+            f"Column {body!r} of {table.path} is used as the text. To use another, pass "
             "--query-column or --document-column."
         )
     return body, id_column

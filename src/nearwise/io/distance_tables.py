@@ -35,8 +35,8 @@ def read_distances(
     elif not (square := rows and _unnamed(rows)):
         if required:
             raise ValueError(
-                f"{path} is no table of distances: that is a square or a triangle of numbers, or "
-                "lines of two names and a distance."
+                f"{path} is not a table of distances. Such a table is a square or a triangle of "
+                "numbers, or has two names and a distance on each line."
             )
         return None
     else:

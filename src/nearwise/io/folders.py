@@ -48,7 +48,7 @@ def walk(
             if entry.is_symlink() and not os.path.exists(entry):
                 yield name, "a broken link"
             elif not entry.is_dir():
-                yield name, "" if entry.is_file() else "not a plain file"
+                yield name, "" if entry.is_file() else "not a regular file"
             elif entry.is_symlink():  # Last, so that a folder goes by its own name, not a link's.
                 waiting.append(f"{name}/")
             else:
@@ -67,10 +67,10 @@ def chosen_files(
             names.append(name)
             require_within(len(names), MOST_FILES, "files", 0, str(folder), "Use a part of it.")
     if not names:
-        rest = f" Passed over {_summary(others)}." if others else ""
+        rest = f" Skipped {_summary(others)}." if others else ""
         raise ValueError(f"{folder} holds no file that ends in {', '.join(suffixes)}.{rest}")
     if others:
-        warn(f"In {folder}, passed over {_summary(others)}.")
+        warn(f"In {folder}, skipped {_summary(others)}.")
     return sorted(names, key=_natural)
 
 
@@ -83,7 +83,7 @@ def _summary(others: list[tuple[str, str]]) -> str:
     kinds: dict[str, list[str]] = {}
     for name, fault in sorted(others, key=lambda other: _natural(other[0])):
         suffix = PurePosixPath(name).suffix.lower()
-        kind = fault or (f"{suffix} is not read here" if suffix else "no suffix")
+        kind = fault or (f"{suffix} files are not read" if suffix else "no suffix")
         kinds.setdefault(kind, []).append(name)
     parts = [
         ", ".join(map(repr, names[:_MOST_NAMED]))

@@ -34,7 +34,10 @@ def read_json(path: Path) -> pd.DataFrame:
     spellings: dict[str, str] = {}
     for row, record in enumerate(records):
         if not isinstance(record, dict | list):
-            raise ValueError(f"its record {row + 1} is {str(record)[:40]!r}, and no object or list")
+            raise ValueError(
+                f"its record {row + 1} is {str(record)[:40]!r}, which is neither an object nor a "
+                "list"
+            )
         for key, cell in record.items() if isinstance(record, dict) else enumerate(record):
             if (name := str(key)) not in columns:  # One record may spell a key in its own way.
                 name = spellings.setdefault(column_key(name), name)

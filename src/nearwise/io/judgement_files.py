@@ -61,7 +61,7 @@ class _Lines:
         cells = Table(path, Reading(header=0)).all_text()
         if cells.shape[1] < width:
             raise ValueError(
-                f"{path} has {cells.shape[1]} column(s), and each line needs {width} rows."
+                f"{path} has {cells.shape[1]} column(s), but each line must name {width} rows."
             )
         has_header = self._is_header(cells, width)
         names = [name_key(name) for name in cells.iloc[0]] if has_header else [""] * cells.shape[1]
@@ -164,7 +164,8 @@ def read_triplets(path: Path, ids: pd.Series | None, n_rows: int) -> Triplets:
     lines = _Lines(path, [RowNames(ids, n_rows)] * 3)
     if any(lines.names[place] in _ANSWER_NAMES for place in lines.rest):
         raise ValueError(
-            f"{path} has answers. Write each triplet as: a row, the nearer one, the farther one."
+            f"{path} holds judged pairs, not triplets. Each line of triplets names a row, the row "
+            "that is nearer to it, and the row that is farther."
         )
     return Triplets(lines.index, n_rows=n_rows, weights=lines.weights(0))
 

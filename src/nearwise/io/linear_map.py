@@ -50,7 +50,7 @@ def linear_map(model: Any) -> LinearMap:
         own += " with standardize=False" * encoder.standardize
         warn(
             f"An export does not read text. For column {texts[0]!r} it takes the numbers "
-            f"{texts[0]}#0 and on, which the model's {own} gives."
+            f"{texts[0]}#0, {texts[0]}#1 and so on, which the model's {own} gives."
         )
     unused = _unused_numbers(encoder)
     columns = list(map(str, encoder.get_feature_names_out()))

@@ -137,7 +137,10 @@ def _table_cells(
     if not has_header and not any(map(str.isdecimal, first)):
         sides = enumerate([queries, documents])
         if has_header := all((_found(cells[n][:1], side) < 0).all() for n, side in sides):
-            warn(f"Took {table.place(0)} of {path} for a header, as it names no known id.")
+            warn(
+                f"{table.place(0).capitalize()} of {path} was read as a header, because it names "
+                "no known id."
+            )
     rest = [place for place in cells if place not in named]
     if None in named[:2] and len(cells.columns) > 3:
         raise ValueError(
@@ -180,18 +183,21 @@ def _rows(cells: pd.Series, collection: Collection, path: Path, place: _Place) -
     numbers = f"has no ids, so its rows are numbered from 0 to {last}"
     if len(unknown := np.flatnonzero(rows < 0)):
         cell = cells.iloc[unknown[0]]
-        cause = f"has no such {'text' if ' ' in cell else 'id'}. Mend the line, or check --id"
+        cause = f"has no such {'text' if ' ' in cell else 'id'}. Correct the line, or check --id"
         if not collection.id_column and " " not in cell:
             is_array = format_of(collection.path) in (".npy", ".npz")
             mend = "save them as ids in a .npz file" if is_array else "pass --id COL"
             cause = f"{numbers}. To use names, {mend}"
-        more = f" {len(unknown) - 1} more links have that fault." * (len(unknown) > 1)
+        more = f" {len(unknown) - 1} more links have the same problem." * (len(unknown) > 1)
         raise ValueError(
             f"On {place(unknown[0])}, {path} names {cell[:80]!r}, but {collection.path} "
             f"{cause}.{more}"
         )
     if not collection.id_column and cells.str.isdecimal().all() and rows.all():
-        warn(f"{collection.path} {numbers}. No link names row 0: check that none counts from 1.")
+        warn(
+            f"{collection.path} {numbers}. No link names row 0, so check that the links do not "
+            "count from 1."
+        )
     return rows
 
 

@@ -25,7 +25,8 @@ def check_replaceable(path: Path) -> None:
     own = json.loads((path / _LIST).read_bytes()) if (path / _LIST).is_file() else []
     for name in (name for name in _contents(path) if name not in own and name != _LIST):
         raise OSError(
-            f"Cannot write {path}: it holds {name}, which no export put there. Choose a new name."
+            f"Cannot write {path}: it holds {name}, which is not part of an earlier export. "
+            "Choose a new name."
         )
 
 

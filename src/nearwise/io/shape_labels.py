@@ -32,14 +32,14 @@ def _from_table(names: list[str], path: Path) -> dict[int, str]:
     files = (found >= 0).sum().idxmax()
     rest = [column for column in cells if column != files]
     if (found[files] < 0).all():
-        raise ValueError(f"No column of {path} names the meshes, such as {names[0]!r}, one by one.")
+        raise ValueError(f"{path} needs a column that names each mesh once, such as {names[0]!r}.")
     if found[files][0] < 0:
         rest = [c for c in rest if name_key(cells[c][0]) in ("class", "label")] or rest
         cells, found = cells[1:], found[1:]
     if len(rest) != 1:
         raise ValueError(f"{path} needs one column of classes beside the meshes. Name it 'class'.")
     for name in cells[files][found[files] < 0][:1]:
-        raise ValueError(f"{path} names {name!r}, and no one mesh in the folder has that name.")
+        raise ValueError(f"{path} names {name!r}, but no single mesh in the folder has that name.")
     text = cells[rest[0]][cells[rest[0]] != ""]
     classes = text.groupby(text.map(name_key)).transform("first")
     return _one_each(list(zip(found[files][text.index], classes, strict=True)), names, path)
@@ -63,12 +63,12 @@ def _from_cla(names: list[str], path: Path) -> dict[int, str]:
     if (places < 0).any():
         if sorted(ids) != list(range(len(names))):
             raise ValueError(
-                f"{path} lists {len(ids)} models, and the folder has {len(names)} meshes. No one "
-                f"file's name ends in the id {ids[places.argmin()]}."
+                f"{path} lists {len(ids)} models, and the folder has {len(names)} meshes. No "
+                f"single file's name ends in the id {ids[places.argmin()]}."
             )
         warn(
-            f"The files' numbers are not the ids of {path}, so the ids were taken as places in the "
-            f"folder: 0 is {names[0]}, and {len(names) - 1} is {names[-1]}."
+            f"The numbers in the file names are not the ids of {path}, so the ids were read as "
+            f"positions in the folder: 0 is {names[0]}, and {len(names) - 1} is {names[-1]}."
         )
         places = np.array(ids)
     return _one_each(
@@ -88,8 +88,8 @@ def _parse_cla(path: Path) -> list[tuple[int, str]]:
             raise ValueError
     except ValueError:
         raise ValueError(
-            f"{path} is not a whole .cla file: 'PSB 1', the counts of classes and models, then "
-            "each class's name, parent, size and that many ids."
+            f"{path} is not a complete .cla file. Such a file has the line 'PSB 1', the counts of "
+            "classes and models, and then each class's name, parent, size and ids."
         ) from None
     return members
 

@@ -87,5 +87,7 @@ def _choose_sheet(
     title = max(merits, key=merits.__getitem__)
     if len(merits) > 1:
         others = ", ".join(repr(other) for other in merits if other != title)
-        warn(f"Read the sheet {title!r} of {path}, and not {others}. --sheet chooses another.")
+        warn(
+            f"Read the sheet {title!r} of {path}, and not {others}. To read another, pass --sheet."
+        )
     return titles[title]

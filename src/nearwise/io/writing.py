@@ -50,7 +50,8 @@ def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
 
     if len(frame) > _SHEET_SIZE[0] or frame.shape[1] > _SHEET_SIZE[1]:
         raise ValueError(
-            f"A sheet cannot hold {frame.shape} rows and columns. Use .csv or .parquet."
+            f"An Excel sheet cannot hold {len(frame):,} rows and {frame.shape[1]:,} columns. Use "
+            ".csv or .parquet."
         )
     book = Workbook(write_only=True)
     sheet = book.create_sheet()

@@ -1,18 +1,17 @@
 """One self-contained HTML page about a fitted AutoMetric."""
 
-import os
 import sys
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.held_out_fit import HeldOutFit
 from nearwise.auto.importance import has_few_columns, importance_in
 from nearwise.auto.neighbours import HeldOut
+from nearwise.hints import ColumnLike, FilePath, SupervisionLike, TableLike
 from nearwise.matching.matcher import Matcher
 from nearwise.prediction.predictor import Predictor
 from nearwise.report import plots
@@ -31,26 +30,56 @@ _EXAMPLES, _NEIGHBOURS, _SHOWN_COLUMNS = 6, 3, 4
 
 def write_report(
     model: AutoMetric | Matcher | Predictor | SearchAdapter,
-    X: ArrayLike,
-    y: Any,
-    path: str | os.PathLike[str],
+    X: TableLike,
+    y: SupervisionLike | None,
+    path: FilePath,
     *,
-    ids: ArrayLike | None = None,
+    ids: ColumnLike | None = None,
     title: str = "Learned distance",
-    groups: ArrayLike | None = None,
-    order: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
+    groups: ColumnLike | None = None,
+    order: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
 ) -> None:
-    """Write the verdict, the race and pictures of a fitted `AutoMetric` to one HTML file.
+    """Write an HTML page about a fitted model, with its test result and pictures.
 
-    `X`, `y`, `groups`, `order` and `sample_weight` are what it was fitted on, and `ids` name the
-    rows. The method is fitted again on part of them, so that the pictures show rows that it has
-    not seen. That takes at most about half of the model's `time_budget`.
+    The page is one file that needs no other. It opens with the verdict, which says whether the
+    model beats a plain distance on rows that it did not learn from.
 
-    For a `SearchAdapter`, `X` and `y` are its queries and their `Links`, and nothing is fitted.
-    An `AutoClassifier` or `AutoRegressor` is not fitted again either.
-    For a `Matcher`, the page shows the pairs nearest its threshold, and `y` is only read for the
-    second table that `Links` hold.
+    For an `AutoMetric`, the method is fitted again on part of the rows, so that the pictures show
+    rows that it has not seen. That takes at most about half of the model's `time_budget`. The
+    other models are not fitted again. A `Matcher`'s page shows the pairs nearest its threshold.
+
+    Parameters
+    ----------
+    model : AutoMetric, AutoClassifier, AutoRegressor, Matcher or SearchAdapter
+        The fitted model.
+    X : array-like or data frame
+        The rows that the model was fitted on. For a `SearchAdapter`, they are its queries.
+    y : array-like, judgements or None
+        The labels, targets or judgements that it was fitted on. For a `SearchAdapter`, they are
+        its `Links`. For a `Matcher`, `y` is only read for the second table that `Links` hold.
+    path : str or path
+        The file to write.
+    ids : array-like of shape (n_rows,), optional
+        A name for each row. By default, rows are shown by their numbers.
+    title : str
+        The heading of the page.
+    groups, order, sample_weight : array-like of shape (n_rows,), optional
+        The same values that were given to the `fit` of an `AutoMetric`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise import LDA, AutoMetric
+    >>> from nearwise.report import write_report
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoMetric(learner=LDA()).fit(X, y)
+    >>> with TemporaryDirectory() as folder:
+    ...     write_report(model, X, y, Path(folder, "iris.html"), title="Irises")
+    ...     print("<h1>Irises</h1>" in Path(folder, "iris.html").read_text())
+    True
     """
     if isinstance(model, Matcher):
         return write_match_report(model, X, y, path, ids, title)
@@ -59,7 +88,10 @@ def write_report(
     if isinstance(model, Predictor):
         return write_prediction_report(model, path, title)
     if not isinstance(model, AutoMetric):
-        raise TypeError("A report needs a verdict. Fit AutoMetric(learner=...) to get one.")
+        raise TypeError(
+            "A report needs a model that was tested on held-out rows. Wrap the learner, as in "
+            "AutoMetric(learner=...), and fit that."
+        )
     check_is_fitted(model)
     per_row = groups, order, sample_weight
     sections = _about_the_space(model, X, y, ids, per_row) if model._has_distance else {}
@@ -67,10 +99,14 @@ def write_report(
 
 
 def _about_the_space(
-    model: AutoMetric, X: Any, y: Any, ids: ArrayLike | None, per_row: tuple[Any, Any, Any]
+    model: AutoMetric, X: Any, y: Any, ids: ColumnLike | None, per_row: tuple[Any, Any, Any]
 ) -> dict[str, Any]:
     if model.verbose:
-        print("Fitting on part of the rows, for the report", file=sys.stderr, flush=True)
+        print(
+            "Fitting again on part of the rows, so that the report can show unseen ones.",
+            file=sys.stderr,
+            flush=True,
+        )
     run = HeldOutFit(model, X, y, per_row, model.time_budget and model.time_budget / 2)
     truth = (
         None if run.y._values is None else np.asarray(y, float if model.task_ == "real" else object)
@@ -127,7 +163,7 @@ def _prediction_picture(run: HeldOutFit, model: AutoMetric) -> dict[str, str]:
 
 
 def _examples(
-    run: HeldOutFit, truth: np.ndarray | None, ids: ArrayLike | None, table: pd.DataFrame | None
+    run: HeldOutFit, truth: np.ndarray | None, ids: ColumnLike | None, table: pd.DataFrame | None
 ) -> list[dict[str, Any]]:
     names = None if ids is None else np.asarray(ids, object)
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
 from nearwise.atomic import replacing
 from nearwise.auto.explanation import column_weights
+from nearwise.hints import ColumnLike, Estimator, MatrixLike, TableLike
 from nearwise.learners.closed_form.pca import PCA
 from nearwise.supervision.values import check_length, looks_real
 from nearwise.validation.rows import check_rows, densified
@@ -39,10 +40,41 @@ def label(text: Any, width: int = 36) -> str:
     return (text if len(text) <= width else text[: width - 1] + "…").replace("$", r"\$")
 
 
-def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) -> Any:
-    """Scatter embedded rows, coloured by label or real target, and with any `names` beside them.
+def plot_map(
+    E: MatrixLike,
+    y: ColumnLike | None = None,
+    *,
+    names: ColumnLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw rows as points in a plane, coloured by their class or their target.
 
-    Rows of more than two columns are shown along their two main directions.
+    Rows of more than two columns are shown along the two directions in which they vary most. At
+    most 3,000 rows are drawn, and the ten largest classes get a colour.
+
+    Parameters
+    ----------
+    E : array-like of shape (n_rows, n_dimensions)
+        The rows' coordinates, such as a learner's `transform` gives.
+    y : array-like of shape (n_rows,), optional
+        A class or a number for each row, which sets its colour.
+    names : array-like of shape (n_rows,), optional
+        A name to write beside each row.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearwise.report import plot_map
+    >>> ax = plot_map([[0, 0], [0, 1], [5, 5]], ["ash", "ash", "oak"], ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['ash', 'oak']
     """
     rows, ax = check_rows(E), _axis(ax)
     shown = np.random.default_rng(0).permutation(rows.shape[0])[:_MOST_POINTS]
@@ -61,7 +93,7 @@ def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) 
     if y is None:
         ax.scatter(*points.T, color=_ACCENT, **style)
     elif looks_real(y):
-        values = np.asarray(y, float).reshape(len(y), -1)[shown, 0]
+        values = np.asarray(y, float).reshape(rows.shape[0], -1)[shown, 0]
         ax.figure.colorbar(ax.scatter(*points.T, c=values, **style), ax=ax, shrink=0.8)
     else:
         every = pd.Series(np.asarray(y, object).ravel())
@@ -93,8 +125,35 @@ def plot_map(E: ArrayLike, y: Any = None, *, names: Any = None, ax: Any = None) 
     return ax
 
 
-def plot_race(model: Any, *, ax: Any = None) -> Any:
-    """Show the best candidates of a fitted `AutoMetric`, as gains over the best plain metric."""
+def plot_race(model: Estimator, *, ax: Axes | None = None) -> Axes:
+    """Compare the methods that an automatic model tried.
+
+    The race is the model's comparison of its candidate methods, on rows that they did not learn
+    from. Each dot is a method's gain over the best plain distance, which uses no learning. Each
+    line is its 95% confidence interval, and the chosen method is blue.
+
+    Parameters
+    ----------
+    model : AutoMetric, AutoClassifier, AutoRegressor or SearchAdapter
+        A fitted model, whose `race_` is drawn.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise import LDA, AutoMetric
+    >>> from nearwise.report import plot_race
+    >>> model = AutoMetric(learner=LDA()).fit(*load_iris(return_X_y=True))
+    >>> plot_race(model, ax=Figure().subplots()).get_xlabel()
+    'percentage points gained over the best plain distance'
+    """
     ax, ranked = _axis(ax), sorted(model.race_, key=lambda entry: -entry["score"])
     shown = [
         entry for rank, entry in enumerate(ranked)
@@ -106,7 +165,10 @@ def plot_race(model: Any, *, ax: Any = None) -> Any:
         ax.errorbar((low + high) / 2, place, xerr=(high - low) / 2, fmt="o", color=colour)
     ax.axvline(0, color="black", linewidth=0.8, zorder=0)
     ax.set_yticks(range(len(shown)), [label(entry["method"], 84) for entry in shown], fontsize=8)
-    ax.set(xlabel="points gained over the best plain metric", ylim=(-0.7, len(shown) - 0.3))
+    ax.set(
+        xlabel="percentage points gained over the best plain distance",
+        ylim=(-0.7, len(shown) - 0.3),
+    )
     return ax
 
 
@@ -116,27 +178,43 @@ def plot_gains(gains: np.ndarray, *, ax: Any = None) -> Any:
     for part, colour in (np.maximum(points, 0), _ACCENT), (np.minimum(points, 0), "#c92a2a"):
         ax.stairs(part, fill=True, color=colour)
     ax.axhline(0, color="black", linewidth=0.8)
-    ax.set(xlabel="held-out queries, by their gain", ylabel="points of nDCG@10 over cosine")
+    ax.set(
+        xlabel="held-out queries, sorted by their gain", ylabel="gain in nDCG@10, percentage points"
+    )
     ax.set_xlim(0, len(points))
     ax.locator_params("x", integer=True)
     return ax
 
 
-def plot_residuals(truth: ArrayLike, predictions: ArrayLike, *, ax: Any = None) -> Any:
-    """Show each row's error against its prediction, and how the errors' spread changes.
+def plot_residuals(truth: ColumnLike, predictions: ColumnLike, *, ax: Axes | None = None) -> Axes:
+    """Draw each row's error against its prediction.
+
+    With 80 rows or more, a line follows the median error, and a band holds 90% of the rows.
 
     Parameters
     ----------
-    truth, predictions : a number for each row, best of rows that the model has not seen
+    truth : array-like of shape (n_rows,)
+        The true number for each row. Rows that the model has not seen give a fair picture.
+    predictions : array-like of shape (n_rows,)
+        The predicted number for each row.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
-    >>> plot_residuals([1, 2, 3], [1.1, 1.8, 3.2], ax=Figure().subplots()).get_xlabel()
-    'prediction'
+    >>> from matplotlib.figure import Figure
+    >>> from nearwise.report import plot_residuals
+    >>> plot_residuals([1, 2, 3], [1.1, 1.8, 3.2], ax=Figure().subplots()).get_ylabel()
+    'true value minus prediction'
     """
-    guesses = check_rows(np.reshape(predictions, (-1, 1)))[:, 0]
+    guesses = check_rows(np.reshape(np.asarray(predictions), (-1, 1)))[:, 0]
     check_length(truth, len(guesses))
-    ax, errors = _axis(ax), check_rows(np.reshape(truth, (-1, 1)))[:, 0] - guesses
+    ax, errors = _axis(ax), check_rows(np.reshape(np.asarray(truth), (-1, 1)))[:, 0] - guesses
     shown = np.random.default_rng(0).permutation(len(errors))[:_MOST_POINTS]
     ax.scatter(guesses[shown], errors[shown], _dot_size(len(shown)), _MUTED, linewidths=0)
     ax.axhline(0, color="black", linewidth=0.8)
@@ -154,20 +232,36 @@ def plot_residuals(truth: ArrayLike, predictions: ArrayLike, *, ax: Any = None) 
     return ax
 
 
-def plot_calibration(happened: ArrayLike, probabilities: ArrayLike, *, ax: Any = None) -> Any:
-    """Show how often something happened against the probability that was given for it.
+def plot_calibration(
+    happened: ColumnLike, probabilities: ColumnLike, *, ax: Axes | None = None
+) -> Axes:
+    """Draw how often something happened against the probability that was given for it.
+
+    The rows are grouped into ten ranges of probability. Accurate probabilities give dots on the
+    diagonal, and each line is a 95% confidence interval.
 
     Parameters
     ----------
-    happened : True or False for each row
-    probabilities : a number from 0 to 1 for each row
+    happened : array-like of shape (n_rows,)
+        Whether the event happened, for each row.
+    probabilities : array-like of shape (n_rows,)
+        The predicted probability of the event, from 0 to 1, for each row.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearwise.report import plot_calibration
     >>> plot_calibration([True, False], [0.9, 0.2], ax=Figure().subplots()).get_xlabel()
     'predicted probability'
     """
-    chances = check_rows(np.reshape(probabilities, (-1, 1)))[:, 0]
+    chances = check_rows(np.reshape(np.asarray(probabilities), (-1, 1)))[:, 0]
     check_length(happened, len(chances))
     ax, outcomes = _axis(ax), np.asarray(happened, bool)
     ax.plot([0, 1], [0, 1], color="black", linewidth=0.8, zorder=0)
@@ -191,8 +285,35 @@ def _dot_size(count: int) -> float:
     return float(np.clip(6000 / count, 5, 28))
 
 
-def plot_column_weights(model: Any, X: ArrayLike, *, ax: Any = None) -> Any:
-    """Show the columns that make up most of the distance between rows of `X`."""
+def plot_column_weights(model: Estimator, X: TableLike, *, ax: Axes | None = None) -> Axes:
+    """Draw the columns that make up most of the distance between rows.
+
+    The bars are the 15 largest values of `nearwise.column_weights`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted metric.
+    X : array-like or data frame of shape (n_rows, n_features)
+        The rows whose distances are divided among the columns.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise import LDA
+    >>> from nearwise.report import plot_column_weights
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> len(plot_column_weights(LDA().fit(X, y), X, ax=Figure().subplots()).patches)
+    4
+    """
     ax, weights = _axis(ax), column_weights(model, X).nlargest(_MOST_BARS)[::-1]
     ax.barh(range(len(weights)), weights, color=_ACCENT)
     ax.set_yticks(range(len(weights)), [label(name) for name in weights.index], fontsize=8)
@@ -201,8 +322,32 @@ def plot_column_weights(model: Any, X: ArrayLike, *, ax: Any = None) -> Any:
     return ax
 
 
-def plot_column_importance(table: pd.DataFrame, *, ax: Any = None) -> Any:
-    """Show the result of `column_importance`. A column is blue if its interval lies above 0."""
+def plot_column_importance(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw how much of the test score is lost without each column.
+
+    The 15 largest losses are shown. A column is blue if its 95% confidence interval lies above 0.
+
+    Parameters
+    ----------
+    table : data frame
+        The result of `nearwise.column_importance`, with the columns "loss", "low" and "high".
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import pandas as pd
+    >>> from nearwise.report import plot_column_importance
+    >>> table = pd.DataFrame({"loss": 0.2, "low": 0.1, "high": 0.3}, index=["height"])
+    >>> plot_column_importance(table, ax=Figure().subplots()).get_yticklabels()[0].get_text()
+    'height'
+    """
     ax, table = _axis(ax), 100 * table.nlargest(_MOST_BARS, "loss")[::-1]
     for place, (loss, low, high) in enumerate(table[["loss", "low", "high"]].to_numpy()):
         ax.errorbar(
@@ -210,14 +355,42 @@ def plot_column_importance(table: pd.DataFrame, *, ax: Any = None) -> Any:
         )
     ax.axvline(0, color="black", linewidth=0.8, zorder=0)
     ax.set_yticks(range(len(table)), [label(name) for name in table.index], fontsize=8)
-    ax.set(xlabel="points of held-out score lost without the column", ylim=(-0.7, len(table) - 0.3))
+    ax.set(
+        xlabel="percentage points of the test score lost without the column",
+        ylim=(-0.7, len(table) - 0.3),
+    )
     return ax
 
 
 def plot_dimensions(
-    scores: Mapping[str, Mapping[int, float]], *, ax: Any = None, measure: str = "score"
-) -> Any:
-    """Draw a line for each metric in `scores`, which maps its name to a score by dimension."""
+    scores: Mapping[str, Mapping[int, float]], *, ax: Axes | None = None, measure: str = "score"
+) -> Axes:
+    """Draw how each metric's score changes with the number of dimensions that are kept.
+
+    Where a line levels off, fewer dimensions would do as well.
+
+    Parameters
+    ----------
+    scores : dict
+        For each metric's name, a dict from a number of dimensions to a score from 0 to 1.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+    measure : str
+        The name of the score, which labels the vertical axis.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearwise.report import plot_dimensions
+    >>> scores = {"learned": {2: 0.8, 8: 0.9}, "plain": {2: 0.5, 8: 0.7}}
+    >>> len(plot_dimensions(scores, ax=Figure().subplots()).lines)
+    2
+    """
     ax = _axis(ax)
     for (name, line), colour in zip(scores.items(), [_ACCENT, _MUTED, *_COLOURS[1:]], strict=False):
         ax.plot(list(line), list(line.values()), "o-", color=colour, label=label(name))

@@ -58,7 +58,9 @@ def write_search_report(
         return [example(place) for place in order if changes[place] > 0]
 
     def race(ax: Any) -> None:
-        plots.plot_race(adapter, ax=ax).set_xlabel("points gained over plain cosine")
+        plots.plot_race(adapter, ax=ax).set_xlabel(
+            "percentage points gained over plain cosine similarity"
+        )
 
     write_page(
         path,

@@ -97,7 +97,7 @@ def _general_routes(
         """Give the model file, once it has learned from every answer so far."""
         fit, *_, problem = teaching.settled() if teaching else (dataset.start, None)
         if problem or fit.model is None:
-            raise ConflictError(problem or "Nothing is learned yet. Answer a question first.")
+            raise ConflictError(problem or "Nothing has been learned yet. Answer a question first.")
         with TemporaryDirectory() as folder:
             save(fit.model, path := Path(folder, "model.nw"))
             headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}

@@ -105,7 +105,7 @@ def _decoded(text: str) -> Any:
             image.load()
             return image
     except (OSError, ValueError, SyntaxError):
-        raise ValueError("The image is not a whole PNG, JPEG or WebP file in base64.") from None
+        raise ValueError("The image is not a complete PNG, JPEG or WebP file in base64.") from None
     except Image.DecompressionBombError:
         pass
     raise ValueError(f"The image has more than {_MOST_PIXELS:,} pixels. Send a smaller copy.")

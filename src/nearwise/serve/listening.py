@@ -25,7 +25,10 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
             "pass --token."
         )
     if token is not None and not _TOKEN.fullmatch(token):
-        raise ValueError("A token needs at least 16 letters, digits or signs among . _ ~ and -.")
+        raise ValueError(
+            "A token needs at least 16 characters, which may be letters, digits, or any of . _ ~ "
+            "and -."
+        )
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)

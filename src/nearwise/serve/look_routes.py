@@ -46,8 +46,8 @@ def query_routes(dataset: Dataset, latest: Callable[[], Fit]) -> APIRouter:
         """List the records that stand for the same thing as a query."""
         if not dataset.matches:
             raise ConflictError(
-                "These rows are not served as records. Start the server with two tables, or with "
-                "--match."
+                "This server was not started for matching records. Start it with two tables, or "
+                "with --match."
             )
         fit = latest()
         found = fit.ranking.nearest(inputs.asked(query), query.k, explain=query.explain)

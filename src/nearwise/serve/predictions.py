@@ -16,7 +16,10 @@ from nearwise.supervision.labels import CLASS_VOTERS
 from nearwise.supervision.targets import REAL_VOTERS
 from nearwise.supervision.values import vote
 
-_NO_INTERVAL = "A coverage is for a real target. For classes, the probability says how sure it is."
+_NO_INTERVAL = (
+    "The field coverage is for a target that is a number. For classes, the probability says how "
+    "sure a prediction is."
+)
 
 
 def by_predictor(inputs: Inputs, fit: Fit, asked: Asked, query: PredictQuery) -> Prediction:
@@ -36,7 +39,7 @@ def by_predictor(inputs: Inputs, fit: Fit, asked: Asked, query: PredictQuery) ->
     if query.explain:
         if not model._was_fitted_on(inputs.X):
             raise ValueError(
-                "The model was not fitted on these rows, so they are not its evidence."
+                "The model was not fitted on these rows, so they cannot explain its predictions."
             )
         [rows], [weights] = model._evidence(located, min(query.k, model.n_rows_))
         result.evidence = _evidence(inputs.rows, rows, weights)
@@ -84,8 +87,8 @@ def _held_out_errors(model: Any, k: int) -> np.ndarray:
     errors = vars(model).get("errors_") if isinstance(model, AutoMetric) else None
     if errors is None or k != REAL_VOTERS:
         raise ValueError(
-            "An interval needs the errors of held-out rows. Serve a model that was fitted on this "
-            "target, with no answers, and leave out k."
+            "An interval needs the errors that were measured when the model was tested. Serve a "
+            "model that was fitted on this target, with no answers, and leave out k."
         )
     return errors
 

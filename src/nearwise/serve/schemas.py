@@ -20,7 +20,9 @@ def _told(description: str, default: Any = ..., **limits: Any) -> Any:
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    id: int | Text | None = _told("A served row: its id, or else its number from 0.", None)
+    id: int | Text | None = _told(
+        "The id of a served row, or its number from 0 if the rows have no ids.", None
+    )
     text: Text | None = _told("A new text. In a table, it fills the first column of text.", None)
     cells: dict[Text, FiniteFloat | Text | None] | None = _told(
         "A new row, by its columns' names. A column that is left out is empty.", None
@@ -42,18 +44,23 @@ class Query(BaseModel):
 
 
 class SearchQuery(Query):
-    distance: Distance = _told("Until something is learned, the two are the same.", "learned")
+    distance: Distance = _told(
+        "Which distance to use. Until something is learned, the two are the same.", "learned"
+    )
 
 
 class PredictQuery(Query):
     coverage: float | None = _told(
-        "For a real target, add a range that holds this share of true values.", None, gt=0, lt=1
+        "For a target that is a number, add a range that holds this share of the true values.",
+        None,
+        gt=0,
+        lt=1,
     )
 
 
 class Row(BaseModel):
     id: str
-    cells: dict[str, str] = _told("As the file has them, with long ones cut short.")
+    cells: dict[str, str] = _told("The row's cells as the file has them, with long ones cut short.")
     label: str | None = _told("The row's target, if there is one.")
     image: str | None = _told("The path of a small copy, if the row is an image.")
 
@@ -61,26 +68,31 @@ class Row(BaseModel):
 class Reason(BaseModel):
     name: str = _told("A column, a word, or a part of an image.")
     weight: float = _told(
-        "Its share in the nearness or, for a match, what it adds to the log-odds."
+        "How much it contributes to the rows' similarity. For a match, this is what it adds to "
+        "the log-odds."
     )
 
 
 class Neighbour(Row):
-    score: float = _told("In the result's measure.")
-    why: list[Reason] = _told("The weightiest first. It is empty without explain.")
-    place: Place = _told("On the map of the same distance.")
+    score: float = _told("The distance, similarity or probability, as the result's measure says.")
+    why: list[Reason] = _told(
+        "The reasons why the row is near, with the strongest first. It is empty without explain."
+    )
+    place: Place = _told("The row's position on the map of the same distance.")
 
 
 class Neighbours(BaseModel):
     measure: Literal["distance", "similarity", "probability"]
-    query: Row | None = _told("If the query is a served row.")
-    place: Place = _told("Of the query, on the map of the same distance.")
-    neighbours: list[Neighbour] = _told("The nearest first, without the query itself.")
+    query: Row | None = _told("The query itself, if it is a served row.")
+    place: Place = _told("The query's position on the map of the same distance.")
+    neighbours: list[Neighbour] = _told(
+        "The neighbours, with the nearest first, and without the query itself."
+    )
 
 
 class Matches(BaseModel):
-    threshold: float = _told("The probability from which a pair is a match.")
-    matches: list[Neighbour] = _told("Each score is a probability.")
+    threshold: float = _told("Two rows match if their probability is at least this.")
+    matches: list[Neighbour] = _told("The likeliest matches. Each score is a probability.")
 
 
 class Evidence(Row):
@@ -89,8 +101,14 @@ class Evidence(Row):
 
 class Prediction(BaseModel):
     prediction: str | float
-    probability: float | None = _told("Of a class. For a metric, its share of the votes.", None)
-    interval: tuple[float, float] | None = _told("If a coverage was given.", None)
+    probability: float | None = _told(
+        "The probability of the predicted class. For a distance, it is the share of the "
+        "neighbours that have that class.",
+        None,
+    )
+    interval: tuple[float, float] | None = _told(
+        "The range of the prediction, if a coverage was given.", None
+    )
     far: bool | None = _told("For a predictor, whether the row is unlike all that it knows.", None)
     evidence: list[Evidence] = _told("With explain, the rows behind the prediction.", [])
 
@@ -105,13 +123,15 @@ class Point(BaseModel):
 class About(BaseModel):
     title: str
     n_rows: int
-    forms: list[Form] = _told("What a query may hold.")
-    columns: list[str] = _told("Those that a query's cells may name.")
+    forms: list[Form] = _told("The fields that a query may hold.")
+    columns: list[str] = _told("The columns that a query's cells may name.")
     target: str | None
     are_texts: bool = _told("Whether a row is nothing but a text.")
     matches: bool = _told("Whether the rows are records to match.")
     searches_itself: bool = _told("It is false if neighbours come from a second table.")
-    answers_file: str | None = _told("It is null if the model cannot be taught here.")
+    answers_file: str | None = _told(
+        "The file that answers are saved in. It is null if the model cannot be taught here."
+    )
 
 
 class Verdict(BaseModel):
@@ -121,7 +141,9 @@ class Verdict(BaseModel):
     plain_metric: str
     baseline: float
     score: float
-    interval: tuple[float, float] = _told("The 95% interval of the score less the baseline.")
+    interval: tuple[float, float] = _told(
+        "The 95% confidence interval of the learned distance's score minus the plain one's."
+    )
     n_held_out: int
 
 
@@ -132,11 +154,17 @@ class Progress(BaseModel):
 
 
 class Status(BaseModel):
-    n_answers: int = _told("In the file, with the skipped questions.", 0)
-    kinds: list[Kind] = _told("Of the questions that may be asked. A file holds one kind.", [])
-    fitting: bool = _told("Whether the learned distance still lacks some answers.", False)
+    n_answers: int = _told("The number of answers in the file, including skipped questions.", 0)
+    kinds: list[Kind] = _told("The kinds of question that may be asked. A file holds one kind.", [])
+    fitting: bool = _told(
+        "Whether the distance is still being fitted to the latest answers.", False
+    )
     has_model: bool = _told("Whether there is a model to download.")
-    verdict: Verdict | None = _told("It is null until there are answers enough to hold some out.")
+    verdict: Verdict | None = _told(
+        "The verdict, which is the result of testing the learned distance against the plain one "
+        "on answers that it did not learn from. It is null until there are enough answers for "
+        "that."
+    )
     history: list[Progress] = _told("The verdicts since the server started.", [])
     problem: str | None = _told("Why the last fit failed, if it did.", None)
 
@@ -151,7 +179,9 @@ class Answer(BaseModel):
 
 
 class Turn(BaseModel):
-    question: list[Row] = _told("Two rows or three, or none if no question is left.")
+    question: list[Row] = _told(
+        "The next question's two or three rows, or none if no question is left."
+    )
     status: Status
 
 

@@ -68,7 +68,7 @@ def _judgement(dataset: Dataset, given: schemas.Answer) -> Judgement:
     if given.answer not in (meanings := _SAME[len(rows)]):
         raise ValueError(f"The answer about {len(rows)} rows is one of {', '.join(meanings)}.")
     if dataset.searched is dataset.inputs.rows and len(set(rows)) < len(rows):
-        raise ValueError("The rows of a question must be different ones.")
+        raise ValueError("The rows of a question must all be different.")
     if given.answer == "second":
         rows[1:] = rows[:0:-1]
     return Judgement(tuple(rows), meanings[given.answer])

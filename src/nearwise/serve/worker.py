@@ -38,7 +38,9 @@ class Worker:
             result, error = pickle.load(process.stdout)
         except _BROKEN:
             self._stop()
-            raise OSError("Its process was stopped, perhaps for lack of memory.") from None
+            raise OSError(
+                "The process that does the fitting was stopped, perhaps for lack of memory."
+            ) from None
         if error:
             raise error
         return result

@@ -43,11 +43,12 @@ def reading_from(
         int | None, _flag("YEAR", "A two-digit year is never later than this.", min=1800, max=2200)
     ] = None,
     missing: Annotated[
-        list[str] | None, _flag("TEXT", f"Treat this value, such as -999, as missing. {_REPEAT}")
+        list[str] | None,
+        _flag("TEXT", f"Treat this value, such as -999, as an empty cell. {_REPEAT}"),
     ] = None,
     not_missing: Annotated[
         list[str] | None,
-        _flag("TEXT", f"Treat this text, such as NA, as a value and not as missing. {_REPEAT}"),
+        _flag("TEXT", f"Treat this text, such as NA, as a value and not as empty. {_REPEAT}"),
     ] = None,
     kind: Annotated[
         list[str] | None,

@@ -74,13 +74,13 @@ async function both(get) {
 function caption(distance, about, status) {
   if (about.matches) {
     return distance === "plain"
-      ? "By cosine, with the columns that agree most."
-      : "By the probability of a match, with what each column adds.";
+      ? "These are ranked by cosine similarity, and show the columns that agree most."
+      : "These are ranked by the probability of a match, and show what each column adds to it.";
   }
   if (distance === "plain") {
-    if (about.are_texts) return "With the words that each shares with the query.";
-    return `With the ${about.forms.includes("image") ? "parts" : "columns"} that make each near.`;
+    const parts = about.are_texts ? "words" : about.forms.includes("image") ? "parts" : "columns";
+    return `These are nearest without any learning. Each shows the ${parts} that make it near.`;
   }
-  if (!status.has_model) return "The same for now. Teach it with a few answers.";
-  return `${status.verdict?.sentence ?? ""} New neighbours are marked.`;
+  if (!status.has_model) return "Nothing has been learned yet. Answer a few questions under Teach.";
+  return `${status.verdict?.sentence ?? ""} Rows that the plain list lacks are marked.`;
 }

@@ -40,11 +40,12 @@ export function drawMap(points, found, about, pick) {
     const gap = ({ place }) => Math.hypot(at(place)[0] - x, at(place)[1] - y);
     pick(event.target.dataset.id ?? drawn.reduce((a, b) => (gap(a) <= gap(b) ? a : b)).id);
   };
-  const share = drawn.length < about.n_rows ? `${drawn.length.toLocaleString()} of the rows. ` : "";
+  const count = drawn.length.toLocaleString();
+  const share = drawn.length < about.n_rows ? `The map shows ${count} of the rows. ` : "";
   fill(
     byId("legend"),
     !points[0].image && legend,
-    html("span", {}, `${share}Click on one to see its neighbours.`),
+    html("span", {}, `${share}Click on a row to see its neighbours.`),
   );
 }
 

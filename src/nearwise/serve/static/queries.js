@@ -43,7 +43,7 @@ function takeTyping(about, show) {
     const [row] = await find(text);
     list.hidden = true;
     if (takesText && row?.id !== text) return show({ text }, { id: "Your query", cells: { text } });
-    if (!row) throw new Error(`No row holds “${text}”.`);
+    if (!row) throw new Error(`No row contains “${text}”.`);
     await show({ id: row.id });
   });
 }

@@ -82,6 +82,6 @@ export function startTeach(about, onStatus) {
 
 function promptFor(count, about) {
   if (count === 3) return "Which of the two is nearer to this one?";
-  if (count === 2) return about.matches ? "Are these the same thing?" : "Same kind, or different?";
-  return "No question is left.";
+  if (count === 2) return about.matches ? "Are these the same thing?" : "Are these of the same kind?";
+  return "There are no more questions.";
 }

@@ -2,7 +2,7 @@
 import { byId, fill, html, percent, svg } from "./dom.js";
 
 const WAITING =
-  "There is no verdict yet. It needs more answers, and some of each kind, to test on.";
+  "The learned distance cannot be tested yet. That needs more answers, and some of each kind.";
 
 export function showVerdict({ n_answers: count, fitting, verdict, history, problem }) {
   byId("count").textContent = `${count} answer${count === 1 ? "" : "s"}`;
@@ -13,7 +13,7 @@ export function showVerdict({ n_answers: count, fitting, verdict, history, probl
     verdict ? verdictView(verdict) : html("p", {}, WAITING),
     history.length > 1 && [
       curve(history),
-      html("p", { class: "quiet" }, "Stop when learning has helped and the curve is level."),
+      html("p", { class: "quiet" }, "You can stop once learning helps and the curve levels off."),
     ],
   );
 }
@@ -46,7 +46,8 @@ function verdictView({
     html(
       "p",
       { class: "quiet" },
-      `By ${measure}, with ${count} held out. The gain's 95% interval is ${low} to ${high} points.`,
+      `The bars show ${measure}, on ${count} cases that were set aside and not learned from. ` +
+        `With 95% confidence, the gain is between ${low} and ${high} percentage points.`,
     ),
   ];
 }
