@@ -82,6 +82,8 @@ class Engine(Protocol):
     """Holds rows Z and their classes or targets. Each method acts on the embedded rows ``Z @ L.T``.
 
     Only `L` goes in and only small results come out; an edge list is just handed back later.
+    An engine may also have ``some_impostors(L, targets, slack)``, a quick, weighted sample of
+    `impostors`, for a fit's first steps.
     """
 
     n_rows: int

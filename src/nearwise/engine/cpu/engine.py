@@ -15,11 +15,13 @@ from nearwise.engine.cpu import edge_kernels
 from nearwise.engine.cpu.grids import grids, sweep
 from nearwise.engine.cpu.search import NO_ROW, between, nearest_among, others_within
 from nearwise.engine.cpu.simd import padded_rows
-from nearwise.engine.cpu.sketch import Frame
+from nearwise.engine.cpu.sketch import Frame, taken
 from nearwise.engine.cpu.tiles import Points
 from nearwise.engine.interface import Among, EdgeList, Edges, Grid, Loss, PairEdges, as_pairs
 from nearwise.engine.staged import Backend
 from nearwise.runtime.workers import Workers, spans
+
+_DRAFT_STRIDE, _DRAFT_IMPOSTORS = 4, 24  # the least stride, and the most edges for each row
 
 
 class CpuEngine:
@@ -33,6 +35,7 @@ class CpuEngine:
         n, d = Z.shape
         self._row_blocks = spans(n, max(-(-n // 16), 256, (1 << 17) // d))
         self._L = np.empty((0, d))
+        self._measured: dict[int, tuple[Edges, np.ndarray]] = {}
         self._swept: tuple[tuple[Any, ...], float, np.ndarray] | None = None
 
     def nearest(
@@ -40,7 +43,8 @@ class CpuEngine:
     ) -> EdgeList:
         self._embed(L)
         bounds = None if previous is None else self._longest(previous) * (1 + 1e-6)
-        points = self._points(bounds, shorten=among != "same")
+        points = self._points(bounds, among)
+        self._measured = {}
         heads = nearest_among(points, self.labels, among, k, bounds, self._workers)
         found = heads != NO_ROW
         return edge_lists.in_blocks(found.sum(axis=1), heads[found], np.ones(len(heads)), len(L))
@@ -55,7 +59,7 @@ class CpuEngine:
     ) -> EdgeList:
         self._embed(L)
         bounds = (1 + self._longest(targets)) * (1 + slack)
-        n, points = len(bounds), self._points(bounds, shorten=True)
+        n, points = len(bounds), self._points(bounds, "other")
         rates, limit = np.ones(n), edge_lists.most_impostors(n)
         pairs: list[np.ndarray] | None
         if most:
@@ -77,7 +81,37 @@ class CpuEngine:
             ]
 
         pairs = [*map(as_pairs, targets), *pairs, *self._workers.map(near_misses, previous or [])]
+        self._measured = {}
         return edge_lists.in_blocks(*edge_lists.sort_by_anchor(pairs, n), 1 / rates, len(L))
+
+    def some_impostors(self, L: np.ndarray, targets: EdgeList, slack: float) -> EdgeList:
+        """`impostors` among rows whose numbers differ by a multiple of a stride.
+
+        That takes a fraction of the time, and the stride grows until the edges are few.
+        """
+        self._embed(L)
+        bounds = (1 + self._longest(targets)) * (1 + slack)
+        n, points, stride = len(bounds), self._points(bounds, "other"), _DRAFT_STRIDE
+        while (pairs := self._within_strides(points, bounds, stride)) is None:
+            stride *= 4
+        while len(pairs) > _DRAFT_IMPOSTORS * n and n > 64 * stride:
+            stride *= 2
+            pairs = pairs[(pairs[:, 0] - pairs[:, 1]) & (stride - 1) == 0]
+        edges = edge_lists.sort_by_anchor([*map(as_pairs, targets), pairs], n)
+        return edge_lists.in_blocks(*edges, np.full(n, float(stride)), len(L))
+
+    def _within_strides(self, points: Points, bounds: np.ndarray, stride: int) -> np.ndarray | None:
+        limit, found = edge_lists.most_impostors(len(bounds)) / stride, []
+        for first in range(stride):
+            rows = slice(first, None, stride)
+            labels, own = self.labels[rows].copy(), bounds[rows].copy()
+            pairs = others_within(
+                taken(points, rows), labels, own, np.ones(len(own)), limit, self._workers
+            )
+            if pairs is None:
+                return None
+            found += [part * np.int32(stride) + np.int32(first) for part in pairs]
+        return np.concatenate([np.empty((0, 2), np.int32), *found])
 
     def grids(self, n_heads: int) -> EdgeList:
         return grids(len(self._Z), min(n_heads, len(self._Z)), self._Z.shape[1])
@@ -194,9 +228,12 @@ class CpuEngine:
             return
         if L.shape != self._L.shape:
             self._E, self._F = (padded_rows(len(self._Z), len(L), L.dtype) for _ in range(2))
-        self._L = L
+        self._L, self._measured = L, {}
+        product, factor = (
+            (np.multiply, L.diagonal().copy()) if _is_diagonal(L) else (np.matmul, L.T)
+        )
         self._workers.map(
-            lambda rows: np.matmul(self._Z[rows], L.T, out=self._E[rows, : len(L)]),
+            lambda rows: product(self._Z[rows], factor, out=self._E[rows, : len(L)]),
             self._row_blocks,
         )
 
@@ -211,17 +248,24 @@ class CpuEngine:
                 product[:, columns] += part
         return product
 
-    def _points(self, bounds: np.ndarray | None, *, shorten: bool) -> Points:
+    def _points(self, bounds: np.ndarray | None, among: Among) -> Points:
         E = self._E[:, : len(self._L)]
         frame = Frame.around(E)
-        return (frame.shortened(E, bounds) if shorten else frame).points(self._E, self._workers)
+        if among != "same":
+            is_known = among == "other" and bounds is not None
+            frame = frame.shortened(E, bounds, self.labels if is_known else None)
+        return frame.points(self._E, self._workers)
 
     def _apply(self, loss: Loss, block: Edges) -> tuple[float, np.ndarray]:
-        return loss(self._measure(block), block._replace(y=self._y))
+        return loss(self._measure(block).copy(), block._replace(y=self._y))
 
     def _measure(self, edges: Edges) -> np.ndarray:
+        """The lengths are kept, since a solver often asks about one map several times."""
+        if (known := self._measured.get(id(edges))) is not None:
+            return known[1]
         D = np.empty(len(edges.heads), self._E.dtype)
         edge_kernels.measure(self._E, *edges[:3], D)
+        self._measured[id(edges)] = edges, D  # Holding the edges keeps their id unique.
         return D
 
     def _longest(self, edges: EdgeList) -> np.ndarray:
@@ -244,6 +288,10 @@ class CpuEngine:
         counts = np.concatenate(self._workers.map(estimate, spans(n, 512)))
         # Powers of two, so that most rows keep their sample from one search to the next.
         return 0.5 ** np.ceil(np.log2(np.maximum(counts * n / total, 1)))
+
+
+def _is_diagonal(L: np.ndarray) -> bool:
+    return len(L) == L.shape[1] and np.count_nonzero(L) == np.count_nonzero(L.diagonal())
 
 
 def _embedded(Z: np.ndarray, L: np.ndarray) -> np.ndarray:

@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LINE_BYTES = 64
 GATE_WIDTH = 32
+# The rows whose products with `GATE_WIDTH` queries fit in the vector registers.
+STRIP = 8 if "+avx512f" in _FEATURES else 3
 
 
 def padded_rows(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
@@ -199,24 +203,52 @@ def multiply(_: Any, V: Any, i: Any, M: Any, j: Any) -> Any:
 
 @intrinsic
 def open_gates(
-    _: Any, dots: Any, at: Any, halves: Any, gates: Any, j: Any, half: Any, gate: Any
+    _: Any, panel: Any, sides: Any, i: Any, rows: Any, halves: Any, gates: Any, j: Any, out: Any
 ) -> Any:
-    """Test `GATE_WIDTH` dot products. With ``dot = dots[at + b]``, bit b of the result is
+    """Test `GATE_WIDTH` queries, the columns of `panel`, against `STRIP` rows from j on.
 
-    ``dot - halves[j + b] >= gate or dot - half >= gates[j + b]``.
+    With ``dot = panel[:, b] @ rows[j + r]`` and ``half, gate = (side[i + b] for side in sides)``,
+    bit ``GATE_WIDTH * r + b`` of the words in `out` is
+    ``dot - halves[j + r] >= gate or dot - half >= gates[j + r]``. The products stay in registers.
+    Past the end of `rows`, row j is used again. It returns whether any bit is set.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = _Lanes(context, builder, signature, args, GATE_WIDTH)
-        dot, other_half, other_gate = (
-            lanes.load(lanes.pointer(*where)) for where in ((0, 1), (2, 4), (3, 4))
-        )
-        for_row = builder.fcmp_ordered(">=", builder.fsub(dot, other_half), lanes.broadcast(6))
-        for_column = builder.fcmp_ordered(">=", builder.fsub(dot, lanes.broadcast(5)), other_gate)
-        bits = builder.bitcast(builder.or_(for_row, for_column), ir.IntType(GATE_WIDTH))
-        return builder.zext(bits, ir.IntType(64))
+        lanes, index = _Lanes(context, builder, signature, args, GATE_WIDTH), args[6].type
+        n_rows, width = cgutils.unpack_tuple(builder, lanes.array(3).shape)
+        numbers = [builder.add(args[6], index(r)) for r in range(STRIP)]
+        numbers = [builder.select(builder.icmp_signed("<", r, n_rows), r, args[6]) for r in numbers]
+        starts = [builder.gep(lanes.array(3).data, [builder.mul(r, width)]) for r in numbers]
+        dots = [cgutils.alloca_once(builder, lanes.vector) for _ in starts]
+        for dot in dots:
+            builder.store(lanes.vector(None), dot)
+        columns = builder.bitcast(lanes.array(0).data, lanes.vector.as_pointer())
+        with cgutils.for_range(builder, width) as loop:
+            column = lanes.load(columns, loop.index)
+            for start, dot in zip(starts, dots, strict=True):
+                factor = lanes.spread(builder.load(builder.gep(start, [loop.index])))
+                builder.store(lanes.multiply_add(factor, column, builder.load(dot)), dot)
 
-    return types.int64(dots, at, halves, gates, j, half, gate), emit
+        def of_queries(side: Any) -> Any:
+            data = context.make_array(signature.args[1].dtype)(context, builder, side).data
+            return lanes.load(builder.bitcast(builder.gep(data, [args[2]]), columns.type))
+
+        half, gate = map(of_queries, cgutils.unpack_tuple(builder, args[1]))
+        word = ir.IntType(GATE_WIDTH)
+        words, opened = builder.bitcast(lanes.array(7).data, word.as_pointer()), word(0)
+        for r, (number, dot) in enumerate(zip(numbers, map(builder.load, dots), strict=True)):
+            row_half, row_gate = (
+                lanes.spread(builder.load(builder.gep(lanes.array(own).data, [number])))
+                for own in (4, 5)
+            )
+            for_query = builder.fcmp_ordered(">=", builder.fsub(dot, row_half), gate)
+            for_row = builder.fcmp_ordered(">=", builder.fsub(dot, half), row_gate)
+            bits = builder.bitcast(builder.or_(for_query, for_row), word)
+            builder.store(bits, builder.gep(words, [index(r)]))
+            opened = builder.or_(opened, bits)
+        return builder.icmp_unsigned("!=", opened, word(0))
+
+    return types.boolean(panel, sides, types.intp, rows, halves, gates, types.intp, out), emit
 
 
 @intrinsic

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics.pairwise import euclidean_distances
 
 from nearwise.engine.cpu.simd import GATE_WIDTH, padded_rows
 from nearwise.engine.cpu.tiles import Points
@@ -13,8 +12,8 @@ from nearwise.runtime.workers import Workers, spans
 
 _SHORTEST, _STEP = 16, 16  # sketch widths worth trying
 _LEAST_SCALE = 1e-150  # Its square is divided by.
-_ROWS_TO_SHORTEN = 10_000
-_RECHECK_COST = 12  # measuring one pair exactly, against its share of a full matrix product
+_ROWS_TO_SHORTEN = 5000
+_RECHECK_COST = 20  # measuring one pair exactly, against its share of a full matrix product
 
 
 class Frame(NamedTuple):
@@ -34,23 +33,31 @@ class Frame(NamedTuple):
         centre = np.median(sample, axis=0)
         return cls(centre, max(float(np.abs(sample - centre).max()) or 1.0, _LEAST_SCALE))
 
-    def shortened(self, E: np.ndarray, bounds: np.ndarray | None) -> Frame:
-        """Keep as many principal axes as make a search within `bounds` cheapest, on a sample."""
+    def shortened(
+        self, E: np.ndarray, bounds: np.ndarray | None, classes: np.ndarray | None = None
+    ) -> Frame:
+        """Keep as many principal axes as make a search within `bounds` cheapest, on a sample.
+
+        With `classes`, the search is among other classes only.
+        """
         n, p = E.shape
-        if n < max(_ROWS_TO_SHORTEN, 50 * p) or p < 3 * _SHORTEST:
+        if n < max(_ROWS_TO_SHORTEN, 24 * p) or p < 3 * _SHORTEST:
             return self
-        stride = n // 2048
+        stride = n // int(np.clip(n // 8, 512, 2048))
         sample = (E[::stride] - self.centre).astype(float)
-        axes = np.linalg.eigh(np.cov(sample.T))[1][:, ::-1]
+        axes = np.linalg.eigh(np.cov(sample.T))[1][:, ::-1].copy()
         sample = sample @ axes
         anchors, others = sample[::16], np.delete(sample, slice(None, None, 16), axis=0)
         if bounds is None:
-            reach = np.partition(euclidean_distances(anchors, others, squared=True), 3)[:, 3:4]
+            reach = np.partition(_squared_distances(anchors, others), 3)[:, 3:4]
         else:
             reach = bounds[:: 16 * stride, None]
         partial, costs = np.zeros((len(anchors), len(others))), {}
+        if classes is not None:
+            own = classes[::stride]
+            partial[own[::16, None] == np.delete(own, slice(None, None, 16))] = np.inf
         for part in spans(p, _STEP):
-            partial += euclidean_distances(anchors[:, part], others[:, part], squared=True)
+            partial += _squared_distances(anchors[:, part], others[:, part])
             costs[part.stop] = part.stop + _RECHECK_COST * p * np.mean(partial <= reach)
         width = min(costs, key=costs.__getitem__)
         return self._replace(axes=axes[:, :width].copy()) if width < 0.8 * p else self
@@ -75,8 +82,17 @@ class Frame(NamedTuple):
             sketch[rows][too_far] = 0
             halves[rows] = np.where(too_far, -1e38, norms * ((1 - allowance) / 2) - 1e-30)
 
-        workers.map(fill, spans(len(exact), 4096))
+        workers.map(fill, spans(len(exact), max(256, (1 << 17) // exact.shape[1])))
         return Points(exact, sketch, halves, (1 + allowance) / 2 / self.scale**2)
+
+
+def taken(points: Points, rows: slice) -> Points:
+    halves = np.pad(points.halves[: len(points.exact)][rows], (0, GATE_WIDTH))
+    return Points(as_padded(points.exact[rows]), points.sketch[rows].copy(), halves, points.unit)
+
+
+def _squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    return np.vecdot(A, A)[:, None] + np.vecdot(B, B) - 2 * A @ B.T
 
 
 def as_padded(E: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
-"""The search kernel: one float32 matrix product per tile, then a vectorised scan of it.
+"""The search kernel: float32 products of a few rows at a time, tested while still in registers.
 
-The product only rules pairs out, with an allowance for its rounding. Whatever it lets through is
+A product only rules pairs out, with an allowance for its rounding. Whatever it lets through is
 measured again from the rows themselves, so the answers are exact.
 """
 
@@ -8,10 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise.engine.cpu.simd import GATE_WIDTH, lowest_bit, open_gates, squared_gap
+from nearwise.engine.cpu.simd import (
+    GATE_WIDTH,
+    LINE_BYTES,
+    STRIP,
+    lowest_bit,
+    open_gates,
+    squared_gap,
+)
 from nearwise.runtime.jit import kernel
 
 TILE_ROWS, TILE_COLUMNS = 256, 512
+_CACHED_CELLS = 1 << 17
 
 
 class Points(NamedTuple):
@@ -63,27 +71,40 @@ def scan(
     A, query_sketch, query_halves, unit = queries
     B, sketch, halves, _ = rows
     k, count = heap_rows.shape[1], 0
-    dots = np.empty(TILE_ROWS * TILE_COLUMNS + GATE_WIDTH, np.float32)
-    for top in range(box[0], box[1], TILE_ROWS):
-        bottom = min(top + TILE_ROWS, box[1])
-        end = min(box[3], last[bottom - 1])
-        for left in range(max(box[2], first[top]), end, TILE_COLUMNS):
-            right = min(left + TILE_COLUMNS, end)
-            tile = dots[: (bottom - top) * (right - left)].reshape((bottom - top, right - left))
-            np.dot(query_sketch[top:bottom], sketch[left:right].T, tile)
-            for i in range(top, bottom):
-                offset = (i - top) * (right - left) - left
-                start, stop = max(left, first[i]), min(right, last[i])
-                while start < stop:
-                    bits = open_gates(
-                        dots, offset + start, halves, mirrored_gates, start,
-                        halves[i] if mirrored else query_halves[i], gates[i],
-                    )  # fmt: skip
+    width, sides = sketch.shape[1], (halves if mirrored else query_halves, gates)
+    room = np.zeros((width + 1) * GATE_WIDTH, np.float32)
+    panel = room[-np.int64(room.ctypes.data) % LINE_BYTES // 4 :]  # aligned to a cache line
+    words = np.zeros((STRIP + 1) // 2, np.uint64)
+    step = max(TILE_COLUMNS, _CACHED_CELLS // width)
+    for left in range(box[2], box[3], step):
+        for top in range(box[0], box[1], GATE_WIDTH):
+            bottom = min(top + GATE_WIDTH, box[1])
+            start, stop = max(left, first[top]), min(left + step, box[3], last[bottom - 1])
+            if start >= stop:
+                continue
+            # A query or two would leave most lanes idle, so their pairs are all measured.
+            is_few = (bottom - top) * A.strides[0] <= 16 * width
+            words[:] = ((1 << bottom - top) - 1) * (1 + (1 << GATE_WIDTH)) * is_few
+            if STRIP % 2:
+                words[-1] &= np.uint64((1 << GATE_WIDTH) - 1)
+            for column in range(np.uint64(width)):
+                for lane in range(np.uint64(bottom - top)):
+                    cell = query_sketch[np.uint64(top) + lane, column]
+                    panel[column * np.uint64(GATE_WIDTH) + lane] = cell
+            for strip in range(start, stop, STRIP):
+                if not (
+                    is_few
+                    or open_gates(panel, sides, top, sketch, halves, mirrored_gates, strip, words)
+                ):
+                    continue
+                for word in range((STRIP + 1) // 2):
+                    bits = np.int64(words[word])
                     while bits:
-                        j = start + lowest_bit(bits)
+                        bit = lowest_bit(bits)
                         bits &= bits - 1
-                        if j >= stop:
-                            break
+                        i, j = top + (bit & GATE_WIDTH - 1), strip + 2 * word + (bit >= GATE_WIDTH)
+                        if i >= bottom or j >= stop or j < first[i] or j >= last[i]:
+                            continue
                         distance = np.float64(squared_gap(A, i, B, j))
                         if round_ties:
                             distance = np.float64(np.float32(distance))
@@ -116,5 +137,4 @@ def scan(
                             heap_distances[anchor, slot], heap_rows[anchor, slot] = distance, head
                             bounds[anchor] = min(bounds[anchor], heap_distances[anchor, 0])
                             gates[anchor] = query_halves[anchor] - bounds[anchor] * unit
-                    start += GATE_WIDTH
     return count
