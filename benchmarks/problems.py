@@ -76,5 +76,6 @@ PROBLEMS = {
     "letter": letter,
     "letter5000": lambda folder: letter(folder, 5000),
     "isolet": lambda folder: standard_split(folder, "isolet", dimensions=172),
+    "satimage": lambda folder: next(random_splits(folder, "satimage", 1)),
     "mnist": lambda folder: standard_split(folder, "mnist", divisor=255, dimensions=164),
 }

@@ -61,7 +61,8 @@ class Problem:
     def _needs_float64(self, resolution: float) -> bool:
         """Whether float32 would blur the fit, or would save too little to be worth compiling."""
         far = largest(self.Z) > 1e3 * resolution
-        return far or self.run.settings.tol < 1e-5 or self.Z.size < 30_000
+        is_small = self.Z.size < 30_000 and len(self.Z) < 1000
+        return far or self.run.settings.tol < 1e-5 or is_small
 
     def _keep(self, L: np.ndarray, **also: Any) -> None:
         if self.checkpoint:

@@ -26,6 +26,7 @@ class Coordinates:
         self.n_features, self._kept = columns.n_features, columns.kept
         self._factors = weights / columns.spread
         self._whitening: np.ndarray | None = None
+        self._to_own_units = columns.own_units / weights
         rows = columns.rows * weights
         self.Z, self._span = rows, None
         if rows.shape[1] > rows.shape[0] and not isinstance(rows, Blocked):
@@ -46,6 +47,17 @@ class Coordinates:
             return
         for rows in gen_batches(len(self.Z), 1024):
             self.Z[rows] = self.Z[rows] @ inverse.T
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether more columns vary than there are rows."""
+        return len(self._kept) > len(self.Z)
+
+    def as_given(self) -> np.ndarray | None:
+        """The map on `Z` that gives the distances in X up to scale, if there is a square one."""
+        if self._span is not None:
+            return None
+        return self.from_unwhitened(np.diag(self._to_own_units))
 
     def before_whitening(self) -> np.ndarray:
         return self.Z if self._whitening is None else self.Z @ self._whitening.T

@@ -10,7 +10,7 @@ from nearwise.solvers.lbfgs import LBFGS, Memory
 from nearwise.solvers.progress import Progress
 
 _FIRST_ROUND, _LONGEST_ROUND = 8, 64  # steps
-_STALL_STEPS = 3
+_DRAFTS_PER_RENEWAL = 3  # in time
 _MOST_SETBACKS = 8  # in a row
 
 
@@ -19,6 +19,9 @@ class Objective:
 
     floor = 0.0
     """Changes are judged against the value's size, or against this if the value is smaller."""
+    stall_steps = 3
+    stall_factor = 1.0
+    """The steps have stalled when `stall_steps` of them gain no more than this times `tol`."""
 
     def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
         """The value and gradient on the working set."""
@@ -27,6 +30,18 @@ class Objective:
     def renew(self, L: np.ndarray) -> float:
         """Choose the working set at `L`, and return the true value there."""
         return self(L)[0]
+
+    def draft(self, L: np.ndarray) -> float | None:
+        """Choose a cheap sample for the first round, and estimate the value; or else decline."""
+        return None
+
+    def unsmoothed(self, L: np.ndarray, value: float) -> float:
+        """The `value` at `L` on the working set, as `renew` would count it."""
+        return value
+
+    def precondition(self, gradient: np.ndarray) -> np.ndarray:
+        """Apply a guess at the inverse curvature, of any scale."""
+        return gradient
 
     def widen(self) -> None:
         """Take a larger working set at the next renewal."""
@@ -54,7 +69,7 @@ def minimise(
 ) -> Solution:
     """Return the best point whose true value is known. `keep` is called with each new best.
 
-    The fit has converged when a few steps gain less than `tol` of the value, and a renewal then
+    The fit has converged when a few steps gain about `tol` of the value, and a renewal then
     shows that the working set missed no more than that.
     """
     renewal_seconds, progress.converged = 0.0, False
@@ -66,30 +81,31 @@ def minimise(
         renewal_seconds = max(clock.now() - began, renewal_seconds / 2)
         return solution
 
-    best = renewed(L)
-    solver, n_steps, setbacks = LBFGS(objective, L, memory), _FIRST_ROUND, 0
+    began, estimate = clock.now(), objective.draft(L)
+    renewal_seconds = _DRAFTS_PER_RENEWAL * (clock.now() - began)
+    best = renewed(L) if estimate is None else Solution(L, estimate)
+    solver, n_steps, setbacks = LBFGS(objective, L, memory, objective.precondition), _FIRST_ROUND, 0
     while True:
         stalled = _descend(solver, objective, n_steps, progress, renewal_seconds)
-        expected, reached = solver.value, renewed(solver.x)
-        solver.follow(objective, solver.x)
+        expected, reached = objective.unsmoothed(solver.x, solver.value), renewed(solver.x)
         allowed = progress.tol * max(abs(min(reached.value, best.value)), objective.floor)
-        setback = reached.value > best.value + allowed
+        faithful = abs(reached.value - expected) <= allowed and estimate is None
+        is_guess = estimate is not None and reached.value >= estimate
+        setback, estimate = is_guess or reached.value > best.value + allowed, None
         if reached.value < best.value:
             best, n_steps, setbacks = reached, min(2 * n_steps, _LONGEST_ROUND), 0
             keep(best.L)
-        faithful = abs(solver.value - expected) <= allowed
         settled = stalled and faithful and not setback
         if settled and not objective.too_narrow(solver.x, allowed):
             progress.converged = True
             return best
         if setback and faithful and objective.sharpen(best.L, allowed / 3):
-            solver.follow(objective, solver.x)  # The smoothing misled the steps, not the set.
-            setback = False
+            setback = False  # The smoothing misled the steps, not the set.
         if setback:  # The steps outran the working set.
             n_steps, setbacks = max(1, n_steps // 2), setbacks + 1
         if setbacks > _MOST_SETBACKS or not progress.may_step(renewal_seconds * (1 + setback)):
             progress.stuck = setbacks > _MOST_SETBACKS
-            return best
+            return renewed(best.L) if is_guess else best
         if setback or settled:
             objective.widen()
             # Halfway is still progress where the working set saw nothing to stop the steps.
@@ -98,7 +114,7 @@ def minimise(
                 best, setbacks = halfway, 0
             else:
                 best = renewed(best.L)
-            solver.follow(objective, best.L)
+        solver.follow(objective, best.L if setback or settled else solver.x)
 
 
 def _descend(
@@ -113,7 +129,12 @@ def _descend(
         values.append(solver.value)
         progress.record(solver.value)
         allowed = progress.tol * max(abs(solver.value), objective.floor)
-        slow = len(values) > _STALL_STEPS and values[-1 - _STALL_STEPS] - values[-1] <= allowed
+        # The very first steps know no curvature, and say little about what is left to gain.
+        span = objective.stall_steps if progress.n_iter > 2 else Objective.stall_steps
+        slow = (
+            len(values) > span
+            and values[-1 - span] - values[-1] <= objective.stall_factor * allowed
+        )
         if slow or not moved:
             if not objective.sharpen(solver.x, allowed):
                 return True

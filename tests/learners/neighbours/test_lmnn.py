@@ -1,10 +1,13 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 import nearwise as nw
 import plain
 from nearwise.engine import edge_lists
+from nearwise.solvers.curvature import Curvature
 from samples import hidden_classes, overlapping_classes
 
 
@@ -73,3 +76,58 @@ def test_a_cap_on_impostors_reaches_the_optimum_of_the_largest_hinges(seed):
     M.value = metric.get_mahalanobis_matrix()
     assert metric.objective_ == pytest.approx(loss.value)
     assert metric.objective_ == pytest.approx(optimum, rel=2e-3)
+
+
+def test_the_quick_first_round_and_the_looser_stop_end_near_a_tight_fit():
+    X, y = hidden_classes(n=1200, d=10, blur=0.5)
+    quick, tight = nw.LMNN().fit(X, y), nw.LMNN(tol=1e-5, init=np.eye(10)).fit(X, y)
+    assert quick.objective_ == pytest.approx(tight.objective_, rel=0.01)
+    assert quick.n_iter_ < tight.n_iter_
+
+
+def test_a_fit_cut_short_in_its_sampled_round_reports_the_true_objective():
+    X, y = overlapping_classes(1100, 4)
+    with pytest.warns(ConvergenceWarning):
+        metric = nw.LMNN(max_iter=1).fit(X, y)
+    assert metric.objective_ == pytest.approx(objective(metric, X, y), rel=1e-4)
+
+
+def test_the_curvature_is_recovered_from_a_gradient():
+    rng = np.random.default_rng(0)
+    L, U, G = rng.normal(size=(4, 4)), rng.normal(size=(9, 4)), rng.normal(size=(4, 4))
+    S = U.T @ U
+    left, right = (
+        A / np.trace(A) * 4 + damping * np.eye(4) for A, damping in ((L @ S @ L.T, 1), (S, 0.1))
+    )
+    assert_allclose(Curvature.of(L, 7 * L @ S).undo(left @ G @ right), G, atol=1e-4)
+
+
+def test_wide_rows_are_held_back_by_default_and_others_are_not():
+    rng = np.random.default_rng(0)
+    y = np.arange(660) % 3
+    X = rng.normal(size=(660, 6)) @ rng.normal(size=(6, 66)) / 3 + rng.normal(size=(660, 66))
+    X += 0.35 * rng.normal(size=(3, 66))[y]
+
+    def maps(n):
+        return [nw.LMNN(penalty_weight=weight).fit(X[:n], y[:n]) for weight in ("auto", 0)]
+
+    held, free = (plain.nearest_accuracy(m.transform(X[60:]), y[60:]) for m in maps(60))
+    assert held > free + 0.02
+    assert_array_equal(*(metric.components_ for metric in maps(70)))
+
+
+@pytest.mark.parametrize("shape", ["clouds", "rings"])
+def test_learned_targets_see_past_loud_columns(shape):
+    rng = np.random.default_rng(0)
+    y, X = np.arange(1500) % 2, rng.normal(size=(1500, 8))
+    if shape == "rings":
+        X[:, :2] *= ((1 + y) / np.linalg.norm(X[:, :2], axis=1))[:, None]
+    else:
+        X[:, 0] += 4 * y
+    X[:, 2:] *= 30
+    errors = [
+        1 - plain.nearest_accuracy(metric.fit(X[:900], y[:900]).transform(X[900:]), y[900:])
+        for metric in (nw.LMNN(targets="learned"), nw.LMNN(targets="euclidean"))
+    ]
+    best = 1 - plain.nearest_accuracy(X[900:, :2], y[900:])
+    assert errors[0] < best + 0.02 < errors[1]
