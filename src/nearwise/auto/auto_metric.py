@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.budget import Budget
+from nearwise.auto.many_rows import WholeTable, blocks_of, sampled_if_large
 from nearwise.auto.plans import Fitted, Plan, Views
 from nearwise.auto.reading import read_data
 from nearwise.auto.selection import Selection
@@ -29,6 +31,7 @@ from nearwise.registry import estimator
 from nearwise.runtime.devices import find_device, wanted_device
 from nearwise.runtime.workers import thread_limit
 from nearwise.supervision.base import Supervision
+from nearwise.tasks.affine import Affine
 from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.validation.parameters import SWITCH, Rule, count_components, one_of
 from nearwise.validation.rows import (
@@ -166,18 +169,28 @@ class AutoMetric(Metric):
         sample_weight : a number for each row, optional
             Every score is weighted, and learners see light rows less often. 0 leaves a row out.
         """
+        return self._fit(X, y, (groups, order, sample_weight))
+
+    def _fit(self, X: Any, y: Any, per_row: Any, table: WholeTable | None = None) -> Self:
+        """`table` is the one of which `X` is a sample, if it is."""
         with atomic_fit(self), thread_limit(self.n_jobs):
             if (device := wanted_device(self.device, X)) is not None:
                 find_device(device)
             selection, rng = self._selection(device), random_stream(self.random_state)
-            data = read_data(self, X, y, (groups, order, sample_weight), rng)
-            d = data.X.shape[1]
+            if table is None:
+                X, y, per_row, table = sampled_if_large(self, X, y, per_row, rng)
+            data = read_data(self, X, y, per_row, rng)
+            n, d = data.X.shape
             count_components(self.n_components, d, f"X has {d} features", d)
-            choice = selection.run(data, rng)
+            if table is None:
+                table = WholeTable(n, np.arange(n), lambda: data.y, partial(blocks_of, data.X))
+            else:
+                table = table.encoded_by(self._encoded)
+            choice = selection.run(data, table, rng)
             plan, fitted, self.n_rows_, self.verdict_, self.race_, self.skipped_ = choice[:6]
             self.errors_, self.reach_ = choice.errors, choice.reach
             self.map_, self.learner_ = self._widened(fitted), fitted.learner
-            is_part = self.n_rows_ < len(data.validation.rows)
+            is_part = self.n_rows_ < len(data.validation.rows) or self.n_rows_ <= n < table.n_rows
             self.search_ = "sampled" if is_part else fitted.search
             self.method_, self.plan_ = plan.name, dict(vars(plan))
             self.task_, self.class_names_ = data.validation.task, data.validation.y._class_names
@@ -185,10 +198,15 @@ class AutoMetric(Metric):
 
     def _refit(self, sample: pd.DataFrame, rows: Any, y: Supervision) -> None:
         """Fit the winner again, on a Dask array of encoded rows from which `sample` was drawn."""
+
+        def mapped(before: Affine) -> Any:
+            chunks = rows.chunks[0], (len(before.matrix),)
+            return rows.map_blocks(before.apply, chunks=chunks, meta=np.empty((0, 0)))
+
         assert self.encoder_ is not None
         encoder = self.encoder_
         views = Views(encoder._encode(sample), encoder._spreads(), blocks=encoder._text_blocks())
-        fitted = self._selection().fit(views, Plan(**self.plan_), y, 1.0, rows)
+        fitted = self._selection().fit(views, Plan(**self.plan_), y, 1.0, mapped)
         self.map_, self.learner_ = self._widened(fitted), fitted.learner
         self.n_rows_, self.search_ = int(y._known.sum()), fitted.search
 

@@ -1,5 +1,6 @@
 """A candidate metric: a plain view of the rows, perhaps a reduction, and perhaps a learner."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -108,6 +109,12 @@ class Views:
                 self._axes[view] = principal_directions(rows, most)
         return self.plain(view).then(self._axes[view][:count])
 
+    def before(self, plan: Plan) -> Affine:
+        """The map whose rows the learner sees."""
+        if plan.n_principal:
+            return self.reduced(plan.view, plan.n_principal)
+        return self.plain(plan.view)
+
     def fit(
         self,
         plan: Plan,
@@ -115,15 +122,13 @@ class Views:
         settings: dict[str, Any],
         *,
         fold_in: bool = True,
-        instead: Any = None,
+        instead: Callable[[Affine], Any] | None = None,
     ) -> Fitted:
         """`settings` go to the learner and to any inside it, where they have such parameters.
 
-        `instead` is a Dask array of rows to learn from, in the view that these rows define.
+        `instead` gives other rows to learn from, under the map that these rows define.
         """
-        before = self.plain(plan.view)
-        if plan.n_principal:
-            before = self.reduced(plan.view, plan.n_principal)
+        before = self.before(plan)
         if plan.learner is None:
             return Fitted(replace(before, normalize_output=plan.normalize), None)
         learner = clone(plan.learner)
@@ -132,8 +137,7 @@ class Views:
             rows, y = (self.X, y) if kept is None else (self.X[kept], y[kept])
             rows = before.apply(rows)
         else:
-            chunks = instead.chunks[0], (len(before.matrix),)
-            rows = instead.map_blocks(before.apply, chunks=chunks, meta=np.empty((0, 0)))
+            rows = instead(before)
         names = {name: name.rpartition("__")[2] for name in learner.get_params()}
         learner.set_params(
             **{name: settings[last] for name, last in names.items() if last in settings}

@@ -14,6 +14,8 @@ from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.validation.rows import as_pandas, check_rows
 
 MOST_ROWS, MOST_COLUMNS = 2_000_000, 1_000_000
+# Past the most rows or cells, a metric is chosen and judged on a sample.
+SAMPLE_ROWS, MOST_CELLS = 200_000, 300_000_000
 _TEXTS_A_SECOND = 500  # of a time budget, that n-grams are fitted on
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.auto.budget import Budget
@@ -20,9 +21,12 @@ from nearwise.auto.choice import (
 )
 from nearwise.auto.conformal import ordered_errors
 from nearwise.auto.folds import Folds
+from nearwise.auto.growth import Grown, grow
+from nearwise.auto.many_rows import WholeTable
 from nearwise.auto.plans import PIXELS, VIEWS, Fitted, Plan, Views
 from nearwise.auto.race import NO_TIME, Entry, Race, best_of, clearly_beats
 from nearwise.auto.verdict import Verdict, judge
+from nearwise.learners.base import LinearMetric
 from nearwise.notices import quiet, warn
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.validation import Scores, Split
@@ -58,7 +62,7 @@ class Selection:
     """`exact` and `device` for the fits after the race, where they were given."""
     bend: bool
 
-    def run(self, data: Folds, rng: np.random.RandomState) -> Choice:
+    def run(self, data: Folds, table: WholeTable, rng: np.random.RandomState) -> Choice:
         validation, outer = data.validation, self._test_split(data, rng)
         folds = data.race_folds(
             outer, _RACE_ROWS, _RACE_HELD, self.budget.deadline(_FOLDS_END), rng
@@ -70,25 +74,35 @@ class Selection:
         folds.clear()
         reason += "" if self.bend else bending_advice(race.entries, winner)
 
-        verdict, baseline, scores, reach = self._judge(data, outer, plain.plan, winner, rng)
+        verdict, baseline, scores, reach, outer = self._judge(data, outer, plain.plan, winner, rng)
         if verdict.outcome == "harmed" and self.learner is None and not self._shortens(data.X):
             reason = f"{winner.name} won the race, but the plain distance was kept."
             winner, scores, reach = plain.plan, baseline, 0.0
-        verdict = replace(verdict, reason=reason)
 
-        rows = validation.rows
-        rows = rows if self.scale.get("exact") else validation.sample(rows, _FIT_ROWS, rng)
-        self.budget.show(f"Fitting on {len(rows)} rows: {winner.name}")
         # The winner of a race was judged as it is, finished or not.
         with quiet(ConvergenceWarning) if self.learner is None else nullcontext():
-            fitted = self.fit(data.views(rows), winner, validation.y[rows], _FIT_ENDS)
+            fitted, n_rows, why_not_all = self._last_fit(data, outer, table, winner, rng)
+        verdict = replace(verdict, reason=(reason + why_not_all).strip())
         records = [race_record(entry, plain, winner) for entry in race.entries]
         errors = None if scores.errors is None else ordered_errors(scores.errors, scores.weights)
-        return Choice(winner, fitted, len(rows), verdict, records, race.skipped, errors, reach)
+        return Choice(winner, fitted, n_rows, verdict, records, race.skipped, errors, reach)
+
+    def _last_fit(
+        self, data: Folds, outer: Split, table: WholeTable, plan: Plan, rng: np.random.RandomState
+    ) -> Grown:
+        validation, rows = data.validation, data.validation.rows
+        if not self.scale.get("exact") and len(rows) > _FIT_ROWS:
+            is_plain_table = data.y._values is not None and not sparse.issparse(data.X)
+            is_linear = isinstance(plan.learner, LinearMetric)
+            if is_plain_table and is_linear and validation.info.weights is None:
+                return grow(data, outer, table, plan, self.fit, self.budget, rng)
+            rows = validation.sample(rows, _FIT_ROWS, rng)
+        self.budget.show(f"Fitting on {len(rows)} rows: {plan.name}")
+        return Grown(self.fit(data.views(rows), plan, validation.y[rows]), len(rows), "")
 
     def _judge(
         self, data: Folds, outer: Split, plain: Plan, winner: Plan, rng: np.random.RandomState
-    ) -> tuple[Verdict, Scores, Scores, float]:
+    ) -> tuple[Verdict, Scores, Scores, float, Split]:
         fold, validation = data.fold(outer), data.validation
         fitted = fold.views.fit(plain, outer.y_train, {})
         baseline = scores = fold.score(validation, fitted)
@@ -103,7 +117,7 @@ class Selection:
             return self._judge(data, self._test_split(data, rng), plain, winner, rng)
         shorter = (data.X.shape[1], self.n_components or 0) if self._shortens(data.X) else None
         verdict = replace(verdict, held_out=validation.describe(outer.held), dimensions=shorter)
-        return verdict, baseline, scores, 0.0 if winner is plain else fold.reach(fitted)
+        return verdict, baseline, scores, 0.0 if winner is plain else fold.reach(fitted), outer
 
     @staticmethod
     def _test_split(data: Folds, rng: np.random.RandomState) -> Split:
@@ -157,7 +171,7 @@ class Selection:
         return {} if self.n_components is None else {"n_components": self.n_components}
 
     def fit(
-        self, views: Views, plan: Plan, y: Supervision, ends: float, instead: Any = None
+        self, views: Views, plan: Plan, y: Supervision, ends: float = _FIT_ENDS, instead: Any = None
     ) -> Fitted:
         settings = self.settings() | self.scale | ({"verbose": True} if self.budget.verbose else {})
         if (seconds := self.budget.left(ends)) is not None:
