@@ -26,6 +26,7 @@ class BentRFM(Metric):
     time_budget: float | None = None
     random_state: Any = 0
     layout: tuple[Any, ...] = ((),)
+    n_landmarks: int = 512
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         with atomic_fit(self):

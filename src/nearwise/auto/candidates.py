@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from nearwise.auto.bent_learner import BentRFM
 from nearwise.auto.column_learner import ColumnWeights
 from nearwise.auto.plans import MOST_PRINCIPAL, Plan
-from nearwise.auto.race import NO_TIME, Entry, Race, best_of
+from nearwise.auto.race import NO_TIME, Entry, Race, best_of, has_room_for_cosine
 from nearwise.learners.closed_form.gmml import GMML
 from nearwise.learners.closed_form.lda import LDA
 from nearwise.learners.closed_form.rca import RCA
@@ -29,6 +31,8 @@ class CandidateSearch:
     def __init__(self, race: Race, view: str) -> None:
         self._race, self._view = race, view
         self._n, self._d = race.folds[0].views.X.shape
+        # With several rows to a landmark, a kernel regression's gradients hardly change.
+        self._n_landmarks = int(np.clip(self._n // 8, 192, 512))
         self._least = race.settings.get("n_components") or 1
         limit = min(0.7 * self._d, 0.7 * self._n) if self._d >= _WIDE else 0
         fitting = [size for size in _SIZES if self._least <= size <= limit]
@@ -62,19 +66,23 @@ class CandidateSearch:
         return self._race.entries[first:]
 
     def _feature_machines(self, earlier: list[Entry]) -> None:
-        self._run(RFM(), self._size_after(best_of(earlier) if earlier else None))
+        size = self._size_after(best_of(earlier) if earlier else None)
+        self._run(RFM(), size, n_landmarks=self._n_landmarks)
         if self._race.folds[0].views.layout.can_bend and self._n >= _ROWS_TO_BEND:
-            self._race.run(Plan("standardised", BentRFM()))
+            self._race.run(Plan("standardised", BentRFM()), n_landmarks=self._n_landmarks)
 
-    def _run(self, learner: Any, size: int | None, view: str | None = None) -> Entry | None:
-        # In one or two dimensions, scaling to length 1 would leave next to nothing.
-        is_roomy = self._race.settings.get("n_components", self._d) > 2
+    def _run(
+        self, learner: Any, size: int | None, view: str | None = None, **rough: Any
+    ) -> Entry | None:
+        is_roomy = has_room_for_cosine(self._race.settings.get("n_components", self._d))
         is_cosine = isinstance(learner, CosineNCA)
         if is_cosine and not is_roomy:
             return None
         is_wide = self._d >= _WIDE and self._race.validation.task != "real"
         also_cosine = is_roomy and is_wide and not is_cosine
-        return self._race.run(Plan(view or self._view, learner, size), also_cosine=also_cosine)
+        return self._race.run(
+            Plan(view or self._view, learner, size), also_cosine=also_cosine, **rough
+        )
 
     def _best(self, learners: list[Any], sizes: list[int | None]) -> Entry | None:
         entries = [self._run(learner, size) for size in sizes for learner in learners]

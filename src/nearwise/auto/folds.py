@@ -1,5 +1,6 @@
 """The rows and supervision of one automatic fit, and the folds that are cut from them."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ _TOO_FEW = (
     "There are too few different {} to hold some out, both for choosing a metric and for judging "
     "it. Give {}, or fit a learner such as {} by itself, in Python."
 )
+_FEWEST_SHARED, _USUAL_SHARED, _ROWS_A_COLUMN, _ROWS_A_CLASS = 600, 1200, 10, 20
 _SEARCH_SPEED = 1.5e9  # products a second, less all else that a fit must do in its budget
 
 
@@ -123,11 +125,34 @@ class Folds:
             # Each fold may need principal components, and several learners.
             rows, d = len(outer.train), self.X.shape[1]
             count = int(np.clip(_SEARCH_SPEED * budget / (4 * rows * d * min(rows, d)), 1, count))
+        splits = self.required(self.validation.splits(outer.train, max(count, fewest), rng))
+        splits = [self._thinned(split, most, most_held, rng) for split in splits]
         folds: list[Fold] = []
-        for split in self.required(self.validation.splits(outer.train, max(count, fewest), rng)):
-            if len(folds) < fewest or clock.now() < deadline:
-                folds.append(self.fold(self._thinned(split, most, most_held, rng)))
+        for first in range(0, len(splits), 2):
+            pair = splits[first : first + 2]
+            if (rows := self._shared_rows(pair, n, rng)) is not None:
+                folds += self._folds(pair, rows, self.y[rows])
+                continue
+            for split in pair:
+                if len(folds) < fewest or clock.now() < deadline:
+                    folds.append(self.fold(split))
         return folds
+
+    def _shared_rows(
+        self, splits: list[Split], n: int, rng: np.random.RandomState
+    ) -> np.ndarray | None:
+        """Training rows of all these splits, if so few are enough to tell the candidates apart.
+
+        One small fit then serves them all, and is still scored among all of their training rows.
+        """
+        if self.y._values is None:
+            return None
+        rows = reduce(np.intersect1d, [split.train for split in splits])
+        n_classes = 0 if self.y.labels is None else len(np.unique(self.y.labels[rows]))
+        enough = max(_FEWEST_SHARED, _ROWS_A_COLUMN * self.X.shape[1], _ROWS_A_CLASS * n_classes)
+        if len(rows) < enough:
+            return None
+        return self.validation.sample(rows, max(enough, _USUAL_SHARED, n // 3), rng)
 
     def _thinned(
         self, split: Split, most: int, most_held: int, rng: np.random.RandomState
@@ -148,13 +173,21 @@ class Folds:
         return splits
 
     def fold(self, split: Split) -> Fold:
-        if self._encoder is None:
-            return Fold(
-                split, self._views(self.X[split.train], split.train, None), self.X[split.held]
-            )
-        encoder = self._encoder._refitted(self.table.iloc[split.train])
-        train, held = (encoder._encode(self.table.iloc[rows], self.X[rows]) for rows in split[:2])
-        return Fold(split, self._views(train, split.train, encoder), held, encoder)
+        return self._folds([split], split.train, split.y_train)[0]
+
+    def _folds(self, splits: list[Split], rows: np.ndarray, y: Supervision) -> list[Fold]:
+        """Folds whose encoder and candidates all learn from these `rows`."""
+        encoder = self._encoder and self._encoder._refitted(self.table.iloc[rows])
+
+        def encoded(own: np.ndarray) -> Rows:
+            return encoder._encode(self.table.iloc[own], self.X[own]) if encoder else self.X[own]
+
+        views = self._views(encoded(rows), rows, encoder)
+        trains = [views.X if split.train is rows else encoded(split.train) for split in splits]
+        return [
+            Fold(split, train, encoded(split.held), views, y, encoder)
+            for split, train in zip(splits, trains, strict=True)
+        ]
 
     def views(self, rows: np.ndarray) -> Views:
         """For the last fit, under the encoder that the model keeps."""

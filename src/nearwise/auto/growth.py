@@ -40,7 +40,8 @@ def grow(
 
     `fit` is `Selection.fit`. The verdict is already made, so its rows are free to guide this.
     """
-    fold = Fold(outer, views := data.views(outer.train), data.X[outer.held])
+    views = data.views(outer.train)
+    fold = Fold(outer, views.X, data.X[outer.held], views, outer.y_train)
     y = table.read_y()
     known = np.flatnonzero(y._known)
 

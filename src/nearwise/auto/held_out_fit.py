@@ -83,7 +83,7 @@ class HeldOutFit:
 
 
 def _embedded(fold: Fold, fitted: Fitted) -> tuple[Rows, Rows]:
-    train, held = (fitted.map.apply(X) for X in (fold.views.X, fold.held))
+    train, held = fold.sides(fitted)
     if fitted.learner is None:
         return train, held
     return np.asarray(fitted.learner.transform(train)), np.asarray(fitted.learner.transform(held))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from nearwise.auto.verdict import paired_gain
 from nearwise.geometry.columns import unit_rows
 from nearwise.notices import quiet
 from nearwise.runtime import clock
+from nearwise.supervision.base import Supervision
 from nearwise.supervision.validation import Scores, Split, Validation
 from nearwise.validation.rows import Rows
 
@@ -20,18 +22,24 @@ NO_TIME = "time_budget left no time for it."
 
 
 class Fold(NamedTuple):
+    """Candidates learn from `views` and `y`, and the `held` rows then search those of `train`."""
+
     split: Split
-    views: Views
+    train: Rows
     held: Rows
+    views: Views
+    y: Supervision
     encoder: Any = None
 
+    def sides(self, fitted: Fitted) -> list[Rows]:
+        return [fitted.map.apply(rows) for rows in (self.train, self.held)]
+
     def score(self, validation: Validation, fitted: Fitted) -> Scores:
-        train, held = (fitted.map.apply(rows) for rows in (self.views.X, self.held))
-        return validation.score(self.split, HeldOut(fitted.learner, train, held))
+        return validation.score(self.split, HeldOut(fitted.learner, *self.sides(fitted)))
 
     def reach(self, fitted: Fitted) -> float:
         """See `relative_reach`. It is 0 for a similarity, which has no coordinates."""
-        sides = [fitted.map.apply(rows) for rows in (self.views.X, self.held)]
+        sides = self.sides(fitted)
         if fitted.learner is None:
             return relative_reach(*sides) if isinstance(sides[0], np.ndarray) else 0.0
         if not hasattr(fitted.learner, "transform"):
@@ -64,31 +72,42 @@ class Race:
         """Why each candidate that has no entry has none."""
         self._deadline, self._show = deadline, show
 
-    def run(self, plan: Plan, *, also_cosine: bool = False, required: bool = False) -> Entry | None:
-        """Enter `plan`, if there is time and its learner can take these rows, and return it."""
+    def run(
+        self, plan: Plan, *, also_cosine: bool = False, required: bool = False, **rough: Any
+    ) -> Entry | None:
+        """Enter `plan`, if there is time and its learner can take these rows, and return it.
+
+        The `rough` settings make the learner cheaper, in the race alone.
+        """
         if any(entry.plan.name == plan.name for entry in self.entries):
             return None
-        settings, left = dict(self.settings), self._deadline - clock.now()
+        settings, left = self.settings | rough, self._deadline - clock.now()
+        sharing = [list(folds) for _, folds in groupby(self.folds, lambda fold: id(fold.views))]
         if np.isfinite(left):
-            settings["time_budget"] = max(left / 2 / len(self.folds), 1e-3)
+            settings["time_budget"] = max(left / 2 / len(sharing), 1e-3)
         variants: dict[bool, list[Scores]] = {False: [], **({True: []} if also_cosine else {})}
-        for fold in self.folds:
+        for folds in sharing:
             if not required and clock.now() >= self._deadline:
                 self.skipped[plan.name] = NO_TIME
                 return None
             try:
                 with quiet():  # The held-out score is the judge of any fault.
-                    fitted = fold.views.fit(plan, fold.split.y_train, settings)
+                    fitted = folds[0].views.fit(plan, folds[0].y, settings)
             except ValueError as error:
                 if required:
                     raise
                 self.skipped[plan.name] = str(error)
                 self._show(f" failed  {plan.name}: {error}")
                 return None
-            train, held = fitted.map.apply(fold.views.X), fitted.map.apply(fold.held)
-            for normalize, scores in variants.items():
-                sides = map(unit_rows, (train, held)) if normalize else (train, held)
-                scores.append(self.validation.score(fold.split, HeldOut(fitted.learner, *sides)))
+            if not has_room_for_cosine(len(fitted.map.matrix)):
+                variants.pop(True, None)
+            for fold in folds:
+                plain = fold.sides(fitted)
+                for normalize, scores in variants.items():
+                    sides = HeldOut(
+                        fitted.learner, *(map(unit_rows, plain) if normalize else plain)
+                    )
+                    scores.append(self.validation.score(fold.split, sides))
         entries = [
             Entry(replace(plan, normalize=normalize), Scores.joined(scores))
             for normalize, scores in variants.items()
@@ -97,6 +116,11 @@ class Race:
         entry = best_of(entries)
         self._show(f"{entry.scores.mean():7.2%}  {entry.plan.name}")
         return entry
+
+
+def has_room_for_cosine(n_dimensions: int) -> bool:
+    """In one or two dimensions, scaling to length 1 would leave next to nothing."""
+    return n_dimensions > 2
 
 
 def best_of(entries: list[Entry]) -> Entry:
