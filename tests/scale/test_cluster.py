@@ -232,7 +232,7 @@ def test_the_command_line_fits_a_folder_of_parquet_files(target, method, client,
 
 
 def test_the_winner_of_a_race_on_a_sample_is_fitted_on_all_rows(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "_SAMPLE_ROWS", 200)
+    monkeypatch.setattr(parquet, "SAMPLE_ROWS", 200)
     X, y = hidden_classes(n=700, d=12)
     table = pd.DataFrame(X).add_prefix("c").assign(wood=["ash", "elm"] * 350, kind=y)
     table.to_parquet(tmp_path / "t.parquet", row_group_size=400)

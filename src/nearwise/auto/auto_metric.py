@@ -1,7 +1,7 @@
 """The metric that chooses itself, and says whether it helped."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import field, fields, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -192,7 +192,10 @@ class AutoMetric(Metric):
             self.map_, self.learner_ = self._widened(fitted), fitted.learner
             is_part = self.n_rows_ < len(data.validation.rows) or self.n_rows_ <= n < table.n_rows
             self.search_ = "sampled" if is_part else fitted.search
-            self.method_, self.plan_ = plan.name, dict(vars(plan))
+            self.method_, self.plan_ = (
+                plan.name,
+                {f.name: getattr(plan, f.name) for f in fields(plan)},
+            )
             self.task_, self.class_names_ = data.validation.task, data.validation.y._class_names
         return self
 
@@ -206,7 +209,7 @@ class AutoMetric(Metric):
         assert self.encoder_ is not None
         encoder = self.encoder_
         views = Views(encoder._encode(sample), encoder._spreads(), blocks=encoder._text_blocks())
-        fitted = self._selection().fit(views, Plan(**self.plan_), y, 1.0, mapped)
+        fitted = self._selection().fit(views, Plan(**self.plan_), y, 1.0, instead=mapped)
         self.map_, self.learner_ = self._widened(fitted), fitted.learner
         self.n_rows_, self.search_ = int(y._known.sum()), fitted.search
 

@@ -8,7 +8,7 @@ import numpy as np
 from nearwise.auto.bent_learner import BentRFM
 from nearwise.auto.column_learner import ColumnWeights
 from nearwise.auto.plans import MOST_PRINCIPAL, Plan
-from nearwise.auto.race import NO_TIME, Entry, Race, best_of, has_room_for_cosine
+from nearwise.auto.race import NO_TIME, Entry, Race, best_of, clearly_beats, has_room_for_cosine
 from nearwise.learners.closed_form.gmml import GMML
 from nearwise.learners.closed_form.lda import LDA
 from nearwise.learners.closed_form.rca import RCA
@@ -25,6 +25,8 @@ _SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL
 _ROWS_FOR_RFM, _ROWS_TO_BEND = 100, 200
 _WIDE = 24  # columns, from which reductions and cosines are worth trying
 _MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns
+# With this many rows, neither PCA before a learner nor another penalty changes much.
+_AMPLE_ROWS, _AMPLE_ROWS_A_COLUMN = 1500, 25
 
 
 class CandidateSearch:
@@ -35,6 +37,10 @@ class CandidateSearch:
         self._n_landmarks = int(np.clip(self._n // 8, 192, 512))
         self._least = race.settings.get("n_components") or 1
         limit = min(0.7 * self._d, 0.7 * self._n) if self._d >= _WIDE else 0
+        n_train = len(race.folds[0].split.train)
+        self._is_ample = n_train >= max(_AMPLE_ROWS, _AMPLE_ROWS_A_COLUMN * self._d)
+        if self._is_ample and self._d <= _MOST_WEIGHED:
+            limit = 0
         fitting = [size for size in _SIZES if self._least <= size <= limit]
         self._sizes: list[int | None] = [*fitting[-4:]]
         self.refinements: dict[str, Entry] = {}
@@ -84,8 +90,8 @@ class CandidateSearch:
             Plan(view or self._view, learner, size), also_cosine=also_cosine, **rough
         )
 
-    def _best(self, learners: list[Any], sizes: list[int | None]) -> Entry | None:
-        entries = [self._run(learner, size) for size in sizes for learner in learners]
+    def _best(self, learners: list[Any], sizes: list[int | None], **rough: Any) -> Entry | None:
+        entries = [self._run(learner, size, **rough) for size in sizes for learner in learners]
         return best_of(found) if (found := [entry for entry in entries if entry]) else None
 
     def _size_after(self, entry: Entry | None) -> int | None:
@@ -114,21 +120,24 @@ class CandidateSearch:
         leading = best_of(found)
         leader, first_refinement = leading.plan, len(self._race.entries)
         self._view = leader.view
+        if clearly_beats(best_of(self._race.entries), leading):  # No setting would close that gap.
+            return
         refinements = {
             NCA: [NCA(alpha=0.3), NCA(alpha=15.0)],
             LMNN: [LMNN(n_impostors=5, n_passes=4), LMNN(n_impostors=5, tol=0.1)],
             CosineNCA: [CosineNCA(alpha=1.5), CosineNCA(alpha=20.0)],
         }
+        if self._is_ample:
+            refinements = {NCA: [], LMNN: refinements[LMNN][:1], CosineNCA: []}
         self._best(refinements[type(leader.learner)], [leader.n_principal])
         self.refinements = {e.plan.name: leading for e in self._race.entries[first_refinement:]}
         if n <= 3000:
             self._best([leader.learner], self._sizes[-2:])
 
     def _real(self) -> None:
-        first = self._best([MLKR(alpha=3.0, tol=1e-2)], self._sizes[::-2])
-        self._best(
-            [MLKR(alpha=alpha, tol=1e-2) for alpha in (0.3, 12.0)], [self._size_after(first)]
-        )
+        usual, *others = (MLKR(alpha=alpha, tol=2e-3) for alpha in (3.0, 0.3, 12.0))
+        first = self._best([usual], self._sizes[::-2], tol=1e-2)
+        self._best(others[:1] if self._is_ample else others, [self._size_after(first)], tol=1e-2)
 
     def _pairs(self) -> None:
         quick = self._best([RCA(shrinkage=0.05), RCA(shrinkage=0.5), GMML()], self._sizes)

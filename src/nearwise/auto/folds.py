@@ -193,6 +193,14 @@ class Folds:
         """For the last fit, under the encoder that the model keeps."""
         return self._views(self.X[rows], rows, self._encoder)
 
+    def in_own_columns(self, matrix: np.ndarray, encoder: TableEncoder | None) -> np.ndarray:
+        """A matrix on the columns of a fold's `encoder`, which may have met other categories."""
+        if encoder is None or self._encoder is None:
+            return matrix
+        places = {name: place for place, name in enumerate(encoder.get_feature_names_out())}
+        own = [places.get(name, -1) for name in self._encoder.get_feature_names_out()]
+        return np.pad(matrix, ((0, 0), (0, 1)))[:, own]
+
     def _views(self, X: Rows, rows: np.ndarray, encoder: TableEncoder | None) -> Views:
         weights, learned_from = (
             None if v is None else v[rows]

@@ -33,12 +33,14 @@ def grow(
     table: WholeTable,
     plan: Plan,
     fit: Callable[..., Fitted],
+    start: np.ndarray | None,
     budget: Budget,
     rng: np.random.RandomState,
 ) -> Grown:
     """Fit on the training rows of `outer`, and then on four times as many at each step.
 
-    `fit` is `Selection.fit`. The verdict is already made, so its rows are free to guide this.
+    `fit` is `Selection.fit`, and `start` the verdict's matrix. The verdict is already made, so its
+    rows are free to guide this.
     """
     views = data.views(outer.train)
     fold = Fold(outer, views.X, data.X[outer.held], views, outer.y_train)
@@ -54,7 +56,7 @@ def grow(
 
     budget.show(f"Fitting on {len(outer.train)} rows: {plan.name}")
     began, count = clock.now(), len(outer.train)
-    fitted = fit(views, plan, outer.y_train)
+    fitted = fit(views, plan, outer.y_train, start=start)
     most = _most_rows(plan.learner, len(known), len(views.before(plan).matrix))
     try:
         if isinstance(plan.learner, LDA | RCA) and budget.seconds is None:  # One pass does it.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from nearwise.auto.bent_learner import BentRFM
 from nearwise.auto.column_learner import ColumnWeights
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.directions import principal_directions
+from nearwise.learners.neighbours.cosine_nca import CosineNCA
+from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.learners.neighbours.rfm import RFM
 from nearwise.supervision.base import Supervision
 from nearwise.tasks.affine import Affine, affine_of
@@ -33,7 +36,7 @@ class Plan:
     n_principal: int | None = None
     normalize: bool = False
 
-    @property
+    @cached_property
     def name(self) -> str:
         steps = [self.view]
         if self.n_principal:
@@ -123,10 +126,12 @@ class Views:
         *,
         fold_in: bool = True,
         instead: Callable[[Affine], Any] | None = None,
+        start: np.ndarray | None = None,
     ) -> Fitted:
         """`settings` go to the learner and to any inside it, where they have such parameters.
 
-        `instead` gives other rows to learn from, under the map that these rows define.
+        `instead` gives other rows to learn from, under the map that these rows define. `start`
+        is an earlier fit's whole matrix, from which a learner may go on.
         """
         before = self.before(plan)
         if plan.learner is None:
@@ -151,6 +156,11 @@ class Views:
             learner.set_params(task="real" if y.labels is None else "classes")
         if plan.n_principal or self._blocks:
             learner = in_own_units(learner)
+        # Others spend their time on first searches, and would only stop sooner than they should.
+        if start is not None and isinstance(learner, MLKR | CosineNCA):
+            A = before.matrix
+            learner.set_params(warm_start=True)
+            learner.components_ = start / A if A.ndim == 1 else start @ np.linalg.pinv(A)
         learner.fit(rows, y._as_y())
         search = getattr(learner, "search_", "exact")
         if not fold_in or (after := affine_of(learner, before)) is None:

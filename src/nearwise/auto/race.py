@@ -117,6 +117,17 @@ class Race:
         self._show(f"{entry.scores.mean():7.2%}  {entry.plan.name}")
         return entry
 
+    def run_again(self, entry: Entry, folds: list[Fold]) -> Entry | None:
+        """Replace an `entry` by its scores on other `folds` of the same splits."""
+        again = Race(self.validation, folds, self.settings, self._deadline, self._show)
+        if (
+            again.run(replace(entry.plan, normalize=False), also_cosine=entry.plan.normalize)
+            is None
+        ):
+            return None
+        self.entries = [again.entries[-1] if e is entry else e for e in self.entries]
+        return again.entries[-1]
+
 
 def has_room_for_cosine(n_dimensions: int) -> bool:
     """In one or two dimensions, scaling to length 1 would leave next to nothing."""

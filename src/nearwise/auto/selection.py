@@ -13,6 +13,7 @@ from nearwise.auto.budget import Budget
 from nearwise.auto.candidates import CandidateSearch
 from nearwise.auto.choice import (
     SURE,
+    Pick,
     bending_advice,
     best_plain,
     is_bent,
@@ -24,7 +25,7 @@ from nearwise.auto.folds import Folds
 from nearwise.auto.growth import Grown, grow
 from nearwise.auto.many_rows import WholeTable
 from nearwise.auto.plans import PIXELS, VIEWS, Fitted, Plan, Views
-from nearwise.auto.race import NO_TIME, Entry, Race, best_of, clearly_beats
+from nearwise.auto.race import NO_TIME, Entry, Fold, Race, best_of, clearly_beats
 from nearwise.auto.verdict import Verdict, judge
 from nearwise.learners.base import LinearMetric
 from nearwise.notices import quiet, warn
@@ -37,6 +38,7 @@ _FIT_ROWS, _VERDICT_HELD = 100_000, 10_000
 # The shares of a time budget by which the race, the verdict's fit and the last fit should be over.
 _RACE_ENDS, _VERDICT_ENDS, _FIT_ENDS = 0.5, 0.68, 0.95
 _FOLDS_END = 0.1
+_SECOND_CHANCES = 2
 
 
 class Choice(NamedTuple):
@@ -49,6 +51,14 @@ class Choice(NamedTuple):
     errors: np.ndarray | None
     """For one real target, the sorted errors of the held-out rows' neighbours."""
     reach: float
+
+
+class _Judged(NamedTuple):
+    verdict: Verdict
+    baseline: Scores
+    scores: Scores
+    fold: Fold
+    fitted: Fitted
 
 
 @dataclass
@@ -70,39 +80,51 @@ class Selection:
         race = Race(
             validation, folds, self.settings(), self.budget.deadline(_RACE_ENDS), self.budget.show
         )
-        plain, winner, reason = self._choose(race, vectors=data.vectors)
+        plain, winner, reason = self._choose(race, data)
         folds.clear()
         reason += "" if self.bend else bending_advice(race.entries, winner)
 
-        verdict, baseline, scores, reach, outer = self._judge(data, outer, plain.plan, winner, rng)
+        judged = self._judge(data, outer, plain.plan, winner, rng)
+        verdict, scores = judged.verdict, judged.scores
         if verdict.outcome == "harmed" and self.learner is None and not self._shortens(data.X):
             reason = f"{winner.name} won the race, but the plain distance was kept."
-            winner, scores, reach = plain.plan, baseline, 0.0
+            winner, scores = plain.plan, judged.baseline
+        reach = 0.0 if winner is plain.plan else judged.fold.reach(judged.fitted)
 
         # The winner of a race was judged as it is, finished or not.
         with quiet(ConvergenceWarning) if self.learner is None else nullcontext():
-            fitted, n_rows, why_not_all = self._last_fit(data, outer, table, winner, rng)
+            fitted, n_rows, why_not_all = self._last_fit(data, judged, table, winner, rng)
         verdict = replace(verdict, reason=(reason + why_not_all).strip())
         records = [race_record(entry, plain, winner) for entry in race.entries]
         errors = None if scores.errors is None else ordered_errors(scores.errors, scores.weights)
         return Choice(winner, fitted, n_rows, verdict, records, race.skipped, errors, reach)
 
     def _last_fit(
-        self, data: Folds, outer: Split, table: WholeTable, plan: Plan, rng: np.random.RandomState
+        self,
+        data: Folds,
+        judged: _Judged,
+        table: WholeTable,
+        plan: Plan,
+        rng: np.random.RandomState,
     ) -> Grown:
-        validation, rows = data.validation, data.validation.rows
+        validation, rows, start = data.validation, data.validation.rows, None
+        # A user's own learner is fitted as it would be by itself.
+        if self.learner is None and isinstance(plan.learner, LinearMetric):
+            start = data.in_own_columns(judged.fitted.map.matrix, judged.fold.encoder)
         if not self.scale.get("exact") and len(rows) > _FIT_ROWS:
             is_plain_table = data.y._values is not None and not sparse.issparse(data.X)
             is_linear = isinstance(plan.learner, LinearMetric)
             if is_plain_table and is_linear and validation.info.weights is None:
-                return grow(data, outer, table, plan, self.fit, self.budget, rng)
+                return grow(data, judged.fold.split, table, plan, self.fit, start, self.budget, rng)
             rows = validation.sample(rows, _FIT_ROWS, rng)
         self.budget.show(f"Fitting on {len(rows)} rows: {plan.name}")
-        return Grown(self.fit(data.views(rows), plan, validation.y[rows]), len(rows), "")
+        return Grown(
+            self.fit(data.views(rows), plan, validation.y[rows], start=start), len(rows), ""
+        )
 
     def _judge(
         self, data: Folds, outer: Split, plain: Plan, winner: Plan, rng: np.random.RandomState
-    ) -> tuple[Verdict, Scores, Scores, float, Split]:
+    ) -> _Judged:
         fold, validation = data.fold(outer), data.validation
         fitted = fold.views.fit(plain, outer.y_train, {})
         baseline = scores = fold.score(validation, fitted)
@@ -117,7 +139,7 @@ class Selection:
             return self._judge(data, self._test_split(data, rng), plain, winner, rng)
         shorter = (data.X.shape[1], self.n_components or 0) if self._shortens(data.X) else None
         verdict = replace(verdict, held_out=validation.describe(outer.held), dimensions=shorter)
-        return verdict, baseline, scores, 0.0 if winner is plain else fold.reach(fitted), outer
+        return _Judged(verdict, baseline, scores, fold, fitted)
 
     @staticmethod
     def _test_split(data: Folds, rng: np.random.RandomState) -> Split:
@@ -126,9 +148,9 @@ class Selection:
     def _shortens(self, X: Rows) -> bool:
         return self.n_components is not None and self.n_components < X.shape[1]
 
-    def _choose(self, race: Race, *, vectors: bool) -> tuple[Entry, Plan, str]:
+    def _choose(self, race: Race, data: Folds) -> tuple[Entry, Plan, str]:
         """The plain metric to judge against, the winner, and the reason for it."""
-        X = race.folds[0].views.X
+        X, vectors = race.folds[0].views.X, data.vectors
         names = [view for view in VIEWS if view != "cosine" or X.shape[1] > 1]
         plains = [entry for view in names if (entry := race.run(Plan(view), required=True))]
         plain, usual = best_plain(plains, vectors=vectors), plains[vectors]
@@ -147,10 +169,21 @@ class Selection:
             holder = usual
         search = CandidateSearch(race, view)
         learned = [e for e in search.race(self.candidates) if self.bend or not is_bent(e)]
-        contenders = [
-            e for e in learned if holder is fallback or not clearly_beats(fallback, e, SURE)
-        ]
-        if pick := pick_learner(contenders, holder, search.refinements):
+
+        def picked(entries: list[Entry]) -> Pick | None:
+            able = [
+                e for e in entries if holder is fallback or not clearly_beats(fallback, e, SURE)
+            ]
+            return pick_learner(able, holder, search.refinements)
+
+        pick = picked(learned)
+        if not pick and race.folds[0].train is not X:
+            # The learners saw only part of each fold, so the nearest misses get all of it.
+            close = sorted(learned, key=lambda e: -e.merit)[:_SECOND_CHANCES]
+            close = [e for e in close if e.merit > holder.merit]
+            whole = [data.fold(fold.split) for fold in race.folds if close]
+            pick = picked([again for e in close if (again := race.run_again(e, whole))])
+        if pick:
             reason = pick.reason
             if holder is not fallback and fallback.scores.mean() > pick.entry.scores.mean():
                 reason += (
@@ -171,12 +204,12 @@ class Selection:
         return {} if self.n_components is None else {"n_components": self.n_components}
 
     def fit(
-        self, views: Views, plan: Plan, y: Supervision, ends: float = _FIT_ENDS, instead: Any = None
+        self, views: Views, plan: Plan, y: Supervision, ends: float = _FIT_ENDS, **sources: Any
     ) -> Fitted:
         settings = self.settings() | self.scale | ({"verbose": True} if self.budget.verbose else {})
         if (seconds := self.budget.left(ends)) is not None:
             settings["time_budget"] = seconds
-        return views.fit(plan, y, settings, fold_in=self.learner is None, instead=instead)
+        return views.fit(plan, y, settings, fold_in=self.learner is None, **sources)
 
 
 def race_record(entry: Entry, plain: Entry, winner: Any) -> dict[str, Any]:

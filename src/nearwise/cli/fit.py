@@ -18,6 +18,7 @@ from nearwise.cli.output import (
 )
 from nearwise.cli.saved_models import save_model
 from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
+from nearwise.cli.whole_table import whole_table
 from nearwise.io.collection_files import Columns, has_questions_and_answers
 from nearwise.io.parquet import is_parquet
 from nearwise.prediction.classifier import AutoClassifier
@@ -163,8 +164,12 @@ def fit(
     )  # fmt: skip
     if predictor:
         model, y = _predictor_for(source, y, kind, settings)
+    rest = None if scheduler or predictor else whole_table(source, kind, keep_case)
     with connected(scheduler):
-        model.fit(source.features, y, **arguments)
+        if rest is None:
+            model.fit(source.features, y, **arguments)
+        else:
+            model._fit(source.features, y, tuple(arguments.values()), rest)
         if scheduler:
             refit_on_cluster(model, source, keep_case)
     model.source_ = {

@@ -6,19 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nearwise import extras
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli.output import note
 from nearwise.cli.training_input import Source
+from nearwise.cli.whole_table import all_targets
 from nearwise.io.parquet import as_frame, is_parquet, open_dataset
-from nearwise.io.tables import Table
 from nearwise.learners.base import LinearMetric
 from nearwise.learners.neighbours.mlkr import MLKR
-from nearwise.supervision.base import Supervision
-from nearwise.supervision.labels import Labels
-from nearwise.supervision.targets import Targets
 
 _CONNECT_SECONDS, _MOST_KEPT = 10, 100_000
 
@@ -70,21 +66,9 @@ def refit_on_cluster(model: AutoMetric, source: Source, keep_case: bool) -> None
         for part in parts
         if (n_rows := part.row_groups[0].num_rows)
     ]
-    # A target such as "a.b" or "a_0" lies within the stored column "a".
-    names = [
-        name for name in schema.names if any(t.startswith(name.strip()) for t in source.targets)
-    ]
-    targets = as_frame(dataset.to_table(names).replace_schema_metadata())
-    table = Table(source.table.path, source.table.reading, frame=targets)
-    y = _supervision(table, source.targets, model.task_, keep_case)
+    y = all_targets(dataset, source, model.task_, keep_case)
     model._refit(source.features, dask.array.concatenate(blocks), y)
     if isinstance(learner := model.learner_, MLKR):  # A model file is no place for all of the rows.
         every = slice(None, None, 1 + len(learner.targets_) // _MOST_KEPT)
         learner.embedding_ = np.asarray(learner.embedding_[every])
         learner.targets_ = learner.targets_[every]
-
-
-def _supervision(table: Table, targets: list[str], task: str, keep_case: bool) -> Supervision:
-    if task == "real":
-        return Targets(table.values(targets, allow_text=False).squeeze(axis=1).to_numpy(float))
-    return Labels(pd.factorize(table.labels(targets[0], keep_case=keep_case))[0])

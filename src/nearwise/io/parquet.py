@@ -1,13 +1,14 @@
 """A Parquet file, or a folder of them, as one table."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nearwise.auto.reading import MOST_ROWS
+from nearwise.auto.reading import MOST_CELLS, MOST_ROWS, SAMPLE_ROWS
 from nearwise.io import delta_log
 from nearwise.io.folders import chosen_files, walk
 from nearwise.io.limits import check_size
@@ -16,7 +17,7 @@ from nearwise.notices import warn
 from nearwise.runtime.memory import require_memory
 
 SUFFIXES = ".parquet", ".pq"
-_SAMPLE_ROWS, _MOST_CELLS = 200_000, 300_000_000
+_BATCH_CELLS = 1 << 21
 # What Spark, Hadoop, Dask and Delta Lake keep beside the rows.
 _BOOKKEEPING = (
     r"_(temporary|delta_log|change_data|SUCCESS|(common_|spark_)?metadata|(started|committed)_.*)"
@@ -37,14 +38,45 @@ def read_parquet(path: Path, *, sample: bool | None = False) -> pd.DataFrame:
     files = _files(path)
     data = _renamed(path, files) if _repeats_names(files[0]) else _dataset(path, files)
     n, d = data.count_rows(), len(data.schema)
-    is_past_limits = n > MOST_ROWS or n * d > _MOST_CELLS
-    count = min(n, _SAMPLE_ROWS) if sample or (sample is None and is_past_limits) else n
+    is_past_limits = n > MOST_ROWS or n * d > MOST_CELLS
+    count = min(n, SAMPLE_ROWS) if sample or (sample is None and is_past_limits) else n
     check_size(path, count, d)
     require_memory(24 * count * d, f"Reading {path}", "Use fewer of its rows.")
     if count == n:
         return as_frame(data.to_table())
+    from pyarrow import concat_tables
+
     warn(f"Read a sample of {count:,} of the {n:,} rows of {path}.")
-    return as_frame(data.take(np.sort(np.random.default_rng(0).choice(n, count, replace=False))))
+    frame = as_frame(concat_tables(read_rows(data, sampled_rows(n))))
+    frame.attrs["is_sample"] = True
+    return frame
+
+
+def sampled_rows(n_rows: int) -> np.ndarray:
+    """The rows that `read_parquet` takes as its sample."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False))
+
+
+def read_rows(data: Any, rows: np.ndarray) -> Iterator[Any]:
+    """These sorted rows of a dataset, as small Arrow tables.
+
+    `Dataset.take` reads ahead without limit, and so holds gigabytes of a large table.
+    """
+    from pyarrow import Table, dataset
+
+    options = {
+        "batch_size": 1 + _BATCH_CELLS // len(data.schema),
+        "fragment_scan_options": dataset.ParquetFragmentScanOptions(pre_buffer=False),
+        "batch_readahead": 0,
+        "use_threads": False,
+    }
+    first = 0
+    for file in data.get_fragments():
+        for batch in file.to_batches(data.schema, **options):
+            start, stop = np.searchsorted(rows, [first, first + len(batch)])
+            if start < stop:
+                yield Table.from_batches([batch.take(rows[start:stop] - first)], data.schema)
+            first += len(batch)
 
 
 def as_frame(table: Any) -> pd.DataFrame:

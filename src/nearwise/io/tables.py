@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -49,16 +50,18 @@ class Table:
     ) -> None:
         """With a `frame`, the table describes `path`, and is not read from it."""
         self.path, self._expected, self._layout = path, expected, UNSET
-        self.lines: dict[str, list[int]] = {}
-        """For text and sheets, the lines of the "rows", the "header" and each cause to skip."""
+        self._records: dict[str, np.ndarray] = {}
+        self._record_lines = np.zeros(1, int)
         self._first_lines: Any = None
         units: list[str] = []
         with errors_of(path):
             if frame is None:
                 frame = _read_frame(path, sample)
-            if frame is None:
-                frame, units = self._take(read_grid(path, given, fitted, expected), given, fitted)
-            check_size(path, *frame.shape)
+                if frame is None:
+                    grid = read_grid(path, given, fitted, expected)
+                    frame, units = self._take(grid, given, fitted)
+                check_size(path, *frame.shape)
+            self.is_sample: bool = frame.attrs.pop("is_sample", False)
             if frame.empty:
                 raise ValueError("it has no rows")
         written = [str(name).strip() for name in frame]
@@ -89,14 +92,26 @@ class Table:
         layout = find_layout(grid, given.header, self._expected, fitted.header == 0)
         check_size(self.path, len(layout.rows), len(layout.names))
         self._layout = replace(grid.reading, header=layout.header)
-        owners = np.repeat(np.arange(len(grid.lines) - 1), np.diff(grid.lines))
-        header = owners[layout.header - 1 : layout.header]
-        for cause, records in {"rows": layout.rows, "header": header, **layout.skipped}.items():
-            self.lines[cause] = (np.flatnonzero(np.isin(owners, records)) + 1).tolist()
+        self._record_lines = grid.lines
+        header = self._owners()[layout.header - 1 : layout.header]
+        self._records = {"rows": layout.rows, "header": header, **layout.skipped}
         self._first_lines = grid.lines[layout.rows]
         _warn_of_skips(self.path, grid, layout)
         columns = {place: grid.column(layout.rows, place) for place in range(len(layout.names))}
         return pd.DataFrame(columns).set_axis(layout.names, axis=1), layout.units
+
+    def _owners(self) -> np.ndarray:
+        """The record that each line of the file belongs to."""
+        return np.repeat(np.arange(len(self._record_lines) - 1), np.diff(self._record_lines))
+
+    @cached_property
+    def lines(self) -> dict[str, list[int]]:
+        """For text and sheets, the lines of the "rows", the "header" and each cause to skip."""
+        owners = self._owners()
+        return {
+            cause: (np.flatnonzero(np.isin(owners, records)) + 1).tolist()
+            for cause, records in self._records.items()
+        }
 
     def __len__(self) -> int:
         return len(self._frame)

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from array_api_compat import array_namespace
 
 from nearwise.engine.interface import Array, Grid
 from nearwise.losses.softmax import same_class
+
+_NARROWEST_COMPILED = 0.1  # The kernel's exponential ends at 2 ** -58, and D reaches 4.
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,11 @@ class CosineLoss:
 
     def __call__(self, D: Array, grid: Grid) -> tuple[float, Array]:
         xp, width = array_namespace(D), 2 * self.temperature  # D is 2 less twice the cosine.
+        if isinstance(D, np.ndarray) and D.dtype == np.float32 and width >= _NARROWEST_COMPILED:
+            from nearwise.losses.cosine_kernels import cosine_loss
+
+            own, theirs = (grid.y[rows].astype(np.int32) for rows in (grid.rows, grid.heads))
+            return cosine_loss(D, own, theirs, width, slopes := np.empty_like(D)), slopes
         P = xp.min(D, axis=1, keepdims=True) - D
         # The floor keeps float32 clear of subnormal numbers, which are very slow.
         P = xp.maximum(P, xp.full_like(D[:1, :], -60 * width))
