@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +16,16 @@ from nearwise.auto.many_rows import WholeTable, blocks_of, sampled_if_large
 from nearwise.auto.plans import Fitted, Plan, Views
 from nearwise.auto.reading import read_data
 from nearwise.auto.selection import Selection
+from nearwise.docstrings import documented
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import (
+    ColumnLike,
+    Device,
+    Estimator,
+    Seed,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.learners.base import (
     Metric,
     is_metric,
@@ -47,75 +55,120 @@ def _is_similarity(model: Any) -> bool:
     return is_similarity(model.learner)
 
 
+@documented
 @estimator
 class AutoMetric(Metric):
-    """Race the plain metrics and the learners, keep the best, and judge it on unseen rows.
+    """Choose the best distance for these rows, and test whether it beats a plain one.
 
-    A quarter of the rows is set aside as a test set. The race is a cross-validation on the rest,
-    and a learner wins only if it clearly beats the best plain metric there. The winner and that
-    plain metric are then compared on the test set, and the winner is fitted again on all rows.
-    If it turns out to harm, the plain metric is kept.
+    Use it when you do not know which learner suits your data. It takes arrays, texts, and data
+    frames with categories, dates, free text and missing cells.
 
-    `X` may be a list of texts, or a data frame with categories, dates, free text and missing
-    cells; a `TableEncoder` is then fitted inside each fold. `y` is labels, tags, real targets,
-    `Pairs`, `Triplets`, `Quadruplets` or `Chunks`.
+    A quarter of the rows is set aside for testing. On the rest, it compares the plain distances
+    (raw, standardised and cosine) and several learners by cross-validation. This comparison is
+    called the race, and a learner wins it only if it clearly beats the best plain distance. The
+    winner and that plain distance are then compared on the test rows, and the result is called
+    the verdict. Last, the winner is fitted again with the test rows. If the verdict is that it
+    does harm, the plain distance is kept.
 
     Parameters
     ----------
-    time_budget : float, optional
-        Seconds for the whole fit. Without one, `random_state` fixes the result.
-    n_components : int, optional
-        The dimensions of the output. A learner must then beat PCA to that many.
+    time_budget : float or None
+        The seconds that the whole fit may take. None sets no limit.
+    n_components : int or None
+        The number of dimensions of the output. A learner must then beat PCA to that many.
     new_classes : bool
-        Hold out whole classes, for a metric that must serve classes it has never seen.
-    task : "auto", "classes" or "real"
-        What a `y` of numbers is. "auto" takes whole numbers for classes.
+        Whether to hold out whole classes, for a metric that must serve classes that it has
+        never seen.
+    task : {"auto", "classes", "real"}
+        What a `y` of numbers stands for. "auto" takes whole numbers for classes.
     measure : str
-        What the race and the verdict go by. For labels: "accuracy", "balanced_accuracy", or for
-        retrieval "MAP@R", "mAP", "nDCG", or one at a depth, such as "P@1" and "nDCG@10".
-    learner : estimator, optional
-        Skip the race, and judge this learner. It is kept whatever the verdict.
-    candidates : list of metric learners
-        Race these too, beside the usual ones.
-    bend : bool
-        Let a candidate whose columns bend win the race. Its distance is not linear in the
-        columns, so it cannot be exported. It is raced in any case, on tables with enough rows.
-    keep, kinds, encoder
-        As for `TableEncoder`.
+        The score that decides the race and the verdict. For labels it is "accuracy",
+        "balanced_accuracy", "MAP@R", "mAP", "nDCG", or a measure at a depth, such as "P@1" or
+        "nDCG@10". "auto" uses the accuracy of 3-NN, balanced if the classes differ much in size,
+        and for real targets the R squared of 5-NN regression.
+    learner : estimator or None
+        A learner to test in place of a race. It is kept whatever the verdict.
+    candidates : list of estimators
+        Metric learners that enter the race beside the usual ones.
+    keep : list of str
+        Columns to use even though they look like ids.
+    {random_state}
     exact : "auto" or bool
-        Unless True, the last fit takes at most 100,000 rows, and may sample its anchors.
-    device : optional
-        Where the winner is fitted, if it can use one. The race runs on the CPU.
-    random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md.
+        True makes the last fit use every row, and every pair of rows, for tables of up to
+        2,000,000 rows. Otherwise it uses 100,000 rows, and more only while that helps.
+    {n_jobs}
+    device : str, torch.device or None
+        The PyTorch device on which the winner is fitted, if it can use one. The race runs on
+        the CPU.
+    verbose : bool
+        Whether to print each candidate's score.
+    kinds : dict or None
+        The kind of any column that should not be guessed, such as ``{"zip": "category"}``.
+    encoder : str, callable or None
+        What turns texts into vectors, such as the name of a pretrained model. None uses n-grams.
+    bend : bool
+        Whether a metric may win that first passes each column through a learned curve. It is
+        not linear, so it cannot be exported. The verdict says when such a metric scored higher.
 
     Attributes
     ----------
     verdict_ : Verdict
+        The result on the test rows. Print it to read it. Its `outcome` is "helped", "harmed" or
+        "no_evidence", its `score` and `baseline` are those of the learned and the plain distance,
+        and its `interval` is the 95% interval of their difference.
     method_ : str
         The steps of the metric that was kept.
     race_ : list of dict
-        Each candidate's `method`, its `score` in the race, the 95% `interval` of that less the
-        best plain score, and whether it was `chosen`. The winner's score is flattered by winning.
+        Each candidate's `method`, its `score` in the race, the 95% `interval` of that score less
+        the best plain one, and whether it was `chosen`.
     skipped_ : dict
-        For each candidate that failed or had no time, the cause.
-    errors_ : array or None
-        For one real target, the sorted errors of 5-NN regression on the rows set aside.
+        The cause, for each candidate that failed or had no time.
+    errors_ : ndarray or None
+        For one real target, the sorted errors of 5-NN regression on the test rows.
+    reach_ : float
+        How far the test rows lay from their neighbours, which tells when a query is unusual.
     encoder_ : TableEncoder or None
-    learner_ : the fitted `learner`, or None
+        What turns a data frame or texts into numbers.
+    map_ : object
+        The linear map that is applied to the encoded rows.
+    learner_ : estimator or None
+        The fitted `learner`, or any winner that is not linear.
+    plan_ : dict
+        The winner's steps and settings.
+    task_ : str
+        What `y` was taken for, such as "classes" or "real".
+    class_names_ : ndarray or None
+        The labels, if `y` held classes.
     n_rows_ : int
-        The rows that the last fit used.
-    search_ : "exact" or "sampled"
-        Whether it left out any rows or anchors.
+        The number of rows that the last fit used.
+    search_ : {"exact", "sampled"}
+        Whether the last fit used all of the rows or a sample.
     source_ : dict
-        Only from the command line: the targets, the id, and how the file was read.
+        The targets, the id column and how the file was read. Only the command line sets it.
+    {n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    compare : The race alone, as a table.
+    evaluate : A verdict on test rows of your own.
+    AutoClassifier, AutoRegressor : Predictions from similar rows.
+
+    Notes
+    -----
+    The race learns from at most 12,000 rows, and the verdict from at most 100,000. On a larger
+    table, the last fit takes four times as many rows at each step, for as long as the step before
+    clearly helped on the test rows. A winner with a closed form takes all rows at once. Those
+    rows are read in blocks into a temporary file, so `X` may be a memory map or a Dask collection
+    of many millions of rows.
 
     Examples
     --------
     >>> from sklearn.datasets import load_wine
-    >>> metric = AutoMetric().fit(*load_wine(return_X_y=True))
-    >>> metric.verdict_.plain_metric
-    'standardised'
+    >>> from nearwise import AutoMetric
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = AutoMetric().fit(X, y)
+    >>> metric.verdict_.plain_metric, metric.verdict_.n_held_out
+    ('standardised', 45)
     """
 
     _own_rules: ClassVar = {
@@ -135,39 +188,43 @@ class AutoMetric(Metric):
     new_classes: bool = False
     task: str = "auto"
     measure: str = "auto"
-    learner: Any = None
-    candidates: Sequence[Any] = ()
+    learner: Estimator | None = None
+    candidates: Sequence[Estimator] = ()
     keep: Sequence[str] = ()
-    random_state: Any = 0
+    random_state: Seed = 0
     exact: bool | str = "auto"
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
-    kinds: Mapping[str, Any] | None = None
-    encoder: Any = None
+    kinds: Mapping[str, object] | None = None
+    encoder: object = None
     bend: bool = False
     source_: dict[str, Any] = field(init=False)
     encoder_: TableEncoder | None = field(init=False)
 
     def fit(
         self,
-        X: ArrayLike,
-        y: Any = None,
+        X: TableLike,
+        y: SupervisionLike | None = None,
         *,
-        groups: ArrayLike | None = None,
-        order: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
+        groups: ColumnLike | None = None,
+        order: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
     ) -> Self:
-        """Choose a metric for the rows `X` and the supervision `y`, judge it, and fit it.
+        """Choose a metric, test it on held-out rows, and fit it.
 
         Parameters
         ----------
-        groups : a value for each row, optional
-            Such as its patient or user. No group lies on both sides of any split.
-        order : a number or date for each row, optional
-            Each split then learns from the past, and is judged on what came later.
-        sample_weight : a number for each row, optional
-            Every score is weighted, and learners see light rows less often. 0 leaves a row out.
+        X : array-like, data frame or list of str
+            The rows.
+        y : array-like, Pairs, Triplets, Quadruplets or Chunks
+            Each row's label, set of tags or real targets, or judgements of which rows are alike.
+        {groups, order, sample_weight}
+
+        Returns
+        -------
+        self
+            The fitted metric.
         """
         return self._fit(X, y, (groups, order, sample_weight))
 
@@ -270,13 +327,38 @@ class AutoMetric(Metric):
     pairwise_similarities = available_if(_is_similarity)(pairwise_similarities)
 
     @available_if(lambda self: hasattr(self.learner, "predict"))
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the prediction of `learner`, if it makes any."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """Return the predictions of `learner`, for one that makes them.
+
+        Parameters
+        ----------
+        X : array-like, data frame or list of str
+            The rows, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray
+            The label or the targets of each row.
+        """
         guesses = self.learner_.predict(self.map_.apply(self._encoded(X)))
         return guesses if self.class_names_ is None else self.class_names_[guesses]
 
-    def score(self, X: ArrayLike, y: Any) -> float:
-        """As for any metric. For real targets, the R squared of leave-one-out 5-NN regression."""
+    def score(self, X: TableLike, y: SupervisionLike) -> float:
+        """Say how well the learned distance agrees with `y`. Higher is better.
+
+        Parameters
+        ----------
+        X : array-like, data frame or list of str
+            The rows, with the columns of the fit.
+        y : array-like, Pairs, Triplets, Quadruplets or Chunks
+            What is known about these rows.
+
+        Returns
+        -------
+        float
+            For labels, the leave-one-out accuracy of 1-NN. For real targets, the R squared of
+            leave-one-out 5-NN regression. For judgements, how well the distance orders them.
+        """
         check_is_fitted(self)
         if self.task_ == "real":
             return score_metric(self, X, y, "real")
@@ -287,19 +369,42 @@ class AutoMetric(Metric):
         return len(self.map_.matrix) if self.learner_ is None else self.learner_._n_features_out
 
 
+@documented
 def compare(
-    X: ArrayLike,
-    y: Any,
+    X: TableLike,
+    y: SupervisionLike,
     *,
-    groups: ArrayLike | None = None,
-    order: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    **options: Any,
+    groups: ColumnLike | None = None,
+    order: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
+    **options: object,
 ) -> pd.DataFrame:
-    """Run the race of ``AutoMetric(**options)``, and return its table, the best score first.
+    """Compare the plain distances and the learners by cross-validation, and list their scores.
 
-    The verdict on the winner is in the table's ``attrs["verdict"]``, and the candidates that
-    failed or had no time are in ``attrs["skipped"]``. The rest is as for `AutoMetric.fit`.
+    Parameters
+    ----------
+    X : array-like, data frame or list of str
+        The rows.
+    y : array-like, Pairs, Triplets, Quadruplets or Chunks
+        Each row's label, set of tags or real targets, or judgements of which rows are alike.
+    {groups, order, sample_weight}
+    **options : object
+        Any parameters of `AutoMetric`, which runs the comparison.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A line for each `method`, the best `score` first. `interval` is the 95% interval of that
+        score less the best plain one, and `chosen` marks the winner. ``attrs["verdict"]`` holds
+        the winner's result on separate test rows, and ``attrs["skipped"]`` the methods that
+        failed or had no time.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise import compare
+    >>> compare(*load_iris(return_X_y=True)).columns.tolist()
+    ['method', 'score', 'interval', 'chosen']
     """
     metric = AutoMetric(**options).fit(
         X, y, groups=groups, order=order, sample_weight=sample_weight

@@ -3,12 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.fitting.data import check_data
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import (
+    MatrixLike,
+)
 from nearwise.learners.base import Metric
 from nearwise.learners.neighbours.rfm import RFM
 from nearwise.registry import estimator
@@ -28,7 +30,7 @@ class BentRFM(Metric):
     layout: tuple[Any, ...] = ((),)
     n_landmarks: int = 512
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
         with atomic_fit(self):
             data = check_data(self, X, y, needs=self.task)
             data = data._take(random_stream(self.random_state).permutation(len(data.y)))

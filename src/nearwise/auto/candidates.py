@@ -55,7 +55,7 @@ class CandidateSearch:
         for learner in extra:  # First, so that a time budget does not leave them out.
             self._race.run(plan := Plan(self._view, learner))
             if (cause := self._race.skipped.get(plan.name, NO_TIME)) != NO_TIME:
-                warn(f"The candidate {plan.name} failed, and is not in the race: {cause}")
+                warn(f"The candidate {plan.name} failed, and was left out: {cause}")
         is_narrow = 1 < self._d <= min(_MOST_WEIGHED, self._n // 2)
         if self._view == "standardised" and is_narrow and "n_components" not in self._race.settings:
             task = "real" if self._race.validation.task == "real" else "classes"

@@ -38,16 +38,17 @@ def pick_learner(learned: list[Entry], holder: Entry, refinements: dict[str, Ent
     if deeper := [entry for entry in safe if retrieves_better(entry, best)]:
         chosen = max(deeper, key=lambda entry: entry.scores.by_retrieval().mean())
         return Pick(
-            chosen, f"In the race it scored like {best.plan.name}, and was clearly better by MAP@R."
+            chosen,
+            f"In cross-validation it scored like {best.plan.name}, and clearly better by MAP@R.",
         )
     if best.scores.mean() >= top.scores.mean():
-        return Pick(best, "It had the best score among the learners in the race.")
+        return Pick(best, "It had the best cross-validated score of all the learners.")
     cause = "this one did as well on a finer score, which looks at more neighbours"
     if not any(top is entry for entry in able):
         cause = "its lead over the plain distance was less sure"
     elif not any(top is entry for entry in safe):
         cause = "not clearly higher than with its default settings"
-    return Pick(best, f"In the race {top.plan.name} scored higher, but {cause}.")
+    return Pick(best, f"In cross-validation {top.plan.name} scored higher, but {cause}.")
 
 
 def is_bent(entry: Entry) -> bool:
@@ -61,8 +62,8 @@ def bending_advice(entries: list[Entry], winner: Plan) -> str:
         return ""
     how = "clearly" if any(clearly_beats(*pair) for pair in pairs) else "slightly"
     return (
-        f" Bending the columns scored {how} higher, but is allowed only with bend=True or --bend, "
-        "since such a metric cannot be exported."
+        f" A metric that passes each column through a learned curve scored {how} higher. It cannot "
+        "be exported, so it is allowed only with bend=True or --bend."
     )
 
 
@@ -70,7 +71,7 @@ def why_no_learner(learned: list[Entry], skipped: dict[str, str]) -> str:
     n_late = sum(cause == NO_TIME for cause in skipped.values())
     if learned:
         late = f" time_budget left no time for {n_late} more; raising it may help." * bool(n_late)
-        return f"None of the {len(learned)} learned candidates clearly won the race.{late}"
+        return f"None of the {len(learned)} learners that were tried was clearly better.{late}"
     if n_late:
         return "time_budget left no time to try any learner. Raise it."
     name, cause = next(iter(skipped.items()), ("any", "there is too little to learn from."))

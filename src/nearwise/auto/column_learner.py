@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from nearwise.engine.interface import PairEdges
@@ -14,6 +13,9 @@ from nearwise.fitting.run import fitting
 from nearwise.fitting.sampling import for_search
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
+from nearwise.hints import (
+    MatrixLike,
+)
 from nearwise.learners.base import LinearMetric
 from nearwise.losses.pairwise import NEAR_LESS_FAR
 from nearwise.losses.softmax import MLKRLoss, NCALoss
@@ -40,7 +42,7 @@ class ColumnWeights(LinearMetric):
     random_state: Any = 0
     blocks: tuple[tuple[int, int], ...] = ()
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
         with fitting(self) as run:
             data = check_data(
                 self, X, y, needs="real" if self.task == "real" else None, square=True

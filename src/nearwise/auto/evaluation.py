@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
@@ -19,6 +18,12 @@ from nearwise.auto.plans import Views
 from nearwise.auto.steps import steps_of
 from nearwise.auto.verdict import Verdict, judge
 from nearwise.engine.hashes import duplicate_groups
+from nearwise.hints import (
+    ColumnLike,
+    Estimator,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.notices import warn
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.judgements import TupleValidation
@@ -30,36 +35,52 @@ from nearwise.validation.rows import Rows, as_pandas, check_rows, densified
 
 
 def evaluate(
-    model: Any,
-    X: ArrayLike,
-    y: Any,
-    X_test: ArrayLike,
-    y_test: Any,
+    model: Estimator,
+    X: TableLike,
+    y: SupervisionLike | None,
+    X_test: TableLike,
+    y_test: SupervisionLike,
     *,
     measure: str | None = None,
-    groups: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
+    groups: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
 ) -> Verdict:
-    """Judge a fitted metric against the plain distance, on test rows that it has not seen.
+    """Test whether a fitted metric beats the plain distance, on rows that it has not seen.
 
-    Each test row looks for its neighbours among the rows `X`. One that equals such a row is left
-    out, with a warning.
+    Each test row looks for its neighbours among the rows `X`. A test row that equals one of
+    those is left out, with a warning.
 
     Parameters
     ----------
-    model : fitted metric, similarity or predictor, or a pipeline that ends in one
-        An `AutoMetric` or a predictor meets the baselines of its own verdict. Any other meets the
-        standardised distance or, for vectors, cosine.
-    X, y : the rows to search, and their labels, tags or targets
-        `y` is None if `y_test` holds judgements among the test rows.
-    X_test, y_test : the test rows, and the same for them
-    measure : str, optional
-        As for `AutoMetric`. By default, the model's own.
-    groups, sample_weight : a value for each test row, optional
+    model : estimator
+        A fitted metric, similarity or predictor, or a pipeline that ends in one. An `AutoMetric`
+        or a predictor is compared with the same baselines as in its own fit. Any other model is
+        compared with the standardised distance or, if the rows are embeddings, with cosine.
+    X : array-like, data frame or list of str
+        The rows to search, which are usually the training rows.
+    y : array-like or None
+        Their labels, tags or targets. It is None if `y_test` holds judgements.
+    X_test : array-like, data frame or list of str
+        The test rows.
+    y_test : array-like, Pairs, Triplets, Quadruplets or Chunks
+        The test rows' labels, tags or targets, or judgements of which of them are alike.
+    measure : str or None
+        The score to compare, such as "accuracy", "MAP@R" or "P@1". None uses the model's own.
+    groups : array-like of shape (n_test_rows,) or None
+        The group of each test row. The interval counts each group as one piece of evidence.
+    sample_weight : array-like of shape (n_test_rows,) or None
+        The weight of each test row in the score.
+
+    Returns
+    -------
+    Verdict
+        Print it to read it. Its `outcome` is "helped", "harmed" or "no_evidence", its `score`
+        and `baseline` are those of the model and the plain distance, and its `interval` is the
+        95% interval of their difference.
 
     Examples
     --------
-    >>> from nearwise import LDA
+    >>> from nearwise import LDA, evaluate
     >>> from sklearn.datasets import load_wine
     >>> X, y = load_wine(return_X_y=True)
     >>> evaluate(LDA().fit(X[::2], y[::2]), X[::2], y[::2], X[1::2], y[1::2]).n_held_out

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.steps import first_encoder, steps_of
+from nearwise.hints import (
+    Estimator,
+    TableLike,
+)
 from nearwise.learners.base import is_metric
 from nearwise.runtime.workers import spans
 from nearwise.tasks.affine import as_affine
@@ -27,7 +30,7 @@ class Parts(NamedTuple):
 
 
 def explain(
-    model: Any, a: ArrayLike, b: ArrayLike, *, background: ArrayLike | None = None
+    model: Estimator, a: TableLike, b: TableLike, *, background: TableLike | None = None
 ) -> pd.DataFrame:
     """Say which columns set two rows apart, and which hold them together.
 
@@ -36,21 +39,24 @@ def explain(
 
     Parameters
     ----------
-    model : fitted metric, or a pipeline that ends in one
-    a, b : one row each
-    background : rows, optional
-        Typical rows, to measure what each column usually does.
+    model : estimator
+        A fitted metric, or a pipeline that ends in one.
+    a, b : array-like, pandas.Series or data frame
+        The two rows.
+    background : array-like, data frame or None
+        Typical rows, from which to measure what each column usually does.
 
     Returns
     -------
-    A data frame with a line for each column, the largest `share` first. It has the two values
-    `a` and `b`, the column's `share` of all effects, and `imputed`, which is true if either cell
-    was empty or unseen. With `background`, `usual_share` is its share between random rows: rows
-    are close because they agree where that is large.
+    pandas.DataFrame
+        A line for each column, the largest `share` first. It has the two values `a` and `b`, the
+        column's `share` of all effects, and `imputed`, which is true if either cell was empty or
+        unknown. With `background`, `usual_share` is the column's share between random rows. Two
+        rows are close because they agree where that is large.
 
     Examples
     --------
-    >>> from nearwise import PCA
+    >>> from nearwise import PCA, explain
     >>> metric = PCA().fit([[0, 0, 0], [1, 2, 3], [3, 1, 0], [2, 5, 1]])
     >>> explain(metric, [0, 0, 0], [3, 4, 0])["share"].round(2).to_dict()
     {'x1': 0.64, 'x0': 0.36, 'x2': 0.0}
@@ -76,8 +82,36 @@ def explain(
     return table.sort_values("share", ascending=False, kind="stable")
 
 
-def column_weights(model: Any, X: ArrayLike) -> pd.Series:
-    """Each column's share of the effects, as `explain` has them, between random rows of `X`."""
+def column_weights(model: Estimator, X: TableLike) -> pd.Series:
+    """Say how much of the distance between typical rows comes from each column.
+
+    A column's effect on two rows is the squared distance that its own difference would make. The
+    effects are summed over up to 200 random pairs of rows.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted metric, or a pipeline that ends in one.
+    X : array-like or data frame
+        Typical rows, such as the training rows.
+
+    Returns
+    -------
+    pandas.Series
+        Each column's share of all effects. The shares sum to 1.
+
+    See Also
+    --------
+    column_importance : How much the held-out score depends on each column.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise import LDA, column_weights
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> column_weights(LDA().fit(X, y), X).idxmax()
+    'petal length (cm)'
+    """
     parts = parts_of(model, X)
     count = int(np.clip(_WORK / len(parts.sources) / len(parts.names), 2, _MOST_PAIRS))
     X = X if parts.encoder is None else parts.encoder._as_table(X)

@@ -1,11 +1,9 @@
 """What the held-out score loses without each column."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.auto_metric import AutoMetric
@@ -13,6 +11,12 @@ from nearwise.auto.held_out_fit import HeldOutFit
 from nearwise.auto.neighbours import HeldOut
 from nearwise.auto.plans import column_spreads
 from nearwise.auto.verdict import paired_gain
+from nearwise.docstrings import documented
+from nearwise.hints import (
+    ColumnLike,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.runtime import clock
 from nearwise.supervision.validation import Scores
 from nearwise.validation.rows import densified
@@ -21,14 +25,15 @@ _MOST_COLUMNS, _MOST_ENCODED = 100, 2000
 _RIDGE = 1e-3
 
 
+@documented
 def column_importance(
     model: AutoMetric,
-    X: ArrayLike,
-    y: Any,
+    X: TableLike,
+    y: SupervisionLike,
     *,
-    groups: ArrayLike | None = None,
-    order: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
+    groups: ColumnLike | None = None,
+    order: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
 ) -> pd.DataFrame:
     """Say how much of the held-out score each column accounts for.
 
@@ -38,17 +43,24 @@ def column_importance(
 
     Parameters
     ----------
-    model : fitted AutoMetric, of up to 100 columns
-    X, y, groups, order, sample_weight
-        What it was fitted on.
+    model : AutoMetric
+        A fitted model of up to 100 columns.
+    X : array-like or data frame
+        The rows that it was fitted on.
+    y : array-like, Pairs, Triplets, Quadruplets or Chunks
+        The labels, targets or judgements that it was fitted on.
+    {groups, order, sample_weight}
 
     Returns
     -------
-    A data frame with a line for each column, the largest `loss` first. `low` and `high` are the
-    ends of its 95% interval.
+    pandas.DataFrame
+        A line for each column, with the `loss` of score without it, the largest first. `low` and
+        `high` are the ends of that loss's 95% interval.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from nearwise import AutoMetric, column_importance
     >>> rows = np.random.default_rng(0).normal(size=(200, 3))
     >>> model = AutoMetric().fit(rows, rows[:, 1] > 0)
     >>> column_importance(model, rows, rows[:, 1] > 0).index[0]
@@ -83,7 +95,7 @@ def importance_in(run: HeldOutFit, model: AutoMetric) -> pd.DataFrame | None:
         sources = np.arange(len(names)) if fold.encoder is None else fold.encoder._sources()
         scores = [fold.score(run.validation, fitted)]
         for sides in _without_each(
-            densified(fold.views.X), densified(fold.held), sources, len(names)
+            densified(fold.train), densified(fold.held), sources, len(names)
         ):
             if clock.now() > run.deadline:
                 break

@@ -38,7 +38,6 @@ _FIT_ROWS, _VERDICT_HELD = 100_000, 10_000
 # The shares of a time budget by which the race, the verdict's fit and the last fit should be over.
 _RACE_ENDS, _VERDICT_ENDS, _FIT_ENDS = 0.5, 0.68, 0.95
 _FOLDS_END = 0.1
-_SECOND_CHANCES = 2
 
 
 class Choice(NamedTuple):
@@ -87,7 +86,7 @@ class Selection:
         judged = self._judge(data, outer, plain.plan, winner, rng)
         verdict, scores = judged.verdict, judged.scores
         if verdict.outcome == "harmed" and self.learner is None and not self._shortens(data.X):
-            reason = f"{winner.name} won the race, but the plain distance was kept."
+            reason = f"{winner.name} won in cross-validation, but the plain distance was kept."
             winner, scores = plain.plan, judged.baseline
         reach = 0.0 if winner is plain.plan else judged.fold.reach(judged.fitted)
 
@@ -177,12 +176,10 @@ class Selection:
             return pick_learner(able, holder, search.refinements)
 
         pick = picked(learned)
-        if not pick and race.folds[0].train is not X:
-            # The learners saw only part of each fold, so the nearest misses get all of it.
-            close = sorted(learned, key=lambda e: -e.merit)[:_SECOND_CHANCES]
-            close = [e for e in close if e.merit > holder.merit]
-            whole = [data.fold(fold.split) for fold in race.folds if close]
-            pick = picked([again for e in close if (again := race.run_again(e, whole))])
+        is_near_miss = not pick and learned and best_of(learned).merit > holder.merit
+        if is_near_miss and race.folds[0].train is not X:  # It learned from part of each fold.
+            again = race.run_again(best_of(learned), [data.fold(f.split) for f in race.folds])
+            pick = picked([again] if again else [])
         if pick:
             reason = pick.reason
             if holder is not fallback and fallback.scores.mean() > pick.entry.scores.mean():

@@ -52,8 +52,7 @@ def _runner(kind: type, module: str, name: str) -> Callable[..., None]:
     def run(**given: Any) -> None:
         if reads_files:
             given["reading"] = reading_from(**{flag: given.pop(flag) for flag in _READING})
-        function = getattr(import_module(module), name)
-        function(**given) if name == "fit" else function(kind(**given))
+        getattr(import_module(module), name)(kind(**given))
 
     parameters = [*own.values(), *(_READING.values() if reads_files else [])]
     vars(run)["__signature__"] = inspect.Signature(parameters)

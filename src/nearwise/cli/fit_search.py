@@ -55,7 +55,3 @@ def fit_search(
     print(f"{kept}, on {len(queries.ids)} queries and {len(documents.ids)} documents")
     print(adapter.verdict_, adapter.unseen_verdict_, sep="\n\n", end="\n\n")
     print(printable(f"Saved {output}" + (f" and {report}" if report else "")))
-
-
-Reindex = bool
-NewDocuments = bool

@@ -89,6 +89,3 @@ def _data_files(folder: Path) -> list[Path]:
     suffixes = parquet.SUFFIXES if parquet.is_parquet(folder) else sum(_FOLDER_KINDS, ())
     names = (name for name, fault in walk(folder) if not fault)
     return [folder / name for name in names if Path(name).suffix.lower() in suffixes]
-
-
-AsJson = bool

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearwise import extras
 from nearwise.auto.auto_metric import AutoMetric
-from nearwise.cli.output import note
+from nearwise.cli.terminal import note
 from nearwise.cli.training_input import Source
 from nearwise.cli.whole_table import all_targets
 from nearwise.io.parquet import as_frame, is_parquet, open_dataset

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise.cli.model_input import source_of
-from nearwise.cli.output import refuse_flags
 from nearwise.cli.terminal import note
 from nearwise.cli.training_input import PerRow, read_per_row
 from nearwise.io.collection_files import (
@@ -108,13 +107,3 @@ def read_judged(
 def note_themselves(itself: np.ndarray) -> None:
     if count := (itself >= 0).sum():
         note(f"{count} of the queries are also documents, and will not retrieve themselves.")
-
-
-def refuse(**flags: Any) -> None:
-    refuse_flags(SUBJECT, **flags)
-
-
-Documents = Path | None
-LinksFile = Path | None
-QueryColumn = str | None
-DocumentColumn = str | None

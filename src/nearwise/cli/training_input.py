@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
-import typer
 
 from nearwise.auto.hidden_groups import deciding_column, deciding_column_notice
-from nearwise.cli.output import note
+from nearwise.cli.terminal import note
 from nearwise.io import images
 from nearwise.io.judgement_files import read_pairs, read_triplets
 from nearwise.io.tables import Table
@@ -20,78 +19,6 @@ from nearwise.supervision.values import FEW_VALUES, looks_measured
 from nearwise.tasks.images.encoder import ImageEncoder
 from nearwise.tasks.tables.reading import AS_TYPED, Reading
 from nearwise.tasks.tables.spelling import lookalikes, name_key
-
-Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Excel, JSON, Parquet or NumPy file.")
-]
-Target = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="COL",
-        help="The column to predict: a name, or a number from 0. Real ones may be repeated.",
-    ),
-]
-PairsFile = Annotated[
-    Path | None,
-    typer.Option("--pairs", metavar="FILE", help="Lines of: a row, a row, and same or different."),
-]
-TripletsFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--triplets", metavar="FILE", help="Lines of: a row, a nearer row, a farther row."
-    ),
-]
-Id = Annotated[
-    str | None, typer.Option("--id", metavar="COL", help="A column that names each row.")
-]
-Ignore = Annotated[
-    list[str] | None, typer.Option(metavar="COL", help="Leave a column out. May be repeated.")
-]
-Keep = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COL", help="Use a column though it looks like an id. May be repeated."),
-]
-Encoder = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help="A pretrained model or its folder: of texts in place of n-grams, or of images in "
-        "place of pixels.",
-    ),
-]
-Task = Annotated[
-    Literal["auto", "classes", "real", "tags"],
-    typer.Option(help="What the target is. Tags are separated by commas, semicolons or bars."),
-]
-KeepCase = Annotated[
-    bool, typer.Option("--keep-case", help="Treat labels such as 'a' and 'A' as two classes.")
-]
-Dim = Annotated[
-    int | None, typer.Option(metavar="P", min=1, help="Dimensions of the learned space.")
-]
-TimeBudget = Annotated[
-    float | None, typer.Option(metavar="S", help="Seconds to spend on learning.")
-]
-NewClasses = Annotated[
-    bool, typer.Option("--new-classes", help="Test on classes that the fit has not seen.")
-]
-Seed = Annotated[
-    int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the random choices.")
-]
-
-Group = Annotated[
-    str | None,
-    typer.Option(metavar="COL", help="Keep rows that share this on one side of each split."),
-]
-Time = Annotated[
-    str | None,
-    typer.Option(metavar="COL", help="Learn from earlier rows, and judge on later ones."),
-]
-Weight = Annotated[str | None, typer.Option(metavar="COL", help="How much each row counts.")]
-Measure = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="What to judge by, such as accuracy, P@1 or MAP@R."),
-]
 
 _ROLES = {"groups": "is the group", "order": "is the time", "sample_weight": "is the weight"}
 

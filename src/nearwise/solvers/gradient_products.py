@@ -17,6 +17,7 @@ from nearwise.solvers.kernel_ridge import (
 
 _GRADIENT_ROWS, _BLOCK_ROWS = 2048, 256
 _SAME_PLACE = 1e-5
+_SETTLED = 2.0  # a factor by which the penalty changes
 
 
 class Round(NamedTuple):
@@ -66,8 +67,13 @@ class FeatureMachine(NamedTuple):
         return (axes * values ** (power / 2)).T[np.sort(order) if diagonal else order]
 
     def rounds(self, last: Round, power: float, *, diagonal: bool) -> Iterator[Round]:
+        """The penalty is tuned until it settles, since tuning takes half of a round's time."""
+        machine = self
         while True:
-            last = self.fit(self.next_map(last, power, diagonal=diagonal), last.ridge.penalty)
+            penalty = last.ridge.penalty
+            last = machine.fit(self.next_map(last, power, diagonal=diagonal), penalty)
+            if 1 / _SETTLED < last.ridge.penalty / penalty < _SETTLED:
+                machine = self._replace(n_probed=0)
             yield last
 
 
