@@ -1,6 +1,7 @@
 """The candidates for each kind of supervision: cheap ones first, and then the best refined."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from nearwise.notices import warn
 
 _SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL
 _ROWS_FOR_RFM, _ROWS_TO_BEND = 100, 200
+_REGRESSION_RANK = 20
 _WIDE = 24  # columns, from which reductions and cosines are worth trying
 _MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns
 # With this many rows, neither PCA before a learner nor another penalty changes much.
@@ -135,9 +137,13 @@ class CandidateSearch:
             self._best([leader.learner], self._sizes[-2:])
 
     def _real(self) -> None:
-        usual, *others = (MLKR(alpha=alpha, tol=2e-3) for alpha in (3.0, 0.3, 12.0))
-        first = self._best([usual], self._sizes[::-2], tol=1e-2)
-        self._best(others[:1] if self._is_ample else others, [self._size_after(first)], tol=1e-2)
+        # Among many columns, a few learned directions are quicker and better than all of them.
+        is_wide = self._d > 2.5 * _REGRESSION_RANK and self._n > 2.5 * _REGRESSION_RANK
+        kernel = partial(MLKR, tol=2e-3, n_components=_REGRESSION_RANK if is_wide else None)
+        sizes = self._sizes[::-2] if self._n < 4 * self._d else self._sizes[-1:]
+        first = self._best([kernel(alpha=3.0)], sizes, tol=1e-2)
+        alphas = [12.0] if is_wide else [0.3] if self._is_ample else [0.3, 12.0]
+        self._best([kernel(alpha=alpha) for alpha in alphas], [self._size_after(first)], tol=1e-2)
 
     def _pairs(self) -> None:
         quick = self._best([RCA(shrinkage=0.05), RCA(shrinkage=0.5), GMML()], self._sizes)

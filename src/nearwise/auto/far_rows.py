@@ -72,6 +72,6 @@ def are_outside(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
 def far_notice(names: list[int] | list[str], n_rows: int) -> str:
     shown = ", ".join(map(str, names[:5])) + " and more" * (len(names) > 5)
     return (
-        f"{len(names)} of {n_rows} row(s) lie far from all training rows, so do not trust their "
-        f"predictions: {shown}."
+        f"Do not trust the predictions for {len(names)} of {n_rows} rows, which lie far from all "
+        f"training rows: {shown}."
     )
