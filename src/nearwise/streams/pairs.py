@@ -8,14 +8,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from nearwise.fitting.data import usable
+from nearwise.docstrings import documented
+from nearwise.fitting.data import TrainingSet, usable
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import Run, atomic_fit
 from nearwise.geometry.columns import share_a_unit
 from nearwise.geometry.directions import factor_of
+from nearwise.geometry.many_classes import class_whitening
 from nearwise.geometry.pairs import squared_lengths
+from nearwise.hints import Estimator, MatrixLike, SupervisionLike
 from nearwise.notices import warn
 from nearwise.runtime.memory import require_within
 from nearwise.streams.passes import (
@@ -65,16 +67,18 @@ class PairStream:
     snapshots_: Any = None
 
     @classmethod
-    def of(cls, learner: Any, update: Update, X: Rows, *, goes_on: bool) -> PairStream:
+    def of(cls, learner: Any, update: Update, data: TrainingSet, *, goes_on: bool) -> PairStream:
         if goes_on:
             return cls(update, **state_of(learner, cls))
-        d, basis = X.shape[1], None
+        X, d, basis = data.X, data.X.shape[1], None
         if d > _MOST_COLUMNS and learner.n_components is not None:
             count = count_map_rows(learner.n_components, X.shape)
             d = len(basis := main_directions(X, min(X.shape[0], count + 256)))
         remedy = "Set n_components, to learn within the rows' main directions."
         require_within(d, _MOST_COLUMNS, "columns", 48 * d * d, f"A {d} x {d} matrix", remedy)
         count_map_rows(learner.n_components, X.shape)
+        if basis is None and update.units == "auto":
+            basis = class_whitening(X, data.y.labels)
         return cls(update, basis, np.empty((0, d + 2)))
 
     def prepared(self, X: Rows) -> Rows:
@@ -158,21 +162,24 @@ def fit_pairs(learner: Any, X: Any, y: Any, run: Run) -> tuple[Pairs, np.ndarray
     draw = partial(data.pairs, dissimilar=update.needs_both_kinds)
     if update.needs_both_kinds and data.y.labels is None:
         draw(run.rng())._of_both_kinds()
-    stream = PairStream.of(learner, update, data.X, goes_on=goes_on)
+    stream = PairStream.of(learner, update, data, goes_on=goes_on)
     pairs = take_passes(stream, data.X, draw, run, shuffle=learner.shuffle)
     learner._store(stream)
     store_map(learner, learner.components_)
     return pairs, squared_lengths(data.X @ learner.components_.T, pairs.index)
 
 
-def partial_fit(self: Any, X: ArrayLike, y: Any) -> Any:
+@documented
+def partial_fit(self: Estimator, X: MatrixLike, y: SupervisionLike) -> Estimator:
     """Take one step for each judgement in `y`, in order, going on from any earlier fit.
 
     Labels are turned into judgements among these rows alone.
+
+    {fit_on_pairs}
     """
     with atomic_fit(self):
         (data, rng), update = next_batch(self, X, y), self._update()
-        stream = PairStream.of(self, update, data.X, goes_on=has_begun(self))
+        stream = PairStream.of(self, update, data, goes_on=has_begun(self))
         take_batch(stream, data.X, data.pairs(rng, dissimilar=update.needs_both_kinds))
         self._store(stream)
         if not self.components_.any():

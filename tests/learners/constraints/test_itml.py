@@ -1,5 +1,8 @@
+from importlib.resources import files
+
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
@@ -69,3 +72,16 @@ def test_default_bounds_are_squared_distances_between_distinct_rows():
 def test_a_prior_that_is_no_metric_is_refused(prior):
     with pytest.raises(ValueError, match="prior must be"):
         nw.ITML(prior=prior).fit(X, y)
+
+
+def test_by_default_many_pairs_do_not_flatten_what_tells_neighbours_apart():
+    table = pd.read_csv(files("nearwise") / "data" / "letter.csv", nrows=4000)
+    y, X = np.unique(table.pop("letter"), return_inverse=True)[1], table.to_numpy(float)
+    chosen, published = (nw.ITML(gamma=gamma).fit(X[:2000], y[:2000]) for gamma in ("auto", 1))
+    assert chosen.score(X[2000:], y[2000:]) > published.score(X[2000:], y[2000:]) + 0.01
+    again = nw.ITML(gamma=chosen.gamma_).fit(X[:2000], y[:2000])
+    assert_allclose(chosen.components_, again.components_)
+
+
+def test_by_default_few_pairs_keep_their_full_weight():
+    assert nw.ITML().fit(X, judged_pairs(y, m=100)).gamma_ == 1

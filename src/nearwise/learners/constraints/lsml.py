@@ -1,14 +1,20 @@
 """Least squared-residual metric learning (Liu, Guo, Zhang, Jojic and Wang 2012)."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.base import LinearMetric, check_data, fitting, solve
+from nearwise.docstrings import documented
 from nearwise.fitting.problem import prepare_in, store_map
 from nearwise.fitting.screening import Cost, for_budget
-from nearwise.geometry.priors import UnderPrior
+from nearwise.geometry.many_classes import UnderAutoPrior
+from nearwise.hints import (
+    Device,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.losses.pairwise import residual_loss
 from nearwise.objectives.divergence import Divergence
 from nearwise.registry import estimator
@@ -16,54 +22,87 @@ from nearwise.registry import estimator
 _LARGEST_SCALE = 1000
 
 
+@documented
 @estimator
 class LSML(LinearMetric):
-    """Stay close to a prior metric while mending the comparisons that come out in the wrong order.
+    """Stay near a prior while mending comparisons: least squared-residual metric learning.
 
-    With d the learned distance, not squared, and weights w that sum to 1, the fit minimises::
-
-        tr(M inv(M0)) - logdet(M inv(M0)) - n_features + sum(w * max(0, d_near - d_far) ** 2)
-
-    It is convex. There is no margin, so a prior that gets every comparison right is kept. It takes
-    labels, `Pairs`, `Triplets` or `Quadruplets`.
+    Use it when you know that some pairs of rows are nearer than others, and trust the prior
+    elsewhere. There is no margin, so a prior that gets every comparison right is kept.
 
     Parameters
     ----------
-    prior : "auto", "identity", "covariance" or a positive definite matrix
-        M0. The larger it is, the more the comparisons count. "covariance" is the inverse
-        covariance. "auto" is the identity on the scaled columns, times the number of comparisons
-        up to 1,000.
-    n_components : int, optional
-        Keep only the directions in which the embedded rows vary most. By default, all.
-    max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, device, verbose
-        The same for all learners; see docs/learners.md.
+    prior : {"auto", "identity", "covariance"} or array of shape (n_features, n_features)
+        The positive definite matrix M0. The larger it is, the more the comparisons count.
+        "covariance" is the inverse covariance. "auto" is the identity on the scaled columns, times
+        the number of comparisons up to 1,000.
+        Given labels of 30 or more classes and ``units="auto"``, the columns are also whitened by
+        the covariance within classes, if there are enough rows to estimate it.
+    n_components : int or None
+        The number of dimensions to keep after the fit: those in which the transformed rows vary
+        most. By default all are kept.
+    {units, max_iter, tol, time_budget, warm_start, random_state, n_jobs, device, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
+    {components_}
     objective_ : float
-        Before any directions are dropped.
-    n_iter_, converged_
+        The value of the objective where the fit ended, before any dimensions are dropped.
+    {n_iter_, converged_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    ITML : The same divergence, for pairs.
+    BoostMetric : Learns from comparisons with a margin, and has no prior.
+
+    Notes
+    -----
+    **Objective.** Let ``M = L'L`` have d columns. Let near and far be the learned distances of a
+    comparison's two pairs, not squared, and let the weights w sum to 1. The fit minimises::
+
+        trace(M inv(M0)) - logdet(M inv(M0)) - d + sum(w * max(0, near - far) ** 2)
+
+    The problem is convex in M.
+
+    **Cost.** For m comparisons, a step takes O(m d^2 + d^3) time.
+
+    References
+    ----------
+    Liu, Guo, Zhang, Jojic and Wang (2012). Metric learning from relative comparisons by minimizing
+    squared residual. IEEE International Conference on Data Mining.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import LSML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = LSML().fit(X[::2], y[::2])
+    >>> bool(metric.score(X[1::2], y[1::2]) > 0.9)
+    True
     """
 
-    prior: Any = "auto"
+    prior: str | MatrixLike = "auto"
     n_components: int | None = None
     units: str = "auto"
     max_iter: int = 1000
     tol: float = 1e-7
     time_budget: float | None = None
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from comparisons, or from those that labels or pairs imply.
+
+        {fit_on_comparisons}
+        """
         with fitting(self, X) as run:
             data = check_data(self, X, y, square=True)
             if isinstance(self.prior, str):  # A matrix mixes all the columns.
                 data = for_budget(data, run, Cost(products=60))
-            prior = UnderPrior(data.X, data.y.labels, self.prior, self.units)
+            prior = UnderAutoPrior(data.X, data.y.labels, self.prior, self.units)
             problem, edges = (
                 prepare_in(prior.space, data, run),
                 data.y.comparisons(run.rng()).edges(),

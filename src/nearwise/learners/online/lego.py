@@ -3,44 +3,79 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.fitting.run import fitting
 from nearwise.geometry.pairs import usual_bounds
+from nearwise.hints import (
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.learners.base import LinearMetric
+from nearwise.learners.online.entries import documented
 from nearwise.registry import estimator
 from nearwise.streams.pairs import PairStream, Update, fit_pairs, partial_fit
 
 _RATE = 0.03
 
 
+@documented
 @estimator
 class LEGO(LinearMetric):
-    """The online cousin of `ITML`: nudge the metric whenever a pair misses its bound.
+    """Adjust a metric whenever a pair misses its bound: LogDet exact gradient online learning.
 
-    From the identity, each step minimises the LogDet divergence from the last metric plus
-    ``eta * w / 2 * (D - bound) ** 2``, where D is the pair's squared distance. It takes labels,
-    `Chunks` or `Pairs`. A step costs O(d^2).
+    It is the online counterpart of `ITML`. Use it on a stream of pairs, of either kind or both.
+    `partial_fit` takes a batch, and `fit` makes several passes.
 
     Parameters
     ----------
-    bounds : (float, float), optional
-        The largest squared distance for a similar pair, and the least for a dissimilar one. By
-        default the first 256 pairs scale the columns, and give their 5th and 95th percentiles.
-    eta : float, optional
-        The learning rate. By default, 0.03 over the product of the bounds.
-    average, shuffle, units, max_iter, tol
-        As for `POLA`.
-    n_components, time_budget, warm_start, random_state, verbose
-        The same for all learners; see docs/learners.md.
+    bounds : (float, float) or None
+        The largest squared distance for a similar pair, and the smallest for a dissimilar one. If
+        they are given, the columns are not scaled. By default they are the 5th and 95th percentiles
+        of the first 256 pairs, on scaled columns.
+    eta : float or None
+        The learning rate. By default it is 0.03 over the product of the bounds.
+    {average}
+    {shuffle, n_components, units, max_iter, tol, time_budget, warm_start, random_state, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
+    {components_}
     bounds_ : (float, float)
-    n_seen_ : int
-    objective_, n_iter_, converged_
-        After `fit`. The objective is the mean squared miss.
+        The bounds that the steps use.
+    objective_ : float
+        The mean squared miss on the pairs of the last pass of `fit`. `partial_fit` removes it.
+    {n_seen_, n_iter_, converged_, n_features_in_, feature_names_in_}
+    {basis_, opening_, scale_, iterate_, levels_, snapshots_}
+
+    See Also
+    --------
+    ITML : Solves for all pairs at once.
+    POLA : An online learner that also finds a threshold.
+
+    Notes
+    -----
+    **Objective.** The matrix ``M = L'L`` starts as the identity. For a pair of weight w whose
+    squared distance D misses its bound, the step minimises::
+
+        LogDet(M, the previous M) + eta * w / 2 * (D - bound) ** 2
+
+    **Cost.** For d columns, a step takes O(d^2) time. The memory is O(d^2), however long the
+    stream is.
+
+    References
+    ----------
+    Jain, Kulis, Dhillon and Grauman (2008). Online metric learning and fast similarity search.
+    Advances in Neural Information Processing Systems 21.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import LEGO
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = LEGO().partial_fit(X[::4], y[::4]).partial_fit(X[2::4], y[2::4])
+    >>> bool(metric.score(X[1::2], y[1::2]) > 0.9)
+    True
     """
 
     _takes_dask = False
@@ -55,10 +90,14 @@ class LEGO(LinearMetric):
     tol: float = 0.03
     time_budget: float | None = None
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Pass over the pairs until their loss settles. From labels, each pass draws new ones.
+
+        {fit_on_chunks}
+        """
         with fitting(self) as run:
             pairs, D = fit_pairs(self, X, y, run)
             most, least = self.bounds_

@@ -1,49 +1,80 @@
 """Pseudo-metric online learning (Shalev-Shwartz, Singer and Ng 2004)."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.fitting.run import fitting
+from nearwise.hints import (
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.learners.base import LinearMetric
+from nearwise.learners.online.entries import documented
 from nearwise.registry import estimator
 from nearwise.streams.pairs import PairStream, Update, fit_pairs, partial_fit
 from nearwise.validation.parameters import NOT_NEGATIVE
 
 
+@documented
 @estimator
 class POLA(LinearMetric):
-    """Learn a metric and a threshold that part similar pairs from dissimilar ones, pair by pair.
+    """Learn a metric and a threshold one pair at a time: pseudo-metric online learning.
 
-    With D the squared distance, b the squared threshold and s = 1 for a similar pair or -1, the
-    loss is ``max(0, s * (D - b) + 1)``. Each step is the least change that removes it, followed
-    by a return to valid metrics. It takes labels or `Pairs`. A step costs O(d^2) to O(d^3).
+    Use it on a stream of similar and dissimilar pairs, when you also want the distance that
+    separates the two kinds. `partial_fit` takes a batch, and `fit` makes several passes.
 
     Parameters
     ----------
-    gamma : float, at least 0
-        Damps the steps, for pairs that no metric separates. A pair's weight divides it.
-    average : bool
-        Return a running mean of the metrics, which is steadier than the latest.
+    gamma : float
+        Damps the steps, for pairs that no metric separates. It is at least 0, and is divided by a
+        pair's weight.
+    {average}
     standardize : bool
-        Scale the columns by the first 256 pairs. The steps depend on the units.
-    shuffle : bool
-        Take the pairs in a new order in each pass of `fit`.
-    max_iter, tol
-        `fit` makes at most `max_iter` passes, and stops when three gain less than `tol`.
-    n_components, units, time_budget, warm_start, random_state, verbose
-        The same for all learners; see docs/learners.md.
+        Whether to scale the columns as `units` says. The size of a step depends on their scale.
+    {shuffle, n_components, units, max_iter, tol, time_budget, warm_start, random_state, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
+    {components_}
     threshold_ : float
         Rows at this distance or less count as similar.
-    n_seen_ : int
-        The pairs taken so far.
-    objective_, n_iter_, converged_
-        After `fit`. The objective is the mean loss.
+    objective_ : float
+        The mean loss on the pairs of the last pass of `fit`. `partial_fit` removes it.
+    {n_seen_, n_iter_, converged_, n_features_in_, feature_names_in_}
+    {basis_, opening_, scale_, iterate_, levels_, snapshots_}
+
+    See Also
+    --------
+    LEGO : An online learner whose steps are cheaper, and which starts from the identity.
+
+    Notes
+    -----
+    **Objective.** Let D be a pair's squared distance and b the squared threshold, and let s be 1
+    for a similar pair and -1 otherwise. The pair's loss is::
+
+        max(0, s * (D - b) + 1)
+
+    Each step makes the smallest change to ``M = L'L`` and b that removes this loss, and then
+    projects M on the positive semidefinite matrices.
+
+    **Cost.** For d columns, a step takes from O(d^2) to O(d^3) time. The memory is O(d^2),
+    however long the stream is.
+
+    References
+    ----------
+    Shalev-Shwartz, Singer and Ng (2004). Online and batch learning of pseudo-metrics.
+    International Conference on Machine Learning.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import POLA
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = POLA().partial_fit(X[::4], y[::4]).partial_fit(X[2::4], y[2::4])
+    >>> bool(metric.score(X[1::2], y[1::2]) > 0.9)
+    True
     """
 
     _takes_dask = False
@@ -59,10 +90,14 @@ class POLA(LinearMetric):
     tol: float = 0.03
     time_budget: float | None = None
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Pass over the pairs until their loss settles. From labels, each pass draws new ones.
+
+        {fit_on_pairs}
+        """
         with fitting(self) as run:
             pairs, D = fit_pairs(self, X, y, run)
             excess = D - self.threshold_**2
