@@ -53,7 +53,7 @@ def oasis(X, triplets):
 JOBS = [
     (pola, lambda: nw.POLA(gamma=GAMMA, standardize=False, average=False)),
     (lego, lambda: nw.LEGO(bounds=BOUNDS, eta=ETA, average=False)),
-    (oasis, lambda: nw.OASIS(C=C)),
+    (oasis, lambda: nw.OASIS(C=C, standardize=False)),
 ]
 
 

@@ -12,11 +12,13 @@ from nearwise.geometry.pairs import products
 from nearwise.runtime.memory import require_within
 from nearwise.runtime.workers import spans
 from nearwise.streams.passes import dense_blocks, main_directions
+from nearwise.streams.tables import standardized, table_units
 from nearwise.supervision.tuples import Quadruplets
 from nearwise.validation.parameters import count_components
 from nearwise.validation.rows import Rows, densified
 
 _MOST_COLUMNS = 20_000
+OPENING = 64  # comparisons
 
 
 @dataclass
@@ -26,17 +28,52 @@ class ComparisonStream:
     basis_: np.ndarray | None = None
     matrix_: Any = None
     n_seen_: int = 0
+    center_: Any = None
+    scale_: Any = None
+    opening_: np.ndarray | None = None  # a line for each comparison: its four rows and its weight
 
-    def begin(self, X: Rows, n_components: int | None) -> None:
+    def begin(
+        self,
+        X: Rows,
+        n_components: int | None,
+        standardize: bool | str,
+        opening: Rows | None = None,
+    ) -> None:
+        """Start from the identity, in the units of the `opening` rows or else of all `X`."""
         d = X.shape[1]
         p = count_components(n_components, d, f"X has {d} features", d)
         remedy = "Set n_components=300 or so, to learn within the rows' main directions."
         require_within(p, _MOST_COLUMNS, "columns", 8 * p * p, f"A {p} x {p} matrix", remedy)
+        units = None
+        if self.normalize if standardize == "auto" else standardize:
+            units = table_units(X if opening is None else opening, always=standardize != "auto")
+        (self.center_, self.scale_), self.n_seen_ = units or (None, None), 0
         if p < d:
             self.basis_ = main_directions(self.prepared(X), min(p, X.shape[0]))
-        self.matrix_ = np.eye(d if self.basis_ is None else len(self.basis_))
+        self.matrix_ = np.eye(d + bool(units) if self.basis_ is None else len(self.basis_))
+
+    def reopen(self, X: Rows, judgements: Quadruplets, standardize: bool | str) -> None:
+        """Add to the opening comparisons, take the units from them, and learn the old ones anew.
+
+        So the model does not depend on how the stream is cut into batches.
+        """
+        d = X.shape[1]
+        old = np.empty((0, 4 * d + 1)) if self.opening_ is None else self.opening_
+        head = judgements._subset(slice(OPENING - len(old)))
+        new = densified(X[head.index.ravel()]).reshape(-1, 4 * d)
+        lines = np.vstack([old, np.column_stack([new, head.weights])])
+        if not len(lines):
+            judgements._require_some()
+        self.begin(rows := lines[:, :-1].reshape(-1, d), None, standardize)
+        self.opening_ = lines if len(lines) < OPENING else None
+        if len(old):
+            index = np.arange(4 * len(old)).reshape(-1, 4)
+            seen = Quadruplets(index, n_rows=len(rows), weights=old[:, -1])
+            sum(self.take(self.prepared(rows), seen))
 
     def prepared(self, X: Rows) -> Rows:
+        if self.scale_ is not None:
+            X = standardized(X, self.center_, self.scale_)
         X = unit_rows(X) if self.normalize else X.astype(float, copy=False)
         X = X if self.basis_ is None else X @ self.basis_.T
         return unit_rows(X) if self.normalize and self.basis_ is not None else X

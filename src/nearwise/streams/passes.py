@@ -42,8 +42,9 @@ def has_begun(learner: Any) -> bool:
 
 
 def state_of(holder: Any, kind: Any) -> dict[str, Any]:
-    """What a stream of this `kind` and its learner hand to each other."""
-    return {f.name: vars(holder)[f.name] for f in fields(kind) if f.name.endswith("_")}
+    """What a stream of this `kind` and its learner hand to each other. An old model has less."""
+    names = {f.name for f in fields(kind) if f.name.endswith("_")}
+    return {name: value for name, value in vars(holder).items() if name in names}
 
 
 def next_batch(learner: Any, X: Any, y: Any) -> tuple[TrainingSet, np.random.RandomState]:
