@@ -1,40 +1,28 @@
 """ITML, MMC, MLKR and MCML beside metric-learn."""
 
-import processes
-from measures import OBJECTIVES, knn_error, regression_error
-from problems import PROBLEMS, random_pairs
-from tables import header, line
+from functools import partial
 
+from measures import knn_error, regression_error
+from problems import PROBLEMS, random_pairs
+from reach import compare, comparison_header
+
+# The last item holds the parameters that give the published problem, where the default does not.
 JOBS = [
-    ("ITML", "letter", ["metric-learn"]),
-    ("MMC", "letter", ["metric-learn"]),
-    ("MLKR", "kin8nm", ["metric-learn"]),
-    ("MCML", "letter", []),
+    ("ITML", "letter", ["metric-learn"], {"gamma": 1}),
+    ("MMC", "letter", ["metric-learn"], None),
+    ("MLKR", "kin8nm", ["metric-learn"], {"alpha": 0}),
+    ("MCML", "letter", [], None),
 ]
 
 
 def run(options):
-    columns = "seconds", "time over ours", "peak MB", "objective", "test error"
-    header("Beside metric-learn", "job", "library", *columns)
-    for method, name, peers in JOBS:
+    comparison_header("Beside metric-learn", "test error")
+    for method, name, peers, published in JOBS:
         if options.data is None and name != "letter":
             continue
-        problem, ours = PROBLEMS[name](options.data), None
+        problem = PROBLEMS[name](options.data)
         arrays = {"X": problem.X, "y": problem.y}
         if method in ("ITML", "MMC"):
             arrays["pairs"], arrays["y"] = random_pairs(problem.y, 4000)
-        for library in ["nearwise", *peers]:
-            result = processes.fit(library, method, **arrays)
-            ours, L = ours or result["seconds"], result["L"]
-            is_real = method == "MLKR"
-            line(
-                f"{method}, {name}",
-                library,
-                f"{result['seconds']:.3g}",
-                f"{result['seconds'] / ours:.4g}",
-                f"{result['megabytes']:.0f}",
-                f"{OBJECTIVES[method](L, **arrays):.6g}",
-                f"{regression_error(L, problem):.3f}"
-                if is_real
-                else f"{knn_error(L, problem):.2f}%",
-            )
+        error = partial(regression_error if method == "MLKR" else knn_error, problem=problem)
+        compare(f"{method}, {name}", method, arrays, error, peers, published=published)
