@@ -108,7 +108,9 @@ class NeighbourLists(Objective):
         if self._length == _LAST_LENGTH:
             self.give_up_lists()
         elif self._length:
-            self._length, self._edges = 2 * self._length, None
+            # Among many rows a search costs the same at any length, and the lists are small.
+            is_tall = self._engine.n_anchors < self._n_rows
+            self._length, self._edges = _LAST_LENGTH if is_tall else 2 * self._length, None
 
     def give_up_lists(self) -> None:
         self._length, self._edges = None, self._engine.grids(self._n_heads)

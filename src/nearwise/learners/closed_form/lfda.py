@@ -1,14 +1,14 @@
 """Local Fisher discriminant analysis (Sugiyama 2007)."""
 
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
 from nearwise.base import LinearMetric, TrainingSet, check_data
+from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import at_rows, gram
 from nearwise.engine.lookup import Lookup
 from nearwise.fitting.problem import store_map
@@ -18,6 +18,10 @@ from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import with_fixed_signs, within_groups
 from nearwise.geometry.shrinkage import choose_shrinkage, rank_of, shrunk
+from nearwise.hints import (
+    MatrixLike,
+    SupervisionLike,
+)
 from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, spans
 from nearwise.validation.blocks import TALL
@@ -26,35 +30,66 @@ from nearwise.validation.parameters import one_of
 _SMALL_CLASS = 1 << 20  # pairs times columns; below it, a search's set-up outweighs its gain
 
 
+@documented
 @estimator
 class LFDA(LinearMetric):
-    """As `LDA`, but a class may have several blobs: only its rows that lie near are drawn in.
+    """Separate classes that may have several clusters: local Fisher discriminant analysis.
 
-    Two rows of a class count by ``A = exp(-D / (s_i s_j))``, where D is their squared distance in
-    X as given, and s a row's distance to the `n_neighbors`-th nearest of its class. The rows of L
-    solve ``Sb v = lambda Sw v`` with ``v' Sw v = 1``, for the paper's local scatter matrices.
-
-    Time grows with the square of the class sizes, so past 65,000 rows a fixed sample is used.
+    It is like `LDA`, but draws together only those rows of a class that lie near each other. Use it
+    for a quick reduction of dimension when a class is not one compact cluster.
 
     Parameters
     ----------
-    n_components : int, optional
-        Unlike LDA's, it is not limited by the number of classes.
+    n_components : int or None
+        The number of dimensions of the learned space. Unlike LDA's, it is not limited by the number
+        of classes. By default it is the number of columns, or of rows if that is smaller.
+    {units}
     n_neighbors : int
-        A smaller class uses its farthest row.
-    embedding_type : "weighted", "plain" or "orthonormalized"
-        The rows of L are ``sqrt(lambda) v``, or v, or an orthonormal basis of the v.
-    shrinkage : float from 0 to 1, "auto" or None
-        How far Sw moves toward a sphere. None uses "auto", which is as for `LDA`, only if Sw has
-        no inverse.
-    units
-        The same for all learners; see docs/learners.md.
+        The rank of the neighbour within its class that sets a row's local scale. A smaller class
+        uses its farthest row.
+    embedding_type : {"weighted", "plain", "orthonormalized"}
+        Whether the rows of L are ``sqrt(lambda) v``, the eigenvectors v themselves, or an
+        orthonormal basis of them.
+    shrinkage : float, "auto" or None
+        How far Sw moves toward a multiple of the identity, from 0 to 1. "auto" is the estimate of
+        Ledoit and Wolf. None uses that only if Sw has no inverse, and otherwise 0.
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
+    {components_}
     shrinkage_ : float
-    search_ : "exact" or "sampled"
+        The shrinkage that the fit used.
+    search_ : {"exact", "sampled"}
+        Whether the fit used all rows, or a fixed sample because there were over 65,000.
+    {n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    LDA : The same with every pair of a class counted alike.
+
+    Notes
+    -----
+    **Objective.** Two rows of a class have the affinity ``exp(-D / (s_i s_j))``, where D is their
+    squared distance in X as given, and s is a row's local scale. With Sw and Sb the paper's local
+    scatter matrices within and between classes, the fit finds the leading solutions of::
+
+        Sb v = lambda Sw v,  with  v' Sw v = 1
+
+    **Cost.** For d columns, the fit takes O(c^2 d) time for each class of c rows, and
+    O(n d^2 + d^3) for all n rows.
+
+    References
+    ----------
+    Sugiyama (2007). Dimensionality reduction of multimodal labeled data by local Fisher
+    discriminant analysis. Journal of Machine Learning Research 8.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import LFDA
+    >>> X, y = load_wine(return_X_y=True)
+    >>> LFDA(n_components=5).fit_transform(X, y).shape
+    (178, 5)
     """
 
     _own_rules: ClassVar = {"embedding_type": one_of("weighted", "plain", "orthonormalized")}
@@ -65,7 +100,11 @@ class LFDA(LinearMetric):
     embedding_type: str = "weighted"
     shrinkage: float | str | None = None
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Find the directions that best separate the classes locally.
+
+        {fit_on_labels}
+        """
         with atomic_fit(self):
             data = check_data(self, X, y, needs="classes", tall=True)
             labels = data.y.classes()

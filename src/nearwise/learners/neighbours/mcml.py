@@ -1,17 +1,23 @@
 """Maximally collapsing metric learning (Globerson and Roweis 2005)."""
 
 from functools import partial
-from os import PathLike
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.base import EdgeObjective, LinearMetric, Problem, check_data, fitting, prepare, store
+from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import gram
 from nearwise.fitting.sampling import for_search
 from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.directions import within_groups
+from nearwise.hints import (
+    Device,
+    FilePath,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.losses.softmax import MCMLLoss
 from nearwise.objectives.softmax import EXACT_PAIRS
 from nearwise.registry import estimator
@@ -22,45 +28,78 @@ from nearwise.validation.rows import Rows
 _FIRST_HEADS, _FIRST_PER_CLASS = 1024, 8
 
 
+@documented
 @estimator
 class MCML(LinearMetric):
-    """Draw each class toward one point, and the other classes away from it.
+    """Draw each class toward one point, away from the others: maximally collapsing metric learning.
 
-    Row i picks row j with a chance P_ij in proportion to ``exp(-D_ij)``, where D is the squared
-    learned distance. With Q_i an even choice among its own class, the fit minimises
-    ``sum(KL(Q_i, P_i))``. That is convex at full rank, and assumes that each class is one blob.
-
-    A step takes O(n^2 p) time, in memory that grows with n. Early steps compare each row with a
-    sample of the others, and past 32,768 rows the last ones do too.
+    Use it when each class is one compact cluster and you want a convex problem. For classes of
+    other shapes, use `NCA` or `LMNN`.
 
     Parameters
     ----------
-    n_components, init, max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md.
-    exact, checkpoint_dir, device
-        For many rows; see docs/scale.md, which also has `search_`, `n_anchors_` and `resumed_`.
+    {n_components, units}
+    {init, max_iter, tol, time_budget, warm_start, random_state, exact, checkpoint_dir}
+    {n_jobs, device, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
-    objective_, n_iter_, converged_
+    {components_, objective_}
+    {n_iter_, converged_, search_, n_anchors_, resumed_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    NCA : Asks only that a row's nearest rows share its class.
+    LDA : A closed form that also assumes one cluster for each class.
+
+    Notes
+    -----
+    **Objective.** Row i picks row j with a probability P_ij in proportion to ``exp(-D_ij)``, where
+    D is the squared learned distance. With Q_i the uniform distribution on the other rows of its
+    class, the fit minimises the sum of Kullback-Leibler divergences::
+
+        sum(KL(Q_i, P_i))
+
+    The problem is convex in ``M = L'L`` if all dimensions are kept.
+
+    **Cost.** For n rows and p dimensions, a step takes O(n^2 p) time and O(n p) memory. Early
+    steps compare each row with a sample of the others. Above 32,768 rows the last steps do too,
+    unless `exact` is True.
+
+    References
+    ----------
+    Globerson and Roweis (2005). Metric learning by collapsing classes. Advances in Neural
+    Information Processing Systems 18.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import MCML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = MCML().fit(X[::2], y[::2])
+    >>> bool(metric.score(X[1::2], y[1::2]) > 0.9)
+    True
     """
 
     n_components: int | None = None
     units: str = "auto"
-    init: Any = "auto"
+    init: str | MatrixLike = "auto"
     max_iter: int = 1000
     tol: float = 1e-3
     time_budget: float | None = None
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
     exact: bool | str = "auto"
-    checkpoint_dir: str | PathLike[str] | None = None
+    checkpoint_dir: FilePath | None = None
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from class labels.
+
+        {fit_on_labels}
+        """
         with fitting(self, X) as run:
             data = for_search(check_data(self, X, y, needs="classes"), run)
             problem = prepare(for_budget(data, run, Cost(products=12, sweeps=25)), run)

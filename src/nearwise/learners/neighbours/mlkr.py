@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 from functools import partial
-from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
@@ -21,6 +19,7 @@ from nearwise.base import (
     prepare,
     store,
 )
+from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import as_array, at_rows, each, summed
 from nearwise.engine.interface import Engine
 from nearwise.engine.opening import open_engine
@@ -28,6 +27,15 @@ from nearwise.fitting.problem import softmax_start
 from nearwise.fitting.sampling import for_search
 from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.columns import Columns
+from nearwise.hints import (
+    ColumnLike,
+    Device,
+    FilePath,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.losses.softmax import MLKRLoss, closeness
 from nearwise.objectives.softmax import EXACT_PAIRS, NeighbourLists, loss_over_all_rows
 from nearwise.registry import estimator
@@ -45,37 +53,73 @@ _PER_NOISE = 10.0
 _NARROWINGS = 1.0, 1.1, 1.25, 1.5, 2.0, 3.0
 
 
+@documented
 @estimator
 class MLKR(RegressorMixin, LinearMetric):
-    """Make each row's real target predictable from its neighbours' targets.
+    """Make targets predictable from near rows: metric learning for kernel regression.
 
-    A row's prediction h is the mean of the other rows' targets, weighted by ``exp(-D)``, where D
-    is the squared learned distance. On scaled columns, the fit minimises::
-
-        sum((h - y) ** 2) + alpha * var(y) * tr(M)
-
-    Several targets are first scaled to their mean variance, so that each counts alike. A row with
-    a missing target is left out. The problem is not convex. `score` is the R squared of `predict`.
+    Use it to find rows that are alike in a measured quantity. It is also a regressor: `predict`
+    averages the training targets under the learned kernel, and `score` is its R squared.
 
     Parameters
     ----------
+    {n_components, units}
     alpha : "auto" or float
-        0 is the published method, which overfits noisy targets. "auto" is 0 or ten times the
-        unexplained share of the variance, whichever predicts a held-out quarter better.
-    n_components, init, max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md.
-    exact, checkpoint_dir, device
-        For many rows; see docs/scale.md, which also has `search_`, `n_anchors_` and `resumed_`.
+        The weight of the penalty on the size of the metric. 0 gives the published method, which
+        overfits noisy targets. "auto" takes either 0 or ten times the unexplained fraction of the
+        variance, whichever predicts a held-out quarter of the rows better.
+    {init, max_iter, tol, time_budget, warm_start, random_state, exact, checkpoint_dir}
+    {n_jobs, device, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
+    {components_}
     alpha_ : float
-    embedding_, targets_ : arrays
-        The training rows that `predict` averages over. After a fit on a cluster, the first is a
-        Dask array, which `predict` and `save` fetch.
-    objective_, n_iter_, converged_
-        The objective is the squared error alone.
+        The weight of the penalty that the fit used.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The transformed training rows, over which `predict` averages. After a fit on a cluster it
+        is a Dask array, which `predict` and `save` fetch.
+    targets_ : ndarray of shape (n_rows,) or (n_rows, n_targets)
+        The targets of those rows.
+    objective_ : float
+        The first term of the objective, the squared error, in the units of y.
+    {n_iter_, converged_, search_, n_anchors_, resumed_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    NCA : The same idea for class labels.
+    AutoRegressor : A regressor that chooses its own metric, and tests it on held-out rows.
+
+    Notes
+    -----
+    **Objective.** A row's prediction h is the mean of the other rows' targets, weighted by
+    ``exp(-D)``, where D is the squared learned distance. With ``M = L'L`` on scaled columns, the
+    fit minimises::
+
+        sum((h - y) ** 2) + alpha * var(y) * trace(M)
+
+    Several targets are first scaled to their mean variance, so that each counts alike. A row with
+    a missing target is left out. The problem is not convex, so the result depends on `init`.
+
+    **Cost.** For n rows and p dimensions, a step takes O(n^2 p) time and O(n p) memory. Above
+    about 5,800 rows, each row is compared only with its nearest rows, or with a sample of all.
+
+    References
+    ----------
+    Weinberger and Tesauro (2007). Metric learning for kernel regression. International Conference
+    on Artificial Intelligence and Statistics.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nearwise import MLKR
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> y = np.sin(2 * X[:, 1])
+    >>> mlkr = MLKR().fit(X[:150], y[:150])
+    >>> int(mlkr.get_mahalanobis_matrix().diagonal().argmax())
+    1
+    >>> mlkr.score(X[150:], y[150:]) > 0.8
+    True
     """
 
     _own_rules: ClassVar = {"alpha": NOT_NEGATIVE.or_("auto")}
@@ -83,19 +127,23 @@ class MLKR(RegressorMixin, LinearMetric):
     n_components: int | None = None
     units: str = "auto"
     alpha: float | str = "auto"
-    init: Any = "auto"
+    init: str | MatrixLike = "auto"
     max_iter: int = 1000
     tol: float = 1e-5
     time_budget: float | None = None
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
     exact: bool | str = "auto"
-    checkpoint_dir: str | PathLike[str] | None = None
+    checkpoint_dir: FilePath | None = None
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from real targets, and keep the rows for `predict`.
+
+        {fit_on_targets}
+        """
         with fitting(self, X) as run:
             data = check_data(self, X, y, needs="real")
             self.targets_, scaled = data.y.targets(), Columns(data.y._values)
@@ -146,13 +194,38 @@ class MLKR(RegressorMixin, LinearMetric):
         n_pairs = EXACT_PAIRS if self.time_budget is None else _FINAL_PAIRS
         return Solution(L, loss_over_all_rows(engine, L, loss, n_pairs))
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Average the training targets, with weights that fall with the learned distance."""
+    def predict(self, X: MatrixLike) -> np.ndarray:
+        """Average the training targets, with weights that fall with the learned distance.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_targets)
+            The prediction for each row.
+        """
         E = self._embed(X)
         return _kernel_means(E, np.asarray(self.embedding_), self.targets_, self.n_jobs)
 
-    def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the R squared of `predict`, over the rows that have their targets."""
+    def score(
+        self, X: TableLike, y: SupervisionLike, sample_weight: ColumnLike | None = None
+    ) -> float:
+        """Return the R squared of `predict`, over the rows that have their targets.
+
+        Parameters
+        ----------
+        {X}
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The true targets. NaN marks a row with no target.
+        {sample_weight}
+
+        Returns
+        -------
+        float
+            The R squared, averaged over the targets. It is 1 for perfect predictions.
+        """
         guesses = self.predict(X)
         y = Supervision.of(y, len(guesses), self, task="real")
         truth, known = y.targets(), y._known

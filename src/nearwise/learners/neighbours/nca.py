@@ -1,15 +1,32 @@
 """Neighbourhood components analysis (Goldberger, Roweis, Hinton and Salakhutdinov 2004)."""
 
-from os import PathLike
-from typing import Any, Self
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from nearwise.base import LinearMetric, Penalty, check_data, fitting, prepare, solve, store
+from nearwise.base import (
+    EdgeObjective,
+    LinearMetric,
+    Penalty,
+    Problem,
+    check_data,
+    fitting,
+    prepare,
+    solve,
+    store,
+)
+from nearwise.docstrings import documented
 from nearwise.fitting.problem import softmax_start
 from nearwise.fitting.sampling import for_search
 from nearwise.fitting.screening import Cost, for_budget
+from nearwise.hints import (
+    Device,
+    FilePath,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+)
 from nearwise.losses.softmax import NCALoss
 from nearwise.objectives.softmax import NeighbourLists
 from nearwise.registry import estimator
@@ -17,62 +34,93 @@ from nearwise.solvers.progress import Progress
 from nearwise.solvers.working_set import minimise
 
 _USUAL_PULL = 2.0
+_MOST_ANCHORS, _MOST_ANCHOR_CELLS, _HEADS = 1 << 18, 1 << 23, 512
 
 
+@documented
 @estimator
 class NCA(LinearMetric):
-    """Make a row's randomly chosen near neighbour likely to share its class.
+    """Make a row's near neighbours likely to share its class: neighbourhood components analysis.
 
-    Row i picks row j with a chance in proportion to ``exp(-D_ij)``, where D is the squared
-    learned distance, and p_i is its chance to pick its own class. With L0 the start, on scaled
-    columns, the fit minimises::
-
-        -sum(p_i) + alpha * n_components * |L - L0|^2 / |L0|^2
-
-    The softmax runs over each row's nearest rows, so a fit is a few exact searches, O(n^2 p)
-    each, in memory that grows with n. The problem is not convex.
+    It is the first learner to try with class labels, for nearest-neighbour search or
+    classification. A class may have any shape, and with `n_components=2` it draws the classes.
 
     Parameters
     ----------
+    {n_components, units}
     alpha : float
-        The pull toward the start, which guards small data against overfitting and fades as rows
-        are added. 0 is the published method.
-    n_components, init, max_iter, tol, units, time_budget, warm_start, random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md.
-    exact, checkpoint_dir, device
-        For many rows; see docs/scale.md, which also has `search_`, `n_anchors_` and `resumed_`.
+        The weight of the penalty for leaving the start. It guards small data against overfitting,
+        and fades as rows are added. 0 gives the published method.
+    {init, max_iter, tol, time_budget, warm_start, random_state, exact, checkpoint_dir}
+    {n_jobs, device, verbose}
 
     Attributes
     ----------
-    components_ : array of shape (n_components, n_features)
-    objective_, penalty_ : float
-        The first and the second term above.
-    n_iter_, converged_
+    {components_}
+    objective_ : float
+        The first term of the objective: minus the expected number of rows that pick their class.
+    penalty_ : float
+        The second term of the objective.
+    {n_iter_, converged_, search_, n_anchors_, resumed_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    LMNN : A convex objective for the same job.
+    CosineNCA : The same idea for embeddings that are compared by cosine.
+    MLKR : The same idea for real targets.
+
+    Notes
+    -----
+    **Objective.** Row i picks row j with a probability in proportion to ``exp(-D_ij)``, where D is
+    the squared learned distance, and p_i is the probability that it picks its own class. With L0
+    the start, on scaled columns, the fit minimises::
+
+        -sum(p_i) + alpha * n_components * |L - L0|^2 / |L0|^2
+
+    The problem is not convex, so the result depends on `init`.
+
+    **Cost.** The softmax runs over each row's 32 to 128 nearest rows. For n rows and p dimensions,
+    a fit is therefore a few searches of O(n^2 p) time each, in O(n p) memory. A softmax that is too
+    broad for such lists runs over a sample of all rows. It then needs no search, so a fit that has
+    sampled its rows (see `exact`) takes its last steps on up to 262,144 of them.
+
+    References
+    ----------
+    Goldberger, Roweis, Hinton and Salakhutdinov (2004). Neighbourhood components analysis.
+    Advances in Neural Information Processing Systems 17.
 
     Examples
     --------
     >>> from sklearn.datasets import load_wine
+    >>> from nearwise import NCA
     >>> X, y = load_wine(return_X_y=True)
-    >>> NCA(n_components=2).fit_transform(X, y).shape
+    >>> nca = NCA(n_components=2).fit(X[::2], y[::2])
+    >>> nca.transform(X).shape
     (178, 2)
+    >>> bool(nca.score(X[1::2], y[1::2]) > 0.9)
+    True
     """
 
     n_components: int | None = None
     units: str = "auto"
     alpha: float = _USUAL_PULL
-    init: Any = "auto"
+    init: str | MatrixLike = "auto"
     max_iter: int = 1000
     tol: float = 1e-3
     time_budget: float | None = None
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
     exact: bool | str = "auto"
-    checkpoint_dir: str | PathLike[str] | None = None
+    checkpoint_dir: FilePath | None = None
     n_jobs: int | None = None
-    device: Any = None
+    device: Device = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the metric from class labels.
+
+        {fit_on_labels}
+        """
         with fitting(self, X) as run:
             data = for_search(check_data(self, X, y, needs="classes"), run)
             problem = prepare(for_budget(data, run, Cost(products=10, sweeps=5)), run)
@@ -85,9 +133,24 @@ class NCA(LinearMetric):
                 start = _penalised_start(lists, initial, run.progress, max(self.tol, 1e-4))
             lists.penalty = Penalty.toward(initial, self.alpha)
             L, value = solve(problem, lists, initial if start is None else start)
+            if problem.anchors is not None and lists.is_sampled and run.progress.converged:
+                L = _on_more_anchors(problem, lists.penalty, L)
             store(self, problem, L, lists.loss_at(L, value))
             self.penalty_ = lists.penalty.value(L)
         return self
+
+
+def _on_more_anchors(problem: Problem, penalty: Penalty, L: np.ndarray) -> np.ndarray:
+    """A softmax over sampled rows needs no search, so it can afford to fit far less noise."""
+    n, d = problem.Z.shape
+    count = min(n, _MOST_ANCHORS, _MOST_ANCHOR_CELLS // d)
+    if problem.anchors is None or count < 2 * len(problem.anchors):
+        return L
+    anchors = np.random.default_rng(problem.run.rng().randint(2**31)).choice(n, count, False)
+    engine = replace(problem, anchors=anchors).engine(resolution=0.1)
+    objective = EdgeObjective(engine, engine.grids(_HEADS), NCALoss(), penalty, floor=count)
+    problem.run.progress.tol /= 4  # `for_search` loosened it for the small sample.
+    return solve(problem, objective, L).L
 
 
 def _penalised_start(
