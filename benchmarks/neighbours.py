@@ -1,38 +1,79 @@
-"""LMNN and NCA beside their peers."""
+"""LMNN and NCA beside their peers, and a picture of their quality and ITML's against time."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
 
 import processes
-from measures import OBJECTIVES, knn_error
-from problems import PROBLEMS
+from measures import knn_error, nca_objective
+from problems import PROBLEMS, is_at_hand, random_pairs, random_splits
+from reach import compare, comparison_header, draw
 from tables import header, line
 
-# Each job's method and problem, then its quick peers and those that take many minutes.
+PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "quality-against-time.png"
+DRAWN = "LMNN, letter", "NCA, letter5000", "ITML, letter"
+
+# Each job's method, problem and peers.
 JOBS = [
-    ("LMNN", "letter", ["PyLMNN", "mlpack"], []),
-    ("LMNN", "isolet", ["PyLMNN"], []),
-    ("LMNN", "mnist", ["self-search"], ["PyLMNN"]),
-    ("NCA", "letter5000", ["scikit-learn"], []),
-    ("NCA", "letter", [], ["scikit-learn"]),
-    ("NCA", "mnist", ["self-search"], []),
+    ("LMNN", "letter", ["PyLMNN", "mlpack"]),
+    ("LMNN", "isolet", ["PyLMNN"]),
+    ("LMNN", "satimage", ["PyLMNN"]),
+    ("NCA", "letter5000", ["scikit-learn"]),
+    ("ITML", "letter", ["metric-learn"]),
+]
+SLOW_JOBS = [
+    ("LMNN", "mnist", ["PyLMNN"]),
+    ("NCA", "letter", ["scikit-learn"]),
+    ("NCA", "mnist", []),
 ]
 
 
+def measure(method, name, peers, folder, *, path):
+    problem = PROBLEMS[name](folder)
+    arrays, error = {"X": problem.X, "y": problem.y}, partial(knn_error, problem=problem)
+    if method == "ITML":
+        arrays["pairs"], arrays["y"] = random_pairs(problem.y, 4000)
+    published = {"alpha": 0} if method == "NCA" else None
+    return compare(
+        f"{method}, {name}", method, arrays, error, peers, published=published, path=path
+    )
+
+
+def nca_over_splits(folder):
+    """One split's test error is too noisy to rank two fits of the same method."""
+    columns = "mean seconds", "time over ours", "mean objective", "mean error %", "each split"
+    header("NCA on satimage, five splits", "library", *columns)
+    ours = None
+    for library in "nearwise", "scikit-learn":
+        rows = []
+        for problem in random_splits(folder, "satimage", 5):
+            fit = processes.fit(library, "NCA", X=problem.X, y=problem.y)
+            objective = nca_objective(fit["L"], problem.X, problem.y)
+            rows.append((fit["seconds"], objective, knn_error(fit["L"], problem)))
+        seconds, objective, error = np.mean(rows, axis=0)
+        ours, each = ours or seconds, ", ".join(f"{row[2]:.2f}" for row in rows)
+        line(
+            library,
+            f"{seconds:.3g}",
+            f"{seconds / ours:.3g}",
+            f"{objective:.0f}",
+            f"{error:.2f}",
+            each,
+        )
+
+
 def run(options):
-    columns = "seconds", "time over ours", "peak MB", "objective", "error %"
-    header("LMNN and NCA", "job", "library", *columns)
-    for method, name, peers, slow_peers in JOBS:
-        if options.data is None and not name.startswith("letter"):
-            continue
-        problem, ours = PROBLEMS[name](options.data), None
-        for library in ["nearwise", *peers, *(slow_peers if options.slow else [])]:
-            result = processes.fit(library, method, X=problem.X, y=problem.y)
-            ours, L = ours or result["seconds"], result["L"]
-            objective = OBJECTIVES[method](L, problem.X, problem.y) if "self" not in library else 0
-            line(
-                f"{method}, {name}",
-                library,
-                f"{result['seconds']:.2f}",
-                f"{result['seconds'] / ours:.3g}",
-                f"{result['megabytes']:.0f}",
-                f"{objective:.0f}" if objective else "",
-                f"{knn_error(L, problem):.2f}",
-            )
+    comparison_header("LMNN, NCA and ITML", "error %")
+    curves = {
+        f"{method}, {name}": measure(method, name, peers, options.data, path=name != "mnist")
+        for method, name, peers in JOBS + SLOW_JOBS * options.slow
+        if is_at_hand(options.data, name)
+    }
+    print(
+        "\nPyLMNN and scikit-learn stop at their default of 50 iterations. mlpack's L-BFGS is "
+        "capped at 50 iterations too, which is not its default."
+    )
+    draw({job: curves[job] for job in DRAWN}, PICTURE)
+    if is_at_hand(options.data, "satimage"):
+        nca_over_splits(options.data)

@@ -71,6 +71,20 @@ def blobs(n, d, seed=0):
     return X @ rotation.astype(np.float32), blob % 10
 
 
+def loud_columns(n, seed=0):
+    """Twenty overlapping classes in the first 8 of 32 columns, among louder noise."""
+    rng = np.random.default_rng(seed)
+    y, centres = rng.integers(20, size=n), rng.normal(size=(20, 8))
+    X = rng.standard_normal((n, 32), np.float32) * np.repeat(np.float32([0.6, 2]), [8, 24])
+    X[:, :8] += centres[y]
+    return X, y
+
+
+def is_at_hand(folder, name):
+    """letter comes with the package, and any other set is a file in the data folder."""
+    return name.startswith("letter") or (folder is not None and (folder / f"{name}.npz").exists())
+
+
 PROBLEMS = {
     "kin8nm": lambda folder: delve(folder, "kin8nm"),
     "letter": letter,

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from matplotlib.figure import Figure
+
 import processes
 from measures import OBJECTIVES
 from tables import header, line
@@ -66,6 +68,30 @@ def time_to_reach(curve, goal, measure):
             break
         seconds = point.seconds
     return seconds
+
+
+def draw(jobs, path):
+    """A column for each job's curves: the objective above, and the test error below."""
+    figure = Figure((3.7 * len(jobs), 5.6), layout="constrained")
+    columns = figure.subplots(2, len(jobs), sharex="col", squeeze=False).T
+    for (job, curves), (above, below) in zip(jobs.items(), columns, strict=True):
+        peer_colours = iter(["#d55e00", "#009e73"])
+        for name, points in curves.items():
+            colour = {"nearwise": "#0072b2"}.get(name, "#56b4e9")
+            colour = colour if name.startswith("nearwise") else next(peer_colours)
+            seconds, *measures = zip(*points, strict=True)
+            for axes, values in zip((above, below), measures, strict=True):
+                axes.plot(seconds, values, ".-", color=colour, linewidth=1.2, markersize=4)
+                axes.plot(seconds[-1], values[-1], "o", color=colour, label=name)
+        above.set(title=job, xscale="log", ylabel="objective (lower is better)")
+        below.set(xlabel="seconds", ylabel="3-NN test error, %")
+        below.xaxis.set_major_formatter("{x:g}")
+        above.legend(frameon=False)
+        for axes in above, below:
+            axes.grid(alpha=0.25)
+            axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("Small dots are fits cut short, and large dots are finished fits.", size=9)
+    figure.savefig(path, dpi=110)
 
 
 def _worded(seconds, goal):

@@ -6,15 +6,21 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import mode
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearwise as nw
 import processes
 from measures import knn_error, timed
-from problems import PROBLEMS, blobs
+from problems import PROBLEMS, blobs, loud_columns
 from tables import header, line
 
 LEARNERS = "LMNN", "NCA", "MCML", "MLKR", "AutoMetric"
+LOUD_LEARNERS = {
+    "LMNN": nw.LMNN(),
+    'LMNN, targets="euclidean"': nw.LMNN(targets="euclidean"),
+    "NCA": nw.NCA(),
+}
 N_TEST = 5000
 
 
@@ -40,6 +46,24 @@ def growth():
         (large, *errors), peak = processes.apart(fit_blobs, name, 1_000_000)
         sizes = f"{small:.1f}", f"{large:.1f}", f"{large / small:.1f}", f"{peak:.0f}"
         line(name, *sizes, *(f"{error:.1f}" for error in errors))
+
+
+def fit_loud(name, n=1_000_000):
+    X, y = loud_columns(n + N_TEST)
+    L, seconds = np.eye(32)[: 8 if name == "the generating metric" else 32], 0
+    if name in LOUD_LEARNERS:
+        model, seconds = timed(LOUD_LEARNERS[name].fit, X[:n], y[:n])
+        L = model.components_
+    votes = y[nw.Index().add(X[:n] @ L.T).search(X[n:] @ L.T, 11)[1]]
+    return seconds, *(100 * np.mean(mode(votes[:, :k], axis=1).mode != y[n:]) for k in (1, 11))
+
+
+def loud():
+    columns = "seconds", "peak MB", "1-NN error %", "11-NN error %"
+    header("1,000,000 rows, with 20 classes in 8 of 32 columns", "metric", *columns)
+    for name in "Euclidean", "the generating metric", *LOUD_LEARNERS:
+        (seconds, *errors), peak = processes.apart(fit_loud, name)
+        line(name, f"{seconds:.1f}", f"{peak:.0f}", *(f"{error:.1f}" for error in errors))
 
 
 def memory_map():
@@ -90,6 +114,7 @@ def wide(folder):
 
 def run(options):
     growth()
+    loud()
     memory_map()
     if options.data:
         anchors(options.data)
