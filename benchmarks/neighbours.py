@@ -23,9 +23,9 @@ JOBS = [
     ("ITML", "letter", ["metric-learn"]),
 ]
 SLOW_JOBS = [
-    ("LMNN", "mnist", ["PyLMNN"]),
+    ("LMNN", "mnist", ["self-search", "PyLMNN"]),
     ("NCA", "letter", ["scikit-learn"]),
-    ("NCA", "mnist", []),
+    ("NCA", "mnist", ["self-search"]),
 ]
 
 

@@ -12,6 +12,7 @@ from nearwise.engine.blocks.matrix import Blocked
 from nearwise.geometry.columns import Columns
 from nearwise.geometry.shrinkage import shrunk
 from nearwise.runtime.memory import require_memory
+from nearwise.runtime.workers import Workers
 from nearwise.validation.rows import Rows
 
 
@@ -38,15 +39,18 @@ class Coordinates:
         """The arguments are as for `Columns.weights`."""
         return cls(columns := Columns(X), columns.weights(units, truth))
 
-    def whiten(self, scatter: np.ndarray, shrinkage: float) -> None:
+    def whiten(self, scatter: np.ndarray, shrinkage: float, workers: Workers | None = None) -> None:
         """Change coordinates so that `scatter`, shrunk toward a sphere, becomes the identity."""
         self._whitening = cholesky(shrunk(scatter, shrinkage), lower=True)
         inverse = lapack.dtrtri(self._whitening, lower=1)[0]
         if isinstance(self.Z, Blocked):
             self.Z = self.Z @ inverse.T
             return
-        for rows in gen_batches(len(self.Z), 1024):
+
+        def change(rows: slice) -> None:
             self.Z[rows] = self.Z[rows] @ inverse.T
+
+        list((workers.map if workers else map)(change, gen_batches(len(self.Z), 1024)))
 
     @property
     def is_wide(self) -> bool:

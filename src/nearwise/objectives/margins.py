@@ -10,12 +10,14 @@ from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.losses.margin import MarginLoss
 from nearwise.objectives.edges import Penalty
+from nearwise.runtime.workers import Workers
 from nearwise.solvers.curvature import Curvature
 from nearwise.solvers.working_set import Objective
 from nearwise.validation.rows import Rows
 
 _START_LENGTH = 1.6  # the mean squared length of a target edge
 FIRST_SMOOTHING = 0.3
+_CURVED_ROUNDS = 2  # that measure the curvature afresh
 _ROWS_PER_COLUMN, _ROWS_TO_DRAFT = 16, 1000
 
 
@@ -29,10 +31,12 @@ def find_targets(
     return engine_for(Z, labels).nearest(np.eye(Z.shape[1]), k, "same")
 
 
-def whiten_targets(space: Coordinates, targets: EdgeList, engine: Engine) -> None:
+def whiten_targets(
+    space: Coordinates, targets: EdgeList, engine: Engine, workers: Workers | None = None
+) -> None:
     """Change coordinates so that the edges to the targets point every way alike."""
     n, d = engine.n_anchors, space.Z.shape[1]
-    space.whiten(edge_scatter(engine, targets, d), shrinkage=max(1e-3, d / (n + d)))
+    space.whiten(edge_scatter(engine, targets, d), max(1e-3, d / (n + d)), workers)
 
 
 def usual_slack(n_components: int) -> float:
@@ -122,7 +126,7 @@ class Margins(SmoothedMargins):
         return L * np.sqrt(_START_LENGTH * self.n_targets / total) if total else L
 
     def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
-        is_early, self._is_new = self._is_new and self._n_searches <= 2, False
+        is_early, self._is_new = self._is_new and self._n_searches <= _CURVED_ROUNDS, False
         if is_early and len(L) == L.shape[1] and self._has_many_rows(L):
             self._measure_curvature(L)
         value, gradient = self._engine.evaluate(L, self._edges or [], self._smooth)

@@ -16,7 +16,7 @@ Memory = deque[tuple[np.ndarray, np.ndarray, float]]
 """What recent steps showed of the curvature. It may be handed on to a fit of a similar function."""
 
 _SUFFICIENT_DECREASE, _CURVATURE = 1e-4, 0.9
-_FIRST_MOVE = 0.1  # of the start's norm
+FIRST_MOVE = 0.1  # of the start's norm
 
 
 def new_memory(length: int = 10) -> Memory:
@@ -35,8 +35,9 @@ class LBFGS:
         x: np.ndarray,
         memory: Memory | None = None,
         precondition: Callable[[np.ndarray], np.ndarray] = lambda gradient: gradient,
+        first_move: float = FIRST_MOVE,
     ) -> None:
-        self._precondition = precondition
+        self._precondition, self._first_move = precondition, first_move
         self._pairs = new_memory() if memory is None else memory
         self.follow(function, x)
 
@@ -58,7 +59,7 @@ class LBFGS:
         q = -self.gradient
         if not self._pairs:
             q = self._precondition(q)
-            return q * (_FIRST_MOVE * np.linalg.norm(self.x) / (np.linalg.norm(q) or 1.0))
+            return q * (self._first_move * np.linalg.norm(self.x) / (np.linalg.norm(q) or 1.0))
         shares = []
         for s, y, sy in reversed(self._pairs):
             shares.append(np.vdot(s, q) / sy)

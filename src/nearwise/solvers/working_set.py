@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise.runtime import clock
-from nearwise.solvers.lbfgs import LBFGS, Memory
+from nearwise.solvers.lbfgs import FIRST_MOVE, LBFGS, Memory
 from nearwise.solvers.progress import Progress
 
 _FIRST_ROUND, _LONGEST_ROUND = 8, 64  # steps
+_DRAFT_ROUND, _DRAFT_MOVE = 5, 0.25  # Only a start that is far off is drafted.
 _DRAFTS_PER_RENEWAL = 3  # in time
 _MOST_SETBACKS = 8  # in a row
 
@@ -84,7 +85,8 @@ def minimise(
     began, estimate = clock.now(), objective.draft(L)
     renewal_seconds = _DRAFTS_PER_RENEWAL * (clock.now() - began)
     best = renewed(L) if estimate is None else Solution(L, estimate)
-    solver, n_steps, setbacks = LBFGS(objective, L, memory, objective.precondition), _FIRST_ROUND, 0
+    n_steps, move = (_FIRST_ROUND, FIRST_MOVE) if estimate is None else (_DRAFT_ROUND, _DRAFT_MOVE)
+    solver, setbacks = LBFGS(objective, L, memory, objective.precondition, move), 0
     while True:
         stalled = _descend(solver, objective, n_steps, progress, renewal_seconds)
         expected, reached = objective.unsmoothed(solver.x, solver.value), renewed(solver.x)

@@ -33,9 +33,11 @@ class CpuEngine:
         self._Z = np.ascontiguousarray(Z, dtype)
         self._workers = workers
         n, d = Z.shape
-        self._row_blocks = spans(n, max(-(-n // 16), 256, (1 << 17) // d))
+        count = min(16, n // max(512, (1 << 16) // d))
+        self._row_blocks = spans(n, -(-n // max(1, count - count % 2)))  # even, for two threads
         self._L = np.empty((0, d))
         self._measured: dict[int, tuple[Edges, np.ndarray]] = {}
+        self._axes: tuple[Among, np.ndarray, np.ndarray | None] | None = None
         self._swept: tuple[tuple[Any, ...], float, np.ndarray] | None = None
 
     def nearest(
@@ -91,10 +93,12 @@ class CpuEngine:
         """
         self._embed(L)
         bounds = (1 + self._longest(targets)) * (1 + slack)
-        n, points, stride = len(bounds), self._points(bounds, "other"), _DRAFT_STRIDE
+        n, stride = len(bounds), _DRAFT_STRIDE
+        points = self._points(bounds, "other", shorten=n > 4096 * stride)
         while (pairs := self._within_strides(points, bounds, stride)) is None:
             stride *= 4
-        while len(pairs) > _DRAFT_IMPOSTORS * n and n > 64 * stride:
+        # A large map would overfit a thin sample.
+        while len(pairs) > max(_DRAFT_IMPOSTORS * n, 8 * L.size) and n > 64 * stride:
             stride *= 2
             pairs = pairs[(pairs[:, 0] - pairs[:, 1]) & (stride - 1) == 0]
         edges = edge_lists.sort_by_anchor([*map(as_pairs, targets), pairs], n)
@@ -248,12 +252,15 @@ class CpuEngine:
                 product[:, columns] += part
         return product
 
-    def _points(self, bounds: np.ndarray | None, among: Among) -> Points:
+    def _points(self, bounds: np.ndarray | None, among: Among, *, shorten: bool = True) -> Points:
         E = self._E[:, : len(self._L)]
         frame = Frame.around(E)
-        if among != "same":
-            is_known = among == "other" and bounds is not None
-            frame = frame.shortened(E, bounds, self.labels if is_known else None)
+        if shorten and among != "same":
+            # Any axes give exact answers, and those of a similar map are nearly as quick.
+            if not (self._axes and self._axes[0] == among and _are_near(self._axes[1], self._L)):
+                classes = self.labels if among == "other" and bounds is not None else None
+                self._axes = among, self._L, frame.shortened(E, bounds, classes).axes
+            frame = frame._replace(axes=self._axes[2])
         return frame.points(self._E, self._workers)
 
     def _apply(self, loss: Loss, block: Edges) -> tuple[float, np.ndarray]:
@@ -288,6 +295,10 @@ class CpuEngine:
         counts = np.concatenate(self._workers.map(estimate, spans(n, 512)))
         # Powers of two, so that most rows keep their sample from one search to the next.
         return 0.5 ** np.ceil(np.log2(np.maximum(counts * n / total, 1)))
+
+
+def _are_near(A: np.ndarray, B: np.ndarray) -> bool:
+    return A.shape == B.shape and bool(np.linalg.norm(A - B) <= 0.3 * np.linalg.norm(B))
 
 
 def _is_diagonal(L: np.ndarray) -> bool:

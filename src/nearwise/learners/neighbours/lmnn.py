@@ -164,7 +164,7 @@ class LMNN(LinearMetric):
             else:
                 targets = problem.engine().nearest(chooser, k, "same")
             del data  # Its copy of the rows would add to the peak.
-            whiten_targets(problem.space, targets, problem.engine(resolution=0.1))
+            whiten_targets(problem.space, targets, problem.engine(resolution=0.1), run.workers)
             chooser = None if chooser is None else problem.space.from_unwhitened(chooser)
             loss = MarginLoss(k, self.pull_weight, n_impostors=self.n_impostors)
             store(self, problem, *self._solve(problem, loss, targets, chooser, has_pilot))
