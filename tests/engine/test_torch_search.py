@@ -29,6 +29,7 @@ KINDS = {
 def hard_rows(request, monkeypatch):
     monkeypatch.setattr(sketches, "tile_cells", lambda _: 1 << 16)
     monkeypatch.setattr(search, "_TIER_ROWS", 200)
+    monkeypatch.setattr(search, "_TIER_WORK", 1)
     return KINDS[request.param](np.random.default_rng(0).normal(size=(N, 5)))
 
 
@@ -55,6 +56,7 @@ def test_the_rows_within_a_bound_are_those_of_brute_force(hard_rows, n_classes, 
     expected = np.argwhere((bounds[:, None] >= D) & (rows.labels[:, None] != rows.labels))
     found = search.others_within(rows, bounds)
     assert_array_equal(found[np.lexsort(found.T[::-1])], expected)
+    assert search.others_within(rows, bounds, len(expected) - 1) is None
 
 
 @pytest.mark.parametrize(("kind", "n_products"), [("offset", 1), ("far clusters", 2)])

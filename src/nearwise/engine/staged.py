@@ -181,17 +181,25 @@ class StagedSearch:
         answers = self._scan(L, search)
         return np.vstack([pairs + np.array([first, 0], np.int32) for first, pairs in answers])
 
+    def _all_within(self, L: np.ndarray, bounds: np.ndarray, limit: float) -> np.ndarray | None:
+        """All other-class rows within the bounds, unless a sample shows them to pass `limit`."""
+        probe = Search("other", 0, bounds, (0.0, min(1.0, _PROBE_ROWS / self.n_rows)))
+        if limit < np.inf and len(self._within(L, probe)) > limit * probe.turns[1]:
+            return None
+        return self._within(L, Search("other", 0, bounds))
+
     def _impostors_within(
         self, L: np.ndarray, bounds: np.ndarray, before: Edges | None
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """Other-class rows within the bounds, and the share of all rows that each anchor met."""
         n, m, limit = self.n_rows, self.n_anchors, edge_lists.most_impostors(self.n_anchors)
         last = np.ones(m) if before is None else 1 / before.multiplicity
-        probe = Search("other", 0, bounds, (0.0, min(1.0, _PROBE_ROWS / n)))
         # Limits lean toward the last choice, so that the sample seldom changes under the solver.
         allowed = limit if last.min() == 1 else limit / 2
-        if n * m <= limit or len(self._within(L, probe)) <= allowed * probe.turns[1]:
-            return [self._within(L, Search("other", 0, bounds))], np.ones(m)
+        if (
+            every := self._all_within(L, bounds, np.inf if n * m <= limit else allowed)
+        ) is not None:
+            return [every], np.ones(m)
         low, high = 0.0, float(_GROWTH) ** -max(0, int(np.log(n / _FIRST_ROWS) / np.log(_GROWTH)))
         pairs, counts, shares, goes_on = [], np.zeros(m), np.ones(m), np.ones(m, bool)
         while low < 1 and goes_on.any():

@@ -16,7 +16,7 @@ from nearwise.engine.torch.search import between, others_within
 from nearwise.engine.torch.tensors import pass_cells, push, squared_gaps, tile_cells, to_device
 from nearwise.runtime.workers import Workers, spans
 
-_DRAFT_STRIDE, _DRAFT_IMPOSTORS, _PROBE_ROWS = 4, 24, 128
+_DRAFT_STRIDE, _DRAFT_IMPOSTORS = 4, 24
 
 
 def backend_on(device: torch.device) -> Backend:
@@ -44,16 +44,15 @@ class TorchEngine(StagedSearch):
         return grids(self.n_rows, min(n_heads, self.n_rows), self._Z.shape[1])
 
     def some_impostors(self, L: np.ndarray, targets: EdgeList, slack: float) -> EdgeList:
-        """See `CpuEngine.some_impostors`. A count among a few rows sets the stride."""
+        """See `CpuEngine.some_impostors`."""
         n, rows, stride = self.n_rows, self._side(L), _DRAFT_STRIDE
         bounds = self._margins(L, targets, slack)
-        probe = Search("other", 0, bounds, (0.0, min(1.0, _PROBE_ROWS / n)))
-        total = len(self._within(L, probe)) / probe.turns[1]
-        while total > stride * _DRAFT_IMPOSTORS * n and n > 64 * stride:
+        while (found := _within_strides(rows, bounds, stride)) is None:
+            stride *= 4
+        while len(found) > _DRAFT_IMPOSTORS * n and n > 64 * stride:
             stride *= 2
-        pairs = [*map(interface.as_pairs, targets)]
-        for own in (slice(first, None, stride) for first in range(stride)):
-            pairs.append(others_within(Side(*(field[own] for field in rows)), bounds[own]))
+            found = found[(found[:, 0] - found[:, 1]) % stride == 0]
+        pairs = [*map(interface.as_pairs, targets), found]
         return self._listed(pairs, np.full(n, float(stride)), len(L))
 
     def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
@@ -84,10 +83,8 @@ class TorchEngine(StagedSearch):
         rows = self._side(L)
         yield 0, search_block(backend_on(self._device), rows, rows, search)
 
-    def _within(self, L: np.ndarray, search: Search) -> np.ndarray:
-        if search.turns != (0, 1):
-            return super()._within(L, search)
-        return others_within(self._side(L), search.bounds)
+    def _all_within(self, L: np.ndarray, bounds: np.ndarray, limit: float) -> np.ndarray | None:
+        return others_within(self._side(L), bounds, limit)
 
     def _side(self, L: np.ndarray) -> Side:
         return Side(self._embed(L), self._labels, np.arange(self.n_rows))
@@ -138,6 +135,16 @@ class TorchEngine(StagedSearch):
                 if F is not None:
                     push(F, E, pairs, weights)
         return total
+
+
+def _within_strides(rows: Side, bounds: np.ndarray, stride: int) -> np.ndarray | None:
+    limit, found = edge_lists.most_impostors(len(bounds)) / stride, []
+    for own in (slice(first, None, stride) for first in range(min(stride, len(bounds)))):
+        pairs = others_within(Side(*(field[own] for field in rows)), bounds[own], limit)
+        if pairs is None:
+            return None
+        found.append(pairs)
+    return np.concatenate(found)
 
 
 def _sweep(E: torch.Tensor, grid: Grid, loss: Loss, F: torch.Tensor | None) -> float:

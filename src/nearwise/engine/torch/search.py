@@ -15,7 +15,7 @@ from nearwise.engine.torch.tensors import OnHost, to_device
 from nearwise.runtime.torch_settings import own_settings
 
 _ROWS_TO_SHORTEN = 2048
-_TIER_ROWS, _MOST_TIERS = 1500, 8
+_TIER_ROWS, _TIER_WORK, _MOST_TIERS = 1000, 100_000, 8  # Work is rows times columns, and 16 more.
 _one_at_a_time = threading.Lock()  # Each search may take much of the free memory.
 
 
@@ -31,36 +31,47 @@ def between(
     return first.cpu().numpy(), second.cpu().numpy()
 
 
-def others_within(rows: Side, bounds: np.ndarray) -> np.ndarray:
+def others_within(rows: Side, bounds: np.ndarray, limit: float = np.inf) -> np.ndarray | None:
     """The numbers of all (row, other-class row) pairs within the first one's squared bound.
 
     Rows go in tiers of falling bound. A pair from two tiers is met only once, by the end that
-    reaches farther, and serves both.
+    reaches farther, and serves both. The answer is None if the pairs are more than `limit`.
     """
     n, device = len(bounds), rows.E.device
     frame = Frame.around(sample := cast(np.ndarray, OnHost(rows.E))).shortened(sample, bounds)
-    count, tiers = int(np.clip(n // _TIER_ROWS, 1, _MOST_TIERS)), np.empty(n, int)
+    worthwhile = min(n // _TIER_ROWS, n * (rows.E.shape[1] + 16) // _TIER_WORK)
+    count, tiers = int(np.clip(worthwhile, 1, _MOST_TIERS)), np.empty(n, int)
     tiers[np.argsort(-bounds, kind="stable")] = np.arange(n) * count // n
     pairs = []
     for tier in range(count):
         (ours, queries), (theirs, met) = rows.by_class(tiers == tier), rows.by_class(tiers >= tier)
-        squares, found = _find(queries, met, "other", 0, bounds[ours], frame)
+        squares, found = _find(queries, met, "other", 0, bounds[ours], frame, limit)
         a, b = found.T.contiguous()
         own = to_device(queries.numbers, device).index_select(0, a)
         ends = torch.stack([own, to_device(met.numbers, device).index_select(0, b)], 1).int()
         reach = to_device(np.where(tiers[theirs] > tier, bounds[theirs], -np.inf), device)
         is_mutual = reach.index_select(0, b) >= squares
         pairs += [ends, ends.index_select(0, is_mutual.nonzero()[:, 0]).flip(1)]
+        if (limit := limit - len(ends) - len(pairs[-1])) < 0:
+            return None
     return torch.cat(pairs).cpu().numpy()
 
 
 def _find(
-    queries: Side, rows: Side, among: Among, k: int, bounds: np.ndarray, frame: Frame
+    queries: Side,
+    rows: Side,
+    among: Among,
+    k: int,
+    bounds: np.ndarray,
+    frame: Frame,
+    limit: float = np.inf,
 ) -> Found:
     Q, n = queries.E, len(rows.E)
     start, end = (np.searchsorted(rows.labels, queries.labels, side) for side in ("left", "right"))
     ranges = {"all": (0 * start, 0 * start + n), "same": (start, end), "other": (end, n + start)}
-    wanted = Wanted(*ranges[among], to_device(bounds, Q.device), k, torch.float32 if k else Q.dtype)
+    wanted = Wanted(
+        *ranges[among], to_device(bounds, Q.device), k, torch.float32 if k else Q.dtype, limit
+    )
     with _one_at_a_time:
         return Searchable(rows.E, frame, rows.labels).find(Q, wanted)
 

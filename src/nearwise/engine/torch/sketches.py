@@ -24,7 +24,7 @@ from nearwise.runtime.workers import spans
 _GROUP, _TILE_QUERIES = 16, 256
 _LARGEST_NORM = 1e30  # squared, in float32
 _MOST_DOUBTS = 64  # for each query, past which a product in float64 is cheaper than measuring them
-_FEW_RANGES = 16  # in a tile, which are cheaper to cut one by one than with a mask
+_FEW_RANGES = 32  # in a tile, which are cheaper to cut one by one than with a mask
 _BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
 
 
@@ -36,6 +36,7 @@ class Wanted(NamedTuple):
     bounds: torch.Tensor  # squared
     k: int  # 0 lists every row within the bound
     ties: torch.dtype  # Squares that are equal in this type go to the earlier row.
+    limit: float = np.inf  # A search that lists pairs may stop once it has more than this.
 
 
 class Found(NamedTuple):
@@ -106,16 +107,20 @@ class _Sketches:
         # A near row's norm is bounded by the query's and their distance, and so is the rounding.
         blur = 7 * self._allowance * A[:, -2].abs().double() + 8 * self._underflow
         widest = max(1, int((wanted.last - wanted.first).max()))
-        # Few queries where their ranges are short, since a tile spans the ranges of them all.
-        count = min(len(Q), max(_TILE_QUERIES, min(cells // widest, widest)))
+        # A tile spans the ranges of all its queries, so they are few beside a short range.
+        count = min(len(Q), max(_TILE_QUERIES, min(cells // widest, widest // 8)))
+        if wanted.first[0] == wanted.first[-1] and wanted.last[0] == wanted.last[-1]:
+            count = min(len(Q), max(count, cells // widest))
         width = min(cells // count, len(B))
-        memory, answers = B.new_empty(count * (width + _GROUP)), []
+        memory, answers, n_pairs = B.new_empty(count * (width + _GROUP)), [], 0
         for run in spans(len(Q), count):
             own = Wanted(wanted.first[run], wanted.last[run], wanted.bounds[run], k, wanted.ties)
             tiles = _tiles(A[run], B, own, width, memory)
             answers.append(self._in_tiles(Q[run], blur[run], own, tiles))
             if not k:
                 answers[-1].rows[:, 0] += run.start
+                if (n_pairs := n_pairs + len(answers[-1].rows)) > wanted.limit:
+                    break
         return Found(*map(torch.cat, zip(*answers, strict=True)))
 
     def _in_tiles(
@@ -125,7 +130,7 @@ class _Sketches:
         wanted: Wanted,
         tiles: Iterator[tuple[int, torch.Tensor]],
     ) -> Found:
-        (_, _, bounds, k, ties), R = wanted, self._R
+        bounds, k, ties, R = wanted.bounds, wanted.k, wanted.ties, self._R
         slack = 1 + (R.shape[1] + 32) * torch.finfo(R.dtype).eps + torch.finfo(ties).eps
         squares = Q.new_full((len(Q), k) if k else (0,), torch.inf, dtype=ties)
         found = [Found(squares, Q.new_zeros((len(Q), k) if k else (0, 2), dtype=torch.int64))]
@@ -171,7 +176,8 @@ def _tiles(
         low, high = (np.clip(limits - start, 0, size) for limits in (first, last))
         if len(cuts) <= _FEW_RANGES:
             for top, bottom in pairwise(cuts):
-                tile[top:bottom, : low[top]] = tile[top:bottom, high[top] :] = torch.inf
+                tile[top:bottom, : low[top]].fill_(torch.inf)
+                tile[top:bottom, high[top] :].fill_(torch.inf)
         else:
             columns = torch.arange(stop - start, device=A.device)
             left, right = slice(low[-1]), slice(high[0], None)
@@ -193,12 +199,14 @@ def _cells_below(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The query and the column of each cell that lies below its query's gate, by rising query."""
     _, size, n_groups = tile.shape
-    a, groups = (minima < gates[:, None]).nonzero().T.contiguous()
-    # Every run of cells that a group could be, so that one index picks a whole group.
-    runs = tile.flatten().unfold(0, 1 + (size - 1) * n_groups, 1)[:, ::n_groups]
-    cells = runs[a * (size * n_groups) + groups]
-    hits, places = (cells < gates.index_select(0, a)[:, None]).nonzero().T.contiguous()
-    return a.index_select(0, hits), groups.index_select(0, hits) + places * n_groups
+    hits = (minima < gates[:, None]).flatten().nonzero()[:, 0].int()
+    a = hits // n_groups
+    steps = torch.arange(0, size * n_groups, n_groups, dtype=torch.int32, device=tile.device)
+    members = ((hits + a * ((size - 1) * n_groups))[:, None] + steps).flatten()
+    cells = tile.flatten().index_select(0, members).view(-1, size)
+    hits = (cells < gates.index_select(0, a)[:, None]).flatten().nonzero()[:, 0].int()
+    a = a.index_select(0, hits // size)
+    return a.long(), (members.index_select(0, hits) - a * (size * n_groups)).long()
 
 
 def _merged(best: Found, pairs: Found) -> Found:
