@@ -140,8 +140,12 @@ def test_a_step_moves_a_map_and_a_gradient_and_no_rows_come_back(client, monkeyp
     monkeypatch.setattr(runners.Cluster, "results", fetching)
     nw.NCA().fit(*(lambda X, y: (lazy(X), y))(*hidden_classes(n=1000, d=7)))
     assert 0 < max(steps) < 7 * 7 * 8 + 300
-    arrays = [a for answer in answers for a in (answer if type(answer) is tuple else [answer])]
-    assert max(len(a) for a in arrays if np.shape(a)[1:] == (7,)) <= 7
+
+    def arrays(answer):
+        is_nested = isinstance(answer, tuple | list)
+        return [a for part in answer for a in arrays(part)] if is_nested else [answer]
+
+    assert max(len(a) for a in arrays(answers) if np.shape(a)[1:] == (7,)) <= 7
 
 
 @pytest.fixture

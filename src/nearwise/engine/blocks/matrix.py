@@ -25,6 +25,16 @@ Step = tuple[Callable[..., np.ndarray], tuple[np.ndarray, ...]]
 """A function of some rows, and its other arguments, which hold a value for each row."""
 
 
+class _ByColumn(NamedTuple):
+    """A step of arithmetic, with one operand for each column or for all."""
+
+    function: np.ufunc
+    operand: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.function(rows, self.operand)
+
+
 class Recipe(NamedTuple):
     """How to make a block from its source."""
 
@@ -41,7 +51,10 @@ class Recipe(NamedTuple):
         rows = source[slice(picks.start, picks.stop) if isinstance(picks, range) else picks]
         rows = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, float)
         for step, own in self.steps:
-            rows = step(rows, *own)
+            if isinstance(step, _ByColumn) and rows.flags.owndata and rows is not source:
+                step.function(rows, step.operand, out=rows)  # Fresh memory costs more than this.
+            else:
+                rows = step(rows, *own)
         return rows
 
 
@@ -97,13 +110,13 @@ class Blocked:
         return each(self, lambda rows: rows @ matrix, width=matrix.shape[1])
 
     def __mul__(self, weights: np.ndarray) -> Blocked:
-        return each(self, lambda rows: rows * weights)
+        return each(self, _ByColumn(np.multiply, weights))
 
     def __truediv__(self, units: np.ndarray) -> Blocked:
-        return each(self, lambda rows: rows / units)
+        return each(self, _ByColumn(np.divide, units))
 
     def __sub__(self, centre: np.ndarray) -> Blocked:
-        return each(self, lambda rows: rows - centre)
+        return each(self, _ByColumn(np.subtract, centre))
 
     def mean(self, axis: int) -> np.ndarray:
         assert axis == 0

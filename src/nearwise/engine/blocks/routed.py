@@ -4,13 +4,12 @@ Every worker has the anchors. A loss needs all of an anchor's edges at once, so 
 hub, takes in a squared length for each edge and gives back a slope.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearwise.engine.blocks.matrix import Blocked, Recipe
-from nearwise.engine.blocks.on_disk import put_on_disk
 from nearwise.engine.blocks.runners import Cluster
 from nearwise.engine.cpu import edge_kernels
 from nearwise.engine.cpu.simd import padded_rows
@@ -59,7 +58,7 @@ class RoutedEdges:
         self._shares = [
             cluster.later(
                 _share, anchors, self._on_hub(_pairs_in, self._routes, turns), firsts[own],
-                [heads.recipes[i] for i in own], cluster.is_short_of_memory,
+                [heads.recipes[i] for i in own], cluster.stow,
                 *(heads.sources[i] for i in own), home=home,
             )
             for (home, own), turns in zip(lanes, self._turns, strict=True)
@@ -119,21 +118,25 @@ def _share(
     pairs: list[np.ndarray],
     firsts: np.ndarray,
     recipes: list[Recipe],
-    on_disk: bool,
+    stow: Callable[[np.ndarray], Any],
     *sources: Any,
 ) -> _Share:
     pieces = []
     with Workers(1):
         for own, first, recipe, source in zip(pairs, firsts, recipes, sources, strict=True):
             Z, shift = recipe.make(source).astype(anchors.dtype), [0, first - len(anchors)]
-            pieces.append(_Piece(put_on_disk(Z) if on_disk else Z, own - np.array(shift, np.int32)))
+            pieces.append(_Piece(stow(Z), own - np.array(shift, np.int32)))
     return _Share(anchors, pieces)
+
+
+def _room_for_rows(share: _Share, L: np.ndarray) -> np.ndarray:
+    count = len(share.anchors) + max(piece.Z.shape[0] for piece in share.pieces)
+    return padded_rows(count, len(L), share.anchors.dtype)
 
 
 def _embedded(share: _Share, L: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Each piece's heads, its pairs, and the embedded rows that those number."""
-    m, L = len(share.anchors), L.astype(share.anchors.dtype)
-    E = padded_rows(m + max(piece.Z.shape[0] for piece in share.pieces), len(L), L.dtype)
+    m, L, E = len(share.anchors), L.astype(share.anchors.dtype), _room_for_rows(share, L)
     with Workers(1):
         E[:m, : len(L)] = share.anchors @ L.T
         for held, pairs in share.pieces:
@@ -184,8 +187,9 @@ def _gradient(
 
     def terms() -> Iterator[np.ndarray]:
         by_piece = np.split(slopes, np.cumsum(sizes)[:-1])
+        forces = _room_for_rows(share, L)
         for (Z, pairs, E), weights in zip(_embedded(share, L), by_piece, strict=True):
-            F = padded_rows(len(E), len(L), E.dtype)
+            (F := forces[: len(E)]).fill(0)
             edge_kernels.push_pairs(F, E, pairs, weights, 0, len(E))
             is_pushed = np.zeros(m, bool)
             is_pushed[pairs[:, 0].compress(weights != 0)] = True

@@ -3,7 +3,7 @@
 import itertools
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -91,43 +91,28 @@ class Cluster:
 
     low_memory = False
 
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    def __init__(self, client: Any, *, on_disk: bool = False) -> None:
+        self._client, self.stow = client, put_on_disk if on_disk else _unchanged
         self._threads = dict(sorted(_await_workers(client).items()))
         self.width, self._turns = sum(self._threads.values()), itertools.cycle(self._threads)
         self._homes: dict[Any, str] = {}
-        self.is_short_of_memory = False
 
     def settled(self, chunks: list[Any], sizes: list[int]) -> list[Any]:
-        """Give each chunk a worker, which is the one that holds it unless that has too many.
-
-        `sizes` are in bytes. Chunks that would crowd their workers' memory go to their disks.
-        """
-        limits = self._client.run(_memory_limit, on_error="ignore").values()
-        self.is_short_of_memory = all(limits) and sum(sizes) > _MEMORY_SHARE * sum(limits)
+        """Give each chunk a worker, which is the one that holds it unless that has too many."""
         room = {home: sum(sizes) * count / self.width for home, count in self._threads.items()}
-        kept = list(chunks)
-        for place, home, is_there in self._allot(chunks, sizes, room):
-            if self.is_short_of_memory or not is_there:
-                hold = put_on_disk if self.is_short_of_memory else _unchanged
-                kept[place] = self.later(hold, chunks[place], home=home)
-            self._homes[kept[place].key] = home
-        return kept
-
-    def _allot(
-        self, chunks: list[Any], sizes: list[int], room: dict[str, float]
-    ) -> Iterator[tuple[int, str, bool]]:
-        holders, surplus = self._client.who_has(chunks), []
+        holders, kept, surplus = self._client.who_has(chunks), list(chunks), []
         for place, (chunk, size) in enumerate(zip(chunks, sizes, strict=True)):
             home = max(holders[chunk.key], key=lambda name: room.get(name, 0), default="")
-            if room.get(home, 0) < size / 2:
+            if room.get(home, 0) <= size / 2:
                 surplus.append(place)
             else:
                 room[home] -= size
-                yield place, home, True
+                self._homes[chunk.key] = home
         for place in surplus:
             room[home := max(room, key=room.__getitem__)] -= sizes[place]
-            yield place, home, False
+            kept[place] = self.later(self.stow, chunks[place], home=home)
+            self._homes[kept[place].key] = home
+        return kept
 
     def batches(self, sources: list[Any], depth: int) -> list[list[Lane]]:
         """One task for each thread, so that none is left waiting for another worker to take."""
@@ -236,7 +221,22 @@ def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:
         )
     if (client := current_client()) is not None:
         _await_workers(client)
+        X = _stowed(X, client)
     return sys.modules["dask"].persist(X, y, traverse=False)
+
+
+def _stowed(X: Any, client: Any) -> Any:
+    """If a matrix would crowd the workers' memory, let each chunk go to disk as it is computed."""
+    if hasattr(X, "to_dask_array") or X.ndim != 2 or X.size != X.size or _is_on_disk(X):
+        return X
+    limits = client.run(_memory_limit, on_error="ignore").values()
+    if not all(limits) or X.nbytes <= _MEMORY_SHARE * sum(limits):
+        return X
+    return X.rechunk({1: -1}).map_blocks(put_on_disk, meta=X._meta)
+
+
+def _is_on_disk(X: Any) -> bool:
+    return X.name.startswith(put_on_disk.__name__)  # Dask names an array after its last function.
 
 
 def _are_shuffled_apart(X: Any, y: Any) -> bool:
@@ -252,9 +252,10 @@ def _are_shuffled_apart(X: Any, y: Any) -> bool:
 
 def held_chunks(X: Any, n_jobs: int | None) -> tuple[Runner, list[Any]]:
     """Compute the row chunks of `X` on the current client's workers, or else in this process."""
-    chunks = list(X.to_delayed().ravel())
     if (client := current_client()) is None:
-        return Threads(n_jobs), list(sys.modules["dask"].compute(*chunks))
-    sizes = [count * X.shape[1] * X.dtype.itemsize for count in X.chunks[0]]
-    sys.modules["distributed"].wait(futures := client.compute(chunks))
-    return (cluster := Cluster(client)), cluster.settled(futures, sizes)
+        return Threads(n_jobs), list(sys.modules["dask"].compute(*X.to_delayed().ravel()))
+    X = client.persist(_stowed(X, client))
+    by_key = {future.key: future for future in client.futures_of(X)}
+    sys.modules["distributed"].wait(chunks := [by_key[key] for (key,) in X.__dask_keys__()])
+    cluster = Cluster(client, on_disk=_is_on_disk(X))
+    return cluster, cluster.settled(chunks, list(X.chunks[0]))
