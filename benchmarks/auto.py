@@ -1,13 +1,24 @@
 """AutoMetric against the best of the raw, standardised and cosine distances, and on embeddings."""
 
+import sys
+import tempfile
 import time
+import warnings
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler, normalize
 
 import nearwise as nw
+from measures import timed
+from nearwise.cli import main
 from papers import error
-from problems import letter, random_splits, standard_split
+from prediction import REAL, TABLES, split
+from problems import blobs, letter, random_splits, standard_split
+from processes import apart
+from scale import error_of
 from tables import header, line
 
 SPLITS = {"ionosphere": 10, "balance": 10, "wine": 10, "orl": 5, "yaleb": 2}
@@ -38,6 +49,52 @@ def accuracy_table(folder):
             name, len(problems), f"{plain:.2f}", f"{ours:.2f}", f"{cuts[-1]:.0%}", f"{seconds:.1f}"
         )
     line("mean", "", "", "", f"{np.mean(cuts):.0%}", "")
+
+
+def speed_table(folder):
+    columns = "rows", "CPU seconds", "plain error %", "AutoMetric error %", "chosen"
+    header("AutoMetric on tables, with its verdict", "table", *columns)
+    for name in "letter", *TABLES:
+        X, y, X_test, y_test = (
+            letter(folder, 5000) if name == "letter" else split(folder, name, 5000)
+        )
+        metric = nw.AutoMetric(task="real" if name in REAL else "classes", n_jobs=1)
+        with warnings.catch_warnings(action="ignore"):
+            if name in ("letter", TABLES[0]):  # These two load the kernels.
+                metric.fit(X, y)
+            began = time.process_time()
+            metric.fit(X, y)
+            seconds = time.process_time() - began
+            verdict = nw.evaluate(metric, X, y, X_test, y_test)
+        errors = (f"{100 * (1 - score):.1f}" for score in (verdict.baseline, verdict.score))
+        line(name, len(y), f"{seconds:.1f}", *errors, type(metric.plan_["learner"]).__name__)
+
+
+def fit_folder(folder, flags):
+    model = folder.with_suffix(".nw")
+    with suppress(SystemExit), redirect_stdout(sys.stderr):
+        main(["fit", str(folder), "--target", "kind", "-o", str(model), *flags])
+    return nw.load(model)
+
+
+def parquet_table():
+    columns = "seconds", "peak MB", "rows learned from", "method", "error %", "plain"
+    header("nearwise fit on 10,000,000 rows of 32 columns in Parquet", "flags", *columns)
+    with tempfile.TemporaryDirectory() as top:
+        (folder := Path(top, "rows")).mkdir()
+        for part in range(10):
+            X, y = blobs(1_000_000, 32, part)
+            table = pd.DataFrame(X).add_prefix("c").assign(kind=np.array([*"abcdefghij"])[y])
+            table.to_parquet(folder / f"{part}.parquet")
+        X, y = blobs(105_000, 32, 10)
+        for flags in [], ["--method", "lda"]:
+            (model, peak), seconds = timed(apart, fit_folder, folder, flags)
+            errors = (
+                f"{error_of(metric, rows, y, rows[100_000:], y[100_000:]):.1f}"
+                for metric, rows in ((model, pd.DataFrame(X).add_prefix("c")), (None, X))
+            )
+            sizes = f"{seconds:.0f}", f"{peak:.0f}", f"{model.n_rows_:,}"
+            line(" ".join(flags) or "none", *sizes, model.method_, *errors)
 
 
 def embeddings_table(folder):
@@ -71,6 +128,9 @@ def embeddings_table(folder):
 
 
 def run(options):
+    if options.slow:
+        parquet_table()
     if options.data is not None:
+        speed_table(options.data)
         accuracy_table(options.data)
         embeddings_table(options.data)

@@ -58,3 +58,16 @@ def test_its_matrix_comes_with_a_warning_and_gives_the_cosine():
     a, b = X[:2] - metric.mean_
     cosine = a @ M @ b / np.sqrt(a @ M @ a * (b @ M @ b))
     assert metric.paired_distances(X[:1], X[1:2])[0] == pytest.approx(np.sqrt(2 - 2 * cosine))
+
+
+@pytest.mark.parametrize("temperature", [0.05, 0.5])
+def test_the_compiled_loss_is_that_of_the_arrays(temperature):
+    rng = np.random.default_rng(0)
+    y, D = np.append(rng.integers(4, size=59), 9), rng.uniform(0, 4, (60, 60))
+    np.fill_diagonal(D, np.finfo(np.float32).max / 4)
+    grid = Grid(slice(0, 60), np.arange(60), y=y, cosine=True)
+    (rough, slopes), (value, exact) = (
+        CosineLoss(temperature)(D.astype(kind), grid) for kind in (np.float32, float)
+    )
+    assert rough == pytest.approx(value, rel=1e-4)
+    assert_allclose(slopes, exact, atol=1e-3)
