@@ -8,6 +8,7 @@ import numpy as np
 from nearwise.base import EdgeObjective, LinearMetric, Problem, check_data, fitting, prepare, store
 from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import gram
+from nearwise.fitting.estimates import softmax_estimate
 from nearwise.fitting.sampling import for_search
 from nearwise.fitting.screening import Cost, for_budget
 from nearwise.geometry.directions import within_groups
@@ -113,7 +114,9 @@ class MCML(LinearMetric):
                 grids, floor = engine.grids(n_heads), 0.1 * engine.n_anchors
                 objective = EdgeObjective(engine, grids, MCMLLoss(), floor=floor)
                 L, value = minimise(objective, L, run.progress, memory, problem._keep)
-            store(self, problem, L, value * (n / engine.n_anchors))
+            if problem.anchors is not None:
+                value = softmax_estimate(problem, L, MCMLLoss())
+            store(self, problem, L, value)
         return self
 
 

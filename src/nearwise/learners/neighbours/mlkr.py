@@ -23,6 +23,7 @@ from nearwise.docstrings import documented
 from nearwise.engine.blocks.matrix import as_array, at_rows, each, summed
 from nearwise.engine.interface import Engine
 from nearwise.engine.opening import open_engine
+from nearwise.fitting.estimates import softmax_estimate
 from nearwise.fitting.problem import softmax_start
 from nearwise.fitting.sampling import for_search
 from nearwise.fitting.screening import Cost, for_budget
@@ -191,10 +192,12 @@ class MLKR(RegressorMixin, LinearMetric):
                     + lists.penalty.value(L)
                 ),
             )
+        if problem.anchors is not None:
+            return Solution(L, softmax_estimate(problem, L, loss))
         n_pairs = EXACT_PAIRS if self.time_budget is None else _FINAL_PAIRS
         return Solution(L, loss_over_all_rows(engine, L, loss, n_pairs))
 
-    def predict(self, X: MatrixLike) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """Average the training targets, with weights that fall with the learned distance.
 
         Parameters

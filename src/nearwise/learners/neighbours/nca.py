@@ -1,15 +1,12 @@
 """Neighbourhood components analysis (Goldberger, Roweis, Hinton and Salakhutdinov 2004)."""
 
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from nearwise.base import (
-    EdgeObjective,
     LinearMetric,
     Penalty,
-    Problem,
     check_data,
     fitting,
     prepare,
@@ -17,6 +14,8 @@ from nearwise.base import (
     store,
 )
 from nearwise.docstrings import documented
+from nearwise.fitting.estimates import softmax_estimate
+from nearwise.fitting.more_anchors import on_more_anchors
 from nearwise.fitting.problem import softmax_start
 from nearwise.fitting.sampling import for_search
 from nearwise.fitting.screening import Cost, for_budget
@@ -34,7 +33,6 @@ from nearwise.solvers.progress import Progress
 from nearwise.solvers.working_set import minimise
 
 _USUAL_PULL = 2.0
-_MOST_ANCHORS, _MOST_ANCHOR_CELLS, _HEADS = 1 << 18, 1 << 23, 512
 
 
 @documented
@@ -81,8 +79,9 @@ class NCA(LinearMetric):
 
     **Cost.** The softmax runs over each row's 32 to 128 nearest rows. For n rows and p dimensions,
     a fit is therefore a few searches of O(n^2 p) time each, in O(n p) memory. A softmax that is too
-    broad for such lists runs over a sample of all rows. It then needs no search, so a fit that has
-    sampled its rows (see `exact`) takes its last steps on up to 262,144 of them.
+    broad for such lists runs over a sample of all rows. That needs no search, so a fit that has
+    sampled its rows (see `exact`) ends with such steps on up to 262,144 of them. It keeps the
+    result unless that gives other rows worse neighbours.
 
     References
     ----------
@@ -133,24 +132,13 @@ class NCA(LinearMetric):
                 start = _penalised_start(lists, initial, run.progress, max(self.tol, 1e-4))
             lists.penalty = Penalty.toward(initial, self.alpha)
             L, value = solve(problem, lists, initial if start is None else start)
-            if problem.anchors is not None and lists.is_sampled and run.progress.converged:
-                L = _on_more_anchors(problem, lists.penalty, L)
-            store(self, problem, L, lists.loss_at(L, value))
+            if problem.anchors is None:
+                store(self, problem, L, lists.loss_at(L, value))
+            else:
+                L = on_more_anchors(problem, lists, L)
+                store(self, problem, L, softmax_estimate(problem, L, loss))
             self.penalty_ = lists.penalty.value(L)
         return self
-
-
-def _on_more_anchors(problem: Problem, penalty: Penalty, L: np.ndarray) -> np.ndarray:
-    """A softmax over sampled rows needs no search, so it can afford to fit far less noise."""
-    n, d = problem.Z.shape
-    count = min(n, _MOST_ANCHORS, _MOST_ANCHOR_CELLS // d)
-    if problem.anchors is None or count < 2 * len(problem.anchors):
-        return L
-    anchors = np.random.default_rng(problem.run.rng().randint(2**31)).choice(n, count, False)
-    engine = replace(problem, anchors=anchors).engine(resolution=0.1)
-    objective = EdgeObjective(engine, engine.grids(_HEADS), NCALoss(), penalty, floor=count)
-    problem.run.progress.tol /= 4  # `for_search` loosened it for the small sample.
-    return solve(problem, objective, L).L
 
 
 def _penalised_start(
