@@ -135,7 +135,7 @@ class NCA(LinearMetric):
             if problem.anchors is None:
                 store(self, problem, L, lists.loss_at(L, value))
             else:
-                L = on_more_anchors(problem, lists, L)
+                L = on_more_anchors(problem, lists.penalty, L)
                 store(self, problem, L, softmax_estimate(problem, L, loss))
             self.penalty_ = lists.penalty.value(L)
         return self
