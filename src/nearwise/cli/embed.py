@@ -69,8 +69,8 @@ def _distances(args: Embed, mapper: Any) -> Any:
         )
     if found and not args.distances:
         note(
-            f"Read {args.data} as distances between {len(found[0])} points. If it is an ordinary "
-            "table, pass --no-scale."
+            f"Read {args.data} as distances between {len(found[0])} points. Either of --scale and "
+            "--no-scale makes it an ordinary table of rows instead."
         )
     return found
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nearwise.cli.terminal import shortened
 from nearwise.tasks.tables.spelling import name_key
 
 _MOST_COLUMNS = 3
@@ -57,7 +58,7 @@ def describe(cluster: dict[str, Any]) -> str:
     traits = "; ".join(
         f"{t['column']} averages {t['mean']:.5g} (all rows {t['overall']:.5g})"
         if "mean" in t
-        else f"{t['column']} is {t['value'][:40] or 'empty'} in {t['share']:.0%} "
+        else f"{t['column']} is {shortened(t['value'], 40) or 'empty'} in {t['share']:.0%} "
         f"(all rows {t['overall']:.0%})"
         for t in cluster["profile"]
     )

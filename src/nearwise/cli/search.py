@@ -6,6 +6,7 @@ import pandas as pd
 from nearwise.cli import search_input as given
 from nearwise.cli.arguments.using import Search
 from nearwise.cli.output import check_table_output, emit
+from nearwise.cli.terminal import shortened
 from nearwise.io.collection_files import DOCUMENTS, QUERIES, Columns
 from nearwise.io.link_files import rows_of_themselves
 from nearwise.io.model_file import load
@@ -45,7 +46,7 @@ def search(args: Search) -> None:
     )
     is_shown = not (args.output or args.as_json)
     if texts := documents.texts:
-        table["text"] = [_start(texts[row]) if is_shown else texts[row] for row in rows]
+        table["text"] = [shortened(texts[row], _SHOWN) if is_shown else texts[row] for row in rows]
     emit(table.drop(columns=["query"] * (is_shown and not queries)), args.output, args.as_json)
 
 
@@ -58,8 +59,3 @@ def ranked(
     rows = np.where(rows == itself[:, None], -1, rows)
     order = np.argsort(rows < 0, axis=1, kind="stable")[:, :k]
     return np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
-
-
-def _start(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _SHOWN else text[: _SHOWN - 3] + "..."

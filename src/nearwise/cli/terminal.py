@@ -10,3 +10,8 @@ def printable(text: str) -> str:
 
 def note(message: str) -> None:
     print(printable(" ".join(message.split())), file=sys.stderr)
+
+
+def shortened(text: str, length: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 3] + "..."

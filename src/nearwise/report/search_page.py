@@ -19,7 +19,7 @@ _QUERY_LENGTH, _DOCUMENT_LENGTH = 300, 120
 def write_search_report(
     adapter: SearchAdapter,
     X: Any,
-    links: Links,
+    links: Any,
     path: str | os.PathLike[str],
     *,
     title: str,
