@@ -127,7 +127,7 @@ def main(library, method, problem, result, options):
     if wants_path and library == "nearwise":
         path = list(shorter_fits(fit, L))
     elif wants_path:
-        steps = [_steps[limit - 1] for limit in STEP_LIMITS if limit < len(_steps)]
+        steps = [_steps[limit - 1] for limit in STEP_LIMITS[::2] if limit < len(_steps)]
         path = [(moment - began, flat.reshape(L.shape)) for moment, flat in steps]
     times, maps = zip(*path, (seconds, L), strict=True)
     np.savez(result, L=L, seconds=seconds, megabytes=megabytes, times=times, maps=maps)

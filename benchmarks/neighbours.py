@@ -4,10 +4,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
+from sklearn.preprocessing import StandardScaler
 
-import processes
-from measures import knn_error, nca_objective
-from problems import PROBLEMS, is_at_hand, random_pairs, random_splits
+import nearwise as nw
+from measures import knn_error, nca_objective, timed
+from problems import PROBLEMS, Problem, is_at_hand, random_pairs, random_splits
 from reach import compare, comparison_header, draw
 from tables import header, line
 
@@ -34,7 +36,7 @@ def measure(method, name, peers, folder, *, path):
     arrays, error = {"X": problem.X, "y": problem.y}, partial(knn_error, problem=problem)
     if method == "ITML":
         arrays["pairs"], arrays["y"] = random_pairs(problem.y, 4000)
-    published = {"alpha": 0} if method == "NCA" else None
+    published = {"NCA": {"alpha": 0}, "ITML": {"gamma": 1}}.get(method)
     return compare(
         f"{method}, {name}", method, arrays, error, peers, published=published, path=path
     )
@@ -43,14 +45,18 @@ def measure(method, name, peers, folder, *, path):
 def nca_over_splits(folder):
     """One split's test error is too noisy to rank two fits of the same method."""
     columns = "mean seconds", "time over ours", "mean objective", "mean error %", "each split"
-    header("NCA on satimage, five splits", "library", *columns)
-    ours = None
-    for library in "nearwise", "scikit-learn":
+    header("NCA on standardised satimage, five splits", "library", *columns)
+    problems, ours = [], None
+    for X, y, X_test, y_test in random_splits(folder, "satimage", 5):
+        scale = StandardScaler().fit(X).transform  # scikit-learn's NCA errs more without it.
+        problems.append(Problem(scale(X), y, scale(X_test), y_test))
+    nw.NCA().fit(problems[0].X, problems[0].y)  # It loads the kernels.
+    for library, learner in ("nearwise", nw.NCA), ("scikit-learn", NeighborhoodComponentsAnalysis):
         rows = []
-        for problem in random_splits(folder, "satimage", 5):
-            fit = processes.fit(library, "NCA", X=problem.X, y=problem.y)
-            objective = nca_objective(fit["L"], problem.X, problem.y)
-            rows.append((fit["seconds"], objective, knn_error(fit["L"], problem)))
+        for problem in problems:
+            model, seconds = timed(learner(random_state=0).fit, problem.X, problem.y)
+            L = model.components_
+            rows.append((seconds, nca_objective(L, problem.X, problem.y), knn_error(L, problem)))
         seconds, objective, error = np.mean(rows, axis=0)
         ours, each = ours or seconds, ", ".join(f"{row[2]:.2f}" for row in rows)
         line(

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 
 import processes
@@ -34,9 +35,11 @@ def compare(job, method, arrays, error, peers, *, published=None, path=True):
     closest, curves = list(runs)[-1], {}
     for name, (library, params) in (runs | {peer: (peer, None) for peer in peers}).items():
         result = processes.fit(library, method, params=params, path=path and bool(peers), **arrays)
+        # Timing noise must not make a longer fit look quicker than a shorter one.
+        times = np.minimum(np.maximum.accumulate(result["times"]), result["seconds"])
         curves[name] = [
             Point(seconds, OBJECTIVES[method](L, **arrays), error(L))
-            for seconds, L in zip(result["times"], result["maps"], strict=True)
+            for seconds, L in zip(times, result["maps"], strict=True)
         ]
         end, reached = curves[name][-1], ["", ""]
         if library != "nearwise":
