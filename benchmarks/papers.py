@@ -93,7 +93,7 @@ def itml_error(problem, seed):
     X, y = problem.X, problem.y
     pairs = nw.Pairs(*random_pairs(y, 200 * len(set(y)), seed), n_rows=len(X))
     D = np.sum((X[:, None] - X) ** 2, axis=2)
-    itml = nw.ITML(bounds=tuple(np.percentile(D[D > 0], [1, 99])), tol=1e-4)
+    itml = nw.ITML(gamma=1.0, bounds=tuple(np.percentile(D[D > 0], [1, 99])), tol=1e-4)
     search = GridSearchCV(itml, {"gamma": np.logspace(-2, 3, 6)}, cv=2).fit(X, pairs)
     embedded = problem._replace(X=search.transform(X), X_test=search.transform(problem.X_test))
     return error(FunctionTransformer(), embedded, k=10)

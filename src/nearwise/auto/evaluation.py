@@ -158,9 +158,9 @@ def _against_known_rows(
     held = given[~np.isin(copies[given], copies[train])]
     if len(train) < 3 or len(held) < 2:
         raise ValueError(
-            f"A verdict needs 3 known rows and 2 new test rows with a target. There are "
-            f"{len(train)} and {len(held)}, without {len(given) - len(held)} test row(s) that "
-            "equal a known row."
+            "A test needs at least 3 known rows and 2 new test rows with a target, but there are "
+            f"{len(train)} and {len(held)}. The {len(given) - len(held)} test row(s) that equal a "
+            "known row do not count."
         )
     if len(held) < len(given):
         warn(f"Left out {len(given) - len(held)} test row(s) that equal a known row.")

@@ -79,6 +79,7 @@ class Selection:
         race = Race(
             validation, folds, self.settings(), self.budget.deadline(_RACE_ENDS), self.budget.show
         )
+        self.budget.show(f"Comparing methods by {validation.measure}. A > joins a method's steps.")
         plain, winner, reason = self._choose(race, data)
         folds.clear()
         reason += "" if self.bend else bending_advice(race.entries, winner)

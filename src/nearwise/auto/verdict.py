@@ -76,10 +76,12 @@ class Verdict:
 
     def __str__(self) -> str:
         lines = self._table()
-        lines[0] += f", {self.n_held_out} held out" + f" ({self.held_out})" * bool(self.held_out)
+        lines[0] += f", on {self.n_held_out} held-out cases" + f" ({self.held_out})" * bool(
+            self.held_out
+        )
         lines += self.retrieval._table() if self.retrieval else []
         if self.boosting:
-            lines += ["The same, against boosting", *self.boosting._table("{}")[1:]]
+            lines += ["The same test, against gradient boosting", *self.boosting._table("{}")[1:]]
         return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])
 
     def _table(self, baseline: str = "plain ({})") -> list[str]:

@@ -186,7 +186,7 @@ def _predictor_for(
 ) -> tuple[Predictor, Any]:
     """Classes keep the file's own spelling, since the model gives them back."""
     if task not in ("classes", "real") or len(source.targets) > 1:
-        raise ValueError("--predictor needs one --target, of classes or of real values.")
+        raise ValueError("--predictor needs one --target, which holds classes or numbers.")
     if task == "real":
         return AutoRegressor(**settings), y
     return AutoClassifier(**settings), source.table.spelled(source.targets[0], y)
@@ -209,7 +209,7 @@ def summary(model: AutoMetric | Predictor, source: given.Source) -> dict[str, An
 
 def outcome(model: AutoMetric | Predictor) -> str:
     is_plain = model.method_ == model.verdict_.plain_metric
-    kept = f"Kept the plain {model.method_} distance" if is_plain else f"Learned {model.method_}"
+    kept = f"Kept the plain {model.method_} distance" if is_plain else f"Fitted {model.method_}"
     count = len(model.encoder_.columns_) if model.encoder_ else 0
     size = f"rows and {count} column{'s' * (count > 1)}" if count else "images"
     return f"{kept}, on {model.n_rows_} {size}\n{model.verdict_}"

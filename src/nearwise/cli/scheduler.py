@@ -49,7 +49,7 @@ def connected(scheduler: str | None) -> Iterator[None]:
 def refit_on_cluster(model: AutoMetric, source: Source, keep_case: bool) -> None:
     """Each worker reads and encodes its own row groups. Only the targets come to this process."""
     if model.plan_["learner"] is None:
-        note("No learner won, so there is nothing to fit on the cluster.")
+        note("No learner beat the plain distance, so there is nothing to fit on the cluster.")
         return
     import dask.array
 

@@ -111,7 +111,10 @@ def read_supervision(
 ) -> tuple[Any, str]:
     """Return `y`, and the task that it sets."""
     if sum(map(bool, [source.targets, pairs, triplets])) != 1:
-        raise ValueError("Give one of --target COL, --pairs FILE and --triplets FILE.")
+        raise ValueError(
+            "Say what to learn from. Give one of --target COL, --pairs FILE and --triplets FILE. "
+            "'nearwise inspect' lists the columns."
+        )
     table, targets = source.table, source.targets
     if pairs:
         return read_pairs(pairs, source.ids, len(table)), "auto"
@@ -129,13 +132,13 @@ def read_supervision(
     elif y.dtype.kind == "f" and (y % 1).any():
         y = y.map(repr, na_action="ignore")
     elif merged := table.labels(targets[0], keep_case=True).nunique() - y.nunique():
-        note(f"Merged {merged} label(s) that differ only in case. Use --keep-case to part them.")
+        note(f"Merged {merged} label(s) that differ only in case. --keep-case keeps them apart.")
     if task == "classes" and y.dtype.kind != "f":
         _note_lookalikes(y)
     if (is_missing := pd.DataFrame(y).isna().any(axis=1)).any():
         marks = table.text(targets[0])[is_missing & (task == "classes")]
         mend = [
-            f" {mark!r} was taken for empty; if it is a class, pass --not-missing {mark}."
+            f" {mark!r} was treated as empty. If it is a class, pass --not-missing {mark}."
             for mark in marks[marks != ""].unique()[:2]
         ]
         names = " or ".join(map(repr, targets))
@@ -188,7 +191,7 @@ def with_hidden_groups(
 
 def _note_lookalikes(y: pd.Series) -> None:
     for usual, rarer in lookalikes(y.value_counts().index)[:3]:
-        note(f"The labels {usual!r} and {rarer!r} are two classes. If that is a slip, mend it.")
+        note(f"The labels {usual!r} and {rarer!r} are two classes. Is one a typing error?")
 
 
 def task_of(y: pd.Series) -> str:
@@ -200,5 +203,5 @@ def task_of(y: pd.Series) -> str:
         return "classes"
     task, other = ("real", "classes") if looks_measured(y) else ("classes", "real")
     meaning = "a measurement" if task == "real" else "classes"
-    note(f"Took the whole numbers in {y.name!r} for {meaning}. If wrong, pass --task {other}.")
+    note(f"Treated the numbers in {y.name!r} as {meaning}. If that is wrong, pass --task {other}.")
     return task

@@ -94,7 +94,7 @@ def _files(path: Path) -> list[Path]:
     found = dict(walk(path, _is_bookkeeping))
     for name in found:
         if re.search(r"(^|/)_[^/=]*(/|$)", name):  # Spark's rule, which spares "_year=2020".
-            found[name] = "a name that starts with _ marks what is not rows"
+            found[name] = "its name starts with _, so it holds no rows"
     for place in {place for name in found for place in PurePosixPath(name).parents}:
         if (path / place / delta_log.LOG).is_dir():
             found = _in_latest_version(path, place, found)

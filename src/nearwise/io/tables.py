@@ -254,7 +254,7 @@ def _warn_of_skips(path: Path, grid: Grid, layout: Layout) -> None:
     if told:
         warn(f"Read {len(rows)} rows of {path}, and skipped {', '.join(told)}.")
     if grid.stored is None and len(short := rows[widths[rows] < len(layout.names)]):
-        warn(f"In {path}, the last cells are lacking on {name_lines(grid.lines[short])}.")
+        warn(f"In {path}, the last cells are missing on {name_lines(grid.lines[short])}.")
 
 
 def name_lines(lines: Any) -> str:
