@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import r2_score
 
 from nearwise.supervision.base import Gaps, Nearest, Supervision
 from nearwise.supervision.row_info import RowInfo
@@ -46,6 +45,8 @@ class Targets(Supervision):
         return X[known], self[known]
 
     def _score(self, gaps: Gaps, nearest: Nearest) -> float:
+        from sklearn.metrics import r2_score  # Most fits never need this slow import.
+
         Y = within_one(self._targets[known := np.flatnonzero(self._known)])
         return float(r2_score(Y, Y[nearest(known, min(REAL_VOTERS, len(Y) - 1))].mean(axis=1)))
 

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.row_info import RowInfo, draw_by_weight
@@ -200,6 +199,8 @@ def balanced_folds(kinds: np.ndarray, count: int, rng: np.random.RandomState) ->
     """Each entry's fold, or -1. Every fold gets some of every kind, so there may be fewer folds."""
     folds, sizes = np.full(len(kinds), -1), np.unique(kinds, return_counts=True)[1]
     if (count := int(sizes.min(initial=count))) > 1 and len(kinds):
+        from sklearn.model_selection import StratifiedKFold  # Slow, and most fits never need it.
+
         splitter = StratifiedKFold(count, shuffle=True, random_state=rng)
         for fold, (_, held) in enumerate(splitter.split(kinds, kinds)):
             folds[held] = fold
