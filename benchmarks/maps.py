@@ -30,15 +30,22 @@ def unroll(model, n):
     return seconds, "" if isinstance(model, nw.LaplacianEigenmaps) else quality
 
 
-def stress(library, folder):
-    X = whole(folder, "usps")[0][:2000]
+def stress(library, folder, name):
+    """Both libraries start from the principal components, and stop by their own defaults."""
+    X = whole(folder, name)[0][:2000]
     start = PCA(2, svd_solver="full").fit_transform(X)
     if library == "nearwise":
-        nw.MDS().fit(X[:50])
-        Y, seconds = timed(nw.MDS(init=start).fit_transform, X)
+        runs = [timed(nw.MDS(init=start).fit_transform, X) for _ in range(4)]
+        Y, seconds = runs[0][0], np.median([seconds for _, seconds in runs[1:]])
     else:
         Y, seconds = timed(manifold.MDS(n_init=1, init="random").fit_transform, X, init=start)
     return seconds, f"raw stress {np.sum((pdist(X) - pdist(Y)) ** 2):.6g}"
+
+
+def compare_stress(folder):
+    for name in ("usps", "isolet", "letter"):
+        libraries = "nearwise", "scikit-learn"
+        compare(f"MDS, 2,000 {name}", *((each, stress, each, folder, name) for each in libraries))
 
 
 def unfold(library):
@@ -76,8 +83,7 @@ def run(options):
     compare("Isomap, 200,000", ("nearwise", unroll, isomap, 200_000))
     compare("Eigenmaps, 200,000", ("nearwise", unroll, nw.LaplacianEigenmaps(), 200_000))
     if options.data:
-        libraries = "nearwise", "scikit-learn"
-        compare("MDS, 2,000 usps", *((name, stress, name, options.data) for name in libraries))
+        compare_stress(options.data)
     compare("MVU, 200", *((name, unfold, name) for name in ("nearwise", "cvxpy, SCS")))
     compare(
         "MVU, 2,000",

@@ -51,7 +51,17 @@ def test_what_no_map_can_show_is_reported():
     assert not model.embedding_[:, 2].any()
 
 
-def test_the_steps_are_scikit_learns():
+@pytest.mark.parametrize("p", [2, 3])
+def test_it_reaches_the_stress_of_plain_majorisation_in_half_of_its_steps(p):
+    X = np.random.default_rng(0).normal(size=(200, 8)) * np.linspace(1, 2, 8)
+    start = PCA(p).fit_transform(X)
+    model = nw.MDS(n_components=p, init=start).fit(X)
+    theirs, _ = smacof(cdist(X, X), init=start, n_init=1, max_iter=2 * model.n_iter_, eps=0)
+    assert model.objective_ == pytest.approx(np.sum((pdist(X) - pdist(model.embedding_)) ** 2))
+    assert model.objective_ <= np.sum((pdist(X) - pdist(theirs)) ** 2)
+
+
+def test_the_first_steps_are_scikit_learns():
     with pytest.warns(ConvergenceWarning):
         ours = nw.MDS(init=PLANE, max_iter=7).fit(CLOUD)
     theirs, _ = smacof(cdist(CLOUD, CLOUD), init=PLANE, n_init=1, max_iter=7, eps=0)

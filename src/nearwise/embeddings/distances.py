@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_array, validate_data
 from nearwise.engine.lookup import SMALLEST_SPREAD
 from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory
-from nearwise.runtime.workers import spans
-from nearwise.validation.parameters import one_of
+from nearwise.runtime.workers import Workers, spans
+from nearwise.validation.parameters import Settings, one_of
 from nearwise.validation.rows import random_stream
 
 EXACT_UP_TO = 4000  # rows, for n_landmarks="auto"
@@ -101,8 +101,13 @@ def take_landmarks(model: Any, X: np.ndarray, usual: int, n_tables: int) -> np.n
     model.landmarks_ = choose_landmarks(model, len(X), usual, n_tables)
     model.landmark_rows_ = None if model.metric == "precomputed" else X[model.landmarks_]
     D = np.empty((len(model.landmarks_),) * 2)
-    for rows, block in to_landmarks(model, X if len(D) == len(X) else X[model.landmarks_]):
-        D[rows] = block
+    marked = X if len(D) == len(X) else X[model.landmarks_]
+
+    def fill(rows: slice) -> None:
+        D[rows] = _from_landmarks(model, marked[rows])
+
+    with Workers(Settings.of(model).n_jobs) as workers:
+        workers.map(fill, spans(len(D), 512))
     if not np.nanmax(D):
         raise ValueError(f"All {len(D)} landmarks are 0 apart. Raise n_landmarks.")
     return D
@@ -110,12 +115,15 @@ def take_landmarks(model: Any, X: np.ndarray, usual: int, n_tables: int) -> np.n
 
 def to_landmarks(model: Any, X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     for rows in spans(len(X), 1 + (1 << 21) // len(model.landmarks_)):
-        if model.landmark_rows_ is None:
-            yield rows, X[rows].take(model.landmarks_, axis=1)
-        elif model.metric == "euclidean":
-            yield rows, _euclidean(X[rows], model.landmark_rows_)
-        else:
-            yield rows, pairwise_distances(X[rows], model.landmark_rows_, metric=model.metric)
+        yield rows, _from_landmarks(model, X[rows])
+
+
+def _from_landmarks(model: Any, X: np.ndarray) -> np.ndarray:
+    if model.landmark_rows_ is None:
+        return X.take(model.landmarks_, axis=1)
+    if model.metric == "euclidean":
+        return _euclidean(X, model.landmark_rows_)
+    return pairwise_distances(X, model.landmark_rows_, metric=model.metric)
 
 
 def with_distance_tags(tags: Tags, metric: str, *, gaps: bool) -> Tags:
@@ -130,11 +138,11 @@ def _euclidean(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     centre = np.median(B[:: 1 + len(B) // 128], axis=0)
     A, B = A - centre, B - centre
     sizes = np.vecdot(A, A)[:, None]
-    D = A @ (-2 * B.T)
+    D = (-2 * A) @ B.T
     D += sizes
     D += np.vecdot(B, B)
-    close = np.argwhere(1e-6 * sizes >= D)
+    close = np.flatnonzero(1e-6 * sizes >= D)
     for part in spans(len(close), 1 + (1 << 20) // A.shape[1]):
-        i, j = close[part].T
+        i, j = np.divmod(close[part], len(B))
         D[i, j] = np.vecdot(gap := A[i] - B[j], gap)
     return np.sqrt(D, out=D)

@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csgraph
 from sklearn.utils import Tags, check_array
 
@@ -12,7 +11,8 @@ from nearwise.embeddings import distances
 from nearwise.embeddings.base import Embedding
 from nearwise.embeddings.distances import METRIC
 from nearwise.embeddings.scaling import scale
-from nearwise.fitting.run import Run, fitting
+from nearwise.embeddings.stress import minimise_stress
+from nearwise.fitting.run import fitting
 from nearwise.registry import estimator
 from nearwise.runtime.devices import on_host
 from nearwise.runtime.workers import Workers, spans
@@ -81,7 +81,7 @@ class MDS(Embedding):
             D /= unit
             W = self._weigh(D, None if given is None else given[np.ix_(marks, marks)])
             self.embedding_ = np.empty((len(X), self.n_components))
-            Y, stress = self._majorise(self._start(D, W, len(X), unit), D, W, run)
+            Y, stress = minimise_stress(self._start(D, W, len(X), unit), D, W, run)
             self.embedding_[marks] = Y * unit
             self.stress_ = float(np.sqrt(2 * stress / np.vecdot(W * D, D).sum()))
             self.objective_ = stress * unit ** (1 if isinstance(self.weights, str) else 2)
@@ -126,32 +126,8 @@ class MDS(Embedding):
         if self.init == "random":
             return random_stream(self.random_state).uniform(size=(len(D), self.n_components))
         whole = D if len(W) == 1 else _filled(D, W > 0)
-        projection, offset, _ = scale(whole, self.n_components)
+        projection, offset, _ = scale(whole, self.n_components, self.n_components)
         return whole**2 @ projection + offset
-
-    def _majorise(
-        self, Y: np.ndarray, D: np.ndarray, W: np.ndarray, run: Run
-    ) -> tuple[np.ndarray, float]:
-        from nearwise.embeddings.stress_kernels import pull_pairs
-
-        n, progress, workers = len(D), run.progress, run.workers
-        factor = None if len(W) == 1 else cho_factor(np.diag(W.sum(axis=1)) - W + W.mean())
-        forces, blocks = np.empty(Y.shape), spans(n, max(1 + (1 << 19) // n, n // 64))
-
-        def stress_at(Y: np.ndarray) -> float:
-            anchors = Y.T.copy()
-            parts = workers.map(lambda b: pull_pairs(Y, anchors, D, W, b.start, b.stop), blocks)
-            forces[:] = np.sum([part for _, part in parts], axis=0).T
-            return sum(stress for stress, _ in parts)
-
-        stress, rounding = stress_at(np.ascontiguousarray(Y)), 1e-26 * n * W.sum() / len(W)
-        while not progress.converged and progress.may_step():
-            solved = forces / n if factor is None else cho_solve(factor, forces, check_finite=False)
-            Y = np.ascontiguousarray(solved)
-            before, stress = stress, stress_at(Y)
-            progress.record(stress)
-            progress.converged = before - stress <= self.tol * stress + rounding
-        return Y, stress
 
     def _place(self, X: Any) -> np.ndarray:
         with Workers(self.n_jobs) as workers:

@@ -29,11 +29,11 @@ class Scaling(NamedTuple):
         return Scaling(self.projection @ turn, (self.offset - mean) @ turn, self.eigenvalues)
 
 
-def scale(D: np.ndarray, n_components: int) -> Scaling:
-    """Columns for which no eigenvalue is above 0 are 0."""
+def scale(D: np.ndarray, n_components: int, n_values: int | None = None) -> Scaling:
+    """Columns for which no eigenvalue is above 0 are 0. Fewer `n_values` take less time."""
     n, unit = len(D), D.max()
     B, means = _products(D / unit)
-    count = min(n, max(n_components + 1, SPECTRUM_LENGTH))
+    count = min(n, n_values or max(n_components + 1, SPECTRUM_LENGTH))
     if n <= _DENSE_UP_TO or count > n / 8:
         values, vectors = np.linalg.eigh(B)
     else:
