@@ -3,16 +3,18 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.embeddings.docstrings import documented
 from nearwise.engine.lookup import check_spread
+from nearwise.hints import MatrixLike
 from nearwise.validation.parameters import COUNT, Rule, Settings
 from nearwise.validation.rows import check_rows, check_size, densified
 
 
+@documented
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     embedding_: np.ndarray
     _own_rules: ClassVar[dict[str, Rule]] = {
@@ -21,12 +23,37 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         "n_neighbors": COUNT.or_(None),
     }
 
-    def fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
-        """Fit, and return the rows' places."""
+    def fit_transform(self, X: MatrixLike, y: object = None) -> np.ndarray:
+        """Fit the map, and return the places of the rows.
+
+        Parameters
+        ----------
+        X : array-like
+            The same as for `fit`.
+        y : None
+            It is ignored, and is there so that pipelines can pass it.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+            A copy of `embedding_`.
+        """
         return self.fit(X).embedding_.copy()
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """Place new rows on the fitted map, which does not move."""
+    def transform(self, X: MatrixLike) -> np.ndarray:
+        """Place new rows on the fitted map, which does not move.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_features)
+            The new rows. After a fit on precomputed distances, it holds their distances to all the
+            fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_components)
+            The places of the new rows.
+        """
         check_is_fitted(self)
         return self._place(X)
 

@@ -3,12 +3,12 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from nearwise.embeddings import distances
 from nearwise.embeddings.base import Embedding, signs_of, with_columns
 from nearwise.embeddings.distances import METRIC
+from nearwise.embeddings.docstrings import documented
 from nearwise.embeddings.scaling import (
     SPECTRUM_LENGTH,
     negative_share,
@@ -16,6 +16,7 @@ from nearwise.embeddings.scaling import (
     warn_of_empty_columns,
 )
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import MatrixLike, Seed
 from nearwise.learners.closed_form.pca import PCA
 from nearwise.notices import warn
 from nearwise.registry import estimator
@@ -24,35 +25,57 @@ _USUAL_LANDMARKS = 1000
 _MISLEADING_SHARE = 0.1
 
 
+@documented
 @estimator
 class ClassicalMDS(Embedding):
-    """Find the coordinates whose inner products best match those that the distances imply.
+    """Draw a map from distances by eigenvectors: classical multidimensional scaling.
 
-    On Euclidean rows this is PCA, which is then what runs, in memory that grows with n.
+    It needs every distance, and has one exact answer. On Euclidean rows it equals PCA, which is
+    then what runs.
 
     Parameters
     ----------
-    n_components : int
-    metric : "euclidean", "manhattan", "chebyshev", "cosine" or "precomputed"
-        With "precomputed", `fit` takes a square table of distances, not squared, and `transform`
-        takes each new row's distances to all the fitted rows.
-    n_landmarks : int, "auto" or None
-        Scale only this many random rows, and place the rest by their distances to those. None
-        takes all rows. "auto" does so up to 4,000, and takes 1,000 beyond.
-    random_state
-        Fixes the landmarks.
+    {n_components, metric, n_landmarks, random_state}
 
     Attributes
     ----------
-    embedding_ : array of shape (n_rows, n_components)
-    eigenvalues_ : array
-        The largest ones, for the landmarks. A column with none above 0 is 0, with a warning.
+    {embedding_, eigenvalues_}
     negative_share_ : float
-        The negative eigenvalues' share of the whole spectrum, from at most 1,000 rows. It is 0
-        for Euclidean distances, and there is a warning from 10%.
+        The negative eigenvalues' fraction of the whole spectrum, from at most 1,000 rows. It is 0
+        for Euclidean distances, and the fit warns from 0.1.
+    projection_ : ndarray
+        The matrix that maps a row's squared distances from the landmarks, or after PCA the centred
+        row, to its place.
+    offset_ : ndarray of shape (n_components,)
+        What is added to that product. It and the landmarks are not set after PCA.
+    mean_ : ndarray of shape (n_features,) or None
+        The mean of the rows if PCA ran, and otherwise None.
+    {landmarks_, landmark_rows_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    MDS : Matches the distances themselves, and takes weights or missing distances.
+
+    Notes
+    -----
+    **Objective.** With B the inner products that the centred squared distances imply, the places Y
+    minimise ``|B - Y Y'|^2``. They are the leading eigenvectors of B, each times the root of its
+    eigenvalue.
+
+    **Cost.** For n rows and r landmarks, it takes O(n r) distances and O(r^2) memory. PCA needs no
+    table of distances.
+
+    References
+    ----------
+    Torgerson (1952). Multidimensional scaling: I. Theory and method. Psychometrika 17.
+
+    de Silva and Tenenbaum (2004). Sparse multidimensional scaling using landmark points. Technical
+    report, Stanford University.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from nearwise import ClassicalMDS
     >>> places = ClassicalMDS(metric="precomputed").fit_transform([[0, 3, 4], [3, 0, 5], [4, 5, 0]])
     >>> round(float(np.linalg.norm(places[1] - places[2])), 6)
     5.0
@@ -63,10 +86,23 @@ class ClassicalMDS(Embedding):
     n_components: int = 2
     metric: str = "euclidean"
     n_landmarks: int | str | None = "auto"
-    random_state: Any = 0
+    random_state: Seed = 0
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Place the rows of `X`."""
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Place the rows on a map.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows. With ``metric="precomputed"``, it is the square table of their distances.
+        y : None
+            It is ignored, and is there so that pipelines can pass it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with atomic_fit(self):
             X = distances.read_rows_or_distances(self, X, reset=True)
             self.mean_: np.ndarray | None = None

@@ -1,26 +1,36 @@
 """How many dimensions a spectrum suggests."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.embeddings.eigenmaps import LaplacianEigenmaps
+from nearwise.hints import Estimator
 
 _CLEAR_DROP, _FAINTEST, _MOST = 4.0, 0.01, 0.95
 
 
-def estimate_dimension(model: Any) -> int:
-    """Read the spectrum of a fitted `PCA`, `ClassicalMDS`, `Isomap` or `MVU`.
+def estimate_dimension(model: Estimator) -> int:
+    """Estimate how many dimensions the data have, from the spectrum of a fitted model.
 
-    The answer counts the eigenvalues down to the last one that is at least 1% of the largest and
-    4 times the next. With no such drop, it counts those that hold 95% of the sum. That is a floor
-    if the model kept only part of the spectrum, so give PCA all its components.
+    It counts the eigenvalues down to the last one that is at least 1% of the largest and 4 times
+    the next. With no such drop, it counts those that hold 95% of the sum. That is too few if the
+    model kept only part of the spectrum, so give PCA all its components.
+
+    Parameters
+    ----------
+    model : PCA, ClassicalMDS, Isomap or MVU
+        The fitted model, or a pipeline that ends in it.
+
+    Returns
+    -------
+    int
+        The number of dimensions.
 
     Examples
     --------
-    >>> from nearwise import PCA
+    >>> import numpy as np
+    >>> from nearwise import PCA, estimate_dimension
     >>> rng = np.random.default_rng(0)
     >>> estimate_dimension(PCA().fit(rng.normal(size=(200, 3)) @ rng.normal(size=(3, 10))))
     3

@@ -1,43 +1,77 @@
 """Laplacian eigenmaps (Belkin and Niyogi 2003; new rows: Bengio and others 2003)."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from nearwise.embeddings.base import Embedding, signs_of
+from nearwise.embeddings.docstrings import documented
 from nearwise.embeddings.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
 from nearwise.embeddings.laplacian import smoothest
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import MatrixLike
 from nearwise.registry import estimator
 from nearwise.validation.parameters import FINITE
 
 _LIGHTEST = 1e-8  # of the heaviest edge's weight
 
 
+@documented
 @estimator
 class LaplacianEigenmaps(Embedding):
     """Keep near rows near, by the smoothest functions on the graph of neighbours.
 
-    With W the edge weights and Deg their sums by row, the columns f solve
-    ``(Deg - W) f = eigenvalue * Deg f`` with ``f' Deg f = 1``. Distances are not kept, and on a
-    long thin surface the later columns are only waves along the first.
+    Use it to show clusters or order in many rows. It does not keep distances, and on a long thin
+    surface the later columns are only waves along the first.
 
     Parameters
     ----------
-    n_components, n_neighbors, n_jobs
-        As for `Isomap`.
-    bandwidth : float, optional
-        An edge of length d weighs ``exp(-d**2 / bandwidth)``, but at least 1e-8 of the heaviest,
-        so that the graph holds together. By default every edge weighs 1.
+    {n_components, n_neighbors}
+    bandwidth : float or None
+        An edge of length d weighs ``exp(-d**2 / bandwidth)``, but at least 1e-8 of the heaviest, so
+        that the graph holds together. With None, every edge weighs 1.
+    {n_jobs}
 
     Attributes
     ----------
-    embedding_ : array of shape (n_rows, n_components)
-    eigenvalues_ : array of shape (n_components,)
-    affinity_matrix_ : sparse array
-        W, among the different rows in the order they first appear.
+    {embedding_}
+    eigenvalues_ : ndarray of shape (n_components,)
+        The eigenvalue of each column, smallest first.
+    affinity_matrix_ : sparse array of shape (n_distinct, n_distinct)
+        The weights W between the distinct rows, in the order in which they first appear.
+    edges_ : ndarray of shape (n_edges, 2)
+        The ends of each edge, as numbers in `rows_`.
+    weights_ : ndarray of shape (n_edges,)
+        The weight of each edge.
+    {rows_, distinct_, n_neighbors_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    Isomap : Also keeps the distances along the surface.
+
+    Notes
+    -----
+    **Objective.** With W the edge weights and Deg their sums by row, each column f minimises
+    ``sum(W_ij * (f_i - f_j) ** 2)`` subject to ``f' Deg f = 1``, and is orthogonal under Deg to the
+    constant and the earlier columns. So it solves ``(Deg - W) f = eigenvalue * Deg f``.
+
+    **Cost.** It takes one neighbour search and one sparse eigenvalue problem, with O(n k) entries
+    for n rows and k neighbours.
+
+    References
+    ----------
+    Belkin and Niyogi (2003). Laplacian eigenmaps for dimensionality reduction and data
+    representation. Neural Computation 15.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nearwise import LaplacianEigenmaps
+    >>> X = [[0.0], [2.1], [1.0], [4.6], [3.3]]
+    >>> places = LaplacianEigenmaps(n_components=1, n_neighbors=1).fit_transform(X)
+    >>> int(np.abs(places).argmin())  # The middle of the chain
+    1
     """
 
     _own_rules: ClassVar = Embedding._own_rules | {"bandwidth": FINITE.or_(None)}
@@ -47,8 +81,11 @@ class LaplacianEigenmaps(Embedding):
     bandwidth: float | None = None
     n_jobs: int | None = None
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Place the rows of `X`."""
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Place the rows on a map.
+
+        {fit_on_nothing}
+        """
         with atomic_fit(self):
             copies = keep_distinct(self, X)
             self.embedding_ = self._embed_graph(connected_graph(self))[copies]

@@ -1,16 +1,17 @@
 """Isomap (Tenenbaum, de Silva and Langford 2000; landmarks: de Silva and Tenenbaum 2002)."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import dijkstra
 
 from nearwise.embeddings.base import Embedding
 from nearwise.embeddings.distances import choose_landmarks
+from nearwise.embeddings.docstrings import documented
 from nearwise.embeddings.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
 from nearwise.embeddings.scaling import scale, warn_of_empty_columns
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import MatrixLike, Seed
 from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
@@ -18,40 +19,79 @@ from nearwise.runtime.workers import spans
 _USUAL_LANDMARKS = 128
 
 
+@documented
 @estimator
 class Isomap(Embedding):
     """Keep the distances along the data's surface, measured by paths between near rows.
 
-    With r landmarks, memory is O(r n) and the paths take O(r n (k + log n)) time. One edge that
-    cuts across a fold spoils the map, and holes distort it.
+    Use it to flatten data that lie on a curved sheet. One edge that cuts across a fold spoils the
+    map, and holes in the sheet distort it.
 
     Parameters
     ----------
-    n_components : int
-    n_neighbors : int, optional
-        Each row is joined to this many. By default 10, or all the others if they are fewer.
+    {n_components, n_neighbors}
     n_landmarks : int, "auto" or None
-        Measure paths only from this many random rows. None takes all rows. "auto" does so up
-        to 4,000, and takes 128 beyond.
-    random_state, n_jobs
-        See docs/learners.md.
+        The number of random rows from which paths are measured. None takes all rows. "auto" does so
+        up to 4,000 rows, and takes 128 beyond that.
+    {random_state, n_jobs}
 
     Attributes
     ----------
-    embedding_ : array of shape (n_rows, n_components)
-    eigenvalues_ : array
-        The largest ones, for the landmarks. A column with none above 0 is 0, with a warning.
-    geodesics_ : array of shape (different rows, landmarks)
+    {embedding_, eigenvalues_}
+    geodesics_ : ndarray of shape (n_distinct, n_landmarks)
+        The length of the shortest path from each distinct row to each landmark.
+    landmarks_ : ndarray of int
+        The numbers of the landmarks in `rows_`.
+    projection_ : ndarray of shape (n_landmarks, n_components)
+        The matrix that maps a row's squared path lengths to its place.
+    offset_ : ndarray of shape (n_components,)
+        What is added to that product.
+    {rows_, distinct_, n_neighbors_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    MVU : Keeps only the distances between neighbours, so holes distort it less.
+
+    Notes
+    -----
+    **Objective.** It is that of `ClassicalMDS`, on the lengths of the shortest paths in the graph
+    that joins each row to its neighbours.
+
+    **Cost.** For n rows, k neighbours and r landmarks, it takes one neighbour search, O(r n (k +
+    log n)) time for the paths, and O(r n) memory.
+
+    References
+    ----------
+    Tenenbaum, de Silva and Langford (2000). A global geometric framework for nonlinear
+    dimensionality reduction. Science 290.
+
+    de Silva and Tenenbaum (2002). Global versus local methods in nonlinear dimensionality
+    reduction. NIPS.
+
+    Examples
+    --------
+    The ends of a half circle of radius 1 are 2 apart, but about 3.1 apart along it.
+
+    >>> import numpy as np
+    >>> from nearwise import Isomap
+    >>> angles = np.linspace(0, np.pi, 30)
+    >>> X = np.column_stack([np.cos(angles), np.sin(angles)])
+    >>> places = Isomap(n_components=1, n_neighbors=2).fit_transform(X)
+    >>> round(float(np.ptp(places)), 1)
+    3.1
     """
 
     n_components: int = 2
     n_neighbors: int | None = None
     n_landmarks: int | str | None = "auto"
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Place the rows of `X`."""
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Place the rows on a map.
+
+        {fit_on_nothing}
+        """
         with atomic_fit(self):
             copies = keep_distinct(self, X)
             self.landmarks_ = choose_landmarks(

@@ -1,18 +1,19 @@
-"""Stress MDS by majorisation (Kruskal 1964; de Leeuw 1977; Sammon 1969)."""
+"""Stress MDS (Kruskal 1964; de Leeuw 1977; Sammon 1969)."""
 
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import csgraph
 from sklearn.utils import Tags, check_array
 
 from nearwise.embeddings import distances
 from nearwise.embeddings.base import Embedding
 from nearwise.embeddings.distances import METRIC
+from nearwise.embeddings.docstrings import documented
 from nearwise.embeddings.scaling import scale
 from nearwise.embeddings.stress import minimise_stress
 from nearwise.fitting.run import fitting
+from nearwise.hints import MatrixLike, Seed
 from nearwise.registry import estimator
 from nearwise.runtime.devices import on_host
 from nearwise.runtime.workers import Workers, spans
@@ -23,34 +24,73 @@ _USUAL_LANDMARKS = 1000
 _MOST_WAYPOINTS = 256
 
 
+@documented
 @estimator
 class MDS(Embedding):
-    """Move the points until their distances best match the given ones.
+    """Move points until their distances best match the given ones: multidimensional scaling.
 
-    The fit minimises ``sum(w_ij * (given_ij - |y_i - y_j|) ** 2)`` over pairs, by SMACOF. A step
-    takes O(r^2 p) time for r landmarks. The problem is not convex. A new row is placed by its own
-    stress against the landmarks.
+    Use it when the distances themselves matter, or when some are missing or count for more than
+    others. A new row is placed where its distances to the landmarks match best.
 
     Parameters
     ----------
-    n_components, metric, n_landmarks
-        As for `ClassicalMDS`. In a precomputed table, NaN is a missing distance.
-    weights : None, "sammon" or a symmetric matrix of rows by rows
-        "sammon" is one over the distance, which favours near pairs.
-    init : "classical", "random" or an array of shape (n_rows, n_components)
+    {n_components, metric}
+    weights : None, "sammon" or array of shape (n_rows, n_rows)
+        The weight of each pair, as a symmetric matrix. "sammon" is one over the distance, which
+        favours near pairs. None weighs all pairs equally.
+    {n_landmarks}
+    init : {"classical", "random"} or array of shape (n_rows, n_components)
+        The places at which the fit starts. "classical" takes those of `ClassicalMDS`.
+    {max_iter}
     tol : float
-        Stop when a step gains less than this share of the stress.
-    max_iter, time_budget, random_state, n_jobs, verbose
-        See docs/learners.md.
+        The fit stops when the last three steps gain, on average, less than this fraction of the
+        stress.
+    time_budget : float or None
+        The seconds after which the fit stops early, with a warning. None sets no limit.
+    {random_state, n_jobs, verbose}
 
     Attributes
     ----------
-    embedding_ : array of shape (n_rows, n_components)
+    {embedding_}
     objective_ : float
-        The sum above, among the landmarks.
+        The stress among the landmarks, as defined below.
     stress_ : float
-        The root of `objective_` over ``sum(w_ij * given_ij ** 2)``, so 0 is perfect.
-    n_iter_, converged_
+        The root of `objective_` over ``sum(w_ij * given_ij ** 2)``, so that 0 is perfect.
+    {n_iter_, converged_, landmarks_, landmark_rows_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    ClassicalMDS : Matches inner products, by a formula.
+
+    Notes
+    -----
+    **Objective.** The fit minimises the stress, which is this sum over all pairs::
+
+        sum(w_ij * (given_ij - |y_i - y_j|) ** 2)
+
+    The problem is not convex. The first eight steps are those of SMACOF, and L-BFGS takes the rest.
+
+    **Cost.** For r landmarks and p dimensions, a step takes O(r^2 p) time, and the fit O(r^2)
+    memory. Weights or missing distances add one factorisation, in O(r^3) time.
+
+    References
+    ----------
+    Kruskal (1964). Multidimensional scaling by optimizing goodness of fit to a nonmetric
+    hypothesis. Psychometrika 29.
+
+    Sammon (1969). A nonlinear mapping for data structure analysis. IEEE Transactions on Computers
+    18.
+
+    de Leeuw (1977). Applications of convex analysis to multidimensional scaling. Recent
+    Developments in Statistics.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nearwise import MDS
+    >>> places = MDS(metric="precomputed").fit_transform([[0, 3, 4], [3, 0, 5], [4, 5, 0]])
+    >>> round(float(np.linalg.norm(places[1] - places[2])), 6)
+    5.0
     """
 
     _own_rules: ClassVar = Embedding._own_rules | {
@@ -61,18 +101,32 @@ class MDS(Embedding):
 
     n_components: int = 2
     metric: str = "euclidean"
-    weights: Any = None
+    weights: str | MatrixLike | None = None
     n_landmarks: int | str | None = "auto"
-    init: Any = "classical"
+    init: str | MatrixLike = "classical"
     max_iter: int = 3000
     tol: float = 1e-5
     time_budget: float | None = None
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Place the rows of `X`."""
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Place the rows on a map.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows. With ``metric="precomputed"``, it is the square table of their distances, in
+            which NaN is a missing one.
+        y : None
+            It is ignored, and is there so that pipelines can pass it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with fitting(self) as run:
             X = distances.read_rows_or_distances(self, X, reset=True, gaps=True)
             given = self._given_weights(len(X))

@@ -1,15 +1,16 @@
 """Maximum variance unfolding (Weinberger and Saul 2004, 2006)."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearwise.embeddings.base import Embedding, principal_axes, with_columns
 from nearwise.embeddings.basis_unfolding import unfold_in_basis
+from nearwise.embeddings.docstrings import documented
 from nearwise.embeddings.exact_unfolding import unfold_exactly
 from nearwise.embeddings.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
 from nearwise.fitting.run import fitting
+from nearwise.hints import MatrixLike
 from nearwise.registry import estimator
 from nearwise.runtime.memory import require_within
 from nearwise.runtime.workers import spans
@@ -20,41 +21,73 @@ _EXACT_EDGES, _MOST_EXACT_EDGES = 2500, 15_000
 _USUAL_TOL = {"exact": 1e-5, "basis": 1e-2}
 
 
+@documented
 @estimator
 class MVU(Embedding):
-    """Pull the rows as far apart as they will go, while no edge between neighbours grows.
+    """Pull the rows apart while no edge between neighbours grows: maximum variance unfolding.
 
-    The fit maximises ``sum(|y_i|^2)`` over centred places, with ``|y_i - y_j| <= |x_i - x_j|``
-    for each edge, and then keeps the main axes. A new row takes the mix of its neighbours' places
-    that best rebuilds it in X, which is an approximation.
+    Use it to flatten a curved sheet that has holes or an irregular edge. A new row takes the mix of
+    its neighbours' places that best rebuilds it in X, which is an approximation.
 
     Parameters
     ----------
-    n_components, n_neighbors
-        As for `Isomap`.
-    solver : "auto", "exact" or "basis"
-        "exact" is an interior-point method, which takes time in the cube of the edges and proves
-        its optimum. "basis" starts from the graph's smoothest functions and works in 4 more
-        dimensions than `n_components`, with no such proof. "auto" is exact up to 2,500 edges.
+    {n_components, n_neighbors}
+    solver : {"auto", "exact", "basis"}
+        "exact" is an interior-point method, which proves its optimum. "basis" starts from the
+        graph's smoothest functions and works in 4 more dimensions than `n_components`, with no such
+        proof. "auto" is exact up to 2,500 edges.
+    {max_iter}
     tol : "auto" or float
-        The share by which a squared edge may be too long, and the exact solver may miss the
-        optimum. "auto" is 1e-5 for that solver and 0.01 for the other.
-    max_iter, time_budget, n_jobs, verbose
-        See docs/learners.md.
+        The fraction by which a squared edge may be too long, and by which the exact solver may miss
+        the optimum. "auto" is 1e-5 for that solver and 0.01 for the other.
+    time_budget : float or None
+        The seconds after which the fit stops early, with a warning. None sets no limit.
+    {n_jobs, verbose}
 
     Attributes
     ----------
-    embedding_ : array of shape (n_rows, n_components)
-    eigenvalues_ : array
-        The sum of squares along each main axis, those left out too.
+    {embedding_}
+    eigenvalues_ : ndarray
+        The sum of squares along each principal axis, including those that are left out.
     objective_ : float
-        Their total.
+        The total of those sums.
     upper_bound_ : float or None
-        From the exact solver: no map that keeps to the edges has a higher objective.
+        No map that keeps to the edges has a higher objective. Only the exact solver gives it.
     max_violation_ : float
-        The largest share by which a squared edge is too long, before any axis is left out. Edges
-        under 1% of the typical length are judged against that length.
-    solver_, n_iter_, converged_
+        The largest fraction by which a squared edge is too long, before any axis is left out. An
+        edge under 1% of the typical length is judged against that length.
+    solver_ : {"exact", "basis"}
+        The solver that ran.
+    {n_iter_, converged_, rows_, distinct_, n_neighbors_, n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    Isomap : Much faster, but distorted by holes.
+
+    Notes
+    -----
+    **Objective.** The fit maximises ``sum(|y_i|^2)`` over centred places, subject to ``|y_i - y_j|
+    <= |x_i - x_j|`` for each edge, and then keeps the principal axes.
+
+    **Cost.** For m edges, a step of the exact solver takes O(m^3) time and O(m^2) memory. The other
+    solver works on the list of edges and needs no such table.
+
+    References
+    ----------
+    Weinberger and Saul (2006). Unsupervised learning of image manifolds by semidefinite
+    programming. International Journal of Computer Vision 70.
+
+    Examples
+    --------
+    The ends of a half circle of radius 1 are 2 apart, but about 3.1 apart along it.
+
+    >>> import numpy as np
+    >>> from nearwise import MVU
+    >>> angles = np.linspace(0, np.pi, 30)
+    >>> X = np.column_stack([np.cos(angles), np.sin(angles)])
+    >>> places = MVU(n_components=1, n_neighbors=2).fit_transform(X)
+    >>> round(float(np.ptp(places)), 1)
+    3.1
     """
 
     _own_rules: ClassVar = Embedding._own_rules | {
@@ -71,8 +104,11 @@ class MVU(Embedding):
     n_jobs: int | None = None
     verbose: bool = False
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Place the rows of `X`."""
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Place the rows on a map.
+
+        {fit_on_nothing}
+        """
         with fitting(self) as run:
             copies = keep_distinct(self, X)
             self.embedding_ = self._embed_graph(connected_graph(self), run.progress)[copies]
