@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.linalg import subspace_angles
 from scipy.stats import ortho_group
 
 from nearwise.rl import BellmanBasis
 from nearwise.rl.lstd import lstd
+from nearwise.rl.projections import refined
 
 N = 12
 
@@ -44,6 +46,19 @@ def test_a_learned_projection_finds_the_chain_that_others_miss():
     ours, theirs = (np.std(m.predict(hidden(now, 3)) - truth) / truth.std() for m in (model, rival))
     assert ours < min(0.2, theirs / 2)
     assert_allclose(model.transform(data[0]) @ model.coef_, model.predict(data[0]))
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_refining_turns_a_rough_projection_onto_the_true_one(p):
+    rng = np.random.default_rng(p)
+    states, true = rng.normal(size=(4000, 6)) * [1, 1, 1, 1, 10, 0.1], np.eye(p, 6)
+    errors = np.cos(2 * states @ true.T).sum(axis=1) + rng.normal(0, 0.2, 4000)
+    rough = 3 * (true + rng.normal(0, 0.1, true.shape) / states.std(axis=0))
+    before, after = (
+        subspace_angles(states @ L.T, states @ true.T).max()
+        for L in (rough, refined(rough, states, errors))
+    )
+    assert after < min(0.03, before / 3)
 
 
 def test_nothing_follows_a_terminal_transition():

@@ -7,24 +7,24 @@ from dataclasses import field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import ColumnLike, MatrixLike, Seed
 from nearwise.learners.base import Learner
 from nearwise.learners.closed_form.pca import PCA
-from nearwise.learners.neighbours.mlkr import MLKR
-from nearwise.notices import quiet, warn
+from nearwise.notices import warn
 from nearwise.registry import estimator
 from nearwise.rl.lstd import lstd
 from nearwise.rl.partitions import Partition, cells_of, count_cells, cut_into_cells, evidence_for
+from nearwise.rl.projections import learn_projection
 from nearwise.runtime.memory import require_memory
 from nearwise.validation.parameters import COUNT, NOT_NEGATIVE, SHARE, Rule, one_of
 from nearwise.validation.rows import check_rows, densified, random_stream
 
-_PROJECTION_ROWS = 2500
 _HELD_SHARE, _EVIDENCE = 0.25, 2.0  # The second is in standard errors.
 _ROWS_PER_CELL = 40
 
@@ -39,38 +39,73 @@ class Transitions(NamedTuple):
         return Transitions(*(field[rows] for field in self))
 
 
+@documented
 @estimator
 class BellmanBasis(Learner):
     """Estimate the value of a fixed policy from its transitions, with features of its own making.
 
-    Each round solves for the values by LSTD, learns by `MLKR` a projection in which states of like
-    Bellman error lie together, cuts it into cells that hold equally many states, and adds a
-    feature for each cell. A round is kept only if its cells predict the errors of held-out
-    transitions. The last solve uses all transitions.
+    Use it when the states have many columns, but their value depends on a few unknown directions.
+    Each round solves for the values, learns by `MLKR` a projection in which states of similar
+    Bellman error lie together, cuts it into cells that hold equally many states, and adds a feature
+    for each cell. A round is kept only if its cells predict the errors of held-out transitions. The
+    last solve uses all transitions.
 
     Parameters
     ----------
-    discount : float from 0 to 1
-    n_components : 1, 2 or 3
-        The dimensions of each projection.
+    discount : float
+        The weight, from 0 to 1, of the next state's value.
+    n_components : {1, 2, 3}
+        The number of dimensions of each projection.
     n_cells : int
-        About how many cells a round adds, or fewer so that each holds 40 transitions.
+        About how many cells a round adds. It adds fewer if each would hold under 40 transitions.
     max_features : int
+        The largest number of features, from 9 to 5,000.
     patience : int or None
-        Stop after this many rounds in a row are not kept. None keeps every round.
+        The fit stops after this many rounds in a row are not kept. None keeps every round.
     ridge : float
-    projection : "learned", "random" or "pca"
-        The last two are for comparison.
-    random_state, n_jobs, verbose
-        The same for all learners; see docs/learners.md.
+        The regularisation of each solve. It does not apply to the constant feature.
+    projection : {"learned", "random", "pca"}
+        How the projections are chosen. The last two are for comparison.
+    {random_state, n_jobs, verbose}
 
     Attributes
     ----------
-    partitions_ : list of (projection, cuts)
-    coef_ : array
+    partitions_ : list of (ndarray, ndarray)
+        For each round that was kept, its projection and the cuts along each axis.
+    coef_ : ndarray
         The weight of each column of `transform`.
     converged_ : bool
         False if `max_features` ended the fit while rounds still helped.
+    {n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** A transition's Bellman error is ``reward + discount * V(next) - V(state)``.
+    Least-squares temporal difference learning (LSTD) finds the weights at which these errors are
+    uncorrelated with every feature. Each projection minimises the squared error of a kernel
+    regression of the Bellman errors.
+
+    **Cost.** A round fits `MLKR` to 1,500 states, refines its projection on up to 20,000 in linear
+    time, and solves in O(n r^2 + f^3) time for n transitions, r earlier rounds and f features.
+
+    References
+    ----------
+    Keller, Mannor and Precup (2006). Automatic basis function construction for approximate dynamic
+    programming and reinforcement learning. ICML.
+
+    Bradtke and Barto (1996). Linear least-squares algorithms for temporal difference learning.
+    Machine Learning 22.
+
+    Examples
+    --------
+    Two states alternate, and only the second pays a reward.
+
+    >>> import numpy as np
+    >>> from nearwise.rl import BellmanBasis
+    >>> states = (np.arange(100) % 2)[:, None]
+    >>> model = BellmanBasis(0.5, ridge=0).fit(states, states[:, 0], 1 - states)
+    >>> model.predict([[0], [1]]).round(2).tolist()
+    [0.67, 1.33]
     """
 
     _own_rules: ClassVar = {
@@ -90,18 +125,35 @@ class BellmanBasis(Learner):
     patience: int | None = 3
     ridge: float = 0.1
     projection: str = "learned"
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
 
     def fit(
         self,
-        states: ArrayLike,
-        rewards: ArrayLike,
-        next_states: ArrayLike,
-        terminal: ArrayLike | None = None,
+        states: MatrixLike,
+        rewards: ColumnLike,
+        next_states: MatrixLike,
+        terminal: ColumnLike | None = None,
     ) -> Self:
-        """`terminal` marks transitions that ended an episode. A time limit does not count."""
+        """Learn the features and their weights from transitions under the policy.
+
+        Parameters
+        ----------
+        states : array-like of shape (n_transitions, n_features)
+            The state in which each transition starts.
+        rewards : array-like of shape (n_transitions,)
+            The reward of each transition.
+        next_states : array-like of shape (n_transitions, n_features)
+            The state in which each transition ends.
+        terminal : array-like of bool, or None
+            Whether each transition ended an episode. Meeting a time limit does not count.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with atomic_fit(self):
             data = self._checked(states, rewards, next_states, terminal)
             rng = random_stream(self.random_state)
@@ -187,16 +239,8 @@ class BellmanBasis(Learner):
         if self.projection == "pca":
             axes = PCA().fit(data.states).components_
             return [axes.take(p * len(self.partitions_) + np.arange(p), axis=0, mode="wrap")]
-        # Where rewards are rare, half of the sample goes to the largest errors.
-        sizes = np.abs(errors - np.median(errors))
-        keys = rng.exponential(size=len(errors)) / (sizes + sizes.mean())
-        rows = np.argsort(keys)[:_PROJECTION_ROWS]
-        learner = MLKR(n_components=p, alpha=0.1, tol=1e-4, max_iter=60, n_jobs=self.n_jobs)
-        try:
-            # The held-out errors judge it, finished or not.
-            with quiet(ConvergenceWarning):
-                learned = learner.fit(data.states[rows], errors[rows]).components_
-        except ValueError:  # No direction predicts these errors.
+        learned = learn_projection(data.states, errors, p, rng, self.n_jobs)
+        if learned is None:
             learned = rng.normal(size=(p, d)) / spread
         return [learned, *(L for L, _ in self.partitions_)]
 
@@ -220,18 +264,40 @@ class BellmanBasis(Learner):
             (np.ones(columns.size), columns.ravel(), starts), (len(states), firsts[-1])
         )
 
-    def _features_of(self, states: ArrayLike) -> sparse.csr_array:
+    def _features_of(self, states: MatrixLike) -> sparse.csr_array:
         check_is_fitted(self)
         return self._features(densified(check_rows(states, self)))
 
-    def transform(self, states: ArrayLike) -> np.ndarray:
-        """Return the features: the constant 1, then a one-hot code of each round's cell."""
+    def transform(self, states: MatrixLike) -> np.ndarray:
+        """Compute the learned features of states.
+
+        Parameters
+        ----------
+        states : array-like of shape (n_states, n_features)
+            The states, with the same columns as in the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_states, len(coef_))
+            The constant 1, and then a one-hot code of the state's cell in each round.
+        """
         features = self._features_of(states)
         require_memory(
             8 * np.prod(features.shape), "The features", "Transform fewer states at once."
         )
         return features.toarray()
 
-    def predict(self, states: ArrayLike) -> np.ndarray:
-        """Return each state's estimated value."""
+    def predict(self, states: MatrixLike) -> np.ndarray:
+        """Estimate the value of states.
+
+        Parameters
+        ----------
+        states : array-like of shape (n_states, n_features)
+            The states, with the same columns as in the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_states,)
+            The expected discounted sum of rewards from each state.
+        """
         return self._features_of(states) @ self.coef_
