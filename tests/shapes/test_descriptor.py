@@ -8,13 +8,16 @@ from scipy.stats import ortho_group
 import nearwise as nw
 from bodies import troupe, tube
 from nearwise.shapes import SpectralDescriptor, read_mesh, survey
+from nearwise.shapes.signatures import band_means, heat_decay
 from nearwise.shapes.spectrum import operators
 
 V, F = tube()
 
 
-def described(*meshes, **options):
-    return SpectralDescriptor(signature="csd", n_eigenvalues=30, **options).fit_transform(meshes)
+def described(*meshes, signature="csd", **options):
+    return SpectralDescriptor(signature=signature, n_eigenvalues=30, **options).fit_transform(
+        meshes
+    )
 
 
 def test_the_operators_are_libigls():
@@ -49,12 +52,30 @@ SAME = {
 
 
 @pytest.mark.parametrize("change", SAME)
-def test_the_same_shape_gets_the_same_vector(change):
-    assert_allclose(described(SAME[change]()), described((V, F)), atol=1e-6)
+@pytest.mark.parametrize("signature", ["csd", "decay"])
+def test_the_same_shape_gets_the_same_vector(change, signature):
+    vectors = (described(mesh, signature=signature) for mesh in (SAME[change](), (V, F)))
+    assert_allclose(*vectors, atol=1e-6)
 
 
-def test_a_pose_matters_less_than_a_shape():
-    straight, bent, stouter = described(tube(), tube(bend=0.6), tube(0.25))
+def test_heat_decays_at_the_rate_of_the_surfaces_dimension():
+    """On a flat torus it spreads in two dimensions, and on a thin one in one."""
+    waves = np.arange(-300, 301) ** 2
+    for sides, rate in ((300, 300), 1.0), ((2000, 1), 0.5):
+        first, second = (waves * (2 * np.pi / side) ** 2 for side in sides)
+        values = np.sort(np.add.outer(first, second).ravel())[: (30_000 if rate == 1 else 601)]
+        assert_allclose(heat_decay(values, np.ones((1, len(values))))[0, 6:], rate, rtol=0.03)
+
+
+def test_bands_are_the_means_of_equal_parts_of_the_sorted_surface():
+    signature, counts = np.random.default_rng(0).normal(size=(5, 2)), np.array([1, 7, 2, 9, 5])
+    expected = np.sort(np.repeat(signature, counts, axis=0).T).reshape(24, 2).mean(axis=1)
+    assert_allclose(band_means(signature, counts / 24), expected)
+
+
+@pytest.mark.parametrize("signature", ["csd", "decay"])
+def test_a_pose_matters_less_than_a_shape(signature):
+    straight, bent, stouter = described(tube(), tube(bend=0.6), tube(0.25), signature=signature)
     assert np.linalg.norm(straight - bent) < np.linalg.norm(straight - stouter) / 4
 
 

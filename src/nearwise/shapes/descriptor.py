@@ -1,6 +1,5 @@
 """The combined spectral descriptor (Chiotellis, Triebel, Windheuser and Cremers 2016)."""
 
-import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -10,45 +9,93 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import FilePath
 from nearwise.learners.base import Learner
 from nearwise.notices import warn
 from nearwise.registry import estimator
-from nearwise.shapes.signatures import SIGNATURES, USUAL_AREA
-from nearwise.shapes.survey import Survey, each, is_path
+from nearwise.shapes.signatures import SIGNATURES, USUAL_AREA, band_means
+from nearwise.shapes.survey import MeshLike, Survey, each, is_path
 from nearwise.validation.parameters import COUNT, FINITE, Rule, check_parameters, one_of
 
 _ANOTHER_UNIT = 30  # in area, so about 5.5 in length
 
 
+@documented
 @estimator
 class SpectralDescriptor(TransformerMixin, Learner):
-    """Describe a mesh by one vector that stays put when the mesh bends, turns or is renumbered.
+    """Describe a mesh by one vector that stays the same when it bends, turns or is renumbered.
 
-    A mesh is a ``(vertices, faces)`` pair or a file's path. Its seams are welded, and loose parts
-    with up to 2% of its area are dropped. A broken one raises a `ValueError` that names it.
+    Use it to compare shapes in different poses, with any learner after it. It computes a signature
+    at each vertex from the Laplace-Beltrami spectrum, and pools the signatures over the surface. A
+    mesh's seams are welded, and loose parts with up to 2% of its area are dropped. A broken mesh
+    raises a `ValueError` that names it.
 
     Parameters
     ----------
-    signature : "sihks", "hks", "wks" or "csd"
-        What is averaged over the surface: 50, 16, 100 or 150 values. "csd" joins "wks" and
-        "sihks", and ranks best. It is not the default because WKS is said to be patented.
-    scale : "collection", "each" or float
+    signature : {"decay", "sihks", "hks", "wks", "csd"}
+        "decay" is the rate at which heat leaves each vertex, and gives 144 values. "sihks" is the
+        scale-invariant heat kernel signature (50 values), "hks" the heat kernel signature (16), and
+        "wks" the wave kernel signature (100). "csd" joins "wks" and "sihks". The wave kernel
+        signature is said to be patented.
+    scale : {"collection", "each"} or float
         The signatures need an area near 5,000. "collection" learns one factor that brings the
-        median there, so the unit does not matter and relative size does. "each" scales every
+        median area there, so the unit does not matter and relative size does. "each" scales every
         mesh by itself. A number is the factor for all coordinates.
     n_eigenvalues : int
+        The number of eigenvalues to use, from 5 to 1,000.
     max_faces : int or None
-        Larger meshes are decimated to this.
-    cache_dir : path, optional
-        Keep each spectrum here, under the mesh's content: 400 bytes for each vertex.
-    n_jobs, verbose
-        Processes, by default one for each core; a progress bar.
+        A mesh with more triangles is decimated to this many. None keeps them all.
+    cache_dir : path or None
+        A folder in which each spectrum is kept, under a hash of the mesh. It takes 400 bytes for
+        each vertex.
+    n_jobs : int or None
+        The number of processes. None uses one for each core.
+    {verbose}
 
     Attributes
     ----------
     area_ : float
         The median area of the fitted meshes.
+
+    See Also
+    --------
+    ShapeIndex : Describes meshes, learns a metric and searches them.
+
+    Notes
+    -----
+    **Objective.** Nothing is optimised. With the eigenvalues l_i and eigenfunctions f_i, the heat
+    that remains at a point x after the time t is ``k = sum(exp(-t l_i) * f_i(x) ** 2)``. "decay" is
+    ``-d log k / d log t`` at 12 times, with the later terms faded out. At each time it is averaged
+    within 12 bands of equal area, from the lowest values to the highest. The other signatures are
+    averaged over the whole surface.
+
+    **Cost.** Each mesh takes one sparse eigenvalue problem, which is about a second for 10,000
+    vertices.
+
+    References
+    ----------
+    Sun, Ovsjanikov and Guibas (2009). A concise and provably informative multi-scale signature
+    based on heat diffusion. Computer Graphics Forum 28.
+
+    Bronstein and Kokkinos (2010). Scale-invariant heat kernel signatures for non-rigid shape
+    recognition. CVPR.
+
+    Aubry, Schlickewei and Cremers (2011). The wave kernel signature: a quantum mechanical approach
+    to shape analysis. ICCV Workshops.
+
+    Chiotellis, Triebel, Windheuser and Cremers (2016). Non-rigid 3D shape retrieval via large
+    margin nearest neighbor embedding. ECCV.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nearwise.shapes import SpectralDescriptor
+    >>> faces = [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]
+    >>> meshes = [(np.vstack([[0, 0, 0], np.diag([1, 1, h])]), faces) for h in (1, 1.1, 3, 3.2)]
+    >>> SpectralDescriptor(n_eigenvalues=10).fit_transform(meshes).shape
+    (4, 144)
     """
 
     _own_rules: ClassVar = {
@@ -58,35 +105,94 @@ class SpectralDescriptor(TransformerMixin, Learner):
         "max_faces": Rule(lambda v: COUNT.allows(v) and v >= 500, "at least 500").or_(None),
     }
 
-    signature: str = "sihks"
+    signature: str = "decay"
     scale: float | str = "collection"
     n_eigenvalues: int = 100
     max_faces: int | None = 20_000
-    cache_dir: str | os.PathLike[str] | None = None
+    cache_dir: FilePath | None = None
     n_jobs: int | None = None
     verbose: bool = False
 
-    def fit(self, X: Iterable[Any], y: Any = None) -> Self:
-        """Measure the median area of the meshes `X`."""
+    def fit(self, X: Iterable[MeshLike], y: object = None) -> Self:
+        """Measure the median area of the meshes.
+
+        Parameters
+        ----------
+        X : iterable of meshes
+            The meshes, each a ``(vertices, faces)`` pair or the path of a mesh file.
+        y : None
+            It is ignored, and is there so that pipelines can pass it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with atomic_fit(self):
             self.area_ = float(np.median(self._over(X, self._survey.area, "Reading meshes")))
         return self
 
-    def transform(self, X: Iterable[Any]) -> np.ndarray:
-        """Return one vector of length 1 for each mesh."""
-        return np.array(self._described(X, _pooled))
+    def transform(self, X: Iterable[MeshLike]) -> np.ndarray:
+        """Describe each mesh by one vector.
 
-    def vertex_signatures(self, X: Iterable[Any]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each mesh, every vertex's signature and its share of the area."""
+        Parameters
+        ----------
+        X : iterable of meshes
+            The meshes, each a ``(vertices, faces)`` pair or the path of a mesh file.
+
+        Returns
+        -------
+        ndarray of shape (n_meshes, n_values)
+            The vectors, each of length 1.
+        """
+        pool = band_means if self.signature == "decay" else _mean
+        return np.array(self._described(X, partial(_pooled, pool)))
+
+    def vertex_signatures(self, X: Iterable[MeshLike]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Compute the signature at each vertex, without pooling.
+
+        Parameters
+        ----------
+        X : iterable of meshes
+            The meshes, each a ``(vertices, faces)`` pair or the path of a mesh file.
+
+        Returns
+        -------
+        list of (ndarray, ndarray)
+            For each mesh, a row of signature values for each vertex, and each vertex's fraction of
+            the area.
+        """
         return self._described(X, _by_vertex)
 
-    def eigenvalues(self, mesh: Any) -> np.ndarray:
-        """The lowest eigenvalues of one mesh, in its own unit. This needs no fit."""
+    def eigenvalues(self, mesh: MeshLike) -> np.ndarray:
+        """Compute the lowest Laplace-Beltrami eigenvalues of one mesh, which needs no fit.
+
+        Parameters
+        ----------
+        mesh : (vertices, faces) or path
+            The mesh.
+
+        Returns
+        -------
+        ndarray of shape (n_eigenvalues,)
+            The eigenvalues in rising order, in the mesh's own unit.
+        """
         spectrum = self._over([mesh], self._survey.spectrum, "Reading the mesh")[0]
         return spectrum.eigenvalues / spectrum.area
 
-    def find_broken(self, X: Iterable[Any]) -> dict[int, str]:
-        """Map the number of each mesh that cannot be described to the reason. This needs no fit."""
+    def find_broken(self, X: Iterable[MeshLike]) -> dict[int, str]:
+        """Find the meshes that cannot be described, which needs no fit.
+
+        Parameters
+        ----------
+        X : iterable of meshes
+            The meshes, each a ``(vertices, faces)`` pair or the path of a mesh file.
+
+        Returns
+        -------
+        dict
+            The reason for each such mesh, under its number in X.
+        """
         results = each(
             partial(_area_if_sound, self._survey),
             list(X),
@@ -158,8 +264,12 @@ def _describe(
     return area, finish(parts, shares)
 
 
-def _pooled(parts: list[np.ndarray], shares: np.ndarray) -> np.ndarray:
-    means = [shares @ part for part in parts]
+def _mean(signature: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return shares @ signature
+
+
+def _pooled(pool: Callable[..., Any], parts: list[np.ndarray], shares: np.ndarray) -> np.ndarray:
+    means = [pool(part, shares) for part in parts]
     return np.concatenate([mean / np.linalg.norm(mean) for mean in means]) / np.sqrt(len(means))
 
 

@@ -10,11 +10,14 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.docstrings import documented
 from nearwise.fitting.run import atomic_fit
+from nearwise.hints import ColumnLike, Seed
 from nearwise.learners.base import Learner
 from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, spans
 from nearwise.shapes.descriptor import SpectralDescriptor
+from nearwise.shapes.survey import MeshLike
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.sampling import deal_batches
 from nearwise.supervision.values import check_classes, rows_by_class
@@ -65,33 +68,67 @@ def triplet_loss(H: np.ndarray, labels: np.ndarray, margin: float) -> tuple[floa
     return float(np.vdot(pulls, D) + (1 - _PULL_WEIGHT) * hinges.sum()) / count, gradient / count
 
 
+@documented
 @estimator
 class SupervisedDictionary(TransformerMixin, Learner):
     """Code each vertex by a few atoms, average the codes, and train the atoms on labelled meshes.
 
-    A vertex's signature, standardised and at length 1, gets the code z that minimises
-    ``|x - z D|^2 / 2 + sparsity * |z|_1 + 0.01 * |z|^2 / 2``. As in the paper, meshes are compared
-    by the L1 distance between their averages. With d+ and d- the distances to a mesh of the same
-    class and of another, Adam lowers ``0.1 d+ + 0.9 max(0, margin + d+ - d-)``. The margin is the
-    median d+ at the start.
+    It is the published baseline for `SpectralDescriptor` with a learned metric, which is usually
+    faster and ranks better. As in the paper, meshes are compared by the L1 distance between their
+    average codes.
 
     Parameters
     ----------
-    descriptor : SpectralDescriptor, optional
-        Gives the signatures, and holds the settings for reading meshes.
+    descriptor : SpectralDescriptor or None
+        It gives the signatures, and holds the settings for reading meshes. None uses the signature
+        "sihks", as the paper does.
     n_atoms : int
-    sparsity : float between 0 and 1
+        The number of atoms in the dictionary.
+    sparsity : float
+        The price of a code's entries, between 0 and 1. A higher one uses fewer atoms.
     n_steps : int
-        Each takes about 32 meshes. 0 keeps the unsupervised start.
+        The number of training steps, each on about 32 meshes. 0 keeps the unsupervised start.
     learning_rate : float
-    random_state, n_jobs
-        See docs/learners.md.
+        The size of the first step of Adam. It falls linearly to 0.
+    {random_state, n_jobs}
 
     Attributes
     ----------
-    atoms_ : array of shape (n_atoms, signature length)
-    losses_ : array
+    atoms_ : ndarray of shape (n_atoms, n_values)
+        The dictionary D.
+    losses_ : ndarray of shape (n_steps,)
         The loss on each step's batch.
+    descriptor_ : SpectralDescriptor
+        The fitted copy of `descriptor`.
+    mean_ : ndarray of shape (n_values,)
+        The mean that is subtracted from the signatures.
+    spread_ : ndarray of shape (n_values,)
+        The deviation by which they are then divided.
+
+    Notes
+    -----
+    **Objective.** A vertex's signature x, standardised and at length 1, gets the code z that
+    minimises ``|x - z D|^2 / 2 + sparsity * |z|_1 + 0.01 * |z|^2 / 2``. With d+ and d- the
+    distances to a mesh of the same class and of another, training lowers ``0.1 d+ + 0.9 max(0,
+    margin + d+ - d-)``. The margin is the median d+ at the start.
+
+    **Cost.** Each step codes every vertex of its meshes. The signatures of all training vertices
+    stay in memory.
+
+    References
+    ----------
+    Litman, Bronstein, Bronstein and Castellani (2014). Supervised learning of bag-of-features shape
+    descriptors using sparse coding. Computer Graphics Forum 33.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nearwise.shapes import SpectralDescriptor, SupervisedDictionary
+    >>> faces = [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]
+    >>> meshes = [(np.vstack([[0, 0, 0], np.diag([1, 1, h])]), faces) for h in (1, 1.1, 3, 3.2)]
+    >>> model = SupervisedDictionary(SpectralDescriptor(n_eigenvalues=10), n_atoms=4, n_steps=2)
+    >>> model.fit(meshes, [0, 0, 1, 1]).transform(meshes).shape
+    (4, 4)
     """
 
     _own_rules: ClassVar = {
@@ -105,20 +142,32 @@ class SupervisedDictionary(TransformerMixin, Learner):
     sparsity: float = 0.5
     n_steps: int = 100
     learning_rate: float = 0.02
-    random_state: Any = 0
+    random_state: Seed = 0
     n_jobs: int | None = None
 
-    def fit(self, X: Iterable[Any], y: Any = None) -> Self:
-        """Learn from the meshes `X` and their labels `y`."""
+    def fit(self, X: Iterable[MeshLike], y: ColumnLike | None = None) -> Self:
+        """Learn the dictionary from labelled meshes.
+
+        Parameters
+        ----------
+        X : iterable of meshes
+            The meshes, each a ``(vertices, faces)`` pair or the path of a mesh file.
+        y : array-like of shape (n_meshes,)
+            The class of each mesh, such as the person. None or NaN marks a mesh with no class.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with atomic_fit(self):
             labels = Supervision.of(y, len(X := list(X)), self).classes()
             rng = random_stream(self.random_state)
             check_classes(labels)
             order = rows_by_class(labels)
             meshes, labels = [X[number] for number in order], labels[order]
-            self.descriptor_ = clone(self.descriptor or SpectralDescriptor(n_jobs=self.n_jobs)).fit(
-                meshes
-            )
+            usual = SpectralDescriptor(signature="sihks", n_jobs=self.n_jobs)
+            self.descriptor_ = clone(self.descriptor or usual).fit(meshes)
             surfaces = self.descriptor_.vertex_signatures(meshes)
             each = -(-_START_VERTICES // len(meshes))
             sample = np.vstack([S[rng.choice(len(S), each, p=shares)] for S, shares in surfaces])
@@ -189,8 +238,19 @@ class SupervisedDictionary(TransformerMixin, Learner):
         coder = Coder(self.atoms_, self.sparsity)
         return np.array(workers.map(lambda s: s[1] @ coder.codes(self._prepared(s[0])), surfaces))
 
-    def transform(self, X: Iterable[Any]) -> np.ndarray:
-        """Return each mesh's average code."""
+    def transform(self, X: Iterable[MeshLike]) -> np.ndarray:
+        """Describe each mesh by the average code of its vertices.
+
+        Parameters
+        ----------
+        X : iterable of meshes
+            The meshes, each a ``(vertices, faces)`` pair or the path of a mesh file.
+
+        Returns
+        -------
+        ndarray of shape (n_meshes, n_atoms)
+            The averages, weighted by area.
+        """
         check_is_fitted(self)
         meshes, parts = list(X), []
         for batch in spans(max(len(meshes), 1), 256):
@@ -199,7 +259,22 @@ class SupervisedDictionary(TransformerMixin, Learner):
                 parts.append(self._averages(surfaces, workers))
         return np.vstack(parts)
 
-    def pairwise_distances(self, A: Iterable[Any], B: Iterable[Any] | None = None) -> np.ndarray:
-        """Return the L1 distance from each mesh of `A` to each of `B`, or of `A` itself."""
+    def pairwise_distances(
+        self, A: Iterable[MeshLike], B: Iterable[MeshLike] | None = None
+    ) -> np.ndarray:
+        """Measure the L1 distance between the average codes of meshes.
+
+        Parameters
+        ----------
+        A : iterable of meshes
+            The meshes, each a ``(vertices, faces)`` pair or the path of a mesh file.
+        B : iterable of meshes, or None
+            The meshes to compare them with. None compares those of `A` with each other.
+
+        Returns
+        -------
+        ndarray of shape (len(A), len(B))
+            The distance from each mesh of `A` to each of `B`.
+        """
         first = self.transform(A)
         return cdist(first, first if B is None else self.transform(B), "cityblock")

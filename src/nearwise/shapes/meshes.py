@@ -1,7 +1,6 @@
 """Triangle meshes: read, welded into one sound surface, and brought to a workable size."""
 
 import io
-import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from nearwise import extras
+from nearwise.hints import FilePath
 from nearwise.runtime.memory import require_memory
 from nearwise.shapes.plain_files import off_as_ply, plain_obj, plain_ply
 from nearwise.shapes.polygons import concave_cuts
@@ -20,8 +20,41 @@ _WELD = 1e-6  # of the mesh's size: a few steps of float32, in which most files 
 _CRUMBS = 0.02  # the share of the area that may lie in loose parts
 
 
-def read_mesh(path: str | os.PathLike[str]) -> Mesh:
-    """Return the vertices and triangles of an OBJ, OFF, PLY or STL file, with its seams welded."""
+def read_mesh(path: FilePath) -> Mesh:
+    """Read the vertices and triangles of an OBJ, OFF, PLY or STL file.
+
+    Vertices at the same position are welded, and polygons are cut into triangles. It needs
+    ``nearwise[shapes]``.
+
+    Parameters
+    ----------
+    path : path
+        The file, whose suffix names its format.
+
+    Returns
+    -------
+    vertices : ndarray of shape (n_vertices, 3)
+        The positions.
+    faces : ndarray of shape (n_faces, 3)
+        The numbers of each triangle's vertices.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or holds no surface.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from nearwise.shapes import read_mesh
+    >>> lines = ["v 0 0 0", "v 1 0 0", "v 1 1 0", "v 0 1 0", "f 1 2 3 4"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "square.obj")
+    ...     _ = path.write_text(chr(10).join(lines))
+    ...     vertices, faces = read_mesh(path)
+    >>> vertices.shape, faces.shape
+    ((4, 3), (2, 3))
+    """
     trimesh, path = extras.require("trimesh", "shapes"), Path(path)
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"Cannot read {path}: a mesh's name ends in {', '.join(SUFFIXES)}.")

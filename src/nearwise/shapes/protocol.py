@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
+from nearwise.docstrings import documented
+from nearwise.hints import ColumnLike, Estimator, MatrixLike, Seed
 from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.runtime.workers import spans
 from nearwise.supervision.values import check_classes, number_classes
@@ -19,12 +20,35 @@ _E_DEPTH = 32
 
 
 def ranking_scores(
-    vectors: ArrayLike, labels: Any, *, metric: str = "euclidean"
+    vectors: MatrixLike, labels: ColumnLike, *, metric: str = "euclidean"
 ) -> dict[str, float]:
-    """Let each row rank all the others, and return NN, first and second tier, E, DCG and mAP.
+    """Let each shape rank all the others, and score the rankings by the measures of SHREC'14.
 
-    `metric` is any of SciPy's `cdist`. A row alone in its class is ranked, but is no query. Where
-    distances tie, the wrong row counts as the nearer.
+    A shape that is alone in its class is ranked, but is not a query. Where distances tie, the shape
+    of another class counts as the nearer.
+
+    Parameters
+    ----------
+    vectors : array-like of shape (n_shapes, n_values)
+        A vector for each shape, as from `SpectralDescriptor`.
+    labels : array-like of shape (n_shapes,)
+        The class of each shape. None or NaN marks a shape with no class.
+    metric : str
+        Any distance that ``scipy.spatial.distance.cdist`` knows.
+
+    Returns
+    -------
+    dict
+        Six scores from 0 to 1, where higher is better. With m other shapes in the query's class,
+        "NN" says how often the first match is right, and "first tier" and "second tier" are the
+        fractions of the m that are among the first m and 2m matches. "E" is the F-measure at rank
+        32, "DCG" the normalised discounted cumulative gain, and "mAP" the mean average precision.
+
+    Examples
+    --------
+    >>> from nearwise.shapes import ranking_scores
+    >>> ranking_scores([[0], [1], [1.5], [4]], ["a", "a", "b", "b"])["NN"]
+    0.5
     """
     E = check_rows(vectors)
     classes = number_classes(labels, len(E))
@@ -80,18 +104,47 @@ def class_splits(
         yield np.flatnonzero(trains & known), np.flatnonzero(~trains & known)
 
 
+@documented
 def evaluate(
-    vectors: ArrayLike,
-    labels: Any,
+    vectors: MatrixLike,
+    labels: ColumnLike,
     *,
-    learner: Any = None,
+    learner: Estimator | None = None,
     train_share: float = 0.4,
     n_splits: int = 5,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> pd.DataFrame:
-    """Return the mean `ranking_scores` of held-out shapes, "plain" and "learned" (by LMNN).
+    """Score how well held-out shapes find their class, before and after learning a metric.
 
-    They are ranked only against each other, since training shapes in the gallery would flatter.
+    Each split learns from part of every class. The other shapes are ranked only against each other,
+    since training shapes among the matches would flatter the scores.
+
+    Parameters
+    ----------
+    vectors : array-like of shape (n_shapes, n_values)
+        A vector for each shape, as from `SpectralDescriptor`.
+    labels : array-like of shape (n_shapes,)
+        The class of each shape. None or NaN marks a shape with no class.
+    learner : estimator or None
+        What learns the metric. None uses `LMNN`.
+    train_share : float
+        The fraction of each class, rounded up, that is learned from.
+    n_splits : int
+        The number of random splits to average over.
+    {random_state}
+
+    Returns
+    -------
+    pandas.DataFrame
+        The mean `ranking_scores` over the splits, in the rows "plain" and "learned".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise.shapes import evaluate
+    >>> scores = evaluate(*load_wine(return_X_y=True), n_splits=1)
+    >>> bool(scores.loc["learned", "mAP"] > scores.loc["plain", "mAP"])
+    True
     """
     E, y, lines = check_rows(vectors), np.asarray(labels, object), []
     for train, held in class_splits(y, train_share, n_splits, random_state):

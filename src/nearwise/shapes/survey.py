@@ -12,11 +12,16 @@ import numpy as np
 from joblib import Parallel, delayed
 from rich.console import Console
 from rich.progress import track
+from typing_extensions import TypeAliasType
 
 from nearwise.atomic import replacing
+from nearwise.hints import FilePath, MatrixLike
 from nearwise.runtime.workers import Workers
 from nearwise.shapes.meshes import Mesh, face_areas, one_surface, read_mesh, welded
 from nearwise.shapes.spectrum import Spectrum, spectrum_of
+
+MeshLike = TypeAliasType("MeshLike", "FilePath | tuple[MatrixLike, MatrixLike]")
+"""A mesh file's path, or the vertices and faces of a mesh."""
 
 _RECIPE = 2  # Part of each cache key. Raise it when a spectrum's meaning changes.
 _WORTH_PROCESSES = 24  # meshes
