@@ -97,6 +97,12 @@ class LMNN(_PointsMixin):
         """
         X, shared = self._training_points(X), self._shared("init", "n_components", "n_neighbors")
         check("regularization", self.regularization, RULES["pull_weight"])
-        learner = nw.LMNN(pull_weight=self.regularization, tol=1e-5, **shared).fit(X, y)
+        learner = nw.LMNN(
+            pull_weight=self.regularization,
+            tol=1e-5,
+            penalty_weight=0,
+            targets="euclidean",
+            **shared,
+        ).fit(X, y)
         self.labels_ = np.arange(len(np.unique(y)))
         return self._adopt(learner)
