@@ -85,7 +85,7 @@ class BellmanBasis(Learner):
     uncorrelated with every feature. Each projection minimises the squared error of a kernel
     regression of the Bellman errors.
 
-    **Cost.** A round fits `MLKR` to 1,500 states, refines its projection on up to 20,000 in linear
+    **Cost.** A round fits `MLKR` to 1,024 states, refines its projection on up to 20,000 in linear
     time, and solves in O(n r^2 + f^3) time for n transitions, r earlier rounds and f features.
 
     References

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from nearwise.learners.neighbours.mlkr import MLKR
 from nearwise.notices import quiet
 
-_SAMPLE_ROWS, _MOST_ROWS, _ROWS_PER_WEIGHT = 1500, 20_000, 40
+_SAMPLE_ROWS, _MOST_ROWS, _ROWS_PER_WEIGHT = 1024, 20_000, 40
 _GRID_SIDE = {1: 512, 2: 96, 3: 32}
 _KERNEL_WIDTH = np.sqrt(0.5)  # The deviation of MLKR's exp(-D).
 _TRIALS = 10

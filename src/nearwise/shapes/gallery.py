@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.fitting.run import atomic_fit
 from nearwise.hints import ColumnLike, Estimator
 from nearwise.learners.base import Learner
-from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.registry import estimator
 from nearwise.shapes.descriptor import SpectralDescriptor
+from nearwise.shapes.protocol import new_learner
 from nearwise.shapes.survey import MeshLike
 from nearwise.tasks.index import Index
 
@@ -29,7 +29,7 @@ class ShapeIndex(Learner):
     descriptor : SpectralDescriptor or None
         What turns each mesh into a vector. None uses the default settings.
     learner : estimator or None
-        What learns the metric on those vectors. None uses `LMNN`.
+        What learns the metric on those vectors. None uses ``LMNN(penalty_weight=0.2)``.
 
     Attributes
     ----------
@@ -74,7 +74,7 @@ class ShapeIndex(Learner):
         with atomic_fit(self):
             self.descriptor_ = clone(self.descriptor or SpectralDescriptor())
             vectors = self.descriptor_.fit_transform(list(X))
-            learner = LMNN() if self.learner is None else clone(self.learner)
+            learner = new_learner(self.learner)
             self.index_ = Index(None if y is None else learner.fit(vectors, y)).add(vectors)
         return self
 

@@ -19,6 +19,11 @@ from nearwise.validation.rows import check_rows, random_stream
 _E_DEPTH = 32
 
 
+def new_learner(learner: Estimator | None) -> Estimator:
+    """A class has few meshes, so LMNN overfits them unless it is held a little toward its start."""
+    return LMNN(penalty_weight=0.2) if learner is None else clone(learner)
+
+
 def ranking_scores(
     vectors: MatrixLike, labels: ColumnLike, *, metric: str = "euclidean"
 ) -> dict[str, float]:
@@ -126,7 +131,7 @@ def evaluate(
     labels : array-like of shape (n_shapes,)
         The class of each shape. None or NaN marks a shape with no class.
     learner : estimator or None
-        What learns the metric. None uses `LMNN`.
+        What learns the metric. None uses ``LMNN(penalty_weight=0.2)``.
     train_share : float
         The fraction of each class, rounded up, that is learned from.
     n_splits : int
@@ -148,6 +153,6 @@ def evaluate(
     """
     E, y, lines = check_rows(vectors), np.asarray(labels, object), []
     for train, held in class_splits(y, train_share, n_splits, random_state):
-        metric = clone(LMNN() if learner is None else learner).fit(E[train], y[train])
+        metric = new_learner(learner).fit(E[train], y[train])
         lines += [ranking_scores(rows, y[held]) for rows in (E[held], metric.transform(E[held]))]
     return pd.DataFrame(lines, ["plain", "learned"] * n_splits).groupby(level=0, sort=False).mean()
