@@ -114,7 +114,8 @@ class Selection:
         if not self.scale.get("exact") and len(rows) > _FIT_ROWS:
             is_plain_table = data.y._values is not None and not sparse.issparse(data.X)
             is_linear = isinstance(plan.learner, LinearMetric)
-            if is_plain_table and is_linear and validation.info.weights is None:
+            is_full = len(judged.fold.split.train) == _FIT_ROWS
+            if is_plain_table and is_linear and is_full and validation.info.weights is None:
                 return grow(data, judged.fold.split, table, plan, self.fit, start, self.budget, rng)
             rows = validation.sample(rows, _FIT_ROWS, rng)
         self.budget.show(f"Fitting on {len(rows)} rows: {plan.name}")
