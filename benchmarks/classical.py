@@ -7,10 +7,11 @@ from problems import PROBLEMS, random_pairs
 from reach import compare, comparison_header
 
 # The last item holds the parameters that give the published problem, where the default does not.
+# On kin8nm, MLKR chooses no penalty by itself.
 JOBS = [
     ("ITML", "letter", ["metric-learn"], {"gamma": 1}),
     ("MMC", "letter", ["metric-learn"], None),
-    ("MLKR", "kin8nm", ["metric-learn"], {"alpha": 0}),
+    ("MLKR", "kin8nm", ["metric-learn"], None),
     ("MCML", "letter", [], None),
 ]
 

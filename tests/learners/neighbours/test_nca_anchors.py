@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 import nearwise as nw
-from nearwise.fitting import sampling
+from nearwise.fitting import more_anchors, sampling
 from nearwise.learners.neighbours import nca
+from nearwise.solvers.working_set import Solution
+from samples import hidden_classes
 
 
 @pytest.fixture(autouse=True)
@@ -25,16 +27,14 @@ def test_more_anchors_take_weight_off_columns_of_noise(monkeypatch):
     assert with_more < 0.7 * noise()
 
 
-def test_more_anchors_do_not_trade_fine_structure_for_coarse(monkeypatch):
-    rng = np.random.default_rng(0)
-    X = rng.random((10_000, 5))
-    y = np.floor(16 * X[:, :2]).sum(axis=1) % 2
-    X[:, 2] += 0.3 * y  # All that a few hundred rows can see.
-    init = np.diag([120, 120, 1, 1, 1.0])
+def test_a_coarser_map_that_gives_worse_neighbours_is_not_kept(monkeypatch):
+    X, y = hidden_classes(n=3000, blur=0.15)
+    blind = []
 
-    def score():
-        return nw.NCA(exact=False, init=init).fit(X[:8000], y[:8000]).score(X[8000:], y[8000:])
+    def without_the_first_column(objective, L, progress):
+        blind.append(L * (np.arange(X.shape[1]) > 0))
+        return Solution(blind[0], -np.inf)
 
-    with_more = score()
-    monkeypatch.setattr(nca, "on_more_anchors", lambda problem, penalty, L: L)
-    assert with_more >= score() > 0.8
+    monkeypatch.setattr(more_anchors, "minimise", without_the_first_column)
+    assert nw.NCA(exact=False).fit(X[:2500], y[:2500]).score(X[2500:], y[2500:]) > 0.95
+    assert len(blind) == 1
