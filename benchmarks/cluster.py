@@ -1,4 +1,7 @@
-"""A Dask cluster of small workers beside one process, on more rows than a worker may hold."""
+"""A Dask cluster of small workers beside one process, on more rows than a worker may hold.
+
+The one process is given its rows in memory, while the cluster has to compute them first.
+"""
 
 import os
 import warnings
@@ -62,7 +65,10 @@ def peaks(pids, folder):
 
 
 def fit_on_cluster(learner, y, warm_up):
-    """The seconds, and the bytes moved, spilled, in a worker's memory and in files of rows."""
+    """The seconds that the fit takes, and that making its lazy rows takes by itself.
+
+    Then come the bytes moved, spilled, in a worker's memory and in files of rows.
+    """
     import dask
     import dask.array as da
     from distributed import Client, LocalCluster
@@ -77,19 +83,21 @@ def fit_on_cluster(learner, y, warm_up):
         Client(cluster) as client,
     ):
         warm_up(partial(da.from_array, chunks=600))
+        making = timed(da.concatenate(pieces).max().compute)[1]
         before = bytes_sent()
         with peaks(client.run(os.getpid).values(), Path(folder)) as most:
             seconds = timed(learner.fit, da.concatenate(pieces), y)[1]
-        return seconds, bytes_sent() - before, sum(client.run(spilled).values()), *most
+        return seconds, making, bytes_sent() - before, sum(client.run(spilled).values()), *most
 
 
 def run(options):
     X, y = (np.concatenate(parts) for parts in zip(*map(chunk, range(N_CHUNKS)), strict=True))
     problem = Problem(X, y, *blobs(N_TEST, N_COLUMNS, N_CHUNKS))
     title = f"{X.nbytes / 1e6:.0f} MB on {N_WORKERS} workers of {WORKER_BYTES / 1e6:.0f} MB"
-    columns = "seconds", "over one process", "objective", "its", "error %", "its"
+    columns = "seconds", "over one process", "without making the rows"
+    quality = "objective", "its", "error %", "its"
     megabytes = "MB moved", "MB spilled", "peak MB of a worker", "peak MB in files"
-    header(title, "learner", *columns, *megabytes)
+    header(title, "learner", *columns, *quality, *megabytes)
     for name, learner in LEARNERS.items():
 
         def load_kernels(wrap, learner=learner):
@@ -98,11 +106,12 @@ def run(options):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             load_kernels(np.asarray)
             alone, one = timed(clone(learner).fit, X, y)
-            seconds, *counts = fit_on_cluster(spread := clone(learner), y, load_kernels)
+            seconds, making, *counts = fit_on_cluster(spread := clone(learner), y, load_kernels)
         line(
             name,
             f"{seconds:.0f}",
             f"{seconds / one:.2f}",
+            f"{(seconds - making) / one:.2f}",
             *(f"{fit.objective_:.5g}" for fit in (spread, alone)),
             *(f"{knn_error(fit.components_, problem):.1f}" for fit in (spread, alone)),
             *(f"{count / 1e6:.0f}" for count in counts),
