@@ -49,7 +49,7 @@ class TorchEngine(StagedSearch):
         bounds = self._margins(L, targets, slack)
         while (found := _within_strides(rows, bounds, stride)) is None:
             stride *= 4
-        while len(found) > _DRAFT_IMPOSTORS * n and n > 64 * stride:
+        while len(found) > max(_DRAFT_IMPOSTORS * n, 8 * L.size) and n > 64 * stride:
             stride *= 2
             found = found[(found[:, 0] - found[:, 1]) % stride == 0]
         pairs = [*map(interface.as_pairs, targets), found]
