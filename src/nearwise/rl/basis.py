@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import field
+from itertools import cycle, islice
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ from nearwise.validation.parameters import COUNT, NOT_NEGATIVE, SHARE, Rule, one
 from nearwise.validation.rows import check_rows, densified, random_stream
 
 _HELD_SHARE, _EVIDENCE = 0.25, 2.0  # The second is in standard errors.
-_ROWS_PER_CELL = 40
+_ROWS_PER_CELL, _RETRIES = 40, 12
 
 
 class Transitions(NamedTuple):
@@ -48,7 +49,7 @@ class BellmanBasis(Learner):
     Each round solves for the values, learns by `MLKR` a projection in which states of similar
     Bellman error lie together, cuts it into cells that hold equally many states, and adds a feature
     for each cell. A round is kept only if its cells predict the errors of held-out transitions. The
-    last solve uses all transitions.
+    last solve uses all transitions, and one more set of cells along the first projection.
 
     Parameters
     ----------
@@ -210,6 +211,10 @@ class BellmanBasis(Learner):
             errors, held_errors = self._errors(train), self._errors(held)
             if np.ptp(errors) <= 1e-10 * np.abs(self.coef_).max() or failures == self.patience:
                 self.converged_ = True
+                if failures and self.partitions_:
+                    # The last solve has a third more transitions, which support finer cells.
+                    L = self.partitions_[0][0]
+                    self.partitions_.append(cut_into_cells(L, train.states, side, rng))
                 return
             tried = [
                 cut_into_cells(L, train.states, side, rng)
@@ -242,7 +247,9 @@ class BellmanBasis(Learner):
         learned = learn_projection(data.states, errors, p, rng, self.n_jobs)
         if learned is None:
             learned = rng.normal(size=(p, d)) / spread
-        return [learned, *(L for L, _ in self.partitions_)]
+        # Each try shifts the cuts, and a projection that has helped is the likeliest to help again.
+        kept = [L for L, _ in self.partitions_]
+        return [learned, *islice(cycle(kept), max(len(kept), _RETRIES))]
 
     def _solve(self, data: Transitions) -> np.ndarray:
         following = sparse.diags_array(data.discounts) @ self._features(data.next_states)
