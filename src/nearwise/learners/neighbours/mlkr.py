@@ -49,7 +49,7 @@ from nearwise.supervision.targets import Targets
 from nearwise.validation.parameters import NOT_NEGATIVE
 
 _TRIAL_PAIRS, _FINAL_PAIRS = 1 << 22, 1 << 25
-_TRIAL_ROWS = 20_000
+_MANY_ROWS, _TRIAL_ROWS = 2000, 20_000
 _PER_NOISE = 10.0
 _NARROWINGS = 1.0, 1.1, 1.25, 1.5, 2.0, 3.0
 
@@ -168,11 +168,16 @@ class MLKR(RegressorMixin, LinearMetric):
         loss, width = MLKRLoss(negligible=self.tol / 1000), min(problem.n_components, Z.shape[1])
         lists = _lists(engine, loss, width, _FINAL_PAIRS, exact=not run.settings.may_sample)
         resumed, memory = problem._resumed(), None
-        start = softmax_start(problem, lists) if resumed is None else resumed
+        # The trial for alpha begins with a search of its own, which can scale the start too.
+        is_plain = isinstance(self.init, str) and width == Z.shape[1] and len(Z) >= _MANY_ROWS
+        unscaled = is_plain and resumed is None and self.alpha == "auto"
+        start = resumed
+        if start is None:
+            start = problem._initial() if unscaled else softmax_start(problem, lists)
         if self.alpha != "auto":
             self.alpha_ = float(self.alpha)
         elif resumed is None:
-            self.alpha_, start, memory = _validated(problem, start, variance)
+            self.alpha_, start, memory = _validated(problem, start, unscaled, variance)
         elif problem.checkpoint and problem.checkpoint.saved:
             self.alpha_ = float(problem.checkpoint.saved["alpha_"])
         lists.penalty = Penalty(self.alpha_ * variance)
@@ -249,7 +254,7 @@ def _padded_product(L: np.ndarray, width: int, rows: Any) -> np.ndarray:
 
 
 def _validated(
-    problem: Problem, start: np.ndarray, variance: float
+    problem: Problem, start: np.ndarray, unscaled: bool, variance: float
 ) -> tuple[float, np.ndarray, Memory | None]:
     Y, run = problem.y.targets(), problem.run
     rows = np.arange(len(Y))
@@ -259,13 +264,14 @@ def _validated(
     precise = problem._needs_float64(0.1)
     options = {"precise": precise, "n_jobs": run.settings.n_jobs, "device": run.device}
     return at_rows(
-        problem.Z, rows, partial(_better_alpha, Y[rows], start, variance, limits, options)
+        problem.Z, rows, partial(_better_alpha, Y[rows], start, unscaled, variance, limits, options)
     )
 
 
 def _better_alpha(
     Y: np.ndarray,
     start: np.ndarray,
+    unscaled: bool,
     variance: float,
     limits: Progress,
     options: dict[str, Any],
@@ -281,6 +287,8 @@ def _better_alpha(
         lists.penalty = Penalty(alpha * variance)
         if alpha:
             lists.give_up_lists()
+        elif unscaled and L is start:
+            L = lists.rescaled(L)
         memory = new_memory(30 if L.size < 10_000 else 10)
         L = minimise(lists, L, Progress(limits.max_iter, limits.tol, limits.time_budget), memory).L
         E = (Z @ L.T).astype(float if options["precise"] else np.float32)
