@@ -16,7 +16,7 @@ from nearwise.engine.cpu.simd import (
     open_gates,
     squared_gap,
 )
-from nearwise.runtime.jit import kernel
+from nearwise.runtime.jit import kernel, summing_kernel
 
 TILE_ROWS, TILE_COLUMNS = 256, 512
 _CACHED_CELLS = 1 << 17
@@ -51,6 +51,21 @@ def edge_hash(i: int, j: int) -> float:
     return (mixed >> np.uint64(40)) / 16777216.0
 
 
+@summing_kernel
+def _next_open(
+    queries: np.ndarray, gates: np.ndarray, rows: np.ndarray, halves: np.ndarray, j: int, stop: int
+) -> int:
+    """The first row from j on that passes the test of `open_gates` for a query, or else `stop`."""
+    for row in range(np.uint64(j), np.uint64(stop)):
+        for i in range(np.uint64(len(queries))):
+            dot = np.float32(0)
+            for column in range(np.uint64(rows.shape[1])):
+                dot += queries[i, column] * rows[row, column]
+            if dot - halves[row] >= gates[i]:
+                return np.int64(row)
+    return stop
+
+
 @kernel
 def scan(
     queries: Points,
@@ -82,8 +97,9 @@ def scan(
             start, stop = max(left, first[top]), min(left + step, box[3], last[bottom - 1])
             if start >= stop:
                 continue
-            # A query or two would leave most lanes idle, so their pairs are all measured.
-            is_few = (bottom - top) * A.strides[0] <= 16 * width
+            # A query or two would leave most lanes idle, so they go row by row.
+            is_few = bottom - top <= 1 + (width > 64) and not mirrored
+            few_sketches, few_gates = query_sketch[top:bottom], gates[top:bottom]
             words[:] = ((1 << bottom - top) - 1) * (1 + (1 << GATE_WIDTH)) * is_few
             if STRIP % 2:
                 words[-1] &= np.uint64((1 << GATE_WIDTH) - 1)
@@ -91,10 +107,12 @@ def scan(
                 for lane in range(np.uint64(bottom - top)):
                     cell = query_sketch[np.uint64(top) + lane, column]
                     panel[column * np.uint64(GATE_WIDTH) + lane] = cell
-            for strip in range(start, stop, STRIP):
-                if not (
-                    is_few
-                    or open_gates(panel, sides, top, sketch, halves, mirrored_gates, strip, words)
+            strip = start - STRIP
+            while (strip := strip + STRIP) < stop:
+                if is_few:
+                    strip = _next_open(few_sketches, few_gates, sketch, halves, strip, stop)
+                elif not open_gates(
+                    panel, sides, top, sketch, halves, mirrored_gates, strip, words
                 ):
                     continue
                 for word in range((STRIP + 1) // 2):
