@@ -25,7 +25,8 @@ Step = tuple[Callable[..., np.ndarray], tuple[np.ndarray, ...]]
 """A function of some rows, and its other arguments, which hold a value for each row."""
 
 
-class _ByColumn(NamedTuple):
+@dataclass(frozen=True)
+class _ByColumn:
     """A step of arithmetic, with one operand for each column or for all."""
 
     function: np.ufunc
