@@ -77,7 +77,11 @@ class Selection:
             outer, _RACE_ROWS, _RACE_HELD, self.budget.deadline(_FOLDS_END), rng
         )
         race = Race(
-            validation, folds, self.settings(), self.budget.deadline(_RACE_ENDS), self.budget.show
+            validation.for_race(),
+            folds,
+            self.settings(),
+            self.budget.deadline(_RACE_ENDS),
+            self.budget.show,
         )
         self.budget.show(f"Comparing methods by {validation.measure}. A > joins a method's steps.")
         plain, winner, reason = self._choose(race, data)

@@ -69,7 +69,11 @@ def cluster(args: Cluster) -> None:
         raise ValueError(
             f"{args.pairs} holds no answer to learn from, so there is no distance to save."
         )
-    learner = ITML(tol=1e-4, n_components=min(E.shape), random_state=args.seed) if learns else None
+    learner = (
+        ITML(gamma=1.0, tol=1e-4, n_components=min(E.shape), random_state=args.seed)
+        if learns
+        else None
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"\d+ dissimilar pair")  # They are named below, by id.
         result = ConstrainedKMeans(args.n_clusters, learner=learner, random_state=args.seed)

@@ -1,5 +1,6 @@
 """Class labels."""
 
+import copy
 import re
 from collections.abc import Callable
 from typing import Any, Self
@@ -21,6 +22,7 @@ from nearwise.validation.rows import Rows
 
 CLASS_VOTERS = 3
 _DEPTH = 8  # the neighbours that the finer score looks at
+_RELEVANT_IN_RACE = 40
 _IMBALANCE = 3.0  # the largest class over the smallest
 
 
@@ -89,6 +91,7 @@ class ClassValidation(Validation):
     too_few = "rows of each class", "more", "NCA"
     _ranking: RankingMeasure | None = None
     _adds_retrieval = _searches_held = False
+    _retrieval = RankingMeasure("MAP@R")
 
     def __init__(self, y: Labels, info: RowInfo) -> None:
         super().__init__(y, info)
@@ -107,6 +110,12 @@ class ClassValidation(Validation):
         self._adds_retrieval = vectors and self._ranking is None
         accuracy = f"{'balanced ' * bool(self._balances)}{CLASS_VOTERS}-NN accuracy"
         self.measure = f"{self._ranking or accuracy}{' among unseen classes' * self._searches_held}"
+
+    def for_race(self) -> Self:
+        """There MAP@R only breaks ties, and long lists would take longer than the fits."""
+        quick = copy.copy(self)
+        quick._retrieval = self._retrieval._replace(most_relevant=_RELEVANT_IN_RACE)
+        return quick
 
     def with_new_classes(self) -> Validation:
         if len(self._sizes) < 10:
@@ -157,7 +166,7 @@ class ClassValidation(Validation):
         worth = (ranks < np.maximum(n_relevant, 1)[:, None]) / (1 + ranks)
         precision = np.sum(worth * (neighbours == truth[:, None]), axis=1) / worth.sum(axis=1)
         smooth = (right + (neighbours[:, 0] == truth) + precision) / 3
-        deep = self._ranked(RankingMeasure("MAP@R"), split, rows) if self._adds_retrieval else None
+        deep = self._ranked(self._retrieval, split, rows) if self._adds_retrieval else None
         return Scores(right, smooth, weights, groups, deep)
 
     def _ranked(self, measure: RankingMeasure, split: Split, rows: HeldOutRows) -> np.ndarray:

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MOST_RELEVANT, _WHOLE_LIST = 150, 1500
+_WHOLE_LIST = 1500
 
 
 class RankingMeasure(NamedTuple):
     name: str
     """As in `retrieval_scores`: "P", "MAP@R", "mAP" or "nDCG"."""
     depth: int | None = None
+    most_relevant: int = 150
+    """The most rows of one class in the gallery of MAP@R."""
 
     @classmethod
     def parse(cls, text: str) -> RankingMeasure | None:
@@ -30,7 +32,7 @@ class RankingMeasure(NamedTuple):
         if self.depth is not None:
             return None
         n, largest = len(labels), np.bincount(labels).max()
-        count = n * _MOST_RELEVANT // largest if self.name == "MAP@R" else _WHOLE_LIST
+        count = n * self.most_relevant // largest if self.name == "MAP@R" else _WHOLE_LIST
         return None if count >= n else np.sort(np.random.default_rng(0).permutation(n)[:count])
 
     def list_length(self, n_relevant: np.ndarray, n_rows: int) -> int:

@@ -115,6 +115,10 @@ class Validation:
             words.append(f"{len(np.unique(info.groups[held]))} whole groups")
         return ", ".join(words + ["weighted"] * (info.weights is not None))
 
+    def for_race(self) -> Validation:
+        """One with the same splits and measure, whose other scores may be rougher."""
+        return self
+
     def with_new_classes(self) -> Validation:
         raise ValueError("new_classes=True holds out whole classes, so it needs class labels.")
 

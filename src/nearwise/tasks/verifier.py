@@ -107,7 +107,7 @@ class PairVerifier(Learner):
         with atomic_fit(self):
             X, rng = rows_to_fit(self, self.learner, X), random_stream(self.random_state)
             supervision, pairs = self._with_pairs(y, X.shape[0])
-            learner = self.learner or ITML()
+            learner = self.learner or ITML(gamma=1.0)
             self.learner_, parts = clone(learner).fit(X, y), []
             labels = supervision.labels
             folds = _by_pairs(X, pairs, rng) if labels is None else _by_rows(X, labels, rng)
