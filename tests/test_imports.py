@@ -39,7 +39,7 @@ try:
 except SystemExit as stop:
     assert stop.code == {2 * line.endswith("-x")}
 """)
-    assert not loaded & {"numpy", "pyarrow", "rich.markdown"}
+    assert not loaded & {"numpy", "pyarrow", "pydantic", "rich.markdown"}
 
 
 def test_a_fresh_process_opens_a_model_and_reaches_every_name_without_the_heavy_libraries():

@@ -7,11 +7,18 @@ from importlib import import_module
 from typing import Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from nearwise.cli.arguments.reading import SECTION, reading_from
 
 _READING = inspect.signature(reading_from).parameters
+
+
+class _Group(TyperGroup):
+    def get_help_option(self, ctx: Any) -> Any:
+        if option := super().get_help_option(ctx):
+            option.default = False  # Typer would import pydantic just to check a None.
+        return option
 
 
 class _SectionedCommand(TyperCommand):
@@ -31,6 +38,7 @@ class _SectionedCommand(TyperCommand):
 def new_app(*kinds: type, module: str | None = None) -> typer.Typer:
     """The class `Fit` becomes the command "fit", which calls ``nearwise.cli.fit.fit``."""
     app = typer.Typer(
+        cls=_Group,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,

@@ -13,7 +13,6 @@ from nearwise.cli.terminal import note, printable
 from nearwise.io.folders import list_files
 from nearwise.io.model_file import load, save
 from nearwise.io.shape_labels import read_labels
-from nearwise.learners.neighbours.lmnn import LMNN
 from nearwise.runtime.folders import cache_folder
 from nearwise.shapes import ShapeIndex, SpectralDescriptor, SupervisedDictionary, protocol
 from nearwise.shapes.meshes import SUFFIXES, read_mesh
@@ -157,7 +156,7 @@ def evaluate(args: Evaluate) -> None:
         from nearwise.report.plots import picture, plot_map
 
         train, held = parts[0]
-        learned = LMNN().fit(vectors[train], y[train]).transform(vectors[held])
+        learned = protocol.new_learner(None).fit(vectors[train], y[train]).transform(vectors[held])
         with picture(args.plot, 9, 4.8) as figure:
             for ax, title, E in zip(
                 figure.subplots(1, 2), ("before", "after"), (vectors[held], learned), strict=True

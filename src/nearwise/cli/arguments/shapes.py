@@ -16,12 +16,12 @@ _Labels = Annotated[
     ),
 ]
 _Signature = Annotated[
-    Literal["sihks", "hks", "wks", "csd"],
+    Literal["decay", "sihks", "hks", "wks", "csd"],
     option(
         None,
-        "Describe the meshes by the scale-invariant heat kernel signature, the heat kernel "
-        "signature, the wave kernel signature, or csd, which joins sihks and wks. csd ranks best, "
-        "but wks is said to be patented.",
+        "Describe the meshes by the decay rates of heat, the scale-invariant heat kernel "
+        "signature, the heat kernel signature, the wave kernel signature, or csd, which joins "
+        "sihks and wks. wks is said to be patented.",
         case_sensitive=False,
     ),
 ]
@@ -56,7 +56,7 @@ class Index:
     folder: _Folder
     output: Annotated[Path, flags.output("INDEX", "Save the index to this file.")]
     labels: _Labels = None
-    signature: _Signature = "sihks"
+    signature: _Signature = "decay"
     scale: _Scale = "collection"
     cache: _Cache = None
     as_json: flags.AsJson = False
@@ -90,7 +90,7 @@ class Evaluate:
 
     folder: _Folder
     labels: _Labels = None
-    signature: _Signature = "sihks"
+    signature: _Signature = "decay"
     scale: _Scale = "collection"
     train_share: Annotated[
         float, option("SHARE", "Learn from this share of each class.", min=0, max=1)
