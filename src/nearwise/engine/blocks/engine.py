@@ -110,6 +110,15 @@ class BlockEngine(StagedSearch):
                 ]  # fmt: skip
                 yield from ((run.start, answer) for answer in runner.results(handles))
 
+    def _within(self, L: np.ndarray, search: Search) -> np.ndarray:
+        pairs = super()._within(L, search)
+        if self._is_local:
+            return pairs
+        # In the blocks' order, so that no later sum depends on which worker held which block.
+        ends = [rows.stop for rows, _, _ in self._Z.blocks]
+        blocks = np.searchsorted(ends, pairs[:, 1], "right").astype(np.min_scalar_type(len(ends)))
+        return pairs.take(np.argsort(blocks, kind="stable"), axis=0)
+
     def _fewest_blocks(self, n_edges: int) -> int:
         if self._low_memory:
             return 1 + n_edges * self._Z.width // _LOW_MEMORY_CELLS
