@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -161,7 +161,7 @@ class SupervisedDictionary(TransformerMixin, Learner):
             The fitted estimator.
         """
         with atomic_fit(self):
-            labels = Supervision.of(y, len(X := list(X)), self).classes()
+            labels = Supervision.of(cast("ColumnLike", y), len(X := list(X)), self).classes()
             rng = random_stream(self.random_state)
             check_classes(labels)
             order = rows_by_class(labels)

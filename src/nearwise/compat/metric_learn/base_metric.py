@@ -38,6 +38,8 @@ class BaseMetricLearner(BaseEstimator):
     A subclass may have any constructor, so nothing here asks `get_params` what was stored.
     """
 
+    preprocessor: Any
+    preprocessor_: Any
     components_: np.ndarray
 
     def __init__(self, preprocessor: Preprocessor = None) -> None:
@@ -106,7 +108,7 @@ class BaseMetricLearner(BaseEstimator):
         self.n_features_in_ = d = L.shape[1]
         own = self._arguments()
         count = count_components(own.get("n_components"), d, f"X has {d} features", d)
-        if own.get("n_components") is None and np.ndim(own.get("init")) == 2:
+        if own.get("n_components") is None and np.ndim(own.get("init", 0)) == 2:
             count = len(L)
         self.components_ = np.pad(L, ((0, count - len(L)), (0, 0)))
         if hasattr(learner, "n_iter_"):

@@ -104,5 +104,5 @@ class LMNN(_PointsMixin):
             targets="euclidean",
             **shared,
         ).fit(X, y)
-        self.labels_ = np.arange(len(np.unique(y)))
+        self.labels_ = np.arange(len(np.unique(np.asarray(y))))
         return self._adopt(learner)
