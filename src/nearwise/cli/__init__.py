@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 import nearwise
-from nearwise.cli.arguments import exploring, learning, shapes, using
+from nearwise.cli.arguments import exploring, learning, using
+from nearwise.cli.arguments import shapes as meshes
 from nearwise.cli.commands import new_app
 from nearwise.cli.terminal import note
 
@@ -30,7 +31,7 @@ app = new_app(
     using.Export,
 )
 app.add_typer(
-    new_app(shapes.Index, shapes.Query, shapes.Evaluate, module="shapes"),
+    new_app(meshes.Index, meshes.Query, meshes.Evaluate, module="shapes"),
     name="shapes",
     help="Find the same 3D shape in another pose.\n\nThese commands need the extra 'shapes'.",
 )
