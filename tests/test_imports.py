@@ -92,5 +92,6 @@ def test_a_fit_with_cached_kernels_loads_neither_the_compiler_nor_other_methods(
 import nearwise as nw
 from sklearn.datasets import load_iris
 assert abs(nw.{name}().fit(*load_iris(return_X_y=True)).objective_ / {float(expected)} - 1) < 1e-6
+import gc; assert gc.isenabled()
 """)
     assert not loaded & {"numba.np.arrayobj", "numba.np.linalg", "nearwise.tasks", "nearwise.io"}

@@ -1,5 +1,7 @@
 """The choice of engine for some rows."""
 
+import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +11,19 @@ import numpy as np
 from nearwise.engine.blocks.matrix import Blocked, is_on_cluster
 from nearwise.engine.blocks.runners import Threads
 from nearwise.runtime.workers import Workers
+
+
+@contextmanager
+def _first_import() -> Iterator[None]:
+    """Importing numba makes little garbage, but sets off collections for a third of its time."""
+    pauses = gc.isenabled() and "numba" not in sys.modules
+    if pauses:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if pauses:
+            gc.enable()
 
 
 def new_engine(
@@ -25,8 +40,9 @@ def new_engine(
     `y` is class numbers or a matrix of targets. A search needs the classes sorted, unless `Z` is
     `Blocked`. With `anchors`, edges leave those rows alone, and number them in that order.
     """
-    from nearwise.engine.blocks.engine import BlockEngine
-    from nearwise.engine.cpu.engine import CPU
+    with _first_import():
+        from nearwise.engine.blocks.engine import BlockEngine
+        from nearwise.engine.cpu.engine import CPU
 
     backend, dtype = CPU, np.float64 if precise else np.float32
     y = np.zeros(len(Z), np.int32) if y is None else y.astype(dtype if y.ndim > 1 else np.int32)
