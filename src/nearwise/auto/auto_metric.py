@@ -406,9 +406,8 @@ def compare(
     >>> compare(*load_iris(return_X_y=True)).columns.tolist()
     ['method', 'score', 'interval', 'chosen']
     """
-    metric = AutoMetric(**options).fit(
-        X, y, groups=groups, order=order, sample_weight=sample_weight
-    )
+    metric = AutoMetric().set_params(**options)
+    metric.fit(X, y, groups=groups, order=order, sample_weight=sample_weight)
     table = pd.DataFrame(metric.race_).sort_values("score", ascending=False, kind="stable")
     table.attrs.update(verdict=metric.verdict_, skipped=metric.skipped_)
     return table.reset_index(drop=True)

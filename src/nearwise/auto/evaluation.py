@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -104,7 +104,7 @@ def evaluate(
     if y is None:
         validation, split = _among_test_rows(held_y, info, n, rng)
     else:
-        check_length(range(y.shape[0]) if sparse.issparse(y) else y, n)
+        check_length(range(cast(Any, y).shape[0]) if sparse.issparse(y) else y, n)
         both = Supervision.of(_joined(y, y_test), n + m, model, task=task)
         stacked = (
             sparse.vstack([train, test], "csr")

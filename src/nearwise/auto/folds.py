@@ -130,8 +130,8 @@ class Folds:
         folds: list[Fold] = []
         for first in range(0, len(splits), 2):
             pair = splits[first : first + 2]
-            if (rows := self._shared_rows(pair, n, rng)) is not None:
-                folds += self._folds(pair, rows, self.y[rows])
+            if (shared := self._shared_rows(pair, n, rng)) is not None:
+                folds += self._folds(pair, shared, self.y[shared])
                 continue
             for split in pair:
                 if len(folds) < fewest or clock.now() < deadline:

@@ -50,7 +50,7 @@ def list_loss(
             mass += weight
             mean += weight * gains[j]
         mean /= mass
-        value += (mean - label) ** 2 if is_real else -mean
+        value += float((mean - label) ** 2 if is_real else -mean)
         rate = (_F(2) * (mean - label) if is_real else _F(-1)) / mass
         for j in range(D.shape[1]):
             slope = weights[a, j] * (rate * (mean - gains[j]))

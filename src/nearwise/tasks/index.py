@@ -430,6 +430,7 @@ class Index:
         self._contents.check_width(E)
         if texts is None:
             return Queries(E)
+        assert self.metric is not None
         return Queries(E, np.array(texts, object), self.metric.blend_)
 
     def _kept(self, X: Any) -> dict[str, pa.Array]:
@@ -453,7 +454,7 @@ class Index:
     def _embed(self, X: Any, *, as_queries: bool = True) -> np.ndarray:
         """A copy. Queries are float64, and rows stay float32 if they are."""
         X = on_host(X)
-        if is_similarity(self.metric):
+        if self.metric is not None and is_similarity(self.metric):
             X = self.metric._as_queries(X) if as_queries else self.metric._as_rows(X)
         elif self.metric is not None:
             X = self.metric.transform(X)

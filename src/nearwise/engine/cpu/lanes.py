@@ -19,9 +19,10 @@ _FLOATS, _INT = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 _FUSED = ("contract",)
 _ROUNDER = 1.5 * 2**23 + 127  # Adding it leaves a whole number, as an exponent, in the low bits.
 _LOWEST_POWER = -58.0  # It keeps products clear of subnormal numbers, which are very slow.
+_POINTS = np.polynomial.chebyshev.chebpts1(6)
 # This meets 2 ** x at the Chebyshev points of [-1/2, 1/2], and is off by 2e-7 at most.
 _POLYNOMIAL = np.polynomial.chebyshev.cheb2poly(
-    np.polynomial.chebyshev.chebinterpolate(lambda x: 2 ** (x / 2), 5)
+    np.polynomial.chebyshev.chebfit(_POINTS, 2 ** (_POINTS / 2), 5)
 ) * 2.0 ** np.arange(6)
 
 

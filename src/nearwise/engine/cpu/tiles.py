@@ -62,7 +62,7 @@ def _next_open(
             for column in range(np.uint64(rows.shape[1])):
                 dot += queries[i, column] * rows[row, column]
             if dot - halves[row] >= gates[i]:
-                return np.int64(row)
+                return int(np.int64(row))
     return stop
 
 
