@@ -24,13 +24,15 @@ def snippets(page, language):
 
 @pytest.mark.filterwarnings("ignore:.*time_budget")  # On a slow machine.
 @pytest.mark.parametrize("page", [p for p in PAGES if snippets(p, "python")], ids=lambda p: p.stem)
-def test_the_python_runs(page, tmp_path, monkeypatch):
-    if page.stem == "images":
-        pytest.importorskip("torch")
+def test_the_python_runs(page, tmp_path, monkeypatch, request):
+    code = snippets(page, "python")
+    if page.stem == "images":  # The encoder's own tests download the real model.
+        folder = request.getfixturevalue("tiny_network")
+        code = code.replace("facebook/dinov2-small", folder.as_posix())
     if page.stem == "postgres":
         pytest.skip("make test-postgres runs this page, with a server")
     monkeypatch.chdir(tmp_path)
-    (script := tmp_path / "snippets.py").write_text(snippets(page, "python"))
+    (script := tmp_path / "snippets.py").write_text(code)
     runpy.run_path(str(script))
 
 
