@@ -6,10 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from nearwise.engine.blocks.matrix import Blocked
 from nearwise.engine.blocks.runners import persisted
 from nearwise.engine.hashes import equal_rows
 from nearwise.fitting.checkpoint import Checkpoint
+from nearwise.hints import (
+    Estimator,
+    MatrixLike,
+    SupervisionLike,
+)
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.tuples import Pairs
 from nearwise.validation.blocks import check_blocks
@@ -19,19 +26,54 @@ from nearwise.validation.rows import Rows
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The rows `X` that a fit can use, and their `Supervision`, `y`. `check_data` makes it."""
+    """The checked rows and supervision of one fit. `check_data` makes it, and `prepare` takes it.
 
-    X: Rows
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+        The rows that the fit can use: an array, a sparse matrix, or blocks of rows.
+    y : Supervision
+        What is known about those rows.
+    n_components : int
+        The number of rows of the map to learn.
+    previous : ndarray or None
+        With `warm_start`, the map of the previous fit.
+    checkpoint : Checkpoint or None
+        With `checkpoint_dir`, the file that keeps the best map so far.
+    anchors : ndarray or None
+        The numbers of the rows over which a loss is summed, if that is only a sample.
+
+    Examples
+    --------
+    >>> from nearwise import NCA, base
+    >>> X, y = [[0, 0], [1, 20], [4, 0], [5, 20]], ["a", "a", "b", "b"]
+    >>> data = base.check_data(NCA(), X, y)
+    >>> data.X.shape, data.y.classes().tolist(), data.n_components
+    ((4, 2), [0, 0, 1, 1], 2)
+    """
+
+    X: np.ndarray | csr_array | Blocked
     y: Supervision
     n_components: int = 0
     previous: np.ndarray | None = None
-    """With `warm_start`, the last fit's map."""
     checkpoint: Checkpoint | None = None
     anchors: np.ndarray | None = None
-    """The sample of rows over which a loss is summed, if not all."""
 
     def pairs(self, rng: np.random.RandomState, *, dissimilar: bool = False) -> Pairs:
-        """As `Supervision.pairs`, without any that join two equal rows."""
+        """Return similar and dissimilar pairs, without any that join two equal rows.
+
+        Parameters
+        ----------
+        rng : numpy.random.RandomState
+            The source of randomness, if the pairs must be drawn.
+        dissimilar : bool
+            Whether to refuse a kind of supervision that never says that two rows differ.
+
+        Returns
+        -------
+        Pairs
+            The pairs that were given, or a sample of those that the supervision implies.
+        """
         pairs = self.y.pairs(rng, dissimilar=dissimilar)
         return pairs if pairs is self.y else pairs._subset(~equal_rows(self.X, pairs.index))
 
@@ -48,9 +90,9 @@ def usable(estimator: Any, X: Rows, y: Any) -> TrainingSet:
 
 
 def check_data(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: Estimator,
+    X: MatrixLike,
+    y: SupervisionLike | None,
     *,
     needs: str | None = None,
     square: bool = False,
@@ -58,16 +100,35 @@ def check_data(
 ) -> TrainingSet:
     """Check what was passed to `fit`, and leave out the rows and judgements that teach nothing.
 
-    Labelled rows come back sorted by class, unless they are in blocks, as a Dask array always is.
+    It also sets the estimator's `n_features_in_`, and its `feature_names_in_` if X has names.
 
     Parameters
     ----------
-    needs : "classes" or "real", optional
+    estimator : estimator
+        The learner that is being fitted.
+    X : array-like of shape (n_rows, n_features)
+        The rows: an array, a sparse matrix, a data frame, a tensor or a Dask array.
+    y : array-like or Supervision
+        What is known about the rows.
+    needs : {"classes", "real"} or None
         Refuse any other kind of `y`. Plain numbers are classes, unless this is "real".
     square : bool
         By default, give the map a row for each column, even if `X` has fewer rows than that.
     tall : bool
         Read an array of over 65,000 rows in blocks too, so that it is never copied whole.
+
+    Returns
+    -------
+    TrainingSet
+        The usable rows and their supervision. Labelled rows come back sorted by class, unless they
+        are in blocks, as a Dask array always is.
+
+    Examples
+    --------
+    >>> from nearwise import NCA, base
+    >>> X = [[0, 0], [1, 20], [4, 0], [5, 20]]
+    >>> len(base.check_data(NCA(), X, ["a", "a", "b", None]).y)
+    3
     """
     settings = Settings.of(estimator)
     X, y = persisted(X, y)

@@ -14,6 +14,9 @@ from nearwise.fitting.data import TrainingSet
 from nearwise.fitting.run import Run
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import class_directions, principal_directions
+from nearwise.hints import (
+    Estimator,
+)
 from nearwise.objectives.softmax import NeighbourLists
 from nearwise.runtime.devices import on_host
 from nearwise.runtime.memory import require_memory
@@ -26,9 +29,38 @@ Rescale = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Problem:
-    """A `TrainingSet` in the coordinates that a solver works in. `prepare` makes it.
+    """The data of a fit, in the coordinates that a solver works in. `prepare` makes it.
 
-    `Z` holds the centred, scaled rows, and `y` their `Supervision`. A map L acts on `Z`.
+    Its attribute `Z` holds the centred and scaled rows. While it is being learned, a map L acts on
+    `Z`, and `store` converts it to the units of X.
+
+    Parameters
+    ----------
+    space : Coordinates
+        The rows `Z`, and the conversion between their coordinates and those of X.
+    y : Supervision
+        What is known about the rows.
+    n_components : int
+        The number of rows of the map to learn.
+    previous : ndarray or None
+        With `warm_start`, the map of the previous fit.
+    checkpoint : Checkpoint or None
+        With `checkpoint_dir`, the file that keeps the best map so far.
+    anchors : ndarray or None
+        The numbers of the rows over which a loss is summed, if that is only a sample.
+    run : Run
+        The limits and resources of the fit.
+
+    Examples
+    --------
+    >>> from nearwise import NCA, base
+    >>> X, y = [[0, 0], [1, 20], [4, 0], [5, 20]], ["a", "a", "b", "b"]
+    >>> learner = NCA()
+    >>> with base.fitting(learner) as run:
+    ...     problem = base.prepare(base.check_data(learner, X, y), run)
+    ...     run.progress.converged = True  # A solver would set this.
+    >>> problem.Z.shape, problem.start().shape
+    ((4, 2), (2, 2))
     """
 
     space: Coordinates
@@ -44,17 +76,34 @@ class Problem:
         return self.space.Z
 
     def engine(self, resolution: float | None = None) -> Engine:
-        """Return the engine that suits the rows: the CPU's, PyTorch's, or the one for blocks.
+        """Return the engine, which holds the rows, searches them and computes gradients.
 
-        Given the `resolution`, the distance between near rows, it may work in float32.
+        Parameters
+        ----------
+        resolution : float or None
+            The typical distance between near rows. If it is given, the engine may work in float32.
+
+        Returns
+        -------
+        Engine
+            The one that suits the rows: for the CPU, for a PyTorch device, or for blocks of rows.
         """
         precise = resolution is None or self._needs_float64(resolution)
         return self.run._engine(self.Z, self.y._values, precise=precise, anchors=self.anchors)
 
     def start(self, rescale: Rescale | None = None) -> np.ndarray:
-        """Return the map from a checkpoint, from `warm_start` or from `init`, in that order.
+        """Return the map at which the solver should start.
 
-        One that `init` only names has no particular scale, so it passes through any `rescale`.
+        Parameters
+        ----------
+        rescale : callable or None
+            A function from a map to a map. A start that `init` only names, such as "pca", has no
+            particular scale, so it is passed through this.
+
+        Returns
+        -------
+        ndarray of shape (n_components, n_dimensions)
+            The map from a checkpoint, from `warm_start` or from `init`, tried in that order.
         """
         return self._initial(rescale) if (L := self._resumed()) is None else L
 
@@ -118,7 +167,31 @@ class Problem:
 
 
 def prepare(data: TrainingSet, run: Run) -> Problem:
-    """Centre the columns, and scale them as the estimator's `units` says, or else by "auto"."""
+    """Centre the columns, and scale them as the estimator's `units` says, or else by "auto".
+
+    Parameters
+    ----------
+    data : TrainingSet
+        The checked data, from `check_data`.
+    run : Run
+        The limits and resources of the fit, from `fitting`.
+
+    Returns
+    -------
+    Problem
+        The data in the coordinates that a solver works in.
+
+    Examples
+    --------
+    >>> from nearwise import NCA, base
+    >>> X, y = [[0, 0], [1, 20], [4, 0], [5, 20]], ["a", "a", "b", "b"]
+    >>> learner = NCA()
+    >>> with base.fitting(learner) as run:
+    ...     problem = base.prepare(base.check_data(learner, X, y), run)
+    ...     run.progress.converged = True  # A solver would set this.
+    >>> bool(abs(problem.Z.mean(axis=0)).max() < 1e-9)
+    True
+    """
     return prepare_in(Coordinates.of(data.X, run.settings.units, data.y._values), data, run)
 
 
@@ -129,16 +202,72 @@ def prepare_in(space: Coordinates, data: TrainingSet, run: Run) -> Problem:
 
 
 def solve(problem: Problem, objective: Objective, start: np.ndarray | None = None) -> Solution:
-    """Minimise `objective` by L-BFGS, and return the best map `L` and its `value`.
+    """Minimise an objective by L-BFGS, within the fit's `max_iter`, `tol` and `time_budget`.
 
-    It begins at `start`, or else at ``problem.start()``, and keeps to the run's limits.
+    Parameters
+    ----------
+    problem : Problem
+        The prepared data, from `prepare`.
+    objective : EdgeObjective
+        The function of the map to minimise.
+    start : ndarray or None
+        The map to start from. By default it is ``problem.start()``.
+
+    Returns
+    -------
+    L : ndarray of shape (n_components, n_dimensions)
+        The best map that was found. It acts on ``problem.Z``.
+    value : float
+        The value of the objective there.
+
+    Examples
+    --------
+    >>> from nearwise import NCA, Pairs, base
+    >>> X, y = [[0, 0], [1, 20], [4, 0], [5, 20]], ["a", "a", "b", "b"]
+    >>> def to_one(D, pairs):  # Bring each pair's squared distance to 1.
+    ...     return ((D - 1) ** 2).sum(), 2 * (D - 1)
+    >>> learner = NCA()
+    >>> with base.fitting(learner) as run:
+    ...     problem = base.prepare(base.check_data(learner, X, y), run)
+    ...     edges = Pairs([[0, 1]], n_rows=4).edges()
+    ...     objective = base.EdgeObjective(problem.engine(), edges, to_one)
+    ...     L, value = base.solve(problem, objective)
+    >>> round(float(value), 2), learner.converged_
+    (0.0, True)
     """
     start = problem.start() if start is None else start
     return minimise(objective, start, problem.run.progress, keep=problem._keep)
 
 
-def store(estimator: Any, problem: Problem, L: np.ndarray, value: float) -> None:
-    """Set `components_` to the map `L` in the units of X, and `objective_` to `value`."""
+def store(estimator: Estimator, problem: Problem, L: np.ndarray, value: float) -> None:
+    """Keep the result of a fit, as the estimator's `components_` and `objective_`.
+
+    Parameters
+    ----------
+    estimator : estimator
+        The learner that is being fitted.
+    problem : Problem
+        The prepared data, from `prepare`.
+    L : ndarray of shape (n_components, n_dimensions)
+        The learned map, which acts on ``problem.Z``. It is converted to the units of X.
+    value : float
+        The value of the objective at `L`.
+
+    Examples
+    --------
+    >>> from nearwise import NCA, Pairs, base
+    >>> X, y = [[0, 0], [1, 20], [4, 0], [5, 20]], ["a", "a", "b", "b"]
+    >>> def to_one(D, pairs):  # Bring each pair's squared distance to 1.
+    ...     return ((D - 1) ** 2).sum(), 2 * (D - 1)
+    >>> learner = NCA()
+    >>> with base.fitting(learner) as run:
+    ...     problem = base.prepare(base.check_data(learner, X, y), run)
+    ...     edges = Pairs([[0, 1]], n_rows=4).edges()
+    ...     objective = base.EdgeObjective(problem.engine(), edges, to_one)
+    ...     base.store(learner, problem, *base.solve(problem, objective))
+    >>> learner.paired_distances(X[:1], X[1:2]).round(1).tolist()
+    [1.0]
+    """
     store_map(estimator, problem.space.to_input(L, problem.n_components))
     estimator.objective_, checkpoint, anchors = value, problem.checkpoint, problem.anchors
     if problem.run.settings.exact is not None:

@@ -9,6 +9,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.engine.opening import new_engine
+from nearwise.hints import (
+    Device,
+    Estimator,
+    MatrixLike,
+)
 from nearwise.notices import keeping_filters, warn
 from nearwise.runtime.devices import engine_device, wanted_device
 from nearwise.runtime.torch_settings import own_settings
@@ -33,15 +38,42 @@ def atomic_fit(estimator: Any) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Run:
-    """The budget, threads, device and seed of one fit, and its progress. `fitting` makes it."""
+    """The limits and resources of one fit. `fitting` makes it, and `prepare` takes it.
+
+    Parameters
+    ----------
+    settings : Settings
+        The shared parameters, such as `max_iter` and `tol`, with defaults for those that the
+        estimator lacks.
+    progress : Progress
+        The steps and the time used so far, and whether the fit has converged.
+    workers : Workers
+        The threads of the fit.
+    device : torch.device or None
+        The PyTorch device to compute on, or None for the CPU without PyTorch.
+
+    Examples
+    --------
+    >>> from nearwise import NCA, base
+    >>> with base.fitting(NCA(max_iter=50)) as run:
+    ...     run.progress.converged = True  # A solver would set this.
+    >>> run.settings.max_iter, run.rng().randint(10)
+    (50, 5)
+    """
 
     settings: Settings
     progress: Progress
     workers: Workers
-    device: Any
+    device: Device
 
     def rng(self) -> np.random.RandomState:
-        """Return the random stream that `random_state` stands for."""
+        """Return the source of randomness that the estimator's `random_state` stands for.
+
+        Returns
+        -------
+        numpy.random.RandomState
+            With an integer seed, each call starts the same stream again.
+        """
         return random_stream(self.settings.random_state)
 
     def _engine(self, Z: Rows, y: np.ndarray | None = None, **options: Any) -> Any:
@@ -49,12 +81,33 @@ class Run:
 
 
 @contextmanager
-def fitting(estimator: Any, X: Any = None) -> Iterator[Run]:
-    """Wrap a fit that takes steps, and yield its `Run`.
+def fitting(estimator: Estimator, X: MatrixLike | None = None) -> Iterator[Run]:
+    """Wrap the body of a `fit` that takes steps, in a ``with`` statement.
 
     It checks the shared parameters, and undoes a fit that fails. At the end it sets `n_iter_` and
-    `converged_`, and warns if the fit was cut short. If `X` is a tensor, the work is done on its
-    device, unless the estimator's `device` names another.
+    `converged_`, and warns if the fit was cut short.
+
+    Parameters
+    ----------
+    estimator : estimator
+        The learner that is being fitted.
+    X : array-like or None
+        The rows. If they are a tensor, the work is done on its device, unless the estimator's
+        `device` names another.
+
+    Yields
+    ------
+    Run
+        The limits and resources of the fit.
+
+    Examples
+    --------
+    >>> from nearwise import NCA, base
+    >>> learner = NCA()
+    >>> with base.fitting(learner) as run:
+    ...     run.progress.converged = True  # A solver would set this.
+    >>> learner.n_iter_, learner.converged_
+    (0, True)
     """
     with fitting_on(estimator, wanted_device(Settings.of(estimator).device, X)) as run:
         yield run

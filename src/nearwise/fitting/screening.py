@@ -39,7 +39,8 @@ class Cost(NamedTuple):
 
     def seconds(self, data: TrainingSet, n: int, width: int, pace: float) -> float:
         """For `n` of the rows and `width` of the columns, at `pace` seconds a product."""
-        X, rank = data.X, min(n, width)
+        X: Rows = data.X
+        rank = min(n, width)
         # A product with sparse rows passes over their zeros, but is far slower for each cell.
         cells = min(width, n + 30 * X.nnz / X.shape[0]) if sparse.issparse(X) else width
         pairs = n * min(n, _HEADS) * (min(data.n_components or rank, rank) + 24)

@@ -29,30 +29,102 @@ class Objective:
         raise NotImplementedError
 
     def renew(self, L: np.ndarray) -> float:
-        """Choose the working set at `L`, and return the true value there."""
+        """Choose the working set, which is the edges that the next steps use.
+
+        Parameters
+        ----------
+        L : ndarray of shape (n_components, n_dimensions)
+            The map.
+
+        Returns
+        -------
+        float
+            The true value at `L`.
+        """
         return self(L)[0]
 
     def draft(self, L: np.ndarray) -> float | None:
-        """Choose a cheap sample for the first round, and estimate the value; or else decline."""
+        """Choose a cheap sample of the edges for the first round, or decline to.
+
+        Parameters
+        ----------
+        L : ndarray of shape (n_components, n_dimensions)
+            The map.
+
+        Returns
+        -------
+        float or None
+            An estimate of the value at `L`, or None to decline.
+        """
         return None
 
     def unsmoothed(self, L: np.ndarray, value: float) -> float:
-        """The `value` at `L` on the working set, as `renew` would count it."""
+        """Convert a value on the working set to the one that `renew` would count.
+
+        Parameters
+        ----------
+        L : ndarray of shape (n_components, n_dimensions)
+            The map.
+        value : float
+            The value at `L` on the working set.
+
+        Returns
+        -------
+        float
+            That value without any smoothing of the loss.
+        """
         return value
 
     def precondition(self, gradient: np.ndarray) -> np.ndarray:
-        """Apply a guess at the inverse curvature, of any scale."""
+        """Apply a guess at the inverse curvature, of any scale.
+
+        Parameters
+        ----------
+        gradient : ndarray of shape (n_components, n_dimensions)
+            A gradient with respect to the map.
+
+        Returns
+        -------
+        ndarray of shape (n_components, n_dimensions)
+            The preconditioned gradient.
+        """
         return gradient
 
     def widen(self) -> None:
         """Take a larger working set at the next renewal."""
 
     def too_narrow(self, L: np.ndarray, error: float) -> bool:
-        """Whether even a fresh working set misses more than `error` of the value."""
+        """Say whether the working set should be made larger.
+
+        Parameters
+        ----------
+        L : ndarray of shape (n_components, n_dimensions)
+            The map.
+        error : float
+            The error in the value that can be tolerated.
+
+        Returns
+        -------
+        bool
+            Whether even a fresh working set misses more than `error` of the value.
+        """
         return False
 
     def sharpen(self, L: np.ndarray, error: float) -> bool:
-        """If smoothing costs more than `error` at `L`, smooth less and return True."""
+        """Smooth the loss less, if the smoothing costs more than `error` at `L`.
+
+        Parameters
+        ----------
+        L : ndarray of shape (n_components, n_dimensions)
+            The map.
+        error : float
+            The error in the value that can be tolerated.
+
+        Returns
+        -------
+        bool
+            Whether the smoothing was reduced.
+        """
         return False
 
 
