@@ -285,7 +285,7 @@ class BellmanBasis(Learner):
 
         Returns
         -------
-        ndarray of shape (n_states, len(coef_))
+        ndarray of shape (n_states, n_basis_features)
             The constant 1, and then a one-hot code of the state's cell in each round.
         """
         features = self._features_of(states)

@@ -148,8 +148,11 @@ def count_map_rows(
 
 def in_own_units(learner: Any) -> Any:
     """For principal components, of which standardising would blow up the faintest."""
-    parameters = learner.get_params().items()
-    automatic = [
-        name for name, value in parameters if name.split("__")[-1] == "units" and value == "auto"
-    ]
-    return learner.set_params(**dict.fromkeys(automatic, "own"))
+    own = {"units": "own", "standardize": False}
+    return learner.set_params(
+        **{
+            name: own[last]
+            for name, value in learner.get_params().items()
+            if (last := name.split("__")[-1]) in own and value == "auto"
+        }
+    )
