@@ -28,13 +28,13 @@ test-oldest:
 	grep -oE '"[a-z][][a-z,-]*>=[0-9.]+"' pyproject.toml | grep -v hatchling \
 		| sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-oldest/pins.txt
 	.venv-oldest/bin/pip install -q -c .venv-oldest/pins.txt -e '.[test]'
-	.venv-oldest/bin/pytest -q -W ignore::DeprecationWarning \
+	.venv-oldest/bin/pytest -q -n auto --dist loadfile -W ignore::DeprecationWarning \
 		-W ignore::pytest.PytestUnraisableExceptionWarning
 
 test-newest:
 	$(NEWER_PYTHON) -m venv .venv-newest
 	.venv-newest/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[test]'
-	.venv-newest/bin/pytest -q
+	.venv-newest/bin/pytest -q -n auto --dist loadfile
 
 docs: .venv/installed-for-tests
 	$(BIN)/sphinx-build -qW docs build/docs

@@ -120,6 +120,8 @@ def embeddings_table(folder):
     report("the same, with query noise of 1e-4", metric, noise=1e-4)
     metric, seconds = fitted(n_components=32)
     report("`n_components=32`", metric, seconds=seconds)
+    metric, seconds = fitted(n_components=32, measure="MAP@R")
+    report('`n_components=32, measure="MAP@R"`', metric, seconds=seconds)
     unseen = np.random.default_rng(0).permutation(77)[:27]
     rows, asked = np.isin(y, unseen), np.isin(truth, unseen)
     report("27 unseen intents: cosine", None, rows, asked)

@@ -35,12 +35,13 @@ class BentRFM(Metric):
             data = check_data(self, X, y, needs=self.task)
             data = data._take(random_stream(self.random_state).permutation(len(data.y)))
             facts = np.ones(len(data.y)), duplicate_groups(data.X), Layout(*self.layout)
-            bends, values = fit_bends(data.X, regressands(data.y), *facts)
+            rows: Any = data.X
+            bends, values = fit_bends(rows, regressands(data.y), *facts)
             settings = {
                 name: value for name, value in self.get_params().items() if name != "layout"
             }
             self.learner_ = RFM(units="own", **settings)
-            self.learner_.fit(_beside_effects(data.X, bends, values), data.y._as_y())
+            self.learner_.fit(_beside_effects(rows, bends, values), data.y._as_y())
             self.bends_ = bends._asdict()
         return self
 

@@ -70,7 +70,7 @@ class SmoothedMargins(Objective):
         self._lowest = min(value, self._lowest)
         return value
 
-    def unsmoothed(self, L: np.ndarray, value: float) -> float:
+    def _unsmoothed(self, L: np.ndarray, value: float) -> float:
         return self._value(L, self._exact)
 
     def widen(self) -> None:
@@ -98,14 +98,14 @@ class Margins(SmoothedMargins):
         self._curvature: Curvature | None = None
         self._n_searches, self._is_new = 0, True
 
-    def draft(self, L: np.ndarray) -> float | None:
+    def _draft(self, L: np.ndarray) -> float | None:
         n, sample = self._engine.n_rows, getattr(self._engine, "some_impostors", None)
         if not (self._may_draft and sample and n >= _ROWS_TO_DRAFT and self._has_many_rows(L)):
             return None
         self._edges, self._n_searches = sample(L, self._targets, usual_slack(len(L))), 1
         return self._value(L, self._exact)
 
-    def precondition(self, gradient: np.ndarray) -> np.ndarray:
+    def _precondition(self, gradient: np.ndarray) -> np.ndarray:
         return gradient if self._curvature is None else self._curvature.undo(gradient)
 
     def _has_many_rows(self, L: np.ndarray) -> bool:

@@ -43,51 +43,16 @@ class Objective:
         """
         return self(L)[0]
 
-    def draft(self, L: np.ndarray) -> float | None:
-        """Choose a cheap sample of the edges for the first round, or decline to.
-
-        Parameters
-        ----------
-        L : ndarray of shape (n_components, n_dimensions)
-            The map.
-
-        Returns
-        -------
-        float or None
-            An estimate of the value at `L`, or None to decline.
-        """
+    def _draft(self, L: np.ndarray) -> float | None:
+        """Choose a cheap sample of edges for the first round and estimate the value, or decline."""
         return None
 
-    def unsmoothed(self, L: np.ndarray, value: float) -> float:
-        """Convert a value on the working set to the one that `renew` would count.
-
-        Parameters
-        ----------
-        L : ndarray of shape (n_components, n_dimensions)
-            The map.
-        value : float
-            The value at `L` on the working set.
-
-        Returns
-        -------
-        float
-            That value without any smoothing of the loss.
-        """
+    def _unsmoothed(self, L: np.ndarray, value: float) -> float:
+        """A `value` on the working set, as `renew` would count it."""
         return value
 
-    def precondition(self, gradient: np.ndarray) -> np.ndarray:
-        """Apply a guess at the inverse curvature, of any scale.
-
-        Parameters
-        ----------
-        gradient : ndarray of shape (n_components, n_dimensions)
-            A gradient with respect to the map.
-
-        Returns
-        -------
-        ndarray of shape (n_components, n_dimensions)
-            The preconditioned gradient.
-        """
+    def _precondition(self, gradient: np.ndarray) -> np.ndarray:
+        """Apply a guess at the inverse curvature, of any scale."""
         return gradient
 
     def widen(self) -> None:
@@ -154,14 +119,14 @@ def minimise(
         renewal_seconds = max(clock.now() - began, renewal_seconds / 2)
         return solution
 
-    began, estimate = clock.now(), objective.draft(L)
+    began, estimate = clock.now(), objective._draft(L)
     renewal_seconds = _DRAFTS_PER_RENEWAL * (clock.now() - began)
     best = renewed(L) if estimate is None else Solution(L, estimate)
     n_steps, move = (_FIRST_ROUND, FIRST_MOVE) if estimate is None else (_DRAFT_ROUND, _DRAFT_MOVE)
-    solver, setbacks = LBFGS(objective, L, memory, objective.precondition, move), 0
+    solver, setbacks = LBFGS(objective, L, memory, objective._precondition, move), 0
     while True:
         stalled = _descend(solver, objective, n_steps, progress, renewal_seconds)
-        expected, reached = objective.unsmoothed(solver.x, solver.value), renewed(solver.x)
+        expected, reached = objective._unsmoothed(solver.x, solver.value), renewed(solver.x)
         allowed = progress.tol * max(abs(min(reached.value, best.value)), objective.floor)
         faithful = abs(reached.value - expected) <= allowed and estimate is None
         is_guess = estimate is not None and reached.value >= estimate
