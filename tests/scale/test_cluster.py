@@ -156,8 +156,10 @@ def many_rows(monkeypatch):
     monkeypatch.setattr(runners, "_MEMORY_SHARE", 0)
 
 
-def files_of_rows(dask_worker):
-    return len(list(Path(dask_worker.local_directory).glob("nearwise-*")))
+def files_of_rows(client):
+    """How many each worker has on its disk."""
+    folders = client.run(lambda dask_worker: dask_worker.local_directory).values()
+    return [len(list(Path(folder).glob("nearwise-*"))) for folder in folders]
 
 
 @pytest.mark.usefixtures("many_rows")
@@ -180,7 +182,7 @@ def test_edges_that_go_to_their_rows_give_the_plain_gradient_wherever_chunks_lie
             value, gradient = engine.evaluate(L, edges, loss)
             assert_allclose(engine.distances(L, edges), lengths)
             assert engine.value(2 * L, edges, loss) == pytest.approx(16 * value)
-            assert min(client.run(files_of_rows).values()) >= 6  # three chunks, and their heads
+            assert min(files_of_rows(client)) >= 6  # three chunks, and their heads
         gradients.append(gradient)
     assert value == pytest.approx(is_same @ lengths**2 / 2)
     assert_allclose(gradients[0], 2 * L @ (U.T * lengths * is_same @ U))
@@ -193,7 +195,7 @@ def test_a_fit_from_the_workers_disks_leaves_no_file(client):
     spread = nw.NCA().fit(lazy(X), y)
     assert spread.objective_ == pytest.approx(nw.NCA().fit(X, y).objective_, rel=1e-3)
     deadline = time.monotonic() + 20
-    while any(client.run(files_of_rows).values()):
+    while any(files_of_rows(client)):
         assert time.monotonic() < deadline
         time.sleep(0.05)
 
