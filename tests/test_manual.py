@@ -53,7 +53,7 @@ def test_every_public_name_has_a_place_in_the_guides():
 
 def test_every_picture_is_shown():
     manual = "".join(page.read_text() for page in PAGES)
-    shown = set(re.findall(r"pictures/([\w.]+)\)", manual))
+    shown = set(re.findall(r"pictures/([\w.-]+)\)", manual))
     assert shown == {picture.name for picture in (ROOT / "docs/pictures").iterdir()}
 
 

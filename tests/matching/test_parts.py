@@ -118,7 +118,8 @@ def test_the_regression_is_scikit_learns_until_a_sign_binds():
     X = rng.normal(size=(300, 3)).astype(np.float32)
     X, same = X - X.mean(axis=0), rng.random(300) < expit(X @ [1, -2, 0.5])
     ones, zeros = np.insert(X, 0, 1, axis=1), np.zeros(4)
-    peer = LogisticRegression(C=1 / regression._PENALTY, fit_intercept=False).fit(ones, same)
+    weights = np.full(300, 1 / regression._PENALTY)  # The peer's own penalty is 1.
+    peer = LogisticRegression(fit_intercept=False).fit(ones, same, weights)
     assert_allclose(
         regression.logistic(ones, same, np.ones(300), zeros, zeros)[0], peer.coef_[0], atol=0.01
     )
