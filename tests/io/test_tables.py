@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import nearwise as nw
 from nearwise.io.tables import Table
 from nearwise.io.writing import write_table
 
@@ -139,6 +140,12 @@ def test_other_formats_read_the_same_and_say_when_they_are_cut(tmp_path, name, w
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:70])
     with pytest.raises(ValueError, match=f"Cannot read .*{name}"):
         Table(tmp_path / name)
+
+
+def test_a_model_in_the_place_of_a_table_is_called_a_model(tmp_path):
+    nw.save(nw.PCA().fit(np.eye(3)), tmp_path / "model.nw")
+    with pytest.raises(ValueError, match="it is a saved model"):
+        Table(tmp_path / "model.nw")
 
 
 def test_matrices_and_lists_of_numbers_become_columns(tmp_path):

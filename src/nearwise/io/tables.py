@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 import numpy as np
 import pandas as pd
@@ -226,6 +227,11 @@ def has_grid(path: Path) -> bool:
 
 
 def read_grid(path: Path, given: Reading, fitted: Reading, expected: Collection[str]) -> Grid:
+    if format_of(path) == ".nw" and is_zipfile(path):
+        raise ValueError(
+            "it is a saved model, and a table is needed here. "
+            "The command's --help shows where the model goes"
+        )
     read = workbooks.read_workbook if format_of(path) in workbooks.SUFFIXES else read_delimited
     return read(path, given, fitted, expected)
 
