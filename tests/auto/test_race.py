@@ -6,9 +6,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nearwise as nw
+from nearwise.auto.choice import pick_learner
 from nearwise.auto.plans import Plan
-from nearwise.auto.race import Race
+from nearwise.auto.race import Entry, Race
 from nearwise.auto.reading import read_data
+from nearwise.supervision.validation import Scores
 
 
 def race_on(X, y, per_row=(None, None, None)):
@@ -59,3 +61,21 @@ def test_a_matrix_keeps_its_meaning_under_an_encoder_with_more_categories():
     wider = data.in_own_columns(matrix, fewer)
     assert wider.shape[1] > matrix.shape[1]
     assert data._encoder._encode(rows) @ wider.T == pytest.approx(fewer._encode(rows) @ matrix.T)
+
+
+@pytest.mark.parametrize(
+    ("n_lost", "n_won", "retrieval", "chosen"),
+    [(57, 40, 0.8, "deeper"), (57, 40, 0.52, "best"), (15, 0, 0.8, "best"), (64, 40, 0.8, "best")],
+)
+def test_a_lead_that_may_be_luck_yields_to_far_better_retrieval(n_lost, n_won, retrieval, chosen):
+    def entry(name, wrong, retrieval):
+        right = np.ones(2000)
+        right[wrong] = 0
+        scores = Scores(right, right, np.ones(2000), np.arange(2000), np.full(2000, retrieval))
+        return Entry(Plan(name), scores)
+
+    # The third lead is too sure to be luck, and the last is more than a point.
+    best = entry("best", slice(100), 0.5)
+    deeper = entry("deeper", slice(n_won, 100 + n_lost), retrieval)
+    pick = pick_learner([best, deeper], entry("plain", slice(500), 0.3), {})
+    assert pick.entry.plan.name == chosen

@@ -8,6 +8,8 @@ from nearwise.auto.race import NO_TIME, Entry, best_of, clearly_beats, retrieves
 
 # Leaving the standardised distance makes a result depend on the units, so it takes more evidence.
 SURE = 0.995
+# The best of many learners is partly lucky, so a point of its lead is worth ten points of MAP@R.
+_EXCHANGE = 0.1
 
 
 class Pick(NamedTuple):
@@ -35,7 +37,7 @@ def pick_learner(learned: list[Entry], holder: Entry, refinements: dict[str, Ent
     if not safe:
         return None
     best, top = best_of(safe), max(learned, key=lambda entry: entry.scores.mean())
-    if deeper := [entry for entry in safe if retrieves_better(entry, best)]:
+    if deeper := [entry for entry in safe if retrieves_better(entry, best, exchange=_EXCHANGE)]:
         chosen = max(deeper, key=lambda entry: entry.scores.by_retrieval().mean())
         return Pick(
             chosen,

@@ -154,10 +154,14 @@ def leads(challenger: Entry, holder: Entry, doubt: float = 0.05) -> bool:
     return gain.mean > gain.error
 
 
-def retrieves_better(challenger: Entry, holder: Entry) -> bool:
-    """Whether it is clearly ahead by MAP@R, and within one standard error by the measure."""
+def retrieves_better(challenger: Entry, holder: Entry, *, exchange: float = 0.0) -> bool:
+    """Whether it is clearly ahead by MAP@R, and within one standard error by the measure.
+
+    It may also be behind by `exchange` times its lead in MAP@R, up to 0.01, if that may be luck.
+    """
     if challenger.scores.retrieval is None or holder.scores.retrieval is None:
         return False
     gain = paired_gain(holder.scores, challenger.scores)
     deep = paired_gain(holder.scores.by_retrieval(), challenger.scores.by_retrieval())
-    return gain.mean > -gain.error and deep.mean > deep.reach(0.99)
+    allowed = max(gain.error, min(exchange * deep.mean, gain.reach(0.99), 0.01))
+    return gain.mean > -allowed and deep.mean > deep.reach(0.99)
