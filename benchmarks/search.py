@@ -15,6 +15,7 @@ from sklearn.preprocessing import normalize
 import nearwise as nw
 from nearwise.supervision.links import ndcg
 from nearwise.tasks.text.bm25 import BM25
+from processes import apart
 from search_peers import adam_adapter, fine_tuned, nudge, rank_fusion, top
 from tables import header, line
 
@@ -225,4 +226,4 @@ def run(options):
             encoder.transform_documents(c.texts), encoder.transform_queries(c.train.texts)
         table("From text", sets, TEXTS)
         fine_tuning(sets[0])
-        at_scale()
+        apart(at_scale)  # Memory that the tables above freed would hide what a fit takes.
