@@ -18,6 +18,7 @@ from nearwise.embeddings.mvu import MVU as MVU
 from nearwise.io.exports import export as export
 from nearwise.io.model_file import load as load
 from nearwise.io.model_file import save as save
+from nearwise.io.read_table import read_table as read_table
 from nearwise.learners.closed_form.covariance import Covariance as Covariance
 from nearwise.learners.closed_form.gmml import GMML as GMML
 from nearwise.learners.closed_form.lda import LDA as LDA
@@ -120,6 +121,7 @@ __all__ = [
     "explain",
     "export",
     "load",
+    "read_table",
     "retrieval_scores",
     "save",
 ]

@@ -57,6 +57,7 @@ PUBLIC = {
     "explain": "auto.explanation",
     "export": "io.exports",
     "load": "io.model_file",
+    "read_table": "io.read_table",
     "retrieval_scores": "tasks.retrieval",
     "save": "io.model_file",
 }

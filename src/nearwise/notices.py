@@ -14,6 +14,10 @@ _lock = threading.Lock()
 _fits = SimpleNamespace(running=set(), overlapped=False, filters=None, rules=None)
 
 
+class ConflictWarning(UserWarning):
+    """Judgements contradict each other. A caller that knows the rows' names may say it better."""
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     if issubclass(category, _held_back.get()):
         return

@@ -25,7 +25,14 @@ SUPERVISION = {
 }
 
 
-@parametrize_with_checks([nw.AutoMetric()])
+def expected_failures(_):
+    return dict.fromkeys(
+        [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+        "A copy of a row counts once, and so is not the same as a weight.",
+    )
+
+
+@parametrize_with_checks([nw.AutoMetric()], expected_failed_checks=expected_failures)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

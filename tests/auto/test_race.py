@@ -9,13 +9,14 @@ import nearwise as nw
 from nearwise.auto.choice import pick_learner
 from nearwise.auto.plans import Plan
 from nearwise.auto.race import Entry, Race
-from nearwise.auto.reading import read_data
+from nearwise.auto.reading import PerRow, read_data
+from nearwise.supervision.task import guess_task
 from nearwise.supervision.validation import Scores
 
 
 def race_on(X, y, per_row=(None, None, None)):
     rng = np.random.RandomState(0)
-    data = read_data(nw.AutoMetric(), X, y, per_row, rng)
+    data = read_data(nw.AutoMetric(), X, y, guess_task(y), PerRow(*per_row), rng)
     outer = data.test_splits(1, len(y), len(y), rng)[0]
     folds = data.race_folds(outer, len(y), len(y), np.inf, rng)
     return data, Race(data.validation, folds, {}, np.inf, lambda line: None)
@@ -56,11 +57,11 @@ def test_a_matrix_keeps_its_meaning_under_an_encoder_with_more_categories():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"wood": ["ash", "elm", "oak"] * 40, "size": rng.normal(size=120)})
     data, rows = race_on(table, rng.integers(2, size=120))[0], table[table["wood"] != "ash"]
-    fewer = data._encoder._refitted(rows)
+    fewer = data.encoder._refitted(rows)
     matrix = rng.normal(size=(2, len(fewer.get_feature_names_out())))
     wider = data.in_own_columns(matrix, fewer)
     assert wider.shape[1] > matrix.shape[1]
-    assert data._encoder._encode(rows) @ wider.T == pytest.approx(fewer._encode(rows) @ matrix.T)
+    assert data.encoder._encode(rows) @ wider.T == pytest.approx(fewer._encode(rows) @ matrix.T)
 
 
 @pytest.mark.parametrize(

@@ -73,13 +73,16 @@ def test_near_copies_are_found_and_the_option_is_named(n_noisy):
         assert nw.AutoMetric().fit(rows, labels).verdict_.outcome == "no_evidence"
 
 
-def test_a_left_out_id_that_decides_the_label_makes_groups():
+@pytest.mark.parametrize("spell", [int, "P{}".format])
+def test_a_repeated_id_that_decides_the_label_gets_both_verdicts(spell):
     rows, labels, patient = patients(1, 4)
-    table = pd.DataFrame(rows).add_prefix("c").assign(patient_id=patient)
-    with pytest.warns(UserWarning, match="Left out|'patient_id' repeats.*--group") as caught:
+    table = pd.DataFrame(rows[:, 4:]).add_prefix("c").assign(who=[*map(spell, patient)])
+    with pytest.warns(UserWarning, match="same 'who' share their target.*--group"):
         verdict = nw.AutoMetric(learner=nw.LDA()).fit(table, labels).verdict_
-    assert any("repeats" in str(warning.message) for warning in caught)
-    assert verdict.held_out == "10 whole groups"
+    assert (verdict.held_out, verdict.outcome) == ("10 whole groups", "no_evidence")
+    assert verdict.other_reading.score > 0.95
+    assert "On new groups: There is no evidence" in str(verdict)
+    assert "On random rows: Learning helped." in str(verdict)
 
 
 @pytest.mark.parametrize("spell", [lambda t: t, lambda t: t.strftime("%d/%m/%Y")])

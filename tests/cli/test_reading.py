@@ -24,7 +24,7 @@ def test_the_model_remembers_the_flags_and_every_query_gets_an_answer(run):
     assert run("predict m.nw d.csv --query q.csv -o p.xlsx").code == 0
     assert pd.read_excel("p.xlsx")["prediction"].tolist() == ["dear", "cheap"]
     encoded = nw.load("m.nw").encoder_.transform(pd.read_csv("q.csv", sep=";", dtype=str))
-    assert encoded[0].tolist() == [3400, 3, 19_784]
+    assert encoded[0, :3].tolist() == [3400, 3, 19_784]
 
 
 def test_inspect_shows_the_reading_the_rows_and_each_columns_fate(run):
@@ -39,7 +39,7 @@ def test_inspect_shows_the_reading_the_rows_and_each_columns_fate(run):
         "price": PRICES[0], "weight": None, "day": "2024-03-01", "kind": "dear", "x": "x",
     }  # fmt: skip
     fates = [column["becomes"] for column in facts["columns"]]
-    assert fates == ["a number", "a number", "days", "the target", "left out"]
+    assert fates == ["a number", "a number", "days, weekday", "the target", "left out"]
     text = run("inspect d.csv").out
     assert all(words in text for words in ("semicolon", "--decimal", "--date-order", "is constant"))
 
@@ -79,7 +79,9 @@ def test_a_mark_that_was_taken_for_no_class_is_named(run, trees):
         ("ash\nelm\noak\n", "", ["0"], 3),
         ("tree\nelm\noak\n", "--header 1", ["tree"], 2),
         ("tree\nelm\noak\n", "--target tree", ["tree"], 2),
-        ("tree town\nelm Rome\noak Oslo\n", "", ["tree", "town"], 2),
+        ("Ann Lee\nBo Chen\nCy Diaz\n", "", ["0"], 3),
+        ("tree town\nelm Rome\noak Oslo\n", "--target town", ["tree", "town"], 2),
+        ("tree age\nelm 12\noak 80\n", "", ["tree", "age"], 2),
         ("Trees\ntree,town,soil\nelm,Rome,clay\noak,Oslo,sand\n", "", ["tree", "town", "soil"], 2),
     ],
 )

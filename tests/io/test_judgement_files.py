@@ -1,14 +1,14 @@
 import pandas as pd
 import pytest
 
-from nearwise.io.judgement_files import read_pairs, read_triplets
+from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
 
 IDS = pd.Series(["ann", "007", "7", "bo b"], name="who")
 
 
 def pairs_in(tmp_path, text, ids=None):
     (tmp_path / "p.csv").write_text(text)
-    return read_pairs(tmp_path / "p.csv", ids, 4)
+    return read_pairs(tmp_path / "p.csv", RowNames(ids, 4))
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_weights_skips_and_bare_pairs(tmp_path):
     assert pairs_in(tmp_path, "a;b;Weight;same\n0;1;0,5;y\n2;3;2;?\n").weights.tolist() == [0.5, 0]
     assert pairs_in(tmp_path, "0,1\n2,3\n").similar.all()
     (tmp_path / "t.csv").write_text("0,1,2,3\n")
-    assert read_triplets(tmp_path / "t.csv", None, 4).weights.tolist() == [3]
+    assert read_triplets(tmp_path / "t.csv", RowNames(None, 4)).weights.tolist() == [3]
 
 
 @pytest.mark.parametrize(

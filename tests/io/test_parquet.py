@@ -1,14 +1,20 @@
 import json
+import sys
+from datetime import datetime
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import DeltaTable, write_deltalake
 
+import nearwise as nw
 from nearwise.io.nested import flattened
-from nearwise.io.parquet import is_parquet, open_dataset, read_parquet
+from nearwise.io.parquet import read_parquet
+from nearwise.io.parquet_datasets import is_parquet, open_dataset
 
 
 def cells(frame):
@@ -19,11 +25,6 @@ def write(folder, files):
     for name, number in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         pd.DataFrame({"x": [number]}).to_parquet(folder / name)
-
-
-def commit(folder, version, *actions):
-    (folder / "_delta_log").mkdir(exist_ok=True)
-    (folder / "_delta_log" / f"{version:020}.json").write_text("\n".join(map(json.dumps, actions)))
 
 
 NESTED = {
@@ -86,12 +87,11 @@ def test_repeated_names_are_numbered(tmp_path):
 
 
 def test_bookkeeping_is_not_rows(tmp_path):
-    checkpoint = f"_delta_log/{10:020}.checkpoint.parquet"
-    write(tmp_path, {"_temporary/0/a.parquet": 8, checkpoint: 9, ".trash/a.parquet": 7})
+    write(tmp_path, {"_temporary/0/a.parquet": 8, ".trash/a.parquet": 7})
     (tmp_path / "_SUCCESS").touch()
     assert not is_parquet(tmp_path)
     write(tmp_path, {"_k=1/a.parquet": 1, "_k=2/a.parquet": 2, "_k=2/_temporary/a.parquet": 6})
-    assert cells(read_parquet(tmp_path)) == {"x": [1, 2], "_k": [1, 2]}
+    assert cells(nw.read_table(tmp_path)) == {"x": [1, 2], "_k": [1, 2]}
     write(tmp_path, {"_old.parquet": 5})
     with pytest.warns(UserWarning, match="1 file: '_old.parquet'"):
         assert open_dataset(tmp_path).count_rows() == 2
@@ -102,34 +102,63 @@ def test_linked_partitions_are_read(tmp_path):
     (tmp_path / "rows").mkdir()
     (tmp_path / "rows" / "k=3").symlink_to(tmp_path / "elsewhere")
     assert is_parquet(tmp_path / "rows")
-    assert cells(read_parquet(tmp_path / "rows")) == {"x": [1], "k": [3]}
+    assert cells(nw.read_table(tmp_path / "rows")) == {"x": [1], "k": [3]}
 
 
-def test_a_delta_table_is_read_at_its_latest_version(tmp_path):
-    write(table := tmp_path / "table", {"a.parquet": 1, "b c.parquet": 2, "d.parquet": 3})
-    a, b, d = ({"path": f"{name}.parquet"} for name in ("a", "b%20c", "d"))
-    commit(table, 0, {"add": a}, {"add": b})
-    commit(table, 1, {"add": d}, {"remove": a})
-    assert read_parquet(table).x.tolist() == read_parquet(tmp_path).x.tolist() == [2, 3]
-
-    (table / "_delta_log" / f"{1:020}.json").unlink()
-    checkpoint = pa.table({"add": [b, d], "txn": [1, 2]})
-    pq.write_table(checkpoint, table / "_delta_log" / f"{2:020}.checkpoint.parquet")
-    commit(table, 3, {"remove": d})
-    with pytest.warns(UserWarning, match=r"'a.parquet' \(not in the Delta log"):
-        assert read_parquet(table).x.tolist() == [2]
+@pytest.mark.parametrize("keys", [[2020, 2021, 2020], ["oak", "e m", "oak"], [True, False, None]])
+def test_a_folder_that_polars_partitioned_is_one_table(tmp_path, keys):
+    pl.DataFrame({"k": keys, "x": [1, 2, 3]}).write_parquet(tmp_path / "t", partition_by="k")
+    assert cells(nw.read_table(tmp_path / "t").sort_values("x")) == {"k": keys, "x": [1, 2, 3]}
 
 
-@pytest.mark.parametrize(
-    ("action", "cause"),
-    [
-        ({"add": {"path": "a.parquet", "deletionVector": {"cardinality": 1}}}, "deletion vectors"),
-        ({"metaData": {"configuration": {"delta.columnMapping.mode": "name"}}}, "column mapping"),
-        ({"add": {"path": "lost.parquet"}}, "lost.parquet"),
-    ],
-)
-def test_a_delta_table_that_its_files_do_not_show_is_refused(tmp_path, action, cause):
-    write(tmp_path, {"a.parquet": 1})
-    commit(tmp_path, 0, action)
-    with pytest.raises(ValueError, match=cause):
-        read_parquet(tmp_path)
+def test_partitions_keep_their_spelling(tmp_path):
+    write(tmp_path, {"k=007/a.parquet": 1, "k=7/a.parquet": 2})
+    assert cells(nw.read_table(tmp_path).sort_values("x"))["k"] == ["007", "7"]
+
+
+def test_stored_values_stay_exact(tmp_path):
+    owners, ends = [2**60 + 1, 2**60 + 2, None], [datetime(9999, 12, 31), datetime(1, 1, 1), None]
+    table = pa.table({"owner": owners, "until": ends, "in": [{"a": own} for own in owners]})
+    pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True)
+    found = cells(nw.read_table(tmp_path / "t.parquet"))
+    assert found == {"owner": owners, "until": ends, "in.a": owners}
+
+
+def test_a_table_of_string_views_can_be_sampled(tmp_path, monkeypatch):
+    monkeypatch.setattr("nearwise.io.parquet.SAMPLE_ROWS", 2)
+    pq.write_table(pa.table({"k": pa.array(["oak"] * 5, pa.string_view())}), tmp_path / "t.parquet")
+    with pytest.warns(UserWarning, match="a sample of 2"):
+        assert cells(read_parquet(tmp_path / "t.parquet", sample=True)) == {"k": ["oak"] * 2}
+
+
+@pytest.fixture
+def delta(tmp_path):
+    rows = pa.table({"code": ["007", "7", "a/b", "c d", "7"], "x": [1, 2, 3, 4, 5]})
+    write_deltalake(tmp_path / "table", rows, partition_by=["code"])
+    DeltaTable(tmp_path / "table").delete("x = 2")
+    return tmp_path / "table"
+
+
+def test_a_delta_table_is_read_at_its_latest_version(delta):
+    expected = {"code": ["007", "a/b", "c d", "7"], "x": [1, 3, 4, 5]}
+    assert cells(nw.read_table(delta).sort_values("x")) == expected
+
+
+def test_a_part_of_a_delta_table_would_hold_old_rows_and_is_refused(delta):
+    for path in delta / "code=7", delta.parent:
+        with pytest.raises(ValueError, match="belong to the Delta table"):
+            nw.read_table(path)
+
+
+def test_a_delta_table_that_its_files_do_not_show_is_refused(delta):
+    features = dict.fromkeys(["readerFeatures", "writerFeatures"], ("deletionVectors",))
+    protocol = {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}}
+    (delta / "_delta_log" / f"{2:020}.json").write_text(json.dumps(protocol))
+    with pytest.raises(ValueError, match="deletionVectors"):
+        nw.read_table(delta)
+
+
+def test_the_extra_for_delta_tables_is_named(delta, monkeypatch):
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    with pytest.raises(ImportError, match="extra 'delta'"):
+        nw.read_table(delta)

@@ -42,7 +42,7 @@ def read(tmp_path, content):
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-@pytest.mark.filterwarnings("ignore:Read 4 rows")
+@pytest.mark.filterwarnings("ignore:Read 4 rows", "ignore:.* is not in UTF-8")
 def test_each_way_to_save_a_table_reads_the_same(tmp_path, spelling):
     values, labels = read(tmp_path, SPELLINGS[spelling])
     assert_array_equal(values, VALUES)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import nearwise as nw
 from clients import answer, by_label, nearest, ok, refused, teach
-from nearwise.io.judgement_files import read_pairs, read_triplets
+from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
 from nearwise.serve import learning
 from records import products, repeated_people
 from samples import hidden_classes, judged_pairs
@@ -32,7 +32,7 @@ def test_answers_teach_a_model_that_works_elsewhere(serve, trees):
     assert status["history"][-1]["score"] == status["verdict"]["score"]
     assert share_alike(client, trees["kind"], "plain") < 0.7
     assert share_alike(client, trees["kind"], "learned") > 0.85
-    pairs = read_pairs(Path("a.csv"), TAGS, 150)
+    pairs = read_pairs(Path("a.csv"), RowNames(TAGS, 150))
     assert pairs.similar.tolist() == np.equal(*trees["kind"].to_numpy()[pairs.index.T]).tolist()
     [expected], _ = nw.Index(nw.load("model.nw")).add(trees).search(trees[:1], 6)
     again = serve("trees.csv", **TREES)
@@ -49,7 +49,7 @@ def test_triplets_go_to_a_file_of_triplets(serve, trees):
 
     client = serve("trees.csv", **TREES)
     assert teach(client, 24, by_c0, "triplets")["kinds"] == ["triplets"]
-    triplets = read_triplets(Path("a.csv"), TAGS, 150)
+    triplets = read_triplets(Path("a.csv"), RowNames(TAGS, 150))
     row, nearer, farther = trees["c0"].to_numpy()[triplets.index[triplets.weights > 0].T]
     assert 0 < len(row) < 24 == len(triplets.index)
     assert all(abs(row - nearer) < abs(row - farther))

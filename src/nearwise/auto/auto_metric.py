@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.auto.budget import Budget
 from nearwise.auto.many_rows import WholeTable, blocks_of, sampled_if_large
 from nearwise.auto.plans import Fitted, Plan, Views
-from nearwise.auto.reading import read_data
+from nearwise.auto.reading import PerRow, read_data, task_for
 from nearwise.auto.selection import Selection
 from nearwise.docstrings import documented
 from nearwise.fitting.run import atomic_fit
@@ -44,9 +44,11 @@ from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.validation.parameters import SWITCH, Rule, count_components, one_of
 from nearwise.validation.rows import (
     Rows,
+    as_pandas,
     check_rows,
     check_size,
     densified,
+    in_memory,
     random_stream,
 )
 
@@ -80,7 +82,9 @@ class AutoMetric(Metric):
         Whether to hold out whole classes, for a metric that must serve classes that it has
         never seen.
     task : {"auto", "classes", "real"}
-        What a `y` of numbers stands for. "auto" takes whole numbers for classes.
+        What a `y` of numbers stands for. "auto" takes fractions for real targets, and up to ten
+        whole numbers for classes. More whole numbers are real targets if rows with neighbouring
+        numbers are alike, as with prices and ages.
     measure : str
         The score that decides the race and the verdict. For labels it is "accuracy",
         "balanced_accuracy", "MAP@R", "mAP", "nDCG", or a measure at a depth, such as "P@1" or
@@ -226,17 +230,19 @@ class AutoMetric(Metric):
         self
             The fitted metric.
         """
-        return self._fit(X, y, (groups, order, sample_weight))
+        return self._fit(X, y, PerRow(groups, order, sample_weight))
 
-    def _fit(self, X: Any, y: Any, per_row: Any, table: WholeTable | None = None) -> Self:
+    def _fit(self, X: Any, y: Any, per_row: PerRow, table: WholeTable | None = None) -> Self:
         """`table` is the one of which `X` is a sample, if it is."""
         with atomic_fit(self), thread_limit(self.n_jobs):
             if (device := wanted_device(self.device, X)) is not None:
                 find_device(device)
             selection, rng = self._selection(device), random_stream(self.random_state)
+            X, y = as_pandas(X), as_pandas(in_memory(y))
+            task = task_for(self, X, y)
             if table is None:
-                X, y, per_row, table = sampled_if_large(self, X, y, per_row, rng)
-            data = read_data(self, X, y, per_row, rng)
+                X, y, per_row, table = sampled_if_large(self, X, y, task, per_row, rng)
+            data = read_data(self, X, y, task, per_row, rng)
             n, d = data.X.shape
             count_components(self.n_components, d, f"X has {d} features", d)
             if table is None:

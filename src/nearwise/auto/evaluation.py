@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.auto_metric import AutoMetric, encoder_of
 from nearwise.auto.folds import are_vectors, read_row_info
-from nearwise.auto.neighbours import HeldOut
+from nearwise.auto.neighbours import HeldOut, against_the_table
 from nearwise.auto.plans import Views
 from nearwise.auto.steps import steps_of
 from nearwise.auto.verdict import Verdict, judge
+from nearwise.auto.wild_targets import without_wild_targets
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.hints import (
     ColumnLike,
@@ -28,8 +29,10 @@ from nearwise.notices import warn
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.judgements import TupleValidation
 from nearwise.supervision.row_info import RowInfo
+from nearwise.supervision.task import guess_task, has_fractions
 from nearwise.supervision.validation import Split, Validation
 from nearwise.supervision.values import as_values, check_length
+from nearwise.tasks.tables.as_given import as_given
 from nearwise.validation.parameters import Settings
 from nearwise.validation.rows import Rows, as_pandas, check_rows, densified
 
@@ -92,7 +95,10 @@ def evaluate(
     check_is_fitted(model)
     auto, encoder = model if isinstance(model, AutoMetric) else None, encoder_of(model)
     encode = getattr(model, "_encoded", partial(check_rows, estimator=model))
-    train, test, is_predictor = encode(X), encode(X_test), hasattr(model, "_judged")
+    is_predictor = hasattr(model, "_judged")
+    if (reader := model.encoder_ if is_predictor else encoder) is not None:
+        X, X_test = map(reader._read_whole, (X, X_test))
+    train, test, given = encode(X), encode(X_test), None
     if is_predictor and (measure or y is None):
         raise ValueError("A predictor is judged on targets, and by the measure of its own verdict.")
     (n, d), m, vectors = train.shape, test.shape[0], are_vectors(train, encoder)
@@ -100,6 +106,8 @@ def evaluate(
     task = model.task if is_predictor else "real" if is_regressor(model) else "auto"
     if auto and auto.task_ in ("classes", "real"):
         task = auto.task_
+    elif task == "auto":  # Once, since the test rows alone might suggest otherwise.
+        task = "real" if has_fractions(y_test) else guess_task(y, train)
     rng, held_y = np.random.RandomState(0), Supervision.of(y_test, m, model, task=task)
     if y is None:
         validation, split = _among_test_rows(held_y, info, n, rng)
@@ -111,9 +119,12 @@ def evaluate(
             if sparse.issparse(train)
             else np.vstack([train, densified(test)])
         )
+        both = without_wild_targets(both, stacked)
         validation, split = _against_known_rows(both, info, duplicate_groups(stacked), rng)
+        if reader is not None:
+            given = as_given(reader, pd.concat([X, X_test], join="inner"), stacked, both)
         if is_predictor:
-            return model._judged(X_test, stacked, validation, split)
+            return model._judged(X_test, stacked, given, validation, split)
     validation.use_measure(measure or (auto.measure if auto else "auto"), vectors=vectors)
     held = split.held - (0 if y is None else n)
     train, test = train[split.train], test[held]
@@ -122,9 +133,11 @@ def evaluate(
     baseline = validation.score(split, HeldOut(None, plain.apply(train), plain.apply(test)))
     if auto and auto.method_ == view:
         verdict = judge(baseline, baseline, validation.measure, view)
-        return replace(verdict, reason="The model is the plain distance.")
-    rows = _under(model, train, test, validation.y)
-    verdict = judge(baseline, validation.score(split, rows), validation.measure, view)
+        verdict = against_the_table(verdict, baseline, given, validation, split)
+        return replace(verdict, reason=f"The model is the plain distance. {verdict.reason}".strip())
+    scores = validation.score(split, _under(model, train, test, validation.y))
+    verdict = judge(baseline, scores, validation.measure, view)
+    verdict = against_the_table(verdict, scores, given, validation, split)
     width = Settings.of(model).n_components
     return replace(verdict, dimensions=(d, width)) if width and width < d else verdict
 

@@ -1,29 +1,24 @@
 """The rows and supervision of one automatic fit, and the folds that are cut from them."""
 
-from functools import reduce
-from typing import Any
+import copy
+from functools import cached_property, reduce
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearwise.auto.hidden_groups import (
-    deciding_column,
-    deciding_column_notice,
-    near_copies,
-    near_copies_in_main_columns,
-    near_copies_notice,
-)
-from nearwise.auto.plans import Fitted, Views, column_spreads
+from nearwise.auto.plans import Views, column_spreads
 from nearwise.auto.race import Fold
-from nearwise.engine.hashes import duplicate_groups
+from nearwise.auto.repeats import find_repeats
+from nearwise.auto.wild_targets import without_wild_targets
 from nearwise.geometry.columns import column_range, share_a_unit, varying_columns
-from nearwise.notices import warn
 from nearwise.runtime import clock
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.row_info import RowInfo, read_groups, read_times, read_weights
 from nearwise.supervision.validation import Split
 from nearwise.supervision.values import as_values
+from nearwise.tasks.tables.as_given import Given, as_given
 from nearwise.tasks.tables.bends import STRAIGHT, Layout
 from nearwise.tasks.tables.columns import ColumnReader
 from nearwise.tasks.tables.encoder import TableEncoder
@@ -37,70 +32,76 @@ _FEWEST_SHARED, _USUAL_SHARED, _ROWS_A_COLUMN, _ROWS_A_CLASS = 600, 1200, 10, 20
 _SEARCH_SPEED = 1.5e9  # products a second, less all else that a fit must do in its budget
 
 
+class TooFewRowsError(ValueError):
+    """No split leaves enough rows on both sides."""
+
+
 class Folds:
     """`vectors` says whether the columns share a unit, as pixels and embeddings do."""
 
     def __init__(
-        self, model: Any, X: Any, y: Supervision, info: RowInfo, rng: np.random.RandomState
+        self,
+        model: Any,
+        X: Any,
+        y: Supervision,
+        info: RowInfo,
+        rng: np.random.RandomState,
+        others: pd.DataFrame | None = None,
     ) -> None:
-        """`model` is an automatic one, with its `encoder_`. `info` gets its `copies` here."""
-        self.table, self._encoder, self._model, self.y = X, model.encoder_, model, y
-        self.X = X if self._encoder is None else self._encoder._encode(X)
-        self.vectors = are_vectors(self.X, self._encoder)
-        info = info._replace(copies=duplicate_groups(self.X))
-        self._may_group = info.groups is None and info.times is None and not model.new_classes
-        if self._may_group:
-            info = info._replace(groups=self._hidden_groups(info.copies))
-        self._validate(info, rng)
+        """`model` is an automatic one, with its `encoder_`. `info` gets its `copies` here.
+
+        A table `X` is as the encoder has read it. `others` are further columns, which are not used.
+        """
+        self.table, self.encoder, self._model, self.others = X, model.encoder_, model, others
+        self.X = X if self.encoder is None else self.encoder._encode(X)
         varying_columns(*column_range(self.X))
+        self.vectors = are_vectors(self.X, self.encoder)
+        self.y = without_wild_targets(y, self.X)
+        self.repeats = find_repeats(*self._told_apart(), self.y, info)
+        self._validate(info._replace(copies=self.repeats.copies), rng)
         self._learned_from = self.validation.learned_from(rng)
+
+    def _told_apart(self) -> tuple[Rows, np.ndarray]:
+        """The rows, and the source of each column. An empty cell is not equal to its filling."""
+        if self.encoder is None:
+            return self.X, np.arange(self.X.shape[1])
+        sources, gaps = self.encoder._sources(), np.isnan(self.encoder._numbers(self.table))
+        if not gaps.any():
+            return self.X, sources
+        numbers = list(self.encoder._layout().numbers)
+        return np.column_stack([self.X, gaps]), np.append(sources, sources[numbers])
 
     def _validate(self, info: RowInfo, rng: np.random.RandomState) -> None:
         validation = self.y._validation(info, rng)
         self.validation = validation.with_new_classes() if self._model.new_classes else validation
+        rows = self.validation.rows
+        self.validation.rows = rows[self.repeats.originals[rows] == rows]
         self.validation.use_measure(self._model.measure, vectors=self.vectors)
-        self._may_group &= info.groups is None
 
-    def _hidden_groups(self, copies: np.ndarray) -> np.ndarray | None:
-        if (encoder := self._encoder) is not None:
-            left_out = [name for name, why in encoder.dropped_.items() if why.startswith("looks")]
-            # A patient's name is free text, and must not be learned by heart.
-            texts = [] if len(encoder.columns_) == 1 else list(encoder._texts())
-            table = self.table.set_axis(encoder.feature_names_in_, axis=1)[left_out + texts]
-            if found := deciding_column(table, self.y):
-                warn(deciding_column_notice(found[0], "text" if found[0] in texts else "left-out"))
-                return found[1]
-        if sparse.issparse(self.X) or self.y._values is None:
-            return None
-        spread = self.spreads()
-        spread = np.full_like(spread, spread.max()) if self.vectors else spread
-        if (groups := near_copies(self.X, spread, copies, self.y)) is not None:
-            warn(near_copies_notice(groups))
-        return groups
+    def with_copies(self, rows: np.ndarray) -> np.ndarray:
+        """These rows, and the copies that they stand for."""
+        return np.flatnonzero(np.isin(self.repeats.originals, rows))
 
-    def group_by_main_columns(self, fitted: Fitted, rng: np.random.RandomState) -> bool:
-        """Noisy columns can hide near-copies, until a learner finds the columns that show them."""
-        matrix, info = fitted.map.matrix, self.validation.info
-        if not self._may_group or sparse.issparse(self.X) or self.y._values is None:
-            return False
-        if matrix.ndim != 2 or matrix.shape[1] != self.X.shape[1]:
-            return False
-        spread = self.spreads()
-        weights = np.linalg.norm(matrix * spread, axis=0)
-        # Texts on one topic cluster in a few of their columns, and are no copies for that.
-        own = np.ones(len(spread), bool)
-        for start, stop in self._encoder._text_blocks() if self._encoder else ():
-            own[start:stop] = False
-        X = self.X if own.all() else self.X[:, own]
-        groups = near_copies_in_main_columns(X, spread[own], weights[own], info.copies, self.y)
-        if groups is not None:
-            warn(near_copies_notice(groups))
-            self._validate(info._replace(groups=groups), rng)
-        return groups is not None
+    @property
+    def is_split_at_random(self) -> bool:
+        info = self.validation.info
+        return info.groups is None and info.times is None and not self._model.new_classes
+
+    def in_groups(self, groups: np.ndarray, rng: np.random.RandomState) -> Self:
+        """The same rows, with these groups kept on one side of every split."""
+        grouped = copy.copy(self)
+        grouped._validate(self.validation.info._replace(groups=groups), rng)
+        grouped.validation.keys = self.validation.keys
+        return grouped
+
+    @cached_property
+    def given(self) -> Given | None:
+        """The user's table for the baselines, or None if they gave an array."""
+        return self.encoder and as_given(self.encoder, self.table, self.X, self.y)
 
     def spreads(self) -> np.ndarray:
-        if self._encoder is not None:
-            return self._encoder._spreads()
+        if self.encoder is not None:
+            return self.encoder._spreads()
         return column_spreads(self.X[:: 1 + self.X.shape[0] // 5000])
 
     def layout(self, encoder: TableEncoder | None) -> Layout:
@@ -169,7 +170,7 @@ class Folds:
             what, count, learner = self.validation.too_few
             what += " and groups" * (self.validation.info.groups is not None)
             what += " and times" * (self.validation.info.times is not None)
-            raise ValueError(_TOO_FEW.format(what, count, learner))
+            raise TooFewRowsError(_TOO_FEW.format(what, count, learner))
         return splits
 
     def fold(self, split: Split) -> Fold:
@@ -177,10 +178,13 @@ class Folds:
 
     def _folds(self, splits: list[Split], rows: np.ndarray, y: Supervision) -> list[Fold]:
         """Folds whose encoder and candidates all learn from these `rows`."""
-        encoder = self._encoder and self._encoder._refitted(self.table.iloc[rows])
+        encoder = self.encoder and self.encoder._refitted(self.table.iloc[rows])
 
         def encoded(own: np.ndarray) -> Rows:
-            return encoder._encode(self.table.iloc[own], self.X[own]) if encoder else self.X[own]
+            if encoder is None:
+                return self.X[own]
+            texts = self.X[np.ix_(own, self.encoder._text_columns())]
+            return encoder._encode(self.table.iloc[own], texts)
 
         views = self._views(encoded(rows), rows, encoder)
         trains = [views.X if split.train is rows else encoded(split.train) for split in splits]
@@ -191,14 +195,14 @@ class Folds:
 
     def views(self, rows: np.ndarray) -> Views:
         """For the last fit, under the encoder that the model keeps."""
-        return self._views(self.X[rows], rows, self._encoder)
+        return self._views(self.X[rows], rows, self.encoder)
 
     def in_own_columns(self, matrix: np.ndarray, encoder: TableEncoder | None) -> np.ndarray:
         """A matrix on the columns of a fold's `encoder`, which may have met other categories."""
-        if encoder is None or self._encoder is None:
+        if encoder is None or self.encoder is None:
             return matrix
         places = {name: place for place, name in enumerate(encoder.get_feature_names_out())}
-        own = [places.get(name, -1) for name in self._encoder.get_feature_names_out()]
+        own = [places.get(name, -1) for name in self.encoder.get_feature_names_out()]
         return np.pad(matrix, ((0, 0), (0, 1)))[:, own]
 
     def _views(self, X: Rows, rows: np.ndarray, encoder: TableEncoder | None) -> Views:
@@ -214,7 +218,8 @@ def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:
     if encoder is None:
         return share_a_unit(column_spreads(X[:: 1 + X.shape[0] // 5000]))
     kinds = {column["kind"] for column in encoder.columns_.values()}
-    return kinds == {"text"} or (kinds == {"number"} and share_a_unit(encoder._spreads()))
+    are_numbers = kinds == {"number"} and not encoder._categories()
+    return kinds == {"text"} or (are_numbers and share_a_unit(encoder._spreads()))
 
 
 def read_row_info(n_rows: int, groups: Any, order: Any, sample_weight: Any) -> RowInfo:

@@ -35,11 +35,13 @@ class HeldOutFit:
         seconds: float | None,
     ) -> None:
         rng = random_stream(model.random_state)
-        rows = model.encoder_._as_table(X) if model.encoder_ else check_rows(X, model)
-        self.y = Supervision.of(y, rows.shape[0], model, task=model.task)
+        rows = model.encoder_._read_whole(X) if model.encoder_ else check_rows(X, model)
+        self.y = Supervision.of(
+            y, rows.shape[0], model, task="real" if model.task_ == "real" else "classes"
+        )
         with quiet():  # The model's own fit gave these.
             self._data = Folds(model, rows, self.y, read_row_info(len(self.y), *per_row), rng)
-        self.validation, self._model = self._data.validation, model
+        self.y, self.validation, self._model = self._data.y, self._data.validation, model
         count = N_FOLDS if len(self.validation.rows) <= _FEW_ROWS else 1
         self._splits = self._data.test_splits(count, _MOST_TRAINING, _MOST_HELD, rng)
         self.deadline = np.inf if seconds is None else clock.now() + seconds

@@ -1,20 +1,118 @@
-"""Groups of rows that the user did not name, but that would flatter a verdict if split."""
+"""Groups of rows that the user did not name, but that would flatter a verdict if split.
 
-from typing import Any
+They are only suspected, so they never change a model. They give it a second test.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from nearwise.auto.folds import Folds, TooFewRowsError
+from nearwise.auto.verdict import OUTCOMES, Verdict
 from nearwise.engine.lookup import Lookup
+from nearwise.notices import warn
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.row_info import read_groups
 from nearwise.supervision.sampling import linked_groups
+from nearwise.tasks.tables.kinds import distinct_text
 
 _MOST_ROWS, _PROBES, _LARGEST_GROUP = 50_000, 300, 48
 # A ratio of successive distances, the fewest rows inside it, and the share of rows that must show
 # it. Rows scattered along a line, the worst case, show these 44%, 71%, 42% and 62% of the time.
 _JUMPS: Any = (3.0, 1, 0.6), (2.0, 1, 0.9), (2.0, 2, 0.6), (1.5, 3, 0.8)
 _MAIN_COLUMNS, _MOST_COLUMNS = (16, 8, 6, 5, 4, 3, 2), 256
+_OTHER_SCORE = 0.05  # Two tests of one model on different rows often differ by a few points.
+
+
+class Suspects(NamedTuple):
+    groups: np.ndarray
+    what: str
+    """What the rows of a group have in common, as the subject of a sentence."""
+
+
+def suspected_groups(data: Folds, matrix: np.ndarray | None = None) -> Suspects | None:
+    """`matrix` is a learned map on the encoded columns, which may show what noise had hidden."""
+    if not data.is_split_at_random or data.y._values is None:
+        return None
+    rows = data.validation.rows  # Copies would make any column seem to decide the target.
+
+    def is_suspect(groups: np.ndarray) -> bool:
+        y = data.y[rows]
+        return decide_the_target(groups[rows], y) and _are_cases(groups[rows], y)
+
+    for name, column in _naming_columns(data).items():
+        codes = distinct_text(column)[0]
+        groups = read_groups(np.where(codes < 0, np.nan, codes), len(codes))
+        if groups is not None and is_suspect(groups):
+            return Suspects(groups, f"Rows with the same {name!r}")
+    if (equal := data.repeats.replicates) is not None:
+        return Suspects(equal, "Rows that are equal") if is_suspect(equal) else None
+    if sparse.issparse(data.X):
+        return None
+    spread, copies = data.spreads(), data.validation.info.copies
+    even = np.full_like(spread, spread.max()) if data.vectors else spread
+    groups = near_copies(data.X, even, copies, data.y)
+    if groups is None and matrix is not None and matrix.shape[1:] == spread.shape:
+        # Texts on one topic cluster in a few of their columns, and are no copies for that.
+        own = np.arange(len(spread))
+        own = np.setdiff1d(own, data.encoder._text_columns()) if data.encoder else own
+        X = data.X if len(own) == len(spread) else data.X[:, own]
+        weights = np.linalg.norm(matrix * spread, axis=0)
+        groups = near_copies_in_main_columns(X, spread[own], weights[own], copies, data.y)
+    if groups is None or not is_suspect(groups):
+        return None
+    return Suspects(groups, "Rows that are near-copies of each other")
+
+
+def _naming_columns(data: Folds) -> dict[str, pd.Series]:
+    """Those whose values may each stand for a patient, a user or a document."""
+    found = {} if data.others is None else dict(data.others.items())
+    if (encoder := data.encoder) is not None and len(encoder.columns_) > 1:
+        found |= {name: data.table[name] for name in [*encoder._categories(), *encoder._texts()]}
+    return found
+
+
+def _are_cases(groups: np.ndarray, y: Supervision) -> bool:
+    """Large groups, such as departments, are a category, unless each was given its one target."""
+    if len(groups) <= _LARGEST_GROUP * len(np.unique(groups)):
+        return True
+    assert y._values is not None
+    groups, values = groups[y._known], y._values[y._known]
+    _, first, places = np.unique(groups, return_index=True, return_inverse=True)
+    return bool(np.mean(values == values[first[places]]) > 0.99)
+
+
+def with_second_reading(
+    verdict: Verdict, suspects: Suspects | None, test: Callable[[np.ndarray], Verdict]
+) -> Verdict:
+    """Test again with the groups kept whole. If that differs, the more cautious verdict leads."""
+    if suspects is None:
+        return verdict
+    try:
+        grouped = replace(test(suspects.groups), on_suspected_groups=True)
+    except TooFewRowsError:
+        return verdict
+    noise = sum(own.interval[1] - own.interval[0] for own in (verdict, grouped)) / 2
+    is_other_score = abs(verdict.score - grouped.score) > max(_OTHER_SCORE, noise)
+    if _kindness(grouped) == _kindness(verdict) and not is_other_score:
+        return verdict
+    advice = (
+        f"{suspects.what} share their target, so the model was tested both on whole groups of them "
+        "and on rows drawn at random. The former holds if new rows come from new groups, as new "
+        "patients do. To have the model chosen for that, name the groups with groups= or --group."
+    )
+    warn(advice)
+    first, second = sorted([grouped, verdict], key=_kindness)
+    reason = f"{verdict.reason} {advice}".strip()
+    return replace(first, reason=reason, other_reading=replace(second, reason=""))
+
+
+def _kindness(verdict: Verdict) -> list[int]:
+    return [OUTCOMES.index(own.outcome) for own in (verdict, verdict.boosting) if own]
 
 
 def decide_the_target(groups: np.ndarray, y: Supervision) -> bool:
@@ -35,23 +133,6 @@ def decide_the_target(groups: np.ndarray, y: Supervision) -> bool:
     size = np.abs(values).max(axis=0)
     return bool(
         np.any(np.mean(((own - leaders) / size) ** 2, axis=0) < 0.5 * (values / size).var(axis=0))
-    )
-
-
-def deciding_column(columns: pd.DataFrame, y: Supervision) -> tuple[str, np.ndarray] | None:
-    """The first of these left-out columns whose values repeat and decide the target."""
-    for name, column in columns.items():
-        groups = read_groups(column.mask(column.astype(str) == ""), len(y))
-        if groups is not None and decide_the_target(groups, y):
-            return str(name), groups
-    return None
-
-
-def deciding_column_notice(name: str, kind: str = "left-out") -> str:
-    return (
-        f"The {kind} column {name!r} repeats and decides the target, so rows that share it were "
-        "kept on one side of every split. To say so yourself, or to name other groups, pass "
-        "groups= or --group."
     )
 
 
@@ -119,11 +200,3 @@ def _agreement_of_neighbours(Z: np.ndarray) -> np.ndarray:
         nearest = Lookup(Z * weights, None).nearest(Z[probes] * weights, 2)[1][:, 1]
         weights = 1 / np.sqrt(np.mean((Z[probes] - Z[nearest]) ** 2, axis=0) + 1e-3)
     return weights
-
-
-def near_copies_notice(groups: np.ndarray) -> str:
-    return (
-        f"The rows come in {groups.max() + 1} groups of near-copies that share their target, so "
-        "the verdict kept each group on one side. If rows belong to patients, users or the like, "
-        "name those with groups= or --group."
-    )

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import _safe_indexing
 
-from nearwise.auto.reading import MOST_CELLS, MOST_ROWS, SAMPLE_ROWS
+from nearwise.auto.reading import MOST_CELLS, MOST_ROWS, SAMPLE_ROWS, PerRow
 from nearwise.engine.blocks.runners import as_row_chunks, is_lazy
 from nearwise.runtime.memory import TooLargeError
 from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.row_info import RowInfo
 from nearwise.tasks.affine import Affine
-from nearwise.validation.rows import as_pandas
+from nearwise.validation.rows import as_pandas, in_memory
 
 _BLOCK_CELLS = 1 << 22
 
@@ -70,8 +70,8 @@ def some_of(y: Supervision, rows: np.ndarray, count: int, rng: np.random.RandomS
 
 
 def sampled_if_large(
-    model: Any, X: Any, y: Any, per_row: tuple[Any, Any, Any], rng: np.random.RandomState
-) -> tuple[Any, Any, Any, WholeTable | None]:
+    model: Any, X: Any, y: Any, task: str, per_row: PerRow, rng: np.random.RandomState
+) -> tuple[Any, Any, PerRow, WholeTable | None]:
     """`X`, `y` and `per_row` as given, or else a sample of each and the table that it is from."""
     if is_lazy(X) and not hasattr(X, "columns"):
         X = as_row_chunks(X)
@@ -80,15 +80,15 @@ def sampled_if_large(
         return X, y, per_row, None
     n, d = len(X), X.shape[1]
     is_large = n > MOST_ROWS or (n > SAMPLE_ROWS and (is_lazy(X) or n * d > MOST_CELLS))
-    y, *given = (as_pandas(v.compute() if is_lazy(v) else v) for v in (y, *per_row))
-    whole = Supervision.of(y, n, model, task=model.task) if is_large else None
+    y, *given = (as_pandas(in_memory(v)) for v in (y, *per_row))
+    whole = Supervision.of(y, n, model, task=task) if is_large else None
     if whole is None or whole._values is None or model.exact is True:
-        return X.compute() if is_lazy(X) and n <= MOST_ROWS else X, y, given, None
-    for name, values in zip(("groups", "order", "sample_weight"), given, strict=True):
+        return X.compute() if is_lazy(X) and n <= MOST_ROWS else X, y, PerRow(*given), None
+    for name, values in zip(("groups", "order", "sample_weight"), given, strict=False):
         if values is not None and len(values) != n:
             raise ValueError(f"{name} must hold one value for each of the {n} rows.")
     rows = some_of(whole, np.flatnonzero(whole._known), SAMPLE_ROWS, rng)
     blocks = list(blocks_of(X, rows))
     sample = pd.concat(blocks) if isinstance(blocks[0], pd.DataFrame) else np.vstack(blocks)
     y, *given = (v if v is None else _safe_indexing(v, rows) for v in (y, *given))
-    return sample, y, given, WholeTable(n, rows, lambda: whole, partial(blocks_of, X))
+    return sample, y, PerRow(*given), WholeTable(n, rows, lambda: whole, partial(blocks_of, X))

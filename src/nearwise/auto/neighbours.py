@@ -1,5 +1,6 @@
 """Held-out rows' neighbours and gaps, under whatever a candidate turns out to be."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,9 +8,12 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import row_norms
 
+from nearwise.auto.verdict import Verdict, judge
 from nearwise.geometry.pairs import squared_lengths
 from nearwise.learners.base import pair_gaps
+from nearwise.supervision.validation import Scores, Split, Validation
 from nearwise.tasks.index import Index
+from nearwise.tasks.tables.as_given import Given
 from nearwise.validation.rows import Rows
 
 
@@ -38,3 +42,16 @@ class HeldOut(NamedTuple):
 
     def predicted_classes(self) -> np.ndarray | None:
         return self.learner.predict(self.held) if hasattr(self.learner, "classes_") else None
+
+
+def against_the_table(
+    verdict: Verdict, scores: Scores, given: Given | None, validation: Validation, split: Split
+) -> Verdict:
+    """With the standardised distance on the user's own table as the baseline, if that is harder."""
+    if given is None or given.is_as_encoded:
+        return verdict
+    plain = validation.score(split, HeldOut(None, *given.standardised(split.train, split.held)))
+    if plain.mean() <= verdict.baseline:
+        return verdict
+    harder = judge(plain, scores, verdict.measure, verdict.plain_metric)
+    return replace(harder, reason=given.advice() if harder.outcome != verdict.outcome else "")

@@ -1,5 +1,6 @@
 """One automatic fit: race, judge the winner on rows set aside, and fit it on all rows."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -23,7 +24,9 @@ from nearwise.auto.choice import (
 from nearwise.auto.conformal import ordered_errors
 from nearwise.auto.folds import Folds
 from nearwise.auto.growth import Grown, grow
+from nearwise.auto.hidden_groups import suspected_groups, with_second_reading
 from nearwise.auto.many_rows import WholeTable
+from nearwise.auto.neighbours import against_the_table
 from nearwise.auto.plans import PIXELS, VIEWS, Fitted, Plan, Views
 from nearwise.auto.race import NO_TIME, Entry, Fold, Race, best_of, clearly_beats
 from nearwise.auto.verdict import Verdict, judge
@@ -88,9 +91,10 @@ class Selection:
         folds.clear()
         reason += "" if self.bend else bending_advice(race.entries, winner)
 
-        judged = self._judge(data, outer, plain.plan, winner, rng)
-        verdict, scores = judged.verdict, judged.scores
-        if verdict.outcome == "harmed" and self.learner is None and not self._shortens(data.X):
+        judged = self._judge(data, outer, plain.plan, winner)
+        verdict, scores = self._cautious(data, judged, plain.plan, winner, rng), judged.scores
+        is_worse = judge(judged.baseline, scores, "", "").outcome == "harmed"
+        if is_worse and self.learner is None and not self._shortens(data.X):
             reason = f"{winner.name} won in cross-validation, but the plain distance was kept."
             winner, scores = plain.plan, judged.baseline
         reach = 0.0 if winner is plain.plan else judged.fold.reach(judged.fitted)
@@ -98,7 +102,7 @@ class Selection:
         # The winner of a race was judged as it is, finished or not.
         with quiet(ConvergenceWarning) if self.learner is None else nullcontext():
             fitted, n_rows, why_not_all = self._last_fit(data, judged, table, winner, rng)
-        verdict = replace(verdict, reason=(reason + why_not_all).strip())
+        verdict = replace(verdict, reason=f"{reason}{why_not_all} {verdict.reason}".strip())
         records = [race_record(entry, plain, winner) for entry in race.entries]
         errors = None if scores.errors is None else ordered_errors(scores.errors, scores.weights)
         return Choice(winner, fitted, n_rows, verdict, records, race.skipped, errors, reach)
@@ -124,12 +128,12 @@ class Selection:
             rows = validation.sample(rows, _FIT_ROWS, rng)
         self.budget.show(f"Fitting on {len(rows)} rows: {plan.name}")
         return Grown(
-            self.fit(data.views(rows), plan, validation.y[rows], start=start), len(rows), ""
+            self.fit(data.views(rows), plan, validation.y[rows], start=start),
+            len(data.with_copies(rows)),
+            "",
         )
 
-    def _judge(
-        self, data: Folds, outer: Split, plain: Plan, winner: Plan, rng: np.random.RandomState
-    ) -> _Judged:
+    def _judge(self, data: Folds, outer: Split, plain: Plan, winner: Plan) -> _Judged:
         fold, validation = data.fold(outer), data.validation
         fitted = fold.views.fit(plain, outer.y_train, {})
         baseline = scores = fold.score(validation, fitted)
@@ -140,11 +144,24 @@ class Selection:
                 fitted = self.fit(fold.views, winner, outer.y_train, ends)
                 scores = fold.score(validation, fitted)
         verdict = judge(baseline, scores, validation.measure, plain.view)
-        if verdict.outcome == "helped" and data.group_by_main_columns(fitted, rng):
-            return self._judge(data, self._test_split(data, rng), plain, winner, rng)
+        verdict = against_the_table(verdict, scores, data.given, validation, outer)
         shorter = (data.X.shape[1], self.n_components or 0) if self._shortens(data.X) else None
         verdict = replace(verdict, held_out=validation.describe(outer.held), dimensions=shorter)
         return _Judged(verdict, baseline, scores, fold, fitted)
+
+    def _cautious(
+        self, data: Folds, judged: _Judged, plain: Plan, winner: Plan, rng: np.random.RandomState
+    ) -> Verdict:
+        """The verdict, beside a second one if the rows seem to come in groups."""
+        rng, matrix = copy.deepcopy(rng), None  # The model's own random choices stay as they were.
+        if judged.verdict.outcome == "helped" and judged.fitted.map.matrix.ndim == 2:
+            matrix = data.in_own_columns(judged.fitted.map.matrix, judged.fold.encoder)
+
+        def test(groups: np.ndarray) -> Verdict:
+            grouped = data.in_groups(groups, rng)
+            return self._judge(grouped, self._test_split(grouped, rng), plain, winner).verdict
+
+        return with_second_reading(judged.verdict, suspected_groups(data, matrix), test)
 
     @staticmethod
     def _test_split(data: Folds, rng: np.random.RandomState) -> Split:

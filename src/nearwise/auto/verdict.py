@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from nearwise.registry import register
 from nearwise.supervision.validation import Scores
 
+OUTCOMES = "harmed", "no_evidence", "helped"
 _SENTENCES = {
     "helped": "Learning helped.",
     "no_evidence": "There is no evidence that learning helped.",
@@ -33,7 +34,10 @@ class Verdict:
     above 0, "harmed" if it lies below, and otherwise "no_evidence". `reason` says why this metric
     was chosen, and `held_out` how the rows were split, if not at random. For vectors, `retrieval`
     is a second verdict, by MAP@R. `dimensions` are those of the plain and the learned space.
-    For a predictor, `boosting` is a second verdict, with gradient boosting as its baseline.
+    For a predictor, `boosting` is a second verdict, with gradient boosting as its baseline. If the
+    rows may come in groups that the user did not name, and testing on whole groups gives another
+    result than testing on random rows, this is the more cautious one and `other_reading` the other.
+    `on_suspected_groups` says which of the two is the test on groups.
     """
 
     outcome: str
@@ -48,6 +52,8 @@ class Verdict:
     retrieval: Verdict | None = None
     dimensions: tuple[int, int] | None = None
     boosting: Verdict | None = None
+    other_reading: Verdict | None = None
+    on_suspected_groups: bool = False
 
     @property
     def as_good_and_shorter(self) -> bool:
@@ -58,6 +64,15 @@ class Verdict:
     @property
     def sentence(self) -> str:
         """The result in words."""
+        if (other := self.other_reading) is None or other._conclusion == self._conclusion:
+            return self._conclusion
+        return " ".join(
+            f"On {'new groups' if own.on_suspected_groups else 'random rows'}: {own._conclusion}"
+            for own in (self, other)
+        )
+
+    @property
+    def _conclusion(self) -> str:
         text = _SENTENCES[self.outcome]
         if self.dimensions and self.as_good_and_shorter:
             sizes = f"{self.dimensions[1]} dimensions in place of {self.dimensions[0]}."
@@ -75,14 +90,17 @@ class Verdict:
         return text + (_AGAINST_BOOSTING[self.boosting.outcome] if self.boosting else "")
 
     def __str__(self) -> str:
+        lines = self._tables() + (self.other_reading._tables() if self.other_reading else [])
+        return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])
+
+    def _tables(self) -> list[str]:
         lines = self._table()
-        lines[0] += f", on {self.n_held_out} held-out cases" + f" ({self.held_out})" * bool(
-            self.held_out
-        )
+        how = f" ({self.held_out})" if self.held_out else ""
+        lines[0] += f", on {self.n_held_out} held-out cases{how}"
         lines += self.retrieval._table() if self.retrieval else []
         if self.boosting:
             lines += ["The same test, against gradient boosting", *self.boosting._table("{}")[1:]]
-        return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])
+        return lines
 
     def _table(self, baseline: str = "plain ({})") -> list[str]:
         (low, high), plain = self.interval, baseline.format(self.plain_metric)

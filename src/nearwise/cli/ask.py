@@ -8,7 +8,7 @@ from nearwise.cli.arguments.exploring import Ask
 from nearwise.cli.cluster import embedded_rows
 from nearwise.cli.output import check_output, print_table
 from nearwise.cli.terminal import note, printable
-from nearwise.io import json_tables, judgement_files, parquet
+from nearwise.io import json_tables, judgement_files, parquet_datasets
 from nearwise.io.judgement_files import ANSWERS_HEADER, RowNames
 from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Pairs
@@ -24,7 +24,15 @@ _REPLIES = {
     "?": None,
     "skip": None,
 }
-_NOT_CSV = {*parquet.SUFFIXES, *json_tables.SUFFIXES, ".npy", ".npz", ".xlsx", ".xlsm", ".gz"}
+_NOT_CSV = {
+    *parquet_datasets.SUFFIXES,
+    *json_tables.SUFFIXES,
+    ".npy",
+    ".npz",
+    ".xlsx",
+    ".xlsm",
+    ".gz",
+}
 _MOST_SHOWN = 30
 _Sides = list[tuple[pd.DataFrame, RowNames]]
 
@@ -70,9 +78,9 @@ def _about_matches(args: Ask) -> tuple[_Sides, Questions]:
 def _about_likeness(args: Ask) -> tuple[_Sides, Questions]:
     if args.right_id or args.column:
         raise ValueError("--right-id and --column are for two tables, but only one was given.")
-    E, ids, cells, *_ = embedded_rows(args)
+    E, ids, cells, *_, table = embedded_rows(args)
     judgement_files.check_ids(ids)
-    return [(cells, RowNames(ids, len(E)))] * 2, Questions(E, random_state=args.seed)
+    return [(cells, RowNames.in_table(table, ids))] * 2, Questions(E, random_state=args.seed)
 
 
 def _has_answers(path: Path) -> bool:

@@ -1,4 +1,3 @@
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +11,11 @@ from nearwise.cli.output import check_output, check_table_output, emit, print_js
 from nearwise.cli.profiles import describe, profiles
 from nearwise.cli.terminal import note
 from nearwise.geometry.columns import share_a_unit
-from nearwise.io.judgement_files import read_pairs
+from nearwise.io.judgement_files import RowNames, read_pairs
 from nearwise.io.model_file import save
 from nearwise.io.tables import Table
 from nearwise.learners.constraints.itml import ITML
+from nearwise.notices import ConflictWarning, quiet
 from nearwise.tasks.clustering import ConstrainedKMeans
 from nearwise.tasks.tables.encoder import TableEncoder
 
@@ -63,7 +63,9 @@ def cluster(args: Cluster) -> None:
         )
     rows = embedded_rows(args)
     E, ids = rows.E, rows.ids
-    answers = None if args.pairs is None else read_pairs(args.pairs, ids, len(E))
+    answers = (
+        None if args.pairs is None else read_pairs(args.pairs, RowNames.in_table(rows.table, ids))
+    )
     learns = args.model is None and answers is not None and answers.weights.any()
     if args.save_model and not learns:
         raise ValueError(
@@ -74,8 +76,7 @@ def cluster(args: Cluster) -> None:
         if learns
         else None
     )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\d+ dissimilar pair")  # They are named below, by id.
+    with quiet(ConflictWarning):  # They are named below, by id.
         result = ConstrainedKMeans(args.n_clusters, learner=learner, random_state=args.seed)
         result.fit(E, answers)
     names = pd.Series(range(len(E)), name="row") if ids is None else ids.rename("id")

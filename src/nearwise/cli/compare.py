@@ -16,12 +16,11 @@ def compare(args: Compare) -> None:
     columns = args.target, args.id_column, args.ignore, args.keep
     source = given.read_source(args.data, *columns, args.reading, per_row=per_row)
     y, kind = given.read_supervision(source, args.pairs, args.triplets, args.task, args.keep_case)
-    arguments = given.with_hidden_groups(given.read_per_row(source.table, per_row), source, y, kind)
     model = AutoMetric(
         n_components=args.dim, time_budget=args.time_budget, new_classes=args.new_classes,
         task=kind, keep=source.keep, kinds=source.kinds, encoder=args.encoder,
         random_state=args.seed, measure=args.measure or "auto", verbose=True,
-    ).fit(source.features, y, **arguments)  # fmt: skip
+    )._fit(source.features, y, given.per_row_of(source, per_row))  # fmt: skip
     race = sorted(model.race_, key=lambda entry: -entry["score"])
     if args.as_json:
         print_json(summary(model, source) | {"race": race})

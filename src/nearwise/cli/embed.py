@@ -14,6 +14,7 @@ from nearwise.geometry.columns import share_a_unit
 from nearwise.io.distance_tables import read_distances
 from nearwise.io.tables import Table
 from nearwise.registry import KINDS
+from nearwise.supervision.task import guess_task
 from nearwise.tasks.tables.encoder import TableEncoder
 
 _ALIASES = {
@@ -86,7 +87,7 @@ def _rows(args: Embed) -> tuple[np.ndarray, pd.Series | None, pd.Series | None]:
         metric = load_metric(args.model, coordinates=True)
         rows, ids, table, targets = read_for(metric, data, reading, args.id_column, targets)
         X = metric.transform(rows)
-    return X, ids, _colours(table, targets[0]) if targets else None
+    return X, ids, _colours(table, targets[0], X) if targets else None
 
 
 def _mapper(args: Embed) -> Any:
@@ -119,9 +120,9 @@ def _encoded(source: given.Source, scale: bool | None) -> np.ndarray:
     return X / spreads if scale else X
 
 
-def _colours(table: Table, name: str) -> pd.Series:
+def _colours(table: Table, name: str, X: np.ndarray) -> pd.Series:
     labels = table.labels(name)
-    is_measure = labels.dtype.kind == "f" and ((labels % 1).any() or labels.nunique() > 50)
+    is_measure = guess_task(labels, X) == "real"
     # A fraction makes the plot take whole numbers for a measurement.
     return labels + 1e-9 if is_measure else table.spelled(name, labels)
 

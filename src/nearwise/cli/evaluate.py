@@ -15,15 +15,17 @@ from nearwise.cli.model_input import (
     as_metric_or_predictor,
     read_for,
     source_of,
+    table_encoder,
 )
 from nearwise.cli.output import print_json, refuse, verdict_facts
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
 from nearwise.io.collection_files import Columns
-from nearwise.io.judgement_files import read_pairs, read_triplets
+from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
 from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.spelling import name_key
+from nearwise.validation.rows import feature_names
 
 
 def evaluate(args: Evaluate) -> None:
@@ -45,7 +47,7 @@ def evaluate(args: Evaluate) -> None:
     y_test: Any
     if judgements := args.pairs or args.triplets:
         read = read_pairs if args.pairs else read_triplets
-        y, y_test = None, read(judgements, new.ids, len(new.table))
+        y, y_test = None, read(judgements, RowNames.in_table(new.table, new.ids))
     else:
         y, y_test = (_targets(metric, rows) for rows in (known, new))
         if (y.dtype.kind == "f") != (y_test.dtype.kind == "f"):  # Only one file has just numbers.
@@ -60,9 +62,24 @@ def evaluate(args: Evaluate) -> None:
             )
     del arguments["order"]
     verdict = evaluation.evaluate(
-        metric, known.X, y, new.X, y_test, measure=args.measure, **arguments
+        metric,
+        _with_left_out(metric, known),
+        y,
+        _with_left_out(metric, new),
+        y_test,
+        measure=args.measure,
+        **arguments,
     )
     _print(verdict, args.as_json)
+
+
+def _with_left_out(metric: Any, rows: ModelInput) -> Any:
+    """The baselines also see the columns that the model left out."""
+    encoder = table_encoder(metric)
+    if encoder is None or feature_names(encoder) is None:
+        return rows.X
+    found = {name: rows.table.find(name, by_position=False) for name in encoder.dropped_}
+    return rows.X.assign(**{name: rows.table.text(own) for name, own in found.items() if own})
 
 
 def _print(verdict: Verdict, as_json: bool) -> None:

@@ -34,10 +34,12 @@ def export(args: Export) -> None:
     X = None if args.data is None else read_for(metric, args.data, args.reading).X
     columns = exports.export(metric, args.output, X)
     encoder = first_encoder(metric)
-    if encoder and any(part["kind"] in ("date", "category") for part in encoder.columns_.values()):
+    if encoder and (
+        encoder._categories() or any(p["kind"] == "date" for p in encoder.columns_.values())
+    ):
         note(
-            "The export takes a date as the number of days since 1970, and a category as a 1 in "
-            "the column name=value."
+            "The export takes a date as the number of days since 1970, followed by the sine and "
+            "cosine of its cycles, and a category as a 1 in the column name=value."
         )
     if args.as_json:
         print_json({"output": str(args.output), "columns": columns})

@@ -17,7 +17,7 @@ from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluste
 from nearwise.cli.terminal import printable
 from nearwise.cli.whole_table import whole_table
 from nearwise.io.collection_files import Columns, has_questions_and_answers
-from nearwise.io.parquet import is_parquet
+from nearwise.io.parquet_datasets import is_parquet
 from nearwise.prediction.classifier import AutoClassifier
 from nearwise.prediction.predictor import Predictor
 from nearwise.prediction.regressor import AutoRegressor
@@ -88,7 +88,8 @@ def fit(args: Fit) -> None:
             given.read_image_source(args.data, args.encoder, by_class=not is_judged),
             "classes",
         )
-    task = "real" if task == "auto" and (method or "").lower().endswith("mlkr") else task
+    if task == "auto" and (method or "").lower().endswith("mlkr"):
+        task = "real"
     y, kind = given.read_supervision(source, args.pairs, args.triplets, task, args.keep_case)
     usual = (
         "itml"
@@ -117,7 +118,7 @@ def fit(args: Fit) -> None:
             has_others=bool(is_judged or args.weight or args.device or args.bend or task == "tags"),
         )
         time_budget = time_budget and time_budget / 2  # The other half is the cluster's.
-    arguments = given.with_hidden_groups(given.read_per_row(source.table, per_row), source, y, kind)
+    row_facts = given.per_row_of(source, per_row)
     if time_budget and time_budget > 0:
         # Reading the file counts too, and a report takes half as long as its fit.
         time_budget = max(time_budget - (clock.now() - began), time_budget / 4) / (
@@ -146,9 +147,9 @@ def fit(args: Fit) -> None:
     rest = None if args.scheduler or args.predictor else whole_table(source, kind, args.keep_case)
     with connected(args.scheduler):
         if rest is None:
-            model.fit(source.features, y, **arguments)
+            model._fit(source.features, y, row_facts)
         else:
-            model._fit(source.features, y, tuple(arguments.values()), rest)
+            model._fit(source.features, y, row_facts, rest)
         if args.scheduler:
             refit_on_cluster(model, source, args.keep_case)
     model.source_ = {
@@ -172,7 +173,9 @@ def fit(args: Fit) -> None:
             args.report,
             ids=source.ids,
             title=f"{'Predictions' if args.predictor else 'Learned distance'} for {args.data.name}",
-            **arguments,
+            groups=row_facts.groups,
+            order=row_facts.order,
+            sample_weight=row_facts.sample_weight,
         )
     if args.as_json:
         print_json(summary(model, source))

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -8,13 +9,15 @@ from nearwise.cli.model_input import as_metric_or_predictor, conventions_of
 from nearwise.cli.output import print_json, print_table
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import printable
-from nearwise.io.separators import SEPARATORS
+from nearwise.io.conventions import SEPARATORS
 from nearwise.io.tables import Table, name_lines
 from nearwise.notices import quiet
-from nearwise.tasks.tables.encoder import describe_columns
+from nearwise.supervision.base import Supervision
 from nearwise.tasks.tables.kinds import distinct_text
+from nearwise.tasks.tables.profiles import Reason
 from nearwise.tasks.tables.reading import UNSET, Reading
 from nearwise.tasks.tables.spelling import MISSING
+from nearwise.tasks.tables.survey import survey
 
 _SHOWN_ROWS, _SHOWN_COLUMNS, _LISTED_COLUMNS = 5, 8, 100
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -26,15 +29,19 @@ def inspect(args: Inspect) -> None:
         fitted = conventions_of(as_metric_or_predictor(load_model(args.model), args.model))
     expected = [*(args.target or []), *filter(None, [args.id_column]), *fitted.columns]
     table = Table(args.data, args.reading, fitted, expected=expected, sample=None)
-    roles = {table.require(name): "was ignored" for name in args.ignore or []}
-    roles |= {table.require(name): "is the id" for name in filter(None, [args.id_column])}
-    roles |= {table.require(name): "is the target" for name in args.target or []}
+    roles = {table.require(name): "left out" for name in args.ignore or []}
+    roles |= {table.require(name): "the id" for name in filter(None, [args.id_column])}
+    roles |= {table.require(name): "the target" for name in args.target or []}
     kept = [table.require(name) for name in [*(args.keep or []), *args.reading.columns]]
     values, faults = _read_all(table, roles)
     with quiet():
-        described, dropped = describe_columns(values, given.kinds_of(table, values), kept)
+        y = _supervision(table, [*map(table.require, args.target or [])], values)
+        _, described, dropped = survey(values, given.kinds_of(table, values), kept, y)
+    unread = {name: {"becomes": role, "why": "an option says so"} for name, role in roles.items()}
+    unread |= {name: {"becomes": "an error", "why": fault} for name, fault in faults.items()}
     columns = [
-        _column(table, name, values, described.get(name), roles | dropped, faults.get(name))
+        {"column": name, "kind": None, "unit": None, "empty": None}
+        | (unread.get(name) or _column(values[name], described[name], dropped.get(name)))
         for name in table.names
     ]
     first = pd.DataFrame(
@@ -86,30 +93,24 @@ def _read_all(table: Table, roles: dict[str, str]) -> tuple[pd.DataFrame, dict[s
         with quiet():
             for name in names:
                 try:
-                    table.values([name], allow_text=True)
+                    table.read(name)
                 except ValueError as error:
-                    faults[name] = str(error).removeprefix(f"In {table.path}, ")
+                    faults[name] = str(error)
         return table.values([name for name in names if name not in faults], allow_text=True), faults
 
 
-def _column(
-    table: Table,
-    name: str,
-    values: pd.DataFrame,
-    found: dict[str, Any] | None,
-    left_out: dict[str, str],
-    fault: str | None,
-) -> dict[str, Any]:
-    line: dict[str, Any] = {"column": name, "kind": None, "unit": None, "empty": None}
-    if fault:
-        return line | {"becomes": "an error", "why": fault}
-    if found is None:
-        role = left_out[name]
-        return line | {
-            "becomes": "left out" if "ignored" in role else role[3:],
-            "why": "an option says so",
-        }
-    kind, cells = "duration" if "clock" in found else found["kind"], values[name]
+def _supervision(table: Table, targets: list[str], X: pd.DataFrame) -> Supervision | None:
+    """As a fit would read it, since the target settles a few columns' encoding."""
+    with suppress(ValueError):
+        if len(targets) == 1 and given.read_task(table, targets[0], X) == "classes":
+            return Supervision.of(table.labels(targets[0]).astype("string"), len(table))
+        if targets:
+            return Supervision.of(table.values(targets, allow_text=False), len(table), task="real")
+    return None
+
+
+def _column(cells: pd.Series, found: dict[str, Any], reason: Reason | None) -> dict[str, Any]:
+    kind = "duration" if "clock" in found else found["kind"]
     n_empty = int(cells.isna().sum())
     if kind == "category":
         codes, text = distinct_text(cells, found.get("not_missing", ()))
@@ -119,25 +120,38 @@ def _column(
         codes, text = distinct_text(cells, found.get("not_missing", ()))
         n_empty, why = int((codes < 0).sum()), f"free text with {len(text)} different values"
         becomes = "a text vector"
+    elif kind == "mixed":
+        n_empty = int((distinct_text(cells)[0] < 0).sum())
+        becomes, why = "a number and its words", "numbers with words or units among them"
     else:
         becomes = {"number": "a number", "date": "days", "duration": "seconds"}[kind]
+        becomes = ", ".join([becomes, *found.get("cycles", [])])
+        becomes += " and a category" if found.get("is_code") else ""
         ends = (_shown(_plain(end), 20) for end in (cells.min(), cells.max()))
         why = f"{kind}s from {' to '.join(ends)}"
         why += ", with decimal commas" * (found.get("decimal") == ",")
         why += f", {_ORDERS[found['order']]}" if found.get("order") else ""
     if marks := found.get("missing"):
         why += f"; {', '.join(map(repr, marks))} treated as empty"
-    if name in left_out:
-        becomes, why = "left out", f"it {left_out[name]}"
-        why += "; --keep uses it" * left_out[name].startswith("looks")
-    line |= {"kind": kind, "unit": found.get("unit"), "empty": n_empty}
-    return line | {"becomes": becomes, "why": why}
+    if reason:
+        becomes, why = (
+            "left out",
+            f"it {reason}" + ("; --keep uses it" if reason.is_a_guess else ""),
+        )
+    return {
+        "kind": kind,
+        "unit": found.get("unit"),
+        "empty": n_empty,
+        "becomes": becomes,
+        "why": why,
+    }
 
 
 def _conventions(reading: Reading) -> list[dict[str, str]]:
     words = {sign: word for word, sign in SEPARATORS.items()}
     marks = sorted(MISSING.difference([""], map(str.casefold, reading.not_missing)))
     parts = {
+        "--encoding": reading.encoding,
         "--separator": reading.separator and words.get(reading.separator, reading.separator),
         "--quote": "none" if reading.quote == "" else reading.quote,
         "--header": "none" if reading.header == 0 else reading.header,

@@ -1,4 +1,3 @@
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,12 @@ from nearwise.cli.scheduler import connected
 from nearwise.cli.terminal import note, printable
 from nearwise.io.model_file import load, save
 from nearwise.io.nested import distinct_names
-from nearwise.io.writing import write_table
+from nearwise.io.writing import check_fits, write_table
 from nearwise.matching.answers import known_from, read_answers
 from nearwise.matching.columns import Column
 from nearwise.matching.linking import Linkage, check_one_to_one
 from nearwise.matching.matcher import Matcher
+from nearwise.notices import ConflictWarning, quiet
 
 
 def match(args: Match) -> None:
@@ -34,10 +34,11 @@ def match(args: Match) -> None:
     check_one_to_one(args.one_to_one, args.right is not None)
     saved = model and _saved_matcher(model, args.column or args.keep or args.reading.columns)
     files = match_input.read_files(args.left, args, getattr(saved, "source_", None))
+    if not args.right:  # Every row is written, so a limit of the format shows before the work.
+        check_fits(files[0].cells, args.output)
     y = match_input.read_answer_file(pairs, files) if pairs else None
     X, to = files[0].records, files[1].records if args.right else None
-    with connected(args.scheduler), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The answers call")  # They were named above, by id.
+    with connected(args.scheduler), quiet(ConflictWarning):  # They were named above, by id.
         matcher = saved or match_input.new_matcher(files, args)
         if not saved:
             matcher.set_params(time_budget=args.time_budget, verbose=True).fit(X, y, to=to)
@@ -113,7 +114,11 @@ def _result(files: list[File], found: Linkage) -> pd.DataFrame:
         own = pd.DataFrame({"probability": chances, "entity": entities[links[:, 0]]})
         parts = [*heads, own, *rests]
     table = pd.concat(parts, axis=1)
-    return table.set_axis(distinct_names(list(table)), axis=1)
+    names = distinct_names(list(table))
+    for old, new in zip(table, names, strict=True):
+        if old != new:
+            note(f"The rows already have a column {old!r}, so the new one is named {new!r}.")
+    return table.set_axis(names, axis=1)
 
 
 def _print_account(matcher: Matcher, summary: str) -> None:

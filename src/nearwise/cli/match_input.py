@@ -23,7 +23,6 @@ from nearwise.tasks.tables.reading import Reading
 Arguments = Ask | Match | Serve
 _CELL_FLAGS = "missing", "decimal", "date_order", "last_year"
 """The parts of a `Reading` that change what a cell means."""
-_KINDS = {"category": "name", "duration": "number"}
 
 
 class File(NamedTuple):
@@ -44,13 +43,14 @@ def read_files(left: Path, args: Arguments, fitted: Mapping[str, Any] | None = N
     reading = replace(args.reading, **unset)
     if id_columns[1] and not right:
         raise ValueError("--right-id is for a second table, but only one was given.")
-    tables = [Table(path, reading) for path in (left, right) if path]
+    usual = Reading(encoding=(fitted or {}).get("encoding"))
+    tables = [Table(path, reading, usual) for path in (left, right) if path]
     for name in [*(ignore or []), *reading.columns]:
         _column_of(tables, name)
     files = []
     for side, table in enumerate(tables):
-        wanted, usual = id_columns[side] or id_columns[0], usual_ids[side]
-        own = table.require(wanted) if wanted else usual and table.find(usual, by_position=False)
+        wanted, known = id_columns[side] or id_columns[0], usual_ids[side]
+        own = table.require(wanted) if wanted else known and table.find(known, by_position=False)
         cells = pd.DataFrame({name: table.text(name) for name in table.names})
         left_out = {own, *map(table.find, ignore or [])}
         if not (names := [name for name in table.names if name not in left_out]):
@@ -58,14 +58,15 @@ def read_files(left: Path, args: Arguments, fitted: Mapping[str, Any] | None = N
         ids = _checked_ids(table, cells[own]) if own else None
         records = pd.DataFrame({name: _read(table, name, cells[name], reading) for name in names})
         of = f" of {table.path}" * bool(right)
-        files.append(File(table, cells, records, RowNames(ids, len(table), of)))
+        files.append(File(table, cells, records, RowNames.in_table(table, ids, of)))
     return files
 
 
 def source_for(files: list[File], reading: Reading) -> dict[str, Any]:
     """What a saved matcher needs to read later files as it read these."""
     ids = [None if f.names.ids is None else f.names.ids.name for f in (files[0], files[-1])]
-    return {"ids": ids, "reading": {part: getattr(reading, part) for part in _CELL_FLAGS}}
+    flags = {part: getattr(reading, part) for part in _CELL_FLAGS}
+    return {"ids": ids, "reading": flags, "encoding": files[0].table.reading.encoding}
 
 
 def _column_of(tables: list[Table], wanted: str) -> str:
@@ -103,10 +104,7 @@ def new_matcher(files: list[File], args: Arguments) -> Matcher:
             )
         columns[tables[0].require(first)] = tables[1].require(second)
     columns |= {tables[0].require(name): tables[-1].require(name) for name in args.keep or []}
-    kinds = {
-        _column_of(tables, name): _KINDS.get(part["kind"], part["kind"])
-        for name, part in args.reading.columns.items()
-    }
+    kinds = {_column_of(tables, name): part["kind"] for name, part in args.reading.columns.items()}
     return Matcher(columns=columns, kinds=kinds, random_state=args.seed)
 
 

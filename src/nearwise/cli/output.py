@@ -11,12 +11,16 @@ from rich.cells import cell_len
 from nearwise.atomic import check_writable
 from nearwise.auto.verdict import Verdict
 from nearwise.cli.terminal import note, printable
-from nearwise.io import images, parquet
+from nearwise.io import images, parquet_datasets
 from nearwise.io.folders import walk
 from nearwise.io.writing import table_format, write_table
 from nearwise.shapes import meshes
 
-_FOLDER_KINDS: tuple[tuple[str, ...], ...] = parquet.SUFFIXES, images.SUFFIXES, meshes.SUFFIXES
+_FOLDER_KINDS: tuple[tuple[str, ...], ...] = (
+    parquet_datasets.SUFFIXES,
+    images.SUFFIXES,
+    meshes.SUFFIXES,
+)
 
 
 def print_json(result: Any) -> None:
@@ -86,6 +90,8 @@ def check_table_output(output: Path | None, *inputs: Path | None) -> None:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    suffixes = parquet.SUFFIXES if parquet.is_parquet(folder) else sum(_FOLDER_KINDS, ())
+    suffixes = (
+        parquet_datasets.SUFFIXES if parquet_datasets.is_parquet(folder) else sum(_FOLDER_KINDS, ())
+    )
     names = (name for name, fault in walk(folder) if not fault)
     return [folder / name for name in names if Path(name).suffix.lower() in suffixes]

@@ -9,6 +9,7 @@ from nearwise.auto import far_rows
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.conformal import error_bound
 from nearwise.cli.model_input import ModelInput, source_of, table_encoder
+from nearwise.cli.training_input import read_task
 from nearwise.learners.base import is_similarity
 from nearwise.prediction.regressor import AutoRegressor
 from nearwise.supervision.labels import CLASS_VOTERS
@@ -75,9 +76,10 @@ def by_neighbours(
         )
     table, first = rows.table, rows.targets[0]
     labels = table.labels(first, keep_case=source_of(metric).get("keep_case", False))
-    is_real = len(rows.targets) > 1 or (labels.dtype.kind == "f" and bool((labels % 1).any()))
     if is_own_target and isinstance(metric, AutoMetric):
         is_real = metric.task_ == "real"
+    else:
+        is_real = len(rows.targets) > 1 or read_task(table, first, rows.X) == "real"
     k = request.k or (REAL_VOTERS if is_real else CLASS_VOTERS)
     reach = request.interval and _error_bound(metric, request.interval, is_real, k, is_own_target)
     if is_real:

@@ -12,7 +12,8 @@ from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli.terminal import note
 from nearwise.cli.training_input import Source
 from nearwise.cli.whole_table import all_targets
-from nearwise.io.parquet import as_frame, is_parquet, open_dataset
+from nearwise.io.parquet import as_frame
+from nearwise.io.parquet_datasets import is_parquet, open_dataset
 from nearwise.learners.base import LinearMetric
 from nearwise.learners.neighbours.mlkr import MLKR
 

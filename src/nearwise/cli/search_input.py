@@ -7,7 +7,7 @@ import numpy as np
 
 from nearwise.cli.model_input import source_of
 from nearwise.cli.terminal import note
-from nearwise.cli.training_input import PerRow, read_per_row
+from nearwise.cli.training_input import RowColumns, read_per_row
 from nearwise.io.collection_files import (
     DOCUMENTS,
     QUERIES,
@@ -63,7 +63,7 @@ def read_judged(
     links: Path | None,
     named: Columns,
     reading: Reading,
-    per_row: PerRow,
+    per_row: RowColumns,
     fitted: SearchAdapter | None = None,
 ) -> Judged:
     paths = {QUERIES: asked, DOCUMENTS: searched or links or asked}

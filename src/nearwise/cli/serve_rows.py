@@ -14,7 +14,7 @@ from nearwise.cli.output import refuse
 from nearwise.cli.terminal import note
 from nearwise.io import images
 from nearwise.io.judgement_files import RowNames
-from nearwise.io.parquet import is_parquet
+from nearwise.io.parquet_datasets import is_parquet
 from nearwise.io.tables import Table
 from nearwise.prediction.predictor import Predictor
 from nearwise.serve import predictions, reasons
@@ -46,7 +46,7 @@ def rows_dataset(args: Serve, model: Any) -> Dataset:
     dataset = metric_dataset(inputs, encoder, model, regions=regions, source=source, seed=args.seed)
     if isinstance(model, Predictor):
         return replace(dataset, predict=partial(predictions.by_predictor, inputs))
-    if found.targets and (targets := _targets(table, found.targets[0], model, args)) is not None:
+    if found.targets and (targets := _targets(found, model, args)) is not None:
         return replace(dataset, predict=predictions.ByNeighbours(inputs.rows, targets))
     return dataset
 
@@ -119,14 +119,15 @@ def shown_cells(table: Table, names: RowNames) -> pd.DataFrame:
     return pd.DataFrame({name: table.text(name) for name in shown})
 
 
-def _targets(table: Table, name: str, model: Any, args: Serve) -> pd.Series | None:
+def _targets(rows: model_input.ModelInput, model: Any, args: Serve) -> pd.Series | None:
     """None for tags, which are not predicted."""
+    table, name = rows.table, rows.targets[0]
     labels = table.labels(name, keep_case=model_input.source_of(model).get("keep_case", False))
     task: str = args.task
     if task == "auto" and not args.target:
         task = getattr(model, "task_", task)
     if task not in ("classes", "real", "tags"):
-        task = given.task_of(labels.rename(name))
+        task = given.read_task(table, name, rows.X)
     if task == "real":
         return table.values([name], allow_text=False)[name].astype(float)
     return table.spelled(name, labels) if task == "classes" else None

@@ -26,13 +26,14 @@ class Collection(NamedTuple):
     skipped: dict[str, str]
 
 
-def _read(
-    folder: Path, labels: Path | None, signature: str, scale: str, cache: Path | None
-) -> Collection:
-    cache = cache or cache_folder("shapes")
+def _read(args: Index | Evaluate) -> Collection:
+    folder, cache = args.folder, args.cache or cache_folder("shapes")
     names = list_files(folder, SUFFIXES)
-    classes, paths = read_labels(names, labels), [folder / name for name in names]
-    descriptor = SpectralDescriptor(signature=signature, scale=scale, cache_dir=cache, verbose=True)
+    classes = read_labels(names, args.labels, args.encoding)
+    paths = [folder / name for name in names]
+    descriptor = SpectralDescriptor(
+        signature=args.signature, scale=args.scale, cache_dir=cache, verbose=True
+    )
     broken = descriptor.find_broken(paths)
     for reason in broken.values():
         note(f"Skipped. {reason}")
@@ -56,7 +57,7 @@ def _check_picture(plot: Path | None, *inputs: Path | None) -> None:
 
 def index(args: Index) -> None:
     check_output(args.output, args.labels, args.folder)
-    meshes = _read(args.folder, args.labels, args.signature, args.scale, args.cache)
+    meshes = _read(args)
     sizes = pd.Series(meshes.labels, dtype=object).value_counts()
     learns = bool(len(sizes) > 1 and sizes.max() > 1)
     if not learns:
@@ -130,7 +131,7 @@ def query(args: Query) -> None:
 
 def evaluate(args: Evaluate) -> None:
     _check_picture(args.plot, args.labels)
-    meshes = _read(args.folder, args.labels, args.signature, args.scale, args.cache)
+    meshes = _read(args)
     if not any(meshes.labels):
         raise ValueError(
             "The meshes have no classes. Put them in subfolders, or give --labels FILE."

@@ -6,24 +6,26 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from nearwise.auto.hidden_groups import deciding_column, deciding_column_notice
+from nearwise.auto.reading import PerRow
 from nearwise.cli.terminal import note
 from nearwise.io import images
-from nearwise.io.judgement_files import read_pairs, read_triplets
+from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
 from nearwise.io.tables import Table
-from nearwise.notices import quiet, warn
-from nearwise.supervision.base import Supervision
-from nearwise.supervision.values import FEW_VALUES, looks_measured
+from nearwise.notices import quiet
+from nearwise.supervision.task import FEW_VALUES, guess_task, has_fractions
 from nearwise.tasks.images.encoder import ImageEncoder
+from nearwise.tasks.tables import dates
 from nearwise.tasks.tables.reading import AS_TYPED, Reading
 from nearwise.tasks.tables.spelling import lookalikes, name_key
 
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|dob|born|birthday)(?![a-z]))|[a-z]Date")
 _ROLES = {"groups": "is the group", "order": "is the time", "sample_weight": "is the weight"}
 
 
-PerRow = tuple[str | None, str | None, str | None]
+RowColumns = tuple[str | None, str | None, str | None]
 """The columns that --group, --time and --weight name."""
 
 
@@ -86,7 +88,7 @@ def read_source(
     reading: Reading,
     *,
     sample: bool | None = False,
-    per_row: PerRow = (None, None, None),
+    per_row: RowColumns = (None, None, None),
 ) -> Source:
     targets = targets or []
     expected = [*targets, *filter(None, [id_column, *per_row])]
@@ -103,7 +105,22 @@ def read_source(
     if not names:
         raise ValueError(f"No column of {path} is left to learn from.")
     ids = table.text(id_column) if id_column else None
-    return Source(table, table.values(names, allow_text=True), ids, targets, kept, left_out)
+    features = table.values(names, allow_text=True)
+    _note_telling_names(features, kept)
+    return Source(table, features, ids, targets, kept, left_out)
+
+
+def _note_telling_names(features: pd.DataFrame, kept: list[str]) -> None:
+    """A name never changes how a column is read, but it can show the user what to say."""
+    for name, dtype in features.dtypes.items():
+        if dtype.kind != "f" or name in kept or not _DATE_NAME.search(name):
+            continue
+        values = features[name].dropna().to_numpy()
+        if len(values) and not np.isnan(dates.from_serials(values)).any():
+            note(
+                f"Column {name!r} was read as numbers. If they are a spreadsheet's dates, pass "
+                f"--kind '{name}=date'."
+            )
 
 
 def read_supervision(
@@ -117,14 +134,14 @@ def read_supervision(
         )
     table, targets = source.table, source.targets
     if pairs:
-        return read_pairs(pairs, source.ids, len(table)), "auto"
+        return read_pairs(pairs, RowNames.in_table(table, source.ids)), "auto"
     if triplets:
-        return read_triplets(triplets, source.ids, len(table)), "auto"
+        return read_triplets(triplets, RowNames.in_table(table, source.ids)), "auto"
     if task == "tags":
         return read_tags(table, targets, keep_case), "auto"
     y = table.labels(targets[0], keep_case=keep_case)
     if task == "auto":
-        task = "real" if len(targets) > 1 else _task(table, targets[0], y)
+        task = "real" if len(targets) > 1 else read_task(table, targets[0], source.features)
     if task == "real":
         y = table.values(targets, allow_text=False).squeeze(axis=1)
     elif len(targets) > 1:
@@ -146,9 +163,11 @@ def read_supervision(
     return y, task
 
 
-def _task(table: Table, name: str, labels: pd.Series) -> str:
+def read_task(table: Table, name: str, X: Any) -> str:
+    """Whether this column holds classes or quantities, as `guess_task` says of its values."""
     if kind := table.declared_kind(name):
         return "classes" if kind in AS_TYPED else "real"
+    labels = table.labels(name)
     if table.text(name).str.fullmatch(r"0\d+").any():  # Nobody measures 007.
         return "classes"
     if labels.dtype.kind != "f" and labels.nunique() > FEW_VALUES:
@@ -156,7 +175,13 @@ def _task(table: Table, name: str, labels: pd.Series) -> str:
         with suppress(ValueError), quiet():
             if (values := table.values([name], allow_text=True)[name]).dtype.kind == "f":
                 labels = values
-    return task_of(labels.rename(name))
+    task = guess_task(labels, X)
+    if labels.dtype.kind == "f" and labels.nunique() > FEW_VALUES and not has_fractions(labels):
+        meaning, other = ("a measurement", "classes") if task == "real" else ("classes", "real")
+        note(
+            f"Treated the numbers in {name!r} as {meaning}. If that is wrong, pass --task {other}."
+        )
+    return task
 
 
 def read_tags(table: Table, targets: list[str], keep_case: bool) -> pd.Series:
@@ -166,7 +191,7 @@ def read_tags(table: Table, targets: list[str], keep_case: bool) -> pd.Series:
     return pd.Series([{key(tag) for tag in re.split("[,;|]", line)} - {""} for line in lines])
 
 
-def read_per_row(table: Table, per_row: PerRow) -> dict[str, Any]:
+def read_per_row(table: Table, per_row: RowColumns) -> dict[str, Any]:
     """The arguments `groups`, `order` and `sample_weight`, where their columns are named."""
     group, time, weight = (name and table.require(name) for name in per_row)
     return {
@@ -176,32 +201,14 @@ def read_per_row(table: Table, per_row: PerRow) -> dict[str, Any]:
     }
 
 
-def with_hidden_groups(
-    arguments: dict[str, Any], source: Source, y: Any, task: str
-) -> dict[str, Any]:
-    """`AutoMetric` never sees the id and the ignored columns, so they are looked at here."""
-    if arguments["groups"] is not None or arguments["order"] is not None or not source.left_out:
-        return arguments
-    columns = pd.DataFrame({name: source.table.text(name) for name in source.left_out})
-    if not (found := deciding_column(columns, Supervision.of(y, len(columns), task=task))):
-        return arguments
-    warn(deciding_column_notice(found[0]))
-    return arguments | {"groups": found[1]}
+def per_row_of(source: Source, columns: RowColumns) -> PerRow:
+    """A fit never sees the id and the ignored columns, which may yet show groups."""
+    others = {name: source.table.text(name) for name in source.left_out}
+    return PerRow(
+        **read_per_row(source.table, columns), others=pd.DataFrame(others) if others else None
+    )
 
 
 def _note_lookalikes(y: pd.Series) -> None:
     for usual, rarer in lookalikes(y.value_counts().index)[:3]:
         note(f"The labels {usual!r} and {rarer!r} are two classes. Is one a typing error?")
-
-
-def task_of(y: pd.Series) -> str:
-    if y.dtype.kind != "f":
-        return "classes"
-    if (y % 1).any():
-        return "real"
-    if y.nunique() <= FEW_VALUES:
-        return "classes"
-    task, other = ("real", "classes") if looks_measured(y) else ("classes", "real")
-    meaning = "a measurement" if task == "real" else "classes"
-    note(f"Treated the numbers in {y.name!r} as {meaning}. If that is wrong, pass --task {other}.")
-    return task

@@ -9,7 +9,8 @@ import pandas as pd
 
 from nearwise.auto.many_rows import WholeTable
 from nearwise.cli.training_input import Source
-from nearwise.io.parquet import as_frame, open_dataset, read_rows, sampled_rows
+from nearwise.io.parquet import as_frame, read_rows, sampled_rows
+from nearwise.io.parquet_datasets import open_dataset
 from nearwise.io.tables import Table
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.labels import Labels

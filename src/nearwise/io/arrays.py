@@ -1,17 +1,28 @@
 """NumPy files as tables."""
 
+import zipfile
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from nearwise.io.limits import check_size
+from nearwise.io.limits import check_memory, check_size
 from nearwise.notices import warn
+
+
+def check_arrays(path: Path) -> None:
+    """An archive may be compressed, so it is measured as it unpacks."""
+    size = path.stat().st_size
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    check_memory(path, 4 * size)
 
 
 def read_arrays(path: Path) -> pd.DataFrame:
     """The columns of a matrix are numbered from 0. In an archive, each vector keeps its name."""
+    check_arrays(path)
     with path.open("rb") as file:
         content = np.load(file, allow_pickle=False)
         if isinstance(content, np.ndarray):
@@ -40,6 +51,7 @@ def read_arrays(path: Path) -> pd.DataFrame:
     parts = []
     for name, array in arrays.items():
         check_size(path, len(array), array[:1].size)
+        check_memory(path, 16 * array.size)  # Bytes become floats.
         part = pd.DataFrame(np.array(array)) if name in tables else pd.DataFrame({name: array})
         parts.append(part.add_prefix(f"{name}_") if name in tables[1:] else part)
     return pd.concat(parts, axis=1)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nearwise.io.arrays import check_arrays
 from nearwise.io.tables import Table, errors_of
 from nearwise.io.text import format_of, read_text
 from nearwise.notices import quiet, warn
@@ -71,7 +72,7 @@ def read_collection(path: Path, side: str, columns: Columns, reading: Reading) -
         return _from_arrays(path, side, columns)
     if format_of(path) == ".txt" and reading.separator is None and reading.header is None:
         with errors_of(path):
-            lines = read_text(path).rstrip().split("\n")
+            lines = read_text(path, reading.encoding).content.rstrip().split("\n")
             if lines == [""]:
                 raise ValueError("it is empty")
         if 2 * sum("\t" in line.strip() for line in lines) <= sum(map(bool, lines)):
@@ -223,6 +224,7 @@ def _from_arrays(path: Path, side: str, columns: Columns) -> Collection:
         if format_of(path) == ".npy":
             arrays = {side: np.load(path, mmap_mode="r", allow_pickle=False)}
         else:
+            check_arrays(path)
             with path.open("rb") as file:
                 arrays = dict(np.load(file, allow_pickle=False))
     matrices = [name for name, a in arrays.items() if a.ndim == 2 and a.dtype.kind in "fiu"]

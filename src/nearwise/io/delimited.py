@@ -2,38 +2,44 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearwise.io.dialects import SAMPLE_LINES, are_texts, find_dialect, split_lines
 from nearwise.io.grid import Grid
-from nearwise.io.layout import count_names
-from nearwise.io.limits import check_size
-from nearwise.io.separators import SEPARATORS
+from nearwise.io.limits import check_memory, check_size
 from nearwise.io.text import format_of, read_text
 from nearwise.notices import warn
 from nearwise.tasks.tables.reading import Reading
 
-_SAMPLE_LINES, _SAMPLE_SIZE = 100, 30_000
 _BATCH = 2000  # records that are held as Python strings at once
+_CELL_BYTES = 40  # for a cell's place in the grid, in its column and as a number
 
 
 def read_delimited(path: Path, given: Reading, fitted: Reading, expected: Collection[str]) -> Grid:
-    text = read_text(path)
+    text, encoding = read_text(path, given.encoding, fitted.encoding)
     if "\0" in text:
         raise ValueError("it is not a text table; save it as .csv in UTF-8, or as .xlsx")
-    check_size(path, text.count("\n") - _SAMPLE_LINES, 0)
+    check_size(path, text.count("\n") - SAMPLE_LINES, 0)
+    check_memory(path, _CELL_BYTES * sum(map(text.count, given.separator or "\n,;\t|")))
+    grid = _read_cells(path, text, given, fitted, expected)
+    return grid._replace(reading=replace(grid.reading, encoding=encoding))
+
+
+def _read_cells(
+    path: Path, text: str, given: Reading, fitted: Reading, expected: Collection[str]
+) -> Grid:
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     separator, quote = given.separator, given.quote
     may_be_texts = format_of(path) == ".txt" and separator is None and given.header is None
-    if may_be_texts and _are_texts(text, fitted, expected):
+    if may_be_texts and are_texts(text, fitted, expected):
         if fitted.header != 0:
             warn(
                 f"Read each line of {path} as one text. If the file is a table, pass --separator, "
@@ -41,7 +47,7 @@ def read_delimited(path: Path, given: Reading, fitted: Reading, expected: Collec
             )
         return _unquoted(text, Reading(separator="\t", quote="", header=0))
     if separator is None:
-        separator, found = _dialect(text, fitted.separator, expected)
+        separator, found = find_dialect(text, fitted.separator, expected, format_of(path))
         quote = found if quote is None else quote
     quote = '"' if quote is None else quote
     reading = Reading(separator=separator, quote=quote)
@@ -62,77 +68,12 @@ def _unquoted(text: str, reading: Reading) -> Grid:
     return Grid.of(records, np.arange(1, len(records) + 2), reading)
 
 
-def _sample(text: str) -> list[str]:
-    lines = (line for line in io.StringIO(text[: 100 * _SAMPLE_SIZE]) if line.strip())
-    sample = list(islice((line for line in lines if not line.startswith("# ")), _SAMPLE_LINES))
-    return sample[: max(5, int(np.searchsorted(np.cumsum([*map(len, sample)]), _SAMPLE_SIZE)))]
-
-
-def _are_texts(text: str, fitted: Reading, expected: Collection[str]) -> bool:
-    """Whether the lines are mostly words, and neither a table nor under an `expected` name."""
-    sample = _sample(text)
-    if "\t" in text:
-        return False
-    if (fitted.separator, fitted.quote, fitted.header, len(fitted.columns)) == ("\t", "", 0, 1):
-        return True  # A few queries may well have equally many words.
-    if 2 * sum(map(str.isalpha, joined := "".join(sample))) <= len(joined):
-        return False
-    splits = {mark: list(_split(sample, mark, '"')) for mark in SEPARATORS.values()}
-    if any(any(count_names(rows[:1], expected)) for rows in splits.values()):
-        return False
-    # Titles and notes make a table uneven, but many sentences have one comma by chance.
-    share = 1.0 if np.median([*map(len, splits[" "])]) >= 4 else 0.5
-    return not any(_is_even(rows, 1.0 if mark == " " else share) for mark, rows in splits.items())
-
-
-def _split(lines: list[str], separator: str, quote: str | None) -> Any:
-    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    return csv.reader(
-        lines, delimiter=separator, quotechar=quote or None, quoting=quoting, skipinitialspace=True
-    )
-
-
-def _dialect(text: str, fitted: str | None, expected: Collection[str]) -> tuple[str, str]:
-    if hint := re.match(r'(?i)"?sep=(.)"?[,;\t]*\n', text):
-        return hint[1], '"'
-    sample = _sample(text)
-    splits = {mark: list(_split(sample, mark, '"')) for mark in SEPARATORS.values()}
-    hits = {mark: max(count_names(rows, expected), default=0) for mark, rows in splits.items()}
-    # Lists and sentences inside cells outvote the true separator, so such marks are not offered.
-    named = [mark for mark in hits if hits[mark] == max(hits.values())]
-    if fitted in named and hits[fitted]:
-        return fitted, '"'
-    even = [mark for mark in named if _is_even(splits[mark], 1.0)]
-    usual = [m for m in named if 2 * sum(len(cells) > 1 for cells in splits[m]) > len(splits[m])]
-    marks = [mark for mark in even if mark != " "] or [mark for mark in usual if mark != " "] + even
-    if not marks and " " in usual and (len(named) == 1 or _is_even(splits[" "], 0.8)):
-        marks = [" "]
-    if not marks or marks == even[:1]:
-        return (marks or named)[0], '"'
-    from clevercsv import Detector
-
-    dialect = Detector().detect("".join(sample)[: 4 * _SAMPLE_SIZE], delimiters=marks)
-    separator = (dialect and dialect.delimiter) or (marks[0] if len(marks) == 1 else None)
-    if not separator:
-        raise ValueError(
-            f"it could be separated by {' or '.join(map(repr, marks))}; pass --separator"
-        )
-    is_single = dialect and dialect.quotechar == "'" and separator not in even
-    is_single = is_single and _is_even(list(_split(sample, separator, "'")), 1)
-    return separator, "'" if is_single else '"'
-
-
-def _is_even(records: list[list[str]], share: float) -> bool:
-    widths = Counter(map(len, records)).most_common(1)
-    return bool(widths) and widths[0][0] > 1 and widths[0][1] >= share * len(records)
-
-
 def _records(
     text: str, reading: Reading, numbers: list[int], *, is_sure: bool
 ) -> Iterator[list[str]]:
     """Appends to `numbers` the line after each record."""
     lines, separator = io.StringIO(text).readlines(), str(reading.separator)
-    reader, widths = _split(lines, separator, reading.quote), Counter[int]()
+    reader, widths = split_lines(lines, separator, reading.quote), Counter[int]()
     quotes_cells = False  # Then the writer knows how to quote, and a quoted line break is meant.
     for cells in reader:
         first, last = numbers[-1], reader.line_num
@@ -144,7 +85,7 @@ def _records(
             yield from (line.split(separator) for line in span)
             continue
         is_last = len(span) > 1 and last == len(lines)
-        if is_last and len(list(_split([*span, "\n"], separator, reading.quote))) == 1:
+        if is_last and len(list(split_lines([*span, "\n"], separator, reading.quote))) == 1:
             raise ValueError(
                 f"the quote on line {first} is never closed; correct it or pass --quote none"
             )

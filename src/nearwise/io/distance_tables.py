@@ -55,7 +55,7 @@ def read_distances(
 def _rows(path: Path, given: Reading, required: bool) -> Rows:
     """Those with any cell, or none if the table is plainly too long for its width."""
     if not has_grid(path):
-        table = Table(path)
+        table = Table(path, given)
         is_square = abs(len(table) - len(table.names)) < 2 or len(table.names) == 3
         return table.all_text().to_numpy().tolist() if is_square else []
     with errors_of(path):

@@ -79,7 +79,7 @@ def export(model: Estimator, path: FilePath, X: TableLike | None = None) -> list
     - ".npz" holds NumPy arrays. A row x maps to ``matrix @ (x - centre)``. It is scaled to length
       1 before that if ``normalize_input``, and after that if ``normalize_output``. ``columns``
       names the inputs, ``used`` marks those that count, and for a table ``fill`` gives the values
-      of empty cells.
+      of empty cells. If the table had wild values, x is first clipped to ``low`` and ``high``.
     - ".onnx" holds a graph from the input "X" to the output "embedding".
     - ".faiss" holds an exact index with the map inside, which returns squared distances.
 
@@ -161,6 +161,9 @@ def _arrays(linear: LinearMap) -> dict[str, Any]:
         affine, centre=linear.widened(affine.centre), matrix=linear.widened(affine.matrix)
     )
     fill = {} if linear.fill is None else {"fill": linear.widened(linear.fill)}
+    if linear.limits is not None:
+        limits = np.where(linear.used, linear.widened(linear.limits), [[-np.inf], [np.inf]])
+        fill |= {"low": limits[0], "high": limits[1]}
     return {**vars(wide), "columns": linear.columns, "used": linear.used, **fill}
 
 
@@ -232,6 +235,9 @@ def _graph(linear: LinearMap) -> Any:
     if linear.fill is not None:
         constants["fill"] = linear.fill.astype(np.float32)
         rows = then("Where", then("IsNaN", rows), "fill", rows)
+    if linear.limits is not None:
+        constants["low"], constants["high"] = linear.limits.astype(np.float32)
+        rows = then("Min", then("Max", rows, "low"), "high")
     if affine.normalize_input:
         rows = then("LpNormalization", rows, axis=1, p=2)
     rows = then("MatMul", then("Sub", rows, "centre"), "matrix")

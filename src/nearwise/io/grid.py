@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearwise.io.formulas import as_typed
 from nearwise.tasks.tables.reading import Reading
 
 
@@ -27,6 +28,7 @@ class Grid(NamedTuple):
     def of(cls, records: Any, lines: Any, reading: Reading, stored: Any = None) -> "Grid":
         """`records` is an Arrow array of lists of strings."""
         text = pc.utf8_trim_whitespace(records.flatten().cast(pa.large_string()))
+        text = as_typed(text) if stored is None else text
         text = pc.if_else(pc.equal(text, ""), None, text)
         return cls(text, np.array(records.offsets, np.int64), np.array(lines), reading, stored)
 

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearwise.io.limits import check_size
+from nearwise.io.limits import check_filled, check_memory, check_size
 from nearwise.io.nested import flattened
-from nearwise.io.text import read_text
 from nearwise.tasks.tables.spelling import column_key
 
 SUFFIXES = ".json", ".jsonl", ".ndjson"
 _SPACE = re.compile(r"\s*")
+_RECORD_BYTES = 200  # of a dict or a list in Python
 
 
-def read_json(path: Path) -> pd.DataFrame:
-    text, values, decoder = read_text(path), [], json.JSONDecoder()
+def read_json(path: Path, text: str) -> pd.DataFrame:
+    check_memory(path, _RECORD_BYTES * (text.count("{") + text.count("[")))
+    values, decoder = [], json.JSONDecoder()
     place = _after_space(text, 0)
     while place < len(text):
         try:
@@ -29,9 +30,10 @@ def read_json(path: Path) -> pd.DataFrame:
         place = _after_space(text, end)
     is_line = path.name.lower().removesuffix(".gz").endswith("l") and values[:1] != [[]]
     is_one_row = len(values) != 1 or (is_line and isinstance(values[0], dict))
-    records = values if is_one_row else _records(values[0])
+    records = values if is_one_row else _records(path, values[0])
     columns: dict[str, np.ndarray] = {}
     spellings: dict[str, str] = {}
+    n_filled = sum(len(record) for record in records if isinstance(record, dict | list))
     for row, record in enumerate(records):
         if not isinstance(record, dict | list):
             raise ValueError(
@@ -44,6 +46,7 @@ def read_json(path: Path) -> pd.DataFrame:
                 name = str(key) if isinstance(record, dict) and name in record else name
             if name not in columns:
                 check_size(path, len(records), len(columns) + 1)
+                check_filled(path, len(records), len(columns) + 1, n_filled)
                 columns[name] = np.full(len(records), None, object)
             columns[name][row] = cell
     return flattened(pd.DataFrame(columns, dtype=object))
@@ -53,7 +56,7 @@ def _after_space(text: str, place: int) -> int:
     return match.end() if (match := _SPACE.match(text, place)) else place
 
 
-def _records(value: Any) -> list[Any]:
+def _records(path: Path, value: Any) -> list[Any]:
     """From one JSON value, in the layouts that pandas and web services write."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
@@ -77,5 +80,6 @@ def _records(value: Any) -> list[Any]:
     if all(map(str.isdecimal, value)):
         return parts
     if all(map(str.isdecimal, rows)) or len(rows) > len(parts):
+        check_filled(path, len(rows), len(parts), sum(map(len, parts)))
         return [{name: part.get(row) for name, part in value.items()} for row in rows]
     return [{"key": key} | part for key, part in value.items()]

@@ -1,6 +1,5 @@
 """Files of pairs and triplets, which name rows by their ids or numbers."""
 
-import codecs
 import csv
 import io
 import os
@@ -11,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from nearwise.atomic import append
+from nearwise.io.formulas import defused
 from nearwise.io.tables import Table
-from nearwise.io.text import read_text
-from nearwise.io.writing import defused
 from nearwise.supervision.tuples import Pairs, Triplets
 from nearwise.tasks.tables.reading import Reading
 from nearwise.tasks.tables.spelling import name_key
@@ -33,6 +31,12 @@ class RowNames(NamedTuple):
     n_rows: int
     of: str = ""
     """For a message, if there are two tables: " of right.csv"."""
+    encoding: str | None = None
+    """The table's, which a file of judgements shares unless it is in Unicode."""
+
+    @classmethod
+    def in_table(cls, table: Table, ids: pd.Series | None, of: str = "") -> "RowNames":
+        return cls(ids, len(table), of, table.reading.encoding)
 
     def name(self, row: int) -> str:
         return str(row if self.ids is None else self.ids[row])
@@ -42,6 +46,8 @@ class RowNames(NamedTuple):
         if self.ids is not None:
             known = pd.Index(self.ids.to_numpy(object))
             rows = known.get_indexer(text.to_numpy(object))
+            # An id from a workbook or from Parquet may keep an apostrophe that a CSV file loses.
+            rows = np.where(rows < 0, known.get_indexer(("'" + text).to_numpy(object)), rows)
             return np.where(
                 rows < 0, known.get_indexer(text.str.removeprefix("'").to_numpy(object)), rows
             )
@@ -58,7 +64,7 @@ class _Lines:
         for side in sides:
             check_ids(side.ids)
         self._sides, self._path, width = sides, path, len(sides)
-        cells = Table(path, Reading(header=0)).all_text()
+        cells = Table(path, Reading(header=0), Reading(encoding=sides[0].encoding)).all_text()
         if cells.shape[1] < width:
             raise ValueError(
                 f"{path} has {cells.shape[1]} column(s), but each line must name {width} rows."
@@ -131,10 +137,10 @@ def _is_right_first(first: str, second: str) -> bool:
     return first.startswith(("right", "rtable")) and second.startswith(("left", "ltable"))
 
 
-def read_pairs(path: Path, ids: pd.Series | None, n_rows: int) -> Pairs:
+def read_pairs(path: Path, names: RowNames) -> Pairs:
     """Two rows and an answer on each line. With no answers, every pair is similar."""
-    index, similar, weights = read_judged_pairs(path, [RowNames(ids, n_rows)] * 2)
-    return Pairs(index, similar, n_rows=n_rows, weights=weights)
+    index, similar, weights = read_judged_pairs(path, [names] * 2)
+    return Pairs(index, similar, n_rows=names.n_rows, weights=weights)
 
 
 def read_judged_pairs(
@@ -160,14 +166,14 @@ def read_judged_pairs(
     return lines.index, similar, weights
 
 
-def read_triplets(path: Path, ids: pd.Series | None, n_rows: int) -> Triplets:
-    lines = _Lines(path, [RowNames(ids, n_rows)] * 3)
+def read_triplets(path: Path, names: RowNames) -> Triplets:
+    lines = _Lines(path, [names] * 3)
     if any(lines.names[place] in _ANSWER_NAMES for place in lines.rest):
         raise ValueError(
             f"{path} holds judged pairs, not triplets. Each line of triplets names a row, the row "
             "that is nearer to it, and the row that is farther."
         )
-    return Triplets(lines.index, n_rows=n_rows, weights=lines.weights(0))
+    return Triplets(lines.index, n_rows=names.n_rows, weights=lines.weights(0))
 
 
 def append_answer(path: Path, first: str, second: str, same: bool | None) -> None:
@@ -184,10 +190,9 @@ def append_answer(path: Path, first: str, second: str, same: bool | None) -> Non
 
 
 def check_appendable(path: Path) -> None:
-    text = read_text(path)
     # Answers are added in UTF-8, so what is there must be in it too.
-    is_alike = text.encode().split() == path.read_bytes().removeprefix(codecs.BOM_UTF8).split()
-    if not is_alike or text.partition("\n")[0].strip() != ANSWERS_HEADER.strip():
+    text = path.read_bytes().decode("utf-8-sig", "replace")
+    if "\ufffd" in text or text.partition("\n")[0].strip() != ANSWERS_HEADER.strip():
         raise ValueError(
             f"{path} does not start with {ANSWERS_HEADER.strip()!r}, so new answers would not fit "
             "in it. Save it as comma-separated UTF-8 with that header, or choose a new name."

@@ -26,6 +26,8 @@ class LinearMap:
     columns: list[str]
     used: np.ndarray
     fill: np.ndarray | None
+    limits: np.ndarray | None = None
+    """A row of lows and one of highs, if the table had wild values that were pulled in."""
 
     def widened(self, array: np.ndarray) -> np.ndarray:
         """From a value for each used column to one for each column, with zeros for the rest."""
@@ -60,7 +62,9 @@ def linear_map(model: Any) -> LinearMap:
         everything = map(str, range(encoder.n_features_in_) if order is None else order)
         columns = [name for name in everything if name in wanted]
     used = np.array([name not in unused for name in columns])
-    return LinearMap(affine, columns, used, _each_column(encoder, "fill", 0.0))
+    limits = encoder._of_numbers("limits", (-np.inf, np.inf)).T
+    fill = encoder._of_numbers("fill", 0.0)
+    return LinearMap(affine, columns, used, fill, limits if np.isfinite(limits).any() else None)
 
 
 def input_rows(model: Any, X: Any) -> Rows:
@@ -69,7 +73,7 @@ def input_rows(model: Any, X: Any) -> Rows:
     if encoder is not None:
         rows = encoder._encode(X)
         if encoder.standardize:
-            return rows * encoder._spreads() + _each_column(encoder, "mean", 0.0)
+            return rows * encoder._spreads() + encoder._of_numbers("mean", 0.0)
         return rows
     rows = check_rows(X, None if feature_names(first) is None else first)
     if rows.shape[1] != first.n_features_in_:
@@ -85,7 +89,7 @@ def blurred_column(model: Any, linear: LinearMap) -> str | None:
     if (encoder := first_encoder(model)) is None:
         return None
     weights = np.linalg.norm(linear.affine.matrix, axis=0)
-    blur = weights * np.abs(_each_column(encoder, "mean", 0.0)) * np.finfo(np.float32).eps
+    blur = weights * np.abs(encoder._of_numbers("mean", 0.0)) * np.finfo(np.float32).eps
     if np.linalg.norm(blur) <= _MOST_BLUR * np.linalg.norm(weights * encoder._spreads()):
         return None
     return str(encoder.get_feature_names_out()[blur.argmax()])
@@ -93,21 +97,11 @@ def blurred_column(model: Any, linear: LinearMap) -> str | None:
 
 def _unused_numbers(encoder: TableEncoder) -> set[str]:
     """In a table of numbers, the columns that were left out. Its vectors still have them."""
-    if any(part["kind"] != "number" for part in encoder.columns_.values()):
+    if len(encoder._sources()) > len(encoder.columns_) or any(
+        part["kind"] != "number" for part in encoder.columns_.values()
+    ):
         return set()
-    # Where the kind was not recorded, only the reason can show that a column held text.
-    kinds = getattr(encoder, "dropped_kinds_", {})
-    return {
-        name
-        for name, reason in encoder.dropped_.items()
-        if kinds.get(name, "number") == "number" and "text" not in reason and "units" not in reason
-    }
-
-
-def _each_column(encoder: TableEncoder, key: str, default: float) -> np.ndarray:
-    return np.array([part.get(key, default) for part in encoder.columns_.values()])[
-        encoder._sources()
-    ]
+    return {name for name, kind in encoder.dropped_kinds_.items() if kind == "number"}
 
 
 def _folded(steps: list[Any]) -> Affine:
@@ -139,7 +133,7 @@ def _maps(step: Any) -> list[Affine]:
     if isinstance(step, AutoMetric):
         return [step.map_, *([] if step.learner_ is None else _maps(step.learner_))]
     if isinstance(step, TableEncoder):
-        mean, spread = _each_column(step, "mean", 0.0), step._spreads()
+        mean, spread = step._of_numbers("mean", 0.0), step._spreads()
         return [Affine(mean, 1 / spread) if step.standardize else _identity(len(mean))]
     if isinstance(step, Normalizer) and step.norm == "l2":
         return [replace(_identity(step.n_features_in_), normalize_input=True)]

@@ -20,7 +20,7 @@ from nearwise.io.collection_files import (
 )
 from nearwise.io.tables import Table, errors_of, has_grid
 from nearwise.io.text import format_of, read_text
-from nearwise.notices import warn
+from nearwise.notices import quiet, warn
 from nearwise.tasks.tables.reading import Reading
 
 _GRADE_NAMES = "score", "grade", "relevance", "rel", "relevant", "label"
@@ -39,7 +39,8 @@ _Place = Callable[[int], str]
 def read_links(path: Path, queries: Collection, documents: Collection) -> pd.DataFrame:
     """The row of a `query`, that of a `document`, and a `grade`, for each line."""
     check_ids(queries, np.arange(len(queries.ids)))
-    cells, place = _trec_cells(path) or _table_cells(path, queries, documents)
+    usual = Reading(encoding=queries.table.reading.encoding if queries.table else None)
+    cells, place = _trec_cells(path, usual) or _table_cells(path, usual, queries, documents)
     return pd.DataFrame(
         {
             "query": _rows(cells[0], queries, path, place),
@@ -99,12 +100,12 @@ def rows_of_themselves(queries: Collection, documents: Collection) -> np.ndarray
     return found
 
 
-def _trec_cells(path: Path) -> tuple[pd.DataFrame, _Place] | None:
+def _trec_cells(path: Path, usual: Reading) -> tuple[pd.DataFrame, _Place] | None:
     """TREC's lines of query, round, document and grade, which any white space may part."""
     if not has_grid(path) or format_of(path) in workbooks.SUFFIXES:
         return None
-    with errors_of(path):
-        text = read_text(path)
+    with errors_of(path), quiet():  # If it is a table, it is read again.
+        text = read_text(path, usual=usual.encoding).content
     if not (first := _TREC.match(text)) or first[0].count("\t") == 2:  # or an id with a space
         return None
     lines = {n: line.split() for n, line in enumerate(text.split("\n"), 1) if line.strip()}
@@ -118,10 +119,10 @@ def _trec_cells(path: Path) -> tuple[pd.DataFrame, _Place] | None:
 
 
 def _table_cells(
-    path: Path, queries: Collection, documents: Collection
+    path: Path, fitted: Reading, queries: Collection, documents: Collection
 ) -> tuple[pd.DataFrame, _Place]:
     """The columns are put in the order of query, document and any grade."""
-    table = Table(path, Reading(header=0))
+    table = Table(path, Reading(header=0), fitted)
     cells = table.all_text().reset_index(drop=True)
     cells = cells.set_axis(range(cells.shape[1]), axis=1)
     if cells.shape[1] < 2:

@@ -19,12 +19,12 @@ from nearwise.hints import (
     FilePath,
 )
 from nearwise.io.mapped_members import aligned_member, mapped_array
+from nearwise.io.migrations import FORMAT_VERSION, migrated
 from nearwise.io.model_parts import check_whole
 from nearwise.io.model_values import UnknownKindError, decode, encode
 from nearwise.registry import CUSTOM
 from nearwise.tasks.index import Index
 
-FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
 
 
@@ -135,9 +135,9 @@ def load(path: FilePath) -> Estimator | Index:
             with zipfile.ZipFile(file) as archive:
                 return _read(archive, file)
         except (_NewerFormatError, UnknownKindError) as error:
-            if str(error).startswith(CUSTOM):
+            if isinstance(error, UnknownKindError) and error.kind.startswith(CUSTOM):
                 raise ValueError(
-                    f"{path} holds a {str(error).removeprefix(CUSTOM)}, which is not part of "
+                    f"{path} holds a {error.kind.removeprefix(CUSTOM)}, which is not part of "
                     "nearwise. Pass that class to nearwise.base.register, and load it again."
                 ) from None
             raise ValueError(
@@ -176,7 +176,7 @@ def _read(archive: zipfile.ZipFile, file: BinaryIO) -> Any:
                 raise ValueError(f"{name} is longer than its array")
         return array
 
-    model = decode(manifest["model"], fetch)
+    model = decode(migrated(manifest["model"], manifest["version"]), fetch)
     if not isinstance(model, BaseEstimator | Index):
         raise ValueError("it holds no model")
     check_whole(model)

@@ -1,6 +1,7 @@
 """The parts that a saved model cannot work without.
 
-Only what every release has written belongs here, or old files would stop opening.
+Only what every release has written, or a migration adds, belongs here. Otherwise old files would
+stop opening.
 """
 
 from collections.abc import Iterable
@@ -51,7 +52,7 @@ _FITTED = {
     "SearchAdapter": "query_map_ document_map_ moves_ move_keys_ blend_ encoder_ quiet_directions_ "
     "method_ race_ verdict_ unseen_verdict_",
     "Siamese": "loss_ mean_ n_components_ own_network_ scale_ shape_ weights_",
-    "TableEncoder": "columns_ dropped_ leaks_",
+    "TableEncoder": "columns_ dropped_ dropped_kinds_ leaks_",
     "sklearn.MaxAbsScaler": "scale_",
     "sklearn.MinMaxScaler": "min_ scale_",
     "sklearn.RobustScaler": "center_ scale_",

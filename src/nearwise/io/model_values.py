@@ -20,7 +20,9 @@ _LEFT_OUT = {"Siamese": "network", "sklearn.Pipeline": "memory"}
 
 
 class UnknownKindError(ValueError):
-    pass
+    def __init__(self, kind: str) -> None:
+        super().__init__(kind)
+        self.kind = str(kind)
 
 
 def _is_fitted_name(name: str) -> bool:

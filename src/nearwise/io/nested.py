@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from nearwise.io.limits import is_mostly_empty
 from nearwise.runtime.memory import require_memory
 
 _LISTS = list, tuple, np.ndarray
@@ -49,14 +50,19 @@ def _parts(name: str, cells: pd.Series) -> Iterator[pd.Series | pd.DataFrame]:
         return
     filled = cells.dropna()
     types = set(map(type, filled))
-    if dict in types and (keys := _fields(filled)):
+    keys = _fields(filled) if dict in types else []
+    # A wide record in a few rows would make columns of nearly nothing but empty cells.
+    is_sparse = is_mostly_empty(len(cells) * len(keys), len(filled) * len(keys))
+    if keys and not is_sparse:
         require_memory(16 * len(cells) * len(keys), f"Column {name!r}", "Use fewer rows.")
         records = [cell if isinstance(cell, dict) else {} for cell in cells]
         if types != {dict}:
             yield from _parts(name, _column(None if isinstance(c, dict) else c for c in cells))
         for key in keys:
             yield from _parts(f"{name}.{key}", _column(record.get(key) for record in records))
-    elif (matrix := _matrix(filled.to_numpy())) is not None:
+    elif (matrix := _matrix(filled.to_numpy())) is not None and not is_mostly_empty(
+        len(cells) * matrix.shape[1], matrix.size
+    ):
         yield pd.DataFrame(matrix, filled.index).reindex(cells.index).add_prefix(f"{name}_")
     elif types & {*_LISTS, dict, bytes}:
         yield cells.map(_text, na_action="ignore").astype("string").replace("", None).rename(name)
@@ -72,7 +78,8 @@ def _fields(cells: pd.Series) -> list[Any]:
     """The keys of these records, or none if they are data, such as the words of a word count."""
     records = [cell for cell in cells if isinstance(cell, dict)]
     keys = list(dict.fromkeys(key for record in records for key in record))
-    return keys if len(keys) <= max(_FEW_KEYS, 10 * max(map(len, records))) else []
+    usual = sum(map(len, records)) / len(records)
+    return keys if len(keys) <= _FEW_KEYS or len(keys) <= 10 * usual else []
 
 
 def _matrix(cells: np.ndarray) -> np.ndarray | None:

@@ -7,26 +7,30 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import pandas as pd
 
+from nearwise.io.conventions import encoding_named
 from nearwise.io.folders import subfolder_labels
-from nearwise.io.tables import Table
+from nearwise.io.tables import Table, errors_of
 from nearwise.io.text import read_text
 from nearwise.notices import warn
 from nearwise.tasks.tables.reading import Reading
 from nearwise.tasks.tables.spelling import name_key
 
 
-def read_labels(names: list[str], path: Path | None) -> list[str | None]:
+def read_labels(
+    names: list[str], path: Path | None, encoding: str | None = None
+) -> list[str | None]:
     if path is None:
         return subfolder_labels(names)
-    labels = (_from_cla if path.suffix.lower() == ".cla" else _from_table)(names, path)
+    read = _from_cla if path.suffix.lower() == ".cla" else _from_table
+    labels = read(names, path, encoding_named(encoding))
     if missing := [name for number, name in enumerate(names) if number not in labels]:
         warn(f"{path} gives no class to {len(missing)} mesh(es), such as {missing[0]}.")
     return [labels.get(number) for number in range(len(names))]
 
 
-def _from_table(names: list[str], path: Path) -> dict[int, str]:
+def _from_table(names: list[str], path: Path, encoding: str | None) -> dict[int, str]:
     """One column names the meshes, and one other holds their classes. A header is optional."""
-    cells = Table(path, Reading(header=0)).all_text().reset_index(drop=True)
+    cells = Table(path, Reading(encoding=encoding, header=0)).all_text().reset_index(drop=True)
     known = _spellings(names)
     found = cells.map(lambda cell: known.get(name_key(cell.replace("\\", "/")), -1))
     files = (found >= 0).sum().idxmax()
@@ -53,9 +57,11 @@ def _spellings(names: list[str]) -> dict[str, int]:
     return {form: number for number, own in enumerate(forms) for form in own if counts[form] == 1}
 
 
-def _from_cla(names: list[str], path: Path) -> dict[int, str]:
+def _from_cla(names: list[str], path: Path, encoding: str | None) -> dict[int, str]:
     """An id is the number that ends a file's name. Failing that, it is a place in the folder."""
-    members = _parse_cla(path)
+    with errors_of(path):
+        text = read_text(path, encoding).content
+    members = _parse_cla(path, text)
     ids = [model for model, _ in members]
     endings = [re.search(r"(\d+)\D*$", PurePosixPath(n).stem) for n in names]
     numbers = pd.Index([int(ending[1]) if ending else -1 - n for n, ending in enumerate(endings)])
@@ -76,8 +82,8 @@ def _from_cla(names: list[str], path: Path) -> dict[int, str]:
     )
 
 
-def _parse_cla(path: Path) -> list[tuple[int, str]]:
-    words = iter(read_text(path).split())
+def _parse_cla(path: Path, text: str) -> list[tuple[int, str]]:
+    words = iter(text.split())
     members = []
     try:
         mark, _, n_classes, n_models = (next(words, "") for _ in range(4))

@@ -20,13 +20,14 @@ from nearwise.io.arrays import read_arrays
 from nearwise.io.delimited import read_delimited
 from nearwise.io.grid import Grid
 from nearwise.io.labels import as_labels
-from nearwise.io.layout import EMPTY, Layout, find_layout
-from nearwise.io.limits import check_size
+from nearwise.io.layout import Layout, Skip, find_layout
+from nearwise.io.limits import check_filled, check_size
 from nearwise.io.nested import distinct_names
-from nearwise.io.parquet import is_parquet, read_parquet
-from nearwise.io.text import format_of, read_text
+from nearwise.io.parquet import read_parquet
+from nearwise.io.parquet_datasets import is_parquet
+from nearwise.io.text import Text, format_of, read_text
 from nearwise.notices import warn
-from nearwise.runtime.memory import TooLargeError, require_memory
+from nearwise.runtime.memory import TooLargeError
 from nearwise.tasks.tables.columns import ColumnReader
 from nearwise.tasks.tables.reading import AS_TYPED, UNSET, Reading
 from nearwise.tasks.tables.spelling import Names
@@ -57,10 +58,13 @@ class Table:
         units: list[str] = []
         with errors_of(path):
             if frame is None:
-                frame = _read_frame(path, sample)
-                if frame is None:
+                if has_grid(path):
                     grid = read_grid(path, given, fitted, expected)
                     frame, units = self._take(grid, given, fitted)
+                elif format_of(path) in json_tables.SUFFIXES and path.is_file():
+                    frame = self._take_json(read_text(path, given.encoding, fitted.encoding))
+                else:
+                    frame = _read_frame(path, sample)
                 check_size(path, *frame.shape)
             self.is_sample: bool = frame.attrs.pop("is_sample", False)
             if frame.empty:
@@ -77,11 +81,10 @@ class Table:
         columns = {self.find(name) or name: part for name, part in given.columns.items()}
         self._given = replace(given, separator=self._layout.separator, columns=columns)
         columns = {self._finder.find(name) or name: part for name, part in fitted.columns.items()}
-        self._reader = ColumnReader(
+        self.reader = ColumnReader(
             self._frame,
             self._given,
             replace(fitted, columns=columns),
-            from_file=True,
             units=self._units,
         )
 
@@ -92,14 +95,23 @@ class Table:
     def _take(self, grid: Grid, given: Reading, fitted: Reading) -> tuple[pd.DataFrame, list[str]]:
         layout = find_layout(grid, given.header, self._expected, fitted.header == 0)
         check_size(self.path, len(layout.rows), len(layout.names))
+        check_filled(self.path, len(layout.rows), len(layout.names), len(grid.text))
         self._layout = replace(grid.reading, header=layout.header)
         self._record_lines = grid.lines
         header = self._owners()[layout.header - 1 : layout.header]
-        self._records = {"rows": layout.rows, "header": header, **layout.skipped}
+        self._records = {"rows": layout.rows, "header": header}
+        self._records |= {str(cause): records for cause, records in layout.skipped.items()}
         self._first_lines = grid.lines[layout.rows]
         _warn_of_skips(self.path, grid, layout)
         columns = {place: grid.column(layout.rows, place) for place in range(len(layout.names))}
         return pd.DataFrame(columns).set_axis(layout.names, axis=1), layout.units
+
+    def _take_json(self, text: Text) -> pd.DataFrame:
+        self._layout = Reading(encoding=text.encoding)
+        if format_of(self.path) != ".json":
+            lines = enumerate(text.content.split("\n"), 1)
+            self._first_lines = np.array([number for number, line in lines if line.strip()])
+        return json_tables.read_json(self.path, text.content)
 
     def _owners(self) -> np.ndarray:
         """The record that each line of the file belongs to."""
@@ -120,9 +132,6 @@ class Table:
     def place(self, row: int) -> str:
         """Where a row starts in the file, for a message."""
         lines = self._first_lines
-        if lines is None and format_of(self.path) in (".jsonl", ".ndjson"):
-            written = read_text(self.path).split("\n")
-            lines = [number for number, line in enumerate(written, 1) if line.strip()]
         if lines is None or len(lines) != len(self):
             return f"row {row} (counting from 0)"
         return f"line {lines[row]}"
@@ -130,7 +139,7 @@ class Table:
     @property
     def reading(self) -> Reading:
         """How the file, and those of its columns that have been asked for, were read."""
-        given, reader = self._given, self._reader
+        given, reader = self._given, self.reader
         return replace(
             self._layout,
             decimal=given.decimal or reader.usual("decimal"),
@@ -180,7 +189,7 @@ class Table:
         return pd.concat([pd.DataFrame([self.names], columns=self.names, dtype="string"), text])
 
     def labels(self, name: str, *, keep_case: bool = False) -> pd.Series:
-        return as_labels(self._reader, name, keep_case=keep_case)
+        return as_labels(self.reader, name, keep_case=keep_case)
 
     def spelled(self, name: str, labels: pd.Series) -> pd.Series:
         """This column's `labels`, each as it is most often written."""
@@ -192,23 +201,27 @@ class Table:
 
     def unit(self, name: str) -> str | None:
         """What the numbers of this column are in, if it holds nothing else."""
-        parsed = self._reader.parsed(name)
+        parsed = self.reader.parsed(name)
         return None if parsed.is_odd.any() or parsed.unit == "%" else parsed.unit
 
     def values(self, names: list[str], *, allow_text: bool) -> pd.DataFrame:
         """These columns as numbers. With `allow_text`, also as dates and categories."""
-        block = self._reader.plain_numbers(names)
-        columns: dict[str, Any] = {}
-        for name in (name for name in names if name not in block):
-            try:
-                columns[name] = self._reader.read(name, numeric=not allow_text)
-            except ValueError as error:
-                cause = re.sub("^(In c|C)", "c", str(error))
-                raise ValueError(f"In {self.path}, {cause}") from None
-            if self._reader.described[name]["kind"] in AS_TYPED:
-                columns[name] = columns[name].astype("string").fillna("").str.strip()
-        rest = pd.DataFrame(columns, index=self._frame.index)
-        return pd.concat([block, rest], axis=1)[list(dict.fromkeys(names))]
+        block = self.reader.plain_numbers(names)
+        try:
+            rest = {
+                name: self.read(name, numeric=not allow_text) for name in names if name not in block
+            }
+        except ValueError as error:
+            raise ValueError(f"Cannot read {self.path}. {error}") from None
+        columns = pd.concat([block, pd.DataFrame(rest, index=self._frame.index)], axis=1)
+        return columns[list(dict.fromkeys(names))]
+
+    def read(self, name: str, *, numeric: bool = False) -> pd.Series:
+        """One column as floats, as moments, or as text in which an empty cell is ""."""
+        cells = self.reader.read(name, numeric=numeric)
+        if self.reader.described[name]["kind"] in AS_TYPED:
+            return cells.astype("string").fillna("").str.strip()
+        return cells
 
 
 @contextmanager
@@ -216,7 +229,7 @@ def errors_of(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Damage can surface from any parser, as any exception.
-        if isinstance(error, TooLargeError) or getattr(error, "filename", None):
+        if isinstance(error, TooLargeError | ImportError) or getattr(error, "filename", None):
             raise
         raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
 
@@ -236,22 +249,18 @@ def read_grid(path: Path, given: Reading, fitted: Reading, expected: Collection[
     return read(path, given, fitted, expected)
 
 
-def _read_frame(path: Path, sample: bool | None) -> pd.DataFrame | None:
-    """For the formats that name their columns, and have no lines to skip."""
+def _read_frame(path: Path, sample: bool | None) -> pd.DataFrame:
     if is_parquet(path):
         return read_parquet(path, sample=sample)
     if path.is_dir():
         raise ValueError("it is a folder, and a table is needed here")
-    if has_grid(path):
-        return None
-    require_memory(12 * path.stat().st_size, f"Reading {path}", "Use fewer of its rows.")
-    return (json_tables.read_json if format_of(path) in json_tables.SUFFIXES else read_arrays)(path)
+    return read_arrays(path)
 
 
 def _warn_of_skips(path: Path, grid: Grid, layout: Layout) -> None:
     widths, rows, told = np.diff(grid.starts), layout.rows, []
     for cause, records in layout.skipped.items():
-        if cause == EMPTY:  # A blank line is no news, but a row of empty cells may be a query.
+        if cause is Skip.EMPTY:  # A blank line is no news, but a row of empty cells may be a query.
             is_inside = (records > rows[0]) & (records < rows[-1])
             records = records[is_inside & ((widths[records] > 1) | (len(layout.names) == 1))]
         if len(records):

@@ -1,4 +1,8 @@
-"""A sheet of an Excel workbook as a grid of cells."""
+"""A sheet of an Excel workbook as a grid of cells.
+
+openpyxl streams the rows. python-calamine is quicker, but it holds the whole rectangle around the
+cells, which is 2 GB for a 5 KB sheet with one stray cell, and it shows no formulas.
+"""
 
 import re
 import warnings
@@ -14,53 +18,88 @@ import numpy as np
 import pyarrow as pa
 
 from nearwise.io.grid import Grid
-from nearwise.io.limits import check_size
+from nearwise.io.limits import check_filled, check_memory, check_size
 from nearwise.notices import warn
-from nearwise.runtime.memory import require_memory
 from nearwise.tasks.tables.reading import Reading
 from nearwise.tasks.tables.spelling import Names, column_key
 
 SUFFIXES = ".xlsx", ".xlsm"
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+# A cell whose formula has no value after it. Only a cell of the type "str" can store an empty one.
+_UNCALCULATED = re.compile(
+    rb"""<(?:\w+:)?c\s([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*</[\w:]+>)\s*"""
+    rb"""(<(?:\w+:)?v\s*(?:/>|></[\w:]+>)\s*)?</(?:\w+:)?c>"""
+)
+_LAST_ROW = 1_048_576
+_CELL_BYTES = 40
 
 
 def read_workbook(path: Path, given: Reading, fitted: Reading, expected: Collection[str]) -> Grid:
     from openpyxl import load_workbook
-    from openpyxl.utils import range_boundaries
 
     with zipfile.ZipFile(path) as archive:
-        size = sum(part.file_size for part in archive.infolist())
-    require_memory(5 * size, f"Reading {path}", "Use fewer of its rows.")
+        check_memory(path, 5 * sum(part.file_size for part in archive.infolist()))
     with warnings.catch_warnings(), path.open("rb") as file:
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles
         with closing(load_workbook(file, read_only=True, data_only=True)) as book:
             sheet = _choose_sheet(path, book.worksheets, given.sheet, fitted.sheet, expected)
-            rows = list(_rows(sheet))
-            with sheet._get_source() as source:  # A read-only sheet does not list its merged cells.
-                merged = _MERGED.findall(source.read())
-    for left, top, _, bottom in (range_boundaries(cells.decode()) for cells in merged):
-        if top <= len(rows) and left <= len(rows[top - 1]):
-            for row in filter(None, rows[top:bottom]):
-                row += [None] * (left - len(row))
-                row[left - 1] = rows[top - 1][left - 1]
-    width = max(map(len, rows), default=0)
-    check_size(path, 0, width)
-    used = sorted({place for row in rows for place, cell in enumerate(row) if cell is not None})
-    require_memory(40 * sum(map(bool, rows)) * len(used), f"Reading {path}", "Use a part of it.")
-    rows = [row and [row[place] if place < len(row) else None for place in used] for row in rows]
-    text = [["" if cell is None else str(cell) for cell in row] for row in rows]
-    stored = np.fromiter((cell for row in rows for cell in row), object)
+            rows = list(_rows(path, sheet))
+            with sheet._get_source() as source:  # A read-only sheet lists neither of these.
+                content = source.read()
+    _warn_of_formulas(path, content)
+    used = sorted({place for row in rows for place in row})
+    check_size(path, 0, len(used))
+    check_filled(path, sum(map(bool, rows)), len(used), sum(map(len, rows)))
+    _fill_merged(rows, _MERGED.findall(content))
+    # Many cells may share one long string, which the grid holds once for each.
+    lengths = (len(cell) for row in rows for cell in row.values() if isinstance(cell, str))
+    check_memory(path, 4 * sum(lengths) + _CELL_BYTES * sum(map(bool, rows)) * len(used))
+    cells = [[row.get(place) for place in used] if row else [] for row in rows]
+    text = [["" if cell is None else str(cell) for cell in row] for row in cells]
+    stored = np.fromiter((cell for row in cells for cell in row), object)
     records = pa.array(text, pa.large_list(pa.large_string()))
     return Grid.of(records, range(1, len(rows) + 2), Reading(sheet=sheet.title), stored)
 
 
-def _rows(sheet: Any) -> Iterator[list[Any]]:
+def _rows(path: Path, sheet: Any) -> Iterator[dict[int, Any]]:
+    """The filled cells of each row, by their column from 0."""
     sheet.reset_dimensions()  # Some programs record a wrong size.
-    for row in sheet.iter_rows(values_only=True):
-        cells = [_clock(cell) if isinstance(cell, timedelta) else cell for cell in row]
-        while cells and cells[-1] is None:
-            cells.pop()
-        yield cells
+    n_cells = 0
+    for row in islice(sheet.iter_rows(values_only=True), _LAST_ROW):
+        n_cells += len(row)  # openpyxl fills in all cells before the last, however far that is.
+        if len(row) > 1000:
+            check_memory(path, 8 * n_cells)
+        yield {
+            place: _clock(cell) if isinstance(cell, timedelta) else cell
+            for place, cell in enumerate(row)
+            if cell is not None
+        }
+
+
+def _fill_merged(rows: list[dict[int, Any]], ranges: list[bytes]) -> None:
+    """A cell that is merged down several rows gives its value to each."""
+    from openpyxl.utils import range_boundaries
+
+    for left, top, _, bottom in (range_boundaries(cells.decode()) for cells in ranges):
+        if top <= len(rows) and left - 1 in rows[top - 1]:
+            for row in filter(None, rows[top:bottom]):
+                row[left - 1] = rows[top - 1][left - 1]
+
+
+def _warn_of_formulas(path: Path, content: bytes) -> None:
+    found = [
+        match[1].decode()
+        for match in _UNCALCULATED.finditer(content)
+        if not (match[2] and re.search(rb"""t=["']str""", match[1]))
+    ]
+    if found:
+        cell = re.search(r"[A-Z]+\d+", found[0])
+        warn(
+            f"{path} stores no value for {len(found)} formula(s)"
+            + (f", the first in cell {cell[0]}" if cell else "")
+            + ", so those cells were read as empty. To work them out, open the file in a "
+            "spreadsheet and save it again."
+        )
 
 
 def _clock(span: timedelta) -> str:
@@ -79,8 +118,9 @@ def _choose_sheet(
         return titles[title]
     keys, merits = set(map(column_key, expected)), {}
     for title, sheet in titles.items():
-        if sheet.sheet_state == "visible" and (head := [*filter(None, islice(_rows(sheet), 200))]):
-            names = {column_key(str(cell)) for row in head[:20] for cell in row}
+        is_visible = sheet.sheet_state == "visible"
+        if is_visible and (head := [*filter(None, islice(_rows(path, sheet), 200))]):
+            names = {column_key(str(cell)) for row in head[:20] for cell in row.values()}
             merits[title] = len(keys & names), title == fitted, len(head) > 2 and len(head[-1]) > 1
     if not merits:
         raise ValueError("its visible sheets are empty; --sheet can name a hidden one")

@@ -1,6 +1,7 @@
 """Tables, written so that text stays text."""
 
 import re
+from numbers import Integral
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any
@@ -9,8 +10,11 @@ import numpy as np
 import pandas as pd
 
 from nearwise.atomic import replacing
+from nearwise.io.formulas import defused
 
-_SHEET_SIZE = 1_048_575, 16_384
+# Excel's own limits. It keeps 15 digits of a number.
+_SHEET_SIZE, _LONGEST_CELL, _FIRST_ROUNDED = (1_048_575, 16_384), 32_767, 10**15
+_NOT_IN_XML = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def table_format(path: Path) -> str:
@@ -26,6 +30,7 @@ def table_format(path: Path) -> str:
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write CSV, or by the file's suffix TSV, Excel, Parquet or an array of the numeric columns."""
     suffix = table_format(path)
+    check_fits(frame, path)
     with replacing(path) as file:
         if suffix == ".npy":
             # Given the file itself, NumPy writes past Python, and can miss a full disk.
@@ -43,34 +48,47 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         frame.to_csv(file, sep="\t" if suffix == ".tsv" else ",", index=False)
 
 
-def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
+def check_fits(frame: pd.DataFrame, path: Path) -> None:
+    """Refuse a table that the file's format would cut."""
+    if table_format(path) != ".xlsx":
+        return
     if len(frame) > _SHEET_SIZE[0] or frame.shape[1] > _SHEET_SIZE[1]:
         raise ValueError(
             f"An Excel sheet cannot hold {len(frame):,} rows and {frame.shape[1]:,} columns. Use "
             ".csv or .parquet."
         )
+    for name, column in frame.select_dtypes(exclude="number").items():
+        for row, cell in enumerate([name, *column]):
+            if isinstance(cell, str) and len(cell) > _LONGEST_CELL // 6:  # An escape takes six.
+                length = len(_escaped(cell).encode("utf-16-le")) // 2  # as Excel counts
+                if length > _LONGEST_CELL:
+                    raise ValueError(
+                        f"A cell of an Excel sheet holds at most {_LONGEST_CELL:,} characters, "
+                        f"but column {str(name)[:40]!r} has {length:,} on line {row + 1}. Use .csv "
+                        "or .parquet."
+                    )
+
+
+def _escaped(text: str) -> str:
+    return _NOT_IN_XML.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
 
     def written(value: Any) -> Any:
+        if isinstance(value, Integral) and abs(int(value)) >= _FIRST_ROUNDED:
+            value = str(value)
         if not isinstance(value, str):
             return None if pd.isna(value) else value
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(lambda m: repr(m[0])[1:-1], value))
+        cell = WriteOnlyCell(sheet, _escaped(value))
         cell.data_type = "s"  # or "=1+1" would be a formula
         return cell
 
     for row in [frame.columns, *frame.itertuples(index=False)]:
         sheet.append(list(map(written, row)))
     book.save(file)
-
-
-def defused(cell: Any) -> Any:
-    """A leading apostrophe stops a spreadsheet from running a text as a formula."""
-    if not isinstance(cell, str):
-        return cell
-    is_formula = cell.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+][\d.]*", cell)
-    return f"'{cell}" if is_formula else cell

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from nearwise.matching.candidates import pair_keys
 from nearwise.matching.records import Records
-from nearwise.notices import warn
+from nearwise.notices import ConflictWarning, warn
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.links import Links
 from nearwise.supervision.sampling import linked_groups, links_to_first
@@ -86,7 +86,7 @@ def _check_agreement(
     if len(sizes) == 1:
         raise ValueError(f"{clash} Correct one of these answers.")
     # Between two tables, a record may rightly be linked to several that are not alike.
-    warn(f"{clash} They are kept in different entities.")
+    warn(f"{clash} They are kept in different entities.", ConflictWarning)
 
 
 class Known(NamedTuple):

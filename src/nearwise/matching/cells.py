@@ -24,7 +24,6 @@ _PLAIN_LETTERS = str.maketrans(
 _UNSPACED_RUN = re.compile(f"{UNSPACED.pattern}+")
 _NO_LETTER = r"[^\pL\pM\pN]"
 _DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.]"
-EIGHT_DIGIT_DATE = r"^(1[89]|2[01])\d\d(0[1-9]|1[0-2])[0-3]\d$"
 
 
 class Cells(NamedTuple):
@@ -69,23 +68,14 @@ def read_cells(column: pd.Series, kind: str, usual_order: str | None) -> Cells:
         is_read = np.isfinite(amounts)
         text[is_read] = [f"{amount:.12g}" for amount in amounts[is_read].tolist()]
     elif kind == "date":
-        amounts = _days(text, date_order(text) or usual_order)
+        order = date_order(text) or usual_order
+        amounts = dates.read_days(text.str.lower().tolist(), order, None)[0]
         is_read = np.isfinite(amounts)
         days = np.floor(amounts[is_read]).astype("datetime64[D]")
         text[is_read] = [day.replace("-", "") for day in days.astype(str).tolist()]
     elif kind == "code":  # A spreadsheet may have dropped the zeros from one of the tables.
         text = text.str.replace(r"^0+(\d+)$", r"\1", regex=True)
     return Cells(places, plain_text(text), amounts)
-
-
-def _days(text: pd.Series, order: str | None) -> np.ndarray:
-    is_compact = text.str.fullmatch(r"\d{8}").to_numpy(bool)
-    days = np.empty(len(text))
-    days[is_compact] = dates.as_days(
-        pd.to_datetime(text[is_compact], format="%Y%m%d", errors="coerce")
-    )
-    days[~is_compact] = dates.read_days(text[~is_compact].str.lower().tolist(), order, None)[0]
-    return days
 
 
 def plain_text(text: pd.Series) -> Any:

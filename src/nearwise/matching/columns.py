@@ -12,18 +12,19 @@ from scipy.optimize import linear_sum_assignment
 from nearwise.engine.blocks.runners import is_lazy
 from nearwise.matching import cells
 from nearwise.runtime.memory import require_within
-from nearwise.tasks.tables import dates, numbers
-from nearwise.tasks.tables.dropping import ID_NAME, LIKE_AN_ID
 from nearwise.tasks.tables.frames import as_frame, from_records
-from nearwise.tasks.tables.spelling import Names
+from nearwise.tasks.tables.profiles import Profile, Reason, profile_of
+from nearwise.tasks.tables.spelling import MISSING, Names
 from nearwise.tasks.text.ngrams import UNSPACED
 from nearwise.validation.rows import as_pandas
 
-KINDS = "name", "code", "text", "number", "date"
+_COMPARED_AS = {"category": "name", "duration": "number", "mixed": "number"}
 AMOUNTS = "number", "date"
 MOST_COLUMNS = 64  # The kernels keep one bit for each.
-_SAMPLE, _MOSTLY, _ALIKE = 2000, 0.8, 0.15
+_SAMPLE, _ALIKE = 2000, 0.15
+_WHOLE_NUMBERING = 2 / 3  # Sparser numbers may be keys that two tables take from one register.
 ROW_ID = re.compile(r"(?i)(row|rec|record|unique)?[ _.-]?(id|uuid|guid)|unnamed.*|index|row")
+_ID_NAME = re.compile(r"(?i:(.*[ _.#-])?(id|uuid|guid))|.*[a-z](Id|ID)")
 
 
 class Column(NamedTuple):
@@ -75,12 +76,13 @@ def find_columns(
         present = [column for column in own[: len(tables)] if column is not None]
         kind = kinds.get(pair[0] or "") or kinds.get(pair[1] or "")
         is_wanted = bool(kind) or pair[0] in given
-        if reason := _reason_to_drop(pair, present, is_wanted):
+        profiles = [profile_of(column, MISSING) for column in present]
+        if reason := _reason_to_drop(pair, present, profiles, is_wanted):
             dropped |= dict.fromkeys(filter(None, pair), reason)
         elif None in pair and not is_wanted and not _occurs_in(present[0], values[pair[1] is None]):
-            dropped[str(pair[0] or pair[1])] = "has no counterpart in the other table"
+            dropped[str(pair[0] or pair[1])] = Reason.UNPAIRED
         else:
-            kind = kind or _kind(pd.concat(map(_sample, present)))
+            kind = _compared_as(kind or Profile.of_both(profiles).kind)
             first, second = (
                 cells.date_order(side) if kind == "date" and side is not None else None
                 for side in own
@@ -121,46 +123,28 @@ def _filled(column: pd.Series) -> pd.Series:
     return text[text != ""]
 
 
-def _sample(values: pd.Series) -> pd.Series:
-    return values.sample(min(len(values), _SAMPLE), random_state=0)
+def _compared_as(kind: str) -> str:
+    return _COMPARED_AS.get(kind, kind)
 
 
-def _reason_to_drop(pair: tuple[Any, Any], sides: list[pd.Series], is_wanted: bool) -> str | None:
+def _reason_to_drop(
+    pair: tuple[Any, Any], sides: list[pd.Series], profiles: list[Profile], is_wanted: bool
+) -> Reason | None:
+    """A code that differs in every row may be a tax number, which keeps strangers apart. So only
+    its name can show that it was made up for the row.
+    """
     if not any(map(len, sides)):
-        return "is empty"
+        return Reason.EMPTY
     if is_wanted or not all(len(side) and side.is_unique for side in sides):
         return None
+    least = _WHOLE_NUMBERING if len(sides) == 2 else 0.0
+    if all(profile.serial > least for profile in profiles):
+        return Reason.ROW_NUMBER
     names = list(filter(None, pair))
-    if any(map(ROW_ID.fullmatch, names)) or all(map(_counts_rows, sides)):
-        return LIKE_AN_ID
-    # An id that both tables use, such as a tax number, is the best evidence there is.
+    # An id that both tables use is the best evidence there is.
     is_shared = len(sides) == 2 and sides[0].isin(sides[1]).sum() > 0.05 * min(map(len, sides))
-    return LIKE_AN_ID if any(map(ID_NAME.fullmatch, names)) and not is_shared else None
-
-
-def _counts_rows(values: pd.Series) -> bool:
-    """Such as 1, 2, 3 or A-001, A-002, A-003, in any order."""
-    pattern = r"[^\d ]{0,8}\d{1,15}"
-    if len(values) < 10 or not values.str.fullmatch(pattern).all():
-        return False
-    serials = values.str.replace(r"\D", "", regex=True).astype("int64[pyarrow]")
-    return bool(serials.is_unique and serials.max() - serials.min() < 1.5 * len(values))
-
-
-def _kind(sample: pd.Series) -> str:
-    is_date = dates.look_like_dates(sample.str.lower().tolist())
-    if (is_date | sample.str.fullmatch(cells.EIGHT_DIGIT_DATE)).mean() >= _MOSTLY:
-        return "date"
-    is_serial = sample.str.fullmatch(r"\d{4,}|\+?[\d ()-]{9,}").mean() >= _MOSTLY
-    if not is_serial and numbers.parse(sample).is_number.mean() >= _MOSTLY:
-        return "number"
-    plain = cells.plain_text(sample).to_pylist()
-    n_words = np.mean([sum(len(word) > 1 for word in cell.split()) for cell in plain])
-    n_words += len(UNSPACED.findall("".join(plain))) / 3 / len(plain)
-    if not is_serial and n_words >= 4.5:
-        return "text"
-    is_code = n_words <= 2 and sample.str.contains(r"[\d@]").mean() >= 0.5
-    return "code" if is_serial or is_code else "name"
+    is_named = any(map(_ID_NAME.fullmatch, names)) and not is_shared
+    return Reason.ROW_NUMBER if is_named or any(map(ROW_ID.fullmatch, names)) else None
 
 
 def _lined_up(
@@ -175,7 +159,7 @@ def _lined_up(
     first = [name for name in left if name not in partners and len(left[name])]
     second = [name for name in right if name not in partners.values() and len(right[name])]
     if first and second:
-        ours, theirs = [_profile(left[n]) for n in first], [_profile(right[n]) for n in second]
+        ours, theirs = [_words(left[n]) for n in first], [_words(right[n]) for n in second]
         likeness = np.array([[_likeness(a, b) for b in theirs] for a in ours])
         for a, b in zip(*linear_sum_assignment(likeness, maximize=True), strict=True):
             if likeness[a, b] >= _ALIKE:
@@ -184,9 +168,9 @@ def _lined_up(
     return [*((name, partners.get(name)) for name in left), *alone]
 
 
-def _profile(values: pd.Series) -> tuple[str, Counter[str]]:
+def _words(values: pd.Series) -> tuple[str, Counter[str]]:
     """A column's kind and its words. Rows are chosen by value, so that both tables choose alike."""
-    kind = _kind(_sample(values))
+    kind = _compared_as(profile_of(values, MISSING).kind)
     read = cells.read_cells(values, kind, None)
     text = pd.Series(cells.letters_only(read.text, "" if kind == "code" else " "), dtype=object)
     order = np.argsort(pd.util.hash_array(text.to_numpy())[read.places])[: 10 * _SAMPLE]
@@ -207,7 +191,5 @@ def _likeness(first: tuple[str, Counter[str]], second: tuple[str, Counter[str]])
 
 def _occurs_in(values: pd.Series, table: dict[str, pd.Series]) -> bool:
     """As a surname does in a column of full names."""
-    profile = _profile(values)
-    return any(
-        _likeness(profile, _profile(other)) >= _ALIKE for other in table.values() if len(other)
-    )
+    words = _words(values)
+    return any(_likeness(words, _words(other)) >= _ALIKE for other in table.values() if len(other))

@@ -25,7 +25,7 @@ from nearwise.learners.base import Learner
 from nearwise.matching.answers import Answers, known_from, read_answers, recalled, to_save
 from nearwise.matching.asking import Asker
 from nearwise.matching.candidates import Candidates
-from nearwise.matching.columns import KINDS, Column, find_columns, tables_of
+from nearwise.matching.columns import Column, find_columns, tables_of
 from nearwise.matching.distance import Distance, Scorer
 from nearwise.matching.examples import gather_examples, weighted_by_rows
 from nearwise.matching.explanation import explanations
@@ -39,6 +39,7 @@ from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, thread_limit
 from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Pairs
+from nearwise.tasks.tables.reading import KINDS
 from nearwise.validation.parameters import COUNT, SHARE, Rule, check, check_parameters
 from nearwise.validation.rows import as_pandas, random_stream
 
@@ -76,7 +77,9 @@ class Matcher(Learner):
         here is never left out as an id.
     kinds : dict of str to str, or None
         The kinds of some columns, by name, in place of a guess: "name" (a few words), "code" (such
-        as a postcode or a model number), "text" (many words), "number" or "date".
+        as a postcode or a model number), "text" (many words), "number" or "date". The other
+        kinds of `TableEncoder` serve too: a "category" is compared as a name, and a "duration" or
+        a "mixed" column as a number.
     n_candidates : int
         The number of similar records with which each record is compared in detail.
     time_budget : float or None

@@ -22,10 +22,12 @@ _ROWS_PER_COLUMN, _ROWS_TO_DRAFT = 16, 1000
 
 
 def find_targets(
-    X: Rows, labels: np.ndarray, k: int, engine_for: Callable[..., Engine]
+    X: Rows, labels: np.ndarray, k: int, engine_for: Callable[..., Engine], units: str
 ) -> EdgeList:
-    """Join each row to the `k` nearest of its class, in X as given."""
-    Z = Coordinates(columns := Columns(X), columns.own_units).Z
+    """Join each row to the `k` nearest of its class. In its "own" `units`, X is as given."""
+    columns = Columns(X)
+    weights = columns.own_units if units == "own" else columns.weights(units, labels)
+    Z = Coordinates(columns, weights).Z
     del columns
     k = min(k, np.bincount(labels).max() - 1)
     return engine_for(Z, labels).nearest(np.eye(Z.shape[1]), k, "same")

@@ -9,11 +9,9 @@ from nearwise.auto.neighbours import HeldOut
 from nearwise.auto.race import NO_TIME
 from nearwise.prediction.calibration import class_numbers
 from nearwise.runtime import clock
-from nearwise.tasks.tables.bends import Blocks
-from nearwise.validation.rows import Rows, densified
+from nearwise.validation.rows import Rows
 
 _NEIGHBOUR_COUNTS = 1, 2, 3, 5, 8, 12, 20, 32, 50
-_MOST_HISTOGRAMS = 4000  # columns times trees in a round
 _ROUNDS, _ROUNDS_AT_A_TIME, _ROWS_TO_STOP = 100, 10, 1000
 
 
@@ -32,24 +30,23 @@ def neighbour_means(
 
 
 def boosted(
-    train: Rows,
-    held: Rows,
-    categories: Blocks,
+    train: np.ndarray,
+    held: np.ndarray,
+    n_categories: int,
     Y: np.ndarray,
     weights: np.ndarray,
     are_classes: bool,
     deadline: float,
 ) -> np.ndarray:
-    """Predictions of `Y` by scikit-learn's boosting. It raises if it cannot finish in time."""
-    n_columns = train.shape[1] - sum(stop - start - 1 for start, stop in categories)
-    if n_columns * Y.shape[1] > _MOST_HISTOGRAMS:
-        raise ValueError("It would take too long on so many columns and classes.")
-    train, held = (_with_category_codes(densified(X), categories) for X in (train, held))
+    """Predictions of `Y` by scikit-learn's boosting, whose first columns number categories."""
+    is_filled = ~np.isnan(train).all(axis=0)  # scikit-learn cannot bin a column with no value.
+    are_categories = (np.arange(len(is_filled)) < n_categories)[is_filled]
+    train, held = train[:, is_filled], held[:, is_filled]
     truth = class_numbers(Y) if are_classes else Y[:, 0]
     # Early stopping needs a tenth of the rows, and its split needs several rows of every class.
     may_stop = len(Y) >= _ROWS_TO_STOP and (not are_classes or np.bincount(truth).min() >= 10)
     model = (HistGradientBoostingClassifier if are_classes else HistGradientBoostingRegressor)(
-        categorical_features=np.arange(n_columns) < len(categories),
+        categorical_features=are_categories,
         early_stopping=bool(may_stop),
         warm_start=True,
         random_state=0,
@@ -66,10 +63,3 @@ def boosted(
     chances = np.zeros((len(held), max(Y.shape[1], 2)))
     chances[:, model.classes_] = model.predict_proba(held)[:, : len(model.classes_)]
     return chances[:, -Y.shape[1] :]
-
-
-def _with_category_codes(X: np.ndarray, categories: Blocks) -> np.ndarray:
-    """A first column for each one-hot block, since boosting takes categories as they are."""
-    one_hot = [column for block in categories for column in range(*block)]
-    codes = [X[:, start:stop] @ np.arange(1, stop - start + 1) for start, stop in categories]
-    return np.column_stack([*codes, np.delete(X, one_hot, axis=1)])

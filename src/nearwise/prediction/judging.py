@@ -4,16 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearwise.auto.plans import Views
+from nearwise.auto.plans import VIEWS, Views
 from nearwise.auto.race import Entry, best_of
 from nearwise.auto.verdict import Verdict, judge
 from nearwise.prediction import baselines
 from nearwise.runtime.workers import one_openmp_thread
 from nearwise.supervision.validation import Scores, Validation
-from nearwise.tasks.tables.bends import Blocks
-from nearwise.validation.rows import Rows
+from nearwise.tasks.tables.as_given import Given
+from nearwise.validation.rows import Rows, densified
 
 BOOSTING = "gradient boosting"
+PLAIN_NAMES = {view: f"{view} k-NN" for view in VIEWS}
+_MOST_HISTOGRAMS = 4000  # columns times trees in a round
 
 
 def skill(validation: Validation, Y: np.ndarray, held: np.ndarray, guesses: np.ndarray) -> Scores:
@@ -28,22 +30,29 @@ def skill(validation: Validation, Y: np.ndarray, held: np.ndarray, guesses: np.n
 
 @dataclass(frozen=True)
 class Comparison:
-    """The baselines learn `Y` from the rows `train` of `X`, and are scored on the rows `held`."""
+    """The baselines learn `Y` from the rows `train`, and are scored on the rows `held`.
+
+    They see the table as it was `given`. If there is none, the user gave the array `X` itself.
+    """
 
     validation: Validation
     X: Rows
+    given: Given | None
     Y: np.ndarray
     are_classes: bool
     train: np.ndarray
     held: np.ndarray
 
-    def boosting(self, categories: Blocks, deadline: float = np.inf) -> Scores | str:
+    def boosting(self, deadline: float = np.inf) -> Scores | str:
         """Its scores, or why there are none."""
-        train, held, Y = self.X[self.train], self.X[self.held], self.Y[self.train]
-        weights = self.validation.weights[self.train]
+        X, n_categories = (self.X, 0) if self.given is None else self.given.for_trees()
+        if X.shape[1] * self.Y.shape[1] > _MOST_HISTOGRAMS:
+            return "It would take too long on so many columns and classes."
+        Y, weights = self.Y[self.train], self.validation.weights[self.train]
         try:
             with one_openmp_thread():
-                facts = categories, Y, weights, self.are_classes, deadline
+                train, held = densified(X[self.train]), densified(X[self.held])
+                facts = n_categories, Y, weights, self.are_classes, deadline
                 return self._skill(baselines.boosted(train, held, *facts))
         except ValueError as error:
             return str(error)
@@ -51,18 +60,28 @@ class Comparison:
     def verdict(
         self, guesses: np.ndarray, views: Views, view: str, boosting: Scores | str, reason: str
     ) -> Verdict:
-        """`views` are those of the rows `train`."""
+        """`views` are those of the rows `train`. Plain neighbours get the better of two tables."""
         measure = "Brier skill score" if self.are_classes else "R squared"
-        ours = self._skill(guesses)
-        train, held = map(views.plain(view).apply, (views.X, self.X[self.held]))
-        weights = self.validation.weights[self.train]
-        means = baselines.neighbour_means(train, held, self.Y[self.train], weights)
+        ours, given = self._skill(guesses), self.given
+        tables = [[*map(views.plain(view).apply, (views.X, self.X[self.held]))]]
+        if given is not None and not given.is_as_encoded:
+            tables.append(given.standardised(self.train, self.held))
+        Y, weights = self.Y[self.train], self.validation.weights[self.train]
+        means = (
+            own
+            for train, held in tables
+            for own in baselines.neighbour_means(train, held, Y, weights)
+        )
         plain = best_of([Entry(None, self._skill(own)) for own in means]).scores
-        verdict = judge(plain, ours, measure, f"{view} k-NN")
+        verdict = judge(plain, ours, measure, PLAIN_NAMES[view])
         if isinstance(boosting, str):
             reason += f" Gradient boosting was not compared: {boosting}"
-            return replace(verdict, reason=reason.strip())
-        return replace(verdict, reason=reason, boosting=judge(boosting, ours, measure, BOOSTING))
+        else:
+            verdict = replace(verdict, boosting=judge(boosting, ours, measure, BOOSTING))
+        outcomes = [own.outcome for own in (verdict, verdict.boosting) if own]
+        if given is not None and "harmed" in outcomes:
+            reason += f" {given.advice()}"
+        return replace(verdict, reason=reason.strip())
 
     def _skill(self, guesses: np.ndarray) -> Scores:
         return skill(self.validation, self.Y, self.held, guesses)

@@ -16,10 +16,10 @@ from nearwise.auto import far_rows
 from nearwise.auto.budget import Budget
 from nearwise.auto.folds import Folds
 from nearwise.auto.plans import Views
-from nearwise.auto.reading import read_data
+from nearwise.auto.reading import PerRow, read_data
 from nearwise.auto.verdict import Verdict
 from nearwise.docstrings import documented_with
-from nearwise.engine.hashes import duplicate_groups, row_hashes
+from nearwise.engine.hashes import row_hashes
 from nearwise.fitting.run import atomic_fit
 from nearwise.hints import (
     ColumnLike,
@@ -28,7 +28,7 @@ from nearwise.hints import (
     TableLike,
 )
 from nearwise.notices import warn
-from nearwise.prediction.judging import Comparison
+from nearwise.prediction.judging import PLAIN_NAMES, Comparison
 from nearwise.prediction.row_keys import row_keys
 from nearwise.prediction.selection import Choice, HeldOut, Selection
 from nearwise.prediction.smoother import Near, Smoother
@@ -39,9 +39,9 @@ from nearwise.supervision.base import Supervision
 from nearwise.supervision.regressands import regressands
 from nearwise.supervision.validation import Split, Validation
 from nearwise.supervision.values import as_values
-from nearwise.tasks.tables.bends import Bends, Blocks
+from nearwise.tasks.tables.as_given import Given
+from nearwise.tasks.tables.bends import Bends
 from nearwise.tasks.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
-from nearwise.tasks.tables.frames import from_records
 from nearwise.tasks.tables.passing import take_rows
 from nearwise.tasks.text.encoder import TextEncoder
 from nearwise.validation.parameters import COUNT, check
@@ -60,7 +60,7 @@ keep : sequence of str
     The names of columns to use even if they look like ids.
 kinds : dict or None
     The kinds of some columns, by name, in place of a guess: "number", "date", "duration",
-    "category" or "text".
+    "category", "code", "name", "text" or "mixed".
 encoder : str, path, TextEncoder or None
     How free text is embedded: the name or folder of a sentence-transformers model, or a
     `TextEncoder` to copy. None uses word and character n-grams, and needs no download.
@@ -136,12 +136,13 @@ class Predictor(BaseEstimator):
         self
             The fitted model. Print its `verdict_` to see how well it predicts.
         """
+        return self._fit(X, y, PerRow(groups, order, sample_weight))
+
+    def _fit(self, X: Any, y: Any, per_row: PerRow) -> Self:
         with atomic_fit(self), thread_limit(self.n_jobs):
             budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
             self.__dict__.pop("source_", None)
-            data = read_data(
-                self, _with_gaps_as_frame(from_records(X)), y, (groups, order, sample_weight), rng
-            )
+            data = read_data(self, _with_gaps_as_frame(X), y, self.task, per_row, rng)
             targets, shares = self._targets(data)
             if as_values(as_pandas(y)).ndim == 2:
                 warn(_COLUMN_VECTOR, DataConversionWarning)
@@ -173,7 +174,8 @@ class Predictor(BaseEstimator):
         else:
             cells = self.encoder_._named(data.table)
             numbers = self.encoder_._numbers(cells)
-            categories = cells[[*self.encoder_._categories()]]
+            parts = self.encoder_.columns_.items()
+            categories = cells[[name for name, part in parts if part["kind"] == "category"]]
             gaps = np.isnan(numbers)
             self.gap_columns_ = np.flatnonzero(gaps[rows].any(axis=0))
             spreads = np.r_[spreads, np.ones(len(self.gap_columns_))]
@@ -181,7 +183,7 @@ class Predictor(BaseEstimator):
             places = range(X.shape[1], X.shape[1] + len(self.gap_columns_))
             marks = tuple((place, place + 1) for place in places)
             layout = layout._replace(categories=layout.categories + marks)
-            copies = duplicate_groups(X := np.column_stack([X, gaps[:, self.gap_columns_]]))
+            X = np.column_stack([X, gaps[:, self.gap_columns_]])
         data.validation.keys = row_keys(numbers, categories, copies, rng)
         known = regressands(data.y[rows])
         Y = np.zeros((len(copies), known.shape[1]))
@@ -192,7 +194,9 @@ class Predictor(BaseEstimator):
         )
 
     def _keep(self, choice: Choice, table: Table) -> None:
-        (space, smoother, self.rows_, self.places_), held_out = choice.model, choice.held_out
+        (space, smoother, rows, places), held_out = choice.model, choice.held_out
+        self.rows_ = table.data.with_copies(rows)  # A copy shares its original's evidence.
+        self.places_ = places[np.searchsorted(rows, table.data.repeats.originals[self.rows_])]
         self.space_ = space._asdict() | {"bends": space.bends and space.bends._asdict()}
         self.smoother_ = smoother._asdict()
         weights = table.data.validation.weights[self.rows_]
@@ -242,12 +246,15 @@ class Predictor(BaseEstimator):
 
     def _locate(self, X: Any, *, warns: bool = True) -> Located:
         check_is_fitted(self)
+        X = X if self.encoder_ is None else self.encoder_._matched(X)
         E = self._space.embed(rows := self._encoded(X))
         with thread_limit(self.n_jobs):
             near = self._smoother.nearest(E)
         with Workers(self.n_jobs) as workers:
             scores = self._smoother.predict(E, near, workers)
-        is_far = far_rows.are_outside(self._numbers(rows), self.range_)
+        # A wild value is far, though its encoding has pulled it in.
+        numbers = self._numbers(rows) if self.encoder_ is None else self.encoder_._numbers(X)
+        is_far = far_rows.are_outside(numbers, self.range_)
         is_far |= near.distances[:, 0] > self.reach_
         is_far |= far_rows.are_strangers(near.distances[:, 0], scores, self.stranger_limits_)
         if warns and is_far.any():
@@ -315,17 +322,18 @@ class Predictor(BaseEstimator):
                 rows[span], weights[span] = self.rows_[top], np.take_along_axis(every, top, 1)
         return rows, weights
 
-    def _judged(self, X_test: Any, rows: Rows, validation: Validation, split: Split) -> Verdict:
+    def _judged(
+        self, X_test: Any, rows: Rows, given: Given | None, validation: Validation, split: Split
+    ) -> Verdict:
         """For `evaluate`. `rows` are encoded: the known ones, and then those of `X_test`."""
         located = self._locate(X_test)
-        first, categories, spreads = rows.shape[0] - len(located.E), Blocks(), None
+        first, spreads = rows.shape[0] - len(located.E), None
         if self.encoder_ is not None:
-            categories = self.encoder_._layout().categories
             spreads = np.r_[self.encoder_._spreads(), np.ones(len(self.gap_columns_))]
         Y, guesses = self._beside_truth(validation.y, located)
-        comparison = Comparison(validation, rows, Y, self.task == "classes", *split[:2])
-        views, view = Views(rows[split.train], spreads), self.verdict_.plain_metric.split()[0]
-        boosting = comparison.boosting(categories)
+        comparison = Comparison(validation, rows, given, Y, self.task == "classes", *split[:2])
+        view = next(own for own, name in PLAIN_NAMES.items() if name == self.verdict_.plain_metric)
+        views, boosting = Views(rows[split.train], spreads), comparison.boosting()
         return comparison.verdict(guesses[split.held - first], views, view, boosting, "")
 
     def __sklearn_tags__(self) -> Tags:

@@ -95,7 +95,7 @@ class AutoRegressor(RegressorMixin, Predictor):
             raise ValueError(f"y has {y.shape[1]} columns. Fit an AutoRegressor for each.")
         y = y.ravel()
         known = y[data.validation.rows]
-        size = np.abs(known).max()  # Divided out, so that no square overflows.
+        size = np.abs(known).max() or 1.0  # Divided out, so that no square overflows.
         mean, spread = (known / size).mean(), (known / size).std()
         if not spread:
             raise ValueError("The target must vary, but it is constant in the rows with a weight.")

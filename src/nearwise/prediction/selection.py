@@ -1,5 +1,6 @@
 """One fit of a predictor: race, judge the winner on rows set aside, and fit it on all rows."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nearwise.auto.budget import Budget
+from nearwise.auto.hidden_groups import suspected_groups, with_second_reading
 from nearwise.auto.race import NO_TIME, Entry
 from nearwise.auto.selection import race_record
 from nearwise.auto.verdict import Verdict
@@ -70,25 +72,17 @@ class Selection:
     workers: Workers
 
     def run(self) -> Choice:
-        validation, skipped = self.table.data.validation, dict[str, str]()
-        rows = validation.rows
-        outer = validation.with_fewer_held(self._splits(rows, 1)[0], _VERDICT_HELD, self.rng)
-        known, X = validation.sample(outer.train, _LEARNING_ROWS, self.rng), self.table.X
-        are_classes = self.shares is not None
-        comparison = Comparison(validation, X, self.targets, are_classes, known, outer.held)
+        rows, skipped = self.table.data.validation.rows, dict[str, str]()
+        outer, comparison = self._test_split()
         boosting, entries = self._race(outer, comparison, skipped)
         method, reason = choose(entries)
-
-        self.budget.show(f"Testing on the rows set aside: {method.name}")
-        learned = self._learn(method, outer.train, _VERDICT_ENDS)
-        smoother = self._smooth(learned, outer.train, None).smoother
-        held_out = self._predict(learned.space, smoother, outer.held)
-        guesses = self._calibrated_apart(held_out) if are_classes else held_out.scores
-        views, view = self.table.views(known), self.table.view
-        verdict = comparison.verdict(guesses, views, view, boosting, reason)
-        verdict = replace(verdict, held_out=validation.describe(outer.held))
+        learned, smoother, held_out, verdict = self._test(
+            method, outer, comparison, boosting, reason
+        )
         if isinstance(boosting, str):
             skipped[BOOSTING] = boosting
+        suspects = suspected_groups(self.table.data, self._linear_part(learned.space))
+        verdict = with_second_reading(verdict, suspects, partial(self._test_on_groups, method))
 
         self.budget.show(f"Fitting on {len(rows)} rows: {method.name}")
         # A few more rows would not change the distance, though each is still evidence.
@@ -98,6 +92,42 @@ class Selection:
         records = [race_record(entry, plain, method) for entry in entries]
         model = self._smooth(learned, rows, smoother)
         return Choice(method, model, held_out, verdict, records, skipped)
+
+    def _test_split(self) -> tuple[Split, Comparison]:
+        data, validation = self.table.data, self.table.data.validation
+        outer = self._splits(validation.rows, 1)[0]
+        outer = validation.with_fewer_held(outer, _VERDICT_HELD, self.rng)
+        known = validation.sample(outer.train, _LEARNING_ROWS, self.rng)
+        facts = self.targets, self.shares is not None, known, outer.held
+        return outer, Comparison(validation, self.table.X, data.given, *facts)
+
+    def _test(
+        self, method: Method, outer: Split, against: Comparison, boosting: Scores | str, reason: str
+    ) -> tuple[Learned, Smoother, HeldOut, Verdict]:
+        self.budget.show(f"Testing on the rows set aside: {method.name}")
+        learned = self._learn(method, outer.train, _VERDICT_ENDS)
+        smoother = self._smooth(learned, outer.train, None).smoother
+        held_out = self._predict(learned.space, smoother, outer.held)
+        guesses = self._calibrated_apart(held_out) if against.are_classes else held_out.scores
+        views, view = self.table.views(against.train), self.table.view
+        verdict = against.verdict(guesses, views, view, boosting, reason)
+        verdict = replace(verdict, held_out=self.table.data.validation.describe(outer.held))
+        return learned, smoother, held_out, verdict
+
+    def _test_on_groups(self, method: Method, groups: np.ndarray) -> Verdict:
+        rng = copy.deepcopy(self.rng)  # The model's own random choices stay as they were.
+        table = self.table._replace(data=self.table.data.in_groups(groups, rng))
+        grouped = replace(self, table=table, rng=rng)
+        outer, comparison = grouped._test_split()
+        boosting = comparison.boosting(self.budget.deadline(_FIT_ENDS))
+        return grouped._test(method, outer, comparison, boosting, "")[-1]
+
+    def _linear_part(self, space: Space) -> np.ndarray | None:
+        """How much the distance makes of each encoded column as it stands, without its bends."""
+        if space.matrix is None or space.plain.matrix.ndim > 1:
+            return None
+        width = self.table.data.X.shape[1]
+        return space.matrix[:, :width] * space.plain.matrix[:width]
 
     def _splits(self, rows: np.ndarray, count: int) -> list[Split]:
         data, splits = self.table.data, partial(self.table.data.validation.splits, rows)
@@ -128,7 +158,7 @@ class Selection:
             return enter(table, folds, method, budget)
 
         tasks: list[Any] = [partial(entered, method) for method in methods]
-        boost = partial(comparison.boosting, table.layout.categories, budget.deadline(RACE_ENDS))
+        boost = partial(comparison.boosting, budget.deadline(RACE_ENDS))
         tasks.insert(1, boost)
         results: list[Any] = self.workers.map(lambda task: task(), tasks)
         return results.pop(1), [*filter(None, results)]

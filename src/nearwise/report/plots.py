@@ -17,7 +17,8 @@ from nearwise.atomic import replacing
 from nearwise.auto.explanation import column_weights
 from nearwise.hints import ColumnLike, Estimator, MatrixLike, TableLike
 from nearwise.learners.closed_form.pca import PCA
-from nearwise.supervision.values import check_length, looks_real
+from nearwise.supervision.task import guess_task
+from nearwise.supervision.values import check_length
 from nearwise.validation.rows import check_rows, densified
 
 _MOST_POINTS, _MOST_COLOURS, _MOST_BARS, _BINS = 3000, 10, 15, 10
@@ -92,7 +93,7 @@ def plot_map(
         check_length(y, rows.shape[0])
     if y is None:
         ax.scatter(*points.T, color=_ACCENT, **style)
-    elif looks_real(y):
+    elif guess_task(y, rows) == "real":
         values = np.asarray(y, float).reshape(rows.shape[0], -1)[shown, 0]
         ax.figure.colorbar(ax.scatter(*points.T, c=values, **style), ax=ax, shrink=0.8)
     else:

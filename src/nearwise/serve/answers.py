@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from nearwise.atomic import append, replacing
 from nearwise.io import judgement_files
+from nearwise.io.formulas import defused
 from nearwise.io.judgement_files import ANSWERS_HEADER, RowNames
-from nearwise.io.writing import defused
 from nearwise.serve.schemas import Kind
 
 _HEADERS: dict[Kind, str] = {"pairs": ANSWERS_HEADER, "triplets": "row,nearer,farther,weight\n"}
@@ -62,7 +62,7 @@ class AnswerFile:
         if kinds == ["pairs"]:
             index, same, weights = judgement_files.read_judged_pairs(self.path, self._sides[:2])
         else:
-            triplets = judgement_files.read_triplets(self.path, *self._sides[0][:2])
+            triplets = judgement_files.read_triplets(self.path, self._sides[0])
             index, same, weights = triplets.index, triplets.weights > 0, triplets.weights
         return tuple(
             Judgement(tuple(rows), answer if weight else None, weight)

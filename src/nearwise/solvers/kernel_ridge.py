@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.spatial.distance import cdist
 from scipy.special import expit, logit
 
 from nearwise.runtime.workers import Workers, spans
@@ -19,6 +20,7 @@ USUAL_PENALTY = 0.3
 _PENALTY_STEP, _PENALTY_RANGE = 4.0, (1e-3, 50.0)
 _CACHE_CELLS, _BLOCK_ROWS, _MOST_PARTS = 1 << 16, 2048, 8
 _LEAST_CURVATURE = 0.004
+_COINCIDING = 1 - 1e-4  # the kernel of two landmarks
 
 
 class Ridge(NamedTuple):
@@ -133,6 +135,10 @@ def _norm_matrix(landmarks: np.ndarray) -> np.ndarray:
     """The intercept is free, so that the weights of the training rows always sum to 1."""
     K = kernel_features(np.vstack([landmarks, landmarks[:1]]), landmarks)
     K[-1] = K[:, -1] = 0
+    np.fill_diagonal(K[:-1], 1)
+    # Products get a distance near 0 only to 1e-8, which would leave the matrix indefinite.
+    close = np.flatnonzero(np.count_nonzero(K > _COINCIDING, axis=1) > 1)
+    K[np.ix_(close, close)] = np.exp(-cdist(landmarks[close], landmarks[close]))
     return K
 
 

@@ -14,6 +14,7 @@ from nearwise.hints import (
 )
 from nearwise.supervision import values
 from nearwise.supervision.row_info import RowInfo
+from nearwise.supervision.task import guess_task
 from nearwise.validation.rows import Rows, as_pandas, in_memory
 
 if TYPE_CHECKING:
@@ -78,7 +79,8 @@ class Supervision:
         estimator : estimator or None
             The learner that is being fitted, so that errors can name it.
         task : {"classes", "real", "auto"}
-            What plain numbers are. "auto" takes them for real targets only if some have fractions.
+            What plain numbers are. "auto" takes them for real targets if some have fractions, or
+            if they are more than ten whole numbers that are spread as measurements are.
 
         Returns
         -------
@@ -95,7 +97,7 @@ class Supervision:
             values.check_length(y := copy.copy(y), n_rows)
         elif task != "real" and looks_like_tags(y):
             y = Tags.read(y, n_rows)
-        elif task == "real" or (task == "auto" and values.looks_real(y)):
+        elif task == "real" or (task == "auto" and guess_task(y) == "real"):
             y = Targets(values.real_targets(y, n_rows))
         else:
             y = Labels(values.number_classes(y, n_rows), y)

@@ -10,7 +10,6 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 UNLABELLED = -1
-FEW_VALUES = 10
 
 
 def check_given(y: Any, estimator: Any) -> None:
@@ -83,27 +82,6 @@ def real_targets(y: Any, n_rows: int) -> np.ndarray:
         ) from None
     check_length(targets, n_rows)
     return targets
-
-
-def looks_real(y: Any) -> bool:
-    """Whether `y` holds fractions, or several columns of floats, and so cannot be labels."""
-    values = as_values(y)
-    if values.dtype == object:
-        values = pd.Series(values.ravel()).infer_objects().to_numpy().reshape(values.shape)
-    if values.dtype.kind != "f":
-        return False
-    return values.shape[1:] not in ((), (1,)) or bool((values[np.isfinite(values)] % 1).any())
-
-
-def looks_measured(y: Any) -> bool:
-    """`looks_real`, or many whole numbers that thin out toward their ends, as classes do not."""
-    if issparse(y) or as_values(y).ndim == 0:
-        return False
-    column = pd.Series(as_values(y).ravel()).infer_objects()
-    if column.dtype.kind not in "fiu":
-        return False
-    sizes = column.value_counts()
-    return looks_real(y) or (len(sizes) > FEW_VALUES and sizes.min() < min(3, sizes.max() / 2 + 1))
 
 
 def vote(neighbours: np.ndarray) -> np.ndarray:

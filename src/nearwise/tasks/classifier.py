@@ -160,8 +160,10 @@ class MetricClassifier(ClassifierMixin, Learner):
         E, learner = self.index_._vectors(), self._margin_learner()
         k = learner.n_neighbors
         if learner is self.learner_ and getattr(learner, "n_passes", 1) == 1:
+            units = "own" if learner.get_params().get("targets") == "euclidean" else learner.units
             with Workers(self.n_jobs) as workers:
-                targets = find_targets(X, self.labels_, k, partial(new_engine, workers=workers))
+                engine_for = partial(new_engine, workers=workers)
+                targets = find_targets(X, self.labels_, k, engine_for, units)
         else:
             with open_engine(E - E.mean(axis=0), self.labels_, n_jobs=self.n_jobs) as engine:
                 targets = engine.nearest(np.eye(E.shape[1]), k, "same")

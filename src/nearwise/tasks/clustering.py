@@ -22,7 +22,7 @@ from nearwise.hints import (
     TableLike,
 )
 from nearwise.learners.base import Learner
-from nearwise.notices import warn
+from nearwise.notices import ConflictWarning, warn
 from nearwise.registry import estimator
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.sampling import linked_groups
@@ -164,7 +164,7 @@ class ConstrainedKMeans(ClusterMixin, Learner):
             if len(faults):
                 first = " and ".join(map(str, faults[0]))
                 others = f" The same holds for {len(faults) - 1} more." * (len(faults) > 1)
-                warn(f"The dissimilar pair of rows {first} {cause}.{others}")
+                warn(f"The dissimilar pair of rows {first} {cause}.{others}", ConflictWarning)
         if len(self.cluster_centers_) < k:
             warn(f"The rows fill only {len(self.cluster_centers_)} of the {k} clusters.")
 

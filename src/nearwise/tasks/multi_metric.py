@@ -146,7 +146,7 @@ class MultiMetricLMNN(ClassifierMixin, Learner):
     score = labelled_accuracy
 
     def _solve(self, X: Rows, labels: np.ndarray, shared: np.ndarray, run: Run) -> list[np.ndarray]:
-        targets = find_targets(X, labels, self.n_neighbors, run._engine)
+        targets = find_targets(X, labels, self.n_neighbors, run._engine, self.units)
         problem = prepare(TrainingSet(X, Labels(labels)), run)
         whiten_targets(problem.space, targets, problem.engine())
         initial = problem.space.from_input(shared)

@@ -29,12 +29,32 @@ def as_pandas(X: Any) -> Any:
     import narwhals
     import pyarrow
 
-    if isinstance(X, pyarrow.Array | pyarrow.RecordBatch):  # which narwhals does not know
+    if isinstance(X, pyarrow.Array):  # which narwhals does not know
         return X.to_pandas()
+    if isinstance(X, pyarrow.Table | pyarrow.RecordBatch):
+        return exact_frame(X)
     if narwhals.dependencies.is_polars_lazyframe(X):
         raise ValueError("X is a polars LazyFrame, but its rows are needed. Pass X.collect().")
     wrapped = narwhals.from_native(X, eager_only=True, allow_series=True, pass_through=True)
-    return wrapped.to_pandas() if isinstance(wrapped, narwhals.DataFrame | narwhals.Series) else X
+    if not isinstance(wrapped, narwhals.DataFrame):
+        return wrapped.to_pandas() if isinstance(wrapped, narwhals.Series) else X
+    frame = wrapped.to_pandas()
+    for name, dtype in wrapped.schema.items():
+        if dtype.is_integer() and frame[name].dtype.kind == "f":
+            frame[name] = exact_frame(wrapped.select(name).to_arrow())[name].array
+    return frame
+
+
+def exact_frame(table: Any, **options: Any) -> pd.DataFrame:
+    """An Arrow table in pandas. Beside an empty cell, Arrow would round whole numbers to floats."""
+    import pyarrow
+
+    nullable = {
+        column.type: pd.UInt64Dtype() if column.type == pyarrow.uint64() else pd.Int64Dtype()
+        for column in table.columns
+        if pyarrow.types.is_integer(column.type) and column.null_count
+    }
+    return table.to_pandas(types_mapper=nullable.get, integer_object_nulls=True, **options)
 
 
 def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:

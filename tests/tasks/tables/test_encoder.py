@@ -72,15 +72,18 @@ def test_a_later_date_is_read_as_the_fitted_ones_were():
 
 USELESS = {
     "an id": RNG.permutation(N),
-    "a count that starts again": np.arange(N) % 70,
-    "a code": 10**6 + np.roll(np.cumsum(RNG.integers(1, 5000, N)) % 200_000, 9),
+    "an index with gaps": np.sort(RNG.permutation(3 * N)[:N]),
     "a key": [f"K{row:x}" for row in range(N)],
     "a ticket": [f"order {row} B{row % 7}" for row in range(N)],
-    "guest id": [f"guest of house {row}" for row in range(N)],
     "a constant": ["Ely", "ELY "] * (N // 2),
     "nothing": [None] * N,
 }
 USEFUL = {
+    "hour": np.arange(N) % 24,
+    "day": pd.date_range("2020-01-01", periods=N).day,
+    "year": 1820 + np.arange(N),
+    "store_id": [f"S{row % 12}" for row in range(N)],
+    "id": RNG.integers(5, size=N),
     "age": np.sort(RNG.integers(18, 90, N)),
     "pay": RNG.integers(20_000, 90_000, N),
     "sorted pay": np.sort(RNG.integers(20_000, 90_000, N)),
@@ -90,10 +93,23 @@ USEFUL = {
 }
 
 
-def test_it_says_when_units_are_what_it_cannot_read():
-    lengths = [f"{row / 4} {'mm' if row % 2 else 'cm'}" for row in range(N)]
-    with pytest.warns(UserWarning, match="'length' looks like numbers with units"):
-        nw.TableEncoder().fit(pd.DataFrame(USEFUL | {"length": lengths}))
+def test_numbers_with_words_among_them_keep_both():
+    cells = [f"{row}.5 {'mm' if row % 2 else 'cm'}" for row in range(20)] + ["<3", "lost", "7", ""]
+    encoder = nw.TableEncoder(standardize=False).fit(table := pd.DataFrame({"x": cells}))
+    rows = pd.DataFrame(encoder.transform(table), columns=encoder.get_feature_names_out())
+    assert list(rows) == ["x", "x=<", "x=cm", "x=lost", "x=mm"]
+    assert rows["x"].tolist() == [*(np.arange(20) + 0.5), 3, 9, 7, 9]
+    assert rows.iloc[[0, 1, 20, 21, 22], 1:].to_numpy().tolist() == [
+        [0, 1, 0, 0], [0, 0, 0, 1], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0],
+    ]  # fmt: skip
+
+
+def test_a_stray_word_among_numbers_is_named_and_can_be_kept():
+    table = pd.DataFrame({"x": ["4o", *map(str, SIZE)]})
+    with pytest.raises(ValueError, match=r"'4o' in row 0.*'mixed'"):
+        nw.TableEncoder().fit(table)
+    encoder = nw.TableEncoder(standardize=False, kinds={"x": "mixed"})
+    assert_allclose(encoder.fit_transform(table)[:, 0], [4, *SIZE])
 
 
 def test_it_drops_what_cannot_be_learned_from_and_says_so():

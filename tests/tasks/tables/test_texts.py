@@ -75,12 +75,13 @@ def test_a_list_of_texts_is_taken_as_vectors():
 
 
 def test_a_repeated_name_is_not_learned_by_heart():
-    rng, people = np.random.default_rng(0), np.arange(240) // 3
-    names = np.array([" ".join(rng.choice(list("abcdefghij"), 5)) for _ in range(80)])
-    table = TABLE[["size"]].assign(name=names[people])
-    with pytest.warns(UserWarning, match="text column 'name' repeats and decides"):
-        model = nw.AutoMetric(learner=ColumnWeights()).fit(table, rng.integers(2, size=80)[people])
+    rng, people = np.random.default_rng(0), np.arange(800) // 5
+    names = np.array([" ".join(rng.choice(list("abcdefghij"), 5)) for _ in range(160)])
+    table = pd.DataFrame({"size": rng.normal(size=800), "name": names[people]})
+    with pytest.warns(UserWarning, match="same 'name' share their target"):
+        model = nw.AutoMetric(learner=ColumnWeights()).fit(table, rng.integers(2, size=160)[people])
     assert model.verdict_.outcome != "helped"
+    assert model.verdict_.score < 0.7
 
 
 def test_an_encoder_with_no_text_to_read_is_pointed_out():

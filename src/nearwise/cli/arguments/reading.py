@@ -4,16 +4,20 @@ from functools import partial
 from typing import Annotated, Literal
 
 from nearwise.cli.arguments.flags import option
-from nearwise.io.separators import SEPARATORS
+from nearwise.io.conventions import SEPARATORS, reading_of
 from nearwise.tasks.tables.reading import KINDS, Reading
 
 SECTION = "Options for reading files, if a guess is wrong"
 _flag = partial(option, section=SECTION)
 _REPEAT = "The option may be repeated."
+Encoding = Annotated[
+    str | None, _flag("NAME", "Text is in this encoding, such as utf-8, cp1250 or shift_jis.")
+]
 
 
 def reading_from(
     *,
+    encoding: Encoding = None,
     separator: Annotated[
         str | None,
         _flag("CHAR", f"Cells are separated by this character, or one of {', '.join(SEPARATORS)}."),
@@ -59,42 +63,17 @@ def reading_from(
         _flag("COL=UNIT", f"A column's numbers have this unit, which cells may omit. {_REPEAT}"),
     ] = None,
 ) -> Reading:
-    if header is not None and not (header.isdecimal() or header.lower() == "none"):
-        raise ValueError(f"--header takes the number of a line, or the word none, not {header!r}.")
-    columns: dict[str, dict[str, str]] = {}
-    for name, value in _assignments("--unit", unit):
-        columns[name] = {"kind": "number", "unit": value}
-    for name, value in _assignments("--kind", kind):
-        if value.lower() not in KINDS:
-            raise ValueError(f"There is no kind {value!r}. Choose from {', '.join(KINDS)}.")
-        columns.setdefault(name, {})["kind"] = value.lower()
-    decimal = _sign("--decimal", decimal, {"point": ".", "dot": ".", "comma": ","})
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal takes a point or a comma, not {decimal!r}.")
-    return Reading(
-        separator=_sign("--separator", separator, SEPARATORS | {"\\t": "\t"}),
-        quote=_sign("--quote", quote, {"none": ""}),
-        header=None if header is None else int(header) if header.isdecimal() else 0,
-        sheet=sheet,
-        decimal=decimal,
-        date_order=date_order,
-        last_year=last_year,
-        missing=tuple(missing or ()),
-        not_missing=tuple(not_missing or ()),
-        columns=columns,
-    )
+    kinds, units = _assignments("--kind", kind), _assignments("--unit", unit)
+    return reading_of(
+        encoding, separator, quote, header, sheet, decimal, date_order, last_year,
+        missing or (), not_missing or (), kinds, units,
+    )  # fmt: skip
 
 
-def _sign(flag: str, value: str | None, words: dict[str, str]) -> str | None:
-    if value is not None and len(value) != 1 and value.lower() not in words:
-        raise ValueError(f"{flag} takes one character, or {', '.join(words)}, not {value!r}.")
-    return value and words.get(value.lower(), value)
-
-
-def _assignments(flag: str, entries: list[str] | None) -> list[tuple[str, str]]:
+def _assignments(flag: str, entries: list[str] | None) -> dict[str, str]:
     parts = [entry.rpartition("=") for entry in entries or []]
     if not all(name and value for name, _, value in parts):
         raise ValueError(
             f"{flag} takes a column and its {flag[2:]}, written as COL={flag[2:].upper()}."
         )
-    return [(name.strip(), value.strip()) for name, _, value in parts]
+    return {name.strip(): value.strip() for name, _, value in parts}

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from nearwise.cli.arguments import flags
 from nearwise.cli.arguments.flags import argument, command, option, switch
+from nearwise.cli.arguments.reading import Encoding
 
 _Folder = Annotated[Path, argument("FOLDER", "The folder of OBJ, OFF, PLY or STL files.")]
 _Labels = Annotated[
@@ -56,6 +57,7 @@ class Index:
     folder: _Folder
     output: Annotated[Path, flags.output("INDEX", "Save the index to this file.")]
     labels: _Labels = None
+    encoding: Encoding = None
     signature: _Signature = "decay"
     scale: _Scale = "collection"
     cache: _Cache = None
@@ -90,6 +92,7 @@ class Evaluate:
 
     folder: _Folder
     labels: _Labels = None
+    encoding: Encoding = None
     signature: _Signature = "decay"
     scale: _Scale = "collection"
     train_share: Annotated[

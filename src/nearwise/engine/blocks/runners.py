@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from nearwise.engine.blocks.on_disk import put_on_disk
 from nearwise.notices import warn
 from nearwise.runtime.workers import Workers
@@ -192,7 +194,11 @@ def is_lazy(X: Any) -> bool:
 
 def as_row_chunks(X: Any) -> Any:
     """A Dask array of known size, whose chunks hold whole rows."""
-    X = X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X
+    if hasattr(X, "to_dask_array"):
+        # NumPy would take a nullable column's NA as an object, and not as NaN.
+        types = X.dtypes.items() if X.ndim == 2 else ()
+        nullable = {n: float for n, t in types if not isinstance(t, np.dtype) and t.kind in "fiub"}
+        X = (X.astype(nullable) if nullable else X).to_dask_array(lengths=True)
     if X.ndim != 2:
         raise ValueError(f"X must have 2 dimensions, rows and columns, but it has {X.ndim}.")
     if X.size != X.size:  # Dask gives NaN for a size that it does not know.

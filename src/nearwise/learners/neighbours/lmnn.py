@@ -62,7 +62,8 @@ class LMNN(LinearMetric):
         and uses X as given. "learned" keeps noisy columns from deciding them. It fits NCA and a
         weighted LDA to about 8,000 rows, and uses the one that classifies other rows better; that
         map also replaces a named `init`. "auto" is "learned" if the loss is summed over a sample
-        (see `exact`), and otherwise "euclidean".
+        (see `exact`), and otherwise it uses the columns as `units` has scaled them, so that one
+        in large units cannot decide the targets.
 
     Attributes
     ----------
@@ -156,10 +157,16 @@ class LMNN(LinearMetric):
             has_pilot = self.targets == "learned" or (
                 self.targets == "auto" and data.anchors is not None
             )
-            chooser = pilot_map(problem) if has_pilot else problem.space.as_given()
+            chooser: np.ndarray | None
+            if has_pilot:
+                chooser = pilot_map(problem)
+            elif self.targets == "euclidean":
+                chooser = problem.space.as_given()
+            else:
+                chooser = np.eye(problem.Z.shape[1])
             if chooser is None:
                 targets = find_targets(
-                    data.X, labels, k, partial(run._engine, anchors=data.anchors)
+                    data.X, labels, k, partial(run._engine, anchors=data.anchors), "own"
                 )
             else:
                 targets = problem.engine().nearest(chooser, k, "same")

@@ -25,7 +25,7 @@ from nearwise.solvers.gradient_products import FeatureMachine, Round
 from nearwise.solvers.kernel_ridge import scale_for_kernel
 from nearwise.solvers.progress import Progress
 from nearwise.supervision.regressands import merge_copies, regressands
-from nearwise.supervision.values import looks_measured
+from nearwise.supervision.task import guess_task
 from nearwise.validation.parameters import COUNT, FINITE, one_of
 
 _MOST_ROWS, _MOST_HELD, _MOST_COLUMNS, _PROBE_ROWS = 100_000, 2000, 1024, 1024
@@ -141,7 +141,7 @@ class RFM(LinearMetric):
         with fitting(self) as run:
             self.task_ = self.task
             if self.task == "auto":
-                self.task_ = "real" if looks_measured(y) else "classes"
+                self.task_ = guess_task(y, X)
             data = check_data(self, X, y, needs=self.task_, tall=True)
             kinds = np.zeros(len(data.y), int) if data.y.labels is None else data.y.labels
             rows = some_rows(kinds, _MOST_ROWS, run.rng())

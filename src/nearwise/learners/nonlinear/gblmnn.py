@@ -141,7 +141,8 @@ class GBLMNN(Metric):
             self.linear_ = linear_start(self, X, y, run.progress)
             data = for_search(usable(self, X, y), run)
             X, labels, E = data.X, data.y.classes(), self.linear_._embed(data.X)
-            targets, width = find_targets(X, labels, self.n_neighbors, run._engine), E.shape[1]
+            targets = find_targets(X, labels, self.n_neighbors, run._engine, self.units)
+            width = E.shape[1]
             varying = varying_columns(*column_range(X))
             self.columns_ = varying if len(varying) <= _MOST_COLUMNS else None
             source = self._source(X, E)

@@ -19,12 +19,11 @@ from nearwise.notices import warn
 from nearwise.tasks.tables import dates, numbers
 from nearwise.tasks.tables.doubts import nearer, settle_date_order, settle_decimal, sole_order
 from nearwise.tasks.tables.kinds import (
-    CODE_NAME,
-    DATE_NAME,
     distinct_text,
     filled_text,
     guess_kind,
     marks_for_empty,
+    may_be_codes,
     refuse_cell,
     spellings,
 )
@@ -37,11 +36,7 @@ from nearwise.tasks.tables.spelling import (
 
 
 class ColumnReader:
-    """`described` gains an entry for each column that is read, as in `Reading.columns`.
-
-    A file's text has no types, so `from_file` refuses a stray word among numbers, and goes by a
-    column's name where numbers may be dates or codes. A data frame's types are respected.
-    """
+    """`described` gains an entry for each column that is read, as in `Reading.columns`."""
 
     def __init__(
         self,
@@ -49,12 +44,11 @@ class ColumnReader:
         given: Reading = UNSET,
         fitted: Reading = UNSET,
         *,
-        from_file: bool = False,
         units: Mapping[str, str] | None = None,
     ) -> None:
         """`units` are those that the table states apart from its cells."""
         self._units = units or {}
-        self._frame, self._given, self._fitted, self._from_file = frame, given, fitted, from_file
+        self._frame, self._given, self._fitted = frame, given, fitted
         self._parsed: dict[str, Numbers] = {}
         self.described: dict[str, dict[str, Any]] = {}
 
@@ -90,7 +84,6 @@ class ColumnReader:
                 or known.keys() & {"unit", "clock"}
                 or name in self._units
                 or self.marks(name, "missing")
-                or (not known and (DATE_NAME.search(name) or CODE_NAME.search(name)))
             ):
                 continue
             if types[name].kind in "fiu":
@@ -98,11 +91,15 @@ class ColumnReader:
             elif getattr(types[name], "storage", "") == "pyarrow" and (
                 parsed := numbers.plain(self._frame[name].array.__arrow_array__())
             ):
-                self._parsed[name], found[name] = parsed, parsed.point
+                self._parsed[name] = parsed
+                if not known and may_be_codes(parsed.point):
+                    continue
+                found[name] = parsed.point
                 shown = {"decimal": "."} if parsed.comma is not parsed.point else {}
                 self.described[name] = {"kind": "number", **shown}
         block = self._frame[stored].to_numpy(float, na_value=np.nan)
-        block = pd.DataFrame(block, self._frame.index, stored).loc[:, ~np.isinf(block).any(axis=0)]
+        is_plain = ~(np.isinf(block).any(axis=0) | may_be_codes(block.T))
+        block = pd.DataFrame(block, self._frame.index, stored).loc[:, is_plain]
         return pd.concat([block, pd.DataFrame(found, self._frame.index)], axis=1)
 
     def read(self, name: str, *, numeric: bool = False) -> pd.Series:
@@ -113,13 +110,15 @@ class ColumnReader:
                 f"Column {name!r} holds complex numbers. Split it into two columns, or drop it."
             )
         kind = known.get("kind") or ("date" if cells.dtype.kind in "mM" else None)
-        kind = kind or guess_kind(name, cells, self.parsed(name), from_file=self._from_file)
+        kind = kind or guess_kind(cells, self.parsed(name))
         kind = "number" if numeric and kind != "duration" else kind
         self.described[name] = found = {"kind": "number" if kind == "duration" else kind}
         for part in "missing", "not_missing":
             found |= {part: marks} if (marks := self.marks(name, part)) else {}
         if kind in AS_TYPED:
             found |= {"not_missing": ["na"]} if not known and na_is_a_code(cells) else {}
+            if kind == "mixed" and (decimal := known.get("decimal") or self.decimal):
+                found["decimal"] = decimal
             return cells
         if kind == "date" and cells.dtype.kind in "mM":
             return cells
@@ -137,7 +136,7 @@ class ColumnReader:
 
     def _take_for_empty(self, name: str, cells: pd.Series, is_odd: np.ndarray, kind: str) -> None:
         text, counts = spellings(cells[is_odd])
-        are_marks = marks_for_empty(text, counts, kind == "number" and not self.known(name))
+        are_marks = marks_for_empty(text, counts, not self.known(name))
         if not are_marks.all():
             is_word = ~are_marks[filled_text(cells[is_odd])[0]]
             refuse_cell(name, cells, np.flatnonzero(is_odd)[is_word.argmax()], kind)
@@ -159,12 +158,7 @@ class ColumnReader:
                 f"Column {name!r} is in {unit}, but {source or 'the model was fitted on'} "
                 f"{fitted_unit}. Convert the column to {fitted_unit}."
             )
-        if (decimal := parsed.decimal) is None and parsed.is_doubtful.any():
-            decimal = self._given.decimal or settle_decimal(
-                name, cells, parsed, known,
-                self._shown_decimal or known.get("decimal") or self._fitted.decimal,
-                from_semicolons=self._given.separator == ";",
-            )  # fmt: skip
+        decimal = parsed.decimal or self.settled_decimal(name)
         is_percent = parsed.unit == "%"
         parts = {"decimal": decimal, "unit": unit or fitted_unit, "percent": is_percent}
         found |= {part: value for part, value in parts.items() if value}
@@ -177,6 +171,17 @@ class ColumnReader:
             )
             values = values * scale
         return values, is_odd
+
+    def settled_decimal(self, name: str) -> str | None:
+        """For a column whose own cells do not show their mark, if any of them needs one."""
+        parsed, known = self.parsed(name), self.known(name)
+        if not parsed.is_doubtful.any():
+            return None
+        return self._given.decimal or settle_decimal(
+            name, self.cells(name), parsed, known,
+            self._shown_decimal or known.get("decimal") or self._fitted.decimal,
+            from_semicolons=self._given.separator == ";",
+        )  # fmt: skip
 
     @property
     def decimal(self) -> str | None:
@@ -227,14 +232,12 @@ class ColumnReader:
         if (np.isnan(values) & (codes >= 0)).any():
             parsed = self.parsed(name)
             values = np.fmax(values, dates.from_serials(np.fmax(parsed.point, parsed.comma)))
-        found |= {"day_first": order and order == "dmy", "order": order}
+        found |= {"order": order}
         found |= {"last_year": dates.last_year_around(values)} if np.isfinite(values).any() else {}
         return values, (codes >= 0) & np.isnan(values)
 
     def _fitted_order(self, name: str) -> str | None:
-        known = self.known(name)
-        older = {True: "dmy", False: "mdy", None: None}[known.get("day_first")]
-        return known.get("order") or older or self._fitted.date_order
+        return self.known(name).get("order") or self._fitted.date_order
 
     @cached_property
     def _shown_order(self) -> str | None:

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from nearwise.tasks.tables.reading import OddCellError
+
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY, _TIME = r"\d{1,2}(?:st|nd|rd|th)?", r"(?:[ t,]+\d{1,2}:\d\d.*)?"
 _EITHER_WAY = re.compile(rf"(\d{{1,2}})([-/.])(\d{{1,2}})\2(\d{{4}}|\d{{2}})({_TIME})")
@@ -17,6 +19,8 @@ _ONE_WAY = re.compile(
 _SHORT_YEAR = re.compile(
     rf"(\d{{1,2}}[-/.]\d{{1,2}}[-/.]|{_DAY}\.?[- ]{_MONTH}[-, ]+)(\d\d)({_TIME})"
 )
+COMPACT = re.compile(r"(?:1[89]|2[01])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
+_EIGHT_DIGITS = re.compile(r"\d{8}")
 _PLAIN_FORMAT = r"(%d.%m.|%m.%d.|%d.%[bB].|%[bB] %d,? )%Y( %H:%M(:%S)?)?"
 _SERIAL_1970 = 25_569
 _SERIALS = 10_000, 80_000  # 1927 to 2119. A smaller number is more likely a year or a count.
@@ -48,7 +52,7 @@ def possible_orders(text: list[str], name: str) -> tuple[list[str], str | None]:
     }
     is_impossible = ~np.any(list(fits.values()), axis=0)  # Such a cell is refused by itself.
     if not (orders := [order for order, fit in fits.items() if (fit | is_impossible).all()]):
-        raise ValueError(
+        raise OddCellError(
             f"Column {name!r} has the day first in {found[first.argmax()].string!r} and the month "
             f"first in {found[second.argmax()].string!r}. Write its dates as 2024-12-31."
         )
@@ -75,6 +79,8 @@ def read_days(
     for pattern, day_first in (_ONE_WAY, False), (_EITHER_WAY, order != "mdy"):
         if (matches := _matches(text, pattern)).any():
             days[matches] = _parse(cells[matches], day_first)
+    if (matches := _matches(text, _EIGHT_DIGITS)).any():
+        days[matches] = as_days(pd.to_datetime(cells[matches], format="%Y%m%d", errors="coerce"))
     return days, sorted(years.values())
 
 

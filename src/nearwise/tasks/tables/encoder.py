@@ -1,9 +1,9 @@
 """A table of mixed columns as a matrix of numbers."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -25,12 +25,14 @@ from nearwise.registry import estimator
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 from nearwise.supervision.base import Supervision
-from nearwise.tasks.tables import categories, numeric, texts
+from nearwise.supervision.task import guess_task
+from nearwise.tasks.tables import categories, cycles, mixed, numeric, texts
 from nearwise.tasks.tables.bends import Blocks, Layout
-from nearwise.tasks.tables.frames import as_frame, from_records, read_columns, selected, survey
+from nearwise.tasks.tables.frames import as_frame, from_records, read_columns, selected
 from nearwise.tasks.tables.leaks import LeakTest
 from nearwise.tasks.tables.reading import KINDS
-from nearwise.tasks.tables.spelling import lookalikes
+from nearwise.tasks.tables.spelling import Names, lookalikes
+from nearwise.tasks.tables.survey import survey
 from nearwise.tasks.text.encoder import ENCODER_RULE, TextEncoder
 from nearwise.validation.parameters import Rule
 from nearwise.validation.rows import as_pandas, feature_names
@@ -42,6 +44,7 @@ KINDS_RULE = Rule(
     f"a dict from column names to {', '.join(map(repr, KINDS))}",
 ).or_(None)
 _FEW_ROWS = 32
+_NUMERIC = "number", "date", "mixed"
 _documented = documented_with("""
 X : data frame, array-like or list of str
     The table. A data frame, of pandas, polars or Arrow, is matched to the fit by its column
@@ -50,14 +53,23 @@ X : data frame, array-like or list of str
 """)
 
 
+class _Span(NamedTuple):
+    """A column's encoded columns: any number and its cycles, and from `labels` on the rest."""
+
+    start: int
+    labels: int
+    stop: int
+
+
 @_documented
 @estimator
 class TableEncoder(TransformerMixin, Learner):
     """Turn a table of numbers, dates, categories and free text into a matrix of numbers.
 
     Put it before a learner in a pipeline. `AutoMetric`, `AutoClassifier` and `AutoRegressor` use
-    one by themselves. It works out what each column holds, and fills the empty cells. Columns of
-    ids and constant columns are left out, with a warning.
+    one by themselves. It works out what each column holds, and fills the empty cells. It leaves
+    out, with a warning, only constants, row numbers and codes that differ in nearly every row. A
+    column's name plays no part.
 
     Parameters
     ----------
@@ -69,8 +81,9 @@ class TableEncoder(TransformerMixin, Learner):
         treated as a category.
     kinds : dict or None
         The kinds of some columns, by name, in place of a guess: "number", "date", "duration",
-        "category" or "text". A value may also say how the column is written, such as
-        ``{"kind": "number", "decimal": ","}`` or ``{"kind": "date", "order": "dmy"}``.
+        "category", "code", "name", "text" or "mixed". A value may also say how the column is
+        written, such as ``{"kind": "number", "decimal": ","}`` or
+        ``{"kind": "date", "order": "dmy"}``.
     encoder : str, path, TextEncoder or None
         How free text is embedded: the name or folder of a sentence-transformers model, or a
         `TextEncoder` to copy. None uses word and character n-grams, and needs no download.
@@ -94,8 +107,9 @@ class TableEncoder(TransformerMixin, Learner):
     Notes
     -----
     A number may be written as text, such as "39.1 mm", "1.234,5" or "12%". A date becomes days
-    since 1970, and a duration such as "1:20:35" becomes seconds. An empty cell of these kinds
-    gets the median of its column.
+    since 1970, followed by its hour, weekday and season where those vary. A duration such as
+    "1:20:35" becomes seconds. An empty cell of these kinds gets the median of its column, and a
+    wild value, such as 9999999 among ages, is pulled in to just outside the others.
 
     A category is one-hot encoded, ignoring case and spacing, and an empty or unseen one is all
     zeros. A column of more than 64 categories gets at most 96 columns: its frequent values are
@@ -130,56 +144,81 @@ class TableEncoder(TransformerMixin, Learner):
             The table: a data frame of pandas, polars or Arrow, a list of dicts, or an array. A
             list of strings is one column of free text.
         y : array-like of shape (n_rows,) or None
-            Labels or real targets. They do not affect the encoding, and serve only to warn of a
-            column that by itself predicts them almost perfectly.
+            Labels or real targets. They show which whole numbers are also codes, as store numbers
+            are, and which single words tell something by their spelling. They also serve to warn
+            of a column that by itself predicts them almost perfectly.
 
         Returns
         -------
         self
             The fitted encoder.
         """
-        return self._fit(X, y)
-
-    def _fit(self, X: Any, y: Any = None, most_texts: int | None = None) -> Self:
         with atomic_fit(self):
-            declared = self.kinds or {}
-            if (column := texts.as_column(X)) is not None:
-                X, declared = column, {texts.COLUMN: "text", **declared}
-            frame = as_frame(X := from_records(as_pandas(X)))
-            self.n_features_in_ = frame.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-            if isinstance(X, pd.DataFrame):
-                self.feature_names_in_ = np.array(frame.columns, dtype=object)
-            frame, columns, self.dropped_ = survey(frame, declared, self.keep)
-            self.dropped_kinds_ = {name: columns[name]["kind"] for name in self.dropped_}
-            self.columns_ = {name: columns[name] for name in columns if name not in self.dropped_}
-            if not self.columns_:
-                raise ValueError(
-                    f"No column is left to learn from (n_samples={len(frame)}): "
-                    + _listed(self.dropped_)
-                )
-            self._measure(used := selected(frame, list(self.columns_)))
-            self._limit_width(used)
-            self._measure_texts(used, most_texts)
-            if self.dropped_:
-                warn(f"Left out the columns that cannot be used: {_listed(self.dropped_)}")
-            for name, part in self._categories().items():
-                for first, other in lookalikes(part["values"])[:1]:
-                    warn(
-                        f"In column {name!r}, {first!r} and {other!r} are two categories, though "
-                        "they look alike. If they mean the same, spell them the same way."
-                    )
-            self.leaks_: list[str] = []
+            X = from_records(as_pandas(X))
             if y is not None and isinstance(X, pd.DataFrame):
-                self._warn_of_leaks(X, Supervision.of(as_pandas(y), len(X), task="auto"))
+                y = Supervision.of(y := as_pandas(y), len(X), task=guess_task(y, X))
+                self._warn_of_leaks(self._fit(X, y), y)
+            else:
+                self._fit(X)
         return self
+
+    def _fit(
+        self, X: Any, y: Supervision | None = None, most_texts: int | None = None
+    ) -> pd.DataFrame:
+        """Returns all columns as they were read, which the other methods then take unconverted."""
+        declared = self.kinds or {}
+        if (column := texts.as_column(X)) is not None:
+            X, declared = column, {texts.COLUMN: "text", **declared}
+        frame = as_frame(X)
+        self.n_features_in_ = frame.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if isinstance(X, pd.DataFrame):
+            self.feature_names_in_ = np.array(frame.columns, dtype=object)
+        frame, columns, dropped = survey(frame, declared, self.keep, y)
+        self.dropped_: dict[str, str] = dict(dropped)
+        self.dropped_kinds_ = {name: columns[name]["kind"] for name in dropped}
+        self.columns_ = {name: columns[name] for name in columns if name not in dropped}
+        if not self.columns_:
+            raise ValueError(
+                f"No column is left to learn from (n_samples={len(frame)}): "
+                + _listed(self.dropped_)
+            )
+        used = selected(frame, list(self.columns_))
+        self._limit_values(used)
+        self._measure(used)
+        self._limit_width(used)
+        self._measure_texts(used, most_texts)
+        if dropped:
+            is_guess = any(reason.is_a_guess for reason in dropped.values())
+            mend = " To use such an id, pass keep= or --keep." if is_guess else ""
+            warn(f"Left out the columns that cannot be used: {_listed(self.dropped_)}{mend}")
+        for name, part in self._categories().items():
+            if part["kind"] == "category" and (alike := lookalikes(part["values"])):
+                warn(
+                    f"In column {name!r}, {alike[0][0]!r} and {alike[0][1]!r} are two categories, "
+                    "though they look alike. If they mean the same, spell them the same way."
+                )
+        self.leaks_: list[str] = []
+        return frame
+
+    def _limit_values(self, frame: pd.DataFrame) -> None:
+        found = numeric.find_limits(frame, self.columns_)
+        found = {name: own for name, own in found.items() if "limits" not in self.columns_[name]}
+        for name, limits in found.items():
+            self.columns_[name]["limits"] = limits
+        if found:
+            warn(
+                f"Some values of {', '.join(map(repr, list(found)[:5]))} lie far outside the rest "
+                "of their column, and were pulled in so that they do not set its scale. If such "
+                "a value means that a cell is unknown, empty those cells or pass --missing."
+            )
 
     def _limit_width(self, frame: pd.DataFrame) -> None:
         counts = {name: len(part["values"]) for name, part in self._categories().items()}
         limits = categories.width_limits(counts)
         for name, limit in limits.items():
             self.columns_[name] |= categories.measure(
-                frame[name], self.columns_[name] | {"width": limit}
+                self._labels(name, frame), self.columns_[name] | {"width": limit}
             )
         if limits:
             sizes = {
@@ -210,19 +249,25 @@ class TableEncoder(TransformerMixin, Learner):
 
     def _text_blocks(self) -> Blocks:
         """Where each text's encoded columns start and stop."""
-        return self._blocks_where(lambda part: part["kind"] == "text")
+        found = zip(self.columns_.values(), self._spans(), strict=True)
+        return tuple((span.start, span.stop) for part, span in found if part["kind"] == "text")
 
-    def _blocks_where(self, is_wanted: Callable[[dict[str, Any]], bool]) -> Blocks:
-        ends = np.searchsorted(self._sources(), np.arange(len(self.columns_) + 1)).tolist()
-        parts = enumerate(self.columns_.values())
-        return tuple((ends[i], ends[i + 1]) for i, part in parts if is_wanted(part))
+    def _spans(self) -> list[_Span]:
+        found, start = [], 0
+        for part in self.columns_.values():
+            labels = start + (part["kind"] in _NUMERIC) + 2 * len(part.get("cycles", ()))
+            width = len(part.get("values", ())) + part.get("n_bits", 0) + part.get("n_columns", 0)
+            found.append(_Span(start, labels, labels + width))
+            start = labels + width
+        return found
 
     def _layout(self) -> Layout:
-        numbers = self._blocks_where(lambda part: part["kind"] not in ("category", "text"))
+        found = list(zip(self.columns_.values(), self._spans(), strict=True))
+        labelled = [(part, (span.labels, span.stop)) for part, span in found if part.get("values")]
         return Layout(
-            tuple(start for start, _ in numbers),
-            self._blocks_where(lambda part: bool(part.get("values")) and "rare" not in part),
-            self._blocks_where(lambda part: "rare" in part),
+            tuple(span.start for part, span in found if part["kind"] in _NUMERIC),
+            tuple(block for part, block in labelled if "rare" not in part),
+            tuple((span.labels, span.stop) for part, span in found if "rare" in part),
         )
 
     def _as_table(self, X: Any) -> Any:
@@ -233,7 +278,17 @@ class TableEncoder(TransformerMixin, Learner):
         return as_pandas(X)
 
     def _categories(self) -> dict[str, dict[str, Any]]:
-        return {name: part for name, part in self.columns_.items() if part["kind"] == "category"}
+        """The columns that are categories, or that have some beside their number."""
+        return {
+            name: part
+            for name, part in self.columns_.items()
+            if part["kind"] in ("category", "mixed") or part.get("is_code")
+        }
+
+    def _labels(self, name: str, frame: pd.DataFrame) -> pd.Series:
+        """The cells that name the categories of such a column."""
+        is_mixed = self.columns_[name]["kind"] == "mixed"
+        return mixed.read_words(frame[name]) if is_mixed else frame[name]
 
     def _warn_of_leaks(self, X: Any, y: Supervision) -> None:
         if (target := y._values) is None:
@@ -253,9 +308,10 @@ class TableEncoder(TransformerMixin, Learner):
         """`frame` has just the columns that are used."""
         self.columns_ = {name: dict(part) for name, part in self.columns_.items()}
         for name, part in self._categories().items():
-            part.update(categories.measure(frame[name], part))
+            part.update(categories.measure(self._labels(name, frame), part))
         parts = list(self.columns_.values())
         for places, block in numeric.blocks(frame, self.columns_):
+            block = numeric.within_limits(block, [parts[place] for place in places])
             for place, measures in zip(places, numeric.measure(block), strict=True):
                 parts[place].update(measures)
 
@@ -288,8 +344,18 @@ class TableEncoder(TransformerMixin, Learner):
         """The columns that are used, with their text read as numbers and dates."""
         return read_columns(self._named(X), self.columns_)[0]
 
+    def _read_whole(self, X: Any) -> pd.DataFrame:
+        """The table as `_fit` returns it: with the columns that are used read, beside the rest."""
+        frame = self._with_names(X)
+        used, finder = self._matched(frame), Names(frame.columns.tolist())
+        rest = {name: frame[own].array for name in self.dropped_ if (own := finder.find(name))}
+        return pd.concat([used, pd.DataFrame(rest, used.index)], axis=1)
+
     def _named(self, X: Any) -> pd.DataFrame:
         """The columns that are used, under their fitted names."""
+        return selected(self._with_names(X), list(self.columns_))
+
+    def _with_names(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
         given = from_records(as_pandas(X), self.columns_)
         frame, names = as_frame(X := self._as_table(given)), feature_names(self)
@@ -301,7 +367,7 @@ class TableEncoder(TransformerMixin, Learner):
                 )
             unnamed = [str(place) for place in range(frame.shape[1])]
             frame = frame.set_axis(unnamed if names is None else names, axis=1)
-        return selected(frame, list(self.columns_))
+        return frame
 
     def transform(self, X: TableLike) -> np.ndarray:
         """Encode the rows of a table as numbers.
@@ -318,47 +384,64 @@ class TableEncoder(TransformerMixin, Learner):
         return self._encode(X)
 
     def _encode(self, X: Any, before: np.ndarray | None = None) -> np.ndarray:
-        """`before` is these rows as encoded before a refit, whose texts need no embedding again."""
-        frame, sources = self._matched(X), self._sources()
-        n, d = len(frame), len(sources)
+        """`before` is these rows' text columns as encoded before, which need no embedding again."""
+        frame, spans = self._matched(X), self._spans()
+        n, d = len(frame), spans[-1].stop
         require_memory(16 * n * d, f"{n} rows of {d} encoded columns", "Leave some columns out.")
         encoded, parts = np.zeros((n, d)), list(self.columns_.values())
-        starts = np.searchsorted(sources, np.arange(len(parts)))
+        starts = np.array([span.start for span in spans])
         # For a few rows, pandas takes longer to hand out each column than to give all the cells.
         cells = frame.to_numpy(object).T if n <= _FEW_ROWS else None
         for places, block in numeric.blocks(frame, self.columns_, cells):
-            fill, mean, spread = (
-                np.array([parts[place][key] for place in places.tolist()])[:, None]
-                for key in ("fill", "mean", "spread")
-            )
-            block = np.where(np.isnan(block), fill, block)
-            encoded[:, starts[places]] = ((block - mean) / spread if self.standardize else block).T
+            own = [parts[place] for place in places.tolist()]
+            if own[0].get("cycles"):  # A date is a block by itself.
+                span = spans[places[0]]
+                encoded[:, span.start + 1 : span.labels] = cycles.encode(block[0], own[0]["cycles"])
+            fill = np.array([part["fill"] for part in own])[:, None]
+            block = np.where(np.isnan(block), fill, numeric.within_limits(block, own))
+            encoded[:, starts[places]] = block.T
         for place, (name, part) in enumerate(self.columns_.items()):
-            start = starts[place]
-            if part["kind"] == "category":
-                column = frame[name] if cells is None else cells[place]
-                categories.encode(column, part, encoded[:, start:])
-            elif part["kind"] == "text":
-                own = slice(start, start + part["n_columns"])
-                if before is None:
-                    texts.encode(frame[name], part, encoded[:, own])
-                    encoded[:, own] /= part["spread"] if self.standardize else 1
-                else:
-                    encoded[:, own] = before[:, own]
+            out = encoded[:, spans[place].labels : spans[place].stop]
+            if "values" in part and cells is not None and part["kind"] != "mixed":
+                categories.encode(cells[place], part, out)
+            elif "values" in part:
+                categories.encode(self._labels(name, frame), part, out)
+            elif part["kind"] == "text" and before is None:
+                texts.encode(frame[name], part, out)
+        if before is not None:
+            encoded[:, self._text_columns()] = before
+        if self.standardize:
+            encoded -= self._of_numbers("mean", 0.0)
+            encoded /= self._spreads()
         return encoded
+
+    def _text_columns(self) -> np.ndarray:
+        return np.array([i for block in self._text_blocks() for i in range(*block)], int)
 
     def _sources(self) -> np.ndarray:
         """For each encoded column, its place in `columns_`."""
-        parts = self.columns_.values()
-        widths = [
-            part.get("n_columns", len(part.get("values", [0])) + part.get("n_bits", 0))
-            for part in parts
-        ]
+        widths = [span.stop - span.start for span in self._spans()]
         return np.repeat(np.arange(len(widths)), widths)
 
+    def _of_numbers(self, key: str, default: Any) -> np.ndarray:
+        """For each encoded column, what was measured of it if it is a number or a date."""
+        spans = self._spans()
+        found = np.full((spans[-1].stop, *np.shape(default)), default, float)
+        for part, span in zip(self.columns_.values(), spans, strict=True):
+            if part["kind"] in _NUMERIC:
+                found[span.start] = part.get(key, default)
+        return found
+
     def _spreads(self) -> np.ndarray:
-        spreads = np.array([part.get("spread", 1.0) for part in self.columns_.values()])
-        return spreads[self._sources()]
+        spans = self._spans()
+        spreads = np.ones(spans[-1].stop)
+        for part, span in zip(self.columns_.values(), spans, strict=True):
+            if part["kind"] == "text":
+                spreads[span.start : span.stop] = part["spread"]
+            elif part["kind"] in _NUMERIC:
+                spreads[span.start] = part["spread"]
+                spreads[span.start + 1 : span.labels] = cycles.SPREAD
+        return spreads
 
     def _numbers(self, X: Any) -> np.ndarray:
         """The numbers and dates, in the order of the `_layout`, with NaN where a cell is empty."""
@@ -401,15 +484,18 @@ class TableEncoder(TransformerMixin, Learner):
         -------
         ndarray of str
             The column's own name for a number or a date, ``column=value`` for a category, and
-            ``column#0``, ``column#1`` and so on for a hash code or a text.
+            ``column#0``, ``column#1`` and so on for a hash code or a text. A date's cycles are
+            named like ``column#weekday_sin``.
         """
         check_is_fitted(self)
         names = []
         for name, part in self.columns_.items():
             if part["kind"] == "text":
                 names += [f"{name}#{place}" for place in range(part["n_columns"])]
-            else:
-                names += categories.names_out(name, part) if "values" in part else [name]
+            if part["kind"] in _NUMERIC:
+                names += [name, *cycles.names_out(name, part.get("cycles", []))]
+            if "values" in part:
+                names += categories.names_out(name, part)
         return np.array(names, dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
@@ -417,13 +503,6 @@ class TableEncoder(TransformerMixin, Learner):
         tags.input_tags.sparse = tags.target_tags.required = False
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
-
-
-def describe_columns(
-    frame: pd.DataFrame, kinds: Mapping[str, Any], keep: Sequence[str]
-) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
-    """What each column is, and why an encoder would leave some out."""
-    return survey(frame, kinds, keep)[1:]
 
 
 def _listed(reasons: dict[str, str]) -> str:

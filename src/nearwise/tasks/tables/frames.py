@@ -1,8 +1,8 @@
-"""A whole data frame: its columns found by name, read, and kept or left out."""
+"""A whole data frame: its columns found by name, and read."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pandas as pd
@@ -10,7 +10,6 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from nearwise.tasks.tables.columns import ColumnReader
-from nearwise.tasks.tables.dropping import FREE_TEXT, reasons_to_drop
 from nearwise.tasks.tables.reading import AS_TYPED, Reading
 from nearwise.tasks.tables.spelling import Names
 
@@ -43,37 +42,18 @@ def as_frame(X: Any) -> pd.DataFrame:
     return X if names == given else X.set_axis(names, axis=1)
 
 
-def survey(
-    frame: pd.DataFrame, declared: Mapping[str, Any], keep: Sequence[str]
-) -> tuple[pd.DataFrame, dict[str, dict[str, Any]], dict[str, str]]:
-    """The frame as read, what each column is, and why some are left out."""
-    names = Names(frame.columns.tolist())
-    given = {
-        _only(name, names): {"kind": kind} if isinstance(kind, str) else kind
-        for name, kind in declared.items()
-    }
-    named = [name for name, kind in declared.items() if isinstance(kind, str)]
-    kept = {_only(name, names) for name in [*([keep] if isinstance(keep, str) else keep), *named]}
-    frame, columns = read_columns(frame, given)
-    dropped = {}
-    for name, reason in reasons_to_drop(frame, columns).items():
-        is_wanted = name in kept or columns[name]["kind"] == "text"
-        if reason == FREE_TEXT and not is_wanted:
-            columns[name]["kind"] = "text"
-        elif reason and not (is_wanted and reason.startswith("looks")):
-            dropped[name] = reason
-    return frame, columns, dropped
-
-
 def read_columns(
-    frame: pd.DataFrame, known: Mapping[str, Mapping[str, Any]]
+    frame: pd.DataFrame, known: Mapping[str, Mapping[str, Any]], doubted: Collection[str] = ()
 ) -> tuple[pd.DataFrame, dict[str, dict[str, Any]]]:
-    """The frame with floats and moments in place of their text, and what each column is."""
+    """The frame with floats and moments in place of their text, and what each column is.
+
+    Stored numbers are taken as they are, unless they are `doubted`.
+    """
     reader, read, columns = ColumnReader(frame, fitted=Reading(columns=known)), {}, {}
     for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True):
         part = known.get(name, {})
         stored = "number" if dtype.kind in "fiub" else "date" if dtype.kind in "mM" else None
-        kind = part.get("kind", stored)
+        kind = part.get("kind", None if name in doubted else stored)
         has_marks = any(re.search(r"\d", mark) for mark in part.get("missing", ()))
         if kind and (
             (kind == stored and not has_marks) or (kind in AS_TYPED and "missing" not in part)
@@ -97,10 +77,12 @@ def selected(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
     if all(name in places for name in wanted):
         return frame.take([places[name] for name in wanted], axis=1)
     finder = Names(names)
-    return frame.iloc[:, [places[_only(name, finder)] for name in wanted]].set_axis(wanted, axis=1)
+    return frame.iloc[:, [places[only_column(name, finder)] for name in wanted]].set_axis(
+        wanted, axis=1
+    )
 
 
-def _only(wanted: str, names: Names) -> str:
+def only_column(wanted: str, names: Names) -> str:
     if (name := names.find(str(wanted))) is None:
         raise ValueError(f"The column {wanted!r} is needed, but the table has only {names}.")
     return name

@@ -9,6 +9,7 @@ import pandas as pd
 
 from nearwise.tasks.tables import dates, numbers
 from nearwise.tasks.tables.numbers import Numbers
+from nearwise.tasks.tables.reading import OddCellError
 from nearwise.tasks.tables.spelling import (
     MISSING,
     MISSING_NUMBER,
@@ -17,9 +18,11 @@ from nearwise.tasks.tables.spelling import (
     name_key,
 )
 
-_MOSTLY = 0.8  # A column with this share of one kind is meant to hold nothing else.
-DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|dob|born|birthday)(?![a-z]))|[a-z]Date")
-CODE_NAME = re.compile(r"(?i)zip|post|code|phone|plz|fips")
+MOSTLY = 0.8  # A column with this share of one kind is meant to hold nothing else.
+_FEW_VALUES = 10  # As categories, so few lose nothing that a learner cannot find again.
+_MOST_SLIPS = 3  # More odd cells than a user would correct are the way that a column is written.
+_FIRST_INEXACT = 2.0**53
+_QUALIFIED = re.compile(r"[<>≤≥~≈= ]*[-+]?[\d.,]*\d ?(\D{0,12})")
 
 
 def distinct_text(
@@ -40,10 +43,11 @@ def distinct_text(
 
 
 def refuse_cell(name: str, column: pd.Series, row: Any, kind: str) -> NoReturn:
-    raise ValueError(
+    keeper = "mixed" if kind == "number" else "category"
+    raise OddCellError(
         f"Column {name!r} has {str(column.iloc[row])[:40]!r} in row {row} (counting from 0), "
-        f"where a {kind} belongs. Correct or empty that cell. On the command line, --missing MARK "
-        "treats such cells as empty, and --kind COL=category keeps them as text."
+        f"where a {kind} belongs. Correct or empty that cell, or keep it with --kind COL={keeper}, "
+        f"which in Python is kinds={{COL: '{keeper}'}}. --missing MARK treats such cells as empty."
     )
 
 
@@ -69,17 +73,19 @@ def marks_for_empty(text: list[str], counts: np.ndarray, words_too: bool) -> np.
     return signs | ((counts >= 3) & [not re.search(r"\d|^[-+]?inf", key) for key in text])
 
 
-def guess_kind(name: str, cells: pd.Series, parsed: Numbers, *, from_file: bool) -> str:
-    """For a column that is not stored as dates. `parsed` are its cells as numbers."""
+def guess_kind(cells: pd.Series, parsed: Numbers) -> str:
+    """How to read a column that is not stored as dates. `parsed` are its cells as numbers.
+
+    "category" stands for any text, which a `Profile` then tells apart. A column's name plays no
+    part, and nor does whether it came from a file.
+    """
     n_numbers, n_odd = parsed.is_number.sum(), parsed.is_odd.sum()
-    if not from_file and cells.dtype.kind not in "fiub":
-        is_truth = pd.api.types.infer_dtype(cells) == "boolean"
-        if not n_odd and (is_truth or isinstance(cells.dtype, pd.CategoricalDtype)):
-            return "category"
+    is_typed = isinstance(cells.dtype, pd.CategoricalDtype)
     if not n_odd:
-        return _kind_of_numbers(name, cells, parsed.point) if from_file and n_numbers else "number"
+        return "category" if is_typed else _kind_of_numbers(cells, parsed.point)
     text, counts = spellings(cells[parsed.is_odd])
-    are_marks = marks_for_empty(text, counts, len(np.unique(parsed.under(parsed.decimal))) > 10)
+    n_values = len(np.unique(parsed.under(parsed.decimal)))
+    are_marks = marks_for_empty(text, counts, n_values > _FEW_VALUES)
     n_words = counts[~are_marks].sum()
     n_serials = np.isfinite(dates.from_serials(parsed.point)).sum()
     for kind, test, others in (
@@ -87,20 +93,42 @@ def guess_kind(name: str, cells: pd.Series, parsed: Numbers, *, from_file: bool)
         ("duration", numbers.look_like_durations, 0),
     ):
         count = counts[test(text)].sum()
-        if count and count + others >= _MOSTLY * (n_numbers + n_words):
+        if count and count + others >= MOSTLY * (n_numbers + n_words):
             return kind
-    if not n_numbers or isinstance(cells.dtype, pd.CategoricalDtype):
+    if is_typed:
         return "category"
-    total = n_numbers + n_odd
-    are_few = n_odd <= max(1, (1 - _MOSTLY) * total) - (total < 3)
-    if not n_words:  # Among few values, a sign such as + may be one more.
-        is_varied = len(np.unique(parsed.under(parsed.decimal))) > 5
-        return "number" if are_few or is_varied else "category"
-    return "number" if are_few and from_file else "category"
+    total, n_distinct = n_numbers + n_odd, n_values + len(text)
+    are_few = n_numbers > 0 and n_odd <= max(1, (1 - MOSTLY) * total) - (total < 3)
+    if n_numbers and not n_words:  # Among few values, a sign such as + may be one more.
+        return "number" if are_few or n_values > 5 else "category"
+    if n_distinct <= _FEW_VALUES and total >= 3 * n_distinct:  # such as 1, 2, 3 and "4 or more"
+        return "category"
+    if are_few and n_words <= _MOST_SLIPS:
+        return "number"
+    if n_distinct > _FEW_VALUES and (are_few or _are_qualified(text, counts, n_numbers)):
+        return "mixed"
+    return "category"
 
 
-def _kind_of_numbers(name: str, cells: pd.Series, values: np.ndarray) -> str:
-    if DATE_NAME.search(name) and (np.isnan(dates.from_serials(values)) == np.isnan(values)).all():
+def _are_qualified(text: list[str], counts: np.ndarray, n_numbers: int) -> bool:
+    """Whether most cells are numbers, with one of a few signs or units, as "<5" and "4 cm" are."""
+    found = [*map(_QUALIFIED.fullmatch, text)]
+    share = (n_numbers + counts[[*map(bool, found)]].sum()) / (n_numbers + counts.sum())
+    return share >= MOSTLY and len({match[1] for match in found if match}) <= _FEW_VALUES
+
+
+def may_be_codes(columns: np.ndarray) -> np.ndarray:
+    """For each row of floats, whether `guess_kind` could take it for anything but numbers."""
+    low, high = np.fmin.reduce(columns, axis=-1), np.fmax.reduce(columns, axis=-1)
+    return (np.fmax(-low, high) >= _FIRST_INEXACT) | ((low > 1800_00_00) & (high < 2200_00_00))
+
+
+def _kind_of_numbers(cells: pd.Series, values: np.ndarray) -> str:
+    if not may_be_codes(values):
+        return "number"
+    text = [key for key in filled_text(cells)[1] if key not in MISSING_NUMBER]
+    if len(text) > 2 and all(map(dates.COMPACT.fullmatch, text)):
         return "date"
-    is_code = CODE_NAME.search(name) and cells.astype("string").str.fullmatch(r"0\d+").any()
-    return "category" if is_code else "number"
+    # Long whole numbers that floats cannot tell apart are codes.
+    are_merged = len(np.unique(values[~np.isnan(values)])) < len(text)
+    return "category" if are_merged and all(map(str.isdecimal, text)) else "number"

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nearwise.geometry.columns import share_a_unit
+from nearwise.geometry.outliers import limits_for
 from nearwise.runtime.workers import spans
-from nearwise.tasks.tables import dates, kinds
+from nearwise.tasks.tables import dates, kinds, mixed
 
 BLOCK_CELLS = 1 << 21
 
@@ -26,6 +28,8 @@ def blocks(
             plain.append(place)
         elif kind == "date":
             yield np.array([place]), dates.as_days(frame[name])[None]
+        elif kind == "mixed":
+            yield np.array([place]), mixed.read_numbers(name, frame[name], columns[name])[0][None]
     for span in spans(len(plain), 1 + BLOCK_CELLS // len(frame)):
         places = np.array(plain[span])
         if cells is None:
@@ -37,6 +41,31 @@ def blocks(
             name = names[places[line]]
             kinds.refuse_cell(name, frame[name], row, "number")
         yield places, block
+
+
+def find_limits(frame: pd.DataFrame, columns: dict[str, dict[str, Any]]) -> dict[str, list[float]]:
+    """For each column that has wild values, the limits to which they are pulled in."""
+    names, found = list(columns), dict[str, list[float]]()
+    sizes, wildest = [], dict[str, float]()
+    for places, block in blocks(frame, columns):
+        limits = limits_for(block)
+        tame = block.clip(limits[:, :1], limits[:, 1:])
+        sizes.append(np.fmax.reduce(tame, axis=1) / 2 - np.fmin.reduce(tame, axis=1) / 2)
+        for row in np.flatnonzero(np.isfinite(limits).any(axis=1)):
+            found[names[places[row]]] = limits[row].tolist()
+            wildest[names[places[row]]] = np.nanmax(np.abs(block[row] / 2 - tame[row] / 2))
+    if found and share_a_unit(widths := np.concatenate(sizes)):
+        # A pixel that is seldom lit is no wilder than the others.
+        return {name: own for name, own in found.items() if wildest[name] > 5 * widths.max()}
+    return found
+
+
+def within_limits(block: np.ndarray, parts: list[dict[str, Any]]) -> np.ndarray:
+    """`parts` describe the columns of the `block`."""
+    if not any("limits" in part for part in parts):
+        return block
+    limits = np.array([part.get("limits", (-np.inf, np.inf)) for part in parts])
+    return block.clip(limits[:, :1], limits[:, 1:])
 
 
 def measure(block: np.ndarray) -> list[dict[str, float]]:

@@ -4,15 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-KINDS = "number", "date", "duration", "category", "text"
-AS_TYPED = "category", "text"
+KINDS = "number", "date", "duration", "category", "code", "name", "text", "mixed"
+"""What a column may hold, for an encoder, a matcher and the command line alike."""
+AS_TYPED = "category", "code", "name", "text", "mixed"
 """The kinds whose cells are not converted."""
+NOTED = "nearwise"
+"""The key in a frame's `attrs` under which `read_table` notes what its cells cannot show."""
+
+
+class OddCellError(ValueError):
+    """No reading of a column as numbers or dates holds all of its cells."""
 
 
 @dataclass(frozen=True)
 class Reading:
     """None leaves a part open. The user's flags, a model and a file as read each give one."""
 
+    encoding: str | None = None
     separator: str | None = None
     quote: str | None = None
     header: int | None = None

@@ -1,0 +1,30 @@
+"""The manifests of earlier format versions, rewritten as this version would have saved them."""
+
+from typing import Any
+
+FORMAT_VERSION = 2
+
+
+def migrated(value: Any, version: int) -> Any:
+    """`value` is the model of a manifest, or any part of it."""
+    if version == FORMAT_VERSION or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [migrated(item, version) for item in value]
+    value = {key: migrated(item, version) for key, item in value.items()}
+    if value.get("kind") == "TableEncoder" and "fitted" in value:
+        _table_encoder_from_1(value["fitted"])
+    return value
+
+
+def _table_encoder_from_1(fitted: dict[str, Any]) -> None:
+    """Version 1 could lack the order of a date's parts, and the kinds of left-out columns."""
+    for column in fitted.get("columns_", {}).get("dict", {}).values():
+        part = column["dict"]
+        if (day_first := part.pop("day_first", None)) is not None and not part.get("order"):
+            part["order"] = "dmy" if day_first else "mdy"
+    kinds = fitted.setdefault("dropped_kinds_", {"dict": {}})["dict"]
+    for name, reason in fitted.get("dropped_", {}).get("dict", {}).items():
+        # There the reason was the only record that a column held text.
+        is_text = "text" in reason or "units" in reason
+        kinds.setdefault(name, "category" if is_text else "number")
