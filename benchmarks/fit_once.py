@@ -24,7 +24,9 @@ def _note_step(flat_map, _):
 def nearwise(method, X, y, pairs=None, **params):
     import nearwise as nw
 
-    params = {"random_state": 0} | ({"bounds": ITML_BOUNDS} if method == "ITML" else {}) | params
+    # The peers and the measured objectives have these bounds and targets.
+    shared = {"ITML": {"bounds": ITML_BOUNDS}, "LMNN": {"targets": "euclidean"}}
+    params = {"random_state": 0} | shared.get(method, {}) | params
     y = y if pairs is None else nw.Pairs(pairs, y, n_rows=len(X))
 
     def learner(**limits):

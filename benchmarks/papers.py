@@ -1,6 +1,7 @@
 """The papers' protocols, rerun. Each cell is ours, then the published figure in brackets."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -15,23 +16,24 @@ from problems import Problem, delve, random_pairs, random_splits, standard_split
 from tables import header, line
 
 SETS = "letter", "isolet", "yaleb", "orl", "balance", "wine", "iris"
+published_lmnn = partial(nw.LMNN, targets="euclidean")
 LMNN_PAPER = {
     "Euclidean": (FunctionTransformer(), [4.68, 8.60, 10.79, 2.80, 18.33, 25.00, 4.87]),
     "LDA": (nw.LDA(), [4.63, 5.90, 4.80, 10.01, 10.82, 2.17, 4.00]),
     "RCA": (nw.RCA(), [4.34, 5.71, 4.83, 10.02, 12.31, 2.28, 3.71]),
     "MMC": (nw.MMC(), [None, None, None, 15.91, 15.66, 30.96, 3.55]),
     "NCA": (nw.NCA(), [None, None, None, 2.60, 5.33, 28.67, 4.32]),
-    "LMNN": (nw.LMNN(), [3.60, 4.36, 5.90, 3.28, 11.16, 8.72, 4.37]),
+    "LMNN": (published_lmnn(), [3.60, 4.36, 5.90, 3.28, 11.16, 8.72, 4.37]),
     "energy rule": (
-        nw.MetricClassifier(nw.LMNN(), rule="energy"),
+        nw.MetricClassifier(published_lmnn(), rule="energy"),
         [2.67, 3.40, 10.11, 3.16, 9.14, 7.67, 3.68],
     ),
-    "`n_passes=5`": (nw.LMNN(n_passes=5), [2.80, 4.30, 5.52, 4.83, 5.86, 7.59, 4.26]),
-    "`n_impostors=3`": (nw.LMNN(n_impostors=3), [None] * 7),
-    "multi-metric": (nw.MultiMetricLMNN(), [3.06, 4.04, 4.05, 3.11, 10.72, 8.72, 4.66]),
+    "`n_passes=5`": (published_lmnn(n_passes=5), [2.80, 4.30, 5.52, 4.83, 5.86, 7.59, 4.26]),
+    "`n_impostors=3`": (published_lmnn(n_impostors=3), [None] * 7),
+    "multi-metric": (nw.MultiMetricLMNN(units="own"), [3.06, 4.04, 4.05, 3.11, 10.72, 8.72, 4.66]),
     "BoostMetric": (nw.BoostMetric(), [3.06, None, 6.91, None, 10.11, 3.08, 3.18]),
     "corrective": (nw.BoostMetric(corrective=True), [2.82, None, 7.13, None, 10.22, 4.23, 3.18]),
-    "GBLMNN": (nw.GBLMNN(), [1.9, None, None, None, None, None, None]),
+    "GBLMNN": (nw.GBLMNN(units="own"), [1.9, None, None, None, None, None, None]),
 }
 ITML_PAPER = {"wine": 3.6, "ionosphere": 14.6, "balance": 9.6, "iris": 4.3}
 MLKR_PAPER = {"kin8nm": 0.16, "kin8fh": 0.27, "puma8nh": 0.33, "puma8nm": 0.05}

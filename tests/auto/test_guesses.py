@@ -154,10 +154,9 @@ def test_a_wild_cell_in_an_array_does_not_hide_its_column_from_a_metric_or_its_e
     assert KNeighborsClassifier(3).fit(E[:300], y[:300]).score(E[300:], y[300:]) > 0.93
     nw.export(metric, tmp_path / "m.npz")
     with np.load(tmp_path / "m.npz") as m:
-        centred = X.clip(m["low"], m["high"]) - m["centre"]
-        assert_allclose(
-            (normalize(centred) if m["normalize_input"] else centred) @ m["matrix"].T, E
-        )
+        rows = X.clip(m["low"], m["high"])
+        rows = normalize(rows) if m["normalize_input"] else rows
+        assert_allclose((rows - m["centre"]) @ m["matrix"].T, E)
     nw.export(metric, tmp_path / "m.onnx")
     session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "m.onnx")
     assert_allclose(session.run(None, {"X": X.astype(np.float32)})[0], E, atol=1e-4)

@@ -120,9 +120,10 @@ def test_the_matcher_minds_no_name_constant_or_way_in(seed, tmp_path):
         nw.MetricClassifier(nw.LMNN(), rule="energy"),
         nw.MetricClassifier(nw.GBLMNN(n_trees=5)),
         nw.MultiMetricLMNN(),
+        nw.MetricClassifier(nw.LFDA()),
     ],
 )
-def test_a_column_in_large_units_does_not_choose_the_targets_of_lmnn(classifier):
+def test_a_column_in_large_units_does_not_choose_the_neighbours_of_a_fit(classifier):
     X = np.random.default_rng(0).normal(size=(600, 4))
     y = X[:, 0] * X[:, 1] > 0
     scores = [

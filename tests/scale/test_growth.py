@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwise as nw
 from nearwise.auto import growth, many_rows, reading, selection
+from nearwise.auto.reading import PerRow
 from nearwise.cli import main
 from nearwise.io import parquet
 
@@ -84,7 +85,9 @@ def test_the_sample_keeps_small_classes_whole():
     y = np.arange(4000) // 2
     X = np.random.default_rng(0).normal(size=(4000, 2))
     rng = np.random.RandomState(0)
-    sample, labels, *_, table = many_rows.sampled_if_large(nw.AutoMetric(), X, y, [None] * 3, rng)
+    sample, labels, *_, table = many_rows.sampled_if_large(
+        nw.AutoMetric(), X, y, "classes", PerRow(None, None, None), rng
+    )
     assert set(np.unique(labels, return_counts=True)[1]) == {2}
     assert_array_equal(sample, X[table.sample])
 

@@ -30,7 +30,7 @@ def test_the_vote_is_a_majority_and_the_nearest_settles_a_tie(k):
 @pytest.mark.parametrize("pull_weight", [0.5, 0.1])
 def test_the_energy_rule_picks_the_label_that_adds_least_to_the_objective(pull_weight):
     model = nw.MetricClassifier(nw.LMNN(pull_weight=pull_weight), rule="energy").fit(X, y)
-    fixed, expected = plain.targets(X, y, 3), []
+    fixed, expected = plain.targets(X / X.std(axis=0), y, 3), []
     for query in NEW:
         D = plain.gaps(model.learner_.transform(np.vstack([X, query])))
         energies = []
@@ -48,7 +48,7 @@ def test_the_energy_rule_needs_a_margin():
 
 def test_one_metric_per_class_reaches_the_joint_optimum_and_votes_with_it():
     M, loss = [cp.Variable((3, 3), PSD=True) for _ in range(4)], 0
-    for i, j in plain.targets(X, y, 2):
+    for i, j in plain.targets(X / X.std(axis=0), y, 2):
         pull = (X[i] - X[j]) @ M[y[j]] @ (X[i] - X[j])
         others = (plain.squares(X[i] - X[y == c], M[c]) for c in range(4) if c != y[i])
         loss += pull / 2 + sum(cp.sum(cp.pos(1 + pull - D)) for D in others) / 2

@@ -27,7 +27,7 @@ def test_lfda_solves_the_papers_eigenproblem_in_any_row_order(kind, seed):
     V = V[:, ::-1][:, :3]
     V = {"weighted": V * np.sqrt(values[:0:-1]), "plain": V}.get(kind, np.linalg.qr(V)[0])
     order = np.random.default_rng(seed).permutation(50)
-    metric = nw.LFDA(n_components=3, embedding_type=kind).fit(X[order], y[order])
+    metric = nw.LFDA(n_components=3, units="own", embedding_type=kind).fit(X[order], y[order])
     assert_allclose(metric.get_mahalanobis_matrix(), V @ V.T, rtol=1e-6)
 
 
@@ -35,7 +35,9 @@ def test_large_classes_are_searched_in_blocks_to_the_same_answer():
     y = np.arange(1300) % 2
     X = np.random.default_rng(0).normal(size=(1300, 3)) + y[:, None]
     values, V = eigh(*double_sums(X, y, 7))
-    assert_allclose(nw.LFDA().fit(X, y).get_mahalanobis_matrix(), V * values @ V.T, rtol=1e-6)
+    assert_allclose(
+        nw.LFDA(units="own").fit(X, y).get_mahalanobis_matrix(), V * values @ V.T, rtol=1e-6
+    )
 
 
 def test_lfda_parts_a_class_of_two_blobs_where_lda_cannot():

@@ -11,8 +11,13 @@ from nearwise.solvers.curvature import Curvature
 from samples import hidden_classes, overlapping_classes
 
 
+def targets(X, y, k):
+    """By default they are the nearest rows of a class in standardised columns."""
+    return plain.targets(X / X.std(axis=0), y, k)
+
+
 def objective(metric, X, y):
-    pairs = plain.targets(X, y, metric.n_neighbors)
+    pairs = (plain.targets if metric.targets == "euclidean" else targets)(X, y, metric.n_neighbors)
     return plain.lmnn_objective(plain.gaps(metric.transform(X)), y, pairs, metric.pull_weight)
 
 
@@ -20,7 +25,9 @@ def objective(metric, X, y):
 @pytest.mark.parametrize("pull_weight", [0.5, 0.2])
 def test_a_tight_fit_reaches_the_convex_optimum(seed, pull_weight):
     X, y = overlapping_classes(seed=seed)
-    metric = nw.LMNN(n_neighbors=2, pull_weight=pull_weight, tol=1e-9).fit(X, y)
+    metric = nw.LMNN(n_neighbors=2, pull_weight=pull_weight, tol=1e-9, targets="euclidean").fit(
+        X, y
+    )
     optimum = plain.lmnn_optimum(X, y, plain.targets(X, y, 2), pull_weight)
     assert objective(metric, X, y) == pytest.approx(optimum, rel=1e-5)
 
@@ -29,14 +36,14 @@ def test_a_tight_fit_reaches_the_convex_optimum(seed, pull_weight):
 def test_default_tolerance_ends_near_the_optimum_from_any_start(init):
     X, y = overlapping_classes(n=36)
     metric = nw.LMNN(init=init, random_state=0).fit(X, y)
-    assert metric.objective_ < 1.01 * plain.lmnn_optimum(X, y, plain.targets(X, y, 3))
+    assert metric.objective_ < 1.01 * plain.lmnn_optimum(X, y, targets(X, y, 3))
 
 
 @pytest.mark.parametrize(("n", "d", "p"), [(50, 4, 4), (1600, 20, 20), (300, 8, 2), (20, 50, 5)])
 def test_the_reported_objective_is_the_formula_at_the_returned_map(n, d, p):
     X, y = overlapping_classes(n, d)
     y[:3] = 7, 7, 8  # too few rows for three targets
-    metric = nw.LMNN(n_components=p).fit(X, y)
+    metric = nw.LMNN(n_components=p, targets="euclidean").fit(X, y)
     assert metric.objective_ == pytest.approx(objective(metric, X, y), rel=1e-4)
 
 
@@ -69,7 +76,7 @@ def test_two_passes_equal_two_fits_in_a_row():
 def test_a_cap_on_impostors_reaches_the_optimum_of_the_largest_hinges(seed):
     X, y = overlapping_classes(n=36, seed=seed)
     M, loss = cp.Variable((3, 3), PSD=True), 0
-    for i, j in plain.targets(X, y, 2):
+    for i, j in targets(X, y, 2):
         pull, impostors = (X[i] - X[j]) @ M @ (X[i] - X[j]), plain.squares(X[i] - X[y != y[i]], M)
         loss += pull / 2 + cp.sum_largest(cp.pos(1 + pull - impostors), 3) / 2
     optimum, metric = plain.least(loss), nw.LMNN(n_neighbors=2, n_impostors=3, tol=1e-6).fit(X, y)

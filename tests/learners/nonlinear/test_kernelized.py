@@ -32,7 +32,7 @@ def test_landmark_features_are_nystroems():
 
 
 def test_a_linear_kernel_is_the_linear_learner():
-    learner = nw.LMNN(tol=1e-9)
+    learner = nw.LMNN(tol=1e-9, targets="euclidean")
     inner = nw.Kernelized(learner, kernel="linear").fit(X, y).learner_
     assert inner.objective_ == pytest.approx(learner.fit(X, y).objective_, rel=1e-5)
 

@@ -74,6 +74,7 @@ def test_a_list_of_texts_is_taken_as_vectors():
     assert nw.explain(model, texts[0], texts[1], background=texts).loc["text", "a"] == texts[0]
 
 
+@pytest.mark.filterwarnings("ignore:There are too many categories")
 def test_a_repeated_name_is_not_learned_by_heart():
     rng, people = np.random.default_rng(0), np.arange(800) // 5
     names = np.array([" ".join(rng.choice(list("abcdefghij"), 5)) for _ in range(160)])

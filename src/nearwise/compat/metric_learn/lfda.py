@@ -80,4 +80,6 @@ class LFDA(_PointsMixin):
         """
         check("k", self.k, FINITE.or_(None))
         k, shared = max(int(self.k or 0), _LEAST_K), self._shared("n_components", "embedding_type")
-        return self._adopt(nw.LFDA(n_neighbors=k, **shared).fit(self._training_points(X), y))
+        return self._adopt(
+            nw.LFDA(units="own", n_neighbors=k, **shared).fit(self._training_points(X), y)
+        )

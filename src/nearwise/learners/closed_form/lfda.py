@@ -14,7 +14,6 @@ from nearwise.engine.lookup import Lookup
 from nearwise.fitting.problem import store_map
 from nearwise.fitting.run import atomic_fit
 from nearwise.fitting.sampling import some_rows, without_bulk_repeats
-from nearwise.geometry.columns import Columns
 from nearwise.geometry.coordinates import Coordinates
 from nearwise.geometry.directions import with_fixed_signs, within_groups
 from nearwise.geometry.shrinkage import choose_shrinkage, rank_of, shrunk
@@ -70,7 +69,8 @@ class LFDA(LinearMetric):
     Notes
     -----
     **Objective.** Two rows of a class have the affinity ``exp(-D / (s_i s_j))``, where D is their
-    squared distance in X as given, and s is a row's local scale. With Sw and Sb the paper's local
+    squared distance, and s is a row's local scale. Both are measured in the columns as `units` has
+    scaled them, so ``units="own"`` is the published method. With Sw and Sb the paper's local
     scatter matrices within and between classes, the fit finds the leading solutions of::
 
         Sb v = lambda Sw v,  with  v' Sw v = 1
@@ -117,24 +117,19 @@ class LFDA(LinearMetric):
 
     def _solve(self, data: TrainingSet) -> np.ndarray:
         count, labels = data.n_components, data.y.classes()
-        columns, n = Columns(data.X), len(labels)
-        space = Coordinates(columns, columns.own_units)
-        Z, within, lost = space.Z, 0.0, 0.0
+        n, space = len(labels), Coordinates.of(data.X, self.units, labels)
+        Z, within, lost = space.Z, *np.zeros((2, space.Z.shape[1], space.Z.shape[1]))
         order = np.argsort(labels, kind="stable")
         for members in np.split(order, np.cumsum(np.bincount(labels))[:-1]):
             if len(members) > 1:
                 local, whole = at_rows(Z, members, partial(_scatters, k=self.n_neighbors))
                 within, lost = within + local / len(members), lost + (whole - local) / n
-        # The answer does not depend on the units, but the shrinkage and the rounding do.
-        units = np.ones(Z.shape[1])
-        if Z.shape[1] == len(columns.kept) <= n:
-            units = columns.weights(self.units, labels) / columns.own_units
-        between, within = (S * np.outer(units, units) for S in (gram(Z) - within - lost, within))
+        between = gram(Z) - within - lost
         setting = self.shrinkage or ("auto" if rank_of(within) < len(within) else 0)
-        residuals = within_groups(Z, labels) * units
+        residuals = within_groups(Z, labels)
         self.shrinkage_ = choose_shrinkage(setting, residuals, gram(residuals) / n)
         values, vectors = eigh(between, shrunk(within, self.shrinkage_))
-        L = vectors.T[::-1][:count] * units
+        L = vectors.T[::-1][:count].copy()
         if self.embedding_type == "weighted":
             L *= np.sqrt(np.maximum(values[::-1][:count, None], 0))
         components = space.to_input(L, count)
