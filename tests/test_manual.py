@@ -64,7 +64,8 @@ def site(tmp_path_factory):
     copy = tmp_path_factory.mktemp("manual")
     for folder in "docs", "examples":
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("gallery"))
-    shutil.copy(ROOT / "CONTRIBUTING.md", copy)
+    for page in "CONTRIBUTING.md", "CHANGELOG.md":
+        shutil.copy(ROOT / page, copy)
     subprocess.run([sys.executable, "-m", "sphinx", "-qW", "docs", "site"], cwd=copy, check=True)
     return copy / "site"
 

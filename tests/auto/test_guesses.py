@@ -157,6 +157,8 @@ def test_a_wild_cell_in_an_array_does_not_hide_its_column_from_a_metric_or_its_e
         rows = X.clip(m["low"], m["high"])
         rows = normalize(rows) if m["normalize_input"] else rows
         assert_allclose((rows - m["centre"]) @ m["matrix"].T, E)
+    with pytest.warns(UserWarning, match="FAISS index cannot"):
+        nw.export(metric, tmp_path / "m.faiss")
     nw.export(metric, tmp_path / "m.onnx")
     session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "m.onnx")
     assert_allclose(session.run(None, {"X": X.astype(np.float32)})[0], E, atol=1e-4)

@@ -113,6 +113,26 @@ def test_the_matcher_minds_no_name_constant_or_way_in(seed, tmp_path):
     assert_array_equal(pd.read_csv(tmp_path / "out.csv")["entity"], expected)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_the_search_adapter_minds_no_order_or_scale(seed):
+    rng = np.random.default_rng(seed)
+    documents, linked = rng.normal(size=(100, 12)), rng.integers(100, size=500)
+    queries = documents[linked] + rng.normal(size=(500, 12)) * np.repeat([0.3, 3], 6)
+
+    def scores(rows=slice(400), places=slice(100), scale=1.0, random_state=0):
+        index = np.column_stack([range(400), np.argsort(np.arange(100)[places])[linked[rows]]])
+        links = nw.Links(index, scale * documents[places], n_rows=400)
+        adapter = nw.SearchAdapter(random_state=random_state).fit(scale * queries[rows], links)
+        return adapter.pairwise_similarities(queries[400:], documents).ravel()
+
+    expected = scores()
+    noise = max(unlikeness(scores(random_state=state), expected) for state in (1, 2, 3))
+    assert unlikeness(scores(scale=1e3), expected) < 1e-4
+    assert (
+        unlikeness(scores(rng.permutation(400), rng.permutation(100)), expected) < 2 * noise + 0.005
+    )
+
+
 @pytest.mark.parametrize(
     "classifier",
     [

@@ -109,3 +109,15 @@ def test_inspect_follows_a_predictor(run, trees):
     assert run("fit t.csv --target kind --predictor --kind c1=text -o p.nw").code == 0
     columns = json.loads(run("inspect t.csv --model p.nw --json").out)["columns"]
     assert [column["kind"] for column in columns[:2]] == ["number", "text"]
+
+
+def test_an_encoding_is_obeyed_and_remembered_for_queries(run):
+    rows = "".join(f"{['Łódź', 'Płock'][row % 2]},{row % 7},{'ab'[row % 2]}\n" for row in range(60))
+    Path("d.csv").write_bytes(f"town,x,kind\n{rows}".encode("cp1250"))
+    assert "is not in UTF-8" in run("inspect d.csv").err
+    assert run("fit d.csv --target kind --method lda --encoding cp1250 -o m.nw").code == 0
+    assert nw.load("m.nw").encoder_.columns_["town"]["values"] == ["płock", "łódź"]
+    for encoding in "cp1250", "utf-8":
+        Path("q.csv").write_bytes("town,x\nPłock,1\nŁódź,1\n".encode(encoding))
+        assert run("predict m.nw d.csv --query q.csv -o p.csv").code == 0
+        assert pd.read_csv("p.csv")["prediction"].tolist() == ["b", "a"]

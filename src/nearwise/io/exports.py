@@ -119,6 +119,11 @@ def export(model: Estimator, path: FilePath, X: TableLike | None = None) -> list
     if rows is not None:
         linear = replace(linear, affine=_centred(linear.affine, rows))
     content, recall = (_onnx if suffix == ".onnx" else _faiss)(linear, rows)
+    if suffix == ".faiss" and linear.limits is not None:
+        warn(
+            "The model pulls in wild values, which a FAISS index cannot do. Clip each query to "
+            "the arrays 'low' and 'high' of a .npz export."
+        )
     if rows is None and (name := blurred_column(model, linear)):
         warn(
             f"Column {name!r} is so far from zero that float32 may lose its differences. Give the "

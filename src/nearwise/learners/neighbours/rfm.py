@@ -43,8 +43,7 @@ class RFM(LinearMetric):
     ----------
     {n_components, units}
     task : {"auto", "classes", "real"}
-        What a `y` of numbers holds. "auto" takes whole numbers for classes, unless there are more
-        than ten different ones and some are far rarer than others.
+        What a `y` of numbers holds. "auto" decides as `AutoMetric` does.
     diagonal : bool
         Whether to learn only a weight for each column, which needs fewer rows.
     power : float
