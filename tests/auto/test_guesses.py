@@ -67,6 +67,12 @@ def test_a_repeated_store_id_is_a_category(spell, is_alone):
     assert r_squared(X[["store_id"]] if is_alone else X, y) > 0.85
 
 
+def test_amounts_with_a_suffix_keep_their_numbers():
+    takings = [f"${row + 1.5}{'KM'[row % 2]}" if row % 3 else "-" for row in range(90)]
+    encoder = nw.TableEncoder(standardize=False).fit(table := pd.DataFrame({"takings": takings}))
+    assert encoder.transform(table)[1:3, 0].tolist() == [2.5, 3.5]
+
+
 def test_single_words_are_kept_only_if_their_spelling_tells():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=200)

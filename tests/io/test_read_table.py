@@ -76,7 +76,7 @@ def test_a_wrong_convention_is_named(read, conventions, cause):
 
 def test_a_column_with_a_stray_word_stays_as_typed(read):
     typed = ["4o", *map(str, range(20))]
-    with pytest.warns(UserWarning, match="'x' was left as text.*'4o'"):
+    with pytest.warns(UserWarning, match="left as text. Column 'x' has '4o'"):
         assert read("x,y\n" + "".join(f"{cell},1\n" for cell in typed))["x"].tolist() == typed
 
 

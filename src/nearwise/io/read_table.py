@@ -99,8 +99,9 @@ def read_table(
     for name in reading.columns:
         table.require(name)
     plain, columns, noted = table.reader.plain_numbers(table.names), {}, {}
+    odd: list[str] = []
     for name in table.names:
-        cells = plain[name] if name in plain else _read(table, name)
+        cells = plain[name] if name in plain else _read(table, name, odd)
         if cells.dtype.kind == "f":
             cells = _exact(table, name, cells)
         elif cells.dtype.kind not in "mM":
@@ -108,20 +109,22 @@ def read_table(
             if not noted[name] and not isinstance(cells.dtype, pd.CategoricalDtype):
                 cells = _integers(cells.astype("string"), cells)  # too long for floats
         columns[name] = cells
+    if odd:
+        warn(f"In {table.path}, {len(odd)} column(s) were left as text. {odd[0]}")
     frame = pd.DataFrame(columns).reset_index(drop=True)
     if noted := {name: part for name, part in noted.items() if part}:
         frame.attrs[NOTED] = noted
     return frame
 
 
-def _read(table: Table, name: str) -> pd.Series:
-    """A cell that is no number stops only a job that needs the column's numbers."""
+def _read(table: Table, name: str, odd: list[str]) -> pd.Series:
+    """A cell that is no number stops only a job that needs it, so `odd` gains its message."""
     try:
         return table.read(name)
     except ValueError as error:
         if not isinstance(error, OddCellError) or table.declared_kind(name):
             raise ValueError(f"Cannot read {table.path}. {error}") from None
-        warn(f"In {table.path}, column {name!r} was left as text. {error}")
+        odd.append(str(error))
         return table.reader.cells(name).astype("string")
 
 

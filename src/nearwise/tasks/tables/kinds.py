@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import compress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,7 +23,7 @@ MOSTLY = 0.8  # A column with this share of one kind is meant to hold nothing el
 _FEW_VALUES = 10  # As categories, so few lose nothing that a learner cannot find again.
 _MOST_SLIPS = 3  # More odd cells than a user would correct are the way that a column is written.
 _FIRST_INEXACT = 2.0**53
-_QUALIFIED = re.compile(r"[<>≤≥~≈= ]*[-+]?[\d.,]*\d ?(\D{0,12})")
+_QUALIFIED = re.compile(r"[<>≤≥~≈= $€£¥]*[-+]?[\d.,]*\d ?(\D{0,12})")
 
 
 def distinct_text(
@@ -105,7 +106,10 @@ def guess_kind(cells: pd.Series, parsed: Numbers) -> str:
         return "category"
     if are_few and n_words <= _MOST_SLIPS:
         return "number"
-    if n_distinct > _FEW_VALUES and (are_few or _are_qualified(text, counts, n_numbers)):
+    words = list(compress(text, ~are_marks))
+    if n_distinct > _FEW_VALUES and (
+        are_few or _are_qualified(words, counts[~are_marks], n_numbers)
+    ):
         return "mixed"
     return "category"
 
@@ -113,8 +117,9 @@ def guess_kind(cells: pd.Series, parsed: Numbers) -> str:
 def _are_qualified(text: list[str], counts: np.ndarray, n_numbers: int) -> bool:
     """Whether most cells are numbers, with one of a few signs or units, as "<5" and "4 cm" are."""
     found = [*map(_QUALIFIED.fullmatch, text)]
-    share = (n_numbers + counts[[*map(bool, found)]].sum()) / (n_numbers + counts.sum())
-    return share >= MOSTLY and len({match[1] for match in found if match}) <= _FEW_VALUES
+    n_qualified, suffixes = counts[[*map(bool, found)]].sum(), {m[1] for m in found if m}
+    are_most = n_numbers + n_qualified >= MOSTLY * (n_numbers + counts.sum()) > 0
+    return are_most and len(suffixes) <= _FEW_VALUES
 
 
 def may_be_codes(columns: np.ndarray) -> np.ndarray:
