@@ -185,7 +185,9 @@ class Selection:
             Y, weights = as_log_odds(E, Y, weights, count // 4, self.workers)
         if tuned is None:
             held = self._dependent_rows(rows, merged.places)
-            probed = (np.arange(len(E)) if held is None else held)[:_PROBE_ROWS]
+            # A landmark that is left out keeps its own peak, which the other rows then misuse.
+            first = count if 4 * count < 3 * len(E) else 0
+            probed = (np.arange(first, len(E)) if held is None else held)[:_PROBE_ROWS]
             others = (
                 weights if held is None else np.where(np.isin(np.arange(len(E)), held), 0, weights)
             )

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from nearwise.engine.lookup import Lookup
-from nearwise.runtime.workers import Workers
+from nearwise.runtime.workers import Workers, spans
 from nearwise.solvers import kernel_ridge
 from nearwise.solvers.kernel_ridge import Probe, kernel_features, kernel_product
 
-_NEIGHBOURS, _TYPICAL_NEIGHBOUR = 24, 5
+_NEIGHBOURS, _TYPICAL_NEIGHBOUR, _BLOCK_ROWS = 24, 5, 256
 _WIDTHS, _PRIORS, _MOST_GAIN = (0.15, 0.3, 0.6, 1.2), (0.02, 0.1, 0.5, 2.0, 8.0), 2.0
 _PILOT_PENALTY, _FIRST_PENALTY = 0.02, 0.6
 _EVEN_SHARE = 0.25  # of a row's expected error, which is the same for all rows
@@ -112,12 +112,24 @@ def tune_smoother(
     smoother = Smoother(rows, weights[used], Y[used] - ridge.predict(rows, workers), *ridge[1:])
     near = smoother.nearest(E[probe.rows])
     is_itself = used[near.rows] == probe.rows[:, None]
-    return _with_best_correction(
-        smoother,
-        near._replace(distances=np.where(is_itself, np.inf, near.distances)),
-        probe,
-        misses,
-    )
+    near = near._replace(distances=np.where(is_itself, np.inf, near.distances))
+    pulls = weights[probe.rows, None] * _leverages(smoother, E[probe.rows], near, workers)
+    return _with_best_correction(smoother, near, probe, misses, pulls)
+
+
+def _leverages(smoother: Smoother, E: np.ndarray, near: Near, workers: Workers) -> np.ndarray:
+    """How far a unit of each row's target moves the broad shape at each of its neighbours."""
+
+    def of_block(block: slice) -> np.ndarray:
+        used, places = np.unique(near.rows[block], return_inverse=True)
+        solved = (
+            kernel_features(E[block], smoother.landmarks) @ smoother.whitener.T @ smoother.whitener
+        )
+        around = kernel_features(smoother.rows[used], smoother.landmarks)
+        lines = places.reshape(len(solved), -1).T
+        return np.column_stack([np.vecdot(around[line], solved) for line in lines])
+
+    return np.vstack(workers.map(of_block, spans(len(E), _BLOCK_ROWS)))
 
 
 def refit_smoother(
@@ -134,14 +146,16 @@ def refit_smoother(
 
 
 def _with_best_correction(
-    smoother: Smoother, near: Near, probe: Probe, misses: np.ndarray
+    smoother: Smoother, near: Near, probe: Probe, misses: np.ndarray, pulls: np.ndarray
 ) -> Smoother:
+    """Without a probe row, its neighbours' residuals would be larger by `pulls` times its miss."""
     reach = near.distances[:, min(_TYPICAL_NEIGHBOUR, near.rows.shape[1] - 1)]
     best, most, typical = smoother, 0.0, float(np.median(reach))
     for width in _WIDTHS if 0 < typical < np.inf else ():
         trial = smoother._replace(width=width * typical)
         kernel = trial._kernel(near)
         sums, totals = _as_matrix(kernel, near, len(trial.rows)) @ trial.residuals, kernel.sum(1)
+        sums += np.vecdot(kernel, pulls)[:, None] * misses
         along, length = (probe.weights * np.vecdot(sums, other) for other in (misses, sums))
         for prior in np.multiply(_PRIORS, np.median(totals) + 1e-12):
             slope, size = along @ (1 / (totals + prior)), length @ (totals + prior) ** -2.0
