@@ -1,6 +1,9 @@
 import io
 import json
+import re
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
@@ -74,6 +77,28 @@ def test_answers_are_asked_for_and_then_obeyed(run, monkeypatch):
     assert len({same, skipped, different}) == 3
     run(f"match {files} --pairs mine.csv -o out.csv")
     assert {same, different} & found_in("out.csv") == {same}
+
+
+def test_an_older_file_of_answers_goes_on_and_then_gives_a_verdict(run, monkeypatch, tmp_path):
+    table, people = records.repeated_people()
+    table.to_csv("people.csv", index=False)
+    Path("mine.csv").write_text("a,b,answer\n0,1,skip\n")
+    shown = io.StringIO()
+
+    class Reviewer(io.StringIO):
+        def readline(self):
+            first, second = re.findall(r"row (\d+)", shown.getvalue())[-2:]
+            return "y\n" if people[int(first)] == people[int(second)] else "n\n"
+
+    monkeypatch.setattr("sys.stdin", Reviewer())
+    monkeypatch.setattr("nearwise.cli.ask._show", lambda *parts: print(*parts[:2], file=shown))
+    for count in 12, 18:
+        run(f"ask people.csv --match --answers mine.csv --count {count}")
+    drawn = pd.read_csv("mine.csv")["stands_for"]
+    assert np.isnan(drawn[0])
+    assert np.flatnonzero(drawn[1:]).tolist() == [4, 9, 14, 19, 24, 29]
+    facts = json.loads(run("match people.csv --pairs mine.csv -o out.csv --json").out)
+    assert facts["n_held_out"] == 6
 
 
 @pytest.mark.usefixtures("shops")

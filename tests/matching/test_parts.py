@@ -16,14 +16,17 @@ from nearwise.matching.answers import NO_ANSWERS, Answers, known_from
 from nearwise.matching.candidates import Candidates
 from nearwise.matching.columns import as_table, find_columns
 from nearwise.matching.entities import average_linkage, one_partner_each
-from nearwise.matching.records import read_records
-from nearwise.matching.similarities import EQUAL, ONE_SLIP, compare
-from nearwise.matching.verdict import entity_f1, judge_pairs
+from nearwise.matching.frequencies import with_frequencies
+from nearwise.matching.records import records_of
+from nearwise.matching.sheets import read_sheet
+from nearwise.matching.similarities import EQUAL, NEAR, NEAREST, ONE_SLIP, SIMILAR, UNLIKE, compare
+from nearwise.matching.verdict import Tally, entity_f1, judge_tallies
 
 
 def read(*tables, kinds=None):
     tables = list(map(as_table, tables))
-    return read_records(tables, find_columns(tables, {}, kinds or {})[0])
+    columns = find_columns(tables, {}, kinds or {})[0]
+    return records_of(read_sheet(tables, columns), columns)
 
 
 def plain_cosines(table):
@@ -38,18 +41,24 @@ def plain_cosines(table):
 
 @pytest.fixture(scope="module")
 def names():
-    return made_up.repeated_people(40)[0][["first", "last", "town"]].dropna(how="all")
+    return (
+        made_up.repeated_people(40)[0][["first", "last", "town"]]
+        .dropna(how="all")
+        .drop_duplicates()
+    )
 
 
 def test_the_cosine_of_two_records_is_that_of_their_tfidf_vectors(names):
     pairs = np.array(list(combinations(range(len(names)), 2)), np.int32)
-    found = compare(read(names), pairs).cosines[-1]
+    records = read(names)
+    found = compare(records, records.of_rows[pairs]).cosines[-1]
     assert_allclose(found, plain_cosines(names)[tuple(pairs.T)], atol=1e-5)
 
 
 def test_the_candidates_are_the_nearest_by_that_cosine(names):
-    cosines, rows = plain_cosines(names) - 2 * np.eye(len(names)), np.arange(len(names))
-    lists = Candidates(read(names), 10).of(rows)[:, :3]
+    records, rows = read(names), np.arange(len(names))
+    cosines = plain_cosines(names.iloc[records.rows]) - 2 * np.eye(len(names))
+    lists = Candidates(records, 10).of(rows)[:, :3]
     found = np.where(lists < 0, 0, cosines[rows[:, None], lists])
     assert_allclose(found, -np.sort(-cosines, axis=1)[:, :3], atol=1e-5)
 
@@ -58,8 +67,9 @@ def test_common_values_find_each_other_together(monkeypatch):
     monkeypatch.setattr("nearwise.matching.candidates._MOST_POSTINGS", 12)
     first, last = (made_up.words(np.random.default_rng(seed), 20) for seed in (0, 1))
     table = pd.DataFrame([(a, b, "nowhere") for a in first for b in last], columns=[*"abc"])
-    lists = Candidates(read(table, table.assign(c="elsewhere")), 2).of(np.arange(400))
-    assert_array_equal(lists[:, 0], 400 + np.arange(400))
+    records = read(table, table.assign(c="elsewhere"))
+    lists = Candidates(records, 2).of(records.of_rows[:400])
+    assert_array_equal(lists[:, 0], records.of_rows[400:])
 
 
 @pytest.mark.parametrize(
@@ -85,7 +95,7 @@ def test_spellings_of_one_value_agree(kind, first, second, level):
         pd.concat([right, pd.DataFrame({"v": ["7"]})]).assign(w="x"),
         kinds={"v": kind},
     )
-    assert compare(records, np.array([[0, 2]], np.int32)).levels[0, 0] == level
+    assert compare(records, records.of_rows[[[0, 2]]]).levels[0, 0] == level
 
 
 def test_kinds_and_ids_are_found():
@@ -161,12 +171,38 @@ def test_entities_obey_every_answer_whatever_the_scores(seed):
     assert_array_equal(np.equal(*found[asked.T]), same)
 
 
+def test_an_answer_about_a_stray_record_does_not_halve_an_entity():
+    pairs = np.array(list(combinations(range(9), 2)))
+    # The halves are 0 to 3 and 4 to 7. Record 8 is close to the first, and is not the same as 7.
+    leads = np.where(np.equal(*(pairs % 8 // 4).T), 6.0, 3.0)
+    answer = Answers(np.array([[7, 8]]), np.array([False]), np.ones(1))
+    assert np.bincount(average_linkage(pairs, leads, known_from(answer, 9))).max() == 8
+
+
+def levels_with_the_first(values):
+    table = as_table(pd.DataFrame({"v": values}))
+    sheet = read_sheet([table], columns := find_columns([table], {}, {})[0])
+    records = records_of(sheet, with_frequencies(sheet, columns))
+    return compare(records, records.of_rows[[[0, 1], [0, 2], [0, 3]]]).levels[0].tolist()
+
+
+def test_lists_are_compared_by_their_items():
+    lists = ["oak; elm; ash; yew; fir", "fir; oak; ash; yew; elm", "box; bay; yew", "may; fig"]
+    assert levels_with_the_first(lists) == [EQUAL, SIMILAR, UNLIKE]
+
+
+def test_coordinates_are_compared_by_the_distance_between_them():
+    points = ["51.9999, 4.9999", "52.0002, 5.0003", "52.0441, 5.0372", "-33.8688, 151.2093"]
+    assert levels_with_the_first(points) == [NEAREST, NEAR, UNLIKE]
+
+
 def test_the_verdict_has_the_usual_measures_and_intervals_that_cover():
     rng, covered = np.random.default_rng(0), []
     for _ in range(200):
         same, luck = rng.random(400) < 0.2, rng.random((2, 400))
         plain, learned = same ^ (luck < [[0.2], [0.05]])
-        verdict = judge_pairs(plain, learned, same, np.ones(400), np.arange(400))
+        tallies = (Tally(*np.array([own & same, own, same], float)) for own in (plain, learned))
+        verdict = judge_tallies(*tallies, np.ones(400), np.arange(400))
         truths = 0.19 / 0.23, 0.95, 0.38 / 0.43
         covered.append(
             [

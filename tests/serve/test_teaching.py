@@ -136,7 +136,8 @@ def test_two_tables_are_matched_and_taught(serve):
     lines = pd.read_csv("a.csv")
     assert not lines.duplicated().any()
     assert ((lines["answer"] == "same") == (partners[lines["a"]] == lines["b"])).all()
-    for a, b, reply in lines.to_numpy().tolist():
+    assert np.flatnonzero(lines["stands_for"]).tolist() == [4]
+    for a, b, reply, _ in lines.to_numpy().tolist():
         scores = {row["id"]: row["score"] for row in nearest(client, id=a, k=10)}
         assert scores.get(str(b), 0) == (reply == "same")
     left, right = (pd.read_csv(name, dtype=str) for name in ("left.csv", "right.csv"))

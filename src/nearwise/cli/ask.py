@@ -9,7 +9,7 @@ from nearwise.cli.cluster import embedded_rows
 from nearwise.cli.output import check_output, print_table
 from nearwise.cli.terminal import note, printable
 from nearwise.io import json_tables, judgement_files, parquet_datasets
-from nearwise.io.judgement_files import ANSWERS_HEADER, RowNames
+from nearwise.io.judgement_files import RowNames
 from nearwise.supervision.links import Links
 from nearwise.supervision.tuples import Pairs
 from nearwise.tasks.questions import Questions
@@ -56,7 +56,9 @@ def ask(args: Ask) -> None:
         _show(f"{words[0]} {first}", f"{words[1]} {second}", rows, 70 if is_matching else 40)
         if (reply := _reply("Are they the same?" if is_matching else "Are they alike?")) is None:
             break
-        judgement_files.append_answer(answers, first, second, _REPLIES[reply])
+        judgement_files.append_answer(
+            answers, first, second, _REPLIES[reply], questions._stands_for(*pair)
+        )
         questions.tell(*pair, _REPLIES[reply])
         n_asked += 1
     print(printable(f"{answers} holds {n_saved + n_asked} answer(s)."))
@@ -72,7 +74,7 @@ def _about_matches(args: Ask) -> tuple[_Sides, Questions]:
         match_input.read_answer_file(args.answers, files)
     matcher, to = match_input.new_matcher(files, args), files[1].records if args.right else None
     sides = [(file.cells, file.names) for file in (files[0], files[-1])]
-    return sides, Questions(files[0].records, to=to, learner=matcher)
+    return sides, Questions(files[0].records, to=to, learner=matcher, random_state=args.seed)
 
 
 def _about_likeness(args: Ask) -> tuple[_Sides, Questions]:
@@ -87,19 +89,21 @@ def _has_answers(path: Path) -> bool:
     if not (path.exists() and path.stat().st_size):
         return False
     judgement_files.check_appendable(path)
-    return path.stat().st_size > len(ANSWERS_HEADER) + 4
+    return b"\n" in path.read_bytes().strip()
 
 
 def _resume(questions: Questions, path: Path, sides: list[RowNames]) -> int:
     """Returns the number of answers that the file holds."""
-    index, same, weights = judgement_files.read_judged_pairs(path, sides)
+    index, same, weights, drawn = judgement_files.read_judged_pairs(path, sides)
     old, is_skip = questions.answers, weights == 0
     if isinstance(old, Links):
-        questions.answers = Links(index[~is_skip], old.to, same[~is_skip], n_rows=len(old))
+        questions.answers = Links(
+            index[~is_skip], old.to, same[~is_skip], n_rows=len(old), stands_for=drawn[~is_skip]
+        )
         for first, second in index[is_skip].tolist():
             questions.tell(first, second, None)
     else:
-        questions.answers = Pairs(index, same, n_rows=len(old), weights=weights)
+        questions.answers = Pairs(index, same, n_rows=len(old), weights=weights, stands_for=drawn)
     note(f"Continuing after the {len(index)} answer(s) in {path}.")
     return len(index)
 

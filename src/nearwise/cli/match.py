@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from nearwise.cli.terminal import note, printable
 from nearwise.io.model_file import load, save
 from nearwise.io.nested import distinct_names
 from nearwise.io.writing import check_fits, write_table
-from nearwise.matching.answers import known_from, read_answers
 from nearwise.matching.columns import Column
 from nearwise.matching.linking import Linkage, check_one_to_one
 from nearwise.matching.matcher import Matcher
@@ -44,14 +42,12 @@ def match(args: Match) -> None:
             matcher.set_params(time_budget=args.time_budget, verbose=True).fit(X, y, to=to)
             matcher.set_params(verbose=False).source_ = match_input.source_for(files, args.reading)
         matcher.threshold_ = matcher.threshold_ if args.threshold is None else args.threshold
-        linker = matcher._linker(X, to)
+        linker = matcher._linker(X, to, y if saved else None)
         if saved and y is not None:
             note(
                 f"{model} was not fitted again. The answers in {pairs} replace the ones that it "
                 "holds."
             )
-            answers = read_answers(y, linker.sizes, None)
-            linker = replace(linker, known=known_from(answers, sum(linker.sizes)))
         found, titles = linker.link(args.one_to_one), [file.table.path.name for file in files]
         write_table(_result(files, found), args.output)
         if save_model:
@@ -62,8 +58,8 @@ def match(args: Match) -> None:
             shown = [Shown(f.cells, f.names, t) for f, t in zip(files, titles, strict=True)]
             write_match_page(matcher, linker, found, shown, report)
     if args.as_json:
-        return print_json(_facts(matcher, linker.sizes, found))
-    _print_account(matcher, found.summary(linker.sizes, titles))
+        return print_json(_facts(matcher, linker.records.row_sizes, found))
+    _print_account(matcher, found.summary(linker.records.row_sizes, titles))
     written = filter(None, [args.output, save_model, report])
     print(printable(f"Wrote {', '.join(map(str, written))}"))
 
@@ -93,8 +89,8 @@ def _saved_matcher(path: Path, has_column_flags: Any) -> Matcher:
 
 def _result(files: list[File], found: Linkage) -> pd.DataFrame:
     """For one table, each row with its likeliest link. For two, each link with both its rows."""
-    links, entities = found.pairs[found.links], found.entities
-    chances = expit(found.scores[found.links].astype(float)).round(6)
+    links, entities = found.links.pairs, found.entities
+    chances = expit(found.links.scores.astype(float)).round(6)
     if len(files) == 1:
         best = np.full(len(entities), np.nan)
         np.fmax.at(best, links.ravel(), np.repeat(chances, 2))
@@ -135,13 +131,17 @@ def _print_account(matcher: Matcher, summary: str) -> None:
             f"The first, quick search for likely pairs found {matcher.candidate_recall_:.1%} of "
             "the judged matches."
         )
+    if matcher.false_match_share_ and not matcher.verdict_.n_held_out:
+        print(
+            f"The model estimates that {matcher.false_match_share_:.1%} of its matches are false."
+        )
     print(f"\n{matcher.verdict_}\n\n{printable(summary)}")
 
 
 def _facts(matcher: Matcher, sizes: list[int], found: Linkage) -> dict[str, Any]:
     return {
         "n_rows": sizes,
-        "n_matches": len(found.links),
+        "n_matches": len(found.links.pairs),
         "n_entities": int(found.entities.max()) + 1,
         "columns": [
             {key: part[key] for key in ("left", "right", "kind")} for part in matcher.columns_
@@ -150,5 +150,6 @@ def _facts(matcher: Matcher, sizes: list[int], found: Linkage) -> dict[str, Any]
         "method": matcher.method_,
         "threshold": matcher.threshold_,
         "candidate_recall": matcher.candidate_recall_,
+        "false_match_share": matcher.false_match_share_,
         **verdict_facts(matcher.verdict_),
     }

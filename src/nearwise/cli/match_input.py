@@ -109,14 +109,17 @@ def new_matcher(files: list[File], args: Arguments) -> Matcher:
 
 
 def read_answer_file(path: Path, files: list[File]) -> Pairs | Links:
-    index, same, weights = read_judged_pairs(path, [files[0].names, files[-1].names])
+    index, same, weights, drawn = read_judged_pairs(path, [files[0].names, files[-1].names])
     sizes = [len(file.cells) for file in files]
     for file in files:
         _warn_of_unused_ids(path, file)
     if len(files) == 1:
-        y: Pairs | Links = Pairs(index, same, n_rows=sizes[0], weights=weights)
+        y: Pairs | Links = Pairs(index, same, n_rows=sizes[0], weights=weights, stands_for=drawn)
     else:
-        y = Links(index[weights > 0], files[1].records, same[weights > 0], n_rows=sizes[0])
+        kept = weights > 0
+        y = Links(
+            index[kept], files[1].records, same[kept], n_rows=sizes[0], stands_for=drawn[kept]
+        )
 
     def name(record: int) -> str:
         side = int(record >= sizes[0])

@@ -2,14 +2,13 @@
 
 import csv
 import io
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nearwise.atomic import append
+from nearwise.atomic import append, replacing
 from nearwise.io.formulas import defused
 from nearwise.io.tables import Table
 from nearwise.supervision.tuples import Pairs, Triplets
@@ -21,7 +20,9 @@ _DIFFERENT = {"0", "-1", "0.0", "-1.0", "false", "no", "n", "different", "dissim
 _UNSURE = {"", "skip", "unsure", "?"}
 _WEIGHT_NAMES = "weight", "weights", "w"
 _ANSWER_NAMES = "answer", "label", "similar", "same"
-ANSWERS_HEADER = "a,b,answer\n"
+ANSWERS_HEADER, _DRAWN = "a,b,answer\n", "stands_for"
+DRAWN_HEADER = f"a,b,answer,{_DRAWN}\n"
+"""For questions about matches, of which some are drawn at random."""
 
 
 class RowNames(NamedTuple):
@@ -56,6 +57,15 @@ class RowNames(NamedTuple):
         return np.where(is_row, numbers, -1).astype(int)
 
 
+class JudgedPairs(NamedTuple):
+    pairs: np.ndarray
+    same: np.ndarray
+    weights: np.ndarray
+    """A skip has none."""
+    stands_for: np.ndarray
+    """As in `Pairs`."""
+
+
 class _Lines:
     """The lines of such a file. Its first line is a header unless it names rows."""
 
@@ -74,7 +84,9 @@ class _Lines:
         self._cells = cells = cells.iloc[int(has_header) :].reset_index(drop=True)
         weights = [place for place, name in enumerate(names) if name in _WEIGHT_NAMES]
         answers = [place for place, name in enumerate(names) if name in _ANSWER_NAMES]
-        self.rest = [place for place in range(len(names)) if place not in weights[:1] + answers[:1]]
+        self._drawn = [place for place, name in enumerate(names) if name == name_key(_DRAWN)]
+        named = weights[:1] + answers[:1] + self._drawn
+        self.rest = [place for place in range(len(names)) if place not in named]
         places = self.rest[:width]
         if width == 2 and _is_right_first(*(names[place] for place in places)):
             places.reverse()
@@ -122,15 +134,22 @@ class _Lines:
     def weights(self, unnamed_place: int) -> np.ndarray:
         """From the column of that name or, in a file with no header, the one in its place."""
         places = self._weights or [p for p in self.rest[unnamed_place:][:1] if not self.names[p]]
+        return self._amounts(places, "weight", 1.0)
+
+    def stands_for(self) -> np.ndarray:
+        return self._amounts(self._drawn, _DRAWN, np.nan)
+
+    def _amounts(self, places: list[int], noun: str, if_empty: float) -> np.ndarray:
         if not places:
-            return np.ones(len(self.index))
+            return np.full(len(self.index), if_empty)
         text = self.text(places[0])
-        weights = pd.to_numeric(
-            text.replace("", "1").str.replace(",", "."), errors="coerce"
-        ).to_numpy(float, na_value=np.nan)
-        for line in np.flatnonzero(~(weights >= 0))[:1]:
-            raise ValueError(f"{self._path} has the weight {text[line]!r} in judgement {line + 1}.")
-        return weights
+        amounts = pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(
+            float, na_value=np.nan
+        )
+        is_empty = (text == "").to_numpy(bool)
+        for line in np.flatnonzero(~(is_empty | (amounts >= 0)))[:1]:
+            raise ValueError(f"{self._path} has the {noun} {text[line]!r} in judgement {line + 1}.")
+        return np.where(is_empty, if_empty, amounts)
 
 
 def _is_right_first(first: str, second: str) -> bool:
@@ -139,17 +158,17 @@ def _is_right_first(first: str, second: str) -> bool:
 
 def read_pairs(path: Path, names: RowNames) -> Pairs:
     """Two rows and an answer on each line. With no answers, every pair is similar."""
-    index, similar, weights = read_judged_pairs(path, [names] * 2)
+    index, similar, weights, _ = read_judged_pairs(path, [names] * 2)
     return Pairs(index, similar, n_rows=names.n_rows, weights=weights)
 
 
-def read_judged_pairs(
-    path: Path, sides: list[RowNames]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """As `read_pairs`, where the two rows may be in different tables. A skip has no weight."""
+def read_judged_pairs(path: Path, sides: list[RowNames]) -> JudgedPairs:
+    """As `read_pairs`, where the two rows may be in different tables."""
     lines = _Lines(path, sides)
     if not lines.rest:
-        return lines.index, np.ones(len(lines.index), bool), lines.weights(0)
+        return JudgedPairs(
+            lines.index, np.ones(len(lines.index), bool), lines.weights(0), lines.stands_for()
+        )
     answers = lines.text(lines.rest[0]).str.casefold()
     for line in np.flatnonzero(~answers.isin(_SAME | _DIFFERENT | _UNSURE))[:1]:
         raise ValueError(
@@ -163,7 +182,7 @@ def read_judged_pairs(
     ):
         similar = ~similar
     weights = lines.weights(1) * ~answers.isin(_UNSURE).to_numpy(bool)
-    return lines.index, similar, weights
+    return JudgedPairs(lines.index, similar, weights, lines.stands_for())
 
 
 def read_triplets(path: Path, names: RowNames) -> Triplets:
@@ -176,23 +195,40 @@ def read_triplets(path: Path, names: RowNames) -> Triplets:
     return Triplets(lines.index, n_rows=names.n_rows, weights=lines.weights(0))
 
 
-def append_answer(path: Path, first: str, second: str, same: bool | None) -> None:
+def append_answer(
+    path: Path, first: str, second: str, same: bool | None, stands_for: float | None = None
+) -> None:
     """Add one whole line or nothing, and return only once it is on the disk."""
-    line = io.StringIO()
+    content = path.read_bytes() if path.exists() else b""
     answer = "skip" if same is None else "same" if same else "different"
-    csv.writer(line, lineterminator="\n").writerow([defused(first), defused(second), answer])
-    lead = ANSWERS_HEADER
-    if path.exists() and path.stat().st_size:
-        with path.open("rb") as file:
-            file.seek(-1, os.SEEK_END)
-            lead = "" if file.read(1) == b"\n" else "\n"
-    append(path, (lead + line.getvalue()).encode())
+    cells = [defused(first), defused(second), answer]
+    is_drawn = header_of(content) == DRAWN_HEADER
+    if stands_for is not None or is_drawn:
+        cells.append("" if stands_for is None else f"{stands_for:.8g}")
+    if not content.strip():
+        start = (ANSWERS_HEADER if stands_for is None else DRAWN_HEADER).encode()
+    elif stands_for is None or is_drawn:
+        return append(path, b"\n" * (not content.endswith(b"\n")) + csv_lines([cells]))
+    else:  # Nothing is known of how the earlier pairs were chosen.
+        _, *earlier = csv.reader(io.StringIO(content.decode(), newline=""))
+        start = DRAWN_HEADER.encode() + csv_lines([[*line, ""] for line in earlier if line])
+    with replacing(path) as file:
+        file.write(start + csv_lines([cells]))
+
+
+def csv_lines(lines: list[list[str]]) -> bytes:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(lines)
+    return text.getvalue().encode()
+
+
+def header_of(content: bytes) -> str | None:
+    """None if it is not all in UTF-8, in which answers are added."""
+    text = content.decode("utf-8-sig", "replace")
+    return None if "\ufffd" in text else text.partition("\n")[0].strip() + "\n"
 
 
 def check_appendable(path: Path) -> None:
-    # Answers are added in UTF-8, so what is there must be in it too.
-    text = path.read_bytes().decode("utf-8-sig", "replace")
-    if "\ufffd" in text or text.partition("\n")[0].strip() != ANSWERS_HEADER.strip():
+    if header_of(path.read_bytes()) not in (ANSWERS_HEADER, DRAWN_HEADER):
         raise ValueError(
             f"{path} does not start with {ANSWERS_HEADER.strip()!r}, so new answers would not fit "
             "in it. Save it as comma-separated UTF-8 with that header, or choose a new name."

@@ -14,7 +14,16 @@ def migrated(value: Any, version: int) -> Any:
     value = {key: migrated(item, version) for key, item in value.items()}
     if value.get("kind") == "TableEncoder" and "fitted" in value:
         _table_encoder_from_1(value["fitted"])
+    if value.get("kind") == "Matcher" and "fitted" in value:
+        _matcher_from_1(value["fitted"])
     return value
+
+
+def _matcher_from_1(fitted: dict[str, Any]) -> None:
+    """Version 1 counted every row as a record, and did not estimate its false matches."""
+    fitted.setdefault("false_match_share_", None)
+    if "counts_" in fitted and "sizes_" in fitted:
+        fitted["counts_"]["dict"]["sizes"] = fitted["sizes_"]
 
 
 def _table_encoder_from_1(fitted: dict[str, Any]) -> None:

@@ -41,7 +41,7 @@ _FITTED = {
     "MLKR": "embedding_ targets_",
     "MVU": _GRAPH,
     "Matcher": "answers_ candidate_recall_ columns_ counts_ distance_ dropped_ method_ race_ "
-    "sizes_ threshold_ verdict_",
+    "sizes_ threshold_ verdict_ false_match_share_",
     "MetricClassifier": "classes_ index_ labels_ learner_ margins_",
     "MultiMetricLMNN": "classes_ components_ embedding_ labels_",
     "OASIS": "basis_ matrix_ n_seen_",
@@ -113,6 +113,7 @@ def check_whole(model: Any) -> None:
         require_parts("n-gram model", _NGRAMS, model.ngrams_ or ())
     if kind == "Matcher":
         require_parts("distance", _MATCH_DISTANCE, model.distance_)
+        require_parts("record of counts", "records sizes", model.counts_)
         require_parts("record of answers", "keys same are_labels by_table", model.answers_)
         for part in model.columns_:
             require_parts("column", "left right kind date_orders", part)

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from nearwise.matching.candidates import pair_keys
 from nearwise.matching.records import Records
+from nearwise.matching.sheets import Sheet
 from nearwise.notices import ConflictWarning, warn
 from nearwise.supervision.base import Supervision
 from nearwise.supervision.links import Links
@@ -19,11 +20,25 @@ from nearwise.supervision.tuples import Chunks, Pairs
 
 class Answers(NamedTuple):
     pairs: np.ndarray
-    """Of records, each pair once."""
+    """Each once."""
     same: np.ndarray
     weights: np.ndarray
     are_labels: bool = False
     """Whether they tie every labelled record to its entity, so that all other pairs differ."""
+    stands_for: np.ndarray | None = None
+    """As in `Pairs`."""
+
+    def take(self, lines: np.ndarray) -> "Answers":
+        drawn = None if self.stands_for is None else self.stands_for[lines]
+        return Answers(
+            self.pairs[lines], self.same[lines], self.weights[lines], self.are_labels, drawn
+        )
+
+    def among(self, records: Records) -> "Answers":
+        """From pairs of rows to pairs of records, each once and in order."""
+        pairs = np.sort(records.of_rows[self.pairs], axis=1)
+        lines = np.unique(pair_keys(*pairs.T), return_index=True)[1]
+        return self._replace(pairs=pairs).take(lines)
 
 
 NO_ANSWERS = Answers(np.empty((0, 2), np.int32), np.empty(0, bool), np.empty(0))
@@ -54,7 +69,7 @@ def read_answers(
     _check_agreement(pairs, same, sizes, name or (lambda record: _row_name(record, sizes)))
     kept = np.unique(pair_keys(*pairs.T), return_index=True)[1]
     kept = kept[np.not_equal(*pairs[kept].T)]
-    return Answers(pairs[kept].astype(np.int32), same[kept], weights[kept])
+    return Answers(pairs.astype(np.int32), same, weights, False, y.stands_for).take(kept)
 
 
 def _row_name(record: int, sizes: list[int]) -> str:
@@ -100,6 +115,12 @@ class Known(NamedTuple):
     links: np.ndarray
     """Pairs of records that were judged the same."""
 
+    def among(self, records: Records) -> "Known":
+        """From rows to records."""
+        return self._replace(
+            entities=self.entities[records.rows], links=records.of_rows[self.links]
+        )
+
     def differ(self, pairs: np.ndarray) -> np.ndarray:
         first, second = self.entities[pairs.T]
         is_apart = self.are_labels or np.isin(pair_keys(first, second), pair_keys(*self.apart.T))
@@ -120,36 +141,35 @@ def known_from(answers: Answers, n_records: int) -> Known:
     return Known(entities, entities[apart], answers.are_labels, pairs[same])
 
 
-def to_save(answers: Answers, records: Records) -> dict[str, Any]:
-    """Records are known by hashes of their values, so that their order may change."""
-    keys = _keys(records, by_table=bool(records.offset)) if len(answers.pairs) else records.keys
+def to_save(answers: Answers, sheet: Sheet) -> dict[str, Any]:
+    """Rows are known by hashes of their values, so that their order may change."""
+    by_table = len(sheet.sizes) > 1
+    keys = _keys(sheet, by_table) if len(answers.pairs) else sheet.keys
     return {
         "keys": keys[answers.pairs],
         "same": answers.same,
         "are_labels": answers.are_labels,
-        "by_table": bool(records.offset),
+        "by_table": by_table,
     }
 
 
-def recalled(saved: dict[str, Any], records: Records) -> Known:
-    """A record that is absent still links the others that were judged the same as it."""
+def recalled(saved: dict[str, Any], sheet: Sheet) -> Known:
+    """A row that is absent still links the others that were judged the same as it."""
     if not len(saved["same"]):
-        return known_from(NO_ANSWERS, len(records))
+        return known_from(NO_ANSWERS, len(sheet.keys))
     ends, keys = pd.factorize(saved["keys"].ravel())
     answers = Answers(ends.reshape(-1, 2), saved["same"], np.empty(0), saved["are_labels"])
     known = known_from(answers, len(keys))
-    places = pd.Index(keys).get_indexer(_keys(records, saved["by_table"]))
+    places = pd.Index(keys).get_indexer(_keys(sheet, saved["by_table"]))
     rows = np.full(len(keys) + 1, -1, np.int32)
-    rows[places] = np.arange(len(records))
+    rows[places] = np.arange(len(places))
     links = rows[known.links]
     links = links[(links.min(axis=1) >= 0) & np.not_equal(*links.T)]
-    if records.offset:
-        links = links[np.not_equal(*(links < records.offset).T)]
+    if len(sheet.sizes) > 1:
+        links = links[np.not_equal(*sheet.sides[links.T])]
     return known._replace(entities=np.append(known.entities, -1)[places], links=links)
 
 
-def _keys(records: Records, by_table: bool) -> np.ndarray:
-    keys = records.own_keys()
-    if by_table and records.offset:
-        keys[records.offset :] = ~keys[records.offset :]
-    return keys
+def _keys(sheet: Sheet, by_table: bool) -> np.ndarray:
+    keys = sheet.own_keys()
+    return np.where(by_table & (sheet.sides > 0), ~keys, keys)

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearwise.matching.records import Lists, Records
+from nearwise.matching.records import Records
 from nearwise.matching.sharing import map_blocks
+from nearwise.matching.terms import Lists
 from nearwise.runtime.memory import require_memory
 
 _ALL_POSTINGS = 200_000_000  # Shared among the records, within the next two limits.
@@ -24,6 +25,7 @@ class _Search(NamedTuple):
     weights: np.ndarray
     width: int
     lengths: np.ndarray
+    groups: np.ndarray
     budget: int
     n_kept: int
 
@@ -42,27 +44,43 @@ class Candidates:
         count = min(count, max(n, 10))
         require_memory(100 * n * count, f"{count} candidates for {n:,} records", "Ask for fewer.")
         budget = int(np.clip(_ALL_POSTINGS // n, _FEWEST_POSTINGS, _MOST_POSTINGS))
-        terms, squares = _search_terms(records, budget)
-        lengths = kernels.lengths(*records.trigrams, records.trigram_weights, width)
+        trigrams, weights = _with_minor_values(records)
+        terms, squares = _search_terms(records, trigrams, len(weights), budget)
+        lengths = kernels.lengths(*trigrams, weights, width)
         self._lists, self._is_known = np.empty((n, count), np.int32), np.zeros(n, bool)
         self._offset, self._searches, own = offset, [], Lists.of(terms)
         for first, last in [(0, offset), (offset, n)] if offset else [(0, n)]:
             starts, items = Lists.of(terms[first:last].tocsc())
             search = _Search(
-                own, Lists(starts, items + first), squares, records.trigrams,
-                records.trigram_weights, width, lengths, budget, count,
+                own, Lists(starts, items + first), squares, trigrams, weights, width,
+                lengths, np.arange(n), budget, count,
             )  # fmt: skip
             self._searches.append(search)
+
+    @property
+    def count(self) -> int:
+        return self._lists.shape[1]
 
     def of(self, rows: np.ndarray) -> np.ndarray:
         """A line for each of these records."""
         new = np.unique(rows[~self._is_known[rows]]).astype(np.int32)
-        sides = new[new >= self._offset], new[new < self._offset]
-        for search, queries in zip(self._searches, sides, strict=False):
-            if len(queries):
-                self._lists[queries] = map_blocks(_nearest, search, queries, _BLOCK)
+        self._lists[new] = self._search(new)
         self._is_known[new] = True
         return self._lists[rows]
+
+    def _search(self, queries: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        lists = np.empty((len(queries), self.count), np.int32)
+        sides = queries >= self._offset, queries < self._offset
+        for search, is_own in zip(self._searches, sides, strict=False):
+            if is_own.any():
+                own = search if groups is None else search._replace(groups=groups)
+                lists[is_own] = map_blocks(_nearest, own, queries[is_own], _BLOCK)
+        return lists
+
+    def outside(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Each of these records with its nearest in other `groups`, as `distinct_pairs`."""
+        lists = self._search(rows.astype(np.int32), groups.astype(np.int64))
+        return distinct_pairs(np.repeat(rows, (lists >= 0).sum(axis=1)), lists[lists >= 0])
 
     def pairs(self, rows: np.ndarray) -> np.ndarray:
         """Each of these records with each of its candidates, as `distinct_pairs`."""
@@ -78,18 +96,41 @@ class Candidates:
 def _nearest(search: _Search, queries: np.ndarray) -> np.ndarray:
     from nearwise.matching import kernels
 
-    terms, postings, squares, trigrams, weights, width, lengths, budget, count = search
+    terms, postings, squares, trigrams, weights, width, lengths, groups, budget, count = search
     listed = kernels.shortlists(
-        terms, postings, squares, lengths, queries, budget, _SHORTLIST * count
+        terms, postings, squares, lengths, groups, queries, budget, _SHORTLIST * count
     )
     return kernels.nearest_listed(*trigrams, weights, width, lengths, queries, listed, count)
 
 
-def _search_terms(records: Records, budget: int) -> tuple[sparse.csr_array, np.ndarray]:
+def _with_minor_values(records: Records) -> tuple[Lists, np.ndarray]:
+    """The trigrams and their weights, and one more term for each value of a minor column.
+
+    The rows of a wide table all hold the same few numbers and words, in different columns.
+    """
+    if not any(column.is_minor for column in records.columns):
+        return records.trigrams, records.trigram_weights
+    places = np.column_stack([values.places for values in records.values])
+    is_term = (places > 0) & [column.is_minor for column in records.columns]
+    counts = [values.counts.clip(2) for values in records.values]
+    firsts = np.cumsum([len(records.trigram_weights), *map(len, counts)])[:-1]
+    (starts, items), (own,) = records.trigrams, np.nonzero(is_term.ravel())
+    items = np.insert(items, starts[own + 1], (places + firsts).ravel()[own])
+    n = records.counts["records"] + 2
+    weights = np.log(n / np.concatenate(counts)).clip(0) / np.log(n / 2)
+    return (
+        Lists(starts + np.r_[0, np.cumsum(is_term)], items),
+        np.r_[records.trigram_weights, weights].astype(np.float32),
+    )
+
+
+def _search_terms(
+    records: Records, trigrams: Lists, n_trigrams: int, budget: int
+) -> tuple[sparse.csr_array, np.ndarray]:
     """Each record's terms, numbered from the rarest, and their squared weights."""
     width = len(records.columns)
     parts = [
-        _shared(by_record(records.trigrams, width, len(records.trigram_weights)), budget),
+        _shared(by_record(trigrams, width, n_trigrams), budget),
         _shared(by_record(records.words, width, len(records.word_weights)), len(records)),
     ]
     if len(records) > budget:

@@ -23,6 +23,10 @@ _PLAIN_LETTERS = str.maketrans(
 )
 _UNSPACED_RUN = re.compile(f"{UNSPACED.pattern}+")
 _NO_LETTER = r"[^\pL\pM\pN]"
+SIGN = "plus"
+SIGNED = r"([\pL\pN])(\++|#)([\s,;)]|$)"
+NUMERAL = r"\w*\d\w*|x{0,3}(ix|iv|vi{0,3}|i{1,3})|x{1,3}"
+POINT = r"[\[(]? *(-?\d\d?\.\d{2,}) *[,; ] *(-?\d{1,3}\.\d{2,}) *[\])]?"
 _DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.]"
 
 
@@ -36,7 +40,7 @@ class Cells(NamedTuple):
 
 
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Each row's place among the values, as they were typed. The last value is the empty one."""
+    """Each row's place among the typed values, which are sorted but for a last, empty one."""
     try:
         places, values = pd.factorize(column)
     except TypeError:  # lists or other values with no hash
@@ -44,16 +48,18 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     text = pd.Series(values).astype("string[pyarrow]").str.strip().str.slice(0, _LONGEST)
     if pd.api.types.infer_dtype(values) != "string":  # One gap turns whole numbers into floats.
         text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    order = pc.sort_indices(pa.array(text)).to_numpy().astype(int)
+    text, ranks = text.take(order), np.append(np.argsort(order), len(order))
     lower = text.str.lower()
     is_empty = lower.isin(_EMPTY - {"na"} if na_is_a_code(text[:1000]) else _EMPTY)
     is_empty |= lower.str.fullmatch(SPREADSHEET_ERROR.pattern)
     text = pd.concat([text.mask(is_empty, ""), pd.Series([""], dtype=text.dtype)])
-    return np.where(places < 0, len(values), places), text.reset_index(drop=True)
+    return ranks[places], text.reset_index(drop=True)
 
 
 def date_order(text: pd.Series) -> str | None:
     """By a vote, since some records have the day and the month swapped."""
-    parts = text[:5000].str.extract(_DAY_AND_MONTH).astype(float)
+    parts = text[:: 1 + len(text) // 5000].str.extract(_DAY_AND_MONTH).astype(float)
     day_first, month_first = (parts > 12).sum()
     return "dmy" if day_first > month_first else "mdy" if month_first > day_first else None
 
@@ -94,3 +100,16 @@ def _unaccented(cell: str) -> str:
 def letters_only(text: Any, gap: str = "") -> Any:
     """Digits count as letters."""
     return pc.replace_substring_regex(text, f"{_NO_LETTER}+", gap)
+
+
+def with_signs_spelled(text: Any) -> Any:
+    """So that "Nova+" differs from "Nova", and "C#" from "C"."""
+    return pc.replace_substring_regex(text, SIGNED, rf"\1 {SIGN}\3")
+
+
+def points_in(text: Any) -> np.ndarray:
+    """Latitudes and longitudes as complex numbers, whose small gaps are kilometres."""
+    parts = (
+        pd.Series(text, dtype="string").str.extract(f"^{POINT}$").to_numpy(float, na_value=np.nan)
+    )
+    return 111.2 * (parts[:, 0] + 1j * parts[:, 1] * np.cos(np.radians(parts[:, 0])))

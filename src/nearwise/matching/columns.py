@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.optimize import linear_sum_assignment
 
 from nearwise.engine.blocks.runners import is_lazy
 from nearwise.matching import cells
 from nearwise.runtime.memory import require_within
 from nearwise.tasks.tables.frames import as_frame, from_records
+from nearwise.tasks.tables.kinds import MOSTLY
 from nearwise.tasks.tables.profiles import Profile, Reason, profile_of
 from nearwise.tasks.tables.spelling import MISSING, Names
 from nearwise.tasks.text.ngrams import UNSPACED
@@ -20,10 +23,12 @@ from nearwise.validation.rows import as_pandas
 
 _COMPARED_AS = {"category": "name", "duration": "number", "mixed": "number"}
 AMOUNTS = "number", "date"
-MOST_COLUMNS = 64  # The kernels keep one bit for each.
-_SAMPLE, _ALIKE = 2000, 0.15
+MOST_COLUMNS = 1000
+_FEWEST_ROWS = 20  # in which a constant is no sign that the rows are one entity
+_SAMPLE, _ALIKE, _LISTED = 2000, 0.15, 0.2
 _WHOLE_NUMBERING = 2 / 3  # Sparser numbers may be keys that two tables take from one register.
 ROW_ID = re.compile(r"(?i)(row|rec|record|unique)?[ _.-]?(id|uuid|guid)|unnamed.*|index|row")
+_OUTPUT_NAME = re.compile(r"(entity|probability)(\.\d+)?")
 _ID_NAME = re.compile(r"(?i:(.*[ _.#-])?(id|uuid|guid))|.*[a-z](Id|ID)")
 
 
@@ -34,6 +39,20 @@ class Column(NamedTuple):
     right: str | None
     kind: str
     date_orders: tuple[str | None, str | None] = None, None
+    has_signs: bool = False
+    """Whether names such as "Nova+" occur."""
+    has_numerals: bool = False
+    """Whether numbers stand among its words, as in "Fund II"."""
+    separator: str = ""
+    """Between the items of its cells, if those are lists."""
+    is_point: bool = False
+    """Whether a cell holds a latitude and a longitude."""
+    quantiles: tuple[float, ...] = ()
+    """Of its amounts, evenly spaced. Two amounts are near if few others lie between them."""
+    placeholders: tuple[int, ...] = ()
+    """The hashes of the values that stand for an empty cell."""
+    is_minor: bool = False
+    """In a wide table, whether only its level of agreement is weighed."""
 
     @property
     def label(self) -> str:
@@ -68,16 +87,21 @@ def find_columns(
     left, right = tables[0], tables[-1]
     given = {_named(left, a): _named(right, b) for a, b in mapping.items()}
     kinds = {_named(left if name in left else right, name): kind for name, kind in kinds.items()}
-    values = [{name: _filled(table[name]) for name in table} for table in tables]
+    values = [_filled_cells(table) for table in tables]
     pairs = _lined_up(values[0], values[1], given) if values[1:] else [(n, n) for n in left]
-    columns, dropped = [], dict[str, str]()
+    columns, dropped, output = [], dict[str, str](), set[str]().union(*map(_own_output, values))
+    is_long = sum(map(len, tables)) >= _FEWEST_ROWS and any(
+        _varies([column]) for table in values for column in table.values()
+    )
     for pair in pairs:
         own = [side.get(name) for side, name in zip((values[0], values[-1]), pair, strict=True)]
         present = [column for column in own[: len(tables)] if column is not None]
         kind = kinds.get(pair[0] or "") or kinds.get(pair[1] or "")
         is_wanted = bool(kind) or pair[0] in given
         profiles = [profile_of(column, MISSING) for column in present]
-        if reason := _reason_to_drop(pair, present, profiles, is_wanted):
+        if output.intersection(pair) and not is_wanted:
+            dropped |= dict.fromkeys(filter(None, pair), Reason.OWN_OUTPUT)
+        elif reason := _reason_to_drop(pair, present, profiles, is_wanted, is_long):
             dropped |= dict.fromkeys(filter(None, pair), reason)
         elif None in pair and not is_wanted and not _occurs_in(present[0], values[pair[1] is None]):
             dropped[str(pair[0] or pair[1])] = Reason.UNPAIRED
@@ -87,7 +111,7 @@ def find_columns(
                 cells.date_order(side) if kind == "date" and side is not None else None
                 for side in own
             )
-            columns.append(Column(*pair, kind, (first, second)))
+            columns.append(_with_spelling(Column(*pair, kind, (first, second)), present))
     if not columns:
         causes = "; ".join(f"{name!r} {reason}" for name, reason in list(dropped.items())[:6])
         raise ValueError(
@@ -98,6 +122,39 @@ def find_columns(
         len(columns), MOST_COLUMNS, "columns", 0, "The comparison of the tables", "Leave some out."
     )
     return columns, dropped
+
+
+def _with_spelling(column: Column, sides: list[pd.Series]) -> Column:
+    """With what its cells show as they were typed: points, lists, signs and numerals."""
+    if column.kind in AMOUNTS:
+        return column
+    text = pd.concat(sides)
+    sample = text[:: 1 + len(text) // _SAMPLE].str.lower().reset_index(drop=True)
+    if sample.str.fullmatch(cells.POINT).mean() >= MOSTLY:
+        return column._replace(kind="number", is_point=True)
+    has_signs = pc.any(pc.match_substring_regex(pa.array(text), cells.SIGNED)).as_py() is True
+    has_numerals = has_signs or (
+        column.kind != "code" and bool(sample.str.count(rf"\b({cells.NUMERAL})\b").any())
+    )
+    return column._replace(
+        has_signs=has_signs, has_numerals=has_numerals, separator=_separator(sample)
+    )
+
+
+def _separator(sample: pd.Series) -> str:
+    """Lists differ in their length, and have the same sort of item in each place."""
+    for mark in "**", "|", ";", ",":
+        lists = sample.str.strip("[]{}" + mark).str.split(mark, regex=False)
+        lengths = lists.str.len()
+        if (lengths > 1).mean() < _LISTED or lengths.value_counts(normalize=True).max() > MOSTLY:
+            continue
+        items = lists[lengths > 1].explode().str.strip(" '\"")
+        is_first = ~items.index.duplicated()
+        if items.str.count(" ").median() < 4 and (
+            mark != "," or items[is_first].isin(items[~is_first]).mean() > 0.3
+        ):
+            return mark
+    return ""
 
 
 def columns_of(table: pd.DataFrame, columns: list[Column], side: int) -> list[pd.Series | None]:
@@ -117,24 +174,50 @@ def _named(table: pd.DataFrame, wanted: Any) -> str:
     return name
 
 
-def _filled(column: pd.Series) -> pd.Series:
-    places, text = cells.distinct_cells(column)
-    text = text.take(places)
-    return text[text != ""]
+def _filled_cells(table: pd.DataFrame) -> dict[str, pd.Series]:
+    """Of each column, sorted. A row that occurs again counts once."""
+    read = {name: cells.distinct_cells(table[name]) for name in table}
+    keys = np.zeros(len(table), np.uint64)
+    for places, _ in read.values():
+        keys = pd.util.hash_array(keys + places.astype(np.uint64))
+    rows = np.flatnonzero(~pd.Series(keys).duplicated())
+    columns = {name: text.take(np.sort(places[rows])) for name, (places, text) in read.items()}
+    return {name: text[text != ""] for name, text in columns.items()}
+
+
+def _own_output(table: dict[str, pd.Series]) -> set[str]:
+    """The columns that `nearwise match` added to an earlier table."""
+    found = {name for name in table if _OUTPUT_NAME.fullmatch(name)}
+    numbers = {name: pd.to_numeric(table[name], errors="coerce") for name in found}
+    chances = [
+        n for n in found if "probability" in n and numbers[n].between(0, 1).fillna(False).all()
+    ]
+    return {name for name in found if numbers[name].notna().all()} if chances else set()
 
 
 def _compared_as(kind: str) -> str:
     return _COMPARED_AS.get(kind, kind)
 
 
+def _varies(sides: list[pd.Series]) -> bool:
+    """Of sorted cells."""
+    return len({side.iloc[end] for side in sides if len(side) for end in (0, -1)}) > 1
+
+
 def _reason_to_drop(
-    pair: tuple[Any, Any], sides: list[pd.Series], profiles: list[Profile], is_wanted: bool
+    pair: tuple[Any, Any],
+    sides: list[pd.Series],
+    profiles: list[Profile],
+    is_wanted: bool,
+    is_long: bool,
 ) -> Reason | None:
     """A code that differs in every row may be a tax number, which keeps strangers apart. So only
     its name can show that it was made up for the row.
     """
     if not any(map(len, sides)):
         return Reason.EMPTY
+    if is_long and not (is_wanted or _varies(sides)):
+        return Reason.CONSTANT
     if is_wanted or not all(len(side) and side.is_unique for side in sides):
         return None
     least = _WHOLE_NUMBERING if len(sides) == 2 else 0.0

@@ -10,13 +10,15 @@ from scipy import sparse
 from nearwise.matching.candidates import Candidates, by_record, distinct_pairs, places_among
 from nearwise.matching.records import Records
 from nearwise.matching.rivals import N_MARGINS, Rivals
-from nearwise.matching.sharing import map_blocks
+from nearwise.matching.sharing import BLOCK, map_blocks
 from nearwise.matching.similarities import Comparison, Measure, compare, measures
 from nearwise.runtime.workers import spans
 
+USUAL_THRESHOLD = -0.5
+"""In log-odds, until there are answers enough to choose one. F1 peaks at a probability of half
+its own best value, which is below even odds."""
 LEVEL_SCALE = 8.0
 """A column's evidence is divided by this, to be as large as the other measures."""
-BLOCK = 8192  # pairs
 
 
 class Weights(NamedTuple):

@@ -15,6 +15,7 @@ from nearwise.supervision.sampling import linked_groups
 _FOLLOWED = 4  # links of each record
 # In log-odds past the threshold. No link is so sure that a plain mismatch cannot outvote it.
 _MOST_AGAINST, _MOST_FOR = -12.0, 7.0
+_UNPROVEN = -2.0
 
 
 def implied_pairs(links: np.ndarray, strengths: np.ndarray, n: int, steps: int) -> np.ndarray:
@@ -32,6 +33,22 @@ def implied_pairs(links: np.ndarray, strengths: np.ndarray, n: int, steps: int) 
     return distinct_pairs(starts, ends)
 
 
+def pairs_within(groups: np.ndarray) -> np.ndarray:
+    """Each record with a few others of its group, whose scores show whether it is one entity.
+
+    Records are in the order of their hashes, so these are as good as random.
+    """
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)
+    starts, sizes = (np.cumsum(sizes) - sizes)[groups[order]], sizes[groups[order]]
+    turns = np.arange(len(order)) - starts
+    parts = []
+    for step in range(1, _FOLLOWED + 1):
+        (own,) = np.nonzero(sizes > step + 1)
+        parts.append(order[np.column_stack([own, starts[own] + (turns[own] + step) % sizes[own]])])
+    return np.vstack(parts)
+
+
 def one_partner_each(links: np.ndarray, leads: np.ndarray) -> np.ndarray:
     """Which links to keep for the highest sum of `leads`, their log-odds past the threshold."""
     kept = np.bincount(links.ravel())[links].max(axis=1, initial=0) == 1
@@ -46,6 +63,14 @@ def one_partner_each(links: np.ndarray, leads: np.ndarray) -> np.ndarray:
     return kept
 
 
+def votes(scores: np.ndarray, threshold: float, prior: float) -> np.ndarray:
+    """Each pair's lead past the threshold, as it counts for or against joining two groups.
+
+    Two sparse records may have little to compare. They object only if that little differs.
+    """
+    return np.maximum(scores - threshold, _UNPROVEN + 3 * np.minimum(scores - prior, 0))
+
+
 def average_linkage(pairs: np.ndarray, leads: np.ndarray, known: Known) -> np.ndarray:
     """Entities, numbered in the order of their first records.
 
@@ -56,20 +81,49 @@ def average_linkage(pairs: np.ndarray, leads: np.ndarray, known: Known) -> np.nd
     units = np.where(known.entities < 0, np.arange(n) + known.entities.max() + 1, known.entities)
     ends, n_units = units[pairs], max(units.max(), known.apart.max(initial=0)) + 1
     is_between = np.not_equal(*ends.T)
-    ends = np.vstack([ends[is_between], known.apart])
-    leads = leads[is_between].clip(_MOST_AGAINST, _MOST_FOR)
-    leads = np.append(leads, np.full(len(known.apart), -np.inf))
-    groups = linked_groups(ends[leads >= 0], n_units)
+    ends, leads = ends[is_between], leads[is_between].clip(_MOST_AGAINST, _MOST_FOR)
     labelled = np.unique(known.entities[known.entities >= 0]) if known.are_labels else units[:0]
+    entities = _merged(ends, leads, known.apart, labelled, n_units)
+    if len(known.apart):
+        entities = _without_needless_cuts(entities, ends, leads, known.apart)
+    return pd.factorize(entities[units])[0]
+
+
+def _without_needless_cuts(
+    entities: np.ndarray, ends: np.ndarray, leads: np.ndarray, apart: np.ndarray
+) -> np.ndarray:
+    """A stray record that joined half of an entity early would keep the other half away for ever.
+
+    So each group is also tried whole but for its strays, and that stands if it keeps more leads.
+    """
+    n, none = len(entities), apart[:0]
+    whole = _merged(ends, leads, none, none.ravel(), n)
+    is_inside = np.equal(*whole[ends.T])
+    ties = np.bincount(ends[is_inside].ravel(), np.repeat(leads[is_inside], 2), n)
+    clashes = apart[np.equal(*whole[apart.T])]
+    strays = np.where(np.less(*ties[clashes.T]), *clashes.T)
+    whole[strays] = n + strays
+    whole = _merged(whole[ends], leads, whole[apart], none.ravel(), 2 * n)[whole]
+    groups = linked_groups(ends[leads >= 0], n)
+    gains = leads * (np.equal(*whole[ends.T]).astype(int) - np.equal(*entities[ends.T]))
+    return np.where(np.bincount(groups[ends[:, 0]], gains, n)[groups] > 0, n + whole, entities)
+
+
+def _merged(
+    ends: np.ndarray, leads: np.ndarray, apart: np.ndarray, labelled: np.ndarray, n: int
+) -> np.ndarray:
+    is_between = np.not_equal(*ends.T)
+    ends = np.vstack([ends[is_between], apart])
+    leads = np.append(leads[is_between], np.full(len(apart), -np.inf))
+    groups = linked_groups(ends[leads >= 0], n)
     # Most groups hold no pair that objects, and need no more thought.
     is_inside = np.equal(*groups[ends.T])
-    is_doubted = np.bincount(groups[labelled], minlength=n_units) > 1
+    is_doubted = np.bincount(groups[labelled], minlength=n) > 1
     is_doubted[groups[ends[is_inside & (leads < 0), 0]]] = True
     is_open = is_inside & is_doubted[groups[ends[:, 0]]]
     merges = _merges(ends[is_open].tolist(), leads[is_open].tolist(), set(labelled.tolist()))
     sure = ends[(leads >= 0) & ~is_open]
-    entities = linked_groups(np.vstack([sure, np.array(merges, int).reshape(-1, 2)]), n_units)
-    return pd.factorize(entities[units])[0]
+    return linked_groups(np.vstack([sure, np.array(merges, int).reshape(-1, 2)]), n)
 
 
 def _merges(ends: list[list[int]], leads: list[float], labelled: set[int]) -> list[tuple[int, int]]:

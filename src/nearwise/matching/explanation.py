@@ -13,10 +13,11 @@ from nearwise.matching.similarities import Comparison, compare
 def explanations(
     scorer: Scorer, tables: list[pd.DataFrame], pairs: np.ndarray
 ) -> list[pd.DataFrame]:
-    columns, rows = scorer.records.columns, pairs - np.array([0, scorer.records.offset])
+    """`pairs` are of rows, with those of a second table after the first's."""
+    columns, rows = scorer.records.columns, pairs - scorer.records.row_shift
     sides = columns_of(tables[0], columns, 0), columns_of(tables[-1], columns, len(tables) - 1)
     frames = []
-    for pair, effects in zip(rows, _effects(scorer, pairs).T, strict=True):
+    for pair, effects in zip(rows, _effects(scorer, scorer.records.of_rows[pairs]).T, strict=True):
         left, right = (
             [*(None if cells is None else cells.iloc[row] for cells in side), None, None]
             for side, row in zip(sides, pair, strict=True)

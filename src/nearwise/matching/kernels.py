@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearwise.matching.records import NUMBER, PLAIN
+from nearwise.matching.terms import NUMBER, PLAIN
 from nearwise.runtime.jit import kernel
 
 
@@ -27,38 +27,35 @@ def overlaps(
     and those of each that are anywhere in the other record.
     """
     sums = np.zeros((5, width + 1, len(pairs)), np.float32)
-    held = np.zeros((len(weights), 2), np.uint64)  # a bit for each column that has the term
+    held = np.full((len(weights), 2), -1, np.int32)  # the last pair in which each side had a term
+    in_cell = np.full(len(weights), -1, np.int64)
     for line in range(len(pairs)):
         for side in range(2):
             whole = both = 0.0
             for column in range(width):
-                cell, bit = pairs[line, side] * width + column, np.uint64(1) << np.uint64(column)
-                total = 0.0
+                cell, total = pairs[line, side] * width + column, 0.0
                 for place in range(starts[cell], starts[cell + 1]):
                     term = terms[place]
                     weight = weights[term] * weights[term]
-                    is_new = held[term, side] == 0
+                    is_new = held[term, side] != line
                     total += weight
                     whole += weight * is_new
-                    both += weight * (is_new & (held[term, 1 - side] != 0))
-                    held[term, side] |= bit
+                    both += weight * (is_new & (held[term, 1 - side] == line))
+                    held[term, side] = line
                 sums[1 + side, column, line] = total
             sums[1 + side, width, line] = whole
             sums[0, width, line] = sums[3, width, line] = sums[4, width, line] = both
-        for side in range(2):
-            for column in range(width):
-                cell, bit = pairs[line, side] * width + column, np.uint64(1) << np.uint64(column)
-                anywhere = same = 0.0
+        for column in range(width):
+            turn = line * width + column
+            for side in range(2):
+                cell, anywhere, same = pairs[line, side] * width + column, 0.0, 0.0
                 for place in range(starts[cell], starts[cell + 1]):
                     term = terms[place]
                     weight = weights[term] * weights[term]
-                    anywhere += weight * (held[term, 1 - side] != 0)
-                    same += weight * ((held[term, 1 - side] & bit) != 0)
+                    anywhere += weight * (held[term, 1 - side] == line)
+                    same += weight * (in_cell[term] == turn)
+                    in_cell[term] = turn
                 sums[3 + side, column, line], sums[0, column, line] = anywhere, same
-        for side in range(2):
-            first = pairs[line, side] * width
-            for place in range(starts[first], starts[first + width]):
-                held[terms[place], side] = 0
     return sums
 
 
@@ -143,11 +140,12 @@ def shortlists(
     postings: tuple[np.ndarray, np.ndarray],
     squares: np.ndarray,
     lengths: np.ndarray,
+    groups: np.ndarray,
     queries: np.ndarray,
     budget: int,
     count: int,
 ) -> np.ndarray:
-    """The records that share most with each query, or -1, reading only `budget` postings.
+    """The records of other `groups` that share most with each query, or -1, from `budget` postings.
 
     Terms are numbered from the rarest, so those that are left unread say least.
     """
@@ -166,10 +164,10 @@ def shortlists(
             left -= last - first
             if not left:
                 break
-        sums[query], scores = 0, np.zeros(count, np.float32)
+        scores = np.zeros(count, np.float32)
         for record in met[:n_met]:
             score, sums[record] = sums[record] / lengths[record], 0
-            if score > scores[-1]:
+            if score > scores[-1] and groups[record] != groups[query]:
                 _offer(found[line], scores, record, score)
     return found
 

@@ -1,7 +1,7 @@
 """The estimator that finds the records which stand for the same thing."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import field
+from collections.abc import Mapping
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,22 +22,24 @@ from nearwise.hints import (
     TableLike,
 )
 from nearwise.learners.base import Learner
-from nearwise.matching.answers import Answers, known_from, read_answers, recalled, to_save
+from nearwise.matching.answers import known_from, read_answers, recalled, to_save
 from nearwise.matching.asking import Asker
 from nearwise.matching.candidates import Candidates
 from nearwise.matching.columns import Column, find_columns, tables_of
 from nearwise.matching.distance import Distance, Scorer
-from nearwise.matching.examples import gather_examples, weighted_by_rows
 from nearwise.matching.explanation import explanations
-from nearwise.matching.linking import Linker, check_one_to_one
-from nearwise.matching.records import Records, read_records
+from nearwise.matching.frequencies import with_frequencies
+from nearwise.matching.linking import Linker, check_one_to_one, plain_linker
+from nearwise.matching.records import Records, records_of
 from nearwise.matching.selection import Choice, Selection
+from nearwise.matching.sheets import Sheet, read_sheet
 from nearwise.matching.unlabelled import learn_unlabelled
 from nearwise.matching.verdict import entity_f1, no_verdict
 from nearwise.notices import warn
 from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, thread_limit
 from nearwise.supervision.links import Links
+from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.tuples import Pairs
 from nearwise.tasks.tables.reading import KINDS
 from nearwise.validation.parameters import COUNT, SHARE, Rule, check, check_parameters
@@ -220,83 +222,99 @@ class Matcher(Learner):
             sizes = [len(table) for table in tables]
             answers = read_answers(y, sizes, self)
             info = read_row_info(sizes[0], groups, order, sample_weight)
-            records, self.dropped_ = self._read(tables)
+            sheet, columns, self.dropped_ = self._read(tables)
+            records = records_of(sheet, columns)
             budget.show(f"Finding candidates among {len(records):,} records")
             candidates = Candidates(records, self.n_candidates)
             start = learn_unlabelled(records, candidates, rng)
-            known = known_from(answers, len(records))
-            examples = gather_examples(answers, known, records, candidates, start, rng)
-            examples = weighted_by_rows(examples, info.weights)
-            choice = Choice(*start, 0.0, no_verdict(_UNJUDGED), [], {})
-            if examples.is_taught.any():
-                budget.show(f"Testing on {len(examples.pairs):,} pairs")
-                race = Selection(records, candidates, start, examples, known, info, budget, rng)
-                choice = race.run()
-            is_kept = candidates.hold(examples.pairs[examples.same])
-            self.candidate_recall_ = float(is_kept.mean()) if len(is_kept) else None
-            self.n_features_in_ = tables[0].shape[1]
-            self._store(choice, records, answers)
+            choice = Choice(
+                start.name, start.distance, start.threshold, no_verdict(_UNJUDGED), [], {}
+            )
+            if len(answers.pairs):
+                known = known_from(answers, sum(sizes))
+                # The start stays that of the records alone, though answers may tell copies apart.
+                if len(sheet.distinct(known.entities)[0]) > len(records):
+                    records = replace(
+                        records_of(sheet, columns, records.counts, known.entities),
+                        counts=records.counts,
+                    )
+                    candidates = Candidates(records, self.n_candidates)
+                plain, own = (
+                    plain_linker(start.distance, records, candidates),
+                    records.rows[: records.sizes[0]],
+                )
+                info = RowInfo._make(None if part is None else part[own] for part in info)
+                facts = answers.among(records), known.among(records), info, budget, rng
+                choice = Selection(plain, start, *facts).run() or choice
+            self._store(choice, records)
+            precision = choice.verdict.precision
+            self.false_match_share_ = start.false_share if precision is None else 1 - precision
+            self.answers_, self.n_features_in_ = to_save(answers, sheet), tables[0].shape[1]
         return self
 
-    def _store(self, choice: Choice, records: Records, answers: Answers) -> None:
-        self.method_, distance, threshold, self.verdict_, self.race_, self.skipped_ = choice
+    def _store(self, choice: Choice, records: Records) -> None:
+        self.method_, distance, threshold, self.verdict_, self.race_, self.skipped_ = choice[:6]
         self.distance_, self.threshold_ = distance._asdict(), float(expit(threshold))
         self.columns_ = [column._asdict() for column in records.columns]
-        self.counts_, self.sizes_ = records.counts, records.sizes
-        self.answers_ = to_save(answers, records)
+        self.counts_, self.sizes_ = records.counts, records.row_sizes
+        self.candidate_recall_ = choice.candidate_recall
 
-    def _read(self, tables: list[pd.DataFrame]) -> tuple[Records, dict[str, str]]:
+    def _read(self, tables: list[pd.DataFrame]) -> tuple[Sheet, list[Column], dict[str, str]]:
         if sum(map(len, tables)) < 2:
             raise ValueError("The table has only one row, and a match needs two. Give more rows.")
         columns, dropped = find_columns(tables, self.columns or {}, self.kinds or {})
-        return read_records(tables, columns), dropped
+        sheet = read_sheet(tables, columns)
+        return sheet, with_frequencies(sheet, columns), dropped
 
-    def _chooser(self, X: Any, to: Any) -> tuple[Callable[[Any, np.ndarray], Any], int]:
-        """For `Questions`: a function of the answers and all pairs asked, and the rows of `X`."""
+    def _asker(self, X: Any, to: Any, rng: np.random.RandomState) -> Asker:
+        """For `Questions`."""
         check_parameters(self)
-        records = self._read(tables_of(X, to))[0]
+        records = records_of(*self._read(tables_of(X, to))[:2])
         with thread_limit(self.n_jobs), Workers(1):
-            asker = Asker(records, self.n_candidates, random_stream(self.random_state))
-        shift = np.array([0, records.offset])
-
-        def choose(y: Any, asked: np.ndarray) -> Any:
-            with thread_limit(self.n_jobs), Workers(1):
-                pair = asker.choose(read_answers(y, records.sizes, self), asked + shift)
-            return None if pair is None else pair - shift
-
-        return choose, records.sizes[0]
+            return Asker(
+                records, self.n_candidates, self.n_jobs, random_stream(self.random_state), rng
+            )
 
     @property
     def _columns(self) -> list[Column]:
         return [Column(**part) for part in self.columns_]
 
-    def _linker(self, X: Any, to: Any) -> Linker:
+    def _linker(self, X: Any, to: Any, y: Any = None) -> Linker:
+        """Any answers `y` replace those of the fit."""
         check_is_fitted(self)
         check_parameters(self)
         check("threshold_", self.threshold_, SHARE)
-        records = read_records(tables_of(X, to, self._columns), self._columns, self.counts_)
-        distance = Distance.of(self.distance_).among_more(max(records.sizes) / max(self.sizes_))
+        sheet = read_sheet(tables_of(X, to, self._columns), self._columns)
+        known = (
+            recalled(self.answers_, sheet)
+            if y is None
+            else known_from(read_answers(y, sheet.sizes, self), sum(sheet.sizes))
+        )
+        records = records_of(sheet, self._columns, self.counts_, known.entities)
+        distance = Distance.of(self.distance_).among_more(
+            max(records.sizes) / max(self.counts_["sizes"])
+        )
         candidates, sides = Candidates(records, self.n_candidates), self._sides(records.sizes)
         scorer = Scorer(distance, records, candidates, sides)
         threshold = float(logit(np.clip(self.threshold_, 1e-300, 1 - 1e-16)))
-        return Linker(scorer, recalled(self.answers_, records), threshold)
+        return Linker(scorer, known.among(records), threshold)
 
     def _sides(self, sizes: list[int]) -> int:
         """How many records of a pair have rivals as they had in the fit.
 
         A few new records are not all the rivals that an old one has, so those are left out.
         """
-        fitted = self.sizes_
+        fitted = self.counts_["sizes"]
         if sizes[-1] < min(fitted[-1], _FEWEST_RIVALS) or len(sizes) < len(fitted):
             return 0
         is_whole = sizes[0] >= min(fitted[0], _FEWEST_RIVALS) and len(sizes) == len(fitted)
         return 2 if is_whole and 2 * sizes[0] * fitted[-1] >= fitted[0] * sizes[-1] else 1
 
     def _pairs(self, index: MatrixLike, records: Records) -> np.ndarray:
-        """Checked as answers are."""
-        n = records.sizes[0]
+        """Of rows, checked as answers are."""
+        n = records.row_sizes[0]
         if records.offset:
-            given = Links(index, range(records.sizes[1]), n_rows=n).index
+            given = Links(index, range(records.row_sizes[1]), n_rows=n).index
         else:
             if len(self.sizes_) == 2:
                 warn(
@@ -304,12 +322,13 @@ class Matcher(Learner):
                     "of each pair are taken from X. Pass the second table as to=."
                 )
             given = Pairs(index, n_rows=n).index
-        return (given + np.array([0, records.offset])).astype(np.int32)
+        return given + records.row_shift
 
     def _log_odds(self, X: Any, index: MatrixLike, to: Any) -> tuple[np.ndarray, float]:
         with thread_limit(self.n_jobs):
             linker = self._linker(X, to)
-            return linker.log_odds(self._pairs(index, linker.scorer.records)), linker.threshold
+            pairs = linker.records.of_rows[self._pairs(index, linker.records)]
+            return linker.log_odds(pairs), linker.threshold
 
     def predict_proba(
         self, X: TableLike, index: MatrixLike, *, to: TableLike | None = None
@@ -396,10 +415,8 @@ class Matcher(Learner):
         check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
             linker = self._linker(X, to)
-            pairs, scores = linker.scored_pairs()
-        links = linker.accepted(pairs, scores, one_to_one)
-        left, right = pairs[links].T.astype(int)
-        right, chances = right - linker.scorer.records.offset, expit(scores[links].astype(float))
+            pairs, scores = linker.matches(linker.scored_pairs(), one_to_one)
+        (left, right), chances = (pairs - linker.records.row_shift).T, expit(scores.astype(float))
         return pd.DataFrame({"left": left, "right": right, "probability": chances})
 
     def cluster(
@@ -422,7 +439,8 @@ class Matcher(Learner):
         """
         check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
-            return self._linker(X, to).link(one_to_one).entities
+            linker = self._linker(X, to)
+            return linker.entities(linker.scored_pairs(), one_to_one)
 
     def explain(
         self, X: TableLike, pair: ColumnLike, *, to: TableLike | None = None

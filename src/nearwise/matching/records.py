@@ -1,38 +1,19 @@
-"""One or two tables as arrays of values, words and trigrams. The second follows the first.
-
-Saved matchers depend on these terms and their hashes, so they never change.
-"""
+"""The different records of one or two tables, as arrays of values, words and trigrams."""
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from nearwise.matching import cells
-from nearwise.matching.columns import AMOUNTS, Column, columns_of
-from nearwise.runtime.memory import require_memory
-from nearwise.tasks.text.ngrams import UNSPACED
+from nearwise.matching import cells, terms
+from nearwise.matching.columns import AMOUNTS, Column
+from nearwise.matching.sheets import Sheet
+from nearwise.matching.terms import Lists
 
-PLAIN, NUMBER, CODE = range(3)
-"""A word has only letters, only digits, or both."""
 _MOST_SAVED = 1 << 16  # counts of each sort of term
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-
-
-class Lists(NamedTuple):
-    """List i is ``items[starts[i] : starts[i + 1]]``."""
-
-    starts: np.ndarray
-    items: np.ndarray
-
-    @classmethod
-    def of(cls, matrix: sparse.csr_array) -> "Lists":
-        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False))
 
 
 class Values(NamedTuple):
@@ -45,13 +26,24 @@ class Values(NamedTuple):
     amounts: np.ndarray
     counts: np.ndarray
     """Of different records, in a table as long as that of the fit."""
+    items: sparse.csr_array | None
+    """Which items each list has."""
+    numerals: sparse.csr_array | None
+    """Which numbers stand among its words. The first stands for a sign, as in "Nova+"."""
 
 
 @dataclass(frozen=True)
 class Records:
+    """Those of the second table follow those of the first. Equal rows are one record."""
+
     columns: list[Column]
     sizes: list[int]
-    """Of each table."""
+    """The records of each table."""
+    row_sizes: list[int]
+    of_rows: np.ndarray
+    """Each row's record."""
+    rows: np.ndarray
+    """A row of each record."""
     values: list[Values]
     words: Lists
     """Of each cell, record by record."""
@@ -66,8 +58,6 @@ class Records:
     """Inverse document frequencies, from near 0 to 1."""
     keys: np.ndarray
     """A hash of each record's values, which is 0 if it has none."""
-    copies: np.ndarray
-    """How many earlier records of its table are equal to each."""
     counts: dict[str, Any]
     """How common each term is, to be saved with a model."""
 
@@ -76,8 +66,18 @@ class Records:
 
     @property
     def offset(self) -> int:
-        """What turns a row of `to` into a record."""
+        """The first record of `to`, or 0 if there is one table."""
         return len(self) - self.sizes[-1]
+
+    @property
+    def row_shift(self) -> np.ndarray:
+        """What turns a row of `X` and a row of `to` into places among all the rows."""
+        return np.array([0, sum(self.row_sizes[:-1])])
+
+    @property
+    def n_copies(self) -> np.ndarray:
+        """The rows of each record."""
+        return np.bincount(self.of_rows)
 
     @property
     def is_worded(self) -> np.ndarray:
@@ -88,117 +88,65 @@ class Records:
         """Its records, which more often have a match."""
         return min(np.split(np.arange(len(self)), self.sizes[:-1]), key=len)
 
-    def own_keys(self) -> np.ndarray:
-        """What an answer knows a record by. The copies within a table each have their own."""
-        return self.keys * _MIX + self.copies
 
-
-def read_records(
-    tables: list[pd.DataFrame], columns: list[Column], fitted: dict[str, Any] | None = None
+def records_of(
+    sheet: Sheet,
+    columns: list[Column],
+    fitted: dict[str, Any] | None = None,
+    entities: np.ndarray | None = None,
 ) -> Records:
-    """`fitted` are the `counts` of the fit, so that a few new records are weighed as it was."""
+    """`fitted` are the `counts` of the fit, so that a few new records are weighed as it was.
+
+    `entities` are as for `Sheet.distinct`.
+    """
     from nearwise.matching import kernels
 
-    sizes, n = [len(table) for table in tables], sum(map(len, tables))
-    require_memory(200 * n * len(columns), f"Matching {n:,} records", "Use fewer of them.")
-    sides = [columns_of(table, columns, side) for side, table in enumerate(tables)]
-    read = [_stacked(own, sizes, column) for column, *own in zip(columns, *sides, strict=True)]
-    firsts = np.cumsum([0, *(len(column.text) for column in read)])
-    in_values, vocabulary = _words(pa.concat_arrays([column.text for column in read]))
-    in_words, spellings, trigram_keys = _trigrams(vocabulary)
-    word_keys, weigher = _hashes(vocabulary), _Weigher(n, fitted)
-    places = (np.column_stack([c.places for c in read]) + firsts[:-1]).astype(np.int32)
-    words = Lists.of(in_values[places.ravel()])
-    trigrams = Lists.of((in_values @ in_words)[places.ravel()])
-    word_weights, trigram_weights = (
-        weigher.weights(name, keys, kernels.count_records(*terms, len(columns), len(keys)))
-        for name, keys, terms in (("words", word_keys, words), ("trigrams", trigram_keys, trigrams))
-    )
-    bags = in_values.astype(np.uint64) @ word_keys  # A sum is the same in any order of the words.
-    merged = list(map(_values, read, np.split(bags, firsts[1:-1])))
-    keys = reduce(lambda key, part: key * _MIX + part, (own[v.places] for v, own in merged))
-    copies = pd.Series(keys).groupby([np.arange(n) < sizes[0], keys], sort=False).cumcount()
-    values = [
-        own._replace(counts=weigher.counts(f"column {number}", hashes, own.places[copies == 0]))
-        for number, (own, hashes) in enumerate(merged)
+    rows, of_rows = sheet.distinct(entities)
+    sizes = np.bincount(sheet.sides[rows]).tolist()
+    firsts = np.cumsum([0, *(len(column.text) for column in sheet.cells)])
+    in_words, spellings, trigram_keys = terms.trigrams_in(sheet.words)
+    word_keys, weigher = terms.hashes_of(sheet.words), _Weigher(len(rows), fitted)
+    numerals = np.r_[
+        pc.index(sheet.words, cells.SIGN).as_py(),
+        np.flatnonzero(terms.are_matching(sheet.words, f"^({cells.NUMERAL})$")),
     ]
+    values, places = [], np.empty((len(rows), len(columns)), np.int32)
+    for number, (column, own, bags) in enumerate(
+        zip(columns, sheet.cells, sheet.bags, strict=True)
+    ):
+        # Values with the same words become one.
+        hashes, first, merged = np.unique(bags, return_index=True, return_inverse=True)
+        merged[np.isin(bags, np.array(column.placeholders, np.uint64))] = 0
+        merged = merged[own.places[rows]].astype(np.int32)
+        places[:, number], text = firsts[number] + first[merged], own.text.take(first)
+        letters, in_values = cells.letters_only(text), sheet.in_values[firsts[number] + first]
+        values.append(
+            Values(
+                merged, letters, pc.utf8_length(letters).to_numpy().astype(np.int16),
+                cells.points_in(text) if column.is_point else own.amounts[first],
+                weigher.counts(f"column {number}", hashes, merged),
+                terms.items_in(text, column.separator) if column.separator else None,
+                _numerals(in_values, numerals) if column.has_numerals else None,
+            )
+        )  # fmt: skip
+    words = Lists.of(sheet.in_values[places.ravel()])
+    trigrams = Lists.of((sheet.in_values @ in_words)[places.ravel()])
+    word_weights, trigram_weights = (
+        weigher.weights(name, keys, kernels.count_records(*lists, len(columns), len(keys)))
+        for name, keys, lists in (("words", word_keys, words), ("trigrams", trigram_keys, trigrams))
+    )
     return Records(
-        columns, sizes, values, words, trigrams, spellings, word_keys, _word_kinds(vocabulary),
-        word_weights, trigram_weights, keys, copies.to_numpy(np.uint64), weigher.saved,
+        columns, sizes, sheet.sizes, of_rows, rows, values, words,
+        trigrams, spellings, word_keys, terms.kinds_of(sheet.words), word_weights, trigram_weights,
+        sheet.keys[rows], weigher.saved | {"sizes": sizes},
     )  # fmt: skip
 
 
-def _stacked(sides: list[pd.Series | None], sizes: list[int], column: Column) -> cells.Cells:
-    parts = [
-        cells.read_cells(pd.Series([None] * size) if own is None else own, column.kind, order)
-        for own, size, order in zip(sides, sizes, column.date_orders, strict=False)
-    ]
-    firsts = np.cumsum([0, *(len(part.text) for part in parts)])
-    return cells.Cells(
-        np.concatenate([part.places + first for part, first in zip(parts, firsts, strict=False)]),
-        pa.concat_arrays([part.text for part in parts]),
-        np.concatenate([part.amounts for part in parts]),
-    )
-
-
-def _values(column: cells.Cells, bags: np.ndarray) -> tuple[Values, np.ndarray]:
-    """Values with the same words become one. Also returns their hashes."""
-    hashes, first, places = np.unique(bags, return_index=True, return_inverse=True)
-    letters = cells.letters_only(column.text.take(first))
-    places = places[column.places].astype(np.int32)
-    lengths = pc.utf8_length(letters).to_numpy().astype(np.int16)
-    return Values(places, letters, lengths, column.amounts[first], np.empty(0)), hashes
-
-
-def _split(text: Any) -> tuple[sparse.csr_array, Any]:
-    """Which of the different tokens each text has, and those tokens."""
-    lists = pc.utf8_split_whitespace(text)
-    tokens = lists.flatten()
-    is_real = pc.greater(pc.binary_length(tokens), 0)
-    owners = pc.list_parent_indices(lists).filter(is_real).to_numpy().astype(np.int32)
-    coded = tokens.filter(is_real).dictionary_encode()
-    entries = np.ones(len(owners), bool), (owners, coded.indices.to_numpy())
-    return sparse.csr_array(entries, (len(text), len(coded.dictionary))), coded.dictionary
-
-
-def _words(text: Any) -> tuple[sparse.csr_array, Any]:
-    """KTC-D320 gives ktcd320, ktc and d320. Chinese gives its letters, and each pair of them."""
-    in_text, tokens = _split(text)
-    is_unspaced = pc.match_substring_regex(tokens, UNSPACED.pattern)
-    forms = cells.letters_only(tokens), cells.letters_only(tokens, " ")
-    spaced = pc.binary_join_element_wise(*forms, pa.scalar(" ", cells.TEXT))
-    runs = [
-        " ".join([*run, *map(str.__add__, run, run[1:])])
-        for run in forms[0].filter(is_unspaced).to_pylist()
-    ]
-    in_tokens, words = _split(pc.replace_with_mask(spaced, is_unspaced, pa.array(runs, cells.TEXT)))
-    return in_text @ in_tokens, words
-
-
-def _trigrams(words: Any) -> tuple[sparse.csr_array, Lists, np.ndarray]:
-    """Those of each word with a space at either end, those inside it, and their keys."""
-    lengths = pc.utf8_length(words).to_numpy()
-    text = f" {' '.join(words.to_pylist())} "
-    signs = np.frombuffer(text.encode("utf-32-le"), np.uint32).astype(np.uint64)
-    keys = (signs[:-2] << 42 | signs[1:-1] << 21 | signs[2:])[signs[1:-1] != ord(" ")]
-    places, keys = pd.factorize(keys)
-    places, starts = places.astype(np.int32), np.append(0, np.cumsum(lengths))
-    is_inside = (keys >> 42 != ord(" ")) & (keys & 0x1FFFFF != ord(" "))
-    inside = Lists(np.append(0, np.cumsum((lengths - 2).clip(0))), places[is_inside[places]])
-    entries = np.ones(len(places), bool), places, starts.astype(np.int32)
-    return sparse.csr_array(entries, (len(words), len(keys))), inside, keys
-
-
-def _hashes(words: Any) -> np.ndarray:
-    return pd.util.hash_array(words.to_numpy(zero_copy_only=False), categorize=False)
-
-
-def _word_kinds(words: Any) -> np.ndarray:
-    only, some = (
-        pc.match_substring_regex(words, pattern).to_numpy(zero_copy_only=False)
-        for pattern in (r"^\d+$", r"\d")
-    )
-    return np.select([only, some], [NUMBER, CODE], PLAIN).astype(np.uint8)
+def _numerals(in_values: sparse.csr_array, words: np.ndarray) -> sparse.csr_array:
+    """The columns of these `words`, of which -1 is one that no value has."""
+    (known,) = np.nonzero(words >= 0)
+    entries = np.ones(len(known), bool), (words[known], known)
+    return in_values @ sparse.csr_array(entries, (in_values.shape[1], len(words)))
 
 
 class _Weigher:

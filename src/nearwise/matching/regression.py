@@ -6,6 +6,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import expit
 
 _PENALTY, _WORD_PENALTY = 0.4, 3.0
+_MOST_STEPS = 40
 
 
 def log_loss(log_odds: np.ndarray, same: np.ndarray, weights: np.ndarray) -> float:
@@ -45,3 +46,34 @@ def logistic(
     ).x  # fmt: skip
     change[0] -= means @ change[:d]
     return centre + change[:d], change[d:]
+
+
+def newton(
+    X: sparse.csr_array,
+    same: np.ndarray,
+    weights: np.ndarray,
+    centre: np.ndarray,
+    lowest: np.ndarray,
+) -> np.ndarray:
+    """Coefficients of at least `lowest`. Newton's method copes with very unequal weights."""
+
+    def loss(coefficients: np.ndarray) -> float:
+        change = coefficients - centre
+        return log_loss(X @ coefficients, same, weights) + _PENALTY * change @ change / 2
+
+    fitted, least = centre, loss(centre)
+    for _ in range(_MOST_STEPS):
+        chances = expit(X @ fitted)
+        gradient = (weights * (chances - same)) @ X + _PENALTY * (fitted - centre)
+        curvature = weights * (chances * (1 - chances) + 0.01 * np.abs(chances - same))
+        (open_,) = np.nonzero(curvature > 1e-5)
+        hessian = (X[open_].T @ (X[open_] * curvature[open_, None])).toarray()
+        hessian[np.diag_indices_from(hessian)] += _PENALTY
+        step, is_free = np.zeros(len(centre)), (fitted > lowest + 1e-3) | (gradient < 0)
+        step[is_free] = np.linalg.solve(hessian[np.ix_(is_free, is_free)], gradient[is_free])
+        while (value := loss(trial := np.maximum(fitted - step, lowest))) > least:
+            step /= 2
+        fitted, least, gain = trial, value, least - value
+        if gain < 1e-5 * (1 + least):
+            break
+    return fitted

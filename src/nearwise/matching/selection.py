@@ -1,43 +1,36 @@
-"""Race the distances on held-out entities, judge the winner, and fit it on all the answers."""
+"""Learn from the answers, keep what does best on held-out entities, and judge that."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import pandas as pd
 
 from nearwise.auto.budget import Budget
-from nearwise.auto.race import NO_TIME, Entry
-from nearwise.auto.selection import race_record
-from nearwise.matching.answers import Known
-from nearwise.matching.candidates import Candidates
-from nearwise.matching.distance import BLOCK, Distance
-from nearwise.matching.examples import Examples
-from nearwise.matching.guesses import sure_pairs
-from nearwise.matching.records import Records
-from nearwise.matching.sharing import map_blocks
-from nearwise.matching.similarities import compare
-from nearwise.matching.training import USUAL_THRESHOLD, Trainer
+from nearwise.matching.answers import Answers, Known
+from nearwise.matching.candidates import distinct_pairs, places_among
+from nearwise.matching.distance import USUAL_THRESHOLD, Distance, Scorer
+from nearwise.matching.entities import votes
+from nearwise.matching.examples import Examples, judged_examples, labelled_examples, some_entities
+from nearwise.matching.guesses import PLENTY, guessed_pairs
+from nearwise.matching.held_out import folds_of, held_out_scores
+from nearwise.matching.linking import Linker, with_equals
+from nearwise.matching.race import COSINE, Option, Race
+from nearwise.matching.similarities import cosines_of
+from nearwise.matching.training import CAUTIOUS, WEIGHTED, WITH_WORDS, Method, Trainer
+from nearwise.matching.trials import EntityTrial, PairTrial
 from nearwise.matching.unlabelled import Start
-from nearwise.matching.verdict import PLAIN, MatchVerdict, judge_pairs, no_verdict, pair_scores
+from nearwise.matching.verdict import MatchVerdict, no_verdict
 from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.sampling import linked_groups
-from nearwise.supervision.validation import N_FOLDS
-from nearwise.tasks.thresholds import choose_threshold
 
 _ENOUGH = 50  # matches, and as many mismatches, to weigh single words or to move the threshold
-_THRESHOLDS = np.linspace(-2, 2, 41)  # in log-odds
-_WORDS_END, _RACE_ENDS = 0.5, 0.7
-
-
-class Method(NamedTuple):
-    name: str
-    with_words: bool = False
-
-
-_WEIGHTED = Method("weighted similarities")
-_WITH_WORDS = Method("weighted similarities and words", with_words=True)
+# In log-odds, and in cosines. Each costs a clustering in one table, and next to nothing in two.
+_THRESHOLDS = np.array([-1.5, -0.5, 0.5, 1.5]), np.linspace(-2, 2, 41)
+_COSINES = np.linspace(0.3, 0.9, 7), np.linspace(0.1, 0.98, 45)
+_CENTRES, _OFF_CENTRE = (USUAL_THRESHOLD, 0.0), 3e-3  # Elsewhere a threshold must gain F1.
+_LEAST_GAIN = 0.003
+_TOO_FEW = "Too few pairs were judged the same, or different, to test the matches yet."
 
 
 class Choice(NamedTuple):
@@ -48,94 +41,131 @@ class Choice(NamedTuple):
     verdict: MatchVerdict
     race: list[dict[str, Any]]
     skipped: dict[str, str]
+    candidate_recall: float | None = None
 
 
 @dataclass
 class Selection:
-    records: Records
-    candidates: Candidates
+    """The answers are about records, and so is `info`, for those of the first table."""
+
+    plain: Linker
+    """That of the `start`, which knows no answer."""
     start: Start
-    examples: Examples
+    answers: Answers
     known: Known
     info: RowInfo
     budget: Budget
     rng: np.random.RandomState
 
-    def run(self) -> Choice:
-        pairs, same, weights, is_taught, is_tested, note = self.examples
-        start = self.start.distance
-        guesses = sure_pairs(self.records, self.candidates, start, self.rng)
-        trainer = Trainer(self.records, self.candidates, start.evidence, pairs, guesses)
-        units, folds = self._units_and_folds()
-        # A split keeps fewer of the pairs between two units than of those within one.
-        is_across = np.not_equal(*units.T)
-        share = 2 / N_FOLDS if self.info.times is None else 1
-        taught = weights * is_taught * np.where(is_across, 1 / share, 1)
-        methods = [_WEIGHTED, _WITH_WORDS] if _are_enough(same) else [_WEIGHTED]
-        scores, skipped = self._held_out_scores(trainer, methods, folds, taught)
-        (held,) = np.nonzero(is_tested & np.isfinite(scores[_WEIGHTED]))
-        race = _Race(
-            {method: own[held] for method, own in scores.items()},
-            map_blocks(_cosines, self.records, pairs[held], BLOCK),
-            same[held], weights[held], units[held, 0],
-        )  # fmt: skip
+    def run(self) -> Choice | None:
+        """None if no answer teaches anything."""
+        records, candidates, start = self.plain.records, self.plain.scorer.candidates, self.start
+        rows, examples = self._examples()
+        if not examples.taught.any():
+            return None
+        self.budget.show(f"Testing on {len(examples.pairs):,} pairs")
+        guesses = guessed_pairs(self.plain, self.rng)
+        trainer = Trainer(records, candidates, start.distance.evidence, examples.pairs, guesses)
+        taught = trainer.sample, examples.same, examples.taught
+        distance = trainer.fit(start.distance, *taught)
+        # What is compared depends a little on the distance, since links bring in further pairs.
+        linker = replace(self.plain, scorer=Scorer(distance, records, candidates, 2))
+        trial = self._trial(rows, examples, [self.plain, linker])
+        race, skipped = self._race(trainer, examples, trial)
+        winner, threshold, verdict, table = WEIGHTED, USUAL_THRESHOLD, no_verdict(_TOO_FEW), []
+        if race.chosen_by @ race.options[0].by_records.wanted:
+            winner, threshold = race.best(race.chosen_by)[:2]
         if race.can_judge:
-            winner, threshold = race.choose(np.ones(len(held), bool))
-            verdict = replace(race.verdict(), reason=note, held_out=self._held_out())
-            records = race.records(winner)
+            verdict = replace(race.verdict(), reason=examples.note, held_out=self._held_out())
+            table = race.records(winner)
+        self.budget.show(f"Fitting on {len(examples.pairs):,} pairs: {winner.name}")
+        if winner.is_taught and winner != WEIGHTED:
+            distance = trainer.fit(start.distance, *taught, winner)
+        distance = distance if winner.is_taught else start.distance
+        matches = examples.pairs[examples.same & np.not_equal(*examples.pairs.T)]
+        recall = float(self._are_reached(matches, trial.compared).mean()) if len(matches) else None
+        return Choice(winner.name, distance, threshold, verdict, table, skipped, recall)
+
+    def _examples(self) -> tuple[np.ndarray, Examples]:
+        """With the records that they are about."""
+        if self.answers.are_labels:
+            rows = some_entities(self.known, self.rng)
+            examples = labelled_examples(self.known, rows, self.plain, self.rng)
         else:
-            winner, threshold, records = _WEIGHTED, USUAL_THRESHOLD, []
-            verdict = no_verdict(
-                "Too few pairs were judged the same, or different, to test the matches yet."
+            examples = judged_examples(self.answers, self.known, self.plain, self.rng)
+            rows = np.unique(examples.pairs)
+        weights = self.info.weights
+        return rows, examples if weights is None else examples.weighted(weights)
+
+    def _trial(
+        self, rows: np.ndarray, examples: Examples, linkers: list[Linker]
+    ) -> PairTrial | EntityTrial:
+        records, around = self.plain.records, rows
+        if not (records.offset or self.answers.are_labels) and len(rows) < PLENTY:
+            # A pair's entity lies around it.
+            around = np.union1d(rows, self.plain.scorer.candidates.pairs(rows))
+        compared = distinct_pairs(*np.vstack([own.scored_pairs(around).pairs for own in linkers]).T)
+        if self.answers.are_labels:
+            return EntityTrial(
+                compared, rows, pd.factorize(self.known.entities[rows])[0], records.n_copies
             )
-        self.budget.show(f"Fitting on {len(pairs):,} pairs: {winner.name}")
-        taught = weights * is_taught
-        distance = trainer.fit(start, trainer.sample, same, taught, with_words=winner.with_words)
-        return Choice(winner.name, distance, threshold, verdict, records, skipped)
+        if records.offset:
+            compared = compared[places_among(distinct_pairs(*examples.pairs.T), *compared.T) >= 0]
+        return PairTrial(compared, examples, len(records), not records.offset)
 
-    def _units_and_folds(self) -> tuple[np.ndarray, np.ndarray]:
-        """For both records of each pair. A unit is an entity, or a group with its entities."""
-        pairs, n, info = self.examples.pairs, len(self.records), self.info
-        links = [self.known.links]
-        if info.groups is not None:
-            links.append(np.column_stack([np.arange(len(info.groups)), n + info.groups]))
-        units = linked_groups(np.vstack(links), 3 * n + 1)[pairs]
-        units = np.unique(units, return_inverse=True)[1].reshape(-1, 2)
-        if info.times is None:
-            return units, self.rng.permutation(units.max() + 1)[units] % N_FOLDS
-        # A record of `to` has no time, and goes by those that it was judged against.
-        times = info.times[np.where(pairs < len(info.times), pairs, pairs[:, :1])]
-        means = np.bincount(units.ravel(), times.ravel()) / np.bincount(units.ravel())
-        return units, (means[units] >= np.quantile(means[units], 0.7)).astype(int)
+    def _are_reached(self, matches: np.ndarray, compared: np.ndarray) -> np.ndarray:
+        """Within one table, a chain of compared matches is enough."""
+        if self.plain.records.offset:
+            return places_among(compared, *matches.T) >= 0
+        groups = linked_groups(compared[self.known.agree(compared)], len(self.plain.records))
+        return np.equal(*groups[matches.T])
 
-    def _held_out_scores(
-        self, trainer: Trainer, methods: list[Method], folds: np.ndarray, weights: np.ndarray
-    ) -> tuple[dict[Method, np.ndarray], dict[str, str]]:
-        """Each pair's log-odds by a distance that met neither of its entities, or NaN.
+    def _handicaps(self, examples: Examples) -> dict[Method, float]:
+        """The methods that race, each with the F1 by which it must beat the usual one."""
+        count, untaught = int(np.count_nonzero(examples.taught)), Method(self.start.name, False)
+        methods = [untaught, WEIGHTED, *[WITH_WORDS] * _are_enough(examples)]
+        # A start that the columns vouch for is worth staying near. One from a text is a guess.
+        if count < PLENTY and self.start.distance.ranking is None:
+            methods.append(CAUTIOUS)
+        drawn = self.answers.stands_for
+        if drawn is None or not (drawn == 0).any():
+            return {method: _LEAST_GAIN * method.is_taught for method in methods}
+        # Pairs that were chosen for being hard say little about the others.
+        usual = CAUTIOUS if CAUTIOUS in methods else WEIGHTED
+        doubt = max(0, 1 - count / PLENTY) / np.sqrt(count)
+        return {method: doubt * (method != usual) for method in methods}
 
-        Its records may be in two folds, so the folds are held out two at a time.
-        """
-        splits = combinations(range(N_FOLDS), 2) if self.info.times is None else [(1, 1)]
-        scores, skipped = {method: np.full(len(folds), np.nan) for method in methods}, {}
-        for number, split in enumerate(splits):
-            if number and self.budget.is_past(_RACE_ENDS):
-                break
-            is_held = np.isin(folds, split)
-            (train,) = np.nonzero(~is_held.any(axis=1) & (weights > 0))
-            (held,) = np.nonzero(is_held.all(axis=1) & np.isnan(scores[_WEIGHTED]))
-            for method in list(scores):
-                if method.with_words and self.budget.is_past(_WORDS_END):
-                    skipped[method.name] = NO_TIME
-                    del scores[method]
-                    continue
-                distance = self.start.distance
-                if len(train):
-                    distance = trainer.fit(
-                        distance, trainer.sample.take(train), self.examples.same[train],
-                        weights[train], with_words=method.with_words, all_sides=False,
-                    )  # fmt: skip
-                scores[method][held] = trainer.log_odds(distance, trainer.sample.take(held))
-        return scores, skipped
+    def _race(
+        self, trainer: Trainer, examples: Examples, trial: PairTrial | EntityTrial
+    ) -> tuple[Race, dict[str, str]]:
+        records, start, pairs = self.plain.records, self.start, trial.compared
+        handicaps, side = self._handicaps(examples), len(records.sizes) - 1
+        folds = folds_of(self.known, self.info, examples.pairs, self.rng)
+        untaught, *methods = handicaps
+        scores, is_held, skipped = held_out_scores(
+            trainer, start.distance, examples, methods, pairs, folds, self.budget
+        )
+        gaps = np.where(is_held[pairs].all(axis=1), 0, np.nan)
+        cosines = cosines_of(records, pairs) + gaps
+        options = [
+            Option(COSINE, cut, 0, *trial.tallies(10 * (cosines - cut))) for cut in _COSINES[side]
+        ]
+        for method, own in ({untaught: self.plain.scorer.log_odds(pairs)} | scores).items():
+            own = with_equals(records, pairs, own + gaps)
+            usual = USUAL_THRESHOLD if method.is_taught else start.threshold
+            for cut in _THRESHOLDS[side].tolist() if _are_enough(examples) else [usual]:
+                handicap = handicaps[method] + _OFF_CENTRE * (cut - _CENTRES[side]) ** 2
+                leads = votes(own, cut, start.distance.prior)
+                options.append(Option(method, cut, handicap, *trial.tallies(leads)))
+        if isinstance(trial, PairTrial):
+            is_case = is_held[examples.pairs].all(axis=1)
+            chosen_by = np.maximum(examples.taught, examples.tested > 0) * is_case
+            tested = examples.tested * is_case
+        else:
+            weights = np.ones(len(records)) if self.info.weights is None else self.info.weights
+            chosen_by = tested = (weights * is_held)[trial.records]
+        units = pd.factorize(folds.units[trial.records])[0]
+        return Race(options, chosen_by, tested, units, trial.spread), skipped
 
     def _held_out(self) -> str:
         words = ["whole entities" if self.info.groups is None else "whole groups"]
@@ -143,64 +173,5 @@ class Selection:
         return ", ".join(words + ["weighted"] * (self.info.weights is not None))
 
 
-def _are_enough(same: np.ndarray) -> bool:
-    return bool(min(same.sum(), (~same).sum()) >= _ENOUGH)
-
-
-def _cosines(records: Records, pairs: np.ndarray) -> np.ndarray:
-    return compare(records, pairs).cosines[-1]
-
-
-class _Race(NamedTuple):
-    """The held-out pairs."""
-
-    scores: dict[Method, np.ndarray]
-    cosines: np.ndarray
-    same: np.ndarray
-    weights: np.ndarray
-    units: np.ndarray
-
-    @property
-    def can_judge(self) -> bool:
-        return len(np.unique(self.units[self.same])) >= 4 and (~self.same).sum() >= 2
-
-    def choose(self, among: np.ndarray) -> tuple[Method, float]:
-        """The method and the threshold with the best F1, smoothed so that no one pair decides."""
-        same, weights = self.same[among], self.weights[among]
-        thresholds = _THRESHOLDS if _are_enough(same) else np.array([USUAL_THRESHOLD])
-        merits: dict[tuple[Method, float], float] = {}
-        for method, scores in self.scores.items():
-            accepted = expit(4 * (scores[among] - thresholds[:, None])) * weights
-            f1 = 2 * (accepted @ same) / (accepted.sum(axis=1) + weights @ same + 1e-9)
-            # Among equals, the threshold nearest to even odds.
-            merits |= {
-                (method, float(t)): merit - 3e-3 * t**2
-                for t, merit in zip(thresholds, f1, strict=True)
-            }
-        return max(merits, key=merits.__getitem__)
-
-    def _plain(self, among: np.ndarray) -> np.ndarray:
-        distances = -self.cosines
-        return distances <= choose_threshold(distances[among], self.same[among], "f_beta", None, 1)
-
-    def verdict(self) -> MatchVerdict:
-        """Choosing flatters a score, so each half of the units is judged by the other's choice."""
-        plain, learned = np.empty((2, len(self.same)), bool)
-        order = np.argsort(-np.bincount(self.units, self.same), kind="stable")
-        is_odd = np.argsort(order)[self.units] % 2 == 1
-        for half in is_odd, ~is_odd:
-            method, threshold = self.choose(~half)
-            plain[half] = self._plain(~half)[half]
-            learned[half] = self.scores[method][half] >= threshold
-        return judge_pairs(plain, learned, self.same, self.weights, self.units)
-
-    def records(self, winner: Method) -> list[dict[str, Any]]:
-        everyone = np.ones(len(self.same), bool)
-        accepted = {Method(PLAIN): self._plain(everyone)}
-        for method, scores in self.scores.items():
-            accepted[method] = scores >= self._replace(scores={method: scores}).choose(everyone)[1]
-        entries = [
-            Entry(method, pair_scores(own, self.same, self.weights, self.units))
-            for method, own in accepted.items()
-        ]
-        return [race_record(entry, entries[0], winner) for entry in entries]
+def _are_enough(examples: Examples) -> bool:
+    return bool(min(examples.same.sum(), (~examples.same).sum()) >= _ENOUGH)

@@ -9,6 +9,8 @@ import numpy as np
 from nearwise.engine.blocks.runners import Cluster, current_client
 from nearwise.runtime.workers import Workers, spans
 
+BLOCK = 8192  # pairs
+
 
 def map_blocks(
     function: Callable[[Any, np.ndarray], np.ndarray], shared: Any, items: np.ndarray, size: int

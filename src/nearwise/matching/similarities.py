@@ -1,6 +1,6 @@
 """How alike two records are, column by column. The order within a pair makes no difference.
 
-Saved matchers depend on these measures and their order, so they never change.
+Saved matchers depend on these measures and their order. A new one needs a new field of `Column`.
 """
 
 from collections.abc import Iterator
@@ -11,14 +11,19 @@ import numpy as np
 import pyarrow.compute as pc
 from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
+from scipy import sparse
 
-from nearwise.matching.columns import AMOUNTS
+from nearwise.matching.columns import AMOUNTS, Column
 from nearwise.matching.records import Records, Values
+from nearwise.matching.sharing import BLOCK, map_blocks
 
 EMPTY, UNLIKE, FAINT, ELSEWHERE, SIMILAR, CLOSE, ONE_SLIP, EQUAL = range(8)
 """The levels of agreement. Equal values take one more for each step in how common they are."""
 _COMMON = 6 * 4 ** np.arange(8)
-N_LEVELS = EQUAL + len(_COMMON) + 1
+EQUALS = slice(EQUAL, EQUAL + len(_COMMON) + 1)
+RENUMBERED, NEAR_SLIP, NEAREST, NEARER, NEAR, N_LEVELS = range(EQUALS.stop, EQUALS.stop + 6)
+"""Names that are alike but for a number, and amounts that have few others between them."""
+_BETWEEN, _KILOMETRES = (0.002, 0.012, 0.07), (0.1, 1.0, 10.0)
 
 
 class Comparison(NamedTuple):
@@ -62,15 +67,80 @@ def compare(records: Records, pairs: np.ndarray) -> Comparison:
             edits[number, rest] = 1 - n_edits / lengths[rest]
             is_equal[rest], is_slip[rest] = n_edits == 0, n_edits == 1
         likeness = np.maximum(edits[number], cosines[number])
-        if column.kind == "number":
-            likeness = np.fmax(likeness, _closeness(values, a, b, "number"))
+        if column.kind == "number" and not (column.quantiles or column.is_point):
+            likeness = np.fmax(likeness, _closeness(values, a, b, column))
+        if values.items is not None:
+            shared, *sizes = _shared(values.items, a, b)
+            likeness = np.maximum(
+                likeness, (shared > 0) * (0.55 + 0.3 * _ratio(shared, np.minimum(*sizes)))
+            )
         levels[number] = np.select(
             [~is_filled, is_equal, is_slip, likeness >= 0.75, anywhere[number] >= 0.8,
              likeness >= 0.55, np.maximum(likeness, anywhere[number]) >= 0.35],
             [EMPTY, equal_levels(values.counts[a]), ONE_SLIP, CLOSE, ELSEWHERE, SIMILAR, FAINT],
             UNLIKE,
         )  # fmt: skip
+        (rest,) = np.nonzero(is_filled & ~is_equal)
+        if column.quantiles or column.is_point:
+            levels[number, rest] = _by_gap(column, values, a[rest], b[rest], levels[number, rest])
+        elif values.numerals is not None:
+            rest = rest[likeness[rest] >= 0.55]
+            levels[number, rest[_are_renumbered(values.numerals, a[rest], b[rest])]] = RENUMBERED
     return Comparison(sums, cosines, edits, levels)
+
+
+def cosines_of(records: Records, pairs: np.ndarray) -> np.ndarray:
+    """Of the whole records, which is the plain similarity."""
+    return map_blocks(_whole_cosines, records, pairs, BLOCK)
+
+
+def _whole_cosines(records: Records, pairs: np.ndarray) -> np.ndarray:
+    from nearwise.matching import kernels
+
+    width = len(records.columns)
+    return _cosines(
+        kernels.overlaps(*records.trigrams, records.trigram_weights, width, pairs)[:, -1]
+    )
+
+
+def are_equal(levels: np.ndarray) -> np.ndarray:
+    return (levels >= EQUALS.start) & (levels < EQUALS.stop)
+
+
+def _shared(sets: sparse.csr_array, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
+    """How many members both of two sets have, and how many each has."""
+    sizes = np.diff(sets.indptr)
+    return [np.diff(sets[a].multiply(sets[b]).indptr), sizes[a], sizes[b]]
+
+
+def _are_renumbered(numerals: sparse.csr_array, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Whether each name has a number that the other lacks, or only one has a sign."""
+    shared, *sizes = _shared(numerals, a, b)
+    signs = [numerals[own][:, [0]].toarray()[:, 0] for own in (a, b)]
+    return (np.minimum(*sizes) > shared) | np.not_equal(*signs)
+
+
+def _by_gap(
+    column: Column, values: Values, a: np.ndarray, b: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    """The `levels` of different amounts, by their gap and not by their digits, but for a slip."""
+    x, y = values.amounts[a], values.amounts[b]
+    if column.is_point:
+        gaps, steps = np.abs(x - y), _KILOMETRES
+    else:
+        knots, first, counts = np.unique(column.quantiles, return_index=True, return_counts=True)
+        ranks = (first + counts / 2) / len(column.quantiles)
+        # Past the ends of the fit's amounts, their mean density goes on.
+        reach = 1e3 * (knots[-1] / 2 - knots[0] / 2 or 1)
+        line = np.r_[knots[0] - reach, knots, knots[-1] + reach], np.r_[-500, ranks, 500]
+        gaps, steps = np.abs(np.interp(x, *line) - np.interp(y, *line)), _BETWEEN
+    is_slip, is_date = levels == ONE_SLIP, column.kind == "date"
+    return np.select(
+        [np.isnan(gaps), is_slip & (gaps < steps[2]), is_slip, gaps < steps[0], gaps < steps[1],
+         gaps < steps[2], levels == (CLOSE if is_date else ELSEWHERE)],
+        [levels, NEAR_SLIP, ONE_SLIP, NEAREST, NEARER, NEAR, levels],
+        UNLIKE,
+    )  # fmt: skip
 
 
 def equal_levels(counts: np.ndarray) -> np.ndarray:
@@ -87,12 +157,12 @@ def _edit_distances(values: Values, a: np.ndarray, b: np.ndarray, kind: str) -> 
     return n_edits
 
 
-def _closeness(values: Values, a: np.ndarray, b: np.ndarray, kind: str) -> np.ndarray:
-    """From 0 to 1: by the ratio of two numbers, or by the logarithm of the days between dates."""
+def _closeness(values: Values, a: np.ndarray, b: np.ndarray, column: Column) -> np.ndarray:
+    """From 0 to 1: by the ratio of two numbers, or by the logarithm of days or of 10 metres."""
     x, y = values.amounts[a], values.amounts[b]
     gaps = np.abs(x / 2 - y / 2)
-    if kind == "date":
-        return np.fmax(1 - np.log1p(2 * gaps) / 9, 0)
+    if column.kind == "date" or column.is_point:
+        return np.fmax(1 - np.log1p(gaps * (200 if column.is_point else 2)) / 9, 0)
     return np.fmax(1 - 2 * gaps / np.maximum(np.abs(x), np.abs(y)).clip(1e-300), 0)
 
 
@@ -123,29 +193,38 @@ def measures(records: Records, pairs: np.ndarray, found: Comparison) -> Iterator
 def _raw_measures(
     records: Records, pairs: np.ndarray, found: Comparison, words: np.ndarray
 ) -> Iterator[Measure]:
-    from nearwise.matching import kernels
-
     width = len(records.columns)
     for number, (column, values) in enumerate(zip(records.columns, records.values, strict=True)):
+        if column.is_minor:
+            continue
         yield Measure(number, 0, found.levels[number] != EMPTY)
-        yield Measure(number, 1, found.levels[number] >= EQUAL)
+        yield Measure(number, 1, are_equal(found.levels[number]))
+        if column.has_numerals:
+            yield Measure(number, -1, found.levels[number] == RENUMBERED)
         if column.kind != "text":
             yield Measure(number, 1, found.edits[number] ** 2)
         if column.kind in AMOUNTS:
             a, b = values.places[pairs.T]
-            yield Measure(number, 1, _closeness(values, a, b, column.kind))
+            yield Measure(number, 1, _closeness(values, a, b, column))
         yield from _overlap_measures(number, found.trigrams[:, number])
         yield from _overlap_measures(number, words[:, number])
     yield from _overlap_measures(width, found.trigrams[:, width])
     yield from _overlap_measures(width, words[:, width])
-    evidence = kernels.word_evidence(
-        records.words, records.trigrams, records.spellings, records.word_weights,
-        records.word_kinds, len(records.trigram_weights), records.is_worded, pairs,
-    )  # fmt: skip
+    evidence = word_evidence(records, pairs)
     evidence[:, :, [0, 2]] **= 0.5  # These are sums.
     for side in evidence.min(axis=0), evidence.max(axis=0):
         for figures in side:
             yield from map(partial(Measure, width), (1, 1, -1, -1, 0), figures)
+
+
+def word_evidence(records: Records, pairs: np.ndarray) -> np.ndarray:
+    """As `kernels.word_evidence` gives it."""
+    from nearwise.matching import kernels
+
+    return kernels.word_evidence(
+        records.words, records.trigrams, records.spellings, records.word_weights,
+        records.word_kinds, len(records.trigram_weights), records.is_worded, pairs,
+    )  # fmt: skip
 
 
 def _overlap_measures(number: int, sums: np.ndarray) -> Iterator[Measure]:

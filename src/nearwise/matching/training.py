@@ -8,7 +8,6 @@ from scipy.optimize import minimize_scalar
 
 from nearwise.matching.candidates import Candidates
 from nearwise.matching.distance import (
-    BLOCK,
     LEVEL_SCALE,
     Distance,
     Weights,
@@ -21,13 +20,23 @@ from nearwise.matching.guesses import NO_GUESSES, Guesses
 from nearwise.matching.records import Records
 from nearwise.matching.regression import log_loss, logistic
 from nearwise.matching.rivals import N_MARGINS, Rivals
-from nearwise.matching.sharing import map_blocks
+from nearwise.matching.sharing import BLOCK, map_blocks
 
 _TEMPER_PENALTY, _LEAST_FACTOR = 5.0, 0.1
 _FEWEST_WITH_WORD = 3  # pairs
-USUAL_THRESHOLD = -0.5
-"""In log-odds, until there are answers enough to choose one. F1 peaks at a probability of half
-its own best value, which is below even odds."""
+
+
+class Method(NamedTuple):
+    name: str
+    is_taught: bool = True
+    with_words: bool = False
+    is_cautious: bool = False
+    """As in `Guesses.weights`."""
+
+
+WEIGHTED = Method("weighted similarities")
+CAUTIOUS = Method("weighted similarities, near the start", is_cautious=True)
+WITH_WORDS = Method("weighted similarities and words", with_words=True)
 
 
 class Sample(NamedTuple):
@@ -58,12 +67,17 @@ class Trainer:
         guesses: Guesses = NO_GUESSES,
     ) -> None:
         self._records, self._evidence, self._guesses = records, evidence, guesses
+        self._candidates = candidates
         rows = np.union1d(pairs, guesses.pairs)
         listed = candidates.pairs(rows)
         self._rivals, self._listed = Rivals.of(candidates, rows, listed), self._features(listed)
         self._signs = features(records, evidence, pairs[:0]).signs
         self._all_signs = np.append(self._signs, np.ones(2 * N_MARGINS))
         self.sample, self._guessed = self._sample(pairs), self._sample(guesses.pairs)
+
+    def about(self, pairs: np.ndarray) -> "Trainer":
+        """One that can score these pairs."""
+        return Trainer(self._records, self._candidates, self._evidence, pairs)
 
     def _sample(self, pairs: np.ndarray) -> Sample:
         words = words_of(self._records)[pairs.T.ravel()]
@@ -80,21 +94,26 @@ class Trainer:
         sample: Sample,
         same: np.ndarray,
         weights: np.ndarray,
+        method: Method = WEIGHTED,
         *,
-        with_words: bool = False,
         all_sides: bool = True,
     ) -> Distance:
         """The penalty pulls towards `start`, so that a few answers change it only a little."""
-        start, standing_in = self._weighted(start), self._guesses.weights(same, weights)
+        start, standing_in = (
+            self._weighted(start),
+            self._guesses.weights(same, weights, method.is_cautious),
+        )
         if standing_in.any():
-            sample, same = sample.join(self._guessed), np.append(same, self._guesses.same)
-            weights = np.append(weights, standing_in)
+            (lines,) = np.nonzero(standing_in)
+            sample = sample.join(self._guessed.take(lines))
+            same = np.append(same, self._guesses.same[lines])
+            weights = np.append(weights, standing_in[lines])
             weights *= ~self._are_exceptions(start, sample, same, weights)
         start = self._tempered(start, sample, same, weights)
         assert start.ranking is not None
         ranking = logistic(sample.values, same, weights, start.ranking, self._signs)[0]
         counts = np.bincount(sample.words[weights > 0].indices)
-        known = np.flatnonzero((counts >= _FEWEST_WITH_WORD) & with_words)
+        known = np.flatnonzero((counts >= _FEWEST_WITH_WORD) & method.with_words)
         fitted, signs = list(start.weights), self._all_signs
         for sides in range(0 if all_sides else 2, 3):
             X = np.hstack([sample.values, self._margins(ranking, sample, sides)])

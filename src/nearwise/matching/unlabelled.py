@@ -5,82 +5,79 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from nearwise.matching.candidates import Candidates, places_among
-from nearwise.matching.distance import BLOCK, Distance
-from nearwise.matching.fellegi_sunter import Model, Sample
+from nearwise.matching.answers import NO_ANSWERS, known_from
+from nearwise.matching.candidates import Candidates
+from nearwise.matching.distance import USUAL_THRESHOLD, Distance
+from nearwise.matching.entities import average_linkage, votes
+from nearwise.matching.fellegi_sunter import independent, regressed
+from nearwise.matching.identity import Chances, chances_of_matching
 from nearwise.matching.records import Records
-from nearwise.matching.rivals import Rivals
-from nearwise.matching.sharing import map_blocks
-from nearwise.matching.similarities import compare
+from nearwise.matching.sampling import Sample, draw_sample
+from nearwise.matching.texts import are_texts, chances_of_texts
 from nearwise.matching.training import Trainer
 
-_MOST_RECORDS, _MOST_ANCHORS, _RANDOM_PAIRS = 30_000, 1000, 100_000
+_TEXT_ANCHORS, _ANCHORS = 1000, 3000  # records, whose candidates a distance learns from
+_FEWEST_FOR_CLASSES = 20  # records
 _LEAST_WEIGHT = 2000  # of all self-taught pairs together, or few would teach nothing
 
 
 class Start(NamedTuple):
     name: str
     distance: Distance
+    false_share: float
+    """Of the pairs that it accepts, by the chances that it learned from."""
+
+    @property
+    def threshold(self) -> float:
+        """In log-odds. A self-taught distance errs towards matches already."""
+        return USUAL_THRESHOLD if self.distance.ranking is None else 0.0
 
 
 def learn_unlabelled(records: Records, candidates: Candidates, rng: np.random.RandomState) -> Start:
-    # One record that is repeated a thousand times would pass for a thousand chance agreements.
-    (distinct,) = np.nonzero(records.copies == 0)
-    rows = rng.permutation(distinct)[:_MOST_RECORDS]
-    pairs = candidates.pairs(rows)
-    found = map_blocks(_summary, records, pairs, BLOCK)
-    cosines, in_text, levels = found[:, 0], found[:, 1], _levels(found)
-    scale = 1 / (1 - (1 - len(rows) / len(distinct)) ** 2)  # Either record brings a pair in.
-    others = _other_pairs(records, distinct, pairs, rng)
-    model = Model(records, Sample(levels, scale), others)
-    distance, chances = model.fit(expit(20 * (cosines - 0.7)))
-    is_clear = chances @ (1 - chances) <= 0.03 * chances.sum()
-    # Columns must vouch for each other, so it takes several, and no one text that says it all.
-    if not len(pairs) or (len(levels) > 2 and (is_clear or in_text.mean() < 0.5)):
-        return Start("Fellegi-Sunter", model.without_relatives(distance, chances))
-    pairs = candidates.pairs(rng.permutation(records.smaller_table())[:_MOST_ANCHORS])
-    chances = _chances_by_cosine(records, candidates, pairs)
-    evidence = model.estimate(Sample(compare(records, pairs).levels, 1), chances).evidence
-    trainer = Trainer(records, candidates, evidence, pairs)
-    weights = np.full(len(pairs), max(0.2, _LEAST_WEIGHT / len(pairs)))
-    distance = trainer.fit(Distance(evidence, 0.0), trainer.sample, chances, weights)
-    return Start("self-training", distance)
+    sample = draw_sample(records, candidates, rng)
+    if not sample.is_candidate.any():
+        return Start("Fellegi-Sunter", independent(records, sample, 0 * sample.weights), 0.0)
+    by_text = are_texts(records) or len(records) < _FEWEST_FOR_CLASSES
+    chances = np.zeros(len(sample.pairs))
+    if not by_text or (len(records.columns) > 2 and not records.offset):
+        found = chances_of_matching(records, sample, rng)
+        if not (by_text or found.are_contested):
+            return _by_levels(records, sample, found, rng)
+        chances = found.matching
+    # Only a weighted sum of all the similarities takes account of words and of rivals.
+    rows = np.intersect1d(records.smaller_table(), sample.pairs[sample.is_candidate])
+    rows = rng.permutation(rows)[: _TEXT_ANCHORS if by_text else _ANCHORS]
+    (lines,) = np.nonzero(sample.is_candidate & np.isin(sample.pairs, rows).any(axis=1))
+    if by_text:
+        chances[lines] = chances_of_texts(records, candidates, sample.pairs[lines], chances[lines])
+    both = np.r_[lines, np.flatnonzero(~sample.is_candidate)]
+    evidence = independent(
+        records, sample.take(both), (chances * sample.is_candidate)[both]
+    ).evidence
+    trainer = Trainer(records, candidates, evidence, sample.pairs[lines])
+    weights = np.full(len(lines), max(0.2, _LEAST_WEIGHT / len(lines)))
+    distance = trainer.fit(Distance(evidence, 0.0), trainer.sample, chances[lines], weights)
+    scores = trainer.log_odds(distance, trainer.sample)
+    return Start("self-training", distance, _false_share(scores, chances[lines], weights))
 
 
-def _summary(records: Records, pairs: np.ndarray) -> np.ndarray:
-    """For each pair: its cosine, the share of its weight that is in long text, and its levels."""
-    found = compare(records, pairs)
-    weights = found.trigrams[1:3, :-1].sum(axis=0)
-    is_text = [column.kind == "text" for column in records.columns]
-    in_text = weights[is_text].sum(axis=0) / weights.sum(axis=0).clip(1e-12)
-    return np.vstack([found.cosines[-1], in_text, found.levels]).T
+def _by_levels(
+    records: Records, sample: Sample, found: Chances, rng: np.random.RandomState
+) -> Start:
+    """It learns from the classes, and then again with what the resulting entities add to them."""
+    lines, thin = sample.thinned(found.merits, rng)
+    distance = regressed(records, thin, found.matching[lines])
+    scores = distance.prior + sample.sum_of(distance.evidence)
+    leads = votes(scores, USUAL_THRESHOLD, distance.prior)
+    entities = average_linkage(sample.pairs, leads, known_from(NO_ANSWERS, len(records)))
+    chances = found.matching[lines]
+    if sample.weights[0] < 1.5:  # Otherwise the sample holds too little of each entity.
+        chances = (chances + np.equal(*entities[thin.pairs.T])) / 2
+        distance = regressed(records, thin, chances)
+    scores = distance.prior + thin.sum_of(distance.evidence)
+    return Start("Fellegi-Sunter", distance, _false_share(scores, expit(scores), thin.weights))
 
 
-def _levels(summary: np.ndarray) -> np.ndarray:
-    return summary[:, 2:].T.astype(np.intp, order="C")
-
-
-def _other_pairs(
-    records: Records, rows: np.ndarray, listed: np.ndarray, rng: np.random.RandomState
-) -> Sample:
-    """Random pairs of these rows that are not `listed`."""
-    left, right = rows[rows < records.sizes[0]], rows[rows >= records.offset]
-    count = min(_RANDOM_PAIRS, 4 * len(left) * len(right))
-    first, second = rng.choice(left, count), rng.choice(right, count)
-    is_other = (first != second) & (places_among(listed, first, second) < 0)
-    pairs = np.column_stack([first, second])[is_other].astype(np.int32)
-    scale = len(left) * len(right) / count / (1 if records.offset else 2)
-    return Sample(_levels(map_blocks(_summary, records, pairs, BLOCK)), scale)
-
-
-def _chances_by_cosine(records: Records, candidates: Candidates, pairs: np.ndarray) -> np.ndarray:
-    """A first guess: a match is alike, and more so than the rivals of its records are."""
-    rows = np.unique(pairs)
-    listed = candidates.pairs(rows)
-    cosines = map_blocks(_summary, records, listed, BLOCK)[:, 0]
-    rivals, own = Rivals.of(candidates, rows, listed), cosines[places_among(listed, *pairs.T)]
-    best, middle = np.max([rivals.scores(cosines, ends, 0) for ends in (pairs, pairs[:, ::-1])], 0)
-    if records.offset:
-        return expit(20 * (own - 0.25)) * expit(100 * (own - best + 0.005))
-    lift = (own - middle) / (1.001 - middle)
-    return expit(20 * (lift - 0.33)) * expit(20 * (own - best + 0.4))
+def _false_share(scores: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> float:
+    accepted = weights * (scores >= USUAL_THRESHOLD)
+    return float(accepted @ (1 - chances) / max(accepted.sum(), 1))

@@ -1,6 +1,7 @@
-"""Precision, recall and F1 on held-out pairs, beside those of the plain cosine."""
+"""Precision, recall and F1 of held-out entities or links, beside those of the plain cosine."""
 
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv
@@ -33,7 +34,7 @@ class MatchVerdict(Verdict):
         if not self.n_held_out:
             return self.reason
         lines = [
-            f"{self.n_held_out:,} held-out pairs ({self.held_out}), with 95% intervals",
+            f"{self.n_held_out:,} held-out cases ({self.held_out}), with 95% intervals",
             f"{'':25}{''.join(f'{name:24}' for name in MEASURES)}".rstrip(),
         ]
         for name, figures in (f"plain ({PLAIN})", self.plain), ("learned", self.learned):
@@ -48,46 +49,55 @@ def no_verdict(reason: str) -> MatchVerdict:
     return MatchVerdict("no_evidence", "F1", 0.0, 0.0, (0.0, 0.0), PLAIN, 0, reason)
 
 
-def pair_scores(
-    accepted: np.ndarray,
-    same: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray,
-    measure: str = "F1",
-) -> Scores:
-    """Each measure is a ratio. These are its first-order terms, so their mean is the measure."""
-    wholes = {"precision": accepted, "recall": same, "F1": accepted / 2 + same / 2}[measure]
-    hits, size = accepted & same, np.average(wholes, weights=weights) or 1.0
-    ratio = np.average(hits, weights=weights) / size
-    values = ratio + (hits - ratio * wholes) / size
-    return Scores(values, values, weights, groups)
+class Tally(NamedTuple):
+    """Counts of pairs, for each case of a test. A case is a judged pair or a labelled entity."""
+
+    hits: np.ndarray
+    claimed: np.ndarray
+    wanted: np.ndarray
+
+    def f1(self, weights: np.ndarray) -> float:
+        return float(2 * weights @ self.hits / (weights @ (self.claimed + self.wanted) + 1e-9))
+
+    def whole_of(self, measure: str) -> np.ndarray:
+        wholes = self.claimed, self.wanted, self.claimed / 2 + self.wanted / 2
+        return wholes[MEASURES.index(measure)]
+
+    def scores(
+        self, weights: np.ndarray, groups: np.ndarray, measure: str = "F1", spread: float = 1.0
+    ) -> Scores:
+        """Each measure is a ratio. These are its first-order terms, whose mean it is."""
+        wholes = self.whole_of(measure)
+        size = np.average(wholes, weights=weights) or 1.0
+        ratio = np.average(self.hits, weights=weights) / size
+        values = ratio + spread * (self.hits - ratio * wholes) / size
+        return Scores(values, values, weights, groups)
 
 
-def judge_pairs(
-    plain: np.ndarray,
-    learned: np.ndarray,
-    same: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray,
+def judge_tallies(
+    plain: Tally, learned: Tally, weights: np.ndarray, groups: np.ndarray, spread: float = 1.0
 ) -> MatchVerdict:
-    """`plain` and `learned` say which pairs each accepted."""
-    scores = (pair_scores(accepted, same, weights, groups) for accepted in (plain, learned))
-    own, others = (_figures(accepted, same, weights, groups) for accepted in (learned, plain))
+    """`spread` widens the intervals, where they are to hold for other cases that are also few."""
+    scores = (tally.scores(weights, groups, spread=spread) for tally in (plain, learned))
+    own, others = (_figures(tally, weights, groups, spread) for tally in (learned, plain))
     return MatchVerdict(
         **asdict(judge(next(scores), next(scores), "F1", PLAIN)), learned=own, plain=others
     )
 
 
 def _figures(
-    accepted: np.ndarray, same: np.ndarray, weights: np.ndarray, groups: np.ndarray
+    tally: Tally, weights: np.ndarray, groups: np.ndarray, spread: float
 ) -> dict[str, tuple[float, float, float]]:
     """Korn and Graubard's intervals: binomial ones, for as many pairs as would vary this much."""
     figures = {}
-    for measure, counted in zip(MEASURES, (accepted, same, accepted | same), strict=True):
-        scores = pair_scores(accepted, same, weights, groups, measure)
+    for measure in MEASURES:
+        scores = tally.scores(weights, groups, measure, spread)
         value, error, _ = paired_gain(scores._replace(values=0 * scores.values), scores, doubt=0)
         value = float(np.clip(value, 0, 1))
-        n = value * (1 - value) / error**2 if error > 1e-9 else len(np.unique(groups[counted]))
+        # One group that goes wrong as a whole may not be among these, so they count once at most.
+        sizes = np.sqrt(np.bincount(groups, weights * tally.whole_of(measure)))
+        n = 4 * sizes.sum() ** 2 / (sizes @ sizes + 1e-300) / spread**2
+        n = min(n, value * (1 - value) / error**2) if error > 1e-9 else n / 4
         hits, misses = n * value, n * (1 - value)
         low = betaincinv(hits, misses + 1, 0.025) if hits > 1e-6 else 0
         high = betaincinv(hits + 1, misses, 0.975) if misses > 1e-6 else 1

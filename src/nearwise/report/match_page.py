@@ -59,22 +59,28 @@ def write_match_page(
     path: str | os.PathLike[str],
     title: str | None = None,
 ) -> None:
-    (pairs, scores, *_), (cells, names, titles) = found, map(list, zip(*tables, strict=True))
-    is_open = ~(linker.known.agree(pairs) | linker.known.differ(pairs))
-    leads, offset = scores - linker.threshold, linker.scorer.records.offset
+    (pairs, scores), (cells, names, titles) = found.scored, map(list, zip(*tables, strict=True))
+    is_open = ~(linker.known.agree(pairs) | linker.known.differ(pairs) | np.equal(*pairs.T))
+    leads, records = scores - linker.threshold, linker.records
     sides = (np.flatnonzero(is_open & side) for side in (leads >= 0, leads < 0))
     above, below = (side[np.argsort(np.abs(leads[side]), kind="stable")[:_SHOWN]] for side in sides)
     shown = np.concatenate([above, below])
+    rows = np.sort(records.rows[pairs[shown]], axis=1)
     described = [
         {
-            "left": names[0].name(pairs[place, 0]),
-            "right": names[-1].name(pairs[place, 1] - offset),
-            "probability": expit(scores[place]),
+            "left": names[0].name(left),
+            "right": names[-1].name(right),
+            "probability": expit(score),
             "lines": [
                 (name, _cell(a), _cell(b), effect) for name, a, b, effect in why.itertuples()
             ],
         }
-        for place, why in zip(shown, explanations(linker.scorer, cells, pairs[shown]), strict=True)
+        for (left, right), score, why in zip(
+            rows - records.row_shift,
+            scores[shown],
+            explanations(linker.scorer, cells, rows),
+            strict=True,
+        )
     ]
 
     def histogram(ax: Any) -> None:
@@ -88,7 +94,7 @@ def write_match_page(
         path,
         "match.html",
         title=title or f"Matches in {' and '.join(titles)}",
-        summary=found.summary(linker.sizes, titles),
+        summary=found.summary(records.row_sizes, titles),
         matcher=matcher,
         columns=[Column(**part) for part in matcher.columns_],
         histogram=is_open.any() and png_of(histogram, 2.8),

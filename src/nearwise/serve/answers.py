@@ -1,17 +1,18 @@
 """The file of answers, as ``fit --pairs`` or ``fit --triplets`` reads it."""
 
 import csv
-import io
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from nearwise.atomic import append, replacing
 from nearwise.io import judgement_files
 from nearwise.io.formulas import defused
-from nearwise.io.judgement_files import ANSWERS_HEADER, RowNames
+from nearwise.io.judgement_files import ANSWERS_HEADER, DRAWN_HEADER, RowNames
 from nearwise.serve.schemas import Kind
 
-_HEADERS: dict[Kind, str] = {"pairs": ANSWERS_HEADER, "triplets": "row,nearer,farther,weight\n"}
+_TRIPLETS_HEADER = "row,nearer,farther,weight\n"
 
 
 class ConflictError(ValueError):
@@ -24,6 +25,8 @@ class Judgement(NamedTuple):
     same: bool | None
     """Of a triplet, True. None is a skip."""
     weight: float = 1.0
+    stands_for: float | None = None
+    """As in `Pairs`."""
 
     @property
     def kind(self) -> Kind:
@@ -49,40 +52,39 @@ class AnswerFile:
         return self.path.read_bytes() if self.path.exists() else b""
 
     def _read(self) -> Judgements:
-        header, _, rest = self._content.decode("utf-8-sig", "replace").partition("\n")
-        kinds = [kind for kind, own in _HEADERS.items() if own.strip() == header.strip()]
-        if (self._content.strip() and not kinds) or "\ufffd" in rest:
+        header = judgement_files.header_of(self._content)
+        if self._content.strip() and header not in (ANSWERS_HEADER, DRAWN_HEADER, _TRIPLETS_HEADER):
             raise ValueError(
                 f"New answers would not fit in {self.path}. Save it as comma-separated UTF-8 with "
-                f"the header {' or '.join(repr(h.strip()) for h in _HEADERS.values())}, or choose "
+                f"the header {ANSWERS_HEADER.strip()!r} or {_TRIPLETS_HEADER.strip()!r}, or choose "
                 "a new name."
             )
-        if not rest.strip():
+        if b"\n" not in self._content.strip():
             return ()
-        if kinds == ["pairs"]:
-            index, same, weights = judgement_files.read_judged_pairs(self.path, self._sides[:2])
+        if header == _TRIPLETS_HEADER:
+            y = judgement_files.read_triplets(self.path, self._sides[0])
+            parts = [y.index, y.weights > 0, y.weights, np.full(len(y.index), np.nan)]
         else:
-            triplets = judgement_files.read_triplets(self.path, self._sides[0])
-            index, same, weights = triplets.index, triplets.weights > 0, triplets.weights
+            parts = list(judgement_files.read_judged_pairs(self.path, self._sides[:2]))
         return tuple(
-            Judgement(tuple(rows), answer if weight else None, weight)
-            for rows, answer, weight in zip(
-                index.tolist(), same.tolist(), weights.tolist(), strict=True
-            )
+            Judgement(tuple(rows), same if weight else None, weight, drawn if drawn >= 0 else None)
+            for rows, same, weight, drawn in zip(*(part.tolist() for part in parts), strict=True)
         )
 
     def add(self, answer: Judgement) -> None:
         self._check_unchanged()
-        cells = [defused(s.name(row)) for s, row in zip(self._sides, answer.rows, strict=False)]
-        words = ("same", "different", "skip") if answer.kind == "pairs" else ("1", "1", "0")
-        last = words[2 if answer.same is None else not answer.same]
-        csv.writer(line := io.StringIO(), lineterminator="\n").writerow([*cells, last])
-        if self.answers:
-            added = b"\n" * (not self._content.endswith(b"\n")) + line.getvalue().encode()
-            append(self.path, added)
-            self._content += added
-        else:  # The header may be that of the other kind.
-            self._replace((_HEADERS[answer.kind] + line.getvalue()).encode())
+        names = [side.name(row) for side, row in zip(self._sides, answer.rows, strict=False)]
+        if self._content and not self.answers:  # The header may be that of the other kind.
+            self._replace(b"")
+        if answer.kind == "pairs":
+            judgement_files.append_answer(
+                self.path, names[0], names[1], answer.same, answer.stands_for
+            )
+        else:
+            line = judgement_files.csv_lines([[*map(defused, names), "1" if answer.same else "0"]])
+            lead = "\n" * (not self._content.endswith(b"\n")) if self.answers else _TRIPLETS_HEADER
+            append(self.path, lead.encode() + line)
+        self._content = self._on_disk()
         self.answers += (answer,)
 
     def undo(self) -> Judgement:

@@ -57,16 +57,21 @@ class Candidates:
         row, left, linker = asked.row, self.tables.left, self.linker
         if row is None:
             row, left, linker = 0, asked.X, self.matcher._linker(asked.X, self.tables.searched)
-        records, [listed] = linker.scorer.records, linker.scorer.candidates.of(np.array([row]))
-        listed = listed[listed >= 0]
-        pairs = np.column_stack([np.full_like(listed, row), listed])
+        records, own = linker.records, linker.records.of_rows[row]
+        listed = np.append(linker.scorer.candidates.of(np.array([own])), own)
+        rows = np.flatnonzero(np.isin(records.of_rows, listed))
+        rows = rows[(rows != row) & (rows >= records.row_shift[1])]
         scores, reasons = np.empty(0), []
-        if len(pairs):
-            scores = self._scores(linker, pairs)
+        if len(rows):
+            others, places = np.unique(records.of_rows[rows], return_inverse=True)
+            scores = self._scores(linker, np.column_stack([np.full_like(others, own), others]))[
+                places
+            ]
             best = np.argsort(-scores, kind="stable")[:k]
-            pairs, scores = pairs[best], scores[best]
+            rows, scores = rows[best], scores[best]
+            pairs = np.column_stack([np.full_like(rows, row), rows])
             reasons = self._reasons(linker, left, pairs) if explain else [[] for _ in pairs]
-        rows = pairs[:, 1] - records.offset
+        rows = rows - records.row_shift[1]
         return Found(rows, scores, reasons, self.tables.places(asked.X, rows))
 
     def _scores(self, linker: Linker, pairs: np.ndarray) -> np.ndarray:
@@ -75,10 +80,14 @@ class Candidates:
         return compare(linker.scorer.records, pairs).cosines[-1]
 
     def _reasons(self, linker: Linker, left: Any, pairs: np.ndarray) -> list[list[Reason]]:
-        records = linker.scorer.records
+        """`pairs` are of rows."""
+        records = linker.records
         if self.measure != "probability":
             names = [column.label for column in records.columns]
-            return [weightiest(names, own) for own in compare(records, pairs).cosines[:-1].T]
+            return [
+                weightiest(names, own)
+                for own in compare(records, records.of_rows[pairs]).cosines[:-1].T
+            ]
         tables = [left, self.tables.searched][: len(records.sizes)]
         effects = (why["effect"].iloc[:-1] for why in explanations(linker.scorer, tables, pairs))
         return [

@@ -49,6 +49,9 @@ class Teacher(Protocol):
     def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
         """The rows of the next question. It must not wait for a fit."""
 
+    def stands_for(self, answers: Judgements, rows: tuple[int, ...]) -> float | None:
+        """What the next answer is to record, if it is about these rows, as in `Pairs`."""
+
     def fit(self, answers: Judgements, run: Run) -> Fit:
         """Learn from the answers, of which at least one is no skip."""
 

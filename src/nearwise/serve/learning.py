@@ -28,7 +28,11 @@ def supervision_of(answers: Judgements, n_rows: int) -> Any:
     weights = [answer.weight * (answer.same is not None) for answer in answers]
     if answers and answers[0].kind == "triplets":
         return Triplets(index, n_rows=n_rows, weights=weights)
-    return Pairs(index, [bool(answer.same) for answer in answers], n_rows=n_rows, weights=weights)
+    same, drawn = (
+        [bool(answer.same) for answer in answers],
+        [answer.stands_for for answer in answers],
+    )
+    return Pairs(index, same, n_rows=n_rows, weights=weights, stands_for=drawn)
 
 
 def distance_bounds(Z: np.ndarray, seed: int) -> tuple[float, float]:

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from nearwise.matching.examples import RANDOM_EVERY
 from nearwise.matching.linking import Linker
 from nearwise.matching.matcher import Matcher
 from nearwise.serve.answers import Judgements, judged
@@ -52,7 +51,9 @@ class MatchTeacher:
     def __init__(self, matcher: Matcher, tables: Tables, source: dict[str, Any]) -> None:
         self.kinds: list[Kind] = ["pairs"]
         self._matcher, self._tables, self._source = matcher, tables, source
-        self._unanswered = Questions(tables.left, to=tables.right, learner=matcher)
+        self._unanswered = Questions(
+            tables.left, to=tables.right, learner=matcher, random_state=matcher.random_state
+        )
 
     def fit(self, answers: Judgements, run: Run) -> Fit:
         y = self._supervision(answers) if answers else None
@@ -66,24 +67,36 @@ class MatchTeacher:
     def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
         """By the rule of `Questions`, with the latest fit in place of a new one."""
         turn = len(judged(answers))
-        if turn % RANDOM_EVERY == RANDOM_EVERY - 1:  # This needs no fit, and the verdict needs it.
-            questions = copy.copy(self._unanswered)
-            questions.answers = self._supervision(answers)
-            for first, second in (answer.rows for answer in answers if answer.same is None):
-                questions.tell(first, second, None)
-            return questions.ask()
+        if drawn := self._questions(answers)._drawn():  # This needs no fit.
+            return drawn[0]
         asked = {answer.rows for answer in answers}
         if self._tables.right is None:
             asked |= {rows[::-1] for rows in asked}
         doubts = chain(fit.ranking.doubts[turn % 2], fit.ranking.doubts[1 - turn % 2])
         return next((pair for pair in doubts if pair not in asked), None)
 
+    def stands_for(self, answers: Judgements, rows: tuple[int, ...]) -> float | None:
+        return self._questions(answers)._stands_for(*rows)
+
+    def _questions(self, answers: Judgements) -> Questions:
+        questions = copy.copy(self._unanswered)
+        questions.answers = self._supervision(answers)
+        for first, second in (answer.rows for answer in answers if answer.same is None):
+            questions.tell(first, second, None)
+        return questions
+
     def _supervision(self, answers: Judgements) -> Any:
         answers, n, right = judged(answers), len(self._tables.left), self._tables.right
         if right is None:
             return supervision_of(answers, n)
         grades = [int(bool(answer.same)) for answer in answers]
-        return Links([answer.rows for answer in answers], right, grades, n_rows=n)
+        return Links(
+            [answer.rows for answer in answers],
+            right,
+            grades,
+            n_rows=n,
+            stands_for=[answer.stands_for for answer in answers],
+        )
 
 
 def _fit_of(matcher: Matcher, tables: Tables) -> Fit:
@@ -98,5 +111,6 @@ def _doubts(linker: Linker) -> list[list[tuple[int, ...]]]:
     pairs = pairs[~(known.agree(pairs) | known.differ(pairs))]
     leads = linker.log_odds(pairs) - linker.threshold if len(pairs) else np.empty(0)
     order = np.argsort(np.abs(leads), kind="stable")
-    rows, is_match = pairs[order] - [0, records.offset], leads[order] >= 0
+    rows = np.sort(records.rows[pairs[order]], axis=1) - records.row_shift
+    is_match = leads[order] >= 0
     return [[*map(tuple, rows[side][:_MOST_DOUBTS].tolist())] for side in (is_match, ~is_match)]

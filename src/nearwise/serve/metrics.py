@@ -100,3 +100,6 @@ class MetricTeacher:
     def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
         choose = next_pair if kind == "pairs" else next_triplet
         return choose([self._Z, fit.ranking.E], answers, self._seed)
+
+    def stands_for(self, answers: Judgements, rows: tuple[int, ...]) -> float | None:
+        return None

@@ -41,7 +41,8 @@ class Teaching:
         """Returns once the answer is on the disk."""
         with self._lock:
             self._check_kind(answer.kind)
-            self.file.add(answer)
+            drawn = self._teacher.stands_for(self.file.answers, answer.rows)
+            self.file.add(answer._replace(stands_for=drawn))
         self._fitter.submit(self._refit)
 
     def undo(self, number: int) -> Judgement:

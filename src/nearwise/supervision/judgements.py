@@ -35,6 +35,13 @@ def whole_numbers(values: ColumnLike, name: str) -> np.ndarray:
     return array.astype(np.intp)
 
 
+def read_stands_for(values: ColumnLike | None, count: int) -> np.ndarray:
+    array = np.full(count, np.nan) if values is None else np.asarray(values, float)
+    if array.shape != (count,) or (array < 0).any() or np.isinf(array).any():
+        raise ValueError(f"stands_for must have NaN, 0 or a count for each of the {count} pairs.")
+    return array
+
+
 class Tuples(Supervision):
     """Judgements that each name a fixed number of rows. Unless they are pairs, they compare two."""
 

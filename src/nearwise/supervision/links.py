@@ -14,7 +14,7 @@ from nearwise.hints import (
     TableLike,
 )
 from nearwise.supervision.base import Supervision
-from nearwise.supervision.judgements import whole_numbers
+from nearwise.supervision.judgements import read_stands_for, whole_numbers
 from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.validation import Validation
 
@@ -40,6 +40,8 @@ class Links(Supervision):
     itself : array-like of shape (n_rows,) or None
         For each row of X that is also in `to`, its row number there, and -1 for the other rows. A
         row gets no credit for finding itself. An exact copy is recognised without this.
+    stands_for : array-like of shape (m,) or None
+        How each link came to be judged, as in `Pairs`.
 
     Examples
     --------
@@ -64,6 +66,7 @@ class Links(Supervision):
         *,
         n_rows: int,
         itself: ColumnLike | None = None,
+        stands_for: ColumnLike | None = None,
     ) -> None:
         if not isinstance(n_rows, Integral) or n_rows < 0:
             raise ValueError(f"n_rows must be the number of rows of X, not {n_rows!r}.")
@@ -99,6 +102,7 @@ class Links(Supervision):
             raise ValueError(
                 f"A grade must be finite and at least 0, but link {line} has {self.grades[line]}."
             )
+        self.stands_for: np.ndarray = read_stands_for(stands_for, len(self.index))
         self.itself = whole_numbers(np.full(n_rows, -1) if itself is None else itself, "itself")
         if self.itself.shape != (n_rows,) or ((self.itself < -1) | (self.itself >= count)).any():
             raise ValueError(
@@ -111,7 +115,8 @@ class Links(Supervision):
         new, lines = owned[rows].nonzero()
         order = np.argsort(lines, kind="stable")
         index = np.column_stack([new, self.index[lines, 1]]).astype(np.intp)[order]
-        return {"index": index, "grades": self.grades[lines[order]], "itself": self.itself[rows]}
+        kept = {"grades": self.grades[lines[order]], "stands_for": self.stands_for[lines[order]]}
+        return {"index": index, "itself": self.itself[rows], **kept}
 
     def _relevance(self) -> sparse.csr_array:
         """The grades above 0, with a line for each row of X."""

@@ -14,7 +14,7 @@ from nearwise.hints import (
 )
 from nearwise.supervision import sampling
 from nearwise.supervision.base import Gaps, Nearest, Supervision
-from nearwise.supervision.judgements import Tuples, TupleValidation, whole_numbers
+from nearwise.supervision.judgements import Tuples, TupleValidation, read_stands_for, whole_numbers
 from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.validation import Validation
 from nearwise.supervision.values import nearest_accuracy
@@ -42,6 +42,10 @@ class Pairs(Tuples):
     similar : bool or array-like of shape (m,)
         Whether each pair is similar, as True and False, as 1 and 0, or as +1 and -1.
     {n_rows, weights}
+    stands_for : array-like of shape (m,) or None
+        How each pair came to be judged, which `Questions` records for a `Matcher`. A pair that
+        was drawn at random has the number of pairs that it stands for, one that was chosen for
+        being hard has 0, and any other has NaN.
 
     Examples
     --------
@@ -63,8 +67,10 @@ class Pairs(Tuples):
         *,
         n_rows: int,
         weights: ColumnLike | None = None,
+        stands_for: ColumnLike | None = None,
     ) -> None:
         super().__init__(index, n_rows=n_rows, weights=weights)
+        self.stands_for = read_stands_for(stands_for, len(self.index))
         answers = self._one_each(similar, "similar")
         seen = set(answers.tolist())
         if not (seen <= {0, 1} or seen <= {-1, 1}):
@@ -76,7 +82,7 @@ class Pairs(Tuples):
 
     def _subset(self, kept: np.ndarray | slice) -> Self:
         part = super()._subset(kept)
-        part.similar = self.similar[kept]
+        part.similar, part.stands_for = self.similar[kept], self.stands_for[kept]
         return part
 
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:

@@ -63,7 +63,8 @@ class Questions:
     For a metric, the questions are about pairs that are fairly near under what has been learned
     so far. They move nearer or farther, to keep the answers "same" and "different" about equally
     common. For a `Matcher`, they are about the pairs of which it is least sure. Every fifth pair
-    is then drawn at random, so that the matcher's fit can estimate its accuracy without bias.
+    is then drawn at random, so that the matcher's fit can estimate its accuracy without bias, and
+    `answers.stands_for` records which those are. Only such a pair may follow from earlier answers.
 
     **Cost.** Each question fits the learner once, on the answers so far.
 
@@ -94,11 +95,12 @@ class Questions:
         to = answers.to if isinstance(answers, Links) else to
         self._seed = random_stream(random_state).randint(2**31)
         self._skipped = np.empty((0, 2), int)
-        self._choose_records = None
+        self._asker: Any = None
         if to is not None and learner is None:
             learner = KINDS["Matcher"](random_state=random_state)  # It is in a higher layer.
         if isinstance(learner, KINDS["Matcher"]):
-            self._choose_records, n = learner._chooser(X, to)
+            self._asker = learner._asker(X, to, np.random.RandomState(self._seed))
+            n = self._asker.records.row_sizes[0]
         elif to is not None:
             raise ValueError(f"{type(learner).__name__} cannot link two tables. Use a Matcher.")
         else:
@@ -133,21 +135,37 @@ class Questions:
             raise ValueError(f"same must be True, False or None, not {same!r}.")
         if isinstance(old, Links):
             new = Links([[first, second]], old.to, n_rows=n).index
-            if same is None:  # Links have no weights.
-                self._skipped = np.vstack([self._skipped, new])
-            else:
-                grades = np.append(old.grades, bool(same))
-                self.answers = Links(np.vstack([old.index, new]), old.to, grades, n_rows=n)
-            return
-        if first == second or not all(
+        elif first == second or not all(
             isinstance(row, Integral) and 0 <= row < n for row in (first, second)
         ):
             raise ValueError(
                 f"Give two different rows from 0 to {n - 1}, not {first!r} and {second!r}."
             )
         index = np.vstack([old.index, [first, second]])
-        weights = np.append(old.weights, same is not None)
-        self.answers = Pairs(index, np.append(old.similar, bool(same)), n_rows=n, weights=weights)
+        drawn = [*old.stands_for, self._stands_for(first, second)]
+        if isinstance(old, Pairs):
+            weights, similar = np.append(old.weights, same is not None), [*old.similar, bool(same)]
+            self.answers = Pairs(index, similar, n_rows=n, weights=weights, stands_for=drawn)
+        elif same is None:  # Links have no weights.
+            self._skipped = np.vstack([self._skipped, new])
+        else:
+            grades = np.append(old.grades, bool(same))
+            self.answers = Links(index, old.to, grades, n_rows=n, stands_for=drawn)
+
+    @property
+    def _asked(self) -> np.ndarray:
+        return np.vstack([self.answers.index, self._skipped])
+
+    def _drawn(self) -> tuple[tuple[int, ...], float] | None:
+        return self._asker.drawn(self.answers, self._asked)
+
+    def _stands_for(self, first: int, second: int) -> float | None:
+        """For an answer about these rows that comes now, as in `Pairs`."""
+        if self._asker is None:
+            return None
+        pair, count = self._drawn() or ((), 0.0)
+        orders = [(first, second)] + [(second, first)] * isinstance(self.answers, Pairs)
+        return count if pair in orders else 0.0
 
     def ask(self) -> tuple[int, int] | None:
         """Choose the next pair to judge. It stays the same until `tell` is called.
@@ -158,8 +176,8 @@ class Questions:
             The positions of the two rows, or None if no pair is left to ask about.
         """
         answers = self.answers
-        if self._choose_records:
-            pair = self._choose_records(answers, np.vstack([answers.index, self._skipped]))
+        if self._asker:
+            pair = self._asker.choose(answers, self._asked)
         else:
             rng = np.random.RandomState([self._seed, len(answers.index)])
             pair = self._choose(pool, rng) if len(pool := self._open_pairs(rng)) else None

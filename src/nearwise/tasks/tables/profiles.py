@@ -35,6 +35,7 @@ class Reason(StrEnum):
     CONSTANT = "is constant"
     ROW_NUMBER = "looks like an id or a row number"
     UNIQUE = "looks like an id, as it differs in nearly every row"
+    OWN_OUTPUT = "was written by an earlier match"
     UNPAIRED = "has no counterpart in the other table"
 
     @property
