@@ -28,6 +28,11 @@ class Answers(NamedTuple):
     stands_for: np.ndarray | None = None
     """As in `Pairs`."""
 
+    @property
+    def are_typical(self) -> bool:
+        """Whether none was chosen for being hard."""
+        return self.stands_for is None or not (self.stands_for == 0).any()
+
     def take(self, lines: np.ndarray) -> "Answers":
         drawn = None if self.stands_for is None else self.stands_for[lines]
         return Answers(

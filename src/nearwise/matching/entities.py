@@ -16,6 +16,7 @@ _FOLLOWED = 4  # links of each record
 # In log-odds past the threshold. No link is so sure that a plain mismatch cannot outvote it.
 _MOST_AGAINST, _MOST_FOR = -12.0, 7.0
 _UNPROVEN = -2.0
+_UNSEEN = 1.5  # against a merge, for each record of the smaller group that lacks a scored pair
 
 
 def implied_pairs(links: np.ndarray, strengths: np.ndarray, n: int, steps: int) -> np.ndarray:
@@ -75,7 +76,7 @@ def average_linkage(pairs: np.ndarray, leads: np.ndarray, known: Known) -> np.nd
     """Entities, numbered in the order of their first records.
 
     Two groups merge while the pairs that were scored between them lead on average, unless an
-    answer parts them.
+    answer parts them. Two large groups need more than one weak link.
     """
     n = len(known.entities)
     units = np.where(known.entities < 0, np.arange(n) + known.entities.max() + 1, known.entities)
@@ -84,29 +85,29 @@ def average_linkage(pairs: np.ndarray, leads: np.ndarray, known: Known) -> np.nd
     ends, leads = ends[is_between], leads[is_between].clip(_MOST_AGAINST, _MOST_FOR)
     labelled = np.unique(known.entities[known.entities >= 0]) if known.are_labels else units[:0]
     entities = _merged(ends, leads, known.apart, labelled, n_units)
-    if len(known.apart):
-        entities = _without_needless_cuts(entities, ends, leads, known.apart)
+    if len(labelled) or len(known.apart):
+        # A stray record that joined half of an entity early would keep the other half away for
+        # ever. So the answers are also applied last, and each group keeps the better result.
+        late = _merged_late(ends, leads, known.apart, labelled, n_units)
+        groups = linked_groups(ends[leads >= 0], n_units)
+        gains = leads * (np.equal(*late[ends.T]).astype(int) - np.equal(*entities[ends.T]))
+        is_better = np.bincount(groups[ends[:, 0]], gains, n_units) > 0
+        entities = np.where(is_better[groups], n_units + late, entities)
     return pd.factorize(entities[units])[0]
 
 
-def _without_needless_cuts(
-    entities: np.ndarray, ends: np.ndarray, leads: np.ndarray, apart: np.ndarray
+def _merged_late(
+    ends: np.ndarray, leads: np.ndarray, apart: np.ndarray, labelled: np.ndarray, n: int
 ) -> np.ndarray:
-    """A stray record that joined half of an entity early would keep the other half away for ever.
-
-    So each group is also tried whole but for its strays, and that stands if it keeps more leads.
-    """
-    n, none = len(entities), apart[:0]
-    whole = _merged(ends, leads, none, none.ravel(), n)
-    is_inside = np.equal(*whole[ends.T])
+    """Groups form without the labelled units, and shed the looser unit of each pair `apart`."""
+    is_free = ~np.isin(ends, labelled).any(axis=1)
+    groups = _merged(ends[is_free], leads[is_free], apart[:0], labelled[:0], n)
+    is_inside = np.equal(*groups[ends.T])
     ties = np.bincount(ends[is_inside].ravel(), np.repeat(leads[is_inside], 2), n)
-    clashes = apart[np.equal(*whole[apart.T])]
+    clashes = apart[np.equal(*groups[apart.T])]
     strays = np.where(np.less(*ties[clashes.T]), *clashes.T)
-    whole[strays] = n + strays
-    whole = _merged(whole[ends], leads, whole[apart], none.ravel(), 2 * n)[whole]
-    groups = linked_groups(ends[leads >= 0], n)
-    gains = leads * (np.equal(*whole[ends.T]).astype(int) - np.equal(*entities[ends.T]))
-    return np.where(np.bincount(groups[ends[:, 0]], gains, n)[groups] > 0, n + whole, entities)
+    groups[strays] = n + strays
+    return _merged(groups[ends], leads, groups[apart], groups[labelled], 2 * n)[groups]
 
 
 def _merged(
@@ -140,15 +141,18 @@ def _merges(ends: list[list[int]], leads: list[float], labelled: set[int]) -> li
 
     for (first, second), lead in zip(ends, leads, strict=True):
         add(first, second, lead, 1)
-    merges = []
+    merges, sizes = [], defaultdict[int, int](lambda: 1)
     while queue:
         cost, kept, gone = heapq.heappop(queue)
         total, count = between[kept].get(gone, (-1.0, 1))
         if cost != -total / count or {kept, gone} <= labelled:
             continue
+        if total < _UNSEEN * (min(sizes[kept], sizes[gone]) - count):
+            continue
         if len(between[kept]) < len(between[gone]):
             kept, gone = gone, kept
         merges.append((kept, gone))
+        sizes[kept] += sizes[gone]
         if gone in labelled:
             labelled.add(kept)
         for other, sums in between.pop(gone).items():

@@ -11,6 +11,7 @@ from nearwise.matching.linking import Linker
 
 MOST_PAIRS = 40_000
 _MOST_LABELLED, _PARTNERS = 8000, 10  # records, and candidates of each
+_LEAST_SHARE = 0.1  # of the records that are taken to be labelled
 _GIVEN_FOR_A_DRAWN = 5  # Beyond this many, the other judgements make the better test.
 
 
@@ -58,7 +59,10 @@ def labelled_examples(
     )
     pairs = pairs[(known.entities[pairs].min(axis=1) >= 0) & np.not_equal(*pairs.T)]
     pairs = pairs[np.sort(rng.permutation(len(pairs))[:MOST_PAIRS])]
-    return Examples(pairs, known.agree(pairs), np.ones(len(pairs)), np.ones(len(pairs)))
+    same = known.agree(pairs)
+    # A mismatch shows only if the other entity is labelled too.
+    weights = np.where(same, 1, 1 / np.mean(known.entities >= 0).clip(_LEAST_SHARE))
+    return Examples(pairs, same, weights, weights)
 
 
 def judged_examples(
@@ -77,7 +81,7 @@ def judged_examples(
     examples = Examples(pairs, same, weights, tested, note * bool(are_drawn))
     # Matches that stand only beside easy mismatches would teach that every candidate is one.
     candidates = plain.scorer.candidates
-    if 4 * np.count_nonzero(candidates.hold(pairs[~same])) >= same.sum():
+    if are_drawn or 4 * np.count_nonzero(candidates.hold(pairs[~same])) >= same.sum():
         return examples
     others = candidates.pairs(np.unique(pairs[same][: MOST_PAIRS // (2 * _PARTNERS)]))
     others = others[~(known.agree(others) | known.differ(others))]
@@ -85,7 +89,7 @@ def judged_examples(
         others,
         np.zeros(len(others), bool),
         plain.log_odds(others) < 0,
-        np.full(len(others), not are_drawn),
+        np.ones(len(others)),
     )
     note = (
         "Few similar pairs were judged different, so the other candidates of each matched record "
@@ -93,4 +97,4 @@ def judged_examples(
         "precision may be lower."
     )
     parts = (np.concatenate(part) for part in zip(examples[:4], added, strict=True))
-    return Examples._make([*parts, examples.note or note])
+    return Examples._make([*parts, note])

@@ -6,8 +6,10 @@ import numpy as np
 
 from nearwise.auto.race import Entry
 from nearwise.auto.selection import race_record
+from nearwise.auto.verdict import paired_gain
 from nearwise.matching.training import Method
 from nearwise.matching.verdict import PLAIN, MatchVerdict, Tally, judge_tallies
+from nearwise.supervision.validation import Scores
 
 _ENOUGH = 4  # cases, to say anything
 
@@ -25,7 +27,10 @@ class Option(NamedTuple):
 
 
 class Race(NamedTuple):
-    """A method's options are in the order of their thresholds. The arrays are for each case."""
+    """The cosine's options come first and the start's next, in the order of their thresholds.
+
+    The arrays are for each case.
+    """
 
     options: list[Option]
     chosen_by: np.ndarray
@@ -33,37 +38,54 @@ class Race(NamedTuple):
     """Both are weights."""
     units: np.ndarray
     spread: float
+    is_fair: bool
+    """Whether the cases are like all others. Any change must then beat the start clearly."""
 
     @property
     def can_judge(self) -> bool:
         tally, is_tested = self.options[0].by_rows, self.tested > 0
         return len(np.unique(self.units[is_tested])) >= _ENOUGH and bool(self.tested @ tally.wanted)
 
-    def best(self, weights: np.ndarray, methods: list[Method] | None = None) -> Option:
-        """Of these methods, or of all but the cosine. Neighbouring thresholds steady each other."""
-        merits = []
-        for method in methods or [m for m in self._methods if m != COSINE]:
-            own = [option for option in self.options if option.method == method]
-            scores = np.array([option.by_records.f1(weights) for option in own])
-            if len(own) > 10:
-                scores = np.convolve(np.pad(scores, 2, "edge"), np.ones(5) / 5, "valid")
-            merits += [
-                (score - option.handicap, option) for score, option in zip(scores, own, strict=True)
-            ]
-        return max(merits, key=lambda pair: pair[0])[1]
+    def winner(self) -> Option:
+        options = [self._best(self.chosen_by, method) for method in self._methods[1:]]
+        best = max(options, key=lambda pair: pair[0])[1]
+        untaught = (own for own in self.options if own.method == self._methods[1])
+        start = min(untaught, key=lambda option: option.handicap)
+        return best if not self.is_fair or self._beats(best, start) else start
+
+    def _best(self, weights: np.ndarray, method: Method) -> tuple[float, Option]:
+        """With its merit. Neighbouring thresholds steady each other."""
+        own = [option for option in self.options if option.method == method]
+        scores = np.array([option.by_records.f1(weights) for option in own])
+        if len(own) > 10:
+            scores = np.convolve(np.pad(scores, 2, "edge"), np.ones(5) / 5, "valid")
+        merits = scores - [option.handicap for option in own]
+        return merits.max(), own[merits.argmax()]
+
+    def _beats(self, option: Option, other: Option) -> bool:
+        if len(np.unique(self.units[self.chosen_by > 0])) < _ENOUGH:
+            return True
+        scores = (self._scores(own) for own in (other, option))
+        gain, error, _ = paired_gain(next(scores), next(scores))
+        return bool(gain > error)
+
+    def _scores(self, option: Option) -> Scores:
+        (kept,) = np.nonzero(self.chosen_by)
+        tally = Tally(*np.array(option.by_records)[:, kept])
+        return tally.scores(self.chosen_by[kept], self.units[kept])
 
     @property
     def _methods(self) -> list[Method]:
         return list(dict.fromkeys(option.method for option in self.options))
 
-    def verdict(self) -> MatchVerdict:
-        """Choosing flatters a score, so each half of the units is judged by the other's choice."""
+    def verdict(self, winner: Method) -> MatchVerdict:
+        """Choosing a threshold flatters a score, so each half of the units takes the other's."""
         sizes = np.bincount(self.units, self.options[0].by_records.wanted * (self.chosen_by > 0))
         is_odd = np.argsort(np.argsort(-sizes, kind="stable"))[self.units] % 2 == 1
         tallies, is_tested = [], self.tested > 0
-        for methods in [COSINE], None:
+        for method in COSINE, winner:
             for_odd, for_even = (
-                self.best(self.chosen_by * half, methods).by_rows for half in (~is_odd, is_odd)
+                self._best(self.chosen_by * half, method)[1].by_rows for half in (~is_odd, is_odd)
             )
             tallies.append(Tally(*np.where(is_odd, for_odd, for_even)[:, is_tested]))
         return judge_tallies(
@@ -71,9 +93,7 @@ class Race(NamedTuple):
         )
 
     def records(self, winner: Method) -> list[dict[str, Any]]:
-        (kept,) = np.nonzero(self.chosen_by)
-        entries = []
-        for method in self._methods:
-            tally = Tally(*np.array(self.best(self.chosen_by, [method]).by_records)[:, kept])
-            entries.append(Entry(method, tally.scores(self.chosen_by[kept], self.units[kept])))
+        entries = [
+            Entry(own, self._scores(self._best(self.chosen_by, own)[1])) for own in self._methods
+        ]
         return [race_record(entry, entries[0], winner) for entry in entries]

@@ -29,7 +29,7 @@ _ENOUGH = 50  # matches, and as many mismatches, to weigh single words or to mov
 _THRESHOLDS = np.array([-1.5, -0.5, 0.5, 1.5]), np.linspace(-2, 2, 41)
 _COSINES = np.linspace(0.3, 0.9, 7), np.linspace(0.1, 0.98, 45)
 _CENTRES, _OFF_CENTRE = (USUAL_THRESHOLD, 0.0), 3e-3  # Elsewhere a threshold must gain F1.
-_LEAST_GAIN = 0.003
+_LARGEST = 4  # The largest entities count alike, since each is one case however many its pairs.
 _TOO_FEW = "Too few pairs were judged the same, or different, to test the matches yet."
 
 
@@ -74,9 +74,9 @@ class Selection:
         race, skipped = self._race(trainer, examples, trial)
         winner, threshold, verdict, table = WEIGHTED, USUAL_THRESHOLD, no_verdict(_TOO_FEW), []
         if race.chosen_by @ race.options[0].by_records.wanted:
-            winner, threshold = race.best(race.chosen_by)[:2]
+            winner, threshold = race.winner()[:2]
         if race.can_judge:
-            verdict = replace(race.verdict(), reason=examples.note, held_out=self._held_out())
+            verdict = replace(race.verdict(winner), reason=examples.note, held_out=self._held_out())
             table = race.records(winner)
         self.budget.show(f"Fitting on {len(examples.pairs):,} pairs: {winner.name}")
         if winner.is_taught and winner != WEIGHTED:
@@ -120,16 +120,19 @@ class Selection:
         groups = linked_groups(compared[self.known.agree(compared)], len(self.plain.records))
         return np.equal(*groups[matches.T])
 
+    def _are_enough(self, examples: Examples) -> bool:
+        needed = _ENOUGH if self.answers.are_typical else 4 * _ENOUGH
+        return bool(min(examples.same.sum(), (~examples.same).sum()) >= needed)
+
     def _handicaps(self, examples: Examples) -> dict[Method, float]:
         """The methods that race, each with the F1 by which it must beat the usual one."""
         count, untaught = int(np.count_nonzero(examples.taught)), Method(self.start.name, False)
-        methods = [untaught, WEIGHTED, *[WITH_WORDS] * _are_enough(examples)]
+        methods = [untaught, WEIGHTED, *[WITH_WORDS] * self._are_enough(examples)]
         # A start that the columns vouch for is worth staying near. One from a text is a guess.
         if count < PLENTY and self.start.distance.ranking is None:
             methods.append(CAUTIOUS)
-        drawn = self.answers.stands_for
-        if drawn is None or not (drawn == 0).any():
-            return {method: _LEAST_GAIN * method.is_taught for method in methods}
+        if self.answers.are_typical:
+            return dict.fromkeys(methods, 0.0)
         # Pairs that were chosen for being hard say little about the others.
         usual = CAUTIOUS if CAUTIOUS in methods else WEIGHTED
         doubt = max(0, 1 - count / PLENTY) / np.sqrt(count)
@@ -153,7 +156,7 @@ class Selection:
         for method, own in ({untaught: self.plain.scorer.log_odds(pairs)} | scores).items():
             own = with_equals(records, pairs, own + gaps)
             usual = USUAL_THRESHOLD if method.is_taught else start.threshold
-            for cut in _THRESHOLDS[side].tolist() if _are_enough(examples) else [usual]:
+            for cut in _THRESHOLDS[side].tolist() if self._are_enough(examples) else [usual]:
                 handicap = handicaps[method] + _OFF_CENTRE * (cut - _CENTRES[side]) ** 2
                 leads = votes(own, cut, start.distance.prior)
                 options.append(Option(method, cut, handicap, *trial.tallies(leads)))
@@ -163,9 +166,12 @@ class Selection:
             tested = examples.tested * is_case
         else:
             weights = np.ones(len(records)) if self.info.weights is None else self.info.weights
-            chosen_by = tested = (weights * is_held)[trial.records]
+            own, tallies = (weights * is_held)[trial.records], options[0][3:]
+            chosen_by, tested = (own * _capped(tally.wanted) for tally in tallies)
         units = pd.factorize(folds.units[trial.records])[0]
-        return Race(options, chosen_by, tested, units, trial.spread), skipped
+        return Race(
+            options, chosen_by, tested, units, trial.spread, self.answers.are_typical
+        ), skipped
 
     def _held_out(self) -> str:
         words = ["whole entities" if self.info.groups is None else "whole groups"]
@@ -173,5 +179,5 @@ class Selection:
         return ", ".join(words + ["weighted"] * (self.info.weights is not None))
 
 
-def _are_enough(examples: Examples) -> bool:
-    return bool(min(examples.same.sum(), (~examples.same).sum()) >= _ENOUGH)
+def _capped(n_pairs: np.ndarray) -> np.ndarray:
+    return np.minimum(1, np.sort(n_pairs)[-_LARGEST:][0].clip(1) / n_pairs.clip(1))
