@@ -1,20 +1,17 @@
 """Record matching: on judged pairs, with few answers, with none, and on a million records."""
 
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import f1_score, pair_confusion_matrix, precision_recall_curve
+from sklearn.metrics import f1_score, precision_recall_curve
 
+import matching_entities
 import nearwise as nw
+from matching_peer import beside_splink, peer_header, timed_entities
 from matching_people import many_people
-from processes import HERE, apart, peers_python
 from tables import header, line
 
 # Ditto's F1, from Li et al. (2020).
@@ -64,8 +61,9 @@ def whole_f1(matcher, left, right, judged):
 
 def kept_shares(matcher, left, right, judged):
     """Of the matches: among the left record's 10 candidates, and among those of either record."""
-    candidates = matcher._linker(left, right).scorer.candidates
-    pairs = judged[judged[:, 2] == 1, :2] + [0, len(left)]
+    linker = matcher._linker(left, right)
+    candidates = linker.scorer.candidates
+    pairs = linker.records.of_rows[judged[judged[:, 2] == 1, :2] + [0, len(left)]]
     return (candidates.of(pairs[:, 0]) == pairs[:, 1:]).any(axis=1).mean(), candidates.hold(
         pairs
     ).mean()
@@ -118,55 +116,12 @@ def few_answers(data):
         line(name, f"{none:.1f}", f"{full:.1f}", *(f"{f1:.1f} ({f1 / full:.0%})" for f1 in scores))
 
 
-def entity_f1(true, found):
-    (_, wrong), (missed, right) = pair_confusion_matrix(true, found)
-    return 2 * right / (2 * right + wrong + missed)
-
-
-def splink(setup, tables, folder):
-    paths, first = [], 0
-    for table in tables:
-        paths.append(Path(folder, f"{first}.parquet"))
-        table.assign(unique_id=first + np.arange(len(table))).to_parquet(paths[-1])
-        first += len(table)
-    command = [peers_python(), HERE / "matching_splink.py", setup, Path(folder, "out.npz"), *paths]
-    if (done := subprocess.run(command, capture_output=True, text=True, cwd=folder)).returncode:
-        sys.exit(done.stderr)
-    return dict(np.load(command[3])), paths
-
-
-def ours(paths):
-    return timed_entities(*(pd.read_parquet(path).drop(columns="unique_id") for path in paths))
-
-
-def timed_entities(left, right=None):
-    nw.Matcher().fit(left[:50]).cluster(left[:50])
-    began = time.perf_counter()
-    return nw.Matcher().fit(left, to=right).cluster(left, to=right), time.perf_counter() - began
-
-
-def beside_splink(name, setup, tables, true):
-    with tempfile.TemporaryDirectory() as folder:
-        peer, paths = splink(setup, tables, folder)
-        (found, seconds), megabytes = apart(ours, paths)
-    line(
-        name, f"{100 * entity_f1(true, found):.2f}",
-        f"{100 * max(entity_f1(true, own) for own in peer['entities']):.2f}",
-        f"{seconds:.1f} s", f"{peer['seconds']:.1f} s", f"{peer['seconds'] / seconds:.2f}",
-        f"{megabytes:.0f} MB", f"{peer['megabytes']:.0f} MB",
-    )  # fmt: skip
-
-
-def people_header(title):
-    header(title, "set", "F1", "Splink", "time", "Splink", "over ours", "memory", "Splink")
-
-
 def read_febrl(data, name):
     return pd.read_csv(data / "febrl" / f"dataset{name}.csv.gz", dtype="string")
 
 
 def people(data):
-    people_header("Matching people, with no answers")
+    peer_header("Matching people, with no answers")
     table = pd.read_csv(data / "fake_1000.csv", dtype="string")
     beside_splink("fake_1000", "tutorial", [table.drop(columns="cluster")], table["cluster"])
     for setup, names in ("febrl3", ["3"]), ("febrl4", ["4a", "4b"]):
@@ -176,7 +131,7 @@ def people(data):
 
 
 def scale(data):
-    people_header("Matching many people, with no answers")
+    peer_header("Matching many people, with no answers")
     for n in SIZES:
         table, true = many_people(read_febrl(data, "4a").drop(columns="rec_id"), n)
         beside_splink(f"{n:,}", "large", [table], true)
@@ -199,3 +154,4 @@ def run(options):
         warnings.filterwarnings("ignore", "The answers call")  # Three in Walmart-Amazon clash.
         for part in judged_pairs, few_answers, people, scale, on_a_cluster:
             part(options.data / "matching")
+        matching_entities.run(options.data)

@@ -1,12 +1,15 @@
-"""Splink on DuckDB, with the settings of its tutorial and of its two FEBRL examples.
+"""Splink on DuckDB, with the settings of its tutorial, of its FEBRL examples, or for any table.
 
 It runs among the peers: matching_splink.py SETUP OUT TABLE [TABLE]. The tables are Parquet files.
 """
 
 import sys
 import time
+from contextlib import suppress
+from itertools import combinations
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import splink.comparison_library as cl
 from splink import DuckDBAPI, Linker, SettingsCreator, block_on
@@ -15,6 +18,7 @@ from fit_once import peak_megabytes
 
 SWAPPED_NAMES = "l.given_name = r.surname and l.surname = r.given_name"
 THRESHOLDS = 0.5, 0.95
+MOST_COLUMNS, MOST_PAIRS = 7, 3_000_000
 
 
 def by_frequency(comparison):
@@ -97,8 +101,30 @@ def large():
     return febrl3() | {"blocks": blocks, "passes": passes}
 
 
+def untuned(tables):
+    """One rule for any table: compare its most telling columns, and block on the rarer ones."""
+    table = pa.concat_tables(tables).drop_columns("unique_id").to_pandas()
+    n_pairs = {name: (counts := table[name].value_counts()) @ (counts - 1) / 2 for name in table}
+    names = sorted(table, key=lambda name: -table[name].nunique())[:MOST_COLUMNS]
+    # A column that would bring too many pairs is blocked on together with the next.
+    blocks = [
+        block_on(name) if n_pairs[name] < MOST_PAIRS else block_on(name, other)
+        for name, other in zip(names, names[1:] + names[:1], strict=True)
+    ]
+    return {
+        "comparisons": [
+            by_frequency(cl.JaroWinklerAtThresholds(name, [0.95, 0.88, 0.7])) for name in names
+        ],
+        "blocks": blocks,
+        "sure": [block_on(*pair) for pair in combinations(names[:3], 2)],
+        "recall": 0.7,
+        "passes": blocks[:3],
+    }
+
+
 def main(name, output, *paths):
-    setup, tables = globals()[name](), [pq.read_table(path) for path in paths]
+    tables = [pq.read_table(path) for path in paths]
+    setup = untuned(tables) if name == "untuned" else globals()[name]()
     began, database = time.perf_counter(), DuckDBAPI()
     settings = SettingsCreator(
         link_type="dedupe_only" if len(tables) == 1 else "link_only",
@@ -109,7 +135,8 @@ def main(name, output, *paths):
     linker.training.estimate_probability_two_random_records_match(setup["sure"], setup["recall"])
     linker.training.estimate_u_using_random_sampling(max_pairs=2e6, seed=1)
     for rule in setup["passes"]:
-        linker.training.estimate_parameters_using_expectation_maximisation(rule)
+        with suppress(ValueError):  # A pass in which a probability underflows is left out.
+            linker.training.estimate_parameters_using_expectation_maximisation(rule)
     scored = linker.inference.predict(threshold_match_probability=0.2)
     entities, seconds = [], []
     for threshold in THRESHOLDS:

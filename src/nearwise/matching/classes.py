@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
 from nearwise.matching.records import Records
 from nearwise.matching.sampling import Sample
@@ -86,26 +85,20 @@ class Classes(NamedTuple):
     def memberships(self, one_hot: sparse.csr_array) -> np.ndarray:
         """For each pair, its chance of being in each class. An empty cell says nothing."""
         logs = (np.log(self.shown) * _IS_FILLED).reshape(len(self.sizes), -1).astype(np.float32)
-        return softmax(one_hot @ logs.T + np.log(self.sizes, dtype=np.float32), axis=1)
+        logs = one_hot @ logs.T + np.log(self.sizes, dtype=np.float32)
+        # Far smaller chances would be subnormal numbers, with which every later sum is slow.
+        chances = np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-50))
+        return chances / chances.sum(axis=1, keepdims=True)
 
 
-def fit_classes(
-    sample: Sample,
-    merits: np.ndarray,
-    usual: np.ndarray,
-    n_records: int,
-    rng: np.random.RandomState,
-) -> Classes:
-    thin = sample.thinned(merits, rng)[1]
-    classes, one_hot = _start(sample, merits, usual, n_records, rng), thin.one_hot()
+def fit_classes(classes: Classes, thin: Sample, usual: np.ndarray, n_records: int) -> Classes:
+    one_hot = thin.one_hot()
     for _ in range(_STEPS):
         members = classes.memberships(one_hot) * thin.weights[:, None]
         counts = (one_hot.T @ members).T.reshape(classes.hits.shape) * _IS_FILLED
         hits = counts * classes.rates[:, :, None] * classes.hits / classes.shown
-        sizes, rates = (
-            members.sum(axis=0) + 1e-3,
-            (hits.sum(axis=2) + 0.5) / (counts.sum(axis=2) + 1),
-        )
+        sizes = members.sum(axis=0) + 1e-3
+        rates = (hits.sum(axis=2) + 0.5) / (counts.sum(axis=2) + 1)
         shown = as_shares(hits + _IMAGINED_HITS * usual)
         # A few clean copies must not be lost in a larger class.
         rates[:2], shown[:2] = classes.rates[:2], classes.hits[:2]
@@ -114,7 +107,7 @@ def fit_classes(
     return classes
 
 
-def _start(
+def first_classes(
     sample: Sample,
     merits: np.ndarray,
     usual: np.ndarray,

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import entropy
 
-from nearwise.matching.classes import Classes, fit_classes, merits_of, usual_hits
+from nearwise.matching.classes import Classes, first_classes, fit_classes, merits_of, usual_hits
 from nearwise.matching.records import Records
 from nearwise.matching.sampling import Sample
 from nearwise.matching.similarities import (
@@ -27,6 +27,7 @@ from nearwise.matching.similarities import (
     ONE_SLIP,
     SIMILAR,
 )
+from nearwise.runtime.workers import Workers
 
 _RUNS = 5  # Each fit ends in another local optimum, so their chances are averaged.
 # How far each level shows that two cells are one value.
@@ -67,10 +68,18 @@ def chances_of_matching(records: Records, sample: Sample, rng: np.random.RandomS
     (major,) = np.nonzero([not column.is_minor for column in records.columns])
     usual, sample = usual_hits(records)[major], sample._replace(levels=sample.levels[major])
     merits, one_hot = merits_of(sample, usual), sample.one_hot()
-    columns, runs = _columns(records, major, sample.thinned(merits, rng)[1]), []
-    for _ in range(_RUNS):
-        classes = fit_classes(sample, merits, usual, len(records), rng)
-        runs.append(_judged(records, sample, columns, classes, classes.memberships(one_hot)))
+    columns, n = _columns(records, major, sample.thinned(merits, rng)[1]), len(records)
+    starts = [
+        (sample.thinned(merits, rng)[1], first_classes(sample, merits, usual, n, rng))
+        for _ in range(_RUNS)
+    ]
+
+    def run(start: tuple[Sample, Classes]) -> list[np.ndarray]:
+        classes = fit_classes(start[1], start[0], usual, n)
+        return _judged(records, sample, columns, classes, classes.memberships(one_hot))
+
+    with Workers(None) as workers:
+        runs = workers.map(run, starts)
     chances, contested, possible = np.mean(runs, axis=0).clip(0, 1)
     chances = np.maximum(
         chances, possible * _share_partners(sample.pairs, chances > _SURE, len(records))

@@ -17,7 +17,8 @@ from nearwise.matching.entities import (
     pairs_within,
     votes,
 )
-from nearwise.matching.records import Records
+from nearwise.matching.records import Records, records_of
+from nearwise.matching.sheets import Sheet
 from nearwise.supervision.sampling import linked_groups
 
 _ANSWERED = 1000.0  # in log-odds
@@ -161,6 +162,16 @@ def plain_linker(distance: Distance, records: Records, candidates: Candidates) -
     """One that knows no answer."""
     scorer = Scorer(distance, records, candidates, 2)
     return Linker(scorer, known_from(NO_ANSWERS, len(records)), USUAL_THRESHOLD)
+
+
+def with_copies_apart(plain: Linker, sheet: Sheet, known: Known) -> Linker:
+    """Where these answers about rows say different things of equal ones."""
+    records = plain.records
+    if len(sheet.distinct(known.entities)[0]) == len(records):
+        return plain
+    records = records_of(sheet, records.columns, records.counts, known.entities)
+    candidates = Candidates(records, plain.scorer.candidates.count)
+    return plain_linker(plain.scorer.distance, records, candidates)
 
 
 def with_equals(records: Records, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:

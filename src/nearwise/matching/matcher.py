@@ -1,7 +1,7 @@
 """The estimator that finds the records which stand for the same thing."""
 
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,7 +29,7 @@ from nearwise.matching.columns import Column, find_columns, tables_of
 from nearwise.matching.distance import Distance, Scorer
 from nearwise.matching.explanation import explanations
 from nearwise.matching.frequencies import with_frequencies
-from nearwise.matching.linking import Linker, check_one_to_one, plain_linker
+from nearwise.matching.linking import Linker, check_one_to_one, plain_linker, with_copies_apart
 from nearwise.matching.records import Records, records_of
 from nearwise.matching.selection import Choice, Selection
 from nearwise.matching.sheets import Sheet, read_sheet
@@ -39,7 +39,6 @@ from nearwise.notices import warn
 from nearwise.registry import estimator
 from nearwise.runtime.workers import Workers, thread_limit
 from nearwise.supervision.links import Links
-from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.tuples import Pairs
 from nearwise.tasks.tables.reading import KINDS
 from nearwise.validation.parameters import COUNT, SHARE, Rule, check, check_parameters
@@ -83,7 +82,8 @@ class Matcher(Learner):
         kinds of `TableEncoder` serve too: a "category" is compared as a name, and a "duration" or
         a "mixed" column as a number.
     n_candidates : int
-        The number of similar records with which each record is compared in detail.
+        The number of similar records with which each record is compared in detail. A record of a
+        larger entity gets more.
     time_budget : float or None
         The seconds that the fit should take. It shortens only the tests on held-out answers, and
         not the reading and comparing of records. None sets no limit.
@@ -92,10 +92,14 @@ class Matcher(Learner):
     Attributes
     ----------
     verdict_ : Verdict
-        The result of the test on held-out answers; print it to read it. Its `score` is the
-        matcher's F1, and its `baseline` that of plain tf-idf cosine. `outcome` is "helped",
-        "harmed" or "no_evidence". It also has `precision` and `recall`, and its `learned` and
-        `plain` map each measure to its value and 95% interval. Without answers, nothing is tested.
+        The result of the test on held-out answers; print it to read it. Its `score` is the F1 of
+        the entities or links, and its `baseline` that of plain tf-idf cosine. `outcome` is
+        "helped", "harmed" or "no_evidence". It also has `precision` and `recall`, and its `learned`
+        and `plain` map each measure to its value and 95% interval. Without answers, nothing is
+        tested.
+    false_match_share_ : float or None
+        The share of the matches that are estimated to be false: by the verdict if there is one,
+        and otherwise by the model's own probabilities. It is None for a file of format version 1.
     threshold_ : float
         The probability from which a pair is a match. Set it higher for fewer false matches, or
         lower for fewer missed ones.
@@ -130,17 +134,19 @@ class Matcher(Learner):
 
     Notes
     -----
-    Each record's candidates are its nearest records by the tf-idf cosine of character trigrams.
-    The log-odds that a pair matches are a weighted sum of the similarities of its columns, and of
-    how far it outscores its rivals, which are the other candidates of its two records.
+    Equal rows are one record. Each record's candidates are its nearest records by the tf-idf cosine
+    of character trigrams. The log-odds that a pair matches are a weighted sum of the similarities
+    of its columns, and of how far it outscores its rivals, which are the other candidates of its
+    two records.
 
-    **Objective.** Without answers, the weights are those of Fellegi and Sunter's model, fitted by
-    expectation maximisation. Records that are mostly one text learn from their own clearest pairs
-    instead. With answers, the weights minimise the log loss on the judged pairs, plus a penalty
-    on the squared change from that start.
+    **Objective.** Without answers, the weights come from Fellegi and Sunter's model with many
+    latent classes, fitted by expectation maximisation. Records that are mostly one text learn from
+    their own clearest pairs instead. With answers, the weights minimise the log loss on the judged
+    pairs, plus a penalty on the squared change from that start. The start stays if it does as well
+    on held-out entities.
 
     **Cost.** Candidates come from an inverted index, so time and memory grow in proportion to
-    the number of records. A table may have up to 64 columns.
+    the number of records. A table may have up to 1,000 columns.
 
     References
     ----------
@@ -227,25 +233,12 @@ class Matcher(Learner):
             budget.show(f"Finding candidates among {len(records):,} records")
             candidates = Candidates(records, self.n_candidates)
             start = learn_unlabelled(records, candidates, rng)
-            choice = Choice(
-                start.name, start.distance, start.threshold, no_verdict(_UNJUDGED), [], {}
-            )
+            choice, plain = None, plain_linker(start.distance, records, candidates)
             if len(answers.pairs):
                 known = known_from(answers, sum(sizes))
-                # The start stays that of the records alone, though answers may tell copies apart.
-                if len(sheet.distinct(known.entities)[0]) > len(records):
-                    records = replace(
-                        records_of(sheet, columns, records.counts, known.entities),
-                        counts=records.counts,
-                    )
-                    candidates = Candidates(records, self.n_candidates)
-                plain, own = (
-                    plain_linker(start.distance, records, candidates),
-                    records.rows[: records.sizes[0]],
-                )
-                info = RowInfo._make(None if part is None else part[own] for part in info)
-                facts = answers.among(records), known.among(records), info, budget, rng
-                choice = Selection(plain, start, *facts).run() or choice
+                plain = with_copies_apart(plain, sheet, known)
+                choice = Selection.of_rows(plain, start, answers, known, info, budget, rng).run()
+            choice = choice or Choice(*start[:2], start.threshold, no_verdict(_UNJUDGED), [], {})
             self._store(choice, records)
             precision = choice.verdict.precision
             self.false_match_share_ = start.false_share if precision is None else 1 - precision
@@ -345,8 +338,7 @@ class Matcher(Learner):
         Returns
         -------
         ndarray of shape (n_pairs,)
-            The probabilities. A pair that the answers of the fit settle gets 0 or 1. Without any
-            answers, the probabilities tend to be too close to 0 and 1.
+            The probabilities. A pair that the answers of the fit settle gets 0 or 1.
         """
         return expit(self._log_odds(X, index, to)[0].astype(float))
 

@@ -8,10 +8,11 @@ from scipy import sparse
 from nearwise.matching.candidates import Candidates, places_among
 from nearwise.matching.records import Records
 from nearwise.matching.sharing import BLOCK, map_blocks
-from nearwise.matching.similarities import N_LEVELS, compare
+from nearwise.matching.similarities import N_LEVELS, compare, cosines_of
 
 _MOST_RECORDS, _RANDOM_PAIRS, _SHARING_PAIRS = 60_000, 40_000, 60_000
 _MOST_CELLS = 2_000_000  # of the records whose candidates are taken
+_ALIKE = 0.15  # The share of the drawn pairs that could be candidates.
 _LIKELIEST, _TYPICAL = 16_000, 12_000  # pairs that remain after thinning
 
 
@@ -62,8 +63,9 @@ def draw_sample(records: Records, candidates: Candidates, rng: np.random.RandomS
     others, weights = _weighted_draws(records, rng)
     is_new = np.not_equal(*others.T) & (places_among(listed, *others.T) < 0)
     if len(rows) < len(records):  # The other records' candidates are spoken for.
-        sharing = np.flatnonzero(is_new & (weights < np.quantile(weights, 0.05)))
-        is_new[sharing] = ~candidates.hold(others[sharing])
+        cosines = cosines_of(records, others)
+        alike = np.flatnonzero(is_new & (cosines > np.quantile(cosines, 1 - _ALIKE)))
+        is_new[alike] = ~candidates.hold(others[alike])
     pairs = np.vstack([listed, others[is_new]])
     scale = 1 / (1 - (1 - len(rows) / len(records)) ** 2)  # Either record brings a pair in.
     weights = np.r_[np.full(len(listed), scale), weights[is_new]]

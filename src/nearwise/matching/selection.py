@@ -29,6 +29,7 @@ _ENOUGH = 50  # matches, and as many mismatches, to weigh single words or to mov
 _THRESHOLDS = np.array([-1.5, -0.5, 0.5, 1.5]), np.linspace(-2, 2, 41)
 _COSINES = np.linspace(0.3, 0.9, 7), np.linspace(0.1, 0.98, 45)
 _CENTRES, _OFF_CENTRE = (USUAL_THRESHOLD, 0.0), 3e-3  # Elsewhere a threshold must gain F1.
+_NEAR_TIE = 0.004
 _LARGEST = 4  # The largest entities count alike, since each is one case however many its pairs.
 _TOO_FEW = "Too few pairs were judged the same, or different, to test the matches yet."
 
@@ -56,6 +57,16 @@ class Selection:
     info: RowInfo
     budget: Budget
     rng: np.random.RandomState
+
+    @classmethod
+    def of_rows(
+        cls, plain: Linker, start: Start, answers: Answers, known: Known, info: RowInfo,
+        budget: Budget, rng: np.random.RandomState,
+    ) -> "Selection":  # fmt: skip
+        records = plain.records
+        rows = records.rows[: records.sizes[0]]
+        info = RowInfo._make(None if part is None else part[rows] for part in info)
+        return cls(plain, start, answers.among(records), known.among(records), info, budget, rng)
 
     def run(self) -> Choice | None:
         """None if no answer teaches anything."""
@@ -132,7 +143,8 @@ class Selection:
         if count < PLENTY and self.start.distance.ranking is None:
             methods.append(CAUTIOUS)
         if self.answers.are_typical:
-            return dict.fromkeys(methods, 0.0)
+            # Words gain most from the answers that a held-out fit lacks, so they win a near tie.
+            return {method: -_NEAR_TIE * method.with_words for method in methods}
         # Pairs that were chosen for being hard say little about the others.
         usual = CAUTIOUS if CAUTIOUS in methods else WEIGHTED
         doubt = max(0, 1 - count / PLENTY) / np.sqrt(count)

@@ -109,7 +109,7 @@ class Trainer:
             same = np.append(same, self._guesses.same[lines])
             weights = np.append(weights, standing_in[lines])
             weights *= ~self._are_exceptions(start, sample, same, weights)
-        start = self._tempered(start, sample, same, weights)
+        first, start = start, self._tempered(start, sample, same, weights)
         assert start.ranking is not None
         ranking = logistic(sample.values, same, weights, start.ranking, self._signs)[0]
         counts = np.bincount(sample.words[weights > 0].indices)
@@ -120,6 +120,11 @@ class Trainer:
             centre = np.concatenate(start.weights[sides][:2])
             dense, words = logistic(X, same, weights, centre, signs, sample.words[:, known])
             fitted[sides] = Weights(dense[: len(ranking)], dense[len(ranking) :], words)
+        if method.is_cautious:  # Only half of the way is kept.
+            fitted = [
+                Weights(*((new + old) / 2 for new, old in zip(*both, strict=True)))
+                for both in zip(fitted, first.weights, strict=True)
+            ]
         vocabulary = self._records.word_keys[known]
         return start._replace(ranking=ranking, weights=tuple(fitted), vocabulary=vocabulary)
 
