@@ -40,6 +40,12 @@ def test_a_few_mistyped_rows_are_still_found_there():
     assert len(set(found)) >= 1498
 
 
+def test_nor_does_a_series_of_readings():
+    days = np.datetime64("1980-01-01") + np.arange(800)
+    readings = (12 + 4 * np.sin(np.arange(800) / 58)).round(3)
+    assert len(set(entities(pd.DataFrame({"day": days.astype(str), "level": readings})))) >= 795
+
+
 def test_two_lists_with_nobody_in_common_have_no_links():
     left, right = staff(1200)[:600], staff(1200)[600:]
     assert len(nw.Matcher().fit(left, to=right).match(left, to=right)) <= 2

@@ -18,6 +18,8 @@ from nearwise.matching.similarities import (
 
 _OWN_WORDS = 0.15  # of a record's weight
 _OWN_CODE, _RARE_CODE = 0.1, 0.6  # Each is the weight of one word.
+_FEWEST_FOR_CLASSES = 20  # records
+_SOME = 1 / 3  # of the weight of a small table
 _PLAIN_SHARES = 0.04, 0.1
 
 
@@ -30,9 +32,13 @@ def are_texts(records: Records) -> bool:
     in_text = by_column * [
         c.kind == "text" and (records.offset > 0 or not c.separator) for c in records.columns
     ]
+    if len(by_column) <= 2 or len(records) < _FEWEST_FOR_CLASSES:
+        # Digits spell nothing, and nor do the few words of a category.
+        is_varied = [len(np.unique(own.places)) >= len(records) ** 0.5 for own in records.values]
+        return bool(by_column @ (records.is_worded & is_varied) >= _SOME * by_column.sum())
     # Two tables may each spread that text over their columns in their own way.
     most = in_text.sum() if records.offset else in_text.max()
-    return len(by_column) <= 2 or bool(most >= 0.5 * by_column.sum())
+    return bool(most >= 0.5 * by_column.sum())
 
 
 def chances_of_texts(

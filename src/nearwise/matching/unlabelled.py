@@ -17,7 +17,6 @@ from nearwise.matching.texts import are_texts, chances_of_texts
 from nearwise.matching.training import Trainer
 
 _TEXT_ANCHORS, _ANCHORS = 1000, 3000  # records, whose candidates a distance learns from
-_FEWEST_FOR_CLASSES = 20  # records
 _LEAST_WEIGHT = 2000  # of all self-taught pairs together, or few would teach nothing
 
 
@@ -37,8 +36,7 @@ def learn_unlabelled(records: Records, candidates: Candidates, rng: np.random.Ra
     sample = draw_sample(records, candidates, rng)
     if not sample.is_candidate.any():
         return Start("Fellegi-Sunter", independent(records, sample, 0 * sample.weights), 0.0)
-    by_text = are_texts(records) or len(records) < _FEWEST_FOR_CLASSES
-    chances = np.zeros(len(sample.pairs))
+    by_text, chances = are_texts(records), np.zeros(len(sample.pairs))
     if not by_text or (len(records.columns) > 2 and not records.offset):
         found = chances_of_matching(records, sample, rng)
         if not (by_text or found.are_contested):
