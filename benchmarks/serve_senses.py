@@ -7,7 +7,7 @@ import numpy as np
 import nearwise as nw
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.serve_input import read_dataset
-from nearwise.serve.answers import Judgement, judged
+from nearwise.io.answer_file import Judgement, judged
 from tables import header, line
 
 NETWORK = "facebook/dinov2-small"

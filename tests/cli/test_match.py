@@ -31,7 +31,7 @@ def found_in(name):
 
 
 def test_two_tables_give_their_own_ids_and_columns_and_a_model(run, shops, tmp_path):
-    flags = "--id sku --right-id ref --pairs p.csv --model m.nw --report r.html --json"
+    flags = "--id sku --right-id ref --pairs p.csv --save-model m.nw --report r.html --json"
     facts = json.loads(run(f"match a.csv b.csv {flags} -o out.csv").out)
     assert [(c["left"], c["right"]) for c in facts["columns"]] == [
         ("title", "name"),
@@ -115,6 +115,7 @@ def test_an_older_file_of_answers_goes_on_and_then_gives_a_verdict(run, monkeypa
         ("b.csv", "", "b.csv has no column 'sku'"),
         ("--one-to-one", "", "two tables"),
         ("--ignore prize", "", "Did you mean 'price'"),
+        ("--model mistyped.nw", "", "no file mistyped.nw"),
         ("--model p.csv --save-model m.nw", "", "Choose one"),
         ("--report out.csv", "", "different names"),
     ],

@@ -69,3 +69,6 @@ def test_evaluate_takes_pairs_among_the_test_rows(run, trees):
     run(FIT)
     facts = json.loads(run("evaluate m.nw trees.csv --test new.csv --pairs pairs.csv --json").out)
     assert facts["score"] > facts["baseline"] + 0.3
+    run("fit new.csv --id tag --ignore kind --pairs pairs.csv --method itml -o own.nw")
+    result = run("evaluate own.nw new.csv --test new.csv --pairs pairs.csv")
+    assert "all about rows that the model learned from" in result.err

@@ -42,6 +42,21 @@ def test_answers_teach_a_model_that_works_elsewhere(serve, trees):
     assert ok(again.get("/question"))["question"] == ok(client.get("/question"))["question"]
 
 
+def test_a_verdict_counts_no_answer_that_the_given_model_learned_from(serve, trees):
+    teach(serve("trees.csv", **TREES), 24, by_label)
+    Path("model.nw").rename("first.nw")
+    pd.read_csv("trees.csv", dtype=str)[::-1].to_csv("trees.csv", index=False)
+    unknown = nw.load("first.nw")
+    del unknown.source_["taught_rows"]
+    nw.save(unknown, "unknown.nw")
+    for model in "unknown.nw", "first.nw":
+        client = serve("trees.csv", model=model, **TREES)
+        ok(client.get("/question"))
+        client.get("/model")
+        assert ok(client.get("/status"))["verdict"] is None
+    assert 0 < teach(client, 30, by_label)["verdict"]["n_held_out"] <= 30
+
+
 def test_triplets_go_to_a_file_of_triplets(serve, trees):
     def by_c0(row, *others):
         gaps = [abs(float(row["cells"]["c0"]) - float(other["cells"]["c0"])) for other in others]
@@ -137,7 +152,7 @@ def test_two_tables_are_matched_and_taught(serve):
     assert not lines.duplicated().any()
     assert ((lines["answer"] == "same") == (partners[lines["a"]] == lines["b"])).all()
     assert np.flatnonzero(lines["stands_for"]).tolist() == [4]
-    for a, b, reply, _ in lines.to_numpy().tolist():
+    for a, b, reply, *_ in lines.to_numpy().tolist():
         scores = {row["id"]: row["score"] for row in nearest(client, id=a, k=10)}
         assert scores.get(str(b), 0) == (reply == "same")
     left, right = (pd.read_csv(name, dtype=str) for name in ("left.csv", "right.csv"))

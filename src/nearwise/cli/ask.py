@@ -1,5 +1,4 @@
 import sys
-from pathlib import Path
 
 import pandas as pd
 
@@ -9,9 +8,9 @@ from nearwise.cli.cluster import embedded_rows
 from nearwise.cli.output import check_output, print_table
 from nearwise.cli.terminal import note, printable
 from nearwise.io import json_tables, judgement_files, parquet_datasets
+from nearwise.io.answer_file import AnswerFile, ContradictionError, Judgement, as_supervision
 from nearwise.io.judgement_files import RowNames
 from nearwise.supervision.links import Links
-from nearwise.supervision.tuples import Pairs
 from nearwise.tasks.questions import Questions
 
 _REPLIES = {
@@ -47,7 +46,13 @@ def ask(args: Ask) -> None:
     is_matching = bool(args.right or args.match)
     sides, questions = _about_matches(args) if is_matching else _about_likeness(args)
     row_names, n_asked = [names for _, names in sides], 0
-    n_saved = _resume(questions, answers, row_names) if _has_answers(answers) else 0
+    file = AnswerFile(answers, row_names, are_matches=is_matching)
+    if file.kind == "triplets":
+        raise ValueError(
+            f"{answers} holds triplets, and 'ask' asks about pairs. Choose a new name."
+        )
+    if file.answers:
+        _resume(questions, file)
     while n_asked != args.count and (pair := questions.ask()):
         first, second = map(RowNames.name, row_names, pair)
         words = ("left", "right") if args.right else ("row", "row")
@@ -56,12 +61,14 @@ def ask(args: Ask) -> None:
         _show(f"{words[0]} {first}", f"{words[1]} {second}", rows, 70 if is_matching else 40)
         if (reply := _reply("Are they the same?" if is_matching else "Are they alike?")) is None:
             break
-        judgement_files.append_answer(
-            answers, first, second, _REPLIES[reply], questions._stands_for(*pair)
-        )
+        try:
+            file.add(Judgement(pair, _REPLIES[reply], stands_for=questions._stands_for(*pair)))
+        except ContradictionError as error:
+            note(str(error))
+            continue
         questions.tell(*pair, _REPLIES[reply])
         n_asked += 1
-    print(printable(f"{answers} holds {n_saved + n_asked} answer(s)."))
+    print(printable(f"{answers} holds {len(file.answers)} answer(s)."))
 
 
 def _about_matches(args: Ask) -> tuple[_Sides, Questions]:
@@ -70,8 +77,6 @@ def _about_matches(args: Ask) -> tuple[_Sides, Questions]:
             "Questions about matches are chosen from your earlier answers alone. Leave out --model."
         )
     files = match_input.read_files(args.data, args)
-    if _has_answers(args.answers):  # This names any contradiction by the user's ids.
-        match_input.read_answer_file(args.answers, files)
     matcher, to = match_input.new_matcher(files, args), files[1].records if args.right else None
     sides = [(file.cells, file.names) for file in (files[0], files[-1])]
     return sides, Questions(files[0].records, to=to, learner=matcher, random_state=args.seed)
@@ -85,27 +90,13 @@ def _about_likeness(args: Ask) -> tuple[_Sides, Questions]:
     return [(cells, RowNames.in_table(table, ids))] * 2, Questions(E, random_state=args.seed)
 
 
-def _has_answers(path: Path) -> bool:
-    if not (path.exists() and path.stat().st_size):
-        return False
-    judgement_files.check_appendable(path)
-    return b"\n" in path.read_bytes().strip()
-
-
-def _resume(questions: Questions, path: Path, sides: list[RowNames]) -> int:
-    """Returns the number of answers that the file holds."""
-    index, same, weights, drawn = judgement_files.read_judged_pairs(path, sides)
-    old, is_skip = questions.answers, weights == 0
-    if isinstance(old, Links):
-        questions.answers = Links(
-            index[~is_skip], old.to, same[~is_skip], n_rows=len(old), stands_for=drawn[~is_skip]
-        )
-        for first, second in index[is_skip].tolist():
-            questions.tell(first, second, None)
-    else:
-        questions.answers = Pairs(index, same, n_rows=len(old), weights=weights, stands_for=drawn)
-    note(f"Continuing after the {len(index)} answer(s) in {path}.")
-    return len(index)
+def _resume(questions: Questions, file: AnswerFile) -> None:
+    old = questions.answers
+    questions.answers = as_supervision(file.answers, len(old), getattr(old, "to", None))
+    for answer in file.answers:
+        if answer.same is None and isinstance(old, Links):  # Links have no weights.
+            questions.tell(answer.rows[0], answer.rows[1], None)
+    note(f"Continuing after the {len(file.answers)} answer(s) in {file.path}.")
 
 
 def _show(first: str, second: str, rows: list[pd.Series], width: int) -> None:

@@ -1,6 +1,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from sklearn.pipeline import make_pipeline
 
@@ -14,6 +15,7 @@ from nearwise.geometry.columns import share_a_unit
 from nearwise.io.judgement_files import RowNames, read_pairs
 from nearwise.io.model_file import save
 from nearwise.io.tables import Table
+from nearwise.io.taught_rows import with_taught
 from nearwise.learners.constraints.itml import ITML
 from nearwise.notices import ConflictWarning, quiet
 from nearwise.tasks.clustering import ConstrainedKMeans
@@ -101,16 +103,17 @@ def cluster(args: Cluster) -> None:
     else:
         for profile in clusters:
             note(describe(profile))
-    if args.save_model:
-        _save_metric(rows, result.learner_, args.save_model)
+    if args.save_model and answers is not None:
+        _save_metric(rows, result.learner_, answers.index, args.save_model)
 
 
-def _save_metric(rows: EmbeddedRows, learner: Any, path: Path) -> None:
+def _save_metric(rows: EmbeddedRows, learner: Any, judged: np.ndarray, path: Path) -> None:
     metric = make_pipeline(rows.encoder, learner)
-    metric.source_ = {
+    source = {
         "id": None if rows.ids is None else rows.ids.name,
         **given.how_read(rows.table, rows.features),
     }
+    metric.source_ = with_taught(source, RowNames.in_table(rows.table, rows.ids), judged)
     save(metric, path)
     note(
         f"Saved {path}. Its distance has not been tested on answers that it did not learn from. "

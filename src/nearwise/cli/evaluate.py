@@ -1,5 +1,6 @@
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_regressor
 
 from nearwise.auto import evaluation
@@ -22,6 +23,7 @@ from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
 from nearwise.io.collection_files import Columns
 from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
+from nearwise.io.taught_rows import are_taught
 from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
 from nearwise.tasks.tables.spelling import name_key
@@ -47,7 +49,8 @@ def evaluate(args: Evaluate) -> None:
     y_test: Any
     if judgements := args.pairs or args.triplets:
         read = read_pairs if args.pairs else read_triplets
-        y, y_test = None, read(judgements, RowNames.in_table(new.table, new.ids))
+        names = RowNames.in_table(new.table, new.ids)
+        y, y_test = None, _unlearned(read(judgements, names), are_taught(source_of(metric), names))
     else:
         y, y_test = (_targets(metric, rows) for rows in (known, new))
         if (y.dtype.kind == "f") != (y_test.dtype.kind == "f"):  # Only one file has just numbers.
@@ -71,6 +74,17 @@ def evaluate(args: Evaluate) -> None:
         **arguments,
     )
     _print(verdict, args.as_json)
+
+
+def _unlearned(y: Any, is_taught: np.ndarray) -> Any:
+    is_old = is_taught[y.index].all(axis=1)
+    if len(is_old) and is_old.all():
+        raise ValueError(
+            "These judgements are all about rows that the model learned from. Judge other rows."
+        )
+    if is_old.any():
+        note(f"Left out {is_old.sum()} judgement(s) about rows that the model learned from.")
+    return y._subset(~is_old)
 
 
 def _with_left_out(metric: Any, rows: ModelInput) -> Any:

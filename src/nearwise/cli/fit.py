@@ -1,5 +1,7 @@
 from typing import Any
 
+import numpy as np
+
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import fit_search, search_input
 from nearwise.cli import training_input as given
@@ -17,7 +19,9 @@ from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluste
 from nearwise.cli.terminal import printable
 from nearwise.cli.whole_table import whole_table
 from nearwise.io.collection_files import Columns, has_questions_and_answers
+from nearwise.io.judgement_files import RowNames
 from nearwise.io.parquet_datasets import is_parquet
+from nearwise.io.taught_rows import with_taught
 from nearwise.prediction.classifier import AutoClassifier
 from nearwise.prediction.predictor import Predictor
 from nearwise.prediction.regressor import AutoRegressor
@@ -84,10 +88,8 @@ def fit(args: Fit) -> None:
     elif args.target or args.id_column or args.ignore or args.keep or any(per_row):
         raise ValueError(f"{args.data} is a folder of images, so it has no columns to name.")
     else:
-        source, task = (
-            given.read_image_source(args.data, args.encoder, by_class=not is_judged),
-            "classes",
-        )
+        source = given.read_image_source(args.data, args.encoder, by_class=not is_judged)
+        task = "classes"
     if task == "auto" and (method or "").lower().endswith("mlkr"):
         task = "real"
     y, kind = given.read_supervision(source, args.pairs, args.triplets, task, args.keep_case)
@@ -160,6 +162,9 @@ def fit(args: Fit) -> None:
         **({"image_encoder": source.image_encoder} if source.image_encoder else {}),
         **given.how_read(source.table, model.encoder_.columns_ if model.encoder_ else []),
     }
+    names = RowNames.in_table(source.table, source.ids)
+    taught = y.index if is_judged else np.empty(0, int)
+    model.source_ = with_taught(model.source_, names, taught)
     note_imputed(model.encoder_, source.features)
     save_model(model, args.output)
     if args.report:

@@ -27,7 +27,7 @@ def match(args: Match) -> None:
             "--model uses a saved model, and --save-model fits a new one. Choose one of them."
         )
     if model and not model.exists():
-        model, save_model = None, model
+        raise FileNotFoundError(f"There is no file {model}. To fit a new model, use --save-model.")
     _check_outputs(args.output, [save_model, report], [args.left, args.right, pairs, model])
     check_one_to_one(args.one_to_one, args.right is not None)
     saved = model and _saved_matcher(model, args.column or args.keep or args.reading.columns)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nearwise.cli.arguments.exploring import Ask, Match, Serve
-from nearwise.io.judgement_files import RowNames, read_judged_pairs
+from nearwise.io.judgement_files import RowNames, read_judged
 from nearwise.io.tables import Table
 from nearwise.matching.answers import read_answers
 from nearwise.matching.columns import ROW_ID
@@ -109,7 +109,8 @@ def new_matcher(files: list[File], args: Arguments) -> Matcher:
 
 
 def read_answer_file(path: Path, files: list[File]) -> Pairs | Links:
-    index, same, weights, drawn = read_judged_pairs(path, [files[0].names, files[-1].names])
+    sides = [files[0].names, files[-1].names]
+    index, same, weights, drawn, _ = read_judged(path, sides, are_matches=True)
     sizes = [len(file.cells) for file in files]
     for file in files:
         _warn_of_unused_ids(path, file)

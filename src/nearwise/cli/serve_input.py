@@ -12,15 +12,15 @@ from nearwise.cli.output import check_output, refuse
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.serve_rows import rows_dataset, shown_cells
 from nearwise.cli.terminal import note
+from nearwise.io.answer_file import AnswerFile
 from nearwise.io.collection_files import DOCUMENTS, Columns
 from nearwise.io.judgement_files import RowNames
 from nearwise.matching.matcher import Matcher
 from nearwise.search.adapter import SearchAdapter
-from nearwise.serve.answers import AnswerFile
 from nearwise.serve.dataset import Dataset, Run
 from nearwise.serve.inputs import Inputs
 from nearwise.serve.matches import match_dataset
-from nearwise.serve.metrics import search_dataset
+from nearwise.serve.metrics import MetricTeacher, search_dataset
 from nearwise.serve.rows import Rows
 from nearwise.serve.teaching import Teaching
 
@@ -52,9 +52,12 @@ def start_teaching(dataset: Dataset, args: Serve, run: Run) -> Teaching | None:
         return None
     files = (path.resolve().name.removesuffix(".gz") for path in (args.data, args.right) if path)
     path = args.answers or Path("-".join(Path(name).stem for name in files) + ".answers.csv")
-    file = AnswerFile(path, [side.names for side in dataset.sides])
-    if file.answers and file.answers[0].kind not in dataset.teacher.kinds:
+    are_matches = dataset.teacher.kinds == ["pairs"]
+    file = AnswerFile(path, [side.names for side in dataset.sides], are_matches=are_matches)
+    if file.kind and file.kind not in dataset.teacher.kinds:
         raise ValueError(f"{path} holds triplets, and records are matched from pairs.")
+    if isinstance(dataset.teacher, MetricTeacher):
+        dataset.teacher.resume(file.answers)
     note(f"Answers are saved in {path}, which holds {len(file.answers)} so far.")
     teaching = Teaching(dataset.teacher, dataset.start, file, run)
     teaching.ask()  # The first question loads kernels, which a user should not wait for.

@@ -35,7 +35,7 @@ def rows_dataset(args: Serve, model: Any) -> Dataset:
         found, source, encoder = _for_model(args, model)
     if len(found.X) < 2:
         raise ValueError(f"{args.data} has only one row, and at least two are needed.")
-    table, names = found.table, RowNames(found.ids, len(found.X))
+    table, names = found.table, RowNames.in_table(found.table, found.ids)
     labels = table.text(found.targets[0]) if found.targets else None
     if _are_images(args):
         rows = Rows(names, pd.DataFrame(index=range(len(table))), labels, args.data)

@@ -1,16 +1,15 @@
 """Files of pairs and triplets, which name rows by their ids or numbers."""
 
-import csv
-import io
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nearwise.atomic import append, replacing
-from nearwise.io.formulas import defused
+from nearwise.io.row_keys import KEY, RowKeys
 from nearwise.io.tables import Table
+from nearwise.notices import warn
+from nearwise.supervision.repeats import contradictions, latest_answers
 from nearwise.supervision.tuples import Pairs, Triplets
 from nearwise.tasks.tables.reading import Reading
 from nearwise.tasks.tables.spelling import name_key
@@ -20,9 +19,9 @@ _DIFFERENT = {"0", "-1", "0.0", "-1.0", "false", "no", "n", "different", "dissim
 _UNSURE = {"", "skip", "unsure", "?"}
 _WEIGHT_NAMES = "weight", "weights", "w"
 _ANSWER_NAMES = "answer", "label", "similar", "same"
-ANSWERS_HEADER, _DRAWN = "a,b,answer\n", "stands_for"
-DRAWN_HEADER = f"a,b,answer,{_DRAWN}\n"
-"""For questions about matches, of which some are drawn at random."""
+PAIR_HEADER, TRIPLET_HEADER = ["a", "b", "answer"], ["row", "nearer", "farther", "weight"]
+"""Those of the files that `ask` and `serve` write, in which the next two columns may follow."""
+DRAWN, KEYS = "stands_for", "row_keys"
 
 
 class RowNames(NamedTuple):
@@ -35,9 +34,11 @@ class RowNames(NamedTuple):
     encoding: str | None = None
     """The table's, which a file of judgements shares unless it is in Unicode."""
 
+    keys: RowKeys | None = None
+
     @classmethod
     def in_table(cls, table: Table, ids: pd.Series | None, of: str = "") -> "RowNames":
-        return cls(ids, len(table), of, table.reading.encoding)
+        return cls(ids, len(table), of, table.reading.encoding, RowKeys(table))
 
     def name(self, row: int) -> str:
         return str(row if self.ids is None else self.ids[row])
@@ -57,13 +58,20 @@ class RowNames(NamedTuple):
         return np.where(is_row, numbers, -1).astype(int)
 
 
-class JudgedPairs(NamedTuple):
-    pairs: np.ndarray
+class Judged(NamedTuple):
+    """Pairs or triplets. A triplet is a row, its nearer one and its farther one."""
+
+    rows: np.ndarray
     same: np.ndarray
     weights: np.ndarray
     """A skip has none."""
     stands_for: np.ndarray
     """As in `Pairs`."""
+    lines: np.ndarray
+    """The number of each among the file's judgements, from 0."""
+
+    def take(self, kept: np.ndarray) -> "Judged":
+        return Judged._make(part[kept] for part in self)
 
 
 class _Lines:
@@ -84,13 +92,15 @@ class _Lines:
         self._cells = cells = cells.iloc[int(has_header) :].reset_index(drop=True)
         weights = [place for place, name in enumerate(names) if name in _WEIGHT_NAMES]
         answers = [place for place, name in enumerate(names) if name in _ANSWER_NAMES]
-        self._drawn = [place for place, name in enumerate(names) if name == name_key(_DRAWN)]
-        named = weights[:1] + answers[:1] + self._drawn
+        self._drawn = [place for place, name in enumerate(names) if name == name_key(DRAWN)]
+        keys = [place for place, name in enumerate(names) if name == name_key(KEYS)]
+        named = weights[:1] + answers[:1] + self._drawn + keys
+        self.is_own = any(names[: len(own)] == own for own in (PAIR_HEADER, TRIPLET_HEADER))
         self.rest = [place for place in range(len(names)) if place not in named]
         places = self.rest[:width]
         if width == 2 and _is_right_first(*(names[place] for place in places)):
             places.reverse()
-        self.index = np.column_stack(list(map(self._named, places, sides)))
+        self.index = self._rows(places, self.text(keys[0]) if keys else None)
         self.rest = answers[:1] + self.rest[width:]
         self._weights, self.names = weights[:1], names
 
@@ -114,9 +124,35 @@ class _Lines:
         found = (side.rows(cells.iloc[:1, place]) for place, side in enumerate(self._sides))
         return not is_answer and all(rows[0] < 0 for rows in found)
 
-    def _named(self, place: int, side: RowNames) -> np.ndarray:
+    def _rows(self, places: list[int], keys: pd.Series | None) -> np.ndarray:
+        """-1 is a row that has gone. A line's keys count before its numbers."""
+        has_keys = np.zeros(len(self._cells), bool) if keys is None else (keys != "").to_numpy(bool)
+        index = np.column_stack(
+            [self._named(*own, has_keys) for own in zip(places, self._sides, strict=True)]
+        )
+        if keys is None or not has_keys.any():
+            return index
+        whole = " ".join([KEY.pattern] * len(places))
+        for line in np.flatnonzero(has_keys & ~keys.str.fullmatch(whole).to_numpy(bool))[:1]:
+            raise ValueError(
+                f"{self._path} has damaged {KEYS} in judgement {line + 1}. Empty that cell to go "
+                "by the line's row numbers."
+            )
+        found = np.array(keys[has_keys].str.split().tolist())
+        numbers = self._cells.iloc[has_keys, places].apply(pd.to_numeric, errors="coerce")
+        old, new = numbers.to_numpy(float, na_value=-1).astype(int), np.full(found.shape, -1)
+        for table in {side.keys for side in self._sides if side.keys}:
+            own = [side.keys is table for side in self._sides]
+            rows = table.find(found[:, own].ravel().tolist(), old[:, own].ravel())
+            new[:, own] = rows.reshape(len(found), -1)
+        index[has_keys] = new
+        return index
+
+    def _named(self, place: int, side: RowNames, has_keys: np.ndarray) -> np.ndarray:
         rows = side.rows(text := self.text(place))
-        for line in np.flatnonzero(rows < 0)[:1]:
+        # In a file that a person typed, an unknown name is more likely a mistake.
+        may_go = self.is_own & (text.str.isdecimal().to_numpy(bool) | (side.ids is not None))
+        for line in np.flatnonzero((rows < 0) & ~has_keys & ~may_go)[:1]:
             known = (
                 f"no row{side.of} has that {side.ids.name!r}"
                 if side.ids is not None
@@ -137,7 +173,7 @@ class _Lines:
         return self._amounts(places, "weight", 1.0)
 
     def stands_for(self) -> np.ndarray:
-        return self._amounts(self._drawn, _DRAWN, np.nan)
+        return self._amounts(self._drawn, DRAWN, np.nan)
 
     def _amounts(self, places: list[int], noun: str, if_empty: float) -> np.ndarray:
         if not places:
@@ -158,17 +194,50 @@ def _is_right_first(first: str, second: str) -> bool:
 
 def read_pairs(path: Path, names: RowNames) -> Pairs:
     """Two rows and an answer on each line. With no answers, every pair is similar."""
-    index, similar, weights, _ = read_judged_pairs(path, [names] * 2)
-    return Pairs(index, similar, n_rows=names.n_rows, weights=weights)
+    found = read_judged(path, [names] * 2)
+    return Pairs(found.rows, found.same, n_rows=names.n_rows, weights=found.weights)
 
 
-def read_judged_pairs(path: Path, sides: list[RowNames]) -> JudgedPairs:
-    """As `read_pairs`, where the two rows may be in different tables."""
+def read_triplets(path: Path, names: RowNames) -> Triplets:
+    found = read_judged(path, [names] * 3)
+    return Triplets(found.rows, n_rows=names.n_rows, weights=found.weights)
+
+
+def read_judged(path: Path, sides: list[RowNames], *, are_matches: bool = False) -> Judged:
+    """With a side for each row of a judgement. Of a file of answers, those that still stand.
+
+    `are_matches` says that "same" carries over from row to row, as it does within one table.
+    """
     lines = _Lines(path, sides)
-    if not lines.rest:
-        return JudgedPairs(
-            lines.index, np.ones(len(lines.index), bool), lines.weights(0), lines.stands_for()
+    same, weights = (_answers if len(sides) == 2 else _comparisons)(path, lines)
+    found = Judged(lines.index, same, weights, lines.stands_for(), np.arange(len(same)))
+    if not lines.is_own:
+        return found
+    is_one_table = sides[0] is sides[-1]
+    is_gone = found.rows.min(axis=1) < 0
+    if is_one_table:  # Two copies may have become one row.
+        is_gone |= (np.diff(np.sort(found.rows), axis=1) == 0).any(axis=1)
+    _say_set_aside(path, found.lines[is_gone], "about rows that have gone or changed")
+    found = found.take(~is_gone)
+    found = found.take(latest_answers(found.rows, found.weights > 0, is_one_table))
+    if are_matches and is_one_table:
+        is_clash = contradictions(found.rows, found.same, found.weights > 0)
+        _say_set_aside(path, found.lines[is_clash], "that contradict earlier ones")
+        found = found.take(~is_clash)
+    return found
+
+
+def _say_set_aside(path: Path, lines: np.ndarray, cause: str) -> None:
+    if len(lines):
+        warn(
+            f"Set aside {len(lines)} answer(s) {cause}, of which the first is judgement "
+            f"{lines[0] + 1}. They stay in {path}."
         )
+
+
+def _answers(path: Path, lines: _Lines) -> tuple[np.ndarray, np.ndarray]:
+    if not lines.rest:
+        return np.ones(len(lines.index), bool), lines.weights(0)
     answers = lines.text(lines.rest[0]).str.casefold()
     for line in np.flatnonzero(~answers.isin(_SAME | _DIFFERENT | _UNSURE))[:1]:
         raise ValueError(
@@ -181,58 +250,16 @@ def read_judged_pairs(path: Path, sides: list[RowNames]) -> JudgedPairs:
         and not answers.isin({"same", "different"}).any()
     ):
         similar = ~similar
-    weights = lines.weights(1) * ~answers.isin(_UNSURE).to_numpy(bool)
-    return JudgedPairs(lines.index, similar, weights, lines.stands_for())
+    return similar, lines.weights(1) * ~answers.isin(_UNSURE).to_numpy(bool)
 
 
-def read_triplets(path: Path, names: RowNames) -> Triplets:
-    lines = _Lines(path, [names] * 3)
+def _comparisons(path: Path, lines: _Lines) -> tuple[np.ndarray, np.ndarray]:
     if any(lines.names[place] in _ANSWER_NAMES for place in lines.rest):
         raise ValueError(
             f"{path} holds judged pairs, not triplets. Each line of triplets names a row, the row "
             "that is nearer to it, and the row that is farther."
         )
-    return Triplets(lines.index, n_rows=names.n_rows, weights=lines.weights(0))
-
-
-def append_answer(
-    path: Path, first: str, second: str, same: bool | None, stands_for: float | None = None
-) -> None:
-    """Add one whole line or nothing, and return only once it is on the disk."""
-    content = path.read_bytes() if path.exists() else b""
-    answer = "skip" if same is None else "same" if same else "different"
-    cells = [defused(first), defused(second), answer]
-    is_drawn = header_of(content) == DRAWN_HEADER
-    if stands_for is not None or is_drawn:
-        cells.append("" if stands_for is None else f"{stands_for:.8g}")
-    if not content.strip():
-        start = (ANSWERS_HEADER if stands_for is None else DRAWN_HEADER).encode()
-    elif stands_for is None or is_drawn:
-        return append(path, b"\n" * (not content.endswith(b"\n")) + csv_lines([cells]))
-    else:  # Nothing is known of how the earlier pairs were chosen.
-        _, *earlier = csv.reader(io.StringIO(content.decode(), newline=""))
-        start = DRAWN_HEADER.encode() + csv_lines([[*line, ""] for line in earlier if line])
-    with replacing(path) as file:
-        file.write(start + csv_lines([cells]))
-
-
-def csv_lines(lines: list[list[str]]) -> bytes:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(lines)
-    return text.getvalue().encode()
-
-
-def header_of(content: bytes) -> str | None:
-    """None if it is not all in UTF-8, in which answers are added."""
-    text = content.decode("utf-8-sig", "replace")
-    return None if "\ufffd" in text else text.partition("\n")[0].strip() + "\n"
-
-
-def check_appendable(path: Path) -> None:
-    if header_of(path.read_bytes()) not in (ANSWERS_HEADER, DRAWN_HEADER):
-        raise ValueError(
-            f"{path} does not start with {ANSWERS_HEADER.strip()!r}, so new answers would not fit "
-            "in it. Save it as comma-separated UTF-8 with that header, or choose a new name."
-        )
+    return np.ones(len(lines.index), bool), lines.weights(0)
 
 
 def check_ids(ids: pd.Series | None) -> None:

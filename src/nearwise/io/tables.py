@@ -178,8 +178,9 @@ class Table:
             f"{self.path} has no column {wanted!r}. {hint} 'nearwise inspect' shows how it is read."
         )
 
-    def text(self, name: str) -> pd.Series:
-        return self._frame[name].astype("string").fillna("").str.strip()
+    def text(self, name: str, rows: np.ndarray | None = None) -> pd.Series:
+        cells = self._frame[name] if rows is None else self._frame[name].iloc[rows]
+        return cells.astype("string").fillna("").str.strip()
 
     def all_text(self) -> pd.DataFrame:
         """Every cell, under the names if those came with a format that always has them."""

@@ -99,10 +99,8 @@ class Trainer:
         all_sides: bool = True,
     ) -> Distance:
         """The penalty pulls towards `start`, so that a few answers change it only a little."""
-        start, standing_in = (
-            self._weighted(start),
-            self._guesses.weights(same, weights, method.is_cautious),
-        )
+        start = self._weighted(start)
+        standing_in = self._guesses.weights(same, weights, method.is_cautious)
         if standing_in.any():
             (lines,) = np.nonzero(standing_in)
             sample = sample.join(self._guessed.take(lines))

@@ -12,8 +12,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
+from nearwise.io.answer_file import ConflictError
 from nearwise.serve import schemas
-from nearwise.serve.answers import ConflictError
 from nearwise.serve.dataset import Dataset, Fit
 from nearwise.serve.guards import LARGEST_BODY, Guard, refusal
 from nearwise.serve.look_routes import browsing_routes, query_routes

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from nearwise.auto.verdict import Verdict
+from nearwise.io.answer_file import Judgements
 from nearwise.notices import quiet
-from nearwise.serve.answers import Judgements
 from nearwise.serve.charts import Chart
 from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.rows import Rows

@@ -11,7 +11,6 @@ from nearwise.auto.verdict import Verdict, judge
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.geometry.pairs import squared_lengths, usual_bounds
 from nearwise.learners.constraints.itml import ITML
-from nearwise.serve.answers import Judgements
 from nearwise.supervision.tuples import Pairs, Triplets
 from nearwise.supervision.validation import Scores
 
@@ -20,19 +19,6 @@ _GAMMA = 10.0  # A few dozen answers hardly move the metric at the usual 1.
 # agreement then counts twice, which up to doubles the variance of the gain.
 _WIDENING = 2**0.5
 _N_SPLITS, _FEWEST_JUDGED, _FEWEST_OF_A_KIND = 8, 12, 4
-
-
-def supervision_of(answers: Judgements, n_rows: int) -> Any:
-    """`Pairs` or `Triplets`, in which a skip has no weight."""
-    index = [answer.rows for answer in answers]
-    weights = [answer.weight * (answer.same is not None) for answer in answers]
-    if answers and answers[0].kind == "triplets":
-        return Triplets(index, n_rows=n_rows, weights=weights)
-    same, drawn = (
-        [bool(answer.same) for answer in answers],
-        [answer.stands_for for answer in answers],
-    )
-    return Pairs(index, same, n_rows=n_rows, weights=weights, stands_for=drawn)
 
 
 def distance_bounds(Z: np.ndarray, seed: int) -> tuple[float, float]:

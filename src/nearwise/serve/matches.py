@@ -11,17 +11,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
 from nearwise.matching.linking import Linker
 from nearwise.matching.matcher import Matcher
-from nearwise.serve.answers import Judgements, judged
 from nearwise.serve.candidates import Candidates, Tables
 from nearwise.serve.charts import sample_of
 from nearwise.serve.dataset import Dataset, Fit, Run
 from nearwise.serve.inputs import Inputs
-from nearwise.serve.learning import supervision_of
 from nearwise.serve.rows import Rows
-from nearwise.serve.schemas import Kind
-from nearwise.supervision.links import Links
 from nearwise.tasks.questions import Questions
 
 _MOST_DOUBTS = 1000
@@ -86,17 +83,7 @@ class MatchTeacher:
         return questions
 
     def _supervision(self, answers: Judgements) -> Any:
-        answers, n, right = judged(answers), len(self._tables.left), self._tables.right
-        if right is None:
-            return supervision_of(answers, n)
-        grades = [int(bool(answer.same)) for answer in answers]
-        return Links(
-            [answer.rows for answer in answers],
-            right,
-            grades,
-            n_rows=n,
-            stands_for=[answer.stands_for for answer in answers],
-        )
+        return as_supervision(judged(answers), len(self._tables.left), self._tables.right)
 
 
 def _fit_of(matcher: Matcher, tables: Tables) -> Fit:

@@ -9,17 +9,17 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 from nearwise.auto.folds import are_vectors
 from nearwise.auto.steps import steps_of
+from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
+from nearwise.io.taught_rows import TAUGHT, are_taught, with_taught
 from nearwise.learners.base import is_similarity
 from nearwise.learners.closed_form.pca import PCA
 from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
 from nearwise.serve import learning
-from nearwise.serve.answers import Judgements, judged
 from nearwise.serve.dataset import Dataset, Fit, Run
 from nearwise.serve.inputs import Inputs
 from nearwise.serve.questions import next_pair, next_triplet
 from nearwise.serve.reasons import Regions, by_words, reasons_for
-from nearwise.serve.schemas import Kind
 from nearwise.serve.spaces import Space, space_of
 from nearwise.tasks.tables.encoder import TableEncoder
 
@@ -83,17 +83,26 @@ class MetricTeacher:
         self._inputs, self._regions, self._source, self._seed = inputs, regions, source, seed
         self._start = "plain" if start.model is None else "given model"
         self._steps, self._Z = steps, start.ranking.E
+        self._is_taught = are_taught(source, inputs.rows.names)
         if self._Z.shape[1] > _WIDEST:  # A fit costs the square of the width for each row.
             reduction = PCA(n_components=min(_REDUCED, len(self._Z))).fit(self._Z)
             self._steps, self._Z = [*steps, reduction], reduction.transform(self._Z)
 
+    def resume(self, answers: Judgements) -> None:
+        """A given model that does not say what it learned from may have learned from these."""
+        if self._start != "plain" and TAUGHT not in self._source:
+            self._is_taught[[row for answer in answers for row in answer.rows]] = True
+
     def fit(self, answers: Judgements, run: Run) -> Fit:
-        Z, y = self._Z, learning.supervision_of(judged(answers), len(self._Z))
+        Z, y = self._Z, as_supervision(judged(answers), len(self._Z))
         rows, bounds = np.unique(y.index), learning.distance_bounds(Z, self._seed)
         learner = run(learning.learn, Z[rows], y[rows], bounds)
-        verdict = run(learning.verdict_on, Z[rows], y[rows], bounds, self._start, self._seed)
+        new, verdict = y._subset(~self._is_taught[y.index].all(axis=1)), None
+        if len(own := np.unique(new.index)):
+            verdict = run(learning.verdict_on, Z[own], new[own], bounds, self._start, self._seed)
         model = make_pipeline(*self._steps, learner)
-        model.source_ = self._source
+        known = np.flatnonzero(self._is_taught & (TAUGHT not in self._source))
+        model.source_ = with_taught(self._source, self._inputs.rows.names, np.append(rows, known))
         why = reasons_for(model, self._inputs, self._regions)
         return Fit(Space(learner.transform(Z), model.transform, why, run=run), model, verdict)
 

@@ -9,8 +9,7 @@ from scipy.special import expit
 from scipy.stats import rankdata
 
 from nearwise.geometry.pairs import squared_lengths
-from nearwise.serve.answers import Judgements
-from nearwise.serve.learning import supervision_of
+from nearwise.io.answer_file import Judgements, as_supervision
 from nearwise.tasks.questions import Questions
 
 _POOL, _NEAR_SHARE, _TRIES = 500, 0.3, 50
@@ -26,7 +25,7 @@ class _NearInEither(Questions):
 
     def __init__(self, spaces: list[np.ndarray], answers: Judgements, seed: int) -> None:
         numbers, self._spaces = np.arange(len(spaces[0]))[:, None], spaces
-        super().__init__(numbers, supervision_of(answers, len(numbers)), random_state=seed)
+        super().__init__(numbers, as_supervision(answers, len(numbers)), random_state=seed)
 
     def _choose(self, pool: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
         # Too few "same" so far narrow the choice to nearer pairs, and too many widen it.

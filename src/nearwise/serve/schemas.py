@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
+from nearwise.io.answer_file import Kind
+
 MOST_NEIGHBOURS, LONGEST_TEXT = 100, 20_000
 
 Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
 Form = Literal["id", "text", "cells", "vector", "image"]
 Distance = Literal["learned", "plain"]
-Kind = Literal["pairs", "triplets"]
 Place = tuple[float, float]
 
 

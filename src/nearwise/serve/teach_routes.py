@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
+from nearwise.io.answer_file import ConflictError, Judgement
 from nearwise.serve import schemas
-from nearwise.serve.answers import ConflictError, Judgement
 from nearwise.serve.dataset import Dataset, Fit
 from nearwise.serve.teaching import Teaching
 

@@ -4,10 +4,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from nearwise.io.answer_file import AnswerFile, ConflictError, Judgement, Judgements, Kind, judged
 from nearwise.notices import quiet
-from nearwise.serve.answers import AnswerFile, ConflictError, Judgement, Judgements, judged
 from nearwise.serve.dataset import Fit, Run, Teacher
-from nearwise.serve.schemas import Kind, Progress
+from nearwise.serve.schemas import Progress
 
 
 class Learned(NamedTuple):
@@ -30,7 +30,7 @@ class Teaching:
 
     @property
     def kinds(self) -> list[Kind]:
-        return [answers[0].kind] if (answers := self.file.answers) else self._teacher.kinds
+        return [self.file.kind] if self.file.kind else self._teacher.kinds
 
     def ask(self, kind: Kind | None = None) -> tuple[int, ...]:
         with self._lock, quiet():

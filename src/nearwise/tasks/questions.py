@@ -106,10 +106,8 @@ class Questions:
         else:
             columns = Columns(_numbers(X))
             self._rows = densified(columns.rows * columns.weights("auto"))
-            n, usual = (
-                len(self._rows),
-                ITML(gamma=1.0, tol=1e-3, n_components=min(self._rows.shape)),
-            )
+            n = len(self._rows)
+            usual = ITML(gamma=1.0, tol=1e-3, n_components=min(self._rows.shape))
             self._learner = usual if learner is None else learner
         none = Pairs([], n_rows=n) if to is None else Links([], to, n_rows=n)
         self.answers = none if answers is None else answers

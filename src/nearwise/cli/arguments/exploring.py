@@ -73,7 +73,7 @@ class Match:
     ] = None
     model: Annotated[
         Path | None,
-        option("FILE", "Use this saved model. If the file does not exist, fit one and save it."),
+        option("FILE", "Use this saved model, and do not fit one."),
     ] = None
     save_model: Annotated[
         Path | None, option("FILE", "Fit a new model, and save it to this file.")
