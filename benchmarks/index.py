@@ -58,7 +58,7 @@ def exact_table(rows, queries):
 
 def opened(path, query):
     before = psutil.Process().memory_info().rss
-    index, seconds = timed(nw.load, path)
+    index, seconds = timed(lambda: nw.load(path, mmap=True))
     megabytes = (psutil.Process().memory_info().rss - before) / 1e6
     return seconds, megabytes, timed(index.lookup, query)[1]
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 import nearwise as nw
 from nearwise.supervision.links import ndcg
-from nearwise.tasks.text.bm25 import BM25
+from nearwise.tasks.text.bm25 import BM25, WordCounts
 from processes import apart
 from search_peers import adam_adapter, fine_tuned, nudge, rank_fusion, top
 from tables import header, line
@@ -100,12 +100,14 @@ def by_nudge(c):
 
 
 def by_words(c):
-    return lambda: top(BM25(c.texts).scores(c.test.texts))
+    return lambda: top(BM25([WordCounts.of(c.texts)]).scores(c.test.texts))
 
 
 def by_fusion(c):
     return lambda: top(
-        rank_fusion(c.test.vectors @ c.vectors.T, BM25(c.texts).scores(c.test.texts))
+        rank_fusion(
+            c.test.vectors @ c.vectors.T, BM25([WordCounts.of(c.texts)]).scores(c.test.texts)
+        )
     )
 
 

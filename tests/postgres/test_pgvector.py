@@ -56,5 +56,9 @@ def test_sql_returns_our_neighbours(server, tmp_path, monkeypatch):
     with guide["connection"] as connection:
         connection.execute("SET enable_seqscan = off")
         assert min(agreement(0), agreement(2000)) > 0.95
+        # The scan now gives up early, as it does by default in a large table.
+        connection.execute("SET hnsw.max_scan_tuples = 1")
+        connection.execute("SET hnsw.ef_search = 10")
+        assert agreement(2009) > 0.95
         connection.execute("DROP INDEX houses_embedding_idx")
         assert agreement(0) == agreement(2008) == 1

@@ -1,8 +1,11 @@
 import copy
+import multiprocessing
 import pickle
+import sys
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -10,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import nearwise as nw
 from nearwise.engine.lookup import Lookup
+from nearwise.io import mapped_members
 from samples import hidden_classes
 
 
@@ -67,3 +71,52 @@ def test_an_index_says_what_it_holds_and_how_to_search_texts():
     assert repr(nw.Index().add([[0], [1]])) == "<Index of 2 rows under Euclidean distance>"
     with pytest.raises(ValueError, match="TextEncoder"):
         nw.Index().add(["red apple", "green pear"])
+
+
+@pytest.mark.parametrize("keep_rows", [False, True])
+def test_without_a_metric_columns_are_matched_by_name(keep_rows, tmp_path):
+    table = pd.DataFrame(hidden_classes(n=60)[0]).add_prefix("c")
+    turned, everyone = table.iloc[:, ::-1].assign(note="x"), list(range(60))
+    nw.save(nw.Index(keep_rows=keep_rows).add(table[:30]), tmp_path / "index.nw")
+    index = nw.load(tmp_path / "index.nw").add(turned[30:])
+    for same in index, index.rebuild(None):
+        for queries in table, turned, table.to_numpy(), turned.to_dict("records"):
+            assert same.search(queries, 1)[1].ravel().tolist() == everyone
+        with pytest.raises(ValueError, match="'c1' is needed"):
+            same.search(table.rename(columns={"c1": "other"}))
+    assert index.rebuild(nw.PCA().fit(table)).search(table, 1)[1].ravel().tolist() == everyone
+
+
+def test_a_loaded_index_is_checked_and_no_longer_needs_its_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(mapped_members, "SMALLEST", 100)
+    X, path = hidden_classes(n=300)[0], tmp_path / "index.nw"
+    nw.save(nw.Index().add(X), path)
+    index = nw.load(path)
+    with path.open("r+b") as file:
+        file.seek(path.read_bytes().index(X[100].tobytes()))
+        file.write(bytes(400))
+    assert_array_equal(index.search(X, 1)[1].ravel(), np.arange(300))
+    with pytest.raises(ValueError, match="damaged"):
+        nw.load(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there is it safe to fork.")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+@pytest.mark.parametrize("n_probes", [None, 3])
+def test_a_forked_child_searches_and_extends_an_approximate_index(n_probes):
+    pytest.importorskip("faiss")
+    X = np.random.default_rng(0).normal(size=(3200, 4))
+    index = nw.Index(approximate=True, n_probes=n_probes, n_jobs=2).add(X)
+    expected = index.search(X[:40])[1]
+
+    def work():
+        assert_array_equal(index.search(X[:1])[1], expected[:1])
+        assert_array_equal(index.search(X[:40])[1], expected)
+        assert index.add(X + 50).search(X[:2] + 50, 1)[1].ravel().tolist() == [3200, 3201]
+
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join(60)
+    code = child.exitcode
+    child.kill()
+    assert code == 0

@@ -1,6 +1,7 @@
 """Ids, metadata, filters, removal and rebuilding, against a plain dict and a plain sort."""
 
 import datetime
+import os
 import pickle
 import threading
 import zipfile
@@ -305,10 +306,11 @@ def test_a_saved_graph_is_mapped_not_built_again_and_forgets_removed_records(
     assert b"Forgettable" not in path.read_bytes()
     assert zipfile.ZipFile(path).testzip() is None
     monkeypatch.setattr("nearwise.engine.approximate.GraphLookup._tune", None)
-    loaded = nw.load(path)
+    loaded = nw.load(path, mmap=True)
     assert isinstance(loaded._contents.segments[0].vectors.base, np.memmap)
     assert loaded._contents.segments[0].records["metadata.coin"].null_count == 100
-    nw.save(loaded.add(rows[:1] + 50, [-1]), path)  # over the file that it maps
+    path = path.with_stem("other") if os.name == "nt" else path  # Windows locks a mapped file.
+    nw.save(loaded.add(rows[:1] + 50, [-1]), path)
     for same in loaded, nw.load(path):
         pd.testing.assert_frame_equal(same.lookup(rows[:200], 10), expected)
         assert same.remove([100]).lookup(rows[:1] + 50, 1)["id"].item() == -1

@@ -1,5 +1,6 @@
 """Approximate search by FAISS. It may miss a row, but the distances that it gives are exact."""
 
+import os
 from contextlib import nullcontext
 from functools import cache
 from typing import Any
@@ -17,6 +18,7 @@ _ROWS_PER_CENTRE = 40  # FAISS warns below 39
 _LINKS, _FEWEST_ROWS, _ROWS_PER_STEP = 32, 3000, 30
 _TRIAL_K, _TRIAL_QUERIES, _TRIAL_SHARE = 10, 1000, 0.05
 _BLOCK_ROWS = 1 << 16
+_FIRST_PROCESS = os.getpid()
 
 
 def recall(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -29,6 +31,11 @@ def recall(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
 def _openmp() -> ThreadpoolController:
     """These alone: a limit ends by resetting all its pools, and BLAS is shared among threads."""
     return ThreadpoolController().select(user_api="openmp")
+
+
+def _is_forked() -> bool:
+    """A fork copies no threads, and GNU OpenMP would wait for those of the parent for ever."""
+    return os.getpid() != _FIRST_PROCESS
 
 
 @kernel
@@ -71,7 +78,7 @@ class _Rows:
 
     def threads(self) -> Any:
         with Workers(self.n_jobs) as workers:
-            count = workers.count
+            count = 1 if _is_forked() else workers.count
         return _openmp().limit(limits=count)
 
     def narrow(self, E: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -83,7 +90,7 @@ class _Rows:
         self, index: Any, settings: Any, queries: np.ndarray, k: int
     ) -> tuple[np.ndarray, np.ndarray]:
         # One query runs on one thread, and setting a limit would take longer than it does.
-        with self.threads() if len(queries) > 1 else nullcontext():
+        with self.threads() if len(queries) > 1 or _is_forked() else nullcontext():
             rows = index.search(self.narrow(queries), k, params=settings)[1]
         gaps = np.empty(rows.shape)
         if not _measure_and_sort(self.E, queries, rows, gaps):

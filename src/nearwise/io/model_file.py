@@ -24,6 +24,7 @@ from nearwise.io.model_parts import check_whole
 from nearwise.io.model_values import UnknownKindError, decode, encode
 from nearwise.registry import CUSTOM
 from nearwise.tasks.index import Index
+from nearwise.validation.parameters import SWITCH, check
 
 _MANIFEST = "manifest.json"
 
@@ -94,17 +95,20 @@ def save(model: Estimator | Index, path: FilePath) -> None:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
 
 
-def load(path: FilePath) -> Estimator | Index:
+def load(path: FilePath, *, mmap: bool = False) -> Estimator | Index:
     """Read a model that `save` or the command ``nearwise fit`` wrote.
 
-    Nothing in the file is ever run as code. The large arrays of an `Index` are mapped into memory
-    and not read at once, so do not overwrite its file in place while it is in use; `save` to the
-    same name is safe.
+    Nothing in the file is ever run as code. The whole file is read and its checksums are tested,
+    so the model does not depend on the file afterwards.
 
     Parameters
     ----------
     path : str or path
         The model file.
+    mmap : bool
+        Whether to map the large arrays of an `Index` into memory in place of reading them. That
+        opens it at once, but their checksums are not tested, and copying another file over this
+        one can then crash the process. On Windows, a mapped file cannot be replaced by `save`.
 
     Returns
     -------
@@ -130,10 +134,11 @@ def load(path: FilePath) -> Estimator | Index:
     ...     load(f"{folder}/index.nw").lookup([[4]], k=1)["id"].tolist()
     ['b']
     """
+    check("mmap", mmap, SWITCH)
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read(archive, file)
+                return _read(archive, file, mmap=mmap)
         except (_NewerFormatError, UnknownKindError) as error:
             if isinstance(error, UnknownKindError) and error.kind.startswith(CUSTOM):
                 raise ValueError(
@@ -150,7 +155,7 @@ def load(path: FilePath) -> Estimator | Index:
             ) from error
 
 
-def _read(archive: zipfile.ZipFile, file: BinaryIO) -> Any:
+def _read(archive: zipfile.ZipFile, file: BinaryIO, *, mmap: bool) -> Any:
     # Stored members cannot swell into more memory than the file takes.
     if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
         raise ValueError("it is a compressed archive")
@@ -162,13 +167,13 @@ def _read(archive: zipfile.ZipFile, file: BinaryIO) -> Any:
     if manifest["version"] > FORMAT_VERSION:
         raise _NewerFormatError(f"format version {manifest['version']}")
 
-    fetched, is_index = set(), manifest["model"]["kind"] == "Index"
+    fetched, is_mapped = set(), mmap and manifest["model"]["kind"] == "Index"
 
     def fetch(name: str) -> np.ndarray:
         if name in fetched:
             raise ValueError(f"it names {name} more than once")
         fetched.add(name)
-        if is_index and (array := mapped_array(file, archive.getinfo(name))) is not None:
+        if is_mapped and (array := mapped_array(file, archive.getinfo(name))) is not None:
             return array
         with archive.open(name) as member:
             array = read_array(member, allow_pickle=False)

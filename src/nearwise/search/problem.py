@@ -17,7 +17,7 @@ from nearwise.supervision.links import Links, ndcg
 from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.sampling import linked_groups
 from nearwise.supervision.validation import Scores
-from nearwise.tasks.text.bm25 import BLEND_DEPTH, BM25
+from nearwise.tasks.text.bm25 import BLEND_DEPTH, BM25, WordCounts
 from nearwise.tasks.text.inputs import as_texts
 
 DEPTH, _FINE_DEPTH = 10, 30
@@ -136,7 +136,7 @@ class Problem:
     @cached_property
     def _bm25(self) -> BM25:
         assert self.texts is not None
-        return BM25(self.texts.documents)
+        return BM25([WordCounts.of(self.texts.documents)])
 
     def rankings(
         self, rows: np.ndarray, maps: Maps, blends: list[float], *, whole: bool
@@ -148,7 +148,7 @@ class Problem:
             documents = maps.of_documents(self.documents)
             found = best_rows(queries, documents, BLEND_DEPTH)
             asked = [self.texts.queries[row] for row in rows]
-            proposals = self._bm25.proposals(asked, queries, documents, found)
+            proposals = self._bm25.proposals(asked, queries, documents.__getitem__, found)
             lists = [proposals.best(blend, min(k, len(documents)))[1] for blend in blends]
         elif not whole:
             lists = [self._pool_rows[best_rows(queries, self.pool, k, maps.of_documents)]]

@@ -22,14 +22,14 @@ from nearwise.hints import (
 from nearwise.learners.base import is_similarity
 from nearwise.registry import register
 from nearwise.runtime.devices import engine_device, on_host, wanted_device
-from nearwise.tasks.indexing import records
+from nearwise.tasks.indexing import inputs, records
 from nearwise.tasks.indexing.contents import Contents, Queries, within
 from nearwise.tasks.indexing.lookups import Method
 from nearwise.tasks.indexing.segments import Segment, merged
 from nearwise.tasks.tables.frames import from_records
 from nearwise.tasks.text.inputs import as_texts
 from nearwise.validation.parameters import COUNT, RULES, SWITCH, check, number_rule
-from nearwise.validation.rows import checked_coordinates
+from nearwise.validation.rows import feature_names
 
 _RECALL = number_rule(lambda value: 0 < value <= 1, "above 0 and at most 1")
 _RADIUS = number_rule(lambda value: not np.isnan(value), "a number")
@@ -158,12 +158,14 @@ class Index:
         Parameters
         ----------
         X : array-like, data frame or list of str
-            The rows, in any form that the metric takes. Without a metric, they must be numbers.
+            The rows, in any form that the metric takes. Without a metric, they must be numbers,
+            and the columns of a data frame are matched by name to those of the first one added.
         ids : array-like of shape (n_rows,) or None
             A different id for each row, as all strings or all integers. By default, a row's id
             is its number. Once ids have been given, every later call must give them too.
         metadata : data frame, dict of columns or None
-            Values for each row, which `lookup` returns and can filter by.
+            Values for each row, which `lookup` returns and can filter by. They are refused
+            if a column could not hold both them and its earlier values exactly.
 
         Returns
         -------
@@ -176,9 +178,14 @@ class Index:
         >>> len(Index().add([[0], [1]], ids=["a", "b"]).add([[2]], ids=["a"]))
         2
         """
-        kept, E = self._kept(X), self._embed(X, as_queries=False)
+        names, rows = self._contents.names, self._arranged(X)
+        kept, E = self._kept(rows), self._embed(rows, as_queries=False)
         with self._lock:
             old = self._contents
+            if old.names != names:  # Another thread has just named the columns.
+                kept, E = self._kept(self._arranged(X)), self._embed(X, as_queries=False)
+            if old.names is None and self.metric is None:
+                old = replace(old, names=inputs.column_names(rows))
             if ids is not None:
                 own = records.read_ids(ids, old.id_kind, distinct=True)
                 old = replace(old.without(own)[0], has_ids=True)
@@ -265,8 +272,9 @@ class Index:
         where : dict or None
             Conditions on columns of the metadata, or on "id", which a row must all meet. A value
             matches equal cells, a list matches any of its values, ``slice(low, high)`` matches a
-            range with both ends, and None matches empty cells. They are applied before the
-            nearest rows are chosen, so `k` rows are listed whenever `k` rows meet them.
+            range with both ends, and None matches empty cells and lists. A day matches all of its
+            times. They are applied before the nearest rows are chosen, so `k` rows are listed
+            whenever `k` rows meet them.
         radius : float or None
             The largest distance to list or, for a similarity, the lowest score.
 
@@ -360,8 +368,9 @@ class Index:
         sign = -1 if is_similarity(self.metric) else 1
         gaps = contents.gaps_to(asked, lines, is_similarity=sign < 0)
         lines[np.isinf(gaps)] = -1
-        order = np.argsort(gaps, axis=1, kind="stable")[:, :k]
-        return sign * np.take_along_axis(gaps, order, 1), np.take_along_axis(lines, order, 1)
+        order = np.lexsort((gaps, contents.are_empty(lines), lines < 0))[:, :k]
+        gaps = np.maximum.accumulate(np.take_along_axis(gaps, order, 1), axis=1)
+        return sign * gaps, np.take_along_axis(lines, order, 1)
 
     def rebuild(self, metric: Estimator | None) -> "Index":
         """Make a new index of the same rows under another metric.
@@ -396,13 +405,19 @@ class Index:
         index = Index(metric, n_jobs=self.n_jobs, device=device, **settings)
         segments: tuple[Segment, ...] = ()
         table, width = records.with_rows(old.schema.empty_table(), {}), None
+        names = old.names if metric is None else None
         if old.segments:
             whole = merged(old.segments)
             X = records.restored_rows(whole.records) if self.keep_rows else whole.vectors
+            if not self.keep_rows and old.names and (names or feature_names(metric) is not None):
+                X = pd.DataFrame(X, columns=old.names)
+            names = inputs.column_names(X) if metric is None else None
             table = records.with_rows(whole.records, index._kept(X))
             E = index._embed(X, as_queries=False)
             segments, width = (Segment(E, whole.numbers, table),), E.shape[1]
-        index._contents = Contents(segments, table.schema, width, old.n_added, old.has_ids)
+        index._contents = Contents(
+            segments, table.schema, width, old.n_added, old.has_ids, names=names
+        )
         if old.is_prepared:  # It is about to take over searches.
             index._ready()
         return index
@@ -436,6 +451,8 @@ class Index:
     def _kept(self, X: Any) -> dict[str, pa.Array]:
         names = getattr(self.metric, "feature_names_in_", ())
         kept = records.kept_rows(from_records(X, names)) if self.keep_rows else {}
+        if (is_empty := inputs.empty_texts(self.metric, X)) is not None:
+            kept[records.EMPTY] = pa.array(is_empty)
         return kept | records.kept_texts(self._blended_texts(X))
 
     def _blended_texts(self, X: Any) -> list[str] | None:
@@ -451,19 +468,12 @@ class Index:
     def _vectors(self) -> np.ndarray:
         return np.array(merged(self._contents.segments).vectors, float)
 
+    def _arranged(self, X: Any) -> Any:
+        """A metric finds its own columns."""
+        return inputs.arranged(X, self._contents.names) if self.metric is None else X
+
     def _embed(self, X: Any, *, as_queries: bool = True) -> np.ndarray:
-        """A copy. Queries are float64, and rows stay float32 if they are."""
-        X = on_host(X)
-        if self.metric is not None and is_similarity(self.metric):
-            X = self.metric._as_queries(X) if as_queries else self.metric._as_rows(X)
-        elif self.metric is not None:
-            X = self.metric.transform(X)
-        elif isinstance(X, str | list | tuple | pd.Series) and as_texts(X):
-            raise ValueError(
-                "An index without a metric takes rows of numbers, and these are texts. To search "
-                "texts, use Index(TextEncoder().fit(texts)) or a fitted SearchAdapter."
-            )
-        return np.array(checked_coordinates(X), float if as_queries else None, order="C")
+        return inputs.embedded(self.metric, self._arranged(X), as_queries=as_queries)
 
     def __getstate__(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("metric", "n_jobs", *_SETTINGS)}

@@ -8,6 +8,8 @@ import zipfile
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
 import nearwise as nw
 from nearwise.tasks.text import pretrained
@@ -54,6 +56,13 @@ def test_a_real_model_gives_the_vectors_of_its_own_library(minilm, tmp_path):
     loaded = nw.load(tmp_path / "m.nw")
     assert re.fullmatch("[0-9a-f]{40}", loaded.revision_)
     assert loaded._sentence_transformer() is minilm._sentence_transformer()
+
+
+def test_an_index_gives_its_queries_their_prompt(encoder):
+    gaps = encoder.transform_queries(["a c"]) - encoder.transform_documents(TEXTS)
+    for metric in encoder, make_pipeline(encoder, Normalizer()).fit(TEXTS):
+        found = nw.Index(metric).add(TEXTS).search(["a c"], 3)[0]
+        assert_allclose(found[0], np.sort(np.linalg.norm(gaps, axis=1)), atol=1e-5)
 
 
 def test_each_side_gets_its_prompt(encoder, tiny):

@@ -12,11 +12,11 @@ import pyarrow as pa
 from nearwise.engine.lookup import check_spread, nearest_of
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
-from nearwise.tasks.indexing import records
-from nearwise.tasks.indexing.filters import passing
+from nearwise.tasks.indexing import column_types, records
+from nearwise.tasks.indexing.filters import passing, read_where
 from nearwise.tasks.indexing.lookups import Method, graph_of
-from nearwise.tasks.indexing.records import ID, METADATA, TEXT
-from nearwise.tasks.indexing.segments import Segment, located, merged, tidied
+from nearwise.tasks.indexing.records import ID, METADATA
+from nearwise.tasks.indexing.segments import Segment, end_to_end, located, merged, tidied
 from nearwise.tasks.text.bm25 import BLEND_DEPTH, BM25
 
 Answers = tuple[np.ndarray, np.ndarray]
@@ -46,6 +46,8 @@ class Contents:
     has_ids: bool = False
     """Whether the user has given any. Until then, a row's id is its number."""
     is_prepared: bool = False
+    names: tuple[str, ...] | None = None
+    """Those of the coordinates, if they came as a data frame and there is no metric."""
 
     @cached_property
     def n_rows(self) -> int:
@@ -63,14 +65,11 @@ class Contents:
 
     def added(self, E: np.ndarray, table: pa.Table) -> "Contents":
         self.check_width(E)
-        segment = Segment(E, np.arange(self.n_added, n_added := self.n_added + len(E)), table)
-        return replace(
-            self,
-            segments=(*self.segments, segment),
-            schema=records.widened(self.schema, table.schema),
-            width=E.shape[1],
-            n_added=n_added,
-        )
+        records.check_same_form(self.schema, table.schema)
+        schema = column_types.widened(self.schema, self.segments, table)
+        numbers = np.arange(self.n_added, n_added := self.n_added + len(E))
+        segments = column_types.conformed((*self.segments, Segment(E, numbers, table)), schema)
+        return replace(self, segments=segments, schema=schema, width=E.shape[1], n_added=n_added)
 
     def without(self, ids: pa.Array) -> tuple["Contents", np.ndarray]:
         """The contents without the rows of these ids, and which of the ids were there."""
@@ -82,14 +81,10 @@ class Contents:
     def settled(self, method: Method) -> "Contents":
         """After a change. Once searches have begun, the writer does the work that they need."""
         contents = replace(self, segments=tuple(tidied(self.segments)), is_prepared=False)
-        is_lazy = not self.is_prepared or TEXT in self.schema.names
-        return contents if is_lazy else contents._each_prepared(method)
+        return contents._each_prepared(method) if self.is_prepared else contents
 
     def prepared(self, method: Method) -> "Contents":
-        """BM25 weighs words over the whole collection, so texts make one segment."""
-        if not self.segments or (
-            any(segment.graph for segment in self.segments) and TEXT not in self.schema.names
-        ):
+        if not self.segments or any(segment.graph for segment in self.segments):
             return self._each_prepared(method)
         return replace(self, segments=(merged(self.segments),))._each_prepared(method)
 
@@ -98,41 +93,70 @@ class Contents:
 
     @cached_property
     def _bm25(self) -> BM25:
-        return BM25(self.segments[0].records[TEXT].to_pylist())
+        alive = end_to_end(self.segments, self.allowed())
+        return BM25([segment.counted_words() for segment in self.segments], alive)
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """The number of each row that BM25 scores, including the removed ones."""
+        return np.concatenate([segment.numbers for segment in self.segments])
 
     def allowed(self, where: Mapping[str, Any] | None = None) -> Allowed:
         """For each segment, the rows that are there and pass, or None for all."""
-        if where is None or (isinstance(where, Mapping) and not where):
+        if where is None or not (conditions := read_where(where)):
             return [segment.alive for segment in self.segments]
-        marks = (passing(segment.records, self.schema, where) for segment in self.segments)
+        marks = (passing(segment.records, self.schema, conditions) for segment in self.segments)
         pairs = zip(marks, self.allowed(), strict=True)
         return [own if alive is None else own & alive for own, alive in pairs]
 
     def nearest(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
-        """The lines are shorter than `k` if fewer rows are allowed."""
+        """The lines are shorter than `k` if fewer rows are allowed.
+
+        An empty text lies amid all texts, where it would beat good answers. So it comes last.
+        """
+        if all(segment.is_empty is None for segment in self.segments):
+            return self._nearest(queries, k, allowed, method)
+        pairs = zip(self.segments, allowed, strict=True)
+        filled, empty = map(list, zip(*(s.filled_and_empty(own) for s, own in pairs), strict=True))
+        first = self._nearest(queries, k, filled, method)
+        if not (lacking := k - first[0].shape[1]):
+            return first
+        last = self._nearest(queries, lacking, empty, method)
+        gaps, numbers = map(np.hstack, zip(first, last, strict=True))
+        return np.maximum.accumulate(gaps, axis=1), numbers
+
+    def _nearest(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
         m, k = len(queries.E), min(k, self.n_rows)
         require_memory(48 * m * k, f"{k} answers to {m} queries", "Search in batches.")
         if not k:
             return np.empty((m, 0)), np.empty((m, 0), np.intp)
         if queries.texts is not None:
-            return self._blended(queries, k, allowed[0], method)
+            return self._blended(queries, k, allowed, method)
         answers = []
         for segment, own in zip(self.segments, allowed, strict=True):
             gaps, places = segment.nearest(queries.E, k, own, method.exact)
             answers.append((gaps, segment.numbers[places]))
         return nearest_of(answers, k)
 
-    def _blended(
-        self, queries: Queries, k: int, allowed: np.ndarray | None, method: Method
-    ) -> Answers:
+    def _blended(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
         assert queries.texts is not None
-        [segment], texts = self.segments, list(queries.texts)
-        gaps, found = segment.nearest(queries.E, max(k, BLEND_DEPTH), allowed, method.exact)
+        gaps, found = self._nearest(Queries(queries.E), max(k, BLEND_DEPTH), allowed, method)
         if not found.size:
             return gaps, found
-        proposals = self._bm25.proposals(texts, queries.E, segment.lookup.rows, found, allowed)
+        proposals = self._bm25.proposals(
+            list(queries.texts),
+            queries.E,
+            lambda places: self.coordinates(self._numbers[places])[0],
+            self._numbers.searchsorted(found),
+            end_to_end(self.segments, allowed),
+        )
         scores, places = proposals.best(queries.blend, min(k, found.shape[1]))
-        return -scores, segment.numbers[places]
+        return -scores, self._numbers[places]
+
+    def are_empty(self, numbers: np.ndarray) -> np.ndarray:
+        """Whether each of the rows with these numbers is an empty text."""
+        own = [s.numbers[s.is_empty] for s in self.segments if s.is_empty is not None]
+        return np.isin(numbers, np.concatenate([np.empty(0, np.intp), *own]))
 
     def coordinates(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the rows with these numbers, and whether each of them is there."""
@@ -151,7 +175,7 @@ class Contents:
             own = -np.vecdot(near, asked) if is_similarity else np.linalg.norm(near - asked, axis=2)
             gaps[block] = np.where(is_there, own, np.inf)
         if queries.texts is not None and self.segments:
-            places = located(self.segments, lines)[1]
+            places = self._numbers.searchsorted(lines).clip(max=len(self._numbers) - 1)
             for block in spans(len(lines), 1 + (1 << 22) // self.n_rows):
                 scores = self._bm25.scores(list(queries.texts[block]))
                 gaps[block] -= queries.blend * np.take_along_axis(scores, places[block], 1)
@@ -185,7 +209,7 @@ class Contents:
         """Removed rows are left out, except where a graph needs their coordinates."""
         pairs = [(segment, graph_of(segment)) for segment in self.segments]
         pairs = [(segment if graph else merged([segment]), graph) for segment, graph in pairs]
-        own = {name: getattr(self, name) for name in ("width", "n_added", "has_ids")}
+        own = {name: getattr(self, name) for name in ("width", "n_added", "has_ids", "names")}
         own["segments"] = [segment.state(graph) for segment, graph in pairs]
         own["schema"] = records.to_bytes(self.schema.empty_table())
         return {"parts": [segment.vectors for segment, _ in pairs], "contents": own}
@@ -197,7 +221,10 @@ class Contents:
             parts = zip(state["parts"], own["segments"], strict=True)
             segments = tuple(Segment.from_state(*part) for part in parts)
             schema = records.from_bytes(own["schema"]).schema
-            return cls(segments, schema, own["width"], own["n_added"], own["has_ids"])
+            schema = column_types.mended(schema, segments)
+            segments = column_types.conformed(segments, schema)
+            rest = own["width"], own["n_added"], own["has_ids"]
+            return cls(segments, schema, *rest, names=own.get("names"))
         if not state["parts"]:
             return cls()
         E, texts = np.concatenate(state["parts"]), records.kept_texts(state.get("texts"))

@@ -10,18 +10,32 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearwise.tasks.indexing.date_filters import Times
 from nearwise.tasks.indexing.records import ID, METADATA, column_of
 
 
-def passing(records: pa.Table, schema: pa.Schema, where: Mapping[str, Any]) -> np.ndarray:
-    """`schema` has the columns of the whole index."""
+def read_where(where: Any) -> dict[str, Any]:
+    """The conditions, with a list for each collection of values."""
     if not isinstance(where, Mapping):
         raise ValueError(
             f"where must be a dict from columns to values, such as {{'country': 'DE'}}, but it is "
             f"{where!r}."
         )
-    marks = []
+    conditions = {}
     for name, wanted in where.items():
+        if isinstance(wanted, Mapping):
+            raise ValueError(
+                f"Column {name!r} cannot be filtered by the dict {wanted!r}. Give a value, a list "
+                "of values, a range as slice(low, high), or None for empty cells."
+            )
+        conditions[name] = list(wanted) if pd.api.types.is_list_like(wanted) else wanted
+    return conditions
+
+
+def passing(records: pa.Table, schema: pa.Schema, conditions: dict[str, Any]) -> np.ndarray:
+    """`schema` has the columns of the whole index."""
+    marks = []
+    for name, wanted in conditions.items():
         column = column_of(records, _field(schema, name))
         try:
             passes = _passes(column, wanted)
@@ -45,37 +59,44 @@ def _field(schema: pa.Schema, name: Any) -> pa.Field:
 
 
 def _passes(column: Any, wanted: Any) -> Any:
-    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-        found = pc.list_parent_indices(column).filter(_passes(pc.list_flatten(column), wanted))
-        return pa.array(np.bincount(found.to_numpy(), minlength=len(column)) > 0)
-    if isinstance(wanted, slice):
-        if wanted.step is not None:
-            raise ValueError("A range has no step.")
-        if pa.types.is_null(column.type):
-            return pc.is_valid(column)
-        ends = (pc.greater_equal, wanted.start), (pc.less_equal, wanted.stop)
-        tests = [test(column, _like(column, [end])[0]) for test, end in ends if end is not None]
-        return reduce(pc.and_, tests, pc.is_valid(column))
-    values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+    kind, values = column.type, wanted if isinstance(wanted, list) else [wanted]
     given = [value for value in values if not pd.isna(value)]
-    passes = pc.is_null(column) if len(given) < len(values) else pa.repeat(False, len(column))
-    if not given or pa.types.is_null(column.type):
+    wants_empty = len(given) < len(values)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        found = pc.list_parent_indices(column).filter(_passes(pc.list_flatten(column), wanted))
+        passes = np.bincount(found.to_numpy(), minlength=len(column)) > 0
+        is_empty = pc.fill_null(pc.list_value_length(column), 0).to_numpy() == 0
+        return pa.array(passes | (is_empty & wants_empty))
+    if isinstance(wanted, slice):
+        return _in_range(column, wanted)
+    passes = pc.is_null(column) if wants_empty else pa.repeat(False, len(column))
+    if not given or pa.types.is_null(kind):
         return passes
+    if _holds_dates(column):
+        return pc.or_(passes, pa.array(Times(column).among(given)))
     options = _like(column, given)
     first = pc.equal(column, options[0])  # Unlike is_in, this never takes 7 for "7".
     return pc.or_kleene(passes, pc.is_in(column, options) if len(given) > 1 else first)
 
 
+def _in_range(column: Any, wanted: slice) -> Any:
+    if wanted.step is not None:
+        raise ValueError("A range has no step.")
+    if pa.types.is_null(column.type):
+        return pc.is_valid(column)
+    if _holds_dates(column):
+        return pa.array(Times(column).between(wanted.start, wanted.stop))
+    ends = (pc.greater_equal, wanted.start), (pc.less_equal, wanted.stop)
+    tests = [test(column, _like(column, [end])[0]) for test, end in ends if end is not None]
+    return reduce(pc.and_, tests, pc.is_valid(column))
+
+
+def _holds_dates(column: Any) -> bool:
+    return pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+
+
 def _like(column: Any, values: list[Any]) -> pa.Array:
-    """Dates may be given as texts. Decimals are rounded as the column's own were."""
-    if pa.types.is_timestamp(kind := column.type) or pa.types.is_date(kind):
-        if any(map(pd.api.types.is_number, values)):
-            raise TypeError("A number is no date.")
-        times, zone = pd.DatetimeIndex(values), getattr(kind, "tz", None)
-        return pa.array(times if times.tz else times.tz_localize(zone)).cast(kind, safe=False)
+    """Decimals are rounded as the column's own were."""
     array = pa.array([v.item() if isinstance(v, np.generic) else v for v in values])
-    return (
-        array.cast(kind)
-        if pa.types.is_floating(kind) and pa.types.is_floating(array.type)
-        else array
-    )
+    are_floats = pa.types.is_floating(column.type) and pa.types.is_floating(array.type)
+    return array.cast(column.type) if are_floats else array

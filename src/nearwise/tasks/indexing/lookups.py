@@ -11,6 +11,7 @@ import numpy as np
 
 from nearwise.engine.lookup import Lookup, ProductLookup
 from nearwise.runtime.devices import engine_device
+from nearwise.tasks.indexing.records import TEXT
 from nearwise.tasks.indexing.segments import Prepare, Segment
 
 
@@ -47,7 +48,8 @@ class Method(NamedTuple):
             lookup = self.exact(E)
         # The lookup's own copy of the rows spares a second one.
         vectors = lookup.rows if lookup.rows.dtype == E.dtype else E
-        return replace(segment, vectors=vectors, graph=None, lookup=lookup)
+        words = segment.counted_words() if TEXT in segment.records.column_names else None
+        return replace(segment, vectors=vectors, graph=None, lookup=lookup, words=words)
 
     def _approximate(self, graph: dict[str, Any] | None) -> Prepare:
         from nearwise.engine.approximate import CellLookup, GraphLookup

@@ -1,6 +1,6 @@
 """What an index knows of its rows besides their coordinates, as Arrow tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ import pyarrow as pa
 from scipy import sparse
 
 from nearwise.runtime.devices import on_host
-from nearwise.validation.rows import as_pandas
+from nearwise.validation.rows import as_pandas, exact_frame
 
-ID, METADATA, TEXT = "id", "metadata.", "text"
+ID, METADATA, TEXT, EMPTY = "id", "metadata.", "text", "empty"
 _COLUMN, _WHOLE = "column.", "row"  # of the rows that are kept for a rebuild
+_LONGEST_EXACT = 2**53  # of the whole numbers in a float
 
 
 def _column(values: Any, name: str) -> pa.Array:
@@ -25,6 +26,8 @@ def _column(values: Any, name: str) -> pa.Array:
     array = pa.concat_arrays(getattr(array, "chunks", [array]))  # a copy, in one piece
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
+    if pa.types.is_floating(array.type):  # Another Arrow array may still hold NaN.
+        array = pa.array(array.to_numpy(zero_copy_only=False), from_pandas=True)
     if array.null_count == len(array):  # It suits any kind that other rows have.
         return pa.nulls(len(array))
     return array.cast(pa.large_string()) if pa.types.is_string(array.type) else array
@@ -63,14 +66,35 @@ def read_records(ids: pa.Array, metadata: Any, kept: dict[str, pa.Array], n_rows
         raise ValueError(f"There are {len(ids)} ids for {n_rows} rows.")
     columns = {ID: ids, **kept}
     if metadata is not None:
-        if isinstance(frame := as_pandas(metadata), Mapping):
-            # Series go by position, as the rows do, and not by their index.
-            own = {name: getattr(as_pandas(v), "array", v) for name, v in frame.items()}
-            frame = own if any(map(pd.api.types.is_list_like, own.values())) else [own] * n_rows
-        if len(frame := pd.DataFrame(frame)) != n_rows:
+        if len(frame := _metadata_frame(metadata, n_rows)) != n_rows:
             raise ValueError(f"metadata has {len(frame)} rows, and X has {n_rows}.")
         columns |= _columns(frame, METADATA, "metadata")
     return pa.table(columns)
+
+
+def _metadata_frame(metadata: Any, n_rows: int) -> pd.DataFrame:
+    if isinstance(given := as_pandas(metadata), pd.DataFrame):
+        return given
+    if isinstance(given, Mapping):
+        own = {name: _cells(values) for name, values in given.items()}
+        given = own if any(map(pd.api.types.is_list_like, own.values())) else [own] * n_rows
+    elif isinstance(given, Iterator):
+        given = list(given)
+    frame = pd.DataFrame(given)
+    # Beside a gap or a fraction, pandas has rounded long whole numbers to floats.
+    if doubted := [
+        n for n, c in frame.select_dtypes(float).items() if c.abs().max() >= _LONGEST_EXACT
+    ]:
+        frame[doubted] = pd.DataFrame(given, dtype=object)[doubted]
+    return frame
+
+
+def _cells(values: Any) -> Any:
+    """Series go by position, as the rows do, and not by their index."""
+    series = as_pandas(values)
+    if series is not values and isinstance(series, pd.Series) and series.dtype.kind == "f":
+        series = exact_frame(pa.table({"cells": values}))["cells"]
+    return list(series) if isinstance(series, Iterator) else getattr(series, "array", series)
 
 
 def _columns(frame: pd.DataFrame, prefix: str, owner: str) -> dict[str, pa.Array]:
@@ -82,26 +106,17 @@ def _columns(frame: pd.DataFrame, prefix: str, owner: str) -> dict[str, pa.Array
     }
 
 
-def widened(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
-    """The columns of both, or an error if one has changed its kind."""
-    if schema == other:
-        return schema
+def check_same_form(schema: pa.Schema, other: pa.Schema) -> None:
     if _WHOLE in (names := schema.names + other.names) and any(
         n.startswith(_COLUMN) for n in names
     ):
         raise ValueError(
             "With keep_rows=True, the rows must always be added as data frames, or never."
         )
-    try:
-        return pa.unify_schemas([schema, other], promote_options="permissive")
-    except pa.ArrowException as error:
-        raise ValueError(
-            f"A column holds a different type of value than in the earlier rows: {error}."
-        ) from None
 
 
 def joined(tables: Iterable[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables, promote_options="permissive").combine_chunks()
+    return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
 
 def column_of(records: pa.Table, wanted: pa.Field, places: pa.Array | None = None) -> Any:
@@ -110,7 +125,7 @@ def column_of(records: pa.Table, wanted: pa.Field, places: pa.Array | None = Non
         return pa.nulls(len(records if places is None else places), wanted.type)
     column = records[wanted.name]
     column = column if places is None else column.take(places).combine_chunks()
-    return column if column.type == wanted.type else column.cast(wanted.type, safe=False)
+    return column if column.type == wanted.type else column.cast(wanted.type)
 
 
 def with_rows(records: pa.Table, kept: dict[str, pa.Array]) -> pa.Table:
@@ -143,7 +158,7 @@ def kept_texts(texts: list[str] | None) -> dict[str, pa.Array]:
 def restored_rows(records: pa.Table) -> Any:
     if _WHOLE not in records.column_names:
         names = [name for name in records.column_names if name.startswith(_COLUMN)]
-        frame = records.select(names).to_pandas().rename(columns=lambda n: n.removeprefix(_COLUMN))
+        frame = exact_frame(records.select(names)).rename(columns=lambda n: n.removeprefix(_COLUMN))
         numbered = pd.RangeIndex(len(names))
         return (
             frame.set_axis(numbered, axis=1) if frame.columns.equals(numbered.map(str)) else frame

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from nearwise.engine.lookup import nearest_in
-from nearwise.tasks.indexing.records import ID, from_bytes, joined, to_bytes
+from nearwise.tasks.indexing.records import EMPTY, ID, TEXT, from_bytes, joined, to_bytes
+from nearwise.tasks.text.bm25 import WordCounts
 
 Prepare = Callable[[np.ndarray], Any]
 _SMALL, _SPARE, _ROWS_PER_ANSWER = 512, 8, 20
@@ -26,10 +28,39 @@ class Segment:
     graph: dict[str, Any] | None = None
     """From a file, until the first search."""
     lookup: Any = None
+    words: WordCounts | None = None
+    """For BM25, once searches have begun."""
     _ids: list[tuple[pd.Index, np.ndarray]] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.numbers) if self.alive is None else int(np.count_nonzero(self.alive))
+
+    @cached_property
+    def is_empty(self) -> np.ndarray | None:
+        """True for a row that is an empty text. None if there is none."""
+        if EMPTY not in self.records.column_names:
+            return None
+        marks = self.records[EMPTY].fill_null(False).to_numpy()
+        return marks if marks.any() else None
+
+    def filled_and_empty(self, allowed: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray]:
+        """The `allowed` rows that are not empty texts, and those that are."""
+        if self.is_empty is None:
+            return allowed, np.zeros(len(self.numbers), bool)
+        if allowed is None:
+            return ~self.is_empty, self.is_empty
+        return allowed & ~self.is_empty, allowed & self.is_empty
+
+    def counted_words(self) -> WordCounts:
+        if self.words is not None:
+            return self.words
+        return WordCounts.of(self.records[TEXT].fill_null("").to_pylist())
+
+    def living_records(self) -> pa.Table:
+        """The records, with empty cells for each removed row."""
+        if self.alive is None:
+            return self.records
+        return self.records.take(pa.array(np.arange(len(self.records)), mask=~self.alive))
 
     def without(self, ids: np.ndarray) -> tuple["Segment", np.ndarray]:
         """The segment without the rows of these ids, and which of the ids it had."""
@@ -77,10 +108,7 @@ class Segment:
 
     def state(self, graph: dict[str, Any] | None) -> dict[str, Any]:
         """All but the vectors. Nothing is kept of a removed row's record."""
-        records = self.records
-        if self.alive is not None:
-            records = records.take(pa.array(np.arange(len(records)), mask=~self.alive))
-        own = {"numbers": self.numbers, "records": to_bytes(records)}
+        own = {"numbers": self.numbers, "records": to_bytes(self.living_records())}
         return own | {"alive": self.alive, "graph": graph}
 
     @classmethod
@@ -102,7 +130,17 @@ def merged(segments: Sequence[Segment]) -> Segment:
         for s in segments
     ]
     vectors, numbers, records = zip(*parts, strict=True)
-    return Segment(np.concatenate(vectors), np.concatenate(numbers), joined(records))
+    whole = Segment(np.concatenate(vectors), np.concatenate(numbers), joined(records))
+    if all(s.words is None for s in segments):
+        return whole
+    kept = end_to_end(segments, [s.alive for s in segments])
+    return replace(whole, words=WordCounts.joined([s.counted_words() for s in segments], kept))
+
+
+def end_to_end(segments: Sequence[Segment], marks: Sequence[np.ndarray | None]) -> np.ndarray:
+    """One mark for each row of all the segments, where None marks a whole segment."""
+    pairs = zip(segments, marks, strict=True)
+    return np.concatenate([np.ones(len(s.numbers), bool) if m is None else m for s, m in pairs])
 
 
 def tidied(segments: Sequence[Segment]) -> list[Segment]:
