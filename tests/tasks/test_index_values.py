@@ -64,13 +64,25 @@ def test_a_later_add_changes_no_value(first, later, tmp_path):
         ([NEVER], pd.Series([TICK])),
         ([Decimal("1.10")], [1 / 3]),
         (["a"], [b"a"]),
+        ([[LONG]], [[2.5]]),
     ],
 )
 def test_values_that_share_no_type_are_refused(first, later):
     index = added(nw.Index(), first * 7)
     with pytest.raises(ValueError, match="'cell' holds"):
         added(index, later)
-    assert cells_of(index) == first * 7
+    assert pa.array(index.lookup([[0]], 99)["cell"].tolist()).to_pylist() == first * 7
+
+
+@pytest.mark.usefixtures("_either_layout")
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [([], ["a"]), (["a"], []), ([1], [2.5]), ({"a": None}, {"a": "x"}), ({"a": []}, {"a": [1]})],
+)
+def test_nested_values_may_begin_empty_and_widen(first, later, tmp_path):
+    nw.save(added(added(nw.Index(), [first] * 7), [later]), tmp_path / "index.nw")
+    cells = nw.load(tmp_path / "index.nw").lookup([[0]], 9)["cell"]
+    assert pa.array(cells.tolist()).to_pylist() == [first] * 7 + [later]
 
 
 def test_a_removed_row_does_not_hold_back_its_column():

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearwise.tasks.indexing.segments import Segment
+
+_TEXTS = pa.string(), pa.large_string()
 
 
 def widened(schema: pa.Schema, segments: Sequence[Segment], table: pa.Table) -> pa.Schema:
@@ -69,13 +72,25 @@ def _first_to_hold(kinds: list[pa.DataType], columns: list[pa.ChunkedArray]) -> 
     return next((kind for kind in kinds if all(_holds(kind, own) for own in columns)), None)
 
 
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
+
+
 def _holds(kind: pa.DataType, column: pa.ChunkedArray) -> bool:
     if column.type == kind or column.null_count == len(column):
         return True
+    if is_list(column.type) and is_list(kind):
+        return _holds(kind.value_type, pc.list_flatten(column))
+    if pa.types.is_struct(column.type) and pa.types.is_struct(kind):
+        kinds, parts = (
+            {f.name: f.type for f in kind},
+            zip(column.type, column.flatten(), strict=True),
+        )
+        return all(f.name in kinds and _holds(kinds[f.name], cells) for f, cells in parts)
     # These casts can be undone, and yet Python would be given other values.
     if pa.types.is_decimal(column.type) and pa.types.is_floating(kind):
         return False
-    if pa.types.is_large_string(column.type) != pa.types.is_large_string(kind):
+    if (column.type in _TEXTS) != (kind in _TEXTS):
         return False
     try:
         return column.cast(kind).cast(column.type).equals(column)

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearwise.tasks.indexing.column_types import is_list
 from nearwise.tasks.indexing.date_filters import Times
 from nearwise.tasks.indexing.records import ID, METADATA, column_of
 
@@ -62,7 +63,7 @@ def _passes(column: Any, wanted: Any) -> Any:
     kind, values = column.type, wanted if isinstance(wanted, list) else [wanted]
     given = [value for value in values if not pd.isna(value)]
     wants_empty = len(given) < len(values)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+    if is_list(kind):
         found = pc.list_parent_indices(column).filter(_passes(pc.list_flatten(column), wanted))
         passes = np.bincount(found.to_numpy(), minlength=len(column)) > 0
         is_empty = pc.fill_null(pc.list_value_length(column), 0).to_numpy() == 0

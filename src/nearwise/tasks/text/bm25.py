@@ -82,9 +82,11 @@ class BM25:
         asked = WordCounts.of(queries)
         if not len(asked.words):
             return np.zeros((len(queries), self._count), np.float32)
-        found = sparse.vstack([part.columns(asked.words) for part in self._parts], "csc")
-        found.data *= self._alive[found.indices]
-        found.eliminate_zeros()
+        parts = [part.columns(asked.words) for part in self._parts]
+        found = parts[0] if len(parts) == 1 else sparse.vstack(parts, "csc")
+        if self._n_alive < self._count:
+            found.data *= self._alive[found.indices]
+            found.eliminate_zeros()
         holders = np.diff(found.indptr)
         rarity = np.log1p((self._n_alive - holders + 0.5) / (holders + 0.5)).astype(np.float32)
         found.data *= rarity.repeat(holders) / (found.data + self._damping[found.indices])
