@@ -68,9 +68,9 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
         fitted = {name: item for name, item in vars(value).items() if _is_fitted_name(name)}
         output = getattr(value, "_sklearn_output_config", {}).get("transform")
         own = value.get_params(deep=False)
-        parameters = each(
-            own | dict.fromkeys(own.keys() & {*_MACHINE_PARAMETERS, _LEFT_OUT.get(kind)})
-        )
+        left_out = own.keys() & {*_MACHINE_PARAMETERS, _LEFT_OUT.get(kind)}
+        # False names no place, and turns a cache off on any machine.
+        parameters = each(own | {name: None for name in left_out if own[name] is not False})
         return {"kind": kind, "parameters": parameters, "fitted": each(fitted), "output": output}
     return {"kind": kind, "state": each(value.__getstate__())}
 

@@ -36,7 +36,7 @@ def built(name: str, parameters: dict[str, Any], fitted: dict[str, Any]) -> Any:
         parameters = {key: value for key, value in parameters.items() if key in known or value}
     if kind is Pipeline:
         parameters["memory"] = None  # Its cache is made of pickles.
-    if "cache_dir" in parameters:
+    if parameters.get("cache_dir", False) is not False:
         parameters["cache_dir"] = None  # A file must not choose where this machine writes.
     model = kind(**parameters)
     vars(model).update(fitted)
