@@ -21,8 +21,9 @@ class Checkpoint:
     def __init__(self, learner: Any, X: Rows, y: Any) -> None:
         settings = {k: v for k, v in learner.get_params().items() if k not in _FREE_TO_CHANGE}
         mark = joblib.hash((settings, X.shape, row_hashes(X), y))
-        self._path = Path(learner.checkpoint_dir, f"{type(learner).__name__}-{mark}.npz")
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(learner.checkpoint_dir).expanduser()
+        self._path = folder / f"{type(learner).__name__}-{mark}.npz"
+        folder.mkdir(parents=True, exist_ok=True)
         check_writable(self._path)
         self.saved = self._read()
 

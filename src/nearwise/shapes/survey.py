@@ -16,6 +16,7 @@ from typing_extensions import TypeAliasType
 
 from nearwise.atomic import replacing
 from nearwise.hints import FilePath, MatrixLike
+from nearwise.runtime.folders import keep_private, make_private_folder
 from nearwise.runtime.workers import Workers
 from nearwise.shapes.meshes import Mesh, face_areas, one_surface, read_mesh, welded
 from nearwise.shapes.spectrum import Spectrum, spectrum_of
@@ -53,16 +54,17 @@ class Survey(NamedTuple):
             [Path(mesh).read_bytes()] if is_path(mesh) else map(np.ndarray.tobytes, welded(mesh))
         ):
             digest.update(content)
-        path = Path(self.cache_dir, f"{digest.hexdigest()[:40]}.npz")
+        path = Path(self.cache_dir, f"{digest.hexdigest()[:40]}.npz").expanduser()
         damaged = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
         with suppress(*damaged), path.open("rb") as file, np.load(file) as saved:
             return Spectrum(
                 saved["eigenvalues"], saved["squares"], saved["shares"], float(saved["area"])
             )
         spectrum = self._replace(cache_dir=None).spectrum(mesh)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_private_folder(path.parent)
         with replacing(path) as draft:
             np.savez(draft, **spectrum._asdict())
+        keep_private(path)
         return spectrum
 
 

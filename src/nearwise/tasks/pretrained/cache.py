@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from nearwise.runtime.folders import cache_folder
+from nearwise.runtime.folders import cache_folder, keep_private, make_private_folder
 from nearwise.validation.parameters import Rule
 
 FOLDER_RULE = Rule(
@@ -23,7 +23,7 @@ def path_for(cache_dir: Any, kind: str, revision: str) -> Path | None:
     if cache_dir is False:
         return None
     name = sha256(revision.encode()).hexdigest()[:16]
-    return Path(cache_dir or cache_folder(kind), f"{name}.sqlite")
+    return Path(cache_dir or cache_folder(kind), f"{name}.sqlite").expanduser()
 
 
 def read(path: Path | None, keys: list[bytes]) -> dict[bytes, bytes]:
@@ -49,7 +49,10 @@ def write(path: Path | None, entries: Mapping[bytes, bytes]) -> None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_private_folder(path.parent)
+    with suppress(FileExistsError):  # SQLite would create it for all to read.
+        path.touch(mode=0o600, exist_ok=False)
+    keep_private(path)
     with closing(sqlite3.connect(path)) as database, database:
         database.execute(_TABLE)
         yield database
@@ -60,7 +63,7 @@ def _ignoring_faults(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError):
-        pass  # It is read-only, full or locked.
+        pass  # It is read-only, full, locked or another user's.
     except sqlite3.DatabaseError:
         with suppress(OSError):  # It is damaged, so the next write starts it again.
             path.unlink()
