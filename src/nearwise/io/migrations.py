@@ -16,7 +16,14 @@ def migrated(value: Any, version: int) -> Any:
         _table_encoder_from_1(value["fitted"])
     if value.get("kind") == "Matcher" and "fitted" in value:
         _matcher_from_1(value["fitted"])
+    if value.get("kind") == "TextEncoder" and value.get("fitted"):
+        _text_encoder_from_1(value["fitted"])
     return value
+
+
+def _text_encoder_from_1(fitted: dict[str, Any]) -> None:
+    """Version 1 ignored these parts of a model, and its saved vectors must still be matched."""
+    fitted.update(similarity_="cosine", feature_prompt_=None, pins_template_=False)
 
 
 def _matcher_from_1(fitted: dict[str, Any]) -> None:

@@ -31,7 +31,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def write(path: Path, encoder: TextEncoder, queries: np.ndarray, documents: np.ndarray) -> None:
-    if path.resolve() == Path(encoder.model or "").resolve():
+    if path.resolve() == Path(encoder.model or "").expanduser().resolve():
         raise ValueError(f"{path} is the adapter's own text model. Choose another name.")
     network = copy.deepcopy(encoder._sentence_transformer()).to("cpu").float()
     modules = extras.require("sentence_transformers.sentence_transformer.modules", "text")

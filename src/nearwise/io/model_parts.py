@@ -64,7 +64,7 @@ _WITHOUT_COLUMNS = {
     "ShapeIndex": "descriptor_ index_",
     "SpectralDescriptor": "area_",
     "SupervisedDictionary": "atoms_ descriptor_ mean_ spread_",
-    "TextEncoder": "ngrams_ revision_",
+    "TextEncoder": "ngrams_ revision_ similarity_ feature_prompt_ pins_template_",
     "sklearn.Normalizer": "",
     "sklearn.Pipeline": "",
 }

@@ -1,5 +1,6 @@
 """The estimator that adapts embeddings to judged queries."""
 
+import copy
 from dataclasses import field
 from typing import Any, ClassVar, Self, cast
 
@@ -243,6 +244,12 @@ class SearchAdapter(Learner):
             )
         if written is not None or self.encoder is not None:
             self.encoder_ = self._fitted_encoder(written)
+            if self.encoder_.similarity_ != "cosine":
+                warn(
+                    f"{self.encoder_.model} declares the similarity {self.encoder_.similarity_!r}, "
+                    "but an adapter starts from the cosine, and is tested against it. Compare it "
+                    "with Index(adapter.encoder_), or use a model that is made for the cosine."
+                )
         Q = self._vectors(X, "queries")
         D = self._vectors(links.to, "documents")
         if Q.shape[1] != D.shape[1]:
@@ -257,7 +264,7 @@ class SearchAdapter(Learner):
 
     def _fitted_encoder(self, documents: list[str] | None) -> TextEncoder:
         if isinstance(self.encoder, TextEncoder) and hasattr(self.encoder, "ngrams_"):
-            return self.encoder
+            return copy.deepcopy(self.encoder)  # The caller may fit theirs again.
         is_name = not isinstance(self.encoder, TextEncoder)
         encoder = TextEncoder(self.encoder) if is_name else clone(self.encoder)
         if documents is None and encoder.model is None:

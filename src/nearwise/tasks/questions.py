@@ -110,7 +110,7 @@ class Questions:
                 len(self._rows),
                 ITML(gamma=1.0, tol=1e-3, n_components=min(self._rows.shape)),
             )
-            self._learner = usual if learner is None else learner
+            self._learner = usual if learner is None else clone(learner)
         none = Pairs([], n_rows=n) if to is None else Links([], to, n_rows=n)
         self.answers = none if answers is None else answers
         if not isinstance(self.answers, type(none)):

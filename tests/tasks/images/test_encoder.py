@@ -10,6 +10,7 @@ from PIL import Image
 
 import nearwise as nw
 from nearwise.tasks.images import network
+from nearwise.tasks.images.pictures import on_white
 
 PIXELS = np.random.default_rng(0).integers(256, size=(3, 20, 30, 3), dtype=np.uint8)
 
@@ -92,3 +93,36 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(ImportError, match="extra 'images'"):
         nw.ImageEncoder("a/b").fit()
+
+
+def test_the_callers_autocast_changes_no_vector(encoder):
+    expected = encoder.set_params(cache_dir=False).transform(PIXELS)
+    with pytest.importorskip("torch").autocast("cpu"):
+        assert_allclose(encoder.transform(PIXELS), expected, atol=1e-6)
+
+
+def test_a_file_of_floats_is_read_as_an_array_is(encoder, tmp_path):
+    grey = PIXELS[0, ..., 0].copy()
+    grey[0, 0] = 255
+    overshot = grey / 255
+    overshot[0, 0] = 1.1
+    for name, values in {"bytes": grey, "shares": grey / 255, "overshot": overshot}.items():
+        Image.fromarray(values.astype("f4")).save(path := tmp_path / f"{name}.tif")
+        assert_allclose(encoder.transform([path]), encoder.transform([grey]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (PIXELS[0, ..., 0] / 7 + 280).astype("f4"),
+        (PIXELS[0, ..., 0] / 1275 - 0.1).astype("f4"),
+        np.where(PIXELS[0, ..., 0] > 9, PIXELS[0, ..., 0] / 255, np.nan).astype("f4"),
+        PIXELS[0, ..., 0].astype("i4") * 10_000,
+    ],
+)
+def test_measurements_are_refused_and_not_clipped_but_can_be_shown(encoder, values, tmp_path):
+    Image.fromarray(values).save(path := tmp_path / "heat.tif")
+    with pytest.raises(ValueError, match=r"heat\.tif.*which is white"):
+        encoder.transform([path])
+    shown = np.asarray(on_white(Image.fromarray(values)))[..., 0]
+    assert np.corrcoef(shown.ravel(), PIXELS[0, ..., 0].ravel())[0, 1] > 0.99

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwise as nw
 from nearwise.tasks.text import pretrained
+from text_models import save_model
 
 TEXTS = ["a b", "c", "b b a"]
 
@@ -18,20 +19,7 @@ TEXTS = ["a b", "c", "b b a"]
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
     """A folder with a random model that reads 8 tokens, and has prompts."""
-    library = pytest.importorskip("sentence_transformers")
-    from transformers import BertConfig, BertModel, BertTokenizer
-
-    folder, words = tmp_path_factory.mktemp("tiny"), "[PAD] [UNK] [CLS] [SEP] [MASK] a b c q p"
-    sizes = {"hidden_size": 8, "intermediate_size": 8, "max_position_embeddings": 8}
-    config = BertConfig(vocab_size=10, num_hidden_layers=1, num_attention_heads=1, **sizes)
-    BertModel(config).save_pretrained(folder / "bert")
-    BertTokenizer({word: i for i, word in enumerate(words.split())}).save_pretrained(
-        folder / "bert"
-    )
-    prompts = {"query": "q ", "passage": "p "}
-    model = library.SentenceTransformer(str(folder / "bert"), prompts=prompts, device="cpu")
-    model.save(str(folder / "model"), create_model_card=False)
-    return folder / "model", model
+    return save_model(tmp_path_factory.mktemp("tiny"), prompts={"query": "q ", "passage": "p "})
 
 
 @pytest.fixture

@@ -23,12 +23,12 @@ from nearwise.runtime.devices import find_device
 from nearwise.runtime.memory import require_memory
 from nearwise.runtime.workers import spans
 from nearwise.tasks.images import network
-from nearwise.tasks.images.pictures import as_images, on_white, upright
+from nearwise.tasks.images.pictures import as_images, on_white, require_known_white, upright
 from nearwise.tasks.pretrained import cache
 from nearwise.validation.parameters import COUNT, Rule
 
 _BATCH = 16  # images, after which the cache is written
-_RECIPE = 1  # Part of each cache key. Raise it when an entry's meaning changes.
+_RECIPE = 2  # Part of each cache key. Raise it when an entry's meaning changes.
 
 
 @estimator
@@ -116,7 +116,7 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
             The fitted encoder.
         """
         with atomic_fit(self):
-            self.revision_ = network.HUB.find_revision(os.fspath(self.model), self.revision)
+            self.revision_, _ = network.HUB.find(os.fspath(self.model), self.revision)
         return self
 
     def transform(self, X: TableLike) -> np.ndarray:
@@ -126,7 +126,7 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         ----------
         X : list of paths, Pillow images or arrays
             The images, of any sizes. An array has the shape (h, w), (h, w, c) or (c, h, w), and
-            holds integers from 0 to 255 or floats from 0 to 1.
+            holds integers from 0 to 255 or floats from 0 to 1. So does a file of floats.
 
         Returns
         -------
@@ -186,6 +186,7 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
 
 def _decoded(source: Any) -> Any:
     with upright(source) as image:
+        require_known_white(image)
         return on_white(image)
 
 

@@ -1,7 +1,5 @@
 """One revision of an image model of the transformers library, and what it makes of images."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,6 +8,7 @@ import numpy as np
 from nearwise import extras
 from nearwise.geometry.columns import unit_rows
 from nearwise.tasks.pretrained.hub import Hub
+from nearwise.tasks.pretrained.loading import full_precision, require_weights, silenced
 
 HUB = Hub("image model", "images", "transformers.AutoModel")
 
@@ -22,8 +21,8 @@ class Network(NamedTuple):
         """For `count` layers from the first to the last, their mean outputs at length 1."""
         import torch
 
-        pixels = self.processor(images, return_tensors="pt", input_data_format="channels_last")
-        with torch.inference_mode():
+        with full_precision(self.model.device), torch.inference_mode():
+            pixels = self.processor(images, return_tensors="pt", input_data_format="channels_last")
             output = self.model(
                 pixels["pixel_values"].to(self.model.device), output_hidden_states=True
             )
@@ -44,29 +43,14 @@ def load(model: str, revision: str, device: str) -> Network:
     torch, library = (extras.require(name, HUB.extra) for name in ("torch", "transformers"))
     safely = {"trust_remote_code": False, "local_files_only": True}
     try:
-        with _silenced(library.logging):
+        with silenced(), full_precision(device):
             processor = library.AutoImageProcessor.from_pretrained(folder, **safely)
             network, report = library.AutoModel.from_pretrained(
                 folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True,
                 **safely,
             )  # fmt: skip
-        if lacking := sorted(name for name in report["missing_keys"] if "pooler" not in name):
-            raise ValueError(f"its files lack the weights {lacking[0]}")
+        require_weights(report["missing_keys"])
     except Exception as error:  # Damage can surface from any parser, as any exception.
         raise HUB.failed_load(model, error) from error
     # A model of both images and texts, such as CLIP, keeps its image half under this name.
     return Network(processor, getattr(network, "vision_model", network).to(device).eval())
-
-
-@contextmanager
-def _silenced(logging: Any) -> Iterator[None]:
-    """The library would show a bar, and list the weights of the classifier that is left out."""
-    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if had_bars:
-            logging.enable_progress_bar()

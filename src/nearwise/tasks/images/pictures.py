@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+# Resampling leaves a few values just past black or white. These are shares of the whole range.
+_MOST_CLIPPED, _MEAN_CLIPPED = 0.25, 0.01
+
 
 @contextmanager
 def upright(source: Any, *, at_least: int | None = None) -> Iterator[Any]:
@@ -33,12 +36,43 @@ def deep_white(image: Any) -> int | None:
     return {"I": 65535, "F": 1}.get(image.mode[0])
 
 
+def require_known_white(image: Any) -> None:
+    """Refuse an image of measurements, which no guess could put on one scale with others."""
+    if deep_white(image) and _levels(image) is None:
+        values = np.asarray(image)
+        raise ValueError(
+            f"The values of this image run from {values.min():g} to {values.max():g}, so it is not "
+            "clear which is white. Scale all of the images alike, to floats from 0 to 1."
+        )
+
+
+def _levels(image: Any) -> np.ndarray | None:
+    """A deep image from 0 for black to 1 for white, or None if its values fit no usual range."""
+    values = np.asarray(image, np.float32)
+    is_bytes = image.mode == "F" and values.max() > 1 and _are_bytes(values)
+    levels = values / (255 if is_bytes else deep_white(image) or 1)
+    clipped = np.clip(levels, 0, 1)
+    lost = np.abs(levels - clipped)
+    return clipped if lost.max() <= _MOST_CLIPPED and lost.mean() <= _MEAN_CLIPPED else None
+
+
+def _stretched(image: Any) -> np.ndarray:
+    """From the image's own lowest value to its highest, with black for those that are missing."""
+    values = np.ma.masked_invalid(np.asarray(image, float))
+    return np.ma.filled((values - values.min()) / (values.max() - values.min()), 0)
+
+
+def _are_bytes(pixels: np.ndarray) -> bool:
+    return bool(np.all((pixels >= 0) & (pixels <= 255) & (pixels == np.round(pixels))))
+
+
 def on_white(image: Any) -> Any:
     """In 8-bit RGB, with white behind whatever is transparent."""
     from PIL import Image
 
-    if white := deep_white(image):
-        image = _from_array(np.clip(np.asarray(image, np.float32) / white, 0, 1))
+    if deep_white(image):
+        levels = _levels(image)
+        image = _from_array(_stretched(image) if levels is None else levels)
     flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return flat.convert("RGB")
 
@@ -71,6 +105,6 @@ def _from_array(pixels: np.ndarray) -> Any:
         )
     if pixels.dtype.kind in "bf" and pixels.max() <= 1:
         pixels = np.round(pixels * 255.0)
-    if not np.all((pixels >= 0) & (pixels <= 255) & (pixels == np.round(pixels))):
+    if not _are_bytes(pixels):
         raise ValueError("Pixels must be whole numbers from 0 to 255, or floats from 0 to 1.")
     return Image.fromarray((pixels[..., 0] if pixels.shape[2:] == (1,) else pixels).astype("u1"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nearwise import extras
 
-_FILES = "*.json", "*.txt", "*.model", "*.safetensors"  # Neither code nor pickles.
+FILES = "*.json", "*.txt", "*.model", "*.safetensors"  # Neither Python nor pickles.
 _OF_FOLDER = "sha256:"
 
 
@@ -20,18 +20,21 @@ class Hub:
     loader: str
     """The class with which a user can convert a model's weights."""
     usual_owner: str = ""
+    files: tuple[str, ...] = FILES
+    """The patterns of the files that are downloaded, and that make up a folder's revision."""
 
-    def find_revision(self, model: str, revision: str | None) -> str:
-        """The hash of a commit on the hub, or of a folder's files."""
-        if not Path(model).is_dir():
-            return self._downloaded(model, revision).name
+    def find(self, model: str, revision: str | None) -> tuple[str, Path]:
+        """The hash of a commit on the hub or of a folder's files, and where the files are."""
+        if not (folder := Path(model).expanduser()).is_dir():
+            folder = self._downloaded(model, revision)
+            return folder.name, folder
         if revision is not None:
             raise ValueError(f"{model!r} is a folder, so it has no revisions. Leave revision out.")
-        return _digest(Path(model))
+        return _digest(folder, self.files), folder
 
     def folder(self, model: str, revision: str) -> Path:
         """The files of exactly that revision, whose weights are no pickle."""
-        find = self._unchanged if revision.startswith(_OF_FOLDER) else self._downloaded
+        find = self._unchanged if is_of_folder(revision) else self._downloaded
         folder = find(model, revision)
         weighted = {path.parent for path in folder.rglob("*.safetensors")}
         if not weighted or {path.parent for path in folder.rglob("pytorch_model*.bin")} - weighted:
@@ -56,7 +59,7 @@ class Hub:
 
             __init__ = partialmethod(utils.tqdm.__init__, delay=1)
 
-        options = {"revision": revision, "allow_patterns": list(_FILES), "tqdm_class": LateBar}
+        options = {"revision": revision, "allow_patterns": [*self.files], "tqdm_class": LateBar}
         try:
             return Path(hub.snapshot_download(name, **options))
         except utils.HFValidationError:
@@ -74,22 +77,26 @@ class Hub:
             ) from error
 
     def _unchanged(self, model: str, revision: str) -> Path:
-        if not Path(model).is_dir():
+        if not (folder := Path(model).expanduser()).is_dir():
             raise FileNotFoundError(
-                f"This needs the {self.noun} in the folder {Path(model).absolute()}, which is "
+                f"This needs the {self.noun} in the folder {folder.absolute()}, which is "
                 "missing. Copy the model there, or fit again."
             )
-        if _digest(Path(model)) != revision:
+        if _digest(folder, self.files) != revision:
             raise ValueError(
                 f"The {self.noun} in {model} has changed since the fit, so its vectors would not "
                 "match. Put the old files back, or fit again."
             )
-        return Path(model)
+        return folder
 
 
-def _digest(folder: Path) -> str:
+def is_of_folder(revision: str) -> bool:
+    return revision.startswith(_OF_FOLDER)
+
+
+def _digest(folder: Path, files: tuple[str, ...]) -> str:
     digest = sha256()
-    for name in sorted(p.relative_to(folder).as_posix() for f in _FILES for p in folder.rglob(f)):
+    for name in sorted(p.relative_to(folder).as_posix() for f in files for p in folder.rglob(f)):
         with (folder / name).open("rb") as file:
             digest.update(name.encode() + file_digest(file, "sha256").digest())
     return _OF_FOLDER + digest.hexdigest()

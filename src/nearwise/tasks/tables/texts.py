@@ -50,7 +50,7 @@ def measure(
     cells = [cells[row] for row in np.random.RandomState(0).permutation(len(cells))[:most]]
     encoder = clone(model) if isinstance(model, TextEncoder) else TextEncoder(model)
     with quiet():  # Encoding all of the rows gives any warning.
-        E = encoder.fit(cells).transform_documents(cells[:_MEASURED]).astype(float)
+        E = encoder.fit(cells)._as_features(cells[:_MEASURED]).astype(float)
     centre, axes = E.mean(axis=0), None
     E -= centre
     if limit is not None and limit < E.shape[1]:
@@ -65,7 +65,7 @@ def encode(column: pd.Series, description: dict[str, Any], out: np.ndarray) -> N
     """Write into `out`, which holds zeros. An empty cell stays so."""
     if (filled := is_filled(column, description)).any():
         cells = np.where(filled, np.array(_cells(column), object), "-")  # Warnings name true rows.
-        E = description["encoder"].transform_documents(cells)[filled]
+        E = description["encoder"]._as_features(cells)[filled]
         if (axes := description["axes"]) is not None:
             # Rounded, so that equal cells get equal rows wherever they stand.
             E = (E @ axes.T - axes @ description["centre"]).astype(np.float32)

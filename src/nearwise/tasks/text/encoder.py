@@ -1,4 +1,4 @@
-"""Texts as vectors of length 1."""
+"""Texts as vectors."""
 
 import os
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, gen_batches
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.docstrings import documented_with
@@ -19,32 +20,38 @@ from nearwise.hints import (
     SupervisionLike,
     TableLike,
 )
-from nearwise.learners.base import Learner
+from nearwise.learners.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.notices import warn
 from nearwise.registry import estimator
 from nearwise.runtime.devices import find_device
 from nearwise.runtime.memory import require_memory
 from nearwise.tasks.pretrained import cache
-from nearwise.tasks.text import ngrams, pretrained
+from nearwise.tasks.text import declared, ngrams, pretrained
 from nearwise.tasks.text.inputs import as_texts
 from nearwise.validation.parameters import COUNT, Rule
 
 _USUAL_WIDTH = 384
 _BATCH = 128  # texts, after which the cache is written
-_RECIPE = 1  # Part of each cache key. Raise it when an entry's meaning changes.
+_RECIPE = 2  # Part of each cache key. Raise it when an entry's meaning changes.
 _STRING = Rule(lambda v: isinstance(v, str | None), "a string or None")
 _documented = documented_with("""
 X : list, array or series of str, or data frame
     The texts. The text columns of a data frame, such as a title and a body, are joined.
 vectors : ndarray of float32 of shape (n_texts, n_dimensions)
-    A vector of length 1 for each text. An empty text gives zeros, with a warning.
+    A vector for each text, of length 1 if `similarity_` is "cosine". An empty text gives zeros,
+    with a warning.
 """)
+_Role = Literal["queries", "documents", "features"]
+
+
+def _uses_dot_product(encoder: Any) -> bool:
+    return getattr(encoder, "similarity_", None) == "dot"
 
 
 @_documented
 @estimator
 class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
-    """Turn texts into vectors of length 1, whose dot product says how alike the texts are.
+    """Turn texts into vectors, which are close together for texts that are alike.
 
     Without a `model`, it needs no download, and compares texts by their words and spellings. With
     one, it runs that pretrained model, which also knows words of similar meaning. That needs
@@ -61,6 +68,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         A branch, tag or commit of the model on the hub. None takes the latest.
     query_prompt, document_prompt : str or None
         The text that is put before each query, or each document. None uses the model's own.
+        A `document_prompt` is also put before the texts of a table.
     cache_dir : path, False or None
         The folder in which a model's vectors are cached. None means ``~/.cache/nearwise/text``,
         and False turns the cache off.
@@ -74,6 +82,14 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         other version of the model. It is None for n-grams.
     ngrams_ : dict or None
         The weights and directions that were learned for the n-grams. It is None with a model.
+    similarity_ : {"cosine", "dot", "euclidean", "manhattan"}
+        How the vectors are meant to be compared. For "cosine" they have length 1. For the others,
+        which a model may declare, they keep the lengths that the model gives them.
+    feature_prompt_ : str or None
+        The model's own prompt for the texts of a table. None means that of the documents.
+    pins_template_ : bool
+        Whether `revision_` covers the file of the model's chat template. It is False only for an
+        encoder that was saved in version 1 of the file format.
 
     See Also
     --------
@@ -142,13 +158,16 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
             texts = _checked(X)
             self.ngrams_: dict[str, Any] | None = None
             self.revision_: str | None = None
+            self.feature_prompt_: str | None = None
+            self.similarity_, self.pins_template_ = "cosine", True
             if self.model is not None:
                 if self.n_components is not None:
                     raise ValueError(
                         "n_components applies only to n-grams, since a pretrained model fixes the "
                         "length of its vectors. Leave it out, and shorten them afterwards with PCA."
                     )
-                self.revision_ = pretrained.HUB.find_revision(os.fspath(self.model), self.revision)
+                self.revision_, usage = pretrained.find(os.fspath(self.model), self.revision)
+                self.similarity_, self.feature_prompt_ = usage
             elif self.revision or self.query_prompt or self.document_prompt:
                 raise ValueError("A revision or a prompt needs a model. Name one, or leave it out.")
             elif not any(texts):
@@ -182,7 +201,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         -------
         {vectors}
         """
-        return self._embed(X, are_queries=False)
+        return self._embed(X, "documents")
 
     def transform_queries(self, X: TableLike) -> np.ndarray:
         """Embed the texts to search with, after any prompt for queries.
@@ -195,11 +214,25 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         -------
         {vectors}
         """
-        return self._embed(X, are_queries=True)
+        return self._embed(X, "queries")
 
-    def _embed(self, X: Any, *, are_queries: bool) -> np.ndarray:
+    def _as_queries(self, X: Any) -> np.ndarray:
+        return self.transform_queries(X)
+
+    def _as_rows(self, X: Any) -> np.ndarray:
+        return self.transform_documents(X)
+
+    def _as_features(self, X: Any) -> np.ndarray:
+        """Embed texts that are learned from and compared with each other, and not searched."""
+        return self._embed(X, "features")
+
+    # With these, an index ranks by the dot product.
+    paired_similarities = available_if(_uses_dot_product)(paired_similarities)
+    pairwise_similarities = available_if(_uses_dot_product)(pairwise_similarities)
+
+    def _embed(self, X: Any, role: _Role) -> np.ndarray:
         check_is_fitted(self)
-        texts, noun = _checked(X), "queries" if are_queries else "texts"
+        texts, noun = _checked(X), "queries" if role == "queries" else "texts"
         places = {text: place for place, text in enumerate(dict.fromkeys(filter(None, texts)))}
         rows = np.array([places.get(text, -1) for text in texts])
         if len(empty := np.flatnonzero(rows < 0)):
@@ -209,7 +242,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
             )
         if not places:
             return np.zeros((len(texts), self._n_features_out), np.float32)
-        vectors, cuts = self._vectors(list(places), are_queries)
+        vectors, cuts = self._vectors(list(places), role)
         if len(cut := np.flatnonzero((rows >= 0) & (cuts[rows] > 0))):
             warn(
                 f"{len(cut):,} of {len(texts):,} {noun} are longer than the {cuts.max()} tokens "
@@ -221,12 +254,12 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         vectors[empty] = 0
         return vectors
 
-    def _vectors(self, texts: list[str], are_queries: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _vectors(self, texts: list[str], role: _Role) -> tuple[np.ndarray, np.ndarray]:
         """Also the count of tokens at which each text was cut, or 0."""
         from nearwise.fitting.display import count_display
 
         n, vectors, cuts = len(texts), np.empty((0, 0), np.float32), np.zeros(len(texts), int)
-        blocks = self._by_ngrams(texts) if self.ngrams_ else self._by_model(texts, are_queries)
+        blocks = self._by_ngrams(texts) if self.ngrams_ else self._by_model(texts, role)
         with count_display("Embedding texts", n) as advance:
             for rows, block, cut in blocks:
                 if not len(vectors):
@@ -242,13 +275,12 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         for block in ngrams.embed(texts, self.ngrams_):
             yield np.arange(end, end := end + len(block)), block, 0
 
-    def _by_model(
-        self, texts: list[str], are_queries: bool
-    ) -> Iterator[tuple[Any, np.ndarray, Any]]:
+    def _by_model(self, texts: list[str], role: _Role) -> Iterator[tuple[Any, np.ndarray, Any]]:
         # The revision fixes the model's own prompts, so a key needs no loaded model.
-        given = self.query_prompt if are_queries else self.document_prompt
-        name = os.fspath(self.model or "")
-        recipe = repr((_RECIPE, name, self.revision_, are_queries, given)).encode()
+        are_queries, given = role == "queries", self._given_prompt(role)
+        model = os.fspath(self.model or ""), self.revision_, self.pins_template_
+        normalize = self.similarity_ == "cosine"
+        recipe = repr((_RECIPE, *model, normalize, are_queries, given)).encode()
         keys = [sha256(recipe + text.encode()).digest() for text in texts]
         path, lacking = cache.path_for(self.cache_dir, "text", str(self.revision_)), []
         for span in gen_batches(len(texts), 64 * _BATCH):
@@ -260,13 +292,22 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         lacking.sort(key=lambda row: -len(texts[row]))  # Texts of like length need less padding.
         for start in range(0, len(lacking), _BATCH):
             batch = lacking[start : start + _BATCH]
-            network, prompt = self._sentence_transformer(), self._prompts()[not are_queries]
+            network = self._sentence_transformer()
+            prompt = self._prompts()[not are_queries] if given is None else given
             some = [texts[row] for row in batch]
-            vectors = pretrained.embed(network, some, prompt, are_queries=are_queries)
+            vectors = pretrained.embed(
+                network, some, prompt, are_queries=are_queries, normalize=normalize
+            )
             cuts = pretrained.cut_lengths(network, some, prompt)
             entries = np.column_stack([vectors, cuts]).astype("<f4")
             cache.write(path, {keys[r]: e.tobytes() for r, e in zip(batch, entries, strict=True)})
             yield batch, vectors, cuts
+
+    def _given_prompt(self, role: _Role) -> str | None:
+        """None stands for the model's own prompt for queries or for documents."""
+        if role == "features" and self.document_prompt is None:
+            return self.feature_prompt_
+        return self.query_prompt if role == "queries" else self.document_prompt
 
     def _sentence_transformer(self) -> Any:
         """The loaded model. Other encoders share it, so copy it before changing it."""
@@ -274,13 +315,14 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         if self.model is None or self.revision_ is None:
             raise ValueError("This TextEncoder was fitted on n-grams, and has no pretrained model.")
         device = "cpu" if self.device is None else str(find_device(self.device))
-        return pretrained.load(os.fspath(self.model), self.revision_, device)
+        return pretrained.load(os.fspath(self.model), self.revision_, device, self.pins_template_)
 
     def _prompts(self) -> tuple[str, str]:
         """For queries and for documents, with "" for none."""
         if self.model is None:
             return "", ""
-        own = pretrained.own_prompts(os.fspath(self.model), self._sentence_transformer())
+        name, network = os.fspath(self.model), self._sentence_transformer()
+        own = declared.search_prompts(name, network.prompts, network.default_prompt_name)
         return (
             own[0] if self.query_prompt is None else self.query_prompt,
             own[1] if self.document_prompt is None else self.document_prompt,
@@ -289,7 +331,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
     @property
     def _n_features_out(self) -> int:
         check_is_fitted(self)
-        return self._vectors(["a"], are_queries=False)[0].shape[1]
+        return self._vectors(["a"], "documents")[0].shape[1]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
