@@ -108,7 +108,7 @@ class Questions:
             self._rows = densified(columns.rows * columns.weights("auto"))
             n = len(self._rows)
             usual = ITML(gamma=1.0, tol=1e-3, n_components=min(self._rows.shape))
-            self._learner = usual if learner is None else learner
+            self._learner = usual if learner is None else clone(learner)
         none = Pairs([], n_rows=n) if to is None else Links([], to, n_rows=n)
         self.answers = none if answers is None else answers
         if not isinstance(self.answers, type(none)):
