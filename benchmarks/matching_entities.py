@@ -22,7 +22,11 @@ MOST_ROWS, N_ANSWERS, N_SPLITS = 5000, 100, 3
 
 def read_text(path):
     table = pd.read_csv(path, dtype=str)
-    return table.set_axis(table.columns.str.replace(r"\W", "_", regex=True), axis=1)
+    # Splink writes the names into SQL.
+    names = table.columns.str.replace(r"\W", "_", regex=True).str.replace(
+        r"^table$", "table_top", regex=True
+    )
+    return table.set_axis(names, axis=1)
 
 
 def read_set(data, name):
