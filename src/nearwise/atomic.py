@@ -1,12 +1,22 @@
 """Writes that either finish or leave the old file whole."""
 
+import errno
 import os
+import re
 import shutil
+import sys
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+if sys.platform != "win32":
+    import fcntl
+
+_DRAFT = re.compile(r"\.[0-9a-f]{32}\.part")
+_UNGUARDED_SECONDS = 60  # far longer than a live draft is ever without its lock
 
 
 def check_writable(path: Path) -> None:
@@ -24,14 +34,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     check_writable(path)
     given, path = path, path.resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    _remove_abandoned_drafts(path.parent)
     try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        with ExitStack() as until_renamed:
+            with draft.open("xb") as file:
+                until_renamed.enter_context(_claimed(file))
+                if path.exists():
+                    shutil.copymode(path, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        _sync_folder(path.parent)
     except OSError as error:
         if error.filename not in (None, str(draft)):
             raise
@@ -50,11 +64,58 @@ def append(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        if is_new:
+            _sync_folder(path.resolve().parent)
     except OSError as error:
         os.truncate(path, size)
         if is_new:
             path.unlink()
         raise _failed_write(path, error) from error
+
+
+@contextmanager
+def _claimed(draft: BinaryIO) -> Iterator[None]:
+    """Hold a lock that outlasts the file object, and that ends if the process is killed."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":  # There an open file cannot be removed, nor renamed.
+            stack.callback(os.close, held := os.dup(draft.fileno()))
+            with suppress(OSError):  # Where there are no locks, no draft is taken for abandoned.
+                fcntl.flock(held, fcntl.LOCK_EX)
+        yield
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A killed process cannot remove its draft, so the next write in that folder does."""
+    with suppress(OSError):  # A folder may take files, and yet not list them.
+        for name in filter(_DRAFT.fullmatch, os.listdir(folder)):
+            with suppress(OSError):  # It is in use, or gone, or not ours to remove.
+                _remove_unless_claimed(folder / name)
+
+
+def _remove_unless_claimed(draft: Path) -> None:
+    if not draft.is_file():
+        return
+    facts = draft.stat()
+    is_recent = time.time() - facts.st_mtime < _UNGUARDED_SECONDS
+    # A writer locks its draft before the first byte. On Windows it closes it before the rename.
+    if is_recent and (sys.platform == "win32" or not facts.st_size):
+        return
+    if sys.platform != "win32":
+        with draft.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    draft.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    """Until its folder is on the disk, a power cut can lose a new name."""
+    try:
+        with ExitStack() as stack:
+            stack.callback(os.close, opened := os.open(folder, os.O_RDONLY))
+            os.fsync(opened)
+    except OSError as error:
+        # Windows opens no folder, and some file systems sync none.
+        if error.errno not in (errno.EACCES, errno.EBADF, errno.EINVAL, errno.ENOTSUP):
+            raise OSError(error.errno, error.strerror) from error
 
 
 def _failed_write(path: Path, error: OSError) -> OSError:
