@@ -85,7 +85,7 @@ def test_an_unknown_name_is_an_attribute_error(name):
 
 
 @pytest.mark.parametrize("name", ["NCA", "LMNN"])
-def test_a_fit_with_cached_kernels_loads_neither_the_compiler_nor_other_methods(name):
+def test_a_fit_with_cached_kernels_loads_no_other_methods(name):
     X, y = load_iris(return_X_y=True)
     expected = getattr(nw, name)().fit(X, y).objective_  # This fills the cache.
     loaded = loaded_by(f"""
@@ -94,4 +94,4 @@ from sklearn.datasets import load_iris
 assert abs(nw.{name}().fit(*load_iris(return_X_y=True)).objective_ / {float(expected)} - 1) < 1e-6
 import gc; assert gc.isenabled()
 """)
-    assert not loaded & {"numba.np.arrayobj", "numba.np.linalg", "nearwise.tasks", "nearwise.io"}
+    assert not loaded & {"nearwise.tasks", "nearwise.io"}

@@ -28,7 +28,7 @@ def test_a_wheel_runs_where_no_cache_can_be_written(tmp_path):
     assert (tmp_path / "nearwise" / "data" / "letter.csv").exists()
     assert (tmp_path / "nearwise" / "serve" / "static" / "index.html").exists()
     # A file in a folder's place stops even root from writing there.
-    for blocked in tmp_path / "nearwise" / "engine" / "cpu" / "__pycache__", tmp_path / "home":
+    for blocked in tmp_path / "nearwise" / "__pycache__", tmp_path / "home":
         blocked.touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "home"))
     code = "import nearwise as n; print(n.__file__, n.Index().add([[0], [5]]).search([[4]], 1)[1])"

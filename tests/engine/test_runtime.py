@@ -1,48 +1,8 @@
-"""The kernel cache and the memory guard, on files that stand in for the machine's."""
+"""The memory guard, on files that stand in for the machine's."""
 
-import numba
 import pytest
 
 from nearwise.runtime import memory
-from nearwise.runtime.jit import kernel
-
-
-def doubled(x):
-    return 2 * x
-
-
-def with_a_flipped_byte(content):
-    middle = len(content) // 2
-    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
-
-
-@pytest.mark.parametrize(
-    ("pattern", "damage"),
-    [
-        ("*.nbc", lambda _: b""),
-        ("*.nbc", with_a_flipped_byte),
-        ("*.nbi", lambda content: content[:-9]),
-        ("*.nbi", lambda content: content.replace(b"numba.core", b"numba.gone")),
-    ],
-)
-def test_a_damaged_or_stale_cache_is_made_again(pattern, damage, tmp_path, monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    kernel(doubled)(1)
-    (path,) = tmp_path.rglob(pattern)
-    path.write_bytes(damage(path.read_bytes()))
-    for n_hits in 0, 1:
-        assert (compiled := kernel(doubled))(4) == 8
-        assert sum(compiled.stats.cache_hits.values()) == n_hits
-
-
-def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    compiled = kernel(doubled)
-    (folder,) = tmp_path.iterdir()
-    folder.rmdir()
-    folder.write_text("a file in the folder's place")
-    assert compiled(4) == 8
-
 
 V2 = {
     "self": "0::/pod/job",

@@ -1,18 +1,23 @@
 """The decorator for compiled kernels: cached on disk, free of the GIL, announced once."""
 
 import logging
-import pickle
+import threading
 import time
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import partial, update_wrapper
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from numba import njit
-from numba.core import caching, event, serialize
-from numba.core.runtime import rtsys
+import numba
+import numpy as np
+from numba.core import event
+from numba.extending import is_jitted, typeof_impl
 
-from nearwise.runtime import clock
+from nearwise.runtime import clock, kernel_cache
+
+_loading = threading.Lock()
 
 
 class _CompileNotice(event.Listener):
@@ -42,46 +47,76 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
-class _Checksummed(caching.CompileResultCacheImpl):
-    """Damaged machine code would crash the process, so zlib's checksum must catch it first."""
+class _Kernel:
+    """A function that is loaded or compiled once for each kind of arguments."""
 
-    def reduce(self, result: Any) -> bytes:
-        *parts, environments = super().reduce(result)
-        # An environment only holds constants, and even an empty one imports its module on loading.
-        needed = tuple(environment for environment in environments if environment.consts)
-        return zlib.compress(serialize.dumps((*parts, needed)), 1)
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+        self._loaded: dict[Hashable, Callable[..., Any]] = {}
+        self._ready: dict[Hashable, Callable[..., Any]] = {}
+        self.uncached = self._jit()
 
-    def rebuild(self, context: Any, payload: bytes) -> Any:
-        return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
+    def __call__(self, *args: Any) -> Any:
+        if (kinds := _kinds(args)) not in self._ready:
+            signature = tuple(map(numba.typeof, args))
+            with _loading:
+                if signature not in self._loaded:
+                    self._loaded[signature] = self._load(signature)
+            self._ready[kinds] = self._loaded[signature]
+        return self._ready[kinds](*args)
 
+    def __reduce__(self) -> str:
+        return self._function.__qualname__
 
-class _OptionalCache(caching.FunctionCache):
-    """What cannot be read is compiled again, and what cannot be written is not kept."""
+    def _load(self, signature: tuple[Any, ...]) -> Callable[..., Any]:
+        compiled = self.uncached
+        if not is_jitted(compiled):  # NUMBA_DISABLE_JIT is set.
+            return compiled
+        name = f"{self._function.__module__}.{self._function.__qualname__}"
+        # With nowhere to write, each process compiles the kernel again. RuntimeError is what numba
+        # and Path.home raise when they find no folder.
+        with suppress(OSError, RuntimeError), TemporaryDirectory(prefix="nearwise") as scratch:
+            archive = kernel_cache.archive_for(f"{name}{signature}")
+            kernel_cache.unpack(archive, Path(scratch))
+            cached = self._cached_in(scratch)
+            if Path(cached.stats.cache_path).is_relative_to(scratch):  # Settings can overrule it.
+                compiled = cached
+                compiled.compile(signature)
+                if compiled.stats.cache_misses:
+                    kernel_cache.pack(Path(scratch), archive)
+        return compiled
 
-    _impl_class = _Checksummed
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba's own method first loads its whole compiler, which takes a third of a second.
-        # Machine code that works on numbers and arrays needs only the memory manager.
-        rtsys.initialize(context)
+    def _cached_in(self, folder: str) -> Any:
+        """numba reads its setting only as it decorates, so other code keeps its own cache."""
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
         try:
-            return self._load_overload(signature, context)
-        except Exception:  # Unpickling damaged or stale bytes can raise anything.
-            with suppress(OSError):
-                self.flush()
-            return None
+            return self._jit(cache=True)
+        finally:
+            numba.config.CACHE_DIR = usual
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(Exception):
-            super().save_overload(signature, result)
+
+@typeof_impl.register(_Kernel)
+def _typeof_kernel(called: _Kernel, context: Any) -> Any:
+    """A kernel that another one calls becomes a part of that one's machine code."""
+    return typeof_impl(called.uncached, context)
+
+
+def _kinds(values: tuple[Any, ...]) -> Hashable:
+    """Tell apart at least what `numba.typeof` does, in a small share of its time."""
+    kinds: list[Any] = [type(values)]
+    for value in values:
+        if isinstance(value, np.ndarray):
+            kinds.append((value.dtype, value.ndim, value.flags.num))
+        else:
+            kinds.append(_kinds(value) if isinstance(value, tuple) else type(value))
+    return tuple(kinds)
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Compile `function` on its first call."""
-    compiled = njit(function, nogil=True, error_model="numpy", **options)
-    with suppress(RuntimeError, OSError):  # With nowhere to write, each process compiles it again.
-        compiled._cache = _OptionalCache(function)
-    return compiled
+    """Compile `function` on its first call. It takes numbers, arrays and tuples, by position."""
+    return _Kernel(function, options)
 
 
 def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

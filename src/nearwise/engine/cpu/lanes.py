@@ -1,7 +1,6 @@
 """A vector of `LANES` float32 numbers, which a kernel keeps in registers and treats as one number.
 
-Vectors add, subtract and multiply with each other and with floats. Nothing here checks bounds, and
-as with `simd`, numba's cache does not notice edits to this file.
+Vectors add, subtract and multiply with each other and with floats. Nothing here checks bounds.
 """
 
 import operator

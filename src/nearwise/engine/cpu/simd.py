@@ -2,24 +2,31 @@
 
 Left to itself, the compiler runs a 16-column loop one number at a time. These work on whole
 64-byte lines in a fixed order, so they are also repeatable. Nothing here checks bounds: pass
-matrices from `padded_rows`. numba's cache does not notice edits to this file; after one, delete
-the ``__pycache__`` folders.
+matrices from `padded_rows`.
 """
 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils, config
-from numba.core.codegen import get_host_cpu_features
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+def _has_avx512() -> bool:
+    if config.CPU_FEATURES is not None:
+        return "+avx512f" in config.CPU_FEATURES
+    try:
+        return bool(config.ENABLE_AVX and binding.get_host_cpu_features().get("avx512f"))
+    except RuntimeError:  # LLVM cannot list the features of every CPU.
+        return False
+
+
 LINE_BYTES = 64
 GATE_WIDTH = 32
 # The rows whose products with `GATE_WIDTH` queries fit in the vector registers.
-STRIP = 8 if "+avx512f" in _FEATURES else 3
+STRIP = 8 if _has_avx512() else 3
 
 
 def padded_rows(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
