@@ -9,6 +9,7 @@ from nearwise.auto import far_rows
 from nearwise.auto.auto_metric import AutoMetric
 from nearwise.auto.conformal import error_bound
 from nearwise.cli.model_input import ModelInput, source_of, table_encoder
+from nearwise.cli.training_file import is_training_file
 from nearwise.cli.training_input import read_task
 from nearwise.learners.base import is_similarity
 from nearwise.prediction.regressor import AutoRegressor
@@ -57,7 +58,7 @@ def by_predictor(
         best = model.classes_[chances.argmax(axis=1)]
         columns = {"prediction": best, "probability": chances.max(axis=1)}
     if rows is not None:
-        if not model._was_fitted_on(rows.X):
+        if not is_training_file(model, rows):
             raise ValueError(
                 f"The model was not fitted on {rows.table.path} as it is now, so those rows "
                 "cannot explain its predictions. Give the file that it was fitted on, or fit "

@@ -20,7 +20,7 @@ _GRAPH = "embedding_ rows_ distinct_ n_neighbors_ eigenvalues_"
 _STREAM = "basis_ iterate_ levels_ n_seen_ opening_ scale_ snapshots_"
 _PREDICTOR = (
     "encoder_ gap_columns_ space_ smoother_ rows_ places_ row_shares_ checksums_ reach_ range_ "
-    "stranger_limits_ method_ race_ verdict_ held_out_ n_rows_"
+    "stranger_limits_ method_ race_ verdict_ held_out_ n_rows_ seen_"
 )
 # Besides n_features_in_, and the components_ of a linear metric.
 _FITTED = {

@@ -111,6 +111,12 @@ class AutoClassifier(ClassifierMixin, Predictor):
         chances = probabilities(scores, shares, self.calibration_)
         self.held_out_ = {"row": held_out.rows, "truth": truth, "probabilities": chances}
 
+    def _truth(self, data: Folds) -> np.ndarray:
+        return self._as_numbers(np.asarray(data.y._class_names))[data.y.classes()[self.rows_]]
+
+    def _as_numbers(self, targets: np.ndarray) -> np.ndarray:
+        return pd.Index(self.classes_).get_indexer(targets)
+
     def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
         """A class that the fit did not have gets the probability 0."""
         places = pd.Index(self.classes_).get_indexer(y._class_names)

@@ -28,6 +28,7 @@ from nearwise.hints import (
     TableLike,
 )
 from nearwise.notices import warn
+from nearwise.prediction import seen_rows
 from nearwise.prediction.judging import PLAIN_NAMES, Comparison
 from nearwise.prediction.row_keys import row_keys
 from nearwise.prediction.selection import Choice, HeldOut, Selection
@@ -107,6 +108,8 @@ class Predictor(BaseEstimator):
     verbose: bool = False
     encoder_: TableEncoder | None = field(init=False)
     source_: dict[str, Any] = field(init=False)
+    held_out_: dict[str, np.ndarray] = field(init=False)
+    seen_: dict[str, np.ndarray] | None = field(init=False)
 
     def fit(
         self,
@@ -160,6 +163,13 @@ class Predictor(BaseEstimator):
     def _calibrate(self, held_out: HeldOut, data: Folds) -> None:
         raise NotImplementedError
 
+    def _truth(self, data: Folds) -> np.ndarray:
+        """The target of each of the `rows_`, as a number."""
+        raise NotImplementedError
+
+    def _as_numbers(self, targets: np.ndarray) -> np.ndarray:
+        return targets
+
     def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
         """`y` as columns to predict, and the predictions of the same columns."""
         raise NotImplementedError
@@ -205,6 +215,7 @@ class Predictor(BaseEstimator):
         self.stranger_limits_ = far_rows.stranger_limits(held_out.nearest, held_out.scores)
         self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_])
         self.checksums_ = row_hashes(table.X[self._checked_rows])
+        self.seen_ = seen_rows.record(table.X, table.spreads, self.rows_, self._truth(table.data))
         self.method_, self.n_rows_ = choice.method.name, len(self.rows_)
         self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
 
@@ -213,11 +224,25 @@ class Predictor(BaseEstimator):
         return self.rows_[::-1][:: 1 + len(self.rows_) // _CHECKED_ROWS]
 
     def _was_fitted_on(self, X: Any) -> bool:
-        """Whether the positions that `evidence` gives are those of these rows."""
+        """Whether a sample of these rows is at the positions that `evidence` gives."""
         if len(X) <= self.rows_[-1]:
             return False
         found = row_hashes(self._encoded(take_rows(X, self._checked_rows)))
         return np.allclose(found, self.checksums_, rtol=0, atol=1e-4 * np.ptp(self.checksums_))
+
+    def _has_seen_rows(self, X: Any) -> bool:
+        """Whether every training row is as it was. Format version 1 has only the sample."""
+        if self.seen_ is None:
+            return True
+        return seen_rows.are_same_rows(self.seen_, self._encoded(take_rows(X, self.rows_)))
+
+    def _has_seen_targets(self, targets: np.ndarray) -> bool:
+        """`targets` are numbers, as in `_truth`. Format version 1 has only the held-out ones."""
+        if self.seen_ is None:
+            rows, truth = self.held_out_["row"], self._as_numbers(self.held_out_["truth"])
+        else:
+            rows, truth = self.rows_, self.seen_["targets"]
+        return seen_rows.are_same_targets(truth, targets[rows])
 
     def _encoded(self, X: Any) -> Rows:
         if self.encoder_ is None:

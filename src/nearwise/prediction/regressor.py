@@ -109,6 +109,9 @@ class AutoRegressor(RegressorMixin, Predictor):
         self.errors_ = ordered_errors(errors, data.validation.weights[held_out.rows])
         self.held_out_ = {"row": held_out.rows, "truth": truth, "prediction": guesses}
 
+    def _truth(self, data: Folds) -> np.ndarray:
+        return data.y.targets().ravel()[self.rows_]
+
     def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
         return (y.targets().reshape(-1, 1) - self.mean_) / self.spread_, located.scores
 
