@@ -1,4 +1,5 @@
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -130,3 +131,73 @@ def test_tensors_that_numpy_cannot_read_serve_outside_a_fit(device):
     assert model.score(held(X), held(1.0 * y), held(weights)) == model.score(X, y, weights)
     D, mds = model.pairwise_distances(held(X)), nw.ClassicalMDS(metric="precomputed")
     assert_array_equal(mds.fit(held(D)).transform(held(D)), mds.fit(D).transform(D))
+
+
+def precision_settings():
+    backends = torch.backends
+    owners = backends.cuda.matmul, backends.cudnn, getattr(backends.mkldnn, "matmul", None)
+    newer = [getattr(owner, "fp32_precision", None) for owner in owners]
+    return backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32, newer
+
+
+@pytest.mark.parametrize("precision", ["highest", "high"])
+def test_a_network_may_read_and_set_the_older_flags_in_a_fit(precision, device):
+    torch.set_float32_matmul_precision(precision)
+    try:
+        before = precision_settings()
+        with own_settings(find_device(device), 1):
+            for _ in range(2):
+                with torch.backends.cudnn.flags(enabled=False):
+                    assert not torch.backends.cudnn.enabled
+                assert precision_settings()[:2] == (False, False)
+        assert precision_settings() == before
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def test_a_fit_takes_no_median_with_indices_which_deterministic_cuda_refuses(device, monkeypatch):
+    X, y = hidden_classes()
+    usual = nw.NCA().fit(X, y)
+    monkeypatch.setattr(torch.Tensor, "median", None)
+    assert nw.NCA(device=device).fit(X, y).objective_ == pytest.approx(usual.objective_, rel=2e-3)
+
+
+@pytest.mark.parametrize("job", ["NCA", "Siamese", "Index"])
+def test_a_full_device_is_a_memory_error(job, device, monkeypatch):
+    def fail(*_, **__):
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+
+    X, y = hidden_classes()
+    monkeypatch.setattr(torch, "as_tensor", fail)
+    model = getattr(nw, job)(device=device)
+    with pytest.raises(MemoryError, match="Use fewer rows"):
+        model.add(X).search(X, 1) if job == "Index" else model.fit(X, y)
+
+
+def test_the_cpus_allocator_gives_a_memory_error_too_and_other_errors_pass():
+    with pytest.raises(MemoryError), own_settings(find_device("cpu"), 1):
+        torch.empty(1 << 60, dtype=torch.uint8)
+    with pytest.raises(RuntimeError, match="size"), own_settings(find_device("cpu"), 1):
+        torch.ones(2) + torch.ones(3)
+
+
+def test_an_index_waits_its_turn_for_the_devices_memory(device, monkeypatch):
+    from nearwise.engine.torch import search
+
+    def find(*arguments, usual=search.Searchable.find):
+        were_locked.append(search._one_at_a_time.locked())
+        return usual(*arguments)
+
+    were_locked, (X, _) = [], hidden_classes()
+    monkeypatch.setattr(search.Searchable, "find", find)
+    search.TorchLookup(X, find_device(device)).nearest(X[:3], 2)
+    assert set(were_locked) == {True}
+
+
+def test_images_on_mps_are_shrunk_on_the_cpu_whatever_their_size():
+    from nearwise.networks.layers import default_network
+
+    images = torch.rand(2, 1, 50, 70, generator=torch.Generator().manual_seed(0))
+    on_mps = SimpleNamespace(is_mps=True, cpu=lambda: images, device=torch.device("cpu"))
+    shrink = default_network((1, 50, 70), 4, "contrastive")[0]
+    assert torch.equal(shrink(on_mps), torch.nn.functional.adaptive_avg_pool2d(images, (34, 48)))

@@ -12,6 +12,7 @@ from nearwise.cli.arguments import exploring, learning, using
 from nearwise.cli.arguments import shapes as meshes
 from nearwise.cli.commands import new_app
 from nearwise.cli.terminal import note
+from nearwise.runtime.devices import naming_lack_of_memory
 
 app = new_app(
     learning.Demo,
@@ -63,7 +64,8 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
         warnings.simplefilter("default", UserWarning)
         try:
-            app(arguments, prog_name="nearwise")
+            with naming_lack_of_memory():
+                app(arguments, prog_name="nearwise")
         except (ValueError, OSError, MemoryError, ImportError) as error:
             cause = str(error) or "This machine ran out of memory. Use fewer rows or columns."
             if isinstance(error, OSError) and error.filename:

@@ -24,6 +24,13 @@ class _OntoSphere(nn.Module):
         return 0.75 * functional.normalize(outputs)
 
 
+class _Shrink(nn.AdaptiveAvgPool2d):
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if images.is_mps:  # There each side must be a multiple of the new one.
+            return super().forward(images.cpu()).to(images.device)
+        return super().forward(images)
+
+
 def default_network(shape: tuple[int, ...], n_outputs: int, loss: str) -> nn.Module:
     """A perceptron for rows, and a convolutional network for (channels, height, width)."""
     layers: list[nn.Module] = []
@@ -32,9 +39,7 @@ def default_network(shape: tuple[int, ...], n_outputs: int, loss: str) -> nn.Mod
         layers, width = [_linear(width, 256), nn.ReLU()], 256
     else:
         sides = [max(1, round(side * min(1, LONGEST_SIDE / max(shape[1:])))) for side in shape[1:]]
-        layers.append(
-            nn.Identity() if max(shape[1:]) <= LONGEST_SIDE else nn.AdaptiveAvgPool2d(sides)
-        )
+        layers.append(nn.Identity() if max(shape[1:]) <= LONGEST_SIDE else _Shrink(sides))
         for wider in _WIDTHS:
             pool = nn.MaxPool2d(2, ceil_mode=True)
             layers += [

@@ -1,10 +1,28 @@
 """Choosing a PyTorch device, without loading PyTorch until one is asked for."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from nearwise import extras
 from nearwise.notices import warn
+
+# Only CUDA's allocator has a class for it, so PyTorch's errors are known by their words.
+_NO_MEMORY = "out of memory", "DefaultCPUAllocator", "_STATUS_ALLOC_FAILED"
+
+
+@contextmanager
+def naming_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(words in str(error) for words in _NO_MEMORY):
+            raise
+        raise MemoryError(
+            "PyTorch ran out of memory. Use fewer rows or columns, or a device with more free "
+            "memory."
+        ) from error
 
 
 def is_tensor(X: Any) -> bool:

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from nearwise import extras
+from nearwise.runtime.devices import naming_lack_of_memory
 
 
 def _wanted_flags(backends: Any) -> list[tuple[Any, str, Any]]:
@@ -15,8 +16,27 @@ def _wanted_flags(backends: Any) -> list[tuple[Any, str, Any]]:
         return [*flags, *((o, "allow_tf32", False) for o in (backends.cuda.matmul, backends.cudnn))]
     cudnn, mkldnn = backends.cudnn, backends.mkldnn
     # The root first, so that those which only inherit from it are left alone.
-    owners = backends, backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv
+    roots = backends, cudnn
+    owners = *roots, backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv
     return [*flags, *((owner, "fp32_precision", "ieee") for owner in owners)]
+
+
+def _turn_off_older_switches(torch: Any, undo: ExitStack) -> None:
+    """Reading one raises while it disagrees with `fp32_precision`, and `cudnn.flags` reads one.
+
+    If it raises here, the caller has already left it behind.
+    """
+    backends = torch.backends
+    with suppress(RuntimeError):
+        if backends.cudnn.allow_tf32:
+            undo.callback(setattr, backends.cudnn, "allow_tf32", True)
+            backends.cudnn.allow_tf32 = False
+    with suppress(RuntimeError):
+        if (before := torch.get_float32_matmul_precision()) != "highest":
+            for owner in backends.cuda.matmul, backends.mkldnn.matmul:  # The switch sets both.
+                undo.callback(setattr, owner, "fp32_precision", owner.fp32_precision)
+            undo.callback(torch.set_float32_matmul_precision, before)
+            torch.set_float32_matmul_precision("highest")
 
 
 class _ProcessSettings:
@@ -30,6 +50,8 @@ class _ProcessSettings:
         with self._lock:
             if not self._open:
                 self._n_threads = torch.get_num_threads()
+                if hasattr(torch.backends, "fp32_precision"):
+                    _turn_off_older_switches(torch, self._undo)
                 for owner, name, value in _wanted_flags(torch.backends):
                     if (before := getattr(owner, name)) not in (value, "none"):
                         self._undo.callback(setattr, owner, name, before)
@@ -54,7 +76,7 @@ _process = _ProcessSettings()
 def own_settings(device: Any, n_threads: int) -> Iterator[None]:
     """Shut out the caller's autocast, grad mode, default device and lowered float32 precision."""
     torch = extras.require("torch", "torch")
-    with ExitStack() as stack:
+    with naming_lack_of_memory(), ExitStack() as stack:
         stack.enter_context(_process.held(torch, n_threads))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())

@@ -153,7 +153,9 @@ def _sweep(E: torch.Tensor, grid: Grid, loss: Loss, F: torch.Tensor | None) -> f
         if F is not None:
             F[grid.rows] += forces
         return value
-    centre = E[grid.heads[:: 1 + len(grid.heads) // 64]].median(dim=0).values
+    # On CUDA, `median` along an axis raises if the caller asks for deterministic algorithms.
+    sample = E[grid.heads[:: 1 + len(grid.heads) // 64]]
+    centre = sample.sort(dim=0).values[(len(sample) - 1) // 2]
     B, total = E[grid.heads] - centre, 0.0
     squares = B.square().sum(1)
     for tile in spans(grid.rows.stop - grid.rows.start, max(32, pass_cells(E.device) // len(B))):

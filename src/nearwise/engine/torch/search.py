@@ -82,13 +82,14 @@ class TorchLookup:
     def __init__(self, E: np.ndarray, device: torch.device) -> None:
         check_spread(E)
         self.rows, self._device = E, device
-        self._held = Searchable(to_device(E, device), Frame.around(E))
+        with _one_at_a_time, own_settings(device, torch.get_num_threads()):
+            self._held = Searchable(to_device(E, device), Frame.around(E))
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         # The allowance is for a product in full float32, which the caller may have turned off.
-        with own_settings(self._device, torch.get_num_threads()):
+        with _one_at_a_time, own_settings(self._device, torch.get_num_threads()):
             Q, first = to_device(queries, self._device), np.zeros(len(queries), int)
             bounds = Q.new_full((len(Q),), torch.inf)
             wanted = Wanted(first, first + len(self.rows), bounds, k, torch.float64)
             squares, rows = self._held.find(Q, wanted)
-        return squares.sqrt().cpu().numpy(), rows.cpu().numpy()
+            return squares.sqrt().cpu().numpy(), rows.cpu().numpy()

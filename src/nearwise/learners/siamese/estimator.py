@@ -25,7 +25,7 @@ from nearwise.hints import (
 from nearwise.learners.base import Metric
 from nearwise.networks.batches import batches_for
 from nearwise.registry import estimator
-from nearwise.runtime.devices import find_device, on_host, wanted_device
+from nearwise.runtime.devices import find_device, naming_lack_of_memory, on_host, wanted_device
 from nearwise.runtime.torch_settings import own_settings, seeded
 from nearwise.runtime.workers import Workers
 from nearwise.validation.parameters import COUNT, SWITCH, Rule, one_of
@@ -229,7 +229,8 @@ class Siamese(Metric):
         self.n_components_ = self.n_components or _USUAL_OUTPUTS
         twin = self._twin(device)
         try:
-            self.n_components_ = twin.embed(X[:2]).shape[1]
+            with naming_lack_of_memory():
+                self.n_components_ = twin.embed(X[:2]).shape[1]
         except RuntimeError as error:
             raise ValueError(
                 f"The network does not take batches of shape (n, *{self.shape_}): {error}"
