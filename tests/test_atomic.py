@@ -41,6 +41,16 @@ def test_the_next_write_removes_a_draft_only_if_its_writer_is_dead(is_killed, tm
     assert path.read_bytes() == (b"old" if is_killed else b"new")
 
 
+def test_the_draft_of_a_folder_goes_once_it_is_old(tmp_path):
+    old, recent = (tmp_path / f".{32 * digit}.part" for digit in "01")
+    for draft in old, recent:
+        draft.mkdir()
+        (draft / "weights").touch()
+    os.utime(old, (0, 0))
+    write(tmp_path / "a")
+    assert (old.exists(), recent.exists()) == (False, True)
+
+
 def test_a_draft_is_safe_until_it_is_renamed(tmp_path, monkeypatch):
     def replace_after_another_write(draft, path):
         monkeypatch.undo()

@@ -17,6 +17,7 @@ if sys.platform != "win32":
 
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.part")
 _UNGUARDED_SECONDS = 60  # far longer than a live draft is ever without its lock
+_FOLDER_SECONDS = 3600  # The draft of a folder has no lock, and is written far sooner than this.
 
 
 def check_writable(path: Path) -> None:
@@ -34,7 +35,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     check_writable(path)
     given, path = path, path.resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    _remove_abandoned_drafts(path.parent)
+    remove_abandoned_drafts(path.parent)
     try:
         with ExitStack() as until_renamed:
             with draft.open("xb") as file:
@@ -84,7 +85,7 @@ def _claimed(draft: BinaryIO) -> Iterator[None]:
         yield
 
 
-def _remove_abandoned_drafts(folder: Path) -> None:
+def remove_abandoned_drafts(folder: Path) -> None:
     """A killed process cannot remove its draft, so the next write in that folder does."""
     with suppress(OSError):  # A folder may take files, and yet not list them.
         for name in filter(_DRAFT.fullmatch, os.listdir(folder)):
@@ -93,9 +94,11 @@ def _remove_abandoned_drafts(folder: Path) -> None:
 
 
 def _remove_unless_claimed(draft: Path) -> None:
+    facts = draft.stat()
+    if draft.is_dir() and time.time() - facts.st_mtime > _FOLDER_SECONDS:
+        shutil.rmtree(draft)
     if not draft.is_file():
         return
-    facts = draft.stat()
     is_recent = time.time() - facts.st_mtime < _UNGUARDED_SECONDS
     # A writer locks its draft before the first byte. On Windows it closes it before the rename.
     if is_recent and (sys.platform == "win32" or not facts.st_size):

@@ -1,13 +1,10 @@
 """A predictor is explained only by the rows that it learned from."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import nearwise as nw
-from nearwise.cli.training_file import file_digest
 
 
 @pytest.fixture
@@ -43,9 +40,6 @@ def test_one_changed_cell_is_noticed(run, sales, target, other):
     assert explains(run, sales)
     assert explains(run, sales, f"--id {other}")
     model = nw.load("m.nw")
-    model.source_["digest"] = file_digest(Path("known.csv"))
-    nw.save(model, "m.nw")
-    assert explains(run, sales)
     assert not explains(run, changed(sales, 8, "ref", "r999"))
 
     del model.source_["digest"]  # As for a folder of tables, only the cells are left to tell.

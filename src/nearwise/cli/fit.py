@@ -17,6 +17,7 @@ from nearwise.cli.output import (
 from nearwise.cli.saved_models import save_model
 from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
 from nearwise.cli.terminal import printable
+from nearwise.cli.training_file import file_digest
 from nearwise.cli.whole_table import whole_table
 from nearwise.io.collection_files import Columns, has_questions_and_answers
 from nearwise.io.judgement_files import RowNames
@@ -165,6 +166,8 @@ def fit(args: Fit) -> None:
     names = RowNames.in_table(source.table, source.ids)
     taught = y.index if is_judged else np.empty(0, int)
     model.source_ = with_taught(model.source_, names, taught)
+    if args.predictor:
+        model.source_["digest"] = file_digest(args.data)
     note_imputed(model.encoder_, source.features)
     save_model(model, args.output)
     if args.report:

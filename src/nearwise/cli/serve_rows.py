@@ -1,7 +1,7 @@
 """A table, texts or images for `serve`, with or without a model."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from nearwise.cli import training_input as given
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.output import refuse
 from nearwise.cli.terminal import note
+from nearwise.cli.training_file import is_training_file
 from nearwise.io import images
 from nearwise.io.judgement_files import RowNames
 from nearwise.io.parquet_datasets import is_parquet
@@ -45,7 +46,8 @@ def rows_dataset(args: Serve, model: Any) -> Dataset:
         inputs, regions = _table_inputs(rows, found.X, encoder), None
     dataset = metric_dataset(inputs, encoder, model, regions=regions, source=source, seed=args.seed)
     if isinstance(model, Predictor):
-        return replace(dataset, predict=partial(predictions.by_predictor, inputs))
+        can_explain = cache(partial(is_training_file, model, found))
+        return replace(dataset, predict=partial(predictions.by_predictor, can_explain, inputs))
     if found.targets and (targets := _targets(found, model, args)) is not None:
         return replace(dataset, predict=predictions.ByNeighbours(inputs.rows, targets))
     return dataset

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from nearwise import extras
+from nearwise.atomic import remove_abandoned_drafts
 from nearwise.tasks.text.encoder import TextEncoder
 
 _LIST = "nearwise_files.json"  # By it, an earlier export is told from a folder of other things.
@@ -49,6 +50,7 @@ def write(path: Path, encoder: TextEncoder, queries: np.ndarray, documents: np.n
     network.default_prompt_name = "document" if network.prompts["document"] else None
     network.similarity_fn_name = "cosine"
     path = path.resolve()
+    remove_abandoned_drafts(path.parent)
     draft, old = (path.with_name(f".{uuid.uuid4().hex}.part") for _ in range(2))
     try:
         network.save(str(draft), create_model_card=False)

@@ -1,5 +1,6 @@
 """A query's target: from a predictor, or from its nearest rows under the learned metric."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,9 @@ _NO_INTERVAL = (
 )
 
 
-def by_predictor(inputs: Inputs, fit: Fit, asked: Asked, query: PredictQuery) -> Prediction:
+def by_predictor(
+    can_explain: Callable[[], bool], inputs: Inputs, fit: Fit, asked: Asked, query: PredictQuery
+) -> Prediction:
     model, located = fit.model, fit.model._locate(asked.X, warns=False)
     if model.task == "real":
         result = Prediction(prediction=model._values(located)[0])
@@ -37,7 +40,7 @@ def by_predictor(inputs: Inputs, fit: Fit, asked: Asked, query: PredictQuery) ->
         )
     result.far = bool(located.is_far[0])
     if query.explain:
-        if not model._was_fitted_on(inputs.X):
+        if not can_explain():
             raise ValueError(
                 "The model was not fitted on these rows, so they cannot explain its predictions."
             )
