@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import splink.comparison_library as cl
 from splink import DuckDBAPI, Linker, SettingsCreator, block_on
+from splink.internals.exceptions import EMTrainingException
 
 from fit_once import peak_megabytes
 
@@ -133,9 +134,13 @@ def main(name, output, *paths):
     )
     linker = Linker([database.register(table) for table in tables], settings)
     linker.training.estimate_probability_two_random_records_match(setup["sure"], setup["recall"])
+    if not linker.misc.save_model_to_json()["probability_two_random_records_match"]:
+        # No pair meets a strict rule, so nothing can match.
+        return np.savez(output, entities=[np.arange(sum(map(len, tables)))])
     linker.training.estimate_u_using_random_sampling(max_pairs=2e6, seed=1)
     for rule in setup["passes"]:
-        with suppress(ValueError):  # A pass in which a probability underflows is left out.
+        # A pass is left out if a probability underflows, or if it has no pairs.
+        with suppress(ValueError, EMTrainingException):
             linker.training.estimate_parameters_using_expectation_maximisation(rule)
     scored = linker.inference.predict(threshold_match_probability=0.2)
     entities, seconds = [], []
