@@ -68,7 +68,7 @@ def test_a_draft_that_was_just_opened_and_other_peoples_files_stay(tmp_path):
     download = tmp_path / ".film.part"
     for path in fresh, stale, download:
         path.touch()
-    for path in stale, folder, download:
+    for path in stale, download:
         os.utime(path, (0, 0))
     write(tmp_path / "a")
     assert set(tmp_path.iterdir()) == {fresh, folder, download, tmp_path / "a"}

@@ -38,6 +38,7 @@ def test_a_token_is_needed_for_every_route(serve, trees):
     paths = "/", "/health", "/openapi.json", "/static/main.js", f"/?token={TOKEN}x", "/?token=é"
     assert {client.get(path).status_code for path in paths} == {401}
     assert client.get("/health", headers={"Authorization": "Bearer wrong"}).status_code == 401
+    assert client.get("/health", headers={"Authorization": f"bearer {TOKEN}"}).status_code == 200
     signed = {"Authorization": f"Bearer {TOKEN}", "Host": "office.test"}
     assert ok(client.get("/health", headers=signed)) == {"status": "ok", "n_rows": 150}
     assert client.get("/health", headers=signed | {"Origin": "http://b.test"}).status_code == 403

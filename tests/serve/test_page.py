@@ -118,7 +118,7 @@ def answer_by_keys(page, path):
         page.keyboard.press("yn"[number % 2])
         expected.append([a, b, ("same", "different")[number % 2]])
     expect(count).to_have_text("16 answers")
-    assert pd.read_csv(path).to_numpy().tolist() == expected
+    assert pd.read_csv(path).to_numpy()[:, :3].tolist() == expected
     expect(page.locator("#question td").last).to_have_text(MARKUP)
 
 

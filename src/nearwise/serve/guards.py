@@ -1,6 +1,7 @@
 """Who may send a request, and how large it may be."""
 
 import ipaddress
+import re
 from dataclasses import dataclass
 from hmac import compare_digest
 from urllib.parse import urlsplit
@@ -97,7 +98,7 @@ def _unless_signed_in(request: Request, token: str) -> Response | None:
         response: Response = RedirectResponse(".", 303)
         response.set_cookie(cookie, token, httponly=True, samesite="lax")
         return response
-    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+    bearer = re.sub("(?i)^bearer ", "", request.headers.get("authorization", ""))
     if is_token(bearer) or is_token(request.cookies.get(cookie, "")):
         return None
     response = refusal(401, "Send the header 'Authorization: Bearer TOKEN', or open /?token=TOKEN.")
