@@ -90,8 +90,7 @@ class AnswerFile:
         return self.path.read_bytes() if self.path.exists() else b""
 
     def _read(self, kind: Kind) -> None:
-        sides = self._sides[:2] if kind == "pairs" else self._sides[:1] * 3
-        found = read_judged(self.path, sides, are_matches=self._are_matches)
+        found = read_judged(self.path, self._sides_of(kind), are_matches=self._are_matches)
         self.kind, self._places = kind, found.lines.tolist()
         self.answers = tuple(
             Judgement(tuple(rows), same if weight else None, weight, drawn if drawn >= 0 else None)
@@ -173,22 +172,22 @@ class AnswerFile:
     def _cells(self, answer: Judgement) -> dict[str, str]:
         names = [
             defused(side.name(row))
-            for side, row in zip(self._sides_of(answer), answer.rows, strict=True)
+            for side, row in zip(self._sides_of(answer.kind), answer.rows, strict=True)
         ]
         words = ("same", "different", "skip") if answer.kind == "pairs" else ("1", "1", "0")
         last = words[2 if answer.same is None else not answer.same]
         drawn = "" if answer.stands_for is None else f"{answer.stands_for:.8g}"
         return dict(zip([*_HEADERS[answer.kind], DRAWN], [*names, last, drawn], strict=True))
 
-    def _sides_of(self, answer: Judgement) -> list[RowNames]:
-        return self._sides[:2] if answer.kind == "pairs" else self._sides[:1] * 3
+    def _sides_of(self, kind: Kind) -> list[RowNames]:
+        return self._sides[:2] if kind == "pairs" else self._sides[:1] * 3
 
     def _add_keys(self, answers: dict[int, Judgement], lines: dict[int, dict[str, str]]) -> None:
         """Row numbers change when a table is sorted, and ids do not."""
         if not answers or all(side.ids is not None for side in self._sides):
             return
         rows = np.array([own.rows for own in answers.values()])
-        sides = self._sides_of(next(iter(answers.values())))
+        sides = self._sides_of(next(iter(answers.values())).kind)
         keys = [side.keys.of(own) for side, own in zip(sides, rows.T, strict=True) if side.keys]
         for place, *own in zip(answers, *keys, strict=True):
             lines[place][KEYS] = " ".join(own)

@@ -86,7 +86,7 @@ class Asker:
     def _rows(self, pair: np.ndarray) -> tuple[int, ...]:
         if pair[0] == pair[1]:
             return tuple(np.flatnonzero(self.records.of_rows == pair[0])[:2].tolist())
-        return tuple((np.sort(self.records.rows[pair]) - self.records.row_shift).tolist())
+        return tuple(self.records.rows_of(pair).tolist())
 
     def _log_odds(self, answers: Answers, pairs: np.ndarray) -> np.ndarray:
         distance, trainer = self._start, self._including(answers.pairs)

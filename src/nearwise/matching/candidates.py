@@ -80,12 +80,11 @@ class Candidates:
     def outside(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Each of these records with its nearest in other `groups`, as `distinct_pairs`."""
         lists = self._search(rows.astype(np.int32), groups.astype(np.int64))
-        return distinct_pairs(np.repeat(rows, (lists >= 0).sum(axis=1)), lists[lists >= 0])
+        return listed_pairs(rows, lists)
 
     def pairs(self, rows: np.ndarray) -> np.ndarray:
         """Each of these records with each of its candidates, as `distinct_pairs`."""
-        lists = self.of(rows)
-        return distinct_pairs(np.repeat(rows, (lists >= 0).sum(axis=1)), lists[lists >= 0])
+        return listed_pairs(rows, self.of(rows))
 
     def hold(self, pairs: np.ndarray) -> np.ndarray:
         """Whether either record of each pair is a candidate of the other."""
@@ -183,6 +182,11 @@ def distinct_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     keys = np.sort(pair_keys(first, second))
     keys = keys[np.diff(keys, prepend=-1) > 0]
     return np.column_stack([(keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)])
+
+
+def listed_pairs(rows: np.ndarray, lists: np.ndarray) -> np.ndarray:
+    """Each record with those in its line of `lists`, as `distinct_pairs`."""
+    return distinct_pairs(np.repeat(rows, (lists >= 0).sum(axis=1)), lists[lists >= 0])
 
 
 def places_among(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise.matching.candidates import distinct_pairs
+from nearwise.matching.candidates import listed_pairs
 from nearwise.matching.linking import Linker
 from nearwise.matching.similarities import CLOSE, EMPTY, NEAR_SLIP, RENUMBERED, compare
 
@@ -39,8 +39,7 @@ def guessed_pairs(plain: Linker, rng: np.random.RandomState) -> Guesses:
     """Among some records' two nearest, the cleanest third of the matches, and the mismatches."""
     records, candidates = plain.records, plain.scorer.candidates
     rows = rng.permutation(records.smaller_table())[:_MOST_RECORDS]
-    nearest = candidates.of(rows)[:, :2]
-    pairs = distinct_pairs(np.repeat(rows, (nearest >= 0).sum(axis=1)), nearest[nearest >= 0])
+    pairs = listed_pairs(rows, candidates.of(rows)[:, :2])
     scores = plain.scorer.log_odds(pairs)
     levels = compare(records, pairs).levels
     n_faults = (

@@ -55,8 +55,7 @@ class _Columns(NamedTuple):
     worth: np.ndarray
     """How much each can tell records apart."""
     is_telling: np.ndarray
-    are_codes: np.ndarray
-    """Or dates."""
+    is_date: np.ndarray
     key: int | None
     """The first that holds many different names, which is usually what a record is called."""
     credits: np.ndarray
@@ -117,8 +116,8 @@ def _columns(records: Records, major: np.ndarray, sample: Sample) -> _Columns:
         for c, v in zip(columns, values, strict=True)
     ]
     key = next(iter(np.flatnonzero(is_telling & are_names).tolist()), None)
-    are_codes = np.array([column.kind == "date" for column in columns])
-    return _Columns(worth, is_telling, are_codes, key, credits, near)
+    is_date = np.array([column.kind == "date" for column in columns])
+    return _Columns(worth, is_telling, is_date, key, credits, near)
 
 
 def _judged(
@@ -174,11 +173,11 @@ def _are_relatives(
         return np.zeros(len(sizes), bool)
     is_idle = (agreement < _IDLE) & (filled > 0.5) & columns.is_telling
     is_renamed = is_idle[:, columns.key]
-    # A full name agrees in part with a relative's. Then it takes another date or code to tell.
+    # A full name agrees in part with a relative's. Then it takes another date to tell.
     partly = classes.hits[:, columns.key][:, _PARTLY].sum(axis=1)
     is_partly_renamed = classes.rates[:, columns.key] * (1 - partly) < _IDLE
     return (is_renamed & ((is_idle.sum(axis=1) > 1) | (2 * sizes @ is_renamed > sizes.sum()))) | (
-        is_partly_renamed & (is_idle & columns.are_codes).any(axis=1)
+        is_partly_renamed & (is_idle & columns.is_date).any(axis=1)
     )
 
 

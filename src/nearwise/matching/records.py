@@ -84,6 +84,10 @@ class Records:
         """For each column, whether its cells are words, and not amounts."""
         return np.array([column.kind not in AMOUNTS for column in self.columns])
 
+    def rows_of(self, pairs: np.ndarray) -> np.ndarray:
+        """For each pair of different records, a row of `X` and a later one, or one of `to`."""
+        return np.sort(self.rows[pairs], axis=-1) - self.row_shift
+
     def smaller_table(self) -> np.ndarray:
         """Its records, which more often have a match."""
         return min(np.split(np.arange(len(self)), self.sizes[:-1]), key=len)

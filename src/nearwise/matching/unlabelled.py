@@ -64,12 +64,12 @@ def _by_levels(
 ) -> Start:
     """It learns from the classes, and then again with what the resulting entities add to them."""
     lines, thin = sample.thinned(found.merits, rng)
-    distance = regressed(records, thin, found.matching[lines])
-    scores = distance.prior + sample.sum_of(distance.evidence)
-    leads = votes(scores, USUAL_THRESHOLD, distance.prior)
-    entities = average_linkage(sample.pairs, leads, known_from(NO_ANSWERS, len(records)))
     chances = found.matching[lines]
+    distance = regressed(records, thin, chances)
     if sample.weights[0] < 1.5:  # Otherwise the sample holds too little of each entity.
+        scores = distance.prior + sample.sum_of(distance.evidence)
+        leads = votes(scores, USUAL_THRESHOLD, distance.prior)
+        entities = average_linkage(sample.pairs, leads, known_from(NO_ANSWERS, len(records)))
         chances = (chances + np.equal(*entities[thin.pairs.T])) / 2
         distance = regressed(records, thin, chances)
     scores = distance.prior + thin.sum_of(distance.evidence)

@@ -65,7 +65,8 @@ def write_match_page(
     sides = (np.flatnonzero(is_open & side) for side in (leads >= 0, leads < 0))
     above, below = (side[np.argsort(np.abs(leads[side]), kind="stable")[:_SHOWN]] for side in sides)
     shown = np.concatenate([above, below])
-    rows = np.sort(records.rows[pairs[shown]], axis=1)
+    rows = records.rows_of(pairs[shown])
+    reasons = explanations(linker.scorer, cells, rows + records.row_shift)
     described = [
         {
             "left": names[0].name(left),
@@ -75,12 +76,7 @@ def write_match_page(
                 (name, _cell(a), _cell(b), effect) for name, a, b, effect in why.itertuples()
             ],
         }
-        for (left, right), score, why in zip(
-            rows - records.row_shift,
-            scores[shown],
-            explanations(linker.scorer, cells, rows),
-            strict=True,
-        )
+        for (left, right), score, why in zip(rows, scores[shown], reasons, strict=True)
     ]
 
     def histogram(ax: Any) -> None:

@@ -98,6 +98,6 @@ def _doubts(linker: Linker) -> list[list[tuple[int, ...]]]:
     pairs = pairs[~(known.agree(pairs) | known.differ(pairs))]
     leads = linker.log_odds(pairs) - linker.threshold if len(pairs) else np.empty(0)
     order = np.argsort(np.abs(leads), kind="stable")
-    rows = np.sort(records.rows[pairs[order]], axis=1) - records.row_shift
+    rows = records.rows_of(pairs[order])
     is_match = leads[order] >= 0
     return [[*map(tuple, rows[side][:_MOST_DOUBTS].tolist())] for side in (is_match, ~is_match)]
