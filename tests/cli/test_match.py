@@ -79,6 +79,13 @@ def test_answers_are_asked_for_and_then_obeyed(run, monkeypatch):
     assert {same, different} & found_in("out.csv") == {same}
 
 
+def test_ask_warns_if_its_answers_may_name_rows_by_an_unused_id(run, monkeypatch):
+    records.people(30).assign(id=range(1, 31)).to_csv("people.csv", index=False)
+    Path("mine.csv").write_text("a,b,answer\n1,2,different\n")
+    monkeypatch.setattr("sys.stdin", io.StringIO("q\n"))
+    assert "pass --id id" in run("ask people.csv --match --answers mine.csv").err
+
+
 def test_an_older_file_of_answers_goes_on_and_then_gives_a_verdict(run, monkeypatch, tmp_path):
     table, people = records.repeated_people()
     table.to_csv("people.csv", index=False)

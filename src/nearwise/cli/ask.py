@@ -77,6 +77,9 @@ def _about_matches(args: Ask) -> tuple[_Sides, Questions]:
             "Questions about matches are chosen from your earlier answers alone. Leave out --model."
         )
     files = match_input.read_files(args.data, args)
+    if args.answers.exists():
+        for file in files:
+            match_input.warn_of_unused_ids(args.answers, file)
     matcher, to = match_input.new_matcher(files, args), files[1].records if args.right else None
     sides = [(file.cells, file.names) for file in (files[0], files[-1])]
     return sides, Questions(files[0].records, to=to, learner=matcher, random_state=args.seed)

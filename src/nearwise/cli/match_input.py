@@ -113,7 +113,7 @@ def read_answer_file(path: Path, files: list[File]) -> Pairs | Links:
     index, same, weights, drawn, _ = read_judged(path, sides, are_matches=True)
     sizes = [len(file.cells) for file in files]
     for file in files:
-        _warn_of_unused_ids(path, file)
+        warn_of_unused_ids(path, file)
     if len(files) == 1:
         y: Pairs | Links = Pairs(index, same, n_rows=sizes[0], weights=weights, stands_for=drawn)
     else:
@@ -131,7 +131,7 @@ def read_answer_file(path: Path, files: list[File]) -> Pairs | Links:
     return y
 
 
-def _warn_of_unused_ids(path: Path, file: File) -> None:
+def warn_of_unused_ids(path: Path, file: File) -> None:
     numbers = np.arange(len(file.cells)).astype(str)
     for name in filter(ROW_ID.fullmatch, file.cells if file.names.ids is None else []):
         if file.cells[name].str.isdecimal().all() and (file.cells[name] != numbers).any():
