@@ -15,7 +15,6 @@ from nearwise.auto.auto_metric import AutoMetric, encoder_of
 from nearwise.auto.folds import are_vectors, read_row_info
 from nearwise.auto.neighbours import HeldOut, against_the_table
 from nearwise.auto.plans import Views
-from nearwise.auto.steps import steps_of
 from nearwise.auto.verdict import Verdict, judge
 from nearwise.auto.wild_targets import without_wild_targets
 from nearwise.engine.hashes import duplicate_groups
@@ -32,6 +31,7 @@ from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.task import guess_task, has_fractions
 from nearwise.supervision.validation import Split, Validation
 from nearwise.supervision.values import as_values, check_length
+from nearwise.tasks.steps import steps_of
 from nearwise.tasks.tables.as_given import as_given
 from nearwise.validation.parameters import Settings
 from nearwise.validation.rows import Rows, as_pandas, check_rows, densified

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.auto_metric import AutoMetric
-from nearwise.auto.steps import first_encoder, steps_of
+from nearwise.auto.steps import first_encoder
 from nearwise.hints import (
     Estimator,
     TableLike,
@@ -16,6 +16,7 @@ from nearwise.hints import (
 from nearwise.learners.base import is_metric
 from nearwise.runtime.workers import spans
 from nearwise.tasks.affine import as_affine
+from nearwise.tasks.steps import steps_of
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.validation.rows import check_rows, densified, feature_names
 

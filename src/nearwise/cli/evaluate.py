@@ -5,7 +5,6 @@ from sklearn.base import is_regressor
 
 from nearwise.auto import evaluation
 from nearwise.auto.auto_metric import AutoMetric
-from nearwise.auto.steps import steps_of
 from nearwise.auto.verdict import Verdict
 from nearwise.cli import search_input
 from nearwise.cli import training_input as given
@@ -26,6 +25,7 @@ from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
 from nearwise.io.taught_rows import are_taught
 from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
+from nearwise.tasks.steps import steps_of
 from nearwise.tasks.tables.spelling import name_key
 from nearwise.validation.rows import feature_names
 

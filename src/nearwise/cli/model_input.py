@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from nearwise.auto.steps import first_encoder, steps_of
+from nearwise.auto.steps import first_encoder
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
 from nearwise.io import images
@@ -14,6 +14,7 @@ from nearwise.learners.base import is_metric, is_similarity
 from nearwise.learners.siamese.estimator import Siamese
 from nearwise.prediction.predictor import Predictor
 from nearwise.search.adapter import SearchAdapter
+from nearwise.tasks.steps import steps_of
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.tasks.tables.reading import Reading
 from nearwise.validation.rows import feature_names

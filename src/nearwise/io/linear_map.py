@@ -8,10 +8,11 @@ from sklearn.preprocessing import Normalizer
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.auto.auto_metric import AutoMetric, encoder_of
-from nearwise.auto.steps import first_encoder, steps_of
+from nearwise.auto.steps import first_encoder
 from nearwise.notices import warn
 from nearwise.runtime.memory import require_memory
 from nearwise.tasks.affine import Affine, as_affine
+from nearwise.tasks.steps import steps_of
 from nearwise.tasks.tables.encoder import TableEncoder
 from nearwise.validation.rows import Rows, check_rows, feature_names
 

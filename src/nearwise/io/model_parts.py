@@ -10,11 +10,11 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from nearwise.auto.steps import steps_of
 from nearwise.io.sklearn_steps import class_named, kind_of
 from nearwise.learners.base import LinearMetric
 from nearwise.registry import CUSTOM
 from nearwise.tasks.index import Index
+from nearwise.tasks.steps import steps_of
 
 _GRAPH = "embedding_ rows_ distinct_ n_neighbors_ eigenvalues_"
 _STREAM = "basis_ iterate_ levels_ n_seen_ opening_ scale_ snapshots_"

@@ -8,7 +8,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
 from nearwise.auto.folds import are_vectors
-from nearwise.auto.steps import steps_of
 from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
 from nearwise.io.taught_rows import TAUGHT, are_taught, with_taught
 from nearwise.learners.base import is_similarity
@@ -21,6 +20,7 @@ from nearwise.serve.inputs import Inputs
 from nearwise.serve.questions import next_pair, next_triplet
 from nearwise.serve.reasons import Regions, by_words, reasons_for
 from nearwise.serve.spaces import Space, space_of
+from nearwise.tasks.steps import steps_of
 from nearwise.tasks.tables.encoder import TableEncoder
 
 _WIDEST, _REDUCED = 400, 256  # columns

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from nearwise.learners.base import is_similarity
 from nearwise.runtime.devices import on_host
+from nearwise.tasks.steps import steps_of
 from nearwise.tasks.tables.frames import from_records, selected
 from nearwise.tasks.text.inputs import as_texts
 from nearwise.validation.rows import as_pandas, checked_coordinates, feature_names
@@ -49,7 +49,7 @@ def embedded(metric: Any, X: Any, *, as_queries: bool) -> np.ndarray:
 
 
 def _transformed(metric: Any, X: Any, *, as_queries: bool) -> Any:
-    first, *rest = _steps(metric)
+    first, *rest = steps_of(metric) or [metric]
     # A step that learned from labels knows only the vectors that `transform` gave it.
     if not _reads_texts(first) or any(get_tags(step).target_tags.required for step in rest):
         return metric.transform(X)
@@ -62,17 +62,12 @@ def _transformed(metric: Any, X: Any, *, as_queries: bool) -> Any:
 
 def empty_texts(metric: Any, X: Any) -> np.ndarray | None:
     """Which rows are empty texts, or None if none is. A table's empty cells are not such rows."""
-    if isinstance(X := as_pandas(X), pd.DataFrame) and not _reads_texts(_steps(metric)[0]):
+    if isinstance(X := as_pandas(X), pd.DataFrame) and not any(
+        map(_reads_texts, steps_of(metric)[:1])
+    ):
         return None
     is_empty = np.array([not text.replace("\0", "").strip() for text in as_texts(X) or ()])
     return is_empty if is_empty.any() else None
-
-
-def _steps(metric: Any) -> list[Any]:
-    if not isinstance(metric, Pipeline):
-        return [metric]
-    steps = [step for _, step in metric.steps if step not in (None, "passthrough")]
-    return [inner for step in steps for inner in _steps(step)] or [metric]
 
 
 def _reads_texts(step: Any) -> bool:
