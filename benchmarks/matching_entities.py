@@ -17,6 +17,9 @@ ENTITY_SETS = (
 PLAIN_TABLES = (
     "adult", "ames", "bank_marketing", "california", "churn", "credit_data", "diamonds", "magic",
 )  # fmt: skip
+CATALOGUES = {
+    "Abt": "abt_buy", "Amazon": "amazon_google", "Walmart": "walmart_amazon", "DBLP": "dblp_acm",
+}  # fmt: skip
 MOST_ROWS, N_ANSWERS, N_SPLITS = 5000, 100, 3
 
 
@@ -65,6 +68,8 @@ def tables_without_duplicates(data):
     for name in ENTITY_SETS:
         tables, true = read_set(data, name)
         yield name, pd.concat(tables)[~pd.Series(true).duplicated().to_numpy()]
+    for name, folder in CATALOGUES.items():
+        yield name, read_text(data / "matching" / folder / "tableA.csv.gz").drop(columns="id")
 
 
 def without_duplicates(data):

@@ -93,6 +93,36 @@ def test_a_number_or_a_sign_makes_another_name(endings):
     assert_array_equal(entities(names + [name.upper() for name in names[:20]]), np.r_[:120, :20])
 
 
+def editions(n_lines, seed=0):
+    """A catalogue of different things, whose titles are a line's name and a word or two."""
+    rng = np.random.default_rng(seed)
+    lines = [" ".join(records.words(rng, 4)) for _ in range(n_lines)]
+    extras = records.words(rng, 40)
+    titles = [f"{line} {extra}" for line in lines for extra in rng.choice(extras, 5, replace=False)]
+    return rng.permutation(titles + lines[::4]).tolist()
+
+
+def test_the_editions_in_a_catalogue_stay_apart_and_retyped_titles_are_found():
+    titles = editions(150)
+    found = entities(titles + [title[:9] + "q" + title[9:] for title in titles[:5]])
+    assert_array_equal(found, np.r_[: len(titles), :5])
+
+
+def test_two_catalogues_of_other_editions_have_no_links():
+    titles = editions(150)
+    left, right = titles[::2], titles[1::2]
+    assert nw.Matcher().fit(left, to=right).match(left, to=right).empty
+
+
+def test_two_lists_that_word_a_few_shared_names_differently_are_linked():
+    rng = np.random.default_rng(0)
+    towns, trades = records.words(rng, 60), records.words(rng, 10)
+    names = [f"{own} {rng.choice(towns)} {rng.choice(trades)}" for own in records.words(rng, 760)]
+    left, right = names[:400], [name + " limited" for name in names[360:]]
+    found = nw.Matcher().fit(left, to=right).match(left, to=right)
+    assert np.count_nonzero(found["left"] == found["right"] + 360) >= 36
+
+
 def test_placeholders_count_as_empty_cells():
     table = with_repeats(staff(800), 200)
     is_unknown, found = np.random.default_rng(0).random(1000) < 0.3, []

@@ -53,6 +53,8 @@ class Column(NamedTuple):
     """The hashes of the values that stand for an empty cell."""
     is_minor: bool = False
     """In a wide table, whether only its level of agreement is weighed."""
+    has_slips: bool = False
+    """For a text, whether one that differs by a single letter has a level of its own."""
 
     @property
     def label(self) -> str:
@@ -137,7 +139,7 @@ def _with_spelling(column: Column, sides: list[pd.Series]) -> Column:
         column.kind != "code" and bool(sample.str.count(rf"\b({cells.NUMERAL})\b").any())
     )
     return column._replace(
-        has_signs=has_signs, has_numerals=has_numerals, separator=_separator(sample)
+        has_slips=True, has_signs=has_signs, has_numerals=has_numerals, separator=_separator(sample)
     )
 
 

@@ -24,6 +24,8 @@ EQUALS = slice(EQUAL, EQUAL + len(_COMMON) + 1)
 RENUMBERED, NEAR_SLIP, NEAREST, NEARER, NEAR, N_LEVELS = range(EQUALS.stop, EQUALS.stop + 6)
 """Names that are alike but for a number, and amounts that have few others between them."""
 _BETWEEN, _KILOMETRES = (0.002, 0.012, 0.07), (0.1, 1.0, 10.0)
+_SLIP_COSINE = 0.3  # A slip leaves at least this of a text, so others need no edit distance.
+_OWN_CODE = 0.1  # of the weight of one rare word
 
 
 class Comparison(NamedTuple):
@@ -66,6 +68,11 @@ def compare(records: Records, pairs: np.ndarray) -> Comparison:
             n_edits = _edit_distances(values, a[rest], b[rest], column.kind)
             edits[number, rest] = 1 - n_edits / lengths[rest]
             is_equal[rest], is_slip[rest] = n_edits == 0, n_edits == 1
+        elif column.has_slips:
+            rest = np.flatnonzero(is_filled & ~is_equal & (cosines[number] >= _SLIP_COSINE))
+            rest = rest[np.abs(values.lengths[a[rest]] - values.lengths[b[rest]]) <= 1]
+            rest = rest[_edit_distances(values, a[rest], b[rest], column.kind) <= 1]
+            is_slip[rest] = ~have_own_codes(word_evidence(records, pairs[rest]))
         likeness = np.maximum(edits[number], cosines[number])
         if column.kind == "number" and not (column.quantiles or column.is_point):
             likeness = np.fmax(likeness, _closeness(values, a, b, column))
@@ -225,6 +232,11 @@ def word_evidence(records: Records, pairs: np.ndarray) -> np.ndarray:
         records.words, records.trigrams, records.spellings, records.word_weights,
         records.word_kinds, len(records.trigram_weights), records.is_worded, pairs,
     )  # fmt: skip
+
+
+def have_own_codes(evidence: np.ndarray) -> np.ndarray:
+    """From `word_evidence`, whether each of two records has a code that the other lacks."""
+    return (evidence[:, 1:, 3].max(axis=1) > _OWN_CODE).all(axis=0)
 
 
 def _overlap_measures(number: int, sums: np.ndarray) -> Iterator[Measure]:

@@ -13,11 +13,12 @@ from nearwise.matching.fellegi_sunter import independent, regressed
 from nearwise.matching.identity import Chances, chances_of_matching
 from nearwise.matching.records import Records
 from nearwise.matching.sampling import Sample, draw_sample
-from nearwise.matching.texts import are_texts, chances_of_texts
+from nearwise.matching.texts import are_retyped, are_texts, guess_matches
 from nearwise.matching.training import Trainer
 
 _TEXT_ANCHORS, _ANCHORS = 1000, 3000  # records, whose candidates a distance learns from
 _LEAST_WEIGHT = 2000  # of all self-taught pairs together, or few would teach nothing
+_REWORDED = 0.25  # Too low a chance for a match, and high enough to be asked about.
 
 
 class Start(NamedTuple):
@@ -47,7 +48,10 @@ def learn_unlabelled(records: Records, candidates: Candidates, rng: np.random.Ra
     rows = rng.permutation(rows)[: _TEXT_ANCHORS if by_text else _ANCHORS]
     (lines,) = np.nonzero(sample.is_candidate & np.isin(sample.pairs, rows).any(axis=1))
     if by_text:
-        chances[lines] = chances_of_texts(records, candidates, sample.pairs[lines], chances[lines])
+        guess = guess_matches(records, candidates, rows, sample.pairs[lines], chances[lines])
+        if not guess.are_reworded:
+            return _by_slips(records, sample, lines, guess.chances)
+        chances[lines] = guess.chances
     both = np.r_[lines, np.flatnonzero(~sample.is_candidate)]
     evidence = independent(
         records, sample.take(both), (chances * sample.is_candidate)[both]
@@ -72,8 +76,24 @@ def _by_levels(
         entities = average_linkage(sample.pairs, leads, known_from(NO_ANSWERS, len(records)))
         chances = (chances + np.equal(*entities[thin.pairs.T])) / 2
         distance = regressed(records, thin, chances)
-    scores = distance.prior + thin.sum_of(distance.evidence)
-    return Start("Fellegi-Sunter", distance, _false_share(scores, expit(scores), thin.weights))
+    return _start(distance, thin)
+
+
+def _by_slips(records: Records, sample: Sample, lines: np.ndarray, guessed: np.ndarray) -> Start:
+    """Only retyped records match. The pairs in `lines` stand for all the other candidates."""
+    is_retyped = are_retyped(records, sample)
+    chances, weights = np.zeros(len(sample.pairs)), sample.weights * ~sample.is_candidate
+    chances[lines] = _REWORDED * guessed
+    weights[lines] = sample.weights @ sample.is_candidate / len(lines)
+    chances[is_retyped], weights[is_retyped] = 1, sample.weights[is_retyped]
+    (kept,) = np.nonzero(weights)
+    sample = sample._replace(weights=weights).take(kept)
+    return _start(regressed(records, sample, chances[kept]), sample)
+
+
+def _start(distance: Distance, sample: Sample) -> Start:
+    scores = distance.prior + sample.sum_of(distance.evidence)
+    return Start("Fellegi-Sunter", distance, _false_share(scores, expit(scores), sample.weights))
 
 
 def _false_share(scores: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> float:
