@@ -10,6 +10,7 @@ from nearwise.cli.search_input import read_judged
 from nearwise.io.collection_files import Columns
 from nearwise.report import write_report
 from nearwise.tasks.tables.reading import UNSET
+from text_models import save_model
 
 FIT = "fit q.npz --documents d.npz --links train.txt -o m.nw"
 
@@ -39,6 +40,24 @@ def faq(run):
     ]
     (table := pd.DataFrame(rows, columns=["question", "answer"])).to_csv("faq.csv", index=False)
     return table
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("dot", "dot product"), ("euclidean", "Euclidean distance")]
+)
+def test_the_commands_rank_by_a_declared_similarity(run, name, words, tmp_path):
+    _, model = save_model(tmp_path, similarity_fn_name=name)
+    rng = np.random.default_rng(0)
+    Q, D = (rng.normal(size=(n, 8)) * rng.uniform(1, 4, (n, 1)) for n in (100, 40))
+    ranks = np.argsort(-model.similarity(Q, D).numpy())
+    np.savez("d.npz", X=D, ids=[f"d{row}" for row in range(40)])
+    np.savez("q.npz", X=Q, ids=[f"q{row}" for row in range(100)])
+    Path("train.txt").write_text("".join(f"q{q} 0 d{d} 1\n" for q, d in enumerate(ranks[:, 0])))
+    assert f"Kept plain {words}" in run(f"{FIT} --encoder {tmp_path / 'model'}").out
+    found = json.loads(run("search m.nw d.npz --query q.npz -k 3 --json").out)
+    assert [row["id"] for row in found] == [f"d{row}" for row in ranks[:, :3].ravel()]
+    verdict = json.loads(run("evaluate m.nw d.npz --test q.npz --links train.txt --json").out)
+    assert (verdict["baseline"], verdict["score"], verdict["plain_metric"]) == (1, 1, words)
 
 
 def test_evaluate_agrees_with_trec_eval_on_what_search_lists(run, vectors):

@@ -36,8 +36,7 @@ def remembered():
 
 def problem_of(queries, links):
     info = read_row_info(len(queries), None, None, None)
-    Q = vectors.unit_block(queries, "queries")
-    return Problem(Q, links.to, links, None, info, np.random.RandomState(0))
+    return Problem(queries, links.to, links, None, info, np.random.RandomState(0))
 
 
 Q, LINKS = judged()
@@ -107,6 +106,9 @@ def test_the_score_is_that_of_trec_eval_with_ties_and_unjudged_documents(fitted,
         training.Method(2.0),
         training.Method(2.0, True, True),
         training.Method(2.0, True, n_components=5),
+        training.Method(2.0, measure=vectors.Measure("dot")),
+        training.Method(2.0, True, True, measure=vectors.Measure("dot")),
+        training.Method(2.0, True, n_components=5, measure=vectors.Measure("dot")),
     ],
 )
 def test_the_loss_is_its_formula_and_has_its_gradient(method, mined, monkeypatch):
@@ -114,6 +116,8 @@ def test_the_loss_is_its_formula_and_has_its_gradient(method, mined, monkeypatch
     monkeypatch.setattr(training, "_BATCH", 4)
     rng = np.random.default_rng(0)
     queries, documents = (normalize(rng.normal(size=(n, 8))).astype("f4") for n in (10, 12))
+    if method.measure.keeps_lengths:  # The longest would overflow a plain exponential.
+        documents *= np.geomspace(0.3, 30, 12, dtype="f4")[:, None]
     grades = rng.integers(1, 4, (10, 12)) * (
         (rng.random((10, 12)) < 0.2) | np.eye(10, 12, dtype=bool)
     )

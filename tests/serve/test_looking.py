@@ -15,6 +15,7 @@ from sklearn.preprocessing import scale
 import nearwise as nw
 from clients import by_label, nearest, ok, refused, teach
 from samples import remarks
+from text_models import save_model
 
 SAVED = Path(__file__).parents[1] / "io" / "saved"
 
@@ -122,6 +123,19 @@ def test_a_search_adapter_ranks_as_its_index_does(serve):
     assert [row["id"] for row in found] == ["abc"[row] for row in rows]
     assert_allclose([row["score"] for row in found], scores)
     assert nearest(client, text="my money", distance="plain")[0]["id"] == "c"
+
+
+@pytest.mark.parametrize("name", ["dot", "euclidean"])
+def test_the_plain_side_of_an_adapter_is_its_models_similarity(serve, name, tmp_path):
+    folder, model = save_model(tmp_path, similarity_fn_name=name)
+    documents = ["a", "b", "c", "a b", "b c a", "c c c c", "q p", "a a b b q"]
+    queries = [f"{a} {b} {c} :" for a in "abc" for b in "abc" for c in "abc"]
+    links = nw.Links([[row, row // 9] for row in range(27)], documents, n_rows=27)
+    nw.save(nw.SearchAdapter(nw.TextEncoder(folder, cache_dir=False)).fit(queries, links), "s.nw")
+    pd.DataFrame({"id": [*"01234567"], "text": documents}).to_csv("docs.csv", index=False)
+    found = nearest(serve("docs.csv", model="s.nw"), text="b q", distance="plain")
+    [scores] = model.similarity(model.encode(["b q"]), model.encode(documents)).numpy()
+    assert [int(row["id"]) for row in found] == np.argsort(-scores)[: len(found)].tolist()
 
 
 @pytest.fixture

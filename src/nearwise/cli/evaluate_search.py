@@ -1,6 +1,5 @@
 """What `evaluate` does with a search adapter."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -27,10 +26,7 @@ def judge_adapter(adapter: SearchAdapter, judged: Judged) -> Verdict:
         values = ndcg(found, links._relevance(), _DEPTH)
         return Scores(*(part[weights > 0] for part in (values, values, weights, groups)))
 
-    cosine = copy.copy(adapter)
-    cosine.query_map_ = cosine.document_map_ = cosine.moves_ = None
-    cosine.blend_ = 0.0
-    plain = scores(cosine)
-    learned = plain if adapter.method_ == "cosine" else scores(adapter)
-    verdict = judge(plain, learned, f"nDCG@{_DEPTH}", "cosine")
+    plain, name = scores(adapter._unlearned()), adapter.verdict_.plain_metric
+    learned = plain if adapter.method_ == name else scores(adapter)
+    verdict = judge(plain, learned, f"nDCG@{_DEPTH}", name)
     return replace(verdict, dimensions=adapter.verdict_.dimensions)

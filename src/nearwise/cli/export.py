@@ -21,6 +21,10 @@ _USE = {
     "": "For queries, call the model's encode_query method. Its encode method treats each text as "
     "a document.",
 }
+_USE_SCALED = (
+    "The file holds query_map and document_map, for vectors that are divided by its scale and not "
+    "normalised. For Euclidean distance, append 1 to each query and -|d|^2 / 2 to each document d."
+)
 
 
 def export(args: Export) -> None:
@@ -65,7 +69,8 @@ def _export_adapter(
         if documents.has_answers:
             note(f"The documents are the {len(X)} different answers. --json lists their ids.")
     columns = exports.export(adapter, output, X)
-    note(_USE[suffix])
+    is_scaled = suffix == ".npz" and adapter._measure.keeps_lengths
+    note(_USE_SCALED if is_scaled else _USE[suffix])
     if as_json:
         print_json({"output": str(output), "columns": columns, **facts})
     else:

@@ -48,8 +48,8 @@ def fit_search(
         )
         return
     kept = (
-        "Kept plain cosine similarity"
-        if adapter.method_ == "cosine"
+        f"Kept plain {adapter._measure.full_name}"
+        if adapter.method_ == adapter.verdict_.plain_metric
         else f"Learned {adapter.method_}"
     )
     print(f"{kept}, on {len(queries.ids)} queries and {len(documents.ids)} documents")

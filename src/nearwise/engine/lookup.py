@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.preprocessing import normalize
 
 from nearwise.runtime.workers import Workers, spans
@@ -70,6 +71,24 @@ class ProductLookup:
         alike = np.pad(normalize(queries) * self._length, ((0, 0), (0, 1)))
         _, rows = self._lookup.nearest(alike, k)
         return np.transpose([np.vecdot(queries, self.rows[rank]) for rank in rows.T]), rows
+
+
+class ManhattanLookup:
+    """Rows for searches by Manhattan distance, which measure every pair."""
+
+    def __init__(self, rows: np.ndarray, n_jobs: int | None) -> None:
+        self.rows, self._n_jobs = rows, n_jobs
+
+    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        def of_block(block: slice) -> tuple[np.ndarray, np.ndarray]:
+            distances = cdist(queries[block], self.rows, "cityblock")
+            rows = distances.argsort(axis=1, kind="stable")[:, :k].copy()
+            return np.take_along_axis(distances, rows, 1), rows
+
+        with Workers(self._n_jobs) as workers:
+            found = workers.map(of_block, spans(len(queries), 1 + _BLOCK_CELLS // len(self.rows)))
+        distances, rows = map(np.vstack, zip(*found, strict=True))
+        return distances, rows
 
 
 def nearest_in(

@@ -12,18 +12,25 @@ from nearwise.io import model_folder
 from nearwise.notices import warn
 from nearwise.search import maps
 from nearwise.search.adapter import SearchAdapter
+from nearwise.search.vectors import Measure
 
 
 def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
     """Return the names of the input columns, of which a folder, which takes text, has none."""
     suffix = adapter_format(path)
     check_is_fitted(adapter)
-    encoder, arrays = adapter.encoder_, _arrays(adapter)
+    encoder, arrays, measure = adapter.encoder_, _arrays(adapter), adapter._measure
     if not suffix and (encoder is None or encoder.model is None):
         raise ValueError(
             "A folder for sentence-transformers needs a pretrained model, and this adapter was "
             f"fitted on {'n-grams' if encoder else 'vectors'}. Name the model with encoder= or "
             "--encoder in the fit, or export to .npz, .onnx or .faiss."
+        )
+    if not suffix and measure.n_added:
+        raise ValueError(
+            "This adapter's model declares Euclidean distance, so its scores need each document's "
+            "squared length, which a sentence-transformers folder cannot compute. Export to .npz, "
+            ".onnx or .faiss."
         )
     if suffix == ".faiss" and X is None:
         raise ValueError(
@@ -36,13 +43,15 @@ def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
         warn(f"{path} maps documents but holds none, so those that were given are not used.")
     if not suffix:
         assert encoder is not None
-        model_folder.write(path, encoder, arrays["query_map"], arrays["document_map"])
+        model_folder.write(
+            path, encoder, arrays["query_map"], arrays["document_map"] / measure.scale
+        )
         return []
     with replacing(path) as file:
         if suffix == ".npz":
             np.savez(file, **arrays)
         else:
-            file.write((_onnx if suffix == ".onnx" else _faiss)(arrays))
+            file.write((_onnx if suffix == ".onnx" else _faiss)(arrays, measure))
     return [f"x{column}" for column in range(adapter.n_features_in_)]
 
 
@@ -81,7 +90,8 @@ def _warn_of_losses(adapter: SearchAdapter, path: Path, suffix: str) -> None:
 
 
 def _arrays(adapter: SearchAdapter) -> dict[str, Any]:
-    own, same = adapter._maps, np.eye(adapter.n_features_in_, dtype=np.float32)
+    own, measure = adapter._maps, adapter._measure
+    same = np.eye(adapter.n_features_in_ + measure.n_added, dtype=np.float32)
     arrays = {
         "query_map": same if own.queries is None else own.queries,
         "document_map": same if own.documents is None else own.documents,
@@ -89,10 +99,14 @@ def _arrays(adapter: SearchAdapter) -> dict[str, Any]:
     if own.moves is not None and own.keys is not None:
         arrays |= {"moves": own.moves, "keys": own.keys, "probes": maps.keys_of(same)}
         arrays["radius"] = np.array(maps._SAME)
-    return {name: np.asarray(array, np.float32) for name, array in arrays.items()}
+    arrays = {name: np.asarray(array, np.float32) for name, array in arrays.items()}
+    if measure.keeps_lengths:
+        arrays["similarity"] = np.array(measure.similarity)
+        arrays["scale"] = np.array(measure.scale, np.float32)
+    return arrays
 
 
-def _onnx(arrays: dict[str, Any]) -> bytes:
+def _onnx(arrays: dict[str, Any], measure: Measure) -> bytes:
     onnx, (p, d) = extras.require("onnx", "export"), arrays["query_map"].shape
     helper, nodes, constants = onnx.helper, list[Any](), list[Any]()
 
@@ -106,8 +120,18 @@ def _onnx(arrays: dict[str, Any]) -> bytes:
         nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
-    rows = then("LpNormalization", "X", axis=1, p=2)
-    queries, documents = (then("MatMul", rows, arrays[f"{s}_map"].T) for s in ("query", "document"))
+    if measure.keeps_lengths:
+        asked = rows = then("Div", "X", arrays["scale"])
+    else:
+        asked = rows = then("LpNormalization", "X", axis=1, p=2)
+    if measure.n_added:
+        zero, one, half = (np.array(value, np.float32) for value in (0, 1, -0.5))
+        squares = then("ReduceSumSquare", rows, axes=[1])
+        last = then("Mul", then("Where", then("Greater", squares, zero), squares, one), half)
+        asked = then("Pad", rows, np.array([0, 0, 0, 1], np.int64), one)
+        rows = then("Concat", rows, last, axis=1)
+    queries = then("MatMul", asked, arrays["query_map"].T)
+    documents = then("MatMul", rows, arrays["document_map"].T)
     if "moves" in arrays:
         keys, own = arrays["keys"], then("MatMul", rows, arrays["probes"])
         nearness = then("Sub", then("MatMul", own, keys.T), np.vecdot(keys, keys) / 2)
@@ -115,12 +139,15 @@ def _onnx(arrays: dict[str, Any]) -> bytes:
         gaps = then("ReduceL2", then("Sub", own, then("Gather", keys, nearest)), axes=[1])
         moved = then("Add", documents, then("Gather", arrays["moves"], nearest))
         documents = then("Where", then("Less", gaps, arrays["radius"]), moved, documents)
-    outputs = {"query_embedding": queries, "document_embedding": documents}
-    for name, mapped in outputs.items():
-        then("LpNormalization", mapped, output=name, axis=1, p=2)
+    outputs = "query_embedding", "document_embedding"
+    then("LpNormalization", queries, output=outputs[0], axis=1, p=2)
+    if measure.keeps_lengths:
+        then("Identity", documents, output=outputs[1])
+    else:
+        then("LpNormalization", documents, output=outputs[1], axis=1, p=2)
     X, *ends = (
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n_rows", width])
-        for name, width in ({"X": d} | dict.fromkeys(outputs, p)).items()
+        for name, width in ({"X": d - measure.n_added} | dict.fromkeys(outputs, p)).items()
     )
     return helper.make_model(
         helper.make_graph(nodes, "adapter", [X], ends, constants),
@@ -128,10 +155,13 @@ def _onnx(arrays: dict[str, Any]) -> bytes:
     ).SerializeToString()  # fmt: skip
 
 
-def _faiss(arrays: dict[str, Any]) -> Any:
+def _faiss(arrays: dict[str, Any], measure: Measure) -> Any:
     faiss, (p, d) = extras.require("faiss", "export"), arrays["query_map"].shape
-    product, store = faiss.LinearTransform(d, p, False), faiss.IndexFlatIP(p)
-    faiss.copy_array_to_vector(arrays["query_map"].ravel(), product.A)
+    matrix, bias = np.hsplit(arrays["query_map"], [d - measure.n_added])
+    product = faiss.LinearTransform(matrix.shape[1], p, bool(bias.size))
+    store = faiss.IndexFlatIP(p)
+    faiss.copy_array_to_vector(matrix.ravel() / measure.scale, product.A)
+    faiss.copy_array_to_vector(bias.ravel(), product.b)
     product.is_trained = True
     store.add(arrays["documents"])
     index = faiss.IndexPreTransform(faiss.NormalizationTransform(p), store)

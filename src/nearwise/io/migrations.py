@@ -14,6 +14,8 @@ def migrated(value: Any, version: int) -> Any:
     value = {key: migrated(item, version) for key, item in value.items()}
     if value.get("kind") in ("AutoClassifier", "AutoRegressor") and "fitted" in value:
         value["fitted"].setdefault("seen_", None)
+    if value.get("kind") == "SearchAdapter" and value.get("fitted"):
+        value["fitted"]["scale_"] = 1.0
     if value.get("kind") == "TableEncoder" and "fitted" in value:
         _table_encoder_from_1(value["fitted"])
     if value.get("kind") == "Matcher" and "fitted" in value:

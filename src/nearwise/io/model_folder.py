@@ -38,17 +38,19 @@ def write(path: Path, encoder: TextEncoder, queries: np.ndarray, documents: np.n
     modules = extras.require("sentence_transformers.sentence_transformer.modules", "text")
     torch, network.truncate_dim = extras.require("torch", "text"), None
     width = network.get_embedding_dimension()
+    is_cosine = encoder.similarity_ == "cosine"
 
-    def route(matrix: np.ndarray) -> list[object]:
+    def route(matrix: np.ndarray, *, normalize: bool) -> list[object]:
         # The columns of zeros cut what a truncate_dim did, which comes after all modules.
         weight = torch.tensor(np.pad(matrix, ((0, 0), (0, width - matrix.shape[1]))))
         dense = modules.Dense(width, len(matrix), False, None, init_weight=weight)
-        return [dense, modules.Normalize()]
+        return [dense, modules.Normalize()] if normalize else [dense]
 
-    network.append(modules.Router.for_query_document(route(queries), route(documents)))
+    routes = route(queries, normalize=True), route(documents, normalize=is_cosine)
+    network.append(modules.Router.for_query_document(*routes))
     network.prompts = dict(zip(["query", "document"], encoder._prompts(), strict=True))
     network.default_prompt_name = "document" if network.prompts["document"] else None
-    network.similarity_fn_name = "cosine"
+    network.similarity_fn_name = encoder.similarity_
     path = path.resolve()
     remove_abandoned_drafts(path.parent)
     draft, old = (path.with_name(f".{uuid.uuid4().hex}.part") for _ in range(2))

@@ -50,7 +50,7 @@ _FITTED = {
     "PairVerifier": "learner_ threshold_",
     "RFM": "task_",
     "SearchAdapter": "query_map_ document_map_ moves_ move_keys_ blend_ encoder_ quiet_directions_ "
-    "method_ race_ verdict_ unseen_verdict_",
+    "method_ race_ scale_ verdict_ unseen_verdict_",
     "Siamese": "loss_ mean_ n_components_ own_network_ scale_ shape_ weights_",
     "TableEncoder": "columns_ dropped_ dropped_kinds_ leaks_",
     "sklearn.MaxAbsScaler": "scale_",

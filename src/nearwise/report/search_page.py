@@ -59,7 +59,7 @@ def write_search_report(
 
     def race(ax: Any) -> None:
         plots.plot_race(adapter, ax=ax).set_xlabel(
-            "percentage points gained over plain cosine similarity"
+            f"percentage points gained over plain {adapter._measure.full_name}"
         )
 
     write_page(
@@ -67,6 +67,7 @@ def write_search_report(
         "search.html",
         title=title,
         adapter=adapter,
+        plain=adapter._measure,
         race=sorted(adapter.race_, key=lambda entry: -entry["score"]),
         race_picture=png_of(race, 1.2 + 0.24 * len(adapter.race_)),
         gains_picture=gains.any() and png_of(lambda ax: plots.plot_gains(gains, ax=ax), 3.2),

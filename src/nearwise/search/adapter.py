@@ -50,12 +50,16 @@ y : Links
 @_documented
 @estimator
 class SearchAdapter(Learner):
-    """Learn from queries with known answers to rank documents better than plain cosine does.
+    """Learn from queries with known answers to rank documents better than the embeddings do.
 
     It takes texts, or embeddings from any one model, and works best with a few hundred queries or
     more. By default it changes only the queries, so an existing index of the documents stays
     valid. Search with ``Index(adapter)``, or give the vectors of `transform_queries` to a vector
     database. Each fit tests itself on held-out queries, and reports in `verdict_`.
+
+    It starts from the plain similarity, and is tested against it. That is the cosine, unless the
+    model of `encoder` declares the dot product or Euclidean distance. A model that declares
+    Manhattan distance is refused, since no dot product ranks as that does.
 
     Parameters
     ----------
@@ -63,6 +67,7 @@ class SearchAdapter(Learner):
         How texts are embedded: the name or folder of a sentence-transformers model, or a
         `TextEncoder`. None uses word and character n-grams, and needs no download. If the fit is
         given embeddings, name the model that made them here, and later queries may be texts.
+        Such embeddings must have the lengths that the model gave them.
     reindex : bool
         Whether to also try changing the documents' vectors, by a linear map and by a small offset
         for each document that is relevant to a training query. This usually gains more, but an
@@ -83,8 +88,8 @@ class SearchAdapter(Learner):
     verdict_ : Verdict
         The result of the test on held-out queries; print it to read it. Its `score` is the
         adapter's nDCG@10, which is 1 if the first ten results are the best possible, and its
-        `baseline` that of plain cosine. `interval` is the 95% interval of their difference, and
-        `outcome` is "helped", "harmed" or "no_evidence".
+        `baseline` that of the plain similarity, which `plain_metric` names. `interval` is the 95%
+        interval of their difference, and `outcome` is "helped", "harmed" or "no_evidence".
     unseen_verdict_ : Verdict
         The same for the held-out queries whose documents no training query was linked to. It
         shows what to expect for documents that are added later.
@@ -92,22 +97,25 @@ class SearchAdapter(Learner):
         The name of the method that was chosen.
     race_ : list of dict
         The methods that were compared. Each has its name as "method", its validation "score", the
-        95% "interval" of its gain over plain cosine, and whether it was "chosen".
+        95% "interval" of its gain over the baseline, and whether it was "chosen".
     skipped_ : dict of str to str
         For each method that was not tried, the reason.
     held_out_ : dict of arrays
-        The positions of the held-out queries as "query", with the nDCG@10 of each under plain
-        cosine as "baseline" and under the adapter as "score".
+        The positions of the held-out queries as "query", with the nDCG@10 of each under the plain
+        similarity as "baseline" and under the adapter as "score".
     query_map_ : ndarray of shape (n_components, n_features) or None
-        The linear map of the queries, or None if they are not mapped.
+        The linear map of the queries, or None if they are not mapped. For Euclidean distance,
+        both maps take one more column; see `transform_documents`.
     document_map_ : ndarray of shape (n_components, n_features) or None
         The linear map of the documents, or None if they are not mapped.
+    scale_ : float
+        The length of a usual document, by which all vectors are divided. It is 1 for the cosine.
     moves_ : ndarray of shape (n_moved, n_components) or None
         The offsets that `reindex` learned for single documents.
     move_keys_ : ndarray of shape (n_moved, 32) or None
         A short projection of each such document's vector, by which it is recognised again.
     blend_ : float
-        The weight of the BM25 keyword score, which is added to the cosine after being scaled to 1
+        The weight of the BM25 keyword score, which is added to the score after being scaled to 1
         for each query's best document. It is 0 for embeddings. Only `Index` and `score` apply it.
     encoder_ : TextEncoder or None
         The fitted encoder of texts.
@@ -125,13 +133,13 @@ class SearchAdapter(Learner):
 
     Notes
     -----
-    The fit sets a quarter of the queries aside. On the others it compares plain cosine, linear
-    maps under several penalties and, for texts, blends of each with BM25. The best is tested on
-    the queries that were set aside, and is then fitted on all. If it did harm, plain cosine is
-    kept in its place, unless `n_components` is set.
+    The fit sets a quarter of the queries aside. On the others it compares the plain similarity,
+    linear maps under several penalties and, for texts, blends of each with BM25. The best is tested
+    on the queries that were set aside, and is then fitted on all. If it did harm, the plain
+    similarity is kept in its place, unless `n_components` is set.
 
-    **Objective.** Let ``e(q, d) = exp(cosine(q, d) / 0.05)`` after the maps. Over each query q,
-    its relevant documents d and its other documents n, a map minimises::
+    **Objective.** Let ``e(q, d) = exp(q . d / 0.05)`` for the transformed vectors. Over each
+    query q, its relevant documents d and its other documents n, a map minimises::
 
         sum_qd -share(q, d) * log(e(q, d) / (e(q, d) + sum_n e(q, n))) + penalty * |change|^2 / 2
 
@@ -210,12 +218,15 @@ class SearchAdapter(Learner):
         """
         with atomic_fit(self), thread_limit(self.n_jobs):
             queries, documents, texts = self._read(X, links := _links_of(y))
-            links, d = cast(Links, Supervision.of(links, len(queries), self)), queries.shape[1]
+            measure = vectors.Measure.of(self._similarity, documents)
+            (n, n_features), self.scale_ = queries.shape, measure.scale
+            links, d = cast(Links, Supervision.of(links, n, self)), n_features + measure.n_added
             count = count_components(self.n_components, d, f"the vectors have {d} columns", d)
             budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
-            info = read_row_info(len(queries), groups, order, sample_weight)
-            problem = Problem(queries, documents, links, texts, info, rng)
-            sample = problem.pool[:: 1 + len(problem.pool) // (8 * d)]
+            info = read_row_info(n, groups, order, sample_weight)
+            problem = Problem(queries, documents, links, texts, info, rng, measure)
+            queries = measure.directions(problem.queries)
+            sample = measure.directions(problem.pool[:: 1 + len(problem.pool) // (8 * d)])
             if vectors.seem_foreign(queries, vectors.quiet_directions(sample)):
                 warn(f"The query vectors are unlike all the document vectors. {_OTHER_MODEL}")
             choice = Selection(
@@ -224,7 +235,7 @@ class SearchAdapter(Learner):
             ).run()  # fmt: skip
             self._keep(choice)
             both = np.vstack([sample, queries[:: 1 + len(queries) // (8 * d)]])
-            self.quiet_directions_, self.n_features_in_ = vectors.quiet_directions(both), d
+            self.quiet_directions_, self.n_features_in_ = vectors.quiet_directions(both), n_features
         return self
 
     def _keep(self, choice: Choice) -> None:
@@ -234,7 +245,7 @@ class SearchAdapter(Learner):
         self.verdict_, self.unseen_verdict_ = choice.verdict, choice.unseen_verdict
         self.race_, self.skipped_, self.held_out_ = choice.race, choice.skipped, choice.held_out
 
-    def _read(self, X: Any, links: Links) -> tuple[np.ndarray, Any, Texts | None]:
+    def _read(self, X: Any, links: Links) -> tuple[Any, Any, Texts | None]:
         asked, written = as_texts(X), as_texts(links.to)
         self.encoder_ = None
         if (asked is None) != (written is None) and self.encoder is None:
@@ -244,11 +255,11 @@ class SearchAdapter(Learner):
             )
         if written is not None or self.encoder is not None:
             self.encoder_ = self._fitted_encoder(written)
-            if self.encoder_.similarity_ != "cosine":
-                warn(
-                    f"{self.encoder_.model} declares the similarity {self.encoder_.similarity_!r}, "
-                    "but an adapter starts from the cosine, and is tested against it. Compare it "
-                    "with Index(adapter.encoder_), or use a model that is made for the cosine."
+            if self._similarity == "manhattan":
+                raise ValueError(
+                    f"{self.encoder_.model} declares Manhattan distance, but an adapter ranks by a "
+                    "dot product, which cannot express that. Choose another model, or search with "
+                    "this one as it is, by Index(TextEncoder(model).fit(documents))."
                 )
         Q = self._vectors(X, "queries")
         D = self._vectors(links.to, "documents")
@@ -260,7 +271,7 @@ class SearchAdapter(Learner):
         require_within(
             Q.shape[1], _MOST_COLUMNS, "columns", 0, "Each vector", "Shorten them first."
         )
-        return vectors.whole(Q, "queries"), D, Texts.of(asked, written)
+        return Q, D, Texts.of(asked, written)
 
     def _fitted_encoder(self, documents: list[str] | None) -> TextEncoder:
         if isinstance(self.encoder, TextEncoder) and hasattr(self.encoder, "ngrams_"):
@@ -285,8 +296,24 @@ class SearchAdapter(Learner):
         return getattr(self.encoder_, f"transform_{side}")(texts)
 
     @property
+    def _similarity(self) -> str:
+        return "cosine" if self.encoder_ is None else self.encoder_.similarity_
+
+    @property
+    def _measure(self) -> vectors.Measure:
+        return vectors.Measure(self._similarity, self.scale_)
+
+    @property
     def _maps(self) -> Maps:
-        return Maps(self.query_map_, self.document_map_, self.moves_, self.move_keys_)
+        parts = self.query_map_, self.document_map_, self.moves_, self.move_keys_
+        return Maps(*parts, self._measure.keeps_lengths)
+
+    def _unlearned(self) -> Self:
+        """A copy that ranks by the plain similarity."""
+        plain = copy.copy(self)
+        plain.query_map_ = plain.document_map_ = plain.moves_ = None
+        plain.blend_ = 0.0
+        return plain
 
     def transform_queries(self, X: TableLike) -> np.ndarray:
         """Give the vectors to search with.
@@ -306,7 +333,9 @@ class SearchAdapter(Learner):
     def transform_documents(self, X: TableLike) -> np.ndarray:
         """Give the vectors of the documents to be searched.
 
-        Unless `reindex` or `n_components` is set, the embeddings are only scaled to length 1.
+        Unless `reindex` or `n_components` is set, the embeddings are only scaled: to length 1 for
+        the cosine, and otherwise by `scale_`. For Euclidean distance, each such vector d gains the
+        column ``-|d|^2 / 2``, and each query a column of 1 before it is mapped.
 
         Parameters
         ----------
@@ -316,7 +345,7 @@ class SearchAdapter(Learner):
         Returns
         -------
         ndarray of float32 of shape (n_documents, n_components)
-            Vectors of length 1. A Dask array gives a Dask array, and nothing is computed yet.
+            The vectors. A Dask array gives a Dask array, and nothing is computed yet.
         """
         return self._transformed(X, "documents")
 
@@ -328,17 +357,20 @@ class SearchAdapter(Learner):
                 f"These {side} have {X.shape[1]} columns, but the adapter was fitted on "
                 f"{self.n_features_in_}. {_OTHER_MODEL}"
             )
-        shape = X.shape[0], X.shape[1] if self.query_map_ is None else len(self.query_map_)
+        width = X.shape[1] + (measure := self._measure).n_added
+        shape = X.shape[0], width if self.query_map_ is None else len(self.query_map_)
         if is_lazy(X):
             return X.rechunk({1: -1}).map_blocks(
-                lambda block: apply(vectors.unit_block(block, side)),
+                lambda block: apply(vectors.read_block(block, side, 0, measure)),
                 chunks=(X.chunks[0], shape[1]),
                 meta=np.empty((0, 0), np.float32),
             )
         require_memory(4 * shape[0] * shape[1], f"{shape[0]} vectors", "Transform them in parts.")
         E = np.empty(shape, np.float32)
-        for start, block in vectors.blocks(X, side):
-            if not start and vectors.seem_foreign(block, self.quiet_directions_):
+        for start, block in vectors.blocks(X, side, measure):
+            if not start and vectors.seem_foreign(
+                measure.directions(block), self.quiet_directions_
+            ):
                 warn(f"The vectors of these {side} are unlike all those of the fit. {_OTHER_MODEL}")
             E[start : start + len(block)] = apply(block)
         return E
@@ -372,15 +404,15 @@ class SearchAdapter(Learner):
         Supervision.of(links, Q.shape[0], self)
         if not len(links.index):
             raise ValueError("No query has a judgement, so there is nothing to score.")
-        k, D = min(DEPTH + 1, links._n_to), np.empty((0, 1))
+        k, D, measure = min(DEPTH + 1, links._n_to), np.empty((0, 1)), self._measure
         if self.blend_:
             found = Index(self, n_jobs=self.n_jobs).add(links.to).search(X, k)[1]
         else:
             D = self._vectors(links.to, "documents")
-            found = vectors.best_rows(self._as_queries(Q), D, k, self._as_rows)
+            found = vectors.best_rows(self._as_queries(Q), D, k, self._as_rows, measure.unchanged)
         texts, rows = Texts.of(X, links.to), np.unique(found)
-        near = () if texts else zip(rows, vectors.gathered(D, rows), strict=True)
-        itself = own_documents(links, texts, vectors.whole(Q, "queries"), near)
+        near = () if texts else zip(rows, vectors.gathered(D, rows, measure), strict=True)
+        itself = own_documents(links, texts, Q, near, measure)
         values = ndcg(without(found, itself), links._relevance(), DEPTH)
         return float(values[np.unique(links.index[:, 0])].mean())
 

@@ -20,6 +20,8 @@ class Maps:
     moves: np.ndarray | None = None
     """Added to the documents that have these `keys`, before that scaling."""
     keys: np.ndarray | None = None
+    keeps_lengths: bool = False
+    """Whether the documents skip that scaling."""
 
     def of_queries(self, Q: np.ndarray) -> np.ndarray:
         return Q if self.queries is None else unit(Q @ self.queries.T)
@@ -31,7 +33,7 @@ class Maps:
         if self.moves is not None:
             gaps, found = self._key_tree.query(keys_of(D), distance_upper_bound=_SAME)
             E[np.isfinite(gaps)] += self.moves[found[np.isfinite(gaps)]]
-        return unit(E)
+        return E if self.keeps_lengths else unit(E)
 
     @cached_property
     def _key_tree(self) -> KDTree:

@@ -12,7 +12,8 @@ from nearwise.engine.hashes import duplicate_groups
 from nearwise.engine.lookup import Lookup
 from nearwise.search.maps import Maps, keys_of
 from nearwise.search.training import MOST_UNMINED, Examples
-from nearwise.search.vectors import best_rows, gathered, unit
+from nearwise.search.vectors import COSINE, Measure, best_rows, gathered, read_block, unit
+from nearwise.search.vectors import whole as read_whole
 from nearwise.supervision.links import Links, ndcg
 from nearwise.supervision.row_info import RowInfo
 from nearwise.supervision.sampling import linked_groups
@@ -48,14 +49,16 @@ class Problem:
 
     def __init__(
         self,
-        queries: np.ndarray,
+        given: Any,
         documents: Any,
         links: Links,
         texts: Texts | None,
         info: RowInfo,
         rng: np.random.RandomState,
+        measure: Measure = COSINE,
     ) -> None:
-        self.queries, self.documents, self.texts = queries, documents, texts
+        self.queries = queries = read_whole(given, "queries", measure)
+        self.documents, self.texts, self.measure = documents, texts, measure
         self._links, self.relevance = links, links._relevance()
         if (n_judged := links._known.sum()) < _FEWEST_QUERIES:
             raise ValueError(
@@ -75,15 +78,15 @@ class Problem:
         self._learned = self.relevance
         if n_documents > max(MOST_UNMINED, _POOL // 4):
             self._plain = np.full((len(queries), _FINE_DEPTH + 1), -1)
-            self._plain[rows] = best_rows(queries[rows], documents, _FINE_DEPTH + 1)
+            self._plain[rows] = best_rows(queries[rows], documents, _FINE_DEPTH + 1, None, measure)
             self._learned = _at_most(self.relevance, _MOST_POSITIVES, rng)
             near = pd.unique(self._plain[rows].T.ravel())[:_POOL]  # The best ranks come first.
             refused = rng.permutation(links.index[links.grades == 0, 1])[: _POOL // 4]
             others = rng.randint(n_documents, size=_POOL // 16)
             self._pool_rows = np.unique(np.r_[near, self._learned.indices, refused, others])
-        self.pool = gathered(documents, self._pool_rows)
+        self.pool = gathered(documents, self._pool_rows, measure)
         pool = zip(self._pool_rows, self.pool, strict=True)
-        self._itself = own_documents(links, texts, queries, pool)
+        self._itself = own_documents(links, texts, given, pool, measure)
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, sparse.csr_array]:
@@ -143,19 +146,25 @@ class Problem:
     ) -> list[np.ndarray]:
         """For each weight of BM25, these queries' best documents, in the `whole` or in the pool."""
         queries, k = maps.of_queries(self.queries[rows]), _FINE_DEPTH + 1
+        measure, unchanged = self.measure, self.measure.unchanged
         if any(blends):
             assert self.texts is not None
-            documents = maps.of_documents(self.documents)
-            found = best_rows(queries, documents, BLEND_DEPTH)
+            documents = self.documents
+            if measure.keeps_lengths:  # Otherwise the encoder has scaled them.
+                documents = read_block(documents, "documents", 0, measure)
+            documents = maps.of_documents(documents)
+            found = best_rows(queries, documents, BLEND_DEPTH, None, unchanged)
             asked = [self.texts.queries[row] for row in rows]
             proposals = self._bm25.proposals(asked, queries, documents.__getitem__, found)
             lists = [proposals.best(blend, min(k, len(documents)))[1] for blend in blends]
         elif not whole:
-            lists = [self._pool_rows[best_rows(queries, self.pool, k, maps.of_documents)]]
+            lists = [
+                self._pool_rows[best_rows(queries, self.pool, k, maps.of_documents, unchanged)]
+            ]
         elif self._plain is not None and maps.queries is None:
             lists = [self._plain[rows]]
         else:
-            lists = [best_rows(queries, self.documents, k, maps.of_documents)]
+            lists = [best_rows(queries, self.documents, k, maps.of_documents, measure)]
         return [without(found, self._itself[rows]) for found in lists]
 
     def scores(self, rows: np.ndarray, found: np.ndarray) -> Scores:
@@ -206,8 +215,9 @@ def _at_most(
 def own_documents(
     links: Links,
     texts: Texts | None,
-    queries: np.ndarray,
+    queries: Any,
     documents: Iterable[tuple[int, np.ndarray]],
+    measure: Measure,
 ) -> np.ndarray:
     """The document that is each query itself, or -1. It is no answer, unless judged to be one."""
     asked: list[Hashable]
@@ -215,7 +225,7 @@ def own_documents(
     if texts:
         asked, written = [text or None for text in texts.queries], [*enumerate(texts.documents)]
     else:
-        asked = [hash(vector.tobytes()) for vector in queries]
+        asked = [hash(vector.tobytes()) for vector in read_whole(queries, "documents", measure)]
         written = [(row, hash(vector.tobytes())) for row, vector in documents]
     firsts = {key: row for row, key in reversed(written)}  # Of several copies, it ranks first.
     found = np.array([firsts.get(key, -1) for key in asked])

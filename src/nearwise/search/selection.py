@@ -16,15 +16,14 @@ from nearwise.search.problem import DEPTH, Fold, Problem
 from nearwise.search.training import Examples, Method, solve, start_map
 from nearwise.supervision.validation import N_FOLDS, Scores
 
-COSINE = Method()
 _PENALTIES = 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3
 _BLENDS = 0.0, 0.04, 0.08, 0.15, 0.25, 0.4, 0.7, 1.5
 _RACE_ROWS, _RACE_HELD, _VERDICT_HELD, _ENOUGH_UNSEEN = 6000, 2000, 4000, 30
 _NOISE = 0.003  # A gain in the race under this ends the search for a penalty.
 # The shares of a time budget by which the race, the verdicts' fits and the last fit should be over.
 _RACE_ENDS, _VERDICT_ENDS, _FIT_ENDS = 0.4, 0.65, 0.9
-_COSINE_AT_CHANCE = (
-    "Plain cosine does no better than chance here. If the queries and the documents come from "
+_PLAIN_AT_CHANCE = (
+    "Plain {} does no better than chance here. If the queries and the documents come from "
     "different models, embed both with the same one."
 )
 _ALL_AT_CHANCE = (
@@ -61,6 +60,10 @@ class Selection:
     _skipped: dict[str, str] = field(default_factory=dict)
     _controls: dict[Method, Scores] = field(default_factory=dict)
 
+    @property
+    def _plain(self) -> Method:
+        return Method(measure=self.problem.measure)
+
     def run(self) -> Choice:
         rows = self.problem.validation.rows
         outer = self._folds(rows, 1, len(rows), _VERDICT_HELD)[0]
@@ -82,13 +85,14 @@ class Selection:
         if verdicts[self.new_documents].outcome == "harmed" and not self.n_components:
             reason = (
                 f"The best candidate, {winner.name!r}, did harm on the held-out queries, so plain "
-                "cosine was kept."
+                f"{self._plain.name} was kept."
             )
-            winner = COSINE
+            winner = self._plain
         elif verdicts[1].outcome == "harmed" and not self.new_documents and not self.n_components:
             reason += (
-                " It does worse than plain cosine on documents that no training query was linked "
-                "to. If the collection keeps changing, pass new_documents=True or --new-documents."
+                f" It does worse than plain {self._plain.name} on documents that no training query "
+                "was linked to. If the collection keeps changing, pass new_documents=True or "
+                "--new-documents."
             )
         self.budget.show(f"Fitting on {len(rows)} queries: {winner.name}")
         return Choice(
@@ -112,7 +116,7 @@ class Selection:
         return [Fold(*validation.thinned(s, most, most_held, self.rng)[:2]) for s in splits]
 
     def _race(self, outer: Fold) -> list[Entry]:
-        """The first entry is plain cosine."""
+        """The first entry is the model's own similarity."""
         n = len(outer.train)
         count = N_FOLDS if n <= 400 else 2 if n <= 1200 else 1
         folds = self._folds(outer.train, count, _RACE_ROWS, _RACE_HELD)
@@ -123,9 +127,9 @@ class Selection:
                     "new_documents needs queries whose documents can be withheld from training, "
                     "but nearly all queries share theirs. Judge more different documents."
                 )
-        entries = self._entries(folds, COSINE, [Maps()] * len(folds))
+        entries = self._entries(folds, self._plain, [Maps()] * len(folds))
         if self.n_components:
-            plain = Method(n_components=self.n_components)
+            plain = replace(self._plain, n_components=self.n_components)
             entries += self._entries(folds, plain, [self._learn(f, plain, 1) for f in folds])
         examples = [self.problem.examples(fold) for fold in folds]
         for family in self._families():
@@ -163,13 +167,17 @@ class Selection:
     def _families(self) -> list[Method]:
         """The likeliest to win comes first, in case time runs out."""
         shortened, moves = bool(self.n_components), self.reindex and not self.new_documents
-        both = Method(1.0, True, moves, n_components=self.n_components)
-        return [both] * (self.reindex or shortened) + [Method(1.0)] * (not shortened)
+        both = Method(
+            1.0, True, moves, n_components=self.n_components, measure=self.problem.measure
+        )
+        one = replace(self._plain, penalty=1.0)
+        return [both] * (self.reindex or shortened) + [one] * (not shortened)
 
     def _learn(self, fold: Fold, method: Method, ends: float) -> Maps:
         if method.penalty is None:
             queries = self.problem.queries[fold.train]
-            return Maps(*[start_map(queries, self.problem.pool, method.n_components)] * 2)
+            start = start_map(queries, self.problem.pool, method.n_components)
+            return Maps(start, start, keeps_lengths=method.measure.keeps_lengths)
         return solve(self.problem.examples(fold), method, self.budget.deadline(ends))
 
     def _entries(self, folds: list[Fold], method: Method, maps: list[Maps]) -> list[Entry]:
@@ -194,12 +202,12 @@ class Selection:
     def _choose(self, entries: list[Entry]) -> tuple[Method, str]:
         able = [e for e in entries if e.plan.n_components == self.n_components]
         holder, learned = able[0], [entry for entry in able if entry.plan.penalty is not None]
-        # Ranking popular documents first gains on cosine even where the links are random.
+        # Ranking popular documents first gains even where the links are random.
         able = [e for e in able if clearly_beats(e, Entry(None, self._controls[e.plan]), 0.99)]
         if len(holder.scores.values) >= _ENOUGH_UNSEEN and not clearly_beats(
-            entries[0], Entry(None, self._controls[COSINE])
+            entries[0], Entry(None, self._controls[self._plain])
         ):
-            warn(_COSINE_AT_CHANCE if able else _ALL_AT_CHANCE)
+            warn(_PLAIN_AT_CHANCE.format(self._plain.name) if able else _ALL_AT_CHANCE)
         blends = [e for e in able if e.plan.penalty is None and e.plan.blend]
         if blends and leads(blends[0], holder):
             holder = blends[0]
@@ -225,18 +233,18 @@ class Selection:
             return self.problem.scores(fold.held, found)
 
         baseline = scores(Maps(), 0.0)
-        if method == COSINE:
+        if method == self._plain:
             return _Judged(fold.held, baseline, baseline)
         maps = self._learn(fold, method, _VERDICT_ENDS)
         return _Judged(fold.held, baseline, scores(maps, method.blend))
 
     def _verdict(self, judged: _Judged, how: str) -> Verdict:
-        measure = f"nDCG@{DEPTH}"
+        measure, plain = f"nDCG@{DEPTH}", self._plain.name
         if not len(judged.rows):
             reason = "This was not tested, since too many queries share the same documents."
-            return Verdict("no_evidence", measure, 0.0, 0.0, (-1.0, 1.0), "cosine", 0, reason, how)
+            return Verdict("no_evidence", measure, 0.0, 0.0, (-1.0, 1.0), plain, 0, reason, how)
         sizes = (self.problem.queries.shape[1], self.n_components) if self.n_components else None
-        verdict = judge(judged.baseline, judged.scores, measure, "cosine")
+        verdict = judge(judged.baseline, judged.scores, measure, plain)
         return replace(verdict, held_out=how, dimensions=sizes)
 
 

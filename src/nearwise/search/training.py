@@ -10,7 +10,7 @@ from scipy import sparse
 from nearwise.runtime import clock
 from nearwise.runtime.workers import Workers, spans
 from nearwise.search.maps import Maps, keys_of
-from nearwise.search.vectors import best_rows, unit_and_lengths
+from nearwise.search.vectors import COSINE, Measure, best_rows, unit_and_lengths
 from nearwise.solvers.lbfgs import LBFGS, new_memory
 
 TEMPERATURE = 0.05
@@ -31,11 +31,12 @@ class Method:
     moves_documents: bool = False
     blend: float = 0.0
     n_components: int | None = None
+    measure: Measure = COSINE
 
     @property
     def name(self) -> str:
         if self.penalty is None:
-            text = "cosine"
+            text = self.measure.name
             text += f" of {self.n_components} principal components" * bool(self.n_components)
         else:
             text = "map of both sides" if self.maps_documents else "map of the queries"
@@ -65,7 +66,7 @@ class _Batch(NamedTuple):
 
 
 def start_map(queries: np.ndarray, documents: np.ndarray, n_components: int | None) -> Any:
-    """The main directions of both sides, about the origin, since cosines are taken there."""
+    """The main directions of both sides, about the origin, since products are taken there."""
     if n_components is None:
         return None
     sides = queries[:: 1 + len(queries) // 10_000], documents[:: 1 + len(documents) // 10_000]
@@ -102,7 +103,7 @@ class Objective:
 
     def __init__(self, examples: Examples, method: Method, workers: Workers) -> None:
         self._examples, self._penalty, self._workers = examples, method.penalty or 0.0, workers
-        d = examples.queries.shape[1]
+        d, self._measure = examples.queries.shape[1], method.measure
         self._base = start_map(examples.queries, examples.documents, method.n_components)
         self._first = np.eye(d, dtype=np.float32) if self._base is None else self._base
         self._moved = np.unique(examples.relevant.indices[: None if method.moves_documents else 0])
@@ -120,10 +121,11 @@ class Objective:
     def maps(self, x: np.ndarray) -> Maps:
         queries, change, moves = self._parts(x)
         documents = self._first + _DOCUMENT_SCALE * change if len(change) else self._base
+        keeps_lengths = self._measure.keeps_lengths
         if not len(moves):
-            return Maps(queries.copy(), documents)
+            return Maps(queries.copy(), documents, keeps_lengths=keeps_lengths)
         keys = keys_of(self._examples.documents[self._moved])
-        return Maps(queries.copy(), documents, _MOVE_SCALE * moves, keys)
+        return Maps(queries.copy(), documents, _MOVE_SCALE * moves, keys, keeps_lengths)
 
     def preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:
         """The loss curves most along the directions, and at the documents, that are most used."""
@@ -162,9 +164,8 @@ class Objective:
             return
         maps = self.maps(x)
         depth = _NEGATIVES + int(min(np.median(np.diff(examples.relevant.indptr)), 20))
-        found = best_rows(
-            maps.of_queries(examples.queries), examples.documents, depth, maps.of_documents
-        )
+        queries, measure = maps.of_queries(examples.queries), self._measure.unchanged
+        found = best_rows(queries, examples.documents, depth, maps.of_documents, measure)
         for span in spans(n, _BATCH):
             judged = (matrix[span].indices for matrix in (examples.relevant, examples.refused))
             columns = np.unique(np.concatenate([found[span].ravel(), *judged]))
@@ -184,18 +185,20 @@ class Objective:
         (A, change, moves), (to_A, to_change, to_moves) = self._parts(x), self._parts(gradient)
         B = self._first + _DOCUMENT_SCALE * change if len(change) else self._base
         learns_documents = bool(len(change) or len(moves))
+        keeps_lengths = self._measure.keeps_lengths
 
         def of_batch(batch: _Batch, V: np.ndarray) -> tuple[float, np.ndarray, Any]:
             Q = self._examples.queries[batch.queries]
             U, lengths = unit_and_lengths(Q @ A.T)
-            loss, slopes = softmax_loss((U / np.float32(TEMPERATURE)) @ V.T, batch)
+            scores = (U / np.float32(TEMPERATURE)) @ V.T
+            loss, slopes = softmax_loss(_bounded(scores, batch) if keeps_lengths else scores, batch)
             forces = _before_unit(slopes @ V, U, lengths * np.float32(TEMPERATURE))
             return loss, forces.T @ Q, slopes.T @ U if learns_documents else 0
 
         def forward(D: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             E = D.copy() if B is None else D @ B.T
             E[places >= 0] += _MOVE_SCALE * moves[places[places >= 0]]
-            return unit_and_lengths(E)
+            return (E, np.ones_like(E[:, :1])) if keeps_lengths else unit_and_lengths(E)
 
         def of_group(group: tuple[Any, list[_Batch]], each: Any) -> tuple[Any, ...]:
             D, places = self._examples.documents[group[0]], self._places[group[0]]
@@ -209,7 +212,8 @@ class Objective:
 
             def backward(block: slice) -> tuple[Any, np.ndarray]:
                 forces = sum(part[block] for part in on_V)
-                forces = _before_unit(forces, V[block], lengths[block] * np.float32(TEMPERATURE))
+                sizes = lengths[block] * np.float32(TEMPERATURE)
+                forces = forces / sizes if keeps_lengths else _before_unit(forces, V[block], sizes)
                 return forces.T @ D[block] if len(change) else 0, forces[places[block] >= 0]
 
             on_B, on_moves = zip(*each(backward, blocks), strict=True)
@@ -230,8 +234,18 @@ class Objective:
         return value, gradient
 
 
+def _bounded(scores: np.ndarray, batch: _Batch) -> np.ndarray:
+    """Scores of the same loss whose exponentials cannot overflow: each best negative is at 0."""
+    own = scores[batch.positives]
+    scores[batch.positives] = scores[batch.ignored] = -np.inf
+    best = scores.max(axis=1, initial=-1e30)
+    scores -= best[:, None]
+    scores[batch.positives] = np.minimum(own - best[batch.positives[0]], 40)  # No loss is left.
+    return scores
+
+
 def softmax_loss(scores: np.ndarray, batch: _Batch) -> tuple[float, np.ndarray]:
-    """The loss, and its slope in each score. `scores` lie within 20 of 0, and are overwritten."""
+    """The loss, and its slope in each score. `scores` are at most 40, and are overwritten."""
     lines, own = batch.positives[0], scores[batch.positives].astype(float)
     odds = np.exp(scores, out=scores)
     odds[batch.positives] = odds[batch.ignored] = 0

@@ -52,8 +52,10 @@ def search_dataset(inputs: Inputs, adapter: SearchAdapter) -> Dataset:
     def embed(X: Any, side: str = "queries") -> np.ndarray:
         return normalize(adapter._vectors(X, side))
 
-    why = by_words(inputs)
-    plain = Space(embed(inputs.X, "documents"), embed, why)
+    if adapter._measure.keeps_lengths:
+        plain = space_of(adapter._unlearned(), inputs)
+    else:
+        plain = Space(embed(inputs.X, "documents"), embed, by_words(inputs))
     start = Fit(space_of(adapter, inputs), adapter, adapter.verdict_)
     return Dataset(inputs, inputs.rows, plain, start)
 

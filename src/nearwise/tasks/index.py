@@ -58,7 +58,9 @@ class Index:
         A nearwise metric, an encoder, or a pipeline of them. It is copied, so fitting it again
         does not disturb the index; see `rebuild`. None means Euclidean distance. With `OASIS` or
         a `SearchAdapter`, a search returns similarities, highest first. An adapter that also
-        scores keywords (its `blend_` is above 0) needs texts as the rows and the queries.
+        scores keywords (its `blend_` is above 0) needs texts as the rows and the queries. A
+        `TextEncoder` ranks by the similarity that its model declares. For Manhattan distance, the
+        search is always exact and on the CPU.
     approximate : bool
         Whether to search a graph of the rows, which is quicker on many rows but may miss some.
         The first search or `save` builds the graph. It needs ``nearwise[export]``, for FAISS.
@@ -134,6 +136,11 @@ class Index:
         self.approximate, self.n_probes, self.n_jobs = approximate, n_probes, n_jobs
         self.target_recall, self.keep_rows = target_recall, keep_rows
         self.device = engine_device(device)
+        if self._method().is_manhattan and (approximate or self.device is not None):
+            raise ValueError(
+                "This text model declares Manhattan distance, which only the exact search on the "
+                "CPU can measure. Leave out the arguments approximate and device."
+            )
         self._contents = Contents()
         self._lock = threading.Lock()  # for whoever replaces the contents
 
@@ -365,8 +372,8 @@ class Index:
             )
         lines = np.sort(lines.astype(np.intp), axis=1)
         lines[:, 1:][lines[:, 1:] == lines[:, :-1]] = -1
-        sign = -1 if is_similarity(self.metric) else 1
-        gaps = contents.gaps_to(asked, lines, is_similarity=sign < 0)
+        sign = -1 if (method := self._method()).is_similarity else 1
+        gaps = contents.gaps_to(asked, lines, method)
         lines[np.isinf(gaps)] = -1
         order = np.lexsort((gaps, contents.are_empty(lines), lines < 0))[:, :k]
         gaps = np.maximum.accumulate(np.take_along_axis(gaps, order, 1), axis=1)
@@ -424,7 +431,9 @@ class Index:
 
     def _method(self) -> Method:
         settings = self.approximate, self.target_recall, self.n_probes, self.n_jobs, self.device
-        return Method(is_similarity(self.metric), *settings)
+        declared = inputs.declared_similarity(self.metric)
+        is_product = is_similarity(self.metric) or declared == "dot"
+        return Method(is_product, declared == "manhattan", *settings)
 
     def _ready(self) -> Contents:
         if (contents := self._contents).is_prepared:

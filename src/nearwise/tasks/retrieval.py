@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from nearwise.docstrings import documented
 from nearwise.hints import (
@@ -10,7 +11,6 @@ from nearwise.hints import (
     Estimator,
     TableLike,
 )
-from nearwise.learners.base import is_similarity
 from nearwise.runtime.workers import Workers, spans
 from nearwise.supervision.values import check_length, number_classes
 from nearwise.tasks.index import Index
@@ -95,15 +95,18 @@ def retrieval_scores(
             "No query shares its label with another row, so there is nothing to score."
         )
 
-    squares = np.zeros(len(rows))
-    if not is_similarity(metric):
+    squares, method = np.zeros(len(rows)), index._method()
+    if not method.is_similarity:
         centre = np.median(rows[:: 1 + len(rows) // 128], axis=0)
         rows, asked = rows - centre, asked - centre
         squares = np.vecdot(rows, rows)
 
     def score(block: slice) -> np.ndarray:
         own = scored[block]
-        gaps = squares - 2 * asked[own] @ rows.T
+        if method.is_manhattan:
+            gaps = cdist(asked[own], rows, "cityblock")
+        else:
+            gaps = squares - 2 * asked[own] @ rows.T
         if queries is None:
             gaps[np.arange(len(own)), own] = np.inf
         order = np.argsort(gaps, axis=1, kind="stable")[:, : len(rows) - (queries is None)]

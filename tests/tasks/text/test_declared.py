@@ -123,14 +123,6 @@ def test_a_model_that_ends_at_length_1_is_compared_by_the_cosine(tmp_path):
     assert nw.TextEncoder(folder).fit(TEXTS).similarity_ == "cosine"
 
 
-def test_an_adapter_says_that_it_drops_the_lengths(tmp_path):
-    folder, _ = save_model(tmp_path, similarity_fn_name="dot")
-    links = nw.Links([[row, row % 4] for row in range(20)], TEXTS, n_rows=20)
-    queries = [TEXTS[row % 4] + " " + "qp:"[row % 3] * (1 + row // 12) for row in range(20)]
-    with pytest.warns(UserWarning, match="'dot'.*cosine"):
-        nw.SearchAdapter(folder).fit(queries, links)
-
-
 @pytest.mark.parametrize(
     ("name", "prompts", "given", "prompt", "old_prompt"),
     [

@@ -167,12 +167,15 @@ class Contents:
             E[owners == owner] = segment.vectors[places[owners == owner]]
         return E, owners >= 0
 
-    def gaps_to(self, queries: Queries, lines: np.ndarray, *, is_similarity: bool) -> np.ndarray:
+    def gaps_to(self, queries: Queries, lines: np.ndarray, method: Method) -> np.ndarray:
         """From each query to the rows in its line. One that is not there is infinitely far."""
         gaps, cells = np.empty(lines.shape), lines.shape[1] * queries.E.shape[1]
         for block in spans(len(lines), 1 + (1 << 20) // cells):
             (near, is_there), asked = self.coordinates(lines[block]), queries.E[block, None]
-            own = -np.vecdot(near, asked) if is_similarity else np.linalg.norm(near - asked, axis=2)
+            if method.is_similarity:
+                own = -np.vecdot(near, asked)
+            else:
+                own = np.linalg.norm(near - asked, 1 if method.is_manhattan else None, axis=2)
             gaps[block] = np.where(is_there, own, np.inf)
         if queries.texts is not None and self.segments:
             places = self._numbers.searchsorted(lines).clip(max=len(self._numbers) - 1)

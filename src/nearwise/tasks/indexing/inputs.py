@@ -48,6 +48,12 @@ def embedded(metric: Any, X: Any, *, as_queries: bool) -> np.ndarray:
     return np.array(checked_coordinates(X), float if as_queries else None, order="C")
 
 
+def declared_similarity(metric: Any) -> str | None:
+    """That of a text encoder, unless a later step changes its vectors."""
+    steps = steps_of(metric)
+    return getattr(steps[0], "similarity_", None) if len(steps) == 1 else None
+
+
 def _transformed(metric: Any, X: Any, *, as_queries: bool) -> Any:
     first, *rest = steps_of(metric) or [metric]
     # A step that learned from labels knows only the vectors that `transform` gave it.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise.engine.lookup import Lookup, ProductLookup
+from nearwise.engine.lookup import Lookup, ManhattanLookup, ProductLookup
 from nearwise.runtime.devices import engine_device
 from nearwise.tasks.indexing.records import TEXT
 from nearwise.tasks.indexing.segments import Prepare, Segment
@@ -25,6 +25,7 @@ class Method(NamedTuple):
     """The settings of an `Index`."""
 
     is_similarity: bool
+    is_manhattan: bool
     approximate: bool
     target_recall: float
     n_probes: int | None
@@ -32,7 +33,8 @@ class Method(NamedTuple):
     device: Any
 
     def exact(self, E: np.ndarray) -> Any:
-        return self._lookup(E.astype(float, copy=False), partial(Lookup, n_jobs=self.n_jobs))
+        kind = ManhattanLookup if self.is_manhattan else Lookup
+        return self._lookup(E.astype(float, copy=False), partial(kind, n_jobs=self.n_jobs))
 
     def prepared(self, segment: Segment) -> Segment:
         if segment.lookup is not None:
