@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize, scale
 
 import nearwise as nw
-from nearwise.supervision.sampling import draw_triplets
+from nearwise.supervise.sampling import draw_triplets
 from overheads import least_seconds
 from problems import letter, random_pairs, whole
 from tables import header, line

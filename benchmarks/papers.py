@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, StratifiedShu
 from sklearn.preprocessing import FunctionTransformer
 
 import nearwise as nw
-from nearwise.supervision.sampling import linked_groups
+from nearwise.supervise.sampling import linked_groups
 from problems import Problem, delve, random_pairs, random_splits, standard_split, whole
 from tables import header, line
 

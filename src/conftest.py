@@ -2,7 +2,7 @@
 
 import pytest
 
-NEEDS = {"nearwise.learners.siamese.": "torch", "nearwise.tasks.images.": "transformers"}
+NEEDS = {"nearwise.learn.metrics.siamese.": "torch", "nearwise.encode.images.": "transformers"}
 
 
 @pytest.fixture(autouse=True)

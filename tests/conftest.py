@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from nearwise import TextEncoder
+from nearwise.core.devices import find_device
 from nearwise.engine.blocks.matrix import Blocked
 from nearwise.engine.blocks.runners import Threads
 from nearwise.engine.opening import open_engine
-from nearwise.runtime.devices import find_device
 
 
 @pytest.fixture(scope="session")

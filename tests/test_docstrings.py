@@ -12,7 +12,7 @@ import pytest
 
 import public
 from doc_sections import entries, named_in, sections
-from nearwise.docstrings import documented, documented_with
+from nearwise.core.docstrings import documented, documented_with
 
 PUBLIC = [
     f"{module}.{name}"
@@ -26,8 +26,8 @@ SECTIONS = (
 )  # fmt: skip
 # The estimators in these modules are published methods.
 METHODS = (
-    "nearwise.embeddings", "nearwise.learners", "nearwise.rl", "nearwise.shapes.descriptor",
-    "nearwise.shapes.dictionary", "nearwise.tasks.clustering", "nearwise.tasks.multi_metric",
+    "nearwise.learn.maps", "nearwise.learn.metrics", "nearwise.rl", "nearwise.shapes.descriptor",
+    "nearwise.shapes.dictionary", "nearwise.use.clustering", "nearwise.use.multi_metric",
 )  # fmt: skip
 
 
@@ -70,7 +70,7 @@ def signature_faults(thing, doc):
         if result not in (None, "None") and not {"Returns", "Yields"} & set(sections(doc)):
             yield "lacks Returns"
     if vague := [name for name, annotation in types.items() if is_vague(annotation, namespace)]:
-        yield f"has Any in the types of {sorted(vague)}; see nearwise.hints"
+        yield f"has Any in the types of {sorted(vague)}; see nearwise.core.hints"
 
 
 def own_methods(kind):

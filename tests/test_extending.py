@@ -17,9 +17,9 @@ import nearwise as nw
 import plain
 from custom_learner import PCCA
 from nearwise import base
-from nearwise.learners.base import LinearMetric
-from nearwise.registry import registered_in
-from nearwise.validation.rows import densified
+from nearwise.core.registry import registered_in
+from nearwise.core.rows import densified
+from nearwise.learn.base import LinearMetric
 from samples import hidden_classes, judged_pairs
 
 X, y = hidden_classes(n=240, blur=0.3)
@@ -58,7 +58,7 @@ def test_it_runs_on_a_device(device, monkeypatch):
 
 
 def test_it_enters_the_race_and_can_win(monkeypatch, tmp_path):
-    monkeypatch.setattr("nearwise.auto.candidates.CandidateSearch._classes", lambda _: None)
+    monkeypatch.setattr("nearwise.jobs.metric.candidates.CandidateSearch._classes", lambda _: None)
     rows, labels = hidden_classes(n=240, d=12, blur=0.2)
     nw.save(nw.AutoMetric(candidates=[PCCA()]).fit(rows, labels), tmp_path / "model.nw")
     metric = nw.load(tmp_path / "model.nw")

@@ -9,8 +9,8 @@ import pytest
 from sklearn.datasets import load_iris
 
 import nearwise as nw
-from nearwise.locations import MODULES
-from nearwise.registry import KINDS, registered_in
+from nearwise.core.locations import MODULES
+from nearwise.core.registry import KINDS, registered_in
 
 SOURCE = Path(nw.__file__).parent
 
@@ -26,7 +26,7 @@ def test_importing_the_package_loads_no_other_library():
     new = loaded_by("import nearwise; assert 'LMNN' in dir(nearwise)") - loaded_by("")
     assert {name for name in new if name.split(".")[0] not in sys.stdlib_module_names} == {
         "nearwise",
-        "nearwise.locations",
+        "nearwise.core.locations",
     }
 
 
@@ -47,7 +47,7 @@ def test_a_fresh_process_opens_a_model_and_reaches_every_name_without_the_heavy_
     loaded = loaded_by(f"""
 import nearwise as nw, sys
 model = nw.load({str(saved)!r})
-assert "nearwise.matching" not in sys.modules
+assert "nearwise.jobs.match" not in sys.modules
 assert type(model) is nw.rl.BellmanBasis and nw.shapes.ShapeIndex and nw.base.register
 from nearwise import *
 """)
@@ -94,4 +94,4 @@ from sklearn.datasets import load_iris
 assert abs(nw.{name}().fit(*load_iris(return_X_y=True)).objective_ / {float(expected)} - 1) < 1e-6
 import gc; assert gc.isenabled()
 """)
-    assert not loaded & {"nearwise.tasks", "nearwise.io"}
+    assert not loaded & {"nearwise.use", "nearwise.io"}

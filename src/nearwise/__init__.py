@@ -6,7 +6,7 @@ Each name is imported when it is first used, so a program loads only the methods
 from importlib import import_module
 from importlib.util import find_spec
 
-from nearwise.locations import MODULES, PUBLIC
+from nearwise.core.locations import MODULES, PUBLIC
 
 __all__ = list(PUBLIC)
 

@@ -29,13 +29,13 @@ loss is given the pairs' squared distances, and returns its value and its slope 
 True
 """
 
-from nearwise.fitting.data import TrainingSet, check_data
-from nearwise.fitting.problem import Problem, prepare, solve, store
-from nearwise.fitting.run import Run, fitting
-from nearwise.learners.base import LinearMetric
-from nearwise.objectives.edges import EdgeObjective, Penalty
-from nearwise.registry import register
-from nearwise.supervision.base import Supervision
+from nearwise.core.registry import register
+from nearwise.learn.base import LinearMetric
+from nearwise.learn.fitting.data import TrainingSet, check_data
+from nearwise.learn.fitting.problem import Problem, prepare, solve, store
+from nearwise.learn.fitting.run import Run, fitting
+from nearwise.learn.objectives.edges import EdgeObjective, Penalty
+from nearwise.supervise.base import Supervision
 
 __all__ = [
     "EdgeObjective",

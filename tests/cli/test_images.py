@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import nearwise as nw
-from nearwise.io.images import read_images
+from nearwise.io.read.images import read_images
 from samples import bars
 
 

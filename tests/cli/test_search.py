@@ -7,9 +7,9 @@ import pytest
 
 import nearwise as nw
 from nearwise.cli.search_input import read_judged
-from nearwise.io.collection_files import Columns
+from nearwise.encode.tables.reading import UNSET
+from nearwise.io.read.collection_files import Columns
 from nearwise.report import write_report
-from nearwise.tasks.tables.reading import UNSET
 from text_models import save_model
 
 FIT = "fit q.npz --documents d.npz --links train.txt -o m.nw"

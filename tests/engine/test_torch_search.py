@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from nearwise.engine.interface import Edges, as_pairs
 from nearwise.engine.opening import open_engine
 from nearwise.engine.staged import Side
-from nearwise.losses.margin import MarginLoss
-from nearwise.losses.margin_arrays import margin_loss
+from nearwise.learn.losses.margin import MarginLoss
+from nearwise.learn.losses.margin_arrays import margin_loss
 
 torch = pytest.importorskip("torch")
 from nearwise.engine.torch import search, sketches  # noqa: E402

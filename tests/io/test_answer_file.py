@@ -9,10 +9,10 @@ import pytest
 
 import records
 from nearwise.io.answer_file import AnswerFile, ContradictionError, Judgement
-from nearwise.io.judgement_files import RowNames, read_pairs
-from nearwise.io.tables import Table
-from nearwise.supervision.repeats import contradictions
-from nearwise.supervision.sampling import linked_groups
+from nearwise.io.read.judgement_files import RowNames, read_pairs
+from nearwise.io.read.tables import Table
+from nearwise.supervise.repeats import contradictions
+from nearwise.supervise.sampling import linked_groups
 
 PEOPLE = records.people(40).assign(height=[f"{1.5 + n / 100:.2f}" for n in range(40)])
 PAIRS = [(0, 1), (2, 3), (4, 39), (10, 20)]

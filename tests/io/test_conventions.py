@@ -13,9 +13,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwise as nw
-from nearwise.io.tables import Table
+from nearwise.encode.tables.reading import Reading
+from nearwise.io.read.tables import Table
 from nearwise.io.writing import write_table
-from nearwise.tasks.tables.reading import Reading
 
 pytestmark = pytest.mark.filterwarnings("ignore:Read [0-9]+ rows")
 

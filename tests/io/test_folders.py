@@ -1,6 +1,6 @@
 import pytest
 
-from nearwise.io.folders import list_files
+from nearwise.io.read.folders import list_files
 
 
 def touch(folder, *names):

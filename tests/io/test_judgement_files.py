@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
+from nearwise.io.read.judgement_files import RowNames, read_pairs, read_triplets
 
 IDS = pd.Series(["ann", "007", "7", "bo b"], name="who")
 

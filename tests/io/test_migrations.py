@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwise as nw
-from nearwise.io.migrations import migrated
+from nearwise.io.model.migrations import migrated
 
 SAVED = Path(__file__).parent / "saved" / "1" / "dated"
 # The model was fitted on days before months, and left out the hour, the store and the land.

@@ -15,12 +15,12 @@ from sklearn.pipeline import make_pipeline
 import bodies
 import nearwise as nw
 from nearwise import shapes
-from nearwise.io import model_file
-from nearwise.io.sklearn_steps import STEPS
-from nearwise.registry import registered_in
+from nearwise.core.registry import registered_in
+from nearwise.io.model import file as model_file
+from nearwise.io.model.sklearn_steps import STEPS
 from samples import bars, hidden_classes
 
-LEARNERS = registered_in("nearwise.learners")
+LEARNERS = registered_in("nearwise.learn.metrics")
 del LEARNERS["Siamese"]  # It needs PyTorch, and has tests of its own.
 SAVED = Path(__file__).parent / "saved"
 X, y = hidden_classes()

@@ -12,9 +12,9 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import nearwise as nw
-from nearwise.io.nested import flattened
-from nearwise.io.parquet import read_parquet
-from nearwise.io.parquet_datasets import is_parquet, open_dataset
+from nearwise.io.read.nested import flattened
+from nearwise.io.read.parquet import read_parquet
+from nearwise.io.read.parquet_datasets import is_parquet, open_dataset
 
 
 def cells(frame):
@@ -125,7 +125,7 @@ def test_stored_values_stay_exact(tmp_path):
 
 
 def test_a_table_of_string_views_can_be_sampled(tmp_path, monkeypatch):
-    monkeypatch.setattr("nearwise.io.parquet.SAMPLE_ROWS", 2)
+    monkeypatch.setattr("nearwise.io.read.parquet.SAMPLE_ROWS", 2)
     pq.write_table(pa.table({"k": pa.array(["oak"] * 5, pa.string_view())}), tmp_path / "t.parquet")
     with pytest.warns(UserWarning, match="a sample of 2"):
         assert cells(read_parquet(tmp_path / "t.parquet", sample=True)) == {"k": ["oak"] * 2}

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import nearwise as nw
-from nearwise.io.text import read_text
+from nearwise.io.read.text import read_text
 from nearwise.io.writing import write_table
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearwise.io.collection_files import Columns, read_collection
-from nearwise.io.link_files import links_within, read_links, rows_of_themselves
-from nearwise.tasks.tables.reading import UNSET
+from nearwise.encode.tables.reading import UNSET
+from nearwise.io.read.collection_files import Columns, read_collection
+from nearwise.io.read.link_files import links_within, read_links, rows_of_themselves
 
 TEXTS = ['Why is the "sky" blue?', "Where, and when, do swifts sleep?"]
 

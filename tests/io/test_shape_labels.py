@@ -1,6 +1,6 @@
 import pytest
 
-from nearwise.io.shape_labels import read_labels
+from nearwise.io.read.shape_labels import read_labels
 
 NAMES = ["scans/m0.obj", "scans/m1.obj", "scans/m10.obj"]
 

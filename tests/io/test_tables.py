@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nearwise as nw
-from nearwise.io.tables import Table
+from nearwise.io.read.tables import Table
 from nearwise.io.writing import write_table
 
 CLEAN = "größe,mass,kind\n1.5,1200,Oak\n2.25,-3,Elm\n,40,Oak\n4,5,Elm\n"

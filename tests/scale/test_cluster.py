@@ -20,10 +20,10 @@ from custom_learner import PCCA
 from nearwise.cli import main
 from nearwise.engine.blocks import engine as block_engine
 from nearwise.engine.blocks import runners
+from nearwise.engine.blocks.checks import check_blocks
 from nearwise.engine.opening import open_engine
-from nearwise.io import parquet
-from nearwise.solvers.progress import Progress
-from nearwise.validation.blocks import check_blocks
+from nearwise.io.read import parquet
+from nearwise.learn.solvers.progress import Progress
 from samples import hidden_classes, judged_pairs
 
 da = pytest.importorskip("dask.array")
@@ -261,7 +261,7 @@ def test_records_are_compared_on_the_cluster_with_the_same_result(client, monkey
     with distributed.get_task_stream() as tasks:
         spread = nw.Matcher().fit(left, to=right).match(left, to=right)
     assert len(tasks.data) >= 6
-    monkeypatch.setattr("nearwise.matching.sharing.current_client", lambda: None)
+    monkeypatch.setattr("nearwise.jobs.match.sharing.current_client", lambda: None)
     pd.testing.assert_frame_equal(spread, nw.Matcher().fit(left, to=right).match(left, to=right))
 
 

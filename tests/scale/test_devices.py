@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import normalize
 
 import nearwise as nw
-from nearwise.runtime.devices import find_device
-from nearwise.runtime.torch_settings import own_settings
+from nearwise.core.devices import find_device
+from nearwise.core.torch_settings import own_settings
 from samples import bars, hidden_classes
 
 torch = pytest.importorskip("torch")
@@ -112,7 +112,7 @@ def test_a_search_asked_of_mps_runs_on_the_cpu_and_says_so(monkeypatch):
 
 @pytest.mark.parametrize("norm", [1, 2])
 def test_a_gpus_way_to_measure_pairs_gives_the_cpus_values_and_gradient(norm):
-    from nearwise.networks.training import from_differences, from_table
+    from nearwise.learn.metrics.siamese.training import from_differences, from_table
 
     rng, results = np.random.default_rng(0), []
     E, index = torch.tensor(rng.normal(size=(6, 3))), torch.tensor(rng.integers(6, size=(40, 4)))
@@ -195,7 +195,7 @@ def test_an_index_waits_its_turn_for_the_devices_memory(device, monkeypatch):
 
 
 def test_images_on_mps_are_shrunk_on_the_cpu_whatever_their_size():
-    from nearwise.networks.layers import default_network
+    from nearwise.learn.metrics.siamese.layers import default_network
 
     images = torch.rand(2, 1, 50, 70, generator=torch.Generator().manual_seed(0))
     on_mps = SimpleNamespace(is_mps=True, cpu=lambda: images, device=torch.device("cpu"))

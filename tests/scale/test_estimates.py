@@ -10,11 +10,11 @@ from scipy.special import log_softmax
 import nearwise as nw
 import plain
 from nearwise.base import check_data, fitting, prepare
+from nearwise.engine.blocks import checks as blocks
 from nearwise.engine.blocks import matrix
-from nearwise.fitting import estimates, sampling
-from nearwise.learners.neighbours import lmnn
-from nearwise.losses.softmax import MCMLLoss, MLKRLoss, NCALoss
-from nearwise.validation import blocks
+from nearwise.learn.fitting import estimates, sampling
+from nearwise.learn.losses.softmax import MCMLLoss, MLKRLoss, NCALoss
+from nearwise.learn.metrics.neighbours import lmnn
 from samples import overlapping_classes
 
 

@@ -8,10 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwise as nw
-from nearwise.auto import growth, many_rows, reading, selection
-from nearwise.auto.reading import PerRow
 from nearwise.cli import main
-from nearwise.io import parquet
+from nearwise.io.read import parquet
+from nearwise.jobs.metric import growth, many_rows, selection
+from nearwise.judge import reading
+from nearwise.judge.reading import PerRow
 
 
 @pytest.fixture(autouse=True)

@@ -11,12 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nearwise as nw
 import plain
-from nearwise.auto import selection
 from nearwise.engine import edge_lists
+from nearwise.engine.blocks import checks as block_input
 from nearwise.engine.blocks import engine as block_engine
 from nearwise.engine.blocks import matrix as blocks
-from nearwise.fitting import sampling
-from nearwise.validation import blocks as block_input
+from nearwise.jobs.metric import selection
+from nearwise.learn.fitting import sampling
 from samples import hidden_classes, overlapping_classes
 
 NEIGHBOURS = ["LMNN", "NCA", "MCML", "MLKR"]

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import nearwise as nw
 from clients import answer, by_label, nearest, ok, refused, teach
-from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
+from nearwise.io.read.judgement_files import RowNames, read_pairs, read_triplets
 from nearwise.serve import learning
 from records import products, repeated_people
 from samples import hidden_classes, judged_pairs

@@ -12,7 +12,7 @@ from nearwise.cli.arguments import exploring, learning, using
 from nearwise.cli.arguments import shapes as meshes
 from nearwise.cli.commands import new_app
 from nearwise.cli.terminal import note
-from nearwise.runtime.devices import naming_lack_of_memory
+from nearwise.core.devices import naming_lack_of_memory
 
 app = new_app(
     learning.Demo,

@@ -7,11 +7,11 @@ from nearwise.cli.arguments.exploring import Ask
 from nearwise.cli.cluster import embedded_rows
 from nearwise.cli.output import check_output, print_table
 from nearwise.cli.terminal import note, printable
-from nearwise.io import json_tables, judgement_files, parquet_datasets
 from nearwise.io.answer_file import AnswerFile, ContradictionError, Judgement, as_supervision
-from nearwise.io.judgement_files import RowNames
-from nearwise.supervision.links import Links
-from nearwise.tasks.questions import Questions
+from nearwise.io.read import json_tables, judgement_files, parquet_datasets
+from nearwise.io.read.judgement_files import RowNames
+from nearwise.supervise.links import Links
+from nearwise.use.questions import Questions
 
 _REPLIES = {
     "y": True,

@@ -11,15 +11,15 @@ from nearwise.cli.model_input import load_metric, read_for
 from nearwise.cli.output import check_output, check_table_output, emit, print_json
 from nearwise.cli.profiles import describe, profiles
 from nearwise.cli.terminal import note
-from nearwise.geometry.columns import share_a_unit
-from nearwise.io.judgement_files import RowNames, read_pairs
-from nearwise.io.model_file import save
-from nearwise.io.tables import Table
+from nearwise.core.notices import ConflictWarning, quiet
+from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.io.model.file import save
+from nearwise.io.read.judgement_files import RowNames, read_pairs
+from nearwise.io.read.tables import Table
 from nearwise.io.taught_rows import with_taught
-from nearwise.learners.constraints.itml import ITML
-from nearwise.notices import ConflictWarning, quiet
-from nearwise.tasks.clustering import ConstrainedKMeans
-from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.learn.geometry.columns import share_a_unit
+from nearwise.learn.metrics.constraints.itml import ITML
+from nearwise.use.clustering import ConstrainedKMeans
 
 _MOST_NAMED = 20
 

@@ -1,9 +1,9 @@
-from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import training_input as given
 from nearwise.cli.arguments.learning import Compare
 from nearwise.cli.fit import outcome, summary
 from nearwise.cli.output import print_json, print_table
 from nearwise.cli.terminal import printable
+from nearwise.jobs.metric.auto_metric import AutoMetric
 
 _LEGEND = (
     "The star marks the chosen method. Gains are in percentage points over the best plain\n"

@@ -9,13 +9,13 @@ from nearwise.cli.arguments.exploring import MAP_NAMES, Embed
 from nearwise.cli.model_input import load_metric, note_imputed, read_for
 from nearwise.cli.output import check_output, check_table_output, emit
 from nearwise.cli.terminal import note
-from nearwise.embeddings.dimension import estimate_dimension
-from nearwise.geometry.columns import share_a_unit
-from nearwise.io.distance_tables import read_distances
-from nearwise.io.tables import Table
-from nearwise.registry import KINDS
-from nearwise.supervision.task import guess_task
-from nearwise.tasks.tables.encoder import TableEncoder
+from nearwise.core.registry import KINDS
+from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.io.read.distance_tables import read_distances
+from nearwise.io.read.tables import Table
+from nearwise.learn.geometry.columns import share_a_unit
+from nearwise.learn.maps.dimension import estimate_dimension
+from nearwise.supervise.task import guess_task
 
 _ALIASES = {
     "eigenmaps": "laplacianeigenmaps",

@@ -3,9 +3,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from nearwise.auto import evaluation
-from nearwise.auto.auto_metric import AutoMetric
-from nearwise.auto.verdict import Verdict
 from nearwise.cli import search_input
 from nearwise.cli import training_input as given
 from nearwise.cli.arguments.learning import Evaluate
@@ -20,14 +17,17 @@ from nearwise.cli.model_input import (
 from nearwise.cli.output import print_json, refuse, verdict_facts
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
-from nearwise.io.collection_files import Columns
-from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
+from nearwise.core.rows import feature_names
+from nearwise.encode.steps import steps_of
+from nearwise.encode.tables.spelling import name_key
+from nearwise.io.read.collection_files import Columns
+from nearwise.io.read.judgement_files import RowNames, read_pairs, read_triplets
 from nearwise.io.taught_rows import are_taught
-from nearwise.prediction.predictor import Predictor
-from nearwise.search.adapter import SearchAdapter
-from nearwise.tasks.steps import steps_of
-from nearwise.tasks.tables.spelling import name_key
-from nearwise.validation.rows import feature_names
+from nearwise.jobs.metric import evaluation
+from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.jobs.predict.predictor import Predictor
+from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.judge.verdict import Verdict
 
 
 def evaluate(args: Evaluate) -> None:

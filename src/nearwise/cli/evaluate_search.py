@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearwise.auto.folds import read_row_info
-from nearwise.auto.verdict import Verdict, judge
 from nearwise.cli.search import ranked
 from nearwise.cli.search_input import Judged
-from nearwise.search.adapter import SearchAdapter
-from nearwise.supervision.links import ndcg
-from nearwise.supervision.validation import Scores
+from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.judge.folds import read_row_info
+from nearwise.judge.verdict import Verdict, judge
+from nearwise.supervise.links import ndcg
+from nearwise.supervise.validation import Scores
 
 _DEPTH = 10
 

@@ -1,17 +1,17 @@
 from pathlib import Path
 
-from nearwise.auto.steps import first_encoder
 from nearwise.cli import search_input
 from nearwise.cli.arguments.using import Export
 from nearwise.cli.model_input import as_metric, read_for
 from nearwise.cli.output import check_output, print_json
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note, printable
-from nearwise.io import exports
-from nearwise.io.adapter_exports import adapter_format
-from nearwise.io.collection_files import DOCUMENTS, Columns
-from nearwise.search.adapter import SearchAdapter
-from nearwise.tasks.tables.reading import Reading
+from nearwise.encode.tables.reading import Reading
+from nearwise.io.export import metrics as exports
+from nearwise.io.export.adapters import adapter_format
+from nearwise.io.read.collection_files import DOCUMENTS, Columns
+from nearwise.jobs.metric.steps import first_encoder
+from nearwise.jobs.search.adapter import SearchAdapter
 
 _USE = {
     ".npz": "The file holds the matrices query_map and document_map, for vectors of length 1.",

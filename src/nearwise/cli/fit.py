@@ -2,32 +2,27 @@ from typing import Any
 
 import numpy as np
 
-from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli import fit_search, search_input
 from nearwise.cli import training_input as given
 from nearwise.cli.arguments.learning import Fit
 from nearwise.cli.methods import learner_for
 from nearwise.cli.model_input import note_imputed
-from nearwise.cli.output import (
-    check_output,
-    print_json,
-    refuse,
-    verdict_facts,
-)
+from nearwise.cli.output import check_output, print_json, refuse, verdict_facts
 from nearwise.cli.saved_models import save_model
 from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
 from nearwise.cli.terminal import printable
 from nearwise.cli.training_file import file_digest
 from nearwise.cli.whole_table import whole_table
-from nearwise.io.collection_files import Columns, has_questions_and_answers
-from nearwise.io.judgement_files import RowNames
-from nearwise.io.parquet_datasets import is_parquet
+from nearwise.core import clock
+from nearwise.io.read.collection_files import Columns, has_questions_and_answers
+from nearwise.io.read.judgement_files import RowNames
+from nearwise.io.read.parquet_datasets import is_parquet
 from nearwise.io.taught_rows import with_taught
-from nearwise.prediction.classifier import AutoClassifier
-from nearwise.prediction.predictor import Predictor
-from nearwise.prediction.regressor import AutoRegressor
-from nearwise.runtime import clock
-from nearwise.search.adapter import SearchAdapter
+from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.jobs.predict.classifier import AutoClassifier
+from nearwise.jobs.predict.predictor import Predictor
+from nearwise.jobs.predict.regressor import AutoRegressor
+from nearwise.jobs.search.adapter import SearchAdapter
 
 
 def fit(args: Fit) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 from nearwise.cli.output import print_json, verdict_facts
 from nearwise.cli.search_input import Judged
 from nearwise.cli.terminal import printable
-from nearwise.io.collection_files import Columns
-from nearwise.io.model_file import save
-from nearwise.search.adapter import SearchAdapter
+from nearwise.io.model.file import save
+from nearwise.io.read.collection_files import Columns
+from nearwise.jobs.search.adapter import SearchAdapter
 
 
 def fit_search(

@@ -9,15 +9,15 @@ from nearwise.cli.model_input import as_metric_or_predictor, conventions_of
 from nearwise.cli.output import print_json, print_table
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import printable
-from nearwise.io.conventions import SEPARATORS
-from nearwise.io.tables import Table, name_lines
-from nearwise.notices import quiet
-from nearwise.supervision.base import Supervision
-from nearwise.tasks.tables.kinds import distinct_text
-from nearwise.tasks.tables.profiles import Reason
-from nearwise.tasks.tables.reading import UNSET, Reading
-from nearwise.tasks.tables.spelling import MISSING
-from nearwise.tasks.tables.survey import survey
+from nearwise.core.notices import quiet
+from nearwise.encode.tables.kinds import distinct_text
+from nearwise.encode.tables.profiles import Reason
+from nearwise.encode.tables.reading import UNSET, Reading
+from nearwise.encode.tables.spelling import MISSING
+from nearwise.encode.tables.survey import survey
+from nearwise.io.read.conventions import SEPARATORS
+from nearwise.io.read.tables import Table, name_lines
+from nearwise.supervise.base import Supervision
 
 _SHOWN_ROWS, _SHOWN_COLUMNS, _LISTED_COLUMNS = 5, 8, 100
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}

@@ -11,13 +11,13 @@ from nearwise.cli.match_input import File
 from nearwise.cli.output import check_output, check_table_output, print_json, verdict_facts
 from nearwise.cli.scheduler import connected
 from nearwise.cli.terminal import note, printable
-from nearwise.io.model_file import load, save
-from nearwise.io.nested import distinct_names
+from nearwise.core.notices import ConflictWarning, quiet
+from nearwise.io.model.file import load, save
+from nearwise.io.read.nested import distinct_names
 from nearwise.io.writing import check_fits, write_table
-from nearwise.matching.columns import Column
-from nearwise.matching.linking import Linkage, check_one_to_one
-from nearwise.matching.matcher import Matcher
-from nearwise.notices import ConflictWarning, quiet
+from nearwise.jobs.match.columns import Column
+from nearwise.jobs.match.linking import Linkage, check_one_to_one
+from nearwise.jobs.match.matcher import Matcher
 
 
 def match(args: Match) -> None:

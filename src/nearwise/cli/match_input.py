@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from nearwise.cli.arguments.exploring import Ask, Match, Serve
-from nearwise.io.judgement_files import RowNames, read_judged
-from nearwise.io.tables import Table
-from nearwise.matching.answers import read_answers
-from nearwise.matching.columns import ROW_ID
-from nearwise.matching.matcher import Matcher
-from nearwise.notices import warn
-from nearwise.supervision.links import Links
-from nearwise.supervision.tuples import Pairs
-from nearwise.tasks.tables.reading import Reading
+from nearwise.core.notices import warn
+from nearwise.encode.tables.reading import Reading
+from nearwise.io.read.judgement_files import RowNames, read_judged
+from nearwise.io.read.tables import Table
+from nearwise.jobs.match.answers import read_answers
+from nearwise.jobs.match.columns import ROW_ID
+from nearwise.jobs.match.matcher import Matcher
+from nearwise.supervise.links import Links
+from nearwise.supervise.tuples import Pairs
 
 Arguments = Ask | Match | Serve
 _CELL_FLAGS = "missing", "decimal", "date_order", "last_year"

@@ -4,19 +4,19 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from nearwise import extras
-from nearwise.learners.constraints.mmc import MMC
-from nearwise.learners.neighbours.lmnn import LMNN
-from nearwise.learners.nonlinear.kernelized import Kernelized
-from nearwise.registry import registered_in
-from nearwise.tasks.classifier import MetricClassifier
-from nearwise.tasks.multi_metric import MultiMetricLMNN
+from nearwise.core import extras
+from nearwise.core.registry import registered_in
+from nearwise.learn.metrics.constraints.mmc import MMC
+from nearwise.learn.metrics.neighbours.lmnn import LMNN
+from nearwise.learn.metrics.nonlinear.kernelized import Kernelized
+from nearwise.use.classifier import MetricClassifier
+from nearwise.use.multi_metric import MultiMetricLMNN
 
 _LANDMARKS, _EXACT_UP_TO = 500, 3000
 _FLAGS = {"checkpoint_dir": "--checkpoint", "device": "--device"}
 METHODS: dict[str, Callable[[], Any]] = {
     "auto": lambda: None,
-    **{name.lower(): learner for name, learner in registered_in("nearwise.learners").items()},
+    **{name.lower(): learner for name, learner in registered_in("nearwise.learn.metrics").items()},
     "diagonalmmc": lambda: MMC(diagonal=True),
     "energy": lambda: MetricClassifier(LMNN(), rule="energy"),
     "multimetriclmnn": MultiMetricLMNN,

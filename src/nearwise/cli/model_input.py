@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from nearwise.auto.steps import first_encoder
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
-from nearwise.io import images
-from nearwise.io.tables import Table
-from nearwise.learners.base import is_metric, is_similarity
-from nearwise.learners.siamese.estimator import Siamese
-from nearwise.prediction.predictor import Predictor
-from nearwise.search.adapter import SearchAdapter
-from nearwise.tasks.steps import steps_of
-from nearwise.tasks.tables.encoder import TableEncoder
-from nearwise.tasks.tables.reading import Reading
-from nearwise.validation.rows import feature_names
+from nearwise.core.rows import feature_names
+from nearwise.encode.steps import steps_of
+from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.encode.tables.reading import Reading
+from nearwise.io.read import images
+from nearwise.io.read.tables import Table
+from nearwise.jobs.metric.steps import first_encoder
+from nearwise.jobs.predict.predictor import Predictor
+from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.learn.base import is_metric, is_similarity
+from nearwise.learn.metrics.siamese.estimator import Siamese
 
 
 class ModelInput(NamedTuple):

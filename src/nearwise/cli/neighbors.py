@@ -4,13 +4,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearwise.auto import explanation
 from nearwise.cli.arguments.using import Neighbors
 from nearwise.cli.model_input import ModelInput, load_metric, read_for
 from nearwise.cli.output import check_table_output, emit, print_json, print_table
 from nearwise.cli.terminal import printable
-from nearwise.learners.base import is_similarity
-from nearwise.tasks.index import Index
+from nearwise.jobs.metric import explanation
+from nearwise.learn.base import is_similarity
+from nearwise.use.index import Index
 
 _SHOWN = 5  # columns
 _OWN_HEADINGS = {"query", "rank", "row", "id", "distance", "similarity", "label", "explanation"}

@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 
-from nearwise.atomic import check_writable
-from nearwise.auto.verdict import Verdict
 from nearwise.cli.terminal import note, printable
-from nearwise.io import images, parquet_datasets
-from nearwise.io.folders import walk
+from nearwise.core.atomic import check_writable
+from nearwise.io.read import images, parquet_datasets
+from nearwise.io.read.folders import walk
 from nearwise.io.writing import table_format, write_table
+from nearwise.judge.verdict import Verdict
 from nearwise.shapes import meshes
 
 _FOLDER_KINDS: tuple[tuple[str, ...], ...] = (

@@ -1,16 +1,16 @@
 import numpy as np
 import pandas as pd
 
-from nearwise.auto.far_rows import far_notice
 from nearwise.cli import model_input
 from nearwise.cli.arguments.using import Predict
 from nearwise.cli.model_input import ModelInput
 from nearwise.cli.output import check_table_output, emit, refuse_flags
 from nearwise.cli.predictions import Evidence, Request, by_neighbours, by_predictor
 from nearwise.cli.saved_models import load_model
+from nearwise.core.notices import warn
 from nearwise.io.writing import table_format
-from nearwise.notices import warn
-from nearwise.prediction.predictor import Predictor
+from nearwise.jobs.predict.predictor import Predictor
+from nearwise.judge.far_rows import far_notice
 
 
 def predict(args: Predict) -> None:

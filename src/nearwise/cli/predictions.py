@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nearwise.auto import far_rows
-from nearwise.auto.auto_metric import AutoMetric
-from nearwise.auto.conformal import error_bound
 from nearwise.cli.model_input import ModelInput, source_of, table_encoder
 from nearwise.cli.training_file import is_training_file
 from nearwise.cli.training_input import read_task
-from nearwise.learners.base import is_similarity
-from nearwise.prediction.regressor import AutoRegressor
-from nearwise.supervision.labels import CLASS_VOTERS
-from nearwise.supervision.targets import REAL_VOTERS
-from nearwise.supervision.values import vote
-from nearwise.tasks.index import Index
+from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.jobs.predict.regressor import AutoRegressor
+from nearwise.judge import far_rows
+from nearwise.judge.conformal import error_bound
+from nearwise.learn.base import is_similarity
+from nearwise.supervise.labels import CLASS_VOTERS
+from nearwise.supervise.targets import REAL_VOTERS
+from nearwise.supervise.values import vote
+from nearwise.use.index import Index
 
 _SHOWN_ROWS = 3
 _NO_INTERVAL = (

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nearwise.cli.terminal import shortened
-from nearwise.tasks.tables.spelling import name_key
+from nearwise.encode.tables.spelling import name_key
 
 _MOST_COLUMNS = 3
 _LEAST_GAP = 0.2  # standard deviations

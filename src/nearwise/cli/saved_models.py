@@ -11,9 +11,9 @@ from typing import Any
 
 from sklearn.pipeline import make_pipeline
 
-from nearwise.io.model_file import load, save
-from nearwise.tasks.images.encoder import ImageEncoder
-from nearwise.tasks.steps import steps_of
+from nearwise.encode.images.encoder import ImageEncoder
+from nearwise.encode.steps import steps_of
+from nearwise.io.model.file import load, save
 
 
 def load_model(path: Path) -> Any:

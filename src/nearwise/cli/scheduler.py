@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from nearwise import extras
-from nearwise.auto.auto_metric import AutoMetric
 from nearwise.cli.terminal import note
 from nearwise.cli.training_input import Source
 from nearwise.cli.whole_table import all_targets
-from nearwise.io.parquet import as_frame
-from nearwise.io.parquet_datasets import is_parquet, open_dataset
-from nearwise.learners.base import LinearMetric
-from nearwise.learners.neighbours.mlkr import MLKR
+from nearwise.core import extras
+from nearwise.io.read.parquet import as_frame
+from nearwise.io.read.parquet_datasets import is_parquet, open_dataset
+from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.learn.base import LinearMetric
+from nearwise.learn.metrics.neighbours.mlkr import MLKR
 
 _CONNECT_SECONDS, _MOST_KEPT = 10, 100_000
 

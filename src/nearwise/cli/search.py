@@ -7,11 +7,11 @@ from nearwise.cli import search_input as given
 from nearwise.cli.arguments.using import Search
 from nearwise.cli.output import check_table_output, emit
 from nearwise.cli.terminal import shortened
-from nearwise.io.collection_files import DOCUMENTS, QUERIES, Columns
-from nearwise.io.link_files import rows_of_themselves
-from nearwise.io.model_file import load
-from nearwise.search.adapter import SearchAdapter
-from nearwise.tasks.index import Index
+from nearwise.io.model.file import load
+from nearwise.io.read.collection_files import DOCUMENTS, QUERIES, Columns
+from nearwise.io.read.link_files import rows_of_themselves
+from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.use.index import Index
 
 _SHOWN = 70  # characters
 

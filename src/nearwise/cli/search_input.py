@@ -8,17 +8,17 @@ import numpy as np
 from nearwise.cli.model_input import source_of
 from nearwise.cli.terminal import note
 from nearwise.cli.training_input import RowColumns, read_per_row
-from nearwise.io.collection_files import (
+from nearwise.encode.tables.reading import Reading
+from nearwise.io.read.collection_files import (
     DOCUMENTS,
     QUERIES,
     Collection,
     Columns,
     read_collection,
 )
-from nearwise.io.link_files import links_within, read_links, rows_of_themselves
-from nearwise.search.adapter import SearchAdapter
-from nearwise.supervision.links import Links
-from nearwise.tasks.tables.reading import Reading
+from nearwise.io.read.link_files import links_within, read_links, rows_of_themselves
+from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.supervise.links import Links
 
 SUBJECT = "A search model, which learns from queries and their documents,"
 

@@ -1,9 +1,9 @@
 from contextlib import ExitStack, closing
 
-from nearwise import extras
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.saved_models import save_model
 from nearwise.cli.terminal import note
+from nearwise.core import extras
 
 
 def serve(args: Serve) -> None:

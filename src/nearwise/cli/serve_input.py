@@ -13,10 +13,10 @@ from nearwise.cli.saved_models import load_model
 from nearwise.cli.serve_rows import rows_dataset, shown_cells
 from nearwise.cli.terminal import note
 from nearwise.io.answer_file import AnswerFile
-from nearwise.io.collection_files import DOCUMENTS, Columns
-from nearwise.io.judgement_files import RowNames
-from nearwise.matching.matcher import Matcher
-from nearwise.search.adapter import SearchAdapter
+from nearwise.io.read.collection_files import DOCUMENTS, Columns
+from nearwise.io.read.judgement_files import RowNames
+from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.serve.dataset import Dataset, Run
 from nearwise.serve.inputs import Inputs
 from nearwise.serve.matches import match_dataset

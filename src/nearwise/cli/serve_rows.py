@@ -13,18 +13,18 @@ from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.output import refuse
 from nearwise.cli.terminal import note
 from nearwise.cli.training_file import is_training_file
-from nearwise.io import images
-from nearwise.io.judgement_files import RowNames
-from nearwise.io.parquet_datasets import is_parquet
-from nearwise.io.tables import Table
-from nearwise.prediction.predictor import Predictor
+from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.encode.tables.reading import UNSET
+from nearwise.io.read import images
+from nearwise.io.read.judgement_files import RowNames
+from nearwise.io.read.parquet_datasets import is_parquet
+from nearwise.io.read.tables import Table
+from nearwise.jobs.predict.predictor import Predictor
 from nearwise.serve import predictions, reasons
 from nearwise.serve.dataset import Dataset
 from nearwise.serve.inputs import Inputs
 from nearwise.serve.metrics import metric_dataset
 from nearwise.serve.rows import Rows
-from nearwise.tasks.tables.encoder import TableEncoder
-from nearwise.tasks.tables.reading import UNSET
 
 
 def rows_dataset(args: Serve, model: Any) -> Dataset:

@@ -10,10 +10,10 @@ from nearwise.cli.arguments.shapes import Evaluate, Index, Query
 from nearwise.cli.model_input import source_of
 from nearwise.cli.output import check_output, emit, print_json
 from nearwise.cli.terminal import note, printable
-from nearwise.io.folders import list_files
-from nearwise.io.model_file import load, save
-from nearwise.io.shape_labels import read_labels
-from nearwise.runtime.folders import cache_folder
+from nearwise.core.folders import cache_folder
+from nearwise.io.model.file import load, save
+from nearwise.io.read.folders import list_files
+from nearwise.io.read.shape_labels import read_labels
 from nearwise.shapes import ShapeIndex, SpectralDescriptor, SupervisedDictionary, protocol
 from nearwise.shapes.meshes import SUFFIXES, read_mesh
 

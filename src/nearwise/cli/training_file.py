@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from nearwise.cli.model_input import ModelInput, source_of
-from nearwise.prediction.classifier import AutoClassifier
-from nearwise.prediction.predictor import Predictor
+from nearwise.jobs.predict.classifier import AutoClassifier
+from nearwise.jobs.predict.predictor import Predictor
 
 
 def file_digest(path: Path) -> str | None:

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nearwise.auto.reading import PerRow
 from nearwise.cli.terminal import note
-from nearwise.io import images
-from nearwise.io.judgement_files import RowNames, read_pairs, read_triplets
-from nearwise.io.tables import Table
-from nearwise.notices import quiet
-from nearwise.supervision.task import FEW_VALUES, guess_task, has_fractions
-from nearwise.tasks.images.encoder import ImageEncoder
-from nearwise.tasks.tables import dates
-from nearwise.tasks.tables.reading import AS_TYPED, Reading
-from nearwise.tasks.tables.spelling import lookalikes, name_key
+from nearwise.core.notices import quiet
+from nearwise.encode.images.encoder import ImageEncoder
+from nearwise.encode.tables import dates
+from nearwise.encode.tables.reading import AS_TYPED, Reading
+from nearwise.encode.tables.spelling import lookalikes, name_key
+from nearwise.io.read import images
+from nearwise.io.read.judgement_files import RowNames, read_pairs, read_triplets
+from nearwise.io.read.tables import Table
+from nearwise.judge.reading import PerRow
+from nearwise.supervise.task import FEW_VALUES, guess_task, has_fractions
 
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|dob|born|birthday)(?![a-z]))|[a-z]Date")
 _ROLES = {"groups": "is the group", "order": "is the time", "sample_weight": "is the weight"}

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearwise.auto.many_rows import WholeTable
 from nearwise.cli.training_input import Source
-from nearwise.io.parquet import as_frame, read_rows, sampled_rows
-from nearwise.io.parquet_datasets import open_dataset
-from nearwise.io.tables import Table
-from nearwise.supervision.base import Supervision
-from nearwise.supervision.labels import Labels
-from nearwise.supervision.targets import Targets
+from nearwise.io.read.parquet import as_frame, read_rows, sampled_rows
+from nearwise.io.read.parquet_datasets import open_dataset
+from nearwise.io.read.tables import Table
+from nearwise.jobs.metric.many_rows import WholeTable
+from nearwise.supervise.base import Supervision
+from nearwise.supervise.labels import Labels
+from nearwise.supervise.targets import Targets
 
 
 def whole_table(source: Source, task: str, keep_case: bool) -> WholeTable | None:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from nearwise import extras
+from nearwise.core import extras
+from nearwise.core.jit import kernel
+from nearwise.core.workers import Workers, spans
 from nearwise.engine.cpu.sketch import Frame
 from nearwise.engine.lookup import Lookup, check_spread, nearest_in
-from nearwise.runtime.jit import kernel
-from nearwise.runtime.workers import Workers, spans
 
 _ROWS_PER_CENTRE = 40  # FAISS warns below 39
 _LINKS, _FEWEST_ROWS, _ROWS_PER_STEP = 32, 3000, 30

@@ -2,8 +2,8 @@
 
 from array_api_compat import array_namespace, device
 
+from nearwise.core.workers import spans
 from nearwise.engine.interface import Array, Grid, Loss
-from nearwise.runtime.workers import spans
 
 
 def cosine_forces(E: Array, grid: Grid, loss: Loss, tile_cells: int) -> tuple[float, Array]:

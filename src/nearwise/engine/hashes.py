@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from nearwise.core.workers import spans
 from nearwise.engine.blocks.matrix import Blocked, by_block
-from nearwise.runtime.workers import spans
 
 
 def row_hashes(X: Any) -> np.ndarray:

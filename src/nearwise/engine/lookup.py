@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import normalize
 
-from nearwise.runtime.workers import Workers, spans
+from nearwise.core.workers import Workers, spans
 
 SMALLEST_SPREAD = 1e-140  # Gaps down to 1e-14 of this still have squares in float64.
 _BLOCK_CELLS = 1 << 22

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from nearwise.core.workers import Workers
 from nearwise.engine.blocks.matrix import Blocked, is_on_cluster
 from nearwise.engine.blocks.runners import Threads
-from nearwise.runtime.workers import Workers
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""Tables in and out, and the model file."""
+"""Reading the users' files, and writing tables, answers, models and exports."""

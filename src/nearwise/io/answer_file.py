@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nearwise.atomic import append, replacing
+from nearwise.core.atomic import append, replacing
 from nearwise.io.formulas import defused
-from nearwise.io.judgement_files import (
+from nearwise.io.read.judgement_files import (
     DRAWN,
     KEYS,
     PAIR_HEADER,
@@ -17,9 +17,9 @@ from nearwise.io.judgement_files import (
     RowNames,
     read_judged,
 )
-from nearwise.supervision.links import Links
-from nearwise.supervision.repeats import contradictions
-from nearwise.supervision.tuples import Pairs, Triplets
+from nearwise.supervise.links import Links
+from nearwise.supervise.repeats import contradictions
+from nearwise.supervise.tuples import Pairs, Triplets
 
 Kind = Literal["pairs", "triplets"]
 _HEADERS: dict[Kind, list[str]] = {"pairs": PAIR_HEADER, "triplets": TRIPLET_HEADER}

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from nearwise.tasks.tables.spelling import UNIT
+from nearwise.encode.tables.spelling import UNIT
 
 # Apostrophes that were typed before such a sign get one more, so that reading gives them back.
 _STARTS_A_FORMULA = r"'*[-+=@]"

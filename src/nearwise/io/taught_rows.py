@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise.io.judgement_files import RowNames
+from nearwise.io.read.judgement_files import RowNames
 
 TAUGHT = "taught_rows"
 """The part of a model's `source_` that holds their keys."""

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from nearwise.atomic import replacing
+from nearwise.core.atomic import replacing
 from nearwise.io.formulas import defused
 
 # Excel's own limits. It keeps 15 digits of a number.

@@ -8,14 +8,14 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.io.judgement_files import RowNames
-from nearwise.matching.columns import Column, tables_of
-from nearwise.matching.explanation import explanations
-from nearwise.matching.linking import Linkage, Linker
-from nearwise.matching.matcher import Matcher
+from nearwise.core.workers import thread_limit
+from nearwise.io.read.judgement_files import RowNames
+from nearwise.jobs.match.columns import Column, tables_of
+from nearwise.jobs.match.explanation import explanations
+from nearwise.jobs.match.linking import Linkage, Linker
+from nearwise.jobs.match.matcher import Matcher
 from nearwise.report.rendering import png_of, write_page
-from nearwise.runtime.workers import thread_limit
-from nearwise.supervision.links import Links
+from nearwise.supervise.links import Links
 
 _SHOWN, _LONGEST = 10, 200  # pairs on each side of the threshold, and characters of a cell
 

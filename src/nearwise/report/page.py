@@ -7,23 +7,23 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.auto.auto_metric import AutoMetric
-from nearwise.auto.held_out_fit import HeldOutFit
-from nearwise.auto.importance import has_few_columns, importance_in
-from nearwise.auto.neighbours import HeldOut
-from nearwise.hints import ColumnLike, FilePath, SupervisionLike, TableLike
-from nearwise.matching.matcher import Matcher
-from nearwise.prediction.predictor import Predictor
+from nearwise.core.hints import ColumnLike, FilePath, SupervisionLike, TableLike
+from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.jobs.metric.held_out_fit import HeldOutFit
+from nearwise.jobs.metric.importance import has_few_columns, importance_in
+from nearwise.jobs.predict.predictor import Predictor
+from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.judge.neighbours import HeldOut
 from nearwise.report import plots
 from nearwise.report.match_page import write_match_report
 from nearwise.report.prediction_page import write_prediction_report
 from nearwise.report.race_section import race_parts
 from nearwise.report.rendering import png_of, write_page
 from nearwise.report.search_page import write_search_report
-from nearwise.search.adapter import SearchAdapter
-from nearwise.supervision.labels import CLASS_VOTERS
-from nearwise.supervision.targets import REAL_VOTERS
-from nearwise.supervision.values import vote
+from nearwise.supervise.labels import CLASS_VOTERS
+from nearwise.supervise.targets import REAL_VOTERS
+from nearwise.supervise.values import vote
 
 _EXAMPLES, _NEIGHBOURS, _SHOWN_COLUMNS = 6, 3, 4
 

@@ -13,13 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import binomtest
 
-from nearwise.atomic import replacing
-from nearwise.auto.explanation import column_weights
-from nearwise.hints import ColumnLike, Estimator, MatrixLike, TableLike
-from nearwise.learners.closed_form.pca import PCA
-from nearwise.supervision.task import guess_task
-from nearwise.supervision.values import check_length
-from nearwise.validation.rows import check_rows, densified
+from nearwise.core.atomic import replacing
+from nearwise.core.hints import ColumnLike, Estimator, MatrixLike, TableLike
+from nearwise.core.rows import check_rows, densified
+from nearwise.jobs.metric.explanation import column_weights
+from nearwise.learn.metrics.closed_form.pca import PCA
+from nearwise.supervise.task import guess_task
+from nearwise.supervise.values import check_length
 
 _MOST_POINTS, _MOST_COLOURS, _MOST_BARS, _BINS = 3000, 10, 15, 10
 _ACCENT, _MUTED = "#1f6fb2", "#9aa3ab"

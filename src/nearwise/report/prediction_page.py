@@ -5,8 +5,8 @@ import os
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.prediction.classifier import AutoClassifier
-from nearwise.prediction.predictor import Predictor
+from nearwise.jobs.predict.classifier import AutoClassifier
+from nearwise.jobs.predict.predictor import Predictor
 from nearwise.report import plots
 from nearwise.report.race_section import race_parts
 from nearwise.report.rendering import png_of, write_page

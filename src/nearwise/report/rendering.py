@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from nearwise.atomic import replacing
+from nearwise.core.atomic import replacing
 
 
 def write_page(path: str | os.PathLike[str], template: str, **parts: Any) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.encode.text.inputs import as_texts
+from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.report import plots
 from nearwise.report.rendering import png_of, write_page
-from nearwise.search.adapter import SearchAdapter
-from nearwise.supervision.links import Links
-from nearwise.tasks.text.inputs import as_texts
+from nearwise.supervise.links import Links
 
 _QUERIES, _DOCUMENTS = 8, 3
 _QUERY_LENGTH, _DOCUMENT_LENGTH = 300, 120

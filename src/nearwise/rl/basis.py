@@ -12,19 +12,19 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.docstrings import documented
-from nearwise.fitting.run import atomic_fit
-from nearwise.hints import ColumnLike, MatrixLike, Seed
-from nearwise.learners.base import Learner
-from nearwise.learners.closed_form.pca import PCA
-from nearwise.notices import warn
-from nearwise.registry import estimator
+from nearwise.core.docstrings import documented
+from nearwise.core.hints import ColumnLike, MatrixLike, Seed
+from nearwise.core.memory import require_memory
+from nearwise.core.notices import warn
+from nearwise.core.parameters import COUNT, NOT_NEGATIVE, SHARE, Rule, one_of
+from nearwise.core.registry import estimator
+from nearwise.core.rows import check_rows, densified, random_stream
+from nearwise.learn.base import Learner
+from nearwise.learn.fitting.run import atomic_fit
+from nearwise.learn.metrics.closed_form.pca import PCA
 from nearwise.rl.lstd import lstd
 from nearwise.rl.partitions import Partition, cells_of, count_cells, cut_into_cells, evidence_for
 from nearwise.rl.projections import learn_projection
-from nearwise.runtime.memory import require_memory
-from nearwise.validation.parameters import COUNT, NOT_NEGATIVE, SHARE, Rule, one_of
-from nearwise.validation.rows import check_rows, densified, random_stream
 
 _HELD_SHARE, _EVIDENCE = 0.25, 2.0  # The second is in standard errors.
 _ROWS_PER_CELL, _RETRIES = 40, 12

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates
 from sklearn.exceptions import ConvergenceWarning
 
-from nearwise.learners.neighbours.mlkr import MLKR
-from nearwise.notices import quiet
+from nearwise.core.notices import quiet
+from nearwise.learn.metrics.neighbours.mlkr import MLKR
 
 _SAMPLE_ROWS, _MOST_ROWS, _ROWS_PER_WEIGHT = 1024, 20_000, 40
 _GRID_SIDE = {1: 512, 2: 96, 3: 32}

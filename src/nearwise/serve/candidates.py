@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from nearwise.matching.explanation import explanations
-from nearwise.matching.linking import Linker
-from nearwise.matching.matcher import Matcher
-from nearwise.matching.similarities import compare
-from nearwise.notices import quiet
+from nearwise.core.notices import quiet
+from nearwise.encode.text.encoder import TextEncoder
+from nearwise.jobs.match.explanation import explanations
+from nearwise.jobs.match.linking import Linker
+from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.match.similarities import compare
 from nearwise.serve.charts import Chart, sample_of
 from nearwise.serve.dataset import Found
 from nearwise.serve.inputs import Asked
 from nearwise.serve.reasons import weightiest
 from nearwise.serve.schemas import Place, Reason
-from nearwise.tasks.text.encoder import TextEncoder
 
 _MOST_REASONS, _LEAST_EFFECT, _CHART_WIDTH = 5, 0.05, 32
 

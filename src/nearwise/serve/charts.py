@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nearwise.embeddings.classical_mds import ClassicalMDS
-from nearwise.notices import quiet
+from nearwise.core.notices import quiet
+from nearwise.learn.maps.classical_mds import ClassicalMDS
 from nearwise.serve.schemas import Place
 
 _MOST_POINTS = 1500

@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from nearwise.auto.verdict import Verdict
+from nearwise.core.notices import quiet
 from nearwise.io.answer_file import Judgements
-from nearwise.notices import quiet
+from nearwise.judge.verdict import Verdict
 from nearwise.serve.charts import Chart
 from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.rows import Rows

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nearwise.auto.folds import read_row_info
-from nearwise.auto.neighbours import HeldOut
-from nearwise.auto.verdict import Verdict, judge
 from nearwise.engine.hashes import duplicate_groups
-from nearwise.geometry.pairs import squared_lengths, usual_bounds
-from nearwise.learners.constraints.itml import ITML
-from nearwise.supervision.tuples import Pairs, Triplets
-from nearwise.supervision.validation import Scores
+from nearwise.judge.folds import read_row_info
+from nearwise.judge.neighbours import HeldOut
+from nearwise.judge.verdict import Verdict, judge
+from nearwise.learn.geometry.pairs import squared_lengths, usual_bounds
+from nearwise.learn.metrics.constraints.itml import ITML
+from nearwise.supervise.tuples import Pairs, Triplets
+from nearwise.supervise.validation import Scores
 
 _GAMMA = 10.0  # A few dozen answers hardly move the metric at the usual 1.
 # Over several splits, two answers each teach the metric that scores the other. Their chance

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from fastapi import Query as Parameter
 
+from nearwise.core.notices import quiet
 from nearwise.io.answer_file import ConflictError
-from nearwise.notices import quiet
 from nearwise.serve import schemas
 from nearwise.serve.dataset import Dataset, Fit, Found, Ranking
 from nearwise.serve.rows import Rows

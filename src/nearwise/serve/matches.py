@@ -12,14 +12,14 @@ import pandas as pd
 from sklearn.base import clone
 
 from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
-from nearwise.matching.linking import Linker
-from nearwise.matching.matcher import Matcher
+from nearwise.jobs.match.linking import Linker
+from nearwise.jobs.match.matcher import Matcher
 from nearwise.serve.candidates import Candidates, Tables
 from nearwise.serve.charts import sample_of
 from nearwise.serve.dataset import Dataset, Fit, Run
 from nearwise.serve.inputs import Inputs
 from nearwise.serve.rows import Rows
-from nearwise.tasks.questions import Questions
+from nearwise.use.questions import Questions
 
 _MOST_DOUBTS = 1000
 

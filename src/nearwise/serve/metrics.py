@@ -7,21 +7,21 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
-from nearwise.auto.folds import are_vectors
+from nearwise.encode.steps import steps_of
+from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
 from nearwise.io.taught_rows import TAUGHT, are_taught, with_taught
-from nearwise.learners.base import is_similarity
-from nearwise.learners.closed_form.pca import PCA
-from nearwise.prediction.predictor import Predictor
-from nearwise.search.adapter import SearchAdapter
+from nearwise.jobs.predict.predictor import Predictor
+from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.judge.folds import are_vectors
+from nearwise.learn.base import is_similarity
+from nearwise.learn.metrics.closed_form.pca import PCA
 from nearwise.serve import learning
 from nearwise.serve.dataset import Dataset, Fit, Run
 from nearwise.serve.inputs import Inputs
 from nearwise.serve.questions import next_pair, next_triplet
 from nearwise.serve.reasons import Regions, by_words, reasons_for
 from nearwise.serve.spaces import Space, space_of
-from nearwise.tasks.steps import steps_of
-from nearwise.tasks.tables.encoder import TableEncoder
 
 _WIDEST, _REDUCED = 400, 256  # columns
 

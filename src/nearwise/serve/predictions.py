@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearwise.auto.auto_metric import AutoMetric
-from nearwise.auto.conformal import error_bound
+from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.judge.conformal import error_bound
 from nearwise.serve.dataset import Fit, Ranking
 from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.rows import Rows
 from nearwise.serve.schemas import Evidence, Prediction, PredictQuery
-from nearwise.supervision.labels import CLASS_VOTERS
-from nearwise.supervision.targets import REAL_VOTERS
-from nearwise.supervision.values import vote
+from nearwise.supervise.labels import CLASS_VOTERS
+from nearwise.supervise.targets import REAL_VOTERS
+from nearwise.supervise.values import vote
 
 _NO_INTERVAL = (
     "The field coverage is for a target that is a number. For classes, the probability says how "

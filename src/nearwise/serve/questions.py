@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import rankdata
 
-from nearwise.geometry.pairs import squared_lengths
 from nearwise.io.answer_file import Judgements, as_supervision
-from nearwise.tasks.questions import Questions
+from nearwise.learn.geometry.pairs import squared_lengths
+from nearwise.use.questions import Questions
 
 _POOL, _NEAR_SHARE, _TRIES = 500, 0.3, 50
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from nearwise.auto.explanation import Parts, column_effects, encoded_rows, parts_of
-from nearwise.prediction.predictor import Predictor
+from nearwise.encode.images.encoder import ImageEncoder
+from nearwise.jobs.metric.explanation import Parts, column_effects, encoded_rows, parts_of
+from nearwise.jobs.predict.predictor import Predictor
 from nearwise.serve.charts import sample_of
 from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.schemas import Reason
-from nearwise.tasks.images.encoder import ImageEncoder
 
 Why = Callable[[Asked, np.ndarray], list[list[Reason]]]
 """Takes a query and the numbers of its neighbours."""

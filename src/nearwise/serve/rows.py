@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearwise.io.judgement_files import RowNames, check_ids
+from nearwise.encode.images.pictures import on_white, upright
+from nearwise.io.read.judgement_files import RowNames, check_ids
 from nearwise.serve.schemas import Row
-from nearwise.tasks.images.pictures import on_white, upright
 
 _MOST_CELLS, _LONGEST_CELL, _THUMBNAIL_SIDE = 40, 2000, 384
 

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearwise.learners.base import is_similarity
-from nearwise.prediction.predictor import Predictor
+from nearwise.jobs.predict.predictor import Predictor
+from nearwise.learn.base import is_similarity
 from nearwise.serve.charts import Chart, sample_of
 from nearwise.serve.dataset import Found, Run
 from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.reasons import Regions, Why, by_words, reasons_for
-from nearwise.tasks.index import Index
+from nearwise.use.index import Index
 
 
 class Space:

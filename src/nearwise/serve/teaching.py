@@ -4,8 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from nearwise.core.notices import quiet
 from nearwise.io.answer_file import AnswerFile, ConflictError, Judgement, Judgements, Kind, judged
-from nearwise.notices import quiet
 from nearwise.serve.dataset import Fit, Run, Teacher
 from nearwise.serve.schemas import Progress
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from subprocess import PIPE, Popen
 from typing import IO, Any
 
-from nearwise.notices import quiet
-from nearwise.runtime.workers import thread_limit
+from nearwise.core.notices import quiet
+from nearwise.core.workers import thread_limit
 
 _NICENESS = 10
 _BROKEN = EOFError, OSError, ValueError, pickle.UnpicklingError  # A closed pipe gives any of these.

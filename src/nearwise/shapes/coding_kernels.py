@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from nearwise.runtime.jit import kernel
+from nearwise.core.jit import kernel
 
 
 @kernel

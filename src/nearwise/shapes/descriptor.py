@@ -9,15 +9,15 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.docstrings import documented
-from nearwise.fitting.run import atomic_fit
-from nearwise.hints import FilePath
-from nearwise.learners.base import Learner
-from nearwise.notices import warn
-from nearwise.registry import estimator
+from nearwise.core.docstrings import documented
+from nearwise.core.hints import FilePath
+from nearwise.core.notices import warn
+from nearwise.core.parameters import COUNT, FINITE, Rule, check_parameters, one_of
+from nearwise.core.registry import estimator
+from nearwise.learn.base import Learner
+from nearwise.learn.fitting.run import atomic_fit
 from nearwise.shapes.signatures import SIGNATURES, USUAL_AREA, band_means
 from nearwise.shapes.survey import MeshLike, Survey, each, is_path
-from nearwise.validation.parameters import COUNT, FINITE, Rule, check_parameters, one_of
 
 _ANOTHER_UNIT = 30  # in area, so about 5.5 in length
 

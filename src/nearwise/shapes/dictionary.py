@@ -10,19 +10,19 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.docstrings import documented
-from nearwise.fitting.run import atomic_fit
-from nearwise.hints import ColumnLike, Seed
-from nearwise.learners.base import Learner
-from nearwise.registry import estimator
-from nearwise.runtime.workers import Workers, spans
+from nearwise.core.docstrings import documented
+from nearwise.core.hints import ColumnLike, Seed
+from nearwise.core.parameters import COUNT, FINITE, WHOLE, Rule
+from nearwise.core.registry import estimator
+from nearwise.core.rows import random_stream
+from nearwise.core.workers import Workers, spans
+from nearwise.learn.base import Learner
+from nearwise.learn.fitting.run import atomic_fit
 from nearwise.shapes.descriptor import SpectralDescriptor
 from nearwise.shapes.survey import MeshLike
-from nearwise.supervision.base import Supervision
-from nearwise.supervision.sampling import deal_batches
-from nearwise.supervision.values import check_classes, rows_by_class
-from nearwise.validation.parameters import COUNT, FINITE, WHOLE, Rule
-from nearwise.validation.rows import random_stream
+from nearwise.supervise.base import Supervision
+from nearwise.supervise.sampling import deal_batches
+from nearwise.supervise.values import check_classes, rows_by_class
 
 _RIDGE = 0.01
 _BATCH, _START_VERTICES, _START_ROUNDS = 32, 20_000, 10

@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.fitting.run import atomic_fit
-from nearwise.hints import ColumnLike, Estimator
-from nearwise.learners.base import Learner
-from nearwise.registry import estimator
+from nearwise.core.hints import ColumnLike, Estimator
+from nearwise.core.registry import estimator
+from nearwise.learn.base import Learner
+from nearwise.learn.fitting.run import atomic_fit
 from nearwise.shapes.descriptor import SpectralDescriptor
 from nearwise.shapes.protocol import new_learner
 from nearwise.shapes.survey import MeshLike
-from nearwise.tasks.index import Index
+from nearwise.use.index import Index
 
 
 @estimator

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from nearwise import extras
-from nearwise.hints import FilePath
-from nearwise.runtime.memory import require_memory
+from nearwise.core import extras
+from nearwise.core.hints import FilePath
+from nearwise.core.memory import require_memory
 from nearwise.shapes.plain_files import off_as_ply, plain_obj, plain_ply
 from nearwise.shapes.polygons import concave_cuts
-from nearwise.supervision.sampling import linked_groups
+from nearwise.supervise.sampling import linked_groups
 
 Mesh = tuple[np.ndarray, np.ndarray]
 SUFFIXES = ".obj", ".off", ".ply", ".stl"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise import extras
+from nearwise.core import extras
 
 
 def concave_cuts(vertices: np.ndarray, polygons: Sequence[Any]) -> dict[int, np.ndarray]:

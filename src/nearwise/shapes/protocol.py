@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
-from nearwise.docstrings import documented
-from nearwise.hints import ColumnLike, Estimator, MatrixLike, Seed
-from nearwise.learners.neighbours.lmnn import LMNN
-from nearwise.runtime.workers import spans
-from nearwise.supervision.values import check_classes, number_classes
-from nearwise.validation.parameters import COUNT, SHARE, check
-from nearwise.validation.rows import check_rows, random_stream
+from nearwise.core.docstrings import documented
+from nearwise.core.hints import ColumnLike, Estimator, MatrixLike, Seed
+from nearwise.core.parameters import COUNT, SHARE, check
+from nearwise.core.rows import check_rows, random_stream
+from nearwise.core.workers import spans
+from nearwise.learn.metrics.neighbours.lmnn import LMNN
+from nearwise.supervise.values import check_classes, number_classes
 
 _E_DEPTH = 32
 

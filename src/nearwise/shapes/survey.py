@@ -14,10 +14,10 @@ from rich.console import Console
 from rich.progress import track
 from typing_extensions import TypeAliasType
 
-from nearwise.atomic import replacing
-from nearwise.hints import FilePath, MatrixLike
-from nearwise.runtime.folders import keep_private, make_private_folder
-from nearwise.runtime.workers import Workers
+from nearwise.core.atomic import replacing
+from nearwise.core.folders import keep_private, make_private_folder
+from nearwise.core.hints import FilePath, MatrixLike
+from nearwise.core.workers import Workers
 from nearwise.shapes.meshes import Mesh, face_areas, one_surface, read_mesh, welded
 from nearwise.shapes.spectrum import Spectrum, spectrum_of
 

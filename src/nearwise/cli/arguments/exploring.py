@@ -5,10 +5,10 @@ from typing import Annotated
 
 from nearwise.cli.arguments import flags
 from nearwise.cli.arguments.flags import argument, command, option, switch
-from nearwise.locations import classes_in
-from nearwise.tasks.tables.reading import UNSET, Reading
+from nearwise.core.locations import classes_in
+from nearwise.encode.tables.reading import UNSET, Reading
 
-MAP_NAMES = {name.lower(): name for name in [*classes_in("nearwise.embeddings"), "PCA"]}
+MAP_NAMES = {name.lower(): name for name in [*classes_in("nearwise.learn.maps"), "PCA"]}
 
 _Model = Annotated[
     Path | None,

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from nearwise.cli.arguments import flags
 from nearwise.cli.arguments.flags import SEARCH, argument, command, option, switch
-from nearwise.locations import classes_in
-from nearwise.tasks.tables.reading import UNSET, Reading
+from nearwise.core.locations import classes_in
+from nearwise.encode.tables.reading import UNSET, Reading
 
 METHOD_NAMES = [
     "auto",
-    *map(str.lower, classes_in("nearwise.learners")),
+    *map(str.lower, classes_in("nearwise.learn.metrics")),
     "diagonalmmc",
     "energy",
     "multimetriclmnn",

@@ -4,8 +4,8 @@ from functools import partial
 from typing import Annotated, Literal
 
 from nearwise.cli.arguments.flags import option
-from nearwise.io.conventions import SEPARATORS, reading_of
-from nearwise.tasks.tables.reading import KINDS, Reading
+from nearwise.encode.tables.reading import KINDS, Reading
+from nearwise.io.read.conventions import SEPARATORS, reading_of
 
 SECTION = "Options for reading files, if a guess is wrong"
 _flag = partial(option, section=SECTION)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from nearwise.cli.arguments import flags
 from nearwise.cli.arguments.flags import argument, command, option, switch
-from nearwise.tasks.tables.reading import UNSET, Reading
+from nearwise.encode.tables.reading import UNSET, Reading
 
 
 @command

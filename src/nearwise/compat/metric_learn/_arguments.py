@@ -10,12 +10,12 @@ from sklearn.datasets import make_spd_matrix
 from typing_extensions import TypeAliasType
 
 from nearwise.compat.metric_learn.exceptions import NonPSDError
-from nearwise.geometry.priors import checked_symmetric
-from nearwise.hints import MatrixLike
-from nearwise.learners.closed_form.covariance import Covariance
-from nearwise.notices import warn
-from nearwise.validation.parameters import MATRIX, check
-from nearwise.validation.rows import random_stream
+from nearwise.core.hints import MatrixLike
+from nearwise.core.notices import warn
+from nearwise.core.parameters import MATRIX, check
+from nearwise.core.rows import random_stream
+from nearwise.learn.geometry.priors import checked_symmetric
+from nearwise.learn.metrics.closed_form.covariance import Covariance
 
 Preprocessor = TypeAliasType("Preprocessor", "MatrixLike | Callable[..., object] | None")
 

@@ -1,6 +1,6 @@
 """The text that the docstrings of metric-learn's estimators share."""
 
-from nearwise.docstrings import documented_with
+from nearwise.core.docstrings import documented_with
 
 documented = documented_with("""
 X : array-like of shape (n_points, n_features)

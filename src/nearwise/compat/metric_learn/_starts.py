@@ -11,8 +11,8 @@ from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
-from nearwise.validation.parameters import RULES, check, count_map_rows
-from nearwise.validation.rows import random_stream
+from nearwise.core.parameters import RULES, check, count_map_rows
+from nearwise.core.rows import random_stream
 
 _SAMPLE_ROWS = 64
 _WIDEST_RATIO = 10  # of the columns' deviations

@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.compat.metric_learn._arguments import DEPRECATED, RENAMED, Preprocessor, newer
 from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.exceptions import PreprocessorError
-from nearwise.hints import ColumnLike, MatrixLike
-from nearwise.supervision.tuples import Pairs
-from nearwise.tasks.affine import Affine, as_affine
-from nearwise.tasks.thresholds import check_strategy, choose_threshold
-from nearwise.validation.parameters import count_components
-from nearwise.validation.rows import check_rows
+from nearwise.core.hints import ColumnLike, MatrixLike
+from nearwise.core.parameters import count_components
+from nearwise.core.rows import check_rows
+from nearwise.learn.affine import Affine, as_affine
+from nearwise.supervise.tuples import Pairs
+from nearwise.use.thresholds import check_strategy, choose_threshold
 
 
 class _Rows:

@@ -8,15 +8,15 @@ from scipy.sparse import issparse
 
 from nearwise.compat.metric_learn._arguments import DEPRECATED, newer
 from nearwise.compat.metric_learn._docstrings import documented
+from nearwise.core.hints import ColumnLike, MatrixLike, Seed
+from nearwise.core.parameters import COUNT, check
+from nearwise.core.rows import check_rows, random_stream
 from nearwise.engine.opening import open_engine
-from nearwise.fitting.comparisons import neighbour_comparisons
-from nearwise.geometry.columns import Columns
-from nearwise.geometry.coordinates import Coordinates
-from nearwise.hints import ColumnLike, MatrixLike, Seed
-from nearwise.supervision import values
-from nearwise.supervision.sampling import distinct_pairs, draw_chunks
-from nearwise.validation.parameters import COUNT, check
-from nearwise.validation.rows import check_rows, random_stream
+from nearwise.learn.fitting.comparisons import neighbour_comparisons
+from nearwise.learn.geometry.columns import Columns
+from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.supervise import values
+from nearwise.supervise.sampling import distinct_pairs, draw_chunks
 
 __all__ = ["Constraints", "wrap_pairs"]
 

@@ -7,7 +7,7 @@ import nearwise as nw
 from nearwise.compat.metric_learn._arguments import Preprocessor, triangular
 from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
-from nearwise.hints import ColumnLike, MatrixLike
+from nearwise.core.hints import ColumnLike, MatrixLike
 
 
 @documented

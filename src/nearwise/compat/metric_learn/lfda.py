@@ -7,8 +7,8 @@ import nearwise as nw
 from nearwise.compat.metric_learn._arguments import Preprocessor
 from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
-from nearwise.hints import ColumnLike, MatrixLike
-from nearwise.validation.parameters import FINITE, check
+from nearwise.core.hints import ColumnLike, MatrixLike
+from nearwise.core.parameters import FINITE, check
 
 # metric-learn's local scales are as wide as a class for any k, so its programs use a small k
 # safely. The paper's scales would then rest on very few pairs. This is the paper's own choice.

@@ -9,8 +9,8 @@ import nearwise as nw
 from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor
 from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
-from nearwise.hints import ColumnLike, MatrixLike, Seed
-from nearwise.validation.parameters import RULES, check
+from nearwise.core.hints import ColumnLike, MatrixLike, Seed
+from nearwise.core.parameters import RULES, check
 
 
 @documented

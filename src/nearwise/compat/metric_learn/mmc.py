@@ -20,7 +20,7 @@ from nearwise.compat.metric_learn.base_metric import (
     as_pairs,
 )
 from nearwise.compat.metric_learn.constraints import drawn_pairs, wrap_pairs
-from nearwise.hints import ColumnLike, MatrixLike, Seed
+from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 
 
 class _MMC(MahalanobisMixin):

@@ -8,7 +8,7 @@ from nearwise.compat.metric_learn._arguments import Preprocessor
 from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn._starts import start_of
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
-from nearwise.hints import ColumnLike, MatrixLike, Seed
+from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 
 
 @documented

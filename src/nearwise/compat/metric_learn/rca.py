@@ -11,8 +11,8 @@ from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor
 from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.compat.metric_learn.constraints import constraints_for
-from nearwise.hints import ColumnLike, MatrixLike, Seed
-from nearwise.supervision.values import check_given
+from nearwise.core.hints import ColumnLike, MatrixLike, Seed
+from nearwise.supervise.values import check_given
 
 
 class _RCA(_PointsMixin):

@@ -11,7 +11,7 @@ from nearwise.compat.metric_learn._arguments import Preprocessor
 from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.base_metric import _PointsMixin, _TripletsClassifierMixin
 from nearwise.compat.metric_learn.constraints import class_numbers, constraints_for
-from nearwise.hints import ColumnLike, MatrixLike, Seed
+from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 
 
 @documented

@@ -16,8 +16,8 @@ from nearwise.compat.metric_learn.base_metric import (
     as_pairs,
 )
 from nearwise.compat.metric_learn.constraints import drawn_pairs, wrap_pairs
-from nearwise.hints import ColumnLike, MatrixLike, Seed
-from nearwise.learners.constraints.sdml import UnboundedError
+from nearwise.core.hints import ColumnLike, MatrixLike, Seed
+from nearwise.learn.metrics.constraints.sdml import UnboundedError
 
 
 class _SDML(MahalanobisMixin):

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearwise.core.workers import Workers, spans
 from nearwise.engine import interface
 from nearwise.engine.blocks.matrix import Blocked, Recipe
 from nearwise.engine.blocks.routed import RoutedEdges
 from nearwise.engine.blocks.runners import Threads
 from nearwise.engine.interface import EdgeList, Edges, Grid, Loss, PairEdges
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_blocks
-from nearwise.runtime.workers import Workers, spans
 
 _WAVE = 16_384  # anchors that visit a block at once
 _PART_CELLS, _LOW_MEMORY_CELLS = 1 << 24, 1 << 20

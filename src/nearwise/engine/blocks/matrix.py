@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nearwise.core.workers import Workers, spans
 from nearwise.engine.blocks.runners import Cluster, Lane, Runner
-from nearwise.runtime.workers import Workers, spans
 
 _BLOCK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1 << 21, 2048, 32_768
 _DEPTH = 64  # blocks in one task on a cluster

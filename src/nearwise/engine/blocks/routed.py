@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearwise.core.workers import Workers, spans
 from nearwise.engine.blocks.matrix import Blocked, Recipe
 from nearwise.engine.blocks.runners import Cluster
 from nearwise.engine.cpu import edge_kernels
 from nearwise.engine.cpu.simd import padded_rows
 from nearwise.engine.interface import EdgeList, Loss, as_pairs
-from nearwise.runtime.workers import Workers, spans
 
 _EDGES_PER_MESSAGE = 1 << 20
 

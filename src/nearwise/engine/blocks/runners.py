@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from nearwise.core.devices import is_lazy
+from nearwise.core.notices import warn
+from nearwise.core.workers import Workers
 from nearwise.engine.blocks.on_disk import put_on_disk
-from nearwise.notices import warn
-from nearwise.runtime.workers import Workers
 
 _PATIENCE = 120  # seconds
 # Dask spills at 0.6 of a worker's limit. Its libraries and a fit's own copies need the rest.
@@ -185,11 +186,6 @@ class _Bound:
     def __call__(self, *results: Any) -> Any:
         fillers = iter(results)
         return self._function(*(next(fillers) if a is _GAP else a for a in self._arguments))
-
-
-def is_lazy(X: Any) -> bool:
-    """Whether `X` is a Dask array, data frame or series."""
-    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
 
 
 def as_row_chunks(X: Any) -> Any:

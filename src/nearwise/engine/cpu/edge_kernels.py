@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nearwise.core.jit import kernel
 from nearwise.engine.cpu.simd import add_force, squared_gap
 from nearwise.engine.cpu.tiles import edge_hash
-from nearwise.runtime.jit import kernel
 
 
 @kernel

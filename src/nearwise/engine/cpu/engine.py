@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
+from nearwise.core.workers import Workers, spans
 from nearwise.engine import edge_lists, interface
 from nearwise.engine.cpu import edge_kernels
 from nearwise.engine.cpu.grids import grids, sweep
@@ -19,7 +20,6 @@ from nearwise.engine.cpu.sketch import Frame, taken
 from nearwise.engine.cpu.tiles import Points
 from nearwise.engine.interface import Among, EdgeList, Edges, Grid, Loss, PairEdges, as_pairs
 from nearwise.engine.staged import Backend
-from nearwise.runtime.workers import Workers, spans
 
 _DRAFT_STRIDE, _DRAFT_IMPOSTORS = 4, 24  # the least stride, and the most edges for each row
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
+from nearwise.core.workers import spans
 from nearwise.engine.cosine import cosine_forces
 from nearwise.engine.interface import Grid, Loss
-from nearwise.runtime.workers import spans
 
 _TILE_PAIRS, _TASK_PAIRS = 1 << 17, 1 << 23
 _WIDEST_FOR_KERNEL = 64  # columns; past that, BLAS wins back the cost of its own passes

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise.core.workers import Workers, spans
 from nearwise.engine.cpu.simd import GATE_WIDTH, padded_rows
 from nearwise.engine.cpu.tiles import Points
-from nearwise.runtime.workers import Workers, spans
 
 _SHORTEST, _STEP = 16, 16  # sketch widths worth trying
 _LEAST_SCALE = 1e-150  # Its square is divided by.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise.core.jit import kernel, summing_kernel
 from nearwise.engine.cpu.simd import (
     GATE_WIDTH,
     LINE_BYTES,
@@ -16,7 +17,6 @@ from nearwise.engine.cpu.simd import (
     open_gates,
     squared_gap,
 )
-from nearwise.runtime.jit import kernel, summing_kernel
 
 TILE_ROWS, TILE_COLUMNS = 256, 512
 _CACHED_CELLS = 1 << 17

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from nearwise.core.workers import Workers, spans
 from nearwise.engine import edge_lists, interface
 from nearwise.engine.cosine import cosine_forces
 from nearwise.engine.cpu.grids import grids
@@ -14,7 +15,6 @@ from nearwise.engine.interface import EdgeList, Edges, Grid, Loss, PairEdges
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
 from nearwise.engine.torch.search import between, others_within
 from nearwise.engine.torch.tensors import pass_cells, push, squared_gaps, tile_cells, to_device
-from nearwise.runtime.workers import Workers, spans
 
 _DRAFT_STRIDE, _DRAFT_IMPOSTORS = 4, 24
 

@@ -6,13 +6,13 @@ from typing import cast
 import numpy as np
 import torch
 
+from nearwise.core.torch_settings import own_settings
 from nearwise.engine.cpu.sketch import Frame
 from nearwise.engine.interface import Among
 from nearwise.engine.lookup import check_spread
 from nearwise.engine.staged import Side
 from nearwise.engine.torch.sketches import Found, Searchable, Wanted
 from nearwise.engine.torch.tensors import OnHost, to_device
-from nearwise.runtime.torch_settings import own_settings
 
 _ROWS_TO_SHORTEN = 2048
 _TIER_ROWS, _TIER_WORK, _MOST_TIERS = 1000, 100_000, 8  # Work is rows times columns, and 16 more.

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
+from nearwise.core.workers import spans
 from nearwise.engine.cpu.copies import earlier_copies
 from nearwise.engine.cpu.sketch import Frame
 from nearwise.engine.cpu.tiles import Points
 from nearwise.engine.torch.tensors import OnHost, pass_cells, squared_gaps, tile_cells, to_device
-from nearwise.runtime.workers import spans
 
 _GROUP, _TILE_QUERIES = 16, 256
 _LARGEST_NORM = 1e30  # squared, in float32

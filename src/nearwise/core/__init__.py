@@ -1,0 +1,1 @@
+"""What every part needs: the machine, checks of input, warnings, safe writes and the registry."""

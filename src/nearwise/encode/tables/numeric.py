@@ -1,0 +1,84 @@
+"""Columns of numbers and dates, many at a time. A block has a line for each column."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearwise.core.workers import spans
+from nearwise.encode.tables import dates, kinds, mixed
+from nearwise.learn.geometry.columns import share_a_unit
+from nearwise.learn.geometry.outliers import limits_for
+
+BLOCK_CELLS = 1 << 21
+
+
+def blocks(
+    frame: pd.DataFrame, columns: dict[str, dict[str, Any]], cells: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Places in `frame`, which has just these `columns` as read, and their floats or NaN.
+
+    Any `cells` are the frame's own as objects, with a line for each column.
+    """
+    names, plain = list(columns), []
+    for place, name in enumerate(names):
+        kind = columns[name]["kind"]
+        if kind == "number":
+            plain.append(place)
+        elif kind == "date":
+            yield np.array([place]), dates.as_days(frame[name])[None]
+        elif kind == "mixed":
+            yield np.array([place]), mixed.read_numbers(name, frame[name], columns[name])[0][None]
+    for span in spans(len(plain), 1 + BLOCK_CELLS // len(frame)):
+        places = np.array(plain[span])
+        if cells is None:
+            part = frame if len(places) == len(names) else frame.iloc[:, places]
+            block = np.ascontiguousarray(part.to_numpy(float, na_value=np.nan).T)
+        else:
+            block = np.where(pd.isna(own := cells[places]), np.nan, own).astype(float)
+        for line, row in np.argwhere(np.isinf(block))[:1]:
+            name = names[places[line]]
+            kinds.refuse_cell(name, frame[name], row, "number")
+        yield places, block
+
+
+def find_limits(frame: pd.DataFrame, columns: dict[str, dict[str, Any]]) -> dict[str, list[float]]:
+    """For each column that has wild values, the limits to which they are pulled in."""
+    names, found = list(columns), dict[str, list[float]]()
+    sizes, wildest = [], dict[str, float]()
+    for places, block in blocks(frame, columns):
+        limits = limits_for(block)
+        tame = block.clip(limits[:, :1], limits[:, 1:])
+        sizes.append(np.fmax.reduce(tame, axis=1) / 2 - np.fmin.reduce(tame, axis=1) / 2)
+        for row in np.flatnonzero(np.isfinite(limits).any(axis=1)):
+            found[names[places[row]]] = limits[row].tolist()
+            wildest[names[places[row]]] = np.nanmax(np.abs(block[row] / 2 - tame[row] / 2))
+    if found and share_a_unit(widths := np.concatenate(sizes)):
+        # A pixel that is seldom lit is no wilder than the others.
+        return {name: own for name, own in found.items() if wildest[name] > 5 * widths.max()}
+    return found
+
+
+def within_limits(block: np.ndarray, parts: list[dict[str, Any]]) -> np.ndarray:
+    """`parts` describe the columns of the `block`."""
+    if not any("limits" in part for part in parts):
+        return block
+    limits = np.array([part.get("limits", (-np.inf, np.inf)) for part in parts])
+    return block.clip(limits[:, :1], limits[:, 1:])
+
+
+def measure(block: np.ndarray) -> list[dict[str, float]]:
+    """Each column's median, mean and standard deviation. An empty column counts as zeros."""
+    block = np.where(np.isnan(block).all(axis=1, keepdims=True), 0.0, block)
+    ordered, counts = np.sort(block, axis=1), np.count_nonzero(~np.isnan(block), axis=1)
+    low, below, above, high = (
+        ordered[np.arange(len(block)), place]
+        for place in (0, (counts - 1) // 2, counts // 2, counts - 1)
+    )
+    size = np.maximum(-low, high)  # Divided out, so that no square overflows.
+    block /= np.where(size > 0, size, 1.0)[:, None]
+    median = np.where(below == above, below, below / 2 + above / 2)
+    mean, spread = size * np.nanmean(block, axis=1), size * np.nanstd(block, axis=1)
+    table = np.column_stack([median, mean, np.where(low < high, spread, 1.0)])
+    return [{"fill": fill, "mean": mean, "spread": spread} for fill, mean, spread in table.tolist()]

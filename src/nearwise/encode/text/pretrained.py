@@ -1,0 +1,130 @@
+"""One revision of a sentence-transformers model, and what it makes of texts."""
+
+import json
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearwise.core import extras
+from nearwise.core.notices import warn
+from nearwise.encode.pretrained.hub import FILES, Hub, is_of_folder
+from nearwise.encode.pretrained.loading import full_precision, require_weights, silenced
+from nearwise.encode.text.declared import Usage, read_usage
+
+# The library renders a chat template in Jinja's sandbox.
+HUB = Hub(
+    "text model", "text", "SentenceTransformer", "sentence-transformers/", (*FILES, "*.jinja")
+)
+# Each call sets the truncation of a tokenizer, which all threads share.
+_tokenizing = threading.Lock()
+
+
+def find(model: str, revision: str | None) -> tuple[str, Usage]:
+    """The model's exact revision, and how it asks to be used."""
+    revision, folder = HUB.find(model, revision)
+    try:
+        return revision, read_usage(model, folder)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:  # Its JSON is damaged.
+        raise HUB.failed_load(model, error) from error
+
+
+@lru_cache(maxsize=2)
+def load(model: str, revision: str, device: str, pins_template: bool) -> Any:
+    """Encoders share the network through this cache, so that copying one copies no weights."""
+    processor_options: dict[str, Any] = {}
+    if pins_template:
+        folder = HUB.folder(model, revision)
+    else:
+        folder, processor_options = _as_in_version_1(model, revision)
+    library, torch = (extras.require(name, "text") for name in ("sentence_transformers", "torch"))
+    try:
+        with silenced(), full_precision(device):
+            network = library.SentenceTransformer(
+                str(folder), device=device, trust_remote_code=False, local_files_only=True,
+                model_kwargs={"dtype": torch.float32}, processor_kwargs=processor_options,
+            )  # fmt: skip
+            for module, place in _transformers_in(network, folder):
+                _check_weights(module, place)
+    except Exception as error:  # Damage can surface from any parser, as any exception.
+        raise HUB.failed_load(model, error) from error
+    return network.float()  # A model without a transformer ignores the dtype above.
+
+
+def _as_in_version_1(model: str, revision: str) -> tuple[Path, dict[str, Any]]:
+    """The files, and options for the tokenizer. That version fetched and hashed no template."""
+    if is_of_folder(revision):
+        return replace(HUB, files=FILES).folder(model, revision), {}
+    folder = HUB.folder(model, revision)
+    # A model that lists its modules either ignores its template or cannot run without it.
+    if (folder / "modules.json").exists() or not (folder / "chat_template.jinja").exists():
+        return folder, {}
+    warn(
+        f"The text model {model!r} has a chat template, which the nearwise that saved this encoder "
+        "did not download. It is still left out, to match the saved vectors. Fit again to use it."
+    )
+    config = json.loads((folder / "tokenizer_config.json").read_bytes())
+    return folder, {"chat_template": config.get("chat_template")}
+
+
+def _transformers_in(network: Any, folder: Path) -> Iterator[tuple[Any, Path]]:
+    """Each module that wraps a network of the transformers library, and the folder of its files."""
+    from sentence_transformers.sentence_transformer.modules import Router, Transformer
+
+    def within(module: Any, place: Path) -> Iterator[tuple[Any, Path]]:
+        if isinstance(module, Transformer):
+            yield module, place
+        elif isinstance(module, Router):
+            config = Router.load_config(str(place)) or Router.load_config(
+                str(place), config_filename="config.json"
+            )
+            for route, names in config["structure"].items():
+                for inner, name in zip(module.sub_modules[route], names, strict=True):
+                    yield from within(inner, place / name)
+
+    listing, paths = folder / "modules.json", {}
+    if listing.exists():
+        paths = {entry["name"]: entry["path"] for entry in json.loads(listing.read_bytes())}
+    for name, module in network.named_children():
+        yield from within(module, folder / paths.get(name, ""))
+
+
+def _check_weights(module: Any, folder: Path) -> None:
+    """sentence-transformers drops the report of what was missing, so the files are opened again."""
+    own = module.auto_model
+    # sentence-transformers finds this encoder's weights inside those of a larger model.
+    renames = {r"^model\.encoder\.": ""} if type(own).__name__ == "T5Gemma2Encoder" else None
+    _, report = type(own).from_pretrained(
+        folder, config=own.config, dtype="auto", key_mapping=renames, use_safetensors=True,
+        local_files_only=True, output_loading_info=True,
+    )  # fmt: skip
+    outputs = [way["method_output_name"] for way in module.modality_config.values()]
+    require_weights(report["missing_keys"], uses_pooler="pooler_output" in outputs)
+
+
+def embed(
+    network: Any, texts: list[str], prompt: str, *, are_queries: bool, normalize: bool
+) -> np.ndarray:
+    encode = network.encode_query if are_queries else network.encode_document
+    with _tokenizing, full_precision(network.device):
+        vectors = encode(
+            texts, prompt=prompt, normalize_embeddings=normalize, show_progress_bar=False
+        )
+    if not np.isfinite(vectors).all():
+        raise ValueError("The text model gave vectors that are not finite. Check its weights.")
+    return vectors
+
+
+def cut_lengths(network: Any, texts: list[str], prompt: str) -> list[int]:
+    """For each text, the count of tokens at which the model cuts it, or 0 if it reads it all."""
+    if (limit := network.max_seq_length) in (None, math.inf):
+        return [0] * len(texts)
+    prompted = [prompt + text for text in texts]
+    with _tokenizing:
+        tokens = network.tokenizer(prompted, truncation=True, max_length=limit + 1)["input_ids"]
+    return [limit * (len(ids) > limit) for ids in tokens]

@@ -1,0 +1,1 @@
+"""Files as tables, judgements and collections."""

@@ -1,0 +1,1 @@
+"""The four jobs, each with its candidates, its measure and its estimator."""

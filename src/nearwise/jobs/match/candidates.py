@@ -1,0 +1,196 @@
+"""The records that are worth comparing with each record, from an inverted index."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nearwise.core.memory import require_memory
+from nearwise.jobs.match.records import Records
+from nearwise.jobs.match.sharing import map_blocks
+from nearwise.jobs.match.terms import Lists
+
+_ALL_POSTINGS = 200_000_000  # Shared among the records, within the next two limits.
+_FEWEST_POSTINGS, _MOST_POSTINGS = 400, 10_000
+_SHORTLIST = 3  # times as long as the list of candidates
+_BLOCK = 2000
+
+
+class _Search(NamedTuple):
+    terms: Lists
+    postings: Lists
+    squares: np.ndarray
+    trigrams: Lists
+    weights: np.ndarray
+    width: int
+    lengths: np.ndarray
+    groups: np.ndarray
+    budget: int
+    n_kept: int
+
+
+class Candidates:
+    """Each record's nearest in the opposite table, or in its only one, found when first needed.
+
+    They are sorted by the tf-idf cosine of trigrams, and -1 fills the places that are left.
+    A record reads a bounded number of postings, so a value that many share costs nothing more.
+    """
+
+    def __init__(self, records: Records, count: int) -> None:
+        from nearwise.jobs.match import kernels
+
+        n, width, offset = len(records), len(records.columns), records.offset
+        count = min(count, max(n, 10))
+        require_memory(100 * n * count, f"{count} candidates for {n:,} records", "Ask for fewer.")
+        budget = int(np.clip(_ALL_POSTINGS // n, _FEWEST_POSTINGS, _MOST_POSTINGS))
+        trigrams, weights = _with_minor_values(records)
+        terms, squares = _search_terms(records, trigrams, len(weights), budget)
+        lengths = kernels.lengths(*trigrams, weights, width)
+        self._lists, self._is_known = np.empty((n, count), np.int32), np.zeros(n, bool)
+        self._offset, self._searches, own = offset, [], Lists.of(terms)
+        for first, last in [(0, offset), (offset, n)] if offset else [(0, n)]:
+            starts, items = Lists.of(terms[first:last].tocsc())
+            search = _Search(
+                own, Lists(starts, items + first), squares, trigrams, weights, width,
+                lengths, np.arange(n), budget, count,
+            )  # fmt: skip
+            self._searches.append(search)
+
+    @property
+    def count(self) -> int:
+        return self._lists.shape[1]
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        """A line for each of these records."""
+        new = np.unique(rows[~self._is_known[rows]]).astype(np.int32)
+        self._lists[new] = self._search(new)
+        self._is_known[new] = True
+        return self._lists[rows]
+
+    def _search(self, queries: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        lists = np.empty((len(queries), self.count), np.int32)
+        sides = queries >= self._offset, queries < self._offset
+        for search, is_own in zip(self._searches, sides, strict=False):
+            if is_own.any():
+                own = search if groups is None else search._replace(groups=groups)
+                lists[is_own] = map_blocks(_nearest, own, queries[is_own], _BLOCK)
+        return lists
+
+    def outside(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Each of these records with its nearest in other `groups`, as `distinct_pairs`."""
+        lists = self._search(rows.astype(np.int32), groups.astype(np.int64))
+        return listed_pairs(rows, lists)
+
+    def pairs(self, rows: np.ndarray) -> np.ndarray:
+        """Each of these records with each of its candidates, as `distinct_pairs`."""
+        return listed_pairs(rows, self.of(rows))
+
+    def hold(self, pairs: np.ndarray) -> np.ndarray:
+        """Whether either record of each pair is a candidate of the other."""
+        first, second = pairs.T
+        return ((second == self.of(first).T) | (first == self.of(second).T)).any(axis=0)
+
+
+def _nearest(search: _Search, queries: np.ndarray) -> np.ndarray:
+    from nearwise.jobs.match import kernels
+
+    terms, postings, squares, trigrams, weights, width, lengths, groups, budget, count = search
+    listed = kernels.shortlists(
+        terms, postings, squares, lengths, groups, queries, budget, _SHORTLIST * count
+    )
+    return kernels.nearest_listed(*trigrams, weights, width, lengths, queries, listed, count)
+
+
+def _with_minor_values(records: Records) -> tuple[Lists, np.ndarray]:
+    """The trigrams and their weights, and one more term for each value of a minor column.
+
+    The rows of a wide table all hold the same few numbers and words, in different columns.
+    """
+    if not any(column.is_minor for column in records.columns):
+        return records.trigrams, records.trigram_weights
+    places = np.column_stack([values.places for values in records.values])
+    is_term = (places > 0) & [column.is_minor for column in records.columns]
+    counts = [values.counts.clip(2) for values in records.values]
+    firsts = np.cumsum([len(records.trigram_weights), *map(len, counts)])[:-1]
+    (starts, items), (own,) = records.trigrams, np.nonzero(is_term.ravel())
+    items = np.insert(items, starts[own + 1], (places + firsts).ravel()[own])
+    n = records.counts["records"] + 2
+    weights = np.log(n / np.concatenate(counts)).clip(0) / np.log(n / 2)
+    return (
+        Lists(starts + np.r_[0, np.cumsum(is_term)], items),
+        np.r_[records.trigram_weights, weights].astype(np.float32),
+    )
+
+
+def _search_terms(
+    records: Records, trigrams: Lists, n_trigrams: int, budget: int
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """Each record's terms, numbered from the rarest, and their squared weights."""
+    width = len(records.columns)
+    parts = [
+        _shared(by_record(trigrams, width, n_trigrams), budget),
+        _shared(by_record(records.words, width, len(records.word_weights)), len(records)),
+    ]
+    if len(records) > budget:
+        parts += [_shared(part, len(records)) for part in _value_pairs(records)]
+    terms = sparse.hstack(parts, format="csr")
+    counts = np.bincount(terms.indices, minlength=terms.shape[1])
+    order = np.argsort(counts, kind="stable")
+    terms.indices = np.argsort(order).astype(np.int32)[terms.indices]
+    terms.has_sorted_indices = False
+    terms.sum_duplicates()
+    return terms, np.log((2 + len(records)) / counts[order]).astype(np.float32) ** 2
+
+
+def by_record(cells: Lists, width: int, n_terms: int) -> sparse.csr_array:
+    """A term that is in two cells of a record has two entries."""
+    starts = cells.starts[::width].astype(np.int32 if len(cells.items) < 2**31 else np.int64)
+    entries = np.ones(len(cells.items), bool), cells.items, starts
+    return sparse.csr_array(entries, (len(starts) - 1, n_terms))
+
+
+def _shared(terms: sparse.csr_array, most: int) -> sparse.csr_array:
+    counts = np.zeros(terms.shape[1], np.int64)
+    np.add.at(counts, terms.indices, 1)  # bincount would copy them all as int64.
+    return terms[:, np.flatnonzero((counts > 1) & (counts <= most))]
+
+
+def _value_pairs(records: Records) -> list[sparse.csr_array]:
+    """Terms for nearby columns together, since John and Smith are common and John Smith is not."""
+    places = [values.places.astype(np.int64) for values in records.values]
+    keys = [
+        np.where((first > 0) & (second > 0), first << 32 | second, 0)
+        for step in (1, 2)
+        for first, second in zip(places, places[step:], strict=False)
+    ]
+    parts = []
+    for key in [*keys, records.keys]:
+        rows = np.flatnonzero(key).astype(np.int32)
+        codes, distinct = pd.factorize(key[rows])
+        entries = np.ones(len(rows), bool), (rows, codes.astype(np.int32))
+        parts.append(sparse.csr_array(entries, (len(records), len(distinct))))
+    return parts
+
+
+def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+
+
+def distinct_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Each pair once, in order, with the earlier record first."""
+    keys = np.sort(pair_keys(first, second))
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return np.column_stack([(keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)])
+
+
+def listed_pairs(rows: np.ndarray, lists: np.ndarray) -> np.ndarray:
+    """Each record with those in its line of `lists`, as `distinct_pairs`."""
+    return distinct_pairs(np.repeat(rows, (lists >= 0).sum(axis=1)), lists[lists >= 0])
+
+
+def places_among(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Where these are in some `distinct_pairs`, or -1."""
+    keys, wanted = np.append(pair_keys(*pairs.T), np.iinfo(np.int64).max), pair_keys(first, second)
+    places = np.searchsorted(keys, wanted)
+    return np.where(keys[places] == wanted, places, -1)

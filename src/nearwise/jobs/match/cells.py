@@ -1,0 +1,115 @@
+"""A column's cells in one spelling, so that equal values are equal text."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearwise.encode.tables import dates, numbers
+from nearwise.encode.tables.columns import na_is_a_code
+from nearwise.encode.tables.spelling import MISSING, SPREADSHEET_ERROR
+from nearwise.encode.text.ngrams import UNSPACED, folded
+
+TEXT = pa.large_string()
+_LONGEST = 2000  # characters of a cell
+_EMPTY = MISSING | {"none", "unknown", "not known", "not available", "missing"}
+# Letters that Unicode does not take apart into a plain one and an accent.
+_PLAIN_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe"}
+    | {"\N{LATIN SMALL LETTER DOTLESS I}": "i"}
+)
+_UNSPACED_RUN = re.compile(f"{UNSPACED.pattern}+")
+_NO_LETTER = r"[^\pL\pM\pN]"
+SIGN = "plus"
+SIGNED = r"([\pL\pN])(\++|#)([\s,;)]|$)"
+NUMERAL = r"\w*\d\w*|x{0,3}(ix|iv|vi{0,3}|i{1,3})|x{1,3}"
+POINT = r"[\[(]? *(-?\d\d?\.\d{2,}) *[,; ] *(-?\d{1,3}\.\d{2,}) *[\])]?"
+_DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.]"
+
+
+class Cells(NamedTuple):
+    places: np.ndarray
+    """Each row's place among the values."""
+    text: Any
+    """The values as Arrow strings. One that says nothing is empty."""
+    amounts: np.ndarray
+    """Each value as a number or a count of days, or NaN."""
+
+
+def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each row's place among the typed values, which are sorted but for a last, empty one."""
+    try:
+        places, values = pd.factorize(column)
+    except TypeError:  # lists or other values with no hash
+        places, values = pd.factorize(column.map(str, na_action="ignore"))
+    text = pd.Series(values).astype("string[pyarrow]").str.strip().str.slice(0, _LONGEST)
+    if pd.api.types.infer_dtype(values) != "string":  # One gap turns whole numbers into floats.
+        text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    order = pc.sort_indices(pa.array(text)).to_numpy().astype(int)
+    text, ranks = text.take(order), np.append(np.argsort(order), len(order))
+    lower = text.str.lower()
+    is_empty = lower.isin(_EMPTY - {"na"} if na_is_a_code(text[:1000]) else _EMPTY)
+    is_empty |= lower.str.fullmatch(SPREADSHEET_ERROR.pattern)
+    text = pd.concat([text.mask(is_empty, ""), pd.Series([""], dtype=text.dtype)])
+    return ranks[places], text.reset_index(drop=True)
+
+
+def date_order(text: pd.Series) -> str | None:
+    """By a vote, since some records have the day and the month swapped."""
+    parts = text[:: 1 + len(text) // 5000].str.extract(_DAY_AND_MONTH).astype(float)
+    day_first, month_first = (parts > 12).sum()
+    return "dmy" if day_first > month_first else "mdy" if month_first > day_first else None
+
+
+def read_cells(column: pd.Series, kind: str, usual_order: str | None) -> Cells:
+    """A cell that is not of the column's kind stays text."""
+    places, text = distinct_cells(column)
+    amounts = np.full(len(text), np.nan)
+    if kind == "number":
+        parsed = numbers.parse(text)
+        amounts = parsed.under(parsed.decimal)
+        is_read = np.isfinite(amounts)
+        text[is_read] = [f"{amount:.12g}" for amount in amounts[is_read].tolist()]
+    elif kind == "date":
+        order = date_order(text) or usual_order
+        amounts = dates.read_days(text.str.lower().tolist(), order, None)[0]
+        is_read = np.isfinite(amounts)
+        days = np.floor(amounts[is_read]).astype("datetime64[D]")
+        text[is_read] = [day.replace("-", "") for day in days.astype(str).tolist()]
+    elif kind == "code":  # A spreadsheet may have dropped the zeros from one of the tables.
+        text = text.str.replace(r"^0+(\d+)$", r"\1", regex=True)
+    return Cells(places, plain_text(text), amounts)
+
+
+def plain_text(text: pd.Series) -> Any:
+    """Without case and accents, and with 6.0 as 6."""
+    cells = pa.chunked_array(pa.array(text)).combine_chunks().cast(TEXT)
+    is_foreign = pc.invert(pc.string_is_ascii(cells))
+    plain = pa.array(map(_unaccented, cells.filter(is_foreign).to_pylist()), TEXT)
+    cells = pc.ascii_lower(pc.replace_with_mask(cells, is_foreign, plain))
+    return pc.replace_substring_regex(cells, r"(\d)\.0+( |$)", r"\1\2")
+
+
+def _unaccented(cell: str) -> str:
+    return _UNSPACED_RUN.sub(r" \g<0> ", folded(cell).translate(_PLAIN_LETTERS))
+
+
+def letters_only(text: Any, gap: str = "") -> Any:
+    """Digits count as letters."""
+    return pc.replace_substring_regex(text, f"{_NO_LETTER}+", gap)
+
+
+def with_signs_spelled(text: Any) -> Any:
+    """So that "Nova+" differs from "Nova", and "C#" from "C"."""
+    return pc.replace_substring_regex(text, SIGNED, rf"\1 {SIGN}\3")
+
+
+def points_in(text: Any) -> np.ndarray:
+    """Latitudes and longitudes as complex numbers, whose small gaps are kilometres."""
+    parts = (
+        pd.Series(text, dtype="string").str.extract(f"^{POINT}$").to_numpy(float, na_value=np.nan)
+    )
+    return 111.2 * (parts[:, 0] + 1j * parts[:, 1] * np.cos(np.radians(parts[:, 0])))

@@ -1,0 +1,158 @@
+"""The log-odds that two records match: a weighted sum of their similarities and margins."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nearwise.core.workers import spans
+from nearwise.jobs.match.candidates import Candidates, by_record, distinct_pairs, places_among
+from nearwise.jobs.match.records import Records
+from nearwise.jobs.match.rivals import N_MARGINS, Rivals
+from nearwise.jobs.match.sharing import BLOCK, map_blocks
+from nearwise.jobs.match.similarities import Comparison, Measure, compare, measures
+
+USUAL_THRESHOLD = -0.5
+"""In log-odds, until there are answers enough to choose one. F1 peaks at a probability of half
+its own best value, which is below even odds."""
+LEVEL_SCALE = 8.0
+"""A column's evidence is divided by this, to be as large as the other measures."""
+
+
+class Weights(NamedTuple):
+    measures: np.ndarray
+    """The first is the intercept, and the next weigh the evidence of each column's level."""
+    margins: np.ndarray
+    words: np.ndarray
+    """For each word of the `vocabulary`, what it means that only one of the records has it."""
+
+
+class Distance(NamedTuple):
+    evidence: np.ndarray
+    """Log Bayes factors, for each column and level of agreement."""
+    prior: float
+    ranking: np.ndarray | None = None
+    """The weights by which a pair is set against its rivals. With None, the evidence is all."""
+    weights: tuple[Weights, ...] = ()
+    """For when the rivals of no record are known, those of the first, and those of both."""
+    vocabulary: np.ndarray = np.empty(0, np.uint64)
+    prior_falls: bool = False
+    """Whether the prior was counted over all pairs, so that it falls as the tables grow."""
+
+    @classmethod
+    def of(cls, saved: dict[str, Any]) -> "Distance":
+        return cls(**saved)._replace(weights=tuple(map(Weights._make, saved["weights"])))
+
+    def scaled(self, factor: float) -> "Distance":
+        """With its weights, and so its log-odds, `factor` times as large."""
+        assert self.ranking is not None
+        weights = (Weights(*(factor * part for part in own)) for own in self.weights)
+        return self._replace(ranking=factor * self.ranking, weights=tuple(weights))
+
+    def among_more(self, growth: float) -> "Distance":
+        """For tables that are `growth` times as long, where more pairs agree by chance."""
+        drop = np.log(max(growth, 1)) * self.prior_falls
+        weights = (
+            own._replace(measures=np.r_[own.measures[0] - drop, own.measures[1:]])
+            for own in self.weights
+        )
+        return self._replace(prior=self.prior - drop, weights=tuple(weights))
+
+
+class Features(NamedTuple):
+    values: np.ndarray
+    """A line for each pair."""
+    columns: np.ndarray
+    """Whose each feature is, as in `Measure`. The intercept has -1."""
+    signs: np.ndarray
+
+
+def level_evidence(evidence: np.ndarray, found: Comparison) -> np.ndarray:
+    return np.take_along_axis(evidence, found.levels, axis=1)
+
+
+def features(records: Records, evidence: np.ndarray, pairs: np.ndarray) -> Features:
+    found = compare(records, pairs)
+    levels = enumerate(level_evidence(evidence, found) / LEVEL_SCALE)
+    parts = [
+        Measure(-1, 0, np.ones(len(pairs))),
+        *(Measure(column, 1, values) for column, values in levels),
+        *measures(records, pairs, found),
+    ]
+    columns, signs, values = zip(*parts, strict=True)
+    return Features(np.array(values, np.float32).T, np.array(columns), np.array(signs))
+
+
+def words_of(records: Records, vocabulary: np.ndarray | None = None) -> sparse.csr_array:
+    """Which words each record has: of its tables' own, or of a `vocabulary`."""
+    words = by_record(records.words, len(records.columns), len(records.word_keys))
+    if vocabulary is None:
+        return words
+    places = pd.Index(vocabulary).get_indexer(records.word_keys)
+    (known,) = np.nonzero(places >= 0)
+    entries = np.ones(len(known), bool), (known, places[known])
+    return words @ sparse.csr_array(entries, (len(places), len(vocabulary)))
+
+
+def unshared_words(words: sparse.csr_array, pairs: np.ndarray) -> sparse.csr_array:
+    return (words[pairs[:, 0]] != words[pairs[:, 1]]).astype(np.float32)
+
+
+def ordered(margins: np.ndarray, is_one_table: bool) -> np.ndarray:
+    """Within one table neither record comes first, so each margin's lower value does."""
+    return (np.sort(margins, axis=1) if is_one_table else margins).reshape(-1, 2 * N_MARGINS)
+
+
+class Scorer:
+    """A distance at work on some records. `sides` picks its weights."""
+
+    def __init__(
+        self, distance: Distance, records: Records, candidates: Candidates, sides: int
+    ) -> None:
+        self.distance, self.records, self.candidates = distance, records, candidates
+        self.sides = 0 if distance.ranking is None else sides
+        self.words = words_of(records, distance.vocabulary) if len(distance.vocabulary) else None
+        self._shared = distance, records, self.sides, self.words
+
+    def log_odds(self, pairs: np.ndarray) -> np.ndarray:
+        if not self.sides:
+            return map_blocks(_score, self._shared, pairs, BLOCK)[:, 0]
+        own, ranks, from_margins = self.with_rivals(pairs)
+        return own + from_margins(ranks)
+
+    def with_rivals(
+        self, pairs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """The two scores of `_score`, and a function from the second to what the margins add."""
+        rows = np.flatnonzero(np.bincount(pairs[:, : self.sides].ravel()))
+        scored = distinct_pairs(*np.vstack([pairs, self.candidates.pairs(rows)]).T)
+        own, ranks = map_blocks(_score, self._shared, scored, BLOCK).T
+        places, rivals = places_among(scored, *pairs.T), Rivals.of(self.candidates, rows, scored)
+        weights = self.distance.weights[self.sides].margins
+        is_unordered = self.sides == 2 and not self.records.offset
+
+        def from_margins(own_ranks: np.ndarray) -> np.ndarray:
+            added = np.empty(len(pairs), np.float32)
+            for part in spans(len(pairs), 32 * BLOCK):
+                margins = rivals.margins(ranks, pairs[part], own_ranks[part], self.sides)
+                added[part] = ordered(margins, is_unordered) @ weights
+            return added
+
+        return own[places], ranks[places], from_margins
+
+
+def _score(
+    shared: tuple[Distance, Records, int, sparse.csr_array | None], pairs: np.ndarray
+) -> np.ndarray:
+    """For each pair, its log-odds apart from its margins and, if it has any, its ranking score."""
+    distance, records, sides, words = shared
+    if distance.ranking is None:
+        evidence = level_evidence(distance.evidence, compare(records, pairs))
+        return np.float32(distance.prior) + evidence.sum(axis=0)[:, None]
+    weights, values = distance.weights[sides], features(records, distance.evidence, pairs).values
+    scores = values @ np.column_stack([weights.measures, distance.ranking]).astype(np.float32)
+    if words is not None:
+        scores[:, 0] += unshared_words(words, pairs) @ weights.words
+    return scores

@@ -1,0 +1,208 @@
+"""The compiled loops over records' terms. A record's cells are `width` lists in a row."""
+
+import numpy as np
+
+from nearwise.core.jit import kernel
+from nearwise.jobs.match.terms import NUMBER, PLAIN
+
+
+@kernel
+def count_records(starts: np.ndarray, terms: np.ndarray, width: int, n_terms: int) -> np.ndarray:
+    """How many records have each term."""
+    counts, last = np.zeros(n_terms, np.int64), np.full(n_terms, -1, np.int32)
+    for record in range((len(starts) - 1) // width):
+        for term in terms[starts[record * width] : starts[(record + 1) * width]]:
+            counts[term] += last[term] != record
+            last[term] = record
+    return counts
+
+
+@kernel
+def overlaps(
+    starts: np.ndarray, terms: np.ndarray, weights: np.ndarray, width: int, pairs: np.ndarray
+) -> np.ndarray:
+    """Sums of squared weights, for each pair and column, and last for the whole records.
+
+    The five are: the terms that both cells have, those of the first cell, those of the second,
+    and those of each that are anywhere in the other record.
+    """
+    sums = np.zeros((5, width + 1, len(pairs)), np.float32)
+    held = np.full((len(weights), 2), -1, np.int32)  # the last pair in which each side had a term
+    in_cell = np.full(len(weights), -1, np.int64)
+    for line in range(len(pairs)):
+        for side in range(2):
+            whole = both = 0.0
+            for column in range(width):
+                cell, total = pairs[line, side] * width + column, 0.0
+                for place in range(starts[cell], starts[cell + 1]):
+                    term = terms[place]
+                    weight = weights[term] * weights[term]
+                    is_new = held[term, side] != line
+                    total += weight
+                    whole += weight * is_new
+                    both += weight * (is_new & (held[term, 1 - side] == line))
+                    held[term, side] = line
+                sums[1 + side, column, line] = total
+            sums[1 + side, width, line] = whole
+            sums[0, width, line] = sums[3, width, line] = sums[4, width, line] = both
+        for column in range(width):
+            turn = line * width + column
+            for side in range(2):
+                cell, anywhere, same = pairs[line, side] * width + column, 0.0, 0.0
+                for place in range(starts[cell], starts[cell + 1]):
+                    term = terms[place]
+                    weight = weights[term] * weights[term]
+                    anywhere += weight * (held[term, 1 - side] == line)
+                    same += weight * (in_cell[term] == turn)
+                    in_cell[term] = turn
+                sums[3 + side, column, line], sums[0, column, line] = anywhere, same
+    return sums
+
+
+@kernel
+def word_evidence(
+    words: tuple[np.ndarray, np.ndarray],
+    trigrams: tuple[np.ndarray, np.ndarray],
+    spellings: tuple[np.ndarray, np.ndarray],
+    weights: np.ndarray,
+    kinds: np.ndarray,
+    n_trigrams: int,
+    is_read: np.ndarray,
+    pairs: np.ndarray,
+) -> np.ndarray:
+    """For each side and kind of word: how much of it the other record has, and how much it lacks.
+
+    A word counts as found to the extent that its trigrams are, so "fs105" is in "fs105na". The
+    five figures are the sum and the most that was found, the same for what was not, and the most
+    that was only nearly found. Only the columns that are `is_read` give words.
+    """
+    width, out = len(is_read), np.zeros((2, 3, 5, len(pairs)), np.float32)
+    has_word, has_trigram = np.full(len(weights), -1, np.int32), np.full(n_trigrams, -1, np.int32)
+    is_done = np.full(len(weights), -1, np.int32)
+    for line in range(len(pairs)):
+        for side in range(2):
+            turn, own, other = 2 * line + side, pairs[line, side], pairs[line, 1 - side] * width
+            for place in range(words[0][other], words[0][other + width]):
+                has_word[words[1][place]] = turn
+            for place in range(trigrams[0][other], trigrams[0][other + width]):
+                has_trigram[trigrams[1][place]] = turn
+            for column in range(width):
+                cell = own * width + column
+                for place in range(words[0][cell], words[0][cell + is_read[column]]):
+                    word = words[1][place]
+                    if is_done[word] == turn:
+                        continue
+                    is_done[word], kind, share = turn, kinds[word], 1.0
+                    first, last = spellings[0][word], spellings[0][word + 1]
+                    if has_word[word] != turn:
+                        count = 0
+                        for inner in range(first, last):
+                            count += has_trigram[spellings[1][inner]] == turn
+                        share = count / max(last - first, 2 if kind == NUMBER else 1)
+                    weight = weights[word]
+                    if kind != PLAIN:  # A short one may agree by chance.
+                        weight *= min(last - first + 2, 6) / 6
+                    found, lacking = weight * share**4, weight * (1 - share**2)
+                    figures = out[side, kind]
+                    figures[0, line] += found
+                    figures[1, line] = max(figures[1, line], found)
+                    figures[2, line] += lacking
+                    figures[3, line] = max(figures[3, line], lacking)
+                    figures[4, line] = max(figures[4, line], weight * share * (share < 1))
+    return out
+
+
+@kernel
+def lengths(starts: np.ndarray, terms: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
+    """Of each record's tf-idf vector."""
+    squares = np.zeros((len(starts) - 1) // width, np.float32)
+    last = np.full(len(weights), -1, np.int32)
+    for record in range(len(squares)):
+        for term in terms[starts[record * width] : starts[(record + 1) * width]]:
+            squares[record] += weights[term] * weights[term] * (last[term] != record)
+            last[term] = record
+    return np.sqrt(squares)
+
+
+@kernel
+def _offer(best: np.ndarray, scores: np.ndarray, record: int, score: float) -> None:
+    """Put a record in its place in a list that is sorted by score. The last drops out."""
+    place = len(best) - 1
+    while place and scores[place - 1] < score:
+        best[place], scores[place] = best[place - 1], scores[place - 1]
+        place -= 1
+    best[place], scores[place] = record, score
+
+
+@kernel
+def shortlists(
+    terms: tuple[np.ndarray, np.ndarray],
+    postings: tuple[np.ndarray, np.ndarray],
+    squares: np.ndarray,
+    lengths: np.ndarray,
+    groups: np.ndarray,
+    queries: np.ndarray,
+    budget: int,
+    count: int,
+) -> np.ndarray:
+    """The records of other `groups` that share most with each query, or -1, from `budget` postings.
+
+    Terms are numbered from the rarest, so those that are left unread say least.
+    """
+    found = np.full((len(queries), count), -1, np.int32)
+    sums, met = np.zeros(len(lengths), np.float32), np.empty(budget + 1, np.int32)
+    for line, query in enumerate(queries):
+        left, n_met = budget, 0
+        for term in terms[1][terms[0][query] : terms[0][query + 1]]:
+            first, square = postings[0][term], squares[term]
+            last = min(postings[0][term + 1], first + left)
+            for place in range(first, last):
+                record = postings[1][place]
+                met[n_met] = record
+                n_met += sums[record] == 0
+                sums[record] += square
+            left -= last - first
+            if not left:
+                break
+        scores = np.zeros(count, np.float32)
+        for record in met[:n_met]:
+            score, sums[record] = sums[record] / lengths[record], 0
+            if score > scores[-1] and groups[record] != groups[query]:
+                _offer(found[line], scores, record, score)
+    return found
+
+
+@kernel
+def nearest_listed(
+    starts: np.ndarray,
+    terms: np.ndarray,
+    weights: np.ndarray,
+    width: int,
+    lengths: np.ndarray,
+    queries: np.ndarray,
+    listed: np.ndarray,
+    count: int,
+) -> np.ndarray:
+    """Of each query's `listed` records, those with the highest cosine."""
+    found = np.full((len(queries), count), -1, np.int32)
+    squares, last = np.zeros(len(weights), np.float32), np.zeros(len(weights), np.int32)
+    turn = 0
+    for line, query in enumerate(queries):
+        own = terms[starts[query * width] : starts[(query + 1) * width]]
+        scores = np.zeros(count, np.float32)
+        for term in own:
+            squares[term] = weights[term] * weights[term]
+        for record in listed[line]:
+            if record < 0:
+                break
+            turn, product = turn + 1, 0.0
+            for term in terms[starts[record * width] : starts[(record + 1) * width]]:
+                if squares[term]:
+                    product += squares[term] * (last[term] != turn)
+                    last[term] = turn
+            score = np.float32(product / lengths[record])
+            if score > scores[-1]:
+                _offer(found[line], scores, record, score)
+        for term in own:
+            squares[term] = 0
+    return found

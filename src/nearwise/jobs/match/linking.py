@@ -1,0 +1,184 @@
+"""A fitted distance and its answers, applied to one or two tables."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nearwise.jobs.match.answers import NO_ANSWERS, Known, known_from
+from nearwise.jobs.match.candidates import Candidates, distinct_pairs, places_among
+from nearwise.jobs.match.copies import log_odds_of_equals, row_pairs
+from nearwise.jobs.match.distance import USUAL_THRESHOLD, Distance, Scorer
+from nearwise.jobs.match.entities import (
+    average_linkage,
+    implied_pairs,
+    one_partner_each,
+    pairs_within,
+    votes,
+)
+from nearwise.jobs.match.records import Records, records_of
+from nearwise.jobs.match.sheets import Sheet
+from nearwise.supervise.sampling import linked_groups
+
+_ANSWERED = 1000.0  # in log-odds
+_FULL = 0.7  # of a record's candidates, which if they match may hide more matches
+_MOST_ROUNDS, _MOST_SCOUTS = 8, 200  # of the search for those, and of the records of one group
+
+
+def check_one_to_one(one_to_one: bool, has_two_tables: bool) -> None:
+    if one_to_one and not has_two_tables:
+        raise ValueError("One-to-one matching needs two tables, but only one was given.")
+
+
+class Scored(NamedTuple):
+    pairs: np.ndarray
+    scores: np.ndarray
+
+    def take(self, lines: np.ndarray) -> "Scored":
+        return Scored(self.pairs[lines], self.scores[lines])
+
+
+class Linkage(NamedTuple):
+    scored: Scored
+    """All the pairs of records that were compared."""
+    links: Scored
+    """The pairs of rows that match and lie within an entity."""
+    entities: np.ndarray
+    """Of each row."""
+
+    def summary(self, sizes: list[int], titles: list[str]) -> str:
+        """`sizes` and `titles` are those of the tables."""
+        counts = np.bincount(self.entities)
+        if len(sizes) == 1:
+            return (
+                f"The {sizes[0]:,} rows are {len(counts):,} entities. {(counts > 1).sum():,} of "
+                f"those have more than one row, and the largest has {counts.max():,}."
+            )
+        first, second = (
+            f"{side.sum():,} of the {len(side):,} rows of {title}"
+            for side, title in zip(
+                np.split(counts[self.entities] > 1, sizes[:1]), titles, strict=True
+            )
+        )
+        return f"{len(self.links.pairs):,} matches join {first} with {second}."
+
+
+@dataclass(frozen=True)
+class Linker:
+    """It compares records. Only its matches and its entities are those of rows."""
+
+    scorer: Scorer
+    known: Known
+    threshold: float
+    """In log-odds."""
+
+    @property
+    def records(self) -> Records:
+        return self.scorer.records
+
+    def log_odds(self, pairs: np.ndarray) -> np.ndarray:
+        """An answer overrules the distance."""
+        scores = with_equals(self.records, pairs, self.scorer.log_odds(pairs))
+        if self.known.entities.max() >= 0:
+            scores[self.known.differ(pairs)] = -_ANSWERED
+            scores[self.known.agree(pairs)] = _ANSWERED
+        return scores
+
+    def scored_pairs(self, rows: np.ndarray | None = None) -> Scored:
+        """The candidates of these records or of all, judged matches, and what their links imply."""
+        records, n = self.records, len(self.records)
+        rows = np.arange(n, dtype=np.int32) if rows is None else rows
+        pairs = self.scorer.candidates.pairs(rows)
+        scored = self._grown(self._with(self.known.links, Scored(pairs, self.log_odds(pairs))))
+        links = scored.take(scored.scores >= self.threshold)
+        more = [implied_pairs(*links, n, steps=len(records.sizes) + 1)]
+        if not records.offset:  # A record's pair with itself stands for those of its copies.
+            copied = rows[records.n_copies[rows] > 1]
+            more += [pairs_within(linked_groups(links.pairs, n)), np.column_stack([copied, copied])]
+        return self._with(np.vstack(more), scored)
+
+    def _grown(self, scored: Scored) -> Scored:
+        """A record whose candidates are mostly matches looks for more, outside its own group."""
+        candidates, n = self.scorer.candidates, len(self.records)
+        n_links = np.bincount(scored.pairs[scored.scores >= self.threshold].ravel(), minlength=n)
+        full, sizes = np.flatnonzero(n_links >= _FULL * candidates.count), np.zeros(n, int)
+        for _ in range(_MOST_ROUNDS if len(full) else 0):
+            groups = linked_groups(scored.pairs[scored.scores >= self.threshold], n)
+            before, sizes = sizes, np.bincount(groups)[groups]
+            rows = full[sizes[full] > before[full]]
+            if not len(rows := rows[rows % (1 + sizes[rows] // _MOST_SCOUTS) == 0]):
+                break
+            scored = self._with(candidates.outside(rows, groups), scored)
+        return scored
+
+    def _with(self, more: np.ndarray, scored: Scored) -> Scored:
+        more = distinct_pairs(*more.T)
+        more = more[places_among(scored.pairs, *more.T) < 0]
+        if not len(more):
+            return scored
+        merged = distinct_pairs(*np.vstack([scored.pairs, more]).T)
+        scores = np.empty(len(merged), np.float32)
+        scores[places_among(merged, *scored.pairs.T)] = scored.scores
+        scores[places_among(merged, *more.T)] = self.log_odds(more)
+        return Scored(merged, scores)
+
+    def matches(self, scored: Scored, one_to_one: bool) -> Scored:
+        """As pairs of rows."""
+        links = scored.take(scored.scores >= self.threshold)
+        rows, lines = row_pairs(self.records, links.pairs)
+        links = Scored(rows, links.scores[lines])
+        if not one_to_one:
+            return links
+        return links.take(one_partner_each(rows, links.scores - self.threshold))
+
+    def record_entities(self, scored: Scored) -> np.ndarray:
+        leads = votes(scored.scores, self.threshold, self.scorer.distance.prior)
+        return average_linkage(scored.pairs, leads, self.known)
+
+    def entities(self, scored: Scored, one_to_one: bool) -> np.ndarray:
+        """Of each row, numbered in the order of their first rows."""
+        records, n_rows = self.records, len(self.records.of_rows)
+        if one_to_one:
+            return pd.factorize(linked_groups(self.matches(scored, True).pairs, n_rows))[0]
+        entities = self.record_entities(scored)
+        # Copies that say too little to match each other, or anything else, stay apart.
+        is_whole = np.bincount(entities)[entities] > 1
+        is_whole[scored.pairs[np.equal(*scored.pairs.T) & (scored.scores >= self.threshold), 0]] = (
+            True
+        )
+        alone = len(records) + np.arange(n_rows)
+        return pd.factorize(np.where(is_whole[records.of_rows], entities[records.of_rows], alone))[
+            0
+        ]
+
+    def link(self, one_to_one: bool) -> Linkage:
+        scored = self.scored_pairs()
+        links, entities = self.matches(scored, one_to_one), self.entities(scored, one_to_one)
+        return Linkage(scored, links.take(np.equal(*entities[links.pairs.T])), entities)
+
+
+def plain_linker(distance: Distance, records: Records, candidates: Candidates) -> Linker:
+    """One that knows no answer."""
+    scorer = Scorer(distance, records, candidates, 2)
+    return Linker(scorer, known_from(NO_ANSWERS, len(records)), USUAL_THRESHOLD)
+
+
+def with_copies_apart(plain: Linker, sheet: Sheet, known: Known) -> Linker:
+    """Where these answers about rows say different things of equal ones."""
+    records = plain.records
+    if len(sheet.distinct(known.entities)[0]) == len(records):
+        return plain
+    records = records_of(sheet, records.columns, records.counts, known.entities)
+    candidates = Candidates(records, plain.scorer.candidates.count)
+    return plain_linker(plain.scorer.distance, records, candidates)
+
+
+def with_equals(records: Records, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Equal records match unless they could be so by chance. Empty ones match nothing."""
+    keys = records.keys[pairs]
+    (equal,) = np.nonzero(np.equal(*keys.T))
+    scores = np.where((keys == 0).any(axis=1), -_ANSWERED, scores).astype(np.float32)
+    equal = equal[keys[equal, 0] != 0]
+    scores[equal] = np.maximum(scores[equal], log_odds_of_equals(records, pairs[equal, 0]))
+    return scores

@@ -1,0 +1,104 @@
+"""Some pairs of records that stand for all pairs, with the level at which each column agrees."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearwise.jobs.match.candidates import Candidates, places_among
+from nearwise.jobs.match.records import Records
+from nearwise.jobs.match.sharing import BLOCK, map_blocks
+from nearwise.jobs.match.similarities import N_LEVELS, compare, cosines_of
+
+_MOST_RECORDS, _RANDOM_PAIRS, _SHARING_PAIRS = 60_000, 40_000, 60_000
+_MOST_CELLS = 2_000_000  # of the records whose candidates are taken
+_ALIKE = 0.15  # The share of the drawn pairs that could be candidates.
+_LIKELIEST, _TYPICAL = 16_000, 12_000  # pairs that remain after thinning
+
+
+class Sample(NamedTuple):
+    pairs: np.ndarray
+    levels: np.ndarray
+    """A line for each column."""
+    weights: np.ndarray
+    """How many pairs each stands for."""
+    is_candidate: np.ndarray
+
+    def take(self, lines: np.ndarray) -> "Sample":
+        parts = self.pairs[lines], self.levels[:, lines], self.weights[lines]
+        return Sample(*parts, self.is_candidate[lines])
+
+    def one_hot(self) -> sparse.csr_array:
+        """A line for each pair, with a 1 for each column's level."""
+        d, n = self.levels.shape
+        places = (self.levels.T + N_LEVELS * np.arange(d, dtype=np.int32)).ravel()
+        entries = np.ones(d * n, np.float32), places, np.arange(0, d * n + 1, d)
+        return sparse.csr_array(entries, (n, d * N_LEVELS))
+
+    def tally(self, weights: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(line, weights, N_LEVELS) for line in self.levels])
+
+    def sum_of(self, table: np.ndarray) -> np.ndarray:
+        """For each pair, from a figure for each column and level."""
+        total = np.zeros(len(self.pairs))
+        for figures, levels in zip(table, self.levels, strict=True):
+            total += figures[levels]
+        return total
+
+    def thinned(
+        self, merits: np.ndarray, rng: np.random.RandomState
+    ) -> tuple[np.ndarray, "Sample"]:
+        """All the pairs of most merit and ever fewer of the others, which then weigh more."""
+        ranks = np.argsort(np.argsort(-merits, kind="stable")) + 1
+        typical = _TYPICAL * self.weights / self.weights.sum()
+        chances = np.maximum(_LIKELIEST / ranks, typical).clip(max=1)
+        (lines,) = np.nonzero(rng.random(len(ranks)) < chances)
+        return lines, self.take(lines)._replace(weights=(self.weights / chances)[lines])
+
+
+def draw_sample(records: Records, candidates: Candidates, rng: np.random.RandomState) -> Sample:
+    """First the candidates of many records, as `distinct_pairs`, and then other pairs."""
+    rows = rng.permutation(len(records))[: min(_MOST_RECORDS, _MOST_CELLS // len(records.columns))]
+    listed = candidates.pairs(rows)
+    others, weights = _weighted_draws(records, rng)
+    is_new = np.not_equal(*others.T) & (places_among(listed, *others.T) < 0)
+    if len(rows) < len(records):  # The other records' candidates are spoken for.
+        cosines = cosines_of(records, others)
+        alike = np.flatnonzero(is_new & (cosines > np.quantile(cosines, 1 - _ALIKE)))
+        is_new[alike] = ~candidates.hold(others[alike])
+    pairs = np.vstack([listed, others[is_new]])
+    scale = 1 / (1 - (1 - len(rows) / len(records)) ** 2)  # Either record brings a pair in.
+    weights = np.r_[np.full(len(listed), scale), weights[is_new]]
+    return Sample(pairs, levels_of(records, pairs), weights, np.arange(len(pairs)) < len(listed))
+
+
+def levels_of(records: Records, pairs: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(map_blocks(_levels, records, pairs, BLOCK).T)
+
+
+def _levels(records: Records, pairs: np.ndarray) -> np.ndarray:
+    return compare(records, pairs).levels.T
+
+
+def _weighted_draws(records: Records, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
+    """Random pairs, and pairs that share a value, by multiple importance sampling.
+
+    Random ones alone would seldom hold a household, and each that did would weigh far too much.
+    """
+    columns = zip(records.values, records.columns, strict=True)
+    shared = [values.places for values, column in columns if not column.is_minor]
+    keys, offset = [np.ones(len(records), np.int32), *shared], records.offset
+    wanted, drawn, rates = [_RANDOM_PAIRS] + [_SHARING_PAIRS // len(shared)] * len(shared), [], []
+    for key, most in zip(keys, wanted, strict=True):
+        left, right = key[: records.sizes[0]], key[offset:]
+        counts = np.bincount(right, minlength=key.max() + 1)
+        partners = counts[left] * (left > 0)
+        count = min(2 * (total := int(partners.sum())), most)
+        first = np.searchsorted(np.cumsum(partners), rng.random(count) * total, side="right")
+        turns = (rng.random(count) * partners[first]).astype(int)
+        second = np.argsort(right, kind="stable")[(np.cumsum(counts) - counts)[left[first]] + turns]
+        drawn.append(np.column_stack([first, offset + second]))
+        rates.append(count / max(total, 1) * (1 if offset else 2))
+    pairs = np.vstack(drawn).astype(np.int32)
+    are_shared = [np.equal(*key[pairs.T]) & (key[pairs[:, 0]] > 0) for key in keys]
+    return pairs, 1 / (np.array(rates) @ are_shared)

@@ -1,0 +1,151 @@
+"""A first guess at which records match, where one text says nearly all and no column vouches."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from nearwise.jobs.match.candidates import Candidates, listed_pairs, places_among
+from nearwise.jobs.match.records import Records
+from nearwise.jobs.match.rivals import Rivals
+from nearwise.jobs.match.sampling import Sample
+from nearwise.jobs.match.similarities import (
+    EMPTY,
+    NEAR_SLIP,
+    ONE_SLIP,
+    RENUMBERED,
+    are_equal,
+    compare,
+    cosines_of,
+    have_own_codes,
+    word_evidence,
+)
+
+_OWN_WORDS, _STRAY_WORDS = 0.15, 0.05  # of a record's weight
+_RARE_CODE = 0.6  # of the weight of one rare word
+_FEWEST_FOR_CLASSES = 20  # records
+_SOME = 1 / 3  # of the weight of a small table
+_PLAIN_SHARES = 0.04, 0.1
+# Lists with no duplicates have up to a third as many nested look-alikes as decoys, and under 2% of
+# their records share a rare code with one.
+_NESTED_FOR_A_DECOY, _SOME_CODES = 0.5, 0.06
+_CLOSER = 3  # standard errors of the difference between two counts
+
+
+def are_texts(records: Records) -> bool:
+    """Columns must vouch for each other, so it takes several, and no one text that says it all."""
+    weights = np.append(
+        0, np.cumsum(records.trigram_weights[records.trigrams.items] ** 2, dtype=float)
+    )
+    by_column = np.diff(weights[records.trigrams.starts]).reshape(len(records), -1).sum(axis=0)
+    if len(by_column) <= 2 or len(records) < _FEWEST_FOR_CLASSES:
+        # Digits spell nothing, and nor do the few words of a category.
+        is_varied = [len(np.unique(own.places)) >= len(records) ** 0.5 for own in records.values]
+        return bool(by_column @ (records.is_worded & is_varied) >= _SOME * by_column.sum())
+    is_text = np.array([column.kind == "text" for column in records.columns])
+    if records.offset:  # Two tables may each spread that text over their columns in their own way.
+        return bool(by_column @ is_text >= 0.5 * by_column.sum())
+    # A list, such as of authors, is shared by many things, and vouches for none.
+    by_column *= [not column.separator for column in records.columns]
+    return bool((by_column * is_text).max() > 0.5 * by_column.sum())
+
+
+class Guess(NamedTuple):
+    chances: np.ndarray
+    are_reworded: bool
+    """Whether the tables show that they hold matches which differ by more than a slip."""
+
+
+class _Wording(NamedTuple):
+    is_contrasted: np.ndarray
+    """Each record has a code that the other lacks, or words that no slip explains."""
+    is_nested: np.ndarray
+    """Not that, and one record has next to no word that the other lacks."""
+    is_vouched_for: np.ndarray
+    """They are worded differently, but have the same rare code. The rest is a seller's talk."""
+
+
+def guess_matches(
+    records: Records, candidates: Candidates, rows: np.ndarray, pairs: np.ndarray,
+    by_columns: np.ndarray,
+) -> Guess:  # fmt: skip
+    """For the candidate `pairs` of some `rows`, which may match by their columns too.
+
+    One title within another may be a rewording, or the next edition. Look-alikes that each have
+    words of their own are decoys for that: a table with many such siblings has nested ones too.
+    """
+    alike, wording = _alike(records, candidates, pairs), _wording(records, pairs)
+    is_plain = ~wording.is_contrasted
+    nested, decoys, coded = (
+        _share_paired(rows, pairs, alike * kind)
+        for kind in (wording.is_nested, ~wording.is_nested, is_plain & wording.is_vouched_for)
+    )
+    copied = np.mean(records.n_copies[rows] > 1) if not records.offset else 0.0
+    are_reworded = (
+        len(records) < _FEWEST_FOR_CLASSES
+        or nested + copied > _NESTED_FOR_A_DECOY * decoys
+        or coded > _SOME_CODES
+    )
+    if not records.offset:
+        return Guess(np.maximum(alike, by_columns) * is_plain, are_reworded)
+    # Two sources word one thing differently. But if hardly any pair is plain, they share little.
+    trust = np.interp(alike @ is_plain / (alike.sum() + 1), _PLAIN_SHARES, (0, 1))
+    are_reworded = are_reworded or _are_closer_across(records, candidates.count, rows)
+    return Guess(alike * np.maximum(is_plain, trust), are_reworded)
+
+
+def are_retyped(records: Records, sample: Sample) -> np.ndarray:
+    """Whether the records of each pair differ by no more than one slip in any cell."""
+    is_retyped = sample.is_candidate & _are_slips(sample.levels).all(axis=0)
+    is_retyped[is_retyped] = ~_wording(records, sample.pairs[is_retyped]).is_contrasted
+    return is_retyped
+
+
+def _alike(records: Records, candidates: Candidates, pairs: np.ndarray) -> np.ndarray:
+    """From 0 to 1. A match is alike, and more so than its rivals are."""
+    rows = np.unique(pairs)
+    listed = candidates.pairs(rows)
+    cosines = cosines_of(records, listed)
+    rivals, own = Rivals.of(candidates, rows, listed), cosines[places_among(listed, *pairs.T)]
+    best, middle = np.max([rivals.scores(cosines, ends, 0) for ends in (pairs, pairs[:, ::-1])], 0)
+    if records.offset:
+        return expit(20 * (own - 0.25)) * expit(100 * (own - best + 0.005))
+    lift = (own - middle) / (1.001 - middle)
+    return expit(20 * (lift - 0.33)) * expit(20 * (own - best + 0.4))
+
+
+def _share_paired(rows: np.ndarray, pairs: np.ndarray, chances: np.ndarray) -> float:
+    """The mean of the best chance that each of the `rows` has."""
+    best = np.zeros(max(rows.max(), pairs.max(initial=0)) + 1)
+    np.maximum.at(best, pairs.ravel(), np.repeat(chances, 2))
+    return float(best[rows].mean())
+
+
+def _are_closer_across(records: Records, count: int, rows: np.ndarray) -> bool:
+    """Whether plain pairs join the two tables far more often than they lie within one."""
+    together = replace(records, sizes=[len(records)])
+    candidates = Candidates(together, count)
+    pairs = listed_pairs(rows, candidates.of(rows))
+    chances = _alike(together, candidates, pairs) * ~_wording(records, pairs).is_contrasted
+    is_across = np.not_equal(*(pairs >= records.offset).T)
+    across, within = (_share_paired(rows, pairs, chances * own) for own in (is_across, ~is_across))
+    expected = (within + 1 / len(rows)) * max(records.sizes) / min(records.sizes)
+    return across - expected > _CLOSER * np.sqrt(2 * expected / len(rows))
+
+
+def _are_slips(levels: np.ndarray) -> np.ndarray:
+    return np.isin(levels, [EMPTY, ONE_SLIP, NEAR_SLIP]) | are_equal(levels)
+
+
+def _wording(records: Records, pairs: np.ndarray) -> _Wording:
+    found, evidence = compare(records, pairs), word_evidence(records, pairs)
+    held, lacking = evidence[:, :, 0].sum(axis=1), evidence[:, :, 2].sum(axis=1)
+    have_own_words = (lacking > _OWN_WORDS * (held + lacking)).all(axis=0)
+    is_retyped = (_are_slips(found.levels) | (found.edits > 0.9)).all(axis=0)
+    shares_code = (evidence[:, 1:, 1].max(axis=1) > _RARE_CODE).all(axis=0)
+    is_renumbered = (found.levels == RENUMBERED).any(axis=0)
+    is_unexplained = have_own_words & ~is_retyped & ~shares_code
+    is_contrasted = have_own_codes(evidence) | is_renumbered | is_unexplained
+    is_nested = is_retyped | (lacking <= _STRAY_WORDS * (held + lacking)).any(axis=0)
+    return _Wording(is_contrasted, is_nested & ~is_contrasted, shares_code & ~is_retyped)

@@ -1,0 +1,112 @@
+"""Precision, recall and F1 of held-out entities or links, beside those of the plain cosine."""
+
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv
+
+from nearwise.core.registry import register
+from nearwise.judge.verdict import Verdict, judge, paired_gain
+from nearwise.supervise.validation import Scores
+
+PLAIN = "TF-IDF cosine"
+MEASURES = "precision", "recall", "F1"
+
+
+@register
+@dataclass(frozen=True)
+class MatchVerdict(Verdict):
+    """A `Verdict` by F1. `learned` and `plain` give each measure, and the ends of its interval."""
+
+    learned: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+    plain: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+
+    @property
+    def precision(self) -> float | None:
+        return self.learned["precision"][0] if self.learned else None
+
+    @property
+    def recall(self) -> float | None:
+        return self.learned["recall"][0] if self.learned else None
+
+    def __str__(self) -> str:
+        if not self.n_held_out:
+            return self.reason
+        lines = [
+            f"{self.n_held_out:,} held-out cases ({self.held_out}), with 95% intervals",
+            f"{'':25}{''.join(f'{name:24}' for name in MEASURES)}".rstrip(),
+        ]
+        for name, figures in (f"plain ({PLAIN})", self.plain), ("learned", self.learned):
+            cells = (f"{a:.1%} ({100 * b:.1f} to {100 * c:.1f})" for a, b, c in figures.values())
+            lines.append(f"  {name:23}{''.join(f'{cell:23} ' for cell in cells)}".rstrip())
+        gain, (low, high) = 100 * (self.score - self.baseline), 100 * np.array(self.interval)
+        lines.append(f"  {'difference in F1':23}{gain:+.1f} points ({low:+.1f} to {high:+.1f})")
+        return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])
+
+
+def no_verdict(reason: str) -> MatchVerdict:
+    return MatchVerdict("no_evidence", "F1", 0.0, 0.0, (0.0, 0.0), PLAIN, 0, reason)
+
+
+class Tally(NamedTuple):
+    """Counts of pairs, for each case of a test. A case is a judged pair or a labelled entity."""
+
+    hits: np.ndarray
+    claimed: np.ndarray
+    wanted: np.ndarray
+
+    def f1(self, weights: np.ndarray) -> float:
+        return float(2 * weights @ self.hits / (weights @ (self.claimed + self.wanted) + 1e-9))
+
+    def whole_of(self, measure: str) -> np.ndarray:
+        wholes = self.claimed, self.wanted, self.claimed / 2 + self.wanted / 2
+        return wholes[MEASURES.index(measure)]
+
+    def scores(
+        self, weights: np.ndarray, groups: np.ndarray, measure: str = "F1", spread: float = 1.0
+    ) -> Scores:
+        """Each measure is a ratio. These are its first-order terms, whose mean it is."""
+        wholes = self.whole_of(measure)
+        size = np.average(wholes, weights=weights) or 1.0
+        ratio = np.average(self.hits, weights=weights) / size
+        values = ratio + spread * (self.hits - ratio * wholes) / size
+        return Scores(values, values, weights, groups)
+
+
+def judge_tallies(
+    plain: Tally, learned: Tally, weights: np.ndarray, groups: np.ndarray, spread: float = 1.0
+) -> MatchVerdict:
+    """`spread` widens the intervals, where they are to hold for other cases that are also few."""
+    scores = (tally.scores(weights, groups, spread=spread) for tally in (plain, learned))
+    own, others = (_figures(tally, weights, groups, spread) for tally in (learned, plain))
+    return MatchVerdict(
+        **asdict(judge(next(scores), next(scores), "F1", PLAIN)), learned=own, plain=others
+    )
+
+
+def _figures(
+    tally: Tally, weights: np.ndarray, groups: np.ndarray, spread: float
+) -> dict[str, tuple[float, float, float]]:
+    """Korn and Graubard's intervals: binomial ones, for as many pairs as would vary this much."""
+    figures = {}
+    for measure in MEASURES:
+        scores = tally.scores(weights, groups, measure, spread)
+        value, error, _ = paired_gain(scores._replace(values=0 * scores.values), scores, doubt=0)
+        value = float(np.clip(value, 0, 1))
+        # One group that goes wrong as a whole may not be among these, so they count once at most.
+        sizes = np.sqrt(np.bincount(groups, weights * tally.whole_of(measure)))
+        n = 4 * sizes.sum() ** 2 / (sizes @ sizes + 1e-300) / spread**2
+        n = min(n, value * (1 - value) / error**2) if error > 1e-9 else n / 4
+        hits, misses = n * value, n * (1 - value)
+        low = betaincinv(hits, misses + 1, 0.025) if hits > 1e-6 else 0
+        high = betaincinv(hits + 1, misses, 0.975) if misses > 1e-6 else 1
+        figures[measure] = value, float(low), float(high)
+    return figures
+
+
+def entity_f1(true: np.ndarray, found: np.ndarray) -> float:
+    """F1 over all pairs of records, of which those that share an entity are the matches."""
+    sizes = (np.unique(own, axis=-1, return_counts=True)[1] for own in ([true, found], true, found))
+    both, wanted, claimed = (int(size @ (size - 1)) for size in sizes)
+    return 2 * both / max(wanted + claimed, 1)

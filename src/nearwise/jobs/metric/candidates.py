@@ -1,0 +1,158 @@
+"""The candidates for each kind of supervision: cheap ones first, and then the best refined."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nearwise.core.notices import warn
+from nearwise.judge.bent_learner import BentRFM
+from nearwise.judge.column_learner import ColumnWeights
+from nearwise.judge.plans import MOST_PRINCIPAL, Plan
+from nearwise.judge.race import NO_TIME, Entry, Race, best_of, clearly_beats, has_room_for_cosine
+from nearwise.learn.metrics.closed_form.gmml import GMML
+from nearwise.learn.metrics.closed_form.lda import LDA
+from nearwise.learn.metrics.closed_form.rca import RCA
+from nearwise.learn.metrics.constraints.boostmetric import BoostMetric
+from nearwise.learn.metrics.constraints.itml import ITML
+from nearwise.learn.metrics.neighbours.cosine_nca import CosineNCA
+from nearwise.learn.metrics.neighbours.lmnn import LMNN
+from nearwise.learn.metrics.neighbours.mlkr import MLKR
+from nearwise.learn.metrics.neighbours.nca import NCA
+from nearwise.learn.metrics.neighbours.rfm import RFM
+
+_SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL
+_ROWS_FOR_RFM, _ROWS_TO_BEND = 100, 200
+_REGRESSION_RANK = 20
+_WIDE = 24  # columns, from which reductions and cosines are worth trying
+_MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns
+# With this many rows, neither PCA before a learner nor another penalty changes much.
+_AMPLE_ROWS, _AMPLE_ROWS_A_COLUMN = 1500, 25
+
+
+class CandidateSearch:
+    def __init__(self, race: Race, view: str) -> None:
+        self._race, self._view = race, view
+        self._n, self._d = race.folds[0].views.X.shape
+        # With several rows to a landmark, a kernel regression's gradients hardly change.
+        self._n_landmarks = int(np.clip(self._n // 8, 192, 512))
+        self._least = race.settings.get("n_components") or 1
+        limit = min(0.7 * self._d, 0.7 * self._n) if self._d >= _WIDE else 0
+        n_train = len(race.folds[0].split.train)
+        self._is_ample = n_train >= max(_AMPLE_ROWS, _AMPLE_ROWS_A_COLUMN * self._d)
+        if self._is_ample and self._d <= _MOST_WEIGHED:
+            limit = 0
+        fitting = [size for size in _SIZES if self._least <= size <= limit]
+        self._sizes: list[int | None] = [*fitting[-4:]]
+        self.refinements: dict[str, Entry] = {}
+        """For each entry that only changes a setting, the entry with the default."""
+        self._whole_is_cheap = min(self._n, self._d) <= _MOST_UNREDUCED
+        if not self._sizes or self._d <= min(400, self._n):
+            self._sizes.append(None)
+
+    def race(self, extra: Sequence[Any]) -> list[Entry]:
+        """Run the user's `extra` learners and the usual ones, and return their entries."""
+        first = len(self._race.entries)
+        for learner in extra:  # First, so that a time budget does not leave them out.
+            self._race.run(plan := Plan(self._view, learner))
+            if (cause := self._race.skipped.get(plan.name, NO_TIME)) != NO_TIME:
+                warn(f"The candidate {plan.name} failed, and was left out: {cause}")
+        is_narrow = 1 < self._d <= min(_MOST_WEIGHED, self._n // 2)
+        if self._view == "standardised" and is_narrow and "n_components" not in self._race.settings:
+            task = "real" if self._race.validation.task == "real" else "classes"
+            self._race.run(Plan(self._view, ColumnWeights(task=task)))
+        by_task = {
+            "classes": self._classes,
+            "real": self._real,
+            "pairs": self._pairs,
+            "tags": self._pairs,
+        }
+        by_task.get(self._race.validation.task, self._comparisons)()
+        if self._race.validation.task in ("classes", "real") and self._n >= _ROWS_FOR_RFM:
+            self._feature_machines(self._race.entries[first:])
+        return self._race.entries[first:]
+
+    def _feature_machines(self, earlier: list[Entry]) -> None:
+        size = self._size_after(best_of(earlier) if earlier else None)
+        self._run(RFM(), size, n_landmarks=self._n_landmarks)
+        if self._race.folds[0].views.layout.can_bend and self._n >= _ROWS_TO_BEND:
+            self._race.run(Plan("standardised", BentRFM()), n_landmarks=self._n_landmarks)
+
+    def _run(
+        self, learner: Any, size: int | None, view: str | None = None, **rough: Any
+    ) -> Entry | None:
+        is_roomy = has_room_for_cosine(self._race.settings.get("n_components", self._d))
+        is_cosine = isinstance(learner, CosineNCA)
+        if is_cosine and not is_roomy:
+            return None
+        is_wide = self._d >= _WIDE and self._race.validation.task != "real"
+        also_cosine = is_roomy and is_wide and not is_cosine
+        return self._race.run(
+            Plan(view or self._view, learner, size), also_cosine=also_cosine, **rough
+        )
+
+    def _best(self, learners: list[Any], sizes: list[int | None], **rough: Any) -> Entry | None:
+        entries = [self._run(learner, size, **rough) for size in sizes for learner in learners]
+        return best_of(found) if (found := [entry for entry in entries if entry]) else None
+
+    def _size_after(self, entry: Entry | None) -> int | None:
+        size = entry.plan.n_principal if entry else None
+        return size if size in self._sizes else self._sizes[-1]
+
+    def _classes(self) -> None:
+        n, d = self._n, self._d
+        embedding = None
+        if 32 <= d <= _MOST_UNREDUCED and self._view != "standardised":
+            embedding = self._run(CosineNCA(), None)
+        whole = [None] if self._whole_is_cheap and None not in self._sizes else []
+        quick = self._best([LDA(), RCA(shrinkage=0.5 if d >= _WIDE else 0.05)], self._sizes + whole)
+        if d >= _WIDE and self._view != "cosine" and quick and quick.plan.normalize:
+            unit = self._run(quick.plan.learner, quick.plan.n_principal, "cosine")
+            if unit and unit.merit > quick.merit:
+                self._view = "cosine"
+        size = self._size_after(quick)
+        learners = [NCA(), LMNN(n_impostors=5)]
+        if embedding is None and (size or d) >= 10:
+            learners.append(CosineNCA())
+        first = self._best(learners, [size])
+        found = [entry for entry in (first, embedding) if entry]
+        if not found:
+            return
+        leading = best_of(found)
+        leader, first_refinement = leading.plan, len(self._race.entries)
+        self._view = leader.view
+        if clearly_beats(best_of(self._race.entries), leading):  # No setting would close that gap.
+            return
+        refinements = {
+            NCA: [NCA(alpha=0.3), NCA(alpha=15.0)],
+            LMNN: [LMNN(n_impostors=5, n_passes=4), LMNN(n_impostors=5, tol=0.1)],
+            CosineNCA: [CosineNCA(alpha=1.5), CosineNCA(alpha=20.0)],
+        }
+        if self._is_ample:
+            refinements = {NCA: [], LMNN: refinements[LMNN][:1], CosineNCA: []}
+        self._best(refinements[type(leader.learner)], [leader.n_principal])
+        self.refinements = {e.plan.name: leading for e in self._race.entries[first_refinement:]}
+        if n <= 3000:
+            self._best([leader.learner], self._sizes[-2:])
+
+    def _real(self) -> None:
+        # Among many columns, a few learned directions are quicker and better than all of them.
+        is_wide = self._d > 2.5 * _REGRESSION_RANK and self._n > 2.5 * _REGRESSION_RANK
+        kernel = partial(MLKR, tol=2e-3, n_components=_REGRESSION_RANK if is_wide else None)
+        sizes = self._sizes[::-2] if self._n < 4 * self._d else self._sizes[-1:]
+        first = self._best([kernel(alpha=3.0)], sizes, tol=1e-2)
+        alphas = [12.0] if is_wide else [0.3] if self._is_ample else [0.3, 12.0]
+        self._best([kernel(alpha=alpha) for alpha in alphas], [self._size_after(first)], tol=1e-2)
+
+    def _pairs(self) -> None:
+        quick = self._best([RCA(shrinkage=0.05), RCA(shrinkage=0.5), GMML()], self._sizes)
+        learners = [ITML(gamma=gamma, tol=1e-4) for gamma in (1.0, 0.1, 10.0)]
+        self._best(
+            [*learners, BoostMetric(corrective=True, trace_weight=0.1)], [self._size_after(quick)]
+        )
+
+    def _comparisons(self) -> None:
+        first = self._best([BoostMetric(corrective=True, trace_weight=0.1)], self._sizes)
+        learners = [BoostMetric(corrective=True, trace_weight=price) for price in (0.01, 0.4)]
+        self._best([*learners, BoostMetric(tol=0.03)], [self._size_after(first)])

@@ -1,0 +1,376 @@
+"""What the classifier and the regressor share: the fit, the evidence and the far rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.core.docstrings import documented_with
+from nearwise.core.hints import ColumnLike, FilePath, Seed, TableLike
+from nearwise.core.memory import require_memory
+from nearwise.core.notices import warn
+from nearwise.core.parameters import COUNT, check
+from nearwise.core.rows import Rows, as_pandas, check_rows, densified, random_stream
+from nearwise.core.workers import Workers, spans, thread_limit
+from nearwise.encode.tables.as_given import Given
+from nearwise.encode.tables.bends import Bends
+from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
+from nearwise.encode.tables.passing import take_rows
+from nearwise.encode.text.encoder import TextEncoder
+from nearwise.engine.hashes import row_hashes
+from nearwise.jobs.predict import seen_rows
+from nearwise.jobs.predict.judging import PLAIN_NAMES, Comparison
+from nearwise.jobs.predict.row_keys import row_keys
+from nearwise.jobs.predict.selection import Choice, HeldOut, Selection
+from nearwise.jobs.predict.smoother import Near, Smoother
+from nearwise.jobs.predict.spaces import Space, Table
+from nearwise.judge import far_rows
+from nearwise.judge.budget import Budget
+from nearwise.judge.folds import Folds
+from nearwise.judge.plans import Views
+from nearwise.judge.reading import PerRow, read_data
+from nearwise.judge.verdict import Verdict
+from nearwise.learn.fitting.run import atomic_fit
+from nearwise.supervise.base import Supervision
+from nearwise.supervise.regressands import regressands
+from nearwise.supervise.validation import Split, Validation
+from nearwise.supervise.values import as_values
+
+_BLOCK_CELLS, _MOST_ASKED, _CHECKED_ROWS = 1 << 23, 256, 500
+_COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected, so it was flattened."
+documented = documented_with("""
+X : data frame, array-like or list of str
+    The new rows, in the form of the training rows. The columns of a data frame are matched by
+    name, and others are ignored. One row of a table may also be a series or a dict.
+time_budget : float or None
+    The seconds that the fit should take. To keep to it, the fit tries fewer distances and
+    learns from fewer rows. Reading the table is never cut short. None sets no limit.
+keep : sequence of str
+    The names of columns to use even if they look like ids.
+kinds : dict or None
+    The kinds of some columns, by name, in place of a guess: "number", "date", "duration",
+    "category", "code", "name", "text" or "mixed".
+encoder : str, path, TextEncoder or None
+    How free text is embedded: the name or folder of a sentence-transformers model, or a
+    `TextEncoder` to copy. None uses word and character n-grams, and needs no download.
+method_ : str
+    The name of the distance that was chosen, as its steps in order. "bends" is a learned curve
+    for each column, and "RFM" a linear map from a recursive feature machine.
+race_ : list of dict
+    The distances that were compared. Each has its name as "method", its validation "score", the
+    95% "interval" of its gain over the unlearned distance, and whether it was "chosen".
+skipped_ : dict of str to str
+    For each distance or baseline that was not tried, the reason.
+encoder_ : TableEncoder or None
+    The encoder of the table's columns. It is None if X was an array of numbers with no NaN.
+n_rows_ : int
+    The number of training rows that had a target and a weight above 0.
+""")
+
+
+class Located(NamedTuple):
+    """New rows in the learned space, with their nearest training rows and the smoother's scores."""
+
+    E: np.ndarray
+    near: Near
+    scores: np.ndarray
+    is_far: np.ndarray
+
+
+@documented
+@dataclass(eq=False, repr=False, kw_only=True)
+class Predictor(BaseEstimator):
+    """A subclass says what its `_targets` are, and what to `_calibrate` on the held-out rows."""
+
+    _own_rules: ClassVar = {"kinds": KINDS_RULE, "encoder": ENCODER_RULE}
+    task: ClassVar[str]
+    measure: ClassVar[str] = "auto"
+    new_classes: ClassVar[bool] = False
+
+    time_budget: float | None = None
+    keep: Sequence[str] = ()
+    kinds: Mapping[str, str | Mapping[str, object]] | None = None
+    encoder: FilePath | TextEncoder | None = None
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
+    encoder_: TableEncoder | None = field(init=False)
+    source_: dict[str, Any] = field(init=False)
+    held_out_: dict[str, np.ndarray] = field(init=False)
+    seen_: dict[str, np.ndarray] | None = field(init=False)
+
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        *,
+        groups: ColumnLike | None = None,
+        order: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
+    ) -> Self:
+        """Choose a distance, test its predictions on held-out rows, and then learn from all rows.
+
+        Parameters
+        ----------
+        X : data frame, array-like or list of str
+            The training rows. A data frame may hold numbers, categories, dates, free text and
+            empty cells. An array or a sparse matrix holds numbers.
+        y : array-like of shape (n_rows,)
+            The class of each row for a classifier, or its number for a regressor. A row whose
+            target is None or NaN is left out.
+        {groups, order}
+        sample_weight : array-like of shape (n_rows,) or None
+            The weight of each row, in the fit and in every score. A weight of 0 leaves it out.
+
+        Returns
+        -------
+        self
+            The fitted model. Print its `verdict_` to see how well it predicts.
+        """
+        return self._fit(X, y, PerRow(groups, order, sample_weight))
+
+    def _fit(self, X: Any, y: Any, per_row: PerRow) -> Self:
+        with atomic_fit(self), thread_limit(self.n_jobs):
+            budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
+            self.__dict__.pop("source_", None)
+            data = read_data(self, _with_gaps_as_frame(X), y, self.task, per_row, rng)
+            targets, shares = self._targets(data)
+            if as_values(as_pandas(y)).ndim == 2:
+                warn(_COLUMN_VECTOR, DataConversionWarning)
+            table = self._table(data, rng)
+            with Workers(None) as workers:
+                choice = Selection(table, targets, shares, budget, rng, workers).run()
+            self._keep(choice, table)
+            self._calibrate(choice.held_out, data)
+        return self
+
+    def _targets(self, data: Folds) -> tuple[np.ndarray, np.ndarray | None]:
+        """The columns to predict, and the shares of any classes."""
+        raise NotImplementedError
+
+    def _calibrate(self, held_out: HeldOut, data: Folds) -> None:
+        raise NotImplementedError
+
+    def _truth(self, data: Folds) -> np.ndarray:
+        """The target of each of the `rows_`, as a number."""
+        raise NotImplementedError
+
+    def _as_numbers(self, targets: np.ndarray) -> np.ndarray:
+        return targets
+
+    def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
+        """`y` as columns to predict, and the predictions of the same columns."""
+        raise NotImplementedError
+
+    def _table(self, data: Folds, rng: np.random.RandomState) -> Table:
+        X, rows, copies = data.X, data.validation.rows, data.validation.info.copies
+        layout, spreads = data.layout(self.encoder_), data.spreads()
+        self.gap_columns_ = np.arange(0)
+        if self.encoder_ is None:
+            numbers = np.empty((len(copies), 0)) if sparse.issparse(X) else X
+            categories = pd.DataFrame()
+        else:
+            cells = self.encoder_._named(data.table)
+            numbers = self.encoder_._numbers(cells)
+            parts = self.encoder_.columns_.items()
+            categories = cells[[name for name, part in parts if part["kind"] == "category"]]
+            gaps = np.isnan(numbers)
+            self.gap_columns_ = np.flatnonzero(gaps[rows].any(axis=0))
+            spreads = np.r_[spreads, np.ones(len(self.gap_columns_))]
+        if len(self.gap_columns_):  # Each is a category of its own: empty or not.
+            places = range(X.shape[1], X.shape[1] + len(self.gap_columns_))
+            marks = tuple((place, place + 1) for place in places)
+            layout = layout._replace(categories=layout.categories + marks)
+            X = np.column_stack([X, gaps[:, self.gap_columns_]])
+        data.validation.keys = row_keys(numbers, categories, copies, rng)
+        known = regressands(data.y[rows])
+        Y = np.zeros((len(copies), known.shape[1]))
+        Y[rows] = known
+        view = "raw" if data.vectors else "standardised"
+        return Table(
+            X, Y, copies, spreads, layout, view if isinstance(X, np.ndarray) else "cosine", data
+        )
+
+    def _keep(self, choice: Choice, table: Table) -> None:
+        (space, smoother, rows, places), held_out = choice.model, choice.held_out
+        self.rows_ = table.data.with_copies(rows)  # A copy shares its original's evidence.
+        self.places_ = places[np.searchsorted(rows, table.data.repeats.originals[self.rows_])]
+        self.space_ = space._asdict() | {"bends": space.bends and space.bends._asdict()}
+        self.smoother_ = smoother._asdict()
+        weights = table.data.validation.weights[self.rows_]
+        self.row_shares_ = weights / np.bincount(self.places_, weights)[self.places_]
+        self.reach_ = far_rows.usual_reach(held_out.nearest, smoother.rows)
+        self.stranger_limits_ = far_rows.stranger_limits(held_out.nearest, held_out.scores)
+        self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_])
+        self.checksums_ = row_hashes(table.X[self._checked_rows])
+        self.seen_ = seen_rows.record(table.X, table.spreads, self.rows_, self._truth(table.data))
+        self.method_, self.n_rows_ = choice.method.name, len(self.rows_)
+        self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
+
+    @property
+    def _checked_rows(self) -> np.ndarray:
+        return self.rows_[::-1][:: 1 + len(self.rows_) // _CHECKED_ROWS]
+
+    def _was_fitted_on(self, X: Any) -> bool:
+        """Whether a sample of these rows is at the positions that `evidence` gives."""
+        if len(X) <= self.rows_[-1]:
+            return False
+        found = row_hashes(self._encoded(take_rows(X, self._checked_rows)))
+        return np.allclose(found, self.checksums_, rtol=0, atol=1e-4 * np.ptp(self.checksums_))
+
+    def _has_seen_rows(self, X: Any) -> bool:
+        """Whether every training row is as it was. Format version 1 has only the sample."""
+        if self.seen_ is None:
+            return True
+        return seen_rows.are_same_rows(self.seen_, self._encoded(take_rows(X, self.rows_)))
+
+    def _has_seen_targets(self, targets: np.ndarray) -> bool:
+        """`targets` are numbers, as in `_truth`. Format version 1 has only the held-out ones."""
+        if self.seen_ is None:
+            rows, truth = self.held_out_["row"], self._as_numbers(self.held_out_["truth"])
+        else:
+            rows, truth = self.rows_, self.seen_["targets"]
+        return seen_rows.are_same_targets(truth, targets[rows])
+
+    def _encoded(self, X: Any) -> Rows:
+        if self.encoder_ is None:
+            return check_rows(X, self)
+        rows = self.encoder_._encode(X)
+        if not len(self.gap_columns_):
+            return rows
+        return np.column_stack([rows, np.isnan(self.encoder_._numbers(X))[:, self.gap_columns_]])
+
+    def _numbers(self, rows: Rows) -> np.ndarray:
+        """The encoded columns that each have a usual range."""
+        if self.encoder_ is not None:
+            return rows[:, list(self.encoder_._layout().numbers)]
+        return (
+            np.empty((rows.shape[0], 0)) if self._space.plain.normalize_input else densified(rows)
+        )
+
+    @property
+    def _space(self) -> Space:
+        parts: dict[str, Any] = self.space_
+        return Space(**parts)._replace(bends=parts["bends"] and Bends(**parts["bends"]))
+
+    @property
+    def _smoother(self) -> Smoother:
+        return Smoother(**self.smoother_)
+
+    def _locate(self, X: Any, *, warns: bool = True) -> Located:
+        check_is_fitted(self)
+        X = X if self.encoder_ is None else self.encoder_._matched(X)
+        E = self._space.embed(rows := self._encoded(X))
+        with thread_limit(self.n_jobs):
+            near = self._smoother.nearest(E)
+        with Workers(self.n_jobs) as workers:
+            scores = self._smoother.predict(E, near, workers)
+        # A wild value is far, though its encoding has pulled it in.
+        numbers = self._numbers(rows) if self.encoder_ is None else self.encoder_._numbers(X)
+        is_far = far_rows.are_outside(numbers, self.range_)
+        is_far |= near.distances[:, 0] > self.reach_
+        is_far |= far_rows.are_strangers(near.distances[:, 0], scores, self.stranger_limits_)
+        if warns and is_far.any():
+            notice = far_rows.far_notice(np.flatnonzero(is_far).tolist(), len(E))
+            warn(f"{notice} The method is_far says which rows these are.")
+        return Located(E, near, scores, is_far)
+
+    def is_far(self, X: TableLike) -> np.ndarray:
+        """Mark the rows that are unlike all training rows, whose predictions are unreliable.
+
+        Predicting such a row gives a warning. A row is far in any of these cases:
+
+        - Its nearest training row is farther than it was for nearly all the held-out rows.
+        - One of its numbers lies outside the column's range by more than the width of that range.
+        - There are three classes or more, the row is fairly far, and no class has even half the
+          usual share of its evidence. This often happens to a row of an unknown class.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of bool of shape (n_rows,)
+            True for the rows that are far.
+        """
+        return self._locate(X, warns=False).is_far
+
+    def evidence(self, X: TableLike, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
+        """Find the training rows that weigh most in the prediction for each new row.
+
+        A prediction is a weighted sum of the training targets. For classes, that sum is a score
+        which is then turned into a probability. The weights of all the training rows add up to 1,
+        and a few small ones are negative.
+
+        Parameters
+        ----------
+        {X}
+        k : int
+            The number of training rows to return for each new row.
+
+        Returns
+        -------
+        rows : ndarray of shape (n_rows, k)
+            The positions of those rows in the training data, counting from 0, heaviest first. For
+            a data frame, use them with ``iloc``.
+        weights : ndarray of shape (n_rows, k)
+            The weight of each of those rows in the prediction.
+        """
+        return self._evidence(self._locate(X), k)
+
+    def _evidence(self, located: Located, k: int) -> tuple[np.ndarray, np.ndarray]:
+        check("k", k, COUNT)
+        if k > self.n_rows_:
+            raise ValueError(f"k={k} is more than the {self.n_rows_} training rows. Ask for fewer.")
+        E, near = located[:2]
+        require_memory(16 * len(E) * k, f"Evidence for {len(E)} rows", "Use a smaller k.")
+        rows, weights = np.empty((len(E), k), np.intp), np.empty((len(E), k))
+        with Workers(self.n_jobs) as workers:
+            for span in spans(len(E), min(8 + _BLOCK_CELLS // self.n_rows_, _MOST_ASKED)):
+                own = Near(near.distances[span], near.rows[span])
+                every = self._smoother.row_weights(E[span], own, workers)
+                every = every[:, self.places_] * self.row_shares_
+                top = _heaviest(every, k)
+                rows[span], weights[span] = self.rows_[top], np.take_along_axis(every, top, 1)
+        return rows, weights
+
+    def _judged(
+        self, X_test: Any, rows: Rows, given: Given | None, validation: Validation, split: Split
+    ) -> Verdict:
+        """For `evaluate`. `rows` are encoded: the known ones, and then those of `X_test`."""
+        located = self._locate(X_test)
+        first, spreads = rows.shape[0] - len(located.E), None
+        if self.encoder_ is not None:
+            spreads = np.r_[self.encoder_._spreads(), np.ones(len(self.gap_columns_))]
+        Y, guesses = self._beside_truth(validation.y, located)
+        comparison = Comparison(validation, rows, given, Y, self.task == "classes", *split[:2])
+        view = next(own for own, name in PLAIN_NAMES.items() if name == self.verdict_.plain_metric)
+        views, boosting = Views(rows[split.train], spreads), comparison.boosting()
+        return comparison.verdict(guesses[split.held - first], views, view, boosting, "")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+
+def _heaviest(weights: np.ndarray, k: int) -> np.ndarray:
+    """The places of each line's `k` largest, in order. Copies tie, and then the earlier wins."""
+    least = np.partition(weights, -k, axis=1)[:, [-k]]
+    lines, places = np.nonzero(weights >= least)
+    order = np.lexsort((-weights[lines, places], lines))
+    return places[order][np.searchsorted(lines, np.arange(len(weights)))[:, None] + np.arange(k)]
+
+
+def _with_gaps_as_frame(X: Any) -> Any:
+    """Only a table's encoder takes empty cells."""
+    has_gaps = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"
+    return pd.DataFrame(X) if has_gaps and np.isnan(X).any() else X

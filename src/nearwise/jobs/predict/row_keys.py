@@ -1,0 +1,34 @@
+"""Random numbers that belong to the rows' contents, and not to their places in the table.
+
+Folds and landmarks follow them. So a fit on shuffled rows, or without a few rows, makes the same
+random choices, and differs only by what those rows had to say.
+"""
+
+import numpy as np
+import pandas as pd
+
+from nearwise.encode.tables.kinds import distinct_text
+
+_MOST_COLUMNS = 32
+_LEVELS, _SHIFT = 1 << 24, np.pi  # No round number lies on the edge of a level.
+
+
+def row_keys(
+    numbers: np.ndarray, categories: pd.DataFrame, copies: np.ndarray, rng: np.random.RandomState
+) -> np.ndarray:
+    """A number from 0 to 1 for each row, from its leading digits and the names of its categories.
+
+    Rows that agree in these but are no `copies` of each other are told apart by their order.
+    """
+    with np.errstate(all="ignore"):
+        digits = (np.log10(np.abs(numbers[:, :_MOST_COLUMNS], dtype=float)) + _SHIFT) % 1
+    columns = [*np.nan_to_num(_LEVELS * digits).astype(np.uint64).T]
+    for _, column in categories.iloc[:, :_MOST_COLUMNS].items():
+        codes, names = distinct_text(column)
+        columns.append(pd.util.hash_array(np.array([*map(ascii, names), ""], object))[codes])
+    hashes = np.full(len(copies), rng.randint(1 << 31), np.uint64)
+    for column in columns:
+        hashes = pd.util.hash_array(hashes + column)
+    _, first, places = np.unique(copies, return_index=True, return_inverse=True)
+    turns = pd.Series(hashes[first]).groupby(hashes[first]).cumcount().to_numpy(np.uint64)
+    return (pd.util.hash_array(hashes[first] + turns) >> 11)[places] / 2**53

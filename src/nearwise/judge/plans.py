@@ -1,0 +1,171 @@
+"""A candidate metric: a plain view of the rows, perhaps a reduction, and perhaps a learner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.extmath import randomized_svd
+
+from nearwise.core.parameters import in_own_units
+from nearwise.core.rows import Rows
+from nearwise.encode.tables.bends import STRAIGHT, Blocks, Layout
+from nearwise.judge.bent_learner import BentRFM
+from nearwise.judge.column_learner import ColumnWeights
+from nearwise.learn.affine import Affine, affine_of
+from nearwise.learn.geometry.columns import Columns
+from nearwise.learn.geometry.directions import principal_directions
+from nearwise.learn.metrics.neighbours.cosine_nca import CosineNCA
+from nearwise.learn.metrics.neighbours.mlkr import MLKR
+from nearwise.learn.metrics.neighbours.rfm import RFM
+from nearwise.supervise.base import Supervision
+
+VIEWS = "standardised", "raw", "cosine"
+PIXELS = "pixels"  # The view of a learner that needs its images untouched.
+MOST_PRINCIPAL = 320
+_COVARIANCE_COLUMNS, _PCA_ROWS = 1200, 20_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    view: str
+    learner: Any = None
+    n_principal: int | None = None
+    normalize: bool = False
+
+    @cached_property
+    def name(self) -> str:
+        steps = [self.view]
+        if self.n_principal:
+            steps.append(f"PCA to {self.n_principal}")
+        if self.learner is not None:
+            steps.append("".join(repr(self.learner).split()).replace("()", "").replace(",", ", "))
+        return " > ".join([*steps, *["cosine"] * self.normalize])
+
+
+class Fitted(NamedTuple):
+    map: Affine
+    learner: Any
+    """What is left to apply after the map, if the learner could not be folded into it."""
+    search: str = "exact"
+
+
+def column_spreads(X: Rows, shares: np.ndarray | None = None) -> np.ndarray:
+    """Standard deviations, given any weights that sum to 1. A constant column gets a usual one."""
+    columns = Columns(X)
+    own = columns.spread
+    if shares is not None:
+        own = own * np.sqrt(
+            np.maximum(shares @ columns.rows**2 - (shares @ columns.rows) ** 2, 1e-12)
+        )
+    spread = np.full(X.shape[1], np.median(own))
+    spread[columns.kept] = own
+    return spread
+
+
+class Views:
+    """Training rows, with the work that the candidates on them can share."""
+
+    def __init__(
+        self,
+        X: Rows,
+        spread: np.ndarray | None,
+        weights: np.ndarray | None = None,
+        learned_from: np.ndarray | None = None,
+        blocks: Blocks = (),
+        layout: Layout = STRAIGHT,
+    ) -> None:
+        """`blocks` start and stop the runs of columns that count as one, as a text's do."""
+        self.X, self._learned_from, self._blocks = X, learned_from, blocks
+        self.layout = layout
+        self._sample = slice(None, None, 1 + X.shape[0] // _PCA_ROWS)
+        self._shares = (
+            None if weights is None else weights[self._sample] / weights[self._sample].sum()
+        )
+        self._spread = column_spreads(X[self._sample], self._shares) if spread is None else spread
+        self._plain: dict[str, Affine] = {}
+        self._axes: dict[str, np.ndarray] = {}
+
+    def plain(self, view: str) -> Affine:
+        if view == PIXELS:
+            return Affine(np.zeros(self.X.shape[1]), np.ones(self.X.shape[1]))
+        if view not in self._plain:
+            d = self.X.shape[1]
+            uncentred = Affine(np.zeros(d), np.ones(d), normalize_input=view == "cosine")
+            rows = uncentred.apply(self.X[self._sample])
+            mean = rows.mean(axis=0) if self._shares is None else self._shares @ rows
+            scale = 1 / self._spread if view == "standardised" else uncentred.matrix
+            self._plain[view] = replace(uncentred, centre=np.asarray(mean).ravel(), matrix=scale)
+        return self._plain[view]
+
+    def reduced(self, view: str, count: int) -> Affine:
+        if len(self._axes.get(view, ())) < min(count, *self.X.shape):
+            rows = self.plain(view).apply(self.X[self._sample])
+            rows, most = rows / (abs(rows).max() or 1), min(max(count, MOST_PRINCIPAL), *rows.shape)
+            if sparse.issparse(rows) or rows.shape[1] > _COVARIANCE_COLUMNS:
+                n_iter = 0 if most == min(rows.shape) else 3
+                self._axes[view] = randomized_svd(rows, most, n_iter=n_iter, random_state=0)[2]
+            else:
+                self._axes[view] = principal_directions(rows, most)
+        return self.plain(view).then(self._axes[view][:count])
+
+    def before(self, plan: Plan) -> Affine:
+        """The map whose rows the learner sees."""
+        if plan.n_principal:
+            return self.reduced(plan.view, plan.n_principal)
+        return self.plain(plan.view)
+
+    def fit(
+        self,
+        plan: Plan,
+        y: Supervision,
+        settings: dict[str, Any],
+        *,
+        fold_in: bool = True,
+        instead: Callable[[Affine], Any] | None = None,
+        start: np.ndarray | None = None,
+    ) -> Fitted:
+        """`settings` go to the learner and to any inside it, where they have such parameters.
+
+        `instead` gives other rows to learn from, under the map that these rows define. `start`
+        is an earlier fit's whole matrix, from which a learner may go on.
+        """
+        before = self.before(plan)
+        if plan.learner is None:
+            return Fitted(replace(before, normalize_output=plan.normalize), None)
+        learner = clone(plan.learner)
+        if instead is None:
+            kept = self._learned_from
+            rows, y = (self.X, y) if kept is None else (self.X[kept], y[kept])
+            rows = before.apply(rows)
+        else:
+            rows = instead(before)
+        names = {name: name.rpartition("__")[2] for name in learner.get_params()}
+        learner.set_params(
+            **{name: settings[last] for name, last in names.items() if last in settings}
+        )
+        if isinstance(learner, ColumnWeights) and not plan.n_principal:
+            learner.set_params(blocks=self._blocks)
+        if isinstance(learner, BentRFM):
+            learner.set_params(layout=tuple(self.layout))
+        if isinstance(learner, RFM | BentRFM) and y._values is not None:
+            # Class numbers could pass for a measurement.
+            learner.set_params(task="real" if y.labels is None else "classes")
+        if plan.n_principal or self._blocks:
+            learner = in_own_units(learner)
+        # Others spend their time on first searches, and would only stop sooner than they should.
+        if start is not None and isinstance(learner, MLKR | CosineNCA):
+            A = before.matrix
+            learner.set_params(warm_start=True)
+            learner.components_ = start / A if A.ndim == 1 else start @ np.linalg.pinv(A)
+        learner.fit(rows, y._as_y())
+        search = getattr(learner, "search_", "exact")
+        if not fold_in or (after := affine_of(learner, before)) is None:
+            return Fitted(before, learner, search)
+        if sparse.issparse(rows) and after.normalize_output:  # It saw the rows uncentred.
+            after = replace(after, centre=after.centre - before.centre)
+        normalize = after.normalize_output or plan.normalize
+        return Fitted(replace(after, normalize_output=normalize), None, search)

@@ -1,0 +1,1 @@
+"""The learners and maps, and the losses, objectives and solvers that they are built from."""

@@ -1,0 +1,72 @@
+"""Directions of spread: overall, within groups and between them."""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_factor, eigh, solve_triangular, svd
+from sklearn.utils.extmath import randomized_svd
+
+from nearwise.engine.blocks.matrix import Blocked, each, gram, summed
+from nearwise.learn.geometry.shrinkage import shrunk
+
+
+def group_means(Z: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(groups)
+
+    def shares(rows: np.ndarray, own: np.ndarray) -> np.ndarray:
+        cells = own, np.arange(len(rows))
+        return sparse.csr_array((1 / sizes[own], cells), (len(sizes), len(rows))) @ rows
+
+    return summed(Z, shares, groups)
+
+
+def within_groups(Z: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row less its group's mean."""
+    means = group_means(Z, groups)
+    return each(Z, lambda rows, own: np.subtract(rows, result := means[own], out=result), groups)
+
+
+def with_fixed_signs(L: np.ndarray) -> np.ndarray:
+    """Flip each row so that its largest entry is positive."""
+    largest = L[np.arange(len(L)), np.abs(L).argmax(axis=1)]
+    return L * np.where(largest < 0, -1, 1)[:, None]
+
+
+def principal_directions(Z: np.ndarray, count: int) -> np.ndarray:
+    """Orthonormal rows along which the centred `Z` varies most; approximate if it is wide."""
+    d = Z.shape[1]
+    if d > 512 and count < d / 4 and not isinstance(Z, Blocked):
+        return randomized_svd(Z, count, random_state=0)[2]
+    return with_fixed_signs(eigh(gram(Z), subset_by_index=(d - count, d - 1))[1].T[::-1])
+
+
+def discriminant_directions(
+    Z: np.ndarray, labels: np.ndarray, within: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows v with ``v' within v = 1`` that best part the class means, and their variances there."""
+    factor, _ = cho_factor(within, lower=True)
+    means = group_means(Z, labels) * np.sqrt(np.bincount(labels) / len(Z))[:, None]
+    _, singular, axes = svd(solve_triangular(factor, means.T, lower=True).T, full_matrices=False)
+    return solve_triangular(factor, axes[:count].T, lower=True, trans="T").T, singular**2
+
+
+def class_directions(Z: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Orthonormal rows: first those that part the classes, then the rest by variance."""
+    n, d = Z.shape
+    within = shrunk(gram(within_groups(Z, labels)) / n, d / (n + d))
+    parting, _ = discriminant_directions(Z, labels, within, min(count, labels.max()))
+    basis = np.linalg.qr(parting.T)[0].T
+    if len(basis) == count:
+        return basis
+    rest = each(Z, lambda rows: rows - rows @ basis.T @ basis)
+    return np.vstack([basis, principal_directions(rest, count - len(basis))])
+
+
+def leading(L: np.ndarray, Z: np.ndarray, count: int) -> np.ndarray:
+    """Cut `L` down to the `count` directions in which the embedded rows vary most."""
+    return L if count >= len(L) else principal_directions(Z @ L.T, count) @ L
+
+
+def factor_of(M: np.ndarray, power: float = 0.5) -> np.ndarray:
+    """L with ``L'L = M ** (2 * power)``, its heaviest row first."""
+    spectrum, axes = np.linalg.eigh(M)
+    return with_fixed_signs(axes.T[::-1]) * np.maximum(spectrum[::-1, None], 0) ** power

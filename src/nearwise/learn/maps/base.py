@@ -1,0 +1,103 @@
+"""What every embedding shares."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.core.hints import MatrixLike
+from nearwise.core.parameters import COUNT, Rule, Settings
+from nearwise.core.rows import check_rows, check_size, densified
+from nearwise.engine.lookup import check_spread
+from nearwise.learn.maps.docstrings import documented
+
+
+@documented
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    embedding_: np.ndarray
+    _own_rules: ClassVar[dict[str, Rule]] = {
+        "n_components": COUNT,
+        "n_landmarks": COUNT.or_("auto", None),
+        "n_neighbors": COUNT.or_(None),
+    }
+
+    def fit_transform(self, X: MatrixLike, y: object = None) -> np.ndarray:
+        """Fit the map, and return the places of the rows.
+
+        Parameters
+        ----------
+        X : array-like
+            The same as for `fit`.
+        y : None
+            It is ignored, and is there so that pipelines can pass it.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+            A copy of `embedding_`.
+        """
+        return self.fit(X).embedding_.copy()
+
+    def transform(self, X: MatrixLike) -> np.ndarray:
+        """Place new rows on the fitted map, which does not move.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_features)
+            The new rows. After a fit on precomputed distances, it holds their distances to all the
+            fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_components)
+            The places of the new rows.
+        """
+        check_is_fitted(self)
+        return self._place(X)
+
+    def _place(self, X: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _rows(self, X: Any, *, reset: bool = False) -> np.ndarray:
+        rows = np.asarray(densified(check_rows(X, self, reset=reset)), float)
+        check_size(rows)
+        if reset:
+            self._check_count(len(rows))
+            if not np.ptp(rows, axis=0).any():
+                raise ValueError("X has no variance: all of its rows are equal.")
+            check_spread(rows)
+        return rows
+
+    def _check_count(self, n: int) -> None:
+        count = Settings.of(self).n_components or 0
+        if n < 2:
+            raise ValueError(f"X has 1 sample, and {type(self).__name__} needs at least 2.")
+        if count > n:
+            raise ValueError(f"n_components={count} is over the limit of {n}: X has {n} rows.")
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.embedding_.shape[1]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def signs_of(Y: np.ndarray) -> np.ndarray:
+    """For each column, the sign that makes its largest entry positive."""
+    return np.where(Y[np.abs(Y).argmax(axis=0), np.arange(Y.shape[1])] < 0, -1.0, 1.0)
+
+
+def principal_axes(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sums of squares of the centred `Y` along its main axes, and those axes as columns."""
+    squares, axes = np.linalg.eigh(Y.T @ Y)
+    return np.maximum(squares[::-1], 0), axes[:, ::-1] * signs_of(Y @ axes[:, ::-1])
+
+
+def with_columns(Y: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` columns, with columns of zeros for any that `Y` lacks."""
+    return np.pad(Y[:, :count], ((0, 0), (0, max(0, count - Y.shape[1]))))

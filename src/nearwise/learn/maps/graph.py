@@ -1,0 +1,117 @@
+"""Embeddings that start from the graph of each row's nearest rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from nearwise.core.notices import warn
+from nearwise.core.workers import Workers
+from nearwise.engine.hashes import row_hashes
+from nearwise.engine.lookup import Lookup
+from nearwise.supervise.sampling import linked_groups
+
+_USUAL_NEIGHBOURS = 10
+_TREE_COLUMNS = 8  # Up to here a tree beats the engine's search of all pairs.
+
+
+class Graph(NamedTuple):
+    """Each edge once, from the earlier row to the later."""
+
+    edges: np.ndarray
+    lengths: np.ndarray
+    n_rows: int
+
+    def matrix(self, values: np.ndarray) -> sparse.csr_array:
+        half = sparse.coo_array((values, tuple(self.edges.T)), shape=(self.n_rows,) * 2)
+        return sparse.csr_array(half + half.T)
+
+
+def keep_distinct(model: Any, X: Any) -> np.ndarray:
+    """Set `rows_`, `distinct_` and `n_neighbors_`, and return each row's place in `rows_`.
+
+    Repeated rows count once, or they would be each other's only neighbours.
+    """
+    X = model._rows(X, reset=True)
+    model.distinct_, copies = _distinct(X)
+    model.rows_, n = X[model.distinct_], len(model.distinct_)
+    model.n_neighbors_ = model.n_neighbors or min(_USUAL_NEIGHBOURS, n - 1)
+    if model.n_neighbors_ >= n:
+        raise ValueError(
+            f"n_neighbors={model.n_neighbors} is too many: X has {n} "
+            f"{'different ' * (n < len(X))}rows, so each has {n - 1} others."
+        )
+    return copies
+
+
+def connected_graph(model: Any) -> Graph:
+    X, k, n = model.rows_, model.n_neighbors_, len(model.rows_)
+    distances, near = _nearest(X, X, k + 1, model.n_jobs)
+    edges = np.column_stack([np.repeat(np.arange(n), k + 1), near.ravel()])
+    lengths, parts = distances.ravel(), linked_groups(edges, n)
+    if parts.any():
+        sizes = sorted(np.bincount(parts).tolist(), reverse=True)
+        listed = ", ".join(map(str, sizes[:-1][:5])) + f"{', ...' * (len(sizes) > 6)} and"
+        warn(
+            f"The neighbour graph has {len(sizes)} components, of {listed} {sizes[-1]} rows. "
+            f"{type(model).__name__} joined them by their shortest links, so do not trust how "
+            f"they lie to each other. Raise n_neighbors above {k}, or embed each by itself."
+        )
+    while parts.any():
+        links, spans = _shortest_links(X, parts, model.n_jobs)
+        edges, lengths = np.vstack([edges, links]), np.concatenate([lengths, spans])
+        parts = linked_groups(parts[links], parts.max() + 1)[parts]
+    edges.sort(axis=1)
+    first = np.unique(edges[:, 0] * n + edges[:, 1], return_index=True)[1]
+    first = first[edges[first, 0] < edges[first, 1]]
+    # A sparse matrix would drop an edge whose length underflowed.
+    lengths = np.maximum(lengths[first], 1e-14 * lengths.max())
+    return Graph(edges[first].astype(np.int32), lengths, n)
+
+
+def place_by_neighbours(model: Any, X: Any) -> np.ndarray:
+    """The model's `_extend` takes new rows, then the distances and numbers of their nearest."""
+    X = model._rows(X)
+    distances, near = _nearest(model.rows_, X, model.n_neighbors_, model.n_jobs)
+    places, new = model.embedding_[model.distinct_[near[:, 0]]], distances[:, 0] > 0
+    if new.any():
+        places[new] = model._extend(X[new], distances[new], near[new])
+    return places
+
+
+def _distinct(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each kind of row, and each row's place among those."""
+    kinds = pd.factorize(row_hashes(X))[0]
+    if kinds.max() + 1 < len(X):
+        kinds = pd.factorize(np.unique(X, axis=0, return_inverse=True)[1].ravel())[0]
+    return np.unique(kinds, return_index=True)[1], kinds
+
+
+def _nearest(
+    rows: np.ndarray, queries: np.ndarray, k: int, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    if rows.shape[1] > _TREE_COLUMNS:
+        return Lookup(rows, n_jobs).nearest(queries, k)
+    with Workers(n_jobs) as workers:
+        return KDTree(rows).query(queries, range(1, k + 1), workers=workers.count)
+
+
+def _shortest_links(
+    X: np.ndarray, parts: np.ndarray, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shortest edge out of each part but the largest, and its length."""
+    asking = parts != np.bincount(parts).argmax()
+    lengths, heads = np.full(len(X), np.inf), np.zeros(len(X), int)
+    # The numbers of any two parts differ in some bit, so a few searches cover every pair of them.
+    for bit in range(int(parts.max()).bit_length()):
+        for side in (has_bit := (parts >> bit) % 2 == 1), ~has_bit:
+            queries, others = np.flatnonzero(side & asking), np.flatnonzero(~side)
+            if len(queries):
+                gaps, near = (found[:, 0] for found in _nearest(X[others], X[queries], 1, n_jobs))
+                closer = gaps < lengths[queries]
+                lengths[queries[closer]] = gaps[closer]
+                heads[queries[closer]] = others[near[closer]]
+    tails = pd.Series(lengths)[asking].groupby(parts[asking]).idxmin().to_numpy()
+    return np.column_stack([tails, heads[tails]]), lengths[tails]

@@ -1,0 +1,237 @@
+"""Large margin nearest neighbours (Weinberger, Blitzer and Saul 2005; Weinberger and Saul 2009)."""
+
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from nearwise.core.docstrings import documented
+from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionLike
+from nearwise.core.notices import warn
+from nearwise.core.parameters import NOT_NEGATIVE, one_of
+from nearwise.core.registry import estimator
+from nearwise.engine.interface import EdgeList
+from nearwise.learn.base import LinearMetric
+from nearwise.learn.fitting.data import check_data
+from nearwise.learn.fitting.estimates import fresh_anchors
+from nearwise.learn.fitting.problem import Problem, prepare, solve, store
+from nearwise.learn.fitting.run import fitting
+from nearwise.learn.fitting.sampling import for_search
+from nearwise.learn.fitting.screening import Cost, for_budget
+from nearwise.learn.losses.margin import MarginLoss
+from nearwise.learn.metrics.neighbours.pilot import pilot_map
+from nearwise.learn.objectives.edges import Penalty
+from nearwise.learn.objectives.margins import Margins, find_targets, whiten_targets
+from nearwise.learn.solvers.working_set import Solution
+
+_FRESH_ANCHORS = 8192
+_WIDE_PENALTY = 2.0
+_LOOSEST_TOL = 0.01
+
+
+@documented
+@estimator
+class LMNN(LinearMetric):
+    """Pull each row's nearest rows of its class in, and push other classes a margin beyond them.
+
+    This is large margin nearest neighbours, which learns a metric for k-nearest-neighbour
+    classification from class labels. The rows that are pulled in are called target neighbours,
+    and rows of other classes inside the margin are called impostors. It works best with many
+    rows for each column and classes that overlap little; otherwise try `NCA` too.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        The number of target neighbours of each row. A smaller class uses the rows that it has.
+    {n_components, units}
+    pull_weight : float
+        The weight of the pull against the push, at least 0 and below 1.
+    n_passes : int
+        Each pass after the first chooses the targets again, in the metric learned so far.
+    n_impostors : int or None
+        Count only this many impostors of each row, the nearest in the learned metric. A few
+        often lower the test error, since rows deep inside other classes then count for less.
+    {init, max_iter}
+    tol : float
+        The fit stops when its steps improve the objective by about this fraction of it. Where
+        the map has more than half as many cells as X has rows, finer steps would only overfit,
+        so it counts up to ten times as loose, though not beyond 0.01.
+    {time_budget, warm_start, random_state, exact, checkpoint_dir, n_jobs, device, verbose}
+    penalty_weight : "auto" or float
+        The weight of a penalty that holds the map near its start. 0 is the published method.
+        "auto" is 0 unless more columns vary than there are rows, and then it is 2.
+    targets : {"auto", "euclidean", "learned"}
+        The metric in which the first targets are chosen. "euclidean" is the published method,
+        and uses X as given. "learned" keeps noisy columns from deciding them. It fits NCA and a
+        weighted LDA to about 8,000 rows, and uses the one that classifies other rows better; that
+        map also replaces a named `init`. "auto" is "learned" if the loss is summed over a sample
+        (see `exact`), and otherwise it uses the columns as `units` has scaled them, so that one
+        in large units cannot decide the targets.
+
+    Attributes
+    ----------
+    {components_}
+    objective_ : float
+        The pull and the push where the fit ended, without the penalty. After sampling, it is an
+        unbiased estimate of their sum over all rows, made from a fresh sample.
+    {n_iter_, converged_, search_, n_anchors_, resumed_, n_features_in_, feature_names_in_}
+
+    Warns
+    -----
+    UserWarning
+        If the classes overlap so much that the fit keeps only a sample of the impostors. That
+        happens above both 4 million impostors in all and 200 for each row.
+
+    See Also
+    --------
+    NCA : A softmax over neighbours in place of a margin.
+    GBLMNN : The same loss for a nonlinear map.
+    MultiMetricLMNN : The same loss with one map for each class.
+
+    Notes
+    -----
+    **Objective.** With D the squared learned distance, j the targets of row i, and l the rows of
+    other classes, the fit minimises::
+
+        pull_weight * sum(D_ij) + (1 - pull_weight) * sum(max(0, 1 + D_ij - D_il))
+
+    This is convex in the matrix ``L'L``. With L0 the start and m the number of pairs (i, j), the
+    penalty is ``penalty_weight * m * |L - L0|^2 / |L0|^2``, in whitened coordinates.
+
+    **Cost.** For n rows of d columns mapped to p, the fit makes a few exact searches of
+    O(n^2 p) time each, and between them takes L-BFGS steps of O(n d p + e p) time, where e
+    counts the pairs that are near a margin. Its memory is O(n d + e).
+
+    References
+    ----------
+    Weinberger, Blitzer and Saul (2005). Distance metric learning for large margin nearest
+    neighbor classification. Advances in Neural Information Processing Systems 18.
+
+    Weinberger and Saul (2009). Distance metric learning for large margin nearest neighbor
+    classification. Journal of Machine Learning Research 10.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import LMNN
+    >>> X, y = load_wine(return_X_y=True)
+    >>> lmnn = LMNN(n_components=2).fit(X[::2], y[::2])
+    >>> lmnn.transform(X).shape
+    (178, 2)
+    >>> lmnn.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    _own_rules: ClassVar = {
+        "penalty_weight": NOT_NEGATIVE.or_("auto"),
+        "targets": one_of("auto", "euclidean", "learned"),
+    }
+
+    n_neighbors: int = 3
+    n_components: int | None = None
+    units: str = "auto"
+    pull_weight: float = 0.5
+    n_passes: int = 1
+    n_impostors: int | None = None
+    init: str | MatrixLike = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-3
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Seed = 0
+    exact: bool | str = "auto"
+    checkpoint_dir: FilePath | None = None
+    n_jobs: int | None = None
+    device: Device = None
+    verbose: bool = False
+    penalty_weight: float | str = "auto"
+    targets: str = "auto"
+
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Learn the map from rows and their classes.
+
+        {fit_on_labels}
+        """
+        with fitting(self, X) as run:
+            data = for_search(check_data(self, X, y, needs="classes"), run)
+            data = for_budget(data, run, Cost(products=15, sweeps=40))
+            problem, labels = prepare(data, run), data.y.classes()
+            k = min(self.n_neighbors, np.bincount(labels).max() - 1)
+            has_pilot = self.targets == "learned" or (
+                self.targets == "auto" and data.anchors is not None
+            )
+            chooser: np.ndarray | None
+            if has_pilot:
+                chooser = pilot_map(problem)
+            elif self.targets == "euclidean":
+                chooser = problem.space.as_given()
+            else:
+                chooser = np.eye(problem.Z.shape[1])
+            if chooser is None:
+                targets = find_targets(
+                    data.X, labels, k, partial(run._engine, anchors=data.anchors), "own"
+                )
+            else:
+                targets = problem.engine().nearest(chooser, k, "same")
+            del data  # Its copy of the rows would add to the peak.
+            whiten_targets(problem.space, targets, problem.engine(resolution=0.1), run.workers)
+            chooser = None if chooser is None else problem.space.from_unwhitened(chooser)
+            loss = MarginLoss(k, self.pull_weight, n_impostors=self.n_impostors)
+            store(self, problem, *self._solve(problem, loss, targets, chooser, has_pilot))
+        return self
+
+    def _solve(
+        self,
+        problem: Problem,
+        loss: MarginLoss,
+        targets: EdgeList,
+        chooser: np.ndarray | None,
+        has_pilot: bool,
+    ) -> Solution:
+        """`chooser` is the map in which the `targets` were chosen."""
+        resolution, progress = np.sqrt(problem.Z.shape[1]), problem.run.progress
+        engine, resumed = problem.engine(resolution), problem._resumed()
+        is_named = isinstance(self.init, str)
+        objective = Margins(engine, targets, loss, is_rough_start=is_named and resumed is None)
+        is_auto = self.penalty_weight == "auto"
+        weight = _WIDE_PENALTY * problem.space.is_wide if is_auto else float(self.penalty_weight)
+        if has_pilot and is_named and chooser is not None:
+            L = objective.rescaled(chooser)
+        else:
+            L = problem._initial(objective.rescaled) if weight or resumed is None else resumed
+        objective.penalty = penalty = Penalty.toward(L, weight * objective.n_targets / len(L))
+        # Where the map has as many cells as there are rows, finer steps only fit those rows' luck.
+        loose = progress.tol * min(2 * L.size / engine.n_anchors, 10)
+        progress.tol = max(progress.tol, min(loose, _LOOSEST_TOL))
+        L, value = solve(problem, objective, L if resumed is None else resumed)
+        for _ in range(1, self.n_passes):
+            new = engine.nearest(L, loss.n_targets, "same")
+            if not progress.converged or _same_edges(targets, new):
+                break
+            objective, targets, chooser = Margins(engine, new, loss), new, L
+            objective.penalty = penalty
+            L, value = solve(problem, objective, L)
+        if problem.anchors is None and objective.is_sampled:
+            warn(
+                "The classes overlap so much that LMNN used a weighted sample of the "
+                "impostors, so objective_ is an estimate. NCA suits such data better."
+            )
+        if chooser is not None and (problem.anchors is not None or objective.is_sampled):
+            return Solution(L, _estimate(problem, loss, chooser, L))
+        return Solution(L, (value - penalty.value(L)) * engine.n_rows / engine.n_anchors)
+
+
+def _estimate(problem: Problem, loss: MarginLoss, chooser: np.ndarray, L: np.ndarray) -> float:
+    """The loss over all rows. The fit's own anchors would flatter it."""
+    fresh = replace(problem, anchors=fresh_anchors(problem, _FRESH_ANCHORS))
+    engine = fresh.engine(resolution=np.sqrt(problem.Z.shape[1]))
+    edges = engine.impostors(
+        L, engine.nearest(chooser, loss.n_targets, "same"), 0.0, None, loss.n_impostors
+    )
+    return engine.value(L, edges, loss) * engine.n_rows / engine.n_anchors
+
+
+def _same_edges(*lists: EdgeList) -> bool:
+    first, second = (np.concatenate([block.heads for block in edges]) for edges in lists)
+    return np.array_equal(first, second)

@@ -1,0 +1,153 @@
+"""What the large-margin methods share: target neighbours, and the objective over impostors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from nearwise.core.rows import Rows
+from nearwise.core.workers import Workers
+from nearwise.engine.interface import EdgeList, Engine, edge_scatter
+from nearwise.learn.geometry.columns import Columns
+from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.losses.margin import MarginLoss
+from nearwise.learn.objectives.edges import Penalty
+from nearwise.learn.solvers.curvature import Curvature
+from nearwise.learn.solvers.working_set import Objective
+
+_START_LENGTH = 1.6  # the mean squared length of a target edge
+FIRST_SMOOTHING = 0.3
+_CURVED_ROUNDS = 2  # that measure the curvature afresh
+_ROWS_PER_COLUMN, _ROWS_TO_DRAFT = 16, 1000
+
+
+def find_targets(
+    X: Rows, labels: np.ndarray, k: int, engine_for: Callable[..., Engine], units: str
+) -> EdgeList:
+    """Join each row to the `k` nearest of its class. In its "own" `units`, X is as given."""
+    columns = Columns(X)
+    weights = columns.own_units if units == "own" else columns.weights(units, labels)
+    Z = Coordinates(columns, weights).Z
+    del columns
+    k = min(k, np.bincount(labels).max() - 1)
+    return engine_for(Z, labels).nearest(np.eye(Z.shape[1]), k, "same")
+
+
+def whiten_targets(
+    space: Coordinates, targets: EdgeList, engine: Engine, workers: Workers | None = None
+) -> None:
+    """Change coordinates so that the edges to the targets point every way alike."""
+    n, d = engine.n_anchors, space.Z.shape[1]
+    space.whiten(edge_scatter(engine, targets, d), max(1e-3, d / (n + d)), workers)
+
+
+def usual_slack(n_components: int) -> float:
+    # Distances crowd together in many dimensions, where a little slack takes in many rows.
+    return min(0.5, 1.5 / np.sqrt(n_components))
+
+
+class SmoothedMargins(Objective):
+    """The loss on the targets and on the impostors found so far, with its hinge smoothed."""
+
+    _smoothing_allowance = 3.0
+
+    def __init__(self, engine: Engine, targets: EdgeList, loss: MarginLoss) -> None:
+        self._engine, self._targets, self._exact = engine, targets, loss
+        self._smooth = replace(loss, smoothing=FIRST_SMOOTHING)
+        self._width, self._lowest = 1.0, np.inf
+        self.n_targets = sum(len(block.heads) for block in targets)
+        self.floor = 0.01 * self.n_targets
+
+    def _search(self, L: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _value(self, L: np.ndarray, loss: MarginLoss) -> float:
+        raise NotImplementedError
+
+    def renew(self, L: np.ndarray) -> float:
+        self._search(L)
+        value = self._value(L, self._exact)
+        if value < 0.9 * self._lowest:
+            self._width = max(1.0, self._width / 1.5)
+        self._lowest = min(value, self._lowest)
+        return value
+
+    def _unsmoothed(self, L: np.ndarray, value: float) -> float:
+        return self._value(L, self._exact)
+
+    def widen(self) -> None:
+        self._width *= 1.5
+
+    def sharpen(self, L: np.ndarray, error: float) -> bool:
+        cost = self._value(L, self._smooth) - self._value(L, self._exact)
+        # Most of that cost is the same for all maps nearby, and moves the optimum far less.
+        if cost <= self._smoothing_allowance * error or self._smooth.smoothing < 1e-8:
+            return False
+        self._smooth = replace(self._smooth, smoothing=self._smooth.smoothing / 4)
+        return True
+
+
+class Margins(SmoothedMargins):
+    """Under one map for all rows. With `is_rough_start`, the first steps see a sample."""
+
+    def __init__(
+        self, engine: Engine, targets: EdgeList, loss: MarginLoss, *, is_rough_start: bool = False
+    ) -> None:
+        super().__init__(engine, targets, loss)
+        self._edges: EdgeList | None = None
+        self._may_draft = is_rough_start and not loss.n_impostors
+        self.penalty = Penalty()
+        self._curvature: Curvature | None = None
+        self._n_searches, self._is_new = 0, True
+
+    def _draft(self, L: np.ndarray) -> float | None:
+        n, sample = self._engine.n_rows, getattr(self._engine, "some_impostors", None)
+        if not (self._may_draft and sample and n >= _ROWS_TO_DRAFT and self._has_many_rows(L)):
+            return None
+        self._edges, self._n_searches = sample(L, self._targets, usual_slack(len(L))), 1
+        return self._value(L, self._exact)
+
+    def _precondition(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient if self._curvature is None else self._curvature.undo(gradient)
+
+    def _has_many_rows(self, L: np.ndarray) -> bool:
+        """With fewer, the optimum overfits, and a slow path toward it is worth having."""
+        return self._engine.n_anchors >= _ROWS_PER_COLUMN * L.shape[1]
+
+    def _measure_curvature(self, L: np.ndarray) -> None:
+        loss = self._smooth  # The function may be sent to a worker, and `self` must stay here.
+        _, moments = self._engine.evaluate(
+            L, self._edges or [], lambda D, block: (0.0, abs(loss(D, block)[1]))
+        )
+        self._curvature = Curvature.of(L, moments) or self._curvature
+        if self._curvature:  # Its steps gain steadily, so two show what is left.
+            self.stall_steps, self.stall_factor, self._smoothing_allowance = 2, 3.0, 15.0
+
+    def rescaled(self, L: np.ndarray) -> np.ndarray:
+        total = self._engine.value(L, self._targets, lambda D, _: (float(D.sum()), D))
+        return L * np.sqrt(_START_LENGTH * self.n_targets / total) if total else L
+
+    def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
+        is_early, self._is_new = self._is_new and self._n_searches <= _CURVED_ROUNDS, False
+        if is_early and len(L) == L.shape[1] and self._has_many_rows(L):
+            self._measure_curvature(L)
+        value, gradient = self._engine.evaluate(L, self._edges or [], self._smooth)
+        if not self.penalty.strength:
+            return value, gradient
+        return value + self.penalty.value(L), gradient + self.penalty.gradient(L)
+
+    def _search(self, L: np.ndarray) -> None:
+        most = self._exact.n_impostors
+        # Spares, since the steps change which impostors are the nearest.
+        most = most and min(int((2 * most + 8) * min(self._width, 8)), self._engine.n_rows)
+        slack = self._width * usual_slack(len(L))
+        self._edges = self._engine.impostors(L, self._targets, slack, self._edges, most)
+        self._n_searches, self._is_new = self._n_searches + 1, True
+
+    def _value(self, L: np.ndarray, loss: MarginLoss) -> float:
+        return self._engine.value(L, self._edges or [], loss) + self.penalty.value(L)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the last search found too many impostors to keep them all."""
+        return any(block.multiplicity.max() > 1 for block in self._edges or [])

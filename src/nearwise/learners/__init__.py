@@ -1,1 +1,0 @@
-"""The estimators, one method to a file, and their base classes."""

@@ -1,1 +1,0 @@
-"""Training a Siamese network. Only `batches` may be imported without PyTorch."""

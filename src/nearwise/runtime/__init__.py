@@ -1,1 +1,0 @@
-"""The machine: its threads, memory, devices, clock and compiler."""

@@ -1,1 +1,0 @@
-"""The state of an online learner, which takes one judgement at a time."""

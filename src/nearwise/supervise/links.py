@@ -1,0 +1,153 @@
+"""Judgements that link the rows of X to the rows of another collection."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise.core.hints import ColumnLike, MatrixLike, TableLike
+from nearwise.supervise.base import Supervision
+from nearwise.supervise.judgements import read_stands_for, whole_numbers
+from nearwise.supervise.row_info import RowInfo
+from nearwise.supervise.validation import Validation
+
+
+class Links(Supervision):
+    """Links from the rows of X, such as queries, to the rows of another collection.
+
+    Pass it as the `y` of `SearchAdapter.fit`, to say which documents are relevant to which queries.
+    Indexing it by row numbers of X gives the links of those rows, so scikit-learn's splitters can
+    divide it along with X.
+
+    Parameters
+    ----------
+    index : array-like of shape (m, 2)
+        For each link, a row number of X and then a row number of `to`, counting from 0.
+    to : array-like, list of str or data frame
+        The whole other collection, such as all the documents. It is not copied.
+    grades : float or array-like of shape (m,)
+        How relevant each link is, where 0 means judged not relevant. If a link is given more than
+        once, its highest grade counts.
+    n_rows : int
+        The number of rows of X.
+    itself : array-like of shape (n_rows,) or None
+        For each row of X that is also in `to`, its row number there, and -1 for the other rows. A
+        row gets no credit for finding itself. An exact copy is recognised without this.
+    stands_for : array-like of shape (m,) or None
+        How each link came to be judged, as in `Pairs`.
+
+    Examples
+    --------
+    >>> from nearwise import Links
+    >>> links = Links([[0, 2], [1, 0], [1, 1]], ["oak", "elm", "ash"], [1, 2, 0], n_rows=2)
+    >>> links[[1]].index.tolist(), links[[1]].grades.tolist()
+    ([[0, 0], [0, 1]], [2.0, 0.0])
+    """
+
+    _taken_by = "SearchAdapter"
+    index: np.ndarray
+    to: Any
+    grades: np.ndarray
+    itself: np.ndarray
+    _n_to: int
+
+    def __init__(
+        self,
+        index: MatrixLike,
+        to: TableLike,
+        grades: ColumnLike = 1,
+        *,
+        n_rows: int,
+        itself: ColumnLike | None = None,
+        stands_for: ColumnLike | None = None,
+    ) -> None:
+        if not isinstance(n_rows, Integral) or n_rows < 0:
+            raise ValueError(f"n_rows must be the number of rows of X, not {n_rows!r}.")
+        if isinstance(to, str) or not (hasattr(to, "shape") or hasattr(to, "__len__")):
+            raise ValueError(f"`to` must be the whole other collection, not a {type(to).__name__}.")
+        count = to.shape[0] if hasattr(to, "shape") else len(to)
+        if not isinstance(count, Integral):
+            raise ValueError(
+                "The length of `to` is unknown. For a Dask array, call compute_chunk_sizes()."
+            )
+        self.n_rows, self.to, self._n_to = int(n_rows), to, int(count)
+        self.index = whole_numbers(index, "index")
+        if self.index.shape == (0,):
+            self.index = self.index.reshape(0, 2)
+        if self.index.ndim != 2 or self.index.shape[1] != 2:
+            raise ValueError(
+                "index must have shape (m, 2), with a row number of X and one of `to` for each "
+                f"link, but its shape is {self.index.shape}."
+            )
+        sizes = self.n_rows, self._n_to
+        for line, side in np.argwhere((self.index < 0) | (self.index >= sizes))[:1]:
+            raise ValueError(
+                f"In link {line}, index {self.index[line, side]} is outside the {sizes[side]} rows "
+                f"of {('X', '`to`')[side]}, which are numbered from 0."
+            )
+        given = np.asarray(grades)
+        if given.dtype.kind not in "biuf" or given.shape not in ((), (len(self.index),)):
+            raise ValueError(
+                f"grades must be one number, or one for each of the {len(self.index)} links."
+            )
+        self.grades = np.broadcast_to(given, len(self.index)).astype(float)
+        for line in np.flatnonzero(~(np.isfinite(self.grades) & (self.grades >= 0)))[:1]:
+            raise ValueError(
+                f"A grade must be finite and at least 0, but link {line} has {self.grades[line]}."
+            )
+        self.stands_for: np.ndarray = read_stands_for(stands_for, len(self.index))
+        self.itself = whole_numbers(np.full(n_rows, -1) if itself is None else itself, "itself")
+        if self.itself.shape != (n_rows,) or ((self.itself < -1) | (self.itself >= count)).any():
+            raise ValueError(
+                f"`itself` must hold a row number of `to`, or -1, for each of the {n_rows} rows."
+            )
+
+    def _at(self, rows: np.ndarray) -> dict[str, Any]:
+        m = len(self.index)
+        owned = sparse.csr_array((np.ones(m), (self.index[:, 0], np.arange(m))), (self.n_rows, m))
+        new, lines = owned[rows].nonzero()
+        order = np.argsort(lines, kind="stable")
+        index = np.column_stack([new, self.index[lines, 1]]).astype(np.intp)[order]
+        kept = {"grades": self.grades[lines[order]], "stands_for": self.stands_for[lines[order]]}
+        return {"index": index, "itself": self.itself[rows], **kept}
+
+    def _relevance(self) -> sparse.csr_array:
+        """The grades above 0, with a line for each row of X."""
+        kept = np.flatnonzero(self.grades > 0)
+        kept = kept[np.argsort(-self.grades[kept], kind="stable")]
+        kept = kept[np.unique(self.index[kept] @ np.array([self._n_to, 1]), return_index=True)[1]]
+        shape = self.n_rows, self._n_to
+        return sparse.csr_array((self.grades[kept], tuple(self.index[kept].T)), shape)
+
+    @property
+    def _known(self) -> np.ndarray:
+        return np.bincount(self.index[self.grades > 0, 0], minlength=self.n_rows) > 0
+
+    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        if self._asker not in ("SearchAdapter", Supervision._asker):
+            self._refuse("supervision within one collection")
+        return Validation(self, info)
+
+    def _score(self, gaps: Any, nearest: Any) -> float:
+        self._refuse("supervision within one collection")
+
+    def __repr__(self) -> str:
+        return f"<{len(self.index)} Links from {self.n_rows} rows to {self._n_to}>"
+
+
+def ndcg(found: np.ndarray, relevance: sparse.csr_array, depth: int) -> np.ndarray:
+    """For each line of `found` rows, best first, where -1 is no row.
+
+    As in trec_eval, a gain is the grade itself, and an unjudged row gains nothing.
+    """
+    found, discounts = found[:, :depth], 1 / np.log2(np.arange(2, depth + 2))
+    lines = np.repeat(np.arange(len(found)), found.shape[1])
+    gains = relevance[lines, found.ravel()].reshape(found.shape) * (found >= 0)
+    owners = np.repeat(np.arange(len(found)), np.diff(relevance.indptr))
+    ranks = np.arange(len(owners)) - relevance.indptr[owners]
+    grades = relevance.data[np.lexsort((-relevance.data, owners))]
+    ideal = np.bincount(owners, grades / np.log2(ranks + 2) * (ranks < depth), len(found))
+    return gains @ discounts[: found.shape[1]] / np.where(ideal > 0, ideal, 1)

@@ -1,0 +1,253 @@
+"""k-means on a learned metric, which honours answers of same and different."""
+
+import warnings
+from dataclasses import field
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClusterMixin, clone
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.utils.validation import check_is_fitted
+
+from nearwise.core.docstrings import documented_with
+from nearwise.core.hints import Estimator, Seed, SupervisionLike, TableLike
+from nearwise.core.notices import ConflictWarning, warn
+from nearwise.core.registry import estimator
+from nearwise.core.rows import as_pandas, check_rows, check_size, densified, random_stream
+from nearwise.learn.base import Learner
+from nearwise.learn.fitting.run import atomic_fit
+from nearwise.learn.geometry.directions import group_means
+from nearwise.supervise.base import Supervision
+from nearwise.supervise.sampling import linked_groups
+from nearwise.supervise.tuples import Pairs
+from nearwise.supervise.values import number_classes
+from nearwise.use.assignment import assign
+from nearwise.use.index import Index
+
+_STARTS, _MOST_ROUNDS = 4, 50
+_documented = documented_with("""
+X : array-like of shape (n_rows, n_features)
+    The rows, as numbers, or in any form that the learner takes.
+y : Pairs, Chunks, array-like of shape (n_rows,) or None
+    Which rows must share a cluster, and which should not. It may be `Pairs` of similar and
+    dissimilar rows, `Chunks` of similar rows, or labels with None or NaN for unlabelled rows.
+    None gives ordinary k-means.
+""")
+
+
+@_documented
+@estimator
+class ConstrainedKMeans(ClusterMixin, Learner):
+    """Cluster by k-means, keeping rows judged similar together and dissimilar ones apart.
+
+    Use it when you know of some rows whether they belong together. Rows that similar pairs link
+    always share a cluster. A dissimilar pair that cannot be kept apart is named in a warning.
+    With a `learner`, the same judgements first teach a metric, so that they also affect the rows
+    that were not judged.
+
+    Parameters
+    ----------
+    n_clusters : int
+        The number of clusters.
+    learner : estimator or None
+        A metric, such as `ITML`, to fit on the same rows and judgements before clustering. It is
+        cloned. None means Euclidean distance.
+    random_state : int, numpy.random.RandomState or None
+        The seed of the starting centres. None gives a new seed each time.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_rows,)
+        The cluster of each row. Clusters are numbered in the order of their first rows.
+    cluster_centers_ : ndarray of shape (n_clusters, n_components)
+        The mean of each cluster, in the learned space.
+    inertia_ : float
+        The sum of the squared distances from the rows to their centres.
+    contradictions_ : ndarray of shape (n_contradictions, 2)
+        The pairs of rows that were judged dissimilar, though a chain of similar pairs links them.
+    unmet_ : ndarray of shape (n_unmet, 2)
+        The other dissimilar pairs that share a cluster, because no way was found to separate them.
+    learner_ : estimator or None
+        The fitted learner.
+    {n_features_in_, feature_names_in_}
+
+    See Also
+    --------
+    Questions : Choose which pairs to judge.
+
+    Notes
+    -----
+    **Objective.** Rows that similar pairs link are joined into groups, which are never divided.
+    The fit first seeks the fewest dissimilar pairs within a cluster, and then the smallest::
+
+        sum_i |z_i - centre(cluster of i)|^2
+
+    where z_i is row i in the learned space. It alternates between moving the centres and
+    assigning the groups, from four starts, and finds a local optimum. Unlike the published
+    COP-k-means, it does not fail when the constraints cannot all be met.
+
+    **Cost.** For n rows in d dimensions and k clusters, a round takes O(n d k) time, plus work on
+    the dissimilar pairs. If those are few, the last rounds assign them by an integer programme.
+
+    References
+    ----------
+    Wagstaff, Cardie, Rogers and Schroedl (2001). Constrained k-means clustering with background
+    knowledge. International Conference on Machine Learning.
+
+    Examples
+    --------
+    Rows 0 and 1 are judged dissimilar, and rows 1 and 2 similar.
+
+    >>> from nearwise import ConstrainedKMeans, Pairs
+    >>> answers = Pairs([[0, 1], [1, 2]], [False, True], n_rows=4)
+    >>> ConstrainedKMeans(2).fit([[0], [1], [5], [6]], answers).labels_.tolist()
+    [0, 1, 1, 1]
+    """
+
+    _needs_y = False
+
+    n_clusters: int = field(default=8, kw_only=False)
+    learner: Estimator | None = None
+    random_state: Seed = 0
+
+    def fit(self, X: TableLike, y: SupervisionLike | None = None) -> Self:
+        """Cluster the rows, honouring any judgements about them.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with atomic_fit(self):
+            X = as_pandas(X)
+            self.learner_ = None if self.learner is None else clone(self.learner).fit(X, y)
+            E = self._embed(X, reset=True)
+            pairs, k = self._as_pairs(y, len(E)), self.n_clusters
+            groups = linked_groups(pairs.index[pairs.similar], len(E))
+            if groups.max() + 1 < k:
+                raise ValueError(
+                    f"n_clusters={k} is too many. With n_samples={len(E)}, and the rows that must "
+                    f"share a cluster joined, it can be at most {groups.max() + 1}."
+                )
+            different = pairs.index[~pairs.similar]
+            is_torn = np.equal(*groups[different.T])
+            apart = np.unique(np.sort(groups[different[~is_torn]]), axis=0)
+            centre = E.mean(axis=0)
+            means, sizes = group_means(E - centre, groups), np.bincount(groups)
+            labels = _cluster(means, sizes, apart, k, random_stream(self.random_state))[groups]
+            # Numbered as they first appear, so that the starts do not show in the result.
+            self.labels_ = number_classes(labels, len(E)).astype(np.int32)
+            self.cluster_centers_ = group_means(E, self.labels_)
+            self.inertia_ = float(np.sum((E - self.cluster_centers_[self.labels_]) ** 2))
+            self.contradictions_ = different[is_torn]
+            self.unmet_ = different[~is_torn & np.equal(*labels[different.T])]
+            self._warn_of_faults(k)
+        return self
+
+    def _warn_of_faults(self, k: int) -> None:
+        for faults, cause in (
+            (self.contradictions_, "contradicts a chain of similar pairs"),
+            (self.unmet_, f"could not be kept apart in {k} clusters"),
+        ):
+            if len(faults):
+                first = " and ".join(map(str, faults[0]))
+                others = f" The same holds for {len(faults) - 1} more." * (len(faults) > 1)
+                warn(f"The dissimilar pair of rows {first} {cause}.{others}", ConflictWarning)
+        if len(self.cluster_centers_) < k:
+            warn(f"The rows fill only {len(self.cluster_centers_)} of the {k} clusters.")
+
+    def _as_pairs(self, y: Any, n: int) -> Pairs:
+        y = Supervision.of(Pairs([], n_rows=n) if y is None else y, n, self)
+        if y.labels is not None and (count := y.labels.max() + 1) > max(self.n_clusters, 100):
+            raise ValueError(f"y has {count} classes, far more than n_clusters={self.n_clusters}.")
+        if y.labels is not None and y.labels.max() > 1 and -1 in np.ravel(y._class_names).tolist():
+            warn("The rows labelled -1 were kept in one cluster. Mark unlabelled rows with None.")
+        return y._constraints()
+
+    def _embed(self, X: Any, *, reset: bool = False) -> np.ndarray:
+        if self.learner_ is None:
+            E = densified(check_rows(X, self, reset=reset)).astype(float)
+            check_size(E)
+            return E
+        if reset:
+            self.n_features_in_ = self.learner_.n_features_in_
+        return np.asarray(self.learner_.transform(as_pandas(X)))
+
+    def fit_predict(self, X: TableLike, y: SupervisionLike | None = None) -> np.ndarray:
+        """Cluster the rows, and return their clusters.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The cluster of each row, which is also stored as `labels_`.
+        """
+        return self.fit(X, y).labels_
+
+    def predict(self, X: TableLike) -> np.ndarray:
+        """Assign each row to the cluster with the nearest centre.
+
+        The judgements play no part here, so a row of the fit may get another cluster than it has
+        in `labels_`.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The cluster of each row.
+        """
+        check_is_fitted(self)
+        return (
+            Index().add(self.cluster_centers_).search(self._embed(X), 1)[1][:, 0].astype(np.int32)
+        )
+
+
+def _cluster(
+    means: np.ndarray, sizes: np.ndarray, apart: np.ndarray, k: int, rng: np.random.RandomState
+) -> np.ndarray:
+    """Cluster groups of rows, given their means and sizes."""
+    means = means / (np.abs(means).max() or 1.0)
+
+    def settle(
+        centres: np.ndarray, *, exact: bool
+    ) -> tuple[tuple[int, float], np.ndarray, np.ndarray]:
+        labels = np.full(len(means), -1)
+        for _ in range(3 if exact else _MOST_ROUNDS):
+            costs = sizes[:, None] * euclidean_distances(means, centres, squared=True)
+            if np.array_equal(labels, labels := assign(costs, apart, exact=exact)):
+                break
+            members = sparse.csr_array(
+                (sizes, (labels, np.arange(len(means)))), shape=(k, len(means))
+            )
+            totals = members.sum(axis=1)[:, None]
+            centres = np.where(totals > 0, members @ means / np.maximum(totals, 1), centres)
+        clashes = int(np.equal(*labels[apart.T]).sum())
+        return (
+            (clashes, float(sizes @ np.sum((means - centres[labels]) ** 2, axis=1))),
+            centres,
+            labels,
+        )
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # Empty clusters are reported later.
+        starts = [
+            KMeans(k, n_init=3, random_state=rng).fit(means, sample_weight=sizes)
+            for _ in range(_STARTS)
+        ]
+    best = min(
+        (settle(start.cluster_centers_, exact=False) for start in starts), key=lambda run: run[0]
+    )
+    return min(best, settle(best[1], exact=True), key=lambda run: run[0])[2]

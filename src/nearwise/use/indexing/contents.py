@@ -1,0 +1,254 @@
+"""All rows of an index at one moment, and the searches among them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nearwise.core.memory import require_memory
+from nearwise.core.workers import spans
+from nearwise.encode.text.bm25 import BLEND_DEPTH, BM25
+from nearwise.engine.lookup import check_spread, nearest_of
+from nearwise.use.indexing import column_types, records
+from nearwise.use.indexing.filters import passing, read_where
+from nearwise.use.indexing.lookups import Method, graph_of
+from nearwise.use.indexing.records import ID, METADATA
+from nearwise.use.indexing.segments import Segment, end_to_end, located, merged, tidied
+
+Answers = tuple[np.ndarray, np.ndarray]
+"""A line of gaps and a line of row numbers for each query, the best first."""
+Allowed = list[np.ndarray | None]
+_FIRST_DEPTH = 32
+
+
+@dataclass(frozen=True)
+class Queries:
+    E: np.ndarray
+    texts: np.ndarray | None = None
+    blend: float = 0.0
+    """The weight of the texts' BM25 score."""
+
+    def __getitem__(self, rows: Any) -> "Queries":
+        return Queries(self.E[rows], None if self.texts is None else self.texts[rows], self.blend)
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    segments: tuple[Segment, ...] = ()
+    schema: pa.Schema = pa.schema([])  # noqa: RUF009  (it is immutable)
+    """The columns of all records that were ever added."""
+    width: int | None = None
+    n_added: int = 0
+    has_ids: bool = False
+    """Whether the user has given any. Until then, a row's id is its number."""
+    is_prepared: bool = False
+    names: tuple[str, ...] | None = None
+    """Those of the coordinates, if they came as a data frame and there is no metric."""
+
+    @cached_property
+    def n_rows(self) -> int:
+        return sum(map(len, self.segments))
+
+    @property
+    def id_kind(self) -> pa.DataType | None:
+        return self.schema.field(ID).type if self.n_added else None
+
+    def check_width(self, E: np.ndarray) -> None:
+        if self.width not in (None, E.shape[1]):
+            raise ValueError(
+                f"These rows have {E.shape[1]} columns, but those in the index have {self.width}."
+            )
+
+    def added(self, E: np.ndarray, table: pa.Table) -> "Contents":
+        self.check_width(E)
+        records.check_same_form(self.schema, table.schema)
+        schema = column_types.widened(self.schema, self.segments, table)
+        numbers = np.arange(self.n_added, n_added := self.n_added + len(E))
+        segments = column_types.conformed((*self.segments, Segment(E, numbers, table)), schema)
+        return replace(self, segments=segments, schema=schema, width=E.shape[1], n_added=n_added)
+
+    def without(self, ids: pa.Array) -> tuple["Contents", np.ndarray]:
+        """The contents without the rows of these ids, and which of the ids were there."""
+        values = ids.to_numpy(zero_copy_only=False)
+        found = [segment.without(values) for segment in self.segments]
+        known = np.any([np.zeros(len(ids), bool), *(had for _, had in found)], axis=0)
+        return replace(self, segments=tuple(segment for segment, _ in found)), known
+
+    def settled(self, method: Method) -> "Contents":
+        """After a change. Once searches have begun, the writer does the work that they need."""
+        contents = replace(self, segments=tuple(tidied(self.segments)), is_prepared=False)
+        return contents._each_prepared(method) if self.is_prepared else contents
+
+    def prepared(self, method: Method) -> "Contents":
+        if not self.segments or any(segment.graph for segment in self.segments):
+            return self._each_prepared(method)
+        return replace(self, segments=(merged(self.segments),))._each_prepared(method)
+
+    def _each_prepared(self, method: Method) -> "Contents":
+        return replace(self, segments=tuple(map(method.prepared, self.segments)), is_prepared=True)
+
+    @cached_property
+    def _bm25(self) -> BM25:
+        alive = end_to_end(self.segments, self.allowed())
+        return BM25([segment.counted_words() for segment in self.segments], alive)
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """The number of each row that BM25 scores, including the removed ones."""
+        return np.concatenate([segment.numbers for segment in self.segments])
+
+    def allowed(self, where: Mapping[str, Any] | None = None) -> Allowed:
+        """For each segment, the rows that are there and pass, or None for all."""
+        if where is None or not (conditions := read_where(where)):
+            return [segment.alive for segment in self.segments]
+        marks = (passing(segment.records, self.schema, conditions) for segment in self.segments)
+        pairs = zip(marks, self.allowed(), strict=True)
+        return [own if alive is None else own & alive for own, alive in pairs]
+
+    def nearest(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
+        """The lines are shorter than `k` if fewer rows are allowed.
+
+        An empty text lies amid all texts, where it would beat good answers. So it comes last.
+        """
+        if all(segment.is_empty is None for segment in self.segments):
+            return self._nearest(queries, k, allowed, method)
+        pairs = zip(self.segments, allowed, strict=True)
+        filled, empty = map(list, zip(*(s.filled_and_empty(own) for s, own in pairs), strict=True))
+        first = self._nearest(queries, k, filled, method)
+        if not (lacking := k - first[0].shape[1]):
+            return first
+        last = self._nearest(queries, lacking, empty, method)
+        gaps, numbers = map(np.hstack, zip(first, last, strict=True))
+        return np.maximum.accumulate(gaps, axis=1), numbers
+
+    def _nearest(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
+        m, k = len(queries.E), min(k, self.n_rows)
+        require_memory(48 * m * k, f"{k} answers to {m} queries", "Search in batches.")
+        if not k:
+            return np.empty((m, 0)), np.empty((m, 0), np.intp)
+        if queries.texts is not None:
+            return self._blended(queries, k, allowed, method)
+        answers = []
+        for segment, own in zip(self.segments, allowed, strict=True):
+            gaps, places = segment.nearest(queries.E, k, own, method.exact)
+            answers.append((gaps, segment.numbers[places]))
+        return nearest_of(answers, k)
+
+    def _blended(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
+        assert queries.texts is not None
+        gaps, found = self._nearest(Queries(queries.E), max(k, BLEND_DEPTH), allowed, method)
+        if not found.size:
+            return gaps, found
+        proposals = self._bm25.proposals(
+            list(queries.texts),
+            queries.E,
+            lambda places: self.coordinates(self._numbers[places])[0],
+            self._numbers.searchsorted(found),
+            end_to_end(self.segments, allowed),
+        )
+        scores, places = proposals.best(queries.blend, min(k, found.shape[1]))
+        return -scores, self._numbers[places]
+
+    def are_empty(self, numbers: np.ndarray) -> np.ndarray:
+        """Whether each of the rows with these numbers is an empty text."""
+        own = [s.numbers[s.is_empty] for s in self.segments if s.is_empty is not None]
+        return np.isin(numbers, np.concatenate([np.empty(0, np.intp), *own]))
+
+    def coordinates(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the rows with these numbers, and whether each of them is there."""
+        owners, places = located(self.segments, numbers)
+        E = np.zeros((*numbers.shape, self.width or 0))
+        for owner, segment in enumerate(self.segments):
+            check_spread(segment.vectors)
+            E[owners == owner] = segment.vectors[places[owners == owner]]
+        return E, owners >= 0
+
+    def gaps_to(self, queries: Queries, lines: np.ndarray, method: Method) -> np.ndarray:
+        """From each query to the rows in its line. One that is not there is infinitely far."""
+        gaps, cells = np.empty(lines.shape), lines.shape[1] * queries.E.shape[1]
+        for block in spans(len(lines), 1 + (1 << 20) // cells):
+            (near, is_there), asked = self.coordinates(lines[block]), queries.E[block, None]
+            if method.is_similarity:
+                own = -np.vecdot(near, asked)
+            else:
+                own = np.linalg.norm(near - asked, 1 if method.is_manhattan else None, axis=2)
+            gaps[block] = np.where(is_there, own, np.inf)
+        if queries.texts is not None and self.segments:
+            places = self._numbers.searchsorted(lines).clip(max=len(self._numbers) - 1)
+            for block in spans(len(lines), 1 + (1 << 22) // self.n_rows):
+                scores = self._bm25.scores(list(queries.texts[block]))
+                gaps[block] -= queries.blend * np.take_along_axis(scores, places[block], 1)
+        return gaps
+
+    def listing(
+        self, queries: np.ndarray, numbers: np.ndarray, measure: str, values: np.ndarray
+    ) -> pd.DataFrame:
+        """A line for each answer: its query, its row's id, its `measure`, and the metadata."""
+        fields = [pa.field(ID, self.id_kind or pa.int64())]
+        fields += [field for field in self.schema if field.name.startswith(METADATA)]
+        owners, places = located(self.segments, numbers)
+        parts = [
+            [records.column_of(segment.records, field, own) for field in fields]
+            for owner, segment in enumerate(self.segments)
+            if len(own := pa.array(places[owners == owner]))
+        ]
+        ids, *columns = (
+            pa.concat_arrays([part[place] for part in parts] or [pa.array([], field.type)])
+            for place, field in enumerate(fields)
+        )
+        if len(parts) > 1:
+            order = np.argsort(owners.argsort(kind="stable"))
+            ids, *columns = (column.take(order) for column in (ids, *columns))
+        first, names = ["query", ID, measure], (f.name.removeprefix(METADATA) for f in fields[1:])
+        first += [f"{name} (column)" if name in first else name for name in names]
+        table = pa.table([queries, ids, values, *columns], first)
+        return table.to_pandas(use_threads=False, integer_object_nulls=True)
+
+    def state(self) -> dict[str, Any]:
+        """Removed rows are left out, except where a graph needs their coordinates."""
+        pairs = [(segment, graph_of(segment)) for segment in self.segments]
+        pairs = [(segment if graph else merged([segment]), graph) for segment, graph in pairs]
+        own = {name: getattr(self, name) for name in ("width", "n_added", "has_ids", "names")}
+        own["segments"] = [segment.state(graph) for segment, graph in pairs]
+        own["schema"] = records.to_bytes(self.schema.empty_table())
+        return {"parts": [segment.vectors for segment, _ in pairs], "contents": own}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Contents":
+        """Earlier releases wrote only the `parts`, and any texts."""
+        if (own := state.get("contents")) is not None:
+            parts = zip(state["parts"], own["segments"], strict=True)
+            segments = tuple(Segment.from_state(*part) for part in parts)
+            schema = records.from_bytes(own["schema"]).schema
+            schema = column_types.mended(schema, segments)
+            segments = column_types.conformed(segments, schema)
+            rest = own["width"], own["n_added"], own["has_ids"]
+            return cls(segments, schema, *rest, names=own.get("names"))
+        if not state["parts"]:
+            return cls()
+        E, texts = np.concatenate(state["parts"]), records.kept_texts(state.get("texts"))
+        return cls().added(E, pa.table({ID: np.arange(len(E)), **texts}))
+
+
+def within(
+    search: Callable[[Any, int], Answers], n_queries: int, k: int | None, limit: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The query, gap and row number of each of at most `k` answers with a gap of at most `limit`.
+
+    Without `k`, it asks for more and more of those queries whose answers all lay within the limit.
+    """
+    asked, depth, parts = np.arange(n_queries), k or _FIRST_DEPTH, []
+    while len(asked):
+        gaps, numbers = search(asked, depth)
+        is_inside = gaps <= limit
+        goes_on = (is_inside.sum(axis=1) == depth) & (k is None)
+        lines, places = np.nonzero(is_inside & ~goes_on[:, None])
+        parts.append((asked[lines], gaps[lines, places], numbers[lines, places]))
+        asked, depth = asked[goes_on], 4 * depth
+    queries, gaps, numbers = map(np.concatenate, zip(*parts, strict=True))
+    order = queries.argsort(kind="stable")
+    return queries[order], gaps[order], numbers[order]

@@ -1,0 +1,172 @@
+"""Runs of an index's rows. None ever changes, so a search needs no lock."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nearwise.encode.text.bm25 import WordCounts
+from nearwise.engine.lookup import nearest_in
+from nearwise.use.indexing.records import EMPTY, ID, TEXT, from_bytes, joined, to_bytes
+
+Prepare = Callable[[np.ndarray], Any]
+_SMALL, _SPARE, _ROWS_PER_ANSWER = 512, 8, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    vectors: np.ndarray
+    numbers: np.ndarray
+    """The rows' numbers in the index, which rise."""
+    records: pa.Table
+    alive: np.ndarray | None = None
+    """False for a row that was removed. None if all are there."""
+    graph: dict[str, Any] | None = None
+    """From a file, until the first search."""
+    lookup: Any = None
+    words: WordCounts | None = None
+    """For BM25, once searches have begun."""
+    _ids: list[tuple[pd.Index, np.ndarray]] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.numbers) if self.alive is None else int(np.count_nonzero(self.alive))
+
+    @cached_property
+    def is_empty(self) -> np.ndarray | None:
+        """True for a row that is an empty text. None if there is none."""
+        if EMPTY not in self.records.column_names:
+            return None
+        marks = self.records[EMPTY].fill_null(False).to_numpy()
+        return marks if marks.any() else None
+
+    def filled_and_empty(self, allowed: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray]:
+        """The `allowed` rows that are not empty texts, and those that are."""
+        if self.is_empty is None:
+            return allowed, np.zeros(len(self.numbers), bool)
+        if allowed is None:
+            return ~self.is_empty, self.is_empty
+        return allowed & ~self.is_empty, allowed & self.is_empty
+
+    def counted_words(self) -> WordCounts:
+        if self.words is not None:
+            return self.words
+        return WordCounts.of(self.records[TEXT].fill_null("").to_pylist())
+
+    def living_records(self) -> pa.Table:
+        """The records, with empty cells for each removed row."""
+        if self.alive is None:
+            return self.records
+        return self.records.take(pa.array(np.arange(len(self.records)), mask=~self.alive))
+
+    def without(self, ids: np.ndarray) -> tuple["Segment", np.ndarray]:
+        """The segment without the rows of these ids, and which of the ids it had."""
+        if not self._ids:  # Only writers come here, and they hold the index's lock.
+            own = self.records[ID]
+            known = pd.Index(own.drop_null().to_numpy(), ids.dtype)
+            self._ids.append((known, np.flatnonzero(own.is_valid().to_numpy())))
+        known, places = self._ids[0]
+        had = (found := known.get_indexer(pd.Index(ids, ids.dtype))) >= 0
+        if self.alive is not None:
+            had &= self.alive[places[found]]
+        if not had.any():
+            return self, had
+        alive = np.ones(len(self.numbers), bool) if self.alive is None else self.alive.copy()
+        alive[places[found[had]]] = False
+        return replace(self, alive=alive), had
+
+    def nearest(
+        self, queries: np.ndarray, k: int, allowed: np.ndarray | None, exact: Prepare
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The gaps and places of the `k` nearest `allowed` rows, or of all if there are fewer.
+
+        It asks for more rows and drops the others, so a filter costs no recall. Where few rows are
+        allowed, or too few came up, those alone are searched by a lookup that is `exact`.
+        """
+        n = len(self.numbers)
+        if allowed is None:
+            return self.lookup.nearest(queries, min(k, n))
+        count = int(np.count_nonzero(allowed))
+        if not (k := min(k, count)):
+            return np.empty((len(queries), 0)), np.empty((len(queries), 0), np.intp)
+        # Enough for k, unless chance falls short by about three standard deviations.
+        wanted = int((k + 3 * np.sqrt(k * (1 - count / n))) * n / count) + 1
+        gaps, places = np.empty((len(queries), k)), np.empty((len(queries), k), np.intp)
+        short = np.ones(len(queries), bool)
+        if _ROWS_PER_ANSWER * wanted < count and _SPARE * count > n:
+            found = self.lookup.nearest(queries, wanted)
+            passes = allowed[found[1]]
+            first = np.arange(len(queries))[:, None], (~passes).argsort(1, kind="stable")[:, :k]
+            gaps, places, short = found[0][first], found[1][first], ~passes[first][:, -1]
+        if short.any():
+            rest = nearest_in(self.vectors, np.flatnonzero(allowed), queries[short], k, exact)
+            gaps[short], places[short] = rest
+        return gaps, places
+
+    def state(self, graph: dict[str, Any] | None) -> dict[str, Any]:
+        """All but the vectors. Nothing is kept of a removed row's record."""
+        own = {"numbers": self.numbers, "records": to_bytes(self.living_records())}
+        return own | {"alive": self.alive, "graph": graph}
+
+    @classmethod
+    def from_state(cls, vectors: np.ndarray, state: dict[str, Any]) -> "Segment":
+        numbers, records, alive = state["numbers"], from_bytes(state["records"]), state["alive"]
+        if {len(numbers), len(records), len(numbers if alive is None else alive)} != {len(vectors)}:
+            raise ValueError("the parts of its index differ in length")
+        return cls(vectors, numbers, records, alive, state["graph"])
+
+
+def merged(segments: Sequence[Segment]) -> Segment:
+    """One segment of the rows that are still there."""
+    if len(segments) == 1 and segments[0].alive is None:
+        return segments[0]
+    parts = [
+        (s.vectors, s.numbers, s.records)
+        if s.alive is None
+        else (s.vectors[s.alive], s.numbers[s.alive], s.records.filter(s.alive))
+        for s in segments
+    ]
+    vectors, numbers, records = zip(*parts, strict=True)
+    whole = Segment(np.concatenate(vectors), np.concatenate(numbers), joined(records))
+    if all(s.words is None for s in segments):
+        return whole
+    kept = end_to_end(segments, [s.alive for s in segments])
+    return replace(whole, words=WordCounts.joined([s.counted_words() for s in segments], kept))
+
+
+def end_to_end(segments: Sequence[Segment], marks: Sequence[np.ndarray | None]) -> np.ndarray:
+    """One mark for each row of all the segments, where None marks a whole segment."""
+    pairs = zip(segments, marks, strict=True)
+    return np.concatenate([np.ones(len(s.numbers), bool) if m is None else m for s, m in pairs])
+
+
+def tidied(segments: Sequence[Segment]) -> list[Segment]:
+    """Each is over twice the next in size, so there are few, and a row is seldom moved."""
+    runs: list[list[Segment]] = []
+    for segment in filter(len, segments):
+        runs.append([segment])
+        while len(runs) > 1 and _size(runs[-2]) <= max(2 * _size(runs[-1]), _SMALL):
+            runs[-2:] = [runs[-2] + runs[-1]]
+    return [
+        run[0] if len(run) == 1 and 2 * len(run[0]) > len(run[0].numbers) else merged(run)
+        for run in runs
+    ]
+
+
+def _size(segments: list[Segment]) -> int:
+    return sum(map(len, segments))
+
+
+def located(segments: Sequence[Segment], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The segment of each row number, or -1 if that row is gone, and its place there."""
+    owners, places = np.full(numbers.shape, -1), np.zeros(numbers.shape, np.intp)
+    for owner, segment in enumerate(segments):
+        own = np.minimum(np.searchsorted(segment.numbers, numbers), len(segment.numbers) - 1)
+        is_here = segment.numbers[own] == numbers
+        if segment.alive is not None:
+            is_here &= segment.alive[own]
+        owners[is_here], places[is_here] = owner, own[is_here]
+    return owners, places

@@ -1,1 +1,0 @@
-"""Checks on the rows and the parameters that users pass."""
