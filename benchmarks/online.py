@@ -60,7 +60,7 @@ JOBS = [
 def race(X, y, count):
     X = scale(X) / np.sqrt(2 * X.shape[1])
     pairs = nw.Pairs(*random_pairs(y, count), n_rows=len(X))
-    pairs = pairs._subset(np.any(np.subtract(*X[pairs.index.T]), axis=1))
+    pairs = pairs.subset(np.any(np.subtract(*X[pairs.index.T]), axis=1))
     drawn = [draw_triplets(y, np.random.RandomState(seed)) for seed in range(1 + count // len(y))]
     triplets = nw.Triplets(np.vstack(drawn)[:count], n_rows=len(X))
     for loop, make in JOBS:

@@ -62,7 +62,7 @@ def read(folder):
         rows, places = np.unique(query_ids.get_indexer(first), return_inverse=True)
         index = np.column_stack([places, ids.get_indexer(second)])
         links = nw.Links(index, D, grades.astype(float), n_rows=len(rows))
-        return Queries(Q[rows], [queries[row] for row in rows], links, links._relevance())
+        return Queries(Q[rows], [queries[row] for row in rows], links, links.relevance())
 
     return Collection(D, texts, split("train"), split("test"))
 

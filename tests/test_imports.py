@@ -26,6 +26,7 @@ def test_importing_the_package_loads_no_other_library():
     new = loaded_by("import nearwise; assert 'LMNN' in dir(nearwise)") - loaded_by("")
     assert {name for name in new if name.split(".")[0] not in sys.stdlib_module_names} == {
         "nearwise",
+        "nearwise.core",
         "nearwise.core.locations",
     }
 

@@ -33,7 +33,7 @@ def test_each_effect_is_the_columns_own_part_of_an_additive_target():
 def hashed(codes):
     with quiet():
         encoder = nw.TableEncoder(standardize=False).fit(frame := pd.DataFrame({"shop": codes}))
-    return encoder.transform(frame), encoder._layout()
+    return encoder.transform(frame), encoder.schema.layout()
 
 
 def test_a_rows_mean_target_comes_from_other_groups_alone():

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nearwise as nw
+from nearwise.encode.tables.encoder import refitted
 from nearwise.jobs.metric.choice import pick_learner
 from nearwise.judge.plans import Plan
 from nearwise.judge.race import Entry, Race
@@ -57,11 +58,13 @@ def test_a_matrix_keeps_its_meaning_under_an_encoder_with_more_categories():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"wood": ["ash", "elm", "oak"] * 40, "size": rng.normal(size=120)})
     data, rows = race_on(table, rng.integers(2, size=120))[0], table[table["wood"] != "ash"]
-    fewer = data.encoder._refitted(rows)
+    fewer = refitted(data.encoder, rows)
     matrix = rng.normal(size=(2, len(fewer.get_feature_names_out())))
     wider = data.in_own_columns(matrix, fewer)
     assert wider.shape[1] > matrix.shape[1]
-    assert data.encoder._encode(rows) @ wider.T == pytest.approx(fewer._encode(rows) @ matrix.T)
+    assert data.encoder.schema.encode(rows) @ wider.T == pytest.approx(
+        fewer.transform(rows) @ matrix.T
+    )
 
 
 @pytest.mark.parametrize(

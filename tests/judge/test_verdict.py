@@ -36,7 +36,7 @@ def test_copies_of_a_row_are_not_counted_as_more_evidence():
 def split_of(kind, X, y):
     rng = np.random.RandomState(0)
     y = Supervision.of(y, len(X), task="real" if kind == "real" else "classes")
-    validation = y._validation(RowInfo(duplicate_groups(X)), rng)
+    validation = y.validation(RowInfo(duplicate_groups(X)), rng)
     validation = validation.with_new_classes() if kind == "new classes" else validation
     return validation, validation.splits(validation.rows, 1, rng, final=True)[0]
 
@@ -59,19 +59,19 @@ def test_each_measure_is_scikit_learns():
     X, y = overlapping_classes(n=400, n_classes=8)
     validation, split = split_of("classes", X, np.sign(y))
     guesses = (
-        KNeighborsClassifier(3).fit(X[split.train], split.y_train._as_y()).predict(X[split.held])
+        KNeighborsClassifier(3).fit(X[split.train], split.y_train.as_y()).predict(X[split.held])
     )
     assert validation.measure.startswith("balanced")
     assert score(validation, split, X).mean() == pytest.approx(
-        balanced_accuracy_score(split.y_held._as_y(), guesses)
+        balanced_accuracy_score(split.y_held.as_y(), guesses)
     )
 
     validation, split = split_of("real", X, np.sin(X[:, :2]) * [1, 100])
     guesses = (
-        KNeighborsRegressor(5).fit(X[split.train], split.y_train._as_y()).predict(X[split.held])
+        KNeighborsRegressor(5).fit(X[split.train], split.y_train.as_y()).predict(X[split.held])
     )
     assert score(validation, split, X).mean() == pytest.approx(
-        r2_score(split.y_held._as_y(), guesses)
+        r2_score(split.y_held.as_y(), guesses)
     )
 
     validation, split = split_of("pairs", X.round(), judged_pairs(y, m=300, weighted=True))

@@ -40,9 +40,9 @@ def embedded_rows(args: Ask | Cluster) -> EmbeddedRows:
     if args.model is None:
         source = given.read_source(data, None, id_column, ignore, args.keep, reading)
         encoder = TableEncoder(keep=source.keep, kinds=source.kinds).fit(source.features)
-        E, ids, table = encoder._encode(source.features), source.ids, source.table
-        if share_a_unit(encoder._spreads()):
-            E, encoder.standardize = E * encoder._spreads(), False
+        E, ids, table = encoder.schema.encode(source.features), source.ids, source.table
+        if share_a_unit(encoder.schema.spreads()):
+            E, encoder.standardize = E * encoder.schema.spreads(), False
         hidden, features = source.left_out, source.features[list(encoder.columns_)]
     else:
         metric = load_metric(args.model, coordinates=True)

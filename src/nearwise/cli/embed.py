@@ -107,7 +107,7 @@ def _encoded(source: given.Source, scale: bool | None) -> np.ndarray:
     encoder = TableEncoder(standardize=False, keep=source.keep, kinds=source.kinds).fit(
         source.features
     )
-    X, spreads = encoder._encode(source.features), encoder._spreads()
+    X, spreads = encoder.schema.encode(source.features), encoder.schema.spreads()
     note_imputed(encoder, source.features)
     if scale is None:
         # Scaling would bend a surface whose columns are all lengths.

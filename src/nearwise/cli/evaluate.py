@@ -84,7 +84,7 @@ def _unlearned(y: Any, is_taught: np.ndarray) -> Any:
         )
     if is_old.any():
         note(f"Left out {is_old.sum()} judgement(s) about rows that the model learned from.")
-    return y._subset(~is_old)
+    return y.subset(~is_old)
 
 
 def _with_left_out(metric: Any, rows: ModelInput) -> Any:

@@ -23,7 +23,7 @@ def judge_adapter(adapter: SearchAdapter, judged: Judged) -> Verdict:
 
     def scores(model: SearchAdapter) -> Scores:
         found = ranked(model, judged.X, links.to, links.itself, _DEPTH)[1]
-        values = ndcg(found, links._relevance(), _DEPTH)
+        values = ndcg(found, links.relevance(), _DEPTH)
         return Scores(*(part[weights > 0] for part in (values, values, weights, groups)))
 
     plain, name = scores(adapter._unlearned()), adapter.verdict_.plain_metric

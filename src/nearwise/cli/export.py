@@ -39,7 +39,7 @@ def export(args: Export) -> None:
     columns = exports.export(metric, args.output, X)
     encoder = first_encoder(metric)
     if encoder and (
-        encoder._categories() or any(p["kind"] == "date" for p in encoder.columns_.values())
+        encoder.schema.categories() or any(p["kind"] == "date" for p in encoder.columns_.values())
     ):
         note(
             "The export takes a date as the number of days since 1970, followed by the sine and "

@@ -147,6 +147,6 @@ def _nearest(
 def _are_out_of_range(metric: Any, rows: ModelInput, queries: ModelInput) -> np.ndarray:
     encoder = table_encoder(metric)
     known, new = (
-        np.asarray(X) if encoder is None else encoder._numbers(X) for X in (rows.X, queries.X)
+        np.asarray(X) if encoder is None else encoder.schema.numbers(X) for X in (rows.X, queries.X)
     )
     return far_rows.are_outside(new, far_rows.usual_range(known))

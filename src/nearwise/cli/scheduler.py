@@ -58,9 +58,9 @@ def refit_on_cluster(model: AutoMetric, source: Source, keep_case: bool) -> None
     assert encoder is not None
 
     def encoded(part: Any) -> np.ndarray:
-        return encoder._encode(as_frame(part.to_table(schema=schema)))
+        return encoder.schema.encode(as_frame(part.to_table(schema=schema)))
 
-    schema, width = dataset.schema, len(encoder._sources())
+    schema, width = dataset.schema, len(encoder.schema.sources())
     parts = [part for file in dataset.get_fragments() for part in file.split_by_row_group()]
     blocks = [
         dask.array.from_delayed(dask.delayed(encoded)(part), (n_rows, width), float)

@@ -103,7 +103,7 @@ def _for_model(args: Serve, model: Any) -> Read:
 
 
 def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:
-    column = next(iter(encoder._texts()), None)
+    column = next(iter(encoder.schema.texts()), None)
     if column and len(encoder.columns_) == 1:
         return Inputs(rows, X, X.iloc[:, 0].fillna("").astype(str).tolist())
     return Inputs(rows, X, text_column=column)

@@ -31,7 +31,7 @@ class BentRFM(Metric):
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         with atomic_fit(self):
             data = check_data(self, X, y, needs=self.task)
-            data = data._take(random_stream(self.random_state).permutation(len(data.y)))
+            data = data.take(random_stream(self.random_state).permutation(len(data.y)))
             facts = np.ones(len(data.y)), duplicate_groups(data.X), Layout(*self.layout)
             rows: Any = data.X
             bends, values = fit_bends(rows, regressands(data.y), *facts)
@@ -39,7 +39,7 @@ class BentRFM(Metric):
                 name: value for name, value in self.get_params().items() if name != "layout"
             }
             self.learner_ = RFM(units="own", **settings)
-            self.learner_.fit(_beside_effects(rows, bends, values), data.y._as_y())
+            self.learner_.fit(_beside_effects(rows, bends, values), data.y.as_y())
             self.bends_ = bends._asdict()
         return self
 

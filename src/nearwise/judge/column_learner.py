@@ -48,7 +48,7 @@ class ColumnWeights(LinearMetric):
             if data.X.shape[1] > data.X.shape[0]:
                 raise ValueError("Column weights need more rows than columns.")
             if self.task == "real":
-                scaled = Columns(data.y._values).rows
+                scaled = Columns(data.y.row_values).rows
                 data = replace(data, y=Targets(scaled / np.sqrt(scaled.shape[1])))
             data = for_search(data, run)
             columns, shared = Columns(data.X), np.arange(data.X.shape[1])
@@ -58,7 +58,7 @@ class ColumnWeights(LinearMetric):
             # At a mean variance of 1 for each weight, however many columns share it.
             units = columns.weights("own") * np.sqrt((shared.max() + 1) / len(shared))
             problem = prepare_in(Coordinates(columns, units), data, run)
-            objective, start = (_on_judgements if data.y._values is None else _on_neighbours)(
+            objective, start = (_on_judgements if data.y.row_values is None else _on_neighbours)(
                 problem, shared
             )
             weights, value = minimise(objective, start, run.progress)

@@ -13,7 +13,7 @@ from nearwise.core.rows import Rows, as_pandas
 from nearwise.encode.tables.as_given import Given, as_given
 from nearwise.encode.tables.bends import STRAIGHT, Layout
 from nearwise.encode.tables.columns import ColumnReader
-from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.encode.tables.encoder import TableEncoder, refitted
 from nearwise.judge.plans import Views, column_spreads
 from nearwise.judge.race import Fold
 from nearwise.judge.repeats import find_repeats
@@ -53,7 +53,7 @@ class Folds:
         A table `X` is as the encoder has read it. `others` are further columns, which are not used.
         """
         self.table, self.encoder, self._model, self.others = X, model.encoder_, model, others
-        self.X = X if self.encoder is None else self.encoder._encode(X)
+        self.X = X if self.encoder is None else self.encoder.schema.encode(X)
         varying_columns(*column_range(self.X))
         self.vectors = are_vectors(self.X, self.encoder)
         self.y = without_wild_targets(y, self.X)
@@ -65,14 +65,17 @@ class Folds:
         """The rows, and the source of each column. An empty cell is not equal to its filling."""
         if self.encoder is None:
             return self.X, np.arange(self.X.shape[1])
-        sources, gaps = self.encoder._sources(), np.isnan(self.encoder._numbers(self.table))
+        sources, gaps = (
+            self.encoder.schema.sources(),
+            np.isnan(self.encoder.schema.numbers(self.table)),
+        )
         if not gaps.any():
             return self.X, sources
-        numbers = list(self.encoder._layout().numbers)
+        numbers = list(self.encoder.schema.layout().numbers)
         return np.column_stack([self.X, gaps]), np.append(sources, sources[numbers])
 
     def _validate(self, info: RowInfo, rng: np.random.RandomState) -> None:
-        validation = self.y._validation(info, rng)
+        validation = self.y.validation(info, rng)
         self.validation = validation.with_new_classes() if self._model.new_classes else validation
         rows = self.validation.rows
         self.validation.rows = rows[self.repeats.originals[rows] == rows]
@@ -101,14 +104,14 @@ class Folds:
 
     def spreads(self) -> np.ndarray:
         if self.encoder is not None:
-            return self.encoder._spreads()
+            return self.encoder.schema.spreads()
         return column_spreads(self.X[:: 1 + self.X.shape[0] // 5000])
 
     def layout(self, encoder: TableEncoder | None) -> Layout:
         """Of the columns that may bend. Those of an embedding or an image mean nothing alone."""
         if self.vectors or sparse.issparse(self.X):
             return STRAIGHT
-        return Layout(tuple(range(self.X.shape[1]))) if encoder is None else encoder._layout()
+        return Layout(tuple(range(self.X.shape[1]))) if encoder is None else encoder.schema.layout()
 
     def test_splits(
         self, count: int, most: int, most_held: int, rng: np.random.RandomState
@@ -146,7 +149,7 @@ class Folds:
 
         One small fit then serves them all, and is still scored among all of their training rows.
         """
-        if self.y._values is None:
+        if self.y.row_values is None:
             return None
         rows = reduce(np.intersect1d, [split.train for split in splits])
         n_classes = 0 if self.y.labels is None else len(np.unique(self.y.labels[rows]))
@@ -178,13 +181,13 @@ class Folds:
 
     def _folds(self, splits: list[Split], rows: np.ndarray, y: Supervision) -> list[Fold]:
         """Folds whose encoder and candidates all learn from these `rows`."""
-        encoder = self.encoder and self.encoder._refitted(self.table.iloc[rows])
+        encoder = self.encoder and refitted(self.encoder, self.table.iloc[rows])
 
         def encoded(own: np.ndarray) -> Rows:
             if encoder is None:
                 return self.X[own]
-            texts = self.X[np.ix_(own, self.encoder._text_columns())]
-            return encoder._encode(self.table.iloc[own], texts)
+            texts = self.X[np.ix_(own, self.encoder.schema.text_columns())]
+            return encoder.schema.encode(self.table.iloc[own], texts)
 
         views = self._views(encoded(rows), rows, encoder)
         trains = [views.X if split.train is rows else encoded(split.train) for split in splits]
@@ -210,7 +213,9 @@ class Folds:
             None if v is None else v[rows]
             for v in (self.validation.info.weights, self._learned_from)
         )
-        spreads, blocks = (encoder._spreads(), encoder._text_blocks()) if encoder else (None, ())
+        spreads, blocks = (
+            (encoder.schema.spreads(), encoder.schema.text_blocks()) if encoder else (None, ())
+        )
         return Views(X, spreads, weights, learned_from, blocks, self.layout(encoder))
 
 
@@ -218,8 +223,8 @@ def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:
     if encoder is None:
         return share_a_unit(column_spreads(X[:: 1 + X.shape[0] // 5000]))
     kinds = {column["kind"] for column in encoder.columns_.values()}
-    are_numbers = kinds == {"number"} and not encoder._categories()
-    return kinds == {"text"} or (are_numbers and share_a_unit(encoder._spreads()))
+    are_numbers = kinds == {"number"} and not encoder.schema.categories()
+    return kinds == {"text"} or (are_numbers and share_a_unit(encoder.schema.spreads()))
 
 
 def read_row_info(n_rows: int, groups: Any, order: Any, sample_weight: Any) -> RowInfo:

@@ -36,7 +36,7 @@ class Suspects(NamedTuple):
 
 def suspected_groups(data: Folds, matrix: np.ndarray | None = None) -> Suspects | None:
     """`matrix` is a learned map on the encoded columns, which may show what noise had hidden."""
-    if not data.is_split_at_random or data.y._values is None:
+    if not data.is_split_at_random or data.y.row_values is None:
         return None
     rows = data.validation.rows  # Copies would make any column seem to decide the target.
 
@@ -59,7 +59,7 @@ def suspected_groups(data: Folds, matrix: np.ndarray | None = None) -> Suspects 
     if groups is None and matrix is not None and matrix.shape[1:] == spread.shape:
         # Texts on one topic cluster in a few of their columns, and are no copies for that.
         own = np.arange(len(spread))
-        own = np.setdiff1d(own, data.encoder._text_columns()) if data.encoder else own
+        own = np.setdiff1d(own, data.encoder.schema.text_columns()) if data.encoder else own
         X = data.X if len(own) == len(spread) else data.X[:, own]
         weights = np.linalg.norm(matrix * spread, axis=0)
         groups = near_copies_in_main_columns(X, spread[own], weights[own], copies, data.y)
@@ -72,7 +72,10 @@ def _naming_columns(data: Folds) -> dict[str, pd.Series]:
     """Those whose values may each stand for a patient, a user or a document."""
     found = {} if data.others is None else dict(data.others.items())
     if (encoder := data.encoder) is not None and len(encoder.columns_) > 1:
-        found |= {name: data.table[name] for name in [*encoder._categories(), *encoder._texts()]}
+        found |= {
+            name: data.table[name]
+            for name in [*encoder.schema.categories(), *encoder.schema.texts()]
+        }
     return found
 
 
@@ -80,8 +83,8 @@ def _are_cases(groups: np.ndarray, y: Supervision) -> bool:
     """Large groups, such as departments, are a category, unless each was given its one target."""
     if len(groups) <= _LARGEST_GROUP * len(np.unique(groups)):
         return True
-    assert y._values is not None
-    groups, values = groups[y._known], y._values[y._known]
+    assert y.row_values is not None
+    groups, values = groups[y.is_known], y.row_values[y.is_known]
     _, first, places = np.unique(groups, return_index=True, return_inverse=True)
     return bool(np.mean(values == values[first[places]]) > 0.99)
 
@@ -117,9 +120,9 @@ def _kindness(verdict: Verdict) -> list[int]:
 
 def decide_the_target(groups: np.ndarray, y: Supervision) -> bool:
     """Whether many rows share a group, and a group's rows share their target."""
-    if (values := y._values) is None:
+    if (values := y.row_values) is None:
         return False
-    groups, values = groups[y._known], values[y._known]
+    groups, values = groups[y.is_known], values[y.is_known]
     _, first, places = np.unique(groups, return_index=True, return_inverse=True)
     later = first[places] != np.arange(len(groups))
     # Groups that are the classes themselves are no more than classes.

@@ -151,7 +151,7 @@ class Views:
             learner.set_params(blocks=self._blocks)
         if isinstance(learner, BentRFM):
             learner.set_params(layout=tuple(self.layout))
-        if isinstance(learner, RFM | BentRFM) and y._values is not None:
+        if isinstance(learner, RFM | BentRFM) and y.row_values is not None:
             # Class numbers could pass for a measurement.
             learner.set_params(task="real" if y.labels is None else "classes")
         if plan.n_principal or self._blocks:
@@ -161,7 +161,7 @@ class Views:
             A = before.matrix
             learner.set_params(warm_start=True)
             learner.components_ = start / A if A.ndim == 1 else start @ np.linalg.pinv(A)
-        learner.fit(rows, y._as_y())
+        learner.fit(rows, y.as_y())
         search = getattr(learner, "search_", "exact")
         if not fold_in or (after := affine_of(learner, before)) is None:
             return Fitted(before, learner, search)

@@ -8,7 +8,7 @@ import pandas as pd
 from nearwise.core.memory import require_within
 from nearwise.core.rows import Rows, as_pandas, check_rows
 from nearwise.encode.tables import texts
-from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.encode.tables.encoder import TableEncoder, fit_and_read, warn_of_leaks
 from nearwise.encode.tables.frames import from_records
 from nearwise.encode.tables.numeric import find_limits
 from nearwise.judge.folds import Folds, read_row_info
@@ -74,14 +74,14 @@ def read_data(
     encoder = TableEncoder(standardize=False, keep=model.keep, kinds=kinds, encoder=model.encoder)
     most_texts = int(np.clip(_TEXTS_A_SECOND * (model.time_budget or np.inf), 1000, MOST_ROWS))
     if info.weights is None or info.weights.all():
-        table = encoder._fit(X, y, most_texts)
+        table = fit_and_read(encoder, X, y, most_texts)
     else:
-        encoder._fit(X[info.weights > 0], y[info.weights > 0], most_texts)
-        table = encoder._read_whole(X)
+        fit_and_read(encoder, X[info.weights > 0], y[info.weights > 0], most_texts)
+        table = encoder.schema.read_whole(X)
     model.encoder_, model.n_features_in_ = encoder, X.shape[1]
     model.feature_names_in_ = encoder.feature_names_in_
     data = Folds(model, table, y, info, rng, per_row.others)
-    encoder._warn_of_leaks(table, data.y)
+    warn_of_leaks(encoder, table, data.y)
     return data
 
 

@@ -32,11 +32,11 @@ class Repeats(NamedTuple):
 def find_repeats(X: Rows, sources: np.ndarray, y: Supervision, info: RowInfo) -> Repeats:
     """`sources` gives the same number to the columns of `X` that encode one column of a table."""
     equal, rows = duplicate_groups(X), np.arange(len(y))
-    known = np.flatnonzero(y._known)
-    if y._values is None or len(np.unique(equal[known])) == len(known):
+    known = np.flatnonzero(y.is_known)
+    if y.row_values is None or len(np.unique(equal[known])) == len(known):
         return Repeats(equal, rows)
     # A case is a row with its target. Another group, time or weight makes it another case.
-    outcomes = _numbered(np.column_stack([equal, y._values])[known])
+    outcomes = _numbered(np.column_stack([equal, y.row_values])[known])
     told = [values[known] for values in info[1:] if values is not None]
     cases = _numbered(np.column_stack([outcomes, *told]))
     counts = np.bincount(cases)

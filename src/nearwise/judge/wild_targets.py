@@ -18,7 +18,7 @@ def without_wild_targets(y: Supervision, X: Rows) -> Supervision:
     """With no target in the rows whose own is wild, unless `X` tells which rows those are."""
     if not isinstance(y, Targets):
         return y
-    targets, is_left_out = y._values, np.zeros(len(y), bool)
+    targets, is_left_out = y.row_values, np.zeros(len(y), bool)
     for column in targets.T:
         if np.count_nonzero(np.nan_to_num(column)) < FEWEST_ROWS:
             continue  # A few claims among zeros do not say how large a claim can be.
@@ -35,7 +35,7 @@ def without_wild_targets(y: Supervision, X: Rows) -> Supervision:
     if not is_left_out.any():
         return y
     kept = np.where(is_left_out[:, None], np.nan, targets).reshape(y.targets().shape)
-    return y._passed_to(Targets(kept))
+    return y.passed_to(Targets(kept))
 
 
 def _are_foreseen(X: Rows, is_wild: np.ndarray) -> bool:

@@ -147,7 +147,7 @@ def score(self: Estimator, X: TableLike, y: SupervisionLike) -> float:
 def score_metric(metric: Any, X: TableLike, y: SupervisionLike, task: str) -> float:
     E, n_jobs = metric._embed(X), Settings.of(metric).n_jobs
     E = E / _unit_of(E)
-    return Supervision.of(y, len(E), metric, task=task)._score(
+    return Supervision.of(y, len(E), metric, task=task).agreement(
         partial(squared_lengths, E), lambda rows, k: Lookup(E[rows], n_jobs).nearest_others(k)[1]
     )
 
@@ -345,7 +345,9 @@ def score_similarity(self: Estimator, X: TableLike, y: SupervisionLike) -> float
         lookup = ProductLookup(rows[known], partial(Lookup, n_jobs=None))
         return without_self(lookup.nearest(queries[known], k + 1)[1])
 
-    return Supervision.of(y, len(rows), self)._score(lambda p: -products(queries, rows, p), nearest)
+    return Supervision.of(y, len(rows), self).agreement(
+        lambda p: -products(queries, rows, p), nearest
+    )
 
 
 def pair_gaps(model: Any, X: Rows, pairs: np.ndarray) -> np.ndarray:

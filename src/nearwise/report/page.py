@@ -109,7 +109,9 @@ def _about_the_space(
         )
     run = HeldOutFit(model, X, y, per_row, model.time_budget and model.time_budget / 2)
     truth = (
-        None if run.y._values is None else np.asarray(y, float if model.task_ == "real" else object)
+        None
+        if run.y.row_values is None
+        else np.asarray(y, float if model.task_ == "real" else object)
     )
     colours = None if truth is None else truth[run.split.held]
     if colours is not None and model.task_ == "real":
@@ -130,7 +132,7 @@ def _about_the_space(
         ),
     }
     sections |= _prediction_picture(run, model)
-    cells = model.encoder_._named(X) if model.encoder_ and has_few_columns(model) else None
+    cells = model.encoder_.schema.named(X) if model.encoder_ and has_few_columns(model) else None
     first = [] if cells is None else list(cells)[:_SHOWN_COLUMNS]
     if has_few_columns(model) and (table := importance_in(run, model)) is not None:
         height = 1 + 0.22 * min(len(table), 15)
@@ -145,7 +147,7 @@ def _prediction_picture(run: HeldOutFit, model: AutoMetric) -> dict[str, str]:
     """How the held-out rows' neighbours predict their class, or their first real target."""
     if model.task_ not in ("classes", "real") or model.new_classes:
         return {}
-    values, (train, held) = np.asarray(run.y._values), run.split[:2]
+    values, (train, held) = np.asarray(run.y.row_values), run.split[:2]
     if model.task_ == "real":
         guesses = values[train, 0][HeldOut(None, *run.learned).nearest(REAL_VOTERS)].mean(axis=1)
         return {

@@ -31,11 +31,11 @@ def write_search_report(
     check_is_fitted(adapter)
     held, n = adapter.held_out_, X.shape[0] if hasattr(X, "shape") else len(X)
     is_theirs = isinstance(links, Links) and links.n_rows == n > held["query"].max()
-    if not is_theirs or not links._known[held["query"]].all():
+    if not is_theirs or not links.is_known[held["query"]].all():
         raise ValueError("A report needs the queries and the Links that the adapter was fitted on.")
     if ids is not None and len(ids := np.asarray(ids, object)) != n:
         raise ValueError(f"There are {len(ids)} ids for {n} queries. Give one for each.")
-    asked, written, relevance = as_texts(X), documents or as_texts(links.to), links._relevance()
+    asked, written, relevance = as_texts(X), documents or as_texts(links.to), links.relevance()
     gains = held["score"] - held["baseline"]
 
     def example(place: int) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def verdict_on(
     if sum(counts) < _FEWEST_JUDGED or min(counts) < _FEWEST_OF_A_KIND:
         return None
     rng, info = np.random.RandomState(seed), read_row_info(len(Z), None, None, None)
-    validation = y._validation(info._replace(copies=duplicate_groups(Z)), rng)
+    validation = y.validation(info._replace(copies=duplicate_groups(Z)), rng)
     plain, learned, held = [], [], []
     for split in validation.splits(validation.rows, _N_SPLITS, rng, final=True):
         train, test = Z[split.train], Z[split.held]

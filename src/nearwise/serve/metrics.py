@@ -66,7 +66,7 @@ def _plain_model(X: Any, encoder: TableEncoder | None) -> Any:
         return make_pipeline(StandardScaler(with_std=False).fit(X[:1]))
     encoder = copy.copy(encoder)
     encoder.standardize = not are_vectors(X, encoder)
-    return make_pipeline(encoder, StandardScaler(with_std=False).fit(encoder._encode(X[:1])))
+    return make_pipeline(encoder, StandardScaler(with_std=False).fit(encoder.schema.encode(X[:1])))
 
 
 class MetricTeacher:
@@ -99,7 +99,7 @@ class MetricTeacher:
         Z, y = self._Z, as_supervision(judged(answers), len(self._Z))
         rows, bounds = np.unique(y.index), learning.distance_bounds(Z, self._seed)
         learner = run(learning.learn, Z[rows], y[rows], bounds)
-        new, verdict = y._subset(~self._is_taught[y.index].all(axis=1)), None
+        new, verdict = y.subset(~self._is_taught[y.index].all(axis=1)), None
         if len(own := np.unique(new.index)):
             verdict = run(learning.verdict_on, Z[own], new[own], bounds, self._start, self._seed)
         model = make_pipeline(*self._steps, learner)

@@ -56,9 +56,9 @@ def _by_columns(parts: Parts, encode: Callable[[Any], np.ndarray], X: Any) -> Wh
 def _predictor_parts(model: Predictor) -> Parts:
     names, sources = [f"x{i}" for i in range(model.n_features_in_)], np.arange(model.n_features_in_)
     if (encoder := model.encoder_) is not None:
-        names, sources = list(encoder.columns_), encoder._sources()
+        names, sources = list(encoder.columns_), encoder.schema.sources()
         # After the encoded columns come the marks of empty numbers.
-        marked = np.array(encoder._layout().numbers, int)[model.gap_columns_]
+        marked = np.array(encoder.schema.layout().numbers, int)[model.gap_columns_]
         sources = np.append(sources, sources[marked])
     return Parts(encoder, names, sources, model._space.embed)
 

@@ -185,11 +185,11 @@ class Supervision:
         """
         self._refuse("class labels, Pairs, Triplets or Quadruplets")
 
-    def _tuples(self, rng: np.random.RandomState) -> Tuples:
+    def tuples(self, rng: np.random.RandomState) -> Tuples:
         """Pairs of both kinds, or else comparisons."""
         return self.comparisons(rng)
 
-    def _constraints(self) -> Pairs:
+    def constraints(self) -> Pairs:
         """Pairs from which all else that is known follows, for clustering."""
         self._refuse("class labels, Pairs or Chunks")
 
@@ -199,7 +199,7 @@ class Supervision:
             f"converted to those. Use {self._taken_by}, which takes them."
         )
 
-    def _passed_to(self, converted: Converted) -> Converted:
+    def passed_to(self, converted: Converted) -> Converted:
         converted._asker = self._asker
         return converted
 
@@ -208,32 +208,32 @@ class Supervision:
         raise NotImplementedError
 
     @property
-    def _values(self) -> np.ndarray | None:
+    def row_values(self) -> np.ndarray | None:
         """If it holds a value for each row: the class numbers, or a matrix of targets."""
         return None
 
     @property
-    def _class_names(self) -> np.ndarray | None:
+    def class_names(self) -> np.ndarray | None:
         """The user's name for each class number."""
         return None
 
     @property
-    def _known(self) -> np.ndarray:
+    def is_known(self) -> np.ndarray:
         """Which rows a fit can use."""
         return np.ones(self.n_rows, bool)
 
-    def _as_y(self) -> Any:
+    def as_y(self) -> Any:
         """In the form that any scikit-learn estimator takes, if there is one."""
         return self
 
-    def _usable(self, X: Rows) -> tuple[Rows, Self]:
+    def usable(self, X: Rows) -> tuple[Rows, Self]:
         """Leave out what teaches nothing, and refuse what leaves nothing to learn."""
         return X, self
 
-    def _score(self, gaps: Gaps, nearest: Nearest) -> float:
+    def agreement(self, gaps: Gaps, nearest: Nearest) -> float:
         """How well a metric agrees with it, for an estimator's `score`."""
         raise NotImplementedError
 
-    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+    def validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
         """How it is split, and scored on held-out rows."""
         raise NotImplementedError

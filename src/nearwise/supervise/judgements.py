@@ -42,7 +42,7 @@ def read_stands_for(values: ColumnLike | None, count: int) -> np.ndarray:
 class Tuples(Supervision):
     """Judgements that each name a fixed number of rows. Unless they are pairs, they compare two."""
 
-    _width: ClassVar[int]
+    width: ClassVar[int]
     _noun: ClassVar[str]
     _far_ends: ClassVar[tuple[int, int]]
     """The columns of `index` that name the last pair of each judgement."""
@@ -58,10 +58,10 @@ class Tuples(Supervision):
         self.n_rows = int(n_rows)
         self.index = whole_numbers(index, "index")
         if self.index.shape == (0,):
-            self.index = self.index.reshape(0, self._width)
-        if self.index.ndim != 2 or self.index.shape[1] != self._width:
+            self.index = self.index.reshape(0, self.width)
+        if self.index.ndim != 2 or self.index.shape[1] != self.width:
             raise ValueError(
-                f"index must have shape (m, {self._width}), with the row numbers of one "
+                f"index must have shape (m, {self.width}), with the row numbers of one "
                 f"{self._noun} in each of its rows, but its shape is {self.index.shape}."
             )
         for line, place in np.argwhere((self.index < 0) | (self.index >= n_rows))[:1]:
@@ -90,31 +90,31 @@ class Tuples(Supervision):
         new_numbers = np.full(self.n_rows, -1)
         distinct, first_places = np.unique(rows, return_index=True)
         new_numbers[distinct] = first_places
-        part = self._subset(new_numbers[self.index].min(axis=1) >= 0)
+        part = self.subset(new_numbers[self.index].min(axis=1) >= 0)
         return vars(part) | {"index": new_numbers[part.index], "n_rows": len(rows)}
 
-    def _subset(self, kept: np.ndarray | slice) -> Self:
+    def subset(self, kept: np.ndarray | slice) -> Self:
         part = copy.copy(self)
         part.index, part.weights = self.index[kept], self.weights[kept]
         return part
 
-    def _usable(self, X: Rows) -> tuple[Rows, Self]:
+    def usable(self, X: Rows) -> tuple[Rows, Self]:
         """Leave out what has no weight, and what no metric could meet or fail to meet."""
         equal = equal_rows(X, self.index[:, self._far_ends]) & (self.weights > 0)
-        if len(impossible := np.flatnonzero(equal & self._wants_apart)):
+        if len(impossible := np.flatnonzero(equal & self.wants_apart)):
             more = f" and {len(impossible) - 1} more" if len(impossible) > 1 else ""
             warn(
                 f"Skipped {self._noun} {impossible[0]}{more}, because no metric can separate two "
                 "equal rows."
             )
         kept = (self.weights > 0) & ~equal
-        return X, self if kept.all() else self._subset(kept)
+        return X, self if kept.all() else self.subset(kept)
 
     @property
-    def _wants_apart(self) -> np.ndarray:
+    def wants_apart(self) -> np.ndarray:
         return np.ones(len(self.index), bool)
 
-    def _require_some(self) -> None:
+    def require_some(self) -> None:
         if not len(self.index):
             raise ValueError(
                 f"{self._asker} got no {self._noun} with a weight above 0 and rows that differ."
@@ -133,25 +133,25 @@ class Tuples(Supervision):
         list
             The edges, in one block.
         """
-        self._require_some()
+        self.require_some()
         keys = [self.index[:, ends] @ [self.n_rows, 1] for ends in ((0, 1), self._far_ends)]
         distinct, places = np.unique(np.concatenate(keys), return_inverse=True)
         pairs = np.column_stack(np.divmod(distinct, self.n_rows))
         return [PairEdges(pairs, self.weights / self.weights.sum(), None, places.reshape(2, -1))]
 
-    def _agreement(self, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
+    def _agreements(self, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
         """For each judgement a value and a weight, whose weighted mean is the score."""
         far = gaps(self.index[:, self._far_ends])
         return (1 + np.sign(far - gaps(self.index[:, :2]))) / 2, self.weights
 
-    def _score(self, gaps: Gaps, nearest: Nearest | None = None) -> float:
+    def agreement(self, gaps: Gaps, nearest: Nearest | None = None) -> float:
         if not self.weights.any():
             raise ValueError(f"There are no {type(self).__name__} among these rows to score.")
-        values, weights = self._agreement(gaps)
+        values, weights = self._agreements(gaps)
         return float(np.average(values, weights=weights))
 
-    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
-        return TupleValidation(self._subset(self.weights > 0), info)
+    def validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        return TupleValidation(self.subset(self.weights > 0), info)
 
     def __repr__(self) -> str:
         return f"<{len(self.index)} {type(self).__name__} among {self.n_rows} rows>"
@@ -164,8 +164,8 @@ class TupleValidation(Validation):
     def __init__(self, y: Tuples, info: RowInfo) -> None:
         if info.weights is not None:  # A judgement weighs as the geometric mean of its rows.
             y = copy.copy(y)
-            y.weights = y.weights * info.weights[y.index].prod(axis=1) ** (1 / y._width)
-            y = y._subset(y.weights > 0)
+            y.weights = y.weights * info.weights[y.index].prod(axis=1) ** (1 / y.width)
+            y = y.subset(y.weights > 0)
         super().__init__(y, info)
         self.measure = f"share of {y._noun}s in order"
 
@@ -175,7 +175,7 @@ class TupleValidation(Validation):
         """By rows. Only the race, and only on few judgements, lets the two sides share rows."""
         if self.info.times is not None:
             forward = self._forward_splits(rows, min(count, N_FOLDS), rng)
-            scored = (split._replace(y_held=self._to_score(split.y_held, rng)) for split in forward)
+            scored = (split._replace(y_held=self.to_score(split.y_held, rng)) for split in forward)
             return list(filter(self._is_usable, scored))
         y, splits = self.y[rows], []
         for number in range(count):
@@ -185,9 +185,9 @@ class TupleValidation(Validation):
                 splits += [next(filter(self._is_usable, tries), None)]
                 continue
             if number % N_FOLDS == 0:
-                folds = validation.balanced_folds(y._wants_apart, N_FOLDS, rng)
+                folds = validation.balanced_folds(y.wants_apart, N_FOLDS, rng)
             held = folds == number % N_FOLDS
-            splits += [Split(rows, rows, y._subset(~held), self._to_score(y._subset(held), rng))]
+            splits += [Split(rows, rows, y.subset(~held), self.to_score(y.subset(held), rng))]
         return [split for split in splits if split and self._is_usable(split)]
 
     def _by_rows(self, rows: np.ndarray, y: Tuples, rng: np.random.RandomState) -> Split:
@@ -195,9 +195,9 @@ class TupleValidation(Validation):
         in_turn = self.groups[rows][y.index[rng.permutation(len(y.index))]].ravel()
         met = in_turn[np.sort(np.unique(in_turn, return_index=True)[1])]
         held = np.isin(self.groups[rows], met[: int(np.ceil(_HELD_SHARE * len(met)))])
-        return Split(rows[~held], rows[held], y[~held], self._to_score(y[held], rng))
+        return Split(rows[~held], rows[held], y[~held], self.to_score(y[held], rng))
 
-    def _to_score(self, held: Any, rng: np.random.RandomState) -> Tuples:
+    def to_score(self, held: Any, rng: np.random.RandomState) -> Tuples:
         return held
 
     def _is_usable(self, split: Any) -> bool:
@@ -213,6 +213,6 @@ class TupleValidation(Validation):
         return rows
 
     def score(self, split: Split, rows: HeldOutRows) -> Scores:
-        values, weights = split.y_held._agreement(rows.gaps)
+        values, weights = split.y_held._agreements(rows.gaps)
         groups = self.groups[split.held][split.y_held.index[:, :2]].min(axis=1)
         return Scores(values, values, weights, groups)

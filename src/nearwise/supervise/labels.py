@@ -35,7 +35,7 @@ class Labels(Supervision):
         self.labels, self.n_rows, self._given = labels, len(labels), given
 
     @property
-    def _class_names(self) -> np.ndarray:
+    def class_names(self) -> np.ndarray:
         first = np.unique(self.labels, return_index=True)[1][int(self.labels.min() < 0) :]
         return np.asarray(pd.Series(np.asarray(self._given, object).ravel()[first]).infer_objects())
 
@@ -46,13 +46,13 @@ class Labels(Supervision):
         return self.labels, np.ones(self.n_rows)
 
     def pairs(self, rng: np.random.RandomState, *, dissimilar: bool = False) -> Pairs:
-        return self._passed_to(Pairs(*draw_pairs(self.labels, rng), n_rows=self.n_rows))
+        return self.passed_to(Pairs(*draw_pairs(self.labels, rng), n_rows=self.n_rows))
 
     def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
         index = draw_triplets(self.labels, rng)[:, [0, 1, 0, 2]]
-        return self._passed_to(Quadruplets(index, n_rows=self.n_rows))
+        return self.passed_to(Quadruplets(index, n_rows=self.n_rows))
 
-    def _constraints(self) -> Pairs:
+    def constraints(self) -> Pairs:
         links = links_to_first(self.labels)
         firsts = np.unique(links[:, 1])
         index = np.vstack([links, firsts[np.column_stack(np.triu_indices(len(firsts), 1))]])
@@ -62,26 +62,26 @@ class Labels(Supervision):
         return {"labels": self.labels[rows], "_given": None}
 
     @property
-    def _values(self) -> np.ndarray:
+    def row_values(self) -> np.ndarray:
         return self.labels
 
     @property
-    def _known(self) -> np.ndarray:
+    def is_known(self) -> np.ndarray:
         return self.labels != UNLABELLED
 
-    def _as_y(self) -> np.ndarray:
+    def as_y(self) -> np.ndarray:
         return self.labels
 
-    def _usable(self, X: Rows) -> tuple[Rows, Self]:
+    def usable(self, X: Rows) -> tuple[Rows, Self]:
         """The labelled rows, sorted by class unless they are in blocks."""
         values.check_classes(self.labels)
-        order = self._known if isinstance(X, Blocked) else values.rows_by_class(self.labels)
+        order = self.is_known if isinstance(X, Blocked) else values.rows_by_class(self.labels)
         return X[order], self[order]
 
-    def _score(self, gaps: Gaps, nearest: Nearest) -> float:
+    def agreement(self, gaps: Gaps, nearest: Nearest) -> float:
         return values.nearest_accuracy(self.labels, nearest)
 
-    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+    def validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
         return ClassValidation(self, info)
 
 

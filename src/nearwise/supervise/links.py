@@ -52,7 +52,7 @@ class Links(Supervision):
     to: Any
     grades: np.ndarray
     itself: np.ndarray
-    _n_to: int
+    n_to: int
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Links(Supervision):
             raise ValueError(
                 "The length of `to` is unknown. For a Dask array, call compute_chunk_sizes()."
             )
-        self.n_rows, self.to, self._n_to = int(n_rows), to, int(count)
+        self.n_rows, self.to, self.n_to = int(n_rows), to, int(count)
         self.index = whole_numbers(index, "index")
         if self.index.shape == (0,):
             self.index = self.index.reshape(0, 2)
@@ -82,7 +82,7 @@ class Links(Supervision):
                 "index must have shape (m, 2), with a row number of X and one of `to` for each "
                 f"link, but its shape is {self.index.shape}."
             )
-        sizes = self.n_rows, self._n_to
+        sizes = self.n_rows, self.n_to
         for line, side in np.argwhere((self.index < 0) | (self.index >= sizes))[:1]:
             raise ValueError(
                 f"In link {line}, index {self.index[line, side]} is outside the {sizes[side]} rows "
@@ -114,28 +114,28 @@ class Links(Supervision):
         kept = {"grades": self.grades[lines[order]], "stands_for": self.stands_for[lines[order]]}
         return {"index": index, "itself": self.itself[rows], **kept}
 
-    def _relevance(self) -> sparse.csr_array:
+    def relevance(self) -> sparse.csr_array:
         """The grades above 0, with a line for each row of X."""
         kept = np.flatnonzero(self.grades > 0)
         kept = kept[np.argsort(-self.grades[kept], kind="stable")]
-        kept = kept[np.unique(self.index[kept] @ np.array([self._n_to, 1]), return_index=True)[1]]
-        shape = self.n_rows, self._n_to
+        kept = kept[np.unique(self.index[kept] @ np.array([self.n_to, 1]), return_index=True)[1]]
+        shape = self.n_rows, self.n_to
         return sparse.csr_array((self.grades[kept], tuple(self.index[kept].T)), shape)
 
     @property
-    def _known(self) -> np.ndarray:
+    def is_known(self) -> np.ndarray:
         return np.bincount(self.index[self.grades > 0, 0], minlength=self.n_rows) > 0
 
-    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+    def validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
         if self._asker not in ("SearchAdapter", Supervision._asker):
             self._refuse("supervision within one collection")
         return Validation(self, info)
 
-    def _score(self, gaps: Any, nearest: Any) -> float:
+    def agreement(self, gaps: Any, nearest: Any) -> float:
         self._refuse("supervision within one collection")
 
     def __repr__(self) -> str:
-        return f"<{len(self.index)} Links from {self.n_rows} rows to {self._n_to}>"
+        return f"<{len(self.index)} Links from {self.n_rows} rows to {self.n_to}>"
 
 
 def ndcg(found: np.ndarray, relevance: sparse.csr_array, depth: int) -> np.ndarray:

@@ -62,23 +62,23 @@ class Tags(Supervision):
 
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the groups of rows with the very same tags."""
-        ids = np.where(self._known, duplicate_groups(self._matrix), -1)
-        return self._passed_to(Chunks(ids)).chunks()
+        ids = np.where(self.is_known, duplicate_groups(self._matrix), -1)
+        return self.passed_to(Chunks(ids)).chunks()
 
     def pairs(self, rng: np.random.RandomState, *, dissimilar: bool = False) -> Pairs:
         """Return pairs that share many tags, as similar, and pairs that share fewer."""
         index = self._triplets(rng)
         order = rng.permutation(2 * len(index))
         both = np.vstack([index[:, :2], index[:, ::2]])[order]
-        return self._passed_to(Pairs(both, order < len(index), n_rows=self.n_rows))
+        return self.passed_to(Pairs(both, order < len(index), n_rows=self.n_rows))
 
     def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
         index = self._triplets(rng)[:, [0, 1, 0, 2]]
-        return self._passed_to(Quadruplets(index, n_rows=self.n_rows))
+        return self.passed_to(Quadruplets(index, n_rows=self.n_rows))
 
     def _triplets(self, rng: np.random.RandomState) -> np.ndarray:
         """For each row: the best of a few that share a tag, and the worst of a few at random."""
-        rows, by_tag, own = np.flatnonzero(self._known), self._matrix.tocsc(), self._matrix
+        rows, by_tag, own = np.flatnonzero(self.is_known), self._matrix.tocsc(), self._matrix
         anchors = np.resize(rng.permutation(rows), max(len(rows), _FEWEST) * bool(len(rows)))
         each = np.repeat(anchors, _TRIES)
         tags = own.indices[rng.randint(own.indptr[each], own.indptr[each + 1])]
@@ -103,27 +103,27 @@ class Tags(Supervision):
         return np.diff(self._matrix.indptr)
 
     @property
-    def _known(self) -> np.ndarray:
+    def is_known(self) -> np.ndarray:
         return self._sizes > 0
 
     def _at(self, rows: np.ndarray) -> dict[str, Any]:
         return {"_matrix": self._matrix[rows]}
 
-    def _usable(self, X: Rows) -> tuple[Rows, Self]:
+    def usable(self, X: Rows) -> tuple[Rows, Self]:
         self._require_variety()
-        return X[self._known], self[self._known]
+        return X[self.is_known], self[self.is_known]
 
     def _require_variety(self) -> None:
-        counts, n = self._matrix.sum(axis=0), self._known.sum()
+        counts, n = self._matrix.sum(axis=0), self.is_known.sum()
         if not (counts > 1).any() or not ((counts > 0) & (counts < n)).any():
             raise ValueError("Some rows must share a tag, and some must differ in their tags.")
 
-    def _score(self, gaps: Gaps, nearest: Nearest) -> float:
+    def agreement(self, gaps: Gaps, nearest: Nearest) -> float:
         self._require_variety()
-        known = np.flatnonzero(self._known)
+        known = np.flatnonzero(self.is_known)
         return float(self._overlaps(known, known[nearest(known, 1)]).mean())
 
-    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+    def validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
         self._require_variety()
         return _TagValidation(self, info)
 

@@ -55,7 +55,7 @@ class Pairs(Tuples):
     ([[0, 2], [1, 2]], [False, True])
     """
 
-    _width, _noun, _far_ends, _taken_by = 2, "pair", (0, 1), "ITML"
+    width, _noun, _far_ends, _taken_by = 2, "pair", (0, 1), "ITML"
 
     def __init__(
         self,
@@ -77,8 +77,8 @@ class Pairs(Tuples):
             )
         self.similar = answers == 1
 
-    def _subset(self, kept: np.ndarray | slice) -> Self:
-        part = super()._subset(kept)
+    def subset(self, kept: np.ndarray | slice) -> Self:
+        part = super().subset(kept)
         part.similar, part.stands_for = self.similar[kept], self.stands_for[kept]
         return part
 
@@ -119,22 +119,22 @@ class Pairs(Tuples):
         Quadruplets
             The comparisons, each weighted by the product of its two pairs' weights.
         """
-        near, far = sampling.draw_comparisons(self._of_both_kinds().similar, rng)
+        near, far = sampling.draw_comparisons(self.of_both_kinds().similar, rng)
         index = np.hstack([self.index[near], self.index[far]])
         weights = self.weights[near] * self.weights[far]
-        return self._passed_to(Quadruplets(index, n_rows=self.n_rows, weights=weights))
+        return self.passed_to(Quadruplets(index, n_rows=self.n_rows, weights=weights))
 
     def edges(self) -> EdgeList:
-        self._require_some()
+        self.require_some()
         return [PairEdges(self.index, self.weights, self.similar)]
 
-    def _tuples(self, rng: np.random.RandomState) -> Pairs:
-        return self._of_both_kinds()
+    def tuples(self, rng: np.random.RandomState) -> Pairs:
+        return self.of_both_kinds()
 
-    def _constraints(self) -> Pairs:
-        return self._subset(self.weights > 0)
+    def constraints(self) -> Pairs:
+        return self.subset(self.weights > 0)
 
-    def _of_both_kinds(self) -> Self:
+    def of_both_kinds(self) -> Self:
         similar, dissimilar = self.similar.sum(), (~self.similar).sum()
         if not (similar and dissimilar):
             raise ValueError(
@@ -145,10 +145,10 @@ class Pairs(Tuples):
         return self
 
     @property
-    def _wants_apart(self) -> np.ndarray:
+    def wants_apart(self) -> np.ndarray:
         return ~self.similar
 
-    def _agreement(self, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
+    def _agreements(self, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
         """Their mean is the area under the ROC curve."""
         if len(np.unique(self.similar[self.weights > 0])) < 2:
             raise ValueError("A score needs both similar and dissimilar pairs among these rows.")
@@ -161,8 +161,8 @@ class Pairs(Tuples):
         # A pair sways the area twice as much as it sways this mean (DeLong's variance).
         return 2 * beaten - np.average(beaten, weights=weights), weights
 
-    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
-        return _PairValidation(self._constraints(), info)
+    def validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        return _PairValidation(self.constraints(), info)
 
 
 def _share_below(values: np.ndarray, others: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -183,7 +183,7 @@ class _PairValidation(TupleValidation):
         self.measure = "area under the ROC curve of pairs"
         self.measure += ", against random ones" * (self._n_kinds < 2)
 
-    def _to_score(self, held: Pairs, rng: np.random.RandomState) -> Pairs:
+    def to_score(self, held: Pairs, rng: np.random.RandomState) -> Pairs:
         n, m = held.n_rows, len(held.index)
         if self._n_kinds == 2 or not m:
             return held
@@ -221,11 +221,11 @@ class Triplets(Tuples):
     1.0
     """
 
-    _width, _noun, _far_ends = 3, "triplet", (0, 2)
+    width, _noun, _far_ends = 3, "triplet", (0, 2)
 
     def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
         index = self.index[:, [0, 1, 0, 2]]
-        return self._passed_to(Quadruplets(index, n_rows=self.n_rows, weights=self.weights))
+        return self.passed_to(Quadruplets(index, n_rows=self.n_rows, weights=self.weights))
 
 
 @documented
@@ -253,7 +253,7 @@ class Quadruplets(Tuples):
     1.0
     """
 
-    _width, _noun, _far_ends = 4, "quadruplet", (2, 3)
+    width, _noun, _far_ends = 4, "quadruplet", (2, 3)
 
     def comparisons(self, rng: np.random.RandomState) -> Quadruplets:
         return self
@@ -295,19 +295,19 @@ class Chunks(Supervision):
         if dissimilar:
             self._refuse("class labels or Pairs")
         drawn = sampling.draw_pairs(self.chunks()[0], rng, dissimilar=False)
-        return self._passed_to(Pairs(*drawn, n_rows=self.n_rows))
+        return self.passed_to(Pairs(*drawn, n_rows=self.n_rows))
 
-    def _constraints(self) -> Pairs:
+    def constraints(self) -> Pairs:
         return Pairs(sampling.links_to_first(self.ids), n_rows=self.n_rows)
 
     def _at(self, rows: np.ndarray) -> dict[str, Any]:
         return {"ids": self.ids[rows]}
 
-    def _score(self, gaps: Gaps, nearest: Nearest) -> float:
+    def agreement(self, gaps: Gaps, nearest: Nearest) -> float:
         return nearest_accuracy(self.ids, nearest)
 
-    def _validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
-        return self.pairs(rng)._validation(info, rng)
+    def validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
+        return self.pairs(rng).validation(info, rng)
 
     def __repr__(self) -> str:
         return f"<{len(np.unique(self.ids[self.ids >= 0]))} Chunks among {self.n_rows} rows>"

@@ -82,7 +82,7 @@ class Validation:
         self.y, self.info = y, info
         self.groups = info.copies if info.groups is None else info.groups
         self.weights = np.ones(len(y)) if info.weights is None else info.weights
-        self.rows = np.flatnonzero(y._known & (self.weights > 0))
+        self.rows = np.flatnonzero(y.is_known & (self.weights > 0))
 
     def use_measure(self, name: str, *, vectors: bool) -> None:
         """`name` is "auto" or one of `measures`. `vectors` says if the rows are embeddings."""

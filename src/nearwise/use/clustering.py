@@ -167,9 +167,9 @@ class ConstrainedKMeans(ClusterMixin, Learner):
         y = Supervision.of(Pairs([], n_rows=n) if y is None else y, n, self)
         if y.labels is not None and (count := y.labels.max() + 1) > max(self.n_clusters, 100):
             raise ValueError(f"y has {count} classes, far more than n_clusters={self.n_clusters}.")
-        if y.labels is not None and y.labels.max() > 1 and -1 in np.ravel(y._class_names).tolist():
+        if y.labels is not None and y.labels.max() > 1 and -1 in np.ravel(y.class_names).tolist():
             warn("The rows labelled -1 were kept in one cluster. Mark unlabelled rows with None.")
-        return y._constraints()
+        return y.constraints()
 
     def _embed(self, X: Any, *, reset: bool = False) -> np.ndarray:
         if self.learner_ is None:

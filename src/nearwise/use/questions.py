@@ -178,7 +178,7 @@ class Questions:
         return None if pair is None else (int(pair[0]), int(pair[1]))
 
     def _choose(self, pool: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-        known = self.answers._subset(self.answers.weights > 0)
+        known = self.answers.subset(self.answers.weights > 0)
         lengths = squared_lengths(self._embedded(known), pool)
         # Too few "same" so far moves the questions to nearer pairs, and too many to farther ones.
         surplus = 2 * known.similar.sum() - len(known.similar)

@@ -130,7 +130,7 @@ class PairVerifier(Learner):
     def _with_pairs(self, y: Any, n_rows: int) -> tuple[Supervision, Pairs]:
         if (y := Supervision.of(y, n_rows, self)).labels is not None:
             check_classes(y.labels)
-        return y, y.pairs(random_stream(self.random_state), dissimilar=True)._constraints()
+        return y, y.pairs(random_stream(self.random_state), dissimilar=True).constraints()
 
     def calibrate(self, X: TableLike, y: SupervisionLike) -> Self:
         """Choose the threshold again, on data that the metric did not learn from.
@@ -223,7 +223,7 @@ def _by_pairs(
         )
     folds = balanced_folds(pairs.similar, _FOLDS, rng)
     for fold in range(folds.max() + 1):
-        yield X, pairs._subset(folds != fold), pairs._subset(folds == fold)
+        yield X, pairs.subset(folds != fold), pairs.subset(folds == fold)
 
 
 def _by_rows(
@@ -241,7 +241,7 @@ def _pairs_of_held_rows(labels: np.ndarray, held: np.ndarray, rng: np.random.Ran
     if pairs.similar.any() and not pairs.similar.all():
         return pairs
     pairs = Labels(labels).pairs(rng)
-    return pairs._subset(held[pairs.index].any(axis=1))
+    return pairs.subset(held[pairs.index].any(axis=1))
 
 
 def _best_cut(gaps: np.ndarray, similar: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
 import nearwise as nw
+from nearwise.encode.tables.encoder import refitted
 
 
 def towns(n_values, n_columns=1):
@@ -27,8 +28,8 @@ def test_the_width_is_bounded(n_values, n_columns):
     encoder = hashed(table := towns(n_values, n_columns))
     width = encoder.transform(table).shape[1]
     assert width <= min(96 * n_columns, 384)
-    assert width == len(set(encoder.get_feature_names_out())) == len(encoder._spreads())
-    assert encoder._refitted(table[n_values:]).transform(table).shape[1] == width
+    assert width == len(set(encoder.get_feature_names_out())) == len(encoder.schema.spreads())
+    assert refitted(encoder, table[n_values:]).transform(table).shape[1] == width
 
 
 def test_hashed_values_lie_about_as_far_apart_as_one_hot_ones(tmp_path):

@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearwise as nw
 from nearwise.core.rows import as_pandas
+from nearwise.encode.tables.encoder import refitted
 
 RNG = np.random.default_rng(0)
 N = 200
@@ -155,7 +156,7 @@ def test_a_wide_table_of_mixed_number_types_is_filled_and_scaled_as_pandas_would
     expected = (floats.fillna(floats.median()) - floats.mean()) / floats.std(ddof=0)
     assert_allclose(encoder.transform(table[table.columns[::-1]]), expected, atol=1e-12)
     assert_array_equal(encoder.imputed(table), floats.isna())
-    assert_allclose(encoder._refitted(table[:2])._spreads(), floats[:2].std(ddof=0))
+    assert_allclose(refitted(encoder, table[:2]).schema.spreads(), floats[:2].std(ddof=0))
     with pytest.raises(ValueError, match="'x9' has 'inf' in row 1"):
         encoder.transform(table.assign(x9=np.where(table.index == 1, np.inf, 0)))
 

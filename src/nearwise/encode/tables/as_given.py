@@ -61,7 +61,7 @@ class Given(NamedTuple):
 
 def as_given(encoder: TableEncoder, table: pd.DataFrame, X: np.ndarray, y: Supervision) -> Given:
     """`X` starts with the `table` as the encoder gave it, not standardised."""
-    frame, parts = encoder._matched(table), encoder.columns_
+    frame, parts = encoder.schema.matched(table), encoder.columns_
     left_out = {
         name: values
         for name, values in row_numbers(encoder, table).items()
@@ -74,15 +74,15 @@ def as_given(encoder: TableEncoder, table: pd.DataFrame, X: np.ndarray, y: Super
         and (found := _codes(frame[name], part)) is not None
     ]
     is_category = np.zeros(X.shape[1], bool)
-    for part, span in zip(parts.values(), encoder._spans(), strict=True):
+    for part, span in zip(parts.values(), encoder.schema.spans(), strict=True):
         is_category[span.labels : span.stop] = part["kind"] in ("category", "mixed")
-    texts = encoder._text_columns()
+    texts = encoder.schema.text_columns()
     is_changed = any(p.get("cycles") or p.get("is_code") or "limits" in p for p in parts.values())
     return Given(
-        np.column_stack([encoder._numbers(frame), *left_out.values()]),
+        np.column_stack([encoder.schema.numbers(frame), *left_out.values()]),
         np.reshape(codes, (len(codes), len(frame))).T,
         X[:, is_category],
-        X[:, texts] / encoder._spreads()[texts],
+        X[:, texts] / encoder.schema.spreads()[texts],
         list(left_out),
         not (left_out or is_changed),
     )
@@ -102,9 +102,9 @@ def row_numbers(encoder: TableEncoder, table: pd.DataFrame) -> dict[str, np.ndar
 
 def _sorts_the_target(values: np.ndarray, y: Supervision) -> bool:
     """Whether the rows were sorted by the target and then numbered, which gives it away."""
-    if (targets := y._values) is None:
+    if (targets := y.row_values) is None:
         return False
-    rows = np.flatnonzero(y._known)
+    rows = np.flatnonzero(y.is_known)
     ordered = targets[rows[np.argsort(values[rows], kind="stable")]]
     steps = np.diff(ordered, axis=0)
     if ordered.ndim == 1:

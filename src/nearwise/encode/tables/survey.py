@@ -93,7 +93,7 @@ class _Table:
         self, frame: pd.DataFrame, columns: dict[str, dict[str, Any]], y: Supervision | None
     ) -> None:
         self.frame, self.columns, self.names = frame, columns, list(columns)
-        self._y = y if y is not None and y._values is not None else None
+        self._y = y if y is not None and y.row_values is not None else None
 
     @cached_property
     def _hashes_of_numbers(self) -> np.ndarray:
@@ -109,8 +109,8 @@ class _Table:
         for place, (name, part) in enumerate(self.columns.items()):
             if part["kind"] in AS_TYPED:
                 hashes += _mixed_in(distinct_text(self.frame[name])[0][None], np.array([place]))
-        if self._y is not None and self._y._values is not None:
-            targets = self._y._values.reshape(len(hashes), -1).T
+        if self._y is not None and self._y.row_values is not None:
+            targets = self._y.row_values.reshape(len(hashes), -1).T
             hashes += _mixed_in(targets, len(self.names) + np.arange(len(targets)))
         return hashes
 
@@ -135,7 +135,7 @@ class _Table:
     @cached_property
     def _targets(self) -> tuple[np.ndarray, np.ndarray]:
         assert self._y is not None
-        rows = self.distinct_rows[self._y._known[self.distinct_rows]]
+        rows = self.distinct_rows[self._y.is_known[self.distinct_rows]]
         rows = np.sort(rows[np.argsort(self._hashes[rows])[:_MOST_TESTED_ROWS]])
         return rows, regressands(self._y[rows]) if len(rows) else np.empty((0, 0))
 

@@ -48,7 +48,7 @@ def linear_map(model: Any) -> LinearMap:
         names = feature_names(steps_of(model)[0])
         columns = [f"x{i}" for i in range(d)] if names is None else list(map(str, names))
         return LinearMap(affine, columns, np.ones(d, bool), None)
-    if texts := list(encoder._texts()):
+    if texts := list(encoder.schema.texts()):
         own = "encoder_.transform" if encoder_of(steps_of(model)[0]) else "TableEncoder's transform"
         own += " with standardize=False" * encoder.standardize
         warn(
@@ -63,8 +63,8 @@ def linear_map(model: Any) -> LinearMap:
         everything = map(str, range(encoder.n_features_in_) if order is None else order)
         columns = [name for name in everything if name in wanted]
     used = np.array([name not in unused for name in columns])
-    limits = encoder._of_numbers("limits", (-np.inf, np.inf)).T
-    fill = encoder._of_numbers("fill", 0.0)
+    limits = encoder.schema.of_numbers("limits", (-np.inf, np.inf)).T
+    fill = encoder.schema.of_numbers("fill", 0.0)
     return LinearMap(affine, columns, used, fill, limits if np.isfinite(limits).any() else None)
 
 
@@ -72,9 +72,9 @@ def input_rows(model: Any, X: Any) -> Rows:
     """`X` as the affine map takes it."""
     first, encoder = steps_of(model)[0], first_encoder(model)
     if encoder is not None:
-        rows = encoder._encode(X)
+        rows = encoder.schema.encode(X)
         if encoder.standardize:
-            return rows * encoder._spreads() + encoder._of_numbers("mean", 0.0)
+            return rows * encoder.schema.spreads() + encoder.schema.of_numbers("mean", 0.0)
         return rows
     rows = check_rows(X, None if feature_names(first) is None else first)
     if rows.shape[1] != first.n_features_in_:
@@ -90,15 +90,15 @@ def blurred_column(model: Any, linear: LinearMap) -> str | None:
     if (encoder := first_encoder(model)) is None:
         return None
     weights = np.linalg.norm(linear.affine.matrix, axis=0)
-    blur = weights * np.abs(encoder._of_numbers("mean", 0.0)) * np.finfo(np.float32).eps
-    if np.linalg.norm(blur) <= _MOST_BLUR * np.linalg.norm(weights * encoder._spreads()):
+    blur = weights * np.abs(encoder.schema.of_numbers("mean", 0.0)) * np.finfo(np.float32).eps
+    if np.linalg.norm(blur) <= _MOST_BLUR * np.linalg.norm(weights * encoder.schema.spreads()):
         return None
     return str(encoder.get_feature_names_out()[blur.argmax()])
 
 
 def _unused_numbers(encoder: TableEncoder) -> set[str]:
     """In a table of numbers, the columns that were left out. Its vectors still have them."""
-    if len(encoder._sources()) > len(encoder.columns_) or any(
+    if len(encoder.schema.sources()) > len(encoder.columns_) or any(
         part["kind"] != "number" for part in encoder.columns_.values()
     ):
         return set()
@@ -134,7 +134,7 @@ def _maps(step: Any) -> list[Affine]:
     if isinstance(step, AutoMetric):
         return [step.map_, *([] if step.learner_ is None else _maps(step.learner_))]
     if isinstance(step, TableEncoder):
-        mean, spread = step._of_numbers("mean", 0.0), step._spreads()
+        mean, spread = step.schema.of_numbers("mean", 0.0), step.schema.spreads()
         return [Affine(mean, 1 / spread) if step.standardize else _identity(len(mean))]
     if isinstance(step, Normalizer) and step.norm == "l2":
         return [replace(_identity(step.n_features_in_), normalize_input=True)]

@@ -64,11 +64,11 @@ def read_answers(
             "For two tables, give the answers as Links(index, to, grades, n_rows=len(X))."
         )
     elif isinstance(y, Pairs | Chunks):
-        y = y._constraints()
+        y = y.constraints()
         pairs, same, weights = np.sort(y.index, axis=1), y.similar, y.weights
     else:
         pairs = np.sort(links_to_first(y.classes()), axis=1).astype(np.int32)
-        if -1 in np.ravel(y._class_names).tolist():
+        if -1 in np.ravel(y.class_names).tolist():
             warn("The rows labelled -1 were treated as one entity. Mark unlabelled rows with None.")
         return Answers(pairs, np.ones(len(pairs), bool), np.ones(len(pairs)), are_labels=True)
     _check_agreement(pairs, same, sizes, name or (lambda record: _row_name(record, sizes)))

@@ -252,7 +252,7 @@ class AutoMetric(Metric):
                 plan.name,
                 {f.name: getattr(plan, f.name) for f in fields(plan)},
             )
-            self.task_, self.class_names_ = data.validation.task, data.validation.y._class_names
+            self.task_, self.class_names_ = data.validation.task, data.validation.y.class_names
         return self
 
     def _refit(self, sample: pd.DataFrame, rows: Any, y: Supervision) -> None:
@@ -264,10 +264,14 @@ class AutoMetric(Metric):
 
         assert self.encoder_ is not None
         encoder = self.encoder_
-        views = Views(encoder._encode(sample), encoder._spreads(), blocks=encoder._text_blocks())
+        views = Views(
+            encoder.schema.encode(sample),
+            encoder.schema.spreads(),
+            blocks=encoder.schema.text_blocks(),
+        )
         fitted = self._selection().fit(views, Plan(**self.plan_), y, 1.0, instead=mapped)
         self.map_, self.learner_ = self._widened(fitted), fitted.learner
-        self.n_rows_, self.search_ = int(y._known.sum()), fitted.search
+        self.n_rows_, self.search_ = int(y.is_known.sum()), fitted.search
 
     def _selection(self, device: Any = None) -> Selection:
         scale = {} if self.exact == "auto" else {"exact": self.exact}
@@ -290,7 +294,7 @@ class AutoMetric(Metric):
 
     def _encoded(self, X: Any) -> Rows:
         check_is_fitted(self)
-        return check_rows(X, self) if self.encoder_ is None else self.encoder_._encode(X)
+        return check_rows(X, self) if self.encoder_ is None else self.encoder_.schema.encode(X)
 
     def _embed(self, X: Any) -> np.ndarray:
         return self._embed_encoded(self._encoded(X))

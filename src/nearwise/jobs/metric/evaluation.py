@@ -124,7 +124,7 @@ def evaluate(
     held = split.held - (0 if y is None else n)
     train, test = train[split.train], test[held]
     view = auto.verdict_.plain_metric if auto else "cosine" if vectors else "standardised"
-    plain = Views(train, None if encoder is None else encoder._spreads()).plain(view)
+    plain = Views(train, None if encoder is None else encoder.schema.spreads()).plain(view)
     baseline = validation.score(split, HeldOut(None, plain.apply(train), plain.apply(test)))
     if auto and auto.method_ == view:
         verdict = judge(baseline, baseline, validation.measure, view)
@@ -147,10 +147,10 @@ def _joined(first: Any, second: Any) -> Any:
 def _among_test_rows(
     y: Supervision, info: RowInfo, n_rows: int, rng: np.random.RandomState
 ) -> tuple[Validation, Split]:
-    if not isinstance(validation := y._validation(info, rng), TupleValidation):
+    if not isinstance(validation := y.validation(info, rng), TupleValidation):
         raise ValueError("y is needed, unless y_test holds pairs, triplets or chunks.")
-    held = validation._to_score(validation.y, rng)
-    held._require_some()
+    held = validation.to_score(validation.y, rng)
+    held.require_some()
     return validation, Split(np.arange(n_rows), np.arange(len(y)), y, held)
 
 
@@ -161,7 +161,7 @@ def _against_known_rows(
     n = len(y) - len(info.copies)
     groups = None if info.groups is None else np.r_[np.full(n, -1), info.groups]
     weights = None if info.weights is None else np.r_[np.ones(n), info.weights]
-    validation = y._validation(RowInfo(copies, groups, None, weights), rng)
+    validation = y.validation(RowInfo(copies, groups, None, weights), rng)
     train, given = np.split(validation.rows, [np.searchsorted(validation.rows, n)])
     held = given[~np.isin(copies[given], copies[train])]
     if len(train) < 3 or len(held) < 2:
@@ -193,5 +193,5 @@ def _under(model: Any, train: Rows, test: Rows, y: Supervision) -> HeldOut:
     if (guesses := rows.predicted_classes()) is None or model.class_names_ is None:
         return rows
     rows = _Predicted(*rows)
-    rows.guesses = pd.Index(y._class_names).get_indexer(model.class_names_[guesses])
+    rows.guesses = pd.Index(y.class_names).get_indexer(model.class_names_[guesses])
     return rows

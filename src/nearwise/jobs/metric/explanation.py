@@ -68,7 +68,7 @@ def explain(
     table["a"], table["b"] = (
         values[0]
         if parts.encoder is None
-        else parts.encoder._named(row).astype(object).iloc[0].to_numpy()
+        else parts.encoder.schema.named(row).astype(object).iloc[0].to_numpy()
         for row, values in zip(rows, encoded, strict=True)
     )
     table["share"] = _shares(parts, np.vstack(encoded), np.vstack(encoded[::-1]))
@@ -112,7 +112,7 @@ def column_weights(model: Estimator, X: TableLike) -> pd.Series:
     """
     parts = parts_of(model, X)
     count = int(np.clip(_WORK / len(parts.sources) / len(parts.names), 2, _MOST_PAIRS))
-    X = X if parts.encoder is None else parts.encoder._as_table(X)
+    X = X if parts.encoder is None else parts.encoder.schema.as_table(X)
     table = X if isinstance(X, pd.DataFrame) else check_rows(X)
     picks = np.random.default_rng(0).integers(table.shape[0], size=2 * count)
     rows = encoded_rows(model, parts, getattr(table, "iloc", table)[picks])
@@ -156,7 +156,7 @@ def parts_of(model: Any, X: Any) -> Parts:
         return rows
 
     if encoder is not None:
-        return Parts(encoder, list(encoder.columns_), encoder._sources(), embed)
+        return Parts(encoder, list(encoder.columns_), encoder.schema.sources(), embed)
     d, names = first.n_features_in_, feature_names(first)
     if names is None and isinstance(X, pd.DataFrame) and X.shape[1] == d and not is_metric(first):
         names = np.array(X.columns)  # The drop-in's estimators do not remember them.
@@ -173,7 +173,7 @@ def _one_row(row: Any) -> Any:
 
 def encoded_rows(model: Any, parts: Parts, X: Any) -> np.ndarray:
     if parts.encoder is not None:
-        return parts.encoder._encode(X)
+        return parts.encoder.schema.encode(X)
     first = steps_of(model)[0]
     by_name = isinstance(X, pd.DataFrame) and (is_metric(first) or feature_names(first) is not None)
     rows = densified(check_rows(X, first if by_name else None)).astype(float)

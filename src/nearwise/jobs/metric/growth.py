@@ -45,7 +45,7 @@ def grow(
     views = data.views(outer.train)
     fold = Fold(outer, views.X, data.X[outer.held], views, outer.y_train)
     y = table.read_y()
-    known = np.flatnonzero(y._known)
+    known = np.flatnonzero(y.is_known)
 
     def fitted_on(rows: np.ndarray) -> Fitted:
         budget.show(f"Fitting on {len(rows)} rows: {plan.name}")

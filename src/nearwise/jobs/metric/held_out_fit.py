@@ -35,7 +35,7 @@ class HeldOutFit:
         seconds: float | None,
     ) -> None:
         rng = random_stream(model.random_state)
-        rows = model.encoder_._read_whole(X) if model.encoder_ else check_rows(X, model)
+        rows = model.encoder_.schema.read_whole(X) if model.encoder_ else check_rows(X, model)
         self.y = Supervision.of(
             y, rows.shape[0], model, task="real" if model.task_ == "real" else "classes"
         )

@@ -88,7 +88,7 @@ def importance_in(run: HeldOutFit, model: AutoMetric) -> pd.DataFrame | None:
     """None if the run's deadline passes before one fold is done."""
     names, folds = _names(model), []
     for fold, fitted in run.folds():
-        sources = np.arange(len(names)) if fold.encoder is None else fold.encoder._sources()
+        sources = np.arange(len(names)) if fold.encoder is None else fold.encoder.schema.sources()
         scores = [fold.score(run.validation, fitted)]
         for sides in _without_each(
             densified(fold.train), densified(fold.held), sources, len(names)

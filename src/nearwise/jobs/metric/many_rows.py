@@ -67,7 +67,7 @@ def split_by_part(rows: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
 
 def some_of(y: Supervision, rows: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
     """A sorted sample in which small classes still have several rows."""
-    return y._validation(RowInfo(np.arange(len(y))), rng).sample(rows, count, rng)
+    return y.validation(RowInfo(np.arange(len(y))), rng).sample(rows, count, rng)
 
 
 def sampled_if_large(
@@ -83,12 +83,12 @@ def sampled_if_large(
     is_large = n > MOST_ROWS or (n > SAMPLE_ROWS and (is_lazy(X) or n * d > MOST_CELLS))
     y, *given = (as_pandas(in_memory(v)) for v in (y, *per_row))
     whole = Supervision.of(y, n, model, task=task) if is_large else None
-    if whole is None or whole._values is None or model.exact is True:
+    if whole is None or whole.row_values is None or model.exact is True:
         return X.compute() if is_lazy(X) and n <= MOST_ROWS else X, y, PerRow(*given), None
     for name, values in zip(("groups", "order", "sample_weight"), given, strict=False):
         if values is not None and len(values) != n:
             raise ValueError(f"{name} must hold one value for each of the {n} rows.")
-    rows = some_of(whole, np.flatnonzero(whole._known), SAMPLE_ROWS, rng)
+    rows = some_of(whole, np.flatnonzero(whole.is_known), SAMPLE_ROWS, rng)
     blocks = list(blocks_of(X, rows))
     sample = pd.concat(blocks) if isinstance(blocks[0], pd.DataFrame) else np.vstack(blocks)
     y, *given = (v if v is None else _safe_indexing(v, rows) for v in (y, *given))

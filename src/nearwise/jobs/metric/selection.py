@@ -120,7 +120,7 @@ class Selection:
         if self.learner is None and isinstance(plan.learner, LinearMetric):
             start = data.in_own_columns(judged.fitted.map.matrix, judged.fold.encoder)
         if not self.scale.get("exact") and len(rows) > _FIT_ROWS:
-            is_plain_table = data.y._values is not None and not sparse.issparse(data.X)
+            is_plain_table = data.y.row_values is not None and not sparse.issparse(data.X)
             is_linear = isinstance(plan.learner, LinearMetric)
             is_full = len(judged.fold.split.train) == _FIT_ROWS
             if is_plain_table and is_linear and is_full and validation.info.weights is None:

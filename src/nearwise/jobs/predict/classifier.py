@@ -89,7 +89,7 @@ class AutoClassifier(ClassifierMixin, Predictor):
 
     def _targets(self, data: Folds) -> tuple[np.ndarray, np.ndarray]:
         labels, rows = data.y.classes(), data.validation.rows
-        names = np.asarray(data.y._class_names)[present := np.unique(labels[rows])]
+        names = np.asarray(data.y.class_names)[present := np.unique(labels[rows])]
         job = f"Predicting {len(names):,} classes"
         remedy = "Use AutoMetric with an Index, or AutoRegressor if y is a measurement."
         require_within(
@@ -102,7 +102,7 @@ class AutoClassifier(ClassifierMixin, Predictor):
         return Y[:, 1:] if len(names) == 2 else Y, self.class_shares_
 
     def _calibrate(self, held_out: HeldOut, data: Folds) -> None:
-        truth = np.asarray(data.y._class_names)[data.y.classes()[held_out.rows]]
+        truth = np.asarray(data.y.class_names)[data.y.classes()[held_out.rows]]
         labels, weights = pd.Index(self.classes_).get_indexer(truth), data.validation.weights
         scores, shares = held_out.scores, self.class_shares_
         self.calibration_ = fit_calibration(scores, labels, weights[held_out.rows], shares)
@@ -110,14 +110,14 @@ class AutoClassifier(ClassifierMixin, Predictor):
         self.held_out_ = {"row": held_out.rows, "truth": truth, "probabilities": chances}
 
     def _truth(self, data: Folds) -> np.ndarray:
-        return self._as_numbers(np.asarray(data.y._class_names))[data.y.classes()[self.rows_]]
+        return self._as_numbers(np.asarray(data.y.class_names))[data.y.classes()[self.rows_]]
 
     def _as_numbers(self, targets: np.ndarray) -> np.ndarray:
         return pd.Index(self.classes_).get_indexer(targets)
 
     def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
         """A class that the fit did not have gets the probability 0."""
-        places = pd.Index(self.classes_).get_indexer(y._class_names)
+        places = pd.Index(self.classes_).get_indexer(y.class_names)
         if (is_new := places < 0).all():
             raise ValueError(
                 f"None of these rows has one of the model's classes, such as {self.classes_[0]!r}."

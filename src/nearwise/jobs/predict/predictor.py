@@ -177,8 +177,8 @@ class Predictor(BaseEstimator):
             numbers = np.empty((len(copies), 0)) if sparse.issparse(X) else X
             categories = pd.DataFrame()
         else:
-            cells = self.encoder_._named(data.table)
-            numbers = self.encoder_._numbers(cells)
+            cells = self.encoder_.schema.named(data.table)
+            numbers = self.encoder_.schema.numbers(cells)
             parts = self.encoder_.columns_.items()
             categories = cells[[name for name, part in parts if part["kind"] == "category"]]
             gaps = np.isnan(numbers)
@@ -242,15 +242,17 @@ class Predictor(BaseEstimator):
     def _encoded(self, X: Any) -> Rows:
         if self.encoder_ is None:
             return check_rows(X, self)
-        rows = self.encoder_._encode(X)
+        rows = self.encoder_.schema.encode(X)
         if not len(self.gap_columns_):
             return rows
-        return np.column_stack([rows, np.isnan(self.encoder_._numbers(X))[:, self.gap_columns_]])
+        return np.column_stack(
+            [rows, np.isnan(self.encoder_.schema.numbers(X))[:, self.gap_columns_]]
+        )
 
     def _numbers(self, rows: Rows) -> np.ndarray:
         """The encoded columns that each have a usual range."""
         if self.encoder_ is not None:
-            return rows[:, list(self.encoder_._layout().numbers)]
+            return rows[:, list(self.encoder_.schema.layout().numbers)]
         return (
             np.empty((rows.shape[0], 0)) if self._space.plain.normalize_input else densified(rows)
         )
@@ -266,14 +268,14 @@ class Predictor(BaseEstimator):
 
     def _locate(self, X: Any, *, warns: bool = True) -> Located:
         check_is_fitted(self)
-        X = X if self.encoder_ is None else self.encoder_._matched(X)
+        X = X if self.encoder_ is None else self.encoder_.schema.matched(X)
         E = self._space.embed(rows := self._encoded(X))
         with thread_limit(self.n_jobs):
             near = self._smoother.nearest(E)
         with Workers(self.n_jobs) as workers:
             scores = self._smoother.predict(E, near, workers)
         # A wild value is far, though its encoding has pulled it in.
-        numbers = self._numbers(rows) if self.encoder_ is None else self.encoder_._numbers(X)
+        numbers = self._numbers(rows) if self.encoder_ is None else self.encoder_.schema.numbers(X)
         is_far = far_rows.are_outside(numbers, self.range_)
         is_far |= near.distances[:, 0] > self.reach_
         is_far |= far_rows.are_strangers(near.distances[:, 0], scores, self.stranger_limits_)
@@ -349,7 +351,7 @@ class Predictor(BaseEstimator):
         located = self._locate(X_test)
         first, spreads = rows.shape[0] - len(located.E), None
         if self.encoder_ is not None:
-            spreads = np.r_[self.encoder_._spreads(), np.ones(len(self.gap_columns_))]
+            spreads = np.r_[self.encoder_.schema.spreads(), np.ones(len(self.gap_columns_))]
         Y, guesses = self._beside_truth(validation.y, located)
         comparison = Comparison(validation, rows, given, Y, self.task == "classes", *split[:2])
         view = next(own for own, name in PLAIN_NAMES.items() if name == self.verdict_.plain_metric)

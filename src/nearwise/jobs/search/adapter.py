@@ -399,7 +399,7 @@ class SearchAdapter(Learner):
         Supervision.of(links, Q.shape[0], self)
         if not len(links.index):
             raise ValueError("No query has a judgement, so there is nothing to score.")
-        k, D, measure = min(DEPTH + 1, links._n_to), np.empty((0, 1)), self._measure
+        k, D, measure = min(DEPTH + 1, links.n_to), np.empty((0, 1)), self._measure
         if self.blend_:
             found = Index(self, n_jobs=self.n_jobs).add(links.to).search(X, k)[1]
         else:
@@ -408,7 +408,7 @@ class SearchAdapter(Learner):
         texts, rows = Texts.of(X, links.to), np.unique(found)
         near = () if texts else zip(rows, vectors.gathered(D, rows, measure), strict=True)
         itself = own_documents(links, texts, Q, near, measure)
-        values = ndcg(without(found, itself), links._relevance(), DEPTH)
+        values = ndcg(without(found, itself), links.relevance(), DEPTH)
         return float(values[np.unique(links.index[:, 0])].mean())
 
 

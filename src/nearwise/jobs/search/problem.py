@@ -59,8 +59,8 @@ class Problem:
     ) -> None:
         self.queries = queries = read_whole(given, "queries", measure)
         self.documents, self.texts, self.measure = documents, texts, measure
-        self._links, self.relevance = links, links._relevance()
-        if (n_judged := links._known.sum()) < _FEWEST_QUERIES:
+        self._links, self.relevance = links, links.relevance()
+        if (n_judged := links.is_known.sum()) < _FEWEST_QUERIES:
             raise ValueError(
                 f"Only {n_judged} of the queries have a relevant document. A fit needs at least "
                 f"{_FEWEST_QUERIES}, and works best with a few hundred."
@@ -72,7 +72,7 @@ class Problem:
                 np.column_stack([np.arange(n), _firsts(g)]) for g in (paraphrases, info.groups)
             ]
             info = info._replace(groups=linked_groups(np.vstack(joined), n))
-        self.validation = links._validation(info._replace(copies=paraphrases), rng)
+        self.validation = links.validation(info._replace(copies=paraphrases), rng)
         rows, n_documents = self.validation.rows, documents.shape[0]
         self._pool_rows, self._plain = np.arange(n_documents), None
         self._learned = self.relevance
@@ -229,5 +229,5 @@ def own_documents(
         written = [(row, hash(vector.tobytes())) for row, vector in documents]
     firsts = {key: row for row, key in reversed(written)}  # Of several copies, it ranks first.
     found = np.array([firsts.get(key, -1) for key in asked])
-    found[links._relevance()[np.arange(len(found)), found] > 0] = -1
+    found[links.relevance()[np.arange(len(found)), found] > 0] = -1
     return np.where(links.itself >= 0, links.itself, found)

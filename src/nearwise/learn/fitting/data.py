@@ -71,9 +71,9 @@ class TrainingSet:
             The pairs that were given, or a sample of those that the supervision implies.
         """
         pairs = self.y.pairs(rng, dissimilar=dissimilar)
-        return pairs if pairs is self.y else pairs._subset(~equal_rows(self.X, pairs.index))
+        return pairs if pairs is self.y else pairs.subset(~equal_rows(self.X, pairs.index))
 
-    def _take(self, rows: np.ndarray) -> TrainingSet:
+    def take(self, rows: np.ndarray) -> TrainingSet:
         y = self.y[rows]
         if y.labels is not None:  # Some classes may be gone.
             y.labels = np.unique(y.labels, return_inverse=True)[1]
@@ -82,7 +82,7 @@ class TrainingSet:
 
 def usable(estimator: Any, X: Rows, y: Any) -> TrainingSet:
     """For rows that are checked already."""
-    return TrainingSet(*Supervision.of(y, X.shape[0], estimator)._usable(X))
+    return TrainingSet(*Supervision.of(y, X.shape[0], estimator).usable(X))
 
 
 def check_data(
@@ -138,6 +138,6 @@ def check_data(
     y = Supervision.of(y, X.shape[0], estimator, task=needs or "classes")
     if needs:  # Asking is what refuses another kind.
         {"classes": y.classes, "real": y.targets}[needs]()
-    X, y = y._usable(X)
-    checkpoint = None if settings.checkpoint_dir is None else Checkpoint(estimator, X, y._values)
+    X, y = y.usable(X)
+    checkpoint = None if settings.checkpoint_dir is None else Checkpoint(estimator, X, y.row_values)
     return TrainingSet(X, y, count, previous, checkpoint)

@@ -24,7 +24,7 @@ def fresh_anchors(problem: Problem, count: int) -> np.ndarray:
 
 def softmax_estimate(problem: Problem, L: np.ndarray, loss: Loss) -> float:
     """An unbiased estimate of the loss of NCA, MCML or MLKR. Each anchor's softmax is exact."""
-    y, n = problem.y._values, len(problem.y)
+    y, n = problem.y.row_values, len(problem.y)
     assert y is not None
     anchors = fresh_anchors(problem, int(np.clip(_PAIRS // n, _FEWEST, _MOST)))
     places, own = at_rows(problem.Z, anchors, lambda rows: rows @ L.T), y[anchors]

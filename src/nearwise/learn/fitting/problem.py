@@ -87,7 +87,7 @@ class Problem:
             The one that suits the rows: for the CPU, for a PyTorch device, or for blocks of rows.
         """
         precise = resolution is None or self._needs_float64(resolution)
-        return self.run._engine(self.Z, self.y._values, precise=precise, anchors=self.anchors)
+        return self.run._engine(self.Z, self.y.row_values, precise=precise, anchors=self.anchors)
 
     def start(self, rescale: Rescale | None = None) -> np.ndarray:
         """Return the map at which the solver should start.
@@ -190,7 +190,7 @@ def prepare(data: TrainingSet, run: Run) -> Problem:
     >>> bool(abs(problem.Z.mean(axis=0)).max() < 1e-9)
     True
     """
-    return prepare_in(Coordinates.of(data.X, run.settings.units, data.y._values), data, run)
+    return prepare_in(Coordinates.of(data.X, run.settings.units, data.y.row_values), data, run)
 
 
 def prepare_in(space: Coordinates, data: TrainingSet, run: Run) -> Problem:

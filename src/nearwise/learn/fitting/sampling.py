@@ -21,14 +21,14 @@ _FEWEST_ROWS = 2000
 
 def for_search(data: TrainingSet, run: Run) -> TrainingSet:
     """The rows that a neighbour method should search, and the anchors among them."""
-    if (y := data.y._values) is None:
+    if (y := data.y.row_values) is None:
         return data
     if (
         kept := rows_to_search(data.X, y if y.ndim == 1 else np.zeros(len(y), int), run)
     ) is not None:
-        data = data._take(kept)
+        data = data.take(kept)
     if (short := unblocked_if_short(data.X)) is not data.X:
-        X, sorted_y = data.y._usable(short)
+        X, sorted_y = data.y.usable(short)
         data = replace(data, X=X, y=sorted_y)
     n, settings = len(data.y), run.settings
     if not settings.may_sample or n <= (TALL if settings.exact == "auto" else N_ANCHORS):

@@ -54,7 +54,7 @@ def for_budget(data: TrainingSet, run: Run, cost: Cost) -> TrainingSet:
     cost, seconds = cost._replace(sweeps=cost.sweeps / run.workers.count), run.progress.seconds_left
     if (rows := _affordable_rows(data, seconds, cost, run.rng())) is not None:
         run.progress.sampled = len(rows), (run.progress.sampled or (0, len(data.y)))[1]
-        data = data._take(rows)
+        data = data.take(rows)
     if (count := affordable_columns(data, seconds, cost)) is None:
         return data
     run.progress.screened = count, data.X.shape[1]
@@ -77,7 +77,7 @@ def columns_for_formula(X: Rows, labels: np.ndarray, learner: Any) -> Rows:
 def _affordable_rows(
     data: TrainingSet, seconds: float, cost: Cost, rng: np.random.RandomState
 ) -> np.ndarray | None:
-    (n, d), values = data.X.shape, data.y._values
+    (n, d), values = data.X.shape, data.y.row_values
     if values is None or data.anchors is not None or is_on_cluster(data.X):
         return None
     if (needed := cost.seconds(data, n, d, seconds_per_product())) <= seconds:
@@ -109,13 +109,13 @@ def with_best_columns(data: TrainingSet, count: int) -> TrainingSet:
     is_sparse = sparse.issparse(data.X)
     X = data.X @ sparse.diags_array(is_kept, format="csr") if is_sparse else data.X * is_kept
     # Some judgements may now join equal rows.
-    X, y = data.y._usable(X) if data.y._values is None else (X, data.y)
+    X, y = data.y.usable(X) if data.y.row_values is None else (X, data.y)
     return replace(data, X=X, y=y)
 
 
 def _relevance(X: Rows, y: Supervision) -> np.ndarray:
     rng, n = np.random.RandomState(0), len(y)
-    if (values := y._values) is not None:
+    if (values := y.row_values) is not None:
         rows = some_rows(_classes(values), _JUDGED, rng)
         rows = np.arange(n) if rows is None else rows
         return at_rows(X, rows, partial(_explained_variance, values[rows]))

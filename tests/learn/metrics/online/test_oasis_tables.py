@@ -33,7 +33,7 @@ def test_any_slicing_of_a_table_equals_one_pass_even_across_a_save(size, tmp_pat
     with pytest.warns(ConvergenceWarning):
         expected = nw.OASIS(max_iter=1, shuffle=False).fit(X, whole)
     for start in range(0, 150, size):
-        part = whole._subset(slice(start, start + size))
+        part = whole.subset(slice(start, start + size))
         rows = np.unique(part.index)
         nw.save(model.partial_fit(X[rows], part[rows]), tmp_path / "stream.nw")
         model = nw.load(tmp_path / "stream.nw")

@@ -16,11 +16,11 @@ from samples import hidden_classes, judged_pairs, judged_triplets, overlapping_c
 
 X, y = overlapping_classes(n=30)
 PAIRS = judged_pairs(y, m=10, weighted=True)
-PAIRS = PAIRS._subset(np.roll(np.arange(20), -PAIRS.similar.argmin()))  # a dissimilar one first
+PAIRS = PAIRS.subset(np.roll(np.arange(20), -PAIRS.similar.argmin()))  # a dissimilar one first
 
 
 def each(judgements):
-    return (judgements._subset(slice(i, i + 1)) for i in range(len(judgements.index)))
+    return (judgements.subset(slice(i, i + 1)) for i in range(len(judgements.index)))
 
 
 @pytest.mark.parametrize("gamma", [0, 2])
@@ -90,7 +90,7 @@ def test_lego_solves_its_one_step_programme(eta):
 def test_the_average_weighs_each_snapshot_by_its_age():
     pairs, snapshots = judged_pairs(y, m=48), []
     for end in 32, 64, 96:
-        latest = nw.LEGO(bounds=(2, 9), average=False).partial_fit(X, pairs._subset(slice(end)))
+        latest = nw.LEGO(bounds=(2, 9), average=False).partial_fit(X, pairs.subset(slice(end)))
         snapshots.append(latest.get_mahalanobis_matrix())
     ours = nw.LEGO(bounds=(2, 9)).partial_fit(X, pairs).get_mahalanobis_matrix()
     assert_allclose(ours, np.average(snapshots, axis=0, weights=[1, 2, 3]))

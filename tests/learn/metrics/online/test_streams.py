@@ -25,7 +25,7 @@ def test_any_slicing_equals_one_pass_even_across_a_save(learner, size, tmp_path)
         expected = learner(max_iter=1, shuffle=False).fit(X, whole)
     model = learner()
     for start in range(0, 600, size):
-        part = whole._subset(slice(start, start + size))
+        part = whole.subset(slice(start, start + size))
         rows = np.unique(part.index)  # Each batch brings only its own rows.
         nw.save(model.partial_fit(X[rows], part[rows]), tmp_path / "stream.nw")
         model = nw.load(tmp_path / "stream.nw")

@@ -100,15 +100,15 @@ class GMML(LinearMetric):
             count, columns = data.n_components, Columns(data.X)
             pairs = data.pairs(random_stream(self.random_state), dissimilar=True)
             if pairs is not data.y:  # They were drawn, and come in a random order.
-                pairs = pairs._subset(np.arange(len(pairs.index)) < _MOST_DRAWN)
-            pairs._of_both_kinds()
+                pairs = pairs.subset(np.arange(len(pairs.index)) < _MOST_DRAWN)
+            pairs.of_both_kinds()
             choices = {"own": columns.own_units, "equal": columns.equal_units}
             best = -np.inf
             for units in choices if self.units == "auto" else [self.units]:
                 space = Coordinates(columns, choices[units])
                 with open_engine(space.Z, n_jobs=None) as engine:
                     L = self._geodesic(engine, pairs, space.Z.shape[1])
-                    score = pairs._score(partial(engine.lengths, L))
+                    score = pairs.agreement(partial(engine.lengths, L))
                 if score > best + _CLEAR_GAIN:
                     best, self.units_ = score, units
                     components = space.to_input(leading(L, space.Z, count), count)

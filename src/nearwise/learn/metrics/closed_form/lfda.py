@@ -110,7 +110,7 @@ class LFDA(LinearMetric):
             rows = np.arange(len(labels)) if kept is None else kept
             sample = some_rows(labels[rows], TALL, np.random.RandomState(0))
             self.search_, rows = ("exact", rows) if sample is None else ("sampled", rows[sample])
-            store_map(self, with_fixed_signs(self._solve(data._take(rows))))
+            store_map(self, with_fixed_signs(self._solve(data.take(rows))))
         return self
 
     def _solve(self, data: TrainingSet) -> np.ndarray:

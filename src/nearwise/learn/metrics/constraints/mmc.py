@@ -114,9 +114,9 @@ class MMC(LinearMetric):
                 data = for_budget(data, run, Cost(products=32))
             columns, pairs = (
                 Columns(data.X),
-                data.pairs(run.rng(), dissimilar=True)._of_both_kinds(),
+                data.pairs(run.rng(), dissimilar=True).of_both_kinds(),
             )
-            near, far = (pairs._subset(kind).edges()[0] for kind in (pairs.similar, ~pairs.similar))
+            near, far = (pairs.subset(kind).edges()[0] for kind in (pairs.similar, ~pairs.similar))
             if self.diagonal:
                 L, self.objective_ = _diagonal(columns, near, far, data, run.progress)
                 store_map(self, L)

@@ -114,7 +114,7 @@ class CosineNCA(LinearMetric):
             if data.n_components < 2:
                 warn("In one dimension, a cosine can only be +1 or -1. Use NCA instead.")
             if (kept := without_bulk_repeats(data.X, data.y.classes())) is not None:
-                data = data._take(kept)
+                data = data.take(kept)
             self.mean_ = np.asarray(
                 each(data.X, lambda rows: rows.astype(float)).mean(axis=0)
             ).ravel()

@@ -142,7 +142,7 @@ class MLKR(RegressorMixin, LinearMetric):
         """
         with fitting(self, X) as run:
             data = check_data(self, X, y, needs="real")
-            self.targets_, scaled = data.y.targets(), Columns(data.y._values)
+            self.targets_, scaled = data.y.targets(), Columns(data.y.row_values)
             y = Targets(scaled.rows / np.sqrt(scaled.rows.shape[1]))
             cost = Cost(products=25, sweeps=40)
             problem = prepare(for_budget(for_search(replace(data, y=y), run), run, cost), run)
@@ -231,7 +231,7 @@ class MLKR(RegressorMixin, LinearMetric):
         """
         guesses = self.predict(X)
         y = Supervision.of(y, len(guesses), self, task="real")
-        truth, known = y.targets(), y._known
+        truth, known = y.targets(), y.is_known
         weights = None if sample_weight is None else np.asarray(on_host(sample_weight))[known]
         # Each target is brought near 1, so that no square overflows or rounds to 0.
         exponents = np.frexp(np.abs(truth[known]).max(axis=0, initial=0))[1]

@@ -142,7 +142,7 @@ class RFM(LinearMetric):
             kinds = np.zeros(len(data.y), int) if data.y.labels is None else data.y.labels
             rows = some_rows(kinds, _MOST_ROWS, run.rng())
             self.search_ = "exact" if rows is None else "sampled"
-            data = data if rows is None else data._take(rows)
+            data = data if rows is None else data.take(rows)
             data = for_budget(replace(data, X=loaded(data.X)), run, Cost(products=12, sweeps=2))
             problem = prepare(data, run)
             store(self, problem, *self._solve(problem, duplicate_groups(data.X)))

@@ -152,7 +152,7 @@ class Kernelized(Metric):
             task = "real" if is_regressor(learner) else "auto"
             if (
                 y is not None
-                and not (known := Supervision.of(y, X.shape[0], self, task=task)._known).all()
+                and not (known := Supervision.of(y, X.shape[0], self, task=task).is_known).all()
             ):
                 X, y = X[known], as_values(on_host(y))[known]
             self._fit_features(X)

@@ -59,11 +59,11 @@ class ComparisonStream:
         """
         d = X.shape[1]
         old = np.empty((0, 4 * d + 1)) if self.opening_ is None else self.opening_
-        head = judgements._subset(slice(OPENING - len(old)))
+        head = judgements.subset(slice(OPENING - len(old)))
         new = densified(X[head.index.ravel()]).reshape(-1, 4 * d)
         lines = np.vstack([old, np.column_stack([new, head.weights])])
         if not len(lines):
-            judgements._require_some()
+            judgements.require_some()
         self.begin(rows := lines[:, :-1].reshape(-1, d), None, standardize)
         self.opening_ = lines if len(lines) < OPENING else None
         if len(old):
@@ -99,7 +99,7 @@ class ComparisonStream:
             yield oasis(W, Z, places, weights[block].copy(), C, room)
 
     def mean_loss(self, X: Rows, judgements: Quadruplets) -> float:
-        sample = judgements._subset(slice(1 + (1 << 22) // len(self.matrix_)))
+        sample = judgements.subset(slice(1 + (1 << 22) // len(self.matrix_)))
         used, places = np.unique(sample.index, return_inverse=True)
         rows = self.prepared(X[used])
         both = products(rows @ self.matrix_, densified(rows), places.reshape(-1, 2))

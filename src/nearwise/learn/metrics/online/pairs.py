@@ -86,8 +86,8 @@ class PairStream:
 
     def take(self, rows: Rows, pairs: Pairs) -> Iterator[float]:
         if self.n_seen_ < _OPENING and len(pairs.index):
-            head = pairs._subset(slice(_OPENING - self.n_seen_))
-            pairs = pairs._subset(slice(_OPENING - self.n_seen_, None))
+            head = pairs.subset(slice(_OPENING - self.n_seen_))
+            pairs = pairs.subset(slice(_OPENING - self.n_seen_, None))
             first, second = (densified(rows[ends]).astype(float) for ends in head.index.T)
             lines = np.column_stack([first - second, head.similar, head.weights])
             yield self._replay(np.vstack([self.opening_, lines])) * len(lines) / self.n_seen_
@@ -161,7 +161,7 @@ def fit_pairs(learner: Any, X: Any, y: Any, run: Run) -> tuple[Pairs, np.ndarray
     data = usable(learner, check_rows(X, learner, reset=not goes_on), y)
     draw = partial(data.pairs, dissimilar=update.needs_both_kinds)
     if update.needs_both_kinds and data.y.labels is None:
-        draw(run.rng())._of_both_kinds()
+        draw(run.rng()).of_both_kinds()
     stream = PairStream.of(learner, update, data, goes_on=goes_on)
     pairs = take_passes(stream, data.X, draw, run, shuffle=learner.shuffle)
     learner._store(stream)

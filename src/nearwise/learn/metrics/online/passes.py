@@ -60,7 +60,7 @@ def next_batch(learner: Any, X: Any, y: Any) -> tuple[TrainingSet, np.random.Ran
     # Labels that teach nothing are no fault by now. A new seed keeps batches from one pattern.
     y = Supervision.of(y, X.shape[0], learner)
     rng = np.random.RandomState([rng.randint(2**31), learner.n_seen_ % 2**32])
-    return TrainingSet(*(y._usable(X) if y.labels is None else (X, y))), rng
+    return TrainingSet(*(y.usable(X) if y.labels is None else (X, y))), rng
 
 
 def take_batch(stream: Stream, X: Rows, judgements: Tuples) -> None:
@@ -86,7 +86,7 @@ def take_passes(
         if losses:
             judgements = draw(rng)
         if shuffle:
-            judgements = judgements._subset(rng.permutation(len(judgements.index)))
+            judgements = judgements.subset(rng.permutation(len(judgements.index)))
         total = 0.0
         for loss in stream.take(rows, judgements):
             total += loss
@@ -101,7 +101,7 @@ def take_passes(
 def _require_some(X: Rows, judgements: Tuples) -> None:
     if len(judgements.index) == 0 or np.ptp(row_hashes(X)) == 0:
         varying_columns(*column_range(X))
-    judgements._require_some()
+    judgements.require_some()
 
 
 def _settled(losses: list[float], tol: float) -> bool:

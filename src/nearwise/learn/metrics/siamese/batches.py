@@ -34,7 +34,7 @@ def batches_for(X: np.ndarray, y: Any, learner: Any, rng: np.random.RandomState)
         return _from_neighbours(X, learner.n_neighbors, learner.batch_size, rng)
     if (y := Supervision.of(y, len(X), learner)).labels is not None:
         return _from_labels(y.labels, learner.batch_size, rng)
-    (tuples := y._usable(X)[1]._tuples(rng))._require_some()
+    (tuples := y.usable(X)[1].tuples(rng)).require_some()
     return _from_tuples(tuples, learner.batch_size, rng)
 
 
@@ -102,7 +102,7 @@ def _from_neighbours(X: np.ndarray, k: int, size: int, rng: np.random.RandomStat
 
 
 def _from_tuples(y: Tuples, size: int, rng: np.random.RandomState) -> Batches:
-    similar = ~y._wants_apart if y._width == 2 else None
+    similar = ~y.wants_apart if y.width == 2 else None
     weights = y.weights / y.weights.sum() if similar is None else _balanced(similar, y.weights)
 
     def batch_of(chosen: np.ndarray) -> Batch:
