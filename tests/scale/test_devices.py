@@ -8,7 +8,7 @@ from sklearn.preprocessing import normalize
 
 import nearwise as nw
 from nearwise.core.devices import find_device
-from nearwise.core.torch_settings import own_settings
+from nearwise.core.devices import own_settings
 from samples import bars, hidden_classes
 
 torch = pytest.importorskip("torch")

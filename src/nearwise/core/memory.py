@@ -47,7 +47,7 @@ def _headroom(group: Path, limit: str, usage: str, prefix: str) -> int:
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:
-    if n_bytes < 2e8:
+    if n_bytes < 2e8:  # Asking the system reads several files, which a small job would feel.
         return
     free = free_memory()
     if n_bytes > free:
@@ -62,8 +62,6 @@ def require_within(
 ) -> None:
     """As `require_memory`, for a job whose time also sets a limit."""
     if count > limit:
-        needs = f"needs about {n_bytes / 1e9:,.1f} GB of memory, and "
-        raise TooLargeError(
-            f"{job} {needs * bool(n_bytes)}is past the limit of {limit:,} {noun}. {remedy}"
-        )
+        needs = f"needs about {n_bytes / 1e9:,.1f} GB of memory, and " if n_bytes else ""
+        raise TooLargeError(f"{job} {needs}is past the limit of {limit:,} {noun}. {remedy}")
     require_memory(n_bytes, job, remedy)

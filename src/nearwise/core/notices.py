@@ -51,7 +51,8 @@ def keeping_filters() -> Iterator[None]:
         yield
     finally:
         with _lock:
-            _fits.running -= {threading.get_ident()} if is_outermost else set()
+            if is_outermost:
+                _fits.running.discard(threading.get_ident())
             if _fits.overlapped and not _fits.running:
                 _fits.filters[:] = _fits.rules
                 warnings.filters = _fits.filters

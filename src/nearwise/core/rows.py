@@ -13,7 +13,7 @@ from nearwise.core.memory import require_memory
 Rows = Any
 """A float32 or float64 matrix: a NumPy array, a SciPy CSR array, or for some learners `Blocked`."""
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-_LARGEST = 1e150
+_LARGEST = 1e150  # Squares overflow float64 from 1e154, and a distance sums many of them.
 
 
 def in_memory(values: Any) -> Any:
@@ -67,8 +67,8 @@ def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
             "linear learners, such as NCA, LMNN and ITML, can fit without that."
         )
     if isinstance(X, pd.DataFrame):
-        for place, (name, dtype) in enumerate(X.dtypes.items()):
-            if dtype.kind in "mM" or (dtype.kind == "O" and _holds_text(X.iloc[:, place])):
+        for position, (name, dtype) in enumerate(X.dtypes.items()):
+            if dtype.kind in "mM" or (dtype.kind == "O" and _holds_text(X.iloc[:, position])):
                 raise ValueError(
                     f"Column {name!r} does not hold numbers. Encode the table with TableEncoder, "
                     "or drop the column."

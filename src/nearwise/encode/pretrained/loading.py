@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from nearwise.core.torch_settings import own_settings
+from nearwise.core.devices import own_settings
 
 
 def full_precision(device: Any) -> AbstractContextManager[None]:

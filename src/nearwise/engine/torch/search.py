@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from nearwise.core.torch_settings import own_settings
+from nearwise.core.devices import own_settings
 from nearwise.engine.cpu.sketch import Frame
 from nearwise.engine.interface import Among
 from nearwise.engine.lookup import check_spread

@@ -13,7 +13,7 @@ from nearwise.core.hints import Device, Estimator, MatrixLike
 from nearwise.core.notices import keeping_filters, warn
 from nearwise.core.parameters import Settings, check_parameters
 from nearwise.core.rows import Rows, random_stream
-from nearwise.core.torch_settings import own_settings
+from nearwise.core.devices import own_settings
 from nearwise.core.workers import Workers
 from nearwise.engine.opening import new_engine
 from nearwise.learn.solvers.progress import Progress

@@ -19,7 +19,7 @@ from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.parameters import COUNT, SWITCH, Rule, one_of
 from nearwise.core.registry import estimator
 from nearwise.core.rows import check_rows, check_size, densified
-from nearwise.core.torch_settings import own_settings, seeded
+from nearwise.core.devices import own_settings, seeded
 from nearwise.core.workers import Workers
 from nearwise.learn.base import Metric
 from nearwise.learn.fitting.run import fitting_on
