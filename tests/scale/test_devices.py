@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import normalize
 
 import nearwise as nw
-from nearwise.core.devices import find_device
-from nearwise.core.devices import own_settings
+from nearwise.core.devices import find_device, own_settings
 from samples import bars, hidden_classes
 
 torch = pytest.importorskip("torch")

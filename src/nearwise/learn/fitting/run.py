@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from nearwise.core.devices import engine_device, wanted_device
+from nearwise.core.devices import engine_device, own_settings, wanted_device
 from nearwise.core.hints import Device, Estimator, MatrixLike
 from nearwise.core.notices import keeping_filters, warn
 from nearwise.core.parameters import Settings, check_parameters
 from nearwise.core.rows import Rows, random_stream
-from nearwise.core.devices import own_settings
 from nearwise.core.workers import Workers
 from nearwise.engine.opening import new_engine
 from nearwise.learn.solvers.progress import Progress

@@ -13,13 +13,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core import extras
-from nearwise.core.devices import find_device, naming_lack_of_memory, on_host, wanted_device
+from nearwise.core.devices import (
+    find_device,
+    naming_lack_of_memory,
+    on_host,
+    own_settings,
+    seeded,
+    wanted_device,
+)
 from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.parameters import COUNT, SWITCH, Rule, one_of
 from nearwise.core.registry import estimator
 from nearwise.core.rows import check_rows, check_size, densified
-from nearwise.core.devices import own_settings, seeded
 from nearwise.core.workers import Workers
 from nearwise.learn.base import Metric
 from nearwise.learn.fitting.run import fitting_on
