@@ -104,7 +104,7 @@ def test_stray_quotes_swallow_no_rows(read):
     text = "name\tx\n" + "".join(f"{name}\t{row}\n" for row, name in enumerate(names))
     with pytest.warns(UserWarning, match="lines 3 and 6"):
         assert read(text).text("name").tolist() == names
-    with pytest.raises(ValueError, match="--quote none"):
+    with pytest.raises(ValueError, match="quote='none'"):
         read(text.replace("\t", ","))
     with pytest.raises(ValueError, match="line 3 is never closed"):
         read('x,name\n1,a\n2,"b\n3,c,\n')
@@ -139,7 +139,7 @@ def test_a_comment_is_no_header_and_a_row_is_no_row_of_units(read):
 
 def test_a_first_line_in_doubt_needs_the_flag(read):
     text = "a,2019,2020\nb,1990,2007\nc,2001,1985\nd,1950,1999\n"
-    with pytest.raises(ValueError, match="--header 1 or --header none"):
+    with pytest.raises(ValueError, match="header=1 or header='none'"):
         read(text)
     assert (len(read(text, header=1)), len(read(text, header=0))) == (3, 4)
     assert read(text, header=2).names == ["b", "1990", "2007"]
@@ -208,7 +208,7 @@ def test_the_user_can_say_what_is_empty_and_what_a_column_is(read):
 
 
 def test_dots_among_whole_numbers_need_the_flag(read):
-    with pytest.raises(ValueError, match=r"'1\.200' could mean.*--decimal"):
+    with pytest.raises(ValueError, match=r"'1\.200' could mean.*decimal="):
         column(read, ["1.200", "850"])
     assert column(read, ["1.200", "850"], decimal=",").tolist() == [1200, 850]
     assert column(read, ["1.200", "850"], decimal=".").tolist() == [1.2, 850]

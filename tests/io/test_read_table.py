@@ -53,7 +53,7 @@ def test_each_column_gets_the_type_that_loses_nothing(read):
 
 def test_a_doubt_is_refused_and_a_convention_settles_it(read):
     text = "day,x,code\n01/02/2024,-999,5\n03/04/2024,2.5,6\n"
-    with pytest.raises(ValueError, match="--date-order"):
+    with pytest.raises(ValueError, match="date_order="):
         read(text)
     table = read(text, date_order="mdy", missing=[-999], kinds={"CODE": "code"})
     assert cells(table.iloc[0]) == [pd.Timestamp("2024-01-02"), None, "5"]
@@ -105,7 +105,7 @@ def names_in(encoding, names):
 @pytest.mark.parametrize("encoding", NAMES)
 def test_another_encoding_is_read_and_named(read, encoding):
     names = NAMES[encoding].split() * 5
-    with pytest.warns(UserWarning, match=f"read as {encoding}.*--encoding"):
+    with pytest.warns(UserWarning, match=f"read as {encoding}.*encoding="):
         assert read(names_in(encoding, names))["name"].tolist() == names
 
 

@@ -12,7 +12,10 @@ from nearwise.cli.arguments import exploring, learning, using
 from nearwise.cli.arguments import shapes as meshes
 from nearwise.cli.commands import new_app
 from nearwise.cli.terminal import note
+from nearwise.cli.wording import with_flags
 from nearwise.core.devices import naming_lack_of_memory
+
+_OUT_OF_MEMORY = "This machine ran out of memory. Use fewer rows or columns."
 
 app = new_app(
     learning.Demo,
@@ -61,13 +64,13 @@ def main(arguments: list[str] | None = None) -> None:
         # Redirected on Windows, it has a code page that lacks most of Unicode.
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {with_flags(message)}")
         warnings.simplefilter("default", UserWarning)
         try:
             with naming_lack_of_memory():
                 app(arguments, prog_name="nearwise")
         except (ValueError, OSError, MemoryError, ImportError) as error:
-            cause = str(error) or "This machine ran out of memory. Use fewer rows or columns."
+            cause = with_flags(error) or _OUT_OF_MEMORY
             if isinstance(error, OSError) and error.filename:
                 cause = f"Cannot open {error.filename}: {error.strerror}."
             note(f"Error: {cause}")

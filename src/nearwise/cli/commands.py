@@ -4,12 +4,14 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 from nearwise.cli.arguments.reading import SECTION, reading_from
+from nearwise.cli.wording import start_command
 
 _READING = inspect.signature(reading_from).parameters
 
@@ -23,6 +25,11 @@ class _Group(TyperGroup):
 
 class _SectionedCommand(TyperCommand):
     """Typer sorts options into sections only with Rich, which would double the time of --help."""
+
+    def invoke(self, ctx: Any) -> Any:
+        paths = [str(value) for value in ctx.params.values() if isinstance(value, Path)]
+        start_command([flag for part in self.params for flag in part.opts], paths)
+        return super().invoke(ctx)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections = defaultdict(list)

@@ -3,6 +3,7 @@ from nearwise.cli.arguments.learning import Compare
 from nearwise.cli.fit import outcome, summary
 from nearwise.cli.output import print_json, print_table
 from nearwise.cli.terminal import printable
+from nearwise.cli.wording import reword_results
 from nearwise.jobs.metric.auto_metric import AutoMetric
 
 _LEGEND = (
@@ -21,6 +22,7 @@ def compare(args: Compare) -> None:
         task=kind, keep=source.keep, kinds=source.kinds, encoder=args.encoder,
         random_state=args.seed, measure=args.measure or "auto", verbose=True,
     )._fit(source.features, y, given.per_row_of(source, per_row))  # fmt: skip
+    reword_results(model)
     race = sorted(model.race_, key=lambda entry: -entry["score"])
     if args.as_json:
         print_json(summary(model, source) | {"race": race})

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from nearwise.cli.model_input import (
 from nearwise.cli.output import print_json, refuse, verdict_facts
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
+from nearwise.cli.wording import with_flags
 from nearwise.core.rows import feature_names
 from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.spelling import name_key
@@ -97,6 +99,7 @@ def _with_left_out(metric: Any, rows: ModelInput) -> Any:
 
 
 def _print(verdict: Verdict, as_json: bool) -> None:
+    verdict = replace(verdict, reason=with_flags(verdict.reason))
     if as_json:
         print_json(verdict_facts(verdict))
     else:

@@ -13,6 +13,7 @@ from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluste
 from nearwise.cli.terminal import printable
 from nearwise.cli.training_file import file_digest
 from nearwise.cli.whole_table import whole_table
+from nearwise.cli.wording import reword_results
 from nearwise.core import clock
 from nearwise.io.read.collection_files import Columns, has_questions_and_answers
 from nearwise.io.read.judgement_files import RowNames
@@ -165,6 +166,7 @@ def fit(args: Fit) -> None:
         model.source_["digest"] = file_digest(args.data)
     note_imputed(model.encoder_, source.features)
     save_model(model, args.output)
+    reword_results(model)
     if args.report:
         from nearwise.report import write_report
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from nearwise.cli.output import print_json, verdict_facts
 from nearwise.cli.search_input import Judged
 from nearwise.cli.terminal import printable
+from nearwise.cli.wording import reword_results
 from nearwise.io.model.file import save
 from nearwise.io.read.collection_files import Columns
 from nearwise.jobs.search.adapter import SearchAdapter
@@ -23,6 +24,7 @@ def fit_search(
     from_vectors = judged.links.to is documents.vectors
     adapter.source_ = {"columns": columns._asdict(), "from_vectors": from_vectors}
     save(adapter, output)
+    reword_results(adapter)
     if report:
         from nearwise.report.search_page import write_search_report
 

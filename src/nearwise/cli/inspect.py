@@ -9,6 +9,7 @@ from nearwise.cli.model_input import as_metric_or_predictor, conventions_of
 from nearwise.cli.output import print_json, print_table
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import printable
+from nearwise.cli.wording import with_flags
 from nearwise.core.notices import quiet
 from nearwise.encode.tables.kinds import distinct_text
 from nearwise.encode.tables.profiles import Reason
@@ -95,7 +96,7 @@ def _read_all(table: Table, roles: dict[str, str]) -> tuple[pd.DataFrame, dict[s
                 try:
                     table.read(name)
                 except ValueError as error:
-                    faults[name] = str(error)
+                    faults[name] = with_flags(error)
         return table.values([name for name in names if name not in faults], allow_text=True), faults
 
 

@@ -75,7 +75,11 @@ def read_judged(
         )
     if links is None or links.samefile(asked):
         usual = source_of(fitted).get("columns", {}).get("document") if fitted else None
-        lines = links_within(queries, documents, named.document or usual)
+        if (lines := links_within(queries, documents, named.document or usual)) is None:
+            raise ValueError(
+                f"{asked} has no column of answers. Give --documents DOCS and --links FILE, or "
+                "name its two columns with --query-column and --document-column."
+            )
     else:
         lines = read_links(links, queries, documents)
     relevant = lines[lines["grade"] > 0]

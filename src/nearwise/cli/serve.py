@@ -3,6 +3,7 @@ from contextlib import ExitStack, closing
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.saved_models import save_model
 from nearwise.cli.terminal import note
+from nearwise.cli.wording import with_flags
 from nearwise.core import extras
 
 
@@ -23,7 +24,7 @@ def serve(args: Serve) -> None:
         if teaching := serve_input.start_teaching(dataset, args, worker):
             stack.callback(teaching.close)
         title = " and ".join(path.resolve().name for path in (args.data, args.right) if path)
-        app = create_app(title, dataset, teaching, save_model, args.token)
+        app = create_app(title, dataset, teaching, save_model, args.token, with_flags)
         suffix = ", with /?token=TOKEN after it" * bool(args.token)
         note(f"Open this address in a browser{suffix}. Press Ctrl-C to stop the server.")
         print(listening.address_of(listener), flush=True)

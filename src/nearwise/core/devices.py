@@ -65,7 +65,7 @@ def find_device(name: Any) -> Any:
     if (device.index or 0) >= count:
         raise ValueError(
             f"device={str(name)!r} asks for a GPU, but PyTorch {torch.__version__} finds {count} "
-            "here. Leave device out to use the CPU."
+            "here. Leave device= out to use the CPU."
         )
     # Each thread has its own current GPU, so a bare "cuda" is pinned to the caller's.
     is_bare = is_cuda and device.index is None

@@ -48,7 +48,7 @@ def new_engine(
     y = np.zeros(len(Z), np.int32) if y is None else y.astype(dtype if y.ndim > 1 else np.int32)
     if device is not None:
         if is_on_cluster(Z):
-            raise ValueError("A fit on a Dask cluster uses its CPUs. Leave device out.")
+            raise ValueError("A fit on a Dask cluster uses its CPUs. Leave device= out.")
         from nearwise.engine.torch.engine import backend_on
 
         backend = backend_on(device)

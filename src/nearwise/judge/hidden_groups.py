@@ -106,7 +106,7 @@ def with_second_reading(
     advice = (
         f"{suspects.what} share their target, so the model was tested both on whole groups of them "
         "and on rows drawn at random. The former holds if new rows come from new groups, as new "
-        "patients do. To have the model chosen for that, name the groups with groups= or --group."
+        "patients do. To have the model chosen for that, name the groups with groups=."
     )
     warn(advice)
     first, second = sorted([grouped, verdict], key=_kindness)

@@ -2,6 +2,7 @@
 
 import mimetypes
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,8 +40,14 @@ _DESCRIPTION = (
 
 
 def create_app(
-    title: str, dataset: Dataset, teaching: Teaching | None, save: Save, token: str | None
+    title: str,
+    dataset: Dataset,
+    teaching: Teaching | None,
+    save: Save,
+    token: str | None,
+    reword: Callable[[str], str] = str,
 ) -> FastAPI:
+    """`reword` turns the parameters that an error names into the command's options."""
     app = FastAPI(
         title="nearwise",
         version=version("nearwise"),
@@ -62,7 +69,7 @@ def create_app(
     mimetypes.add_type("text/javascript", ".js")  # Windows may say that it is plain text.
     app.mount("/static", StaticFiles(directory=_STATIC))
     for kind in *_STATUSES, RequestValidationError:
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, partial(_refuse, reword))
     app.add_middleware(Guard, token=token)
     return app
 
@@ -106,11 +113,11 @@ def _general_routes(
     return router
 
 
-def _refuse(_: Request, error: Exception) -> Response:
+def _refuse(reword: Callable[[str], str], _: Request, error: Exception) -> Response:
     """One sentence, where FastAPI would send the whole request back."""
     if not isinstance(error, RequestValidationError):
         status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
-        return refusal(status, str(error))
+        return refusal(status, reword(str(error)))
     fault = error.errors()[0]
     place = ".".join(part for part in fault["loc"][1:3] if isinstance(part, str))[:80]
     return refusal(

@@ -65,7 +65,7 @@ class Guard:
     def _own_response(self, request: Request) -> Response | None:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         if not (self.token or is_loopback(_name_in(host))):
-            return refusal(403, "Open this server through localhost, or start it with --token.")
+            return refusal(403, "Open this server through localhost, or start it with a token.")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             return refusal(403, "This server takes no requests from the pages of other sites.")
         if self.token and (response := _unless_signed_in(request, self.token)):

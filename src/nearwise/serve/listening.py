@@ -22,7 +22,7 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     if token is None and not is_loopback(host):
         raise ValueError(
             f"Other machines could reach {host!r}, so it needs a token. Set NEARWISE_TOKEN or "
-            "pass --token."
+            "pass token=."
         )
     if token is not None and not _TOKEN.fullmatch(token):
         raise ValueError(
@@ -35,7 +35,7 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise OSError(
-            f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
+            f"Cannot listen on {host}, port {port}: {cause}. Choose another port= or host=."
         ) from error
     # Otherwise each small response waits 40 ms for the acknowledgement of its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

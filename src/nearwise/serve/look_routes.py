@@ -35,7 +35,7 @@ def query_routes(dataset: Dataset, latest: Callable[[], Fit]) -> APIRouter:
         """Predict a query's target. Without k, a metric asks 3 rows for a class, and else 5."""
         if dataset.predict is None:
             raise ConflictError(
-                "There is no target to predict. Start the server with --target COL, or with a "
+                "There is no target to predict. Start the server with target=COL, or with a "
                 "model that has one."
             )
         return dataset.predict(latest(), inputs.asked(query), query)
@@ -47,7 +47,7 @@ def query_routes(dataset: Dataset, latest: Callable[[], Fit]) -> APIRouter:
         if not dataset.matches:
             raise ConflictError(
                 "This server was not started for matching records. Start it with two tables, or "
-                "with --match."
+                "with match=True."
             )
         fit = latest()
         found = fit.ranking.nearest(inputs.asked(query), query.k, explain=query.explain)

@@ -210,8 +210,8 @@ class SpectralDescriptor(TransformerMixin, Learner):
         if len(odd) and self.scale != "each":
             warn(
                 f"{len(odd)} mesh(es) may be in another unit: number {odd[0]} has "
-                f"{ratios[odd[0]]:.3g} times the collection's median area. Convert them, or set "
-                "scale to 'each'."
+                f"{ratios[odd[0]]:.3g} times the collection's median area. Convert them, or pass "
+                "scale='each'."
             )
         return list(results)
 

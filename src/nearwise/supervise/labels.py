@@ -125,7 +125,7 @@ class ClassValidation(Validation):
             )
         if self.info.times is not None:
             raise ValueError(
-                "new_classes and order each decide what is held out. Give one of them."
+                "new_classes= and order= each decide what is held out. Give one of them."
             )
         return NewClassValidation(self.y, self.info)
 

@@ -51,7 +51,7 @@ def read_times(order: Any, n_rows: int) -> np.ndarray | None:
     ranks, distinct = pd.factorize(column, sort=True)
     if len(distinct) < 3:
         raise ValueError(
-            "order needs at least 3 different times: the earliest rows are for learning, later "
+            "order= needs at least 3 different times: the earliest rows are for learning, later "
             "ones for choosing a method, and the latest for testing it."
         )
     return ranks

@@ -69,7 +69,7 @@ def test_noise_for_each_group_is_credited_only_when_rows_are_called_independent(
 @pytest.mark.parametrize("n_noisy", [0, 10])
 def test_near_copies_are_found_and_the_option_is_named(n_noisy):
     rows, labels, _ = patients(0, n_noisy)
-    with pytest.warns(UserWarning, match="near-copies.*--group"):
+    with pytest.warns(UserWarning, match="near-copies.*groups="):
         assert nw.AutoMetric().fit(rows, labels).verdict_.outcome == "no_evidence"
 
 
@@ -77,7 +77,7 @@ def test_near_copies_are_found_and_the_option_is_named(n_noisy):
 def test_a_repeated_id_that_decides_the_label_gets_both_verdicts(spell):
     rows, labels, patient = patients(1, 4)
     table = pd.DataFrame(rows[:, 4:]).add_prefix("c").assign(who=[*map(spell, patient)])
-    with pytest.warns(UserWarning, match="same 'who' share their target.*--group"):
+    with pytest.warns(UserWarning, match="same 'who' share their target.*groups="):
         verdict = nw.AutoMetric(learner=nw.LDA()).fit(table, labels).verdict_
     assert (verdict.held_out, verdict.outcome) == ("10 whole groups", "no_evidence")
     assert verdict.other_reading.score > 0.95

@@ -150,7 +150,7 @@ class ColumnReader:
         parsed, known = self.parsed(name), self.known(name)
         unit, fitted_unit = parsed.unit or self._units.get(name), known.get("unit")
         if unit and fitted_unit and unit_key(unit) != unit_key(fitted_unit):
-            source = "--unit says" if "unit" in self._given.columns.get(name, {}) else ""
+            source = "units= says" if "unit" in self._given.columns.get(name, {}) else ""
             raise ValueError(
                 f"Column {name!r} is in {unit}, but {source or 'the model was fitted on'} "
                 f"{fitted_unit}. Convert the column to {fitted_unit}."
@@ -223,7 +223,8 @@ class ColumnReader:
         if not last_year and any(not now - 30 <= year <= now for year in years):
             warn(
                 f"The two-digit years of column {name!r} were read as {years[0]} to {years[-1]}. "
-                "If that is wrong, write all four digits, or pass --last-year or --date-order."
+                "If that is wrong, write all four digits, or pass last_year= or date_order= to "
+                "read_table."
             )
         values = np.append(days, np.nan)[codes]
         if (np.isnan(values) & (codes >= 0)).any():

@@ -29,7 +29,7 @@ def settle_decimal(
         or ((wholes > 0).any() and (parsed.comma[doubtful] % 10 == 0).any())
     )
     doubt = f"In column {name!r}, the mark in {example!r} could mean thousands or decimals"
-    mend = "Pass --decimal . or --decimal , on the command line, or write plain numbers."
+    mend = "Pass decimal='.' or decimal=',' to read_table, or write plain numbers."
     if mark is None and (is_suspect or "," in example):
         raise ValueError(f"{doubt}, and no other number settles it. {mend}")
     values, others = parsed.under(mark), parsed.under("." if mark == "," else ",")
@@ -74,8 +74,8 @@ def settle_date_order(
     if (order := of_table() or fitted) not in orders:
         raise ValueError(
             f"In column {name!r}, {example!r} could have the day or the month first, and no "
-            "other date settles it. Pass --date-order dmy or mdy on the command line, or "
-            "write the dates as 2024-12-31."
+            "other date settles it. Pass date_order='dmy' or date_order='mdy' to read_table, "
+            "or write the dates as 2024-12-31."
         )
     return order
 

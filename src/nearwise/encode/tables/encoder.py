@@ -164,7 +164,8 @@ class TableEncoder(TransformerMixin, Learner):
             warn(
                 f"Some values of {', '.join(map(repr, list(found)[:5]))} lie far outside the rest "
                 "of their column, and were pulled in so that they do not set its scale. If such "
-                "a value means that a cell is unknown, empty those cells or pass --missing."
+                "a value means that a cell is unknown, empty those cells or pass missing= to "
+                "read_table."
             )
 
     def _limit_width(self, frame: pd.DataFrame) -> None:
@@ -189,8 +190,7 @@ class TableEncoder(TransformerMixin, Learner):
             if self.encoder is not None:
                 warn(
                     "No column holds free text, so the text encoder was not used. To treat a "
-                    "column as text, pass kinds={COL: 'text'}, or --kind COL=text on the "
-                    "command line."
+                    "column as text, pass kinds={COL: 'text'}."
                 )
             return
         limit = texts.width_limit(len(frame), len(parts), len(self.columns_))
@@ -303,7 +303,7 @@ def fit_and_read(
     encoder._measure_texts(used, most_texts)
     if dropped:
         is_guess = any(reason.is_a_guess for reason in dropped.values())
-        mend = " To use such an id, pass keep= or --keep." if is_guess else ""
+        mend = " To use such an id, pass keep=." if is_guess else ""
         warn(f"Left out the columns that cannot be used: {_listed(encoder.dropped_)}{mend}")
     for name, part in encoder.schema.categories().items():
         if part["kind"] == "category" and (alike := lookalikes(part["values"])):

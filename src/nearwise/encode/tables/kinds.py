@@ -47,8 +47,8 @@ def refuse_cell(name: str, column: pd.Series, row: Any, kind: str) -> NoReturn:
     keeper = "mixed" if kind == "number" else "category"
     raise OddCellError(
         f"Column {name!r} has {str(column.iloc[row])[:40]!r} in row {row} (counting from 0), "
-        f"where a {kind} belongs. Correct or empty that cell, or keep it with --kind COL={keeper}, "
-        f"which in Python is kinds={{COL: '{keeper}'}}. --missing MARK treats such cells as empty."
+        f"where a {kind} belongs. Correct or empty that cell, or keep it with "
+        f"kinds={{COL: '{keeper}'}}. To treat such cells as empty, pass missing=MARK to read_table."
     )
 
 

@@ -23,8 +23,8 @@ def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
     if not suffix and (encoder is None or encoder.model is None):
         raise ValueError(
             "A folder for sentence-transformers needs a pretrained model, and this adapter was "
-            f"fitted on {'n-grams' if encoder else 'vectors'}. Name the model with encoder= or "
-            "--encoder in the fit, or export to .npz, .onnx or .faiss."
+            f"fitted on {'n-grams' if encoder else 'vectors'}. Fit again and name the model "
+            "with encoder=, or export to .npz, .onnx or .faiss."
         )
     if not suffix and measure.n_added:
         raise ValueError(

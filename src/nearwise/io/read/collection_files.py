@@ -109,7 +109,7 @@ def check_ids(collection: Collection, rows: np.ndarray) -> None:
         first, second = map(table.place, rows[ids == repeated][:2])
         raise ValueError(
             f"{path} has the id {repeated!r} on {first} and again on {second}. Give each row its "
-            "own, or name another column with --id."
+            "own, or name another column with id=."
         )
 
 
@@ -214,7 +214,7 @@ def _guessed_columns(
     if set(texts) - {body, find_column(table, None, ["title"])}:
         warn(
             f"Column {body!r} of {table.path} is used as the text. To use another, pass "
-            "--query-column or --document-column."
+            "query_column= or document_column=."
         )
     return body, id_column
 

@@ -23,26 +23,26 @@ def reading_of(
     kinds: Mapping[str, str],
     units: Mapping[str, str],
 ) -> Reading:
-    """The arguments are those of `read_table`. An error names each as its option."""
+    """The arguments are those of `read_table`."""
     line = None if header is None else str(header).lower().replace("none", "0")
     if line is not None and not line.isdecimal():
-        raise ValueError(f"--header takes the number of a line, or the word none, not {header!r}.")
+        raise ValueError(f"header= takes the number of a line, or the word none, not {header!r}.")
     columns = {str(name): {"kind": "number", "unit": unit} for name, unit in units.items()}
     for name, kind in kinds.items():
         if str(kind).lower() not in KINDS:
             raise ValueError(f"There is no kind {kind!r}. Choose from {', '.join(KINDS)}.")
         columns.setdefault(str(name), {})["kind"] = kind.lower()
-    decimal = _sign("--decimal", decimal, {"point": ".", "dot": ".", "comma": ","})
+    decimal = _sign("decimal", decimal, {"point": ".", "dot": ".", "comma": ","})
     if decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal takes a point or a comma, not {decimal!r}.")
+        raise ValueError(f"decimal= takes a point or a comma, not {decimal!r}.")
     if date_order not in (None, *_DATE_ORDERS):
-        raise ValueError(f"--date-order takes {', '.join(_DATE_ORDERS)}, not {date_order!r}.")
+        raise ValueError(f"date_order= takes {', '.join(_DATE_ORDERS)}, not {date_order!r}.")
     if last_year is not None and last_year not in range(1800, 2201):
-        raise ValueError(f"--last-year takes a year from 1800 to 2200, not {last_year!r}.")
+        raise ValueError(f"last_year= takes a year from 1800 to 2200, not {last_year!r}.")
     return Reading(
         encoding=encoding_named(encoding),
-        separator=_sign("--separator", separator, SEPARATORS | {"\\t": "\t"}),
-        quote=_sign("--quote", quote, {"none": "", "": ""}),
+        separator=_sign("separator", separator, SEPARATORS | {"\\t": "\t"}),
+        quote=_sign("quote", quote, {"none": "", "": ""}),
         header=None if line is None else int(line),
         sheet=None if sheet is None else str(sheet),
         decimal=decimal,
@@ -63,7 +63,7 @@ def encoding_named(name: str | None) -> str | None:
         return codecs.lookup(name).name
     except LookupError:
         raise ValueError(
-            f"There is no encoding {name!r}. --encoding takes a name such as utf-8 or cp1252."
+            f"There is no encoding {name!r}. encoding= takes a name such as utf-8 or cp1252."
         ) from None
 
 
@@ -74,8 +74,8 @@ def _marks(given: object) -> tuple[str, ...]:
     return () if given is None else (str(given),)
 
 
-def _sign(flag: str, value: str | None, words: dict[str, str]) -> str | None:
+def _sign(parameter: str, value: str | None, words: dict[str, str]) -> str | None:
     if value is not None and len(value) != 1 and value.lower() not in words:
         choices = ", ".join(filter(None, words))
-        raise ValueError(f"{flag} takes one character, or {choices}, not {value!r}.")
+        raise ValueError(f"{parameter}= takes one character, or {choices}, not {value!r}.")
     return value and words.get(value.lower(), value)

@@ -42,8 +42,8 @@ def _read_cells(
     if may_be_texts and are_texts(text, fitted, expected):
         if fitted.header != 0:
             warn(
-                f"Read each line of {path} as one text. If the file is a table, pass --separator, "
-                "or --header 1 if its first line names the column."
+                f"Read each line of {path} as one text. If the file is a table, pass separator=, "
+                "or header=1 if its first line names the column."
             )
         return _unquoted(text, Reading(separator="\t", quote="", header=0))
     if separator is None:
@@ -87,7 +87,7 @@ def _records(
         is_last = len(span) > 1 and last == len(lines)
         if is_last and len(list(split_lines([*span, "\n"], separator, reading.quote))) == 1:
             raise ValueError(
-                f"the quote on line {first} is never closed; correct it or pass --quote none"
+                f"the quote on line {first} is never closed; correct it or pass quote='none'"
             )
         widths[len(cells)] += 1
         numbers.append(last + 1)
@@ -104,10 +104,10 @@ def _has_stray_quotes(span: list[str], first: int, separator: str, widths: Count
     if separator == "\t":  # Most writers of tabs do not quote.
         warn(
             f"As {doubt}, they were read as ordinary characters. To read them as quotes, pass "
-            "--quote '\"'."
+            "quote='\"'."
         )
         return True
     if len(rows) > 3:
-        raise ValueError(f"{doubt}; pass --quote none, or --quote '\"' if they enclose one cell")
-    warn(f"Read one row where {doubt}. If they are ordinary characters, pass --quote none.")
+        raise ValueError(f"{doubt}; pass quote='none', or quote='\"' if they enclose one cell")
+    warn(f"Read one row where {doubt}. If they are ordinary characters, pass quote='none'.")
     return False

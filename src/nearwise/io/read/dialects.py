@@ -74,7 +74,7 @@ def find_dialect(
     separator = (dialect and dialect.delimiter) or (marks[0] if len(marks) == 1 else None)
     if not separator:
         raise ValueError(
-            f"it could be separated by {' or '.join(map(repr, marks))}; pass --separator"
+            f"it could be separated by {' or '.join(map(repr, marks))}; pass separator="
         )
     is_single = dialect and dialect.quotechar == "'" and separator not in even
     is_single = is_single and _is_even(list(split_lines(sample, separator, "'")), 1)

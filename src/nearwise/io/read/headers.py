@@ -129,7 +129,7 @@ def _are_headings(first: list[str], rest: list[list[str]]) -> bool:
             return True
         raise ValueError(
             f"its first line, with {' and '.join(tops)}, could be a header or a row; pass "
-            "--header 1 or --header none"
+            "header=1 or header='none'"
         )
     if len(top) < 3 or not is_even[0] or is_even[1:].mean() > 0.5 or (top % 1).any():
         return False

@@ -157,7 +157,7 @@ class _Lines:
                 f"no row{side.of} has that {side.ids.name!r}"
                 if side.ids is not None
                 else f"rows{side.of} are numbered from 0 to {side.n_rows - 1}; to use names, pass "
-                "--id COL"
+                "id=COL"
             )
             raise ValueError(
                 f"{self._path} names {text[line]!r} in judgement {line + 1}, but {known}."

@@ -76,7 +76,7 @@ def find_layout(
     if header:
         top = int(np.searchsorted(grid.lines, header, side="right")) - 1
         if top >= len(counts) or not counts[top]:
-            raise ValueError(f"line {header}, which --header names, is empty")
+            raise ValueError(f"line {header}, which header= names, is empty")
         kept = np.r_[top, kept[kept > top]]
     kept = kept[: max(22, min(HEAD, _HEAD_CELLS // ends.max()))]
     head = [grid.cells(record) for record in kept]
@@ -95,7 +95,7 @@ def find_layout(
     if len(long := rows[ends[rows] > len(names)]):
         raise ValueError(
             f"its rows do not line up: line {grid.lines[long[0]]} has {ends[long[0]]} cells, but "
-            f"there are {len(names)} columns; check its quotes, or pass --separator or --header"
+            f"there are {len(names)} columns; check its quotes, or pass separator= or header="
         )
     found = (cause for cause in pd.unique(causes) if cause not in (_ROW, _HEADER))
     skipped = {Skip(cause): np.flatnonzero(causes == cause) for cause in found}

@@ -50,14 +50,16 @@ def read_links(path: Path, queries: Collection, documents: Collection) -> pd.Dat
     )
 
 
-def links_within(queries: Collection, documents: Collection, given: str | None) -> pd.DataFrame:
-    """As `read_links`, where each query's own row holds its answer, or that document's id."""
+def links_within(
+    queries: Collection, documents: Collection, given: str | None
+) -> pd.DataFrame | None:
+    """As `read_links`, where each query's own row holds its answer, or that document's id.
+
+    None says that no column holds answers.
+    """
     usual = _telling_id(documents), *_HEADINGS[1]
     if not (table := queries.table) or not (name := find_column(table, given, usual)):
-        raise ValueError(
-            f"{queries.path} has no column of answers. Give --documents DOCS and --links FILE, or "
-            "name its two columns with --query-column and --document-column."
-        )
+        return None
     if queries.path.samefile(documents.path):
         name = documents.text_column or name
     asked = table.text(queries.text_column) if queries.text_column else pd.Series(range(len(table)))
@@ -184,10 +186,10 @@ def _rows(cells: pd.Series, collection: Collection, path: Path, place: _Place) -
     numbers = f"has no ids, so its rows are numbered from 0 to {last}"
     if len(unknown := np.flatnonzero(rows < 0)):
         cell = cells.iloc[unknown[0]]
-        cause = f"has no such {'text' if ' ' in cell else 'id'}. Correct the line, or check --id"
+        cause = f"has no such {'text' if ' ' in cell else 'id'}. Correct the line, or check id="
         if not collection.id_column and " " not in cell:
             is_array = format_of(collection.path) in (".npy", ".npz")
-            mend = "save them as ids in a .npz file" if is_array else "pass --id COL"
+            mend = "save them as ids in a .npz file" if is_array else "pass id=COL"
             cause = f"{numbers}. To use names, {mend}"
         more = f" {len(unknown) - 1} more links have the same problem." * (len(unknown) > 1)
         raise ValueError(

@@ -76,8 +76,8 @@ def read_table(
     Raises
     ------
     ValueError
-        If the file is damaged, or could be read in two ways. The message names the option of the
-        command line that decides, whose parameter here has the same name.
+        If the file is damaged, or could be read in two ways. The message names the parameter
+        that decides.
 
     Examples
     --------

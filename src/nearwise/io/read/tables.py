@@ -36,7 +36,7 @@ from nearwise.io.read.text import Text, format_of, read_text
 class Table:
     """The rows of a file, numbered from 0 after titles, the header and empty rows are left out.
 
-    `given` holds the user's flags, and `fitted` a model's conventions. `expected` names help to
+    `given` holds what the user said, and `fitted` a model's conventions. `expected` names help to
     find the header. `sample` is as for `read_parquet`.
     """
 
@@ -159,8 +159,8 @@ class Table:
         other = self._repeats.get(name)
         if other and other not in self._expected and not self.text(name).equals(self.text(other)):
             raise ValueError(
-                f"{self.path} has several columns named {name!r}. Give each its own name, or on "
-                f"the command line use its number, such as {self.names.index(name)}."
+                f"{self.path} has several columns named {name!r}. Give each its own name, or "
+                f"use its number, such as {self.names.index(name)}."
             )
         return name
 
@@ -243,8 +243,7 @@ def has_grid(path: Path) -> bool:
 def read_grid(path: Path, given: Reading, fitted: Reading, expected: Collection[str]) -> Grid:
     if format_of(path) == ".nw" and is_zipfile(path):
         raise ValueError(
-            "it is a saved model, and a table is needed here. "
-            "The command's --help shows where the model goes"
+            "it is a saved model, and a table is needed here. Open it with nearwise.load"
         )
     read = workbooks.read_workbook if format_of(path) in workbooks.SUFFIXES else read_delimited
     return read(path, given, fitted, expected)

@@ -45,7 +45,7 @@ def read_text(path: Path, given: str | None = None, usual: str | None = None) ->
         line = content.count(b"\n", 0, error.start) + 1
         raise ValueError(
             f"line {line} is not text in {encoding}; correct it, or name the encoding with "
-            "--encoding"
+            "encoding="
         ) from None
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     encoding = UTF_8 if encoding in _UTF_8_FORMS else encoding
@@ -54,7 +54,7 @@ def read_text(path: Path, given: str | None = None, usual: str | None = None) ->
         example = f", in which it has the text {word[0]!r}" if word else ""
         warn(
             f"{path} is not in UTF-8, and was read as {encoding}{example}. If that is wrong, pass "
-            "--encoding. With --encoding utf-8, the line that is not UTF-8 is named."
+            "encoding=. With encoding='utf-8', the line that is not UTF-8 is named."
         )
     return Text(text, encoding)
 

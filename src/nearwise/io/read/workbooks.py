@@ -123,11 +123,9 @@ def _choose_sheet(
             names = {column_key(str(cell)) for row in head[:20] for cell in row.values()}
             merits[title] = len(keys & names), title == fitted, len(head) > 2 and len(head[-1]) > 1
     if not merits:
-        raise ValueError("its visible sheets are empty; --sheet can name a hidden one")
+        raise ValueError("its visible sheets are empty; sheet= can name a hidden one")
     title = max(merits, key=merits.__getitem__)
     if len(merits) > 1:
         others = ", ".join(repr(other) for other in merits if other != title)
-        warn(
-            f"Read the sheet {title!r} of {path}, and not {others}. To read another, pass --sheet."
-        )
+        warn(f"Read the sheet {title!r} of {path}, and not {others}. To read another, pass sheet=.")
     return titles[title]

@@ -118,7 +118,7 @@ def find_columns(
         causes = "; ".join(f"{name!r} {reason}" for name, reason in list(dropped.items())[:6])
         raise ValueError(
             f"No column is left to compare: {causes}. Name the columns that belong together with "
-            "the parameter columns, or with --column on the command line."
+            "columns=."
         )
     require_within(
         len(columns), MOST_COLUMNS, "columns", 0, "The comparison of the tables", "Leave some out."

@@ -65,7 +65,7 @@ def bending_advice(entries: list[Entry], winner: Plan) -> str:
     how = "clearly" if any(clearly_beats(*pair) for pair in pairs) else "slightly"
     return (
         f" A metric that passes each column through a learned curve scored {how} higher. It cannot "
-        "be exported, so it is allowed only with bend=True or --bend."
+        "be exported, so it is allowed only with bend=True."
     )
 
 

@@ -275,7 +275,7 @@ class SearchAdapter(Learner):
         encoder = TextEncoder(self.encoder) if is_name else clone(self.encoder)
         if documents is None and encoder.model is None:
             raise ValueError(
-                "The documents are vectors, so encoder must be the name of their model, or the "
+                "The documents are vectors, so encoder= must be the name of their model, or the "
                 "fitted TextEncoder that made them."
             )
         return encoder.fit(documents or ["a text"])
@@ -286,7 +286,7 @@ class SearchAdapter(Learner):
         if self.encoder_ is None:
             raise ValueError(
                 f"The {side} are text, but the adapter was fitted on vectors. Embed them with the "
-                "same model, or name that model with encoder= or --encoder in the fit."
+                "same model, or fit again and name that model with encoder=."
             )
         return getattr(self.encoder_, f"transform_{side}")(texts)
 

@@ -91,8 +91,7 @@ class Selection:
         elif verdicts[1].outcome == "harmed" and not self.new_documents and not self.n_components:
             reason += (
                 f" It does worse than plain {self._plain.name} on documents that no training query "
-                "was linked to. If the collection keeps changing, pass new_documents=True or "
-                "--new-documents."
+                "was linked to. If the collection keeps changing, pass new_documents=True."
             )
         self.budget.show(f"Fitting on {len(rows)} queries: {winner.name}")
         return Choice(
