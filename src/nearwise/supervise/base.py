@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from nearwise.core.hints import Estimator, SupervisionLike
+from nearwise.core.hints import Estimator, Shaped, SupervisionLike
 from nearwise.core.rows import Rows, as_pandas, in_memory
 from nearwise.supervise import values
 from nearwise.supervise.row_info import RowInfo
@@ -20,12 +20,13 @@ if TYPE_CHECKING:
     from nearwise.supervise.validation import Validation
 
 Converted = TypeVar("Converted", bound="Supervision")
+Held = TypeVar("Held", bound=Shaped)  # rows, in whatever way they are held
 
 Gaps = Callable[[np.ndarray], np.ndarray]
 """(m, 2) pairs of rows -> for each, a number that rises as its rows grow less alike."""
 
 Nearest = Callable[[np.ndarray, int], np.ndarray]
-"""Some rows and k -> for each of them, the places among them of its k nearest others."""
+"""Some rows and k -> for each of them, the positions among them of its k nearest others."""
 
 
 class Supervision:
@@ -186,11 +187,28 @@ class Supervision:
         self._refuse("class labels, Pairs, Triplets or Quadruplets")
 
     def tuples(self, rng: np.random.RandomState) -> Tuples:
-        """Pairs of both kinds, or else comparisons."""
+        """Return judgements for a learner that takes both pairs and comparisons.
+
+        Parameters
+        ----------
+        rng : numpy.random.RandomState
+            The source of randomness, if they must be drawn.
+
+        Returns
+        -------
+        Pairs or Quadruplets
+            The pairs if those were given, and otherwise the `comparisons`.
+        """
         return self.comparisons(rng)
 
     def constraints(self) -> Pairs:
-        """Pairs from which all else that is known follows, for clustering."""
+        """Return must-link and cannot-link pairs, or raise a `ValueError` if none are known.
+
+        Returns
+        -------
+        Pairs
+            Pairs from which all else that is known follows. None is drawn at random.
+        """
         self._refuse("class labels, Pairs or Chunks")
 
     def _refuse(self, takes: str) -> NoReturn:
@@ -200,6 +218,18 @@ class Supervision:
         )
 
     def passed_to(self, converted: Converted) -> Converted:
+        """Make the errors of a conversion of this supervision name the same learner.
+
+        Parameters
+        ----------
+        converted : Supervision
+            The result of the conversion.
+
+        Returns
+        -------
+        Supervision
+            The same object, `converted`.
+        """
         converted._asker = self._asker
         return converted
 
@@ -209,31 +239,79 @@ class Supervision:
 
     @property
     def row_values(self) -> np.ndarray | None:
-        """If it holds a value for each row: the class numbers, or a matrix of targets."""
+        """The class numbers, or a matrix of real targets, or None if there are neither."""
         return None
 
     @property
     def class_names(self) -> np.ndarray | None:
-        """The user's name for each class number."""
+        """The name in `y` of each class number, or None if the rows have no classes."""
         return None
 
     @property
     def is_known(self) -> np.ndarray:
-        """Which rows a fit can use."""
+        """Whether a fit can use each row. It cannot use one that lacks its label or target."""
         return np.ones(self.n_rows, bool)
 
-    def as_y(self) -> Any:
-        """In the form that any scikit-learn estimator takes, if there is one."""
+    def as_y(self) -> SupervisionLike:
+        """Return the supervision in a form to pass to any scikit-learn estimator.
+
+        Returns
+        -------
+        ndarray or Supervision
+            The class numbers or the real targets. Any other kind has no plain form, and gives
+            itself.
+        """
         return self
 
-    def usable(self, X: Rows) -> tuple[Rows, Self]:
-        """Leave out what teaches nothing, and refuse what leaves nothing to learn."""
+    def usable(self, X: Held) -> tuple[Held, Self]:
+        """Leave out what teaches nothing, and raise a `ValueError` if that leaves too little.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The checked rows.
+
+        Returns
+        -------
+        X : array-like
+            The rows that a fit can use. Labelled rows are sorted by class, unless they are in
+            blocks.
+        y : Supervision
+            Their supervision, without judgements that weigh 0 or that no metric could affect.
+        """
         return X, self
 
     def agreement(self, gaps: Gaps, nearest: Nearest) -> float:
-        """How well a metric agrees with it, for an estimator's `score`."""
+        """Measure how well a metric agrees with the supervision, as a learner's `score` does.
+
+        Parameters
+        ----------
+        gaps : callable
+            A function from an array of pairs of row numbers to their distances.
+        nearest : callable
+            A function from some row numbers and k to the positions, among those, of each one's k
+            nearest others.
+
+        Returns
+        -------
+        float
+            The score, where higher is better.
+        """
         raise NotImplementedError
 
     def validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
-        """How it is split, and scored on held-out rows."""
+        """Return the rules by which this kind of supervision is held out and scored.
+
+        Parameters
+        ----------
+        info : RowInfo
+            The rows' groups, times and weights, and which of them are copies.
+        rng : numpy.random.RandomState
+            The source of randomness, if the judgements to score must be drawn.
+
+        Returns
+        -------
+        Validation
+            The splits and the measure that `AutoMetric` and `evaluate` use.
+        """
         raise NotImplementedError

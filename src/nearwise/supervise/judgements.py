@@ -14,7 +14,7 @@ from nearwise.core.rows import Rows
 from nearwise.engine.hashes import equal_rows
 from nearwise.engine.interface import EdgeList, PairEdges
 from nearwise.supervise import validation
-from nearwise.supervise.base import Gaps, Nearest, Supervision
+from nearwise.supervise.base import Gaps, Held, Nearest, Supervision
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.validation import N_FOLDS, HeldOutRows, Scores, Split, Validation
 
@@ -94,12 +94,23 @@ class Tuples(Supervision):
         return vars(part) | {"index": new_numbers[part.index], "n_rows": len(rows)}
 
     def subset(self, kept: np.ndarray | slice) -> Self:
+        """Return some of the judgements, with the rows numbered as before.
+
+        Parameters
+        ----------
+        kept : ndarray or slice
+            The judgements to keep, as a mask, their numbers or a slice.
+
+        Returns
+        -------
+        Pairs, Triplets or Quadruplets
+            Those judgements, as an object of the same class.
+        """
         part = copy.copy(self)
         part.index, part.weights = self.index[kept], self.weights[kept]
         return part
 
-    def usable(self, X: Rows) -> tuple[Rows, Self]:
-        """Leave out what has no weight, and what no metric could meet or fail to meet."""
+    def usable(self, X: Held) -> tuple[Held, Self]:
         equal = equal_rows(X, self.index[:, self._far_ends]) & (self.weights > 0)
         if len(impossible := np.flatnonzero(equal & self.wants_apart)):
             more = f" and {len(impossible) - 1} more" if len(impossible) > 1 else ""
@@ -112,9 +123,11 @@ class Tuples(Supervision):
 
     @property
     def wants_apart(self) -> np.ndarray:
+        """Whether each judgement asks for two rows to be far apart."""
         return np.ones(len(self.index), bool)
 
     def require_some(self) -> None:
+        """Raise a `ValueError` if there are no judgements."""
         if not len(self.index):
             raise ValueError(
                 f"{self._asker} got no {self._noun} with a weight above 0 and rows that differ."

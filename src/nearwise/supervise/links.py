@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise.core.hints import ColumnLike, MatrixLike, TableLike
-from nearwise.supervise.base import Supervision
+from nearwise.supervise.base import Gaps, Nearest, Supervision
 from nearwise.supervise.judgements import read_stands_for, whole_numbers
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.validation import Validation
@@ -115,7 +115,13 @@ class Links(Supervision):
         return {"index": index, "itself": self.itself[rows], **kept}
 
     def relevance(self) -> sparse.csr_array:
-        """The grades above 0, with a line for each row of X."""
+        """Return the grades above 0 as a matrix.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (n_rows, len(to))
+            The highest grade that was given to each link.
+        """
         kept = np.flatnonzero(self.grades > 0)
         kept = kept[np.argsort(-self.grades[kept], kind="stable")]
         kept = kept[np.unique(self.index[kept] @ np.array([self.n_to, 1]), return_index=True)[1]]
@@ -131,7 +137,7 @@ class Links(Supervision):
             self._refuse("supervision within one collection")
         return Validation(self, info)
 
-    def agreement(self, gaps: Any, nearest: Any) -> float:
+    def agreement(self, gaps: Gaps, nearest: Nearest) -> float:
         self._refuse("supervision within one collection")
 
     def __repr__(self) -> str:

@@ -135,6 +135,13 @@ class Pairs(Tuples):
         return self.subset(self.weights > 0)
 
     def of_both_kinds(self) -> Self:
+        """Raise a `ValueError` unless there are both similar and dissimilar pairs.
+
+        Returns
+        -------
+        Pairs
+            The same pairs.
+        """
         similar, dissimilar = self.similar.sum(), (~self.similar).sum()
         if not (similar and dissimilar):
             raise ValueError(

@@ -74,6 +74,18 @@ class TrainingSet:
         return pairs if pairs is self.y else pairs.subset(~equal_rows(self.X, pairs.index))
 
     def take(self, rows: np.ndarray) -> TrainingSet:
+        """Return the data of some of the rows.
+
+        Parameters
+        ----------
+        rows : ndarray
+            The numbers of the rows to keep, or a mask.
+
+        Returns
+        -------
+        TrainingSet
+            Those rows and their supervision. The classes that remain are numbered afresh.
+        """
         y = self.y[rows]
         if y.labels is not None:  # Some classes may be gone.
             y.labels = np.unique(y.labels, return_inverse=True)[1]
