@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 import numpy as np
 
 from nearwise.core.hints import Estimator, Shaped, SupervisionLike
-from nearwise.core.rows import Rows, as_pandas, in_memory
+from nearwise.core.rows import as_pandas, in_memory
 from nearwise.supervise import values
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.task import guess_task

@@ -10,7 +10,6 @@ import numpy as np
 
 from nearwise.core.hints import ColumnLike, MatrixLike
 from nearwise.core.notices import warn
-from nearwise.core.rows import Rows
 from nearwise.engine.hashes import equal_rows
 from nearwise.engine.interface import EdgeList, PairEdges
 from nearwise.supervise import validation
