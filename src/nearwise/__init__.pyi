@@ -17,6 +17,7 @@ from nearwise.jobs.metric.evaluation import evaluate as evaluate
 from nearwise.jobs.metric.explanation import column_weights as column_weights
 from nearwise.jobs.metric.explanation import explain as explain
 from nearwise.jobs.metric.importance import column_importance as column_importance
+from nearwise.jobs.metric.prediction import predict_by_neighbors as predict_by_neighbors
 from nearwise.jobs.predict.classifier import AutoClassifier as AutoClassifier
 from nearwise.jobs.predict.regressor import AutoRegressor as AutoRegressor
 from nearwise.jobs.search.adapter import SearchAdapter as SearchAdapter
@@ -121,6 +122,7 @@ __all__ = [
     "explain",
     "export",
     "load",
+    "predict_by_neighbors",
     "read_table",
     "retrieval_scores",
     "save",

@@ -8,10 +8,10 @@ from nearwise.cli.arguments.learning import Fit
 from nearwise.cli.methods import learner_for
 from nearwise.cli.model_input import note_imputed
 from nearwise.cli.output import check_output, print_json, refuse, verdict_facts
+from nearwise.cli.predict import file_digest
 from nearwise.cli.saved_models import save_model
 from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
 from nearwise.cli.terminal import printable
-from nearwise.cli.training_file import file_digest
 from nearwise.cli.whole_table import whole_table
 from nearwise.core import clock
 from nearwise.io.read.collection_files import Columns, has_questions_and_answers

@@ -1,16 +1,26 @@
+"""`predict`: the answers of a predictor, or of a metric's nearest rows."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from nearwise.cli import model_input
+import nearwise as nw
 from nearwise.cli.arguments.using import Predict
-from nearwise.cli.model_input import ModelInput
+from nearwise.cli.model_input import ModelInput, as_metric_or_predictor, read_for, source_of
 from nearwise.cli.output import check_table_output, emit, refuse_flags
-from nearwise.cli.predictions import Evidence, Request, by_neighbours, by_predictor
 from nearwise.cli.saved_models import load_model
+from nearwise.cli.training_input import read_task
 from nearwise.core.notices import warn
 from nearwise.io.writing import table_format
+from nearwise.jobs.metric.prediction import are_out_of_range
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.judge.far_rows import far_notice
+from nearwise.use.predictions import Predictions
+
+_SHOWN_ROWS = 3  # Each adds three columns to the result.
 
 
 def predict(args: Predict) -> None:
@@ -19,51 +29,144 @@ def predict(args: Predict) -> None:
         raise ValueError(
             f"--interval is a share between 0 and 1, such as 0.9, not {args.interval:g}."
         )
-    if is_predictor := isinstance(fitted := load_model(args.model), Predictor):
-        refuse_flags("A predictor", target=args.target and model_input.source_of(fitted))
+    model = as_metric_or_predictor(load_model(args.model), args.model)
+    if is_predictor := isinstance(model, Predictor):
+        refuse_flags("A predictor", target=args.target and source_of(model))
         if args.k and not args.explain:
             raise ValueError("A predictor chooses its own neighbours, so -k needs --explain.")
-    else:
-        fitted = model_input.as_metric(fitted, args.model)
-    rows = None
-    if args.explain or not is_predictor:
-        if args.data is None:
-            raise ValueError(
-                "This model needs the known rows. Name their file after it, as in 'nearwise "
-                "predict MODEL DATA --query FILE'."
-            )
-        rows = model_input.read_for(fitted, args.data, args.reading, args.id_column, args.target)
-    queries = model_input.read_for(fitted, args.query, args.reading)
-    request = Request(args.k, args.interval, args.explain)
+    rows = _known_rows(model, args) if args.explain or not is_predictor else None
+    queries = read_for(model, args.query, args.reading)
     if rows is None or is_predictor:
-        found = by_predictor(fitted, rows, queries, request)
+        k = (args.k or _SHOWN_ROWS) if args.explain else None
+        found = model.predict_details(queries.X, coverage=args.interval, k=k)
     else:
-        found = by_neighbours(fitted, rows, queries, request, is_own_target=not args.target)
-
-    names = [queries.name(row) for row in range(len(queries.X))]
-    table = pd.DataFrame({"query": names, **found.columns})
-    if args.output and table_format(args.output) == ".npy" and not found.is_real:
+        found = _by_neighbours(model, rows, queries, args)
+    if args.output and table_format(args.output) == ".npy" and not _are_numbers(found):
         raise ValueError(
             f"{args.output} cannot hold the names of classes. Use .csv, .tsv or .parquet."
         )
-    if found.is_far.any():
-        warn(far_notice(table["query"][found.is_far].tolist(), len(table)))
+
+    table = pd.DataFrame({"query": [*map(queries.name, range(len(queries.X)))]})
+    if rows is not None and found.prediction.ndim > 1:
+        table[[f"predicted {name}" for name in rows.targets]] = found.prediction
+    else:
+        table["prediction"] = found.prediction
+    if found.probability is not None:
+        table["probability" if is_predictor else "agreement"] = found.probability
+    if found.interval is not None:
+        table[["low", "high"]] = found.interval
+    if far := table["query"][found.is_far].tolist():
+        warn(far_notice(far, len(table)))
     if is_predictor or args.interval or args.explain:
         table["far"] = found.is_far
-    if rows is not None and found.evidence is not None:
-        table = pd.concat([table, _evidence_columns(found.evidence, rows)], axis=1)
+    if rows is not None and args.explain:
+        table = pd.concat([table, _evidence_columns(found, rows)], axis=1)
     emit(table, args.output, args.as_json)
 
 
-def _evidence_columns(evidence: Evidence, rows: ModelInput) -> pd.DataFrame:
+def _are_numbers(found: Predictions) -> bool:
+    return found.probability is None and found.prediction.dtype.kind == "f"
+
+
+def _known_rows(model: Any, args: Predict) -> ModelInput:
+    if args.data is None:
+        raise ValueError(
+            "This model needs the known rows. Name their file after it, as in 'nearwise "
+            "predict MODEL DATA --query FILE'."
+        )
+    rows = read_for(model, args.data, args.reading, args.id_column, args.target)
+    if not isinstance(model, Predictor) and not rows.targets:
+        raise ValueError(
+            f"{args.data} lacks the column to predict. Add it, or name one with --target COL."
+        )
+    if isinstance(model, Predictor) and not is_training_file(model, rows):
+        raise ValueError(
+            f"The model was not fitted on {args.data} as it is now, so those rows cannot explain "
+            "its predictions. Give the file that it was fitted on, or fit again."
+        )
+    return rows
+
+
+def _by_neighbours(
+    metric: Any, rows: ModelInput, queries: ModelInput, args: Predict
+) -> Predictions:
+    table, first = rows.table, rows.targets[0]
+    labels = table.labels(first, keep_case=source_of(metric).get("keep_case", False))
+    if not args.target and isinstance(metric, nw.AutoMetric):
+        task = "real" if metric.task_ == "real" else "classes"
+    else:
+        task = "real" if len(rows.targets) > 1 else read_task(table, first, rows.X)
+    if args.interval and args.target and task == "real":
+        raise ValueError(
+            "The intervals were measured for the model's own target. Leave out --target."
+        )
+    if task == "real":
+        y = table.values(rows.targets, allow_text=False).squeeze(axis=1)
+    else:
+        y = table.spelled(first, labels)
+    # A learner's own rule names no rows, and the intervals were not measured on it.
+    if hasattr(metric, "predict") and not (args.target or args.k or args.interval or args.explain):
+        guesses = metric.predict(queries.X).reshape(-1, *y.shape[1:])
+        if task == "classes":
+            written = dict(zip(labels, y, strict=True))
+            guesses = np.array([written.get(label, label) for label in guesses.tolist()], object)
+        return Predictions(guesses, is_far=are_out_of_range(metric, rows.X, queries.X))
+    return nw.predict_by_neighbors(
+        metric, rows.X, y, queries.X, k=args.k, coverage=args.interval, task=task
+    )
+
+
+def _evidence_columns(found: Predictions, known: ModelInput) -> pd.DataFrame:
     """Each row's name, its target as the file has it, and its weight."""
+    assert found.rows is not None
+    assert found.weights is not None
     columns: dict[str, object] = {}
-    for rank, (found, weights) in enumerate(
-        zip(evidence.rows.T, evidence.weights.T, strict=True), 1
-    ):
-        columns[f"row {rank}"] = [*map(rows.name, found)]
-        for name in rows.targets:
-            key = f"{name} {rank}" if rows.targets[1:] else f"target {rank}"
-            columns[key] = rows.table.text(name).to_numpy()[found]
+    for rank, (rows, weights) in enumerate(zip(found.rows.T, found.weights.T, strict=True), 1):
+        columns[f"row {rank}"] = [*map(known.name, rows)]
+        for name in known.targets:
+            key = f"{name} {rank}" if known.targets[1:] else f"target {rank}"
+            columns[key] = known.table.text(name).to_numpy()[rows]
         columns[f"weight {rank}"] = np.round(weights, 4)
     return pd.DataFrame(columns)
+
+
+def file_digest(path: Path) -> str | None:
+    """For a model's `source_`. A folder or a pipe has none."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_training_file(model: Predictor, rows: ModelInput) -> bool:
+    """The cells are compared too, since a model may have no digest, or a file be read otherwise."""
+    source = source_of(model)
+    if source.get("digest") and file_digest(rows.table.path) not in (source["digest"], None):
+        return False
+    # Any other column is shown only because the user asked for it.
+    own = source.get("targets")
+    if not rows.targets or (own and rows.table.find(own[0], by_position=False) != rows.targets[0]):
+        return model.was_fitted_on(rows.X)
+    return model.was_fitted_on(rows.X, _targets(model, rows))
+
+
+def _targets(model: Predictor, rows: ModelInput) -> pd.Series:
+    """Numbers, or the model's own classes. Anything else is missing."""
+    table, name = rows.table, rows.targets[0]
+    if not isinstance(model, nw.AutoClassifier):
+        return table.values([name], allow_text=False)[name]
+    classes = {label: label for label in model.classes_.tolist()}
+    written = {str(label).strip(): label for label in classes}
+    folded = {text.casefold(): label for text, label in written.items()}
+    labels = table.labels(name, keep_case=source_of(model).get("keep_case", False))
+    # From the strictest reading to the loosest, since a fit in Python may have had True or 1.0.
+    readings = [
+        (table.text(name), written),
+        (table.spelled(name, labels), written),
+        (labels, classes),
+        (table.text(name).str.casefold(), folded),
+    ]
+    found = np.full(len(table), None)
+    for cells, known in readings:
+        found = np.where(pd.isna(found), np.array([*map(known.get, cells)], object), found)
+    return pd.Series(found, dtype=object)

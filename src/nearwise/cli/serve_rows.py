@@ -11,8 +11,8 @@ from nearwise.cli import model_input
 from nearwise.cli import training_input as given
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.output import refuse
+from nearwise.cli.predict import is_training_file
 from nearwise.cli.terminal import note
-from nearwise.cli.training_file import is_training_file
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import UNSET
 from nearwise.io.read import images

@@ -57,6 +57,7 @@ PUBLIC = {
     "explain": "jobs.metric.explanation",
     "export": "io.export.metrics",
     "load": "io.model.file",
+    "predict_by_neighbors": "jobs.metric.prediction",
     "read_table": "io.read.read_table",
     "retrieval_scores": "use.retrieval",
     "save": "io.model.file",

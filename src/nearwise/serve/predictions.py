@@ -2,51 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nearwise.jobs.metric.auto_metric import AutoMetric
-from nearwise.judge.conformal import error_bound
+from nearwise.jobs.metric.prediction import held_out_errors
 from nearwise.serve.dataset import Fit, Ranking
 from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.rows import Rows
 from nearwise.serve.schemas import Evidence, Prediction, PredictQuery
-from nearwise.supervise.labels import CLASS_VOTERS
-from nearwise.supervise.targets import REAL_VOTERS
-from nearwise.supervise.values import vote
-
-_NO_INTERVAL = (
-    "The field coverage is for a target that is a number. For classes, the probability says how "
-    "sure a prediction is."
-)
+from nearwise.use.predictions import Predictions, by_voters, count_voters
 
 
 def by_predictor(
     can_explain: Callable[[], bool], inputs: Inputs, fit: Fit, asked: Asked, query: PredictQuery
 ) -> Prediction:
-    model, located = fit.model, fit.model._locate(asked.X, warns=False)
-    if model.task == "real":
-        result = Prediction(prediction=model._values(located)[0])
-        if query.coverage:
-            result.interval = tuple(model._intervals(located, query.coverage)[0].tolist())
-    elif query.coverage:
-        raise ValueError(_NO_INTERVAL)
-    else:
-        [chances] = model._chances(located)
-        result = Prediction(
-            prediction=str(model.classes_[chances.argmax()]), probability=max(chances)
+    if query.explain and not can_explain():
+        raise ValueError(
+            "The model was not fitted on these rows, so they cannot explain its predictions."
         )
-    result.far = bool(located.is_far[0])
-    if query.explain:
-        if not can_explain():
-            raise ValueError(
-                "The model was not fitted on these rows, so they cannot explain its predictions."
-            )
-        [rows], [weights] = model._evidence(located, min(query.k, model.n_rows_))
-        result.evidence = _evidence(inputs.rows, rows, weights)
-    return result
+    k = min(query.k, fit.model.n_rows_) if query.explain else None
+    found = fit.model.predict_details(asked.X, coverage=query.coverage, k=k)
+    return _answer(found, inputs.rows, explain=query.explain)
 
 
 @dataclass(frozen=True)
@@ -56,24 +33,11 @@ class ByNeighbours:
     """Floats or the names of classes, and missing where they are unknown."""
 
     def __call__(self, fit: Fit, asked: Asked, query: PredictQuery) -> Prediction:
-        is_real = self.targets.dtype.kind == "f"
-        usual = REAL_VOTERS if is_real else CLASS_VOTERS
-        k = query.k if "k" in query.model_fields_set else usual
-        voters = self._voters(fit.ranking, asked, k)
-        if is_real:
-            result = Prediction(prediction=(mean := self.targets.iloc[voters].mean()))
-            if query.coverage:
-                reach = error_bound(_held_out_errors(fit.model, k), query.coverage)
-                result.interval = mean - reach, mean + reach
-        elif query.coverage:
-            raise ValueError(_NO_INTERVAL)
-        else:
-            votes, names = pd.factorize(self.targets.iloc[voters])
-            [winner] = vote(votes[None])
-            result = Prediction(prediction=str(names[winner]), probability=np.mean(votes == winner))
-        if query.explain:
-            result.evidence = _evidence(self.rows, voters, np.full(len(voters), 1 / len(voters)))
-        return result
+        asked_k = query.k if "k" in query.model_fields_set else None
+        k = count_voters(asked_k, is_real=self.targets.dtype.kind == "f")
+        voters, errors = self._voters(fit.ranking, asked, k), held_out_errors(fit.model)
+        found = by_voters(self.targets.to_numpy(), voters[None], query.coverage, errors)
+        return _answer(found, self.rows, explain=query.explain)
 
     def _voters(self, ranking: Ranking, asked: Asked, k: int) -> np.ndarray:
         """The search goes deeper until it has `k` rows with a target, or has seen all."""
@@ -86,16 +50,16 @@ class ByNeighbours:
         return known[:k]
 
 
-def _held_out_errors(model: Any, k: int) -> np.ndarray:
-    errors = vars(model).get("errors_") if isinstance(model, AutoMetric) else None
-    if errors is None or k != REAL_VOTERS:
-        raise ValueError(
-            "An interval needs the errors that were measured when the model was tested. Serve a "
-            "model that was fitted on this target, with no answers, and leave out k."
-        )
-    return errors
-
-
-def _evidence(served: Rows, rows: np.ndarray, weights: np.ndarray) -> list[Evidence]:
-    shown = zip(served.shown(rows), weights.tolist(), strict=True)
-    return [Evidence(**dict(row), weight=weight) for row, weight in shown]
+def _answer(found: Predictions, served: Rows, *, explain: bool) -> Prediction:
+    if found.probability is None:
+        result = Prediction(prediction=found.prediction[0])
+    else:
+        result = Prediction(prediction=str(found.prediction[0]), probability=found.probability[0])
+    if found.interval is not None:
+        result.interval = tuple(found.interval[0].tolist())
+    if found.is_far is not None:
+        result.far = bool(found.is_far[0])
+    if explain and found.rows is not None and found.weights is not None:
+        shown = zip(served.shown(found.rows[0]), found.weights[0].tolist(), strict=True)
+        result.evidence = [Evidence(**dict(row), weight=weight) for row, weight in shown]
+    return result

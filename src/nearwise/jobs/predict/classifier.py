@@ -12,6 +12,7 @@ from nearwise.jobs.predict.predictor import Located, Predictor, documented
 from nearwise.jobs.predict.selection import HeldOut
 from nearwise.judge.folds import Folds
 from nearwise.supervise.base import Supervision
+from nearwise.use.predictions import NO_INTERVAL, Predictions
 
 _MOST_CLASSES = 2000
 
@@ -155,6 +156,12 @@ class AutoClassifier(ClassifierMixin, Predictor):
             The probabilities for each row, in the order of `classes_`.
         """
         return self._chances(self._locate(X))
+
+    def _predictions(self, located: Located, coverage: float | None) -> Predictions:
+        if coverage is not None:
+            raise ValueError(NO_INTERVAL)
+        chances = self._chances(located)
+        return Predictions(self.classes_[chances.argmax(axis=1)], chances.max(axis=1))
 
     def _chances(self, located: Located) -> np.ndarray:
         return probabilities(located.scores, self.class_shares_, self.calibration_)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.docstrings import documented_with
@@ -22,7 +22,6 @@ from nearwise.core.workers import Workers, spans, thread_limit
 from nearwise.encode.tables.as_given import Given
 from nearwise.encode.tables.bends import Bends
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
-from nearwise.encode.tables.passing import take_rows
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.engine.hashes import row_hashes
 from nearwise.jobs.predict import seen_rows
@@ -42,6 +41,7 @@ from nearwise.supervise.base import Supervision
 from nearwise.supervise.regressands import regressands
 from nearwise.supervise.validation import Split, Validation
 from nearwise.supervise.values import as_values
+from nearwise.use.predictions import Predictions
 
 _BLOCK_CELLS, _MOST_ASKED, _CHECKED_ROWS = 1 << 23, 256, 500
 _COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected, so it was flattened."
@@ -163,7 +163,10 @@ class Predictor(BaseEstimator):
         raise NotImplementedError
 
     def _as_numbers(self, targets: np.ndarray) -> np.ndarray:
-        return targets
+        return pd.Series(targets).to_numpy(float, na_value=np.nan)
+
+    def _predictions(self, located: Located, coverage: float | None) -> Predictions:
+        raise NotImplementedError
 
     def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
         """`y` as columns to predict, and the predictions of the same columns."""
@@ -218,26 +221,39 @@ class Predictor(BaseEstimator):
     def _checked_rows(self) -> np.ndarray:
         return self.rows_[::-1][:: 1 + len(self.rows_) // _CHECKED_ROWS]
 
-    def _was_fitted_on(self, X: Any) -> bool:
-        """Whether a sample of these rows is at the positions that `evidence` gives."""
-        if len(X) <= self.rows_[-1]:
+    def was_fitted_on(self, X: TableLike, y: ColumnLike | None = None) -> bool:
+        """Say whether these are still the training rows, at the positions that `evidence` gives.
+
+        Parameters
+        ----------
+        X : data frame, array-like or list of str
+            The rows to check. Only the columns that the model uses are compared.
+        y : array-like of shape (n_rows,) or None
+            Their targets, if those should be checked too.
+
+        Returns
+        -------
+        bool
+            False if a training row has changed or moved. A model from a file of format version 1
+            knows only a sample of its rows and targets.
+        """
+        check_is_fitted(self)
+        X = as_pandas(X)
+        if (len(X) if isinstance(X, list) else X.shape[0]) <= self.rows_[-1]:
             return False
-        found = row_hashes(self._encoded(take_rows(X, self._checked_rows)))
-        return np.allclose(found, self.checksums_, rtol=0, atol=1e-4 * np.ptp(self.checksums_))
-
-    def _has_seen_rows(self, X: Any) -> bool:
-        """Whether every training row is as it was. Format version 1 has only the sample."""
-        if self.seen_ is None:
-            return True
-        return seen_rows.are_same_rows(self.seen_, self._encoded(take_rows(X, self.rows_)))
-
-    def _has_seen_targets(self, targets: np.ndarray) -> bool:
-        """`targets` are numbers, as in `_truth`. Format version 1 has only the held-out ones."""
+        found = row_hashes(self._encoded(_safe_indexing(X, self._checked_rows)))
+        if not np.allclose(found, self.checksums_, rtol=0, atol=1e-4 * np.ptp(self.checksums_)):
+            return False
         if self.seen_ is None:
             rows, truth = self.held_out_["row"], self._as_numbers(self.held_out_["truth"])
-        else:
+        elif seen_rows.are_same_rows(self.seen_, self._encoded(_safe_indexing(X, self.rows_))):
             rows, truth = self.rows_, self.seen_["targets"]
-        return seen_rows.are_same_targets(truth, targets[rows])
+        else:
+            return False
+        if y is None:
+            return True
+        targets = self._as_numbers(as_values(as_pandas(y)).ravel())
+        return len(targets) > self.rows_[-1] and seen_rows.are_same_targets(truth, targets[rows])
 
     def _encoded(self, X: Any) -> Rows:
         if self.encoder_ is None:
@@ -327,6 +343,31 @@ class Predictor(BaseEstimator):
             The weight of each of those rows in the prediction.
         """
         return self._evidence(self._locate(X), k)
+
+    def predict_details(
+        self, X: TableLike, *, coverage: float | None = None, k: int | None = None
+    ) -> Predictions:
+        """Predict each row, with how sure that is and what it rests on, from one search.
+
+        Parameters
+        ----------
+        {X}
+        coverage : float or None
+            For a regressor, the fraction of the targets that the intervals should hold.
+        k : int or None
+            The number of training rows to give as evidence for each row.
+
+        Returns
+        -------
+        named tuple
+            Arrays with an entry for each row, or None where they were not asked for or do not
+            apply: the `prediction`, its `probability` or its `interval`, whether the row `is_far`,
+            and the `rows` and `weights` of its `evidence`. A far row gives no warning here.
+        """
+        located = self._locate(X, warns=False)
+        found = self._predictions(located, coverage)
+        rows, weights = (None, None) if k is None else self._evidence(located, k)
+        return found._replace(is_far=located.is_far, rows=rows, weights=weights)
 
     def _evidence(self, located: Located, k: int) -> tuple[np.ndarray, np.ndarray]:
         check("k", k, COUNT)

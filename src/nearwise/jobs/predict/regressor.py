@@ -10,6 +10,7 @@ from nearwise.jobs.predict.selection import HeldOut
 from nearwise.judge.conformal import error_bound, ordered_errors
 from nearwise.judge.folds import Folds
 from nearwise.supervise.base import Supervision
+from nearwise.use.predictions import Predictions
 
 
 @documented
@@ -126,6 +127,10 @@ class AutoRegressor(RegressorMixin, Predictor):
             The predicted number for each row.
         """
         return self._values(self._locate(X))
+
+    def _predictions(self, located: Located, coverage: float | None) -> Predictions:
+        interval = None if coverage is None else self._intervals(located, coverage)
+        return Predictions(self._values(located), interval=interval)
 
     def _values(self, located: Located) -> np.ndarray:
         return self.mean_ + self.spread_ * located.scores[:, 0]

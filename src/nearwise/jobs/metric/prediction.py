@@ -1,0 +1,107 @@
+"""Predictions from the nearest known rows, under any fitted metric."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing
+
+from nearwise.core.hints import ColumnLike, Estimator, TableLike
+from nearwise.core.parameters import check, one_of
+from nearwise.core.rows import as_pandas
+from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.jobs.metric.steps import first_encoder
+from nearwise.judge import far_rows
+from nearwise.learn.base import is_similarity
+from nearwise.supervise.base import Supervision
+from nearwise.supervise.task import guess_task
+from nearwise.use.index import Index
+from nearwise.use.predictions import Predictions, by_voters, count_voters
+
+
+def predict_by_neighbors(
+    metric: Estimator,
+    X: TableLike,
+    y: ColumnLike,
+    queries: TableLike,
+    *,
+    k: int | None = None,
+    coverage: float | None = None,
+    task: str = "auto",
+) -> Predictions:
+    """Predict each query's target from its nearest known rows, under a metric that you have.
+
+    A class is the commonest among those rows, and the nearest settles a tie. A number is their
+    mean. `AutoClassifier` and `AutoRegressor` are usually more accurate.
+
+    Parameters
+    ----------
+    metric : fitted estimator
+        A metric or a similarity, or a pipeline that ends in one.
+    X : array-like, data frame or list of str
+        The known rows, in any form that the metric takes.
+    y : array-like of shape (n_rows,) or (n_rows, n_targets)
+        Their classes or numbers. A row with None or NaN is left out.
+    queries : array-like, data frame or list of str
+        The rows to predict.
+    k : int or None
+        The number of neighbours. By default it is 3 for classes and 5 for numbers.
+    coverage : float or None
+        The fraction of the true numbers that the intervals should hold, such as 0.9. Their width
+        comes from the test rows of the fit, so the metric must be an `AutoMetric` that was fitted
+        on this same target, and `k` must keep its default.
+    task : {"auto", "classes", "real"}
+        What a `y` of numbers stands for. "auto" decides as `AutoMetric` does.
+
+    Returns
+    -------
+    named tuple
+        Arrays with an entry for each query, or None where they do not apply. `prediction` is the
+        class or the number, `probability` the share of the neighbours that have that class, and
+        `interval` the low and the high end. `is_far` marks the queries that are unlike all known
+        rows. `rows` holds the neighbours' positions in `X`, and `weights` their equal weights.
+
+    Examples
+    --------
+    >>> from nearwise import PCA, predict_by_neighbors
+    >>> X, y = [[0], [1], [2], [8], [9]], ["low", "low", None, "high", "high"]
+    >>> found = predict_by_neighbors(PCA().fit(X), X, y, [[7]])
+    >>> found.prediction.tolist(), found.rows.tolist()
+    (['high'], [[3, 4, 1]])
+    """
+    check("task", task, one_of("auto", "classes", "real"))
+    X, y, queries = map(as_pandas, (X, y, queries))
+    is_real = (guess_task(y, X) if task == "auto" else task) == "real"
+    n_rows = len(X) if isinstance(X, list) else X.shape[0]
+    given = Supervision.of(y, n_rows, metric, task="real" if is_real else "classes")
+    known, k = np.flatnonzero(given.is_known), count_voters(k, is_real=is_real)
+    if len(known) < k:
+        raise ValueError(f"Only {len(known)} row(s) have a target, which is fewer than k={k}.")
+    index = Index(metric).add(_safe_indexing(X, known))
+    distances, nearest = index.search(queries, k)
+    targets = given.targets() if is_real else given.classes()
+    found = by_voters(targets, known[nearest], coverage, held_out_errors(metric))
+    if not is_real:
+        found = found._replace(prediction=np.asarray(given.class_names)[found.prediction])
+    is_far = are_out_of_range(metric, X, queries)
+    if not is_similarity(metric):
+        relative = vars(metric).get("reach_", 0.0) if isinstance(metric, AutoMetric) else 0.0
+        is_far |= distances[:, 0] > far_rows.reach_among(index._vectors(), relative)
+    return found._replace(is_far=is_far)
+
+
+def held_out_errors(metric: Any) -> np.ndarray | None:
+    """An early model file may lack them."""
+    return vars(metric).get("errors_") if isinstance(metric, AutoMetric) else None
+
+
+def are_out_of_range(metric: Any, X: Any, queries: Any) -> np.ndarray:
+    """For each query, whether one of its numbers lies far outside those of the known rows."""
+    if (encoder := first_encoder(metric)) is not None:
+        X, queries = encoder.schema.numbers(X), encoder.schema.numbers(queries)
+    elif isinstance(X, pd.DataFrame) and isinstance(queries, pd.DataFrame):
+        queries = queries[X.columns]
+    known, new = np.asarray(X), np.asarray(queries)
+    if known.ndim != 2 or known.dtype.kind not in "fiu":  # Texts and sparse rows have no range.
+        return np.zeros(len(new) if new.ndim else queries.shape[0], bool)
+    return far_rows.are_outside(new, far_rows.usual_range(known))
