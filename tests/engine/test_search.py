@@ -7,7 +7,7 @@ import nearwise as nw
 import plain
 from conftest import require_device
 from nearwise.engine import edge_lists
-from nearwise.engine.cpu import copies, sketch
+from nearwise.engine.cpu import sketch
 from nearwise.engine.lookup import Lookup
 
 
@@ -58,7 +58,7 @@ def test_a_search_among_mostly_equal_rows_is_exact(k):
     X, _, kinds = mostly_equal_rows()
     lookup = Lookup(X, None)
     assert_array_equal(lookup.nearest(X, k)[1], np.argsort(cdist(X, X), kind="stable")[:, :k])
-    halves = copies.first_copies(lookup._points, lookup._earlier, k).halves[:900]
+    halves = sketch.first_copies(lookup._points, lookup._earlier, k).halves[:900]
     assert np.isfinite(halves).sum() == (kinds == 3).sum() + np.bincount(kinds)[:3].clip(0, k).sum()
 
 

@@ -12,7 +12,7 @@ from nearwise.learn.losses.margin import MarginLoss
 from nearwise.learn.losses.margin_arrays import margin_loss
 
 torch = pytest.importorskip("torch")
-from nearwise.engine.torch import search, sketches  # noqa: E402
+from nearwise.engine.torch import search  # noqa: E402
 
 N = 700
 KINDS = {
@@ -27,7 +27,7 @@ KINDS = {
 
 @pytest.fixture(params=KINDS)
 def hard_rows(request, monkeypatch):
-    monkeypatch.setattr(sketches, "tile_cells", lambda _: 1 << 16)
+    monkeypatch.setattr(search, "tile_cells", lambda _: 1 << 16)
     monkeypatch.setattr(search, "_TIER_ROWS", 200)
     monkeypatch.setattr(search, "_TIER_WORK", 1)
     return KINDS[request.param](np.random.default_rng(0).normal(size=(N, 5)))

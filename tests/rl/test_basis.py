@@ -6,7 +6,7 @@ from scipy.linalg import subspace_angles
 from scipy.stats import ortho_group
 
 from nearwise.rl import BellmanBasis
-from nearwise.rl.lstd import lstd
+from nearwise.rl.basis import lstd
 from nearwise.rl.projections import refined
 
 N = 12

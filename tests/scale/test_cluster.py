@@ -261,7 +261,7 @@ def test_records_are_compared_on_the_cluster_with_the_same_result(client, monkey
     with distributed.get_task_stream() as tasks:
         spread = nw.Matcher().fit(left, to=right).match(left, to=right)
     assert len(tasks.data) >= 6
-    monkeypatch.setattr("nearwise.jobs.match.sharing.current_client", lambda: None)
+    monkeypatch.setattr("nearwise.engine.blocks.runners.current_client", lambda: None)
     pd.testing.assert_frame_equal(spread, nw.Matcher().fit(left, to=right).match(left, to=right))
 
 

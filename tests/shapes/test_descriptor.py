@@ -8,8 +8,7 @@ from scipy.stats import ortho_group
 import nearwise as nw
 from bodies import troupe, tube
 from nearwise.shapes import SpectralDescriptor, read_mesh, survey
-from nearwise.shapes.signatures import band_means, heat_decay
-from nearwise.shapes.spectrum import operators
+from nearwise.shapes.spectrum import band_means, heat_decay, operators
 
 V, F = tube()
 

@@ -28,8 +28,7 @@ class Lookup:
     """Rows made ready for many searches."""
 
     def __init__(self, E: np.ndarray, n_jobs: int | None) -> None:
-        from nearwise.engine.cpu.copies import earlier_copies
-        from nearwise.engine.cpu.sketch import Frame, as_padded
+        from nearwise.engine.cpu.sketch import Frame, as_padded, earlier_copies
 
         check_spread(E)
         self._frame, self._n_jobs = Frame.around(E), n_jobs
@@ -41,9 +40,8 @@ class Lookup:
         self, queries: np.ndarray, k: int, bounds: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `nearest_to`, but the distances are not squared."""
-        from nearwise.engine.cpu.copies import first_copies
         from nearwise.engine.cpu.search import nearest_to
-        from nearwise.engine.cpu.sketch import as_padded
+        from nearwise.engine.cpu.sketch import as_padded, first_copies
 
         with Workers(self._n_jobs) as workers:
             points = self._frame.points(as_padded(queries), workers)

@@ -22,9 +22,14 @@ from nearwise.core.rows import check_rows, densified, random_stream
 from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.metrics.closed_form.pca import PCA
-from nearwise.rl.lstd import lstd
-from nearwise.rl.partitions import Partition, cells_of, count_cells, cut_into_cells, evidence_for
-from nearwise.rl.projections import learn_projection
+from nearwise.rl.projections import (
+    Partition,
+    cells_of,
+    count_cells,
+    cut_into_cells,
+    evidence_for,
+    learn_projection,
+)
 
 _HELD_SHARE, _EVIDENCE = 0.25, 2.0  # The second is in standard errors.
 _ROWS_PER_CELL, _RETRIES = 40, 12
@@ -308,3 +313,14 @@ class BellmanBasis(Learner):
             The expected discounted sum of rewards from each state.
         """
         return self._features_of(states) @ self.coef_
+
+
+def lstd(features: Any, discounted_next: Any, rewards: np.ndarray, ridge: float) -> np.ndarray:
+    """The weights whose Bellman errors have no part along any feature. Both matrices are sparse.
+
+    This is least-squares temporal difference learning (Bradtke and Barto 1996).
+    The ridge spares the first feature, the constant, so that a shift of all values costs nothing.
+    """
+    system = sparse.csr_array(features.T @ (features - discounted_next)).toarray()
+    system[np.diag_indices_from(system)] += np.r_[0, np.full(len(system) - 1, ridge)]
+    return np.linalg.lstsq(system, features.T @ rewards, rcond=1e-13)[0]

@@ -16,7 +16,7 @@ from nearwise.core.parameters import COUNT, FINITE, Rule, check_parameters, one_
 from nearwise.core.registry import estimator
 from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
-from nearwise.shapes.signatures import SIGNATURES, USUAL_AREA, band_means
+from nearwise.shapes.spectrum import SIGNATURES, USUAL_AREA, band_means
 from nearwise.shapes.survey import MeshLike, Survey, each, is_path
 
 _ANOTHER_UNIT = 30  # in area, so about 5.5 in length

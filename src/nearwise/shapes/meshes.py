@@ -10,8 +10,7 @@ from scipy.spatial import KDTree
 from nearwise.core import extras
 from nearwise.core.hints import FilePath
 from nearwise.core.memory import require_memory
-from nearwise.shapes.plain_files import off_as_ply, plain_obj, plain_ply
-from nearwise.shapes.polygons import concave_cuts
+from nearwise.shapes.plain_files import concave_cuts, off_as_ply, plain_obj, plain_ply
 from nearwise.supervise.sampling import linked_groups
 
 Mesh = tuple[np.ndarray, np.ndarray]

@@ -6,12 +6,13 @@ all faces of a binary PLY to be like the first, and accepts text files that are 
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from nearwise.shapes.polygons import concave_cuts
+from nearwise.core import extras
 
 _CUT_SHORT = "it is cut short, or its counts are wrong"
 _PLY_TYPES = {
@@ -180,3 +181,35 @@ def _unpacked(body: bytes, elements: list[_Element], order: str) -> Iterator[str
             yield " ".join(map(str, row))
     if body[place:].strip():
         raise ValueError("it holds more than its counts say")
+
+
+def concave_cuts(vertices: np.ndarray, polygons: Sequence[Any]) -> dict[int, np.ndarray]:
+    """For each flat polygon that a fan gets wrong, triangles of its corners, counted from 0.
+
+    The usual fan of triangles from one corner would reach outside a concave face.
+    """
+    sizes, cuts = np.fromiter(map(len, polygons), int), {}
+    for size in np.unique(sizes[sizes > 3]):
+        numbers = np.flatnonzero(sizes == size)
+        corners = np.array([polygons[number] for number in numbers.tolist()], np.intp)
+        if corners.min() < 0 or corners.max() >= len(vertices):
+            raise ValueError("a face names a vertex that the file does not have")
+        spokes = vertices[corners] - vertices[corners[:, :1]]
+        fans = np.cross(spokes[:, 1:-1], spokes[:, 2:])
+        normals = fans.sum(axis=1)
+        areas = np.linalg.norm(normals, axis=1)
+        folds = -np.einsum("pcx,px->pc", fans, normals).min(axis=1)
+        warps = np.ptp(np.einsum("pcx,px->pc", spokes, normals), axis=1) * np.sqrt(areas)
+        # A warped polygon has no one right way to be cut, so it keeps its fan.
+        is_flat = (warps < 0.05 * areas**2) & (warps < 0.1 * folds)
+        for place in np.flatnonzero(is_flat & (folds > 1e-5 * areas**2)):
+            cuts[int(numbers[place])] = _ears(spokes[place], normals[place])
+    return cuts
+
+
+def _ears(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    earcut = extras.require("mapbox_earcut", "shapes").triangulate_float64
+    outline = np.ascontiguousarray(np.delete(points, np.abs(normal).argmax(), axis=1))
+    triangles = earcut(outline, np.array([len(outline)], np.uint32)).reshape(-1, 3).astype(int)
+    a, b, c = points[triangles.T]
+    return triangles if np.cross(b - a, c - a).sum(axis=0) @ normal > 0 else triangles[:, ::-1]

@@ -16,18 +16,9 @@ from nearwise.jobs.match.answers import NO_ANSWERS, Answers, known_from
 from nearwise.jobs.match.candidates import Candidates
 from nearwise.jobs.match.columns import as_table, find_columns
 from nearwise.jobs.match.entities import average_linkage, one_partner_each
-from nearwise.jobs.match.frequencies import with_frequencies
 from nearwise.jobs.match.records import records_of
-from nearwise.jobs.match.sheets import read_sheet
-from nearwise.jobs.match.similarities import (
-    EQUAL,
-    NEAR,
-    NEAREST,
-    ONE_SLIP,
-    SIMILAR,
-    UNLIKE,
-    compare,
-)
+from nearwise.jobs.match.sheets import read_sheet, with_frequencies
+from nearwise.jobs.match.similarities import Level, compare
 from nearwise.jobs.match.verdict import Tally, entity_f1, judge_tallies
 
 
@@ -83,15 +74,15 @@ def test_common_values_find_each_other_together(monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "first", "second", "level"),
     [
-        ("name", "José  MÜLLER-Østby", "muller-ostby, jose", EQUAL),
-        ("name", "北京大学", "北京大学。", EQUAL),
-        ("name", "Martha", "Marhta", ONE_SLIP),
-        ("code", "KTC-D320", "ktc d320", EQUAL),
-        ("code", "00501", 501.0, EQUAL),
-        ("number", "$1,299.50", 1299.5, EQUAL),
-        ("date", "25/03/1971", 19710325, EQUAL),
-        ("date", "March 25, 1971", pd.Timestamp("1971-03-25"), EQUAL),
-        ("date", "1971-03-11", "1971-11-03", ONE_SLIP),
+        ("name", "José  MÜLLER-Østby", "muller-ostby, jose", Level.EQUAL),
+        ("name", "北京大学", "北京大学。", Level.EQUAL),
+        ("name", "Martha", "Marhta", Level.ONE_SLIP),
+        ("code", "KTC-D320", "ktc d320", Level.EQUAL),
+        ("code", "00501", 501.0, Level.EQUAL),
+        ("number", "$1,299.50", 1299.5, Level.EQUAL),
+        ("date", "25/03/1971", 19710325, Level.EQUAL),
+        ("date", "March 25, 1971", pd.Timestamp("1971-03-25"), Level.EQUAL),
+        ("date", "1971-03-11", "1971-11-03", Level.ONE_SLIP),
         ("name", "N/A", "N/A", 0),
         ("name", "unknown", "Unknown", 0),
     ],
@@ -196,12 +187,12 @@ def levels_with_the_first(values):
 
 def test_lists_are_compared_by_their_items():
     lists = ["oak; elm; ash; yew; fir", "fir; oak; ash; yew; elm", "box; bay; yew", "may; fig"]
-    assert levels_with_the_first(lists) == [EQUAL, SIMILAR, UNLIKE]
+    assert levels_with_the_first(lists) == [Level.EQUAL, Level.SIMILAR, Level.UNLIKE]
 
 
 def test_coordinates_are_compared_by_the_distance_between_them():
     points = ["51.9999, 4.9999", "52.0002, 5.0003", "52.0441, 5.0372", "-33.8688, 151.2093"]
-    assert levels_with_the_first(points) == [NEAREST, NEAR, UNLIKE]
+    assert levels_with_the_first(points) == [Level.NEAREST, Level.NEAR, Level.UNLIKE]
 
 
 def test_the_verdict_has_the_usual_measures_and_intervals_that_cover():

@@ -1,22 +1,29 @@
 """Where the work on blocks of rows is done: on this machine's threads, or on a Dask cluster."""
 
 import itertools
+import os
 import sys
+import tempfile
 import time
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import call
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from nearwise.core.devices import is_lazy
 from nearwise.core.notices import warn
-from nearwise.core.workers import Workers
-from nearwise.engine.blocks.on_disk import put_on_disk
+from nearwise.core.workers import Workers, spans
 
 _PATIENCE = 120  # seconds
 # Dask spills at 0.6 of a worker's limit. Its libraries and a fit's own copies need the rest.
 _MEMORY_SHARE = 0.2
+_ITEMS_PER_BLOCK = (
+    8192  # enough to hide the cost of a task, and few enough to keep its arrays small
+)
 _UNORDERED = "diskshuffle", "p2pshuffle", "hashjoinp2p"  # Dask's names for such tasks
 
 
@@ -209,6 +216,22 @@ def current_client() -> Any:
         return None
 
 
+def map_blocks(
+    function: Callable[[np.ndarray], np.ndarray], items: np.ndarray, size: int = _ITEMS_PER_BLOCK
+) -> np.ndarray:
+    """Join `function` of each block of `items`, on the current Dask cluster or else on threads.
+
+    A worker is sent `function` only once, so it may hold large arguments.
+    """
+    blocks = [items[span] for span in spans(len(items), size)] or [items]
+    if (client := current_client()) is None:
+        with Workers(None) as workers:
+            return np.concatenate(workers.map(function, blocks))
+    cluster = Cluster(client)
+    (handle,) = client.scatter([function], broadcast=True, hash=False)
+    return np.concatenate(cluster.results([cluster.later(call, handle, b) for b in blocks]))
+
+
 def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:
     """Work out a lazy `X` once, in one pass with a lazy `y`.
 
@@ -261,3 +284,32 @@ def held_chunks(X: Any, n_jobs: int | None) -> tuple[Runner, list[Any]]:
     sys.modules["distributed"].wait(chunks := [by_key[key] for (key,) in X.__dask_keys__()])
     cluster = Cluster(client, on_disk=_is_on_disk(X))
     return cluster, cluster.settled(chunks, list(X.chunks[0]))
+
+
+class OnDisk:
+    """A matrix that is mapped only while some of its rows are in use. It travels as an array.
+
+    It is for rows that a Dask worker has no room for, and is written once to that worker's folder.
+    Dask's spilling drops what was used longest ago, which in a pass over all rows is what is needed
+    next, and it writes a chunk again each time that it drops it.
+    """
+
+    def __init__(self, rows: np.ndarray) -> None:
+        folder = sys.modules["distributed"].get_worker().local_directory
+        handle, self._path = tempfile.mkstemp(".rows", "nearwise-", folder)
+        weakref.finalize(self, Path(self._path).unlink, missing_ok=True)
+        with os.fdopen(handle, "wb") as file:
+            np.ascontiguousarray(rows).tofile(file)
+        self.shape, self.dtype = rows.shape, rows.dtype
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return np.asarray(np.memmap(self._path, self.dtype, "r", shape=self.shape))[rows]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (self[:],)
+
+
+def put_on_disk(rows: Any) -> Any:
+    """`OnDisk` for a dense matrix of numbers, and anything else as it is."""
+    is_plain = type(rows) is np.ndarray and rows.size and not rows.dtype.hasobject
+    return OnDisk(rows) if is_plain else rows

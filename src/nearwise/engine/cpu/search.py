@@ -6,9 +6,8 @@ from itertools import product
 import numpy as np
 
 from nearwise.core.workers import Workers, spans
-from nearwise.engine.cpu.copies import earlier_copies, first_copies
 from nearwise.engine.cpu.simd import GATE_WIDTH
-from nearwise.engine.cpu.sketch import Frame, as_padded
+from nearwise.engine.cpu.sketch import Frame, as_padded, earlier_copies, first_copies
 from nearwise.engine.cpu.tiles import TILE_COLUMNS, TILE_ROWS, Points, Wanted, scan
 from nearwise.engine.interface import Among
 from nearwise.engine.staged import Side

@@ -9,8 +9,7 @@ import torch
 
 from nearwise.core.workers import Workers, spans
 from nearwise.engine import edge_lists, interface
-from nearwise.engine.cosine import cosine_forces
-from nearwise.engine.cpu.grids import grids
+from nearwise.engine.cpu.grids import cosine_forces, grids
 from nearwise.engine.interface import EdgeList, Edges, Grid, Loss, PairEdges
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
 from nearwise.engine.torch.search import between, others_within

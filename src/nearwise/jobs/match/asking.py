@@ -7,10 +7,10 @@ import numpy as np
 
 from nearwise.core.workers import Workers, thread_limit
 from nearwise.jobs.match.answers import Answers, known_from, read_answers
-from nearwise.jobs.match.candidates import Candidates, distinct_pairs, pair_keys, places_among
+from nearwise.jobs.match.candidates import Candidates, distinct_pairs, pair_keys, positions_among
 from nearwise.jobs.match.distance import USUAL_THRESHOLD
 from nearwise.jobs.match.draws import RANDOM_EVERY, random_questions
-from nearwise.jobs.match.guesses import guessed_pairs
+from nearwise.jobs.match.examples import guessed_pairs
 from nearwise.jobs.match.linking import plain_linker
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.training import Trainer
@@ -92,13 +92,13 @@ class Asker:
         distance, trainer = self._start, self._including(answers.pairs)
         held = trainer.sample
         if len(answers.pairs):
-            sample = held.take(places_among(held.pairs, *answers.pairs.T))
+            sample = held.take(positions_among(held.pairs, *answers.pairs.T))
             distance = trainer.fit(distance, sample, answers.same, answers.weights, all_sides=False)
-        return trainer.log_odds(distance, held)[places_among(held.pairs, *pairs.T)]
+        return trainer.log_odds(distance, held)[positions_among(held.pairs, *pairs.T)]
 
     def _including(self, pairs: np.ndarray) -> Trainer:
         """The answers may be about pairs that it would never have asked."""
         own = self._trainer.sample.pairs
-        if (places_among(own, *pairs.T) < 0).any():
+        if (positions_among(own, *pairs.T) < 0).any():
             self._trainer = self._new_trainer(distinct_pairs(*np.vstack([own, pairs]).T))
         return self._trainer

@@ -1,5 +1,6 @@
 """The records that are worth comparing with each record, from an inverted index."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from nearwise.core.memory import require_memory
+from nearwise.engine.blocks.runners import map_blocks
+from nearwise.jobs.match.cells import Lists
 from nearwise.jobs.match.records import Records
-from nearwise.jobs.match.sharing import map_blocks
-from nearwise.jobs.match.terms import Lists
 
 _ALL_POSTINGS = 200_000_000  # Shared among the records, within the next two limits.
 _FEWEST_POSTINGS, _MOST_POSTINGS = 400, 10_000
@@ -74,7 +75,7 @@ class Candidates:
         for search, is_own in zip(self._searches, sides, strict=False):
             if is_own.any():
                 own = search if groups is None else search._replace(groups=groups)
-                lists[is_own] = map_blocks(_nearest, own, queries[is_own], _BLOCK)
+                lists[is_own] = map_blocks(partial(_nearest, own), queries[is_own], _BLOCK)
         return lists
 
     def outside(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -189,7 +190,7 @@ def listed_pairs(rows: np.ndarray, lists: np.ndarray) -> np.ndarray:
     return distinct_pairs(np.repeat(rows, (lists >= 0).sum(axis=1)), lists[lists >= 0])
 
 
-def places_among(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def positions_among(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Where these are in some `distinct_pairs`, or -1."""
     keys, wanted = np.append(pair_keys(*pairs.T), np.iinfo(np.int64).max), pair_keys(first, second)
     places = np.searchsorted(keys, wanted)

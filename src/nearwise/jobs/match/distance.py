@@ -1,6 +1,11 @@
-"""The log-odds that two records match: a weighted sum of their similarities and margins."""
+"""The log-odds that two records match: a weighted sum of their similarities and margins.
+
+A pair's rivals are the other candidates of its two records, and its margins say how far it
+outscores them.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,17 +13,65 @@ import pandas as pd
 from scipy import sparse
 
 from nearwise.core.workers import spans
-from nearwise.jobs.match.candidates import Candidates, by_record, distinct_pairs, places_among
+from nearwise.engine.blocks.runners import map_blocks
+from nearwise.jobs.match.candidates import Candidates, by_record, distinct_pairs, positions_among
 from nearwise.jobs.match.records import Records
-from nearwise.jobs.match.rivals import N_MARGINS, Rivals
-from nearwise.jobs.match.sharing import BLOCK, map_blocks
 from nearwise.jobs.match.similarities import Comparison, Measure, compare, measures
+
+_MARGIN_PAIRS = 1 << 18  # at once, since each pair takes a whole list of rivals in memory
+N_MARGINS = 5  # for each record of a pair
+_FLOOR = -8.0  # Log-odds below this are no rivalry.
 
 USUAL_THRESHOLD = -0.5
 """In log-odds, until there are answers enough to choose one. F1 peaks at a probability of half
 its own best value, which is below even odds."""
 LEVEL_SCALE = 8.0
 """A column's evidence is divided by this, to be as large as the other measures."""
+
+
+class Rivals(NamedTuple):
+    """Some records' lists of candidates, as places among the pairs that were scored."""
+
+    rows: np.ndarray
+    """In order."""
+    lists: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, candidates: Candidates, rows: np.ndarray, scored: np.ndarray) -> "Rivals":
+        lists = candidates.of(rows)
+        return cls(rows, lists, positions_among(scored, rows[:, None], lists))
+
+    def scores(
+        self, scores: np.ndarray, pairs: np.ndarray, floor: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The best of the other candidates of each pair's first record, and a middle one.
+
+        Where an entity has many records, the best rival is a match too, and the middle one is not.
+        """
+        lines = np.searchsorted(self.rows, pairs[:, 0])
+        places = np.where(self.lists[lines] == pairs[:, 1:], -1, self.places[lines])
+        ranked = np.sort(np.append(scores, np.float32(floor))[places], axis=1).clip(floor)
+        return ranked[:, -1], ranked[:, ranked.shape[1] // 3]
+
+    def margins(
+        self, scores: np.ndarray, pairs: np.ndarray, own_scores: np.ndarray, sides: int
+    ) -> np.ndarray:
+        """Measures that rise as a pair's log-odds outdo the rivals of its first `sides` records."""
+        margins = np.zeros((len(pairs), 2, N_MARGINS), np.float32)
+        for side in range(sides):
+            best, middle = self.scores(scores, pairs[:, [side, 1 - side]], _FLOOR)
+            lead = own_scores - best
+            margins[:, side] = np.column_stack(
+                [
+                    lead.clip(-8, 0) / 2,
+                    lead.clip(0, 8) / 2,
+                    np.tanh(lead),
+                    -np.tanh(best / 2),
+                    (own_scores - middle).clip(-8, 8) / 4,
+                ]
+            )
+        return margins
 
 
 class Weights(NamedTuple):
@@ -114,11 +167,11 @@ class Scorer:
         self.distance, self.records, self.candidates = distance, records, candidates
         self.sides = 0 if distance.ranking is None else sides
         self.words = words_of(records, distance.vocabulary) if len(distance.vocabulary) else None
-        self._shared = distance, records, self.sides, self.words
+        self._score = partial(_score, distance, records, self.sides, self.words)
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
         if not self.sides:
-            return map_blocks(_score, self._shared, pairs, BLOCK)[:, 0]
+            return map_blocks(self._score, pairs)[:, 0]
         own, ranks, from_margins = self.with_rivals(pairs)
         return own + from_margins(ranks)
 
@@ -128,14 +181,14 @@ class Scorer:
         """The two scores of `_score`, and a function from the second to what the margins add."""
         rows = np.flatnonzero(np.bincount(pairs[:, : self.sides].ravel()))
         scored = distinct_pairs(*np.vstack([pairs, self.candidates.pairs(rows)]).T)
-        own, ranks = map_blocks(_score, self._shared, scored, BLOCK).T
-        places, rivals = places_among(scored, *pairs.T), Rivals.of(self.candidates, rows, scored)
+        own, ranks = map_blocks(self._score, scored).T
+        places, rivals = positions_among(scored, *pairs.T), Rivals.of(self.candidates, rows, scored)
         weights = self.distance.weights[self.sides].margins
         is_unordered = self.sides == 2 and not self.records.offset
 
         def from_margins(own_ranks: np.ndarray) -> np.ndarray:
             added = np.empty(len(pairs), np.float32)
-            for part in spans(len(pairs), 32 * BLOCK):
+            for part in spans(len(pairs), _MARGIN_PAIRS):
                 margins = rivals.margins(ranks, pairs[part], own_ranks[part], self.sides)
                 added[part] = ordered(margins, is_unordered) @ weights
             return added
@@ -144,10 +197,9 @@ class Scorer:
 
 
 def _score(
-    shared: tuple[Distance, Records, int, sparse.csr_array | None], pairs: np.ndarray
+    distance: Distance, records: Records, sides: int, words: Any, pairs: np.ndarray
 ) -> np.ndarray:
     """For each pair, its log-odds apart from its margins and, if it has any, its ranking score."""
-    distance, records, sides, words = shared
     if distance.ranking is None:
         evidence = level_evidence(distance.evidence, compare(records, pairs))
         return np.float32(distance.prior) + evidence.sum(axis=0)[:, None]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearwise.core.jit import kernel
-from nearwise.jobs.match.terms import NUMBER, PLAIN
+from nearwise.jobs.match.cells import NUMBER, PLAIN
 
 
 @kernel

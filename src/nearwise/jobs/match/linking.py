@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from nearwise.core.memory import require_memory
 from nearwise.jobs.match.answers import NO_ANSWERS, Known, known_from
-from nearwise.jobs.match.candidates import Candidates, distinct_pairs, places_among
-from nearwise.jobs.match.copies import log_odds_of_equals, row_pairs
+from nearwise.jobs.match.candidates import Candidates, distinct_pairs, positions_among
 from nearwise.jobs.match.distance import USUAL_THRESHOLD, Distance, Scorer
 from nearwise.jobs.match.entities import (
     average_linkage,
@@ -24,6 +24,9 @@ from nearwise.supervise.sampling import linked_groups
 _ANSWERED = 1000.0  # in log-odds
 _FULL = 0.7  # of a record's candidates, which if they match may hide more matches
 _MOST_ROUNDS, _MOST_SCOUTS = 8, 200  # of the search for those, and of the records of one group
+
+_MOST_PARTNERS = 10  # among the copies of one record
+_DOUBT, _SUREST = 3.0, 30.0  # in log-odds
 
 
 def check_one_to_one(one_to_one: bool, has_two_tables: bool) -> None:
@@ -114,13 +117,13 @@ class Linker:
 
     def _with(self, more: np.ndarray, scored: Scored) -> Scored:
         more = distinct_pairs(*more.T)
-        more = more[places_among(scored.pairs, *more.T) < 0]
+        more = more[positions_among(scored.pairs, *more.T) < 0]
         if not len(more):
             return scored
         merged = distinct_pairs(*np.vstack([scored.pairs, more]).T)
         scores = np.empty(len(merged), np.float32)
-        scores[places_among(merged, *scored.pairs.T)] = scored.scores
-        scores[places_among(merged, *more.T)] = self.log_odds(more)
+        scores[positions_among(merged, *scored.pairs.T)] = scored.scores
+        scores[positions_among(merged, *more.T)] = self.log_odds(more)
         return Scored(merged, scores)
 
     def matches(self, scored: Scored, one_to_one: bool) -> Scored:
@@ -182,3 +185,37 @@ def with_equals(records: Records, pairs: np.ndarray, scores: np.ndarray) -> np.n
     equal = equal[keys[equal, 0] != 0]
     scores[equal] = np.maximum(scores[equal], log_odds_of_equals(records, pairs[equal, 0]))
     return scores
+
+
+def log_odds_of_equals(records: Records, own: np.ndarray) -> np.ndarray:
+    """For rows that equal these records, by how many would be expected to do so by chance."""
+    n, n_tables = max(records.counts["records"], 2), len(records.sizes)
+    expected = np.full(len(own), np.log(n))
+    for values in records.values:
+        places = values.places[own]
+        others = (values.counts[places] - n_tables).clip(1e-3)
+        expected += np.log(others / n) * (places > 0)
+    return (-expected - _DOUBT).clip(max=_SUREST)
+
+
+def row_pairs(records: Records, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of rows that pairs of records stand for, in order, and the line of each.
+
+    If both records have many copies, each copy is paired with only a few of the other's.
+    """
+    counts = records.n_copies
+    by_record, starts = np.argsort(records.of_rows, kind="stable"), np.cumsum(counts) - counts
+    a, b = counts[pairs.T]
+    longer = np.maximum(a, b)
+    sizes = longer * np.minimum(a, b).clip(max=_MOST_PARTNERS)
+    require_memory(100 * int(sizes.sum()), f"A list of {sizes.sum():,} matches", "Use cluster.")
+    lines = np.repeat(np.arange(len(pairs)), sizes)
+    step, turn = np.divmod(
+        np.arange(len(lines)) - np.repeat(np.cumsum(sizes) - sizes, sizes), longer[lines]
+    )
+    a, b = a[lines], b[lines]
+    turns = np.column_stack([(turn + step * (a < b)) % a, (turn + step * (a >= b)) % b])
+    rows = np.sort(by_record[starts[pairs[lines]] + turns], axis=1)
+    kept = np.unique(rows[:, 0] << 32 | rows[:, 1], return_index=True)[1]
+    kept = kept[np.not_equal(*rows[kept].T)]
+    return rows[kept], lines[kept]

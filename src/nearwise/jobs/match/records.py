@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow.compute as pc
 from scipy import sparse
 
-from nearwise.jobs.match import cells, terms
+from nearwise.jobs.match import cells
+from nearwise.jobs.match.cells import Lists
 from nearwise.jobs.match.columns import AMOUNTS, Column
 from nearwise.jobs.match.sheets import Sheet
-from nearwise.jobs.match.terms import Lists
 
 _MOST_SAVED = 1 << 16  # counts of each sort of term
 
@@ -108,11 +108,11 @@ def records_of(
     rows, of_rows = sheet.distinct(entities)
     sizes = np.bincount(sheet.sides[rows]).tolist()
     firsts = np.cumsum([0, *(len(column.text) for column in sheet.cells)])
-    in_words, spellings, trigram_keys = terms.trigrams_in(sheet.words)
-    word_keys, weigher = terms.hashes_of(sheet.words), _Weigher(len(rows), fitted)
+    in_words, spellings, trigram_keys = cells.trigrams_in(sheet.words)
+    word_keys, weigher = cells.hashes_of(sheet.words), _Weigher(len(rows), fitted)
     numerals = np.r_[
         pc.index(sheet.words, cells.SIGN).as_py(),
-        np.flatnonzero(terms.are_matching(sheet.words, f"^({cells.NUMERAL})$")),
+        np.flatnonzero(cells.are_matching(sheet.words, f"^({cells.NUMERAL})$")),
     ]
     values, places = [], np.empty((len(rows), len(columns)), np.int32)
     for number, (column, own, bags) in enumerate(
@@ -129,7 +129,7 @@ def records_of(
                 merged, letters, pc.utf8_length(letters).to_numpy().astype(np.int16),
                 cells.points_in(text) if column.is_point else own.amounts[first],
                 weigher.counts(f"column {number}", hashes, merged),
-                terms.items_in(text, column.separator) if column.separator else None,
+                cells.items_in(text, column.separator) if column.separator else None,
                 _numerals(in_values, numerals) if column.has_numerals else None,
             )
         )  # fmt: skip
@@ -141,7 +141,7 @@ def records_of(
     )
     return Records(
         columns, sizes, sheet.sizes, of_rows, rows, values, words,
-        trigrams, spellings, word_keys, terms.kinds_of(sheet.words), word_weights, trigram_weights,
+        trigrams, spellings, word_keys, cells.kinds_of(sheet.words), word_weights, trigram_weights,
         sheet.keys[rows], weigher.saved | {"sizes": sizes},
     )  # fmt: skip
 

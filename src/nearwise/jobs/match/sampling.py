@@ -1,13 +1,14 @@
 """Some pairs of records that stand for all pairs, with the level at which each column agrees."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from nearwise.jobs.match.candidates import Candidates, places_among
+from nearwise.engine.blocks.runners import map_blocks
+from nearwise.jobs.match.candidates import Candidates, positions_among
 from nearwise.jobs.match.records import Records
-from nearwise.jobs.match.sharing import BLOCK, map_blocks
 from nearwise.jobs.match.similarities import N_LEVELS, compare, cosines_of
 
 _MOST_RECORDS, _RANDOM_PAIRS, _SHARING_PAIRS = 60_000, 40_000, 60_000
@@ -61,7 +62,7 @@ def draw_sample(records: Records, candidates: Candidates, rng: np.random.RandomS
     rows = rng.permutation(len(records))[: min(_MOST_RECORDS, _MOST_CELLS // len(records.columns))]
     listed = candidates.pairs(rows)
     others, weights = _weighted_draws(records, rng)
-    is_new = np.not_equal(*others.T) & (places_among(listed, *others.T) < 0)
+    is_new = np.not_equal(*others.T) & (positions_among(listed, *others.T) < 0)
     if len(rows) < len(records):  # The other records' candidates are spoken for.
         cosines = cosines_of(records, others)
         alike = np.flatnonzero(is_new & (cosines > np.quantile(cosines, 1 - _ALIKE)))
@@ -73,7 +74,7 @@ def draw_sample(records: Records, candidates: Candidates, rng: np.random.RandomS
 
 
 def levels_of(records: Records, pairs: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(map_blocks(_levels, records, pairs, BLOCK).T)
+    return np.ascontiguousarray(map_blocks(partial(_levels, records), pairs).T)
 
 
 def _levels(records: Records, pairs: np.ndarray) -> np.ndarray:

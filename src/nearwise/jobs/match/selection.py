@@ -7,11 +7,17 @@ import numpy as np
 import pandas as pd
 
 from nearwise.jobs.match.answers import Answers, Known
-from nearwise.jobs.match.candidates import distinct_pairs, places_among
+from nearwise.jobs.match.candidates import distinct_pairs, positions_among
 from nearwise.jobs.match.distance import USUAL_THRESHOLD, Distance, Scorer
 from nearwise.jobs.match.entities import votes
-from nearwise.jobs.match.examples import Examples, judged_examples, labelled_examples, some_entities
-from nearwise.jobs.match.guesses import PLENTY, guessed_pairs
+from nearwise.jobs.match.examples import (
+    PLENTY,
+    Examples,
+    guessed_pairs,
+    judged_examples,
+    labelled_examples,
+    some_entities,
+)
 from nearwise.jobs.match.held_out import folds_of, held_out_scores
 from nearwise.jobs.match.linking import Linker, with_equals
 from nearwise.jobs.match.race import COSINE, Option, Race
@@ -121,13 +127,15 @@ class Selection:
                 compared, rows, pd.factorize(self.known.entities[rows])[0], records.n_copies
             )
         if records.offset:
-            compared = compared[places_among(distinct_pairs(*examples.pairs.T), *compared.T) >= 0]
+            compared = compared[
+                positions_among(distinct_pairs(*examples.pairs.T), *compared.T) >= 0
+            ]
         return PairTrial(compared, examples, len(records), not records.offset)
 
     def _are_reached(self, matches: np.ndarray, compared: np.ndarray) -> np.ndarray:
         """Within one table, a chain of compared matches is enough."""
         if self.plain.records.offset:
-            return places_among(compared, *matches.T) >= 0
+            return positions_among(compared, *matches.T) >= 0
         groups = linked_groups(compared[self.known.agree(compared)], len(self.plain.records))
         return np.equal(*groups[matches.T])
 

@@ -13,19 +13,34 @@ from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 from scipy import sparse
 
+from nearwise.engine.blocks.runners import map_blocks
 from nearwise.jobs.match.columns import AMOUNTS, Column
 from nearwise.jobs.match.records import Records, Values
-from nearwise.jobs.match.sharing import BLOCK, map_blocks
 
-EMPTY, UNLIKE, FAINT, ELSEWHERE, SIMILAR, CLOSE, ONE_SLIP, EQUAL = range(8)
-"""The levels of agreement. Equal values take one more for each step in how common they are."""
+# Equal values take one level for each fourfold step in the number of records that hold them, since
+# a rare surname says more than a common one. This is Winkler's term-frequency adjustment.
 _COMMON = 6 * 4 ** np.arange(8)
-EQUALS = slice(EQUAL, EQUAL + len(_COMMON) + 1)
-RENUMBERED, NEAR_SLIP, NEAREST, NEARER, NEAR, N_LEVELS = range(EQUALS.stop, EQUALS.stop + 6)
-"""Names that are alike but for a number, and amounts that have few others between them."""
+# The limits of NEAREST, NEARER and NEAR: as the share of a column's amounts that lie between two,
+# or for points as the same street, district and town.
 _BETWEEN, _KILOMETRES = (0.002, 0.012, 0.07), (0.1, 1.0, 10.0)
 _SLIP_COSINE = 0.3  # A slip leaves at least this of a text, so others need no edit distance.
 _OWN_CODE = 0.1  # of the weight of one rare word
+
+
+class Level:
+    """The levels at which two cells can agree.
+
+    FAINT, SIMILAR and CLOSE are rising grades of likeness. ELSEWHERE means that a cell's text is in
+    another column of the other record. A slip is one typing error. RENUMBERED names are alike but
+    for a number. The last four are for amounts that have few others between them.
+    """
+
+    EMPTY, UNLIKE, FAINT, ELSEWHERE, SIMILAR, CLOSE, ONE_SLIP, EQUAL = range(8)
+    EQUALS = slice(EQUAL, EQUAL + len(_COMMON) + 1)
+    RENUMBERED, NEAR_SLIP, NEAREST, NEARER, NEAR = range(EQUALS.stop, EQUALS.stop + 5)
+
+
+N_LEVELS = Level.NEAR + 1
 
 
 class Comparison(NamedTuple):
@@ -84,21 +99,24 @@ def compare(records: Records, pairs: np.ndarray) -> Comparison:
         levels[number] = np.select(
             [~is_filled, is_equal, is_slip, likeness >= 0.75, anywhere[number] >= 0.8,
              likeness >= 0.55, np.maximum(likeness, anywhere[number]) >= 0.35],
-            [EMPTY, equal_levels(values.counts[a]), ONE_SLIP, CLOSE, ELSEWHERE, SIMILAR, FAINT],
-            UNLIKE,
+            [Level.EMPTY, equal_levels(values.counts[a]), Level.ONE_SLIP, Level.CLOSE,
+             Level.ELSEWHERE, Level.SIMILAR, Level.FAINT],
+            Level.UNLIKE,
         )  # fmt: skip
         (rest,) = np.nonzero(is_filled & ~is_equal)
         if column.quantiles or column.is_point:
             levels[number, rest] = _by_gap(column, values, a[rest], b[rest], levels[number, rest])
         elif values.numerals is not None:
             rest = rest[likeness[rest] >= 0.55]
-            levels[number, rest[_are_renumbered(values.numerals, a[rest], b[rest])]] = RENUMBERED
+            levels[number, rest[_are_renumbered(values.numerals, a[rest], b[rest])]] = (
+                Level.RENUMBERED
+            )
     return Comparison(sums, cosines, edits, levels)
 
 
 def cosines_of(records: Records, pairs: np.ndarray) -> np.ndarray:
     """Of the whole records, which is the plain similarity."""
-    return map_blocks(_whole_cosines, records, pairs, BLOCK)
+    return map_blocks(partial(_whole_cosines, records), pairs)
 
 
 def _whole_cosines(records: Records, pairs: np.ndarray) -> np.ndarray:
@@ -111,7 +129,7 @@ def _whole_cosines(records: Records, pairs: np.ndarray) -> np.ndarray:
 
 
 def are_equal(levels: np.ndarray) -> np.ndarray:
-    return (levels >= EQUALS.start) & (levels < EQUALS.stop)
+    return (levels >= Level.EQUALS.start) & (levels < Level.EQUALS.stop)
 
 
 def _shared(sets: sparse.csr_array, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
@@ -141,17 +159,17 @@ def _by_gap(
         reach = 1e3 * (knots[-1] / 2 - knots[0] / 2 or 1)
         line = np.r_[knots[0] - reach, knots, knots[-1] + reach], np.r_[-500, ranks, 500]
         gaps, steps = np.abs(np.interp(x, *line) - np.interp(y, *line)), _BETWEEN
-    is_slip, is_date = levels == ONE_SLIP, column.kind == "date"
+    is_slip, is_date = levels == Level.ONE_SLIP, column.kind == "date"
     return np.select(
         [np.isnan(gaps), is_slip & (gaps < steps[2]), is_slip, gaps < steps[0], gaps < steps[1],
-         gaps < steps[2], levels == (CLOSE if is_date else ELSEWHERE)],
-        [levels, NEAR_SLIP, ONE_SLIP, NEAREST, NEARER, NEAR, levels],
-        UNLIKE,
+         gaps < steps[2], levels == (Level.CLOSE if is_date else Level.ELSEWHERE)],
+        [levels, Level.NEAR_SLIP, Level.ONE_SLIP, Level.NEAREST, Level.NEARER, Level.NEAR, levels],
+        Level.UNLIKE,
     )  # fmt: skip
 
 
 def equal_levels(counts: np.ndarray) -> np.ndarray:
-    return EQUAL + np.searchsorted(_COMMON, counts)
+    return Level.EQUAL + np.searchsorted(_COMMON, counts)
 
 
 def _edit_distances(values: Values, a: np.ndarray, b: np.ndarray, kind: str) -> np.ndarray:
@@ -204,10 +222,10 @@ def _raw_measures(
     for number, (column, values) in enumerate(zip(records.columns, records.values, strict=True)):
         if column.is_minor:
             continue
-        yield Measure(number, 0, found.levels[number] != EMPTY)
+        yield Measure(number, 0, found.levels[number] != Level.EMPTY)
         yield Measure(number, 1, are_equal(found.levels[number]))
         if column.has_numerals:
-            yield Measure(number, -1, found.levels[number] == RENUMBERED)
+            yield Measure(number, -1, found.levels[number] == Level.RENUMBERED)
         if column.kind != "text":
             yield Measure(number, 1, found.edits[number] ** 2)
         if column.kind in AMOUNTS:

@@ -6,15 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from nearwise.jobs.match.candidates import Candidates, listed_pairs, places_among
+from nearwise.jobs.match.candidates import Candidates, listed_pairs, positions_among
+from nearwise.jobs.match.distance import Rivals
 from nearwise.jobs.match.records import Records
-from nearwise.jobs.match.rivals import Rivals
 from nearwise.jobs.match.sampling import Sample
 from nearwise.jobs.match.similarities import (
-    EMPTY,
-    NEAR_SLIP,
-    ONE_SLIP,
-    RENUMBERED,
+    Level,
     are_equal,
     compare,
     cosines_of,
@@ -107,7 +104,7 @@ def _alike(records: Records, candidates: Candidates, pairs: np.ndarray) -> np.nd
     rows = np.unique(pairs)
     listed = candidates.pairs(rows)
     cosines = cosines_of(records, listed)
-    rivals, own = Rivals.of(candidates, rows, listed), cosines[places_among(listed, *pairs.T)]
+    rivals, own = Rivals.of(candidates, rows, listed), cosines[positions_among(listed, *pairs.T)]
     best, middle = np.max([rivals.scores(cosines, ends, 0) for ends in (pairs, pairs[:, ::-1])], 0)
     if records.offset:
         return expit(20 * (own - 0.25)) * expit(100 * (own - best + 0.005))
@@ -135,7 +132,7 @@ def _are_closer_across(records: Records, count: int, rows: np.ndarray) -> bool:
 
 
 def _are_slips(levels: np.ndarray) -> np.ndarray:
-    return np.isin(levels, [EMPTY, ONE_SLIP, NEAR_SLIP]) | are_equal(levels)
+    return np.isin(levels, [Level.EMPTY, Level.ONE_SLIP, Level.NEAR_SLIP]) | are_equal(levels)
 
 
 def _wording(records: Records, pairs: np.ndarray) -> _Wording:
@@ -144,7 +141,7 @@ def _wording(records: Records, pairs: np.ndarray) -> _Wording:
     have_own_words = (lacking > _OWN_WORDS * (held + lacking)).all(axis=0)
     is_retyped = (_are_slips(found.levels) | (found.edits > 0.9)).all(axis=0)
     shares_code = (evidence[:, 1:, 1].max(axis=1) > _RARE_CODE).all(axis=0)
-    is_renumbered = (found.levels == RENUMBERED).any(axis=0)
+    is_renumbered = (found.levels == Level.RENUMBERED).any(axis=0)
     is_unexplained = have_own_words & ~is_retyped & ~shares_code
     is_contrasted = have_own_codes(evidence) | is_renumbered | is_unexplained
     is_nested = is_retyped | (lacking <= _STRAY_WORDS * (held + lacking)).any(axis=0)

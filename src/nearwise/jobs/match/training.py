@@ -1,26 +1,28 @@
 """Fit a distance's weights to judged pairs by logistic regression."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize_scalar
 
+from nearwise.engine.blocks.runners import map_blocks
 from nearwise.jobs.match.candidates import Candidates
 from nearwise.jobs.match.distance import (
     LEVEL_SCALE,
+    N_MARGINS,
     Distance,
+    Rivals,
     Weights,
     features,
     ordered,
     unshared_words,
     words_of,
 )
-from nearwise.jobs.match.guesses import NO_GUESSES, Guesses
+from nearwise.jobs.match.examples import NO_GUESSES, Guesses
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.regression import log_loss, logistic
-from nearwise.jobs.match.rivals import N_MARGINS, Rivals
-from nearwise.jobs.match.sharing import BLOCK, map_blocks
 
 _TEMPER_PENALTY, _LEAST_FACTOR = 5.0, 0.1
 _FEWEST_WITH_WORD = 3  # pairs
@@ -86,7 +88,7 @@ class Trainer:
         return Sample(pairs, self._features(pairs), unshared_words(words, own))
 
     def _features(self, pairs: np.ndarray) -> np.ndarray:
-        return map_blocks(_values, (self._records, self._evidence), pairs, BLOCK)
+        return map_blocks(partial(_values, self._records, self._evidence), pairs)
 
     def fit(
         self,
@@ -174,5 +176,5 @@ class Trainer:
         return distance._replace(ranking=ranking, weights=(weights,) * 3)
 
 
-def _values(shared: tuple[Records, np.ndarray], pairs: np.ndarray) -> np.ndarray:
-    return features(*shared, pairs).values
+def _values(records: Records, evidence: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    return features(records, evidence, pairs).values

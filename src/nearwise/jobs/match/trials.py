@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearwise.jobs.match.answers import NO_ANSWERS, known_from
-from nearwise.jobs.match.candidates import places_among
+from nearwise.jobs.match.candidates import positions_among
 from nearwise.jobs.match.entities import average_linkage
 from nearwise.jobs.match.examples import Examples
 from nearwise.jobs.match.verdict import Tally
@@ -36,7 +36,7 @@ class PairTrial:
     def tallies(self, leads: np.ndarray) -> tuple[Tally, Tally]:
         """To choose by, and to report. `leads` are those of the `compared` pairs."""
         pairs, same = self.examples[:2]
-        accepted = np.append(leads, -1)[places_among(self.compared, *pairs.T)] >= 0
+        accepted = np.append(leads, -1)[positions_among(self.compared, *pairs.T)] >= 0
         if self.is_one_table:
             joined = np.equal(*_entities(self.compared, leads, self.n_records)[pairs.T])
             accepted = np.where(np.equal(*pairs.T), accepted, joined)

@@ -1,4 +1,9 @@
-"""Which latent classes of pairs hold the same entity, and so how likely each pair is to match.
+"""A latent class model of how the columns of two records agree, and so of which pairs match.
+
+Fellegi and Sunter (1969) have two classes of pairs, in each of which the columns are independent.
+But households, albums and product lines agree in several columns at once, and would pass for the
+matches. So there are many classes here, fitted by expectation maximisation. In each, a column has
+its own rate of *hits*, in which both cells stem from one value. A miss agrees only by chance.
 
 A class of matches agrees in most of what could tell two records apart. One that differs in much of
 that is a category or a household, however large its agreement is beside that of strangers.
@@ -11,29 +16,32 @@ from scipy import sparse
 from scipy.stats import entropy
 
 from nearwise.core.workers import Workers
-from nearwise.jobs.match.classes import Classes, first_classes, fit_classes, merits_of, usual_hits
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.sampling import Sample
-from nearwise.jobs.match.similarities import (
-    CLOSE,
-    ELSEWHERE,
-    EMPTY,
-    EQUALS,
-    FAINT,
-    N_LEVELS,
-    NEAR,
-    NEAR_SLIP,
-    NEARER,
-    NEAREST,
-    ONE_SLIP,
-    SIMILAR,
-)
+from nearwise.jobs.match.similarities import N_LEVELS, Level, equal_levels
+
+_N_RANKED, _N_PATTERNS, _FEWEST_OF_A_PATTERN, _STEPS = 20, 6, 5, 25
+# How often a hit is expected to show each level, and how many imagined hits say so.
+_USUAL_HITS = {
+    Level.FAINT: 0.01, Level.ELSEWHERE: 0.03, Level.SIMILAR: 0.03, Level.CLOSE: 0.06,
+    Level.ONE_SLIP: 0.08, Level.RENUMBERED: 0.002, Level.NEAR_SLIP: 0.04, Level.NEAREST: 0.01,
+    Level.NEARER: 0.005, Level.NEAR: 0.002,
+}  # fmt: skip
+_EQUAL_HITS, _IMAGINED_HITS = 0.7, 20
+_CLEAN_MISSES, _CLEAN_RATE = 0.3, 0.002  # of a clean copy, and imagined ones for each record
+_IS_FILLED = np.arange(N_LEVELS) != Level.EMPTY
 
 _RUNS = 5  # Each fit ends in another local optimum, so their chances are averaged.
 # How far each level shows that two cells are one value.
-_CREDITS = {FAINT: 0.5, ELSEWHERE: 1, SIMILAR: 0.8, CLOSE: 1, ONE_SLIP: 1}
-_NEAR_CREDITS = {NEAR_SLIP: 1, NEAREST: 0.7, NEARER: 0.5, NEAR: 0.2}
-_PARTLY = [FAINT, ELSEWHERE, SIMILAR]
+_CREDITS = {
+    Level.FAINT: 0.5,
+    Level.ELSEWHERE: 1,
+    Level.SIMILAR: 0.8,
+    Level.CLOSE: 1,
+    Level.ONE_SLIP: 1,
+}
+_NEAR_CREDITS = {Level.NEAR_SLIP: 1, Level.NEAREST: 0.7, Level.NEARER: 0.5, Level.NEAR: 0.2}
+_PARTLY = [Level.FAINT, Level.ELSEWHERE, Level.SIMILAR]
 _WORTH_OF_A_LIST = 0.01  # Lists grow with time, so one entity's need not overlap.
 # Shares of a class's worth in which it agrees.
 _CLEAN, _GOOD, _OPEN, _POSSIBLE, _IDLE = 0.85, 0.75, 0.6, 0.35, 0.25
@@ -41,6 +49,98 @@ _FOR_NEARNESS = 0.15  # is added to the share of a class whose pairs are all can
 # Any table has a few look-alikes. So with few matches for each record, a class must agree more.
 _MATCH_RATES, _NEEDED = (0.03, 0.15), (0.95, 0.68)
 _SURE, _SHARED_PARTNERS = 0.9, 2
+
+
+def as_shares(counts: np.ndarray) -> np.ndarray:
+    """Of the levels of filled cells."""
+    counts = counts * _IS_FILLED
+    return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def usual_hits(records: Records) -> np.ndarray:
+    """For each column, the levels that hits are expected to show."""
+    hits = np.zeros((len(records.columns), N_LEVELS))
+    hits[:, list(_USUAL_HITS)] = list(_USUAL_HITS.values())
+    for line, values in zip(hits, records.values, strict=True):
+        # Common values are as common among hits as they are among the records.
+        levels = equal_levels(values.counts[values.places[values.places > 0]])
+        counts = np.bincount(levels, minlength=N_LEVELS)[Level.EQUALS] + 1e-6
+        line[Level.EQUALS] = _EQUAL_HITS * counts / counts.sum()
+    return as_shares(hits)
+
+
+def merits_of(sample: Sample, usual: np.ndarray) -> np.ndarray:
+    """A first log Bayes factor of each pair, before anything is learned."""
+    misses = as_shares(sample.tally(sample.weights) + 0.5) + 1e-12
+    return sample.sum_of(np.log(0.9 * usual / misses + 0.1) * _IS_FILLED)
+
+
+class Classes(NamedTuple):
+    """The first holds strangers, and the second clean copies. Only their sizes are fitted."""
+
+    sizes: np.ndarray
+    """In pairs."""
+    rates: np.ndarray
+    """Of hits, for each class and column."""
+    hits: np.ndarray
+    """The levels that those show."""
+    misses: np.ndarray
+    """The levels that each column shows by chance."""
+
+    @property
+    def shown(self) -> np.ndarray:
+        rates = self.rates[:, :, None]
+        return rates * self.hits + (1 - rates) * self.misses + 1e-30
+
+    def memberships(self, one_hot: sparse.csr_array) -> np.ndarray:
+        """For each pair, its chance of being in each class. An empty cell says nothing."""
+        logs = (np.log(self.shown) * _IS_FILLED).reshape(len(self.sizes), -1).astype(np.float32)
+        logs = one_hot @ logs.T + np.log(self.sizes, dtype=np.float32)
+        # Far smaller chances would be subnormal numbers, with which every later sum is slow.
+        chances = np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-50))
+        return chances / chances.sum(axis=1, keepdims=True)
+
+
+def fit_classes(classes: Classes, thin: Sample, usual: np.ndarray, n_records: int) -> Classes:
+    one_hot = thin.one_hot()
+    for _ in range(_STEPS):
+        members = classes.memberships(one_hot) * thin.weights[:, None]
+        counts = (one_hot.T @ members).T.reshape(classes.hits.shape) * _IS_FILLED
+        hits = counts * classes.rates[:, :, None] * classes.hits / classes.shown
+        sizes = members.sum(axis=0) + 1e-3
+        rates = (hits.sum(axis=2) + 0.5) / (counts.sum(axis=2) + 1)
+        shown = as_shares(hits + _IMAGINED_HITS * usual)
+        # A few clean copies must not be lost in a larger class.
+        rates[:2], shown[:2] = classes.rates[:2], classes.hits[:2]
+        sizes[1] += _CLEAN_RATE * n_records
+        classes = Classes(sizes, rates, shown, as_shares((counts - hits).sum(axis=0) + 0.5))
+    return classes
+
+
+def first_classes(
+    sample: Sample,
+    merits: np.ndarray,
+    usual: np.ndarray,
+    n_records: int,
+    rng: np.random.RandomState,
+) -> Classes:
+    """A class around each of some pairs, from the likeliest on, and around common patterns."""
+    d, misses = len(usual), as_shares(sample.tally(sample.weights) + 0.5)
+    order = np.argsort(-merits, kind="stable")[: 40 * n_records]
+    spaced = np.geomspace(min(10, len(order)), len(order), _N_RANKED)
+    ranks = (spaced * rng.uniform(0.7, 1, _N_RANKED)).astype(int)
+    is_hit = np.take_along_axis(
+        (usual + 1e-12) / (usual + misses + 2e-12), sample.levels[:, order], 1
+    )
+    patterns = (is_hit[:, :n_records] >= 0.5).T @ 2 ** np.arange(d)
+    _, firsts, counts = np.unique(patterns, return_index=True, return_counts=True)
+    ranks = np.union1d(ranks, np.sort(firsts[counts >= _FEWEST_OF_A_PATTERN])[:_N_PATTERNS])
+    clean = np.full(d, 1 - min(0.05, _CLEAN_MISSES / d))
+    rates = np.vstack([np.zeros(d), clean, 0.1 + 0.8 * is_hit[:, ranks].T])
+    hits = np.tile(usual, (len(rates), 1, 1))
+    hits[1, :, Level.EQUALS] *= max(1, d / 2.5)  # A clean copy has about one slip in all.
+    hits[1][:, [Level.NEAREST, Level.NEARER, Level.NEAR, Level.FAINT, Level.RENUMBERED]] /= 10
+    return Classes(np.r_[sample.weights.sum(), 1, 1 + ranks / 2], rates, as_shares(hits), misses)
 
 
 class Chances(NamedTuple):
@@ -95,7 +195,7 @@ def chances_of_matching(records: Records, sample: Sample, rng: np.random.RandomS
 def _columns(records: Records, major: np.ndarray, sample: Sample) -> _Columns:
     columns, values = [records.columns[n] for n in major], [records.values[n] for n in major]
     credits, near = np.zeros((2, len(major), N_LEVELS))
-    credits[:, list(_CREDITS)], credits[:, EQUALS] = list(_CREDITS.values()), 1
+    credits[:, list(_CREDITS)], credits[:, Level.EQUALS] = list(_CREDITS.values()), 1
     for number, column in enumerate(columns):
         own = near if column.kind == "number" and not column.is_point else credits
         own[number, list(_NEAR_CREDITS)] = list(_NEAR_CREDITS.values())
@@ -126,7 +226,7 @@ def _judged(
     """Each pair's chance of being a match, of being one if it has no rival, and of possibly so."""
     weighted = members * sample.weights[:, None].astype(np.float32)
     sizes = weighted.sum(axis=0, dtype=float) + 1e-3
-    filled = ((sample.levels != EMPTY).astype(np.float32) @ weighted).T / sizes[:, None]
+    filled = ((sample.levels != Level.EMPTY).astype(np.float32) @ weighted).T / sizes[:, None]
     nearness = sample.is_candidate.astype(np.float32) @ weighted / sizes
     exact, near = (
         classes.rates * (classes.hits * own).sum(axis=2)
