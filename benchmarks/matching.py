@@ -61,7 +61,7 @@ def whole_f1(matcher, left, right, judged):
 
 def kept_shares(matcher, left, right, judged):
     """Of the matches: among the left record's 10 candidates, and among those of either record."""
-    linker = matcher._linker(left, right)
+    linker = linker_of(matcher, left, right)
     candidates = linker.scorer.candidates
     pairs = linker.records.of_rows[judged[judged[:, 2] == 1, :2] + [0, len(left)]]
     return (candidates.of(pairs[:, 0]) == pairs[:, 1:]).any(axis=1).mean(), candidates.hold(

@@ -17,7 +17,7 @@ from nearwise.io.read.nested import distinct_names
 from nearwise.io.writing import check_fits, write_table
 from nearwise.jobs.match.columns import Column
 from nearwise.jobs.match.linking import Linkage, check_one_to_one
-from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.match.matcher import linker_of, Matcher
 
 
 def match(args: Match) -> None:
@@ -42,7 +42,7 @@ def match(args: Match) -> None:
             matcher.set_params(time_budget=args.time_budget, verbose=True).fit(X, y, to=to)
             matcher.set_params(verbose=False).source_ = match_input.source_for(files, args.reading)
         matcher.threshold_ = matcher.threshold_ if args.threshold is None else args.threshold
-        linker = matcher._linker(X, to, y if saved else None)
+        linker = linker_of(matcher, X, to, y if saved else None)
         if saved and y is not None:
             note(
                 f"{model} was not fitted again. The answers in {pairs} replace the ones that it "

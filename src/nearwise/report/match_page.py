@@ -13,7 +13,7 @@ from nearwise.io.read.judgement_files import RowNames
 from nearwise.jobs.match.columns import Column, tables_of
 from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.linking import Linkage, Linker
-from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.match.matcher import linker_of, Matcher
 from nearwise.report.rendering import png_of, write_page
 from nearwise.supervise.links import Links
 
@@ -47,7 +47,7 @@ def write_match_report(
         for table, own, name in zip(tables, (ids, None), titles, strict=False)
     ]
     with thread_limit(matcher.n_jobs):
-        linker = matcher._linker(X, to)
+        linker = linker_of(matcher, X, to)
         write_match_page(matcher, linker, linker.link(one_to_one=False), shown, path, title)
 
 

@@ -11,7 +11,7 @@ from nearwise.core.notices import quiet
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.linking import Linker
-from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.match.matcher import linker_of, Matcher
 from nearwise.jobs.match.similarities import compare
 from nearwise.serve.charts import Chart, sample_of
 from nearwise.serve.dataset import Found
@@ -56,7 +56,7 @@ class Candidates:
     def nearest(self, asked: Asked, k: int, *, explain: bool) -> Found:
         row, left, linker = asked.row, self.tables.left, self.linker
         if row is None:
-            row, left, linker = 0, asked.X, self.matcher._linker(asked.X, self.tables.searched)
+            row, left, linker = 0, asked.X, linker_of(self.matcher, asked.X, self.tables.searched)
         records, own = linker.records, linker.records.of_rows[row]
         listed = np.append(linker.scorer.candidates.of(np.array([own])), own)
         rows = np.flatnonzero(np.isin(records.of_rows, listed))

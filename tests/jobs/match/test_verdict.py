@@ -6,6 +6,7 @@ import pytest
 
 import nearwise as nw
 import records
+from nearwise.jobs.match.matcher import linker_of
 from nearwise.jobs.match.draws import random_questions
 from nearwise.jobs.match.verdict import entity_f1
 
@@ -67,7 +68,7 @@ def test_fifty_answers_give_a_verdict_whatever_columns_come_later():
 def test_random_questions_stand_for_all_the_pairs_of_the_entities():
     table, _ = crowd(rate=0.35)
     matcher = nw.Matcher().fit(table)
-    linker, found, ratios = matcher._linker(table, None), matcher.cluster(table), []
+    linker, found, ratios = linker_of(matcher, table, None), matcher.cluster(table), []
     for seed in range(20):
         pairs, stands_for = (
             own[:40] for own in random_questions(linker, np.random.RandomState(seed))

@@ -266,26 +266,6 @@ class Matcher(Learner):
     def _columns(self) -> list[Column]:
         return [Column(**part) for part in self.columns_]
 
-    def _linker(self, X: Any, to: Any, y: Any = None) -> Linker:
-        """Any answers `y` replace those of the fit."""
-        check_is_fitted(self)
-        check_parameters(self)
-        check("threshold_", self.threshold_, SHARE)
-        sheet = read_sheet(tables_of(X, to, self._columns), self._columns)
-        known = (
-            recalled(self.answers_, sheet)
-            if y is None
-            else known_from(read_answers(y, sheet.sizes, self), sum(sheet.sizes))
-        )
-        records = records_of(sheet, self._columns, self.counts_, known.entities)
-        distance = Distance.of(self.distance_).among_more(
-            max(records.sizes) / max(self.counts_["sizes"])
-        )
-        candidates, sides = Candidates(records, self.n_candidates), self._sides(records.sizes)
-        scorer = Scorer(distance, records, candidates, sides)
-        threshold = float(logit(np.clip(self.threshold_, 1e-300, 1 - 1e-16)))
-        return Linker(scorer, known.among(records), threshold)
-
     def _sides(self, sizes: list[int]) -> int:
         """How many records of a pair have rivals as they had in the fit.
 
@@ -313,7 +293,7 @@ class Matcher(Learner):
 
     def _log_odds(self, X: Any, index: MatrixLike, to: Any) -> tuple[np.ndarray, float]:
         with thread_limit(self.n_jobs):
-            linker = self._linker(X, to)
+            linker = linker_of(self, X, to)
             pairs = linker.records.of_rows[self._pairs(index, linker.records)]
             return linker.log_odds(pairs), linker.threshold
 
@@ -400,7 +380,7 @@ class Matcher(Learner):
         """
         check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
-            linker = self._linker(X, to)
+            linker = linker_of(self, X, to)
             pairs, scores = linker.matches(linker.scored_pairs(), one_to_one)
         (left, right), chances = (pairs - linker.records.row_shift).T, expit(scores.astype(float))
         return pd.DataFrame({"left": left, "right": right, "probability": chances})
@@ -425,7 +405,7 @@ class Matcher(Learner):
         """
         check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
-            linker = self._linker(X, to)
+            linker = linker_of(self, X, to)
             return linker.entities(linker.scored_pairs(), one_to_one)
 
     def explain(
@@ -449,8 +429,29 @@ class Matcher(Learner):
             up to the pair's log-odds, leaving aside any answer about it.
         """
         with thread_limit(self.n_jobs):
-            scorer, tables = self._linker(X, to).scorer, tables_of(X, to, self._columns)
+            scorer, tables = linker_of(self, X, to).scorer, tables_of(X, to, self._columns)
             return explanations(scorer, tables, self._pairs(np.array([pair]), scorer.records))[0]
+
+
+def linker_of(matcher: Matcher, X: Any, to: Any, y: Any = None) -> Linker:
+    """Apply a fitted matcher to these tables. Any answers `y` replace those of the fit."""
+    check_is_fitted(matcher)
+    check_parameters(matcher)
+    check("threshold_", matcher.threshold_, SHARE)
+    sheet = read_sheet(tables_of(X, to, matcher._columns), matcher._columns)
+    known = (
+        recalled(matcher.answers_, sheet)
+        if y is None
+        else known_from(read_answers(y, sheet.sizes, matcher), sum(sheet.sizes))
+    )
+    records = records_of(sheet, matcher._columns, matcher.counts_, known.entities)
+    distance = Distance.of(matcher.distance_).among_more(
+        max(records.sizes) / max(matcher.counts_["sizes"])
+    )
+    candidates, sides = Candidates(records, matcher.n_candidates), matcher._sides(records.sizes)
+    scorer = Scorer(distance, records, candidates, sides)
+    threshold = float(logit(np.clip(matcher.threshold_, 1e-300, 1 - 1e-16)))
+    return Linker(scorer, known.among(records), threshold)
 
 
 def _second_table(y: Any, to: Any) -> Any:
