@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score, precision_recall_curve
 
 import matching_entities
 import nearwise as nw
+from nearwise.jobs.match.matcher import linker_of
 from matching_peer import beside_splink, peer_header, timed_entities
 from matching_people import many_people
 from tables import header, line

@@ -17,7 +17,7 @@ from nearwise.io.read.nested import distinct_names
 from nearwise.io.writing import check_fits, write_table
 from nearwise.jobs.match.columns import Column
 from nearwise.jobs.match.linking import Linkage, check_one_to_one
-from nearwise.jobs.match.matcher import linker_of, Matcher
+from nearwise.jobs.match.matcher import Matcher, linker_of
 
 
 def match(args: Match) -> None:

@@ -13,7 +13,7 @@ from nearwise.io.read.judgement_files import RowNames
 from nearwise.jobs.match.columns import Column, tables_of
 from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.linking import Linkage, Linker
-from nearwise.jobs.match.matcher import linker_of, Matcher
+from nearwise.jobs.match.matcher import Matcher, linker_of
 from nearwise.report.rendering import png_of, write_page
 from nearwise.supervise.links import Links
 

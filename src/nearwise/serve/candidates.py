@@ -11,7 +11,7 @@ from nearwise.core.notices import quiet
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.linking import Linker
-from nearwise.jobs.match.matcher import linker_of, Matcher
+from nearwise.jobs.match.matcher import Matcher, linker_of
 from nearwise.jobs.match.similarities import compare
 from nearwise.serve.charts import Chart, sample_of
 from nearwise.serve.dataset import Found

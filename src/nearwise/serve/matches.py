@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
 from nearwise.jobs.match.linking import Linker
-from nearwise.jobs.match.matcher import linker_of, Matcher
+from nearwise.jobs.match.matcher import Matcher, linker_of
 from nearwise.serve.candidates import Candidates, Tables
 from nearwise.serve.charts import sample_of
 from nearwise.serve.dataset import Dataset, Fit, Run
