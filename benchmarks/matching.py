@@ -10,9 +10,9 @@ from sklearn.metrics import f1_score, precision_recall_curve
 
 import matching_entities
 import nearwise as nw
-from nearwise.jobs.match.matcher import linker_of
 from matching_peer import beside_splink, peer_header, timed_entities
 from matching_people import many_people
+from nearwise.jobs.match.matcher import linker_of
 from tables import header, line
 
 # Ditto's F1, from Li et al. (2020).
