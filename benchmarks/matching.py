@@ -12,6 +12,7 @@ import matching_entities
 import nearwise as nw
 from matching_peer import beside_splink, peer_header, timed_entities
 from matching_people import many_people
+from nearwise.jobs.match.matcher import linker_of
 from tables import header, line
 
 # Ditto's F1, from Li et al. (2020).
@@ -61,7 +62,7 @@ def whole_f1(matcher, left, right, judged):
 
 def kept_shares(matcher, left, right, judged):
     """Of the matches: among the left record's 10 candidates, and among those of either record."""
-    linker = matcher._linker(left, right)
+    linker = linker_of(matcher, left, right)
     candidates = linker.scorer.candidates
     pairs = linker.records.of_rows[judged[judged[:, 2] == 1, :2] + [0, len(left)]]
     return (candidates.of(pairs[:, 0]) == pairs[:, 1:]).any(axis=1).mean(), candidates.hold(
