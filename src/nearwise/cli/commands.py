@@ -3,17 +3,17 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import fields
 from importlib import import_module
+from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from nearwise.cli.arguments.reading import SECTION, reading_from
+from nearwise.cli.arguments.reading import SECTION, ReadingOptions
 from nearwise.cli.wording import start_command
-
-_READING = inspect.signature(reading_from).parameters
 
 
 class _Group(TyperGroup):
@@ -61,15 +61,20 @@ def new_app(*kinds: type, module: str | None = None) -> typer.Typer:
 
 def _runner(kind: type, module: str, name: str) -> Callable[..., None]:
     """A function of the class's fields, with the options for files in place of `reading`."""
-    own = dict(inspect.signature(kind).parameters)
-    reads_files = own.pop("reading", None) is not None
+    own = [part for part in fields(kind) if part.name != "reading"]
+    shared = fields(ReadingOptions) if len(own) < len(fields(kind)) else ()
 
     def run(**given: Any) -> None:
-        if reads_files:
-            given["reading"] = reading_from(**{flag: given.pop(flag) for flag in _READING})
+        if shared:
+            options = ReadingOptions(**{part.name: given.pop(part.name) for part in shared})
+            given["reading"] = options.reading()
         getattr(import_module(module), name)(kind(**given))
 
-    parameters = [*own.values(), *(_READING.values() if reads_files else [])]
-    vars(run)["__signature__"] = inspect.Signature(parameters)
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__annotations__ = {part.name: part.type for part in (*own, *shared)}
+    vars(run)["__signature__"] = inspect.Signature(
+        [
+            Parameter(part.name, Parameter.KEYWORD_ONLY, default=part.metadata["typer"])
+            for part in (*own, *shared)
+        ]
+    )
     return run

@@ -1,7 +1,6 @@
 """The commands that work on a table with or without a model."""
 
 from pathlib import Path
-from typing import Annotated
 
 from nearwise.cli.arguments import flags
 from nearwise.cli.arguments.flags import argument, command, option, switch
@@ -10,13 +9,8 @@ from nearwise.encode.tables.reading import UNSET, Reading
 
 MAP_NAMES = {name.lower(): name for name in [*classes_in("nearwise.learn.maps"), "PCA"]}
 
-_Model = Annotated[
-    Path | None,
-    option("MODEL", "Measure distances with this saved model, not the plain way.", "--model"),
-]
-_Match = Annotated[
-    bool, switch("--match", "Look for rows of one table that describe the same thing.")
-]
+_MODEL = option("MODEL", "Measure distances with this saved model, not the plain way.", "--model")
+_MATCH = switch("--match", "Look for rows of one table that describe the same thing.")
 
 
 @command
@@ -27,19 +21,21 @@ class Cluster:
     different are kept apart. Unless you give --model, a distance is also learned from those pairs.
     """
 
-    data: flags.Data
-    n_clusters: Annotated[int, option("N", "Make this many clusters.", "--clusters", "-k", min=1)]
-    pairs: flags.PairsFile = None
-    model: _Model = None
-    id_column: flags.Id = None
-    ignore: flags.Ignore = None
-    keep: flags.Keep = None
-    seed: flags.Seed = 0
-    output: flags.Output = None
-    save_model: Annotated[
-        Path | None, option("FILE", "Save the distance that was learned from --pairs to this file.")
-    ] = None
-    as_json: flags.AsJson = False
+    data: Path = flags.DATA
+    n_clusters: int = option(
+        "N", "Make this many clusters.", "--clusters", "-k", min=1, default=flags.REQUIRED
+    )
+    pairs: Path | None = flags.PAIRS_FILE
+    model: Path | None = _MODEL
+    id_column: str | None = flags.ID
+    ignore: list[str] | None = flags.IGNORE
+    keep: list[str] | None = flags.KEEP
+    seed: int = flags.SEED
+    output: Path | None = flags.OUTPUT
+    save_model: Path | None = option(
+        "FILE", "Save the distance that was learned from --pairs to this file."
+    )
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
 
 
@@ -56,40 +52,32 @@ class Match:
     nearwise match ours.csv theirs.csv --one-to-one -o links.csv
     """
 
-    left: Annotated[Path, argument("LEFT", "The table of records.")]
-    right: flags.Right = None
-    output: Annotated[
-        Path, flags.output("OUT", "Write the result to this .csv, .tsv, .xlsx or .parquet file.")
-    ]
-    pairs: flags.PairsFile = None
-    id_column: flags.Id = None
-    right_id: flags.RightId = None
-    one_to_one: Annotated[
-        bool, switch("--one-to-one", "Match each row with at most one row of the other table.")
-    ] = False
-    threshold: Annotated[
-        float | None,
-        option("P", "Match two rows if their probability is at least this.", min=0, max=1),
-    ] = None
-    model: Annotated[
-        Path | None,
-        option("FILE", "Use this saved model, and do not fit one."),
-    ] = None
-    save_model: Annotated[
-        Path | None, option("FILE", "Fit a new model, and save it to this file.")
-    ] = None
-    column: flags.ColumnPairs = None
-    ignore: flags.Ignore = None
-    keep: flags.Keep = None
-    report: Annotated[
-        Path | None, option("PAGE.html", "Also write a report that shows the least certain pairs.")
-    ] = None
-    time_budget: flags.TimeBudget = None
-    scheduler: Annotated[
-        str | None, option("ADDRESS", "Compare the rows on this Dask cluster.")
-    ] = None
-    seed: flags.Seed = 0
-    as_json: flags.AsJson = False
+    left: Path = argument("LEFT", "The table of records.")
+    right: Path | None = flags.RIGHT
+    output: Path = flags.output(
+        "OUT", "Write the result to this .csv, .tsv, .xlsx or .parquet file."
+    )
+    pairs: Path | None = flags.PAIRS_FILE
+    id_column: str | None = flags.ID
+    right_id: str | None = flags.RIGHT_ID
+    one_to_one: bool = switch(
+        "--one-to-one", "Match each row with at most one row of the other table."
+    )
+    threshold: float | None = option(
+        "P", "Match two rows if their probability is at least this.", min=0, max=1
+    )
+    model: Path | None = option("FILE", "Use this saved model, and do not fit one.")
+    save_model: Path | None = option("FILE", "Fit a new model, and save it to this file.")
+    column: list[str] | None = flags.COLUMN_PAIRS
+    ignore: list[str] | None = flags.IGNORE
+    keep: list[str] | None = flags.KEEP
+    report: Path | None = option(
+        "PAGE.html", "Also write a report that shows the least certain pairs."
+    )
+    time_budget: float | None = flags.TIME_BUDGET
+    scheduler: str | None = option("ADDRESS", "Compare the rows on this Dask cluster.")
+    seed: int = flags.SEED
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
 
 
@@ -102,22 +90,25 @@ class Ask:
     question is whether two rows describe the same thing.
     """
 
-    data: flags.Data
-    right: flags.Right = None
-    answers: Annotated[
-        Path, option("FILE", "Add the answers to this CSV file.", "--answers", "--output", "-o")
-    ]
-    count: Annotated[
-        int | None, option("N", "Stop after this many questions.", "--count", "-n", min=1)
-    ] = None
-    match: _Match = False
-    model: _Model = None
-    id_column: flags.Id = None
-    right_id: flags.RightId = None
-    column: flags.ColumnPairs = None
-    ignore: flags.Ignore = None
-    keep: flags.Keep = None
-    seed: flags.Seed = 0
+    data: Path = flags.DATA
+    right: Path | None = flags.RIGHT
+    answers: Path = option(
+        "FILE",
+        "Add the answers to this CSV file.",
+        "--answers",
+        "--output",
+        "-o",
+        default=flags.REQUIRED,
+    )
+    count: int | None = option("N", "Stop after this many questions.", "--count", "-n", min=1)
+    match: bool = _MATCH
+    model: Path | None = _MODEL
+    id_column: str | None = flags.ID
+    right_id: str | None = flags.RIGHT_ID
+    column: list[str] | None = flags.COLUMN_PAIRS
+    ignore: list[str] | None = flags.IGNORE
+    keep: list[str] | None = flags.KEEP
+    seed: int = flags.SEED
     reading: Reading = UNSET
 
 
@@ -130,43 +121,37 @@ class Serve:
     extra 'serve'.
     """
 
-    data: Annotated[
-        Path,
-        argument("DATA", "A table, a .txt file with a text on each line, or a folder of images."),
-    ]
-    right: flags.Right = None
-    model: Annotated[Path | None, option("MODEL", "Start from this saved model.", "--model")] = None
-    answers: Annotated[
-        Path | None,
-        option(
-            "FILE",
-            "Add the answers to this CSV file. By default it is in the current folder, and has "
-            "DATA's name with the ending .answers.csv.",
-        ),
-    ] = None
-    port: Annotated[
-        int, option("N", "Listen on this port. With 0, any free port is used.", min=0, max=65535)
-    ] = 8000
-    host: Annotated[
-        str,
-        option("ADDRESS", "Listen on this address. If other machines can reach it, add --token."),
-    ] = "127.0.0.1"
-    token: Annotated[
-        str | None,
-        option("SECRET", "Refuse every request that lacks this secret.", envvar="NEARWISE_TOKEN"),
-    ] = None
-    target: Annotated[
-        str | None, option("COL", "Predict this column, and colour the map by it.")
-    ] = None
-    task: flags.Task = "auto"
-    match: _Match = False
-    id_column: flags.Id = None
-    right_id: flags.RightId = None
-    column: flags.ColumnPairs = None
-    ignore: flags.Ignore = None
-    keep: flags.Keep = None
-    encoder: flags.Encoder = None
-    seed: flags.Seed = 0
+    data: Path = argument(
+        "DATA", "A table, a .txt file with a text on each line, or a folder of images."
+    )
+    right: Path | None = flags.RIGHT
+    model: Path | None = option("MODEL", "Start from this saved model.", "--model")
+    answers: Path | None = option(
+        "FILE",
+        "Add the answers to this CSV file. By default it is in the current folder, and has "
+        "DATA's name with the ending .answers.csv.",
+    )
+    port: int = option(
+        "N", "Listen on this port. With 0, any free port is used.", min=0, max=65535, default=8000
+    )
+    host: str = option(
+        "ADDRESS",
+        "Listen on this address. If other machines can reach it, add --token.",
+        default="127.0.0.1",
+    )
+    token: str | None = option(
+        "SECRET", "Refuse every request that lacks this secret.", envvar="NEARWISE_TOKEN"
+    )
+    target: str | None = option("COL", "Predict this column, and colour the map by it.")
+    task: flags.Task = flags.TASK
+    match: bool = _MATCH
+    id_column: str | None = flags.ID
+    right_id: str | None = flags.RIGHT_ID
+    column: list[str] | None = flags.COLUMN_PAIRS
+    ignore: list[str] | None = flags.IGNORE
+    keep: list[str] | None = flags.KEEP
+    encoder: str | None = flags.ENCODER
+    seed: int = flags.SEED
     reading: Reading = UNSET
 
 
@@ -180,49 +165,36 @@ class Embed:
     nearwise embed flowers.csv --target species --plot map.png
     """
 
-    data: flags.Data
-    method: Annotated[str, option("NAME", f"Use this method: {', '.join(MAP_NAMES)}.")] = "mds"
-    model: _Model = None
-    plot: Annotated[
-        Path | None, option("PICTURE", "Draw the map in this .png, .svg or .pdf file.")
-    ] = None
-    dim: Annotated[int, option("N", "Give the map this many dimensions.", min=1)] = 2
-    neighbors: Annotated[
-        int | None,
-        option(
-            "N",
-            "Join each row to this many neighbours, in a method that builds a graph.",
-            "--neighbors",
-            "-k",
-            min=1,
-        ),
-    ] = None
-    landmarks: Annotated[
-        int | None,
-        option("N", "To save time, map this many rows first and place the rest by them.", min=2),
-    ] = None
-    target: Annotated[
-        str | None,
-        option("COL", "Colour the map by this column, and leave it out of the distances."),
-    ] = None
-    distances: Annotated[
-        bool,
-        switch(
-            "--distances", "Read DATA as a table of distances. Most are recognised without this."
-        ),
-    ] = False
-    scale: Annotated[
-        bool | None,
-        option(
-            None,
-            "Divide each column by its standard deviation, or do not. By default this is done if "
-            "those differ widely.",
-        ),
-    ] = None
-    id_column: flags.Id = None
-    ignore: flags.Ignore = None
-    keep: flags.Keep = None
-    seed: flags.Seed = 0
-    output: flags.Output = None
-    as_json: flags.AsJson = False
+    data: Path = flags.DATA
+    method: str = option("NAME", f"Use this method: {', '.join(MAP_NAMES)}.", default="mds")
+    model: Path | None = _MODEL
+    plot: Path | None = option("PICTURE", "Draw the map in this .png, .svg or .pdf file.")
+    dim: int = option("N", "Give the map this many dimensions.", min=1, default=2)
+    neighbors: int | None = option(
+        "N",
+        "Join each row to this many neighbours, in a method that builds a graph.",
+        "--neighbors",
+        "-k",
+        min=1,
+    )
+    landmarks: int | None = option(
+        "N", "To save time, map this many rows first and place the rest by them.", min=2
+    )
+    target: str | None = option(
+        "COL", "Colour the map by this column, and leave it out of the distances."
+    )
+    distances: bool = switch(
+        "--distances", "Read DATA as a table of distances. Most are recognised without this."
+    )
+    scale: bool | None = option(
+        None,
+        "Divide each column by its standard deviation, or do not. By default this is done if "
+        "those differ widely.",
+    )
+    id_column: str | None = flags.ID
+    ignore: list[str] | None = flags.IGNORE
+    keep: list[str] | None = flags.KEEP
+    seed: int = flags.SEED
+    output: Path | None = flags.OUTPUT
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET

@@ -1,7 +1,6 @@
 """The commands that learn a model, or test one."""
 
 from pathlib import Path
-from typing import Annotated
 
 from nearwise.cli.arguments import flags
 from nearwise.cli.arguments.flags import SEARCH, argument, command, option, switch
@@ -36,15 +35,13 @@ class Inspect:
     other commands take too.
     """
 
-    data: flags.Data
-    target: flags.Target = None
-    id_column: flags.Id = None
-    ignore: flags.Ignore = None
-    keep: flags.Keep = None
-    model: Annotated[
-        Path | None, option("MODEL", "Read the table as this model's own was read.", "--model")
-    ] = None
-    as_json: flags.AsJson = False
+    data: Path = flags.DATA
+    target: list[str] | None = flags.TARGET
+    id_column: str | None = flags.ID
+    ignore: list[str] | None = flags.IGNORE
+    keep: list[str] | None = flags.KEEP
+    model: Path | None = option("MODEL", "Read the table as this model's own was read.", "--model")
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
 
 
@@ -65,103 +62,76 @@ class Fit:
     nearwise fit faq.csv -o faq.nw
     """
 
-    data: Annotated[
-        Path,
-        argument(
-            "DATA",
-            "The data to learn from: a table, a folder of Parquet files, a folder of images with a "
-            "subfolder for each class, or a file of search queries.",
-        ),
-    ]
-    output: Annotated[Path, flags.output("MODEL", "Save the model to this file, such as model.nw.")]
-    target: flags.Target = None
-    pairs: flags.PairsFile = None
-    triplets: flags.TripletsFile = None
-    id_column: flags.Id = None
-    ignore: flags.Ignore = None
-    keep: flags.Keep = None
-    method: Annotated[
-        str | None,
-        option(
-            "NAME",
-            f"Use this method: {', '.join(METHOD_NAMES)}. Put kernel- before a name for its "
-            "nonlinear form. The default is auto, which tries several, or siamese for images.",
-        ),
-    ] = None
-    predictor: Annotated[
-        bool,
-        switch(
-            "--predictor",
-            "Learn to predict the target as accurately as possible. The model then works with "
-            "'nearwise predict' and 'nearwise evaluate', but lists no neighbours.",
-        ),
-    ] = False
-    bend: Annotated[
-        bool,
-        switch(
-            "--bend",
-            "Allow a model that passes each column through a learned curve. It may be more "
-            "accurate, but cannot be exported.",
-        ),
-    ] = False
-    dim: flags.Dim = None
-    time_budget: flags.TimeBudget = None
-    new_classes: flags.NewClasses = False
-    task: flags.Task = "auto"
-    keep_case: flags.KeepCase = False
-    seed: flags.Seed = 0
-    report: Annotated[
-        Path | None, option("PAGE.html", "Also write a report with pictures to this file.")
-    ] = None
-    device: Annotated[
-        str | None, option("NAME", "Learn on this PyTorch device, such as cuda.", section=_LARGE)
-    ] = None
-    scheduler: Annotated[
-        str | None,
-        option(
-            "ADDRESS",
-            "Choose the method on a sample, and then fit it to all rows on this Dask cluster.",
-            section=_LARGE,
-        ),
-    ] = None
-    checkpoint: Annotated[
-        Path | None,
-        option(
-            "FOLDER",
-            "Save the progress in this folder, so that an interrupted fit can resume.",
-            section=_LARGE,
-        ),
-    ] = None
-    group: flags.Group = None
-    time: flags.Time = None
-    weight: flags.Weight = None
-    measure: flags.Measure = None
-    encoder: flags.Encoder = None
-    documents: Annotated[
-        Path | None,
-        option("DOCS", "Learn to search the texts or vectors in this file.", section=SEARCH),
-    ] = None
-    links: flags.LinksFile = None
-    query_column: flags.QueryColumn = None
-    document_column: flags.DocumentColumn = None
-    reindex: Annotated[
-        bool,
-        switch(
-            "--reindex",
-            "Change the documents' vectors as well as the queries'. This usually gains more, but "
-            "an existing index must be built again.",
-            SEARCH,
-        ),
-    ] = False
-    new_documents: Annotated[
-        bool,
-        switch(
-            "--new-documents",
-            "Choose the method that does best on documents that no training query was linked to.",
-            SEARCH,
-        ),
-    ] = False
-    as_json: flags.AsJson = False
+    data: Path = argument(
+        "DATA",
+        "The data to learn from: a table, a folder of Parquet files, a folder of images with a "
+        "subfolder for each class, or a file of search queries.",
+    )
+    output: Path = flags.output("MODEL", "Save the model to this file, such as model.nw.")
+    target: list[str] | None = flags.TARGET
+    pairs: Path | None = flags.PAIRS_FILE
+    triplets: Path | None = flags.TRIPLETS_FILE
+    id_column: str | None = flags.ID
+    ignore: list[str] | None = flags.IGNORE
+    keep: list[str] | None = flags.KEEP
+    method: str | None = option(
+        "NAME",
+        f"Use this method: {', '.join(METHOD_NAMES)}. Put kernel- before a name for its "
+        "nonlinear form. The default is auto, which tries several, or siamese for images.",
+    )
+    predictor: bool = switch(
+        "--predictor",
+        "Learn to predict the target as accurately as possible. The model then works with "
+        "'nearwise predict' and 'nearwise evaluate', but lists no neighbours.",
+    )
+    bend: bool = switch(
+        "--bend",
+        "Allow a model that passes each column through a learned curve. It may be more "
+        "accurate, but cannot be exported.",
+    )
+    dim: int | None = flags.DIM
+    time_budget: float | None = flags.TIME_BUDGET
+    new_classes: bool = flags.NEW_CLASSES
+    task: flags.Task = flags.TASK
+    keep_case: bool = flags.KEEP_CASE
+    seed: int = flags.SEED
+    report: Path | None = option("PAGE.html", "Also write a report with pictures to this file.")
+    device: str | None = option(
+        "NAME", "Learn on this PyTorch device, such as cuda.", section=_LARGE
+    )
+    scheduler: str | None = option(
+        "ADDRESS",
+        "Choose the method on a sample, and then fit it to all rows on this Dask cluster.",
+        section=_LARGE,
+    )
+    checkpoint: Path | None = option(
+        "FOLDER",
+        "Save the progress in this folder, so that an interrupted fit can resume.",
+        section=_LARGE,
+    )
+    group: str | None = flags.GROUP
+    time: str | None = flags.TIME
+    weight: str | None = flags.WEIGHT
+    measure: str | None = flags.MEASURE
+    encoder: str | None = flags.ENCODER
+    documents: Path | None = option(
+        "DOCS", "Learn to search the texts or vectors in this file.", section=SEARCH
+    )
+    links: Path | None = flags.LINKS_FILE
+    query_column: str | None = flags.QUERY_COLUMN
+    document_column: str | None = flags.DOCUMENT_COLUMN
+    reindex: bool = switch(
+        "--reindex",
+        "Change the documents' vectors as well as the queries'. This usually gains more, but "
+        "an existing index must be built again.",
+        SEARCH,
+    )
+    new_documents: bool = switch(
+        "--new-documents",
+        "Choose the method that does best on documents that no training query was linked to.",
+        SEARCH,
+    )
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
 
 
@@ -173,25 +143,25 @@ class Compare:
     did not learn from. A star marks the one that 'nearwise fit' would choose.
     """
 
-    data: flags.Data
-    target: flags.Target = None
-    pairs: flags.PairsFile = None
-    triplets: flags.TripletsFile = None
-    id_column: flags.Id = None
-    ignore: flags.Ignore = None
-    keep: flags.Keep = None
-    dim: flags.Dim = None
-    time_budget: flags.TimeBudget = None
-    new_classes: flags.NewClasses = False
-    task: flags.Task = "auto"
-    keep_case: flags.KeepCase = False
-    seed: flags.Seed = 0
-    group: flags.Group = None
-    time: flags.Time = None
-    weight: flags.Weight = None
-    measure: flags.Measure = None
-    encoder: flags.Encoder = None
-    as_json: flags.AsJson = False
+    data: Path = flags.DATA
+    target: list[str] | None = flags.TARGET
+    pairs: Path | None = flags.PAIRS_FILE
+    triplets: Path | None = flags.TRIPLETS_FILE
+    id_column: str | None = flags.ID
+    ignore: list[str] | None = flags.IGNORE
+    keep: list[str] | None = flags.KEEP
+    dim: int | None = flags.DIM
+    time_budget: float | None = flags.TIME_BUDGET
+    new_classes: bool = flags.NEW_CLASSES
+    task: flags.Task = flags.TASK
+    keep_case: bool = flags.KEEP_CASE
+    seed: int = flags.SEED
+    group: str | None = flags.GROUP
+    time: str | None = flags.TIME
+    weight: str | None = flags.WEIGHT
+    measure: str | None = flags.MEASURE
+    encoder: str | None = flags.ENCODER
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
 
 
@@ -204,22 +174,22 @@ class Evaluate:
     test file.
     """
 
-    model: flags.ModelPath
-    data: Annotated[
-        Path, argument("DATA", "The rows to search, with their targets, or the documents.")
-    ]
-    test: Annotated[
-        Path, option("FILE", "Test on these rows or queries, which the model has not seen.")
-    ]
-    target: flags.Target = None
-    pairs: flags.PairsFile = None
-    triplets: flags.TripletsFile = None
-    id_column: flags.ModelId = None
-    group: flags.Group = None
-    weight: flags.Weight = None
-    measure: flags.Measure = None
-    links: flags.LinksFile = None
-    query_column: flags.QueryColumn = None
-    document_column: flags.DocumentColumn = None
-    as_json: flags.AsJson = False
+    model: Path = flags.MODEL_PATH
+    data: Path = argument("DATA", "The rows to search, with their targets, or the documents.")
+    test: Path = option(
+        "FILE",
+        "Test on these rows or queries, which the model has not seen.",
+        default=flags.REQUIRED,
+    )
+    target: list[str] | None = flags.TARGET
+    pairs: Path | None = flags.PAIRS_FILE
+    triplets: Path | None = flags.TRIPLETS_FILE
+    id_column: str | None = flags.MODEL_ID
+    group: str | None = flags.GROUP
+    weight: str | None = flags.WEIGHT
+    measure: str | None = flags.MEASURE
+    links: Path | None = flags.LINKS_FILE
+    query_column: str | None = flags.QUERY_COLUMN
+    document_column: str | None = flags.DOCUMENT_COLUMN
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET

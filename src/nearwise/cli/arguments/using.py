@@ -1,7 +1,6 @@
 """The commands that put a saved model to use."""
 
 from pathlib import Path
-from typing import Annotated
 
 from nearwise.cli.arguments import flags
 from nearwise.cli.arguments.flags import argument, command, option, switch
@@ -16,13 +15,13 @@ class Transform:
     tool can search or cluster them.
     """
 
-    model: flags.ModelPath
-    data: Annotated[Path, argument("DATA", "The rows to transform.")]
-    output: Annotated[
-        Path, flags.output("OUT", "Write them to this .csv, .tsv, .xlsx, .parquet or .npy file.")
-    ]
-    id_column: flags.ModelId = None
-    as_json: flags.AsJson = False
+    model: Path = flags.MODEL_PATH
+    data: Path = argument("DATA", "The rows to transform.")
+    output: Path = flags.output(
+        "OUT", "Write them to this .csv, .tsv, .xlsx, .parquet or .npy file."
+    )
+    id_column: str | None = flags.MODEL_ID
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
 
 
@@ -36,30 +35,22 @@ class Neighbors:
     nearwise neighbors flowers.nw flowers.csv --row 0 --explain
     """
 
-    model: flags.ModelPath
-    data: Annotated[Path, argument("DATA", "The rows to search.")]
-    row: Annotated[
-        str | None,
-        option(
-            "ID",
-            "List the neighbours of this row of DATA. Give its id, or its number from 0 if the "
-            "rows have no ids.",
-        ),
-    ] = None
-    query: Annotated[
-        Path | None, option("FILE", "List the neighbours of each row of this file.")
-    ] = None
-    k: Annotated[int, option("N", "List this many neighbours.", "-k", min=1)] = 5
-    explain: Annotated[
-        bool, switch("--explain", "Show how much each column adds to each distance.")
-    ] = False
-    show: Annotated[
-        list[str] | None,
-        option("COL", "Also list this column of DATA. The option may be repeated."),
-    ] = None
-    id_column: flags.ModelId = None
-    output: flags.Output = None
-    as_json: flags.AsJson = False
+    model: Path = flags.MODEL_PATH
+    data: Path = argument("DATA", "The rows to search.")
+    row: str | None = option(
+        "ID",
+        "List the neighbours of this row of DATA. Give its id, or its number from 0 if the "
+        "rows have no ids.",
+    )
+    query: Path | None = option("FILE", "List the neighbours of each row of this file.")
+    k: int = option("N", "List this many neighbours.", "-k", min=1, default=5)
+    explain: bool = switch("--explain", "Show how much each column adds to each distance.")
+    show: list[str] | None = option(
+        "COL", "Also list this column of DATA. The option may be repeated."
+    )
+    id_column: str | None = flags.MODEL_ID
+    output: Path | None = flags.OUTPUT
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
 
 
@@ -74,18 +65,16 @@ class Search:
     nearwise search faq.nw faq.csv "Where is my parcel?"
     """
 
-    model: flags.ModelPath
-    docs: Annotated[Path, argument("DOCS", "The file of texts or vectors to search.")]
-    question: Annotated[str | None, argument("QUESTION", "The question, in quotes.")] = None
-    query: Annotated[
-        Path | None, option("FILE", "Answer each query of this file, instead of one question.")
-    ] = None
-    k: Annotated[int, option("N", "List this many documents.", "-k", min=1)] = 10
-    id_column: flags.ModelId = None
-    query_column: flags.QueryColumn = None
-    document_column: flags.DocumentColumn = None
-    output: flags.Output = None
-    as_json: flags.AsJson = False
+    model: Path = flags.MODEL_PATH
+    docs: Path = argument("DOCS", "The file of texts or vectors to search.")
+    question: str | None = argument("QUESTION", "The question, in quotes.", default=None)
+    query: Path | None = option("FILE", "Answer each query of this file, instead of one question.")
+    k: int = option("N", "List this many documents.", "-k", min=1, default=10)
+    id_column: str | None = flags.MODEL_ID
+    query_column: str | None = flags.QUERY_COLUMN
+    document_column: str | None = flags.DOCUMENT_COLUMN
+    output: Path | None = flags.OUTPUT
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
 
 
@@ -101,41 +90,31 @@ class Predict:
     nearwise predict price.nw sales.csv --query new.csv --interval 0.9
     """
 
-    model: flags.ModelPath
-    data: Annotated[
-        Path | None,
-        argument(
-            "DATA",
-            "The rows whose target is known. A model that was fitted with --predictor needs them "
-            "only for --explain.",
-        ),
-    ] = None
-    query: Annotated[Path, option("FILE", "Predict the rows of this file.")]
-    k: Annotated[
-        int | None,
-        option(
-            "N",
-            "Use this many neighbours: by default 3 for classes and 5 for numbers. For a model "
-            "that was fitted with --predictor, it is how many rows --explain names, by default 3.",
-            "-k",
-            min=1,
-        ),
-    ] = None
-    interval: Annotated[
-        float | None,
-        option(
-            "SHARE",
-            "Add a range to each predicted number that holds this share of the true values, such "
-            "as 0.9.",
-        ),
-    ] = None
-    explain: Annotated[
-        bool, switch("--explain", "Add the rows of DATA that each prediction rests on.")
-    ] = False
-    target: flags.Target = None
-    id_column: flags.ModelId = None
-    output: flags.Output = None
-    as_json: flags.AsJson = False
+    model: Path = flags.MODEL_PATH
+    data: Path | None = argument(
+        "DATA",
+        "The rows whose target is known. A model that was fitted with --predictor needs them "
+        "only for --explain.",
+        default=None,
+    )
+    query: Path = option("FILE", "Predict the rows of this file.", default=flags.REQUIRED)
+    k: int | None = option(
+        "N",
+        "Use this many neighbours: by default 3 for classes and 5 for numbers. For a model "
+        "that was fitted with --predictor, it is how many rows --explain names, by default 3.",
+        "-k",
+        min=1,
+    )
+    interval: float | None = option(
+        "SHARE",
+        "Add a range to each predicted number that holds this share of the true values, such "
+        "as 0.9.",
+    )
+    explain: bool = switch("--explain", "Add the rows of DATA that each prediction rests on.")
+    target: list[str] | None = flags.TARGET
+    id_column: str | None = flags.MODEL_ID
+    output: Path | None = flags.OUTPUT
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
 
 
@@ -148,15 +127,12 @@ class Export:
     cannot be exported.
     """
 
-    model: flags.ModelPath
-    data: Annotated[
-        Path | None,
-        argument(
-            "DATA", "The rows on which to check an ONNX or FAISS file. A FAISS index holds them."
-        ),
-    ] = None
-    output: Annotated[
-        Path, flags.output("OUT", "Write this .npz, .onnx or .faiss file, or this folder.")
-    ]
-    as_json: flags.AsJson = False
+    model: Path = flags.MODEL_PATH
+    data: Path | None = argument(
+        "DATA",
+        "The rows on which to check an ONNX or FAISS file. A FAISS index holds them.",
+        default=None,
+    )
+    output: Path = flags.output("OUT", "Write this .npz, .onnx or .faiss file, or this folder.")
+    as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
