@@ -49,13 +49,13 @@ class ReadingOptions:
     )
 
     def reading(self) -> Reading:
-        given = vars(self) | {"missing": self.missing or (), "not_missing": self.not_missing or ()}
-        kinds, units = (_assignments(f"--{name}", given.pop(name)) for name in ("kind", "unit"))
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        kinds, units = (_assignments(f"--{name}", given.pop(name, [])) for name in ("kind", "unit"))
         return reading_of(**given, kinds=kinds, units=units)
 
 
-def _assignments(flag: str, entries: list[str] | None) -> dict[str, str]:
-    parts = [entry.rpartition("=") for entry in entries or []]
+def _assignments(flag: str, entries: list[str]) -> dict[str, str]:
+    parts = [entry.rpartition("=") for entry in entries]
     if not all(name and value for name, _, value in parts):
         raise ValueError(
             f"{flag} takes a column and its {flag[2:]}, written as COL={flag[2:].upper()}."

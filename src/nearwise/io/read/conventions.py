@@ -10,20 +10,21 @@ _DATE_ORDERS = "dmy", "mdy", "ymd"
 
 
 def reading_of(
-    encoding: str | None,
-    separator: str | None,
-    quote: str | None,
-    header: int | str | None,
-    sheet: int | str | None,
-    decimal: str | None,
-    date_order: str | None,
-    last_year: int | None,
-    missing: Sequence[object],
-    not_missing: Sequence[str],
-    kinds: Mapping[str, str],
-    units: Mapping[str, str],
+    encoding: str | None = None,
+    separator: str | None = None,
+    quote: str | None = None,
+    header: int | str | None = None,
+    sheet: int | str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    last_year: int | None = None,
+    missing: Sequence[object] = (),
+    not_missing: Sequence[str] = (),
+    kinds: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
 ) -> Reading:
     """The arguments are those of `read_table`."""
+    kinds, units = kinds or {}, units or {}
     line = None if header is None else str(header).lower().replace("none", "0")
     if line is not None and not line.isdecimal():
         raise ValueError(f"header= takes the number of a line, or the word none, not {header!r}.")

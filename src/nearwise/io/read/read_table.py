@@ -93,7 +93,7 @@ def read_table(
     """
     reading = reading_of(
         encoding, separator, quote, header, sheet, decimal, date_order, last_year,
-        missing, not_missing, kinds or {}, units or {},
+        missing, not_missing, kinds, units,
     )  # fmt: skip
     table = Table(Path(path).expanduser(), reading, expected=list(reading.columns))
     for name in reading.columns:
