@@ -33,17 +33,16 @@ class Answers(NamedTuple):
         """Whether none was chosen for being hard."""
         return self.stands_for is None or not (self.stands_for == 0).any()
 
-    def take(self, lines: np.ndarray) -> "Answers":
-        drawn = None if self.stands_for is None else self.stands_for[lines]
-        return Answers(
-            self.pairs[lines], self.same[lines], self.weights[lines], self.are_labels, drawn
-        )
+    def take(self, kept: np.ndarray) -> "Answers":
+        drawn = None if self.stands_for is None else self.stands_for[kept]
+        pairs, same, weights = self.pairs[kept], self.same[kept], self.weights[kept]
+        return Answers(pairs, same, weights, self.are_labels, drawn)
 
     def among(self, records: Records) -> "Answers":
         """From pairs of rows to pairs of records, each once and in order."""
         pairs = np.sort(records.of_rows[self.pairs], axis=1)
-        lines = np.unique(pair_keys(*pairs.T), return_index=True)[1]
-        return self._replace(pairs=pairs).take(lines)
+        kept = np.unique(pair_keys(*pairs.T), return_index=True)[1]
+        return self._replace(pairs=pairs).take(kept)
 
 
 NO_ANSWERS = Answers(np.empty((0, 2), np.int32), np.empty(0, bool), np.empty(0))
@@ -87,7 +86,8 @@ def _check_agreement(
     pairs: np.ndarray, same: np.ndarray, sizes: list[int], name: Callable[[int], str]
 ) -> None:
     n, apart, keys = sum(sizes), pairs[~same], pair_keys(*pairs.T)
-    for first, second in apart[np.isin(keys[~same], keys[same])][:1]:
+    if len(both := apart[np.isin(keys[~same], keys[same])]):
+        first, second = both[0]
         raise ValueError(
             f"The answers call {name(first)} and {name(second)} both the same and different. "
             "Remove one of the two."
@@ -99,10 +99,10 @@ def _check_agreement(
     before, chain = breadth_first_order(graph, last, directed=False)[1], [first]
     while chain[-1] != last:
         chain.append(before[chain[-1]])
-    clash = (
-        f"The answers call {name(first)} and {name(last)} different, but also say that "
-        f"{' = '.join(map(name, chain if len(chain) > 1 else chain * 2))}."
-    ) + f" There are {len(clashes)} such cases." * (len(clashes) > 1)
+    links = " = ".join(map(name, chain if len(chain) > 1 else [first, last]))
+    clash = f"The answers call {name(first)} and {name(last)} different, but also say that {links}."
+    if len(clashes) > 1:
+        clash += f" There are {len(clashes)} such cases."
     if len(sizes) == 1:
         raise ValueError(f"{clash} Correct one of these answers.")
     # Between two tables, a record may rightly be linked to several that are not alike.
@@ -122,9 +122,8 @@ class Known(NamedTuple):
 
     def among(self, records: Records) -> "Known":
         """From rows to records."""
-        return self._replace(
-            entities=self.entities[records.rows], links=records.of_rows[self.links]
-        )
+        entities, links = self.entities[records.rows], records.of_rows[self.links]
+        return self._replace(entities=entities, links=links)
 
     def differ(self, pairs: np.ndarray) -> np.ndarray:
         first, second = self.entities[pairs.T]
@@ -138,6 +137,7 @@ class Known(NamedTuple):
 
 
 def known_from(answers: Answers, n_records: int) -> Known:
+    """The transitive closure of the matches, but for any group that an answer contradicts."""
     pairs, same = answers.pairs, answers.same
     groups, apart = linked_groups(pairs[same], n_records), pairs[~same]
     clashing = groups[apart[np.equal(*groups[apart.T]), 0]]
@@ -150,12 +150,8 @@ def to_save(answers: Answers, sheet: Sheet) -> dict[str, Any]:
     """Rows are known by hashes of their values, so that their order may change."""
     by_table = len(sheet.sizes) > 1
     keys = _keys(sheet, by_table) if len(answers.pairs) else sheet.keys
-    return {
-        "keys": keys[answers.pairs],
-        "same": answers.same,
-        "are_labels": answers.are_labels,
-        "by_table": by_table,
-    }
+    ends, are_labels = keys[answers.pairs], answers.are_labels
+    return {"keys": ends, "same": answers.same, "are_labels": are_labels, "by_table": by_table}
 
 
 def recalled(saved: dict[str, Any], sheet: Sheet) -> Known:
@@ -165,16 +161,16 @@ def recalled(saved: dict[str, Any], sheet: Sheet) -> Known:
     ends, keys = pd.factorize(saved["keys"].ravel())
     answers = Answers(ends.reshape(-1, 2), saved["same"], np.empty(0), saved["are_labels"])
     known = known_from(answers, len(keys))
-    places = pd.Index(keys).get_indexer(_keys(sheet, saved["by_table"]))
+    positions = pd.Index(keys).get_indexer(_keys(sheet, saved["by_table"]))
     rows = np.full(len(keys) + 1, -1, np.int32)
-    rows[places] = np.arange(len(places))
+    rows[positions] = np.arange(len(positions))
     links = rows[known.links]
     links = links[(links.min(axis=1) >= 0) & np.not_equal(*links.T)]
     if len(sheet.sizes) > 1:
         links = links[np.not_equal(*sheet.sides[links.T])]
-    return known._replace(entities=np.append(known.entities, -1)[places], links=links)
+    return known._replace(entities=np.append(known.entities, -1)[positions], links=links)
 
 
 def _keys(sheet: Sheet, by_table: bool) -> np.ndarray:
-    keys = sheet.own_keys()
+    keys = sheet.answer_keys()
     return np.where(by_table & (sheet.sides > 0), ~keys, keys)

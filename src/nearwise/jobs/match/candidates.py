@@ -1,4 +1,4 @@
-"""The records that are worth comparing with each record, from an inverted index."""
+"""Blocking: the records that are worth comparing with each record, from an inverted index."""
 
 from functools import partial
 from typing import NamedTuple
@@ -9,73 +9,83 @@ from scipy import sparse
 
 from nearwise.core.memory import require_memory
 from nearwise.engine.blocks.runners import map_blocks
-from nearwise.jobs.match.cells import Lists
+from nearwise.jobs.match.cells import Lists, incidence
 from nearwise.jobs.match.records import Records
 
-_ALL_POSTINGS = 200_000_000  # Shared among the records, within the next two limits.
+# The entries of the index that a search may read. The records share the first figure, so that a
+# small table is searched nearly in full, and the time for a large one grows only linearly.
+_ALL_POSTINGS = 200_000_000
 _FEWEST_POSTINGS, _MOST_POSTINGS = 400, 10_000
-_SHORTLIST = 3  # times as long as the list of candidates
-_BLOCK = 2000
+_SHORTLIST = 3  # times the candidates are measured exactly, since the index ranks only roughly
+_BLOCK = 2000  # queries in a task. Each task first clears an array as long as the records.
 
 
-class _Search(NamedTuple):
+class _Index(NamedTuple):
+    """An inverted index of one table's records, with what it takes to rank them exactly."""
+
     terms: Lists
+    """Of each record, in either table."""
     postings: Lists
+    """The records that have each term."""
     squares: np.ndarray
-    trigrams: Lists
-    weights: np.ndarray
-    width: int
+    """Each term's squared weight."""
+    vectors: tuple[np.ndarray, np.ndarray, np.ndarray, int]
+    """The tf-idf vectors, as the cells' `Lists`, the weights, and the cells in a record."""
     lengths: np.ndarray
-    groups: np.ndarray
     budget: int
-    n_kept: int
+
+    def nearest(self, count: int, groups: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        from nearwise.jobs.match.kernels import nearest_listed, shortlists
+
+        terms, postings, squares, vectors, lengths, budget = self
+        most = _SHORTLIST * count
+        listed = shortlists(terms, postings, squares, lengths, groups, queries, budget, most)
+        return nearest_listed(*vectors, lengths, queries, listed, count)
 
 
 class Candidates:
     """Each record's nearest in the opposite table, or in its only one, found when first needed.
 
-    They are sorted by the tf-idf cosine of trigrams, and -1 fills the places that are left.
+    They are sorted by the tf-idf cosine of trigrams, and a short list is padded with -1.
     A record reads a bounded number of postings, so a value that many share costs nothing more.
     """
 
     def __init__(self, records: Records, count: int) -> None:
         from nearwise.jobs.match import kernels
 
-        n, width, offset = len(records), len(records.columns), records.offset
+        n, offset = len(records), records.offset
         count = min(count, max(n, 10))
         require_memory(100 * n * count, f"{count} candidates for {n:,} records", "Ask for fewer.")
         budget = int(np.clip(_ALL_POSTINGS // n, _FEWEST_POSTINGS, _MOST_POSTINGS))
         trigrams, weights = _with_minor_values(records)
-        terms, squares = _search_terms(records, trigrams, len(weights), budget)
-        lengths = kernels.lengths(*trigrams, weights, width)
+        has_term, squares = _search_terms(records, trigrams, len(weights), budget)
+        vectors = trigrams.starts, trigrams.items, weights, len(records.columns)
+        terms, lengths = Lists.of(has_term), kernels.lengths(*vectors)
         self._lists, self._is_known = np.empty((n, count), np.int32), np.zeros(n, bool)
-        self._offset, self._searches, own = offset, [], Lists.of(terms)
+        self._offset, self._indexes = offset, []
         for first, last in [(0, offset), (offset, n)] if offset else [(0, n)]:
-            starts, items = Lists.of(terms[first:last].tocsc())
-            search = _Search(
-                own, Lists(starts, items + first), squares, trigrams, weights, width,
-                lengths, np.arange(n), budget, count,
-            )  # fmt: skip
-            self._searches.append(search)
+            starts, items = Lists.of(has_term[first:last].tocsc())
+            postings = Lists(starts, items + first)
+            self._indexes.append(_Index(terms, postings, squares, vectors, lengths, budget))
 
     @property
     def count(self) -> int:
         return self._lists.shape[1]
 
     def of(self, rows: np.ndarray) -> np.ndarray:
-        """A line for each of these records."""
+        """A row of candidates for each of these records."""
         new = np.unique(rows[~self._is_known[rows]]).astype(np.int32)
-        self._lists[new] = self._search(new)
+        self._lists[new] = self._search(new, np.arange(len(self._lists)))
         self._is_known[new] = True
         return self._lists[rows]
 
-    def _search(self, queries: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+    def _search(self, queries: np.ndarray, groups: np.ndarray) -> np.ndarray:
         lists = np.empty((len(queries), self.count), np.int32)
-        sides = queries >= self._offset, queries < self._offset
-        for search, is_own in zip(self._searches, sides, strict=False):
-            if is_own.any():
-                own = search if groups is None else search._replace(groups=groups)
-                lists[is_own] = map_blocks(partial(_nearest, own), queries[is_own], _BLOCK)
+        opposite = queries >= self._offset, queries < self._offset
+        for index, asks in zip(self._indexes, opposite, strict=False):
+            if asks.any():
+                nearest = partial(index.nearest, self.count, groups)
+                lists[asks] = map_blocks(nearest, queries[asks], _BLOCK)
         return lists
 
     def outside(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -93,16 +103,6 @@ class Candidates:
         return ((second == self.of(first).T) | (first == self.of(second).T)).any(axis=0)
 
 
-def _nearest(search: _Search, queries: np.ndarray) -> np.ndarray:
-    from nearwise.jobs.match import kernels
-
-    terms, postings, squares, trigrams, weights, width, lengths, groups, budget, count = search
-    listed = kernels.shortlists(
-        terms, postings, squares, lengths, groups, queries, budget, _SHORTLIST * count
-    )
-    return kernels.nearest_listed(*trigrams, weights, width, lengths, queries, listed, count)
-
-
 def _with_minor_values(records: Records) -> tuple[Lists, np.ndarray]:
     """The trigrams and their weights, and one more term for each value of a minor column.
 
@@ -110,18 +110,16 @@ def _with_minor_values(records: Records) -> tuple[Lists, np.ndarray]:
     """
     if not any(column.is_minor for column in records.columns):
         return records.trigrams, records.trigram_weights
-    places = np.column_stack([values.places for values in records.values])
-    is_term = (places > 0) & [column.is_minor for column in records.columns]
+    ids = np.column_stack([values.ids for values in records.values])
+    is_term = (ids > 0) & [column.is_minor for column in records.columns]
     counts = [values.counts.clip(2) for values in records.values]
     firsts = np.cumsum([len(records.trigram_weights), *map(len, counts)])[:-1]
-    (starts, items), (own,) = records.trigrams, np.nonzero(is_term.ravel())
-    items = np.insert(items, starts[own + 1], (places + firsts).ravel()[own])
+    (starts, items), (cells,) = records.trigrams, np.nonzero(is_term.ravel())
+    items = np.insert(items, starts[cells + 1], (ids + firsts).ravel()[cells])
     n = records.counts["records"] + 2
     weights = np.log(n / np.concatenate(counts)).clip(0) / np.log(n / 2)
-    return (
-        Lists(starts + np.r_[0, np.cumsum(is_term)], items),
-        np.r_[records.trigram_weights, weights].astype(np.float32),
-    )
+    weights = np.r_[records.trigram_weights, weights].astype(np.float32)
+    return Lists(starts + np.r_[0, np.cumsum(is_term)], items), weights
 
 
 def _search_terms(
@@ -159,22 +157,22 @@ def _shared(terms: sparse.csr_array, most: int) -> sparse.csr_array:
 
 def _value_pairs(records: Records) -> list[sparse.csr_array]:
     """Terms for nearby columns together, since John and Smith are common and John Smith is not."""
-    places = [values.places.astype(np.int64) for values in records.values]
+    ids = [values.ids.astype(np.int64) for values in records.values]
     keys = [
         np.where((first > 0) & (second > 0), first << 32 | second, 0)
         for step in (1, 2)
-        for first, second in zip(places, places[step:], strict=False)
+        for first, second in zip(ids, ids[step:], strict=False)
     ]
     parts = []
     for key in [*keys, records.keys]:
         rows = np.flatnonzero(key).astype(np.int32)
         codes, distinct = pd.factorize(key[rows])
-        entries = np.ones(len(rows), bool), (rows, codes.astype(np.int32))
-        parts.append(sparse.csr_array(entries, (len(records), len(distinct))))
+        parts.append(incidence(rows, codes.astype(np.int32), (len(records), len(distinct))))
     return parts
 
 
 def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One number for each pair, whichever of its records comes first."""
     return np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
 
 
@@ -186,12 +184,12 @@ def distinct_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def listed_pairs(rows: np.ndarray, lists: np.ndarray) -> np.ndarray:
-    """Each record with those in its line of `lists`, as `distinct_pairs`."""
+    """Each record with those in its row of `lists`, as `distinct_pairs`."""
     return distinct_pairs(np.repeat(rows, (lists >= 0).sum(axis=1)), lists[lists >= 0])
 
 
 def positions_among(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Where these are in some `distinct_pairs`, or -1."""
     keys, wanted = np.append(pair_keys(*pairs.T), np.iinfo(np.int64).max), pair_keys(first, second)
-    places = np.searchsorted(keys, wanted)
-    return np.where(keys[places] == wanted, places, -1)
+    positions = np.searchsorted(keys, wanted)
+    return np.where(keys[positions] == wanted, positions, -1)

@@ -18,7 +18,7 @@ from nearwise.encode.tables.spelling import MISSING, SPREADSHEET_ERROR
 from nearwise.encode.text.ngrams import UNSPACED, folded
 
 TEXT = pa.large_string()
-_LONGEST = 2000  # characters of a cell
+_LONGEST = 2000  # characters of a cell, so that one huge cell cannot slow its every comparison
 _EMPTY = MISSING | {"none", "unknown", "not known", "not available", "missing"}
 # Letters that Unicode does not take apart into a plain one and an accent.
 _PLAIN_LETTERS = str.maketrans(
@@ -33,13 +33,14 @@ NUMERAL = r"\w*\d\w*|x{0,3}(ix|iv|vi{0,3}|i{1,3})|x{1,3}"
 POINT = r"[\[(]? *(-?\d\d?\.\d{2,}) *[,; ] *(-?\d{1,3}\.\d{2,}) *[\])]?"
 _DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.]"
 
+_KILOMETRES_PER_DEGREE = 111.2
 PLAIN, NUMBER, CODE = range(3)
 """A word has only letters, only digits, or both."""
 
 
 class Cells(NamedTuple):
-    places: np.ndarray
-    """Each row's place among the values."""
+    ids: np.ndarray
+    """The number of each row's value."""
     text: Any
     """The values as Arrow strings. One that says nothing is empty."""
     amounts: np.ndarray
@@ -47,11 +48,11 @@ class Cells(NamedTuple):
 
 
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Each row's place among the typed values, which are sorted but for a last, empty one."""
+    """Each row's position among the typed values, which are sorted but for a last, empty one."""
     try:
-        places, values = pd.factorize(column)
+        ids, values = pd.factorize(column)
     except TypeError:  # lists or other values with no hash
-        places, values = pd.factorize(column.map(str, na_action="ignore"))
+        ids, values = pd.factorize(column.map(str, na_action="ignore"))
     text = pd.Series(values).astype("string[pyarrow]").str.strip().str.slice(0, _LONGEST)
     if pd.api.types.infer_dtype(values) != "string":  # One gap turns whole numbers into floats.
         text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
@@ -61,7 +62,7 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     is_empty = lower.isin(_EMPTY - {"na"} if na_is_a_code(text[:1000]) else _EMPTY)
     is_empty |= lower.str.fullmatch(SPREADSHEET_ERROR.pattern)
     text = pd.concat([text.mask(is_empty, ""), pd.Series([""], dtype=text.dtype)])
-    return ranks[places], text.reset_index(drop=True)
+    return ranks[ids], text.reset_index(drop=True)
 
 
 def date_order(text: pd.Series) -> str | None:
@@ -73,7 +74,7 @@ def date_order(text: pd.Series) -> str | None:
 
 def read_cells(column: pd.Series, kind: str, usual_order: str | None) -> Cells:
     """A cell that is not of the column's kind stays text."""
-    places, text = distinct_cells(column)
+    ids, text = distinct_cells(column)
     amounts = np.full(len(text), np.nan)
     if kind == "number":
         parsed = numbers.parse(text)
@@ -88,7 +89,7 @@ def read_cells(column: pd.Series, kind: str, usual_order: str | None) -> Cells:
         text[is_read] = [day.replace("-", "") for day in days.astype(str).tolist()]
     elif kind == "code":  # A spreadsheet may have dropped the zeros from one of the tables.
         text = text.str.replace(r"^0+(\d+)$", r"\1", regex=True)
-    return Cells(places, plain_text(text), amounts)
+    return Cells(ids, plain_text(text), amounts)
 
 
 def plain_text(text: pd.Series) -> Any:
@@ -116,10 +117,9 @@ def with_signs_spelled(text: Any) -> Any:
 
 def points_in(text: Any) -> np.ndarray:
     """Latitudes and longitudes as complex numbers, whose small gaps are kilometres."""
-    parts = (
-        pd.Series(text, dtype="string").str.extract(f"^{POINT}$").to_numpy(float, na_value=np.nan)
-    )
-    return 111.2 * (parts[:, 0] + 1j * parts[:, 1] * np.cos(np.radians(parts[:, 0])))
+    degrees = pd.Series(text, dtype="string").str.extract(f"^{POINT}$")
+    north, east = degrees.to_numpy(float, na_value=np.nan).T
+    return _KILOMETRES_PER_DEGREE * (north + 1j * east * np.cos(np.radians(north)))
 
 
 class Lists(NamedTuple):
@@ -133,6 +133,11 @@ class Lists(NamedTuple):
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False))
 
 
+def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """A matrix that is True in these cells."""
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
+
+
 def _split(text: Any) -> tuple[sparse.csr_array, Any]:
     """Which of the different tokens each text has, and those tokens."""
     lists = pc.utf8_split_whitespace(text)
@@ -140,8 +145,8 @@ def _split(text: Any) -> tuple[sparse.csr_array, Any]:
     is_real = pc.greater(pc.binary_length(tokens), 0)
     owners = pc.list_parent_indices(lists).filter(is_real).to_numpy().astype(np.int32)
     coded = tokens.filter(is_real).dictionary_encode()
-    entries = np.ones(len(owners), bool), (owners, coded.indices.to_numpy())
-    return sparse.csr_array(entries, (len(text), len(coded.dictionary))), coded.dictionary
+    shape = len(text), len(coded.dictionary)
+    return incidence(owners, coded.indices.to_numpy(), shape), coded.dictionary
 
 
 def words_in(text: Any) -> tuple[sparse.csr_array, Any]:
@@ -162,13 +167,14 @@ def trigrams_in(words: Any) -> tuple[sparse.csr_array, Lists, np.ndarray]:
     """Those of each word with a space at either end, those inside it, and their keys."""
     lengths = pc.utf8_length(words).to_numpy()
     text = f" {' '.join(words.to_pylist())} "
-    signs = np.frombuffer(text.encode("utf-32-le"), np.uint32).astype(np.uint64)
-    keys = (signs[:-2] << 42 | signs[1:-1] << 21 | signs[2:])[signs[1:-1] != ord(" ")]
-    places, keys = pd.factorize(keys)
-    places, starts = places.astype(np.int32), np.append(0, np.cumsum(lengths))
+    # A code point has 21 bits, so three of them make one key.
+    points = np.frombuffer(text.encode("utf-32-le"), np.uint32).astype(np.uint64)
+    keys = (points[:-2] << 42 | points[1:-1] << 21 | points[2:])[points[1:-1] != ord(" ")]
+    ids, keys = pd.factorize(keys)
+    ids, starts = ids.astype(np.int32), np.append(0, np.cumsum(lengths))
     is_inside = (keys >> 42 != ord(" ")) & (keys & 0x1FFFFF != ord(" "))
-    inside = Lists(np.append(0, np.cumsum((lengths - 2).clip(0))), places[is_inside[places]])
-    entries = np.ones(len(places), bool), places, starts.astype(np.int32)
+    inside = Lists(np.append(0, np.cumsum((lengths - 2).clip(0))), ids[is_inside[ids]])
+    entries = np.ones(len(ids), bool), ids, starts.astype(np.int32)
     return sparse.csr_array(entries, (len(words), len(keys))), inside, keys
 
 

@@ -23,9 +23,11 @@ from nearwise.jobs.match import cells
 
 _COMPARED_AS = {"category": "name", "duration": "number", "mixed": "number"}
 AMOUNTS = "number", "date"
-MOST_COLUMNS = 1000
+MOST_COLUMNS = 1000  # Every pair is compared in every column, so time and memory grow with them.
 _FEWEST_ROWS = 20  # in which a constant is no sign that the rows are one entity
-_SAMPLE, _ALIKE, _LISTED = 2000, 0.15, 0.2
+_SAMPLE = 2000  # cells, which are enough to show a column's spelling
+_ALIKE = 0.15  # The least overlap of two columns' words at which they hold the same sort of thing.
+_LISTED = 0.2  # of a column's cells must hold several items, since many lists have only one
 _WHOLE_NUMBERING = 2 / 3  # Sparser numbers may be keys that two tables take from one register.
 ROW_ID = re.compile(r"(?i)(row|rec|record|unique)?[ _.-]?(id|uuid|guid)|unnamed.*|index|row")
 _OUTPUT_NAME = re.compile(r"(entity|probability)(\.\d+)?")
@@ -57,15 +59,19 @@ class Column(NamedTuple):
     """For a text, whether one that differs by a single letter has a level of its own."""
 
     @property
+    def names(self) -> tuple[str | None, str | None]:
+        return self.left, self.right
+
+    @property
     def label(self) -> str:
-        return " / ".join(dict.fromkeys(filter(None, self[:2])))
+        return " / ".join(dict.fromkeys(filter(None, self.names)))
 
 
 def as_table(X: Any, columns: Sequence[Column] = ()) -> pd.DataFrame:
     """The fitted `columns` tell one record from a column of texts, which are both a series."""
     X = as_pandas(X.compute() if is_lazy(X) else X)
     for side in 0, 1:
-        X = from_records(X, [name for column in columns if (name := column[:2][side])])
+        X = from_records(X, [name for column in columns if (name := column.names[side])])
     if isinstance(X, pd.Series):
         X = X.to_frame()
     elif isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim in (1, 2)):
@@ -84,20 +90,18 @@ def find_columns(
 ) -> tuple[list[Column], dict[str, str]]:
     """The columns to compare, and why each of the others is left out."""
     for table in tables:
-        job = f"A table of {table.shape[1]} columns"
-        require_within(table.shape[1], MOST_COLUMNS, "columns", 0, job, "Leave some out.")
+        _check_width(table.shape[1], f"A table of {table.shape[1]} columns")
     left, right = tables[0], tables[-1]
     given = {_named(left, a): _named(right, b) for a, b in mapping.items()}
     kinds = {_named(left if name in left else right, name): kind for name, kind in kinds.items()}
     values = [_filled_cells(table) for table in tables]
     pairs = _lined_up(values[0], values[1], given) if values[1:] else [(n, n) for n in left]
-    columns, dropped, output = [], dict[str, str](), set[str]().union(*map(_own_output, values))
-    is_long = sum(map(len, tables)) >= _FEWEST_ROWS and any(
-        _varies([column]) for table in values for column in table.values()
-    )
+    columns, dropped, output = [], dict[str, str](), set[str]().union(*map(_earlier_output, values))
+    any_varies = any(_varies([column]) for table in values for column in table.values())
+    is_long = any_varies and sum(map(len, tables)) >= _FEWEST_ROWS
     for pair in pairs:
-        own = [side.get(name) for side, name in zip((values[0], values[-1]), pair, strict=True)]
-        present = [column for column in own[: len(tables)] if column is not None]
+        sides = values[0].get(pair[0]), values[-1].get(pair[1])
+        present = [column for column in sides[: len(tables)] if column is not None]
         kind = kinds.get(pair[0] or "") or kinds.get(pair[1] or "")
         is_wanted = bool(kind) or pair[0] in given
         profiles = [profile_of(column, MISSING) for column in present]
@@ -109,10 +113,7 @@ def find_columns(
             dropped[str(pair[0] or pair[1])] = Reason.UNPAIRED
         else:
             kind = _compared_as(kind or Profile.of_both(profiles).kind)
-            first, second = (
-                cells.date_order(side) if kind == "date" and side is not None else None
-                for side in own
-            )
+            first, second = (_date_order(side, kind) for side in sides)
             columns.append(_with_spelling(Column(*pair, kind, (first, second)), present))
     if not columns:
         causes = "; ".join(f"{name!r} {reason}" for name, reason in list(dropped.items())[:6])
@@ -120,10 +121,16 @@ def find_columns(
             f"No column is left to compare: {causes}. Name the columns that belong together with "
             "columns=."
         )
-    require_within(
-        len(columns), MOST_COLUMNS, "columns", 0, "The comparison of the tables", "Leave some out."
-    )
+    _check_width(len(columns), "The comparison of the tables")
     return columns, dropped
+
+
+def _check_width(count: int, job: str) -> None:
+    require_within(count, MOST_COLUMNS, "columns", 0, job, "Leave some out.")
+
+
+def _date_order(text: pd.Series | None, kind: str) -> str | None:
+    return cells.date_order(text) if kind == "date" and text is not None else None
 
 
 def _with_spelling(column: Column, sides: list[pd.Series]) -> Column:
@@ -135,16 +142,13 @@ def _with_spelling(column: Column, sides: list[pd.Series]) -> Column:
     if sample.str.fullmatch(cells.POINT).mean() >= MOSTLY:
         return column._replace(kind="number", is_point=True)
     has_signs = pc.any(pc.match_substring_regex(pa.array(text), cells.SIGNED)).as_py() is True
-    has_numerals = has_signs or (
-        column.kind != "code" and bool(sample.str.count(rf"\b({cells.NUMERAL})\b").any())
-    )
-    return column._replace(
-        has_slips=True, has_signs=has_signs, has_numerals=has_numerals, separator=_separator(sample)
-    )
+    has_numerals = column.kind != "code" and bool(sample.str.count(rf"\b({cells.NUMERAL})\b").any())
+    column = column._replace(has_signs=has_signs, has_numerals=has_signs or has_numerals)
+    return column._replace(has_slips=True, separator=_separator(sample))
 
 
 def _separator(sample: pd.Series) -> str:
-    """Lists differ in their length, and have the same sort of item in each place."""
+    """Lists differ in their length, and have the same sort of item at each position."""
     for mark in "**", "|", ";", ",":
         lists = sample.str.strip("[]{}" + mark).str.split(mark, regex=False)
         lengths = lists.str.len()
@@ -152,9 +156,9 @@ def _separator(sample: pd.Series) -> str:
             continue
         items = lists[lengths > 1].explode().str.strip(" '\"")
         is_first = ~items.index.duplicated()
-        if items.str.count(" ").median() < 4 and (
-            mark != "," or items[is_first].isin(items[~is_first]).mean() > 0.3
-        ):
+        # A comma also parts an address, whose first item never comes later, as a list's does.
+        is_listing = mark != "," or items[is_first].isin(items[~is_first]).mean() > 0.3
+        if is_listing and items.str.count(" ").median() < 4:  # Longer items are clauses.
             return mark
     return ""
 
@@ -162,7 +166,8 @@ def _separator(sample: pd.Series) -> str:
 def columns_of(table: pd.DataFrame, columns: list[Column], side: int) -> list[pd.Series | None]:
     """Under the names of its own side of the fit, or else under those of the other."""
     finder, lacking = Names(list(table)), []
-    for names in zip(*(c[:2][:: 1 - 2 * side] for c in columns), strict=True):
+    for tried in side, 1 - side:
+        names = [column.names[tried] for column in columns]
         if absent := [name for name in names if name and finder.find(name) is None]:
             lacking.append(absent[0])
         elif any(names):
@@ -180,21 +185,21 @@ def _filled_cells(table: pd.DataFrame) -> dict[str, pd.Series]:
     """Of each column, sorted. A row that occurs again counts once."""
     read = {name: cells.distinct_cells(table[name]) for name in table}
     keys = np.zeros(len(table), np.uint64)
-    for places, _ in read.values():
-        keys = pd.util.hash_array(keys + places.astype(np.uint64))
+    for ids, _ in read.values():
+        keys = pd.util.hash_array(keys + ids.astype(np.uint64))
     rows = np.flatnonzero(~pd.Series(keys).duplicated())
-    columns = {name: text.take(np.sort(places[rows])) for name, (places, text) in read.items()}
+    columns = {name: text.take(np.sort(ids[rows])) for name, (ids, text) in read.items()}
     return {name: text[text != ""] for name, text in columns.items()}
 
 
-def _own_output(table: dict[str, pd.Series]) -> set[str]:
+def _earlier_output(table: dict[str, pd.Series]) -> set[str]:
     """The columns that `nearwise match` added to an earlier table."""
     found = {name for name in table if _OUTPUT_NAME.fullmatch(name)}
     numbers = {name: pd.to_numeric(table[name], errors="coerce") for name in found}
-    chances = [
-        n for n in found if "probability" in n and numbers[n].between(0, 1).fillna(False).all()
-    ]
-    return {name for name in found if numbers[name].notna().all()} if chances else set()
+    chances = [numbers[name] for name in found if "probability" in name]
+    if not any(column.between(0, 1).fillna(False).all() for column in chances):
+        return set()
+    return {name for name in found if numbers[name].notna().all()}
 
 
 def _compared_as(kind: str) -> str:
@@ -213,7 +218,9 @@ def _reason_to_drop(
     is_wanted: bool,
     is_long: bool,
 ) -> Reason | None:
-    """A code that differs in every row may be a tax number, which keeps strangers apart. So only
+    """Why a column is left out, or None if it is compared.
+
+    A code that differs in every row may be a tax number, which keeps strangers apart. So only
     its name can show that it was made up for the row.
     """
     if not any(map(len, sides)):
@@ -238,7 +245,7 @@ def _lined_up(
     """By the user's word, then by name, and then by what the cells hold."""
     partners, finder = dict(given), Names(list(right))
     for name in left:
-        other = None if name.isdecimal() else finder.find(name)  # A place is no name.
+        other = None if name.isdecimal() else finder.find(name)  # A position is no name.
         if other is not None and name not in partners and other not in partners.values():
             partners[name] = other
     first = [name for name in left if name not in partners and len(left[name])]
@@ -258,8 +265,8 @@ def _words(values: pd.Series) -> tuple[str, Counter[str]]:
     kind = _compared_as(profile_of(values, MISSING).kind)
     read = cells.read_cells(values, kind, None)
     text = pd.Series(cells.letters_only(read.text, "" if kind == "code" else " "), dtype=object)
-    order = np.argsort(pd.util.hash_array(text.to_numpy())[read.places])[: 10 * _SAMPLE]
-    spaced = UNSPACED.sub(r" \g<0> ", " ".join(text.to_numpy()[read.places[order]]))
+    order = np.argsort(pd.util.hash_array(text.to_numpy())[read.ids])[: 10 * _SAMPLE]
+    spaced = UNSPACED.sub(r" \g<0> ", " ".join(text.to_numpy()[read.ids[order]]))
     return kind, Counter(spaced.split())
 
 

@@ -15,6 +15,7 @@ from scipy import sparse
 from nearwise.core.workers import spans
 from nearwise.engine.blocks.runners import map_blocks
 from nearwise.jobs.match.candidates import Candidates, by_record, distinct_pairs, positions_among
+from nearwise.jobs.match.cells import incidence
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.similarities import Comparison, Measure, compare, measures
 
@@ -29,30 +30,22 @@ LEVEL_SCALE = 8.0
 """A column's evidence is divided by this, to be as large as the other measures."""
 
 
-class Rivals(NamedTuple):
-    """Some records' lists of candidates, as places among the pairs that were scored."""
+class Rivals:
+    """The candidates of some `rows`, which are in order, among the pairs that were `scored`."""
 
-    rows: np.ndarray
-    """In order."""
-    lists: np.ndarray
-    places: np.ndarray
+    def __init__(self, candidates: Candidates, rows: np.ndarray, scored: np.ndarray) -> None:
+        self._rows, self._lists = rows, candidates.of(rows)
+        self._positions = positions_among(scored, rows[:, None], self._lists)
 
-    @classmethod
-    def of(cls, candidates: Candidates, rows: np.ndarray, scored: np.ndarray) -> "Rivals":
-        lists = candidates.of(rows)
-        return cls(rows, lists, positions_among(scored, rows[:, None], lists))
-
-    def scores(
-        self, scores: np.ndarray, pairs: np.ndarray, floor: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def scores(self, scores: np.ndarray, pairs: np.ndarray, floor: float) -> list[np.ndarray]:
         """The best of the other candidates of each pair's first record, and a middle one.
 
         Where an entity has many records, the best rival is a match too, and the middle one is not.
         """
-        lines = np.searchsorted(self.rows, pairs[:, 0])
-        places = np.where(self.lists[lines] == pairs[:, 1:], -1, self.places[lines])
-        ranked = np.sort(np.append(scores, np.float32(floor))[places], axis=1).clip(floor)
-        return ranked[:, -1], ranked[:, ranked.shape[1] // 3]
+        firsts = np.searchsorted(self._rows, pairs[:, 0])
+        positions = np.where(self._lists[firsts] == pairs[:, 1:], -1, self._positions[firsts])
+        ranked = np.sort(np.append(scores, np.float32(floor))[positions], axis=1).clip(floor)
+        return [ranked[:, -1], ranked[:, ranked.shape[1] // 3]]
 
     def margins(
         self, scores: np.ndarray, pairs: np.ndarray, own_scores: np.ndarray, sides: int
@@ -62,15 +55,10 @@ class Rivals(NamedTuple):
         for side in range(sides):
             best, middle = self.scores(scores, pairs[:, [side, 1 - side]], _FLOOR)
             lead = own_scores - best
-            margins[:, side] = np.column_stack(
-                [
-                    lead.clip(-8, 0) / 2,
-                    lead.clip(0, 8) / 2,
-                    np.tanh(lead),
-                    -np.tanh(best / 2),
-                    (own_scores - middle).clip(-8, 8) / 4,
-                ]
-            )
+            # Each is cut off, and scaled to the size of the other measures.
+            behind, ahead = lead.clip(-8, 0) / 2, lead.clip(0, 8) / 2
+            over_middle, alone = (own_scores - middle).clip(-8, 8) / 4, -np.tanh(best / 2)
+            margins[:, side] = np.column_stack([behind, ahead, np.tanh(lead), alone, over_middle])
         return margins
 
 
@@ -81,10 +69,14 @@ class Weights(NamedTuple):
     words: np.ndarray
     """For each word of the `vocabulary`, what it means that only one of the records has it."""
 
+    @property
+    def dense(self) -> np.ndarray:
+        return np.concatenate([self.measures, self.margins])
+
 
 class Distance(NamedTuple):
     evidence: np.ndarray
-    """Log Bayes factors, for each column and level of agreement."""
+    """Match weights, which are log Bayes factors, for each column and level of agreement."""
     prior: float
     ranking: np.ndarray | None = None
     """The weights by which a pair is set against its rivals. With None, the evidence is all."""
@@ -101,22 +93,19 @@ class Distance(NamedTuple):
     def scaled(self, factor: float) -> "Distance":
         """With its weights, and so its log-odds, `factor` times as large."""
         assert self.ranking is not None
-        weights = (Weights(*(factor * part for part in own)) for own in self.weights)
+        weights = (Weights(*(factor * part for part in each)) for each in self.weights)
         return self._replace(ranking=factor * self.ranking, weights=tuple(weights))
 
     def among_more(self, growth: float) -> "Distance":
         """For tables that are `growth` times as long, where more pairs agree by chance."""
         drop = np.log(max(growth, 1)) * self.prior_falls
-        weights = (
-            own._replace(measures=np.r_[own.measures[0] - drop, own.measures[1:]])
-            for own in self.weights
-        )
+        weights = (Weights(np.r_[old[0] - drop, old[1:]], *rest) for old, *rest in self.weights)
         return self._replace(prior=self.prior - drop, weights=tuple(weights))
 
 
 class Features(NamedTuple):
     values: np.ndarray
-    """A line for each pair."""
+    """A row for each pair."""
     columns: np.ndarray
     """Whose each feature is, as in `Measure`. The intercept has -1."""
     signs: np.ndarray
@@ -143,10 +132,9 @@ def words_of(records: Records, vocabulary: np.ndarray | None = None) -> sparse.c
     words = by_record(records.words, len(records.columns), len(records.word_keys))
     if vocabulary is None:
         return words
-    places = pd.Index(vocabulary).get_indexer(records.word_keys)
-    (known,) = np.nonzero(places >= 0)
-    entries = np.ones(len(known), bool), (known, places[known])
-    return words @ sparse.csr_array(entries, (len(places), len(vocabulary)))
+    positions = pd.Index(vocabulary).get_indexer(records.word_keys)
+    (known,) = np.nonzero(positions >= 0)
+    return words @ incidence(known, positions[known], (len(positions), len(vocabulary)))
 
 
 def unshared_words(words: sparse.csr_array, pairs: np.ndarray) -> sparse.csr_array:
@@ -159,7 +147,7 @@ def ordered(margins: np.ndarray, is_one_table: bool) -> np.ndarray:
 
 
 class Scorer:
-    """A distance at work on some records. `sides` picks its weights."""
+    """A distance at work on some records. `sides` is how many records of a pair have rivals."""
 
     def __init__(
         self, distance: Distance, records: Records, candidates: Candidates, sides: int
@@ -172,8 +160,8 @@ class Scorer:
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
         if not self.sides:
             return map_blocks(self._score, pairs)[:, 0]
-        own, ranks, from_margins = self.with_rivals(pairs)
-        return own + from_margins(ranks)
+        direct, ranks, from_margins = self.with_rivals(pairs)
+        return direct + from_margins(ranks)
 
     def with_rivals(
         self, pairs: np.ndarray
@@ -181,8 +169,8 @@ class Scorer:
         """The two scores of `_score`, and a function from the second to what the margins add."""
         rows = np.flatnonzero(np.bincount(pairs[:, : self.sides].ravel()))
         scored = distinct_pairs(*np.vstack([pairs, self.candidates.pairs(rows)]).T)
-        own, ranks = map_blocks(self._score, scored).T
-        places, rivals = positions_among(scored, *pairs.T), Rivals.of(self.candidates, rows, scored)
+        direct, ranks = map_blocks(self._score, scored).T
+        asked, rivals = positions_among(scored, *pairs.T), Rivals(self.candidates, rows, scored)
         weights = self.distance.weights[self.sides].margins
         is_unordered = self.sides == 2 and not self.records.offset
 
@@ -193,7 +181,7 @@ class Scorer:
                 added[part] = ordered(margins, is_unordered) @ weights
             return added
 
-        return own[places], ranks[places], from_margins
+        return direct[asked], ranks[asked], from_margins
 
 
 def _score(

@@ -12,10 +12,11 @@ from nearwise.jobs.match.answers import Known
 from nearwise.jobs.match.candidates import distinct_pairs
 from nearwise.supervise.sampling import linked_groups
 
-_FOLLOWED = 4  # links of each record
+_FOLLOWED = 4  # links of each record, since following all would be quadratic in an entity's size
 # In log-odds past the threshold. No link is so sure that a plain mismatch cannot outvote it.
 _MOST_AGAINST, _MOST_FOR = -12.0, 7.0
-_UNPROVEN = -2.0
+# A pair with little to compare objects only this much, and more for each unit that it differs by.
+_UNPROVEN, _FOR_A_DIFFERENCE = -2.0, 3
 _UNSEEN = 1.5  # against a merge, for each record of the smaller group that lacks a scored pair
 
 
@@ -45,8 +46,9 @@ def pairs_within(groups: np.ndarray) -> np.ndarray:
     turns = np.arange(len(order)) - starts
     parts = []
     for step in range(1, _FOLLOWED + 1):
-        (own,) = np.nonzero(sizes > step + 1)
-        parts.append(order[np.column_stack([own, starts[own] + (turns[own] + step) % sizes[own]])])
+        (firsts,) = np.nonzero(sizes > step + 1)
+        seconds = starts[firsts] + (turns[firsts] + step) % sizes[firsts]
+        parts.append(order[np.column_stack([firsts, seconds])])
     return np.vstack(parts)
 
 
@@ -57,7 +59,7 @@ def one_partner_each(links: np.ndarray, leads: np.ndarray) -> np.ndarray:
     if len(contested):
         left, right = (np.unique(side, return_inverse=True)[1] for side in links[contested].T)
         gains = sparse.csr_array((1.001 + leads[contested].astype(float), (left, right)))
-        # Each left record may also stay alone, which gains 1.
+        # Each left record may also stay alone, which gains 1. A link at the threshold beats that.
         options = sparse.hstack([gains, sparse.eye_array(gains.shape[0])], format="csr")
         partners = min_weight_full_bipartite_matching(options, maximize=True)[1]
         kept[contested] = partners[left] == right
@@ -69,7 +71,9 @@ def votes(scores: np.ndarray, threshold: float, prior: float) -> np.ndarray:
 
     Two sparse records may have little to compare. They object only if that little differs.
     """
-    return np.maximum(scores - threshold, _UNPROVEN + 3 * np.minimum(scores - prior, 0))
+    return np.maximum(
+        scores - threshold, _UNPROVEN + _FOR_A_DIFFERENCE * np.minimum(scores - prior, 0)
+    )
 
 
 def average_linkage(pairs: np.ndarray, leads: np.ndarray, known: Known) -> np.ndarray:
@@ -79,6 +83,7 @@ def average_linkage(pairs: np.ndarray, leads: np.ndarray, known: Known) -> np.nd
     answer parts them. Two large groups need more than one weak link.
     """
     n = len(known.entities)
+    # A unit is a record, or all the records that the answers tie together.
     units = np.where(known.entities < 0, np.arange(n) + known.entities.max() + 1, known.entities)
     ends, n_units = units[pairs], max(units.max(), known.apart.max(initial=0)) + 1
     is_between = np.not_equal(*ends.T)
@@ -113,6 +118,7 @@ def _merged_late(
 def _merged(
     ends: np.ndarray, leads: np.ndarray, apart: np.ndarray, labelled: np.ndarray, n: int
 ) -> np.ndarray:
+    """The group of each of `n` units. `ends` are the two units of each scored pair."""
     is_between = np.not_equal(*ends.T)
     ends = np.vstack([ends[is_between], apart])
     leads = np.append(leads[is_between], np.full(len(apart), -np.inf))

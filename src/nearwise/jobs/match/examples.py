@@ -13,14 +13,16 @@ from nearwise.jobs.match.entities import pairs_within
 from nearwise.jobs.match.linking import Linker
 from nearwise.jobs.match.similarities import Level, compare
 
+# A fit has a few hundred weights at most, so more examples than these would only cost time.
 MOST_PAIRS = 40_000
 _MOST_LABELLED, _PARTNERS = 8000, 10  # records, and candidates of each
 _LEAST_SHARE = 0.1  # of the records that are taken to be labelled
 _GIVEN_FOR_A_DRAWN = 5  # Beyond this many, the other judgements make the better test.
 
-_FEWEST_OF_A_KIND, PLENTY = 30, 1000  # answers
+# Guesses make up each kind of answer to the first number, and fade as all answers near the second.
+_FEWEST_OF_A_KIND, PLENTY = 30, 1000
 _GUESSED_RECORDS, _MOST_OF_A_KIND, _USUAL_RECORDS = 1500, 100, 300
-_SURE = 2.0  # in log-odds
+_SURE = 2.0  # in log-odds, which is a probability of 88%
 
 
 class Examples(NamedTuple):
@@ -36,8 +38,8 @@ class Examples(NamedTuple):
     def weighted(self, weights: np.ndarray) -> "Examples":
         """By those of the first table's records."""
         pairs = np.where(self.pairs < len(weights), self.pairs, self.pairs[:, :1])
-        own = np.sqrt(weights[pairs].prod(axis=1))
-        return self._replace(taught=self.taught * own, tested=self.tested * own)
+        means = np.sqrt(weights[pairs].prod(axis=1))
+        return self._replace(taught=self.taught * means, tested=self.tested * means)
 
 
 def some_entities(known: Known, rng: np.random.RandomState) -> np.ndarray:
@@ -45,8 +47,8 @@ def some_entities(known: Known, rng: np.random.RandomState) -> np.ndarray:
     (rows,) = np.nonzero(known.entities >= 0)
     if len(rows) <= _MOST_LABELLED:
         return rows
-    firsts = np.unique(known.entities[rows], return_index=True, return_inverse=True)
-    order = np.argsort(rng.permutation(len(rows))[firsts[1]][firsts[2]], kind="stable")
+    _, firsts, entities = np.unique(known.entities[rows], return_index=True, return_inverse=True)
+    order = np.argsort(rng.permutation(len(rows))[firsts][entities], kind="stable")
     return np.sort(rows[order[:_MOST_LABELLED]])
 
 
@@ -62,9 +64,8 @@ def labelled_examples(
     groups[rows] = known.entities[rows]
     full = rows[np.bincount(groups[rows])[groups[rows]] > candidates.count / 2]
     parts = plain.scored_pairs(rows).pairs, pairs_within(groups), candidates.outside(full, groups)
-    pairs = distinct_pairs(
-        *np.vstack([*parts, known.links[np.isin(known.links, rows).all(axis=1)]]).T
-    )
+    links = known.links[np.isin(known.links, rows).all(axis=1)]
+    pairs = distinct_pairs(*np.vstack([*parts, links]).T)
     pairs = pairs[(known.entities[pairs].min(axis=1) >= 0) & np.not_equal(*pairs.T)]
     pairs = pairs[np.sort(rng.permutation(len(pairs))[:MOST_PAIRS])]
     same = known.agree(pairs)
@@ -86,26 +87,20 @@ def judged_examples(
         "were chosen for being hard. It cannot count a match that was never compared."
     )
     tested = weights * (np.nan_to_num(drawn) if are_drawn else is_given)
-    examples = Examples(pairs, same, weights, tested, note * bool(are_drawn))
     # Matches that stand only beside easy mismatches would teach that every candidate is one.
     candidates = plain.scorer.candidates
     if are_drawn or 4 * np.count_nonzero(candidates.hold(pairs[~same])) >= same.sum():
-        return examples
+        return Examples(pairs, same, weights, tested, note if are_drawn else "")
     others = candidates.pairs(np.unique(pairs[same][: MOST_PAIRS // (2 * _PARTNERS)]))
     others = others[~(known.agree(others) | known.differ(others))]
-    added = (
-        others,
-        np.zeros(len(others), bool),
-        plain.log_odds(others) < 0,
-        np.ones(len(others)),
-    )
     note = (
         "Few similar pairs were judged different, so the other candidates of each matched record "
         "were assumed to be different. Records with no known match were not tested, so the true "
         "precision may be lower."
     )
-    parts = (np.concatenate(part) for part in zip(examples[:4], added, strict=True))
-    return Examples._make([*parts, note])
+    pairs, same = np.vstack([pairs, others]), np.append(same, np.zeros(len(others), bool))
+    taught = np.append(weights, plain.log_odds(others) < 0)  # A likely match teaches nothing.
+    return Examples(pairs, same, taught, np.append(tested, np.ones(len(others))), note)
 
 
 class Guesses(NamedTuple):
@@ -122,9 +117,9 @@ class Guesses(NamedTuple):
         """
         given = np.count_nonzero(weights * (1 - same)), np.count_nonzero(weights * same)
         counts = np.bincount(self.same[self.is_clean], minlength=2).clip(1)
-        own = ((_FEWEST_OF_A_KIND - np.array(given)) / counts).clip(0, 1)[self.same.astype(int)]
+        by_kind = ((_FEWEST_OF_A_KIND - np.array(given)) / counts).clip(0, 1)
         usual = max(0, PLENTY - int(sum(given))) / max(int((~self.is_clean).sum()), PLENTY)
-        return np.where(self.is_clean, own, usual * is_cautious)
+        return np.where(self.is_clean, by_kind[self.same.astype(int)], usual * is_cautious)
 
 
 NO_GUESSES = Guesses()
@@ -137,19 +132,13 @@ def guessed_pairs(plain: Linker, rng: np.random.RandomState) -> Guesses:
     pairs = listed_pairs(rows, candidates.of(rows)[:, :2])
     scores = plain.scorer.log_odds(pairs)
     levels = compare(records, pairs).levels
-    n_faults = (
-        (levels != Level.EMPTY)
-        & ((levels < Level.CLOSE) | (levels > Level.NEAR_SLIP) | (levels == Level.RENUMBERED))
-    ).sum(axis=0)
-    order = np.lexsort((-scores, n_faults))
+    is_unlike = (levels < Level.CLOSE) | (levels > Level.NEAR_SLIP) | (levels == Level.RENUMBERED)
+    order = np.lexsort((-scores, (is_unlike & (levels != Level.EMPTY)).sum(axis=0)))
     matches = order[scores[order] > _SURE]
     sure = matches[: (len(matches) + 2) // 3], np.flatnonzero(scores < -_SURE)
-    lines = np.concatenate([rng.permutation(side)[:_MOST_OF_A_KIND] for side in sure])
+    clean = np.concatenate([rng.permutation(side)[:_MOST_OF_A_KIND] for side in sure])
     others = plain.scored_pairs(rows[:_USUAL_RECORDS])
-    others = others.take(
-        rng.permutation(
-            np.flatnonzero((np.abs(others.scores) > _SURE) & np.not_equal(*others.pairs.T))
-        )[:_GUESSED_RECORDS]
-    )
-    both = np.vstack([pairs[lines], others.pairs])
-    return Guesses(both, np.r_[scores[lines], others.scores] > 0, np.arange(len(both)) < len(lines))
+    is_sure = (np.abs(others.scores) > _SURE) & np.not_equal(*others.pairs.T)
+    others = others.take(rng.permutation(np.flatnonzero(is_sure))[:_GUESSED_RECORDS])
+    both = np.vstack([pairs[clean], others.pairs])
+    return Guesses(both, np.r_[scores[clean], others.scores] > 0, np.arange(len(both)) < len(clean))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from nearwise.jobs.match.columns import columns_of
 from nearwise.jobs.match.distance import Features, Scorer, features, level_evidence, unshared_words
-from nearwise.jobs.match.similarities import Comparison, compare
+from nearwise.jobs.match.similarities import FOUND, HELD, Comparison, compare
 
 
 def explanations(
@@ -29,35 +29,35 @@ def explanations(
 
 
 def _effects(scorer: Scorer, pairs: np.ndarray) -> np.ndarray:
-    """The log-odds, taken apart: a line for each column, for the rivals and for the prior."""
+    """The log-odds, taken apart: a row for each column, for the rivals and for the prior."""
     distance, records, words = scorer.distance, scorer.records, scorer.words
     found, rivals = compare(records, pairs), np.zeros(len(pairs))
     if distance.ranking is None:
-        return np.vstack(
-            [level_evidence(distance.evidence, found), rivals, rivals + distance.prior]
-        )
-    weights, own = distance.weights[scorer.sides], features(records, distance.evidence, pairs)
+        evidence = level_evidence(distance.evidence, found)
+        return np.vstack([evidence, rivals, rivals + distance.prior])
+    weights = distance.weights[scorer.sides]
+    measured = features(records, distance.evidence, pairs)
     from_words = 0 if words is None else unshared_words(words, pairs) @ weights.words
-    effects = _by_column(own, weights.measures, from_words, found)
+    effects = _by_column(measured, weights.measures, from_words, found)
     if scorer.sides:
         # A margin is the pair's own rank less a rival's, so the columns have a part in it.
         _, ranks, from_margins = scorer.with_rivals(pairs)
         rivals = from_margins(np.full(len(pairs), distance.ranking[0]))
-        parts = _by_column(own, distance.ranking, 0, found)
+        parts = _by_column(measured, distance.ranking, 0, found)
         rise = parts.sum(axis=0)
         effects += parts * (from_margins(ranks) - rivals) / np.where(rise == 0, 1, rise)
     return np.vstack([effects, rivals, np.full(len(pairs), weights.measures[0])])
 
 
 def _by_column(
-    own: Features, weights: np.ndarray, from_words: Any, found: Comparison
+    measured: Features, weights: np.ndarray, from_words: Any, found: Comparison
 ) -> np.ndarray:
     """What the whole records agree or differ in goes to the columns in which they do so."""
-    terms, width = own.values * weights, len(found.levels)
-    effects = np.array([terms[:, own.columns == number].sum(axis=1) for number in range(width)])
-    whole = terms[:, own.columns == width]
+    terms, owners, width = measured.values * weights, measured.columns, len(found.levels)
+    effects = np.array([terms[:, owners == number].sum(axis=1) for number in range(width)])
+    whole = terms[:, owners == width]
     gain, loss = whole.clip(0).sum(axis=1), whole.clip(max=0).sum(axis=1) + from_words
-    held, agreed = found.trigrams[1:3, :-1].sum(axis=0), found.trigrams[3:, :-1].sum(axis=0)
+    held, agreed = found.trigrams[HELD, :-1].sum(axis=0), found.trigrams[FOUND, :-1].sum(axis=0)
     for amount, shares in (gain, agreed), (loss, held - agreed):
         shares = shares.clip(0) + 1e-4 * held
         effects += amount * shares / shares.sum(axis=0).clip(1e-30)

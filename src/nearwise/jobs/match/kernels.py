@@ -29,33 +29,33 @@ def overlaps(
     sums = np.zeros((5, width + 1, len(pairs)), np.float32)
     held = np.full((len(weights), 2), -1, np.int32)  # the last pair in which each side had a term
     in_cell = np.full(len(weights), -1, np.int64)
-    for line in range(len(pairs)):
+    for pair in range(len(pairs)):
         for side in range(2):
             whole = both = 0.0
             for column in range(width):
-                cell, total = pairs[line, side] * width + column, 0.0
-                for place in range(starts[cell], starts[cell + 1]):
-                    term = terms[place]
+                cell, total = pairs[pair, side] * width + column, 0.0
+                for at in range(starts[cell], starts[cell + 1]):
+                    term = terms[at]
                     weight = weights[term] * weights[term]
-                    is_new = held[term, side] != line
+                    is_new = held[term, side] != pair
                     total += weight
                     whole += weight * is_new
-                    both += weight * (is_new & (held[term, 1 - side] == line))
-                    held[term, side] = line
-                sums[1 + side, column, line] = total
-            sums[1 + side, width, line] = whole
-            sums[0, width, line] = sums[3, width, line] = sums[4, width, line] = both
+                    both += weight * (is_new & (held[term, 1 - side] == pair))
+                    held[term, side] = pair
+                sums[1 + side, column, pair] = total
+            sums[1 + side, width, pair] = whole
+            sums[0, width, pair] = sums[3, width, pair] = sums[4, width, pair] = both
         for column in range(width):
-            turn = line * width + column
+            turn = pair * width + column
             for side in range(2):
-                cell, anywhere, same = pairs[line, side] * width + column, 0.0, 0.0
-                for place in range(starts[cell], starts[cell + 1]):
-                    term = terms[place]
+                cell, anywhere, same = pairs[pair, side] * width + column, 0.0, 0.0
+                for at in range(starts[cell], starts[cell + 1]):
+                    term = terms[at]
                     weight = weights[term] * weights[term]
-                    anywhere += weight * (held[term, 1 - side] == line)
+                    anywhere += weight * (held[term, 1 - side] == pair)
                     same += weight * (in_cell[term] == turn)
                     in_cell[term] = turn
-                sums[3 + side, column, line], sums[0, column, line] = anywhere, same
+                sums[3 + side, column, pair], sums[0, column, pair] = anywhere, same
     return sums
 
 
@@ -79,17 +79,17 @@ def word_evidence(
     width, out = len(is_read), np.zeros((2, 3, 5, len(pairs)), np.float32)
     has_word, has_trigram = np.full(len(weights), -1, np.int32), np.full(n_trigrams, -1, np.int32)
     is_done = np.full(len(weights), -1, np.int32)
-    for line in range(len(pairs)):
+    for pair in range(len(pairs)):
         for side in range(2):
-            turn, own, other = 2 * line + side, pairs[line, side], pairs[line, 1 - side] * width
-            for place in range(words[0][other], words[0][other + width]):
-                has_word[words[1][place]] = turn
-            for place in range(trigrams[0][other], trigrams[0][other + width]):
-                has_trigram[trigrams[1][place]] = turn
+            turn, record, other = 2 * pair + side, pairs[pair, side], pairs[pair, 1 - side] * width
+            for at in range(words[0][other], words[0][other + width]):
+                has_word[words[1][at]] = turn
+            for at in range(trigrams[0][other], trigrams[0][other + width]):
+                has_trigram[trigrams[1][at]] = turn
             for column in range(width):
-                cell = own * width + column
-                for place in range(words[0][cell], words[0][cell + is_read[column]]):
-                    word = words[1][place]
+                cell = record * width + column
+                for at in range(words[0][cell], words[0][cell + is_read[column]]):
+                    word = words[1][at]
                     if is_done[word] == turn:
                         continue
                     is_done[word], kind, share = turn, kinds[word], 1.0
@@ -104,11 +104,11 @@ def word_evidence(
                         weight *= min(last - first + 2, 6) / 6
                     found, lacking = weight * share**4, weight * (1 - share**2)
                     figures = out[side, kind]
-                    figures[0, line] += found
-                    figures[1, line] = max(figures[1, line], found)
-                    figures[2, line] += lacking
-                    figures[3, line] = max(figures[3, line], lacking)
-                    figures[4, line] = max(figures[4, line], weight * share * (share < 1))
+                    figures[0, pair] += found
+                    figures[1, pair] = max(figures[1, pair], found)
+                    figures[2, pair] += lacking
+                    figures[3, pair] = max(figures[3, pair], lacking)
+                    figures[4, pair] = max(figures[4, pair], weight * share * (share < 1))
     return out
 
 
@@ -126,12 +126,12 @@ def lengths(starts: np.ndarray, terms: np.ndarray, weights: np.ndarray, width: i
 
 @kernel
 def _offer(best: np.ndarray, scores: np.ndarray, record: int, score: float) -> None:
-    """Put a record in its place in a list that is sorted by score. The last drops out."""
-    place = len(best) - 1
-    while place and scores[place - 1] < score:
-        best[place], scores[place] = best[place - 1], scores[place - 1]
-        place -= 1
-    best[place], scores[place] = record, score
+    """Put a record into a list that is sorted by score. The last drops out."""
+    at = len(best) - 1
+    while at and scores[at - 1] < score:
+        best[at], scores[at] = best[at - 1], scores[at - 1]
+        at -= 1
+    best[at], scores[at] = record, score
 
 
 @kernel
@@ -151,13 +151,13 @@ def shortlists(
     """
     found = np.full((len(queries), count), -1, np.int32)
     sums, met = np.zeros(len(lengths), np.float32), np.empty(budget + 1, np.int32)
-    for line, query in enumerate(queries):
+    for number, query in enumerate(queries):
         left, n_met = budget, 0
         for term in terms[1][terms[0][query] : terms[0][query + 1]]:
             first, square = postings[0][term], squares[term]
             last = min(postings[0][term + 1], first + left)
-            for place in range(first, last):
-                record = postings[1][place]
+            for at in range(first, last):
+                record = postings[1][at]
                 met[n_met] = record
                 n_met += sums[record] == 0
                 sums[record] += square
@@ -168,7 +168,7 @@ def shortlists(
         for record in met[:n_met]:
             score, sums[record] = sums[record] / lengths[record], 0
             if score > scores[-1] and groups[record] != groups[query]:
-                _offer(found[line], scores, record, score)
+                _offer(found[number], scores, record, score)
     return found
 
 
@@ -187,12 +187,12 @@ def nearest_listed(
     found = np.full((len(queries), count), -1, np.int32)
     squares, last = np.zeros(len(weights), np.float32), np.zeros(len(weights), np.int32)
     turn = 0
-    for line, query in enumerate(queries):
-        own = terms[starts[query * width] : starts[(query + 1) * width]]
+    for number, query in enumerate(queries):
+        query_terms = terms[starts[query * width] : starts[(query + 1) * width]]
         scores = np.zeros(count, np.float32)
-        for term in own:
+        for term in query_terms:
             squares[term] = weights[term] * weights[term]
-        for record in listed[line]:
+        for record in listed[number]:
             if record < 0:
                 break
             turn, product = turn + 1, 0.0
@@ -202,7 +202,7 @@ def nearest_listed(
                     last[term] = turn
             score = np.float32(product / lengths[record])
             if score > scores[-1]:
-                _offer(found[line], scores, record, score)
-        for term in own:
+                _offer(found[number], scores, record, score)
+        for term in query_terms:
             squares[term] = 0
     return found

@@ -16,30 +16,29 @@ from scipy import sparse
 from scipy.stats import entropy
 
 from nearwise.core.workers import Workers
+from nearwise.jobs.match.cells import incidence
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.sampling import Sample
 from nearwise.jobs.match.similarities import N_LEVELS, Level, equal_levels
 
-_N_RANKED, _N_PATTERNS, _FEWEST_OF_A_PATTERN, _STEPS = 20, 6, 5, 25
-# How often a hit is expected to show each level, and how many imagined hits say so.
+# Classes start around this many ranked pairs, and around this many patterns that recur.
+_N_RANKED, _N_PATTERNS, _FEWEST_OF_A_PATTERN = 20, 6, 5
+_STEPS = 25  # of each fit. Several short fits are averaged, so none has to converge.
+# How often a hit is expected to show each level but equality.
 _USUAL_HITS = {
     Level.FAINT: 0.01, Level.ELSEWHERE: 0.03, Level.SIMILAR: 0.03, Level.CLOSE: 0.06,
     Level.ONE_SLIP: 0.08, Level.RENUMBERED: 0.002, Level.NEAR_SLIP: 0.04, Level.NEAREST: 0.01,
     Level.NEARER: 0.005, Level.NEAR: 0.002,
 }  # fmt: skip
+# Most hits are equal. The imagined ones keep a small class near these shares.
 _EQUAL_HITS, _IMAGINED_HITS = 0.7, 20
 _CLEAN_MISSES, _CLEAN_RATE = 0.3, 0.002  # of a clean copy, and imagined ones for each record
 _IS_FILLED = np.arange(N_LEVELS) != Level.EMPTY
 
 _RUNS = 5  # Each fit ends in another local optimum, so their chances are averaged.
 # How far each level shows that two cells are one value.
-_CREDITS = {
-    Level.FAINT: 0.5,
-    Level.ELSEWHERE: 1,
-    Level.SIMILAR: 0.8,
-    Level.CLOSE: 1,
-    Level.ONE_SLIP: 1,
-}
+_CREDITS = {Level.FAINT: 0.5, Level.SIMILAR: 0.8}
+_FULL_CREDIT = [Level.ELSEWHERE, Level.CLOSE, Level.ONE_SLIP]
 _NEAR_CREDITS = {Level.NEAR_SLIP: 1, Level.NEAREST: 0.7, Level.NEARER: 0.5, Level.NEAR: 0.2}
 _PARTLY = [Level.FAINT, Level.ELSEWHERE, Level.SIMILAR]
 _WORTH_OF_A_LIST = 0.01  # Lists grow with time, so one entity's need not overlap.
@@ -48,7 +47,11 @@ _CLEAN, _GOOD, _OPEN, _POSSIBLE, _IDLE = 0.85, 0.75, 0.6, 0.35, 0.25
 _FOR_NEARNESS = 0.15  # is added to the share of a class whose pairs are all candidates
 # Any table has a few look-alikes. So with few matches for each record, a class must agree more.
 _MATCH_RATES, _NEEDED = (0.03, 0.15), (0.95, 0.68)
+# Two records that are surely linked to two of the same others match. One could be a false link.
 _SURE, _SHARED_PARTNERS = 0.9, 2
+_CONTESTED = 0.03  # With fewer contested pairs for each match, rivals are not worth weighing.
+_CONTESTED_ODDS = 3  # A contested pair that has no rival is this much likelier than its class says.
+_CROWDED = 0.3  # If under twice this share of good pairs are candidates, the lists are too short.
 
 
 def as_shares(counts: np.ndarray) -> np.ndarray:
@@ -61,15 +64,15 @@ def usual_hits(records: Records) -> np.ndarray:
     """For each column, the levels that hits are expected to show."""
     hits = np.zeros((len(records.columns), N_LEVELS))
     hits[:, list(_USUAL_HITS)] = list(_USUAL_HITS.values())
-    for line, values in zip(hits, records.values, strict=True):
+    for shares, values in zip(hits, records.values, strict=True):
         # Common values are as common among hits as they are among the records.
-        levels = equal_levels(values.counts[values.places[values.places > 0]])
+        levels = equal_levels(values.counts[values.ids[values.ids > 0]])
         counts = np.bincount(levels, minlength=N_LEVELS)[Level.EQUALS] + 1e-6
-        line[Level.EQUALS] = _EQUAL_HITS * counts / counts.sum()
+        shares[Level.EQUALS] = _EQUAL_HITS * counts / counts.sum()
     return as_shares(hits)
 
 
-def merits_of(sample: Sample, usual: np.ndarray) -> np.ndarray:
+def _merits_of(sample: Sample, usual: np.ndarray) -> np.ndarray:
     """A first log Bayes factor of each pair, before anything is learned."""
     misses = as_shares(sample.tally(sample.weights) + 0.5) + 1e-12
     return sample.sum_of(np.log(0.9 * usual / misses + 0.1) * _IS_FILLED)
@@ -101,7 +104,7 @@ class Classes(NamedTuple):
         return chances / chances.sum(axis=1, keepdims=True)
 
 
-def fit_classes(classes: Classes, thin: Sample, usual: np.ndarray, n_records: int) -> Classes:
+def _fit_classes(thin: Sample, classes: Classes, usual: np.ndarray, n_records: int) -> Classes:
     one_hot = thin.one_hot()
     for _ in range(_STEPS):
         members = classes.memberships(one_hot) * thin.weights[:, None]
@@ -117,22 +120,20 @@ def fit_classes(classes: Classes, thin: Sample, usual: np.ndarray, n_records: in
     return classes
 
 
-def first_classes(
-    sample: Sample,
-    merits: np.ndarray,
-    usual: np.ndarray,
-    n_records: int,
-    rng: np.random.RandomState,
+def _first_classes(
+    sample: Sample, merits: np.ndarray, usual: np.ndarray, n: int, rng: np.random.RandomState
 ) -> Classes:
-    """A class around each of some pairs, from the likeliest on, and around common patterns."""
+    """A class around each of some pairs, from the likeliest on, and around common patterns.
+
+    `n` is the number of records.
+    """
     d, misses = len(usual), as_shares(sample.tally(sample.weights) + 0.5)
-    order = np.argsort(-merits, kind="stable")[: 40 * n_records]
+    order = np.argsort(-merits, kind="stable")[: 40 * n]
     spaced = np.geomspace(min(10, len(order)), len(order), _N_RANKED)
     ranks = (spaced * rng.uniform(0.7, 1, _N_RANKED)).astype(int)
-    is_hit = np.take_along_axis(
-        (usual + 1e-12) / (usual + misses + 2e-12), sample.levels[:, order], 1
-    )
-    patterns = (is_hit[:, :n_records] >= 0.5).T @ 2 ** np.arange(d)
+    hit_chances = (usual + 1e-12) / (usual + misses + 2e-12)
+    is_hit = np.take_along_axis(hit_chances, sample.levels[:, order], 1)
+    patterns = (is_hit[:, :n] >= 0.5).T @ 2 ** np.arange(d)
     _, firsts, counts = np.unique(patterns, return_index=True, return_counts=True)
     ranks = np.union1d(ranks, np.sort(firsts[counts >= _FEWEST_OF_A_PATTERN])[:_N_PATTERNS])
     clean = np.full(d, 1 - min(0.05, _CLEAN_MISSES / d))
@@ -166,27 +167,24 @@ class _Columns(NamedTuple):
 def chances_of_matching(records: Records, sample: Sample, rng: np.random.RandomState) -> Chances:
     (major,) = np.nonzero([not column.is_minor for column in records.columns])
     usual, sample = usual_hits(records)[major], sample._replace(levels=sample.levels[major])
-    merits, one_hot = merits_of(sample, usual), sample.one_hot()
+    merits, one_hot = _merits_of(sample, usual), sample.one_hot()
     columns, n = _columns(records, major, sample.thinned(merits, rng)[1]), len(records)
     starts = [
-        (sample.thinned(merits, rng)[1], first_classes(sample, merits, usual, n, rng))
+        (sample.thinned(merits, rng)[1], _first_classes(sample, merits, usual, n, rng))
         for _ in range(_RUNS)
     ]
 
     def run(start: tuple[Sample, Classes]) -> list[np.ndarray]:
-        classes = fit_classes(start[1], start[0], usual, n)
+        classes = _fit_classes(*start, usual, n)
         return _judged(records, sample, columns, classes, classes.memberships(one_hot))
 
     with Workers(None) as workers:
-        runs = workers.map(run, starts)
-    chances, contested, possible = np.mean(runs, axis=0).clip(0, 1)
-    chances = np.maximum(
-        chances, possible * _share_partners(sample.pairs, chances > _SURE, len(records))
-    )
-    are_contested = contested @ sample.is_candidate > 0.03 * (chances @ sample.is_candidate)
+        chances, contested, possible = np.mean(workers.map(run, starts), axis=0).clip(0, 1)
+    chances = np.maximum(chances, possible * _share_partners(sample.pairs, chances > _SURE, n))
+    are_contested = contested @ sample.is_candidate > _CONTESTED * (chances @ sample.is_candidate)
     if are_contested:
         both = (chances + contested).clip(0, 1) * sample.is_candidate
-        odds = 3 * both / (1 - both).clip(1e-4)
+        odds = _CONTESTED_ODDS * both / (1 - both).clip(1e-4)
         rivalry = np.bincount(sample.pairs.ravel(), np.repeat(odds, 2))[sample.pairs].max(axis=1)
         chances += (1 - chances) * odds / (1 + rivalry)
     return Chances(chances, bool(are_contested), merits)
@@ -195,27 +193,25 @@ def chances_of_matching(records: Records, sample: Sample, rng: np.random.RandomS
 def _columns(records: Records, major: np.ndarray, sample: Sample) -> _Columns:
     columns, values = [records.columns[n] for n in major], [records.values[n] for n in major]
     credits, near = np.zeros((2, len(major), N_LEVELS))
-    credits[:, list(_CREDITS)], credits[:, Level.EQUALS] = list(_CREDITS.values()), 1
+    credits[:, list(_CREDITS)] = list(_CREDITS.values())
+    credits[:, _FULL_CREDIT] = credits[:, Level.EQUALS] = 1
     for number, column in enumerate(columns):
-        own = near if column.kind == "number" and not column.is_point else credits
-        own[number, list(_NEAR_CREDITS)] = list(_NEAR_CREDITS.values())
-    entropies = np.array(
-        [entropy(np.bincount(own.places, minlength=2)[1:] + 1e-9) for own in values]
-    )
+        table = near if column.kind == "number" and not column.is_point else credits
+        table[number, list(_NEAR_CREDITS)] = list(_NEAR_CREDITS.values())
+    entropies = np.array([entropy(np.bincount(v.ids, minlength=2)[1:] + 1e-9) for v in values])
     is_list = np.array([bool(column.separator) for column in columns])
     # Columns that say the same, as a latitude and a longitude do, share their worth.
     agree = np.take_along_axis(credits + near, sample.levels, 1) >= 0.5
-    together = np.atleast_2d(np.cov(agree, aweights=sample.weights, ddof=0)) + 1e-12 * np.eye(
-        len(major)
-    )
-    overlaps = together.clip(0) ** 2 / np.outer(together.diagonal(), together.diagonal())
+    covariance = np.atleast_2d(np.cov(agree, aweights=sample.weights, ddof=0))
+    covariance += 1e-12 * np.eye(len(major))
+    overlaps = covariance.clip(0) ** 2 / np.outer(covariance.diagonal(), covariance.diagonal())
+    # The power lets one column that nearly identifies a record outweigh several categories.
     worth = entropies**1.5 * np.where(is_list, _WORTH_OF_A_LIST, 1) / overlaps.sum(axis=1) + 1e-9
+    # A telling column is as varied as one with the square root of the records' number of values.
     is_telling = (entropies >= 0.5 * np.log(len(records))) & ~is_list
-    are_names = [
-        c.kind in ("name", "text") and (v.places > 0).mean() > 0.5
-        for c, v in zip(columns, values, strict=True)
-    ]
-    key = next(iter(np.flatnonzero(is_telling & are_names).tolist()), None)
+    is_name = np.array([column.kind in ("name", "text") for column in columns])
+    is_filled = np.array([(v.ids > 0).mean() > 0.5 for v in values])
+    key = next(iter(np.flatnonzero(is_telling & is_name & is_filled).tolist()), None)
     is_date = np.array([column.kind == "date" for column in columns])
     return _Columns(worth, is_telling, is_date, key, credits, near)
 
@@ -227,31 +223,27 @@ def _judged(
     weighted = members * sample.weights[:, None].astype(np.float32)
     sizes = weighted.sum(axis=0, dtype=float) + 1e-3
     filled = ((sample.levels != Level.EMPTY).astype(np.float32) @ weighted).T / sizes[:, None]
+    # The share of each class's pairs that are candidates.
     nearness = sample.is_candidate.astype(np.float32) @ weighted / sizes
-    exact, near = (
-        classes.rates * (classes.hits * own).sum(axis=2)
-        for own in (columns.credits, columns.near_credits)
-    )
+    exact = classes.rates * (classes.hits * columns.credits).sum(axis=2)
+    near = classes.rates * (classes.hits * columns.near_credits).sum(axis=2)
     # Between two tables, near amounts count for a class that the search for candidates finds.
-    agreement = exact + near * nearness[:, None] ** 2 * bool(records.offset)
+    agreement = exact + near * nearness[:, None] ** 2 if records.offset else exact
     worth = (filled + 1e-3) * columns.worth
-    shares, loose = (np.average(own, axis=1, weights=worth) for own in (agreement, exact + near))
+    shares = np.average(agreement, axis=1, weights=worth)
     # Matches are candidates, unless the entities are too large for the lists.
-    good = sizes * (shares > _GOOD)
-    crowding = np.clip(2 - good @ nearness / (0.3 * good.sum() + 1e-9), 0, 1) * (
-        good.sum() > len(records)
-    )
+    good, crowding = sizes * (shares > _GOOD), np.float64(0)
+    if good.sum() > len(records):
+        crowding = np.clip(2 - good @ nearness / (_CROWDED * good.sum() + 1e-9), 0, 1)
     merits = shares + _FOR_NEARNESS * np.maximum(nearness, crowding)
-    is_related = _are_relatives(columns, classes, agreement, filled, sizes * (merits > _NEEDED[-1]))
-    rate = sizes @ ((merits > _NEEDED[-1]) & ~is_related) / min(records.sizes)
-    is_match = (
-        merits > np.interp(np.log(rate + 1e-9), np.log(_MATCH_RATES), _NEEDED)
-    ) & ~is_related
-    is_open = (
-        ~(is_match | is_related)
-        & (loose >= _OPEN)
-        & (records.offset > 0 and rate > _MATCH_RATES[0])
-    )
+    may_match = merits > min(_NEEDED)
+    is_related = _are_relatives(columns, classes, agreement, filled, sizes * may_match)
+    rate = sizes @ (may_match & ~is_related) / min(records.sizes)
+    needed = np.interp(np.log(rate + 1e-9), np.log(_MATCH_RATES), _NEEDED)
+    is_match = (merits > needed) & ~is_related
+    is_loose = np.average(exact + near, axis=1, weights=worth) >= _OPEN
+    may_contest = records.offset > 0 and rate > min(_MATCH_RATES)
+    is_open = ~(is_match | is_related) & is_loose & may_contest
     likely = members @ is_match * np.maximum(sample.is_candidate, crowding)
     clean = members @ (is_match & (shares > _CLEAN))
     return [np.maximum(likely, clean), members @ is_open, members @ (shares > _POSSIBLE)]
@@ -276,20 +268,18 @@ def _are_relatives(
     # A full name agrees in part with a relative's. Then it takes another date to tell.
     partly = classes.hits[:, columns.key][:, _PARTLY].sum(axis=1)
     is_partly_renamed = classes.rates[:, columns.key] * (1 - partly) < _IDLE
-    return (is_renamed & ((is_idle.sum(axis=1) > 1) | (2 * sizes @ is_renamed > sizes.sum()))) | (
-        is_partly_renamed & (is_idle & columns.is_date).any(axis=1)
-    )
+    differs_in_more, is_usual = is_idle.sum(axis=1) > 1, 2 * sizes @ is_renamed > sizes.sum()
+    differs_in_date = (is_idle & columns.is_date).any(axis=1)
+    return (is_renamed & (differs_in_more | is_usual)) | (is_partly_renamed & differs_in_date)
 
 
 def _share_partners(pairs: np.ndarray, is_link: np.ndarray, n: int) -> np.ndarray:
     """Whether both records are linked to the same others. A longer chain could join whole towns."""
     links = pairs[is_link]
-    graph = sparse.csr_array(
-        (np.ones(links.size, bool), (links.ravel(), links[:, ::-1].ravel())), (n, n)
-    )
-    (open_,) = np.nonzero(np.diff(graph.indptr)[pairs].min(axis=1) >= _SHARED_PARTNERS)
+    graph = incidence(links.ravel(), links[:, ::-1].ravel(), (n, n))
+    (linked,) = np.nonzero(np.diff(graph.indptr)[pairs].min(axis=1) >= _SHARED_PARTNERS)
     shared = np.zeros(len(pairs), bool)
-    for part in np.array_split(open_, 1 + len(open_) // 20_000):
+    for part in np.array_split(linked, 1 + len(linked) // 20_000):
         both = graph[pairs[part, 0]].multiply(graph[pairs[part, 1]])
         shared[part] = np.diff(both.indptr) >= _SHARED_PARTNERS
     return shared

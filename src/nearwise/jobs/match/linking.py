@@ -21,12 +21,13 @@ from nearwise.jobs.match.records import Records, records_of
 from nearwise.jobs.match.sheets import Sheet
 from nearwise.supervise.sampling import linked_groups
 
-_ANSWERED = 1000.0  # in log-odds
+_ANSWERED = 1000.0  # in log-odds, which no distance reaches, and a probability of exactly 1
 _FULL = 0.7  # of a record's candidates, which if they match may hide more matches
 _MOST_ROUNDS, _MOST_SCOUTS = 8, 200  # of the search for those, and of the records of one group
 
-_MOST_PARTNERS = 10  # among the copies of one record
-_DOUBT, _SUREST = 3.0, 30.0  # in log-odds
+_MOST_PARTNERS = 10  # among the copies of one record, or their pairs would grow quadratically
+# In log-odds. Equal rows must be far rarer than chance, and an answer still outranks them.
+_DOUBT, _SUREST = 3.0, 30.0
 
 
 def check_one_to_one(one_to_one: bool, has_two_tables: bool) -> None:
@@ -38,8 +39,8 @@ class Scored(NamedTuple):
     pairs: np.ndarray
     scores: np.ndarray
 
-    def take(self, lines: np.ndarray) -> "Scored":
-        return Scored(self.pairs[lines], self.scores[lines])
+    def take(self, kept: np.ndarray) -> "Scored":
+        return Scored(self.pairs[kept], self.scores[kept])
 
 
 class Linkage(NamedTuple):
@@ -58,13 +59,11 @@ class Linkage(NamedTuple):
                 f"The {sizes[0]:,} rows are {len(counts):,} entities. {(counts > 1).sum():,} of "
                 f"those have more than one row, and the largest has {counts.max():,}."
             )
-        first, second = (
-            f"{side.sum():,} of the {len(side):,} rows of {title}"
-            for side, title in zip(
-                np.split(counts[self.entities] > 1, sizes[:1]), titles, strict=True
-            )
+        left, right = np.split(counts[self.entities] > 1, sizes[:1])
+        return (
+            f"{len(self.links.pairs):,} matches join {left.sum():,} of the {len(left):,} rows of "
+            f"{titles[0]} with {right.sum():,} of the {len(right):,} rows of {titles[1]}."
         )
-        return f"{len(self.links.pairs):,} matches join {first} with {second}."
 
 
 @dataclass(frozen=True)
@@ -129,8 +128,8 @@ class Linker:
     def matches(self, scored: Scored, one_to_one: bool) -> Scored:
         """As pairs of rows."""
         links = scored.take(scored.scores >= self.threshold)
-        rows, lines = row_pairs(self.records, links.pairs)
-        links = Scored(rows, links.scores[lines])
+        rows, origins = _row_pairs(self.records, links.pairs)
+        links = Scored(rows, links.scores[origins])
         if not one_to_one:
             return links
         return links.take(one_partner_each(rows, links.scores - self.threshold))
@@ -141,23 +140,23 @@ class Linker:
 
     def entities(self, scored: Scored, one_to_one: bool) -> np.ndarray:
         """Of each row, numbered in the order of their first rows."""
-        records, n_rows = self.records, len(self.records.of_rows)
         if one_to_one:
-            return pd.factorize(linked_groups(self.matches(scored, True).pairs, n_rows))[0]
-        entities = self.record_entities(scored)
+            return self._partners(self.matches(scored, True))
+        records, entities = self.records, self.record_entities(scored)
         # Copies that say too little to match each other, or anything else, stay apart.
         is_whole = np.bincount(entities)[entities] > 1
-        is_whole[scored.pairs[np.equal(*scored.pairs.T) & (scored.scores >= self.threshold), 0]] = (
-            True
-        )
-        alone = len(records) + np.arange(n_rows)
-        return pd.factorize(np.where(is_whole[records.of_rows], entities[records.of_rows], alone))[
-            0
-        ]
+        is_self_match = np.equal(*scored.pairs.T) & (scored.scores >= self.threshold)
+        is_whole[scored.pairs[is_self_match, 0]] = True
+        rows, alone = records.of_rows, len(records) + np.arange(len(records.of_rows))
+        return pd.factorize(np.where(is_whole[rows], entities[rows], alone))[0]
+
+    def _partners(self, links: Scored) -> np.ndarray:
+        return pd.factorize(linked_groups(links.pairs, len(self.records.of_rows)))[0]
 
     def link(self, one_to_one: bool) -> Linkage:
         scored = self.scored_pairs()
-        links, entities = self.matches(scored, one_to_one), self.entities(scored, one_to_one)
+        links = self.matches(scored, one_to_one)
+        entities = self._partners(links) if one_to_one else self.entities(scored, False)
         return Linkage(scored, links.take(np.equal(*entities[links.pairs.T])), entities)
 
 
@@ -183,23 +182,23 @@ def with_equals(records: Records, pairs: np.ndarray, scores: np.ndarray) -> np.n
     (equal,) = np.nonzero(np.equal(*keys.T))
     scores = np.where((keys == 0).any(axis=1), -_ANSWERED, scores).astype(np.float32)
     equal = equal[keys[equal, 0] != 0]
-    scores[equal] = np.maximum(scores[equal], log_odds_of_equals(records, pairs[equal, 0]))
+    scores[equal] = np.maximum(scores[equal], _log_odds_of_equals(records, pairs[equal, 0]))
     return scores
 
 
-def log_odds_of_equals(records: Records, own: np.ndarray) -> np.ndarray:
+def _log_odds_of_equals(records: Records, numbers: np.ndarray) -> np.ndarray:
     """For rows that equal these records, by how many would be expected to do so by chance."""
     n, n_tables = max(records.counts["records"], 2), len(records.sizes)
-    expected = np.full(len(own), np.log(n))
+    expected = np.full(len(numbers), np.log(n))
     for values in records.values:
-        places = values.places[own]
-        others = (values.counts[places] - n_tables).clip(1e-3)
-        expected += np.log(others / n) * (places > 0)
+        ids = values.ids[numbers]
+        others = (values.counts[ids] - n_tables).clip(1e-3)
+        expected += np.log(others / n) * (ids > 0)
     return (-expected - _DOUBT).clip(max=_SUREST)
 
 
-def row_pairs(records: Records, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs of rows that pairs of records stand for, in order, and the line of each.
+def _row_pairs(records: Records, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of rows that pairs of records stand for, in order, and the pair that each is from.
 
     If both records have many copies, each copy is paired with only a few of the other's.
     """
@@ -209,13 +208,13 @@ def row_pairs(records: Records, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarr
     longer = np.maximum(a, b)
     sizes = longer * np.minimum(a, b).clip(max=_MOST_PARTNERS)
     require_memory(100 * int(sizes.sum()), f"A list of {sizes.sum():,} matches", "Use cluster.")
-    lines = np.repeat(np.arange(len(pairs)), sizes)
-    step, turn = np.divmod(
-        np.arange(len(lines)) - np.repeat(np.cumsum(sizes) - sizes, sizes), longer[lines]
-    )
-    a, b = a[lines], b[lines]
+    origins = np.repeat(np.arange(len(pairs)), sizes)
+    within = np.arange(len(origins)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    # Each step goes once through the copies of the commoner record, with the other's shifted.
+    step, turn = np.divmod(within, longer[origins])
+    a, b = a[origins], b[origins]
     turns = np.column_stack([(turn + step * (a < b)) % a, (turn + step * (a >= b)) % b])
-    rows = np.sort(by_record[starts[pairs[lines]] + turns], axis=1)
+    rows = np.sort(by_record[starts[pairs[origins]] + turns], axis=1)
     kept = np.unique(rows[:, 0] << 32 | rows[:, 1], return_index=True)[1]
     kept = kept[np.not_equal(*rows[kept].T)]
-    return rows[kept], lines[kept]
+    return rows[kept], origins[kept]

@@ -13,13 +13,14 @@ from nearwise.jobs.match.cells import Lists
 from nearwise.jobs.match.columns import AMOUNTS, Column
 from nearwise.jobs.match.sheets import Sheet
 
-_MOST_SAVED = 1 << 16  # counts of each sort of term
+_MOST_SAVED = 1 << 16  # counts of each sort of term, which bounds the size of a saved matcher
 
 
 class Values(NamedTuple):
-    """One column. All but `places` have an entry for each different value, and 0 is empty."""
+    """One column. All but `ids` have an entry for each different value, and 0 is empty."""
 
-    places: np.ndarray
+    ids: np.ndarray
+    """The number of each record's value."""
     letters: Any
     """Arrow strings, without spaces and signs."""
     lengths: np.ndarray
@@ -71,7 +72,7 @@ class Records:
 
     @property
     def row_shift(self) -> np.ndarray:
-        """What turns a row of `X` and a row of `to` into places among all the rows."""
+        """What turns a row of `X` and a row of `to` into positions among all the rows."""
         return np.array([0, sum(self.row_sizes[:-1])])
 
     @property
@@ -110,31 +111,24 @@ def records_of(
     firsts = np.cumsum([0, *(len(column.text) for column in sheet.cells)])
     in_words, spellings, trigram_keys = cells.trigrams_in(sheet.words)
     word_keys, weigher = cells.hashes_of(sheet.words), _Weigher(len(rows), fitted)
-    numerals = np.r_[
-        pc.index(sheet.words, cells.SIGN).as_py(),
-        np.flatnonzero(cells.are_matching(sheet.words, f"^({cells.NUMERAL})$")),
-    ]
-    values, places = [], np.empty((len(rows), len(columns)), np.int32)
-    for number, (column, own, bags) in enumerate(
-        zip(columns, sheet.cells, sheet.bags, strict=True)
-    ):
-        # Values with the same words become one.
+    is_numeral = cells.are_matching(sheet.words, f"^({cells.NUMERAL})$")
+    numerals = np.r_[pc.index(sheet.words, cells.SIGN).as_py(), np.flatnonzero(is_numeral)]
+    values, in_sheet = [], np.empty((len(rows), len(columns)), np.int32)
+    for number, (column, read) in enumerate(zip(columns, sheet.cells, strict=True)):
+        bags = sheet.bags[number]  # Values with the same words become one.
         hashes, first, merged = np.unique(bags, return_index=True, return_inverse=True)
         merged[np.isin(bags, np.array(column.placeholders, np.uint64))] = 0
-        merged = merged[own.places[rows]].astype(np.int32)
-        places[:, number], text = firsts[number] + first[merged], own.text.take(first)
+        ids = merged[read.ids[rows]].astype(np.int32)
+        in_sheet[:, number], text = firsts[number] + first[ids], read.text.take(first)
         letters, in_values = cells.letters_only(text), sheet.in_values[firsts[number] + first]
-        values.append(
-            Values(
-                merged, letters, pc.utf8_length(letters).to_numpy().astype(np.int16),
-                cells.points_in(text) if column.is_point else own.amounts[first],
-                weigher.counts(f"column {number}", hashes, merged),
-                cells.items_in(text, column.separator) if column.separator else None,
-                _numerals(in_values, numerals) if column.has_numerals else None,
-            )
-        )  # fmt: skip
-    words = Lists.of(sheet.in_values[places.ravel()])
-    trigrams = Lists.of((sheet.in_values @ in_words)[places.ravel()])
+        lengths = pc.utf8_length(letters).to_numpy().astype(np.int16)
+        amounts = cells.points_in(text) if column.is_point else read.amounts[first]
+        counts = weigher.counts(f"column {number}", hashes, ids)
+        items = cells.items_in(text, column.separator) if column.separator else None
+        numbered = _numerals(in_values, numerals) if column.has_numerals else None
+        values.append(Values(ids, letters, lengths, amounts, counts, items, numbered))
+    words = Lists.of(sheet.in_values[in_sheet.ravel()])
+    trigrams = Lists.of((sheet.in_values @ in_words)[in_sheet.ravel()])
     word_weights, trigram_weights = (
         weigher.weights(name, keys, kernels.count_records(*lists, len(columns), len(keys)))
         for name, keys, lists in (("words", word_keys, words), ("trigrams", trigram_keys, trigrams))
@@ -149,8 +143,7 @@ def records_of(
 def _numerals(in_values: sparse.csr_array, words: np.ndarray) -> sparse.csr_array:
     """The columns of these `words`, of which -1 is one that no value has."""
     (known,) = np.nonzero(words >= 0)
-    entries = np.ones(len(known), bool), (words[known], known)
-    return in_values @ sparse.csr_array(entries, (in_values.shape[1], len(words)))
+    return in_values @ cells.incidence(words[known], known, (in_values.shape[1], len(words)))
 
 
 class _Weigher:
@@ -166,14 +159,13 @@ class _Weigher:
         common = np.argsort(-found, kind="stable")[: min(np.count_nonzero(found > 1), _MOST_SAVED)]
         self.saved[name] = keys[common], found[common].astype(np.int32)
         known, counts = self._fitted.get(name, self.saved[name])
-        return np.maximum(
-            found * self._scale, np.append(counts, 0)[pd.Index(known).get_indexer(keys)]
-        )
+        in_fit = np.append(counts, 0)[pd.Index(known).get_indexer(keys)]
+        return np.maximum(found * self._scale, in_fit)
 
     def weights(self, name: str, keys: np.ndarray, found: np.ndarray) -> np.ndarray:
         counts = self._counted(name, keys, found).clip(2)
         return (np.log((self.n + 2) / counts) / np.log((self.n + 2) / 2)).astype(np.float32)
 
-    def counts(self, name: str, keys: np.ndarray, places: np.ndarray) -> np.ndarray:
-        found = np.bincount(places, minlength=len(keys)) * (keys != 0)
+    def counts(self, name: str, keys: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        found = np.bincount(ids, minlength=len(keys)) * (keys != 0)
         return self._counted(name, keys, found)

@@ -5,8 +5,9 @@ from scipy import sparse
 from scipy.optimize import Bounds, minimize
 from scipy.special import expit
 
+# On the squared change of a coefficient. A word is in few pairs, so its weight is held more firmly.
 _PENALTY, _WORD_PENALTY = 0.4, 3.0
-_MOST_STEPS = 40
+_MOST_STEPS = 40  # Only a guard, since Newton's method ends when a step gains next to nothing.
 
 
 def log_loss(log_odds: np.ndarray, same: np.ndarray, weights: np.ndarray) -> float:
@@ -65,9 +66,10 @@ def newton(
     for _ in range(_MOST_STEPS):
         chances = expit(X @ fitted)
         gradient = (weights * (chances - same)) @ X + _PENALTY * (fitted - centre)
+        # The second term keeps a pair that is confidently wrong from having no curvature.
         curvature = weights * (chances * (1 - chances) + 0.01 * np.abs(chances - same))
-        (open_,) = np.nonzero(curvature > 1e-5)
-        hessian = (X[open_].T @ (X[open_] * curvature[open_, None])).toarray()
+        (curved,) = np.nonzero(curvature > 1e-5)
+        hessian = (X[curved].T @ (X[curved] * curvature[curved, None])).toarray()
         hessian[np.diag_indices_from(hessian)] += _PENALTY
         step, is_free = np.zeros(len(centre)), (fitted > lowest + 1e-3) | (gradient < 0)
         step[is_free] = np.linalg.solve(hessian[np.ix_(is_free, is_free)], gradient[is_free])

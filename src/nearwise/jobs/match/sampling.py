@@ -1,7 +1,7 @@
 """Some pairs of records that stand for all pairs, with the level at which each column agrees."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ from nearwise.jobs.match.candidates import Candidates, positions_among
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.similarities import N_LEVELS, compare, cosines_of
 
+# These bound the time of learning without answers, however long the tables are.
 _MOST_RECORDS, _RANDOM_PAIRS, _SHARING_PAIRS = 60_000, 40_000, 60_000
 _MOST_CELLS = 2_000_000  # of the records whose candidates are taken
 _ALIKE = 0.15  # The share of the drawn pairs that could be candidates.
@@ -20,24 +21,25 @@ _LIKELIEST, _TYPICAL = 16_000, 12_000  # pairs that remain after thinning
 class Sample(NamedTuple):
     pairs: np.ndarray
     levels: np.ndarray
-    """A line for each column."""
+    """A row for each column."""
     weights: np.ndarray
     """How many pairs each stands for."""
     is_candidate: np.ndarray
 
-    def take(self, lines: np.ndarray) -> "Sample":
-        parts = self.pairs[lines], self.levels[:, lines], self.weights[lines]
-        return Sample(*parts, self.is_candidate[lines])
+    def take(self, kept: np.ndarray) -> Self:
+        parts = self.pairs[kept], self.levels[:, kept], self.weights[kept]
+        return type(self)(*parts, self.is_candidate[kept])
 
     def one_hot(self) -> sparse.csr_array:
-        """A line for each pair, with a 1 for each column's level."""
+        """A row for each pair, with a 1 for each column's level."""
         d, n = self.levels.shape
-        places = (self.levels.T + N_LEVELS * np.arange(d, dtype=np.int32)).ravel()
-        entries = np.ones(d * n, np.float32), places, np.arange(0, d * n + 1, d)
+        columns = (self.levels.T + N_LEVELS * np.arange(d, dtype=np.int32)).ravel()
+        entries = np.ones(d * n, np.float32), columns, np.arange(0, d * n + 1, d)
         return sparse.csr_array(entries, (n, d * N_LEVELS))
 
     def tally(self, weights: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(line, weights, N_LEVELS) for line in self.levels])
+        """The sum of these weights, for each column and level."""
+        return np.array([np.bincount(levels, weights, N_LEVELS) for levels in self.levels])
 
     def sum_of(self, table: np.ndarray) -> np.ndarray:
         """For each pair, from a figure for each column and level."""
@@ -46,15 +48,13 @@ class Sample(NamedTuple):
             total += figures[levels]
         return total
 
-    def thinned(
-        self, merits: np.ndarray, rng: np.random.RandomState
-    ) -> tuple[np.ndarray, "Sample"]:
+    def thinned(self, merits: np.ndarray, rng: np.random.RandomState) -> tuple[np.ndarray, Self]:
         """All the pairs of most merit and ever fewer of the others, which then weigh more."""
         ranks = np.argsort(np.argsort(-merits, kind="stable")) + 1
         typical = _TYPICAL * self.weights / self.weights.sum()
         chances = np.maximum(_LIKELIEST / ranks, typical).clip(max=1)
-        (lines,) = np.nonzero(rng.random(len(ranks)) < chances)
-        return lines, self.take(lines)._replace(weights=(self.weights / chances)[lines])
+        (kept,) = np.nonzero(rng.random(len(ranks)) < chances)
+        return kept, self.take(kept)._replace(weights=(self.weights / chances)[kept])
 
 
 def draw_sample(records: Records, candidates: Candidates, rng: np.random.RandomState) -> Sample:
@@ -70,11 +70,8 @@ def draw_sample(records: Records, candidates: Candidates, rng: np.random.RandomS
     pairs = np.vstack([listed, others[is_new]])
     scale = 1 / (1 - (1 - len(rows) / len(records)) ** 2)  # Either record brings a pair in.
     weights = np.r_[np.full(len(listed), scale), weights[is_new]]
-    return Sample(pairs, levels_of(records, pairs), weights, np.arange(len(pairs)) < len(listed))
-
-
-def levels_of(records: Records, pairs: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(map_blocks(partial(_levels, records), pairs).T)
+    levels = np.ascontiguousarray(map_blocks(partial(_levels, records), pairs).T)
+    return Sample(pairs, levels, weights, np.arange(len(pairs)) < len(listed))
 
 
 def _levels(records: Records, pairs: np.ndarray) -> np.ndarray:
@@ -87,7 +84,7 @@ def _weighted_draws(records: Records, rng: np.random.RandomState) -> tuple[np.nd
     Random ones alone would seldom hold a household, and each that did would weigh far too much.
     """
     columns = zip(records.values, records.columns, strict=True)
-    shared = [values.places for values, column in columns if not column.is_minor]
+    shared = [values.ids for values, column in columns if not column.is_minor]
     keys, offset = [np.ones(len(records), np.int32), *shared], records.offset
     wanted, drawn, rates = [_RANDOM_PAIRS] + [_SHARING_PAIRS // len(shared)] * len(shared), [], []
     for key, most in zip(keys, wanted, strict=True):

@@ -15,11 +15,14 @@ from nearwise.core.memory import require_memory
 from nearwise.jobs.match.cells import Cells, hashes_of, read_cells, with_signs_spelled, words_in
 from nearwise.jobs.match.columns import Column, columns_of
 
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+_MIX = np.uint64(0x9E3779B97F4A7C15)  # The usual multiplier of Fibonacci hashing.
 
 _QUANTILES = np.linspace(0, 1, 101)
-_MOST_MAJOR = 24  # columns
+_MOST_MAJOR = 24  # columns that get weights of their own. Each adds a dozen or more to a fit.
+# A placeholder, such as 1900-01-01, is one of a few values that each have several holders, and are
+# this many times as common as the next.
 _MOST_PLACEHOLDERS, _FEWEST_HOLDERS, _GAP = 4, 8, 3
+_VARIED = 0.05  # Records that agree in a column less often than this are not one entity.
 _RARELY = 0.01  # The share of pairs that agree in a column which nearly identifies a row.
 
 
@@ -42,7 +45,7 @@ class Sheet(NamedTuple):
     def sides(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
-    def own_keys(self) -> np.ndarray:
+    def answer_keys(self) -> np.ndarray:
         """What an answer knows a row by. The copies within a table each have their own."""
         copies = pd.Series(self.keys).groupby([self.sides, self.keys], sort=False).cumcount()
         return self.keys * _MIX + copies.to_numpy(np.uint64)
@@ -67,61 +70,48 @@ def read_sheet(tables: list[pd.DataFrame], columns: list[Column]) -> Sheet:
     sizes, n = [len(table) for table in tables], sum(map(len, tables))
     require_memory(200 * n * len(columns), f"Matching {n:,} records", "Use fewer of them.")
     sides = [columns_of(table, columns, side) for side, table in enumerate(tables)]
-    read = [_stacked(own, sizes, column) for column, *own in zip(columns, *sides, strict=True)]
+    read = [_stacked(both, sizes, column) for column, *both in zip(columns, *sides, strict=True)]
     in_values, words = words_in(pa.concat_arrays([column.text for column in read]))
     ends = np.cumsum([len(column.text) for column in read])
     bags = np.split(in_values.astype(np.uint64) @ hashes_of(words), ends[:-1])
-    by_row = [own[column.places] for own, column in zip(bags, read, strict=True)]
+    by_row = [hashes[column.ids] for hashes, column in zip(bags, read, strict=True)]
     keys = reduce(lambda key, part: key * _MIX + part, by_row)
     return Sheet(sizes, read, bags, in_values, words, keys, reduce(np.add, by_row))
 
 
 def _stacked(sides: list[pd.Series | None], sizes: list[int], column: Column) -> Cells:
     parts = [
-        read_cells(pd.Series([None] * size) if own is None else own, column.kind, order)
-        for own, size, order in zip(sides, sizes, column.date_orders, strict=False)
+        read_cells(pd.Series([None] * size) if side is None else side, column.kind, order)
+        for side, size, order in zip(sides, sizes, column.date_orders, strict=False)
     ]
     firsts = np.cumsum([0, *(len(part.text) for part in parts)])
     text = pa.concat_arrays([part.text for part in parts])
-    return Cells(
-        np.concatenate([part.places + first for part, first in zip(parts, firsts, strict=False)]),
-        with_signs_spelled(text) if column.has_signs else text,
-        np.concatenate([part.amounts for part in parts]),
-    )
+    ids = np.concatenate([part.ids + first for part, first in zip(parts, firsts, strict=False)])
+    amounts = np.concatenate([part.amounts for part in parts])
+    return Cells(ids, with_signs_spelled(text) if column.has_signs else text, amounts)
 
 
 def with_frequencies(sheet: Sheet, columns: list[Column]) -> list[Column]:
+    """The columns with their placeholders and quantiles, and with the least telling made minor."""
     rows = sheet.distinct()[0]
-    places = [cells.places[rows] for cells in sheet.cells]
-    values = [bags[own] for bags, own in zip(sheet.bags, places, strict=True)]
-    counted = [np.unique(own[own != 0], return_counts=True) for own in values]
-    suspects = [_far_commoner(*own) for own in counted]
-    rests = [
-        counts[~np.isin(keys, odd)] for (keys, counts), odd in zip(counted, suspects, strict=True)
-    ]
-    chances = np.array([chance_of_agreeing(counts) for counts in rests])
-    worth = -np.log(chances) * [counts.sum() for counts in rests]
+    values = [bags[cells.ids[rows]] for bags, cells in zip(sheet.bags, sheet.cells, strict=True)]
+    suspects, usual_counts = zip(*map(_far_commoner, values), strict=True)
+    chances = np.array([chance_of_agreeing(counts) for counts in usual_counts])
+    worth = -np.log(chances) * [counts.sum() for counts in usual_counts]
     is_minor = np.zeros(len(columns), bool)
     is_minor[np.argsort(-worth, kind="stable")[_MOST_MAJOR:]] = True
     telling = np.flatnonzero((chances < max(_RARELY, 4 / len(rows))) & ~is_minor)
     found = []
     for number, (column, cells) in enumerate(zip(columns, sheet.cells, strict=True)):
-        own, others = values[number], [values[other] for other in telling if other != number]
-        odd = [
-            key
-            for key in suspects[number]
-            if number in telling and _are_strangers(own == key, others)
-        ]
-        amounts = cells.amounts[places[number][~np.isin(own, odd)]]
+        keys, others = values[number], [values[other] for other in telling if other != number]
+        suspected = suspects[number] if number in telling else []
+        placeholders = [key for key in suspected if _are_strangers(keys == key, others)]
+        hashes = tuple(map(int, placeholders))
+        amounts = cells.amounts[cells.ids[rows][~np.isin(keys, placeholders)]]
         amounts = amounts[np.isfinite(amounts)]
         quantiles = np.quantile(amounts, _QUANTILES, method="nearest") if len(amounts) else amounts
-        found.append(
-            column._replace(
-                quantiles=tuple(quantiles.tolist()),
-                placeholders=tuple(map(int, odd)),
-                is_minor=bool(is_minor[number]),
-            )
-        )
+        scaled = column._replace(quantiles=tuple(quantiles.tolist()), placeholders=hashes)
+        found.append(scaled._replace(is_minor=bool(is_minor[number])))
     return found
 
 
@@ -131,12 +121,14 @@ def chance_of_agreeing(counts: np.ndarray) -> float:
     return (float(counts @ (counts - 1.0)) + 1) / (total * (total - 1) + 1)
 
 
-def _far_commoner(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The few values that a wide gap in their counts parts from all the others."""
+def _far_commoner(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The few values that a wide gap in counts parts from all others, and the others' counts."""
+    keys, counts = np.unique(values[values != 0], return_counts=True)
     order = np.argsort(-counts, kind="stable")[: _MOST_PLACEHOLDERS + 1]
     top = counts[order]
     (gaps,) = np.nonzero((top[:-1] >= _GAP * top[1:]) & (top[:-1] >= _FEWEST_HOLDERS))
-    return keys[order[: gaps.max(initial=-1) + 1]]
+    common = order[: gaps.max(initial=-1) + 1]
+    return keys[common], np.delete(counts, common)
 
 
 def _are_strangers(holds: np.ndarray, others: list[np.ndarray]) -> bool:
@@ -147,5 +139,5 @@ def _are_strangers(holds: np.ndarray, others: list[np.ndarray]) -> bool:
     n_varied = 0
     for values in others:
         counts = np.unique(values[holds & (values != 0)], return_counts=True)[1]
-        n_varied += counts.sum() >= _FEWEST_HOLDERS and chance_of_agreeing(counts) < 0.05
+        n_varied += counts.sum() >= _FEWEST_HOLDERS and chance_of_agreeing(counts) < _VARIED
     return n_varied >= max(2, len(others) / 3)

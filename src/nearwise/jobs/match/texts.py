@@ -10,42 +10,40 @@ from nearwise.jobs.match.candidates import Candidates, listed_pairs, positions_a
 from nearwise.jobs.match.distance import Rivals
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.sampling import Sample
-from nearwise.jobs.match.similarities import (
-    Level,
-    are_equal,
-    compare,
-    cosines_of,
-    have_own_codes,
-    word_evidence,
-)
+from nearwise.jobs.match.similarities import Level, are_equal, compare, cosines_of, word_evidence
 
-_OWN_WORDS, _STRAY_WORDS = 0.15, 0.05  # of a record's weight
-_RARE_CODE = 0.6  # of the weight of one rare word
-_FEWEST_FOR_CLASSES = 20  # records
-_SOME = 1 / 3  # of the weight of a small table
-_PLAIN_SHARES = 0.04, 0.1
+# As shares of a record's weight: words that no slip explains, and words too few to matter.
+_OWN_WORDS, _STRAY_WORDS = 0.15, 0.05
+_RETYPED = 0.9  # of a cell's letters stay as they are, so a long cell may have several slips
+_FEWEST_FOR_CLASSES = 20  # records. Fewer have too few pairs to fit latent classes to.
+_SOME, _MOST = 1 / 3, 0.5  # of the trigrams' weight lies in texts, in a small table and in others
+_PLAIN_SHARES = 0.04, 0.1  # of look-alikes are plain, as trust in the others rises from 0 to 1
 # Lists with no duplicates have up to a third as many nested look-alikes as decoys, and under 2% of
 # their records share a rare code with one.
 _NESTED_FOR_A_DECOY, _SOME_CODES = 0.5, 0.06
 _CLOSER = 3  # standard errors of the difference between two counts
+# Soft cuts, each as the value that gives even chances and the steepness there. Between two tables
+# a match has a fair cosine, and is its records' best or ties with it. Within one, an entity may
+# have many records, so a match need only rise above the middle rival and stay near the best.
+_COSINE_ACROSS, _LEAD_ACROSS = (0.25, 20), (-0.005, 100)
+_LIFT_WITHIN, _LEAD_WITHIN = (0.33, 20), (-0.4, 20)
 
 
 def are_texts(records: Records) -> bool:
     """Columns must vouch for each other, so it takes several, and no one text that says it all."""
-    weights = np.append(
-        0, np.cumsum(records.trigram_weights[records.trigrams.items] ** 2, dtype=float)
-    )
-    by_column = np.diff(weights[records.trigrams.starts]).reshape(len(records), -1).sum(axis=0)
+    sums = np.cumsum(records.trigram_weights[records.trigrams.items] ** 2, dtype=float)
+    by_cell = np.diff(np.append(0, sums)[records.trigrams.starts])
+    by_column = by_cell.reshape(len(records), -1).sum(axis=0)
     if len(by_column) <= 2 or len(records) < _FEWEST_FOR_CLASSES:
         # Digits spell nothing, and nor do the few words of a category.
-        is_varied = [len(np.unique(own.places)) >= len(records) ** 0.5 for own in records.values]
+        is_varied = [len(np.unique(v.ids)) >= len(records) ** 0.5 for v in records.values]
         return bool(by_column @ (records.is_worded & is_varied) >= _SOME * by_column.sum())
     is_text = np.array([column.kind == "text" for column in records.columns])
     if records.offset:  # Two tables may each spread that text over their columns in their own way.
-        return bool(by_column @ is_text >= 0.5 * by_column.sum())
+        return bool(by_column @ is_text >= _MOST * by_column.sum())
     # A list, such as of authors, is shared by many things, and vouches for none.
     by_column *= [not column.separator for column in records.columns]
-    return bool((by_column * is_text).max() > 0.5 * by_column.sum())
+    return bool((by_column * is_text).max() > _MOST * by_column.sum())
 
 
 class Guess(NamedTuple):
@@ -104,12 +102,16 @@ def _alike(records: Records, candidates: Candidates, pairs: np.ndarray) -> np.nd
     rows = np.unique(pairs)
     listed = candidates.pairs(rows)
     cosines = cosines_of(records, listed)
-    rivals, own = Rivals.of(candidates, rows, listed), cosines[positions_among(listed, *pairs.T)]
+    rivals, cosine = Rivals(candidates, rows, listed), cosines[positions_among(listed, *pairs.T)]
     best, middle = np.max([rivals.scores(cosines, ends, 0) for ends in (pairs, pairs[:, ::-1])], 0)
     if records.offset:
-        return expit(20 * (own - 0.25)) * expit(100 * (own - best + 0.005))
-    lift = (own - middle) / (1.001 - middle)
-    return expit(20 * (lift - 0.33)) * expit(20 * (own - best + 0.4))
+        return _past(cosine, *_COSINE_ACROSS) * _past(cosine - best, *_LEAD_ACROSS)
+    lift = (cosine - middle) / (1.001 - middle)
+    return _past(lift, *_LIFT_WITHIN) * _past(cosine - best, *_LEAD_WITHIN)
+
+
+def _past(values: np.ndarray, cut: float, steepness: float) -> np.ndarray:
+    return expit(steepness * (values - cut))
 
 
 def _share_paired(rows: np.ndarray, pairs: np.ndarray, chances: np.ndarray) -> float:
@@ -126,7 +128,7 @@ def _are_closer_across(records: Records, count: int, rows: np.ndarray) -> bool:
     pairs = listed_pairs(rows, candidates.of(rows))
     chances = _alike(together, candidates, pairs) * ~_wording(records, pairs).is_contrasted
     is_across = np.not_equal(*(pairs >= records.offset).T)
-    across, within = (_share_paired(rows, pairs, chances * own) for own in (is_across, ~is_across))
+    across, within = (_share_paired(rows, pairs, chances * m) for m in (is_across, ~is_across))
     expected = (within + 1 / len(rows)) * max(records.sizes) / min(records.sizes)
     return across - expected > _CLOSER * np.sqrt(2 * expected / len(rows))
 
@@ -137,12 +139,12 @@ def _are_slips(levels: np.ndarray) -> np.ndarray:
 
 def _wording(records: Records, pairs: np.ndarray) -> _Wording:
     found, evidence = compare(records, pairs), word_evidence(records, pairs)
-    held, lacking = evidence[:, :, 0].sum(axis=1), evidence[:, :, 2].sum(axis=1)
+    held, lacking = evidence.found.sum(axis=1), evidence.lacking.sum(axis=1)
     have_own_words = (lacking > _OWN_WORDS * (held + lacking)).all(axis=0)
-    is_retyped = (_are_slips(found.levels) | (found.edits > 0.9)).all(axis=0)
-    shares_code = (evidence[:, 1:, 1].max(axis=1) > _RARE_CODE).all(axis=0)
+    is_retyped = (_are_slips(found.levels) | (found.edits > _RETYPED)).all(axis=0)
+    shares_code = evidence.share_code
     is_renumbered = (found.levels == Level.RENUMBERED).any(axis=0)
     is_unexplained = have_own_words & ~is_retyped & ~shares_code
-    is_contrasted = have_own_codes(evidence) | is_renumbered | is_unexplained
+    is_contrasted = evidence.have_own_codes | is_renumbered | is_unexplained
     is_nested = is_retyped | (lacking <= _STRAY_WORDS * (held + lacking)).any(axis=0)
     return _Wording(is_contrasted, is_nested & ~is_contrasted, shares_code & ~is_retyped)

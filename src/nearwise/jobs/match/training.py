@@ -24,8 +24,9 @@ from nearwise.jobs.match.examples import NO_GUESSES, Guesses
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.regression import log_loss, logistic
 
+# Answers may scale down the start's log-odds, but not for free, and never to nothing.
 _TEMPER_PENALTY, _LEAST_FACTOR = 5.0, 0.1
-_FEWEST_WITH_WORD = 3  # pairs
+_FEWEST_WITH_WORD = 3  # pairs. With fewer, a word's weight would only memorise them.
 
 
 class Method(NamedTuple):
@@ -49,8 +50,8 @@ class Sample(NamedTuple):
     words: sparse.csr_array
     """Which of all the tables' words only one record has."""
 
-    def take(self, lines: np.ndarray) -> "Sample":
-        return Sample(self.pairs[lines], self.values[lines], self.words[lines])
+    def take(self, kept: np.ndarray) -> "Sample":
+        return Sample(self.pairs[kept], self.values[kept], self.words[kept])
 
     def join(self, other: "Sample") -> "Sample":
         pairs, values = np.vstack([self.pairs, other.pairs]), np.vstack([self.values, other.values])
@@ -72,7 +73,7 @@ class Trainer:
         self._candidates = candidates
         rows = np.union1d(pairs, guesses.pairs)
         listed = candidates.pairs(rows)
-        self._rivals, self._listed = Rivals.of(candidates, rows, listed), self._features(listed)
+        self._rivals, self._listed = Rivals(candidates, rows, listed), self._features(listed)
         self._signs = features(records, evidence, pairs[:0]).signs
         self._all_signs = np.append(self._signs, np.ones(2 * N_MARGINS))
         self.sample, self._guessed = self._sample(pairs), self._sample(guesses.pairs)
@@ -84,8 +85,8 @@ class Trainer:
     def _sample(self, pairs: np.ndarray) -> Sample:
         words = words_of(self._records)[pairs.T.ravel()]
         words.sum_duplicates()
-        own = np.arange(pairs.size).reshape(2, -1).T
-        return Sample(pairs, self._features(pairs), unshared_words(words, own))
+        ends = np.arange(pairs.size).reshape(2, -1).T
+        return Sample(pairs, self._features(pairs), unshared_words(words, ends))
 
     def _features(self, pairs: np.ndarray) -> np.ndarray:
         return map_blocks(partial(_values, self._records, self._evidence), pairs)
@@ -104,10 +105,10 @@ class Trainer:
         start = self._weighted(start)
         standing_in = self._guesses.weights(same, weights, method.is_cautious)
         if standing_in.any():
-            (lines,) = np.nonzero(standing_in)
-            sample = sample.join(self._guessed.take(lines))
-            same = np.append(same, self._guesses.same[lines])
-            weights = np.append(weights, standing_in[lines])
+            (kept,) = np.nonzero(standing_in)
+            sample = sample.join(self._guessed.take(kept))
+            same = np.append(same, self._guesses.same[kept])
+            weights = np.append(weights, standing_in[kept])
             weights *= ~self._are_exceptions(start, sample, same, weights)
         first, start = start, self._tempered(start, sample, same, weights)
         assert start.ranking is not None
@@ -117,7 +118,7 @@ class Trainer:
         fitted, signs = list(start.weights), self._all_signs
         for sides in range(0 if all_sides else 2, 3):
             X = np.hstack([sample.values, self._margins(ranking, sample, sides)])
-            centre = np.concatenate(start.weights[sides][:2])
+            centre = start.weights[sides].dense
             dense, words = logistic(X, same, weights, centre, signs, sample.words[:, known])
             fitted[sides] = Weights(dense[: len(ranking)], dense[len(ranking) :], words)
         if method.is_cautious:  # Only half of the way is kept.
@@ -139,11 +140,12 @@ class Trainer:
 
     def _margins(self, ranking: np.ndarray, sample: Sample, sides: int) -> np.ndarray:
         ranking = ranking.astype(np.float32)
-        listed, own = self._listed @ ranking, sample.values @ ranking
+        listed, ranks = self._listed @ ranking, sample.values @ ranking
         pairs, is_one_table = sample.pairs, not self._records.offset
         if is_one_table and sides == 1:  # Either record might be the new one.
             pairs = np.where(pairs.sum(axis=1, keepdims=True) % 2, pairs, pairs[:, ::-1])
-        return ordered(self._rivals.margins(listed, pairs, own, sides), is_one_table and sides == 2)
+        margins = self._rivals.margins(listed, pairs, ranks, sides)
+        return ordered(margins, is_one_table and sides == 2)
 
     def _are_exceptions(
         self, start: Distance, sample: Sample, same: np.ndarray, weights: np.ndarray
@@ -152,7 +154,7 @@ class Trainer:
         start = self._tempered(start, sample, same, weights)
         assert start.ranking is not None
         X = np.hstack([sample.values, self._margins(start.ranking, sample, 2)])
-        centre = np.concatenate(start.weights[2][:2])
+        centre = start.weights[2].dense
         return (X @ logistic(X, same, weights, centre, self._all_signs)[0] > 0) != same
 
     def _tempered(

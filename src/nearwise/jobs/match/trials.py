@@ -35,7 +35,7 @@ class PairTrial:
 
     def tallies(self, leads: np.ndarray) -> tuple[Tally, Tally]:
         """To choose by, and to report. `leads` are those of the `compared` pairs."""
-        pairs, same = self.examples[:2]
+        pairs, same = self.examples.pairs, self.examples.same
         accepted = np.append(leads, -1)[positions_among(self.compared, *pairs.T)] >= 0
         if self.is_one_table:
             joined = np.equal(*_entities(self.compared, leads, self.n_records)[pairs.T])
@@ -73,20 +73,19 @@ class EntityTrial:
         """By records, since copies must not change a choice, and by rows."""
         found = _entities(self.compared, leads, len(self.n_copies))
         whole, found = np.bincount(found), found[self.rows]
-        _, first, cells = np.unique(
-            self.cases.astype(np.int64) << 32 | found, return_index=True, return_inverse=True
-        )
+        # A cell is the part of a true entity that lies in one found entity.
+        keys = self.cases.astype(np.int64) << 32 | found
+        _, first, cells = np.unique(keys, return_index=True, return_inverse=True)
         # A false pair shows only if both records are labelled. True partners show more often,
         # where whole entities are.
         partners = (np.bincount(found)[found] - 1).sum() / max((whole[found] - 1).sum(), 1)
         unseen = max(1, partners * (1 - self._share) / self._share)
 
         def tally(counts: np.ndarray) -> Tally:
-            own, wanted = np.bincount(cells, counts), np.bincount(self.cases, counts)
-            false = own * (np.bincount(found, counts)[found[first]] - own) * unseen
-            hits, false = (
-                np.bincount(self.cases[first], part / 2) for part in (own * (own - 1), false)
-            )
+            sizes, wanted = np.bincount(cells, counts), np.bincount(self.cases, counts)
+            strangers = np.bincount(found, counts)[found[first]] - sizes
+            hits = np.bincount(self.cases[first], sizes * (sizes - 1) / 2)
+            false = np.bincount(self.cases[first], sizes * strangers * unseen / 2)
             return Tally(hits, hits + false, wanted * (wanted - 1) / 2)
 
         return tally(np.ones(len(self.rows))), tally(self.n_copies[self.rows])
