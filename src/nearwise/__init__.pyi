@@ -14,8 +14,6 @@ from nearwise.jobs.match.matcher import Matcher as Matcher
 from nearwise.jobs.metric.auto_metric import AutoMetric as AutoMetric
 from nearwise.jobs.metric.auto_metric import compare as compare
 from nearwise.jobs.metric.evaluation import evaluate as evaluate
-from nearwise.jobs.metric.explanation import column_weights as column_weights
-from nearwise.jobs.metric.explanation import explain as explain
 from nearwise.jobs.metric.importance import column_importance as column_importance
 from nearwise.jobs.metric.prediction import predict_by_neighbors as predict_by_neighbors
 from nearwise.jobs.predict.classifier import AutoClassifier as AutoClassifier
@@ -58,6 +56,8 @@ from nearwise.supervise.tuples import Quadruplets as Quadruplets
 from nearwise.supervise.tuples import Triplets as Triplets
 from nearwise.use.classifier import MetricClassifier as MetricClassifier
 from nearwise.use.clustering import ConstrainedKMeans as ConstrainedKMeans
+from nearwise.use.explanation import column_weights as column_weights
+from nearwise.use.explanation import explain as explain
 from nearwise.use.index import Index as Index
 from nearwise.use.multi_metric import MultiMetricLMNN as MultiMetricLMNN
 from nearwise.use.questions import Questions as Questions

@@ -8,19 +8,13 @@ from nearwise.cli import search_input
 from nearwise.cli import training_input as given
 from nearwise.cli.arguments.learning import Evaluate
 from nearwise.cli.evaluate_search import judge_adapter
-from nearwise.cli.model_input import (
-    ModelInput,
-    as_metric_or_predictor,
-    read_for,
-    source_of,
-    table_encoder,
-)
+from nearwise.cli.model_input import ModelInput, as_metric_or_predictor, read_for, source_of
 from nearwise.cli.output import print_json, refuse, verdict_facts
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
 from nearwise.cli.wording import with_flags
 from nearwise.core.rows import feature_names
-from nearwise.encode.steps import steps_of
+from nearwise.encode.steps import first_encoder, steps_of
 from nearwise.encode.tables.spelling import name_key
 from nearwise.io.read.collection_files import Columns
 from nearwise.io.read.judgement_files import RowNames, read_pairs, read_triplets
@@ -91,7 +85,7 @@ def _unlearned(y: Any, is_taught: np.ndarray) -> Any:
 
 def _with_left_out(metric: Any, rows: ModelInput) -> Any:
     """The baselines also see the columns that the model left out."""
-    encoder = table_encoder(metric)
+    encoder = first_encoder(metric)
     if encoder is None or feature_names(encoder) is None:
         return rows.X
     found = {name: rows.table.find(name, by_position=False) for name in encoder.dropped_}

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearwise.cli.search import ranked
 from nearwise.cli.search_input import Judged
-from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.jobs.search.adapter import SearchAdapter, unlearned
 from nearwise.judge.folds import read_row_info
 from nearwise.judge.verdict import Verdict, judge
 from nearwise.supervise.links import ndcg
@@ -26,7 +26,7 @@ def judge_adapter(adapter: SearchAdapter, judged: Judged) -> Verdict:
         values = ndcg(found, links.relevance(), _DEPTH)
         return Scores(*(part[weights > 0] for part in (values, values, weights, groups)))
 
-    plain, name = scores(adapter._unlearned()), adapter.verdict_.plain_metric
+    plain, name = scores(unlearned(adapter)), adapter.verdict_.plain_metric
     learned = plain if adapter.method_ == name else scores(adapter)
     verdict = judge(plain, learned, f"nDCG@{_DEPTH}", name)
     return replace(verdict, dimensions=adapter.verdict_.dimensions)

@@ -6,12 +6,12 @@ from nearwise.cli.model_input import as_metric, read_for
 from nearwise.cli.output import check_output, print_json
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note, printable
+from nearwise.encode.steps import first_encoder
 from nearwise.encode.tables.reading import Reading
 from nearwise.io.export import metrics as exports
 from nearwise.io.export.adapters import adapter_format
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
-from nearwise.jobs.metric.steps import first_encoder
-from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.jobs.search.adapter import SearchAdapter, measure_of
 
 _USE = {
     ".npz": "The file holds the matrices query_map and document_map, for vectors of length 1.",
@@ -69,7 +69,7 @@ def _export_adapter(
         if documents.has_answers:
             note(f"The documents are the {len(X)} different answers. --json lists their ids.")
     columns = exports.export(adapter, output, X)
-    is_scaled = suffix == ".npz" and adapter._measure.keeps_lengths
+    is_scaled = suffix == ".npz" and measure_of(adapter).keeps_lengths
     note(_USE_SCALED if is_scaled else _USE[suffix])
     if as_json:
         print_json({"output": str(output), "columns": columns, **facts})

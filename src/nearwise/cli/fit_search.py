@@ -8,7 +8,7 @@ from nearwise.cli.terminal import printable
 from nearwise.cli.wording import reword_results
 from nearwise.io.model.file import save
 from nearwise.io.read.collection_files import Columns
-from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.jobs.search.adapter import SearchAdapter, measure_of
 
 
 def fit_search(
@@ -50,7 +50,7 @@ def fit_search(
         )
         return
     kept = (
-        f"Kept plain {adapter._measure.full_name}"
+        f"Kept plain {measure_of(adapter).full_name}"
         if adapter.method_ == adapter.verdict_.plain_metric
         else f"Learned {adapter.method_}"
     )

@@ -8,12 +8,11 @@ import pandas as pd
 from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
 from nearwise.core.rows import feature_names
-from nearwise.encode.steps import steps_of
+from nearwise.encode.steps import first_encoder, steps_of
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import Reading
 from nearwise.io.read import images
 from nearwise.io.read.tables import Table
-from nearwise.jobs.metric.steps import first_encoder
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.learn.base import is_metric, is_similarity
@@ -65,13 +64,9 @@ def source_of(model: Any) -> dict[str, Any]:
     return getattr(model, "__dict__", {}).get("source_", {})
 
 
-def table_encoder(model: Any) -> TableEncoder | None:
-    return model.encoder_ if isinstance(model, Predictor) else first_encoder(model)
-
-
 def conventions_of(model: Any) -> Reading:
     """How the model's own table was written."""
-    source, encoder = source_of(model), table_encoder(model)
+    source, encoder = source_of(model), first_encoder(model)
     columns = {name: dict(part) for name, part in (encoder.columns_ if encoder else {}).items()}
     for name, unit in source.get("units", {}).items():
         columns.setdefault(name, {})["unit"] = unit
@@ -88,7 +83,7 @@ def read_for(
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
     if (pictures := _read_images(model, path)) is not None:
         return pictures
-    source, encoder, conventions = source_of(model), table_encoder(model), conventions_of(model)
+    source, encoder, conventions = source_of(model), first_encoder(model), conventions_of(model)
     model = steps_of(model)[0]
     fitted = feature_names(model) if encoder is None else encoder.columns_
     features = [] if fitted is None else list(fitted)

@@ -8,8 +8,8 @@ from nearwise.cli.arguments.using import Neighbors
 from nearwise.cli.model_input import ModelInput, load_metric, read_for
 from nearwise.cli.output import check_table_output, emit, print_json, print_table
 from nearwise.cli.terminal import printable
-from nearwise.jobs.metric import explanation
 from nearwise.learn.base import is_similarity
+from nearwise.use import explanation
 from nearwise.use.index import Index
 
 _SHOWN = 5  # columns

@@ -99,7 +99,7 @@ def _for_model(args: Serve, model: Any) -> Read:
     if _are_images(args):
         return found, source, None
     source["id"] = None if found.ids is None else found.ids.name
-    return found, source, model_input.table_encoder(model) or TableEncoder().fit(found.X)
+    return found, source, model_input.first_encoder(model) or TableEncoder().fit(found.X)
 
 
 def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:

@@ -46,7 +46,7 @@ class BentRFM(Metric):
     def _embed(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X, bends = check_rows(X, self), Bends(**self.bends_)
-        return self.learner_._embed(_beside_effects(X, bends, bends.values(X)))
+        return np.asarray(self.learner_.transform(_beside_effects(X, bends, bends.values(X))))
 
     @property
     def _n_features_out(self) -> int:

@@ -276,8 +276,12 @@ def is_metric(model: Any) -> bool:
 
 
 def is_similarity(model: Any) -> bool:
-    """Such a model gives inner products of `_as_queries` with `_as_rows`, and no distance."""
+    """Such a model scores `transform_queries` times `transform_documents`, and has no distance."""
     return hasattr(model, "paired_similarities")
+
+
+def _both_sides(model: Any, queries: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    return np.asarray(model.transform_queries(queries)), np.asarray(model.transform_documents(rows))
 
 
 def paired_similarities(self: Estimator, A: TableLike, B: TableLike) -> np.ndarray:
@@ -295,7 +299,7 @@ def paired_similarities(self: Estimator, A: TableLike, B: TableLike) -> np.ndarr
     ndarray of shape (n_pairs,)
         The similarities, where higher means more alike. Swapping `A` and `B` may change them.
     """
-    queries, rows = self._as_queries(A), self._as_rows(B)
+    queries, rows = _both_sides(self, A, B)
     check_paired(queries, rows)
     return np.vecdot(queries, rows)
 
@@ -315,7 +319,7 @@ def pairwise_similarities(self: Estimator, A: TableLike, B: TableLike | None = N
     ndarray of shape (n_a, n_b)
         The similarities, where higher means more alike. To find only the best rows, use `Index`.
     """
-    queries, rows = self._as_queries(A), self._as_rows(A if B is None else B)
+    queries, rows = _both_sides(self, A, A if B is None else B)
     job = f"A {len(queries)} x {len(rows)} table of similarities"
     require_memory(8 * len(queries) * len(rows), job, "Use Index to find only the best rows.")
     return queries @ rows.T
@@ -339,7 +343,7 @@ def score_similarity(self: Estimator, X: TableLike, y: SupervisionLike) -> float
         area under the ROC curve, and for `Triplets` and `Quadruplets` the fraction in the right
         order.
     """
-    queries, rows = self._as_queries(X), self._as_rows(X)
+    queries, rows = _both_sides(self, X, X)
 
     def nearest(known: np.ndarray, k: int) -> np.ndarray:
         lookup = ProductLookup(rows[known], partial(Lookup, n_jobs=None))
@@ -353,14 +357,14 @@ def score_similarity(self: Estimator, X: TableLike, y: SupervisionLike) -> float
 def pair_gaps(model: Any, X: Rows, pairs: np.ndarray) -> np.ndarray:
     """Each pair's distance under a fitted model, or else minus its similarity."""
     if is_similarity(model):
-        return -products(model._as_queries(X), model._as_rows(X), pairs)
+        return -products(*_both_sides(model, X, X), pairs)
     return np.sqrt(squared_lengths(np.asarray(model.transform(X)), pairs))
 
 
 def nearest_rows(model: Any, rows: Rows, queries: Rows, k: int) -> np.ndarray:
     """Each query's `k` best rows under a fitted distance or similarity. None is Euclidean."""
     if is_similarity(model):
-        rows, queries = model._as_rows(rows), model._as_queries(queries)
+        queries, rows = _both_sides(model, queries, rows)
     elif model is not None:
         rows, queries = model.transform(rows), model.transform(queries)
     E, Q = (np.ascontiguousarray(checked_coordinates(own), float) for own in (rows, queries))

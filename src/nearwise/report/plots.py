@@ -16,10 +16,10 @@ from scipy.stats import binomtest
 from nearwise.core.atomic import replacing
 from nearwise.core.hints import ColumnLike, Estimator, MatrixLike, TableLike
 from nearwise.core.rows import check_rows, densified
-from nearwise.jobs.metric.explanation import column_weights
 from nearwise.learn.metrics.closed_form.pca import PCA
 from nearwise.supervise.task import guess_task
 from nearwise.supervise.values import check_length
+from nearwise.use.explanation import column_weights
 
 _MOST_POINTS, _MOST_COLOURS, _MOST_BARS, _BINS = 3000, 10, 15, 10
 _ACCENT, _MUTED = "#1f6fb2", "#9aa3ab"

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.encode.text.inputs import as_texts
-from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.jobs.search.adapter import SearchAdapter, measure_of
 from nearwise.report import plots
 from nearwise.report.rendering import png_of, write_page
 from nearwise.supervise.links import Links
@@ -59,7 +59,7 @@ def write_search_report(
 
     def race(ax: Any) -> None:
         plots.plot_race(adapter, ax=ax).set_xlabel(
-            f"percentage points gained over plain {adapter._measure.full_name}"
+            f"percentage points gained over plain {measure_of(adapter).full_name}"
         )
 
     write_page(
@@ -67,7 +67,7 @@ def write_search_report(
         "search.html",
         title=title,
         adapter=adapter,
-        plain=adapter._measure,
+        plain=measure_of(adapter),
         race=sorted(adapter.race_, key=lambda entry: -entry["score"]),
         race_picture=png_of(race, 1.2 + 0.24 * len(adapter.race_)),
         gains_picture=gains.any() and png_of(lambda ax: plots.plot_gains(gains, ax=ax), 3.2),

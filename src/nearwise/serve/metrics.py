@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.preprocessing import StandardScaler
 
 from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
 from nearwise.io.taught_rows import TAUGHT, are_taught, with_taught
 from nearwise.jobs.predict.predictor import Predictor
-from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.jobs.search.adapter import SearchAdapter, measure_of, unlearned
 from nearwise.judge.folds import are_vectors
 from nearwise.learn.base import is_similarity
 from nearwise.learn.metrics.closed_form.pca import PCA
@@ -49,13 +49,12 @@ def metric_dataset(
 
 
 def search_dataset(inputs: Inputs, adapter: SearchAdapter) -> Dataset:
-    def embed(X: Any, side: str = "queries") -> np.ndarray:
-        return normalize(adapter._vectors(X, side))
-
-    if adapter._measure.keeps_lengths:
-        plain = space_of(adapter._unlearned(), inputs)
+    untaught = unlearned(adapter)
+    if measure_of(adapter).keeps_lengths:
+        plain = space_of(untaught, inputs)
     else:
-        plain = Space(embed(inputs.X, "documents"), embed, by_words(inputs))
+        E = untaught.transform_documents(inputs.X)
+        plain = Space(E, untaught.transform_queries, by_words(inputs))
     start = Fit(space_of(adapter, inputs), adapter, adapter.verdict_)
     return Dataset(inputs, inputs.rows, plain, start)
 

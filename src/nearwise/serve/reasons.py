@@ -3,17 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from nearwise.encode.images.encoder import ImageEncoder
-from nearwise.jobs.metric.explanation import Parts, column_effects, encoded_rows, parts_of
-from nearwise.jobs.predict.predictor import Predictor
 from nearwise.serve.charts import sample_of
 from nearwise.serve.inputs import Asked, Inputs
 from nearwise.serve.schemas import Reason
+from nearwise.use.explanation import Parts, column_effects, parts_of
 
 Why = Callable[[Asked, np.ndarray], list[list[Reason]]]
 """Takes a query and the numbers of its neighbours."""
@@ -29,19 +28,15 @@ def reasons_for(model: Any, inputs: Inputs, regions: Regions | None) -> Why | No
     """None for many unnamed columns, which would cost much and say nothing."""
     if inputs.texts:
         return by_words(inputs)
-    if isinstance(model, Predictor):
-        parts, encode = _predictor_parts(model), model._encoded
-    else:
-        parts = parts_of(model, inputs.X)
-        encode = partial(encoded_rows, model, parts)
+    parts = parts_of(model, inputs.X)
     if regions:
         parts = parts._replace(names=regions[0], sources=regions[1])
-    return _by_columns(parts, encode, inputs.X) if len(parts.names) <= _MOST_COLUMNS else None
+    return _by_columns(parts, inputs.X) if len(parts.names) <= _MOST_COLUMNS else None
 
 
-def _by_columns(parts: Parts, encode: Callable[[Any], np.ndarray], X: Any) -> Why:
+def _by_columns(parts: Parts, X: Any) -> Why:
     """A column counts by how much nearer it puts this row than it puts a typical one."""
-    by_number = getattr(X, "iloc", X)
+    encode, by_number = parts.encode, getattr(X, "iloc", X)
     usual = encode(by_number[sample_of(len(X), _N_USUAL)])
 
     def why(asked: Asked, rows: np.ndarray) -> list[list[Reason]]:
@@ -51,16 +46,6 @@ def _by_columns(parts: Parts, encode: Callable[[Any], np.ndarray], X: Any) -> Wh
         return [weightiest(parts.names, line.clip(0)) for line in savings]
 
     return why
-
-
-def _predictor_parts(model: Predictor) -> Parts:
-    names, sources = [f"x{i}" for i in range(model.n_features_in_)], np.arange(model.n_features_in_)
-    if (encoder := model.encoder_) is not None:
-        names, sources = list(encoder.columns_), encoder.schema.sources()
-        # After the encoded columns come the marks of empty numbers.
-        marked = np.array(encoder.schema.layout().numbers, int)[model.gap_columns_]
-        sources = np.append(sources, sources[marked])
-    return Parts(encoder, names, sources, model._space.embed)
 
 
 @lru_cache(maxsize=1)

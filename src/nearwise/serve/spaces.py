@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearwise.jobs.predict.predictor import Predictor
 from nearwise.learn.base import is_similarity
 from nearwise.serve.charts import Chart, sample_of
 from nearwise.serve.dataset import Found, Run
@@ -51,11 +50,9 @@ def space_of(model: Any, inputs: Inputs, regions: Regions | None = None) -> Spac
     """Under a metric, a similarity, a search adapter or a predictor."""
     if is_similarity(model):
         why, index = by_words(inputs), Index(model).add(inputs.X)
-        return Space(model._as_rows(inputs.X), model._as_queries, why, index)
+        return Space(model.transform_documents(inputs.X), model.transform_queries, why, index)
 
     def embed(X: Any) -> np.ndarray:
-        if isinstance(model, Predictor):
-            return model._space.embed(model._encoded(X))
         return np.asarray(model.transform(X))
 
     return Space(embed(inputs.X), embed, reasons_for(model, inputs, regions))

@@ -147,13 +147,13 @@ class MetricClassifier(ClassifierMixin, Learner):
 
         assert self.margins_ is not None
         pull = self._margin_learner().pull_weight
-        return Energy(self.index_._vectors(), self.labels_, self.margins_, pull, self.n_jobs)
+        return Energy(self.index_.vectors(), self.labels_, self.margins_, pull, self.n_jobs)
 
     def _margin_learner(self) -> Any:
         return getattr(self.learner_, "learner", None) or self.learner_
 
     def _margins(self, X: Rows) -> np.ndarray:
-        E, learner = self.index_._vectors(), self._margin_learner()
+        E, learner = self.index_.vectors(), self._margin_learner()
         k = learner.n_neighbors
         if learner is self.learner_ and getattr(learner, "n_passes", 1) == 1:
             units = "own" if learner.get_params().get("targets") == "euclidean" else learner.units
@@ -190,7 +190,7 @@ class MetricClassifier(ClassifierMixin, Learner):
         check_is_fitted(self)
         if self.margins_ is None:
             return self.classes_[vote(self._voters(X))]
-        queries = self.learner_._embed(rows_to_use(self, X))
+        queries = np.asarray(self.learner_.transform(rows_to_use(self, X)))
         return self.classes_[self._energy().classify(queries, self.margin_)]
 
     @available_if(lambda self: self.rule == "knn")

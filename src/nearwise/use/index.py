@@ -423,6 +423,29 @@ class Index:
             index._ready()
         return index
 
+    def vectors(self) -> np.ndarray:
+        """Give the coordinates of the rows, as the metric transformed them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_dimensions)
+            A copy of the rows that are in the index, in the order of their numbers.
+        """
+        if not (segments := self._contents.segments):
+            return np.empty((0, self._contents.width or 0))
+        return np.array(merged(segments).vectors, float)
+
+    def prepare(self) -> Self:
+        """Do now the work that would delay the first search, such as building the graph.
+
+        Returns
+        -------
+        self
+            This index.
+        """
+        self._ready()
+        return self
+
     def _method(self) -> Method:
         settings = self.approximate, self.target_recall, self.n_probes, self.n_jobs, self.device
         declared = inputs.declared_similarity(self.metric)
@@ -467,9 +490,6 @@ class Index:
                 "vectors. To score vectors alone, use transform_queries and transform_documents."
             )
         return texts
-
-    def _vectors(self) -> np.ndarray:
-        return np.array(merged(self._contents.segments).vectors, float)
 
     def _arranged(self, X: Any) -> Any:
         """A metric finds its own columns."""

@@ -77,7 +77,7 @@ def retrieval_scores(
     if (queries is None) != (query_labels is None):
         raise ValueError("Give queries and query_labels together, or neither.")
     index = Index(metric, n_jobs=n_jobs).add(X)
-    rows, asked = index._vectors(), index._embed(X if queries is None else queries)
+    rows, asked = index.vectors(), index._embed(X if queries is None else queries)
     named = [y] if queries is None else [y, query_labels]
     for labels, vectors in zip(named, (rows, asked), strict=False):
         check_length(labels, len(vectors))

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import nearwise as nw
 from nearwise.jobs.search import problem, training
+from nearwise.jobs.search.adapter import maps_of, measure_of
 from nearwise.judge.folds import read_row_info
 from nearwise.report import write_report
 from text_models import save_model
@@ -133,11 +134,11 @@ def test_texts_are_ranked_and_reported_by_the_model(name, models, tmp_path):
     assert "plain cosine" not in page
 
     adapter.blend_ = 0.4
-    info, measure = read_row_info(len(asked), None, None, None), adapter._measure
+    info, measure = read_row_info(len(asked), None, None, None), measure_of(adapter)
     sides = encoder.transform(asked), encoder.transform(TEXTS)
     texts, rng = problem.Texts(asked, TEXTS), np.random.RandomState(0)
     raced = problem.Problem(*sides, links, texts, info, rng, measure)
-    [rows] = raced.rankings(np.arange(len(asked)), adapter._maps, [0.4], whole=True)
+    [rows] = raced.rankings(np.arange(len(asked)), maps_of(adapter), [0.4], whole=True)
     assert_array_equal(rows[:, :3], nw.Index(adapter).add(TEXTS).search(asked, 3)[1])
 
 

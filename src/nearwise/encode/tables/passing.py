@@ -8,6 +8,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from nearwise.core.rows import as_pandas, check_rows, feature_names
+from nearwise.encode.steps import has_stages
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.frames import from_records
 
@@ -36,5 +37,4 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 def _encodes_tables(learner: Any) -> bool:
     if isinstance(learner, Pipeline):
         return _encodes_tables(learner.steps[0][1])
-    # AutoMetric lies in a higher layer, so it is known by its method.
-    return isinstance(learner, TableEncoder | ColumnTransformer) or hasattr(learner, "_encoded")
+    return isinstance(learner, TableEncoder | ColumnTransformer) or has_stages(learner)

@@ -211,12 +211,6 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         """
         return self._embed(X, "queries")
 
-    def _as_queries(self, X: Any) -> np.ndarray:
-        return self.transform_queries(X)
-
-    def _as_rows(self, X: Any) -> np.ndarray:
-        return self.transform_documents(X)
-
     def _as_features(self, X: Any) -> np.ndarray:
         """Embed texts that are learned from and compared with each other, and not searched."""
         return self._embed(X, "features")

@@ -93,4 +93,6 @@ def embed_lazily(metric: Any, X: Any) -> Any:
 def _embed_chunk(metric: Any, names: np.ndarray | None, rows: Any) -> np.ndarray:
     if not rows.shape[0]:
         return np.empty((0, metric._n_features_out))
-    return metric._embed(rows if names is None else pd.DataFrame(rows, columns=names))
+    return np.asarray(
+        metric.transform(rows if names is None else pd.DataFrame(rows, columns=names))
+    )

@@ -11,7 +11,7 @@ from nearwise.core.atomic import check_writable, replacing
 from nearwise.core.notices import warn
 from nearwise.io.export import folder as model_folder
 from nearwise.jobs.search import maps
-from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.jobs.search.adapter import SearchAdapter, maps_of, measure_of
 from nearwise.jobs.search.vectors import Measure
 
 
@@ -19,7 +19,7 @@ def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
     """Return the names of the input columns, of which a folder, which takes text, has none."""
     suffix = adapter_format(path)
     check_is_fitted(adapter)
-    encoder, arrays, measure = adapter.encoder_, _arrays(adapter), adapter._measure
+    encoder, arrays, measure = adapter.encoder_, _arrays(adapter), measure_of(adapter)
     if not suffix and (encoder is None or encoder.model is None):
         raise ValueError(
             "A folder for sentence-transformers needs a pretrained model, and this adapter was "
@@ -90,7 +90,7 @@ def _warn_of_losses(adapter: SearchAdapter, path: Path, suffix: str) -> None:
 
 
 def _arrays(adapter: SearchAdapter) -> dict[str, Any]:
-    own, measure = adapter._maps, adapter._measure
+    own, measure = maps_of(adapter), measure_of(adapter)
     same = np.eye(adapter.n_features_in_ + measure.n_added, dtype=np.float32)
     arrays = {
         "query_map": same if own.queries is None else own.queries,

@@ -10,10 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.memory import require_memory
 from nearwise.core.notices import warn
 from nearwise.core.rows import Rows, check_rows, feature_names
-from nearwise.encode.steps import steps_of
+from nearwise.encode.steps import first_encoder, steps_of
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.jobs.metric.auto_metric import AutoMetric, encoder_of
-from nearwise.jobs.metric.steps import first_encoder
 from nearwise.learn.affine import Affine, as_affine
 
 _MOST_BLUR = 0.02  # of the spread of the mapped rows

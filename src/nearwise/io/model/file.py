@@ -79,7 +79,7 @@ def save(model: Estimator | Index, path: FilePath) -> None:
         raise NotFittedError(f"This model is not completely fitted: {error}.") from None
     has_graph = isinstance(model, Index) and model.approximate and model.n_probes is None
     if has_graph and find_spec("faiss"):
-        model._ready()  # The graph is saved, so that no reader has to build it.
+        model.prepare()  # The graph is saved, so that no reader has to build it.
     with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
 
         def store(array: np.ndarray) -> str:

@@ -26,6 +26,7 @@ from nearwise.core.rows import (
     random_stream,
 )
 from nearwise.core.workers import thread_limit
+from nearwise.encode.steps import Stages
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.jobs.metric.many_rows import WholeTable, blocks_of, sampled_if_large
 from nearwise.jobs.metric.selection import Selection
@@ -292,6 +293,14 @@ class AutoMetric(Metric):
             return fitted.map
         return replace(fitted.map, matrix=np.pad(matrix, ((0, lacking), (0, 0))))
 
+    @property
+    def stages(self) -> Stages:
+        """The encoding and the learned map apart, for the functions that explain a distance."""
+        check_is_fitted(self)
+        encoder = self.encoder_
+        sources = np.arange(self.n_features_in_) if encoder is None else encoder.schema.sources()
+        return Stages(encoder, self._encoded, self._embed_encoded, sources)
+
     def _encoded(self, X: Any) -> Rows:
         check_is_fitted(self)
         return check_rows(X, self) if self.encoder_ is None else self.encoder_.schema.encode(X)
@@ -320,11 +329,37 @@ class AutoMetric(Metric):
             hasattr(self.learner_, "transform") and not _is_similarity(self)
         )
 
-    def _as_queries(self, X: Any) -> np.ndarray:
-        return self.learner_._as_queries(self.map_.apply(self._encoded(X)))
+    @available_if(_is_similarity)
+    def transform_queries(self, X: TableLike) -> np.ndarray:
+        """Give the vectors to search with, for a model that learned a similarity.
 
-    def _as_rows(self, X: Any) -> np.ndarray:
-        return self.learner_._as_rows(self.map_.apply(self._encoded(X)))
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The queries, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_dimensions)
+            Vectors whose dot product with those of `transform_documents` is the similarity.
+        """
+        return self.learner_.transform_queries(self.map_.apply(self._encoded(X)))
+
+    @available_if(_is_similarity)
+    def transform_documents(self, X: TableLike) -> np.ndarray:
+        """Give the vectors of the rows to be searched, for a model that learned a similarity.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_dimensions)
+            Vectors whose dot product with those of `transform_queries` is the similarity.
+        """
+        return self.learner_.transform_documents(self.map_.apply(self._encoded(X)))
 
     paired_similarities = available_if(_is_similarity)(paired_similarities)
     pairwise_similarities = available_if(_is_similarity)(pairwise_similarities)

@@ -9,8 +9,8 @@ from sklearn.utils import _safe_indexing
 from nearwise.core.hints import ColumnLike, Estimator, TableLike
 from nearwise.core.parameters import check, one_of
 from nearwise.core.rows import as_pandas
+from nearwise.encode.steps import first_encoder
 from nearwise.jobs.metric.auto_metric import AutoMetric
-from nearwise.jobs.metric.steps import first_encoder
 from nearwise.judge import far_rows
 from nearwise.learn.base import is_similarity
 from nearwise.supervise.base import Supervision
@@ -86,7 +86,7 @@ def predict_by_neighbors(
     is_far = are_out_of_range(metric, X, queries)
     if not is_similarity(metric):
         relative = vars(metric).get("reach_", 0.0) if isinstance(metric, AutoMetric) else 0.0
-        is_far |= distances[:, 0] > far_rows.reach_among(index._vectors(), relative)
+        is_far |= distances[:, 0] > far_rows.reach_among(index.vectors(), relative)
     return found._replace(is_far=is_far)
 
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
@@ -19,6 +18,7 @@ from nearwise.core.notices import warn
 from nearwise.core.parameters import COUNT, check
 from nearwise.core.rows import Rows, as_pandas, check_rows, densified, random_stream
 from nearwise.core.workers import Workers, spans, thread_limit
+from nearwise.encode.steps import Stages
 from nearwise.encode.tables.as_given import Given
 from nearwise.encode.tables.bends import Bends
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
@@ -36,6 +36,7 @@ from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
 from nearwise.judge.reading import PerRow, read_data
 from nearwise.judge.verdict import Verdict
+from nearwise.learn.base import Metric
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.regressands import regressands
@@ -86,7 +87,7 @@ class Located(NamedTuple):
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class Predictor(BaseEstimator):
+class Predictor(Metric):
     """A subclass says what its `_targets` are, and what to `_calibrate` on the held-out rows."""
 
     _own_rules: ClassVar = {"kinds": KINDS_RULE, "encoder": ENCODER_RULE}
@@ -255,6 +256,26 @@ class Predictor(BaseEstimator):
         targets = self._as_numbers(as_values(as_pandas(y)).ravel())
         return len(targets) > self.rows_[-1] and seen_rows.are_same_targets(truth, targets[rows])
 
+    @property
+    def stages(self) -> Stages:
+        """The encoding and the learned map apart, for the functions that explain a distance."""
+        check_is_fitted(self)
+        sources = np.arange(self.n_features_in_)
+        if self.encoder_ is not None:
+            sources = self.encoder_.schema.sources()
+            # After the encoded columns come the marks of empty numbers.
+            marked = np.array(self.encoder_.schema.layout().numbers, int)[self.gap_columns_]
+            sources = np.append(sources, sources[marked])
+        return Stages(self.encoder_, self._encoded, self._space.embed, sources)
+
+    def _embed(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._space.embed(self._encoded(X))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._smoother.rows.shape[1]
+
     def _encoded(self, X: Any) -> Rows:
         if self.encoder_ is None:
             return check_rows(X, self)
@@ -401,7 +422,7 @@ class Predictor(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
         return tags
 
 

@@ -294,22 +294,6 @@ class SearchAdapter(Learner):
     def _similarity(self) -> str:
         return "cosine" if self.encoder_ is None else self.encoder_.similarity_
 
-    @property
-    def _measure(self) -> vectors.Measure:
-        return vectors.Measure(self._similarity, self.scale_)
-
-    @property
-    def _maps(self) -> Maps:
-        parts = self.query_map_, self.document_map_, self.moves_, self.move_keys_
-        return Maps(*parts, self._measure.keeps_lengths)
-
-    def _unlearned(self) -> Self:
-        """A copy that ranks by the plain similarity."""
-        plain = copy.copy(self)
-        plain.query_map_ = plain.document_map_ = plain.moves_ = None
-        plain.blend_ = 0.0
-        return plain
-
     def transform_queries(self, X: TableLike) -> np.ndarray:
         """Give the vectors to search with.
 
@@ -346,13 +330,13 @@ class SearchAdapter(Learner):
 
     def _transformed(self, X: Any, side: str) -> np.ndarray:
         check_is_fitted(self)
-        X, apply = self._vectors(X, side), getattr(self._maps, f"of_{side}")
+        X, apply = self._vectors(X, side), getattr(maps_of(self), f"of_{side}")
         if X.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"These {side} have {X.shape[1]} columns, but the adapter was fitted on "
                 f"{self.n_features_in_}. {_OTHER_MODEL}"
             )
-        width = X.shape[1] + (measure := self._measure).n_added
+        width = X.shape[1] + (measure := measure_of(self)).n_added
         shape = X.shape[0], width if self.query_map_ is None else len(self.query_map_)
         if is_lazy(X):
             return X.rechunk({1: -1}).map_blocks(
@@ -369,12 +353,6 @@ class SearchAdapter(Learner):
                 warn(f"The vectors of these {side} are unlike all those of the fit. {_OTHER_MODEL}")
             E[start : start + len(block)] = apply(block)
         return E
-
-    def _as_queries(self, X: Any) -> np.ndarray:
-        return np.asarray(self.transform_queries(X))
-
-    def _as_rows(self, X: Any) -> np.ndarray:
-        return np.asarray(self.transform_documents(X))
 
     paired_similarities, pairwise_similarities = paired_similarities, pairwise_similarities
 
@@ -394,22 +372,44 @@ class SearchAdapter(Learner):
             The mean nDCG@10 of the queries that have a judgement, from 0 to 1. As in trec_eval,
             a document's gain is its grade, and an unjudged document gains nothing.
         """
-        check_is_fitted(self)
-        links, Q = _links_of(y), self._vectors(X, "queries")
-        Supervision.of(links, Q.shape[0], self)
-        if not len(links.index):
-            raise ValueError("No query has a judgement, so there is nothing to score.")
-        k, D, measure = min(DEPTH + 1, links.n_to), np.empty((0, 1)), self._measure
-        if self.blend_:
-            found = Index(self, n_jobs=self.n_jobs).add(links.to).search(X, k)[1]
-        else:
-            D = self._vectors(links.to, "documents")
-            found = vectors.best_rows(self._as_queries(Q), D, k, self._as_rows, measure.unchanged)
-        texts, rows = Texts.of(X, links.to), np.unique(found)
-        near = () if texts else zip(rows, vectors.gathered(D, rows, measure), strict=True)
-        itself = own_documents(links, texts, Q, near, measure)
-        values = ndcg(without(found, itself), links.relevance(), DEPTH)
-        return float(values[np.unique(links.index[:, 0])].mean())
+        return float(query_scores(self, X, y)[np.unique(y.index[:, 0])].mean())
+
+
+def measure_of(adapter: SearchAdapter) -> vectors.Measure:
+    """The plain similarity that a fitted adapter starts from."""
+    return vectors.Measure(adapter._similarity, adapter.scale_)
+
+
+def maps_of(adapter: SearchAdapter) -> Maps:
+    parts = adapter.query_map_, adapter.document_map_, adapter.moves_, adapter.move_keys_
+    return Maps(*parts, measure_of(adapter).keeps_lengths)
+
+
+def unlearned(adapter: SearchAdapter) -> SearchAdapter:
+    """A copy that ranks by the plain similarity."""
+    plain = copy.copy(adapter)
+    plain.query_map_ = plain.document_map_ = plain.moves_ = None
+    plain.blend_ = 0.0
+    return plain
+
+
+def query_scores(adapter: SearchAdapter, X: Any, y: Any) -> np.ndarray:
+    """Each query's nDCG@10, which is 0 if it has no relevant document."""
+    check_is_fitted(adapter)
+    links, Q = _links_of(y), adapter._vectors(X, "queries")
+    Supervision.of(links, Q.shape[0], adapter)
+    if not len(links.index):
+        raise ValueError("No query has a judgement, so there is nothing to score.")
+    k, D, measure = min(DEPTH + 1, links.n_to), np.empty((0, 1)), measure_of(adapter)
+    if adapter.blend_:
+        found = Index(adapter, n_jobs=adapter.n_jobs).add(links.to).search(X, k)[1]
+    else:
+        D, asked = adapter._vectors(links.to, "documents"), np.asarray(adapter.transform_queries(Q))
+        found = vectors.best_rows(asked, D, k, adapter.transform_documents, measure.unchanged)
+    texts, rows = Texts.of(X, links.to), np.unique(found)
+    near = () if texts else zip(rows, vectors.gathered(D, rows, measure), strict=True)
+    itself = own_documents(links, texts, Q, near, measure)
+    return ndcg(without(found, itself), links.relevance(), DEPTH)
 
 
 def _links_of(y: Any) -> Links:

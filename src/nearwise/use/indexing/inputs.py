@@ -37,7 +37,7 @@ def embedded(metric: Any, X: Any, *, as_queries: bool) -> np.ndarray:
     """A copy. Queries are float64, and rows stay float32 if they are."""
     X = on_host(X)
     if is_similarity(metric):
-        X = metric._as_queries(X) if as_queries else metric._as_rows(X)
+        X = np.asarray((metric.transform_queries if as_queries else metric.transform_documents)(X))
     elif metric is not None:
         X = _transformed(metric, X, as_queries=as_queries)
     elif isinstance(X, str | list | tuple | pd.Series) and as_texts(X):

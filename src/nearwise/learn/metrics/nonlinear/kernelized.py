@@ -246,11 +246,37 @@ class Kernelized(Metric):
             )
         return np.asarray(self.learner_.transform(features))
 
-    def _as_queries(self, X: Any) -> np.ndarray:
-        return self.learner_._as_queries(self._features(X))
+    @available_if(_inner_is_similarity)
+    def transform_queries(self, X: MatrixLike) -> np.ndarray:
+        """Give the vectors to search with, for a model that learned a similarity.
 
-    def _as_rows(self, X: Any) -> np.ndarray:
-        return self.learner_._as_rows(self._features(X))
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The queries, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_dimensions)
+            Vectors whose dot product with those of `transform_documents` is the similarity.
+        """
+        return self.learner_.transform_queries(self._features(X))
+
+    @available_if(_inner_is_similarity)
+    def transform_documents(self, X: MatrixLike) -> np.ndarray:
+        """Give the vectors of the rows to be searched, for a model that learned a similarity.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_dimensions)
+            Vectors whose dot product with those of `transform_queries` is the similarity.
+        """
+        return self.learner_.transform_documents(self._features(X))
 
     paired_similarities = available_if(_inner_is_similarity)(paired_similarities)
     pairwise_similarities = available_if(_inner_is_similarity)(pairwise_similarities)

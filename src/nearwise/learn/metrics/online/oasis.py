@@ -1,6 +1,6 @@
 """Online algorithm for scalable image similarity (Chechik, Sharma, Shalit and Bengio 2010)."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -170,12 +170,36 @@ class OASIS(Learner):
         state = state_of(self, ComparisonStream) if goes_on else {}
         return ComparisonStream(self.C, self.normalize, **state)
 
-    def _as_rows(self, X: Any) -> np.ndarray:
+    def transform_documents(self, X: MatrixLike) -> np.ndarray:
+        """Give the vectors of the rows to be searched.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_dimensions)
+            Vectors whose dot product with those of `transform_queries` is the similarity.
+        """
         check_is_fitted(self)
         check_size(rows := densified(self._stream().prepared(check_rows(X, self))))
         return rows
 
-    def _as_queries(self, X: Any) -> np.ndarray:
+    def transform_queries(self, X: MatrixLike) -> np.ndarray:
+        """Give the vectors to search with.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The queries, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_dimensions)
+            Vectors whose dot product with those of `transform_documents` is the similarity.
+        """
         check_is_fitted(self)
         check_size(queries := self._stream().prepared(check_rows(X, self)) @ self.matrix_)
         return queries

@@ -1,6 +1,7 @@
 """What a distance is made of, in the user's own columns."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,20 +11,23 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.hints import Estimator, TableLike
 from nearwise.core.rows import check_rows, densified, feature_names
 from nearwise.core.workers import spans
-from nearwise.encode.steps import steps_of
+from nearwise.encode.steps import first_encoder, has_stages, steps_of
 from nearwise.encode.tables.encoder import TableEncoder
-from nearwise.jobs.metric.auto_metric import AutoMetric
-from nearwise.jobs.metric.steps import first_encoder
+from nearwise.encode.tables.passing import take_rows
 from nearwise.learn.affine import as_affine
 from nearwise.learn.base import is_metric
 
+# Each pair is embedded once for every column, so a wide table gets fewer: about `_WORK` cells.
 _MOST_PAIRS, _WORK = 200, 2e8
 
 
 class Parts(NamedTuple):
+    """The `Stages` of any metric or pipeline, with the names of the user's columns."""
+
     encoder: TableEncoder | None
     names: list[str]
-    sources: np.ndarray  # each encoded column's place in `names`
+    sources: np.ndarray  # each encoded column's position in `names`
+    encode: Callable[[Any], np.ndarray]
     embed: Callable[[np.ndarray], np.ndarray]
 
 
@@ -38,7 +42,7 @@ def explain(
     Parameters
     ----------
     model : estimator
-        A fitted metric, or a pipeline that ends in one.
+        A fitted metric or predictor, or a pipeline that ends in one.
     a, b : array-like, pandas.Series or data frame
         The two rows.
     background : array-like, data frame or None
@@ -47,7 +51,7 @@ def explain(
     Returns
     -------
     pandas.DataFrame
-        A line for each column, the largest `share` first. It has the two values `a` and `b`, the
+        A row for each column, the largest `share` first. It has the two values `a` and `b`, the
         column's `share` of all effects, and `imputed`, which is true if either cell was empty or
         unknown. With `background`, `usual_share` is the column's share between random rows. Two
         rows are close because they agree where that is large.
@@ -61,7 +65,7 @@ def explain(
     """
     rows = [_one_row(row) for row in (a, b)]
     parts = parts_of(model, rows[0])
-    encoded = [encoded_rows(model, parts, row) for row in rows]
+    encoded = [parts.encode(row) for row in rows]
     if any(len(row) != 1 for row in encoded):
         raise ValueError("a and b must be one row each.")
     table = pd.DataFrame(index=pd.Index(parts.names, name="column"))
@@ -89,7 +93,7 @@ def column_weights(model: Estimator, X: TableLike) -> pd.Series:
     Parameters
     ----------
     model : estimator
-        A fitted metric, or a pipeline that ends in one.
+        A fitted metric or predictor, or a pipeline that ends in one.
     X : array-like or data frame
         Typical rows, such as the training rows.
 
@@ -115,7 +119,7 @@ def column_weights(model: Estimator, X: TableLike) -> pd.Series:
     X = X if parts.encoder is None else parts.encoder.schema.as_table(X)
     table = X if isinstance(X, pd.DataFrame) else check_rows(X)
     picks = np.random.default_rng(0).integers(table.shape[0], size=2 * count)
-    rows = encoded_rows(model, parts, getattr(table, "iloc", table)[picks])
+    rows = parts.encode(take_rows(table, picks))
     return pd.Series(
         _shares(parts, rows[:count], rows[count:]), pd.Index(parts.names, name="column")
     )
@@ -127,7 +131,7 @@ def _shares(parts: Parts, A: np.ndarray, B: np.ndarray) -> np.ndarray:
 
 
 def column_effects(parts: Parts, A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """A line for each column, with its effect on each pair of encoded rows."""
+    """A row for each column, with its effect on each pair of encoded rows."""
     (m, d), base = A.shape, parts.embed(A)
     effects = np.zeros((len(parts.names), m))
     differ = np.unique(parts.sources[(A != B).any(axis=0)])
@@ -143,12 +147,13 @@ def parts_of(model: Any, X: Any) -> Parts:
     steps = steps_of(model)
     if not steps or not (is_metric(steps[-1]) or as_affine(steps[-1])):
         raise ValueError(f"explain needs a nearwise metric, and a {type(model).__name__} is none.")
-    encoder, first = first_encoder(model), steps[0]
+    first, encoder = steps[0], first_encoder(model)
+    stages = first.stages if has_stages(first) else None
 
     def embed(rows: Any) -> np.ndarray:
-        if isinstance(first, AutoMetric):
-            rows = first._embed_encoded(rows)
-        for step in steps[1:] if isinstance(first, AutoMetric | TableEncoder) else steps:
+        if stages:
+            rows = stages.embed(rows)
+        for step in steps[1:] if stages or encoder else steps:
             names = feature_names(step)
             rows = np.asarray(
                 step.transform(rows if names is None else pd.DataFrame(rows, columns=names))
@@ -156,13 +161,14 @@ def parts_of(model: Any, X: Any) -> Parts:
         return rows
 
     if encoder is not None:
-        return Parts(encoder, list(encoder.columns_), encoder.schema.sources(), embed)
+        sources = stages.sources if stages else encoder.schema.sources()
+        encode = stages.encode if stages else encoder.schema.encode
+        return Parts(encoder, list(encoder.columns_), sources, encode, embed)
     d, names = first.n_features_in_, feature_names(first)
     if names is None and isinstance(X, pd.DataFrame) and X.shape[1] == d and not is_metric(first):
         names = np.array(X.columns)  # The drop-in's estimators do not remember them.
-    return Parts(
-        None, [f"x{i}" for i in range(d)] if names is None else list(names), np.arange(d), embed
-    )
+    labels = [f"x{i}" for i in range(d)] if names is None else list(names)
+    return Parts(None, labels, np.arange(d), partial(_numbers, first), embed)
 
 
 def _one_row(row: Any) -> Any:
@@ -171,15 +177,13 @@ def _one_row(row: Any) -> Any:
     return [list(row)] if np.ndim(row) == 1 else row
 
 
-def encoded_rows(model: Any, parts: Parts, X: Any) -> np.ndarray:
-    if parts.encoder is not None:
-        return parts.encoder.schema.encode(X)
-    first = steps_of(model)[0]
+def _numbers(first: Any, X: Any) -> np.ndarray:
+    """The rows as the `first` step of a model takes them."""
     by_name = isinstance(X, pd.DataFrame) and (is_metric(first) or feature_names(first) is not None)
     rows = densified(check_rows(X, first if by_name else None)).astype(float)
-    if rows.shape[1] != len(parts.names):
+    if rows.shape[1] != first.n_features_in_:
         raise ValueError(
             f"X has {rows.shape[1]} features, but {type(first).__name__} is expecting "
-            f"{len(parts.names)} features as input."
+            f"{first.n_features_in_} features as input."
         )
     return rows
