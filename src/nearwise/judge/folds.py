@@ -15,7 +15,11 @@ from nearwise.encode.tables.bends import STRAIGHT, Layout
 from nearwise.encode.tables.columns import ColumnReader
 from nearwise.encode.tables.encoder import TableEncoder, refitted
 from nearwise.judge.plans import Views, column_spreads
-from nearwise.judge.race import Fold
+from nearwise.judge.far_rows import relative_reach
+from nearwise.judge.neighbours import HeldOut
+from nearwise.judge.plans import Fitted
+from nearwise.supervise.validation import Scores, Validation
+from typing import NamedTuple
 from nearwise.judge.repeats import find_repeats
 from nearwise.judge.wild_targets import without_wild_targets
 from nearwise.learn.geometry.columns import column_range, share_a_unit, varying_columns
@@ -34,6 +38,32 @@ _SEARCH_SPEED = 1.5e9  # products a second, less all else that a fit must do in 
 
 class TooFewRowsError(ValueError):
     """No split leaves enough rows on both sides."""
+
+
+class Fold(NamedTuple):
+    """Candidates learn from `views` and `y`, and the `held` rows then search those of `train`."""
+
+    split: Split
+    train: Rows
+    held: Rows
+    views: Views
+    y: Supervision
+    encoder: Any = None
+
+    def sides(self, fitted: Fitted) -> list[Rows]:
+        return [fitted.map.apply(rows) for rows in (self.train, self.held)]
+
+    def score(self, validation: Validation, fitted: Fitted) -> Scores:
+        return validation.score(self.split, HeldOut(fitted.learner, *self.sides(fitted)))
+
+    def reach(self, fitted: Fitted) -> float:
+        """See `relative_reach`. It is 0 for a similarity, which has no coordinates."""
+        sides = self.sides(fitted)
+        if fitted.learner is None:
+            return relative_reach(*sides) if isinstance(sides[0], np.ndarray) else 0.0
+        if not hasattr(fitted.learner, "transform"):
+            return 0.0
+        return relative_reach(*(np.asarray(fitted.learner.transform(rows)) for rows in sides))
 
 
 class Folds:

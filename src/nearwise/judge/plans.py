@@ -36,6 +36,10 @@ class Plan:
     n_principal: int | None = None
     normalize: bool = False
 
+    @property
+    def family(self) -> str:
+        return "" if self.learner is None else type(self.learner).__name__
+
     @cached_property
     def name(self) -> str:
         steps = [self.view]

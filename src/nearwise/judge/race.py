@@ -1,137 +1,99 @@
-"""Candidates, cross-validated on the same folds of the training rows."""
+"""Candidates that were scored on the same held-out cases, and the one rule for which wins."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from itertools import groupby
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import inf
 from typing import Any, NamedTuple
 
-import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.core import clock
-from nearwise.core.notices import quiet
-from nearwise.core.rows import Rows
-from nearwise.judge.far_rows import relative_reach
-from nearwise.judge.neighbours import HeldOut
-from nearwise.judge.plans import Fitted, Plan, Views
-from nearwise.judge.verdict import paired_gain
-from nearwise.learn.geometry.columns import unit_rows
-from nearwise.supervise.base import Supervision
-from nearwise.supervise.validation import Scores, Split, Validation
+from nearwise.core.notices import warn
+from nearwise.judge.verdict import judge, paired_gain
+from nearwise.supervise.validation import Scores
 
 NO_TIME = "time_budget left no time for it."
+# The chance that luck alone carries some challenger past the holder. For a single challenger this
+# is the usual rule of one standard error. It is the verdict, on other rows, that must be sure.
+_LUCK = 1 / 6
+# The best of many is partly lucky, so a point of its lead is worth ten points of MAP@R.
+_EXCHANGE = 0.1
 
 
-class Fold(NamedTuple):
-    """Candidates learn from `views` and `y`, and the `held` rows then search those of `train`."""
+@dataclass(frozen=True)
+class Budget:
+    """It runs from the moment at which it is made. Each stage is due by some share of it."""
 
-    split: Split
-    train: Rows
-    held: Rows
-    views: Views
-    y: Supervision
-    encoder: Any = None
+    seconds: float | None = None
+    verbose: bool = False
+    _began: float = field(default_factory=lambda: clock.now())
 
-    def sides(self, fitted: Fitted) -> list[Rows]:
-        return [fitted.map.apply(rows) for rows in (self.train, self.held)]
+    def deadline(self, share: float) -> float:
+        return inf if self.seconds is None else self._began + share * self.seconds
 
-    def score(self, validation: Validation, fitted: Fitted) -> Scores:
-        return validation.score(self.split, HeldOut(fitted.learner, *self.sides(fitted)))
+    def is_past(self, share: float) -> bool:
+        return clock.now() > self.deadline(share)
 
-    def reach(self, fitted: Fitted) -> float:
-        """See `relative_reach`. It is 0 for a similarity, which has no coordinates."""
-        sides = self.sides(fitted)
-        if fitted.learner is None:
-            return relative_reach(*sides) if isinstance(sides[0], np.ndarray) else 0.0
-        if not hasattr(fitted.learner, "transform"):
-            return 0.0
-        return relative_reach(*(np.asarray(fitted.learner.transform(rows)) for rows in sides))
+    def left(self, share: float) -> float | None:
+        """The `time_budget` of a step that is due by `share`."""
+        if self.seconds is None:
+            return None
+        return max(round(self.deadline(share) - clock.now(), 2), 0.01)
+
+    def show(self, line: str) -> None:
+        if self.verbose:
+            print(line, file=sys.stderr, flush=True)
 
 
 class Entry(NamedTuple):
     plan: Any
-    """What was raced. It has a `name`."""
+    """What was raced. It has a `name`, and a `family` that its near variants share, or "" if plain."""
     scores: Scores
+    default: "Entry | None" = None
+    """If this only changes a setting, the entry with the default, which it must clearly beat."""
 
     @property
     def merit(self) -> float:
         return self.scores.smoothed().mean()
 
 
+@dataclass
 class Race:
-    def __init__(
-        self,
-        validation: Validation,
-        folds: list[Fold],
-        settings: dict[str, Any],
-        deadline: float,
-        show: Callable[[str], None],
-    ) -> None:
-        self.validation, self.folds, self.settings = validation, folds, settings
-        self.entries: list[Entry] = []
-        self.skipped: dict[str, str] = {}
-        """Why each candidate that has no entry has none."""
-        self._deadline, self._show = deadline, show
+    """The record of a job's candidates. It should be over by the share `ends` of the budget."""
 
-    def run(
-        self, plan: Plan, *, also_cosine: bool = False, required: bool = False, **rough: Any
-    ) -> Entry | None:
-        """Enter `plan`, if there is time and its learner can take these rows, and return it.
+    budget: Budget
+    ends: float
+    entries: list[Entry] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why each candidate that has no entry has none."""
 
-        The `rough` settings make the learner cheaper, in the race alone.
-        """
-        if any(entry.plan.name == plan.name for entry in self.entries):
-            return None
-        settings, left = self.settings | rough, self._deadline - clock.now()
-        sharing = [list(folds) for _, folds in groupby(self.folds, lambda fold: id(fold.views))]
-        if np.isfinite(left):
-            settings["time_budget"] = max(left / 2 / len(sharing), 1e-3)
-        variants: dict[bool, list[Scores]] = {False: [], **({True: []} if also_cosine else {})}
-        for folds in sharing:
-            if not required and clock.now() >= self._deadline:
-                self.skipped[plan.name] = NO_TIME
-                return None
-            try:
-                with quiet():  # The held-out score is the judge of any fault.
-                    fitted = folds[0].views.fit(plan, folds[0].y, settings)
-            except ValueError as error:
-                if required:
-                    raise
-                self.skipped[plan.name] = str(error)
-                self._show(f" failed  {plan.name}: {error}")
-                return None
-            if not has_room_for_cosine(len(fitted.map.matrix)):
-                variants.pop(True, None)
-            for fold in folds:
-                plain = fold.sides(fitted)
-                for normalize, scores in variants.items():
-                    sides = HeldOut(
-                        fitted.learner, *(map(unit_rows, plain) if normalize else plain)
-                    )
-                    scores.append(self.validation.score(fold.split, sides))
-        entries = [
-            Entry(replace(plan, normalize=normalize), Scores.joined(scores))
-            for normalize, scores in variants.items()
-        ]
+    @property
+    def deadline(self) -> float:
+        return self.budget.deadline(self.ends)
+
+    def admits(self, name: str) -> bool:
+        """Whether there is time for this candidate. If not, it is recorded as skipped."""
+        if is_late := self.budget.is_past(self.ends):
+            self.skipped[name] = NO_TIME
+        return not is_late
+
+    def add(self, entries: Sequence[Entry]) -> None:
         self.entries += entries
-        entry = best_of(entries)
-        self._show(f"{entry.scores.mean():7.2%}  {entry.plan.name}")
-        return entry
+        for entry in entries:
+            self.budget.show(f"{entry.scores.mean():7.2%}  {entry.plan.name}")
 
-    def run_again(self, entry: Entry, folds: list[Fold]) -> Entry | None:
-        """Replace an `entry` by its scores on other `folds` of the same splits."""
-        again = Race(self.validation, folds, self.settings, self._deadline, self._show)
-        if (
-            again.run(replace(entry.plan, normalize=False), also_cosine=entry.plan.normalize)
-            is None
-        ):
-            return None
-        self.entries = [again.entries[-1] if e is entry else e for e in self.entries]
-        return again.entries[-1]
-
-
-def has_room_for_cosine(n_dimensions: int) -> bool:
-    """In one or two dimensions, scaling to length 1 would leave next to nothing."""
-    return n_dimensions > 2
+    def records(self, plain: Entry, chosen: Any) -> list[dict[str, Any]]:
+        """As a model's `race_` lists them."""
+        return [
+            {
+                "method": entry.plan.name,
+                "score": entry.scores.mean(),
+                "interval": judge(plain.scores, entry.scores, "", "").interval,
+                "chosen": entry.plan.name == chosen.name,
+            }
+            for entry in self.entries
+        ]
 
 
 def best_of(entries: list[Entry]) -> Entry:
@@ -143,15 +105,9 @@ def clearly_beats(challenger: Entry, holder: Entry, confidence: float = 0.95) ->
     """By the measure itself or, if it is no worse by that, by the finer score."""
     gain = paired_gain(holder.scores, challenger.scores)
     fine = paired_gain(holder.scores.smoothed(), challenger.scores.smoothed(), doubt=0.25)
-    return gain.mean > gain.reach(confidence) or (
-        gain.mean >= 0 and fine.mean > fine.reach(confidence)
+    return gain.mean > gain.margin(confidence) or (
+        gain.mean >= 0 and fine.mean > fine.margin(confidence)
     )
-
-
-def leads(challenger: Entry, holder: Entry, doubt: float = 0.05) -> bool:
-    """By one standard error. The verdict, on other rows, is what must be sure."""
-    gain = paired_gain(holder.scores.smoothed(), challenger.scores.smoothed(), doubt)
-    return gain.mean > gain.error
 
 
 def retrieves_better(challenger: Entry, holder: Entry, *, exchange: float = 0.0) -> bool:
@@ -163,5 +119,56 @@ def retrieves_better(challenger: Entry, holder: Entry, *, exchange: float = 0.0)
         return False
     gain = paired_gain(holder.scores, challenger.scores)
     deep = paired_gain(holder.scores.by_retrieval(), challenger.scores.by_retrieval())
-    allowed = max(gain.error, min(exchange * deep.mean, gain.reach(0.99), 0.01))
-    return gain.mean > -allowed and deep.mean > deep.reach(0.99)
+    allowed = max(gain.error, min(exchange * deep.mean, gain.margin(0.99), 0.01))
+    return gain.mean > -allowed and deep.mean > deep.margin(0.99)
+
+
+def winners(holder: Entry, challengers: Sequence[Entry], confidence: float = 0.0) -> list[Entry]:
+    """The challengers that earn their place over the `holder`, with at least this `confidence`.
+
+    The more families were tried, the larger the lead that one of them gets by luck.
+    """
+    n_families = len({entry.plan.family for entry in challengers})
+    confidence = max(confidence, 1 - 2 * _LUCK / max(n_families, 1))
+    return [
+        entry
+        for entry in challengers
+        if clearly_beats(entry, holder, confidence) or retrieves_better(entry, holder)
+        if entry.default is None or clearly_beats(entry, entry.default)
+    ]
+
+
+def best_winner(able: list[Entry], challengers: Sequence[Entry]) -> tuple[Entry, str]:
+    """The one to keep of those `challengers` that are `able` to win, and the reason."""
+    best, top = best_of(able), max(challengers, key=lambda entry: entry.scores.mean())
+    if deeper := [entry for entry in able if retrieves_better(entry, best, exchange=_EXCHANGE)]:
+        return (
+            max(deeper, key=lambda entry: entry.scores.by_retrieval().mean()),
+            f"In cross-validation it scored like {best.plan.name}, and clearly better by MAP@R.",
+        )
+    if best.scores.mean() >= top.scores.mean():
+        return best, "It had the best cross-validated score of all the candidates."
+    if any(top is entry for entry in able):
+        cause = "this one did as well on a finer score"
+    elif top.default is not None and not clearly_beats(top, top.default):
+        cause = "not clearly higher than with its default settings"
+    else:
+        cause = "its lead was less sure"
+    return best, f"In cross-validation {top.plan.name} scored higher, but {cause}."
+
+
+def why_no_winner(race: Race, kept: Any) -> str:
+    """It also warns, if nothing was learned at all."""
+    n_late = sum(cause == NO_TIME for cause in race.skipped.values())
+    reason = f"No other candidate was clearly better than {kept.name}, so that was kept."
+    if any(entry.plan.family for entry in race.entries):
+        late = f" time_budget left no time for {n_late} more; raising it may help."
+        return reason + late if n_late else reason
+    if n_late:
+        reason = "time_budget left no time to try any learner. Raise it."
+        warn(reason, ConvergenceWarning)
+        return reason
+    name, cause = next(iter(race.skipped.items()), ("any", "there is too little to learn from."))
+    reason = f"No learner could take these rows. With {name}: {cause}"
+    warn(reason)
+    return reason

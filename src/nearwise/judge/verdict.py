@@ -120,7 +120,7 @@ class Gain(NamedTuple):
     """The standard error, over draws of whole groups."""
     n_groups: int
 
-    def reach(self, confidence: float = 0.95) -> float:
+    def margin(self, confidence: float = 0.95) -> float:
         """Half of the width of the interval."""
         return float(stdtrit(max(self.n_groups - 1, 1), (1 + confidence) / 2)) * self.error
 
@@ -136,10 +136,12 @@ def paired_gain(plain: Scores, learned: Scores, doubt: float = 1.0) -> Gain:
     return Gain(float(mean), float(np.sqrt(spread) / weights.sum()), int(count))
 
 
-def judge(plain: Scores, learned: Scores, measure: str, plain_metric: str) -> Verdict:
+def judge(plain: Scores, learned: Scores, measure: str, plain_metric: str, *, widening: float = 1.0) -> Verdict:
+    """`widening` stretches the interval, for scores whose errors their groups do not all show."""
     gain = paired_gain(plain, learned)
-    reach = gain.reach() * (learned is not plain)  # A metric does not differ from itself.
-    low, high = gain.mean - reach, gain.mean + reach
+    # A metric does not differ from itself.
+    margin = 0.0 if learned is plain else widening * gain.margin()
+    low, high = gain.mean - margin, gain.mean + margin
     outcome = "helped" if low > 0 else "harmed" if high < 0 else "no_evidence"
     retrieval = None
     if plain.retrieval is not None and learned.retrieval is not None:

@@ -16,7 +16,7 @@ from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.judge.folds import are_vectors
 from nearwise.learn.base import is_similarity
 from nearwise.learn.metrics.closed_form.pca import PCA
-from nearwise.serve import learning
+from nearwise.jobs.metric.few_answers import distance_bounds, learn_from_answers
 from nearwise.serve.dataset import Dataset, Fit, Run
 from nearwise.serve.inputs import Inputs
 from nearwise.serve.questions import next_pair, next_triplet
@@ -97,11 +97,10 @@ class MetricTeacher:
 
     def fit(self, answers: Judgements, run: Run) -> Fit:
         Z, y = self._Z, as_supervision(judged(answers), len(self._Z))
-        rows, bounds = np.unique(y.index), learning.distance_bounds(Z, self._seed)
-        learner = run(learning.learn, Z[rows], y[rows], bounds)
-        new, verdict = y.subset(~self._is_taught[y.index].all(axis=1)), None
-        if len(own := np.unique(new.index)):
-            verdict = run(learning.verdict_on, Z[own], new[own], bounds, self._start, self._seed)
+        rows, bounds = np.unique(y.index), distance_bounds(Z, self._seed)
+        new = y.subset(~self._is_taught[y.index].all(axis=1))
+        facts = Z[rows], y[rows], new[rows], bounds, self._start, self._seed
+        learner, verdict = run(learn_from_answers, *facts)
         model = make_pipeline(*self._steps, learner)
         known = np.flatnonzero(self._is_taught & (TAUGHT not in self._source))
         model.source_ = with_taught(self._source, self._inputs.rows.names, np.append(rows, known))

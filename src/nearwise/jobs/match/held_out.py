@@ -10,14 +10,14 @@ from nearwise.jobs.match.answers import Known
 from nearwise.jobs.match.distance import Distance
 from nearwise.jobs.match.examples import Examples
 from nearwise.jobs.match.training import Method, Trainer
-from nearwise.judge.budget import Budget
-from nearwise.judge.race import NO_TIME
+from nearwise.judge.race import Budget
+from nearwise.judge.race import NO_TIME, Race
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.sampling import linked_groups
 from nearwise.supervise.validation import N_FOLDS
 
-_WORDS_END, _RACE_ENDS = 0.5, 0.7  # of the time budget
-_EARLIER = 0.7
+_WORDS_END = 0.5  # of the time budget. Words cost most, so they are given up first.
+_EARLIER = 0.7  # of the answers, by time, which teach. The later ones test.
 
 
 class Folds(NamedTuple):
@@ -35,7 +35,6 @@ class HeldOut(NamedTuple):
     """NaN for a pair that was never held out."""
     is_held: np.ndarray
     """For each record, whether its fold has had its turn with all the others that have."""
-    skipped: dict[str, str]
 
 
 def folds_of(known: Known, info: RowInfo, judged: np.ndarray, rng: np.random.RandomState) -> Folds:
@@ -60,27 +59,27 @@ def held_out_scores(
     methods: list[Method],
     pairs: np.ndarray,
     folds: Folds,
-    budget: Budget,
+    race: Race,
 ) -> HeldOut:
     """A pair's records may be in two folds, so the folds are held out two at a time."""
     splits = [(1, 1)] if folds.by_time else sorted(combinations(range(N_FOLDS), 2), key=max)
     # A split keeps fewer of the pairs between two units than of those within one.
     between = 1 if folds.by_time else N_FOLDS / 2
     weights = examples.taught * np.where(np.equal(*folds.units[examples.pairs.T]), 1, between)
-    scores, skipped = {method: np.full(len(pairs), np.nan) for method in methods}, {}
+    scores = {method: np.full(len(pairs), np.nan) for method in methods}
     tester, is_done = trainer.about(pairs), np.zeros(N_FOLDS, bool)
     for number, split in enumerate(splits):
-        if number and split[0] == 0 and budget.is_past(_RACE_ENDS):
+        if number and split[0] == 0 and race.budget.is_past(race.ends):
             break
         is_held, is_done[list(split)] = np.isin(folds.numbers, split), True
         (train,) = np.nonzero(~is_held[examples.pairs].any(axis=1) & (weights > 0))
         (held,) = np.nonzero(is_held[pairs].all(axis=1) & np.isnan(scores[methods[0]]))
         taught = trainer.sample.take(train), examples.same[train], weights[train]
         for method in list(scores):
-            if method.with_words and budget.is_past(_WORDS_END):
-                skipped[method.name] = NO_TIME
+            if method.with_words and race.budget.is_past(_WORDS_END):
+                race.skipped[method.name] = NO_TIME
                 del scores[method]
                 continue
             distance = trainer.fit(start, *taught, method, all_sides=False) if len(train) else start
             scores[method][held] = tester.log_odds(distance, tester.sample.take(held))
-    return HeldOut(scores, is_done[folds.numbers], skipped)
+    return HeldOut(scores, is_done[folds.numbers])

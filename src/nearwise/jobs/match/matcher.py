@@ -27,11 +27,13 @@ from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.frequencies import with_frequencies
 from nearwise.jobs.match.linking import Linker, check_one_to_one, plain_linker, with_copies_apart
 from nearwise.jobs.match.records import Records, records_of
-from nearwise.jobs.match.selection import Choice, Selection
+from nearwise.jobs.match.job import Fitted, MatchJob
+from nearwise.judge.select import select
+from nearwise.supervise.row_info import RowInfo
 from nearwise.jobs.match.sheets import Sheet, read_sheet
 from nearwise.jobs.match.unlabelled import learn_unlabelled
 from nearwise.jobs.match.verdict import entity_f1, no_verdict
-from nearwise.judge.budget import Budget
+from nearwise.judge.race import Budget
 from nearwise.judge.folds import read_row_info
 from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
@@ -227,24 +229,30 @@ class Matcher(Learner):
             budget.show(f"Finding candidates among {len(records):,} records")
             candidates = Candidates(records, self.n_candidates)
             start = learn_unlabelled(records, candidates, rng)
-            choice, plain = None, plain_linker(start.distance, records, candidates)
+            self.method_, fitted = start.name, Fitted(start.distance, start.threshold)
+            self.verdict_: Any = no_verdict(_UNJUDGED)
+            self.race_, self.skipped_ = list[dict[str, Any]](), dict[str, str]()
             if len(answers.pairs):
                 known = known_from(answers, sum(sizes))
+                plain = plain_linker(start.distance, records, candidates)
                 plain = with_copies_apart(plain, sheet, known)
-                choice = Selection.of_rows(plain, start, answers, known, info, budget, rng).run()
-            choice = choice or Choice(*start[:2], start.threshold, no_verdict(_UNJUDGED), [], {})
-            self._store(choice, records)
-            precision = choice.verdict.precision
+                job = MatchJob(plain, start, answers, known, info, budget, rng)
+                if job.examples.taught.any():
+                    choice = select(job, budget)
+                    self.method_, fitted = choice.plan.name, choice.model
+                    self.verdict_, self.race_ = choice.verdict, choice.race
+                    self.skipped_ = choice.skipped
+            self._store(fitted, records)
+            precision = self.verdict_.precision
             self.false_match_share_ = start.false_share if precision is None else 1 - precision
             self.answers_, self.n_features_in_ = to_save(answers, sheet), tables[0].shape[1]
         return self
 
-    def _store(self, choice: Choice, records: Records) -> None:
-        self.method_, distance, threshold, self.verdict_, self.race_, self.skipped_ = choice[:6]
-        self.distance_, self.threshold_ = distance._asdict(), float(expit(threshold))
+    def _store(self, fitted: Fitted, records: Records) -> None:
+        self.distance_, self.threshold_ = fitted.distance._asdict(), float(expit(fitted.threshold))
         self.columns_ = [column._asdict() for column in records.columns]
         self.counts_, self.sizes_ = records.counts, records.row_sizes
-        self.candidate_recall_ = choice.candidate_recall
+        self.candidate_recall_ = fitted.candidate_recall
 
     def _read(self, tables: list[pd.DataFrame]) -> tuple[Sheet, list[Column], dict[str, str]]:
         if sum(map(len, tables)) < 2:

@@ -126,6 +126,15 @@ class Trainer:
         vocabulary = self._records.word_keys[known]
         return start._replace(ranking=ranking, weights=tuple(fitted), vocabulary=vocabulary)
 
+    def cosine(self, threshold: float, slope: float) -> Distance:
+        """The plain cosine as a distance, whose log-odds are 0 at this `threshold`."""
+        columns = features(self._records, self._evidence, self.sample.pairs[:0]).columns
+        ranking = np.zeros(len(columns))
+        # The first measure of the whole record is its cosine.
+        ranking[0], ranking[np.argmax(columns == len(self._evidence))] = -slope * threshold, slope
+        weights = Weights(ranking, np.zeros(2 * N_MARGINS), np.empty(0))
+        return Distance(self._evidence, 0.0, ranking, (weights,) * 3)
+
     def log_odds(self, distance: Distance, sample: Sample) -> np.ndarray:
         """With the rivals of both records."""
         distance = self._weighted(distance)

@@ -28,8 +28,10 @@ from nearwise.core.rows import (
 from nearwise.core.workers import thread_limit
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.jobs.metric.many_rows import WholeTable, blocks_of, sampled_if_large
-from nearwise.jobs.metric.selection import Selection
-from nearwise.judge.budget import Budget
+from nearwise.jobs.metric.job import Fitter, MetricJob
+from nearwise.judge.conformal import ordered_errors
+from nearwise.judge.select import Choice, select
+from nearwise.judge.race import Budget
 from nearwise.judge.plans import Fitted, Plan, Views
 from nearwise.judge.reading import PerRow, read_data, task_for
 from nearwise.learn.affine import Affine
@@ -230,7 +232,7 @@ class AutoMetric(Metric):
         with atomic_fit(self), thread_limit(self.n_jobs):
             if (device := wanted_device(self.device, X)) is not None:
                 find_device(device)
-            selection, rng = self._selection(device), random_stream(self.random_state)
+            fitter, rng = self._fitter(device), random_stream(self.random_state)
             X, y = as_pandas(X), as_pandas(in_memory(y))
             task = task_for(self, X, y)
             if table is None:
@@ -242,18 +244,22 @@ class AutoMetric(Metric):
                 table = WholeTable(n, np.arange(n), lambda: data.y, partial(blocks_of, data.X))
             else:
                 table = table.encoded_by(self._encoded)
-            choice = selection.run(data, table, rng)
-            plan, fitted, self.n_rows_, self.verdict_, self.race_, self.skipped_ = choice[:6]
-            self.errors_, self.reach_ = choice.errors, choice.reach
-            self.map_, self.learner_ = self._widened(fitted), fitted.learner
-            is_part = self.n_rows_ < len(data.validation.rows) or self.n_rows_ <= n < table.n_rows
-            self.search_ = "sampled" if is_part else fitted.search
-            self.method_, self.plan_ = (
-                plan.name,
-                {f.name: getattr(plan, f.name) for f in fields(plan)},
-            )
+            job = MetricJob(data, table, fitter, self.candidates, self.bend, rng)
+            self._keep(select(job, fitter.budget))
+            if self.n_rows_ < len(data.validation.rows) or self.n_rows_ <= n < table.n_rows:
+                self.search_ = "sampled"
             self.task_, self.class_names_ = data.validation.task, data.validation.y.class_names
         return self
+
+    def _keep(self, choice: Choice) -> None:
+        plan, fitted, trial = choice.plan, choice.model.fitted, choice.tested.details
+        self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
+        self.map_, self.learner_ = self._widened(fitted), fitted.learner
+        self.n_rows_, self.search_ = choice.model.n_rows, fitted.search
+        self.method_, self.plan_ = plan.name, {f.name: getattr(plan, f.name) for f in fields(plan)}
+        errors, is_plain = trial.scores.errors, plan.name == choice.verdict.plain_metric
+        self.errors_ = None if errors is None else ordered_errors(errors, trial.scores.weights)
+        self.reach_ = 0.0 if is_plain else trial.fold.reach(trial.fitted)
 
     def _refit(self, sample: pd.DataFrame, rows: Any, y: Supervision) -> None:
         """Fit the winner again, on a Dask array of encoded rows from which `sample` was drawn."""
@@ -269,21 +275,15 @@ class AutoMetric(Metric):
             encoder.schema.spreads(),
             blocks=encoder.schema.text_blocks(),
         )
-        fitted = self._selection().fit(views, Plan(**self.plan_), y, 1.0, instead=mapped)
+        fitted = self._fitter().fit(views, Plan(**self.plan_), y, 1.0, instead=mapped)
         self.map_, self.learner_ = self._widened(fitted), fitted.learner
         self.n_rows_, self.search_ = int(y.is_known.sum()), fitted.search
 
-    def _selection(self, device: Any = None) -> Selection:
-        scale = {} if self.exact == "auto" else {"exact": self.exact}
-        scale |= {} if device is None else {"device": device}
-        return Selection(
-            self.learner,
-            self.candidates,
-            self.n_components,
-            Budget(self.time_budget, self.verbose),
-            scale,
-            self.bend,
-        )
+    def _fitter(self, device: Any = None) -> Fitter:
+        exact = None if self.exact == "auto" else self.exact
+        given = {"n_components": self.n_components, "exact": exact, "device": device}
+        settings = {name: value for name, value in given.items() if value is not None}
+        return Fitter(Budget(self.time_budget, self.verbose), settings, self.learner)
 
     def _widened(self, fitted: Fitted) -> Any:
         """With rows of zeros, where the training rows span fewer dimensions than were asked for."""

@@ -10,7 +10,15 @@ from nearwise.core.notices import warn
 from nearwise.judge.bent_learner import BentRFM
 from nearwise.judge.column_learner import ColumnWeights
 from nearwise.judge.plans import MOST_PRINCIPAL, Plan
-from nearwise.judge.race import NO_TIME, Entry, Race, best_of, clearly_beats, has_room_for_cosine
+from dataclasses import dataclass, replace
+from itertools import groupby
+from nearwise.core import clock
+from nearwise.core.notices import quiet
+from nearwise.judge.folds import Fold
+from nearwise.judge.neighbours import HeldOut
+from nearwise.judge.race import NO_TIME, Entry, Race, best_of, clearly_beats
+from nearwise.learn.geometry.columns import unit_rows
+from nearwise.supervise.validation import Scores, Validation
 from nearwise.learn.metrics.closed_form.gmml import GMML
 from nearwise.learn.metrics.closed_form.lda import LDA
 from nearwise.learn.metrics.closed_form.rca import RCA
@@ -22,31 +30,90 @@ from nearwise.learn.metrics.neighbours.mlkr import MLKR
 from nearwise.learn.metrics.neighbours.nca import NCA
 from nearwise.learn.metrics.neighbours.rfm import RFM
 
-_SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL
-_ROWS_FOR_RFM, _ROWS_TO_BEND = 100, 200
-_REGRESSION_RANK = 20
+_SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL  # of PCA. Nearer sizes would score alike.
+_ROWS_FOR_RFM, _ROWS_TO_BEND = 100, 200  # Fewer cannot show a kernel's gradients, or a curve.
+_REGRESSION_RANK = 20  # One target seldom varies along more directions.
+_FEWEST_FOR_COSINE = 3  # dimensions. In fewer, scaling to length 1 leaves next to nothing.
 _WIDE = 24  # columns, from which reductions and cosines are worth trying
-_MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns
+_MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns, past which a candidate is too slow
 # With this many rows, neither PCA before a learner nor another penalty changes much.
 _AMPLE_ROWS, _AMPLE_ROWS_A_COLUMN = 1500, 25
 
 
+@dataclass
+class CrossValidation:
+    """Enters plans in a race, each by its scores on the same folds of the training rows."""
+
+    race: Race
+    validation: Validation
+    folds: list[Fold]
+    settings: dict[str, Any]
+
+    def run(
+        self, plan: Plan, *, also_cosine: bool = False, required: bool = False, **rough: Any
+    ) -> Entry | None:
+        """Enter `plan`, if there is time and its learner can take these rows, and return it.
+
+        The `rough` settings make the learner cheaper, in the race alone.
+        """
+        race = self.race
+        if any(entry.plan.name == plan.name for entry in race.entries):
+            return None
+        settings, left = self.settings | rough, race.deadline - clock.now()
+        sharing = [list(folds) for _, folds in groupby(self.folds, lambda fold: id(fold.views))]
+        if np.isfinite(left):
+            settings["time_budget"] = max(left / 2 / len(sharing), 1e-3)
+        variants: dict[bool, list[Scores]] = {False: [], True: []} if also_cosine else {False: []}
+        for folds in sharing:
+            if not (required or race.admits(plan.name)):
+                return None
+            try:
+                with quiet():  # The held-out score is the judge of any fault.
+                    fitted = folds[0].views.fit(plan, folds[0].y, settings)
+            except ValueError as error:
+                if required:
+                    raise
+                race.skipped[plan.name] = str(error)
+                race.budget.show(f" failed  {plan.name}: {error}")
+                return None
+            if len(fitted.map.matrix) < _FEWEST_FOR_COSINE:
+                variants.pop(True, None)
+            for fold in folds:
+                sides = fold.sides(fitted)
+                for normalize, scores in variants.items():
+                    rows = HeldOut(fitted.learner, *(map(unit_rows, sides) if normalize else sides))
+                    scores.append(self.validation.score(fold.split, rows))
+        entries = [
+            Entry(replace(plan, normalize=normalize), Scores.joined(scores))
+            for normalize, scores in variants.items()
+        ]
+        race.add(entries)
+        return best_of(entries)
+
+    def run_again(self, entry: Entry, folds: list[Fold]) -> Entry | None:
+        """Replace an `entry` by its scores on other `folds` of the same splits."""
+        again = replace(self, race=Race(self.race.budget, self.race.ends), folds=folds)
+        if not again.run(replace(entry.plan, normalize=False), also_cosine=entry.plan.normalize):
+            return None
+        new = again.race.entries[-1]._replace(default=entry.default)
+        self.race.entries = [new if old is entry else old for old in self.race.entries]
+        return new
+
+
 class CandidateSearch:
-    def __init__(self, race: Race, view: str) -> None:
-        self._race, self._view = race, view
-        self._n, self._d = race.folds[0].views.X.shape
+    def __init__(self, cv: CrossValidation, view: str) -> None:
+        self._cv, self._race, self._view = cv, cv.race, view
+        self._n, self._d = cv.folds[0].views.X.shape
         # With several rows to a landmark, a kernel regression's gradients hardly change.
         self._n_landmarks = int(np.clip(self._n // 8, 192, 512))
-        self._least = race.settings.get("n_components") or 1
+        self._least = cv.settings.get("n_components") or 1
         limit = min(0.7 * self._d, 0.7 * self._n) if self._d >= _WIDE else 0
-        n_train = len(race.folds[0].split.train)
+        n_train = len(cv.folds[0].split.train)
         self._is_ample = n_train >= max(_AMPLE_ROWS, _AMPLE_ROWS_A_COLUMN * self._d)
         if self._is_ample and self._d <= _MOST_WEIGHED:
             limit = 0
         fitting = [size for size in _SIZES if self._least <= size <= limit]
         self._sizes: list[int | None] = [*fitting[-4:]]
-        self.refinements: dict[str, Entry] = {}
-        """For each entry that only changes a setting, the entry with the default."""
         self._whole_is_cheap = min(self._n, self._d) <= _MOST_UNREDUCED
         if not self._sizes or self._d <= min(400, self._n):
             self._sizes.append(None)
@@ -55,40 +122,40 @@ class CandidateSearch:
         """Run the user's `extra` learners and the usual ones, and return their entries."""
         first = len(self._race.entries)
         for learner in extra:  # First, so that a time budget does not leave them out.
-            self._race.run(plan := Plan(self._view, learner))
+            self._cv.run(plan := Plan(self._view, learner))
             if (cause := self._race.skipped.get(plan.name, NO_TIME)) != NO_TIME:
                 warn(f"The candidate {plan.name} failed, and was left out: {cause}")
         is_narrow = 1 < self._d <= min(_MOST_WEIGHED, self._n // 2)
-        if self._view == "standardised" and is_narrow and "n_components" not in self._race.settings:
-            task = "real" if self._race.validation.task == "real" else "classes"
-            self._race.run(Plan(self._view, ColumnWeights(task=task)))
+        if self._view == "standardised" and is_narrow and "n_components" not in self._cv.settings:
+            task = "real" if self._cv.validation.task == "real" else "classes"
+            self._cv.run(Plan(self._view, ColumnWeights(task=task)))
         by_task = {
             "classes": self._classes,
             "real": self._real,
             "pairs": self._pairs,
             "tags": self._pairs,
         }
-        by_task.get(self._race.validation.task, self._comparisons)()
-        if self._race.validation.task in ("classes", "real") and self._n >= _ROWS_FOR_RFM:
+        by_task.get(self._cv.validation.task, self._comparisons)()
+        if self._cv.validation.task in ("classes", "real") and self._n >= _ROWS_FOR_RFM:
             self._feature_machines(self._race.entries[first:])
         return self._race.entries[first:]
 
     def _feature_machines(self, earlier: list[Entry]) -> None:
         size = self._size_after(best_of(earlier) if earlier else None)
         self._run(RFM(), size, n_landmarks=self._n_landmarks)
-        if self._race.folds[0].views.layout.can_bend and self._n >= _ROWS_TO_BEND:
-            self._race.run(Plan("standardised", BentRFM()), n_landmarks=self._n_landmarks)
+        if self._cv.folds[0].views.layout.can_bend and self._n >= _ROWS_TO_BEND:
+            self._cv.run(Plan("standardised", BentRFM()), n_landmarks=self._n_landmarks)
 
     def _run(
         self, learner: Any, size: int | None, view: str | None = None, **rough: Any
     ) -> Entry | None:
-        is_roomy = has_room_for_cosine(self._race.settings.get("n_components", self._d))
+        is_roomy = self._cv.settings.get("n_components", self._d) >= _FEWEST_FOR_COSINE
         is_cosine = isinstance(learner, CosineNCA)
         if is_cosine and not is_roomy:
             return None
-        is_wide = self._d >= _WIDE and self._race.validation.task != "real"
+        is_wide = self._d >= _WIDE and self._cv.validation.task != "real"
         also_cosine = is_roomy and is_wide and not is_cosine
-        return self._race.run(
+        return self._cv.run(
             Plan(view or self._view, learner, size), also_cosine=also_cosine, **rough
         )
 
@@ -132,7 +199,8 @@ class CandidateSearch:
         if self._is_ample:
             refinements = {NCA: [], LMNN: refinements[LMNN][:1], CosineNCA: []}
         self._best(refinements[type(leader.learner)], [leader.n_principal])
-        self.refinements = {e.plan.name: leading for e in self._race.entries[first_refinement:]}
+        refined = self._race.entries[first_refinement:]
+        self._race.entries[first_refinement:] = [e._replace(default=leading) for e in refined]
         if n <= 3000:
             self._best([leader.learner], self._sizes[-2:])
 

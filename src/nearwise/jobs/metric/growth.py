@@ -9,10 +9,11 @@ import numpy as np
 from nearwise.core import clock
 from nearwise.core.memory import TooLargeError
 from nearwise.jobs.metric.many_rows import WholeTable, some_of
-from nearwise.judge.budget import Budget
+from nearwise.judge.race import Budget
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Fitted, Plan
-from nearwise.judge.race import Entry, Fold, clearly_beats
+from nearwise.judge.race import Entry, clearly_beats
+from nearwise.judge.folds import Fold
 from nearwise.learn.metrics.closed_form.lda import LDA
 from nearwise.learn.metrics.closed_form.rca import RCA
 from nearwise.supervise.validation import Split
@@ -39,7 +40,7 @@ def grow(
 ) -> Grown:
     """Fit on the training rows of `outer`, and then on four times as many at each step.
 
-    `fit` is `Selection.fit`, and `start` the verdict's matrix. The verdict is already made, so its
+    `fit` is `Fitter.fit`, and `start` the verdict's matrix. The verdict is already made, so its
     rows are free to guide this.
     """
     views = data.views(outer.train)

@@ -14,7 +14,7 @@ from nearwise.jobs.metric.auto_metric import AutoMetric
 from nearwise.judge.folds import Folds, read_row_info
 from nearwise.judge.neighbours import HeldOut
 from nearwise.judge.plans import Fitted, Plan
-from nearwise.judge.race import Fold
+from nearwise.judge.folds import Fold
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.validation import N_FOLDS, Split
 
@@ -49,7 +49,8 @@ class HeldOutFit:
         self.split, self._first = self._splits[0], self._fitted(self._splits[0])
 
     def _fitted(self, split: Split) -> tuple[Fold, Fitted]:
-        fold, settings = self._data.fold(split), self._model._selection().settings()
+        fold, count = self._data.fold(split), self._model.n_components
+        settings: dict[str, Any] = {} if count is None else {"n_components": count}
         settings |= {"time_budget": self._seconds, "verbose": self._model.verbose}
         with quiet():
             return fold, fold.views.fit(Plan(**self._model.plan_), split.y_train, settings)

@@ -28,11 +28,12 @@ from nearwise.engine.hashes import row_hashes
 from nearwise.jobs.predict import seen_rows
 from nearwise.jobs.predict.judging import PLAIN_NAMES, Comparison
 from nearwise.jobs.predict.row_keys import row_keys
-from nearwise.jobs.predict.selection import Choice, HeldOut, Selection
+from nearwise.jobs.predict.job import HeldOut, PredictionJob
+from nearwise.judge.select import Choice, select
 from nearwise.jobs.predict.smoother import Near, Smoother
 from nearwise.jobs.predict.spaces import Space, Table
 from nearwise.judge import far_rows
-from nearwise.judge.budget import Budget
+from nearwise.judge.race import Budget
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
 from nearwise.judge.reading import PerRow, read_data
@@ -146,9 +147,9 @@ class Predictor(BaseEstimator):
                 warn(_COLUMN_VECTOR, DataConversionWarning)
             table = self._table(data, rng)
             with Workers(None) as workers:
-                choice = Selection(table, targets, shares, budget, rng, workers).run()
+                choice = select(PredictionJob(table, targets, shares, budget, rng, workers), budget)
             self._keep(choice, table)
-            self._calibrate(choice.held_out, data)
+            self._calibrate(choice.tested.details.held_out, data)
         return self
 
     def _targets(self, data: Folds) -> tuple[np.ndarray, np.ndarray | None]:
@@ -199,7 +200,7 @@ class Predictor(BaseEstimator):
         )
 
     def _keep(self, choice: Choice, table: Table) -> None:
-        (space, smoother, rows, places), held_out = choice.model, choice.held_out
+        (space, smoother, rows, places), held_out = choice.model, choice.tested.details.held_out
         self.rows_ = table.data.with_copies(rows)  # A copy shares its original's evidence.
         self.places_ = places[np.searchsorted(rows, table.data.repeats.originals[self.rows_])]
         self.space_ = space._asdict() | {"bends": space.bends and space.bends._asdict()}
@@ -211,7 +212,7 @@ class Predictor(BaseEstimator):
         self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_])
         self.checksums_ = row_hashes(table.X[self._checked_rows])
         self.seen_ = seen_rows.record(table.X, table.spreads, self.rows_, self._truth(table.data))
-        self.method_, self.n_rows_ = choice.method.name, len(self.rows_)
+        self.method_, self.n_rows_ = choice.plan.name, len(self.rows_)
         self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
 
     @property

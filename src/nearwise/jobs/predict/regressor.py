@@ -6,7 +6,7 @@ from sklearn.base import RegressorMixin
 from nearwise.core.hints import TableLike
 from nearwise.core.registry import estimator
 from nearwise.jobs.predict.predictor import Located, Predictor, documented
-from nearwise.jobs.predict.selection import HeldOut
+from nearwise.jobs.predict.job import HeldOut
 from nearwise.judge.conformal import error_bound, ordered_errors
 from nearwise.judge.folds import Folds
 from nearwise.supervise.base import Supervision

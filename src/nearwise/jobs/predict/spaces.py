@@ -31,11 +31,19 @@ class Method:
     bends: bool = False
     learner: str = ""
     rounds: int = 0
+    is_local: bool = False
+    """Whether only the nearest rows vote, with no kernel regression beneath them."""
+
+    @property
+    def family(self) -> str:
+        return self.learner
 
     @property
     def name(self) -> str:
-        rounds = f", {self.rounds} round{'s' * (self.rounds > 1)}" * bool(self.rounds)
-        return " > ".join(filter(None, [self.view, "bends" * self.bends, self.learner + rounds]))
+        last = "nearest rows" if self.is_local else self.learner
+        if self.rounds:
+            last += ", 1 round" if self.rounds == 1 else f", {self.rounds} rounds"
+        return " > ".join(filter(None, [self.view, "bends" if self.bends else "", last]))
 
 
 class Space(NamedTuple):

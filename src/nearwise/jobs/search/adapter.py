@@ -22,8 +22,10 @@ from nearwise.encode.text.inputs import as_texts
 from nearwise.jobs.search import vectors
 from nearwise.jobs.search.maps import Maps
 from nearwise.jobs.search.problem import DEPTH, Problem, Texts, own_documents, without
-from nearwise.jobs.search.selection import Choice, Selection
-from nearwise.judge.budget import Budget
+from nearwise.jobs.search.job import SearchJob
+from nearwise.judge.select import Choice, select
+from dataclasses import replace
+from nearwise.judge.race import Budget
 from nearwise.judge.folds import read_row_info
 from nearwise.learn.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.learn.fitting.run import atomic_fit
@@ -224,21 +226,22 @@ class SearchAdapter(Learner):
             sample = measure.directions(problem.pool[:: 1 + len(problem.pool) // (8 * d)])
             if vectors.seem_foreign(queries, vectors.quiet_directions(sample)):
                 warn(f"The query vectors are unlike all the document vectors. {_OTHER_MODEL}")
-            choice = Selection(
-                problem, self.reindex, self.new_documents, count if count < d else None,
-                budget, rng,
-            ).run()  # fmt: skip
-            self._keep(choice)
+            shortened = count if count < d else None
+            job = SearchJob(problem, self.reindex, self.new_documents, shortened, budget, rng)
+            self._keep(select(job, budget))
             both = np.vstack([sample, queries[:: 1 + len(queries) // (8 * d)]])
             self.quiet_directions_, self.n_features_in_ = vectors.quiet_directions(both), n_features
         return self
 
     def _keep(self, choice: Choice) -> None:
-        self.query_map_, self.document_map_ = choice.maps.queries, choice.maps.documents
-        self.moves_, self.move_keys_ = choice.maps.moves, choice.maps.keys
-        self.method_, self.blend_ = choice.method.name, choice.method.blend
-        self.verdict_, self.unseen_verdict_ = choice.verdict, choice.unseen_verdict
-        self.race_, self.skipped_, self.held_out_ = choice.race, choice.skipped, choice.held_out
+        maps, trial = choice.model, choice.winner_tested.details
+        self.query_map_, self.document_map_ = maps.queries, maps.documents
+        self.moves_, self.move_keys_ = maps.moves, maps.keys
+        self.method_, self.blend_ = choice.plan.name, choice.plan.blend
+        self.verdict_, self.unseen_verdict_ = choice.verdict, trial.unseen_verdict
+        if self.new_documents:  # The unseen documents decided, but the reason is read here.
+            self.verdict_ = replace(trial.verdict, reason=choice.verdict.reason)
+        self.race_, self.skipped_, self.held_out_ = choice.race, choice.skipped, trial.held_out
 
     def _read(self, X: Any, links: Links) -> tuple[Any, Any, Texts | None]:
         asked, written = as_texts(X), as_texts(links.to)

@@ -34,6 +34,11 @@ class Method:
     measure: Measure = COSINE
 
     @property
+    def family(self) -> str:
+        """The maps of all penalties and blends rise and fall together."""
+        return "" if self.penalty is None else "map"
+
+    @property
     def name(self) -> str:
         if self.penalty is None:
             text = self.measure.name

@@ -1,4 +1,4 @@
-"""One fit of an adapter: race, judge the winner on queries set aside, and learn it from all."""
+"""The job of adapting a search: the maps that it races, its two tests and its last fit."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -7,21 +7,24 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.core.notices import warn
-from nearwise.jobs.metric.selection import race_record
+from nearwise.judge.select import Job, Standing, Tested
 from nearwise.jobs.search.maps import Maps
 from nearwise.jobs.search.problem import DEPTH, Fold, Problem
 from nearwise.jobs.search.training import Examples, Method, solve, start_map
-from nearwise.judge.budget import Budget
-from nearwise.judge.race import NO_TIME, Entry, best_of, clearly_beats, leads
+from nearwise.judge.race import Budget
+from nearwise.judge.race import Entry, Race, best_of, clearly_beats, winners
 from nearwise.judge.verdict import Verdict, judge
 from nearwise.supervise.validation import N_FOLDS, Scores
 
+# Steps of a factor of 3 and of 2. Finer ones would differ by less than a race can tell.
 _PENALTIES = 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3
 _BLENDS = 0.0, 0.04, 0.08, 0.15, 0.25, 0.4, 0.7, 1.5
-_RACE_ROWS, _RACE_HELD, _VERDICT_HELD, _ENOUGH_UNSEEN = 6000, 2000, 4000, 30
+# The most queries to learn from and to hold out. More would cost time, and hardly change a result.
+_RACE_ROWS, _RACE_HELD, _VERDICT_HELD = 6000, 2000, 4000
+_ENOUGH = 30  # queries, for a test to show anything
 _NOISE = 0.003  # A gain in the race under this ends the search for a penalty.
-# The shares of a time budget by which the race, the verdicts' fits and the last fit should be over.
-_RACE_ENDS, _VERDICT_ENDS, _FIT_ENDS = 0.4, 0.65, 0.9
+# The shares of a time budget by which the verdicts' fits and the last fit should be over.
+_VERDICT_ENDS, _FIT_ENDS = 0.65, 0.9
 _PLAIN_AT_CHANCE = (
     "Plain {} does no better than chance here. If the queries and the documents come from "
     "different models, embed both with the same one."
@@ -33,13 +36,10 @@ _ALL_AT_CHANCE = (
 )
 
 
-class Choice(NamedTuple):
-    method: Method
-    maps: Maps
+class Trial(NamedTuple):
     verdict: Verdict
+    """On all the held-out queries."""
     unseen_verdict: Verdict
-    race: list[dict[str, Any]]
-    skipped: dict[str, str]
     held_out: dict[str, np.ndarray]
 
 
@@ -50,59 +50,51 @@ class _Judged(NamedTuple):
 
 
 @dataclass
-class Selection:
+class SearchJob(Job):
     problem: Problem
     reindex: bool
     new_documents: bool
     n_components: int | None
     budget: Budget
     rng: np.random.RandomState
-    _skipped: dict[str, str] = field(default_factory=dict)
-    _controls: dict[Method, Scores] = field(default_factory=dict)
+    race_ends = 0.4
 
-    @property
-    def _plain(self) -> Method:
-        return Method(measure=self.problem.measure)
-
-    def run(self) -> Choice:
+    def __post_init__(self) -> None:
         rows = self.problem.validation.rows
-        outer = self._folds(rows, 1, len(rows), _VERDICT_HELD)[0]
-        entries = self._race(outer)
-        winner, reason = self._choose(entries)
-        self.budget.show(f"Testing on the queries set aside: {winner.name}")
-        seen = self._judge(outer, winner)
-        unseen = _part(seen, self.problem.are_unseen(outer))
+        self._outer = self._folds(rows, 1, len(rows), _VERDICT_HELD)[0]
+        self._plain = Method(measure=self.problem.measure)
+        self.fallback = replace(self._plain, n_components=self.n_components)
+        self._controls: dict[Method, Scores] = {}
+
+    def test(self, method: Method) -> Tested:
+        outer, problem = self._outer, self.problem
+        seen = self._judge(outer, method)
+        unseen = _part(seen, problem.are_unseen(outer))
         how = "queries whose documents no training query was linked to"
-        if len(unseen.rows) < max(_ENOUGH_UNSEEN, len(outer.held) / 10):
-            fold = self.problem.with_unseen_documents(outer, self.rng)
+        if len(unseen.rows) < max(_ENOUGH, len(outer.held) / 10):
+            fold = problem.with_unseen_documents(outer, self.rng)
             if len(fold.held) > len(unseen.rows):
-                unseen = self._judge(fold, winner)
+                unseen = self._judge(fold, method)
                 how = "queries whose documents were withheld from training"
-        verdicts = (
-            self._verdict(seen, self.problem.validation.describe(outer.held)),
+        trial = Trial(
+            self._verdict(seen, problem.validation.describe(outer.held)),
             self._verdict(unseen, how),
-        )
-        if verdicts[self.new_documents].outcome == "harmed" and not self.n_components:
-            reason = (
-                f"The best candidate, {winner.name!r}, did harm on the held-out queries, so plain "
-                f"{self._plain.name} was kept."
-            )
-            winner = self._plain
-        elif verdicts[1].outcome == "harmed" and not self.new_documents and not self.n_components:
-            reason += (
-                f" It does worse than plain {self._plain.name} on documents that no training query "
-                "was linked to. If the collection keeps changing, pass new_documents=True or "
-                "--new-documents."
-            )
-        self.budget.show(f"Fitting on {len(rows)} queries: {winner.name}")
-        return Choice(
-            winner,
-            self._learn(Fold(rows, rows[:0]), winner, _FIT_ENDS),
-            replace(verdicts[0], reason=reason),
-            verdicts[1],
-            [race_record(entry, entries[0], winner) for entry in entries],
-            self._skipped,
             {"query": seen.rows, "baseline": seen.baseline.values, "score": seen.scores.values},
+        )
+        return Tested(trial.unseen_verdict if self.new_documents else trial.verdict, trial)
+
+    def fit(self, method: Method, tested: Tested) -> Maps:
+        rows = self.problem.validation.rows
+        self.budget.show(f"Fitting on {len(rows)} queries: {method.name}")
+        return self._learn(Fold(rows, rows[:0]), method, _FIT_ENDS)
+
+    def remarks(self, race: Race, method: Method, tested: Tested) -> str:
+        is_known = self.new_documents or self.n_components
+        if is_known or tested.details.unseen_verdict.outcome != "harmed":
+            return ""
+        return (
+            f"It does worse than plain {self._plain.name} on documents that no training query was "
+            "linked to. If the collection keeps changing, pass new_documents=True."
         )
 
     def _folds(self, rows: np.ndarray, count: int, most: int, most_held: int) -> list[Fold]:
@@ -115,11 +107,10 @@ class Selection:
             )
         return [Fold(*validation.thinned(s, most, most_held, self.rng)[:2]) for s in splits]
 
-    def _race(self, outer: Fold) -> list[Entry]:
-        """The first entry is the model's own similarity."""
-        n = len(outer.train)
+    def race(self, race: Race) -> Standing:
+        n = len(self._outer.train)
         count = N_FOLDS if n <= 400 else 2 if n <= 1200 else 1
-        folds = self._folds(outer.train, count, _RACE_ROWS, _RACE_HELD)
+        folds = self._folds(self._outer.train, count, _RACE_ROWS, _RACE_HELD)
         if self.new_documents:
             unseen = [self.problem.with_unseen_documents(fold, self.rng) for fold in folds]
             if not (folds := [fold for fold in unseen if len(fold.held)]):
@@ -127,33 +118,31 @@ class Selection:
                     "new_documents needs queries whose documents can be withheld from training, "
                     "but nearly all queries share theirs. Judge more different documents."
                 )
-        entries = self._entries(folds, self._plain, [Maps()] * len(folds))
+        race.add(self._entries(folds, self._plain, [Maps()] * len(folds)))
         if self.n_components:
-            plain = replace(self._plain, n_components=self.n_components)
-            entries += self._entries(folds, plain, [self._learn(f, plain, 1) for f in folds])
+            maps = [self._learn(fold, self.fallback, 1) for fold in folds]
+            race.add(self._entries(folds, self.fallback, maps))
         examples = [self.problem.examples(fold) for fold in folds]
         for family in self._families():
-            self._tune(folds, examples, family, entries)
-        return entries
+            self._tune(race, folds, examples, family)
+        return self._standing(race.entries)
 
-    def _tune(
-        self, folds: list[Fold], examples: list[Examples], family: Method, entries: list[Entry]
-    ) -> None:
+    def _tune(self, race: Race, folds: list[Fold], examples: list[Examples], family: Method) -> None:
         """From the usual penalty, go on to heavier ones, or else lighter ones, while that gains."""
 
         def merit_of(penalty: float) -> float:
             method = replace(family, penalty=penalty)
-            if self.budget.is_past(_RACE_ENDS):
-                self._skipped[method.name] = NO_TIME
+            if not race.admits(method.name):
                 return -np.inf
-            maps = [solve(own, method, self.budget.deadline(_RACE_ENDS)) for own in examples]
-            entries.extend(found := self._entries(folds, method, maps))
+            maps = [solve(part, method, race.deadline) for part in examples]
+            race.add(found := self._entries(folds, method, maps))
             return best_of(found).merit
 
         start = _PENALTIES.index(30.0 if self.new_documents else 10.0)
-        is_second = any(entry.plan.penalty for entry in entries)  # If far behind, it is given up.
+        # A second family is given up if it starts far behind.
+        is_second = any(entry.plan.family for entry in race.entries)
         usual = merit_of(_PENALTIES[start])
-        if usual == -np.inf or (is_second and usual < best_of(entries).merit - 3 * _NOISE):
+        if usual == -np.inf or (is_second and usual < best_of(race.entries).merit - 3 * _NOISE):
             return
         for penalties in _PENALTIES[:start][::-1], _PENALTIES[start + 1 :]:
             merits = [usual]
@@ -166,12 +155,12 @@ class Selection:
 
     def _families(self) -> list[Method]:
         """The likeliest to win comes first, in case time runs out."""
-        shortened, moves = bool(self.n_components), self.reindex and not self.new_documents
-        both = Method(
-            1.0, True, moves, n_components=self.n_components, measure=self.problem.measure
-        )
-        one = replace(self._plain, penalty=1.0)
-        return [both] * (self.reindex or shortened) + [one] * (not shortened)
+        moves = self.reindex and not self.new_documents
+        both = replace(self.fallback, penalty=1.0, maps_documents=True, moves_documents=moves)
+        if self.n_components:
+            return [both]
+        queries = replace(self._plain, penalty=1.0)
+        return [both, queries] if self.reindex else [queries]
 
     def _learn(self, fold: Fold, method: Method, ends: float) -> Maps:
         if method.penalty is None:
@@ -196,36 +185,23 @@ class Selection:
         for entry in entries:
             others = np.random.default_rng(0).permutation(found[entry.plan.blend])
             self._controls[entry.plan] = problem.scores(rows, others)
-            self.budget.show(f"{entry.scores.mean():7.2%}  {entry.plan.name}")
         return entries
 
-    def _choose(self, entries: list[Entry]) -> tuple[Method, str]:
-        able = [e for e in entries if e.plan.n_components == self.n_components]
-        holder, learned = able[0], [entry for entry in able if entry.plan.penalty is not None]
+    def _standing(self, entries: list[Entry]) -> Standing:
+        def beats_chance(entry: Entry, confidence: float) -> bool:
+            return clearly_beats(entry, Entry(None, self._controls[entry.plan]), confidence)
+
+        plain, fitting = entries[0], [e for e in entries if e.plan.n_components == self.n_components]
         # Ranking popular documents first gains even where the links are random.
-        able = [e for e in able if clearly_beats(e, Entry(None, self._controls[e.plan]), 0.99)]
-        if len(holder.scores.values) >= _ENOUGH_UNSEEN and not clearly_beats(
-            entries[0], Entry(None, self._controls[self._plain])
-        ):
+        able = [entry for entry in fitting if beats_chance(entry, 0.99)]
+        if len(plain.scores.values) >= _ENOUGH and not beats_chance(plain, 0.95):
             warn(_PLAIN_AT_CHANCE.format(self._plain.name) if able else _ALL_AT_CHANCE)
-        blends = [e for e in able if e.plan.penalty is None and e.plan.blend]
-        if blends and leads(blends[0], holder):
-            holder = blends[0]
+        blends = [entry for entry in able if entry.plan.blend and not entry.plan.family]
+        holder = (winners(fitting[0], blends) or fitting)[0]
         # What a map does to unseen documents is mostly harm, so there it takes more evidence.
-        is_strict = self.new_documents and not self.n_components
-        maps = [e for e in able if e.plan.penalty is not None]
-        if maps := [e for e in maps if (clearly_beats if is_strict else leads)(e, holder)]:
-            return best_of(
-                maps
-            ).plan, f"Of the {len(entries)} candidates tried, the one used here scored best."
-        if not learned:
-            reason = "time_budget left no time to learn any map of the vectors. Raise it."
-            warn(reason, ConvergenceWarning)
-            return holder.plan, reason
-        return holder.plan, (
-            f"None of the {len(learned)} learned maps scored clearly better than "
-            f"{holder.plan.name!r}, so that was kept."
-        )
+        confidence = 0.95 if self.new_documents and not self.n_components else 0.0
+        maps = [entry for entry in able if entry.plan.family]
+        return Standing(holder.plan, plain, holder, maps, confidence)
 
     def _judge(self, fold: Fold, method: Method) -> _Judged:
         def scores(maps: Maps, blend: float) -> Scores:

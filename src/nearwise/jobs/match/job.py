@@ -1,5 +1,6 @@
-"""Learn from the answers, keep what does best on held-out entities, and judge that."""
+"""The job of learning from answers about matches, which is tested on held-out entities."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,13 +15,15 @@ from nearwise.jobs.match.examples import Examples, judged_examples, labelled_exa
 from nearwise.jobs.match.guesses import PLENTY, guessed_pairs
 from nearwise.jobs.match.held_out import folds_of, held_out_scores
 from nearwise.jobs.match.linking import Linker, with_equals
-from nearwise.jobs.match.race import COSINE, Option, Race
+from nearwise.jobs.match.thresholds import COSINE, Option, Plan, Scoreboard
+from nearwise.judge.race import Race, best_of
+from nearwise.judge.select import Job, Standing, Tested
 from nearwise.jobs.match.similarities import cosines_of
 from nearwise.jobs.match.training import CAUTIOUS, WEIGHTED, WITH_WORDS, Method, Trainer
 from nearwise.jobs.match.trials import EntityTrial, PairTrial
 from nearwise.jobs.match.unlabelled import Start
 from nearwise.jobs.match.verdict import MatchVerdict, no_verdict
-from nearwise.judge.budget import Budget
+from nearwise.judge.race import Budget
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.sampling import linked_groups
 
@@ -29,25 +32,25 @@ _ENOUGH = 50  # matches, and as many mismatches, to weigh single words or to mov
 _THRESHOLDS = np.array([-1.5, -0.5, 0.5, 1.5]), np.linspace(-2, 2, 41)
 _COSINES = np.linspace(0.3, 0.9, 7), np.linspace(0.1, 0.98, 45)
 _CENTRES, _OFF_CENTRE = (USUAL_THRESHOLD, 0.0), 3e-3  # Elsewhere a threshold must gain F1.
-_NEAR_TIE = 0.004
+_COSINE_SLOPE = 10.0  # in log-odds, so that a tenth of a cosine counts as 1
+_NEAR_TIE = 0.004  # of F1, which is about one match among a usual set of answers
 _LARGEST = 4  # The largest entities count alike, since each is one case however many its pairs.
 _TOO_FEW = "Too few pairs were judged the same, or different, to test the matches yet."
 
 
-class Choice(NamedTuple):
-    name: str
+class Fitted(NamedTuple):
     distance: Distance
     threshold: float
     """In log-odds."""
-    verdict: MatchVerdict
-    race: list[dict[str, Any]]
-    skipped: dict[str, str]
     candidate_recall: float | None = None
 
 
 @dataclass
-class Selection:
-    """The answers are about records, and so is `info`, for those of the first table."""
+class MatchJob(Job):
+    """Answers are too few to set some aside, so every one is held out in turn (cross-fitting).
+
+    It is given the answers and the `info` of rows, and keeps those of their records.
+    """
 
     plain: Linker
     """That of the `start`, which knows no answer."""
@@ -57,45 +60,66 @@ class Selection:
     info: RowInfo
     budget: Budget
     rng: np.random.RandomState
+    race_ends = 0.7
 
-    @classmethod
-    def of_rows(
-        cls, plain: Linker, start: Start, answers: Answers, known: Known, info: RowInfo,
-        budget: Budget, rng: np.random.RandomState,
-    ) -> "Selection":  # fmt: skip
-        records = plain.records
+    def __post_init__(self) -> None:
+        records = self.plain.records
+        self.answers, self.known = self.answers.among(records), self.known.among(records)
         rows = records.rows[: records.sizes[0]]
-        info = RowInfo._make(None if part is None else part[rows] for part in info)
-        return cls(plain, start, answers.among(records), known.among(records), info, budget, rng)
+        self.info = RowInfo._make(None if part is None else part[rows] for part in self.info)
+        self._rows, self.examples = self._examples()
 
-    def run(self) -> Choice | None:
-        """None if no answer teaches anything."""
+    def race(self, race: Race) -> Standing:
         records, candidates, start = self.plain.records, self.plain.scorer.candidates, self.start
-        rows, examples = self._examples()
-        if not examples.taught.any():
-            return None
-        self.budget.show(f"Testing on {len(examples.pairs):,} pairs")
+        examples = self.examples
+        self.budget.show(f"Comparing methods on {len(examples.pairs):,} pairs")
         guesses = guessed_pairs(self.plain, self.rng)
-        trainer = Trainer(records, candidates, start.distance.evidence, examples.pairs, guesses)
-        taught = trainer.sample, examples.same, examples.taught
-        distance = trainer.fit(start.distance, *taught)
+        self._trainer = Trainer(
+            records, candidates, start.distance.evidence, examples.pairs, guesses
+        )
+        self._usual = self._taught(WEIGHTED)
         # What is compared depends a little on the distance, since links bring in further pairs.
-        linker = replace(self.plain, scorer=Scorer(distance, records, candidates, 2))
-        trial = self._trial(rows, examples, [self.plain, linker])
-        race, skipped = self._race(trainer, examples, trial)
-        winner, threshold, verdict, table = WEIGHTED, USUAL_THRESHOLD, no_verdict(_TOO_FEW), []
-        if race.chosen_by @ race.options[0].by_records.wanted:
-            winner, threshold = race.winner()[:2]
-        if race.can_judge:
-            verdict = replace(race.verdict(winner), reason=examples.note, held_out=self._held_out())
-            table = race.records(winner)
-        self.budget.show(f"Fitting on {len(examples.pairs):,} pairs: {winner.name}")
-        if winner.is_taught and winner != WEIGHTED:
-            distance = trainer.fit(start.distance, *taught, winner)
-        distance = distance if winner.is_taught else start.distance
+        linker = replace(self.plain, scorer=Scorer(self._usual, records, candidates, 2))
+        trial = self._trial(self._rows, examples, [self.plain, linker])
+        self._compared = trial.compared
+        self._board = board = self._scoreboard(race, trial)
+        if not board.chosen_by @ board.options[COSINE][0].by_records.wanted:
+            return Standing(Plan(WEIGHTED, USUAL_THRESHOLD))
+        race.add([board.entry(*board.best(method, board.chosen_by)) for method in board.options])
+        cosine, *others = race.entries
+        self.fallback = cosine.plan
+        plain = cosine if board.has_enough(board.tested) else None
+        if not (self.answers.are_typical and board.has_enough(board.chosen_by)):
+            # Such cases have no fair standard error, so the handicaps stand in for one.
+            return Standing(best_of(others).plan, plain)
+        usual = min(board.options[others[0].plan.method], key=lambda option: option.handicap)
+        holder = board.entry(usual, usual.by_records.f1(board.chosen_by) - usual.handicap)
+        return Standing(holder.plan, plain, holder, others)
+
+    def test(self, plan: Plan) -> Tested:
+        if not self._board.has_enough(self._board.tested):
+            return Tested(no_verdict(_TOO_FEW))
+        verdict = self._board.verdict(plan.method)
+        return Tested(replace(verdict, reason=self.examples.note, held_out=self._held_out()))
+
+    def fit(self, plan: Plan, tested: Tested) -> Fitted:
+        examples, (method, threshold) = self.examples, plan
+        self.budget.show(f"Fitting on {len(examples.pairs):,} pairs: {plan.name}")
+        if method == COSINE:
+            distance, threshold = self._trainer.cosine(threshold, _COSINE_SLOPE), 0.0
+        elif method.is_taught:
+            distance = self._usual if method == WEIGHTED else self._taught(method)
+        else:
+            distance = self.start.distance
         matches = examples.pairs[examples.same & np.not_equal(*examples.pairs.T)]
-        recall = float(self._are_reached(matches, trial.compared).mean()) if len(matches) else None
-        return Choice(winner.name, distance, threshold, verdict, table, skipped, recall)
+        recall = float(self._are_reached(matches, self._compared).mean()) if len(matches) else None
+        return Fitted(distance, threshold, recall)
+
+    def _taught(self, method: Method) -> Distance:
+        trainer, examples = self._trainer, self.examples
+        return trainer.fit(
+            self.start.distance, trainer.sample, examples.same, examples.taught, method
+        )
 
     def _examples(self) -> tuple[np.ndarray, Examples]:
         """With the records that they are about."""
@@ -150,40 +174,39 @@ class Selection:
         doubt = max(0, 1 - count / PLENTY) / np.sqrt(count)
         return {method: doubt * (method != usual) for method in methods}
 
-    def _race(
-        self, trainer: Trainer, examples: Examples, trial: PairTrial | EntityTrial
-    ) -> tuple[Race, dict[str, str]]:
+    def _scoreboard(self, race: Race, trial: PairTrial | EntityTrial) -> Scoreboard:
+        examples = self.examples
         records, start, pairs = self.plain.records, self.start, trial.compared
         handicaps, side = self._handicaps(examples), len(records.sizes) - 1
         folds = folds_of(self.known, self.info, examples.pairs, self.rng)
         untaught, *methods = handicaps
-        scores, is_held, skipped = held_out_scores(
-            trainer, start.distance, examples, methods, pairs, folds, self.budget
+        scores, is_held = held_out_scores(
+            self._trainer, start.distance, examples, methods, pairs, folds, race
         )
         gaps = np.where(is_held[pairs].all(axis=1), 0, np.nan)
         cosines = cosines_of(records, pairs) + gaps
-        options = [
-            Option(COSINE, cut, 0, *trial.tallies(10 * (cosines - cut))) for cut in _COSINES[side]
-        ]
+        options: dict[Method, list[Option]] = defaultdict(list)
+        for cut in _COSINES[side]:
+            leads = _COSINE_SLOPE * (cosines - cut)
+            options[COSINE].append(Option(Plan(COSINE, cut), 0, *trial.tallies(leads)))
         for method, own in ({untaught: self.plain.scorer.log_odds(pairs)} | scores).items():
             own = with_equals(records, pairs, own + gaps)
             usual = USUAL_THRESHOLD if method.is_taught else start.threshold
             for cut in _THRESHOLDS[side].tolist() if self._are_enough(examples) else [usual]:
                 handicap = handicaps[method] + _OFF_CENTRE * (cut - _CENTRES[side]) ** 2
                 leads = votes(own, cut, start.distance.prior)
-                options.append(Option(method, cut, handicap, *trial.tallies(leads)))
+                options[method].append(Option(Plan(method, cut), handicap, *trial.tallies(leads)))
         if isinstance(trial, PairTrial):
             is_case = is_held[examples.pairs].all(axis=1)
             chosen_by = np.maximum(examples.taught, examples.tested > 0) * is_case
             tested = examples.tested * is_case
         else:
             weights = np.ones(len(records)) if self.info.weights is None else self.info.weights
-            own, tallies = (weights * is_held)[trial.records], options[0][3:]
-            chosen_by, tested = (own * _capped(tally.wanted) for tally in tallies)
+            weights, first = (weights * is_held)[trial.records], options[COSINE][0]
+            chosen_by = weights * _capped(first.by_records.wanted)
+            tested = weights * _capped(first.by_rows.wanted)
         units = pd.factorize(folds.units[trial.records])[0]
-        return Race(
-            options, chosen_by, tested, units, trial.spread, self.answers.are_typical
-        ), skipped
+        return Scoreboard(options, chosen_by, tested, units, trial.spread)
 
     def _held_out(self) -> str:
         words = ["whole entities" if self.info.groups is None else "whole groups"]

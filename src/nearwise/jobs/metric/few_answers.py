@@ -1,0 +1,100 @@
+"""The job of learning a metric from a few answers, while a person waits."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from sklearn.preprocessing import StandardScaler
+from nearwise.judge.race import Budget, Race
+from nearwise.judge.select import Job, Standing, Tested, select
+
+import numpy as np
+
+from nearwise.engine.hashes import duplicate_groups
+from nearwise.judge.folds import read_row_info
+from nearwise.judge.neighbours import HeldOut
+from nearwise.judge.verdict import Verdict, judge
+from nearwise.learn.geometry.pairs import squared_lengths, usual_bounds
+from nearwise.learn.metrics.constraints.itml import ITML
+from nearwise.supervise.tuples import Pairs, Triplets
+from nearwise.supervise.validation import Scores
+
+_GAMMA = 10.0  # A few dozen answers hardly move the metric at the usual 1.
+# Over several splits, two answers each teach the metric that scores the other. Their chance
+# agreement then counts twice, which up to doubles the variance of the gain.
+_WIDENING = 2**0.5
+_N_SPLITS, _FEWEST_JUDGED, _FEWEST_OF_A_KIND = 8, 12, 4  # Each split must hold out both kinds.
+
+
+class _Plan(NamedTuple):
+    name: str
+
+
+_LEARNED = _Plan("ITML")
+
+
+def learn_from_answers(
+    Z: np.ndarray, y: Any, testable: Any, bounds: tuple[float, float], start: str, seed: int
+) -> tuple[Any, Verdict | None]:
+    """A step to follow the coordinates `Z`, whose own distance is named `start`, and its verdict.
+
+    That is on the answers which are `testable`, and is None if they are too few.
+    """
+    choice = select(_FewAnswers(Z, y, testable, bounds, _Plan(start), seed), Budget())
+    return choice.model, choice.verdict if choice.verdict.n_held_out else None
+
+
+def distance_bounds(Z: np.ndarray, seed: int) -> tuple[float, float]:
+    """From all rows, since the judged ones are few and were not drawn at random."""
+    pairs = np.random.default_rng(seed).integers(len(Z), size=(5000, 2))
+    return usual_bounds(squared_lengths(Z, pairs))
+
+
+@dataclass
+class _FewAnswers(Job):
+    """The answers are too few for a race, or to set some aside, so each is held out in turn."""
+
+    Z: np.ndarray
+    y: Any
+    testable: Any
+    bounds: tuple[float, float]
+    fallback: _Plan
+    seed: int
+    race_ends = 0.0
+
+    def race(self, race: Race) -> Standing:
+        return Standing(_LEARNED)
+
+    def test(self, plan: _Plan) -> Tested:
+        rows, start = np.unique(self.testable.index), self.fallback.name
+        Z, y = self.Z[rows], self.testable[rows]
+        counts = np.bincount(y.similar, minlength=2) if isinstance(y, Pairs) else [len(y.index)]
+        plain, learned, held = [], [], []
+        if sum(counts) >= _FEWEST_JUDGED and min(counts) >= _FEWEST_OF_A_KIND:
+            rng, info = np.random.RandomState(self.seed), read_row_info(len(Z), None, None, None)
+            validation = y.validation(info._replace(copies=duplicate_groups(Z)), rng)
+            # One split of a few dozen answers would be mostly luck, so several are pooled.
+            for split in validation.splits(validation.rows, _N_SPLITS, rng, final=True):
+                train, test = Z[split.train], Z[split.held]
+                learner = _learn(train, split.y_train, self.bounds) if plan is _LEARNED else None
+                plain.append(validation.score(split, HeldOut(None, train, test)))
+                learned.append(validation.score(split, HeldOut(learner, train, test)))
+                held.append(split.held[split.y_held.index])
+        if not held:
+            return Tested(Verdict("no_evidence", "", 0.0, 0.0, (-1.0, 1.0), start, 0))
+        scores = Scores.joined(plain), Scores.joined(learned)
+        verdict = judge(*scores, validation.measure, start, widening=_WIDENING)
+        # An answer that is held out more than once is still one piece of evidence.
+        return Tested(replace(verdict, n_held_out=len(np.unique(np.vstack(held), axis=0))))
+
+    def fit(self, plan: _Plan, tested: Tested) -> Any:
+        if plan is _LEARNED:
+            return _learn(self.Z, self.y, self.bounds)
+        return StandardScaler(with_std=False).fit(self.Z[:1])  # It changes no distance.
+
+
+def _learn(Z: np.ndarray, y: Any, bounds: tuple[float, float]) -> ITML:
+    """ITML leaves alone every direction that no answer is about, which suits few answers."""
+    if isinstance(y, Triplets):  # From so few, BoostMetric and LSML learn less than this does.
+        index, weights = np.vstack([y.index[:, :2], y.index[:, ::2]]), np.tile(y.weights, 2)
+        y = Pairs(index, np.arange(len(index)) < len(y.index), n_rows=len(y), weights=weights)
+    rows = np.unique(y.index)
+    return ITML(gamma=_GAMMA, bounds=bounds, tol=1e-3, n_jobs=1).fit(Z[rows], y[rows])
