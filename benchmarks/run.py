@@ -13,6 +13,7 @@ import index
 import maps
 import matching
 import neighbours
+import noise
 import online
 import overheads
 import papers
@@ -25,7 +26,7 @@ import shapes
 import values
 
 SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, index, serve, cluster, gpu
-QUALITY = papers, auto, prediction, search, matching, questions, shapes, images, values
+QUALITY = papers, auto, prediction, search, matching, noise, questions, shapes, images, values
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 
 if __name__ == "__main__":

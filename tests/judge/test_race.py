@@ -1,5 +1,7 @@
 """How the race spends its rows."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,9 @@ from numpy.testing import assert_array_equal
 
 import nearwise as nw
 from nearwise.encode.tables.encoder import refitted
-from nearwise.jobs.metric.choice import pick_learner
+from nearwise.jobs.metric.candidates import CrossValidation
 from nearwise.judge.plans import Plan
-from nearwise.judge.race import Entry, Race
+from nearwise.judge.race import Budget, Entry, Race, best_winner, winners
 from nearwise.judge.reading import PerRow, read_data
 from nearwise.supervise.task import guess_task
 from nearwise.supervise.validation import Scores
@@ -20,7 +22,7 @@ def race_on(X, y, per_row=(None, None, None)):
     data = read_data(nw.AutoMetric(), X, y, guess_task(y), PerRow(*per_row), rng)
     outer = data.test_splits(1, len(y), len(y), rng)[0]
     folds = data.race_folds(outer, len(y), len(y), np.inf, rng)
-    return data, Race(data.validation, folds, {}, np.inf, lambda line: None)
+    return data, CrossValidation(Race(Budget(), 1.0), data.validation, folds, {})
 
 
 @pytest.mark.parametrize("given", ["nothing", "groups", "order"])
@@ -50,7 +52,7 @@ def test_a_map_of_one_dimension_is_never_scaled_to_length_1():
     race = race_on(rng.normal(size=(200, 30)), rng.integers(2, size=200))[1]
     for learner in nw.LDA(), nw.RCA():
         race.run(Plan("standardised", learner), also_cosine=True)
-    names = [entry.plan.name.removeprefix("standardised > ") for entry in race.entries]
+    names = [entry.plan.name.removeprefix("standardised > ") for entry in race.race.entries]
     assert names == ["LDA", "RCA", "RCA > cosine"]
 
 
@@ -81,5 +83,21 @@ def test_a_lead_that_may_be_luck_yields_to_far_better_retrieval(n_lost, n_won, r
     # The third lead is too sure to be luck, and the last is more than a point.
     best = entry("best", slice(100), 0.5)
     deeper = entry("deeper", slice(n_won, 100 + n_lost), retrieval)
-    pick = pick_learner([best, deeper], entry("plain", slice(500), 0.3), {})
-    assert pick.entry.plan.name == chosen
+    able = winners(entry("plain", slice(500), 0.3), [best, deeper])
+    assert best_winner(able, [best, deeper])[0].plan.name == chosen
+
+
+@pytest.mark.parametrize("n_families", [1, 3, 8])
+def test_luck_wins_about_one_race_in_six_however_many_families_enter(n_families):
+    rng, n = np.random.default_rng(0), 200
+
+    def entry(family, values):
+        plan = SimpleNamespace(name=family, family=family)
+        return Entry(plan, Scores(values, values, np.ones(n), np.arange(n)))
+
+    holder = entry("", np.zeros(n))
+    wins = [
+        bool(winners(holder, [entry(str(own), rng.normal(size=n)) for own in range(n_families)]))
+        for _ in range(400)
+    ]
+    assert np.mean(wins) == pytest.approx(1 / 6, abs=0.05)

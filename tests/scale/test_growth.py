@@ -10,14 +10,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nearwise as nw
 from nearwise.cli import main
 from nearwise.io.read import parquet
-from nearwise.jobs.metric import growth, many_rows, selection
+from nearwise.jobs.metric import growth, job, many_rows
 from nearwise.judge import reading
 from nearwise.judge.reading import PerRow
 
 
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
-    monkeypatch.setattr(selection, "_FIT_ROWS", 300)
+    monkeypatch.setattr(job, "_FIT_ROWS", 300)
     monkeypatch.setattr(many_rows, "_BLOCK_CELLS", 5000)
     monkeypatch.setattr(parquet, "_BATCH_CELLS", 5000)
     for module in many_rows, parquet:

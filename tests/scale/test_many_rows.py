@@ -15,7 +15,7 @@ from nearwise.engine import edge_lists
 from nearwise.engine.blocks import checks as block_input
 from nearwise.engine.blocks import engine as block_engine
 from nearwise.engine.blocks import matrix as blocks
-from nearwise.jobs.metric import selection
+from nearwise.jobs.metric import job
 from nearwise.learn.fitting import sampling
 from samples import hidden_classes, overlapping_classes
 
@@ -106,7 +106,7 @@ def test_threads_do_not_change_a_sampled_fit(lower_limits):
 
 @pytest.mark.parametrize(("exact", "outcome"), [("auto", ("sampled", 150)), (True, ("exact", 240))])
 def test_auto_metric_says_whether_it_left_rows_out(exact, outcome, monkeypatch):
-    monkeypatch.setattr(selection, "_FIT_ROWS", 150)
+    monkeypatch.setattr(job, "_FIT_ROWS", 150)
     metric = nw.AutoMetric(learner=nw.NCA(), exact=exact).fit(*hidden_classes(n=240))
     assert (metric.search_, metric.n_rows_) == outcome
 

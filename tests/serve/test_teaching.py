@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import nearwise as nw
 from clients import answer, by_label, nearest, ok, refused, teach
 from nearwise.io.read.judgement_files import RowNames, read_pairs, read_triplets
-from nearwise.serve import learning
+from nearwise.jobs.metric.few_answers import distance_bounds, learn_from_answers
 from records import products, repeated_people
 from samples import hidden_classes, judged_pairs
 
@@ -79,11 +79,21 @@ def test_the_verdict_tells_a_lesson_from_noise():
 
     def outcome(labels, count):
         pairs = judged_pairs(labels, count)
-        verdict = learning.verdict_on(Z, pairs, learning.distance_bounds(Z, 0), "plain", 0)
+        verdict = learn_from_answers(Z, pairs, pairs, distance_bounds(Z, 0), "plain", 0)[1]
         return verdict and verdict.outcome
 
     assert (outcome(y, 40), outcome(y, 5)) == ("helped", None)
     assert {outcome(rng.permutation(y), 20) for _ in range(5)} == {"no_evidence"}
+
+
+def test_answers_that_harm_leave_the_distance_as_it_was(monkeypatch):
+    X, y = hidden_classes(n=300, d=8)
+    Z, pairs = np.column_stack([X[:, 0], 10 * y]), judged_pairs(y, 60)
+    blind = nw.PCA(n_components=1).fit(Z * [1, 0])
+    monkeypatch.setattr("nearwise.jobs.metric.few_answers._learn", lambda *_: blind)
+    step, verdict = learn_from_answers(Z, pairs, pairs, distance_bounds(Z, 0), "plain", 0)
+    assert verdict.outcome == "harmed"
+    assert np.diff(step.transform(Z), axis=0) == pytest.approx(np.diff(Z, axis=0))
 
 
 def test_undo_takes_back_one_answer_whatever_the_ids(serve):

@@ -2,7 +2,7 @@
 
 import copy
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,15 @@ from nearwise.encode.tables.as_given import Given, as_given
 from nearwise.encode.tables.bends import STRAIGHT, Layout
 from nearwise.encode.tables.columns import ColumnReader
 from nearwise.encode.tables.encoder import TableEncoder, refitted
-from nearwise.judge.plans import Views, column_spreads
 from nearwise.judge.far_rows import relative_reach
 from nearwise.judge.neighbours import HeldOut
-from nearwise.judge.plans import Fitted
-from nearwise.supervise.validation import Scores, Validation
-from typing import NamedTuple
+from nearwise.judge.plans import Fitted, Views, column_spreads
 from nearwise.judge.repeats import find_repeats
 from nearwise.judge.wild_targets import without_wild_targets
 from nearwise.learn.geometry.columns import column_range, share_a_unit, varying_columns
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.row_info import RowInfo, read_groups, read_times, read_weights
-from nearwise.supervise.validation import Split
+from nearwise.supervise.validation import Scores, Split, Validation
 from nearwise.supervise.values import as_values
 
 _TOO_FEW = (

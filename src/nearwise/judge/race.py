@@ -48,7 +48,7 @@ class Budget:
 
 class Entry(NamedTuple):
     plan: Any
-    """What was raced. It has a `name`, and a `family` that its near variants share, or "" if plain."""
+    """It has a `name`, and a `family` that its near variants share, which is "" if it is plain."""
     scores: Scores
     default: "Entry | None" = None
     """If this only changes a setting, the entry with the default, which it must clearly beat."""

@@ -97,10 +97,11 @@ def select(job: Job, budget: Budget) -> Choice:
         lambda groups: job.in_groups(groups).test(winner).verdict,
     )
     if tested.verdict.outcome == "harmed" and not job.is_named and winner != job.fallback:
+        fallback_tested = job.test(job.fallback)
         # The fallback can be worse still, as when both are shorter than the plain vectors.
-        if (other := job.test(job.fallback)).verdict.score >= tested.verdict.score:
-            plan, tested = job.fallback, other
-            reason = f"{winner.name} won in cross-validation but harmed, so {plan.name} was kept."
+        if fallback_tested.verdict.score >= tested.verdict.score:
+            plan, tested = job.fallback, fallback_tested
+            reason = f"{winner.name} harmed in the test, so {plan.name} was kept in its place."
 
     model = job.fit(plan, tested)
     sentences = reason, job.remarks(race, plan, tested), verdict.reason

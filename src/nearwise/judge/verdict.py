@@ -136,7 +136,9 @@ def paired_gain(plain: Scores, learned: Scores, doubt: float = 1.0) -> Gain:
     return Gain(float(mean), float(np.sqrt(spread) / weights.sum()), int(count))
 
 
-def judge(plain: Scores, learned: Scores, measure: str, plain_metric: str, *, widening: float = 1.0) -> Verdict:
+def judge(
+    plain: Scores, learned: Scores, measure: str, plain_metric: str, *, widening: float = 1.0
+) -> Verdict:
     """`widening` stretches the interval, for scores whose errors their groups do not all show."""
     gain = paired_gain(plain, learned)
     # A metric does not differ from itself.

@@ -11,12 +11,12 @@ from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
 from nearwise.io.taught_rows import TAUGHT, are_taught, with_taught
+from nearwise.jobs.metric.few_answers import distance_bounds, learn_from_answers
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.judge.folds import are_vectors
 from nearwise.learn.base import is_similarity
 from nearwise.learn.metrics.closed_form.pca import PCA
-from nearwise.jobs.metric.few_answers import distance_bounds, learn_from_answers
 from nearwise.serve.dataset import Dataset, Fit, Run
 from nearwise.serve.inputs import Inputs
 from nearwise.serve.questions import next_pair, next_triplet

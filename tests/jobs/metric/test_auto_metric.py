@@ -9,8 +9,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearwise as nw
 from nearwise.core import clock
-from nearwise.jobs.metric import selection
-from nearwise.jobs.metric.choice import Pick
 from nearwise.judge.folds import Folds
 from samples import hidden_classes, judged_pairs, judged_triplets
 
@@ -80,19 +78,6 @@ def test_a_row_number_cannot_fake_a_score():
     table = pd.DataFrame(X[:, 1:4]).add_prefix("c").assign(n=np.arange(240))
     with pytest.warns(UserWarning, match="'n' looks like an id"):
         assert nw.AutoMetric().fit(table, np.sort(y)).verdict_.score < 0.5
-
-
-def test_a_winner_that_turns_out_to_harm_is_not_kept(monkeypatch):
-    monkeypatch.setattr(selection, "pick_learner", lambda entries, *_: Pick(entries[0], ""))
-    monkeypatch.setattr(
-        selection.CandidateSearch,
-        "race",
-        lambda search, _: [search._run(nw.PCA(n_components=1), None)],
-    )
-    rows = np.random.default_rng(0).normal(size=(400, 2))
-    metric = nw.AutoMetric().fit(rows, np.linalg.norm(rows, axis=1) > 1.2)
-    assert metric.verdict_.outcome == "harmed"
-    assert metric.method_ == metric.verdict_.plain_metric
 
 
 @pytest.mark.parametrize("labels", [y, np.random.default_rng(0).permutation(y)])

@@ -57,7 +57,7 @@ def test_the_interval_counts_groups():
     scores = (Scores(s.ravel(), s.ravel(), np.ones(240), groups) for s in (first, second))
     gain = paired_gain(*scores, doubt=0)
     expected = ttest_rel(second.mean(axis=1), first.mean(axis=1)).confidence_interval()
-    assert (gain.mean - gain.reach(), gain.mean + gain.reach()) == pytest.approx(expected)
+    assert (gain.mean - gain.margin(), gain.mean + gain.margin()) == pytest.approx(expected)
 
 
 def test_noise_for_each_group_is_credited_only_when_rows_are_called_independent():

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import nearwise as nw
 from nearwise.core import clock
 from nearwise.core.workers import Workers
-from nearwise.jobs.predict import race, selection
+from nearwise.jobs.predict import job
 from nearwise.jobs.predict.smoother import refit_smoother
 from nearwise.jobs.predict.spaces import Training
 from nearwise.judge.conformal import error_bound, ordered_errors
@@ -112,7 +112,7 @@ def test_probabilities_come_near_the_true_ones(n_classes):
 
 
 def test_the_weights_of_all_rows_rebuild_the_prediction(monkeypatch):
-    monkeypatch.setattr(selection, "_MOST_LANDMARKS", 20)  # so that the nearest rows have a part
+    monkeypatch.setattr(job, "_MOST_LANDMARKS", 20)  # so that the nearest rows have a part
     frame = pd.concat([FRAME[:300], FRAME[:40]], ignore_index=True)
     y, weights = np.r_[MEAN[:300], PRICES[:40]], np.random.default_rng(0).integers(4, size=340)
     y[7] = np.nan
@@ -255,7 +255,7 @@ def test_groups_keep_the_verdict_and_the_intervals_honest():
 def test_nothing_is_learned_from_the_held_out_rows_before_the_verdict(per_row, monkeypatch):
     seen, start = [], Training.__init__
     monkeypatch.setattr(Training, "__init__", lambda own, *a: seen.append(a[1]) or start(own, *a))
-    monkeypatch.setattr(selection, "_VERDICT_HELD", 300)
+    monkeypatch.setattr(job, "_VERDICT_HELD", 300)
     monkeypatch.setattr("nearwise.supervise.validation._ENOUGH_GROUPS", 10)
     model = nw.AutoRegressor().fit(FRAME, PRICES, **per_row)
     held, before = model.held_out_["row"], np.concatenate(seen[:-1])
@@ -275,9 +275,8 @@ def test_it_says_when_boosting_is_better():
 
 
 def test_the_network_learns_an_interaction(monkeypatch):
-    monkeypatch.setattr(
-        selection, "methods_for", lambda table, _: race.methods_for(table, 10**6)[:1]
-    )
+    usual = job.methods_for
+    monkeypatch.setattr(job, "methods_for", lambda table, _: usual(table, 10**6)[:1])
     X = np.random.default_rng(0).normal(size=(2400, 8))
     y = X[:, 0] * X[:, 1] > 0
     model = nw.AutoClassifier().fit(X[:2000], y[:2000])

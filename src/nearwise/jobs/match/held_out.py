@@ -10,7 +10,6 @@ from nearwise.jobs.match.answers import Known
 from nearwise.jobs.match.distance import Distance
 from nearwise.jobs.match.examples import Examples
 from nearwise.jobs.match.training import Method, Trainer
-from nearwise.judge.race import Budget
 from nearwise.judge.race import NO_TIME, Race
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.sampling import linked_groups

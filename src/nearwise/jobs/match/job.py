@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,14 @@ from nearwise.jobs.match.examples import Examples, judged_examples, labelled_exa
 from nearwise.jobs.match.guesses import PLENTY, guessed_pairs
 from nearwise.jobs.match.held_out import folds_of, held_out_scores
 from nearwise.jobs.match.linking import Linker, with_equals
-from nearwise.jobs.match.thresholds import COSINE, Option, Plan, Scoreboard
-from nearwise.judge.race import Race, best_of
-from nearwise.judge.select import Job, Standing, Tested
 from nearwise.jobs.match.similarities import cosines_of
+from nearwise.jobs.match.thresholds import COSINE, Option, Plan, Scoreboard
 from nearwise.jobs.match.training import CAUTIOUS, WEIGHTED, WITH_WORDS, Method, Trainer
 from nearwise.jobs.match.trials import EntityTrial, PairTrial
 from nearwise.jobs.match.unlabelled import Start
-from nearwise.jobs.match.verdict import MatchVerdict, no_verdict
-from nearwise.judge.race import Budget
+from nearwise.jobs.match.verdict import no_verdict
+from nearwise.judge.race import Budget, Race, best_of
+from nearwise.judge.select import Job, Standing, Tested
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.sampling import linked_groups
 

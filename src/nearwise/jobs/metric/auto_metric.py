@@ -27,13 +27,13 @@ from nearwise.core.rows import (
 )
 from nearwise.core.workers import thread_limit
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
-from nearwise.jobs.metric.many_rows import WholeTable, blocks_of, sampled_if_large
 from nearwise.jobs.metric.job import Fitter, MetricJob
+from nearwise.jobs.metric.many_rows import WholeTable, blocks_of, sampled_if_large
 from nearwise.judge.conformal import ordered_errors
-from nearwise.judge.select import Choice, select
-from nearwise.judge.race import Budget
 from nearwise.judge.plans import Fitted, Plan, Views
+from nearwise.judge.race import Budget
 from nearwise.judge.reading import PerRow, read_data, task_for
+from nearwise.judge.select import Choice, select
 from nearwise.learn.affine import Affine
 from nearwise.learn.base import (
     Metric,

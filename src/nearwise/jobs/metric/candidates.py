@@ -1,24 +1,22 @@
 """The candidates for each kind of supervision: cheap ones first, and then the best refined."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from nearwise.core.notices import warn
+from nearwise.core import clock
+from nearwise.core.notices import quiet, warn
 from nearwise.judge.bent_learner import BentRFM
 from nearwise.judge.column_learner import ColumnWeights
-from nearwise.judge.plans import MOST_PRINCIPAL, Plan
-from dataclasses import dataclass, replace
-from itertools import groupby
-from nearwise.core import clock
-from nearwise.core.notices import quiet
 from nearwise.judge.folds import Fold
 from nearwise.judge.neighbours import HeldOut
+from nearwise.judge.plans import MOST_PRINCIPAL, Plan
 from nearwise.judge.race import NO_TIME, Entry, Race, best_of, clearly_beats
 from nearwise.learn.geometry.columns import unit_rows
-from nearwise.supervise.validation import Scores, Validation
 from nearwise.learn.metrics.closed_form.gmml import GMML
 from nearwise.learn.metrics.closed_form.lda import LDA
 from nearwise.learn.metrics.closed_form.rca import RCA
@@ -29,6 +27,7 @@ from nearwise.learn.metrics.neighbours.lmnn import LMNN
 from nearwise.learn.metrics.neighbours.mlkr import MLKR
 from nearwise.learn.metrics.neighbours.nca import NCA
 from nearwise.learn.metrics.neighbours.rfm import RFM
+from nearwise.supervise.validation import Scores, Validation
 
 _SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL  # of PCA. Nearer sizes would score alike.
 _ROWS_FOR_RFM, _ROWS_TO_BEND = 100, 200  # Fewer cannot show a kernel's gradients, or a curve.

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
-from sklearn.preprocessing import StandardScaler
-from nearwise.judge.race import Budget, Race
-from nearwise.judge.select import Job, Standing, Tested, select
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.judge.folds import read_row_info
 from nearwise.judge.neighbours import HeldOut
+from nearwise.judge.race import Budget, Race
+from nearwise.judge.select import Job, Standing, Tested, select
 from nearwise.judge.verdict import Verdict, judge
 from nearwise.learn.geometry.pairs import squared_lengths, usual_bounds
 from nearwise.learn.metrics.constraints.itml import ITML

@@ -9,11 +9,9 @@ import numpy as np
 from nearwise.core import clock
 from nearwise.core.memory import TooLargeError
 from nearwise.jobs.metric.many_rows import WholeTable, some_of
-from nearwise.judge.race import Budget
-from nearwise.judge.folds import Folds
+from nearwise.judge.folds import Fold, Folds
 from nearwise.judge.plans import Fitted, Plan
-from nearwise.judge.race import Entry, clearly_beats
-from nearwise.judge.folds import Fold
+from nearwise.judge.race import Budget, Entry, clearly_beats
 from nearwise.learn.metrics.closed_form.lda import LDA
 from nearwise.learn.metrics.closed_form.rca import RCA
 from nearwise.supervise.validation import Split

@@ -11,10 +11,9 @@ from nearwise.core import clock
 from nearwise.core.notices import quiet
 from nearwise.core.rows import Rows, check_rows, densified, random_stream
 from nearwise.jobs.metric.auto_metric import AutoMetric
-from nearwise.judge.folds import Folds, read_row_info
+from nearwise.judge.folds import Fold, Folds, read_row_info
 from nearwise.judge.neighbours import HeldOut
 from nearwise.judge.plans import Fitted, Plan
-from nearwise.judge.folds import Fold
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.validation import N_FOLDS, Split
 

@@ -103,7 +103,7 @@ def importance_in(run: HeldOutFit, model: AutoMetric) -> pd.DataFrame | None:
         return None
     whole, *others = map(Scores.joined, zip(*folds, strict=True))
     gains = [paired_gain(without, whole) for without in others]
-    lines = [(gain.mean, gain.mean - gain.reach(), gain.mean + gain.reach()) for gain in gains]
+    lines = [(gain.mean, gain.mean - gain.margin(), gain.mean + gain.margin()) for gain in gains]
     table = pd.DataFrame(lines, pd.Index(names, name="column"), ["loss", "low", "high"])
     return table.sort_values("loss", ascending=False, kind="stable")
 

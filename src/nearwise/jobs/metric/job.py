@@ -147,7 +147,9 @@ class MetricJob(Job):
         fold, fitted, _ = tested.details
         if tested.verdict.outcome != "helped" or fitted.map.matrix.ndim == 1:
             return suspected_groups(self.data)
-        return suspected_groups(self.data, self.data.in_own_columns(fitted.map.matrix, fold.encoder))
+        return suspected_groups(
+            self.data, self.data.in_own_columns(fitted.map.matrix, fold.encoder)
+        )
 
     def in_groups(self, groups: np.ndarray) -> Self:
         rng = copy.deepcopy(self.rng)  # The model's own random choices stay as they were.

@@ -8,8 +8,8 @@ from nearwise.core.hints import TableLike
 from nearwise.core.memory import require_within
 from nearwise.core.registry import estimator
 from nearwise.jobs.predict.calibration import fit_calibration, probabilities
-from nearwise.jobs.predict.predictor import Located, Predictor, documented
 from nearwise.jobs.predict.job import HeldOut
+from nearwise.jobs.predict.predictor import Located, Predictor, documented
 from nearwise.judge.folds import Folds
 from nearwise.supervise.base import Supervision
 

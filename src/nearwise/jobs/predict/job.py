@@ -1,16 +1,17 @@
 """The job of predicting: the distances that it races, its test and its last fit."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from nearwise.core.workers import Workers
 from nearwise.jobs.predict.calibration import class_numbers, fit_calibration, probabilities
-from nearwise.jobs.predict.judging import BOOSTING, Comparison
+from nearwise.jobs.predict.judging import BOOSTING, Comparison, skill
 from nearwise.jobs.predict.smoother import (
     Near,
     Smoother,
@@ -18,19 +19,21 @@ from nearwise.jobs.predict.smoother import (
     refit_smoother,
     tune_smoother,
 )
-from collections.abc import Iterator
-from typing import Self
-from nearwise.jobs.predict.judging import skill
-from nearwise.judge.hidden_groups import Suspects, suspected_groups
-from nearwise.judge.race import Entry, Race
-from nearwise.judge.select import Job, Standing, Tested
 from nearwise.jobs.predict.spaces import DIAGONAL_RFM, NETWORK, RFM, Method, Space, Table, Training
-from nearwise.judge.race import Budget
+from nearwise.judge.hidden_groups import Suspects, suspected_groups
+from nearwise.judge.race import Budget, Entry, Race
+from nearwise.judge.select import Job, Standing, Tested
 from nearwise.learn.solvers.kernel_ridge import Probe
 from nearwise.supervise.validation import N_FOLDS, Scores, Split
 
 # The most rows to learn from and to hold out. More would cost time, and hardly change a result.
-_RACE_ROWS, _RACE_HELD, _LEARNING_ROWS, _VERDICT_HELD, _PROBE_ROWS = 12_000, 3000, 100_000, 4000, 2500
+_RACE_ROWS, _RACE_HELD, _LEARNING_ROWS, _VERDICT_HELD, _PROBE_ROWS = (
+    12_000,
+    3000,
+    100_000,
+    4000,
+    2500,
+)
 # A regression's time grows as the square of its landmarks, and few suffice to rank the distances.
 _RACE_LANDMARKS, _FEWEST_LANDMARKS, _MOST_LANDMARKS = 256, 640, 1600
 _MOST_ROUNDS, _NOISE = 5, 0.002  # A round of RFM that cuts the error by a lower share is the last.
@@ -179,7 +182,9 @@ class PredictionJob(Job):
         affordable = np.sqrt(_PRODUCTS_A_SECOND * (self.budget.seconds or np.inf) / n_rows)
         return int(min(wanted, max(affordable, 64)))
 
-    def _smooth(self, method: Method, learned: Learned, rows: np.ndarray, tuned: Smoother | None) -> Model:
+    def _smooth(
+        self, method: Method, learned: Learned, rows: np.ndarray, tuned: Smoother | None
+    ) -> Model:
         merged = self.table.merged(rows, self.targets)
         E, Y, weights = self._places(learned, rows[merged.rows]), merged.Y, merged.weights
         count = 0 if method.is_local else self._count_landmarks(len(E))
@@ -272,5 +277,3 @@ def _entry(table: Table, folds: list[Fold], method: Method, race: Race) -> Entry
             if count == _MOST_ROUNDS or race.budget.is_past(race.ends):
                 break
     return entries[-1]
-
-

@@ -26,17 +26,17 @@ from nearwise.encode.tables.passing import take_rows
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.engine.hashes import row_hashes
 from nearwise.jobs.predict import seen_rows
+from nearwise.jobs.predict.job import HeldOut, PredictionJob
 from nearwise.jobs.predict.judging import PLAIN_NAMES, Comparison
 from nearwise.jobs.predict.row_keys import row_keys
-from nearwise.jobs.predict.job import HeldOut, PredictionJob
-from nearwise.judge.select import Choice, select
 from nearwise.jobs.predict.smoother import Near, Smoother
 from nearwise.jobs.predict.spaces import Space, Table
 from nearwise.judge import far_rows
-from nearwise.judge.race import Budget
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
+from nearwise.judge.race import Budget
 from nearwise.judge.reading import PerRow, read_data
+from nearwise.judge.select import Choice, select
 from nearwise.judge.verdict import Verdict
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.base import Supervision

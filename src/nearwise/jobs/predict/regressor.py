@@ -5,8 +5,8 @@ from sklearn.base import RegressorMixin
 
 from nearwise.core.hints import TableLike
 from nearwise.core.registry import estimator
-from nearwise.jobs.predict.predictor import Located, Predictor, documented
 from nearwise.jobs.predict.job import HeldOut
+from nearwise.jobs.predict.predictor import Located, Predictor, documented
 from nearwise.judge.conformal import error_bound, ordered_errors
 from nearwise.judge.folds import Folds
 from nearwise.supervise.base import Supervision

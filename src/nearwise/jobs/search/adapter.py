@@ -1,7 +1,7 @@
 """The estimator that adapts embeddings to judged queries."""
 
 import copy
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -20,13 +20,12 @@ from nearwise.core.workers import thread_limit
 from nearwise.encode.text.encoder import ENCODER_RULE, TextEncoder
 from nearwise.encode.text.inputs import as_texts
 from nearwise.jobs.search import vectors
+from nearwise.jobs.search.job import SearchJob
 from nearwise.jobs.search.maps import Maps
 from nearwise.jobs.search.problem import DEPTH, Problem, Texts, own_documents, without
-from nearwise.jobs.search.job import SearchJob
-from nearwise.judge.select import Choice, select
-from dataclasses import replace
-from nearwise.judge.race import Budget
 from nearwise.judge.folds import read_row_info
+from nearwise.judge.race import Budget
+from nearwise.judge.select import Choice, select
 from nearwise.learn.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.base import Supervision

@@ -1,18 +1,16 @@
 """The job of adapting a search: the maps that it races, its two tests and its last fit."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.core.notices import warn
-from nearwise.judge.select import Job, Standing, Tested
 from nearwise.jobs.search.maps import Maps
 from nearwise.jobs.search.problem import DEPTH, Fold, Problem
 from nearwise.jobs.search.training import Examples, Method, solve, start_map
-from nearwise.judge.race import Budget
-from nearwise.judge.race import Entry, Race, best_of, clearly_beats, winners
+from nearwise.judge.race import Budget, Entry, Race, best_of, clearly_beats, winners
+from nearwise.judge.select import Job, Standing, Tested
 from nearwise.judge.verdict import Verdict, judge
 from nearwise.supervise.validation import N_FOLDS, Scores
 
@@ -127,7 +125,9 @@ class SearchJob(Job):
             self._tune(race, folds, examples, family)
         return self._standing(race.entries)
 
-    def _tune(self, race: Race, folds: list[Fold], examples: list[Examples], family: Method) -> None:
+    def _tune(
+        self, race: Race, folds: list[Fold], examples: list[Examples], family: Method
+    ) -> None:
         """From the usual penalty, go on to heavier ones, or else lighter ones, while that gains."""
 
         def merit_of(penalty: float) -> float:
@@ -191,7 +191,10 @@ class SearchJob(Job):
         def beats_chance(entry: Entry, confidence: float) -> bool:
             return clearly_beats(entry, Entry(None, self._controls[entry.plan]), confidence)
 
-        plain, fitting = entries[0], [e for e in entries if e.plan.n_components == self.n_components]
+        plain, fitting = (
+            entries[0],
+            [e for e in entries if e.plan.n_components == self.n_components],
+        )
         # Ranking popular documents first gains even where the links are random.
         able = [entry for entry in fitting if beats_chance(entry, 0.99)]
         if len(plain.scores.values) >= _ENOUGH and not beats_chance(plain, 0.95):
