@@ -66,6 +66,7 @@ def tasks():
     queries = documents[answers] + rng.normal(size=(3 * N, 16)) * np.repeat([0.3, 3], 8)
     links = nw.Links(np.column_stack([range(3 * N), answers]), documents, n_rows=3 * N)
     people, entities = records.repeated_people(2 * N)
+    people = people.drop(columns=["phone", "born"])  # so that some matches are in doubt
     order = np.argsort(entities, kind="stable")  # so that the new rows are new people
     return {
         "metric": Task(nw.AutoMetric(), table, np.digitize(signal, [-0.7, 0.7])),

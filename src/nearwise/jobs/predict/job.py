@@ -187,9 +187,10 @@ class PredictionJob(Job):
     ) -> Model:
         merged = self.table.merged(rows, self.targets)
         E, Y, weights = self._places(learned, rows[merged.rows]), merged.Y, merged.weights
-        count = 0 if method.is_local else self._count_landmarks(len(E))
+        # One landmark gives little more than the mean, which the nearest rows then correct.
+        count = 1 if method.is_local else self._count_landmarks(len(E))
         if self.shares is not None and len(self.shares) == 2:
-            Y, weights = as_log_odds(E, Y, weights, count // 4, self.workers)
+            Y, weights = as_log_odds(E, Y, weights, max(count // 4, 1), self.workers)
         if tuned is None:
             held = self._dependent_rows(rows, merged.places)
             # A landmark that is left out keeps its own peak, which the other rows then misuse.
