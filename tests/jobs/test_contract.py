@@ -171,7 +171,12 @@ def spoil_matcher(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "spoil"),
-    [("metric", spoil_metric), ("predict", spoil_predictor), ("search", spoil_adapter), ("match", spoil_matcher)],
+    [
+        ("metric", spoil_metric),
+        ("predict", spoil_predictor),
+        ("search", spoil_adapter),
+        ("match", spoil_matcher),
+    ],
 )
 def test_a_winner_that_harmed_is_not_what_the_user_gets(name, spoil, monkeypatch):
     task, (job, worst) = TASKS[name], spoil(monkeypatch)
