@@ -7,6 +7,7 @@ import pytest
 import scipy.spatial
 
 import nearwise as nw
+from nearwise.encode.text.encoder import network_of
 
 rng = np.random.default_rng(0)
 D, ANSWERS = 3 * rng.normal(size=(80, 16)), rng.integers(50, size=300)
@@ -94,7 +95,7 @@ def test_a_folder_encodes_each_side_with_its_prompt_and_map(minilm, tmp_path):
         (model.encode, adapter.transform_documents),
     ]:
         np.testing.assert_allclose(encode(texts), transform(texts), atol=1e-4)
-    assert len(minilm._sentence_transformer()) == len(model) - 1
+    assert len(network_of(minilm)) == len(model) - 1
     (folder / "notes.txt").write_text("mine")
     with pytest.raises(OSError, match=r"holds notes\.txt"):
         nw.export(adapter, folder)

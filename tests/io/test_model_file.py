@@ -17,7 +17,7 @@ import nearwise as nw
 from nearwise import shapes
 from nearwise.core.registry import registered_in
 from nearwise.io.model import file as model_file
-from nearwise.io.model.sklearn_steps import STEPS
+from nearwise.io.model.parts import STEPS
 from samples import bars, hidden_classes
 
 LEARNERS = registered_in("nearwise.learn.metrics")

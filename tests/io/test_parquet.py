@@ -13,8 +13,7 @@ from deltalake import DeltaTable, write_deltalake
 
 import nearwise as nw
 from nearwise.io.read.nested import flattened
-from nearwise.io.read.parquet import read_parquet
-from nearwise.io.read.parquet_datasets import is_parquet, open_dataset
+from nearwise.io.read.parquet import is_parquet, open_dataset, read_parquet
 
 
 def cells(frame):

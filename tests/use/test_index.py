@@ -13,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 
 import nearwise as nw
 from nearwise.engine.lookup import Lookup
-from nearwise.io.model import mapped_members
 from samples import hidden_classes
 
 
@@ -88,7 +87,7 @@ def test_without_a_metric_columns_are_matched_by_name(keep_rows, tmp_path):
 
 
 def test_a_loaded_index_is_checked_and_no_longer_needs_its_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(mapped_members, "SMALLEST", 100)
+    monkeypatch.setattr("nearwise.io.model.file.SMALLEST_MAPPED", 100)
     X, path = hidden_classes(n=300)[0], tmp_path / "index.nw"
     nw.save(nw.Index().add(X), path)
     index = nw.load(path)

@@ -14,7 +14,6 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
-from nearwise.io.model import mapped_members
 from nearwise.use.indexing import segments
 from samples import hidden_classes
 
@@ -298,7 +297,7 @@ def test_a_filter_on_a_graph_gives_k_rows_at_the_usual_recall(graph, where):
 def test_a_saved_graph_is_mapped_not_built_again_and_forgets_removed_records(
     graph, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(mapped_members, "SMALLEST", 1000)
+    monkeypatch.setattr("nearwise.io.model.file.SMALLEST_MAPPED", 1000)
     index, rows, path = pickle.loads(pickle.dumps(graph[0])), graph[1], tmp_path / "index.nw"
     index.add(rows[:1] + 1, [-5], {"name": ["Forgettable"]}).remove([-5, *range(100)])
     expected = index.lookup(rows[:200], 10)

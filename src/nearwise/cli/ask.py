@@ -8,7 +8,7 @@ from nearwise.cli.cluster import embedded_rows
 from nearwise.cli.output import check_output, print_table
 from nearwise.cli.terminal import note, printable
 from nearwise.io.answer_file import AnswerFile, ContradictionError, Judgement, as_supervision
-from nearwise.io.read import json_tables, judgement_files, parquet_datasets
+from nearwise.io.read import json_tables, judgement_files, parquet
 from nearwise.io.read.judgement_files import RowNames
 from nearwise.supervise.links import Links
 from nearwise.use.questions import Questions
@@ -24,7 +24,7 @@ _REPLIES = {
     "skip": None,
 }
 _NOT_CSV = {
-    *parquet_datasets.SUFFIXES,
+    *parquet.SUFFIXES,
     *json_tables.SUFFIXES,
     ".npy",
     ".npz",

@@ -17,7 +17,7 @@ from nearwise.cli.wording import reword_results
 from nearwise.core import clock
 from nearwise.io.read.collection_files import Columns, has_questions_and_answers
 from nearwise.io.read.judgement_files import RowNames
-from nearwise.io.read.parquet_datasets import is_parquet
+from nearwise.io.read.parquet import is_parquet
 from nearwise.io.taught_rows import with_taught
 from nearwise.jobs.metric.auto_metric import AutoMetric
 from nearwise.jobs.predict.classifier import AutoClassifier

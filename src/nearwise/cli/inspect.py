@@ -13,10 +13,9 @@ from nearwise.cli.wording import with_flags
 from nearwise.core.notices import quiet
 from nearwise.encode.tables.kinds import distinct_text
 from nearwise.encode.tables.profiles import Reason
-from nearwise.encode.tables.reading import UNSET, Reading
+from nearwise.encode.tables.reading import SEPARATORS, UNSET, Reading
 from nearwise.encode.tables.spelling import MISSING
 from nearwise.encode.tables.survey import survey
-from nearwise.io.read.conventions import SEPARATORS
 from nearwise.io.read.tables import Table, name_lines
 from nearwise.supervise.base import Supervision
 

@@ -10,14 +10,14 @@ from rich.cells import cell_len
 
 from nearwise.cli.terminal import note, printable
 from nearwise.core.atomic import check_writable
-from nearwise.io.read import images, parquet_datasets
+from nearwise.io.read import images, parquet
 from nearwise.io.read.folders import walk
 from nearwise.io.writing import table_format, write_table
 from nearwise.judge.verdict import Verdict
 from nearwise.shapes import meshes
 
 _FOLDER_KINDS: tuple[tuple[str, ...], ...] = (
-    parquet_datasets.SUFFIXES,
+    parquet.SUFFIXES,
     images.SUFFIXES,
     meshes.SUFFIXES,
 )
@@ -90,8 +90,6 @@ def check_table_output(output: Path | None, *inputs: Path | None) -> None:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    suffixes = (
-        parquet_datasets.SUFFIXES if parquet_datasets.is_parquet(folder) else sum(_FOLDER_KINDS, ())
-    )
+    suffixes = parquet.SUFFIXES if parquet.is_parquet(folder) else sum(_FOLDER_KINDS, ())
     names = (name for name, fault in walk(folder) if not fault)
     return [folder / name for name in names if Path(name).suffix.lower() in suffixes]

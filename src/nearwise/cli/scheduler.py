@@ -11,8 +11,7 @@ from nearwise.cli.terminal import note
 from nearwise.cli.training_input import Source
 from nearwise.cli.whole_table import all_targets
 from nearwise.core import extras
-from nearwise.io.read.parquet import as_frame
-from nearwise.io.read.parquet_datasets import is_parquet, open_dataset
+from nearwise.io.read.parquet import as_frame, is_parquet, open_dataset
 from nearwise.jobs.metric.auto_metric import AutoMetric
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.metrics.neighbours.mlkr import MLKR

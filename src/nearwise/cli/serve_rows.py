@@ -17,7 +17,7 @@ from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import UNSET
 from nearwise.io.read import images
 from nearwise.io.read.judgement_files import RowNames
-from nearwise.io.read.parquet_datasets import is_parquet
+from nearwise.io.read.parquet import is_parquet
 from nearwise.io.read.tables import Table
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.serve import predictions, reasons

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nearwise.cli.training_input import Source
-from nearwise.io.read.parquet import as_frame, read_rows, sampled_rows
-from nearwise.io.read.parquet_datasets import open_dataset
+from nearwise.io.read.parquet import as_frame, open_dataset, read_rows, sampled_rows
 from nearwise.io.read.tables import Table
 from nearwise.jobs.metric.many_rows import WholeTable
 from nearwise.supervise.base import Supervision

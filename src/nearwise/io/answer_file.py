@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from nearwise.core.atomic import append, replacing
-from nearwise.io.formulas import defused
 from nearwise.io.read.judgement_files import (
     DRAWN,
     KEYS,
@@ -17,6 +16,7 @@ from nearwise.io.read.judgement_files import (
     RowNames,
     read_judged,
 )
+from nearwise.io.writing import defused
 from nearwise.supervise.links import Links
 from nearwise.supervise.repeats import contradictions
 from nearwise.supervise.tuples import Pairs, Triplets

@@ -1,4 +1,4 @@
-"""Tables, written so that text stays text."""
+"""Tables, written so that text stays text, and no spreadsheet runs a cell as a formula."""
 
 import re
 from numbers import Integral
@@ -8,13 +8,19 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from nearwise.core.atomic import replacing
-from nearwise.io.formulas import defused
+from nearwise.encode.tables.spelling import UNIT
 
 # Excel's own limits. It keeps 15 digits of a number.
 _SHEET_SIZE, _LONGEST_CELL, _FIRST_ROUNDED = (1_048_575, 16_384), 32_767, 10**15
 _NOT_IN_XML = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# Apostrophes that were typed before such a sign get one more, so that reading gives them back.
+_STARTS_A_FORMULA = r"'*[-+=@]"
+_SIGNED_NUMBER = re.compile(
+    rf"(?i)[-+](?:[$€£¥]? ?[\d.,][\d.,' \xa0\u202f]*(?:e[-+]?\d+)? ?(?:[%$€£¥]|{UNIT})?)?"
+)
 
 
 def table_format(path: Path) -> str:
@@ -92,3 +98,16 @@ def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
     for row in [frame.columns, *frame.itertuples(index=False)]:
         sheet.append(list(map(written, row)))
     book.save(file)
+
+
+def defused(cell: Any) -> Any:
+    """With a leading apostrophe, if it is text that starts like a formula and is no number."""
+    is_formula = isinstance(cell, str) and re.match(_STARTS_A_FORMULA, cell.lstrip())
+    return f"'{cell}" if is_formula and not _SIGNED_NUMBER.fullmatch(cell) else cell
+
+
+def as_typed(cells: Any) -> Any:
+    """An Arrow array of strings, without the apostrophes that `defused` adds."""
+    if not pc.any(pc.starts_with(cells, "'")).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, rf"^'\s*({_STARTS_A_FORMULA})", r"\1")

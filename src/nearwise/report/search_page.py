@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.encode.text.inputs import as_texts
+from nearwise.core.rows import as_texts
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.report import plots
 from nearwise.report.rendering import png_of, write_page

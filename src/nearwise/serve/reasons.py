@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise.encode.images.encoder import ImageEncoder
+from nearwise.encode.images.encoder import ImageEncoder, layer_widths
 from nearwise.jobs.metric.explanation import Parts, column_effects, encoded_rows, parts_of
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.serve.charts import sample_of
@@ -94,6 +94,6 @@ def pixel_regions(shape: tuple[int, ...]) -> Regions:
 
 
 def layer_regions(encoder: ImageEncoder) -> Regions:
-    count = len(widths := encoder._layer_widths())
+    count = len(widths := layer_widths(encoder))
     names = ["first layer", *(f"layer {number}" for number in range(2, count)), "last layer"]
     return names[-count:], np.repeat(np.arange(count), widths)

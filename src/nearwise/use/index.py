@@ -16,9 +16,8 @@ from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import ColumnLike, Device, Estimator, MatrixLike, TableLike
 from nearwise.core.parameters import COUNT, RULES, SWITCH, check, number_rule
 from nearwise.core.registry import register
-from nearwise.core.rows import feature_names
+from nearwise.core.rows import as_texts, feature_names
 from nearwise.encode.tables.frames import from_records
-from nearwise.encode.text.inputs import as_texts
 from nearwise.learn.base import is_similarity
 from nearwise.use.indexing import inputs, records
 from nearwise.use.indexing.contents import Contents, Queries, within

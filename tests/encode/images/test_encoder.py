@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import nearwise as nw
-from nearwise.encode.images import network
+from nearwise.encode.images.encoder import load_network
 from nearwise.encode.images.pictures import on_white
 
 PIXELS = np.random.default_rng(0).integers(256, size=(3, 20, 30, 3), dtype=np.uint8)
@@ -17,7 +17,7 @@ PIXELS = np.random.default_rng(0).integers(256, size=(3, 20, 30, 3), dtype=np.ui
 
 @pytest.fixture
 def encoder(tiny_network, monkeypatch):
-    monkeypatch.setattr(network, "load", network.load.__wrapped__)
+    monkeypatch.setattr("nearwise.encode.images.encoder.load_network", load_network.__wrapped__)
     return nw.ImageEncoder(tiny_network).fit()
 
 

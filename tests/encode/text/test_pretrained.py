@@ -13,6 +13,7 @@ from sklearn.preprocessing import Normalizer
 
 import nearwise as nw
 from nearwise.encode.text import pretrained
+from nearwise.encode.text.encoder import network_of
 from text_models import save_model
 
 TEXTS = ["a b", "c", "b b a"]
@@ -43,7 +44,7 @@ def test_a_real_model_gives_the_vectors_of_its_own_library(minilm, tmp_path):
     nw.save(minilm, tmp_path / "m.nw")
     loaded = nw.load(tmp_path / "m.nw")
     assert re.fullmatch("[0-9a-f]{40}", loaded.revision_)
-    assert loaded._sentence_transformer() is minilm._sentence_transformer()
+    assert network_of(loaded) is network_of(minilm)
 
 
 def test_an_index_gives_its_queries_their_prompt(encoder):

@@ -4,8 +4,7 @@ from functools import partial
 from typing import Literal
 
 from nearwise.cli.arguments.flags import command, option
-from nearwise.encode.tables.reading import KINDS, Reading
-from nearwise.io.read.conventions import SEPARATORS, reading_of
+from nearwise.encode.tables.reading import KINDS, SEPARATORS, Reading, reading_of
 
 SECTION = "Options for reading files, if a guess is wrong"
 _flag = partial(option, section=SECTION)

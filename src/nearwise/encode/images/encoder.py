@@ -2,28 +2,32 @@
 
 import os
 from dataclasses import field
+from functools import lru_cache
 from hashlib import file_digest, sha256
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.core import extras
 from nearwise.core.devices import find_device
 from nearwise.core.hints import Device, FilePath, SupervisionLike, TableLike
 from nearwise.core.memory import require_memory
 from nearwise.core.parameters import COUNT, Rule
 from nearwise.core.registry import estimator
 from nearwise.core.workers import spans
-from nearwise.encode.images import network
 from nearwise.encode.images.pictures import as_images, on_white, require_known_white, upright
 from nearwise.encode.pretrained import cache
+from nearwise.encode.pretrained.hub import Hub, full_precision, require_weights, silenced
 from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
+from nearwise.learn.geometry.columns import unit_rows
 
 _BATCH = 16  # images, after which the cache is written
 _RECIPE = 2  # Part of each cache key. Raise it when an entry's meaning changes.
+HUB = Hub("image model", "images", "transformers.AutoModel")
 
 
 @estimator
@@ -111,7 +115,7 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
             The fitted encoder.
         """
         with atomic_fit(self):
-            self.revision_, _ = network.HUB.find(os.fspath(self.model), self.revision)
+            self.revision_, _ = HUB.find(os.fspath(self.model), self.revision)
         return self
 
     def transform(self, X: TableLike) -> np.ndarray:
@@ -157,26 +161,27 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
 
     def _computed(self, images: list[Any]) -> np.ndarray:
         device = "cpu" if self.device is None else str(find_device(self.device))
-        loaded = network.load(os.fspath(self.model), self.revision_, device)
+        loaded = load_network(os.fspath(self.model), self.revision_, device)
         layers = loaded.layers(list(map(_decoded, images)), self.n_layers)
         widths = np.zeros((len(images), self.n_layers))
         widths[:, : len(layers)] = [layer.shape[1] for layer in layers]
         return np.hstack([widths, np.hstack(layers) / np.sqrt(len(layers))]).astype("<f4")
 
-    def _layer_widths(self) -> list[int]:
-        """A shallow network has fewer layers than `n_layers`."""
-        [entry] = self._entries(as_images([np.zeros((8, 8))]))
-        return [int(width) for width in entry[: self.n_layers] if width]
-
     @property
     def _n_features_out(self) -> int:
-        return sum(self._layer_widths())
+        return sum(layer_widths(self))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = tags.input_tags.three_d_array = True
         tags.input_tags.sparse = tags.input_tags.two_d_array = False
         return tags
+
+
+def layer_widths(encoder: ImageEncoder) -> list[int]:
+    """The columns of each layer in its vectors. A shallow network has fewer than `n_layers`."""
+    [entry] = encoder._entries(as_images([np.zeros((8, 8))]))
+    return [int(width) for width in entry[: encoder.n_layers] if width]
 
 
 def _decoded(source: Any) -> Any:
@@ -192,3 +197,46 @@ def _digest(image: Any) -> bytes:
             return file_digest(file, "sha256").digest()
     image = _decoded(image)
     return sha256(repr(image.size).encode() + image.tobytes()).digest()
+
+
+class Network(NamedTuple):
+    processor: Any
+    model: Any
+
+    def layers(self, images: list[Any], count: int) -> list[np.ndarray]:
+        """For `count` layers from the first to the last, their mean outputs at length 1."""
+        import torch
+
+        with full_precision(self.model.device), torch.inference_mode():
+            pixels = self.processor(images, return_tensors="pt", input_data_format="channels_last")
+            output = self.model(
+                pixels["pixel_values"].to(self.model.device), output_hidden_states=True
+            )
+        # Not the pooler's output, since a classifier's checkpoint leaves its weights random.
+        states = [*output.hidden_states[:-1], output.last_hidden_state]
+        depths = np.unique(np.linspace(len(states) - 1, 0, count).round().astype(int))
+        # A convolution gives (n, channels, h, w), and a transformer (n, patches, channels).
+        means = [states[i].mean((2, 3) if states[i].ndim == 4 else 1).cpu().numpy() for i in depths]
+        if not all(np.isfinite(mean).all() for mean in means):
+            raise ValueError("The image model gave vectors that are not finite. Check its weights.")
+        return [np.asarray(unit_rows(mean)) for mean in means]
+
+
+@lru_cache(maxsize=2)
+def load_network(model: str, revision: str, device: str) -> Network:
+    """Encoders share the network through this cache, so that copying one copies no weights."""
+    folder = HUB.folder(model, revision)
+    torch, library = (extras.require(name, HUB.extra) for name in ("torch", "transformers"))
+    safely = {"trust_remote_code": False, "local_files_only": True}
+    try:
+        with silenced(), full_precision(device):
+            processor = library.AutoImageProcessor.from_pretrained(folder, **safely)
+            network, report = library.AutoModel.from_pretrained(
+                folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True,
+                **safely,
+            )  # fmt: skip
+        require_weights(report["missing_keys"])
+    except Exception as error:  # Damage can surface from any parser, as any exception.
+        raise HUB.failed_load(model, error) from error
+    # A model of both images and texts, such as CLIP, keeps its image half under this name.
+    return Network(processor, getattr(network, "vision_model", network).to(device).eval())

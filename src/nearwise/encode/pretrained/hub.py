@@ -1,11 +1,15 @@
-"""One revision of a pretrained model, on the Hugging Face hub or in a folder."""
+"""One revision of a pretrained model, on the Hugging Face hub or in a folder, and its loading."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partialmethod
 from hashlib import file_digest, sha256
 from pathlib import Path
+from typing import Any
 
 from nearwise.core import extras
+from nearwise.core.devices import own_settings
 
 FILES = "*.json", "*.txt", "*.model", "*.safetensors"  # Neither Python nor pickles.
 _OF_FOLDER = "sha256:"
@@ -100,3 +104,32 @@ def _digest(folder: Path, files: tuple[str, ...]) -> str:
         with (folder / name).open("rb") as file:
             digest.update(name.encode() + file_digest(file, "sha256").digest())
     return _OF_FOLDER + digest.hexdigest()
+
+
+def full_precision(device: Any) -> AbstractContextManager[None]:
+    """Cached vectors outlive the caller's autocast, so they must not depend on it."""
+    import torch
+
+    return own_settings(torch.device(device), torch.get_num_threads())
+
+
+def require_weights(missing: Iterable[str], *, uses_pooler: bool = False) -> None:
+    """The library fills missing weights at random. Many sound files lack only an unused pooler."""
+    if lacking := sorted(name for name in missing if uses_pooler or "pooler" not in name):
+        raise ValueError(f"its files lack the weights {lacking[0]}")
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """The library would show a bar, and list the weights of any head that is left out."""
+    from transformers.utils import logging
+
+    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if had_bars:
+            logging.enable_progress_bar()

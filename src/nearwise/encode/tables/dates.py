@@ -1,4 +1,7 @@
-"""Dates as people write them, read as days since 1970."""
+"""Dates as people write them, read as days since 1970, and their cycles.
+
+The hour, the weekday and the season are each encoded as a point on a circle.
+"""
 
 import re
 from datetime import date
@@ -24,6 +27,10 @@ _EIGHT_DIGITS = re.compile(r"\d{8}")
 _PLAIN_FORMAT = r"(%d.%m.|%m.%d.|%d.%[bB].|%[bB] %d,? )%Y( %H:%M(:%S)?)?"
 _SERIAL_1970 = 25_569
 _SERIALS = 10_000, 80_000  # 1927 to 2119. A smaller number is more likely a year or a count.
+_PERIODS = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}  # days
+CYCLE_SPREAD = np.sqrt(len(_PERIODS))
+"""Divided by this, all the circles together weigh as much as one standardised number."""
+_NEARLY_WHOLE = 0.8  # of a period. Within less, the date itself says as much.
 
 
 def look_like_dates(text: list[str]) -> np.ndarray:
@@ -120,3 +127,31 @@ def as_days(moments: pd.Series) -> np.ndarray:
         moments = pd.to_datetime(moments, utc=True).dt.tz_localize(None).dt.as_unit("ms")
         moments = moments - np.datetime64(0, "ms")
     return (moments.dt.total_seconds() / 86_400).to_numpy(float, na_value=np.nan)
+
+
+def cycles_in(days: np.ndarray) -> list[str]:
+    """Those that these dates go round, and in which they differ."""
+    days = np.unique(days[~np.isnan(days)])
+    return [
+        cycle
+        for cycle, period in _PERIODS.items()
+        if len(days) > 2 and np.ptp(days) >= _NEARLY_WHOLE * period and _differ(days, cycle)
+    ]
+
+
+def _differ(days: np.ndarray, cycle: str) -> bool:
+    """By more than a leap day, or summer time at midnight, would make them."""
+    return bool(np.ptp(encode_cycles(days, [cycle]), axis=0).max() > 0.3)
+
+
+def encode_cycles(days: np.ndarray, cycles: list[str]) -> np.ndarray:
+    """A sine and a cosine for each cycle. An empty date lies at the centre of every circle."""
+    turns = np.column_stack(
+        [(days if cycle == "hour" else np.floor(days)) / _PERIODS[cycle] % 1 for cycle in cycles]
+    )
+    points = np.stack([np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)], axis=2)
+    return np.nan_to_num(points).reshape(len(days), -1)
+
+
+def cycle_names(name: str, cycles: list[str]) -> list[str]:
+    return [f"{name}#{cycle}_{part}" for cycle in cycles for part in ("sin", "cos")]

@@ -18,7 +18,7 @@ from nearwise.core.notices import warn
 from nearwise.core.parameters import Rule
 from nearwise.core.registry import estimator
 from nearwise.core.rows import as_pandas
-from nearwise.encode.tables import categories, cycles, numeric, texts
+from nearwise.encode.tables import categories, dates, numeric, texts
 from nearwise.encode.tables.frames import as_frame, from_records, selected
 from nearwise.encode.tables.leaks import LeakTest
 from nearwise.encode.tables.reading import KINDS
@@ -263,7 +263,7 @@ class TableEncoder(TransformerMixin, Learner):
             if part["kind"] == "text":
                 names += [f"{name}#{place}" for place in range(part["n_columns"])]
             if part["kind"] in NUMERIC:
-                names += [name, *cycles.names_out(name, part.get("cycles", []))]
+                names += [name, *dates.cycle_names(name, part.get("cycles", []))]
             if "values" in part:
                 names += categories.names_out(name, part)
         return np.array(names, dtype=object)

@@ -1,5 +1,10 @@
-"""Columns of numbers and dates, many at a time. A block has a line for each column."""
+"""Columns of numbers and dates, many at a time. A block has a row for each column.
 
+A mixed column has words among its numbers, such as "<5", "4 cm" beside "30 mm", and "refused". Each
+of its cells is split into its number and the rest of its text, which is a category.
+"""
+
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,11 +12,16 @@ import numpy as np
 import pandas as pd
 
 from nearwise.core.workers import spans
-from nearwise.encode.tables import dates, kinds, mixed
+from nearwise.encode.tables import dates, kinds
+from nearwise.encode.tables.columns import ColumnReader
+from nearwise.encode.tables.kinds import filled_text
+from nearwise.encode.tables.reading import Reading
 from nearwise.learn.geometry.columns import share_a_unit
 from nearwise.learn.geometry.outliers import limits_for
 
 BLOCK_CELLS = 1 << 21
+# One number, which may have any text around it but another digit.
+_PARTS = re.compile(r"(\D*?)((?<!\w)[-+])?(\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)(\D*)")
 
 
 def blocks(
@@ -29,7 +39,7 @@ def blocks(
         elif kind == "date":
             yield np.array([place]), dates.as_days(frame[name])[None]
         elif kind == "mixed":
-            yield np.array([place]), mixed.read_numbers(name, frame[name], columns[name])[0][None]
+            yield np.array([place]), mixed_numbers(name, frame[name], columns[name])[0][None]
     for span in spans(len(plain), 1 + BLOCK_CELLS // len(frame)):
         places = np.array(plain[span])
         if cells is None:
@@ -82,3 +92,28 @@ def measure(block: np.ndarray) -> list[dict[str, float]]:
     mean, spread = size * np.nanmean(block, axis=1), size * np.nanstd(block, axis=1)
     table = np.column_stack([median, mean, np.where(low < high, spread, 1.0)])
     return [{"fill": fill, "mean": mean, "spread": spread} for fill, mean, spread in table.tolist()]
+
+
+def _split(cells: pd.Series) -> tuple[np.ndarray, list[re.Match[str] | None], list[str]]:
+    codes, text = filled_text(cells)
+    return codes, [*map(_PARTS.fullmatch, text)], text
+
+
+def mixed_numbers(
+    name: str, cells: pd.Series, description: dict[str, Any]
+) -> tuple[np.ndarray, Any]:
+    """Each cell's number or NaN, and the decimal mark that they have."""
+    codes, found, _ = _split(cells)
+    text = pd.Series([match and (match[2] or "") + match[3] for match in found], dtype="string")
+    known = {"kind": "number", "decimal": description.get("decimal")}
+    reader = ColumnReader(text.to_frame(name), fitted=Reading(columns={name: known}))
+    parsed = reader.parsed(name)
+    decimal = description.get("decimal") or parsed.decimal or reader.settled_decimal(name)
+    return np.append(parsed.under(decimal), np.nan)[codes], decimal
+
+
+def mixed_words(cells: pd.Series) -> pd.Series:
+    """What each cell has besides its number."""
+    codes, found, text = _split(cells)
+    rests = [f"{m[1]} {m[4]}" if m else key for m, key in zip(found, text, strict=True)]
+    return pd.Series(np.array([*rests, None], object)[codes], cells.index)

@@ -9,7 +9,7 @@ import pandas as pd
 from nearwise.core import workers
 from nearwise.core.memory import require_memory
 from nearwise.core.rows import as_pandas, feature_names
-from nearwise.encode.tables import categories, cycles, mixed, numeric, texts
+from nearwise.encode.tables import categories, dates, numeric, texts
 from nearwise.encode.tables.bends import Blocks, Layout
 from nearwise.encode.tables.frames import as_frame, from_records, read_columns, selected
 from nearwise.encode.tables.spelling import Names
@@ -89,7 +89,7 @@ class Schema:
                 spreads[span.start : span.stop] = part["spread"]
             elif part["kind"] in NUMERIC:
                 spreads[span.start] = part["spread"]
-                spreads[span.start + 1 : span.labels] = cycles.SPREAD
+                spreads[span.start + 1 : span.labels] = dates.CYCLE_SPREAD
         return spreads
 
     def as_table(self, X: Any) -> Any:
@@ -132,7 +132,7 @@ class Schema:
     def labels(self, name: str, frame: pd.DataFrame) -> pd.Series:
         """The cells that name the categories of such a column."""
         is_mixed = self.columns[name]["kind"] == "mixed"
-        return mixed.read_words(frame[name]) if is_mixed else frame[name]
+        return numeric.mixed_words(frame[name]) if is_mixed else frame[name]
 
     def _cells(self, name: str, frame: pd.DataFrame) -> np.ndarray:
         """A column's places among its categories, or NaN."""
@@ -173,7 +173,9 @@ class Schema:
             own = [parts[place] for place in places.tolist()]
             if own[0].get("cycles"):  # A date is a block by itself.
                 span = spans[places[0]]
-                encoded[:, span.start + 1 : span.labels] = cycles.encode(block[0], own[0]["cycles"])
+                encoded[:, span.start + 1 : span.labels] = dates.encode_cycles(
+                    block[0], own[0]["cycles"]
+                )
             fill = np.array([part["fill"] for part in own])[:, None]
             block = np.where(np.isnan(block), fill, numeric.within_limits(block, own))
             encoded[:, starts[places]] = block.T

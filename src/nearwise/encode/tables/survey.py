@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nearwise.encode.tables import cycles, mixed, numeric
+from nearwise.encode.tables import dates, numeric
 from nearwise.encode.tables.frames import only_column, read_columns
 from nearwise.encode.tables.kinds import distinct_text, may_be_codes
 from nearwise.encode.tables.profiles import Reason, are_serial, may_be_serial, profile_of
@@ -57,7 +57,7 @@ def survey(
             part["kind"] = _ENCODED_AS.get(part["kind"], part["kind"])
             kept.add(name)
         elif part["kind"] == "mixed":
-            part["decimal"] = mixed.read_numbers(name, frame[name], part)[1]
+            part["decimal"] = numeric.mixed_numbers(name, frame[name], part)[1]
     table, dropped = _Table(frame, columns, y), dict[str, Reason | None]()
     for places, block in numeric.blocks(frame, columns):
         some = [table.names[place] for place in places]
@@ -185,7 +185,7 @@ def _survey_numbers(
         if part["kind"] != "mixed" and not low[place] < high[place]:
             reasons[name] = Reason.EMPTY if np.isnan(low[place]) else Reason.CONSTANT
         elif part["kind"] == "date":
-            part.setdefault("cycles", cycles.cycles_in(values))
+            part.setdefault("cycles", dates.cycles_in(values))
         elif name in kept:
             continue
         elif suspects[place] and _counts_rows(table, name, values):

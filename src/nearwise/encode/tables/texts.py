@@ -7,10 +7,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from nearwise.core.notices import quiet
-from nearwise.core.rows import as_pandas
+from nearwise.core.rows import as_pandas, as_texts
 from nearwise.encode.tables.kinds import distinct_text
 from nearwise.encode.text.encoder import TextEncoder
-from nearwise.encode.text.inputs import as_texts
 from nearwise.learn.geometry.directions import principal_directions
 
 COLUMN = "text"

@@ -19,9 +19,9 @@ from nearwise.core.memory import require_memory
 from nearwise.core.notices import warn
 from nearwise.core.parameters import COUNT, Rule
 from nearwise.core.registry import estimator
+from nearwise.core.rows import as_texts
 from nearwise.encode.pretrained import cache
-from nearwise.encode.text import declared, ngrams, pretrained
-from nearwise.encode.text.inputs import as_texts
+from nearwise.encode.text import ngrams, pretrained
 from nearwise.learn.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.learn.fitting.run import atomic_fit
 
@@ -287,8 +287,8 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         lacking.sort(key=lambda row: -len(texts[row]))  # Texts of like length need less padding.
         for start in range(0, len(lacking), _BATCH):
             batch = lacking[start : start + _BATCH]
-            network = self._sentence_transformer()
-            prompt = self._prompts()[not are_queries] if given is None else given
+            network = network_of(self)
+            prompt = prompts_of(self)[not are_queries] if given is None else given
             some = [texts[row] for row in batch]
             vectors = pretrained.embed(
                 network, some, prompt, are_queries=are_queries, normalize=normalize
@@ -303,25 +303,6 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         if role == "features" and self.document_prompt is None:
             return self.feature_prompt_
         return self.query_prompt if role == "queries" else self.document_prompt
-
-    def _sentence_transformer(self) -> Any:
-        """The loaded model. Other encoders share it, so copy it before changing it."""
-        check_is_fitted(self)
-        if self.model is None or self.revision_ is None:
-            raise ValueError("This TextEncoder was fitted on n-grams, and has no pretrained model.")
-        device = "cpu" if self.device is None else str(find_device(self.device))
-        return pretrained.load(os.fspath(self.model), self.revision_, device, self.pins_template_)
-
-    def _prompts(self) -> tuple[str, str]:
-        """For queries and for documents, with "" for none."""
-        if self.model is None:
-            return "", ""
-        name, network = os.fspath(self.model), self._sentence_transformer()
-        own = declared.search_prompts(name, network.prompts, network.default_prompt_name)
-        return (
-            own[0] if self.query_prompt is None else self.query_prompt,
-            own[1] if self.document_prompt is None else self.document_prompt,
-        )
 
     @property
     def _n_features_out(self) -> int:
@@ -339,6 +320,26 @@ ENCODER_RULE = Rule(
     lambda v: isinstance(v, str | os.PathLike | TextEncoder | None),
     "the name or the folder of a sentence-transformers model, a TextEncoder, or None",
 )
+
+
+def network_of(encoder: TextEncoder) -> Any:
+    """Its pretrained model, loaded. Other encoders share that, so copy it before changing it."""
+    if encoder.model is None or encoder.revision_ is None:
+        raise ValueError("This TextEncoder was fitted on n-grams, and has no pretrained model.")
+    device = "cpu" if encoder.device is None else str(find_device(encoder.device))
+    return pretrained.load(
+        os.fspath(encoder.model), encoder.revision_, device, encoder.pins_template_
+    )
+
+
+def prompts_of(encoder: TextEncoder) -> tuple[str, str]:
+    """What its pretrained model is given before a query and before a document, or ""."""
+    name, network = os.fspath(encoder.model or ""), network_of(encoder)
+    query, document = pretrained.search_prompts(name, network.prompts, network.default_prompt_name)
+    return (
+        query if encoder.query_prompt is None else encoder.query_prompt,
+        document if encoder.document_prompt is None else encoder.document_prompt,
+    )
 
 
 def _checked(X: Any) -> list[str]:

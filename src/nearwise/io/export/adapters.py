@@ -1,5 +1,10 @@
 """A search adapter for other programs: NumPy, ONNX, FAISS or sentence-transformers."""
 
+import copy
+import json
+import os
+import shutil
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +12,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core import extras
-from nearwise.core.atomic import check_writable, replacing
+from nearwise.core.atomic import check_writable, remove_abandoned_drafts, replacing
 from nearwise.core.notices import warn
-from nearwise.io.export import folder as model_folder
+from nearwise.encode.text.encoder import TextEncoder, network_of, prompts_of
 from nearwise.jobs.search import maps
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.jobs.search.vectors import Measure
+
+_LIST = "nearwise_files.json"  # It tells an earlier export from a folder of other things.
 
 
 def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
@@ -43,9 +50,7 @@ def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
         warn(f"{path} maps documents but holds none, so those that were given are not used.")
     if not suffix:
         assert encoder is not None
-        model_folder.write(
-            path, encoder, arrays["query_map"], arrays["document_map"] / measure.scale
-        )
+        _write_folder(path, encoder, arrays["query_map"], arrays["document_map"] / measure.scale)
         return []
     with replacing(path) as file:
         if suffix == ".npz":
@@ -62,7 +67,7 @@ def adapter_format(path: Path) -> str:
             f"Cannot export to {path}: choose a name that ends in .npz, .onnx or .faiss, or one "
             "with no dot for a sentence-transformers folder."
         )
-    (check_writable if suffix else model_folder.check_replaceable)(path)
+    (check_writable if suffix else _check_replaceable)(path)
     if suffix in (".onnx", ".faiss"):
         extras.require(suffix[1:], "export")
     return suffix
@@ -167,3 +172,61 @@ def _faiss(arrays: dict[str, Any], measure: Measure) -> Any:
     index = faiss.IndexPreTransform(faiss.NormalizationTransform(p), store)
     index.prepend_transform(product)
     return faiss.serialize_index(index).data
+
+
+def _check_replaceable(path: Path) -> None:
+    if not (parent := path.resolve().parent).is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: there is no folder {parent}.")
+    if not os.access(parent, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: the folder {parent} is read-only.")
+    if path.exists() and not path.is_dir():
+        raise OSError(f"Cannot write the folder {path}: a file has that name. Choose another.")
+    own = json.loads((path / _LIST).read_bytes()) if (path / _LIST).is_file() else []
+    for name in (name for name in _contents(path) if name not in own and name != _LIST):
+        raise OSError(
+            f"Cannot write {path}: it holds {name}, which is not part of an earlier export. "
+            "Choose a new name."
+        )
+
+
+def _write_folder(
+    path: Path, encoder: TextEncoder, queries: np.ndarray, documents: np.ndarray
+) -> None:
+    if path.resolve() == Path(encoder.model or "").expanduser().resolve():
+        raise ValueError(f"{path} is the adapter's own text model. Choose another name.")
+    network = copy.deepcopy(network_of(encoder)).to("cpu").float()
+    modules = extras.require("sentence_transformers.sentence_transformer.modules", "text")
+    torch, network.truncate_dim = extras.require("torch", "text"), None
+    width = network.get_embedding_dimension()
+    is_cosine = encoder.similarity_ == "cosine"
+
+    def route(matrix: np.ndarray, *, normalize: bool) -> list[object]:
+        # The columns of zeros cut what a truncate_dim did, which comes after all modules.
+        weight = torch.tensor(np.pad(matrix, ((0, 0), (0, width - matrix.shape[1]))))
+        dense = modules.Dense(width, len(matrix), False, None, init_weight=weight)
+        return [dense, modules.Normalize()] if normalize else [dense]
+
+    routes = route(queries, normalize=True), route(documents, normalize=is_cosine)
+    network.append(modules.Router.for_query_document(*routes))
+    network.prompts = dict(zip(["query", "document"], prompts_of(encoder), strict=True))
+    network.default_prompt_name = "document" if network.prompts["document"] else None
+    network.similarity_fn_name = encoder.similarity_
+    path = path.resolve()
+    remove_abandoned_drafts(path.parent)
+    draft, old = (path.with_name(f".{uuid.uuid4().hex}.part") for _ in range(2))
+    try:
+        network.save(str(draft), create_model_card=False)
+        (draft / _LIST).write_text(json.dumps(_contents(draft), indent=2))
+        _check_replaceable(path)
+        if path.exists():  # No rename replaces a folder that has files.
+            path.rename(old)
+        draft.rename(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        for folder in draft, old:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _contents(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))

@@ -2,12 +2,14 @@
 
 import json
 import os
+import struct
 import zipfile
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.lib.format import read_array, write_array
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -17,13 +19,15 @@ from nearwise.core.atomic import replacing
 from nearwise.core.hints import Estimator, FilePath
 from nearwise.core.parameters import SWITCH, check
 from nearwise.core.registry import CUSTOM
-from nearwise.io.model.mapped_members import aligned_member, mapped_array
 from nearwise.io.model.migrations import FORMAT_VERSION, migrated
 from nearwise.io.model.parts import check_whole
 from nearwise.io.model.values import UnknownKindError, decode, encode
 from nearwise.use.index import Index
 
 _MANIFEST = "manifest.json"
+SMALLEST_MAPPED = 1 << 22  # bytes
+_HEADER, _ZIP64_FIELD, _ALIGNMENT = 30, 20, 64
+_PADDING_FIELD = 0xD935  # as Android's zipalign marks it
 
 
 class _NewerFormatError(Exception):
@@ -183,3 +187,28 @@ def _read(archive: zipfile.ZipFile, file: BinaryIO, *, mmap: bool) -> Any:
         raise ValueError("it holds no model")
     check_whole(model)
     return model
+
+
+def aligned_member(name: str, position: int) -> zipfile.ZipInfo:
+    """A zip64 member whose content is aligned, if its header is written at `position`."""
+    member, field = zipfile.ZipInfo(name), struct.Struct("<HHH")
+    spare = -(position + _HEADER + len(name) + field.size + _ZIP64_FIELD) % _ALIGNMENT
+    member.extra = field.pack(_PADDING_FIELD, 2 + spare, _ALIGNMENT) + bytes(spare)
+    return member
+
+
+def mapped_array(file: BinaryIO, member: zipfile.ZipInfo) -> np.ndarray | None:
+    """None if the member is small or not aligned. Its checksum is not tested."""
+    if member.file_size < SMALLEST_MAPPED:
+        return None
+    file.seek(member.header_offset + _HEADER - 4)
+    start = file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
+    if start % _ALIGNMENT or npy.read_magic(file) != (1, 0):
+        return None
+    shape, is_fortran, dtype = npy.read_array_header_1_0(file)
+    if dtype.hasobject:
+        raise ValueError(f"{member.filename} holds Python objects")
+    array = np.memmap(file, dtype, "c", offset := file.tell(), shape, "F" if is_fortran else "C")
+    if offset + array.nbytes != start + member.file_size:
+        raise ValueError(f"{member.filename} is not as long as its array")
+    return np.asarray(array)

@@ -1,21 +1,32 @@
-"""The parts that a saved model cannot work without.
+"""The classes that a model file may name, and the parts that a saved model cannot work without.
 
-Only what every release has written, or a migration adds, belongs here. Otherwise old files would
-stop opening.
+Only what every release has written, or a migration adds, is a needed part. Otherwise old files
+would stop opening.
 """
 
 from collections.abc import Iterable
+from inspect import signature
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
+    RobustScaler,
+    StandardScaler,
+)
 
-from nearwise.core.registry import CUSTOM
+from nearwise.core.registry import CUSTOM, KINDS, name_of
 from nearwise.encode.steps import steps_of
-from nearwise.io.model.sklearn_steps import class_named, kind_of
 from nearwise.learn.base import LinearMetric
 from nearwise.use.index import Index
 
+_SCALERS = StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler, Normalizer
+STEPS = {f"sklearn.{kind.__name__}": kind for kind in (*_SCALERS, SimpleImputer, Pipeline)}
+"""Saved files hold these names, so they never change."""
 _GRAPH = "embedding_ rows_ distinct_ n_neighbors_ eigenvalues_"
 _STREAM = "basis_ iterate_ levels_ n_seen_ opening_ scale_ snapshots_"
 _PREDICTOR = (
@@ -82,6 +93,31 @@ STATE = {
     "MatchVerdict": "outcome measure baseline score interval plain_metric n_held_out learned plain",
     "Verdict": "outcome measure baseline score interval plain_metric n_held_out",
 }
+
+
+def kind_of(kind: type) -> str:
+    return f"sklearn.{kind.__name__}" if kind in STEPS.values() else name_of(kind)
+
+
+def class_named(name: str) -> Any:
+    return STEPS.get(name) or KINDS[name]
+
+
+def built(name: str, parameters: dict[str, Any], fitted: dict[str, Any]) -> Any:
+    kind = class_named(name)
+    if name in STEPS:
+        # An option of a newer scikit-learn does no harm while it is switched off.
+        known = signature(kind).parameters
+        parameters = {key: value for key, value in parameters.items() if key in known or value}
+    if kind is Pipeline:
+        parameters["memory"] = None  # Its cache is made of pickles.
+    if parameters.get("cache_dir", False) is not False:
+        parameters["cache_dir"] = None  # A file must not choose where this machine writes.
+    model = kind(**parameters)
+    vars(model).update(fitted)
+    if kind is SimpleImputer and "statistics_" in fitted:
+        model._fit_dtype = model._fill_dtype = model.statistics_.dtype
+    return model
 
 
 def require_parts(owner: str, wanted: str, found: Iterable[str]) -> None:

@@ -10,8 +10,7 @@ from sklearn.base import BaseEstimator
 
 from nearwise.core.devices import is_lazy
 from nearwise.core.registry import KINDS
-from nearwise.io.model.parts import STATE, require_parts
-from nearwise.io.model.sklearn_steps import STEPS, built, class_named, kind_of
+from nearwise.io.model.parts import STATE, STEPS, built, class_named, kind_of, require_parts
 from nearwise.use.index import Index
 
 _MACHINE_PARAMETERS = {"device", "checkpoint_dir", "cache_dir"}

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearwise.encode.tables.reading import Reading
-from nearwise.io.formulas import as_typed
+from nearwise.io.writing import as_typed
 
 
 class Grid(NamedTuple):

@@ -9,8 +9,7 @@ import pandas as pd
 from nearwise.core.hints import FilePath
 from nearwise.core.notices import warn
 from nearwise.encode.tables.kinds import distinct_text
-from nearwise.encode.tables.reading import NOTED, OddCellError
-from nearwise.io.read.conventions import reading_of
+from nearwise.encode.tables.reading import NOTED, OddCellError, reading_of
 from nearwise.io.read.tables import Table
 
 

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nearwise.core.notices import warn
-from nearwise.encode.tables.reading import Reading
+from nearwise.encode.tables.reading import Reading, encoding_named
 from nearwise.encode.tables.spelling import name_key
-from nearwise.io.read.conventions import encoding_named
 from nearwise.io.read.folders import subfolder_labels
 from nearwise.io.read.tables import Table, errors_of
 from nearwise.io.read.text import read_text

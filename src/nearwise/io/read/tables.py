@@ -17,19 +17,17 @@ import pandas as pd
 
 from nearwise.core.memory import TooLargeError
 from nearwise.core.notices import warn
-from nearwise.encode.tables.columns import ColumnReader
+from nearwise.encode.tables.columns import ColumnReader, na_is_a_code
 from nearwise.encode.tables.reading import AS_TYPED, UNSET, Reading
-from nearwise.encode.tables.spelling import Names
+from nearwise.encode.tables.spelling import MISSING, SPREADSHEET_ERROR, Names, name_key
 from nearwise.io.read import json_tables, workbooks
 from nearwise.io.read.arrays import read_arrays
 from nearwise.io.read.delimited import read_delimited
 from nearwise.io.read.grid import Grid
-from nearwise.io.read.labels import as_labels
 from nearwise.io.read.layout import Layout, Skip, find_layout
 from nearwise.io.read.limits import check_filled, check_size
 from nearwise.io.read.nested import distinct_names
-from nearwise.io.read.parquet import read_parquet
-from nearwise.io.read.parquet_datasets import is_parquet
+from nearwise.io.read.parquet import is_parquet, read_parquet
 from nearwise.io.read.text import Text, format_of, read_text
 
 
@@ -275,3 +273,27 @@ def _warn_of_skips(path: Path, grid: Grid, layout: Layout) -> None:
 def name_lines(lines: Any) -> str:
     more = f" and {len(lines) - 3} more" * (len(lines) > 3)
     return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:3]))}{more}"
+
+
+def as_labels(reader: ColumnReader, name: str, *, keep_case: bool) -> pd.Series:
+    """Numbers, or else text with stray spaces and case removed."""
+    cells = reader.cells(name)
+    codes, distinct = pd.factorize(cells)
+    text = [" ".join(str(cell).split()) for cell in distinct]
+    marks = MISSING.difference(reader.marks(name, "not_missing"), ["na"] * na_is_a_code(cells))
+    is_mark = [
+        key in marks or bool(SPREADSHEET_ERROR.fullmatch(key)) for key in map(name_key, text)
+    ]
+    codes = np.where(np.append(is_mark, True)[codes], -1, codes)
+    parsed, is_filled = reader.parsed(name), codes >= 0
+    values = parsed.under(parsed.decimal or reader.decimal)
+    if parsed.unit in (None, "%") and (np.abs(values[is_filled]) <= 2**53).all():
+        # 7 and 7.0 are one label, but 007 and 7 are two, and so are 1.1 and 1.10.
+        spellings = {
+            cell.casefold().removesuffix(".0").removesuffix(",0")
+            for cell in np.array(text, object)[np.unique(codes[is_filled])]
+        }
+        if len(spellings) <= len(np.unique(values[is_filled])):
+            return pd.Series(np.where(is_filled, values, np.nan), cells.index)
+    keys = text if keep_case else map(name_key, text)
+    return pd.Series(np.array([*keys, None], object)[codes], cells.index, dtype="string")

@@ -15,10 +15,9 @@ from nearwise.core.memory import require_memory, require_within
 from nearwise.core.notices import warn
 from nearwise.core.parameters import SWITCH, count_components
 from nearwise.core.registry import estimator
-from nearwise.core.rows import random_stream
+from nearwise.core.rows import as_texts, random_stream
 from nearwise.core.workers import thread_limit
 from nearwise.encode.text.encoder import ENCODER_RULE, TextEncoder
-from nearwise.encode.text.inputs import as_texts
 from nearwise.jobs.search import vectors
 from nearwise.jobs.search.job import SearchJob
 from nearwise.jobs.search.maps import Maps

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from nearwise.core.rows import as_texts
 from nearwise.encode.text.bm25 import BLEND_DEPTH, BM25, WordCounts
-from nearwise.encode.text.inputs import as_texts
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.engine.lookup import Lookup
 from nearwise.jobs.search.maps import Maps, keys_of

@@ -8,10 +8,9 @@ import pandas as pd
 from sklearn.utils import get_tags
 
 from nearwise.core.devices import on_host
-from nearwise.core.rows import as_pandas, checked_coordinates, feature_names
+from nearwise.core.rows import as_pandas, as_texts, checked_coordinates, feature_names
 from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.frames import from_records, selected
-from nearwise.encode.text.inputs import as_texts
 from nearwise.learn.base import is_similarity
 
 
