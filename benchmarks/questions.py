@@ -9,23 +9,23 @@ from sklearn.preprocessing import scale
 
 import nearwise as nw
 from nearwise.learn.geometry.pairs import squared_lengths
+from nearwise.use.questions import MetricPicker
 from problems import letter
 from tables import header, line
 
 N_ANSWERS, N_RUNS = 100, 6
 
 
-class Random(nw.Questions):
-    def _choose(self, pool, rng):
+class Random(MetricPicker):
+    def _pair(self, answers, pool, rng):
         return pool[0]
 
 
-class Uncertain(nw.Questions):
+class Uncertain(MetricPicker):
     """The pair nearest to the middle of the distances judged same and those judged different."""
 
-    def _choose(self, pool, rng):
-        known = self.answers
-        E = self._embedded(known)
+    def _pair(self, known, pool, rng):
+        E = self._spaces(known)[-1]
         lengths, judged = (np.sqrt(squared_lengths(E, pairs)) for pairs in (pool, known.index))
         if len(np.unique(known.similar)) < 2:
             return pool[lengths.argmax() if known.similar.any() else lengths.argmin()]
@@ -33,7 +33,7 @@ class Uncertain(nw.Questions):
         return pool[np.abs(lengths - middle).argmin()]
 
 
-RULES = {"random pairs": Random, "most uncertain": Uncertain, "balanced (shipped)": nw.Questions}
+RULES = {"random pairs": Random, "most uncertain": Uncertain, "balanced (shipped)": MetricPicker}
 
 
 def problems():
@@ -45,7 +45,8 @@ def problems():
 
 
 def outcome(rule, X, y, seed, wrong):
-    questions, rng = rule(X, random_state=seed), np.random.default_rng(seed)
+    questions, rng = nw.Questions(X, random_state=seed), np.random.default_rng(seed)
+    questions._picker = rule(**vars(questions._picker))
     for _ in range(N_ANSWERS):
         a, b = questions.ask()
         questions.tell(a, b, bool((y[a] == y[b]) != (rng.random() < wrong)))

@@ -165,6 +165,34 @@ def test_two_tables_are_matched_and_taught(serve):
     assert nearest(client, text=right["title"][3], distance="plain")[0]["id"] == "3"
 
 
+@pytest.mark.parametrize("n_tables", [1, 2])
+def test_fifty_answers_give_a_verdict_on_the_matches(serve, n_tables):
+    may_fit = threading.Event()
+
+    def run(function, *arguments):  # The answers come before any fit ends, so all runs agree.
+        may_fit.wait(60)
+        return function(*arguments)
+
+    if n_tables == 1:
+        table, entities = repeated_people()
+        table.to_csv("people.csv", index=False)
+        client, of_left, of_right = serve("people.csv", match=True, run=run), entities, entities
+    else:
+        left, right, of_left = products()
+        left.to_csv("left.csv", index=False)
+        right.to_csv("right.csv", index=False)
+        client, of_right = serve("left.csv", right="right.csv", run=run), range(len(right))
+    turn = ok(client.get("/question"))
+    for _ in range(50):
+        a, b = (int(row["id"]) for row in turn["question"])
+        turn = ok(answer(client, [a, b], "same" if of_left[a] == of_right[b] else "different"))
+    may_fit.set()
+    assert client.get("/model").status_code == 200
+    verdict = ok(client.get("/status"))["verdict"]
+    assert (verdict["measure"], verdict["n_held_out"]) == ("F1", 10)
+    assert verdict["score"] > 0.7
+
+
 def test_one_table_gives_the_copies_of_a_new_record(serve):
     table, entities = repeated_people(60)
     table.to_csv("people.csv", index=False)

@@ -1,7 +1,6 @@
 import itertools
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
@@ -67,30 +66,6 @@ def test_answers_that_cannot_be_honoured_are_reported():
     assert model.unmet_.tolist() == [[0, 1]]
 
 
-def test_questions_never_ask_what_follows_from_the_answers():
-    X, y = hidden_classes(n=15)
-    questions = nw.Questions(X)
-    while pair := questions.ask():
-        questions.tell(*pair, y[pair[0]] == y[pair[1]])
-    assert questions.answers.similar.sum() == 15 - 3
-    assert adjusted_rand_score(y, nw.ConstrainedKMeans(3).fit_predict(X, questions.answers)) == 1
-
-
-def test_questions_find_more_alike_pairs_than_chance_would():
-    X, y = overlapping_classes(n=400, d=12, n_classes=20)
-    questions = nw.Questions(X)
-    for _ in range(60):
-        a, b = questions.ask()
-        questions.tell(a, b, y[a] == y[b])
-    assert questions.answers.similar.sum() > 12  # Chance gives 3.
-    assert nw.Questions(X, questions.answers).ask() == questions.ask()
-
-
 def test_minus_one_is_a_label_with_a_warning():
     with pytest.warns(UserWarning, match="Mark unlabelled rows with None"):
         nw.ConstrainedKMeans(3).fit([[0], [1], [5], [9]], [0, -1, -1, 1])
-
-
-def test_questions_about_a_mixed_table_name_both_ways_forward():
-    with pytest.raises(ValueError, match=r"TableEncoder.*Matcher"):
-        nw.Questions(pd.DataFrame({"wood": ["oak", "elm", "ash"]}))

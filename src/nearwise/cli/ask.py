@@ -7,32 +7,17 @@ from nearwise.cli.arguments.exploring import Ask
 from nearwise.cli.cluster import embedded_rows
 from nearwise.cli.output import check_output, print_table
 from nearwise.cli.terminal import note, printable
-from nearwise.io.answer_file import AnswerFile, ContradictionError, Judgement, as_supervision
+from nearwise.io.answer_file import AnswerFile, ContradictionError, Judgement, resumed
 from nearwise.io.read import json_tables, judgement_files, parquet_datasets
 from nearwise.io.read.judgement_files import RowNames
-from nearwise.supervise.links import Links
 from nearwise.use.questions import Questions
 
-_REPLIES = {
-    "y": True,
-    "yes": True,
-    "same": True,
-    "n": False,
-    "no": False,
-    "different": False,
-    "?": None,
-    "skip": None,
-}
-_NOT_CSV = {
-    *parquet_datasets.SUFFIXES,
-    *json_tables.SUFFIXES,
-    ".npy",
-    ".npz",
-    ".xlsx",
-    ".xlsm",
-    ".gz",
-}
-_MOST_SHOWN = 30
+_REPLIES: dict[str, bool | None] = {"?": None, "skip": None}
+_REPLIES |= dict.fromkeys(["y", "yes", "same"], True)
+_REPLIES |= dict.fromkeys(["n", "no", "different"], False)
+_BINARY = ".npy", ".npz", ".xlsx", ".xlsm", ".gz"
+_NOT_CSV = {*parquet_datasets.SUFFIXES, *json_tables.SUFFIXES, *_BINARY}
+_MOST_SHOWN = 30  # columns, so that a question fits on one screen
 _Sides = list[tuple[pd.DataFrame, RowNames]]
 
 
@@ -52,7 +37,8 @@ def ask(args: Ask) -> None:
             f"{answers} holds triplets, and 'ask' asks about pairs. Choose a new name."
         )
     if file.answers:
-        _resume(questions, file)
+        questions = resumed(questions, file.answers)
+        note(f"Continuing after the {len(file.answers)} answer(s) in {file.path}.")
     while n_asked != args.count and (pair := questions.ask()):
         first, second = map(RowNames.name, row_names, pair)
         words = ("left", "right") if args.right else ("row", "row")
@@ -62,11 +48,11 @@ def ask(args: Ask) -> None:
         if (reply := _reply("Are they the same?" if is_matching else "Are they alike?")) is None:
             break
         try:
-            file.add(Judgement(pair, _REPLIES[reply], stands_for=questions._stands_for(*pair)))
+            file.add(Judgement(pair, _REPLIES[reply], stands_for=questions.stands_for(*pair)))
         except ContradictionError as error:
             note(str(error))
             continue
-        questions.tell(*pair, _REPLIES[reply])
+        questions.tell(pair[0], pair[1], _REPLIES[reply])
         n_asked += 1
     print(printable(f"{answers} holds {len(file.answers)} answer(s)."))
 
@@ -91,15 +77,6 @@ def _about_likeness(args: Ask) -> tuple[_Sides, Questions]:
     E, ids, cells, *_, table = embedded_rows(args)
     judgement_files.check_ids(ids)
     return [(cells, RowNames.in_table(table, ids))] * 2, Questions(E, random_state=args.seed)
-
-
-def _resume(questions: Questions, file: AnswerFile) -> None:
-    old = questions.answers
-    questions.answers = as_supervision(file.answers, len(old), getattr(old, "to", None))
-    for answer in file.answers:
-        if answer.same is None and isinstance(old, Links):  # Links have no weights.
-            questions.tell(answer.rows[0], answer.rows[1], None)
-    note(f"Continuing after the {len(file.answers)} answer(s) in {file.path}.")
 
 
 def _show(first: str, second: str, rows: list[pd.Series], width: int) -> None:

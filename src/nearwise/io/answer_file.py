@@ -1,5 +1,6 @@
 """The file that `ask` and `serve` add answers to, and that `fit` and `match` read."""
 
+import copy
 import csv
 import io
 from pathlib import Path
@@ -20,6 +21,7 @@ from nearwise.io.read.judgement_files import (
 from nearwise.supervise.links import Links
 from nearwise.supervise.repeats import contradictions
 from nearwise.supervise.tuples import Pairs, Triplets
+from nearwise.use.questions import Questions
 
 Kind = Literal["pairs", "triplets"]
 _HEADERS: dict[Kind, list[str]] = {"pairs": PAIR_HEADER, "triplets": TRIPLET_HEADER}
@@ -66,6 +68,19 @@ def as_supervision(answers: Judgements, n_rows: int, to: Any = None) -> Any:
     if to is not None:
         return Links(index, to, same, n_rows=n_rows, stands_for=drawn)
     return Pairs(index, same, n_rows=n_rows, weights=weights, stands_for=drawn)
+
+
+def resumed(questions: Questions, answers: Judgements, kind: Kind = "pairs") -> Questions:
+    """A copy of `questions` that has these answers, or else starts on this `kind` of question."""
+    questions, old = copy.copy(questions), questions.answers
+    to = old.to if isinstance(old, Links) else None
+    questions.answers = as_supervision(answers, len(old), to)
+    if kind == "triplets" and not answers:
+        questions.answers = Triplets([], n_rows=len(old))
+    for answer in answers:
+        if answer.same is None and to is not None:  # `Links` leave the skips out.
+            questions.tell(answer.rows[0], answer.rows[1], None)
+    return questions
 
 
 class AnswerFile:

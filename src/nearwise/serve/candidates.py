@@ -1,6 +1,6 @@
 """The records that may match a query, in the order of a matcher or of the plain cosine."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -50,8 +50,6 @@ class Candidates:
     tables: Tables
     chart: Chart
     measure: Literal["distance", "similarity", "probability"] = "probability"
-    doubts: list[list[tuple[int, ...]]] = field(default_factory=list)
-    """For a teacher, which sets them before the ranking is shared."""
 
     def nearest(self, asked: Asked, k: int, *, explain: bool) -> Found:
         row, left, linker = asked.row, self.tables.left, self.linker

@@ -41,16 +41,12 @@ class Fit(NamedTuple):
     """A `Ranking`, of the class that its teacher makes."""
     model: Any = None
     verdict: Verdict | None = None
+    questions: Any = None
+    """If it can be taught, `Questions` that follow it and have no answers."""
 
 
 class Teacher(Protocol):
     kinds: list[Kind]
-
-    def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
-        """The rows of the next question. It must not wait for a fit."""
-
-    def stands_for(self, answers: Judgements, rows: tuple[int, ...]) -> float | None:
-        """What the next answer is to record, if it is about these rows, as in `Pairs`."""
 
     def fit(self, answers: Judgements, run: Run) -> Fit:
         """Learn from the answers, of which at least one is no skip."""

@@ -19,9 +19,9 @@ from nearwise.learn.metrics.closed_form.pca import PCA
 from nearwise.serve import learning
 from nearwise.serve.dataset import Dataset, Fit, Run
 from nearwise.serve.inputs import Inputs
-from nearwise.serve.questions import next_pair, next_triplet
 from nearwise.serve.reasons import Regions, by_words, reasons_for
 from nearwise.serve.spaces import Space, space_of
+from nearwise.use.questions import Questions
 
 _WIDEST, _REDUCED = 400, 256  # columns
 
@@ -45,6 +45,7 @@ def metric_dataset(
     if not (is_similarity(model) or isinstance(model, Predictor)):
         steps = steps_of(plain_model if model is None else model)
         teacher = MetricTeacher(inputs, start, steps, regions, source, seed)
+        start = start._replace(questions=teacher.questions(start.ranking.E))
     return Dataset(inputs, inputs.rows, plain, start, teacher)
 
 
@@ -106,11 +107,8 @@ class MetricTeacher:
         known = np.flatnonzero(self._is_taught & (TAUGHT not in self._source))
         model.source_ = with_taught(self._source, self._inputs.rows.names, np.append(rows, known))
         why = reasons_for(model, self._inputs, self._regions)
-        return Fit(Space(learner.transform(Z), model.transform, why, run=run), model, verdict)
+        space = Space(learner.transform(Z), model.transform, why, run=run)
+        return Fit(space, model, verdict, self.questions(space.E))
 
-    def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
-        choose = next_pair if kind == "pairs" else next_triplet
-        return choose([self._Z, fit.ranking.E], answers, self._seed)
-
-    def stands_for(self, answers: Judgements, rows: tuple[int, ...]) -> float | None:
-        return None
+    def questions(self, E: np.ndarray) -> Questions:
+        return Questions(self._Z, random_state=self._seed).follow(E)

@@ -5,7 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from nearwise.core.notices import quiet
-from nearwise.io.answer_file import AnswerFile, ConflictError, Judgement, Judgements, Kind, judged
+from nearwise.io.answer_file import (
+    AnswerFile,
+    ConflictError,
+    Judgement,
+    Judgements,
+    Kind,
+    judged,
+    resumed,
+)
 from nearwise.serve.dataset import Fit, Run, Teacher
 from nearwise.serve.schemas import Progress
 
@@ -24,7 +32,7 @@ class Teaching:
     def __init__(self, teacher: Teacher, start: Fit, file: AnswerFile, run: Run) -> None:
         self.file, self.learned = file, Learned(start)
         self._teacher, self._start, self._run = teacher, start, run
-        self._lock = threading.Lock()  # over the file and the teacher's questions
+        self._lock = threading.Lock()  # over the file
         self._fitter = ThreadPoolExecutor(1, "nearwise-refit")
         self._fitter.submit(self._refit)
 
@@ -35,13 +43,14 @@ class Teaching:
     def ask(self, kind: Kind | None = None) -> tuple[int, ...]:
         with self._lock, quiet():
             self._check_kind(kind := kind or self.kinds[0])
-            return self._teacher.ask(self.learned.fit, self.file.answers, kind) or ()
+            return resumed(self.learned.fit.questions, self.file.answers, kind).ask() or ()
 
     def tell(self, answer: Judgement) -> None:
         """Returns once the answer is on the disk."""
         with self._lock:
             self._check_kind(answer.kind)
-            drawn = self._teacher.stands_for(self.file.answers, answer.rows)
+            questions = resumed(self.learned.fit.questions, self.file.answers)
+            drawn = questions.stands_for(*answer.rows[:2])
             self.file.add(answer._replace(stands_for=drawn))
         self._fitter.submit(self._refit)
 

@@ -6,7 +6,7 @@ import pytest
 
 import nearwise as nw
 import records
-from nearwise.jobs.match.draws import random_questions
+from nearwise.jobs.match.asking import random_questions
 from nearwise.jobs.match.matcher import linker_of
 from nearwise.jobs.match.verdict import entity_f1
 

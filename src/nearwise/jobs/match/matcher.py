@@ -19,7 +19,7 @@ from nearwise.core.rows import as_pandas, random_stream
 from nearwise.core.workers import Workers, thread_limit
 from nearwise.encode.tables.reading import KINDS
 from nearwise.jobs.match.answers import known_from, read_answers, recalled, to_save
-from nearwise.jobs.match.asking import Asker
+from nearwise.jobs.match.asking import MatchPicker
 from nearwise.jobs.match.candidates import Candidates
 from nearwise.jobs.match.columns import Column, find_columns, tables_of
 from nearwise.jobs.match.distance import Distance, Scorer
@@ -36,6 +36,7 @@ from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.links import Links
 from nearwise.supervise.tuples import Pairs
+from nearwise.use.questions import picker_for
 
 _FEWEST_RIVALS = 30  # records in a table, for the best of them to mean what it did in the fit
 _UNJUDGED = "No pairs were judged the same or different, so the matches have not been tested."
@@ -252,15 +253,6 @@ class Matcher(Learner):
         sheet = read_sheet(tables, columns)
         return sheet, with_frequencies(sheet, columns), dropped
 
-    def _asker(self, X: Any, to: Any, rng: np.random.RandomState) -> Asker:
-        """For `Questions`."""
-        check_parameters(self)
-        records = records_of(*self._read(tables_of(X, to))[:2])
-        with thread_limit(self.n_jobs), Workers(1):
-            return Asker(
-                records, self.n_candidates, self.n_jobs, random_stream(self.random_state), rng
-            )
-
     @property
     def _columns(self) -> list[Column]:
         return [Column(**part) for part in self.columns_]
@@ -430,6 +422,18 @@ class Matcher(Learner):
         with thread_limit(self.n_jobs):
             scorer, tables = linker_of(self, X, to).scorer, tables_of(X, to, self._columns)
             return explanations(scorer, tables, self._pairs(np.array([pair]), scorer.records))[0]
+
+
+@picker_for.register
+def picker_of(matcher: Matcher, X: Any, to: Any, seed: int) -> MatchPicker:
+    """What `Questions` chooses by, if its learner is a matcher."""
+    check_parameters(matcher)
+    records, rng = (
+        records_of(*matcher._read(tables_of(X, to))[:2]),
+        random_stream(matcher.random_state),
+    )
+    with thread_limit(matcher.n_jobs), Workers(1):
+        return MatchPicker(records, matcher.n_candidates, matcher.n_jobs, rng, seed)
 
 
 def linker_of(matcher: Matcher, X: Any, to: Any, y: Any = None) -> Linker:
