@@ -76,8 +76,8 @@ def read_table(
     Raises
     ------
     ValueError
-        If the file is damaged, or could be read in two ways. The message names the option of the
-        command line that decides, whose parameter here has the same name.
+        If the file is damaged, or could be read in two ways. The message names the parameter
+        that decides.
 
     Examples
     --------
@@ -93,7 +93,7 @@ def read_table(
     """
     reading = reading_of(
         encoding, separator, quote, header, sheet, decimal, date_order, last_year,
-        missing, not_missing, kinds or {}, units or {},
+        missing, not_missing, kinds, units,
     )  # fmt: skip
     table = Table(Path(path).expanduser(), reading, expected=list(reading.columns))
     for name in reading.columns:

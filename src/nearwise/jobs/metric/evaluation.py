@@ -92,7 +92,7 @@ def evaluate(
     encode = getattr(model, "_encoded", partial(check_rows, estimator=model))
     is_predictor = hasattr(model, "_judged")
     if (reader := model.encoder_ if is_predictor else encoder) is not None:
-        X, X_test = map(reader._read_whole, (X, X_test))
+        X, X_test = map(reader.schema.read_whole, (X, X_test))
     train, test, given = encode(X), encode(X_test), None
     if is_predictor and (measure or y is None):
         raise ValueError("A predictor is judged on targets, and by the measure of its own verdict.")
