@@ -8,19 +8,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
+from jinja2 import Environment, PackageLoader
 
 from nearwise.io.answer_file import ConflictError
-from nearwise.serve import schemas
+from nearwise.serve import routes, schemas
 from nearwise.serve.dataset import Dataset, Fit
 from nearwise.serve.guards import LARGEST_BODY, Guard, refusal
-from nearwise.serve.look_routes import browsing_routes, query_routes
-from nearwise.serve.reference import reference_page
 from nearwise.serve.rows import NotFoundError
-from nearwise.serve.teach_routes import teach_routes
 from nearwise.serve.teaching import Teaching
 
 Save = Callable[[Any, Path], None]
@@ -60,12 +58,12 @@ def create_app(
     def latest() -> Fit:
         return teaching.learned.fit if teaching else dataset.start
 
-    app.include_router(query_routes(dataset, latest))
-    app.include_router(_general_routes(title, dataset, teaching, save))
-    app.include_router(browsing_routes(dataset, latest))
-    app.include_router(teach_routes(dataset, teaching))
+    routes.add_query_routes(app, dataset, latest)
+    _add_general_routes(app, title, dataset, teaching, save)
+    routes.add_browsing_routes(app, dataset, latest)
+    routes.add_teach_routes(app, dataset, teaching)
     app.get("/", include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
-    app.get("/docs", include_in_schema=False)(lambda: HTMLResponse(reference_page(app.openapi())))
+    app.get("/docs", include_in_schema=False)(lambda: _reference_page(app))
     mimetypes.add_type("text/javascript", ".js")  # Windows may say that it is plain text.
     app.mount("/static", StaticFiles(directory=_STATIC))
     for kind in *_STATUSES, RequestValidationError:
@@ -74,17 +72,17 @@ def create_app(
     return app
 
 
-def _general_routes(
-    title: str, dataset: Dataset, teaching: Teaching | None, save: Save
-) -> APIRouter:
-    router, inputs = APIRouter(), dataset.inputs
+def _add_general_routes(
+    app: FastAPI, title: str, dataset: Dataset, teaching: Teaching | None, save: Save
+) -> None:
+    inputs = dataset.inputs
 
-    @router.get("/health")
+    @app.get("/health")
     async def health() -> schemas.Health:
         """Say that the server is ready."""
         return schemas.Health(status="ok", n_rows=len(inputs.rows))
 
-    @router.get("/about")
+    @app.get("/about")
     def about() -> schemas.About:
         """Describe the served rows, and the queries that they take."""
         return schemas.About(
@@ -99,7 +97,7 @@ def _general_routes(
             answers_file=str(teaching.file.path) if teaching else None,
         )
 
-    @router.get("/model", response_class=Response)
+    @app.get("/model", response_class=Response)
     def download() -> Response:
         """Give the model file, once it has learned from every answer so far."""
         fit, *_, problem = teaching.settled() if teaching else (dataset.start, None)
@@ -110,7 +108,11 @@ def _general_routes(
             headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
             return Response(path.read_bytes(), 200, headers, "application/octet-stream")
 
-    return router
+
+def _reference_page(app: FastAPI) -> HTMLResponse:
+    """The page about the API. FastAPI's own would load its scripts from another site."""
+    templates = Environment(loader=PackageLoader("nearwise", "serve"), autoescape=True)
+    return HTMLResponse(templates.get_template("reference.html").render(app.openapi()))
 
 
 def _refuse(reword: Callable[[str], str], _: Request, error: Exception) -> Response:
@@ -119,7 +121,6 @@ def _refuse(reword: Callable[[str], str], _: Request, error: Exception) -> Respo
         status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
         return refusal(status, reword(str(error)))
     fault = error.errors()[0]
-    place = ".".join(part for part in fault["loc"][1:3] if isinstance(part, str))[:80]
-    return refusal(
-        422, f"In {place or 'the request'}: {fault['msg'].removeprefix('Value error, ')}."
-    )
+    field = ".".join(part for part in fault["loc"][1:3] if isinstance(part, str))[:80]
+    message = fault["msg"].removeprefix("Value error, ")
+    return refusal(422, f"In {field or 'the request'}: {message}.")

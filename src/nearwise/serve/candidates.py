@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from nearwise.core.notices import quiet
 from nearwise.encode.text.encoder import TextEncoder
@@ -55,27 +54,14 @@ class Candidates:
         row, left, linker = asked.row, self.tables.left, self.linker
         if row is None:
             row, left, linker = 0, asked.X, linker_of(self.matcher, asked.X, self.tables.searched)
-        records, own = linker.records, linker.records.of_rows[row]
-        listed = np.append(linker.scorer.candidates.of(np.array([own])), own)
-        rows = np.flatnonzero(np.isin(records.of_rows, listed))
-        rows = rows[(rows != row) & (rows >= records.row_shift[1])]
-        scores, reasons = np.empty(0), []
-        if len(rows):
-            others, places = np.unique(records.of_rows[rows], return_inverse=True)
-            scores = self._scores(linker, np.column_stack([np.full_like(others, own), others]))[
-                places
-            ]
-            best = np.argsort(-scores, kind="stable")[:k]
-            rows, scores = rows[best], scores[best]
-            pairs = np.column_stack([np.full_like(rows, row), rows])
-            reasons = self._reasons(linker, left, pairs) if explain else [[] for _ in pairs]
-        rows = rows - records.row_shift[1]
+        rows, scores = (
+            part[:k] for part in linker.ranked(row, by_cosine=self.measure != "probability")
+        )
+        reasons: list[list[Reason]] = [[] for _ in rows]
+        if explain and len(rows):
+            reasons = self._reasons(linker, left, np.column_stack([np.full_like(rows, row), rows]))
+        rows = rows - linker.records.row_shift[1]
         return Found(rows, scores, reasons, self.tables.places(asked.X, rows))
-
-    def _scores(self, linker: Linker, pairs: np.ndarray) -> np.ndarray:
-        if self.measure == "probability":
-            return expit(linker.log_odds(pairs).astype(float))
-        return compare(linker.scorer.records, pairs).cosines[-1]
 
     def _reasons(self, linker: Linker, left: Any, pairs: np.ndarray) -> list[list[Reason]]:
         """`pairs` are of rows."""

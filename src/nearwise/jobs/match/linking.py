@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from nearwise.core.memory import require_memory
 from nearwise.jobs.match.answers import NO_ANSWERS, Known, known_from
@@ -19,6 +20,7 @@ from nearwise.jobs.match.entities import (
 )
 from nearwise.jobs.match.records import Records, records_of
 from nearwise.jobs.match.sheets import Sheet
+from nearwise.jobs.match.similarities import cosines_of
 from nearwise.supervise.sampling import linked_groups
 
 _ANSWERED = 1000.0  # in log-odds
@@ -87,6 +89,25 @@ class Linker:
             scores[self.known.differ(pairs)] = -_ANSWERED
             scores[self.known.agree(pairs)] = _ANSWERED
         return scores
+
+    def ranked(self, row: int, *, by_cosine: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """A row's candidates and copies, the likeliest first, with probabilities or cosines.
+
+        The rows of a second table are numbered after those of the first.
+        """
+        records, record = self.records, self.records.of_rows[row]
+        listed = np.append(self.scorer.candidates.of(np.array([record])), record)
+        rows = np.flatnonzero(np.isin(records.of_rows, listed))
+        rows = rows[(rows != row) & (rows >= records.row_shift[1])]
+        if not len(rows):
+            return rows, np.empty(0)
+        others, positions = np.unique(records.of_rows[rows], return_inverse=True)
+        pairs = np.column_stack([np.full_like(others, record), others])
+        scores = (
+            cosines_of(records, pairs) if by_cosine else expit(self.log_odds(pairs).astype(float))
+        )
+        order = np.argsort(-scores[positions], kind="stable")
+        return rows[order], scores[positions[order]]
 
     def scored_pairs(self, rows: np.ndarray | None = None) -> Scored:
         """The candidates of these records or of all, judged matches, and what their links imply."""
