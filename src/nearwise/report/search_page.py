@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.jobs.search.adapter import SearchAdapter, measure_of
 from nearwise.core.rows import as_texts
+from nearwise.jobs.search.adapter import SearchAdapter, measure_of
 from nearwise.report import plots
 from nearwise.report.rendering import png_of, write_page
 from nearwise.supervise.links import Links
