@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.preprocessing import StandardScaler
 
 from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
 from nearwise.io.taught_rows import TAUGHT, are_taught, with_taught
+from nearwise.jobs.metric.few_answers import distance_bounds, learn_from_answers
 from nearwise.jobs.predict.predictor import Predictor
-from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.jobs.search.adapter import SearchAdapter, measure_of, unlearned
 from nearwise.judge.folds import are_vectors
 from nearwise.learn.base import is_similarity
 from nearwise.learn.metrics.closed_form.pca import PCA
-from nearwise.serve import learning
 from nearwise.serve.dataset import Dataset, Fit, Run
 from nearwise.serve.inputs import Inputs
-from nearwise.serve.questions import next_pair, next_triplet
 from nearwise.serve.reasons import Regions, by_words, reasons_for
 from nearwise.serve.spaces import Space, space_of
+from nearwise.use.questions import Questions
 
 _WIDEST, _REDUCED = 400, 256  # columns
 
@@ -45,17 +45,17 @@ def metric_dataset(
     if not (is_similarity(model) or isinstance(model, Predictor)):
         steps = steps_of(plain_model if model is None else model)
         teacher = MetricTeacher(inputs, start, steps, regions, source, seed)
+        start = start._replace(questions=teacher.questions(start.ranking.E))
     return Dataset(inputs, inputs.rows, plain, start, teacher)
 
 
 def search_dataset(inputs: Inputs, adapter: SearchAdapter) -> Dataset:
-    def embed(X: Any, side: str = "queries") -> np.ndarray:
-        return normalize(adapter._vectors(X, side))
-
-    if adapter._measure.keeps_lengths:
-        plain = space_of(adapter._unlearned(), inputs)
+    untaught = unlearned(adapter)
+    if measure_of(adapter).keeps_lengths:
+        plain = space_of(untaught, inputs)
     else:
-        plain = Space(embed(inputs.X, "documents"), embed, by_words(inputs))
+        E = untaught.transform_documents(inputs.X)
+        plain = Space(E, untaught.transform_queries, by_words(inputs))
     start = Fit(space_of(adapter, inputs), adapter, adapter.verdict_)
     return Dataset(inputs, inputs.rows, plain, start)
 
@@ -97,20 +97,16 @@ class MetricTeacher:
 
     def fit(self, answers: Judgements, run: Run) -> Fit:
         Z, y = self._Z, as_supervision(judged(answers), len(self._Z))
-        rows, bounds = np.unique(y.index), learning.distance_bounds(Z, self._seed)
-        learner = run(learning.learn, Z[rows], y[rows], bounds)
-        new, verdict = y.subset(~self._is_taught[y.index].all(axis=1)), None
-        if len(own := np.unique(new.index)):
-            verdict = run(learning.verdict_on, Z[own], new[own], bounds, self._start, self._seed)
+        rows, bounds = np.unique(y.index), distance_bounds(Z, self._seed)
+        new = y.subset(~self._is_taught[y.index].all(axis=1))
+        facts = Z[rows], y[rows], new[rows], bounds, self._start, self._seed
+        learner, verdict = run(learn_from_answers, *facts)
         model = make_pipeline(*self._steps, learner)
         known = np.flatnonzero(self._is_taught & (TAUGHT not in self._source))
         model.source_ = with_taught(self._source, self._inputs.rows.names, np.append(rows, known))
         why = reasons_for(model, self._inputs, self._regions)
-        return Fit(Space(learner.transform(Z), model.transform, why, run=run), model, verdict)
+        space = Space(learner.transform(Z), model.transform, why, run=run)
+        return Fit(space, model, verdict, self.questions(space.E))
 
-    def ask(self, fit: Fit, answers: Judgements, kind: Kind) -> tuple[int, ...] | None:
-        choose = next_pair if kind == "pairs" else next_triplet
-        return choose([self._Z, fit.ranking.E], answers, self._seed)
-
-    def stands_for(self, answers: Judgements, rows: tuple[int, ...]) -> float | None:
-        return None
+    def questions(self, E: np.ndarray) -> Questions:
+        return Questions(self._Z, random_state=self._seed).follow(E)

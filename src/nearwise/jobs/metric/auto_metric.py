@@ -26,12 +26,15 @@ from nearwise.core.rows import (
     random_stream,
 )
 from nearwise.core.workers import thread_limit
+from nearwise.encode.steps import Stages
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
+from nearwise.jobs.metric.job import Fitter, MetricJob
 from nearwise.jobs.metric.many_rows import WholeTable, blocks_of, sampled_if_large
-from nearwise.jobs.metric.selection import Selection
-from nearwise.judge.budget import Budget
+from nearwise.judge.conformal import ordered_errors
 from nearwise.judge.plans import Fitted, Plan, Views
+from nearwise.judge.race import Budget
 from nearwise.judge.reading import PerRow, read_data, task_for
+from nearwise.judge.select import Choice, select
 from nearwise.learn.affine import Affine
 from nearwise.learn.base import (
     Metric,
@@ -230,7 +233,7 @@ class AutoMetric(Metric):
         with atomic_fit(self), thread_limit(self.n_jobs):
             if (device := wanted_device(self.device, X)) is not None:
                 find_device(device)
-            selection, rng = self._selection(device), random_stream(self.random_state)
+            fitter, rng = self._fitter(device), random_stream(self.random_state)
             X, y = as_pandas(X), as_pandas(in_memory(y))
             task = task_for(self, X, y)
             if table is None:
@@ -242,18 +245,22 @@ class AutoMetric(Metric):
                 table = WholeTable(n, np.arange(n), lambda: data.y, partial(blocks_of, data.X))
             else:
                 table = table.encoded_by(self._encoded)
-            choice = selection.run(data, table, rng)
-            plan, fitted, self.n_rows_, self.verdict_, self.race_, self.skipped_ = choice[:6]
-            self.errors_, self.reach_ = choice.errors, choice.reach
-            self.map_, self.learner_ = self._widened(fitted), fitted.learner
-            is_part = self.n_rows_ < len(data.validation.rows) or self.n_rows_ <= n < table.n_rows
-            self.search_ = "sampled" if is_part else fitted.search
-            self.method_, self.plan_ = (
-                plan.name,
-                {f.name: getattr(plan, f.name) for f in fields(plan)},
-            )
+            job = MetricJob(data, table, fitter, self.candidates, self.bend, rng)
+            self._keep(select(job, fitter.budget))
+            if self.n_rows_ < len(data.validation.rows) or self.n_rows_ <= n < table.n_rows:
+                self.search_ = "sampled"
             self.task_, self.class_names_ = data.validation.task, data.validation.y.class_names
         return self
+
+    def _keep(self, choice: Choice) -> None:
+        plan, fitted, trial = choice.plan, choice.model.fitted, choice.tested.details
+        self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
+        self.map_, self.learner_ = self._widened(fitted), fitted.learner
+        self.n_rows_, self.search_ = choice.model.n_rows, fitted.search
+        self.method_, self.plan_ = plan.name, {f.name: getattr(plan, f.name) for f in fields(plan)}
+        errors, is_plain = trial.scores.errors, plan.name == choice.verdict.plain_metric
+        self.errors_ = None if errors is None else ordered_errors(errors, trial.scores.weights)
+        self.reach_ = 0.0 if is_plain else trial.fold.reach(trial.fitted)
 
     def _refit(self, sample: pd.DataFrame, rows: Any, y: Supervision) -> None:
         """Fit the winner again, on a Dask array of encoded rows from which `sample` was drawn."""
@@ -269,21 +276,15 @@ class AutoMetric(Metric):
             encoder.schema.spreads(),
             blocks=encoder.schema.text_blocks(),
         )
-        fitted = self._selection().fit(views, Plan(**self.plan_), y, 1.0, instead=mapped)
+        fitted = self._fitter().fit(views, Plan(**self.plan_), y, 1.0, instead=mapped)
         self.map_, self.learner_ = self._widened(fitted), fitted.learner
         self.n_rows_, self.search_ = int(y.is_known.sum()), fitted.search
 
-    def _selection(self, device: Any = None) -> Selection:
-        scale = {} if self.exact == "auto" else {"exact": self.exact}
-        scale |= {} if device is None else {"device": device}
-        return Selection(
-            self.learner,
-            self.candidates,
-            self.n_components,
-            Budget(self.time_budget, self.verbose),
-            scale,
-            self.bend,
-        )
+    def _fitter(self, device: Any = None) -> Fitter:
+        exact = None if self.exact == "auto" else self.exact
+        given = {"n_components": self.n_components, "exact": exact, "device": device}
+        settings = {name: value for name, value in given.items() if value is not None}
+        return Fitter(Budget(self.time_budget, self.verbose), settings, self.learner)
 
     def _widened(self, fitted: Fitted) -> Any:
         """With rows of zeros, where the training rows span fewer dimensions than were asked for."""
@@ -291,6 +292,14 @@ class AutoMetric(Metric):
         if fitted.learner is not None or matrix.ndim == 1 or lacking <= 0:
             return fitted.map
         return replace(fitted.map, matrix=np.pad(matrix, ((0, lacking), (0, 0))))
+
+    @property
+    def stages(self) -> Stages:
+        """The encoding and the learned map apart, for the functions that explain a distance."""
+        check_is_fitted(self)
+        encoder = self.encoder_
+        sources = np.arange(self.n_features_in_) if encoder is None else encoder.schema.sources()
+        return Stages(encoder, self._encoded, self._embed_encoded, sources)
 
     def _encoded(self, X: Any) -> Rows:
         check_is_fitted(self)
@@ -320,11 +329,37 @@ class AutoMetric(Metric):
             hasattr(self.learner_, "transform") and not _is_similarity(self)
         )
 
-    def _as_queries(self, X: Any) -> np.ndarray:
-        return self.learner_._as_queries(self.map_.apply(self._encoded(X)))
+    @available_if(_is_similarity)
+    def transform_queries(self, X: TableLike) -> np.ndarray:
+        """Give the vectors to search with, for a model that learned a similarity.
 
-    def _as_rows(self, X: Any) -> np.ndarray:
-        return self.learner_._as_rows(self.map_.apply(self._encoded(X)))
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The queries, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_dimensions)
+            Vectors whose dot product with those of `transform_documents` is the similarity.
+        """
+        return self.learner_.transform_queries(self.map_.apply(self._encoded(X)))
+
+    @available_if(_is_similarity)
+    def transform_documents(self, X: TableLike) -> np.ndarray:
+        """Give the vectors of the rows to be searched, for a model that learned a similarity.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_dimensions)
+            Vectors whose dot product with those of `transform_queries` is the similarity.
+        """
+        return self.learner_.transform_documents(self.map_.apply(self._encoded(X)))
 
     paired_similarities = available_if(_is_similarity)(paired_similarities)
     pairwise_similarities = available_if(_is_similarity)(pairwise_similarities)

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
@@ -19,23 +18,26 @@ from nearwise.core.notices import warn
 from nearwise.core.parameters import COUNT, check
 from nearwise.core.rows import Rows, as_pandas, check_rows, densified, random_stream
 from nearwise.core.workers import Workers, spans, thread_limit
+from nearwise.encode.steps import Stages
 from nearwise.encode.tables.as_given import Given
 from nearwise.encode.tables.bends import Bends
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.engine.hashes import row_hashes
 from nearwise.jobs.predict import seen_rows
+from nearwise.jobs.predict.job import HeldOut, PredictionJob
 from nearwise.jobs.predict.judging import PLAIN_NAMES, Comparison
 from nearwise.jobs.predict.row_keys import row_keys
-from nearwise.jobs.predict.selection import Choice, HeldOut, Selection
 from nearwise.jobs.predict.smoother import Near, Smoother
 from nearwise.jobs.predict.spaces import Space, Table
 from nearwise.judge import far_rows
-from nearwise.judge.budget import Budget
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
+from nearwise.judge.race import Budget
 from nearwise.judge.reading import PerRow, read_data
+from nearwise.judge.select import Choice, select
 from nearwise.judge.verdict import Verdict
+from nearwise.learn.base import Metric
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.regressands import regressands
@@ -86,7 +88,7 @@ class Located(NamedTuple):
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class Predictor(BaseEstimator):
+class Predictor(Metric):
     """A subclass says what its `_targets` are, and what to `_calibrate` on the held-out rows."""
 
     _own_rules: ClassVar = {"kinds": KINDS_RULE, "encoder": ENCODER_RULE}
@@ -146,9 +148,9 @@ class Predictor(BaseEstimator):
                 warn(_COLUMN_VECTOR, DataConversionWarning)
             table = self._table(data, rng)
             with Workers(None) as workers:
-                choice = Selection(table, targets, shares, budget, rng, workers).run()
+                choice = select(PredictionJob(table, targets, shares, budget, rng, workers), budget)
             self._keep(choice, table)
-            self._calibrate(choice.held_out, data)
+            self._calibrate(choice.tested.details.held_out, data)
         return self
 
     def _targets(self, data: Folds) -> tuple[np.ndarray, np.ndarray | None]:
@@ -202,7 +204,7 @@ class Predictor(BaseEstimator):
         )
 
     def _keep(self, choice: Choice, table: Table) -> None:
-        (space, smoother, rows, places), held_out = choice.model, choice.held_out
+        (space, smoother, rows, places), held_out = choice.model, choice.tested.details.held_out
         self.rows_ = table.data.with_copies(rows)  # A copy shares its original's evidence.
         self.places_ = places[np.searchsorted(rows, table.data.repeats.originals[self.rows_])]
         self.space_ = space._asdict() | {"bends": space.bends and space.bends._asdict()}
@@ -214,7 +216,7 @@ class Predictor(BaseEstimator):
         self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_])
         self.checksums_ = row_hashes(table.X[self._checked_rows])
         self.seen_ = seen_rows.record(table.X, table.spreads, self.rows_, self._truth(table.data))
-        self.method_, self.n_rows_ = choice.method.name, len(self.rows_)
+        self.method_, self.n_rows_ = choice.plan.name, len(self.rows_)
         self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
 
     @property
@@ -254,6 +256,26 @@ class Predictor(BaseEstimator):
             return True
         targets = self._as_numbers(as_values(as_pandas(y)).ravel())
         return len(targets) > self.rows_[-1] and seen_rows.are_same_targets(truth, targets[rows])
+
+    @property
+    def stages(self) -> Stages:
+        """The encoding and the learned map apart, for the functions that explain a distance."""
+        check_is_fitted(self)
+        sources = np.arange(self.n_features_in_)
+        if self.encoder_ is not None:
+            sources = self.encoder_.schema.sources()
+            # After the encoded columns come the marks of empty numbers.
+            marked = np.array(self.encoder_.schema.layout().numbers, int)[self.gap_columns_]
+            sources = np.append(sources, sources[marked])
+        return Stages(self.encoder_, self._encoded, self._space.embed, sources)
+
+    def _embed(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._space.embed(self._encoded(X))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._smoother.rows.shape[1]
 
     def _encoded(self, X: Any) -> Rows:
         if self.encoder_ is None:
@@ -401,7 +423,7 @@ class Predictor(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
         return tags
 
 

@@ -8,10 +8,9 @@ import pandas as pd
 from sklearn.utils import get_tags
 
 from nearwise.core.devices import on_host
-from nearwise.core.rows import as_pandas, checked_coordinates, feature_names
+from nearwise.core.rows import as_pandas, as_texts, checked_coordinates, feature_names
 from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.frames import from_records, selected
-from nearwise.encode.text.inputs import as_texts
 from nearwise.learn.base import is_similarity
 
 
@@ -37,7 +36,7 @@ def embedded(metric: Any, X: Any, *, as_queries: bool) -> np.ndarray:
     """A copy. Queries are float64, and rows stay float32 if they are."""
     X = on_host(X)
     if is_similarity(metric):
-        X = metric._as_queries(X) if as_queries else metric._as_rows(X)
+        X = np.asarray((metric.transform_queries if as_queries else metric.transform_documents)(X))
     elif metric is not None:
         X = _transformed(metric, X, as_queries=as_queries)
     elif isinstance(X, str | list | tuple | pd.Series) and as_texts(X):
