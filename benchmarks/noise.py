@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import nearwise as nw
-from nearwise.jobs.metric.few_answers import distance_bounds, learn_from_answers
+from nearwise.jobs.metric.few_answers import learn_from_answers
 from tables import header, line
 
 N_FITS, N_ROWS = 200, 300
@@ -61,7 +61,7 @@ def matcher_of_pairs(rng):
 def page(rng):
     Z, index = rows(rng), rng.permutation(N_ROWS)[:120].reshape(-1, 2)
     pairs = nw.Pairs(index, rng.permutation(60) < 30, n_rows=N_ROWS)
-    return learn_from_answers(Z, pairs, pairs, distance_bounds(Z, 0), "plain", 0)[1]
+    return learn_from_answers(Z, pairs, pairs, "plain", 0)[1]
 
 
 JOBS = (

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import nearwise as nw
 from clients import answer, by_label, nearest, ok, refused, teach
 from nearwise.io.read.judgement_files import RowNames, read_pairs, read_triplets
-from nearwise.jobs.metric.few_answers import distance_bounds, learn_from_answers
+from nearwise.jobs.metric.few_answers import learn_from_answers
 from records import products, repeated_people
 from samples import hidden_classes, judged_pairs
 
@@ -79,7 +79,7 @@ def test_the_verdict_tells_a_lesson_from_noise():
 
     def outcome(labels, count):
         pairs = judged_pairs(labels, count)
-        verdict = learn_from_answers(Z, pairs, pairs, distance_bounds(Z, 0), "plain", 0)[1]
+        verdict = learn_from_answers(Z, pairs, pairs, "plain", 0)[1]
         return verdict and verdict.outcome
 
     assert (outcome(y, 40), outcome(y, 5)) == ("helped", None)
@@ -91,7 +91,7 @@ def test_answers_that_harm_leave_the_distance_as_it_was(monkeypatch):
     Z, pairs = np.column_stack([X[:, 0], 10 * y]), judged_pairs(y, 60)
     blind = nw.PCA(n_components=1).fit(Z * [1, 0])
     monkeypatch.setattr("nearwise.jobs.metric.few_answers._learn", lambda *_: blind)
-    step, verdict = learn_from_answers(Z, pairs, pairs, distance_bounds(Z, 0), "plain", 0)
+    step, verdict = learn_from_answers(Z, pairs, pairs, "plain", 0)
     assert verdict.outcome == "harmed"
     assert np.diff(step.transform(Z), axis=0) == pytest.approx(np.diff(Z, axis=0))
 

@@ -11,13 +11,13 @@ def serve(args: Serve) -> None:
     for module in "fastapi", "uvicorn":
         extras.require(module, "serve")
     from nearwise.cli import serve_input
-    from nearwise.serve import listening
+    from nearwise.serve import guards
     from nearwise.serve.app import create_app
     from nearwise.serve.worker import Worker
 
     with ExitStack() as stack:
         # First, so that a port that is taken fails before the long work.
-        listener = stack.enter_context(listening.listen(args.host, args.port, args.token))
+        listener = stack.enter_context(guards.listen(args.host, args.port, args.token))
         dataset = serve_input.read_dataset(args)
         dataset.warm_up()
         worker = stack.enter_context(closing(Worker()))
@@ -25,7 +25,7 @@ def serve(args: Serve) -> None:
             stack.callback(teaching.close)
         title = " and ".join(path.resolve().name for path in (args.data, args.right) if path)
         app = create_app(title, dataset, teaching, save_model, args.token, with_flags)
-        suffix = ", with /?token=TOKEN after it" * bool(args.token)
+        suffix = ", with /?token=TOKEN after it" if args.token else ""
         note(f"Open this address in a browser{suffix}. Press Ctrl-C to stop the server.")
-        print(listening.address_of(listener), flush=True)
-        listening.run(app, listener)
+        print(guards.address_of(listener), flush=True)
+        guards.run(app, listener)

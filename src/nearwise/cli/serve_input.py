@@ -1,5 +1,7 @@
 """The rows, the model and the answers that `serve` works on."""
 
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -7,22 +9,30 @@ import numpy as np
 import pandas as pd
 
 from nearwise.cli import match_input, model_input, search_input
+from nearwise.cli import training_input as given
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.output import check_output, refuse
+from nearwise.cli.predict import is_training_file
 from nearwise.cli.saved_models import load_model
-from nearwise.cli.serve_rows import rows_dataset, shown_cells
 from nearwise.cli.terminal import note
+from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.encode.tables.reading import UNSET
 from nearwise.io.answer_file import AnswerFile
+from nearwise.io.read import images
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
 from nearwise.io.read.judgement_files import RowNames
+from nearwise.io.read.parquet import is_parquet
+from nearwise.io.read.tables import Table
 from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter
-from nearwise.serve.dataset import Dataset, Run
-from nearwise.serve.inputs import Inputs
-from nearwise.serve.matches import match_dataset
-from nearwise.serve.metrics import MetricTeacher, search_dataset
-from nearwise.serve.rows import Rows
-from nearwise.serve.teaching import Teaching
+from nearwise.serve import predictions
+from nearwise.serve.dataset import Dataset, match_dataset, metric_dataset, search_dataset
+from nearwise.serve.rankings import Run, layer_regions, pixel_regions
+from nearwise.serve.rows import Inputs, Rows
+from nearwise.serve.teaching import MetricTeacher, Teaching
+
+_SAVED = "A saved model, whose columns are already chosen,"
 
 
 def read_dataset(args: Serve) -> Dataset:
@@ -33,9 +43,7 @@ def read_dataset(args: Serve) -> Dataset:
     check_output(args.answers, args.data, args.right, args.model)
     model = load_model(args.model) if args.model else None
     if model is not None:
-        refuse(
-            args, "A saved model, whose columns are already chosen,", "keep", "column", "encoder"
-        )
+        refuse(args, _SAVED, "keep", "column", "encoder")
     if args.right or args.match or isinstance(model, Matcher):
         return _records(args, model)
     refuse(args, "One table", "right_id", "column")
@@ -43,7 +51,7 @@ def read_dataset(args: Serve) -> Dataset:
         return _documents(args, model)
     if args.model:
         model = model_input.as_metric_or_predictor(model, args.model)
-    return rows_dataset(args, model)
+    return _rows(args, model)
 
 
 def start_teaching(dataset: Dataset, args: Serve, run: Run) -> Teaching | None:
@@ -52,8 +60,7 @@ def start_teaching(dataset: Dataset, args: Serve, run: Run) -> Teaching | None:
         return None
     files = (path.resolve().name.removesuffix(".gz") for path in (args.data, args.right) if path)
     path = args.answers or Path("-".join(Path(name).stem for name in files) + ".answers.csv")
-    are_matches = dataset.teacher.kinds == ["pairs"]
-    file = AnswerFile(path, [side.names for side in dataset.sides], are_matches=are_matches)
+    file = AnswerFile(path, [side.names for side in dataset.sides], are_matches=dataset.matches)
     if file.kind and file.kind not in dataset.teacher.kinds:
         raise ValueError(f"{path} holds triplets, and records are matched from pairs.")
     if isinstance(dataset.teacher, MetricTeacher):
@@ -81,9 +88,117 @@ def _records(args: Serve, model: Any) -> Dataset:
     if not isinstance(model, Matcher | None):
         raise ValueError(f"{args.model} holds no Matcher, so it cannot match records.")
     files = match_input.read_files(args.data, args, model_input.source_of(model))
-    sides, source = [Rows(file.names, shown_cells(file.table, file.names)) for file in files], None
+    sides, source = [Rows(file.names, _shown_cells(file.table, file.names)) for file in files], None
     if model is None:
         model = match_input.new_matcher(files, args)
         source = match_input.source_for(files, args.reading)
     right = files[1].records if args.right else None
     return match_dataset(Inputs(sides[0], files[0].records), sides[-1], right, model, source)
+
+
+def _rows(args: Serve, model: Any) -> Dataset:
+    if _are_images(args):
+        refuse(args, "A folder of images", "target", "id_column", "ignore", "keep")
+    if model is None:
+        found, source, encoder = (_new_images if _are_images(args) else _new_table)(args)
+    else:
+        found, source, encoder = _for_model(args, model)
+    if len(found.X) < 2:
+        raise ValueError(f"{args.data} has only one row, and at least two are needed.")
+    table, names = found.table, RowNames.in_table(found.table, found.ids)
+    labels = table.text(found.targets[0]) if found.targets else None
+    if _are_images(args):
+        rows = Rows(names, pd.DataFrame(index=range(len(table))), labels, args.data)
+        inputs = _image_inputs(rows, found.X, source)
+    else:
+        rows = Rows(names, _shown_cells(table, names), labels)
+        inputs = _table_inputs(rows, found.X, encoder)
+    dataset = metric_dataset(inputs, encoder, model, source, args.seed)
+    if isinstance(model, Predictor):
+        can_explain = cache(partial(is_training_file, model, found))
+        return replace(dataset, predict=partial(predictions.by_predictor, can_explain, inputs))
+    if found.targets and (targets := _targets(found, model, args)) is not None:
+        return replace(dataset, predict=predictions.ByNeighbours(inputs.rows, targets))
+    return dataset
+
+
+def _are_images(args: Serve) -> bool:
+    return args.data.is_dir() and not is_parquet(args.data)
+
+
+Read = tuple[model_input.ModelInput, dict[str, Any], TableEncoder | None]
+"""The rows, the `source_` of a model that they teach, and the encoder of their plain distance."""
+
+
+def _new_table(args: Serve) -> Read:
+    targets = [args.target] if args.target else None
+    columns = targets, args.id_column, args.ignore, args.keep
+    read = given.read_source(args.data, *columns, args.reading)
+    encoder = TableEncoder(keep=read.keep, kinds=read.kinds, encoder=args.encoder)
+    if read.table.names == ["0"] and read.table.reading.quote == "" and args.reading == UNSET:
+        encoder.set_params(keep=["0"], kinds={"0": "text"})  # Lines of one word would pass for ids.
+    X = read.features[list(encoder.fit(read.features).columns_)]
+    source = {"targets": read.targets, "id": None if read.ids is None else read.ids.name}
+    found = model_input.ModelInput(X, read.ids, read.table, read.targets)
+    return found, source | given.how_read(read.table, X), encoder
+
+
+def _new_images(args: Serve) -> Read:
+    read = given.read_image_source(args.data, args.encoder, by_class=False)
+    if not args.encoder:
+        note(
+            "The images are compared by their pixels. To compare what they show, name a "
+            "pretrained network, as in --encoder facebook/dinov2-small."
+        )
+    targets = [images.CLASS] if any(read.table.text(images.CLASS)) else []
+    source = {"targets": targets, "image_shape": read.image_shape}
+    source |= {"image_encoder": read.image_encoder} if read.image_encoder else {}
+    return model_input.ModelInput(read.features, read.ids, read.table, targets), source, None
+
+
+def _for_model(args: Serve, model: Any) -> Read:
+    refuse(args, _SAVED, "ignore")
+    targets = [args.target] if args.target else None
+    found = model_input.read_for(model, args.data, args.reading, args.id_column, targets)
+    source = model_input.source_of(model) | {"targets": found.targets}
+    if shape := model_input.image_shape_of(model):
+        source["image_shape"] = shape
+    if (shape or "image_encoder" in source) and not _are_images(args):
+        raise ValueError(f"{args.model} is a model of images, so DATA must be their folder.")
+    if _are_images(args):
+        return found, source, None
+    source["id"] = None if found.ids is None else found.ids.name
+    return found, source, model_input.first_encoder(model) or TableEncoder().fit(found.X)
+
+
+def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:
+    column = next(iter(encoder.schema.texts()), None)
+    if column and len(encoder.columns_) == 1:
+        return Inputs(rows, X, X.iloc[:, 0].fillna("").astype(str).tolist())
+    return Inputs(rows, X, text_column=column)
+
+
+def _image_inputs(rows: Rows, X: np.ndarray, source: dict[str, Any]) -> Inputs:
+    if encoder := source.get("image_encoder"):
+        return Inputs(rows, X, read_image=encoder.transform, regions=layer_regions(encoder))
+    read = partial(images.pixels_of, shape=source["image_shape"])
+    return Inputs(rows, X, read_image=read, regions=pixel_regions(source["image_shape"]))
+
+
+def _shown_cells(table: Table, names: RowNames) -> pd.DataFrame:
+    shown = [name for name in table.names if names.ids is None or name != names.ids.name]
+    return pd.DataFrame({name: table.text(name) for name in shown})
+
+
+def _targets(rows: model_input.ModelInput, model: Any, args: Serve) -> pd.Series | None:
+    """None for tags, which are not predicted."""
+    table, name = rows.table, rows.targets[0]
+    labels = table.labels(name, keep_case=model_input.source_of(model).get("keep_case", False))
+    task: str = args.task
+    if task == "auto" and not args.target:
+        task = getattr(model, "task_", task)
+    if task not in ("classes", "real", "tags"):
+        task = given.read_task(table, name, rows.X)
+    if task == "real":
+        return table.values([name], allow_text=False)[name].astype(float)
+    return table.spelled(name, labels) if task == "classes" else None

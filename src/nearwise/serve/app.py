@@ -16,10 +16,10 @@ from jinja2 import Environment, PackageLoader
 
 from nearwise.io.answer_file import ConflictError
 from nearwise.serve import routes, schemas
-from nearwise.serve.dataset import Dataset, Fit
+from nearwise.serve.dataset import Dataset
 from nearwise.serve.guards import LARGEST_BODY, Guard, refusal
 from nearwise.serve.rows import NotFoundError
-from nearwise.serve.teaching import Teaching
+from nearwise.serve.teaching import Fit, Teaching
 
 Save = Callable[[Any, Path], None]
 

@@ -1,55 +1,24 @@
 """All that one server serves, whatever the kind of its rows."""
 
+import operator
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from nearwise.core.notices import quiet
-from nearwise.io.answer_file import Judgements
-from nearwise.judge.verdict import Verdict
-from nearwise.serve.charts import Chart
-from nearwise.serve.inputs import Asked, Inputs
-from nearwise.serve.rows import Rows
-from nearwise.serve.schemas import Kind, Place, Prediction, PredictQuery, Reason
-
-Run = Callable[..., Any]
-"""Calls a function with some arguments, perhaps in another process."""
-
-
-class Found(NamedTuple):
-    rows: np.ndarray
-    scores: np.ndarray
-    reasons: list[list[Reason]]
-    places: list[Place]
-    """The query's, and then those of the rows."""
-
-
-class Ranking(Protocol):
-    """The served rows under one distance. It never changes, so threads share it."""
-
-    measure: Literal["distance", "similarity", "probability"]
-    chart: Chart
-
-    def nearest(self, asked: Asked, k: int, *, explain: bool) -> Found:
-        """At most `k` rows, without the query itself."""
-
-
-class Fit(NamedTuple):
-    ranking: Any
-    """A `Ranking`, of the class that its teacher makes."""
-    model: Any = None
-    verdict: Verdict | None = None
-    questions: Any = None
-    """If it can be taught, `Questions` that follow it and have no answers."""
-
-
-class Teacher(Protocol):
-    kinds: list[Kind]
-
-    def fit(self, answers: Judgements, run: Run) -> Fit:
-        """Learn from the answers, of which at least one is no skip."""
+from nearwise.encode.steps import steps_of
+from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.metric.few_answers import plain_model
+from nearwise.jobs.predict.predictor import Predictor
+from nearwise.jobs.search.adapter import SearchAdapter, measure_of, unlearned
+from nearwise.learn.base import is_similarity
+from nearwise.serve.rankings import Ranking, Space, Tables, by_words, space_of
+from nearwise.serve.rows import Asked, Inputs, Rows
+from nearwise.serve.schemas import Prediction, PredictQuery
+from nearwise.serve.teaching import Fit, MatchTeacher, MetricTeacher, Teacher
 
 
 @dataclass(frozen=True)
@@ -77,3 +46,50 @@ class Dataset:
     @property
     def matches(self) -> bool:
         return self.start.ranking.measure == "probability"
+
+
+def metric_dataset(
+    inputs: Inputs, encoder: TableEncoder | None, model: Any, source: dict[str, Any], seed: int
+) -> Dataset:
+    """`encoder` is fitted, or None for images. A taught model gets the `source` as its own."""
+    untaught = plain_model(inputs.X, encoder)
+    plain = space_of(untaught, inputs)
+    start = Fit(plain)
+    if model is not None:
+        start = Fit(space_of(model, inputs), model, getattr(model, "verdict_", None))
+    if is_similarity(model) or isinstance(model, Predictor):
+        return Dataset(inputs, inputs.rows, plain, start)
+    steps = steps_of(untaught if model is None else model)
+    teacher = MetricTeacher(inputs, start, steps, source, seed)
+    return Dataset(inputs, inputs.rows, plain, start._replace(questions=teacher.questions), teacher)
+
+
+def search_dataset(inputs: Inputs, adapter: SearchAdapter) -> Dataset:
+    untaught = unlearned(adapter)
+    if measure_of(adapter).keeps_lengths:
+        plain = space_of(untaught, inputs)
+    else:
+        E = untaught.transform_documents(inputs.X)
+        plain = Space(E, untaught.transform_queries, by_words(inputs))
+    start = Fit(space_of(adapter, inputs), adapter, adapter.verdict_)
+    return Dataset(inputs, inputs.rows, plain, start)
+
+
+def match_dataset(
+    inputs: Inputs,
+    searched: Rows,
+    right: pd.DataFrame | None,
+    matcher: Matcher,
+    source: dict[str, Any] | None,
+) -> Dataset:
+    """With a `source` for its models, the `matcher` is an unfitted one, which can be taught."""
+    tables, teacher = Tables(inputs.X, right), None
+    if source is None:
+        start = Fit(tables.ranked_by(matcher), matcher, matcher.verdict_)
+    else:
+        teacher = MatchTeacher(matcher, tables, source)
+        start = teacher.fit((), operator.call)
+    plain = replace(start.ranking, measure="similarity")
+    worded = (part["left"] for part in start.model.columns_ if part["kind"] in ("text", "name"))
+    inputs = replace(inputs, text_column=next(filter(None, worded), None))
+    return Dataset(inputs, searched, plain, start, teacher)

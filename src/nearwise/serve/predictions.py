@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nearwise.jobs.metric.prediction import held_out_errors
-from nearwise.serve.dataset import Fit, Ranking
-from nearwise.serve.inputs import Asked, Inputs
-from nearwise.serve.rows import Rows
+from nearwise.serve.rankings import Ranking
+from nearwise.serve.rows import Asked, Inputs, Rows
 from nearwise.serve.schemas import Evidence, Prediction, PredictQuery
+from nearwise.serve.teaching import Fit
 from nearwise.use.predictions import Predictions, by_voters, count_voters
 
 

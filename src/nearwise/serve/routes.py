@@ -9,9 +9,10 @@ from fastapi import Query as Parameter
 from nearwise.core.notices import quiet
 from nearwise.io.answer_file import ConflictError, Judgement
 from nearwise.serve import schemas
-from nearwise.serve.dataset import Dataset, Fit, Found, Ranking
+from nearwise.serve.dataset import Dataset
+from nearwise.serve.rankings import Found, Ranking
 from nearwise.serve.rows import Rows
-from nearwise.serve.teaching import Teaching
+from nearwise.serve.teaching import Fit, Teaching
 
 _SAME = {
     2: {"same": True, "different": False, "skip": None},

@@ -6,11 +6,12 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from nearwise.io.answer_file import Kind
 
-MOST_NEIGHBOURS, LONGEST_TEXT = 100, 20_000
+MOST_NEIGHBOURS, LONGEST_TEXT = 100, 20_000  # They bound the work of one request.
 
 Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
 Form = Literal["id", "text", "cells", "vector", "image"]
 Distance = Literal["learned", "plain"]
+Measure = Literal["distance", "similarity", "probability"]
 Place = tuple[float, float]
 
 
@@ -83,7 +84,7 @@ class Neighbour(Row):
 
 
 class Neighbours(BaseModel):
-    measure: Literal["distance", "similarity", "probability"]
+    measure: Measure
     query: Row | None = _told("The query itself, if it is a served row.")
     place: Place = _told("The query's position on the map of the same distance.")
     neighbours: list[Neighbour] = _told(

@@ -1,21 +1,91 @@
 """Questions and answers in front, and the refit behind them."""
 
+import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 from nearwise.core.notices import quiet
-from nearwise.io.answer_file import (
-    AnswerFile,
-    ConflictError,
-    Judgement,
-    Judgements,
-    Kind,
-    judged,
-    resumed,
-)
-from nearwise.serve.dataset import Fit, Run, Teacher
+from nearwise.io import answer_file
+from nearwise.io.answer_file import AnswerFile, ConflictError, Judgement, Judgements, Kind, judged
+from nearwise.io.taught_rows import TAUGHT, are_taught, with_taught
+from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.metric.few_answers import learn_from_answers, narrowed
+from nearwise.judge.verdict import Verdict
+from nearwise.serve.rankings import Run, Space, Tables, reasons_for
+from nearwise.serve.rows import Inputs
 from nearwise.serve.schemas import Progress
+from nearwise.use.questions import Questions
+
+
+class Fit(NamedTuple):
+    ranking: Any
+    """A `Ranking`, of the class that its teacher makes."""
+    model: Any = None
+    verdict: Verdict | None = None
+    questions: Any = None
+    """If it can be taught, `Questions` that follow it and have no answers."""
+
+
+class MetricTeacher:
+    """Learns a linear map after the `steps`, which give the coordinates of the `start`."""
+
+    kinds: tuple[Kind, ...] = "pairs", "triplets"
+
+    def __init__(
+        self, inputs: Inputs, start: Fit, steps: list[Any], source: dict[str, Any], seed: int
+    ) -> None:
+        self._inputs, self._source, self._seed = inputs, source, seed
+        self._start = "plain" if start.model is None else "given model"
+        self._steps, self._Z = narrowed(steps, start.ranking.E)
+        self._is_taught = are_taught(source, inputs.rows.names)
+        self.questions = Questions(self._Z, random_state=seed).follow(start.ranking.E)
+
+    def resume(self, answers: Judgements) -> None:
+        """A given model that does not say what it learned from may have learned from these."""
+        if self._start != "plain" and TAUGHT not in self._source:
+            self._is_taught[[row for answer in answers for row in answer.rows]] = True
+
+    def fit(self, answers: Judgements, run: Run) -> Fit:
+        y = answer_file.as_supervision(judged(answers), len(self._Z))
+        new = y.subset(~self._is_taught[y.index].all(axis=1))
+        learner, verdict = learn_from_answers(self._Z, y, new, self._start, self._seed, run)
+        model, E = make_pipeline(*self._steps, learner), learner.transform(self._Z)
+        known = np.flatnonzero(self._is_taught & (TAUGHT not in self._source))
+        model.source_ = with_taught(
+            self._source, self._inputs.rows.names, np.append(y.index, known)
+        )
+        space = Space(E, model.transform, reasons_for(model, self._inputs), run=run)
+        return Fit(space, model, verdict, copy.copy(self.questions).follow(E))
+
+
+class MatchTeacher:
+    """Fits copies of the `matcher`."""
+
+    kinds: tuple[Kind, ...] = ("pairs",)
+
+    def __init__(self, matcher: Matcher, tables: Tables, source: dict[str, Any]) -> None:
+        self._matcher, self._tables, self._source = matcher, tables, source
+        seed = matcher.random_state
+        self._questions = Questions(
+            tables.left, to=tables.right, learner=matcher, random_state=seed
+        )
+
+    def fit(self, answers: Judgements, run: Run) -> Fit:
+        left, right = self._tables.left, self._tables.right
+        y = answer_file.as_supervision(judged(answers), len(left), right) if answers else None
+        matcher = run(partial(clone(self._matcher).fit, to=right), left, y)
+        matcher.source_ = self._source
+        questions = copy.copy(self._questions).follow(matcher)
+        return Fit(self._tables.ranked_by(matcher), matcher, matcher.verdict_, questions)
+
+
+Teacher = MetricTeacher | MatchTeacher
 
 
 class Learned(NamedTuple):
@@ -38,19 +108,19 @@ class Teaching:
 
     @property
     def kinds(self) -> list[Kind]:
-        return [self.file.kind] if self.file.kind else self._teacher.kinds
+        return [self.file.kind] if self.file.kind else list(self._teacher.kinds)
 
     def ask(self, kind: Kind | None = None) -> tuple[int, ...]:
+        """The rows of the next question, or none. It goes by the latest fit, and waits for none."""
         with self._lock, quiet():
             self._check_kind(kind := kind or self.kinds[0])
-            return resumed(self.learned.fit.questions, self.file.answers, kind).ask() or ()
+            return self._questions(kind).ask() or ()
 
     def tell(self, answer: Judgement) -> None:
         """Returns once the answer is on the disk."""
         with self._lock:
             self._check_kind(answer.kind)
-            questions = resumed(self.learned.fit.questions, self.file.answers)
-            drawn = questions.stands_for(*answer.rows[:2])
+            drawn = self._questions(answer.kind).stands_for(*answer.rows[:2])
             self.file.add(answer._replace(stands_for=drawn))
         self._fitter.submit(self._refit)
 
@@ -70,6 +140,9 @@ class Teaching:
 
     def close(self) -> None:
         self._fitter.shutdown(wait=False, cancel_futures=True)
+
+    def _questions(self, kind: Kind) -> Questions:
+        return answer_file.resumed(self.learned.fit.questions, self.file.answers, kind)
 
     def _check_kind(self, kind: Kind) -> None:
         if kind not in self.kinds:

@@ -12,7 +12,7 @@ from typing import IO, Any
 from nearwise.core.notices import quiet
 from nearwise.core.workers import thread_limit
 
-_NICENESS = 10
+_NICENESS = 10  # Requests come first when the cores are few.
 _BROKEN = EOFError, OSError, ValueError, pickle.UnpicklingError  # A closed pipe gives any of these.
 
 
@@ -64,7 +64,7 @@ def _send(value: Any, pipe: IO[bytes]) -> None:
 def _work() -> None:
     """Until the server's ends of the pipes close, as they do even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(os, "nice"):
+    if sys.platform != "win32":
         os.nice(_NICENESS)
     results = os.dup(1)
     os.dup2(2, 1)  # Whatever a library prints must not get among them.
