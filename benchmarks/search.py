@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 import nearwise as nw
 from nearwise.encode.text.bm25 import BM25, WordCounts
-from nearwise.supervise.links import ndcg
+from nearwise.supervise.rankings import ndcg
 from processes import apart
 from search_peers import adam_adapter, fine_tuned, nudge, rank_fusion, top
 from tables import header, line

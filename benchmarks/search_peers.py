@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from nearwise.supervise.links import ndcg
+from nearwise.supervise.rankings import ndcg
 
 
 def top(scores, k=10):

@@ -3,23 +3,24 @@
 import ast
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.spatial.distance import pdist
 from sklearn.datasets import load_wine
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info
 
 import nearwise as nw
 import plain
 from custom_learner import PCCA
 from nearwise import base
 from nearwise.core.registry import registered_in
-from nearwise.core.rows import densified
-from nearwise.learn.base import LinearMetric
 from samples import hidden_classes, judged_pairs
 
 X, y = hidden_classes(n=240, blur=0.3)
@@ -75,20 +76,47 @@ def test_a_saved_one_loads_only_where_its_class_is_registered(tmp_path):
     assert "holds a PCCA, which is not part of nearwise" in result.stderr
 
 
-class EqualRanges(LinearMetric):
+class EqualRanges(base.LinearMetric):
     def __init__(self, *, n_components=None):
         self.n_components = n_components
 
-    def _learn(self, X, y):
-        return np.diag(1 / np.ptp(densified(X), axis=0))[: self._count_components(X)]
+    def fit(self, X, y=None):
+        with base.fitting(self):
+            data = base.check_data(self, X, y, needs="nothing")
+            self.components_ = np.diag(1 / np.ptp(data.dense_rows(), axis=0))[: data.n_components]
+        return self
 
 
-def test_a_formula_needs_only_learn_and_is_not_saved_unless_registered(tmp_path):
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_formula_needs_no_solver_and_is_not_saved_unless_registered(form, tmp_path):
     rows, labels = load_wine(return_X_y=True)
-    metric = EqualRanges(n_components=3).fit(rows, labels)
+    metric = EqualRanges(n_components=3).fit(form(rows), labels)
+    assert not hasattr(metric, "converged_")
     assert_allclose(metric.transform(rows), (rows / np.ptp(rows, axis=0))[:, :3])
     with pytest.raises(TypeError, match="register"):
         nw.save(metric, tmp_path / "model.nw")
+
+
+def test_a_formula_that_overflows_is_refused_and_changes_nothing():
+    before = (metric := EqualRanges().fit(X)).components_
+    with np.errstate(divide="ignore"), pytest.raises(ValueError, match="overflows"):
+        metric.fit(X[:, :3] * [1, 0, 1])
+    assert metric.components_ is before
+    assert metric.n_features_in_ == 5
+
+
+def test_a_formula_keeps_all_of_the_blas_threads():
+    before = threadpool_info()
+    with base.fitting(EqualRanges()):
+        assert threadpool_info() == before
+
+
+def test_a_learner_without_max_iter_that_solves_reports_its_steps():
+    with base.fitting(metric := EqualRanges()) as run:
+        problem = base.prepare(base.check_data(metric, X, PAIRS), run)
+        objective = base.EdgeObjective(problem.engine(), PAIRS.edges(), PCCA().loss)
+        base.store(metric, problem, *base.solve(problem, objective))
+    assert (metric.n_iter_, metric.converged_) == (PCCA().fit(X, PAIRS).n_iter_, True)
 
 
 def test_a_registered_class_cannot_take_one_of_our_names(tmp_path):
@@ -100,8 +128,11 @@ def test_a_registered_class_cannot_take_one_of_our_names(tmp_path):
 @pytest.mark.parametrize(
     "kind", [k for k in registered_in("nearwise").values() if hasattr(k, "fit")]
 )
-def test_an_estimator_has_one_base_class_of_ours(kind):
-    assert sum(above.__module__.startswith("nearwise") for above in kind.__mro__[1:]) == 1
+def test_an_estimator_has_one_line_of_our_base_classes_and_none_of_them_is_a_method(kind):
+    ours = [above for above in kind.__mro__[1:] if above.__module__.startswith("nearwise")]
+    assert all(issubclass(lower, upper) for lower, upper in pairwise(ours))
+    assert 1 <= len(ours) <= 3
+    assert not set(ours) & set(registered_in("nearwise").values())
 
 
 @pytest.mark.parametrize("name", ["NCA", "LDA", "RCA", "ITML", "LSML", "BoostMetric", "CosineNCA"])

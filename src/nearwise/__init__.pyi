@@ -27,11 +27,11 @@ from nearwise.learn.maps.eigenmaps import LaplacianEigenmaps as LaplacianEigenma
 from nearwise.learn.maps.isomap import Isomap as Isomap
 from nearwise.learn.maps.mds import MDS as MDS
 from nearwise.learn.maps.mvu import MVU as MVU
-from nearwise.learn.metrics.closed_form.covariance import Covariance as Covariance
 from nearwise.learn.metrics.closed_form.gmml import GMML as GMML
 from nearwise.learn.metrics.closed_form.lda import LDA as LDA
 from nearwise.learn.metrics.closed_form.lfda import LFDA as LFDA
 from nearwise.learn.metrics.closed_form.pca import PCA as PCA
+from nearwise.learn.metrics.closed_form.pca import Covariance as Covariance
 from nearwise.learn.metrics.closed_form.rca import RCA as RCA
 from nearwise.learn.metrics.constraints.boostmetric import BoostMetric as BoostMetric
 from nearwise.learn.metrics.constraints.itml import ITML as ITML

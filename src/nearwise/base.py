@@ -1,8 +1,9 @@
 """What a new learner is built from. The names in `__all__` are public.
 
-A learner is a subclass of `LinearMetric`. Its `fit` takes four steps inside a `fitting` block:
-`check_data` checks the input, `prepare` scales it, `solve` minimises an `EdgeObjective`, and
-`store` keeps the result. `register` lets `nearwise.save` and `nearwise.load` handle the class.
+A learner is a subclass of `LinearMetric`. Its `fit` opens a `fitting` block, checks the input with
+`check_data`, and sets `components_`. A closed form needs no more, as the example of `LinearMetric`
+shows. Otherwise `prepare` scales the data, `solve` minimises an `EdgeObjective`, and `store` sets
+`components_`. `register` lets `nearwise.save` and `nearwise.load` handle the class.
 
 Examples
 --------

@@ -28,7 +28,7 @@ USES = {
     "from metric_learn import LMNN, NCA": "NCA",
     "from metric_learn import *": "ITML_Supervised",
     "from metric_learn.constraints import wrap_pairs": "wrap_pairs",
-    "import metric_learn.constraints": "metric_learn.metrics.constraints.Constraints",
+    "import metric_learn.constraints": "metric_learn.constraints.Constraints",
     "import metric_learn.exceptions as errors": "errors.NonPSDError",
 }
 SETTINGS = {

@@ -109,7 +109,7 @@ def test_a_change_in_another_file_reaches_the_kernel(tmp_path):
 
 
 def test_a_kernel_travels_to_a_worker_by_its_name():
-    from nearwise.learn.losses.kernels import margin_loss
+    from nearwise.learn.losses.margin_kernel import margin_loss
 
     assert pickle.loads(pickle.dumps(margin_loss)) is margin_loss
 

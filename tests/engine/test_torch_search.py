@@ -9,7 +9,6 @@ from nearwise.engine.interface import Edges, as_pairs
 from nearwise.engine.opening import open_engine
 from nearwise.engine.staged import Side
 from nearwise.learn.losses.margin import MarginLoss
-from nearwise.learn.losses.margin_arrays import margin_loss
 
 torch = pytest.importorskip("torch")
 from nearwise.engine.torch import search  # noqa: E402
@@ -93,6 +92,6 @@ def test_the_margin_loss_on_tensors_is_the_compiled_one(smoothing, n_impostors, 
     edges = Edges(0, np.r_[0, sizes.sum(1).cumsum()], kinds, rng.uniform(1, 3, 60), y)
     D, loss = rng.uniform(0, 4, len(kinds)), MarginLoss(3, 0.3, smoothing, n_impostors)
     held = [torch.tensor(values, device=device) for values in (D, *edges[1:])]
-    value, slopes = margin_loss(held[0], Edges(0, *held[1:]), 3, 0.3, loss._width, n_impostors)
+    value, slopes = loss(held[0], Edges(0, *held[1:]))
     assert value == pytest.approx(loss(D, edges)[0])
     assert_allclose(slopes.cpu(), loss(D, edges)[1], atol=1e-12)

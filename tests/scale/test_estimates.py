@@ -12,7 +12,7 @@ import plain
 from nearwise.base import check_data, fitting, prepare
 from nearwise.engine.blocks import checks as blocks
 from nearwise.engine.blocks import matrix
-from nearwise.learn.fitting import estimates, sampling
+from nearwise.learn.fitting import anchors, sampling
 from nearwise.learn.losses.softmax import MCMLLoss, MLKRLoss, NCALoss
 from nearwise.learn.metrics.neighbours import lmnn
 from samples import overlapping_classes
@@ -25,7 +25,7 @@ def low_limits(monkeypatch):
     for name in "_FEWEST_ROWS", "_MOST_ROWS":
         monkeypatch.setattr(matrix, name, 200)
     monkeypatch.setattr(sampling, "N_ANCHORS", 40)
-    monkeypatch.setattr(estimates, "_TILE_ROWS", 90)
+    monkeypatch.setattr(anchors, "_TILE_ROWS", 90)
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def test_with_every_row_an_anchor_the_softmax_estimate_is_exact(loss, monkeypatc
     X, y = overlapping_classes(n=500, d=4)
     L, is_real = np.random.default_rng(0).normal(size=(3, 4)), isinstance(loss, MLKRLoss)
     with problem_of(X, np.sin(X[:, :2]) if is_real else y, "real" if is_real else None) as problem:
-        found, E = estimates.softmax_estimate(problem, L, loss), matrix.loaded(problem.Z) @ L.T
+        found, E = anchors.softmax_estimate(problem, L, loss), matrix.loaded(problem.Z) @ L.T
     logs = log_softmax(-cdist(E, E, "sqeuclidean") - 1e9 * np.eye(500), axis=1)
     same = (y[:, None] == y) & ~np.eye(500, dtype=bool)
     even = (same / same.sum(axis=1, keepdims=True))[same]
@@ -66,7 +66,7 @@ def test_fresh_anchors_meet_the_fitted_ones_only_by_chance():
     (X, y), shared, drawn = overlapping_classes(n=400), [], []
     for seed in range(30):
         with problem_of(X, y, "classes", seed) as problem:
-            drawn.append(estimates.fresh_anchors(problem, 1000))
+            drawn.append(anchors.fresh_anchors(problem, 1000))
             shared.append(np.isin(drawn[-1], problem.anchors).mean())
     assert np.mean(shared) == pytest.approx(40 / 400, abs=0.03)
     assert np.mean(drawn) == pytest.approx(200, abs=10)

@@ -9,7 +9,7 @@ from nearwise.cli.search_input import Judged
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.judge.folds import read_row_info
 from nearwise.judge.verdict import Verdict, judge
-from nearwise.supervise.links import ndcg
+from nearwise.supervise.rankings import ndcg
 from nearwise.supervise.validation import Scores
 
 _DEPTH = 10

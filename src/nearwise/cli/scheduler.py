@@ -27,7 +27,7 @@ def check_cluster_job(data: Path, learner: Any, *, has_others: bool) -> None:
         raise ValueError(
             "--pairs, --triplets, --weight, --device, --bend and tags do not work with --scheduler."
         )
-    if learner is not None and not (isinstance(learner, LinearMetric) and learner._takes_dask):
+    if learner is not None and not (isinstance(learner, LinearMetric) and learner.takes_dask):
         raise ValueError(
             f"{type(learner).__name__} cannot be fitted on a cluster. Try nca or lmnn."
         )

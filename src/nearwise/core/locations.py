@@ -30,7 +30,7 @@ PUBLIC = {
     "ClassicalMDS": "learn.maps.classical_mds",
     "ConstrainedKMeans": "use.clustering",
     "CosineNCA": "learn.metrics.neighbours.cosine_nca",
-    "Covariance": "learn.metrics.closed_form.covariance",
+    "Covariance": "learn.metrics.closed_form.pca",
     "ImageEncoder": "encode.images.encoder",
     "Index": "use.index",
     "Isomap": "learn.maps.isomap",

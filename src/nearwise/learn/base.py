@@ -1,7 +1,7 @@
-"""The base classes. An estimator has exactly one, and methods that several share are functions."""
+"""The base classes of estimators, and the methods of those that learn a similarity."""
 
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -13,167 +13,129 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.devices import is_lazy
 from nearwise.core.docstrings import documented
-from nearwise.core.hints import Estimator, MatrixLike, SupervisionLike, TableLike
+from nearwise.core.hints import Estimator, SupervisionLike, TableLike
 from nearwise.core.memory import require_memory
 from nearwise.core.notices import warn
-from nearwise.core.parameters import Rule, Settings, count_map_rows
-from nearwise.core.rows import (
-    Rows,
-    check_paired,
-    check_rows,
-    check_size,
-    checked_coordinates,
-    in_memory,
-)
+from nearwise.core.parameters import Rule, Settings
+from nearwise.core.rows import Rows, check_paired, check_rows, check_size, checked_coordinates
 from nearwise.core.workers import spans
 from nearwise.engine.blocks.checks import check_blocks, embed_lazily
 from nearwise.engine.blocks.matrix import Blocked, loaded
 from nearwise.engine.lookup import Lookup, ProductLookup, without_self
-from nearwise.learn.fitting.problem import store_map
-from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.geometry.pairs import products, squared_lengths
 from nearwise.supervise.base import Supervision
 
 
 class Learner(BaseEstimator):
-    """An estimator that is not itself a distance."""
+    """Any estimator of ours. One that is itself a distance is a `Metric`."""
 
     _own_rules: ClassVar[dict[str, Rule]] = {}
     _needs_y: ClassVar[bool] = True
 
     def __sklearn_tags__(self) -> Tags:
-        return _usual_tags(super().__sklearn_tags__(), self._needs_y)
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.target_tags.required = True, self._needs_y
+        return tags
 
 
-def _usual_tags(tags: Tags, needs_y: bool) -> Tags:
-    tags.input_tags.sparse, tags.target_tags.required = True, needs_y
-    return tags
-
-
-def transform(self: Estimator, X: TableLike) -> np.ndarray:
-    """Map rows to the space in which Euclidean distance is the learned distance.
-
-    Parameters
-    ----------
-    X : array-like of shape (n_rows, n_features)
-        The rows, with the same columns as in the fit.
-
-    Returns
-    -------
-    ndarray of shape (n_rows, n_components)
-        The coordinates of the rows. A Dask array gives a Dask array, which is not computed yet.
-    """
-    if is_lazy(X):
-        check_is_fitted(self)
-        return embed_lazily(self, X)
-    return self._embed(X)
-
-
-def paired_distances(self: Estimator, A: TableLike, B: TableLike) -> np.ndarray:
-    """Return the learned distance from each row of `A` to the same row of `B`.
-
-    Parameters
-    ----------
-    A, B : array-like of shape (n_pairs, n_features)
-        The first and the second row of each pair, in the form that `fit` takes.
-
-    Returns
-    -------
-    ndarray of shape (n_pairs,)
-        The distances, which are not squared.
-    """
-    first, second = self._embed(A), self._embed(B)
-    check_paired(first, second)
-    unit = _unit_of(first, second)
-    return unit * np.linalg.norm((first - second) / unit, axis=1)
-
-
-def _unit_of(*embedded: np.ndarray) -> float:
-    """1, or the size of rows so small that their squares might round to 0."""
-    size = float(max(max(E.max(), -E.min()) for E in embedded))
-    return size if 0 < size < 1e-100 else 1.0
-
-
-def pairwise_distances(self: Estimator, A: TableLike, B: TableLike | None = None) -> np.ndarray:
-    """Return the learned distance from every row of `A` to every row of `B`.
-
-    Parameters
-    ----------
-    A : array-like of shape (n_a, n_features)
-        The rows to measure from, in the form that `fit` takes.
-    B : array-like of shape (n_b, n_features) or None
-        The rows to measure to. By default they are the rows of `A`.
-
-    Returns
-    -------
-    ndarray of shape (n_a, n_b)
-        The distances, which are not squared. To find only the nearest rows, use `Index`.
-    """
-    first = self._embed(A)
-    second = first if B is None else self._embed(B)
-    require_memory(
-        8 * len(first) * len(second),
-        f"A {len(first)} x {len(second)} table of distances",
-        "Use Index to find only the nearest rows.",
-    )
-    if (unit := _unit_of(first, second)) != 1:
-        return unit * cdist(first / unit, second / unit)
-    distances = np.empty((len(first), len(second)))
-    for rows in gen_batches(len(first), 1 + (1 << 28) // second.size):
-        cdist(first[rows], second, out=distances[rows])
-    return distances
-
-
-def score(self: Estimator, X: TableLike, y: SupervisionLike) -> float:
-    """Measure how well the learned distance agrees with `y`.
-
-    Parameters
-    ----------
-    X : array-like of shape (n_rows, n_features)
-        The rows to score on. For a fair score, use rows that the fit has not seen.
-    y : array-like of shape (n_rows,), Pairs, Triplets, Quadruplets or Chunks
-        The class labels of those rows, or judgements about them.
-
-    Returns
-    -------
-    float
-        A score from 0 to 1, where higher is better. For labels and `Chunks`, it is the fraction
-        of rows whose nearest other row is in the same class or chunk. For `Pairs` it is the area
-        under the ROC curve, and for `Triplets` and `Quadruplets` the fraction in the right order.
-    """
-    return score_metric(self, X, y, "classes")
-
-
-def score_metric(metric: Any, X: TableLike, y: SupervisionLike, task: str) -> float:
-    E, n_jobs = metric._embed(X), Settings.of(metric).n_jobs
-    E = E / _unit_of(E)
-    return Supervision.of(y, len(E), metric, task=task).agreement(
-        partial(squared_lengths, E), lambda rows, k: Lookup(E[rows], n_jobs).nearest_others(k)[1]
-    )
-
-
-class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
     """The Euclidean distance between the rows that a subclass's `_embed` gives.
 
     That is `transform`, but always as an array, whatever `set_output` says.
     """
 
-    _own_rules: ClassVar[dict[str, Rule]] = {}
-    _needs_y: ClassVar[bool] = True
-    transform, score = transform, score
-    paired_distances, pairwise_distances = paired_distances, pairwise_distances
+    def transform(self, X: TableLike) -> np.ndarray:
+        """Map rows to the space in which Euclidean distance is the learned distance.
 
-    def __sklearn_tags__(self) -> Tags:
-        return _usual_tags(super().__sklearn_tags__(), self._needs_y)
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows, with the same columns as in the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+            The coordinates of the rows. A Dask array gives a Dask array, which is not computed yet.
+        """
+        if is_lazy(X):
+            check_is_fitted(self)
+            return embed_lazily(self, X)
+        return self._embed(X)
+
+    def paired_distances(self, A: TableLike, B: TableLike) -> np.ndarray:
+        """Return the learned distance from each row of `A` to the same row of `B`.
+
+        Parameters
+        ----------
+        A, B : array-like of shape (n_pairs, n_features)
+            The first and the second row of each pair, in the form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The distances, which are not squared.
+        """
+        first, second = self._embed(A), self._embed(B)
+        check_paired(first, second)
+        unit = _unit_of(first, second)
+        return unit * np.linalg.norm((first - second) / unit, axis=1)
+
+    def pairwise_distances(self, A: TableLike, B: TableLike | None = None) -> np.ndarray:
+        """Return the learned distance from every row of `A` to every row of `B`.
+
+        Parameters
+        ----------
+        A : array-like of shape (n_a, n_features)
+            The rows to measure from, in the form that `fit` takes.
+        B : array-like of shape (n_b, n_features) or None
+            The rows to measure to. By default they are the rows of `A`.
+
+        Returns
+        -------
+        ndarray of shape (n_a, n_b)
+            The distances, which are not squared. To find only the nearest rows, use `Index`.
+        """
+        first = self._embed(A)
+        second = first if B is None else self._embed(B)
+        require_memory(
+            8 * len(first) * len(second),
+            f"A {len(first)} x {len(second)} table of distances",
+            "Use Index to find only the nearest rows.",
+        )
+        if (unit := _unit_of(first, second)) != 1:
+            return unit * cdist(first / unit, second / unit)
+        distances = np.empty((len(first), len(second)))
+        for rows in gen_batches(len(first), 1 + (1 << 28) // second.size):
+            cdist(first[rows], second, out=distances[rows])
+        return distances
+
+    def score(self, X: TableLike, y: SupervisionLike) -> float:
+        """Measure how well the learned distance agrees with `y`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows to score on. For a fair score, use rows that the fit has not seen.
+        y : array-like of shape (n_rows,), Pairs, Triplets, Quadruplets or Chunks
+            The class labels of those rows, or judgements about them.
+
+        Returns
+        -------
+        float
+            A score from 0 to 1, where higher is better. For labels and `Chunks`, it is the fraction
+            of rows whose nearest other row is in the same class or chunk. For `Pairs` it is the
+            area under the ROC curve, and for `Triplets` and `Quadruplets` the fraction in the right
+            order.
+        """
+        return score_metric(self, X, y, "classes")
 
 
 @documented
-class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class LinearMetric(Metric):
     """The base class of learners whose distance is ``|L (a - b)|``, for a learned matrix L.
 
     It provides `transform`, the distances, `score` and the names of the output's columns. A
-    subclass either overrides `fit` and sets `components_` to L, or keeps `fit` and returns L from
-    a method ``_learn(X, y)``, which is given the checked rows.
+    subclass writes a `fit` that sets `components_` to L, inside a `fitting` block.
 
     Attributes
     ----------
@@ -184,45 +146,23 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     This learner divides each column by its range.
 
     >>> import numpy as np
-    >>> from nearwise.base import LinearMetric
-    >>> class EqualRanges(LinearMetric):
-    ...     def _learn(self, X, y):
-    ...         return np.diag(1 / np.ptp(X, axis=0))
+    >>> from nearwise import base
+    >>> class EqualRanges(base.LinearMetric):
+    ...     def fit(self, X, y=None):
+    ...         with base.fitting(self):
+    ...             rows = base.check_data(self, X, y, needs="nothing").dense_rows()
+    ...             self.components_ = np.diag(1 / np.ptp(rows, axis=0))
+    ...         return self
     >>> metric = EqualRanges().fit([[0, 0], [2, 100]])
     >>> metric.paired_distances([[0, 0]], [[0, 50]]).tolist()
     [0.5]
     """
 
     components_: np.ndarray
-    _own_rules: ClassVar[dict[str, Rule]] = {}
-    _needs_y: ClassVar[bool] = True
     _is_centred: ClassVar[bool] = False  # on `mean_`
     _is_cosine: ClassVar[bool] = False
-    _takes_dask: ClassVar[bool] = True
-    transform, score = transform, score
-    paired_distances, pairwise_distances = paired_distances, pairwise_distances
-
-    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
-        """Learn the metric. A fit that fails leaves the estimator as it was.
-
-        Parameters
-        ----------
-        {X}
-        y : array-like of shape (n_rows,), Supervision or None
-            What is known about the rows, such as their class labels.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        with atomic_fit(self):
-            store_map(self, self._learn(check_rows(X, self, reset=True), in_memory(y)))
-        return self
-
-    def _count_components(self, X: Rows, *, square: bool = False) -> int:
-        """For `_learn`: the rows that L should have."""
-        return count_map_rows(Settings.of(self).n_components, X.shape, square=square)
+    takes_dask: ClassVar[bool] = True
+    """Whether `fit` takes a Dask array."""
 
     def _embed(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -267,12 +207,23 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def __sklearn_tags__(self) -> Tags:
-        return _usual_tags(super().__sklearn_tags__(), self._needs_y)
+
+def _unit_of(*embedded: np.ndarray) -> float:
+    """1, or the size of rows so small that their squares might round to 0."""
+    size = float(max(max(E.max(), -E.min()) for E in embedded))
+    return size if 0 < size < 1e-100 else 1.0
+
+
+def score_metric(metric: Any, X: TableLike, y: SupervisionLike, task: str) -> float:
+    E, n_jobs = metric._embed(X), Settings.of(metric).n_jobs
+    E = E / _unit_of(E)
+    return Supervision.of(y, len(E), metric, task=task).agreement(
+        partial(squared_lengths, E), lambda rows, k: Lookup(E[rows], n_jobs).nearest_others(k)[1]
+    )
 
 
 def is_metric(model: Any) -> bool:
-    return isinstance(model, Metric | LinearMetric)
+    return isinstance(model, Metric)
 
 
 def is_similarity(model: Any) -> bool:

@@ -13,7 +13,7 @@ from nearwise.engine.blocks.matrix import Blocked
 from nearwise.engine.lookup import without_self
 from nearwise.supervise import validation, values
 from nearwise.supervise.base import Gaps, Nearest, Supervision
-from nearwise.supervise.rankings import RankingMeasure
+from nearwise.supervise.rankings import Hits, RankingMeasure
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.sampling import draw_pairs, draw_triplets, links_to_first
 from nearwise.supervise.tuples import Pairs, Quadruplets
@@ -172,7 +172,7 @@ class ClassValidation(Validation):
     def _ranked(self, measure: RankingMeasure, split: Split, rows: HeldOutRows) -> np.ndarray:
         among = measure.gallery((split.y_held if self._searches_held else split.y_train).classes())
         neighbours, n_relevant = self._neighbours(split, rows, measure.list_length, among)
-        return measure.score(neighbours == split.y_held.labels[:, None], n_relevant)
+        return measure.score(Hits(neighbours == split.y_held.labels[:, None], n_relevant))
 
     def _neighbours(
         self,

@@ -142,18 +142,3 @@ class Links(Supervision):
 
     def __repr__(self) -> str:
         return f"<{len(self.index)} Links from {self.n_rows} rows to {self.n_to}>"
-
-
-def ndcg(found: np.ndarray, relevance: sparse.csr_array, depth: int) -> np.ndarray:
-    """For each line of `found` rows, best first, where -1 is no row.
-
-    As in trec_eval, a gain is the grade itself, and an unjudged row gains nothing.
-    """
-    found, discounts = found[:, :depth], 1 / np.log2(np.arange(2, depth + 2))
-    lines = np.repeat(np.arange(len(found)), found.shape[1])
-    gains = relevance[lines, found.ravel()].reshape(found.shape) * (found >= 0)
-    owners = np.repeat(np.arange(len(found)), np.diff(relevance.indptr))
-    ranks = np.arange(len(owners)) - relevance.indptr[owners]
-    grades = relevance.data[np.lexsort((-relevance.data, owners))]
-    ideal = np.bincount(owners, grades / np.log2(ranks + 2) * (ranks < depth), len(found))
-    return gains @ discounts[: found.shape[1]] / np.where(ideal > 0, ideal, 1)

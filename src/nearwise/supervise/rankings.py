@@ -1,4 +1,4 @@
-"""Retrieval measures: how well each query's nearest-first list finds its class."""
+"""Retrieval measures: how well each query's ranked list finds the rows that are relevant to it."""
 
 from __future__ import annotations
 
@@ -6,8 +6,63 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-_WHOLE_LIST = 1500
+_WHOLE_LIST = 1500  # rows in the gallery of a measure that must rank them all for every query
+
+
+class Hits:
+    """Where the relevant rows stand in some queries' lists. Each measure has a value per query.
+
+    `gains` has a row for each query, with the grade of each result in order, or True for a relevant
+    one. `n_relevant` counts the relevant rows, listed or not. A query with none scores 0.
+    """
+
+    def __init__(self, gains: np.ndarray, n_relevant: np.ndarray) -> None:
+        self._query, self._rank = np.nonzero(gains)
+        self._gains = 1.0 if gains.dtype == bool else gains[self._query, self._rank]
+        self._n_relevant = n_relevant
+
+    def precision(self, depth: int) -> np.ndarray:
+        return self._sums(self._query[self._rank < depth]) / depth
+
+    def average_precision(self, *, within_r: bool = False) -> np.ndarray:
+        """With `within_r` it is MAP@R, for which a list ends after as many rows as are relevant."""
+        precisions = (_ranks(self._sums(self._query)) + 1) / (self._rank + 1)
+        if within_r:
+            precisions *= self._rank < self._n_relevant[self._query]
+        return self._sums(self._query, precisions) / np.maximum(self._n_relevant, 1)
+
+    def ndcg(self, depth: float = np.inf, grades: np.ndarray | float = 1.0) -> np.ndarray:
+        """`grades` are those of all the relevant rows: query by query, and the highest first."""
+        counts = self._n_relevant
+        if np.ndim(grades) == 0:  # A large class would otherwise be listed for each of its rows.
+            counts = np.minimum(counts, depth).astype(int)
+
+        def dcg(query: np.ndarray, rank: np.ndarray, gains: np.ndarray | float) -> np.ndarray:
+            return self._sums(query, gains * (rank < depth) / np.log2(rank + 2))
+
+        ideal = dcg(np.repeat(np.arange(len(counts)), counts), _ranks(counts), grades)
+        return dcg(self._query, self._rank, self._gains) / np.where(ideal > 0, ideal, 1)
+
+    def _sums(self, query: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(query, values, len(self._n_relevant))
+
+
+def _ranks(counts: np.ndarray) -> np.ndarray:
+    """Count from 0 up to each of `counts` in turn."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def ndcg(found: np.ndarray, relevance: sparse.csr_array, depth: int) -> np.ndarray:
+    """For each query's `found` rows, best first, where -1 is no row.
+
+    As in trec_eval, a gain is the grade itself, and an unjudged row gains nothing.
+    """
+    found, queries, counts = found[:, :depth], np.arange(len(found)), np.diff(relevance.indptr)
+    gains = relevance[np.repeat(queries, found.shape[1]), found.ravel()].reshape(found.shape)
+    grades = relevance.data[np.lexsort((-relevance.data, np.repeat(queries, counts)))]
+    return Hits(gains * (found >= 0), counts).ndcg(depth, grades)
 
 
 class RankingMeasure(NamedTuple):
@@ -38,13 +93,9 @@ class RankingMeasure(NamedTuple):
     def list_length(self, n_relevant: np.ndarray, n_rows: int) -> int:
         return self.depth or (max(1, int(n_relevant.max())) if self.name == "MAP@R" else n_rows)
 
-    def score(self, relevant: np.ndarray, n_relevant: np.ndarray) -> np.ndarray:
-        """`relevant` has a line for each query. One with no relevant row scores 0."""
-        ranks, R = np.arange(1, relevant.shape[1] + 1), np.maximum(n_relevant, 1)
-        if self.name == "P":
-            return relevant.sum(axis=1) / self.depth
+    def score(self, hits: Hits) -> np.ndarray:
+        if self.depth is not None:
+            return hits.precision(self.depth) if self.name == "P" else hits.ndcg(self.depth)
         if self.name == "nDCG":
-            gains = 1 / np.log2(ranks + 1)
-            return relevant @ gains / gains.cumsum()[np.minimum(R, len(ranks)) - 1]
-        counted = relevant & (ranks <= R[:, None]) if self.name == "MAP@R" else relevant
-        return (counted * relevant.cumsum(axis=1)) @ (1 / ranks) / R
+            return hits.ndcg()
+        return hits.average_precision(within_r=self.name == "MAP@R")

@@ -1,5 +1,6 @@
 """LMNN with one metric for each class (Weinberger and Saul 2009)."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,13 +16,12 @@ from nearwise.engine.lookup import Lookup
 from nearwise.learn.base import Learner
 from nearwise.learn.fitting.data import TrainingSet
 from nearwise.learn.fitting.problem import prepare, solve
-from nearwise.learn.fitting.run import Run, fitting
+from nearwise.learn.fitting.run import Run, engine_for, fitting
 from nearwise.learn.fitting.sampling import rows_to_search
 from nearwise.learn.losses.margin import MarginLoss
 from nearwise.learn.metrics.nonlinear.gblmnn import linear_start
-from nearwise.learn.objectives.class_margins import ClassMargins
 from nearwise.learn.objectives.edges import Penalty
-from nearwise.learn.objectives.margins import find_targets, whiten_targets
+from nearwise.learn.objectives.margins import ClassMargins, find_targets, whiten_targets
 from nearwise.supervise.labels import Labels
 from nearwise.supervise.values import rows_by_class, vote
 from nearwise.use.voting import labelled_accuracy, read_classes, vote_shares
@@ -145,7 +145,7 @@ class MultiMetricLMNN(ClassifierMixin, Learner):
     score = labelled_accuracy
 
     def _solve(self, X: Rows, labels: np.ndarray, shared: np.ndarray, run: Run) -> list[np.ndarray]:
-        targets = find_targets(X, labels, self.n_neighbors, run._engine, self.units)
+        targets = find_targets(X, labels, self.n_neighbors, partial(engine_for, run), self.units)
         problem = prepare(TrainingSet(X, Labels(labels)), run)
         whiten_targets(problem.space, targets, problem.engine())
         initial = problem.space.from_input(shared)

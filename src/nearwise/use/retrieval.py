@@ -9,6 +9,7 @@ from nearwise.core.docstrings import documented
 from nearwise.core.hints import ColumnLike, Estimator, TableLike
 from nearwise.core.parameters import COUNT, check
 from nearwise.core.workers import Workers, spans
+from nearwise.supervise.rankings import Hits, RankingMeasure
 from nearwise.supervise.values import check_length, number_classes
 from nearwise.use.index import Index
 
@@ -74,6 +75,8 @@ def retrieval_scores(
     depths = list(k) if isinstance(k, Sequence | np.ndarray) else [k]
     for depth in depths:
         check("k", depth, COUNT)
+    measures = [RankingMeasure("P", depth) for depth in depths]
+    measures += map(RankingMeasure, ("MAP@R", "mAP", "nDCG"))
     if (queries is None) != (query_labels is None):
         raise ValueError("Give queries and query_labels together, or neither.")
     index = Index(metric, n_jobs=n_jobs).add(X)
@@ -85,7 +88,8 @@ def retrieval_scores(
     numbers = number_classes(joined, len(joined))
     labels, wanted = numbers[: len(rows)], numbers[-len(asked) :]
     class_sizes = np.bincount(labels[labels >= 0], minlength=numbers.max() + 2)
-    scored = np.flatnonzero(class_sizes[wanted] > (queries is None))  # No row is its own answer.
+    n_relevant = class_sizes[wanted] - (queries is None)  # No row is its own answer.
+    scored = np.flatnonzero(n_relevant > 0)
     if not len(scored):
         raise ValueError(
             "No query shares its label with another row, so there is nothing to score."
@@ -106,19 +110,9 @@ def retrieval_scores(
         if queries is None:
             gaps[np.arange(len(own)), own] = np.inf
         order = np.argsort(gaps, axis=1, kind="stable")[:, : len(rows) - (queries is None)]
-        return _sums(labels[order] == wanted[own, None], depths)
+        hits = Hits(labels[order] == wanted[own, None], n_relevant[own])
+        return np.array([measure.score(hits).sum() for measure in measures])
 
     with Workers(n_jobs) as workers:
         sums = workers.map(score, spans(len(scored), 1 + _BLOCK_CELLS // len(rows)))
-    names = [*(f"P@{depth}" for depth in depths), "MAP@R", "mAP", "nDCG"]
-    return dict(zip(names, (np.sum(sums, axis=0) / len(scored)).tolist(), strict=True))
-
-
-def _sums(relevant: np.ndarray, depths: list[int]) -> np.ndarray:
-    query, place = np.nonzero(relevant)
-    found = np.arange(len(query)) - np.searchsorted(query, query)
-    R = np.bincount(query)[query]
-    precision = (found + 1) / (place + 1) / R
-    gains = np.bincount(query, 1 / np.log2(place + 2)) / np.bincount(query, 1 / np.log2(found + 2))
-    at_depths = [np.sum(place < depth) / depth for depth in depths]
-    return np.array([*at_depths, precision[place < R].sum(), precision.sum(), gains.sum()])
+    return dict(zip(map(str, measures), (np.sum(sums, axis=0) / len(scored)).tolist(), strict=True))

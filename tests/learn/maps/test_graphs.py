@@ -9,7 +9,7 @@ from sklearn import manifold
 from sklearn.neighbors import kneighbors_graph
 
 import nearwise as nw
-from nearwise.learn.maps import laplacian
+from nearwise.learn.maps import graph
 from samples import swiss_roll
 
 
@@ -54,7 +54,7 @@ def test_a_ring_becomes_a_circle_though_its_eigenvalues_tie(kind, n):
     ("n", "widest", "bandwidth"), [(150, 3000, None), (600, 3000, 9.0), (600, 1, None)]
 )
 def test_eigenmaps_solve_the_dense_problem(n, widest, bandwidth, monkeypatch):
-    monkeypatch.setattr(laplacian, "_WIDEST_FRONT", widest)
+    monkeypatch.setattr(graph, "_WIDEST_FRONT", widest)
     X = swiss_roll(n)[0]
     model = nw.LaplacianEigenmaps(n_components=3, bandwidth=bandwidth).fit(X)
     lengths = kneighbors_graph(X, 10, mode="distance").toarray()

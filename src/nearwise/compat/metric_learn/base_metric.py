@@ -11,8 +11,13 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.compat.metric_learn._arguments import DEPRECATED, RENAMED, Preprocessor, newer
-from nearwise.compat.metric_learn._docstrings import documented
+from nearwise.compat.metric_learn._arguments import (
+    DEPRECATED,
+    RENAMED,
+    Preprocessor,
+    documented,
+    newer,
+)
 from nearwise.compat.metric_learn.exceptions import PreprocessorError
 from nearwise.core.hints import ColumnLike, MatrixLike
 from nearwise.core.parameters import count_components

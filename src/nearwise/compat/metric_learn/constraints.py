@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearwise.compat.metric_learn._arguments import DEPRECATED, newer
-from nearwise.compat.metric_learn._docstrings import documented
+from nearwise.compat.metric_learn._arguments import DEPRECATED, documented, newer
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 from nearwise.core.parameters import COUNT, check
 from nearwise.core.rows import check_rows, random_stream
 from nearwise.engine.opening import open_engine
-from nearwise.learn.fitting.comparisons import neighbour_comparisons
+from nearwise.learn.fitting.problem import neighbour_comparisons
 from nearwise.learn.geometry.columns import Columns
 from nearwise.learn.geometry.coordinates import Coordinates
 from nearwise.supervise import values

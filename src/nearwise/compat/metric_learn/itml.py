@@ -9,10 +9,10 @@ import nearwise as nw
 from nearwise.compat.metric_learn._arguments import (
     DEPRECATED,
     Preprocessor,
+    documented,
     start_matrix,
     triangular,
 )
-from nearwise.compat.metric_learn._docstrings import documented
 from nearwise.compat.metric_learn.base_metric import (
     MahalanobisMixin,
     _PairsClassifierMixin,

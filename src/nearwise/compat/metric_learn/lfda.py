@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import Preprocessor
-from nearwise.compat.metric_learn._docstrings import documented
+from nearwise.compat.metric_learn._arguments import Preprocessor, documented
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.core.hints import ColumnLike, MatrixLike
 from nearwise.core.parameters import FINITE, check

@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor
-from nearwise.compat.metric_learn._docstrings import documented
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, documented
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 from nearwise.core.parameters import RULES, check

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.linalg import polar
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor
-from nearwise.compat.metric_learn._docstrings import documented
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, documented
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.compat.metric_learn.constraints import constraints_for
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed

@@ -7,8 +7,7 @@ import numpy as np
 
 import nearwise as nw
 from nearwise.compat.metric_learn import base_metric
-from nearwise.compat.metric_learn._arguments import Preprocessor
-from nearwise.compat.metric_learn._docstrings import documented
+from nearwise.compat.metric_learn._arguments import Preprocessor, documented
 from nearwise.compat.metric_learn.base_metric import _PointsMixin, _TripletsClassifierMixin
 from nearwise.compat.metric_learn.constraints import class_numbers, constraints_for
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed

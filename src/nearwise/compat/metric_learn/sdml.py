@@ -7,8 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, start_matrix
-from nearwise.compat.metric_learn._docstrings import documented
+from nearwise.compat.metric_learn._arguments import (
+    DEPRECATED,
+    Preprocessor,
+    documented,
+    start_matrix,
+)
 from nearwise.compat.metric_learn.base_metric import (
     MahalanobisMixin,
     _PairsClassifierMixin,

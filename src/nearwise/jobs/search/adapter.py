@@ -28,7 +28,8 @@ from nearwise.judge.folds import read_row_info
 from nearwise.learn.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.base import Supervision
-from nearwise.supervise.links import Links, ndcg
+from nearwise.supervise.links import Links
+from nearwise.supervise.rankings import ndcg
 from nearwise.use.index import Index
 
 _MOST_COLUMNS = 4096

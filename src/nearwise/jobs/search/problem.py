@@ -16,7 +16,8 @@ from nearwise.jobs.search.maps import Maps, keys_of
 from nearwise.jobs.search.training import MOST_UNMINED, Examples
 from nearwise.jobs.search.vectors import COSINE, Measure, best_rows, gathered, read_block, unit
 from nearwise.jobs.search.vectors import whole as read_whole
-from nearwise.supervise.links import Links, ndcg
+from nearwise.supervise.links import Links
+from nearwise.supervise.rankings import ndcg
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.sampling import linked_groups
 from nearwise.supervise.validation import Scores

@@ -1,23 +1,62 @@
-"""The rows and the supervision of one fit, checked."""
+"""The rows and the supervision of one fit, checked, and the checkpoint that belongs to them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
+import joblib
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearwise.core.atomic import check_writable, replacing
 from nearwise.core.hints import Estimator, MatrixLike, SupervisionLike
 from nearwise.core.parameters import Settings, count_map_rows
-from nearwise.core.rows import Rows
+from nearwise.core.rows import Rows, densified
 from nearwise.engine.blocks.checks import check_blocks
-from nearwise.engine.blocks.matrix import Blocked
+from nearwise.engine.blocks.matrix import Blocked, loaded
 from nearwise.engine.blocks.runners import persisted
-from nearwise.engine.hashes import equal_rows
-from nearwise.learn.fitting.checkpoint import Checkpoint
+from nearwise.engine.hashes import equal_rows, row_hashes
 from nearwise.supervise.base import Supervision
+from nearwise.supervise.labels import Labels
 from nearwise.supervise.tuples import Pairs
+from nearwise.supervise.values import UNLABELLED
+
+_FREE_TO_CHANGE = {
+    "checkpoint_dir", "device", "max_iter", "n_jobs", "random_state", "time_budget", "tol",
+    "verbose", "warm_start",
+}  # fmt: skip
+
+
+class Checkpoint:
+    """The best map of a long fit so far, in a file whose name only the same job finds again."""
+
+    def __init__(self, learner: Any, X: Rows, y: Any) -> None:
+        settings = {k: v for k, v in learner.get_params().items() if k not in _FREE_TO_CHANGE}
+        mark = joblib.hash((settings, X.shape, row_hashes(X), y))
+        folder = Path(learner.checkpoint_dir).expanduser()
+        self._path = folder / f"{type(learner).__name__}-{mark}.npz"
+        folder.mkdir(parents=True, exist_ok=True)
+        check_writable(self._path)
+        self.saved = self._read()
+
+    def _read(self) -> dict[str, np.ndarray]:
+        if not self._path.exists():
+            return {}
+        try:
+            with self._path.open("rb") as file, np.load(file) as saved:
+                return dict(saved)
+        except (BadZipFile, EOFError, ValueError):
+            raise ValueError(f"{self._path} is damaged. Delete it to start afresh.") from None
+
+    def write(self, **arrays: Any) -> None:
+        with replacing(self._path) as file:
+            np.savez(file, **arrays)
+
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -73,6 +112,16 @@ class TrainingSet:
         pairs = self.y.pairs(rng, dissimilar=dissimilar)
         return pairs if pairs is self.y else pairs.subset(~equal_rows(self.X, pairs.index))
 
+    def dense_rows(self) -> np.ndarray:
+        """Return the rows as one array, or raise a `MemoryError` if that would be too large.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+            The rows of `X`, whether they were held in an array, a sparse matrix or blocks.
+        """
+        return densified(loaded(self.X))
+
     def take(self, rows: np.ndarray) -> TrainingSet:
         """Return the data of some of the rows.
 
@@ -118,8 +167,9 @@ def check_data(
         The rows: an array, a sparse matrix, a data frame, a tensor or a Dask array.
     y : array-like or Supervision
         What is known about the rows.
-    needs : {"classes", "real"} or None
-        Refuse any other kind of `y`. Plain numbers are classes, unless this is "real".
+    needs : {"classes", "real", "nothing"} or None
+        With "classes" or "real", refuse any other kind of `y`. Plain numbers are classes, unless
+        this is "real". With "nothing", ignore `y` and keep all rows in their order, unlabelled.
     square : bool
         By default, give the map a row for each column, even if `X` has fewer rows than that.
     tall : bool
@@ -147,6 +197,8 @@ def check_data(
         count = len(start)
     else:
         count = count_map_rows(settings.n_components, X.shape, square=square)
+    if needs == "nothing":
+        return TrainingSet(X, Labels(np.full(X.shape[0], UNLABELLED)), count, previous)
     y = Supervision.of(y, X.shape[0], estimator, task=needs or "classes")
     if needs:  # Asking is what refuses another kind.
         {"classes": y.classes, "real": y.targets}[needs]()

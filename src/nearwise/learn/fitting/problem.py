@@ -12,15 +12,15 @@ from nearwise.core.hints import Estimator
 from nearwise.core.memory import require_memory
 from nearwise.core.rows import Rows
 from nearwise.engine.blocks.matrix import largest
-from nearwise.engine.interface import Engine
-from nearwise.learn.fitting.checkpoint import Checkpoint
-from nearwise.learn.fitting.data import TrainingSet
-from nearwise.learn.fitting.run import Run
+from nearwise.engine.interface import Engine, as_pairs
+from nearwise.learn.fitting.data import Checkpoint, TrainingSet
+from nearwise.learn.fitting.run import Run, engine_for, store_map
 from nearwise.learn.geometry.coordinates import Coordinates
 from nearwise.learn.geometry.directions import class_directions, principal_directions
 from nearwise.learn.objectives.softmax import NeighbourLists
 from nearwise.learn.solvers.working_set import Objective, Solution, minimise
 from nearwise.supervise.base import Supervision
+from nearwise.supervise.tuples import Quadruplets
 
 Rescale = Callable[[np.ndarray], np.ndarray]
 
@@ -87,7 +87,9 @@ class Problem:
             The one that suits the rows: for the CPU, for a PyTorch device, or for blocks of rows.
         """
         precise = resolution is None or self._needs_float64(resolution)
-        return self.run._engine(self.Z, self.y.row_values, precise=precise, anchors=self.anchors)
+        return engine_for(
+            self.run, self.Z, self.y.row_values, precise=precise, anchors=self.anchors
+        )
 
     def start(self, rescale: Rescale | None = None) -> np.ndarray:
         """Return the map at which the solver should start.
@@ -276,17 +278,6 @@ def store(estimator: Estimator, problem: Problem, L: np.ndarray, value: float) -
         checkpoint.remove()
 
 
-def store_map(estimator: Any, components: np.ndarray) -> None:
-    if not np.isfinite(components).all():
-        raise ValueError("The metric overflows float64. Bring the columns of X nearer to 1.")
-    if not components.any():
-        raise ValueError(
-            f"{type(estimator).__name__} found no direction in X that agrees with y, so its metric "
-            "would put all rows at one point. Check y, or try a Kernelized learner."
-        )
-    estimator.components_ = np.ascontiguousarray(components)
-
-
 def softmax_start(problem: Problem, lists: NeighbourLists) -> np.ndarray:
     """The map that `init` stands for, in a method that picks neighbours by softmax."""
 
@@ -296,3 +287,22 @@ def softmax_start(problem: Problem, lists: NeighbourLists) -> np.ndarray:
         return lists.rescaled(L)
 
     return problem._initial(improved)
+
+
+def neighbour_comparisons(engine: Engine, width: int, n_near: int, n_far: int) -> Quadruplets:
+    near, far = (
+        np.vstack([as_pairs(block) for block in engine.nearest(np.eye(width), k, among)])  # type: ignore[arg-type]
+        for k, among in ((n_near, "same"), (n_far, "other"))
+    )
+    first, end = (np.searchsorted(far[:, 0], near[:, 0], side) for side in ("left", "right"))
+    rounds = [
+        np.hstack([near[first + i < end], far[first[first + i < end] + i]]) for i in range(n_far)
+    ]
+    return Quadruplets(np.vstack(rounds), n_rows=engine.n_rows)
+
+
+def comparisons_for(problem: Problem, engine: Engine, n_near: int, n_far: int) -> Quadruplets:
+    """The user's own comparisons or, given classes, those among neighbours."""
+    if problem.y.labels is None:
+        return problem.y.comparisons(problem.run.rng())
+    return neighbour_comparisons(engine, problem.Z.shape[1], n_near, n_far)

@@ -13,7 +13,7 @@ from nearwise.core.rows import Rows
 from nearwise.core.workers import Workers
 from nearwise.engine.blocks.matrix import Blocked
 from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.shrinkage import shrunk
+from nearwise.learn.geometry.directions import shrunk
 
 
 class Coordinates:

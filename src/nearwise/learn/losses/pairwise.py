@@ -1,12 +1,15 @@
-"""Losses on `PairEdges`: first those on pairs, and then those on comparisons."""
+"""Losses on pairs and on comparisons: first on `PairEdges`, and then for a Siamese network."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from array_api_compat import array_namespace
 
-from nearwise.engine.interface import PairEdges
+from nearwise.engine.interface import Array, PairEdges
 
 NEAR_LESS_FAR = np.array([[1.0], [-1.0]])
+
+MARGIN = 1.0
 
 
 def spread_loss(D: np.ndarray, edges: PairEdges) -> tuple[float, np.ndarray]:
@@ -72,3 +75,22 @@ class RankingLoss:
         total = shares.sum()
         shares /= total
         return float(top + np.log(total)), shares
+
+
+def contrastive(distances: Array, similar: Array) -> Array:
+    """Hadsell, Chopra and LeCun 2006, on Euclidean distances."""
+    xp = array_namespace(distances)
+    return xp.where(similar, distances, xp.clip(MARGIN - distances, min=0.0)) ** 2 / 2
+
+
+def energy(distances: Array, similar: Array, bound: float) -> Array:
+    """Chopra, Hadsell and LeCun 2005, on L1 distances that cannot pass `bound`."""
+    xp = array_namespace(distances)
+    return xp.where(
+        similar, 2 / bound * distances**2, 2 * bound * xp.exp(-2.77 / bound * distances)
+    )
+
+
+def ranking(near: Array, far: Array, margin: float) -> Array:
+    """For comparisons, which say only that one pair is the nearer."""
+    return array_namespace(near).clip(margin + near - far, min=0.0) ** 2 / 2

@@ -10,9 +10,8 @@ from nearwise.core.notices import warn
 from nearwise.core.registry import estimator
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.maps import distances
-from nearwise.learn.maps.base import Embedding, signs_of, with_columns
+from nearwise.learn.maps.base import Embedding, documented, signs_of, with_columns
 from nearwise.learn.maps.distances import METRIC
-from nearwise.learn.maps.docstrings import documented
 from nearwise.learn.maps.scaling import (
     SPECTRUM_LENGTH,
     negative_share,

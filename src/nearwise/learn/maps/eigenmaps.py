@@ -9,10 +9,14 @@ from nearwise.core.hints import MatrixLike
 from nearwise.core.parameters import FINITE
 from nearwise.core.registry import estimator
 from nearwise.learn.fitting.run import atomic_fit
-from nearwise.learn.maps.base import Embedding, signs_of
-from nearwise.learn.maps.docstrings import documented
-from nearwise.learn.maps.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
-from nearwise.learn.maps.laplacian import smoothest
+from nearwise.learn.maps.base import Embedding, documented, signs_of
+from nearwise.learn.maps.graph import (
+    Graph,
+    connected_graph,
+    keep_distinct,
+    place_by_neighbours,
+    smoothest,
+)
 
 _LIGHTEST = 1e-8  # of the heaviest edge's weight
 

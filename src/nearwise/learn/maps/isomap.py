@@ -10,9 +10,8 @@ from nearwise.core.memory import require_memory
 from nearwise.core.registry import estimator
 from nearwise.core.workers import spans
 from nearwise.learn.fitting.run import atomic_fit
-from nearwise.learn.maps.base import Embedding
+from nearwise.learn.maps.base import Embedding, documented
 from nearwise.learn.maps.distances import choose_landmarks
-from nearwise.learn.maps.docstrings import documented
 from nearwise.learn.maps.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
 from nearwise.learn.maps.scaling import scale, warn_of_empty_columns
 

@@ -10,11 +10,9 @@ from nearwise.core.parameters import NOT_NEGATIVE, one_of
 from nearwise.core.registry import estimator
 from nearwise.core.workers import spans
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.maps.base import Embedding, principal_axes, with_columns
-from nearwise.learn.maps.basis_unfolding import unfold_in_basis
-from nearwise.learn.maps.docstrings import documented
-from nearwise.learn.maps.exact_unfolding import unfold_exactly
+from nearwise.learn.maps.base import Embedding, documented, principal_axes, with_columns
 from nearwise.learn.maps.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
+from nearwise.learn.maps.unfolding import unfold_exactly, unfold_in_basis
 from nearwise.learn.solvers.progress import Progress
 
 _EXACT_EDGES, _MOST_EXACT_EDGES = 2500, 15_000

@@ -1,24 +1,69 @@
 """What the large-margin methods share: target neighbours, and the objective over impostors."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from nearwise.core.rows import Rows
 from nearwise.core.workers import Workers
-from nearwise.engine.interface import EdgeList, Engine, edge_scatter
+from nearwise.engine.interface import EdgeList, Edges, Engine, as_pairs, edge_scatter
+from nearwise.engine.lookup import Lookup
 from nearwise.learn.geometry.columns import Columns
 from nearwise.learn.geometry.coordinates import Coordinates
 from nearwise.learn.losses.margin import MarginLoss
 from nearwise.learn.objectives.edges import Penalty
-from nearwise.learn.solvers.curvature import Curvature
 from nearwise.learn.solvers.working_set import Objective
+
+_LEFT_DAMPING, _RIGHT_DAMPING = 1.0, 0.1  # shares of the mean eigenvalue
 
 _START_LENGTH = 1.6  # the mean squared length of a target edge
 FIRST_SMOOTHING = 0.3
 _CURVED_ROUNDS = 2  # that measure the curvature afresh
 _ROWS_PER_COLUMN, _ROWS_TO_DRAFT = 16, 1000
+
+_MOST_IMPOSTORS = 32  # of one class, for one row
+
+
+class Curvature(NamedTuple):
+    """With S the scatter of the edges that bear a force, it is about ``G -> L S L' G S``.
+
+    The fields are the inverses of the two factors, damped.
+    """
+
+    left: np.ndarray
+    right: np.ndarray
+
+    @classmethod
+    def of(cls, L: np.ndarray, moments: np.ndarray) -> Curvature | None:
+        """From a square map and any multiple of ``L @ S``; None if rounding hides S."""
+        inverse_metric = _damped_inverse(L.T @ L, 1e-9)
+        if inverse_metric is None:
+            return None
+        left = _damped_inverse(moments @ L.T, _LEFT_DAMPING)
+        right = _damped_inverse(inverse_metric @ (L.T @ moments), _RIGHT_DAMPING)
+        if left is None or right is None:
+            return None
+        return cls(left.astype(np.float32), right.astype(np.float32))
+
+    def undo(self, gradient: np.ndarray) -> np.ndarray:
+        size = np.abs(gradient).max() or 1.0  # Divided out, as float32 is twice as quick.
+        return size * (self.left @ (gradient / size).astype(np.float32) @ self.right).astype(float)
+
+
+def _damped_inverse(A: np.ndarray, damping: float) -> np.ndarray | None:
+    """Up to scale, or None unless the damped matrix is positive definite."""
+    if not 0 < (mean := np.trace(A) / len(A)) < np.inf:
+        return None
+    factor, failed = lapack.dpotrf((A + A.T) / (2 * mean) + damping * np.eye(len(A)))
+    if failed:
+        return None
+    root = lapack.dtrtri(factor)[0]
+    return root @ root.T
 
 
 def find_targets(
@@ -151,3 +196,63 @@ class Margins(SmoothedMargins):
     def is_sampled(self) -> bool:
         """Whether the last search found too many impostors to keep them all."""
         return any(block.multiplicity.max() > 1 for block in self._edges or [])
+
+
+class ClassMargins(SmoothedMargins):
+    """Under one map for each class, which measures the edges that end in that class."""
+
+    def __init__(
+        self,
+        engine: Any,
+        targets: EdgeList,
+        loss: MarginLoss,
+        Z: np.ndarray,
+        penalty: Penalty,
+        n_jobs: int | None,
+    ) -> None:
+        super().__init__(engine, targets, loss)
+        self._labels = engine.labels
+        self._Z, self._penalty, self._n_jobs = Z, penalty, n_jobs
+        self._target_pairs = np.vstack([as_pairs(block) for block in targets])
+
+    def _adopt(self, pairs: np.ndarray) -> None:
+        labels, n = self._labels, len(self._Z)
+        pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
+        starts = np.searchsorted(pairs[:, 0], np.arange(n + 1))
+        self._edges = Edges(0, starts, pairs[:, 1].copy(), np.ones(n), labels)
+        ends = labels[pairs[:, 1]]
+        cuts = np.cumsum(np.bincount(ends, minlength=labels[-1] + 1))[:-1]
+        self._parts = [
+            (part, pairs[part]) for part in np.split(np.argsort(ends, kind="stable"), cuts)
+        ]
+
+    def _lengths(self, maps: np.ndarray) -> np.ndarray:
+        D = np.empty(len(self._edges.heads))
+        for L, (places, pairs) in zip(maps, self._parts, strict=True):
+            D[places] = self._engine.lengths(L, pairs)
+        return D
+
+    def _search(self, maps: np.ndarray) -> None:
+        self._adopt(self._target_pairs)
+        labels, found = self._labels, [self._target_pairs]
+        bounds = np.full(len(labels), -np.inf)
+        np.maximum.at(bounds, self._target_pairs[:, 0], 1 + self._lengths(maps))
+        bounds *= 1 + self._width * usual_slack(maps.shape[1])
+        for c, L in enumerate(maps):
+            E, members = self._Z @ L.T, np.flatnonzero(labels == c)
+            k, reach = min(_MOST_IMPOSTORS, len(members)), np.where(labels == c, -np.inf, bounds)
+            distances, rows = Lookup(E[members], self._n_jobs).nearest(E, k, reach)
+            near = np.isfinite(distances)
+            found.append(np.column_stack([np.nonzero(near)[0], members[rows[near]]]))
+        self._adopt(np.vstack(found).astype(np.int32))
+
+    def _value(self, maps: np.ndarray, loss: MarginLoss) -> float:
+        return loss(self._lengths(maps), self._edges)[0] + self._penalty.value(maps)
+
+    def __call__(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
+        value, weights = self._smooth(self._lengths(maps), self._edges)
+        gradient = self._penalty.gradient(maps)
+        for c, (places, pairs) in enumerate(self._parts):
+            active = np.flatnonzero(weights[places])
+            gradient[c] += self._engine.gradient(maps[c], pairs[active], weights[places[active]])
+        return value + self._penalty.value(maps), gradient

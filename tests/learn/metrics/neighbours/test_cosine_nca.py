@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 import nearwise as nw
 import plain
 from nearwise.engine.interface import Grid
-from nearwise.learn.losses.cosine import CosineLoss
+from nearwise.learn.losses.softmax import CosineLoss
 from samples import overlapping_classes
 
 

@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 import nearwise as nw
 import plain
 from nearwise.engine import edge_lists
-from nearwise.learn.solvers.curvature import Curvature
+from nearwise.learn.objectives.margins import Curvature
 from samples import hidden_classes, overlapping_classes
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nearwise as nw
-from nearwise.learn.fitting import more_anchors, sampling
+from nearwise.learn.fitting import anchors, sampling
 from nearwise.learn.metrics.neighbours import nca
 from nearwise.learn.solvers.working_set import Solution
 from samples import hidden_classes
@@ -35,6 +35,6 @@ def test_a_coarser_map_that_gives_worse_neighbours_is_not_kept(monkeypatch):
         blind.append(L * (np.arange(X.shape[1]) > 0))
         return Solution(blind[0], -np.inf)
 
-    monkeypatch.setattr(more_anchors, "minimise", without_the_first_column)
+    monkeypatch.setattr(anchors, "minimise", without_the_first_column)
     assert nw.NCA(exact=False).fit(X[:2500], y[:2500]).score(X[2500:], y[2500:]) > 0.95
     assert len(blind) == 1

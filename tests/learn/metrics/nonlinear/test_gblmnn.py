@@ -7,7 +7,7 @@ import nearwise as nw
 import plain
 from nearwise.engine.opening import open_engine
 from nearwise.learn.losses.margin import MarginLoss
-from nearwise.learn.solvers.trees import as_arrays, outputs
+from nearwise.learn.metrics.nonlinear.gblmnn import as_arrays, outputs
 from samples import overlapping_classes, rings
 
 

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearwise as nw
 import plain
-from nearwise.learn.losses.siamese import contrastive, energy
+from nearwise.learn.losses.pairwise import contrastive, energy
 from samples import bars, hidden_classes, judged_pairs, judged_triplets, overlapping_classes, rings
 
 torch = pytest.importorskip("torch")

@@ -14,12 +14,10 @@ from nearwise.engine.interface import Engine, pair_scatter
 from nearwise.engine.opening import open_engine
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import store_map
-from nearwise.learn.fitting.run import atomic_fit
+from nearwise.learn.fitting.run import fitting
 from nearwise.learn.geometry.columns import Columns
 from nearwise.learn.geometry.coordinates import Coordinates
-from nearwise.learn.geometry.directions import leading
-from nearwise.learn.geometry.shrinkage import rank_of, shrunk
+from nearwise.learn.geometry.directions import leading, rank_of, shrunk
 from nearwise.supervise.tuples import Pairs
 
 _CLEAR_GAIN = 0.01  # in the area under the ROC curve
@@ -95,7 +93,7 @@ class GMML(LinearMetric):
 
         {fit_on_pairs}
         """
-        with atomic_fit(self):
+        with fitting(self):
             data = check_data(self, X, y, tall=True)
             count, columns = data.n_components, Columns(data.X)
             pairs = data.pairs(random_stream(self.random_state), dissimilar=True)
@@ -114,7 +112,7 @@ class GMML(LinearMetric):
                     components = space.to_input(leading(L, space.Z, count), count)
             # The columns were divided by the largest spread, and M is of degree 4t - 2 in it.
             unit = columns.spread.max() ** (2 * self.t) if self.units_ == "own" else 1
-            store_map(self, components * unit)
+            self.components_ = components * unit
         return self
 
     def _geodesic(self, engine: Engine, pairs: Pairs, d: int) -> np.ndarray:

@@ -13,17 +13,16 @@ from nearwise.engine.blocks.matrix import gram
 from nearwise.engine.blocks.runners import persisted
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import usable
-from nearwise.learn.fitting.problem import store_map
-from nearwise.learn.fitting.run import atomic_fit
-from nearwise.learn.fitting.sampling import rows_for_formula
-from nearwise.learn.fitting.screening import columns_for_formula
+from nearwise.learn.fitting.run import fitting
+from nearwise.learn.fitting.sampling import columns_for_formula, rows_for_formula
 from nearwise.learn.geometry.coordinates import Coordinates
 from nearwise.learn.geometry.directions import (
+    choose_shrinkage,
     discriminant_directions,
+    shrunk,
     with_fixed_signs,
     within_groups,
 )
-from nearwise.learn.geometry.shrinkage import choose_shrinkage, shrunk
 
 
 @documented
@@ -106,7 +105,7 @@ class LDA(LinearMetric):
 
         {fit_on_labels}
         """
-        with atomic_fit(self):
+        with fitting(self):
             X, y = persisted(X, y)
             data = usable(self, check_blocks(X, self, reset=True), y)
             X, labels = data.X, data.y.classes()
@@ -133,5 +132,5 @@ class LDA(LinearMetric):
                     "All classes have the same mean, so LDA cannot separate them. Try NCA."
                 )
             self.explained_variance_ratio_ = np.pad(variances, (0, count))[:count] / variances.sum()
-            store_map(self, with_fixed_signs(space.to_input(L, count)))
+            self.components_ = with_fixed_signs(space.to_input(L, count))
         return self

@@ -17,12 +17,16 @@ from nearwise.engine.blocks.matrix import at_rows, gram
 from nearwise.engine.lookup import Lookup
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import TrainingSet, check_data
-from nearwise.learn.fitting.problem import store_map
-from nearwise.learn.fitting.run import atomic_fit
+from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import some_rows, without_bulk_repeats
 from nearwise.learn.geometry.coordinates import Coordinates
-from nearwise.learn.geometry.directions import with_fixed_signs, within_groups
-from nearwise.learn.geometry.shrinkage import choose_shrinkage, rank_of, shrunk
+from nearwise.learn.geometry.directions import (
+    choose_shrinkage,
+    rank_of,
+    shrunk,
+    with_fixed_signs,
+    within_groups,
+)
 
 _SMALL_CLASS = 1 << 20  # pairs times columns; below it, a search's set-up outweighs its gain
 
@@ -103,14 +107,14 @@ class LFDA(LinearMetric):
 
         {fit_on_labels}
         """
-        with atomic_fit(self):
+        with fitting(self):
             data = check_data(self, X, y, needs="classes", tall=True)
             labels = data.y.classes()
             kept = without_bulk_repeats(data.X, labels)
             rows = np.arange(len(labels)) if kept is None else kept
             sample = some_rows(labels[rows], TALL, np.random.RandomState(0))
             self.search_, rows = ("exact", rows) if sample is None else ("sampled", rows[sample])
-            store_map(self, with_fixed_signs(self._solve(data.take(rows))))
+            self.components_ = with_fixed_signs(self._solve(data.take(rows)))
         return self
 
     def _solve(self, data: TrainingSet) -> np.ndarray:

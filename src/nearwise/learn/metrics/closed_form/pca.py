@@ -1,18 +1,24 @@
-"""Principal component analysis (Pearson 1901; Hotelling 1933)."""
+"""Principal component analysis (Pearson 1901; Hotelling 1933), and the distance of Mahalanobis."""
 
-from typing import Self
+from functools import partial, reduce
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn import decomposition
 
 from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, SupervisionLike
+from nearwise.core.parameters import count_components, count_map_rows
 from nearwise.core.registry import estimator
+from nearwise.core.rows import Rows, densified
 from nearwise.engine.blocks.checks import check_blocks
+from nearwise.engine.blocks.matrix import Blocked, by_block, gram
 from nearwise.learn.base import LinearMetric
-from nearwise.learn.fitting.problem import store_map
-from nearwise.learn.fitting.run import atomic_fit
+from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import rows_for_formula
-from nearwise.learn.geometry.principal import principal_spread
+from nearwise.learn.geometry.columns import column_range, varying_columns
+from nearwise.learn.geometry.directions import with_fixed_signs
 
 
 @documented
@@ -95,13 +101,133 @@ class PCA(LinearMetric):
 
         {fit_on_nothing}
         """
-        with atomic_fit(self):
+        with fitting(self):
             X = check_blocks(X, self, reset=True, keep_sparse=True)
             if (kept := rows_for_formula(X, self)) is not None:
                 X = X[kept]
             spread = principal_spread(X, self.n_components)
-            store_map(self, spread.whitened() if self.whiten else spread.axes)
+            self.components_ = spread.whitened() if self.whiten else spread.axes
             self.mean_, self.explained_variance_ratio_ = spread.mean, spread.ratios
             with np.errstate(over="ignore"):
                 self.explained_variance_ = spread.deviation**2
         return self
+
+
+@documented
+@estimator
+class Covariance(LinearMetric):
+    """Measure by the Mahalanobis distance, under which the rows vary equally in all directions.
+
+    It uses no labels. It removes the effect of the columns' units and of the correlations between
+    them. The result is that of ``PCA(whiten=True)``, except that `transform` does not centre.
+
+    Parameters
+    ----------
+    n_components : int or None
+        Keep only this many of the directions in which the rows vary most. By default, keep all.
+
+    Attributes
+    ----------
+    {components_, n_features_in_, feature_names_in_}
+
+    Notes
+    -----
+    **Objective.** With C the covariance matrix of the rows, with divisor n - 1, the map L solves::
+
+        L C L' = I
+
+    So the squared distance is ``(a - b)' inv(C) (a - b)``. A direction in which no row varies gets
+    weight 0.
+
+    **Cost.** For n rows of d columns, the fit takes O(n d min(n, d)) time.
+
+    References
+    ----------
+    Mahalanobis (1936). On the generalised distance in statistics. Proceedings of the National
+    Institute of Sciences of India 2.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearwise import Covariance
+    >>> X, _ = load_iris(return_X_y=True)
+    >>> Covariance().fit_transform(X).std(axis=0, ddof=1).round(6).tolist()
+    [1.0, 1.0, 1.0, 1.0]
+    """
+
+    _needs_y = False
+
+    n_components: int | None = None
+
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Estimate the covariance of the rows, and invert it.
+
+        {fit_on_nothing}
+        """
+        with fitting(self):
+            X = check_blocks(X, self, reset=True, keep_sparse=True)
+            self.components_ = principal_spread(X, self.n_components).whitened()
+        return self
+
+
+class Spread(NamedTuple):
+    axes: np.ndarray
+    mean: np.ndarray
+    deviation: np.ndarray
+    ratios: np.ndarray
+    noise: float  # A deviation below this share of the first is only rounding.
+
+    def whitened(self) -> np.ndarray:
+        deviation = self.deviation
+        return (
+            self.axes / np.where(deviation > self.noise * deviation[0], deviation, np.inf)[:, None]
+        )
+
+
+def principal_spread(X: Rows, n_components: int | None) -> Spread:
+    if (n := X.shape[0]) < 2:
+        raise ValueError("X has 1 sample, and a covariance needs at least 2.")
+    count = count_map_rows(n_components, X.shape)
+    count_components(count, n, f"X has {n} rows", count)
+    low, high = column_range(X)
+    reach = (high / 2 - low / 2)[varying_columns(low, high)]
+    find = _from_blocks if isinstance(X, Blocked) else _from_array
+    return find(X, count, low / 2 + high / 2, reach)
+
+
+def _from_array(X: Rows, count: int, centre: np.ndarray, reach: np.ndarray) -> Spread:
+    n, d = X.shape
+    few_of_many = min(n, d) > 500 and count < min(n, d) / 4
+    if issparse(X) and few_of_many:
+        solver, centre, rows = "arpack", np.zeros(d), X.astype(float)
+    else:
+        rows = densified(X) - centre
+        if n >= 10 * d and _are_alike(reach):
+            solver = "covariance_eigh"
+        else:
+            solver = "arpack" if few_of_many and count < min(n, d) / 20 else "full"
+    rows /= (unit := reach.max())
+    pca = decomposition.PCA(count, svd_solver=solver, copy=False, random_state=0).fit(rows)
+    deviation, noise = np.sqrt(pca.explained_variance_) * unit, 1e-12 if solver == "full" else 1e-7
+    mean = centre + pca.mean_ * unit
+    return Spread(pca.components_, mean, deviation, pca.explained_variance_ratio_, noise)
+
+
+def _from_blocks(X: Blocked, count: int, centre: np.ndarray, reach: np.ndarray) -> Spread:
+    rows = (X - centre) / (unit := reach.max())
+    rows -= (mean := rows.mean(axis=0))
+    if _are_alike(reach):
+        squares, axes = np.linalg.svd(gram(rows), hermitian=True)[1:]
+    else:  # The triangle of a QR factorisation has the same products of columns as its rows.
+        triangle = partial(np.linalg.qr, mode="r")
+        whole = reduce(lambda a, b: triangle(np.vstack([a, b])), by_block(rows, triangle))
+        singular, axes = np.linalg.svd(whole, full_matrices=False)[1:]
+        squares = singular**2
+    deviation = np.sqrt(squares[:count] / (len(X) - 1)) * unit
+    ratios, noise = squares[:count] / squares.sum(), 1e-7 if _are_alike(reach) else 1e-12
+    return Spread(with_fixed_signs(axes[:count]), centre + mean * unit, deviation, ratios, noise)
+
+
+def _are_alike(reach: np.ndarray) -> bool:
+    """Products of columns are quick, but lose those that are far quieter than the rest."""
+    return bool(reach.min() > 1e-4 * reach.max())

@@ -11,11 +11,9 @@ from nearwise.core.registry import estimator
 from nearwise.engine.blocks.matrix import each, gram
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import store_map
-from nearwise.learn.fitting.run import atomic_fit
+from nearwise.learn.fitting.run import fitting
 from nearwise.learn.geometry.coordinates import Coordinates
-from nearwise.learn.geometry.directions import leading, within_groups
-from nearwise.learn.geometry.shrinkage import choose_shrinkage, rank_of
+from nearwise.learn.geometry.directions import choose_shrinkage, leading, rank_of, within_groups
 
 
 @documented
@@ -84,7 +82,7 @@ class RCA(LinearMetric):
 
         {fit_on_chunks}
         """
-        with atomic_fit(self):
+        with fitting(self):
             data = check_data(self, X, y, tall=True)
             ids, weights = data.y.chunks()
             space, rows = (
@@ -106,5 +104,5 @@ class RCA(LinearMetric):
             space.whiten(within, self.shrinkage_)
             assigned = space.Z[rows] - space.Z[rows].mean(axis=0)
             L = leading(np.eye(len(within)), assigned, data.n_components)
-            store_map(self, space.to_input(L, data.n_components))
+            self.components_ = space.to_input(L, data.n_components)
         return self

@@ -12,13 +12,13 @@ from nearwise.core.registry import estimator
 from nearwise.engine.interface import EdgeList, PairEdges
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import Problem, prepare_in, solve, store_map
+from nearwise.learn.fitting.problem import Problem, prepare_in, solve
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.screening import Cost, for_budget
-from nearwise.learn.geometry.many_classes import UnderAutoPrior
+from nearwise.learn.fitting.sampling import Cost, for_budget
 from nearwise.learn.geometry.pairs import squared_lengths, usual_bounds
+from nearwise.learn.geometry.priors import UnderPrior
 from nearwise.learn.losses.pairwise import SlackLoss
-from nearwise.learn.objectives.divergence import Divergence
+from nearwise.learn.objectives.edges import Divergence
 from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import Solution, minimise
 
@@ -129,7 +129,7 @@ class ITML(LinearMetric):
             is_own = (
                 isinstance(self.prior, str) and self.prior == "auto" and self.bounds is not None
             )
-            prior = UnderAutoPrior(
+            prior = UnderPrior(
                 data.X, data.y.labels, "identity" if is_own else self.prior, self.units
             )
             problem, edges = prepare_in(prior.space, data, run), data.pairs(rng).edges()
@@ -140,7 +140,7 @@ class ITML(LinearMetric):
                 self.bounds_ = float(self.bounds[0]), float(self.bounds[1])
             last = problem._last_matrix() if prior.root is None else None
             L, self.objective_ = self._solve(problem, edges, last)
-            store_map(self, prior.to_input(L, data.n_components))
+            self.components_ = prior.to_input(L, data.n_components)
         return self
 
     def _solve(self, problem: Problem, edges: EdgeList, last: np.ndarray | None) -> Solution:

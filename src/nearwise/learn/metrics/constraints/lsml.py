@@ -9,12 +9,12 @@ from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.registry import estimator
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import prepare_in, solve, store_map
+from nearwise.learn.fitting.problem import prepare_in, solve
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.screening import Cost, for_budget
-from nearwise.learn.geometry.many_classes import UnderAutoPrior
+from nearwise.learn.fitting.sampling import Cost, for_budget
+from nearwise.learn.geometry.priors import UnderPrior
 from nearwise.learn.losses.pairwise import residual_loss
-from nearwise.learn.objectives.divergence import Divergence
+from nearwise.learn.objectives.edges import Divergence
 
 _LARGEST_SCALE = 1000
 
@@ -99,7 +99,7 @@ class LSML(LinearMetric):
             data = check_data(self, X, y, square=True)
             if isinstance(self.prior, str):  # A matrix mixes all the columns.
                 data = for_budget(data, run, Cost(products=60))
-            prior = UnderAutoPrior(data.X, data.y.labels, self.prior, self.units)
+            prior = UnderPrior(data.X, data.y.labels, self.prior, self.units)
             problem, edges = (
                 prepare_in(prior.space, data, run),
                 data.y.comparisons(run.rng()).edges(),
@@ -114,5 +114,5 @@ class LSML(LinearMetric):
             start = objective.start(None if last is None else last / scale, 1.0)
             B, self.objective_ = solve(problem, objective, start)
             L = prior.to_input(B @ objective.conditioner, data.n_components)
-            store_map(self, np.sqrt(scale) * L)
+            self.components_ = np.sqrt(scale) * L
         return self

@@ -13,15 +13,14 @@ from nearwise.engine.blocks.matrix import at_rows
 from nearwise.engine.interface import PairEdges, pair_scatter, pair_slopes
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import TrainingSet, check_data
-from nearwise.learn.fitting.problem import Problem, prepare_in, store, store_map
+from nearwise.learn.fitting.problem import Problem, prepare_in, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.screening import Cost, for_budget
+from nearwise.learn.fitting.sampling import Cost, for_budget
 from nearwise.learn.geometry.columns import Columns
 from nearwise.learn.geometry.coordinates import Coordinates
-from nearwise.learn.geometry.directions import factor_of, leading
-from nearwise.learn.geometry.shrinkage import rank_of
+from nearwise.learn.geometry.directions import factor_of, leading, rank_of
 from nearwise.learn.losses.pairwise import spread_loss
-from nearwise.learn.solvers.multiplicative import maximise
+from nearwise.learn.solvers.convex import maximise
 from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import Solution
 
@@ -119,7 +118,7 @@ class MMC(LinearMetric):
             near, far = (pairs.subset(kind).edges()[0] for kind in (pairs.similar, ~pairs.similar))
             if self.diagonal:
                 L, self.objective_ = _diagonal(columns, near, far, data, run.progress)
-                store_map(self, L)
+                self.components_ = L
             else:
                 problem = prepare_in(Coordinates(columns, columns.weights(self.units)), data, run)
                 store(self, problem, *_full(problem, near, far))

@@ -1,8 +1,11 @@
 """Sparse compositional metric learning, in its global form (Shi, Bellet and Sha 2014)."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
+from sklearn.cluster import kmeans_plusplus
 from sklearn.utils import check_array
 
 from nearwise.core.devices import on_host
@@ -14,18 +17,23 @@ from nearwise.core.registry import estimator
 from nearwise.engine.blocks.matrix import at_rows, each
 from nearwise.engine.interface import Engine, PairEdges, pair_scatter, pair_slopes
 from nearwise.learn.base import LinearMetric
-from nearwise.learn.fitting.comparisons import comparisons_for
 from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import Problem, prepare, store
+from nearwise.learn.fitting.problem import Problem, comparisons_for, prepare, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import for_search
-from nearwise.learn.fitting.screening import Cost, for_budget
-from nearwise.learn.geometry.bases import comparison_basis, lda_basis
-from nearwise.learn.geometry.directions import factor_of, leading
+from nearwise.learn.fitting.sampling import Cost, for_budget, for_search
+from nearwise.learn.geometry.directions import (
+    discriminant_directions,
+    factor_of,
+    leading,
+    shrunk,
+    within_groups,
+)
 from nearwise.learn.losses.pairwise import HingeLoss
-from nearwise.learn.solvers.orthant import minimise_on_orthant
+from nearwise.learn.solvers.convex import minimise_on_orthant
 from nearwise.learn.solvers.progress import Progress
 from nearwise.supervise.tuples import Quadruplets
+
+_MOST_CLASSES = 32  # near one centre
 
 
 @documented
@@ -183,3 +191,45 @@ class SCML(LinearMetric):
 
         v, value = minimise_on_orthant(objective, np.zeros(len(B)), progress)
         return v * units, value
+
+
+def lda_basis(
+    Z: np.ndarray, labels: np.ndarray, count: int, rng: np.random.RandomState
+) -> np.ndarray:
+    """The LDA directions of each class's rows that lie nearest to some well-spread centres."""
+    (n, d), n_classes = Z.shape, min(labels.max() + 1, _MOST_CLASSES)
+    sizes, each = (10, 20) if d <= 50 else (20, 50), min(n_classes - 1, d)
+    centres = kmeans_plusplus(
+        Z, min(n, -(-count // (2 * each))), random_state=rng, n_local_trials=1
+    )[0]
+    rank, found = np.arange(n) - np.searchsorted(labels, labels), []
+    for centre in centres:
+        # In float32, so that a change of units does not reorder rows that are equally far.
+        gaps = np.vecdot(Z - centre, Z - centre).astype(np.float32)
+        order = np.lexsort((gaps, labels))
+        is_near = np.argsort(np.argsort(gaps[order[rank == 0]], kind="stable")) < n_classes
+        for size in sizes:
+            rows = order[(rank < size) & is_near[labels]]
+            local = Z[rows] - Z[rows].mean(axis=0)
+            own = np.unique(labels[rows], return_inverse=True)[1]
+            residuals = within_groups(local, own)
+            within = shrunk(residuals.T @ residuals / len(rows), d / (d + len(rows)))
+            found.append(discriminant_directions(local, own, within, each)[0])
+    basis = np.vstack(found)[:count]
+    return basis / np.linalg.norm(basis, axis=1, keepdims=True)
+
+
+def comparison_basis(
+    Z: np.ndarray, quadruplets: np.ndarray, count: int, rng: np.random.RandomState
+) -> np.ndarray:
+    """The directions that most favour random handfuls of the comparisons."""
+
+    def directions() -> Iterator[np.ndarray]:
+        for number in range(count):
+            size = min(len(quadruplets), 4 * Z.shape[1] << number % 6)
+            a, b, c, d = quadruplets[rng.randint(len(quadruplets), size=size)].T
+            near, far = Z[a] - Z[b], Z[c] - Z[d]
+            values, axes = np.linalg.eigh(far.T @ far - near.T @ near)
+            yield from axes.T[::-1][: max(1, np.count_nonzero(values > 1e-9 * values[-1]))]
+
+    return np.array(list(islice(directions(), count)))

@@ -14,14 +14,12 @@ from nearwise.core.rows import check_rows, densified
 from nearwise.engine.interface import pair_scatter
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import TrainingSet, usable
-from nearwise.learn.fitting.problem import store_map
-from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.screening import Cost, for_budget
+from nearwise.learn.fitting.run import engine_for, fitting
+from nearwise.learn.fitting.sampling import Cost, for_budget
 from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.directions import leading
+from nearwise.learn.geometry.directions import invertible_covariance, leading
 from nearwise.learn.geometry.priors import root_of
-from nearwise.learn.geometry.shrinkage import invertible_covariance
-from nearwise.learn.solvers.graphical_lasso import sparse_inverse
+from nearwise.learn.solvers.convex import sparse_inverse
 from nearwise.learn.solvers.progress import Progress
 
 _MOST_COLUMNS = 2000
@@ -102,7 +100,7 @@ class SDML(LinearMetric):
     ((4, 4), 4)
     """
 
-    _takes_dask = False
+    takes_dask = False
     _own_rules: ClassVar = {
         "balance_param": NOT_NEGATIVE.or_("auto"),
         "sparsity_param": NOT_NEGATIVE,
@@ -138,10 +136,10 @@ class SDML(LinearMetric):
             Z, to_input = self._working_rows(data)
             (pairs,) = data.pairs(run.rng()).edges()
             signs = np.where(pairs.y, pairs.weights, -pairs.weights)
-            pull = pair_scatter(run._engine(Z), pairs.pairs, signs, Z.shape[1])
+            pull = pair_scatter(engine_for(run, Z), pairs.pairs, signs, Z.shape[1])
             M, self.objective_ = self._solve(pull, self._inverse_prior(Z), run.progress)
             L = leading(cholesky(M), Z, count) @ to_input
-            store_map(self, np.pad(L, ((0, count - len(L)), (0, 0))))
+            self.components_ = np.pad(L, ((0, count - len(L)), (0, 0)))
         return self
 
     def _solve(

@@ -15,10 +15,9 @@ from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import check_data
 from nearwise.learn.fitting.problem import prepare, solve, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import without_bulk_repeats
-from nearwise.learn.fitting.screening import Cost, for_budget
+from nearwise.learn.fitting.sampling import Cost, for_budget, without_bulk_repeats
 from nearwise.learn.geometry.directions import within_groups
-from nearwise.learn.losses.cosine import CosineLoss
+from nearwise.learn.losses.softmax import CosineLoss
 from nearwise.learn.objectives.edges import EdgeObjective, Penalty
 from nearwise.supervise.sampling import deal_batches
 

@@ -5,22 +5,26 @@ from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy.linalg import eigh
+from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionLike
-from nearwise.core.notices import warn
+from nearwise.core.notices import quiet, warn
 from nearwise.core.parameters import NOT_NEGATIVE, one_of
 from nearwise.core.registry import estimator
+from nearwise.engine.blocks.matrix import at_rows
 from nearwise.engine.interface import EdgeList
+from nearwise.engine.lookup import Lookup
 from nearwise.learn.base import LinearMetric
+from nearwise.learn.fitting.anchors import fresh_anchors
 from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.estimates import fresh_anchors
 from nearwise.learn.fitting.problem import Problem, prepare, solve, store
-from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import for_search
-from nearwise.learn.fitting.screening import Cost, for_budget
+from nearwise.learn.fitting.run import engine_for, fitting
+from nearwise.learn.fitting.sampling import Cost, for_budget, for_search, some_rows
+from nearwise.learn.geometry.directions import shrunk, within_groups
 from nearwise.learn.losses.margin import MarginLoss
-from nearwise.learn.metrics.neighbours.pilot import pilot_map
+from nearwise.learn.metrics.neighbours.nca import NCA
 from nearwise.learn.objectives.edges import Penalty
 from nearwise.learn.objectives.margins import Margins, find_targets, whiten_targets
 from nearwise.learn.solvers.working_set import Solution
@@ -28,6 +32,9 @@ from nearwise.learn.solvers.working_set import Solution
 _FRESH_ANCHORS = 8192
 _WIDE_PENALTY = 2.0
 _LOOSEST_TOL = 0.01
+
+_PILOT_ROWS = 12_288
+_LEAST_SHARE = 1e-3  # of the best direction's weight, as no step could revive one that had none
 
 
 @documented
@@ -170,7 +177,7 @@ class LMNN(LinearMetric):
                 chooser = np.eye(problem.Z.shape[1])
             if chooser is None:
                 targets = find_targets(
-                    data.X, labels, k, partial(run._engine, anchors=data.anchors), "own"
+                    data.X, labels, k, partial(engine_for, run, anchors=data.anchors), "own"
                 )
             else:
                 targets = problem.engine().nearest(chooser, k, "same")
@@ -235,3 +242,46 @@ def _estimate(problem: Problem, loss: MarginLoss, chooser: np.ndarray, L: np.nda
 def _same_edges(*lists: EdgeList) -> bool:
     first, second = (np.concatenate([block.heads for block in edges]) for edges in lists)
     return np.array_equal(first, second)
+
+
+def pilot_map(problem: Problem) -> np.ndarray:
+    """A map on ``problem.Z``. The sample is fixed, so that a resumed fit finds the same targets."""
+    labels, seconds = problem.y.classes(), problem.run.progress.seconds_left
+    count = _PILOT_ROWS if problem.anchors is None else min(_PILOT_ROWS, len(problem.anchors))
+    rows = some_rows(labels, count, np.random.RandomState(0))
+    rows = np.arange(len(labels)) if rows is None else rows
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    nca = NCA(
+        n_components=min(problem.n_components, problem.Z.shape[1]),
+        units="own",
+        tol=0.01,
+        time_budget=None if seconds == np.inf else max(seconds / 4, 1e-3),
+        n_jobs=problem.run.settings.n_jobs,
+    )
+    own = np.unique(labels[rows], return_inverse=True)[1]
+    return at_rows(problem.Z, rows, partial(_better_map, nca, own))
+
+
+def _better_map(nca: NCA, labels: np.ndarray, Z: np.ndarray) -> np.ndarray:
+    """NCA follows classes of any shape. LDA is less noisy where each class is one cloud."""
+    held = (np.arange(len(labels)) - np.searchsorted(labels, labels)) % 3 == 2
+    known, y = Z[~held], labels[~held]
+    with quiet(ConvergenceWarning):
+        flexible = nca.fit(known, y).components_
+    if not held.any():
+        return flexible
+
+    def errors(L: np.ndarray) -> int:
+        _, nearest = Lookup(known @ L.T, nca.n_jobs).nearest(Z[held] @ L.T, 1)
+        return int(np.sum(y[nearest[:, 0]] != labels[held]))
+
+    return min(flexible, _weighted_discriminants(known, y)[: len(flexible)], key=errors)
+
+
+def _weighted_discriminants(Z: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """LDA's directions, best first, each weighted by the share of its variance between classes."""
+    (n, d), residuals = Z.shape, within_groups(Z, labels)
+    means = Z - residuals - Z.mean(axis=0)
+    ratios, axes = eigh(means.T @ means, shrunk(residuals.T @ residuals, d / (n + d)))
+    shares = ratios / (1 + ratios)
+    return (axes * np.sqrt(np.maximum(shares, _LEAST_SHARE * (shares[-1] or 1.0)))).T[::-1]

@@ -11,12 +11,11 @@ from nearwise.core.registry import estimator
 from nearwise.core.rows import Rows
 from nearwise.engine.blocks.matrix import gram
 from nearwise.learn.base import LinearMetric
+from nearwise.learn.fitting.anchors import softmax_estimate
 from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.estimates import softmax_estimate
 from nearwise.learn.fitting.problem import Problem, prepare, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import for_search
-from nearwise.learn.fitting.screening import Cost, for_budget
+from nearwise.learn.fitting.sampling import Cost, for_budget, for_search
 from nearwise.learn.geometry.directions import within_groups
 from nearwise.learn.losses.softmax import MCMLLoss
 from nearwise.learn.objectives.edges import EdgeObjective

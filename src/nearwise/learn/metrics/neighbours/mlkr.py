@@ -27,12 +27,11 @@ from nearwise.engine.blocks.matrix import as_array, at_rows, each, summed
 from nearwise.engine.interface import Engine
 from nearwise.engine.opening import open_engine
 from nearwise.learn.base import LinearMetric
+from nearwise.learn.fitting.anchors import softmax_estimate
 from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.estimates import softmax_estimate
 from nearwise.learn.fitting.problem import Problem, prepare, softmax_start, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import for_search
-from nearwise.learn.fitting.screening import Cost, for_budget
+from nearwise.learn.fitting.sampling import Cost, for_budget, for_search
 from nearwise.learn.geometry.columns import Columns
 from nearwise.learn.losses.softmax import MLKRLoss, closeness
 from nearwise.learn.objectives.edges import Penalty

@@ -8,13 +8,11 @@ from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionLike
 from nearwise.core.registry import estimator
 from nearwise.learn.base import LinearMetric
+from nearwise.learn.fitting.anchors import on_more_anchors, softmax_estimate
 from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.estimates import softmax_estimate
-from nearwise.learn.fitting.more_anchors import on_more_anchors
 from nearwise.learn.fitting.problem import prepare, softmax_start, solve, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import for_search
-from nearwise.learn.fitting.screening import Cost, for_budget
+from nearwise.learn.fitting.sampling import Cost, for_budget, for_search
 from nearwise.learn.losses.softmax import NCALoss
 from nearwise.learn.objectives.edges import Penalty
 from nearwise.learn.objectives.softmax import NeighbourLists

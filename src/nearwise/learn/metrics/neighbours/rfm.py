@@ -16,8 +16,7 @@ from nearwise.learn.base import LinearMetric, score_metric
 from nearwise.learn.fitting.data import check_data
 from nearwise.learn.fitting.problem import Problem, prepare, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import some_rows
-from nearwise.learn.fitting.screening import Cost, for_budget
+from nearwise.learn.fitting.sampling import Cost, for_budget, some_rows
 from nearwise.learn.geometry.directions import principal_directions, with_fixed_signs
 from nearwise.learn.solvers.gradient_products import FeatureMachine, Round
 from nearwise.learn.solvers.kernel_ridge import scale_for_kernel

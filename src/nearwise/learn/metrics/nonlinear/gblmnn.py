@@ -1,6 +1,7 @@
 """Gradient-boosted LMNN (Kedem, Tyree, Weinberger, Sha and Lanckriet 2012)."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +17,13 @@ from nearwise.core.rows import Rows, check_rows, densified
 from nearwise.engine.interface import EdgeList
 from nearwise.learn.base import Metric
 from nearwise.learn.fitting.data import usable
-from nearwise.learn.fitting.run import Run, fitting
+from nearwise.learn.fitting.run import Run, engine_for, fitting
 from nearwise.learn.fitting.sampling import for_search
 from nearwise.learn.geometry.columns import column_range, varying_columns
 from nearwise.learn.losses.margin import MarginLoss
 from nearwise.learn.metrics.neighbours.lmnn import LMNN
 from nearwise.learn.objectives.margins import FIRST_SMOOTHING, find_targets, usual_slack
 from nearwise.learn.solvers.progress import Progress
-from nearwise.learn.solvers.trees import as_arrays, outputs
 
 _SEARCH_EVERY = 5  # trees
 _SORTING_TREES = 10
@@ -137,7 +137,9 @@ class GBLMNN(Metric):
             self.linear_ = linear_start(self, X, y, run.progress)
             data = for_search(usable(self, X, y), run)
             X, labels, E = data.X, data.y.classes(), self.linear_._embed(data.X)
-            targets = find_targets(X, labels, self.n_neighbors, run._engine, self.units)
+            targets = find_targets(
+                X, labels, self.n_neighbors, partial(engine_for, run), self.units
+            )
             width = E.shape[1]
             varying = varying_columns(*column_range(X))
             self.columns_ = varying if len(varying) <= _MOST_COLUMNS else None
@@ -178,7 +180,7 @@ class GBLMNN(Metric):
                     "grow them all."
                 )
                 break
-            engine = run._engine(E, labels)
+            engine = engine_for(run, E, labels)
             if edges is None or number % _SEARCH_EVERY == 0:
                 edges = engine.impostors(identity, targets, usual_slack(len(identity)), edges, most)
             value, forces = engine.forces(identity, edges, smooth)
@@ -189,7 +191,9 @@ class GBLMNN(Metric):
                 continue
             # The lowest point of a parabola through one trial, checked if the trial lost.
             for _ in range(20):
-                rise = run._engine(E + step * move, labels).value(identity, edges, smooth) - value
+                rise = (
+                    engine_for(run, E + step * move, labels).value(identity, edges, smooth) - value
+                )
                 step *= np.clip(-slope * step / max(2 * (rise - slope * step), 1e-300), 0.1, 2)
                 if rise < 0:
                     tree["value"] *= np.float32(self.learning_rate * step)
@@ -197,7 +201,7 @@ class GBLMNN(Metric):
                     trees.append(tree)
                     break
             run.progress.show(len(trees), value)
-        engine = run._engine(E, labels)
+        engine = engine_for(run, E, labels)
         edges = engine.impostors(identity, targets, 0.0, None, most)
         return engine.value(identity, edges, exact), trees
 
@@ -239,3 +243,27 @@ def linear_start(owner: Any, X: Rows, y: Any, progress: Progress) -> LMNN:
         linear.fit(X, y)
     progress.n_iter, progress.converged = linear.n_iter_, linear.converged_
     return linear
+
+
+def as_arrays(tree: Any) -> dict[str, Any]:
+    """From a fitted scikit-learn tree. A leaf is its own child, so a walk may overshoot."""
+    nodes = tree.tree_
+    children = np.column_stack([nodes.children_left, nodes.children_right])
+    is_leaf = children[:, 0] < 0
+    children[is_leaf] = np.flatnonzero(is_leaf)[:, None]
+    return {
+        "children": children.astype(np.int32),
+        "column": np.where(is_leaf, 0, nodes.feature).astype(np.int32),
+        "threshold": nodes.threshold.copy(),
+        "leaf": (np.cumsum(is_leaf) - 1).astype(np.int32),
+        "value": nodes.value[is_leaf, :, 0].astype(np.float32),
+        "depth": nodes.max_depth,
+    }
+
+
+def outputs(tree: dict[str, Any], inputs: np.ndarray) -> np.ndarray:
+    nodes, rows = np.zeros(len(inputs), np.intp), np.arange(len(inputs))
+    for _ in range(min(tree["depth"], len(tree["children"]))):
+        goes_right = inputs[rows, tree["column"][nodes]] > tree["threshold"][nodes]
+        nodes = tree["children"][nodes, goes_right.astype(np.intp)]
+    return tree["value"][tree["leaf"][nodes]]

@@ -9,8 +9,8 @@ from nearwise.core.registry import estimator
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.geometry.pairs import usual_bounds
-from nearwise.learn.metrics.online.entries import documented
 from nearwise.learn.metrics.online.pairs import PairStream, Update, fit_pairs, partial_fit
+from nearwise.learn.metrics.online.passes import documented
 
 _RATE = 0.03
 
@@ -74,7 +74,7 @@ class LEGO(LinearMetric):
     True
     """
 
-    _takes_dask = False
+    takes_dask = False
 
     bounds: tuple[float, float] | None = None
     eta: float | None = None

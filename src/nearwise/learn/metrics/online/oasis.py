@@ -18,8 +18,8 @@ from nearwise.learn.base import (
 from nearwise.learn.fitting.data import TrainingSet, usable
 from nearwise.learn.fitting.run import atomic_fit, fitting
 from nearwise.learn.metrics.online.comparisons import OPENING, ComparisonStream
-from nearwise.learn.metrics.online.entries import documented
 from nearwise.learn.metrics.online.passes import (
+    documented,
     has_begun,
     next_batch,
     state_of,

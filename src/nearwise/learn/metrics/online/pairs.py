@@ -16,12 +16,11 @@ from nearwise.core.notices import warn
 from nearwise.core.parameters import count_map_rows
 from nearwise.core.rows import Rows, check_rows, densified
 from nearwise.learn.fitting.data import TrainingSet, usable
-from nearwise.learn.fitting.problem import store_map
-from nearwise.learn.fitting.run import Run, atomic_fit
+from nearwise.learn.fitting.run import Run, atomic_fit, store_map
 from nearwise.learn.geometry.columns import share_a_unit
 from nearwise.learn.geometry.directions import factor_of
-from nearwise.learn.geometry.many_classes import class_whitening
 from nearwise.learn.geometry.pairs import squared_lengths
+from nearwise.learn.geometry.priors import class_whitening
 from nearwise.learn.metrics.online.passes import (
     dense_blocks,
     has_begun,

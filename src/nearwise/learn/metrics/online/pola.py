@@ -9,8 +9,8 @@ from nearwise.core.parameters import NOT_NEGATIVE
 from nearwise.core.registry import estimator
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.metrics.online.entries import documented
 from nearwise.learn.metrics.online.pairs import PairStream, Update, fit_pairs, partial_fit
+from nearwise.learn.metrics.online.passes import documented
 
 
 @documented
@@ -73,7 +73,7 @@ class POLA(LinearMetric):
     True
     """
 
-    _takes_dask = False
+    takes_dask = False
     _own_rules: ClassVar = {"gamma": NOT_NEGATIVE}
 
     gamma: float = 1.0

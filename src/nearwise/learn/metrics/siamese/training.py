@@ -10,7 +10,7 @@ import torch
 
 from nearwise.core import clock
 from nearwise.core.workers import spans
-from nearwise.learn.losses import siamese as losses
+from nearwise.learn.losses import pairwise as losses
 from nearwise.learn.metrics.siamese.batches import Batch, Batches
 from nearwise.learn.metrics.siamese.layers import jittered
 from nearwise.learn.solvers.progress import Progress
