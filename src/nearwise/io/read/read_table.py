@@ -9,8 +9,7 @@ import pandas as pd
 from nearwise.core.hints import FilePath
 from nearwise.core.notices import warn
 from nearwise.encode.tables.kinds import distinct_text
-from nearwise.encode.tables.reading import NOTED, OddCellError
-from nearwise.io.read.conventions import reading_of
+from nearwise.encode.tables.reading import NOTED, OddCellError, reading_of
 from nearwise.io.read.tables import Table
 
 
@@ -93,7 +92,7 @@ def read_table(
     """
     reading = reading_of(
         encoding, separator, quote, header, sheet, decimal, date_order, last_year,
-        missing, not_missing, kinds or {}, units or {},
+        missing, not_missing, kinds, units,
     )  # fmt: skip
     table = Table(Path(path).expanduser(), reading, expected=list(reading.columns))
     for name in reading.columns:

@@ -19,23 +19,25 @@ from nearwise.core.rows import as_pandas, random_stream
 from nearwise.core.workers import Workers, thread_limit
 from nearwise.encode.tables.reading import KINDS
 from nearwise.jobs.match.answers import known_from, read_answers, recalled, to_save
-from nearwise.jobs.match.asking import Asker
+from nearwise.jobs.match.asking import MatchPicker
 from nearwise.jobs.match.candidates import Candidates
 from nearwise.jobs.match.columns import Column, find_columns, tables_of
 from nearwise.jobs.match.distance import Distance, Scorer
 from nearwise.jobs.match.explanation import explanations
+from nearwise.jobs.match.job import Fitted, MatchJob
 from nearwise.jobs.match.linking import Linker, check_one_to_one, plain_linker, with_copies_apart
 from nearwise.jobs.match.records import Records, records_of
-from nearwise.jobs.match.selection import Choice, Selection
 from nearwise.jobs.match.sheets import Sheet, read_sheet, with_frequencies
 from nearwise.jobs.match.unlabelled import learn_unlabelled
 from nearwise.jobs.match.verdict import entity_f1, no_verdict
-from nearwise.judge.budget import Budget
 from nearwise.judge.folds import read_row_info
+from nearwise.judge.race import Budget
+from nearwise.judge.select import select
 from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.links import Links
 from nearwise.supervise.tuples import Pairs
+from nearwise.use.questions import picker_for
 
 _FEWEST_RIVALS = 30  # records in a table, for the best of them to mean what it did in the fit
 _UNJUDGED = "No pairs were judged the same or different, so the matches have not been tested."
@@ -226,24 +228,30 @@ class Matcher(Learner):
             budget.show(f"Finding candidates among {len(records):,} records")
             candidates = Candidates(records, self.n_candidates)
             start = learn_unlabelled(records, candidates, rng)
-            choice, plain = None, plain_linker(start.distance, records, candidates)
+            self.method_, fitted = start.name, Fitted(start.distance, start.threshold)
+            self.verdict_: Any = no_verdict(_UNJUDGED)
+            self.race_, self.skipped_ = list[dict[str, Any]](), dict[str, str]()
             if len(answers.pairs):
                 known = known_from(answers, sum(sizes))
+                plain = plain_linker(start.distance, records, candidates)
                 plain = with_copies_apart(plain, sheet, known)
-                choice = Selection.of_rows(plain, start, answers, known, info, budget, rng).run()
-            choice = choice or Choice(*start[:2], start.threshold, no_verdict(_UNJUDGED), [], {})
-            self._store(choice, records)
-            precision = choice.verdict.precision
+                job = MatchJob(plain, start, answers, known, info, budget, rng)
+                if job.examples.taught.any():
+                    choice = select(job, budget)
+                    self.method_, fitted = choice.plan.name, choice.model
+                    self.verdict_, self.race_ = choice.verdict, choice.race
+                    self.skipped_ = choice.skipped
+            self._store(fitted, records)
+            precision = self.verdict_.precision
             self.false_match_share_ = start.false_share if precision is None else 1 - precision
             self.answers_, self.n_features_in_ = to_save(answers, sheet), tables[0].shape[1]
         return self
 
-    def _store(self, choice: Choice, records: Records) -> None:
-        self.method_, distance, threshold, self.verdict_, self.race_, self.skipped_ = choice[:6]
-        self.distance_, self.threshold_ = distance._asdict(), float(expit(threshold))
+    def _store(self, fitted: Fitted, records: Records) -> None:
+        self.distance_, self.threshold_ = fitted.distance._asdict(), float(expit(fitted.threshold))
         self.columns_ = [column._asdict() for column in records.columns]
         self.counts_, self.sizes_ = records.counts, records.row_sizes
-        self.candidate_recall_ = choice.candidate_recall
+        self.candidate_recall_ = fitted.candidate_recall
 
     def _read(self, tables: list[pd.DataFrame]) -> tuple[Sheet, list[Column], dict[str, str]]:
         if sum(map(len, tables)) < 2:
@@ -251,15 +259,6 @@ class Matcher(Learner):
         columns, dropped = find_columns(tables, self.columns or {}, self.kinds or {})
         sheet = read_sheet(tables, columns)
         return sheet, with_frequencies(sheet, columns), dropped
-
-    def _asker(self, X: Any, to: Any, rng: np.random.RandomState) -> Asker:
-        """For `Questions`."""
-        check_parameters(self)
-        records = records_of(*self._read(tables_of(X, to))[:2])
-        with thread_limit(self.n_jobs), Workers(1):
-            return Asker(
-                records, self.n_candidates, self.n_jobs, random_stream(self.random_state), rng
-            )
 
     @property
     def _columns(self) -> list[Column]:
@@ -430,6 +429,18 @@ class Matcher(Learner):
         with thread_limit(self.n_jobs):
             scorer, tables = linker_of(self, X, to).scorer, tables_of(X, to, self._columns)
             return explanations(scorer, tables, self._pairs(np.array([pair]), scorer.records))[0]
+
+
+@picker_for.register
+def picker_of(matcher: Matcher, X: Any, to: Any, seed: int) -> MatchPicker:
+    """What `Questions` chooses by, if its learner is a matcher."""
+    check_parameters(matcher)
+    records, rng = (
+        records_of(*matcher._read(tables_of(X, to))[:2]),
+        random_stream(matcher.random_state),
+    )
+    with thread_limit(matcher.n_jobs), Workers(1):
+        return MatchPicker(records, matcher.n_candidates, matcher.n_jobs, rng, seed)
 
 
 def linker_of(matcher: Matcher, X: Any, to: Any, y: Any = None) -> Linker:
