@@ -178,6 +178,7 @@ def spoil_matcher(monkeypatch):
         ("match", spoil_matcher),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Do not trust the predictions")
 def test_a_winner_that_harmed_is_not_what_the_user_gets(name, spoil, monkeypatch):
     task, (job, worst) = TASKS[name], spoil(monkeypatch)
     usual = job.race
