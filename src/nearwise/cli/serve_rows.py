@@ -17,7 +17,7 @@ from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import UNSET
 from nearwise.io.read import images
 from nearwise.io.read.judgement_files import RowNames
-from nearwise.io.read.parquet_datasets import is_parquet
+from nearwise.io.read.parquet import is_parquet
 from nearwise.io.read.tables import Table
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.serve import predictions, reasons
@@ -99,7 +99,7 @@ def _for_model(args: Serve, model: Any) -> Read:
     if _are_images(args):
         return found, source, None
     source["id"] = None if found.ids is None else found.ids.name
-    return found, source, model_input.table_encoder(model) or TableEncoder().fit(found.X)
+    return found, source, model_input.first_encoder(model) or TableEncoder().fit(found.X)
 
 
 def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:
