@@ -23,6 +23,7 @@ from nearwise.learn.objectives.softmax import NeighbourLists
 from nearwise.learn.solvers.working_set import Objective, minimise
 from nearwise.supervise.targets import Targets
 
+# Each pull is worth about one row or judgement, so that it decides only where the data do not.
 _CLASS_PULL, _TARGET_PULL, _JUDGEMENT_PULL = 0.5, 0.3, 1.0
 
 
@@ -58,9 +59,8 @@ class ColumnWeights(LinearMetric):
             # At a mean variance of 1 for each weight, however many columns share it.
             units = columns.weights("own") * np.sqrt((shared.max() + 1) / len(shared))
             problem = prepare_in(Coordinates(columns, units), data, run)
-            objective, start = (_on_judgements if data.y.row_values is None else _on_neighbours)(
-                problem, shared
-            )
+            pose = _on_judgements if data.y.row_values is None else _on_neighbours
+            objective, start = pose(problem, shared)
             weights, value = minimise(objective, start, run.progress)
             store(self, problem, np.diag(np.abs(weights[shared])), value)
         return self
@@ -72,7 +72,8 @@ def _on_neighbours(problem: Problem, shared: np.ndarray) -> tuple[Objective, np.
     lists = NeighbourLists(problem.engine(resolution=0.1), loss, d, grid_pairs=1 << 21)
     start = lists.rescaled(np.eye(d)).diagonal()[: shared.max() + 1].copy()
     penalty = Penalty(_TARGET_PULL) if is_real else Penalty.toward(start, _CLASS_PULL)
-    lists.floor /= 10 if is_real else 1
+    if is_real:
+        lists.floor /= 10
     return _Diagonal(lists, shared, penalty), start
 
 
@@ -93,7 +94,7 @@ def _on_judgements(problem: Problem, shared: np.ndarray) -> tuple[Objective, np.
 class _Diagonal(Objective):
     """Another objective, as a function of the weights on its map's diagonal, plus their penalty.
 
-    `shared` holds the place of each column's weight.
+    `shared` holds the index of each column's weight.
     """
 
     def __init__(self, whole: Objective, shared: np.ndarray, penalty: Penalty) -> None:

@@ -5,8 +5,10 @@ import numpy as np
 from nearwise.engine.hashes import row_hashes
 from nearwise.engine.lookup import Lookup
 
+# A little past nearly all held-out rows, so that a usual row seldom raises a warning.
 _USUAL_SHARE, _MARGIN, _LEAST_SHARE = 0.995, 1.1, 0.25
-_FEWEST_ROWS, _PROBES, _HELD_PROBES = 20, 2000, 500
+_FEWEST_ROWS, _PROBES, _HELD_PROBES = 20, 2000, 500  # The probes suffice for such a quantile.
+# Each of these marks many usual rows by itself, and both together mark few.
 _NEAR_SHARE, _LEAST_VOTE = 0.9, 0.5
 
 
@@ -70,7 +72,9 @@ def are_outside(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 
 def far_notice(names: list[int] | list[str], n_rows: int) -> str:
-    shown = ", ".join(map(str, names[:5])) + " and more" * (len(names) > 5)
+    shown = ", ".join(map(str, names[:5]))
+    if len(names) > 5:
+        shown += " and more"
     return (
         f"Do not trust the predictions for {len(names)} of {n_rows} rows, which lie far from all "
         f"training rows: {shown}."

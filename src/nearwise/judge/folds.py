@@ -29,6 +29,7 @@ _TOO_FEW = (
     "There are too few different {} to hold some out, both for choosing a metric and for judging "
     "it. Give {}, or fit a learner such as {} by itself, in Python."
 )
+# Rows that suffice to rank the candidates: in all, for each column and for each class.
 _FEWEST_SHARED, _USUAL_SHARED, _ROWS_A_COLUMN, _ROWS_A_CLASS = 600, 1200, 10, 20
 _SEARCH_SPEED = 1.5e9  # products a second, less all else that a fit must do in its budget
 
@@ -198,8 +199,10 @@ class Folds:
         splits = [split for split in splits if len(split.held) >= self.validation.fewest_held]
         if not splits:
             what, count, learner = self.validation.too_few
-            what += " and groups" * (self.validation.info.groups is not None)
-            what += " and times" * (self.validation.info.times is not None)
+            if self.validation.info.groups is not None:
+                what += " and groups"
+            if self.validation.info.times is not None:
+                what += " and times"
             raise TooFewRowsError(_TOO_FEW.format(what, count, learner))
         return splits
 
@@ -231,9 +234,9 @@ class Folds:
         """A matrix on the columns of a fold's `encoder`, which may have met other categories."""
         if encoder is None or self.encoder is None:
             return matrix
-        places = {name: place for place, name in enumerate(encoder.get_feature_names_out())}
-        own = [places.get(name, -1) for name in self.encoder.get_feature_names_out()]
-        return np.pad(matrix, ((0, 0), (0, 1)))[:, own]
+        indices = {name: index for index, name in enumerate(encoder.get_feature_names_out())}
+        columns = [indices.get(name, -1) for name in self.encoder.get_feature_names_out()]
+        return np.pad(matrix, ((0, 0), (0, 1)))[:, columns]
 
     def _views(self, X: Rows, rows: np.ndarray, encoder: TableEncoder | None) -> Views:
         weights, learned_from = (

@@ -20,10 +20,12 @@ from nearwise.supervise.base import Supervision
 from nearwise.supervise.row_info import read_groups
 from nearwise.supervise.sampling import linked_groups
 
-_MOST_ROWS, _PROBES, _LARGEST_GROUP = 50_000, 300, 48
+_MOST_ROWS, _PROBES = 50_000, 300  # so that the search is a small part of a fit
+_LARGEST_GROUP = 48  # rows. Larger groups are more like categories than like patients.
 # A ratio of successive distances, the fewest rows inside it, and the share of rows that must show
 # it. Rows scattered along a line, the worst case, show these 44%, 71%, 42% and 62% of the time.
 _JUMPS: Any = (3.0, 1, 0.6), (2.0, 1, 0.9), (2.0, 2, 0.6), (1.5, 3, 0.8)
+# Noise in the other columns hides groups, so ever fewer of the weightiest are tried.
 _MAIN_COLUMNS, _MOST_COLUMNS = (16, 8, 6, 5, 4, 3, 2), 256
 _OTHER_SCORE = 0.05  # Two tests of one model on different rows often differ by a few points.
 
@@ -85,8 +87,8 @@ def _are_cases(groups: np.ndarray, y: Supervision) -> bool:
         return True
     assert y.row_values is not None
     groups, values = groups[y.is_known], y.row_values[y.is_known]
-    _, first, places = np.unique(groups, return_index=True, return_inverse=True)
-    return bool(np.mean(values == values[first[places]]) > 0.99)
+    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    return bool(np.mean(values == values[first[inverse]]) > 0.99)
 
 
 def with_second_reading(
@@ -123,13 +125,13 @@ def decide_the_target(groups: np.ndarray, y: Supervision) -> bool:
     if (values := y.row_values) is None:
         return False
     groups, values = groups[y.is_known], values[y.is_known]
-    _, first, places = np.unique(groups, return_index=True, return_inverse=True)
-    later = first[places] != np.arange(len(groups))
+    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    later = first[inverse] != np.arange(len(groups))
     # Groups that are the classes themselves are no more than classes.
-    fewest = max(8, 2 * len(np.unique(values)) * (values.ndim == 1))
+    fewest = max(8, 2 * len(np.unique(values))) if values.ndim == 1 else 8
     if later.sum() < len(groups) / 3 or len(first) < fewest:
         return False
-    own, leaders = values[later], values[first[places]][later]
+    own, leaders = values[later], values[first[inverse]][later]
     if values.ndim == 1:
         shares = np.bincount(values) / len(values)
         return bool(np.mean(own != leaders) < 0.25 * (1 - shares @ shares))
@@ -168,9 +170,9 @@ def near_copies(
     distances, found = neighbours(np.arange(len(E)))
     for rule in jumps:
         is_near = within_jump(distances, *rule)
-        # Where groups lie close, a jump may enclose two, and so a tighter reach is tried as well.
-        reach = np.median((distances * is_near).max(axis=1)[is_near[:, 0]])
-        for is_linked in [is_near, distances <= reach][: 1 + is_continuous]:
+        # Where groups lie close, a jump may enclose two, and so a tighter radius is tried too.
+        radius = np.median((distances * is_near).max(axis=1)[is_near[:, 0]])
+        for is_linked in [is_near, distances <= radius] if is_continuous else [is_near]:
             links = np.column_stack([np.nonzero(is_linked)[0], found[is_linked]])
             groups = linked_groups(links, len(E))[np.unique(copies, return_inverse=True)[1]]
             if decide_the_target(groups, y):

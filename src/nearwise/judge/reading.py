@@ -17,7 +17,7 @@ from nearwise.supervise.base import Supervision
 from nearwise.supervise.task import guess_task, has_fractions
 from nearwise.supervise.values import check_given
 
-MOST_ROWS, MOST_COLUMNS = 2_000_000, 1_000_000
+MOST_ROWS, MOST_COLUMNS = 2_000_000, 1_000_000  # that a fit holds in memory with their copies
 # Past the most rows or cells, a metric is chosen and judged on a sample.
 SAMPLE_ROWS, MOST_CELLS = 200_000, 300_000_000
 _TEXTS_A_SECOND = 500  # of a time budget, that n-grams are fitted on

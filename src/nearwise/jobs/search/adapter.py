@@ -32,7 +32,7 @@ from nearwise.supervise.links import Links
 from nearwise.supervise.rankings import ndcg
 from nearwise.use.index import Index
 
-_MOST_COLUMNS = 4096
+_MOST_COLUMNS = 4096  # The widest common embeddings. A fit inverts matrices of this size.
 _OTHER_MODEL = "They seem to come from another model. Embed all queries and documents with one."
 _documented = documented_with("""
 X : array-like of shape (n_queries, n_features) or list of str

@@ -229,7 +229,7 @@ class SearchJob(Job):
 
 def _part(judged: _Judged, kept: np.ndarray) -> _Judged:
     def of(scores: Scores) -> Scores:
-        return Scores(*(values[kept] for values in scores[:4]))
+        return Scores._make(None if part is None else part[kept] for part in scores)
 
     baseline = of(judged.baseline)
     scores = baseline if judged.scores is judged.baseline else of(judged.scores)

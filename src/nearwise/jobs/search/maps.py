@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from nearwise.jobs.search.vectors import unit
 
+# Rounding a vector moves its key by less than this radius, and another document by far more.
 _KEY_LENGTH, _SAME = 32, 0.01
 
 

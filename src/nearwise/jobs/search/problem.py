@@ -22,8 +22,9 @@ from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.sampling import linked_groups
 from nearwise.supervise.validation import Scores
 
-DEPTH, _FINE_DEPTH = 10, 30
-_POOL, _MOST_POSITIVES, _FEWEST_QUERIES = 80_000, 20, 8
+DEPTH, _FINE_DEPTH = 10, 30  # of the usual measure, and of one that tells candidates apart sooner
+_POOL, _MOST_POSITIVES = 80_000, 20  # documents, in all and of a query, which bound a fit's cost
+_FEWEST_QUERIES = 8  # Both the race and the test must hold out two.
 _MOST_WITHHELD = 0.3  # of the training links, to make other queries' documents unseen
 
 
@@ -91,15 +92,15 @@ class Problem:
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, sparse.csr_array]:
-        """The pool without copies, and a matrix that takes a document to its place in that."""
+        """The pool without copies, and a matrix that takes a document to its row there."""
         groups = duplicate_groups(self.pool)
         first = np.unique(groups, return_index=True)[1]
         shape = self.documents.shape[0], len(first)
-        places = sparse.csr_array((np.ones(len(groups)), (self._pool_rows, groups)), shape)
-        return self.pool if len(first) == len(groups) else self.pool[first], places
+        to_distinct = sparse.csr_array((np.ones(len(groups)), (self._pool_rows, groups)), shape)
+        return self.pool if len(first) == len(groups) else self.pool[first], to_distinct
 
     def examples(self, fold: Fold) -> Examples:
-        (documents, places), links = self._distinct, self._links
+        (documents, to_distinct), links = self._distinct, self._links
         relevant = self._learned
         if fold.withheld is not None:
             relevant = sparse.csr_array(relevant * ~fold.withheld)
@@ -113,7 +114,7 @@ class Problem:
         matrices = relevant, marked(links.index[links.grades == 0]), self.relevance + marked(own)
         weights = self.validation.weights[rows]
         return Examples(
-            self.queries[rows], weights, documents, *(m[rows] @ places for m in matrices)
+            self.queries[rows], weights, documents, *(m[rows] @ to_distinct for m in matrices)
         )
 
     def are_unseen(self, fold: Fold) -> np.ndarray:
@@ -122,8 +123,8 @@ class Problem:
         return self.relevance[fold.held] @ had == 0
 
     def _with_copies(self, marks: np.ndarray) -> np.ndarray:
-        places = self._distinct[1]
-        return marks | (places @ (marks @ places) > 0)
+        to_distinct = self._distinct[1]
+        return marks | (to_distinct @ (marks @ to_distinct) > 0)
 
     def with_unseen_documents(self, fold: Fold, rng: np.random.RandomState) -> Fold:
         """Withhold the documents of as many held-out queries as the training links can spare."""
@@ -177,7 +178,7 @@ class Problem:
 
 
 def without(found: np.ndarray, unwanted: np.ndarray) -> np.ndarray:
-    """Each line without its `unwanted` row, and with a -1 at the end in its place."""
+    """Each list without its `unwanted` row, and with a -1 at the end in its place."""
     is_unwanted = found == unwanted[:, None]
     order = np.argsort(is_unwanted, axis=1, kind="stable")
     return np.take_along_axis(np.where(is_unwanted, -1, found), order, 1)
@@ -199,8 +200,8 @@ def near_duplicates(queries: np.ndarray) -> np.ndarray:
 
 
 def _firsts(groups: np.ndarray) -> np.ndarray:
-    _, first, places = np.unique(groups, return_index=True, return_inverse=True)
-    return first[places]
+    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    return first[inverse]
 
 
 def _at_most(

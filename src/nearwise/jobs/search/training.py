@@ -13,10 +13,12 @@ from nearwise.jobs.search.maps import Maps, keys_of
 from nearwise.jobs.search.vectors import COSINE, Measure, best_rows, unit_and_lengths
 from nearwise.learn.solvers.lbfgs import LBFGS, new_memory
 
-TEMPERATURE = 0.05
+TEMPERATURE = 0.05  # as sentence embeddings are usually trained with
 MOST_UNMINED = 6000
 """Up to this many documents, all are every query's negatives, which costs less than a search."""
+# A batch shares its queries' negatives, so few of each are enough. A tile bounds the memory.
 _NEGATIVES, _BATCH, _TILE = 12, 256, 1 << 23
+# A small problem takes as many steps as these products buy, while each gains this share.
 _FEWEST_STEPS, _MOST_STEPS, _CHEAP_STEPS, _TOLERANCE = 6, 30, 4e9, 0.01
 # A part's penalty is divided by the square of its scale.
 _MOVE_SCALE, _DOCUMENT_SCALE = 2.0, 0.5
@@ -42,16 +44,18 @@ class Method:
     def name(self) -> str:
         if self.penalty is None:
             text = self.measure.name
-            text += f" of {self.n_components} principal components" * bool(self.n_components)
+            if self.n_components:
+                text += f" of {self.n_components} principal components"
         else:
             text = "map of both sides" if self.maps_documents else "map of the queries"
-            text += " and moves of the judged documents" * self.moves_documents
+            if self.moves_documents:
+                text += " and moves of the judged documents"
             text += f" (penalty {self.penalty:g})"
-        return text + f" + {self.blend:g} BM25" * bool(self.blend)
+        return f"{text} + {self.blend:g} BM25" if self.blend else text
 
 
 class Examples(NamedTuple):
-    """Queries to learn from, and a line for each in matrices over the `documents`."""
+    """Queries to learn from, and a row for each in matrices over the `documents`."""
 
     queries: np.ndarray
     weights: np.ndarray
@@ -112,8 +116,8 @@ class Objective:
         self._base = start_map(examples.queries, examples.documents, method.n_components)
         self._first = np.eye(d, dtype=np.float32) if self._base is None else self._base
         self._moved = np.unique(examples.relevant.indices[: None if method.moves_documents else 0])
-        self._places = np.full(len(examples.documents), -1)
-        self._places[self._moved] = np.arange(len(self._moved))
+        self._move_of = np.full(len(examples.documents), -1)
+        self._move_of[self._moved] = np.arange(len(self._moved))
         self._ends = np.cumsum([1, method.maps_documents]) * self._first.size
         self.start = np.zeros(self._ends[1] + len(self._moved) * len(self._first), np.float32)
         self.start[: self._ends[0]] = self._first.ravel()
@@ -134,7 +138,7 @@ class Objective:
 
     def preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:
         """The loss curves most along the directions, and at the documents, that are most used."""
-        Q, weights, D, relevant = self._examples[:4]
+        Q, weights, D, relevant, *_ = self._examples
         uses = ((weights / relevant.sum(axis=1)) @ relevant).astype(np.float32)
         d, penalty = Q.shape[1], self._penalty
         # Roughly the variance of the scores as a query moves in any one direction.
@@ -200,29 +204,29 @@ class Objective:
             forces = _before_unit(slopes @ V, U, lengths * np.float32(TEMPERATURE))
             return loss, forces.T @ Q, slopes.T @ U if learns_documents else 0
 
-        def forward(D: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def forward(D: np.ndarray, moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             E = D.copy() if B is None else D @ B.T
-            E[places >= 0] += _MOVE_SCALE * moves[places[places >= 0]]
+            E[moved >= 0] += _MOVE_SCALE * moves[moved[moved >= 0]]
             return (E, np.ones_like(E[:, :1])) if keeps_lengths else unit_and_lengths(E)
 
         def of_group(group: tuple[Any, list[_Batch]], each: Any) -> tuple[Any, ...]:
-            D, places = self._examples.documents[group[0]], self._places[group[0]]
+            D, moved = self._examples.documents[group[0]], self._move_of[group[0]]
             V, blocks = D, spans(len(D), 2 * _BATCH)
             if learns_documents or B is not None:
-                mapped = each(lambda block: forward(D[block], places[block]), blocks)
+                mapped = each(lambda block: forward(D[block], moved[block]), blocks)
                 V, lengths = map(np.concatenate, zip(*mapped, strict=True))
             losses, on_A, on_V = zip(*each(lambda b: of_batch(b, V), group[1]), strict=True)
             if not learns_documents:
-                return sum(losses), sum(on_A), 0, places[:0], moves
+                return sum(losses), sum(on_A), 0, moved[:0], moves
 
             def backward(block: slice) -> tuple[Any, np.ndarray]:
                 forces = sum(part[block] for part in on_V)
                 sizes = lengths[block] * np.float32(TEMPERATURE)
                 forces = forces / sizes if keeps_lengths else _before_unit(forces, V[block], sizes)
-                return forces.T @ D[block] if len(change) else 0, forces[places[block] >= 0]
+                return forces.T @ D[block] if len(change) else 0, forces[moved[block] >= 0]
 
             on_B, on_moves = zip(*each(backward, blocks), strict=True)
-            return sum(losses), sum(on_A), sum(on_B), places[places >= 0], np.concatenate(on_moves)
+            return sum(losses), sum(on_A), sum(on_B), moved[moved >= 0], np.concatenate(on_moves)
 
         for span in spans(len(self._groups), 4):  # A few at a time, as each result is large.
             groups = self._groups[span]
@@ -231,11 +235,11 @@ class Objective:
                 if len(groups) == 1
                 else self._workers.map(lambda group: of_group(group, map), groups)
             )
-            for loss, on_A, on_B, places, on_moves in results:
+            for loss, on_A, on_B, moved, on_moves in results:
                 value += loss
                 to_A += on_A
                 to_change += _DOCUMENT_SCALE * on_B
-                to_moves[places] += _MOVE_SCALE * on_moves
+                to_moves[moved] += _MOVE_SCALE * on_moves
         return value, gradient
 
 
@@ -251,11 +255,11 @@ def _bounded(scores: np.ndarray, batch: _Batch) -> np.ndarray:
 
 def softmax_loss(scores: np.ndarray, batch: _Batch) -> tuple[float, np.ndarray]:
     """The loss, and its slope in each score. `scores` are at most 40, and are overwritten."""
-    lines, own = batch.positives[0], scores[batch.positives].astype(float)
+    rows, own = batch.positives[0], scores[batch.positives].astype(float)
     odds = np.exp(scores, out=scores)
     odds[batch.positives] = odds[batch.ignored] = 0
-    totals = odds.sum(axis=1)[lines] + np.exp(own)
-    odds *= np.bincount(lines, batch.weights / totals, len(odds)).astype(odds.dtype)[:, None]
+    totals = odds.sum(axis=1)[rows] + np.exp(own)
+    odds *= np.bincount(rows, batch.weights / totals, len(odds)).astype(odds.dtype)[:, None]
     odds[batch.positives] = batch.weights * (np.exp(own) / totals - 1)
     return float(batch.weights @ (np.log(totals) - own)), odds
 

@@ -13,7 +13,7 @@ from nearwise.core.rows import as_pandas, check_rows, densified
 from nearwise.core.workers import spans
 from nearwise.engine.lookup import Lookup, ProductLookup
 
-_BLOCK_CELLS, _SCALE_ROWS = 1 << 23, 10_000
+_BLOCK_CELLS, _SCALE_ROWS = 1 << 23, 10_000  # 32 MB at a time, and plenty for a median
 _QUIET, _LOUD = 0.001, 0.05  # shares of what an average direction holds
 _NAMES = {"cosine": "cosine", "dot": "dot product", "euclidean": "Euclidean distance"}
 
@@ -100,8 +100,8 @@ def read_block(X: Any, what: str, first: int = 0, measure: Measure = COSINE) -> 
     X = densified(X) if sparse.issparse(X) else np.asarray(X)
     X = X if X.dtype == np.float64 else X.astype(np.float32, copy=False)
     sizes = np.maximum(X.max(axis=1), -X.min(axis=1))  # Divided out, so that no square overflows.
-    for row in np.flatnonzero(~np.isfinite(sizes))[:1]:
-        raise ValueError(f"Row {first + row} of the {what} holds NaN or infinity.")
+    if not np.isfinite(sizes).all():
+        raise ValueError(f"Row {first + np.isfinite(sizes).argmin()} of the {what} holds NaN or infinity.")
     if not measure.keeps_lengths:
         return unit((X / np.where(sizes > 0, sizes, 1)[:, None]).astype(np.float32, copy=False))
     X = (X / measure.scale).astype(np.float32, copy=False)
