@@ -37,7 +37,9 @@ def find_repeats(X: Rows, sources: np.ndarray, y: Supervision, info: RowInfo) ->
         return Repeats(equal, rows)
     # A case is a row with its target. Another group, time or weight makes it another case.
     outcomes = _numbered(np.column_stack([equal, y.row_values])[known])
-    told = [values[known] for values in (info.groups, info.times, info.weights) if values is not None]
+    told = [
+        values[known] for values in (info.groups, info.times, info.weights) if values is not None
+    ]
     cases = _numbered(np.column_stack([outcomes, *told]))
     counts = np.bincount(cases)
     # If each of many cases occurs twice, then the whole table does.

@@ -101,7 +101,9 @@ def read_block(X: Any, what: str, first: int = 0, measure: Measure = COSINE) -> 
     X = X if X.dtype == np.float64 else X.astype(np.float32, copy=False)
     sizes = np.maximum(X.max(axis=1), -X.min(axis=1))  # Divided out, so that no square overflows.
     if not np.isfinite(sizes).all():
-        raise ValueError(f"Row {first + np.isfinite(sizes).argmin()} of the {what} holds NaN or infinity.")
+        raise ValueError(
+            f"Row {first + np.isfinite(sizes).argmin()} of the {what} holds NaN or infinity."
+        )
     if not measure.keeps_lengths:
         return unit((X / np.where(sizes > 0, sizes, 1)[:, None]).astype(np.float32, copy=False))
     X = (X / measure.scale).astype(np.float32, copy=False)
