@@ -2,7 +2,7 @@
 
 import time
 
-_compile_seconds = 0.0
+_compile_seconds = 0.0  # so far, in this process
 
 
 def now() -> float:

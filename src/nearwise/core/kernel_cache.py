@@ -42,15 +42,15 @@ _IMPORTED_STATE = _source_state()
 @cache
 def _folder(chosen: str) -> Path:
     """In the first place that can be written. The folders that were used longest ago go."""
-    places = [Path(chosen, "nearwise")] if chosen else []
-    for place in [*places, _PACKAGE / "__pycache__" / "kernels"]:
+    parents = [Path(chosen, "nearwise")] if chosen else []
+    for parent in [*parents, _PACKAGE / "__pycache__" / "kernels"]:
         with suppress(OSError):
-            return _opened(place)
+            return _opened(parent)
     return _opened(cache_folder("kernels"))
 
 
-def _opened(place: Path) -> Path:
-    folder = place.resolve() / _IMPORTED_STATE
+def _opened(parent: Path) -> Path:
+    folder = parent.resolve() / _IMPORTED_STATE
     folder.mkdir(parents=True, exist_ok=True)
     os.utime(folder)  # This also fails if the folder is read-only.
     with suppress(OSError):  # Another process may be tidying too.

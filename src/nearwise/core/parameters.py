@@ -120,9 +120,8 @@ class Settings(NamedTuple):
 
     @classmethod
     def of(cls, estimator: Any) -> Settings:
-        return cls(
-            **{name: value for name, value in vars(estimator).items() if name in cls._fields}
-        )
+        given = {name: value for name, value in vars(estimator).items() if name in cls._fields}
+        return cls(**given)
 
     @property
     def may_sample(self) -> bool:
@@ -148,11 +147,8 @@ def count_map_rows(
 
 def in_own_units(learner: Any) -> Any:
     """For principal components, of which standardising would blow up the faintest."""
-    own = {"units": "own", "standardize": False}
-    return learner.set_params(
-        **{
-            name: own[last]
-            for name, value in learner.get_params().items()
-            if (last := name.split("__")[-1]) in own and value == "auto"
-        }
-    )
+    unscaled = {"units": "own", "standardize": False}
+    for name, value in learner.get_params().items():
+        if (last := name.split("__")[-1]) in unscaled and value == "auto":
+            learner.set_params(**{name: unscaled[last]})
+    return learner

@@ -1,5 +1,6 @@
 """Checks on the X that users pass."""
 
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -76,15 +77,8 @@ def check_rows(X: Any, estimator: Any = None, *, reset: bool = False) -> Rows:
                 )
     elif np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
-    options = {
-        "accept_sparse": "csr",
-        "dtype": [np.float64, np.float32],
-        "ensure_all_finite": False,
-    }
-    if estimator is None:
-        X = check_array(X, **options)
-    else:
-        X = validate_data(estimator, X, reset=reset, **options)
+    validate = check_array if estimator is None else partial(validate_data, estimator, reset=reset)
+    X = validate(X, accept_sparse="csr", dtype=list(_FLOATS), ensure_all_finite=False)
     if sparse.issparse(X):
         X = sparse.csr_array(X, copy=True)
         X.sum_duplicates()

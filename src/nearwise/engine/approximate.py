@@ -15,9 +15,12 @@ from nearwise.engine.cpu.sketch import Frame
 from nearwise.engine.lookup import Lookup, check_spread, nearest_in
 
 _ROWS_PER_CENTRE = 40  # FAISS warns below 39
-_LINKS, _FEWEST_ROWS, _ROWS_PER_STEP = 32, 3000, 30
+_LINKS = 32  # of each row in the graph, as FAISS has by default
+# An exact search is as quick with so few rows in all, or for each unit of a graph search's width.
+_FEWEST_ROWS, _ROWS_PER_STEP = 3000, 30
+# The width is tuned on the nearest 10 of some rows, which are too few to thin out the graph.
 _TRIAL_K, _TRIAL_QUERIES, _TRIAL_SHARE = 10, 1000, 0.05
-_BLOCK_ROWS = 1 << 16
+_BLOCK_ROWS = 1 << 16  # are narrowed at once, so that no float32 copy of all the rows is made
 _FIRST_PROCESS = os.getpid()
 
 
@@ -50,7 +53,7 @@ def _standardise(E: np.ndarray, centre: np.ndarray, scale: float, out: np.ndarra
 def _measure_and_sort(
     E: np.ndarray, queries: np.ndarray, rows: np.ndarray, gaps: np.ndarray
 ) -> bool:
-    """Fill `gaps` in float64, and order both by it. False if any line of `rows` ends in a -1."""
+    """Fill `gaps` in float64, and order both by it. False if any row of `rows` ends in a -1."""
     is_whole = True
     for query in range(len(rows)):
         is_whole &= rows[query, -1] >= 0
@@ -74,7 +77,7 @@ class _Rows:
         self.faiss = extras.require("faiss", "export")
         check_spread(E)
         self.E, self.n_jobs = E, n_jobs
-        self._centre, self._scale = Frame.around(E[:: 1 + len(E) // 127].astype(float))[:2]
+        self._frame = Frame.around(E[:: 1 + len(E) // 127].astype(float))
 
     def threads(self) -> Any:
         with Workers(self.n_jobs) as workers:
@@ -83,7 +86,7 @@ class _Rows:
 
     def narrow(self, E: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         out = np.empty(E.shape, np.float32) if out is None else out
-        _standardise(E, self._centre, self._scale, out)
+        _standardise(E, self._frame.centre, self._frame.scale, out)
         return out
 
     def search(
@@ -185,13 +188,14 @@ class GraphLookup:
         if not (_is_graph(levels, links, entry, ends, n) and 0 < width < n):
             raise ValueError("The file of this index is damaged: its graph does not fit its rows.")
         offsets = np.r_[0, np.cumsum(ends[levels], dtype=np.int64)].astype(np.uint64)
-        for array, vector in (levels, "levels"), (offsets, "offsets"), (links, "neighbors"):
-            rows.faiss.copy_array_to_vector(array, getattr(graph, vector))
+        vectors = graph.levels, graph.offsets, graph.neighbors
+        for array, vector in zip((levels, offsets, links), vectors, strict=True):
+            rows.faiss.copy_array_to_vector(array, vector)
         storage = rows.faiss.downcast_index(self._index.storage)
         storage.codes.resize(4 * self.rows.size)
         held = rows.faiss.rev_swig_ptr(storage.get_xb(), self.rows.size).reshape(self.rows.shape)
         with Workers(rows.n_jobs) as workers:
-            workers.map(lambda own: rows.narrow(self.rows[own], held[own]), spans(n, _BLOCK_ROWS))
+            workers.map(lambda run: rows.narrow(self.rows[run], held[run]), spans(n, _BLOCK_ROWS))
         graph.entry_point, graph.max_level = entry, int(levels[entry]) - 1
         self._index.ntotal = storage.ntotal = n
         self._width = width

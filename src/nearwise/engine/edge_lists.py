@@ -1,20 +1,50 @@
 """Edge lists as NumPy arrays, which every engine builds and any engine can read."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
 from nearwise.engine.cpu import edge_kernels
-from nearwise.engine.interface import Edges
+from nearwise.engine.interface import Edges, as_pairs
 
 BLOCK_WORK = 1 << 21  # edges times columns, with some fixed work per edge
 
 # Impostors are sampled once they pass both of these.
 IMPOSTORS_IN_ALL, IMPOSTORS_PER_ROW = 4_000_000, 200
+_DRAFT_STRIDE, _DRAFT_IMPOSTORS = 4, 24  # the least stride, and the most edges for each row
+
+Within = Callable[[slice, float], np.ndarray | None]
+"""Some rows and a limit -> the impostor pairs among those rows, or None if they pass the limit."""
 
 
 def most_impostors(n_anchors: int) -> int:
     return max(IMPOSTORS_IN_ALL, IMPOSTORS_PER_ROW * n_anchors)
+
+
+def draft_impostors(within: Within, n: int, L: np.ndarray, targets: list[Edges]) -> list[Edges]:
+    """`Engine.impostors` among rows whose numbers differ by a multiple of a stride.
+
+    That takes a fraction of the time, and the stride grows until the edges are few.
+    """
+    stride = _DRAFT_STRIDE
+    while (pairs := _within_strides(within, n, stride)) is None:
+        stride *= 4
+    # A large map would overfit a thin sample.
+    while len(pairs) > max(_DRAFT_IMPOSTORS * n, 8 * L.size) and n > 64 * stride:
+        stride *= 2
+        pairs = pairs[(pairs[:, 0] - pairs[:, 1]) & (stride - 1) == 0]
+    edges = sort_by_anchor([*map(as_pairs, targets), pairs], n)
+    return in_blocks(*edges, np.full(n, float(stride)), len(L))
+
+
+def _within_strides(within: Within, n: int, stride: int) -> np.ndarray | None:
+    found = []
+    for first in range(min(stride, n)):
+        if (pairs := within(slice(first, None, stride), most_impostors(n) / stride)) is None:
+            return None
+        found.append(pairs)
+    return np.concatenate(found)
 
 
 def in_blocks(

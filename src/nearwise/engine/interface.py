@@ -30,6 +30,11 @@ class Edges(NamedTuple):
     def rows(self) -> slice:
         return slice(self.first_row, self.first_row + self.starts.shape[0] - 1)
 
+    @property
+    def graph(self) -> tuple[int, Array, Array]:
+        """The edges alone, as the kernels take them."""
+        return self.first_row, self.starts, self.heads
+
 
 class Grid(NamedTuple):
     """Every edge from the anchors `rows` to the rows `heads`, which are in rising order.
@@ -49,21 +54,21 @@ class PairEdges(NamedTuple):
 
     For pairs, `y` says which are similar, and the distances have the shape (m,). For comparisons
     they have the shape (2, m): the pairs that should be nearer, and then the farther ones. Those
-    often share a pair, so `pairs` lists each once, and `places` says where.
+    often share a pair, so `pairs` lists each once, and `positions` says where.
     """
 
     pairs: np.ndarray
     weights: np.ndarray
     y: Array = None
-    places: np.ndarray | None = None
+    positions: np.ndarray | None = None
 
     def by_judgement(self, D: np.ndarray) -> np.ndarray:
-        return D if self.places is None else D.take(self.places)
+        return D if self.positions is None else D.take(self.positions)
 
     def by_pair(self, slopes: np.ndarray) -> np.ndarray:
-        if self.places is None:
+        if self.positions is None:
             return slopes
-        near, far = (np.bincount(self.places[i], slopes[i], len(self.pairs)) for i in (0, 1))
+        near, far = (np.bincount(self.positions[i], slopes[i], len(self.pairs)) for i in (0, 1))
         return near + far
 
 
@@ -82,8 +87,6 @@ class Engine(Protocol):
     """Holds rows Z and their classes or targets. Each method acts on the embedded rows ``Z @ L.T``.
 
     Only `L` goes in and only small results come out; an edge list is just handed back later.
-    An engine may also have ``some_impostors(L, targets, slack)``, a quick, weighted sample of
-    `impostors`, for a fit's first steps.
     """
 
     n_rows: int
@@ -107,8 +110,12 @@ class Engine(Protocol):
 
         The margin lies at 1 plus the squared distance to the farthest target, and rows are taken
         out to ``1 + slack`` times that. Edges of `previous` that are still fairly near are kept.
-        With `most`, each row takes only that many from inside its reach, the nearest.
+        With `most`, each row takes only that many from within that distance, the nearest.
         """
+
+    def some_impostors(self, L: np.ndarray, targets: EdgeList, slack: float) -> EdgeList | None:
+        """A quick, weighted sample of `impostors` for a fit's first steps, if it can make one."""
+        return None
 
     def grids(self, n_heads: int) -> EdgeList:
         """Join each row to all rows, or to an even sample of about `n_heads` if that is fewer.
@@ -118,9 +125,22 @@ class Engine(Protocol):
 
     def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         """Sum `loss` over the edges."""
+        if isinstance(edges[0], PairEdges):
+            return pair_slopes(self, L, edges[0], loss)[0]
+        return self._value(L, edges, loss)
 
     def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         """Sum `loss` over the edges, and differentiate it in `L`."""
+        if isinstance(edges[0], PairEdges):  # The rows stay put, and a number for each pair moves.
+            value, slopes = pair_slopes(self, L, edges[0], loss)
+            return value, self.gradient(L, edges[0].pairs, slopes)
+        return self._evaluate(L, edges, loss)
+
+    def _value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
+        """`value` for blocks of `Edges` or `Grid`."""
+
+    def _evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
+        """`evaluate` for those."""
 
     def lengths(self, L: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """The squared distance along each of these (m, 2) pairs of rows."""
@@ -135,14 +155,6 @@ def pair_slopes(
     """`loss`, and its derivative in the squared length of each of ``edges.pairs``."""
     value, slopes = loss(edges.by_judgement(engine.lengths(L, edges.pairs)), edges)
     return value, edges.by_pair(slopes)
-
-
-def evaluate_pairs(
-    engine: Engine, L: np.ndarray, edges: PairEdges, loss: Loss
-) -> tuple[float, np.ndarray]:
-    """`Engine.evaluate`. The rows stay where they are, and one number for each pair moves."""
-    value, slopes = pair_slopes(engine, L, edges, loss)
-    return value, engine.gradient(L, edges.pairs, slopes)
 
 
 def edge_scatter(engine: Engine, edges: EdgeList, d: int) -> np.ndarray:

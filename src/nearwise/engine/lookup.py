@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from nearwise.core.workers import Workers, spans
 
 SMALLEST_SPREAD = 1e-140  # Gaps down to 1e-14 of this still have squares in float64.
-_BLOCK_CELLS = 1 << 22
+_BLOCK_CELLS = 1 << 22  # 32 MB of float64 at a time
 
 
 def check_spread(E: np.ndarray) -> None:
@@ -91,16 +91,16 @@ class ManhattanLookup:
 
 def nearest_in(
     rows: np.ndarray,
-    places: np.ndarray,
+    positions: np.ndarray,
     queries: np.ndarray,
     k: int,
     prepare: Callable[[np.ndarray], Any],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Search only the rows at these `places`, a block at a time, by lookups that are not kept."""
+    """Search only the rows at these `positions`, a block at a time, by short-lived lookups."""
     best: list[tuple[np.ndarray, np.ndarray]] = []
-    for block in spans(len(places), k + _BLOCK_CELLS // rows.shape[1]):
-        gaps, found = prepare(rows[own := places[block]]).nearest(queries, min(k, len(own)))
-        best = [nearest_of([*best, (gaps, own[found])], k)]
+    for block in spans(len(positions), k + _BLOCK_CELLS // rows.shape[1]):
+        gaps, found = prepare(rows[some := positions[block]]).nearest(queries, min(k, len(some)))
+        best = [nearest_of([*best, (gaps, some[found])], k)]
     return best[0]
 
 

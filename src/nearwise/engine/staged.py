@@ -11,10 +11,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from nearwise.engine import edge_lists
-from nearwise.engine.interface import Among, Array, EdgeList, Edges, as_pairs
+from nearwise.engine.interface import Among, Array, EdgeList, Edges, Engine, as_pairs
 
 _NO_KEY = np.iinfo(np.uint64).max
 _GROUPS = 8  # of anchors. Each meets the rows in its own order, so their samples differ.
+# The rows that estimate the impostors, those of a sample's first stage, and its growth by stage.
 _PROBE_ROWS, _FIRST_ROWS, _GROWTH = 512, 64, 4
 
 
@@ -26,8 +27,8 @@ class Backend(NamedTuple):
     embed: Callable[[np.ndarray, np.ndarray], Array]
     between: Callable[[Side, Side, Among, int, np.ndarray], tuple[np.ndarray, np.ndarray]]
     """Search for the first side's rows among the second's, within squared bounds. Both are sorted
-    by class. It gives the float32 squares and the places of each query's k nearest, padded with
-    infinity, or if k is 0 the places of both ends of every pair.
+    by class. It gives the float32 squares and the positions of each query's k nearest, padded with
+    infinity, or if k is 0 the positions of both ends of every pair.
     """
 
 
@@ -37,9 +38,9 @@ class Side(NamedTuple):
     numbers: np.ndarray  # in the whole data
 
     def by_class(self, chosen: np.ndarray) -> tuple[np.ndarray, Side]:
-        places = np.flatnonzero(chosen)
-        places = places[np.argsort(self.labels[places], kind="stable")]
-        return places, Side(*(field[places] for field in self))
+        positions = np.flatnonzero(chosen)
+        positions = positions[np.argsort(self.labels[positions], kind="stable")]
+        return positions, Side(*(field[positions] for field in self))
 
 
 class Search(NamedTuple):
@@ -66,24 +67,24 @@ def search_block(backend: Backend, anchors: Side, rows: Side, search: Search) ->
     if not search.k:
         found = [np.empty((0, 2), np.int32)]
         for group in range(search.n_groups):
-            places, queries = anchors.by_class(
-                active & (np.arange(len(active)) % search.n_groups == group)
-            )
+            in_group = np.arange(len(active)) % search.n_groups == group
+            positions, queries = anchors.by_class(active & in_group)
             _, met = rows.by_class(search.meets(rows.numbers, group))
-            if len(places) and len(met.labels):
-                a, b = backend.between(queries, met, search.among, 0, search.bounds[places])
-                found.append(np.column_stack([places[a], met.numbers[b]]).astype(np.int32))
+            if len(positions) and len(met.labels):
+                a, b = backend.between(queries, met, search.among, 0, search.bounds[positions])
+                found.append(np.column_stack([positions[a], met.numbers[b]]).astype(np.int32))
         return np.concatenate(found)
-    (places, queries), (_, met) = anchors.by_class(active), rows.by_class(rows.numbers >= 0)
-    if not len(places):
-        return places, np.empty((0, search.k), np.uint64)
+    (positions, queries), (_, met) = anchors.by_class(active), rows.by_class(rows.numbers >= 0)
+    if not len(positions):
+        return positions, np.empty((0, search.k), np.uint64)
     k = min(search.k + (search.among != "other"), len(met.labels))  # One may be the anchor itself.
-    squares, b = backend.between(queries, met, search.among, k, search.bounds[places])
+    squares, b = backend.between(queries, met, search.among, k, search.bounds[positions])
     heads = met.numbers.take(b, mode="clip")
+    # The bits of a float that is not negative sort as it does, so a key sorts by square, then row.
     keys = squares.view(np.uint32).astype(np.uint64) << np.uint64(32) | heads.astype(np.uint64)
     keys[np.isinf(squares) | (heads == queries.numbers[:, None])] = _NO_KEY
     has_any = keys.min(axis=1) != _NO_KEY
-    return places[has_any], keys[has_any]
+    return positions[has_any], keys[has_any]
 
 
 def search_blocks(backend: Backend, anchors: Side, blocks: Iterator[Side], search: Search) -> Any:
@@ -98,7 +99,7 @@ def search_blocks(backend: Backend, anchors: Side, blocks: Iterator[Side], searc
         _keep_nearest(best, search, *search_block(backend, anchors, rows, search))
     if best is None:
         return answer
-    return (places := np.flatnonzero(best[:, 0] != _NO_KEY)), best[places]
+    return (positions := np.flatnonzero(best[:, 0] != _NO_KEY)), best[positions]
 
 
 def _keep_nearest(best: np.ndarray, search: Search, anchors: np.ndarray, keys: np.ndarray) -> None:
@@ -108,11 +109,8 @@ def _keep_nearest(best: np.ndarray, search: Search, anchors: np.ndarray, keys: n
     search.bounds[anchors] = np.fmin(search.bounds[anchors], worst)  # No key reads as NaN.
 
 
-class StagedSearch:
+class StagedSearch(Engine):
     """`Engine.nearest` and `Engine.impostors`, given a way to scan all blocks."""
-
-    n_rows: int
-    n_anchors: int
 
     def _scan(self, L: np.ndarray, search: Search) -> Iterator[tuple[int, Any]]:
         """Yield the first of a run of anchors, and `search_block` of that run and a block.
@@ -159,23 +157,22 @@ class StagedSearch:
             pairs, shares = self._impostors_within(L, bounds, before)
         if previous and before:
             old, D = as_pairs(before), self.distances(L, previous)
-            own = bounds[old[:, 0]]
-            old = old[(own < D) & ((1 + slack) * own > D)]
+            radii = bounds[old[:, 0]]
+            old = old[(radii < D) & ((1 + slack) * radii > D)]
             pairs.append(old[turn(old[:, 1], old[:, 0]) < shares[old[:, 0]]])
         return self._listed([*map(as_pairs, targets), *pairs], 1 / shares, len(L))
 
     def _margins(self, L: np.ndarray, targets: EdgeList, slack: float) -> np.ndarray:
-        reach = edge_lists.longest(edge_lists.joined(targets), self.distances(L, targets))
-        return (1 + reach) * (1 + slack)
+        longest = edge_lists.longest(edge_lists.joined(targets), self.distances(L, targets))
+        return (1 + longest) * (1 + slack)
 
     def _nearest_pairs(self, L: np.ndarray, search: Search) -> np.ndarray:
         best = np.full((self.n_anchors, search.k), _NO_KEY)
-        for first, (places, keys) in self._scan(L, search):
-            _keep_nearest(best, search, first + places, keys)
+        for first, (positions, keys) in self._scan(L, search):
+            _keep_nearest(best, search, first + positions, keys)
         found = best != _NO_KEY
-        return np.column_stack([np.nonzero(found)[0], best[found].astype(np.uint32)]).astype(
-            np.int32
-        )
+        heads = best[found].astype(np.uint32)  # the low half of each key
+        return np.column_stack([np.nonzero(found)[0], heads]).astype(np.int32)
 
     def _within(self, L: np.ndarray, search: Search) -> np.ndarray:
         answers = self._scan(L, search)
@@ -196,15 +193,14 @@ class StagedSearch:
         last = np.ones(m) if before is None else 1 / before.multiplicity
         # Limits lean toward the last choice, so that the sample seldom changes under the solver.
         allowed = limit if last.min() == 1 else limit / 2
-        if (
-            every := self._all_within(L, bounds, np.inf if n * m <= limit else allowed)
-        ) is not None:
+        every = self._all_within(L, bounds, np.inf if n * m <= limit else allowed)
+        if every is not None:
             return [every], np.ones(m)
         low, high = 0.0, float(_GROWTH) ** -max(0, int(np.log(n / _FIRST_ROWS) / np.log(_GROWTH)))
         pairs, counts, shares, goes_on = [], np.zeros(m), np.ones(m), np.ones(m, bool)
         while low < 1 and goes_on.any():
-            own = np.where(goes_on, bounds, -np.inf)
-            pairs.append(self._within(L, Search("other", 0, own, (low, high), _GROUPS)))
+            radii = np.where(goes_on, bounds, -np.inf)
+            pairs.append(self._within(L, Search("other", 0, radii, (low, high), _GROUPS)))
             counts += np.bincount(pairs[-1][:, 0], minlength=m)
             shares[goes_on] = high
             goes_on &= _GROWTH * counts <= limit / m * np.where(last > high, 1.5, 0.75)

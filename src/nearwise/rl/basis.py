@@ -31,8 +31,10 @@ from nearwise.rl.projections import (
     learn_projection,
 )
 
-_HELD_SHARE, _EVIDENCE = 0.25, 2.0  # The second is in standard errors.
-_ROWS_PER_CELL, _RETRIES = 40, 12
+# A round is kept if it predicts this share's errors by two standard errors, as chance seldom does.
+_HELD_SHARE, _EVIDENCE = 0.25, 2.0
+_ROWS_PER_CELL = 40  # With fewer, a cell's mean error is mostly noise.
+_RETRIES = 12  # shifted cuts of earlier projections, which cost little beside a fit of MLKR
 
 
 class Transitions(NamedTuple):
@@ -41,7 +43,7 @@ class Transitions(NamedTuple):
     next_states: np.ndarray
     discounts: np.ndarray  # 0 where the episode ended
 
-    def __call__(self, rows: np.ndarray) -> Transitions:
+    def take(self, rows: np.ndarray) -> Transitions:
         return Transitions(*(field[rows] for field in self))
 
 
@@ -165,7 +167,7 @@ class BellmanBasis(Learner):
             rng = random_stream(self.random_state)
             held = rng.permutation(len(data.rewards)) < _HELD_SHARE * len(data.rewards)
             self.partitions_: list[Partition] = []
-            self._grow(data(~held), data(held), rng)
+            self._grow(data.take(~held), data.take(held), rng)
             self.coef_ = self._solve(data)
         if not self.converged_ and self.patience is not None:
             message = f"BellmanBasis was still gaining at max_features={self.max_features}."
@@ -180,17 +182,13 @@ class BellmanBasis(Learner):
     def _checked(self, states: Any, rewards: Any, next_states: Any, terminal: Any) -> Transitions:
         states = densified(check_rows(states, self, reset=True)).astype(float)
         next_states, n = densified(check_rows(next_states, self)).astype(float), len(states)
-        rewards, ended = (
-            np.asarray(v, float).ravel()
-            for v in (rewards, np.zeros(n) if terminal is None else terminal)
-        )
+        rewards = np.asarray(rewards, float).ravel()
+        ended = np.zeros(n) if terminal is None else np.asarray(terminal, float).ravel()
         for name, values in ("rewards", rewards), ("next_states", next_states), ("terminal", ended):
             if len(values) != n:
                 raise ValueError(f"There are {n} states but {len(values)} {name}; they must match.")
-        if not np.isfinite(rewards).all():
-            raise ValueError(
-                f"rewards holds NaN or infinity at row {np.argmin(np.isfinite(rewards))}."
-            )
+        if not (is_finite := np.isfinite(rewards)).all():
+            raise ValueError(f"rewards holds NaN or infinity at row {is_finite.argmin()}.")
         if not np.isin(ended, (0, 1)).all():
             raise ValueError("terminal must hold True or False for each transition.")
         if self.discount == 1 and not ended.any():
@@ -221,23 +219,17 @@ class BellmanBasis(Learner):
                     L = self.partitions_[0][0]
                     self.partitions_.append(cut_into_cells(L, train.states, side, rng))
                 return
-            tried = [
-                cut_into_cells(L, train.states, side, rng)
-                for L in self._projections(train, errors, rng)
-            ]
-            evidence = [
-                evidence_for(p, train.states, errors, held.states, held_errors) for p in tried
-            ]
+            maps = self._projections(train, errors, rng)
+            tried = [cut_into_cells(L, train.states, side, rng) for L in maps]
+            observed = train.states, errors, held.states, held_errors
+            evidence = [evidence_for(partition, *observed) for partition in tried]
             failures += 1
             if self.patience is None or max(evidence) > _EVIDENCE:
                 self.partitions_.append(tried[np.argmax(evidence)])
                 failures = 0
             if self.verbose:
-                size = np.sqrt(np.mean(held_errors**2))
-                print(
-                    f"BellmanBasis: {len(self.partitions_)} kept, held-out error {size:.4g}",
-                    file=sys.stderr,
-                )
+                kept, size = len(self.partitions_), np.sqrt(np.mean(held_errors**2))
+                print(f"BellmanBasis: {kept} kept, held-out error {size:.4g}", file=sys.stderr)
 
     def _projections(
         self, data: Transitions, errors: np.ndarray, rng: np.random.RandomState
@@ -261,10 +253,8 @@ class BellmanBasis(Learner):
         return lstd(self._features(data.states), following, data.rewards, self.ridge)
 
     def _errors(self, data: Transitions) -> np.ndarray:
-        now, following = (
-            self._features(states) @ self.coef_ for states in (data.states, data.next_states)
-        )
-        return data.rewards + data.discounts * following - now
+        following = self._features(data.next_states) @ self.coef_
+        return data.rewards + data.discounts * following - self._features(data.states) @ self.coef_
 
     def _features(self, states: np.ndarray) -> sparse.csr_array:
         firsts = np.cumsum([1, *(count_cells(cuts) for _, cuts in self.partitions_)])
@@ -272,9 +262,8 @@ class BellmanBasis(Learner):
         for number, partition in enumerate(self.partitions_):
             columns[:, number + 1] = firsts[number] + cells_of(partition, states)
         starts = np.arange(len(states) + 1) * len(firsts)
-        return sparse.csr_array(
-            (np.ones(columns.size), columns.ravel(), starts), (len(states), firsts[-1])
-        )
+        entries = np.ones(columns.size), columns.ravel(), starts
+        return sparse.csr_array(entries, (len(states), firsts[-1]))
 
     def _features_of(self, states: MatrixLike) -> sparse.csr_array:
         check_is_fitted(self)
@@ -294,9 +283,8 @@ class BellmanBasis(Learner):
             The constant 1, and then a one-hot code of the state's cell in each round.
         """
         features = self._features_of(states)
-        require_memory(
-            8 * np.prod(features.shape), "The features", "Transform fewer states at once."
-        )
+        n_bytes = 8 * np.prod(features.shape)
+        require_memory(n_bytes, "The features", "Transform fewer states at once.")
         return features.toarray()
 
     def predict(self, states: MatrixLike) -> np.ndarray:

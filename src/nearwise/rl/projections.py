@@ -11,10 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from nearwise.core.notices import quiet
 from nearwise.learn.metrics.neighbours.mlkr import MLKR
 
+# The states for MLKR and for the grid, which would overfit with fewer for each weight of the map.
 _SAMPLE_ROWS, _MOST_ROWS, _ROWS_PER_WEIGHT = 1024, 20_000, 40
-_GRID_SIDE = {1: 512, 2: 96, 3: 32}
+_GRID_SIDE = {1: 512, 2: 96, 3: 32}  # by dimension, so that a grid has some 30,000 cells at most
 _KERNEL_WIDTH = np.sqrt(0.5)  # The deviation of MLKR's exp(-D).
-_TRIALS = 10
+_TRIALS = 10  # steps and halvings, each of which costs a regression
 
 Partition = tuple[np.ndarray, np.ndarray]
 """A map of the states, and for each of its axes the cuts between cells."""
@@ -59,13 +60,13 @@ def refined(L: np.ndarray, states: np.ndarray, errors: np.ndarray) -> np.ndarray
     return L / spread
 
 
-def _regress(places: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Smooth the errors on a grid. Return the residuals, and the slope at each place."""
-    p = places.shape[1]
+def _regress(points: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Smooth the errors on a grid. Return the residuals, and the slope at each point."""
+    p = points.shape[1]
     shape = (side := _GRID_SIDE[p],) * p
-    low, high = np.quantile(places, [0.001, 0.999], axis=0)
+    low, high = np.quantile(points, [0.001, 0.999], axis=0)
     pitch = np.maximum((high - low) / (side - 1), _KERNEL_WIDTH / side)
-    at = np.clip((places - low) / pitch, 0, side - 1).T
+    at = np.clip((points - low) / pitch, 0, side - 1).T
     cells = np.ravel_multi_index(np.rint(at).astype(int), shape)
     width = np.maximum(_KERNEL_WIDTH / pitch, 1)
     sums, counts = (
@@ -86,14 +87,12 @@ def cut_into_cells(
     L: np.ndarray, states: np.ndarray, side: int, rng: np.random.RandomState
 ) -> Partition:
     """The grid is shifted at random, so that rounds with one projection refine each other."""
-    places, shares = states @ L.T, (np.arange(1, side) + rng.uniform(-0.5, 0.5)) / side
+    points, shares = states @ L.T, (np.arange(1, side) + rng.uniform(-0.5, 0.5)) / side
     cuts = []
-    for axis in places.T:
+    for axis in points.T:
         # Midway between neighbouring states, so that rounding never moves a repeated state.
-        values = (
-            np.unique(np.round((axis - axis.min()) / (np.ptp(axis) or 1), 9)) * np.ptp(axis)
-            + axis.min()
-        )
+        low, extent = axis.min(), np.ptp(axis)
+        values = low + extent * np.unique(np.round((axis - low) / (extent or 1), 9))
         middles = np.r_[(values[1:] + values[:-1]) / 2, np.inf]
         cuts.append(middles[(shares * (len(middles) - 1)).astype(int)])
     return L, np.array(cuts)
@@ -101,8 +100,8 @@ def cut_into_cells(
 
 def cells_of(partition: Partition, states: np.ndarray) -> np.ndarray:
     L, cuts = partition
-    places = tuple(map(np.searchsorted, cuts, L @ states.T))
-    return np.asarray(np.ravel_multi_index(places, (cuts.shape[1] + 1,) * len(cuts)))
+    points = tuple(map(np.searchsorted, cuts, L @ states.T))
+    return np.asarray(np.ravel_multi_index(points, (cuts.shape[1] + 1,) * len(cuts)))
 
 
 def evidence_for(
@@ -114,8 +113,7 @@ def evidence_for(
 ) -> float:
     """How well the cells' mean errors agree with held-out ones, in standard errors."""
     cells, count = cells_of(partition, states), count_cells(partition[1])
-    means = np.bincount(cells, errors - errors.mean(), count) / (
-        np.bincount(cells, minlength=count) + 1
-    )
+    sizes = np.bincount(cells, minlength=count) + 1  # One more shrinks a small cell's mean.
+    means = np.bincount(cells, errors - errors.mean(), count) / sizes
     agreement = means[cells_of(partition, held)] * (held_errors - held_errors.mean())
     return float(agreement.sum() / (np.linalg.norm(agreement) or 1))

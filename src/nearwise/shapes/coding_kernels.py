@@ -28,7 +28,7 @@ def _solve(G: np.ndarray, active: np.ndarray, size: int, b: np.ndarray, factor: 
 
 @kernel
 def encode(G: np.ndarray, products: np.ndarray, price: float, codes: np.ndarray) -> None:
-    """Minimise ``z'Gz / 2 - products @ z + price * |z|_1`` for each line. `codes` starts at 0."""
+    """Minimise ``z'Gz / 2 - products @ z + price * |z|_1`` for each row. `codes` starts at 0."""
     count = len(G)
     active, signs = np.empty(count, np.int64), np.empty(count)
     goal, slope, factor = np.empty(count), np.empty(count), np.empty((count, count))
@@ -38,9 +38,9 @@ def encode(G: np.ndarray, products: np.ndarray, price: float, codes: np.ndarray)
             for atom in range(count):
                 slope[atom] = products[row, atom]
             for i in range(size):
-                line, weight = G[active[i]], z[active[i]]
+                column, weight = G[active[i]], z[active[i]]
                 for atom in range(count):
-                    slope[atom] -= line[atom] * weight
+                    slope[atom] -= column[atom] * weight
             best, steepest = -1, price * (1 + 1e-9)
             for atom in range(count):
                 if abs(slope[atom]) > steepest and z[atom] == 0:

@@ -193,12 +193,7 @@ class SpectralDescriptor(TransformerMixin, Learner):
         dict
             The reason for each such mesh, under its number in X.
         """
-        results = each(
-            partial(_area_if_sound, self._survey),
-            list(X),
-            self.n_jobs,
-            self._title("Computing spectra"),
-        )
+        results = self._each(list(X), partial(_area_if_sound, self._survey), "Computing spectra")
         return {number: str(r) for number, r in enumerate(results) if isinstance(r, ValueError)}
 
     def _described(self, X: Any, finish: Callable[..., Any]) -> list[Any]:
@@ -227,19 +222,16 @@ class SpectralDescriptor(TransformerMixin, Learner):
         check_parameters(self)
         return Survey(self.n_eigenvalues, self.max_faces, self.cache_dir)
 
-    def _title(self, title: str) -> str | None:
-        return title if self.verbose else None
+    def _each(self, meshes: list[Any], job: Callable[[Any], Any], title: str) -> list[Any]:
+        return list(each(job, meshes, self.n_jobs, title if self.verbose else None))
 
     def _over(self, X: Any, job: Callable[[Any], Any], title: str) -> list[Any]:
-        if (
-            is_path(X)
-            or not len(X := list(X))
-            or getattr(X[0], "dtype", object) != np.dtype(object)
-        ):
+        meshes = [] if is_path(X) else list(X)
+        if not meshes or getattr(meshes[0], "dtype", object) != np.dtype(object):
             raise ValueError("X must list meshes, each a (vertices, faces) pair or a path.")
-        results = list(each(job, X, self.n_jobs, self._title(title)))
-        for error in (result for result in results if isinstance(result, ValueError)):
-            raise error
+        results = self._each(meshes, job, title)
+        if errors := [result for result in results if isinstance(result, ValueError)]:
+            raise errors[0]
         return results
 
     def __sklearn_tags__(self) -> Tags:

@@ -24,13 +24,15 @@ from nearwise.supervise.base import Supervision
 from nearwise.supervise.sampling import deal_batches
 from nearwise.supervise.values import check_classes, rows_by_class
 
-_RIDGE = 0.01
-_BATCH, _START_VERTICES, _START_ROUNDS = 32, 20_000, 10
-_PULL_WEIGHT = 0.1
+_RIDGE = 0.01  # It makes each code unique, even where two atoms are alike.
+_BATCH = 32  # meshes in a step, whose triplets are all held at once
+_START_VERTICES, _START_ROUNDS = 20_000, 10  # Training moves the atoms, so a rough start will do.
+_PULL_WEIGHT = 0.1  # Small, or drawing a class together would shrink all the codes.
+_MESHES_AT_ONCE = 256  # whose vertices' signatures are in memory in `transform`
 
 
 class Coder(NamedTuple):
-    atoms: np.ndarray  # one in each line
+    atoms: np.ndarray  # one in each row
     sparsity: float
 
     @property
@@ -171,11 +173,8 @@ class SupervisedDictionary(TransformerMixin, Learner):
             surfaces = self.descriptor_.vertex_signatures(meshes)
             each = -(-_START_VERTICES // len(meshes))
             sample = np.vstack([S[rng.choice(len(S), each, p=shares)] for S, shares in surfaces])
-            self.mean_, self.spread_ = (
-                sample.mean(axis=0, dtype=float),
-                sample.std(axis=0, dtype=float),
-            )
-            self.spread_ = np.maximum(self.spread_, 1e-3 * self.spread_.max())
+            self.mean_, spread = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
+            self.spread_ = np.maximum(spread, 1e-3 * spread.max())
             with Workers(self.n_jobs) as workers:
                 self.atoms_ = self._unsupervised(self._prepared(sample), rng)
                 self._train(surfaces, labels, rng, workers)
@@ -205,7 +204,10 @@ class SupervisedDictionary(TransformerMixin, Learner):
         batches: list[np.ndarray] = []
         for step in range(1, self.n_steps + 1):
             batches = batches or deal_batches(labels, _BATCH, rng)
-            loss, gradient = self._batch_loss(surfaces, labels, batches.pop(), margin, workers)
+            batch = batches.pop()
+            meshes = [surfaces[number] for number in batch]
+            loss, gradient = self._batch_loss(meshes, labels[batch], margin, workers)
+            # Adam's running means of the gradient and of its square.
             drift, power = 0.9 * drift + 0.1 * gradient, 0.99 * power + 0.01 * gradient**2
             move = drift / (1 - 0.9**step) / (np.sqrt(power / (1 - 0.99**step)) + 1e-12)
             atoms = self.atoms_ - self.learning_rate * (1 - (step - 1) / self.n_steps) * move
@@ -214,25 +216,19 @@ class SupervisedDictionary(TransformerMixin, Learner):
         self.losses_ = np.array(losses)
 
     def _batch_loss(
-        self,
-        surfaces: list[Any],
-        labels: np.ndarray,
-        batch: np.ndarray,
-        margin: float,
-        workers: Workers,
+        self, surfaces: list[Any], labels: np.ndarray, margin: float, workers: Workers
     ) -> tuple[float, np.ndarray]:
         coder = Coder(self.atoms_, self.sparsity)
 
-        def coded(mesh: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            X = self._prepared(surfaces[mesh][0])
-            return X, surfaces[mesh][1], coder.codes(X)
+        def coded(signatures: np.ndarray, shares: np.ndarray) -> tuple[Any, Any, Any]:
+            X = self._prepared(signatures)
+            return X, shares, coder.codes(X)
 
-        parts = workers.map(coded, batch)
+        parts = workers.map(lambda surface: coded(*surface), surfaces)
         H = np.array([shares @ codes for _, shares, codes in parts])
-        loss, slopes = triplet_loss(H, labels[batch], margin)
-        return loss, np.sum(
-            workers.map(lambda i: coder.gradient(*parts[i], slopes[i]), range(len(H))), axis=0
-        )
+        loss, slopes = triplet_loss(H, labels, margin)
+        gradients = workers.map(lambda i: coder.gradient(*parts[i], slopes[i]), range(len(H)))
+        return loss, np.sum(gradients, axis=0)
 
     def _averages(self, surfaces: list[Any], workers: Workers) -> np.ndarray:
         coder = Coder(self.atoms_, self.sparsity)
@@ -253,7 +249,7 @@ class SupervisedDictionary(TransformerMixin, Learner):
         """
         check_is_fitted(self)
         meshes, parts = list(X), []
-        for batch in spans(max(len(meshes), 1), 256):
+        for batch in spans(max(len(meshes), 1), _MESHES_AT_ONCE):
             surfaces = self.descriptor_.vertex_signatures(meshes[batch])
             with Workers(self.n_jobs) as workers:
                 parts.append(self._averages(surfaces, workers))

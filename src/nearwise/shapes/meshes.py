@@ -79,17 +79,15 @@ def _triangles(trimesh: Any, content: bytes, kind: str) -> Mesh:
         vertices = np.column_stack([elements["vertex"]["data"][axis] for axis in "xyz"])
         polygons: Any = face.get("vertex_indices", face.get("vertex_index"))
         if cuts := concave_cuts(vertices.astype(float), polygons):
-            parts = [
-                part
-                for number, polygon in enumerate(polygons)
-                for part in (polygon[cuts[number]] if number in cuts else [polygon])
-            ]
+            parts = []
+            for number, polygon in enumerate(polygons):
+                parts.extend(polygon[cuts[number]] if number in cuts else [polygon])
             return vertices, trimesh.geometry.triangulate_quads(parts)
     return mesh.vertices, mesh.faces
 
 
 def welded(mesh: Any) -> Mesh:
-    """Join the vertices that share a place, and drop the triangles that repeat or have no area."""
+    """Join the vertices that coincide, and drop the triangles that repeat or have no area."""
     try:
         vertices, faces = np.asarray(mesh[0], float), np.asarray(mesh[1])
     except (TypeError, ValueError, LookupError):
@@ -103,11 +101,11 @@ def welded(mesh: Any) -> Mesh:
     vertices, faces = _only_used(vertices, faces)
     if not np.isfinite(vertices).all():
         raise ValueError("a vertex is NaN or infinite")
-    places, kinds = np.unique(vertices, axis=0, return_inverse=True)
-    size = np.linalg.norm(places - places.mean(axis=0), axis=1).max()
-    if len(places) > 1:
-        gaps, near = KDTree(places).query(places, 2)
-        groups = linked_groups(near[gaps[:, 1] <= _WELD * size], len(places))
+    points, kinds = np.unique(vertices, axis=0, return_inverse=True)
+    size = np.linalg.norm(points - points.mean(axis=0), axis=1).max()
+    if len(points) > 1:
+        gaps, near = KDTree(points).query(points, 2)
+        groups = linked_groups(near[gaps[:, 1] <= _WELD * size], len(points))
         kinds = groups[kinds.ravel()]
     kinds = kinds.ravel()
     faces = np.unique(kinds, return_index=True)[1][kinds][faces]

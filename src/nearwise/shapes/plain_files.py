@@ -15,23 +15,13 @@ import numpy as np
 from nearwise.core import extras
 
 _CUT_SHORT = "it is cut short, or its counts are wrong"
-_PLY_TYPES = {
-    name: code
-    for code, names in {
-        "b": "char int8",
-        "B": "uchar uint8",
-        "h": "short int16",
-        "H": "ushort uint16",
-        "i": "int int32",
-        "I": "uint uint32",
-        "q": "int64",
-        "Q": "uint64",
-        "e": "float16",
-        "f": "float float32",
-        "d": "double float64",
-    }.items()
-    for name in names.split()
-}
+# The codes of `struct` for PLY's types, under their older names and under NumPy's.
+_PLY_TYPES = (
+    {"char": "b", "short": "h", "int": "i", "uchar": "B", "ushort": "H", "uint": "I"}
+    | {"int8": "b", "int16": "h", "int32": "i", "int64": "q"}
+    | {"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"}
+    | {"float": "f", "double": "d", "float16": "e", "float32": "f", "float64": "d"}
+)
 _Element = tuple[int, list[list[str]]]  # how many rows, and the words of each property
 
 
@@ -161,13 +151,13 @@ def _size_with_triangles(elements: list[_Element]) -> int:
 
 
 def _unpacked(body: bytes, elements: list[_Element], order: str) -> Iterator[str]:
-    place = 0
+    offset = 0
 
     def take(kind: str, count: int = 1) -> tuple[int, ...]:
-        nonlocal place
+        nonlocal offset
         layout = f"{order}{count}{_PLY_TYPES[kind]}"
-        start, place = place, place + struct.calcsize(layout)
-        if place > len(body):
+        start, offset = offset, offset + struct.calcsize(layout)
+        if offset > len(body):
             raise ValueError(_CUT_SHORT)
         return struct.unpack_from(layout, body, start)
 
@@ -175,11 +165,13 @@ def _unpacked(body: bytes, elements: list[_Element], order: str) -> Iterator[str
         for _ in range(count if properties else 0):
             row: list[int] = []
             for words in properties:
-                row += take(words[words[0] == "list"])
-                if words[0] == "list":
+                if words[0] == "list":  # Its count comes first, and then its items.
+                    row += take(words[1])
                     row += take(words[2], row[-1])
+                else:
+                    row += take(words[0])
             yield " ".join(map(str, row))
-    if body[place:].strip():
+    if body[offset:].strip():
         raise ValueError("it holds more than its counts say")
 
 
@@ -202,8 +194,8 @@ def concave_cuts(vertices: np.ndarray, polygons: Sequence[Any]) -> dict[int, np.
         warps = np.ptp(np.einsum("pcx,px->pc", spokes, normals), axis=1) * np.sqrt(areas)
         # A warped polygon has no one right way to be cut, so it keeps its fan.
         is_flat = (warps < 0.05 * areas**2) & (warps < 0.1 * folds)
-        for place in np.flatnonzero(is_flat & (folds > 1e-5 * areas**2)):
-            cuts[int(numbers[place])] = _ears(spokes[place], normals[place])
+        for position in np.flatnonzero(is_flat & (folds > 1e-5 * areas**2)):
+            cuts[int(numbers[position])] = _ears(spokes[position], normals[position])
     return cuts
 
 

@@ -16,7 +16,7 @@ from nearwise.core.workers import spans
 from nearwise.learn.metrics.neighbours.lmnn import LMNN
 from nearwise.supervise.values import check_classes, number_classes
 
-_E_DEPTH = 32
+_E_DEPTH = 32  # The rank at which SHREC'14 takes its E-measure.
 
 
 def new_learner(learner: Estimator | None) -> Estimator:
@@ -59,7 +59,7 @@ def ranking_scores(
     classes = number_classes(labels, len(E))
     check_classes(classes)
     n_relevant = np.where(classes < 0, 0, np.bincount(classes + 1)[classes + 1] - 1)
-    queries, ranks, lines = np.flatnonzero(n_relevant), np.arange(1, len(E)), []
+    queries, ranks, scores = np.flatnonzero(n_relevant), np.arange(1, len(E)), []
     gains = 1 / np.log2(np.maximum(ranks, 2))
     for block in spans(len(queries), 1 + (1 << 20) // len(E)):
         rows = queries[block]
@@ -70,21 +70,11 @@ def ranking_scores(
         tiers = [found[range(len(m)), np.minimum(t * m, len(ranks)) - 1] / m for t in (1, 2)]
         top = right[:, :_E_DEPTH].sum(axis=1)
         dcg, precision = right @ gains / gains.cumsum()[m - 1], (right * found) @ (1 / ranks) / m
-        lines.append(
-            [right[:, 0], *tiers, top / min(_E_DEPTH, len(ranks)), top / m, dcg, precision]
-        )
-    nn, first, second, precise, recalled, dcg, mean_precision = (
-        np.hstack(lines).mean(axis=1).tolist()
-    )
+        precise, recalled = top / min(_E_DEPTH, len(ranks)), top / m
+        scores.append([right[:, 0], *tiers, precise, recalled, dcg, precision])
+    nn, first, second, precise, recalled, dcg, ap = np.hstack(scores).mean(axis=1).tolist()
     e = 2 * precise * recalled / (precise + recalled or 1)
-    return {
-        "NN": nn,
-        "first tier": first,
-        "second tier": second,
-        "E": e,
-        "DCG": dcg,
-        "mAP": mean_precision,
-    }
+    return {"NN": nn, "first tier": first, "second tier": second, "E": e, "DCG": dcg, "mAP": ap}
 
 
 def class_splits(
@@ -103,9 +93,8 @@ def class_splits(
             f"largest class has {sizes[known].max()}."
         )
     for _ in range(count):
-        trains = (
-            pd.Series(rng.random_sample(len(classes))).groupby(classes).rank().to_numpy() <= wanted
-        )
+        ranks = pd.Series(rng.random_sample(len(classes))).groupby(classes).rank()
+        trains = ranks.to_numpy() <= wanted
         yield np.flatnonzero(trains & known), np.flatnonzero(~trains & known)
 
 
@@ -151,8 +140,8 @@ def evaluate(
     >>> bool(scores.loc["learned", "mAP"] > scores.loc["plain", "mAP"])
     True
     """
-    E, y, lines = check_rows(vectors), np.asarray(labels, object), []
+    E, y, scores = check_rows(vectors), np.asarray(labels, object), []
     for train, held in class_splits(y, train_share, n_splits, random_state):
         metric = new_learner(learner).fit(E[train], y[train])
-        lines += [ranking_scores(rows, y[held]) for rows in (E[held], metric.transform(E[held]))]
-    return pd.DataFrame(lines, ["plain", "learned"] * n_splits).groupby(level=0, sort=False).mean()
+        scores += [ranking_scores(rows, y[held]) for rows in (E[held], metric.transform(E[held]))]
+    return pd.DataFrame(scores, ["plain", "learned"] * n_splits).groupby(level=0, sort=False).mean()

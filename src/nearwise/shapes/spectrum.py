@@ -19,7 +19,7 @@ class Spectrum(NamedTuple):
     """Of the mesh scaled to area 1."""
 
     eigenvalues: np.ndarray
-    squares: np.ndarray  # of the eigenfunctions, one line for each vertex
+    squares: np.ndarray  # of the eigenfunctions, one row for each vertex
     shares: np.ndarray  # each vertex's area
     area: float  # before the scaling
 
@@ -57,9 +57,8 @@ def spectrum_of(surface: Mesh, count: int, most_faces: int | None) -> Spectrum:
         asked = min(count + 12, len(roots) - 1)
         values, vectors = eigsh(inverse, asked, which="LA", v0=start, tol=1e-10)
     except ArpackError:
-        raise ValueError(
-            "its spectrum does not converge; it may have many thin triangles"
-        ) from None
+        cause = "its spectrum does not converge; it may have many thin triangles"
+        raise ValueError(cause) from None
     values, vectors = values[-count:], vectors[:, -count:]
     squares = (vectors[:, ::-1] ** 2 / shares[:, None]).astype(np.float32)
     return Spectrum(np.concatenate([[0], 1 / values[-2::-1] - 1]), squares, shares, area)

@@ -25,7 +25,7 @@ MeshLike = TypeAliasType("MeshLike", "FilePath | tuple[MatrixLike, MatrixLike]")
 """A mesh file's path, or the vertices and faces of a mesh."""
 
 _RECIPE = 2  # Part of each cache key. Raise it when a spectrum's meaning changes.
-_WORTH_PROCESSES = 24  # meshes
+_WORTH_PROCESSES = 24  # meshes. Fewer are done sooner than new processes start.
 
 
 def is_path(mesh: Any) -> bool:
@@ -49,17 +49,14 @@ class Survey(NamedTuple):
     def spectrum(self, mesh: Any) -> Spectrum:
         if self.cache_dir is None:
             return spectrum_of(surface_of(mesh), self.n_eigenvalues, self.max_faces)
-        digest = hashlib.sha256(repr((_RECIPE, *self[:2])).encode())
-        for content in (
-            [Path(mesh).read_bytes()] if is_path(mesh) else map(np.ndarray.tobytes, welded(mesh))
-        ):
-            digest.update(content)
+        digest = hashlib.sha256(repr((_RECIPE, self.n_eigenvalues, self.max_faces)).encode())
+        for content in [Path(mesh).read_bytes()] if is_path(mesh) else welded(mesh):
+            digest.update(content if isinstance(content, bytes) else content.tobytes())
         path = Path(self.cache_dir, f"{digest.hexdigest()[:40]}.npz").expanduser()
         damaged = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
         with suppress(*damaged), path.open("rb") as file, np.load(file) as saved:
-            return Spectrum(
-                saved["eigenvalues"], saved["squares"], saved["shares"], float(saved["area"])
-            )
+            arrays = saved["eigenvalues"], saved["squares"], saved["shares"]
+            return Spectrum(*arrays, float(saved["area"]))
         spectrum = self._replace(cache_dir=None).spectrum(mesh)
         make_private_folder(path.parent)
         with replacing(path) as draft:
@@ -76,9 +73,9 @@ def each(
         count = workers.count if len(meshes) >= _WORTH_PROCESSES else 1
         tasks = (delayed(_guarded)(function, mesh, number) for number, mesh in enumerate(meshes))
         results = Parallel(count, return_as="generator")(tasks)
-        yield from (
-            track(results, title, len(meshes), console=Console(stderr=True)) if title else results
-        )
+        if title:
+            results = track(results, title, len(meshes), console=Console(stderr=True))
+        yield from results
 
 
 def _guarded(function: Callable[[Any], Any], mesh: Any, number: int) -> Any:

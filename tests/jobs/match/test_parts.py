@@ -16,8 +16,7 @@ from nearwise.jobs.match.answers import NO_ANSWERS, Answers, known_from
 from nearwise.jobs.match.candidates import Candidates
 from nearwise.jobs.match.columns import as_table, find_columns
 from nearwise.jobs.match.entities import average_linkage, one_partner_each
-from nearwise.jobs.match.records import records_of
-from nearwise.jobs.match.sheets import read_sheet, with_frequencies
+from nearwise.jobs.match.records import read_sheet, records_of, with_frequencies
 from nearwise.jobs.match.similarities import Level, compare
 from nearwise.jobs.match.verdict import Tally, entity_f1, judge_tallies
 

@@ -15,7 +15,7 @@ from nearwise.core.rows import Rows, check_rows, feature_names, refuse_cell
 from nearwise.engine.blocks.matrix import Blocked, by_block, loaded
 from nearwise.engine.blocks.runners import Threads, as_row_chunks, held_chunks, persisted
 
-TALL = 65_000  # rows
+TALL = 65_000  # rows, above which fits work in blocks and sample their anchors
 _MOST_COLUMNS = 4096  # Blocks need a matrix of columns by columns.
 
 
@@ -54,9 +54,8 @@ def _check_columns(X: Any, names: Any, estimator: Any, *, reset: bool) -> None:
     if X.dtype.kind not in "biufO":
         raise ValueError(f"X must hold real numbers, not {X.dtype}.")
     blank = np.zeros((min(1, X.shape[0]), X.shape[1]))
-    check_rows(
-        blank if names is None else pd.DataFrame(blank, columns=names), estimator, reset=reset
-    )
+    sample = blank if names is None else pd.DataFrame(blank, columns=names)
+    check_rows(sample, estimator, reset=reset)
 
 
 def _first_bad_cell(rows: np.ndarray) -> tuple[int, int, float] | None:
@@ -69,8 +68,8 @@ def _first_bad_cell(rows: np.ndarray) -> tuple[int, int, float] | None:
 def _finite(X: Blocked, estimator: Any) -> Blocked:
     for (rows, _, _), cell in zip(X.blocks, by_block(X, _first_bad_cell), strict=True):
         if cell:
-            names = feature_names(estimator)
-            refuse_cell(rows.start + cell[0], cell[1], cell[2], names)
+            row, column, value = cell
+            refuse_cell(rows.start + row, column, value, feature_names(estimator))
     return X
 
 

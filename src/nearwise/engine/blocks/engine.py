@@ -12,18 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise.core.workers import Workers, spans
-from nearwise.engine import interface
 from nearwise.engine.blocks.matrix import Blocked, Recipe
 from nearwise.engine.blocks.routed import RoutedEdges
 from nearwise.engine.blocks.runners import Threads
-from nearwise.engine.interface import EdgeList, Edges, Grid, Loss, PairEdges
+from nearwise.engine.interface import EdgeList, Edges, Grid, Loss
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_blocks
 
 _WAVE = 16_384  # anchors that visit a block at once
-_PART_CELLS, _LOW_MEMORY_CELLS = 1 << 24, 1 << 20
+_PART_CELLS, _LOW_MEMORY_CELLS = 1 << 24, 1 << 20  # These bound the memory of one task.
 _ROUTED_CELLS = 1 << 23  # With fewer, copying rows costs less than a step's extra messages do.
 _DEPTH = 24  # blocks that one task on a cluster searches
-_GRID_ANCHORS, _MOST_HEADS = 512, 32_768
+_GRID_ANCHORS, _MOST_HEADS = 512, 32_768  # of one grid, whose rows are copied into one part
 
 
 class _Held(NamedTuple):
@@ -34,7 +33,7 @@ class _Held(NamedTuple):
 
 
 class BlockEngine(StagedSearch):
-    """See `Engine`. Edges number their anchors by place in `anchors`, and their heads by row."""
+    """See `Engine`. Edges number their anchors by position in `anchors`, and their heads by row."""
 
     def __init__(
         self,
@@ -62,14 +61,10 @@ class BlockEngine(StagedSearch):
         size = min(_GRID_ANCHORS, -(-self.n_anchors // self._runner.width))
         return [Grid(rows, heads[i % count]) for i, rows in enumerate(spans(self.n_anchors, size))]
 
-    def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
-        if isinstance(edges[0], PairEdges):
-            return interface.pair_slopes(self, L, edges[0], loss)[0]
+    def _value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         return sum(self._on_parts("value", L, edges, loss))
 
-    def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
-        if isinstance(edges[0], PairEdges):
-            return interface.evaluate_pairs(self, L, edges[0], loss)
+    def _evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         values, gradients = zip(*self._on_parts("evaluate", L, edges, loss), strict=True)
         return sum(values), np.sum(gradients, axis=0)
 
@@ -99,15 +94,13 @@ class BlockEngine(StagedSearch):
             known = labels[self._anchors[run]], self._anchors[run].astype(np.int32)
             (side,) = self._shared([runner.later(_embed, self._backend, anchors, L, *known)])
             for lanes in runner.batches(self._Z.sources, _DEPTH):
-                own = search._replace(bounds=search.bounds[run].copy())
-                handles = [
-                    runner.later(
-                        _search, self._backend, L, own, side,
-                        [(blocks[i][2], labels[blocks[i][0]], blocks[i][0].start) for i in places],
-                        *(blocks[i][1] for i in places), home=home,
-                    )
-                    for home, places in lanes
-                ]  # fmt: skip
+                current, handles = search._replace(bounds=search.bounds[run].copy()), []
+                for home, positions in lanes:
+                    met = [blocks[position] for position in positions]
+                    recipes = [(recipe, labels[rows], rows.start) for rows, _, recipe in met]
+                    sources = (source for _, source, _ in met)
+                    arguments = self._backend, L, current, side, recipes, *sources
+                    handles.append(runner.later(_search, *arguments, home=home))
                 yield from ((run.start, answer) for answer in runner.results(handles))
 
     def _within(self, L: np.ndarray, search: Search) -> np.ndarray:
@@ -130,16 +123,14 @@ class BlockEngine(StagedSearch):
             return [getattr(parts, method)(L, *loss)]
         if isinstance(parts, _Held):
             return [getattr(parts.engine, method)(L, parts.edges, *loss)]
-        later = self._runner.later
-        return self._runner.results(
-            [later(_work, self._backend, p, method, L, *loss) for p in parts]
-        )
+        handles = [self._runner.later(_work, self._backend, p, method, L, *loss) for p in parts]
+        return self._runner.results(handles)
 
     def _place(self, edges: EdgeList) -> _Held | RoutedEdges | list[Any]:
         few = max(self.n_rows // 8, 4 * _LOW_MEMORY_CELLS // self._Z.width)
         if self._is_local and (not self._low_memory or self._ends(edges).sum() <= few):
-            ((Z, y, own),) = self._runner.results([self._part(edges)])
-            return _Held(self._backend.hold(Z, y, self._dtype, self._workers), own)
+            ((Z, y, renumbered),) = self._runner.results([self._part(edges)])
+            return _Held(self._backend.hold(Z, y, self._dtype, self._workers), renumbered)
         if not self._is_local and isinstance(edges[0], Edges) and self.n_anchors <= _WAVE:
             is_end = self._ends(edges)
             if is_end.sum() * self._Z.width > _ROUTED_CELLS:
@@ -149,10 +140,10 @@ class BlockEngine(StagedSearch):
         return [self._part(edges[run]) for run in spans(len(edges), -(-len(edges) // count))]
 
     def _routed(self, edges: EdgeList, is_end: np.ndarray) -> RoutedEdges:
-        places = np.cumsum(is_end, dtype=np.int32) + np.int32(self.n_anchors - 1)
-        own = [block._replace(heads=places[block.heads]) for block in edges]
+        numbers = np.cumsum(is_end, dtype=np.int32) + np.int32(self.n_anchors - 1)
+        renumbered = [block._replace(heads=numbers[block.heads]) for block in edges]
         y = np.concatenate([self._y[self._anchors], self._y[is_end]])
-        return RoutedEdges(self._waves[0][1], self._Z[is_end], y, own)
+        return RoutedEdges(self._waves[0][1], self._Z[is_end], y, renumbered)
 
     def _ends(self, edges: EdgeList) -> np.ndarray:
         is_end = np.zeros(self.n_rows, bool)
@@ -166,16 +157,17 @@ class BlockEngine(StagedSearch):
         anchors = np.concatenate([self._anchors[run] for run in runs])
         is_far_end = self._ends(edges)
         is_far_end[anchors] = False
-        rows, places = np.r_[anchors, np.flatnonzero(is_far_end)], np.empty(self.n_rows, np.int32)
-        places[rows] = np.arange(len(rows))
+        rows, numbers = np.r_[anchors, np.flatnonzero(is_far_end)], np.empty(self.n_rows, np.int32)
+        numbers[rows] = np.arange(len(rows))
         ends = np.cumsum([0, *(run.stop - run.start for run in runs)]).tolist()
-        own = [
-            block._replace(rows=slice(start, stop), heads=np.sort(places[block.heads]))
+        local = [
+            block._replace(rows=slice(start, stop), heads=np.sort(numbers[block.heads]))
             if isinstance(block, Grid)
-            else Edges(start, block.starts, places[block.heads], block.multiplicity)
+            else Edges(start, block.starts, numbers[block.heads], block.multiplicity)
             for block, start, stop in zip(edges, ends, ends[1:], strict=False)
         ]
-        return self._runner.later(_bundle, self._Z.collected(rows, self._dtype), self._y[rows], own)
+        Z = self._Z.collected(rows, self._dtype)
+        return self._runner.later(_bundle, Z, self._y[rows], local)
 
     def _on_pairs(
         self, method: str, L: np.ndarray, pairs: np.ndarray, *weights: np.ndarray
@@ -186,8 +178,8 @@ class BlockEngine(StagedSearch):
 
         def part(run: slice) -> Any:
             ends = self._Z.collected(pairs[run].ravel(), self._dtype)
-            own = np.arange(2 * (run.stop - run.start)).reshape(-1, 2)
-            return later(_bundle, ends, np.zeros(own.size, np.int32), own)
+            local = np.arange(2 * (run.stop - run.start)).reshape(-1, 2)
+            return later(_bundle, ends, np.zeros(local.size, np.int32), local)
 
         if pairs is not self._pairs:
             self._pairs, self._pair_parts = pairs, []
@@ -195,12 +187,8 @@ class BlockEngine(StagedSearch):
             self._pair_parts = self._runner.keep([*map(part, runs)])
         for batch in spans(len(runs), self._runner.width):
             parts = zip(self._pair_parts[batch] or map(part, runs[batch]), runs[batch], strict=True)
-            yield from self._runner.results(
-                [
-                    later(_work, self._backend, own, method, L, *(w[run] for w in weights))
-                    for own, run in parts
-                ]
-            )
+            tasks = ((held, method, L, *(w[run] for w in weights)) for held, run in parts)
+            yield from self._runner.results([later(_work, self._backend, *task) for task in tasks])
 
 
 def _bundle(*items: Any) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from scipy import sparse
 from nearwise.core.workers import Workers, spans
 from nearwise.engine.blocks.runners import Cluster, Lane, Runner
 
+# A block is about 16 MB, with rows enough to hide a task's cost, and few enough to share out.
 _BLOCK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1 << 21, 2048, 32_768
 _DEPTH = 64  # blocks in one task on a cluster
 _ANSWER_CELLS = 1 << 23  # that the answers for some blocks may hold, at a square matrix each
@@ -44,18 +46,18 @@ class Recipe(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Recipe:
         picks = self.picks.start + rows if isinstance(self.picks, range) else self.picks[rows]
-        steps = ((step, tuple(column[rows] for column in own)) for step, own in self.steps)
+        steps = ((step, tuple(column[rows] for column in by_row)) for step, by_row in self.steps)
         return Recipe(picks, tuple(steps))
 
     def make(self, source: Any) -> np.ndarray:
         picks = self.picks
         rows = source[slice(picks.start, picks.stop) if isinstance(picks, range) else picks]
         rows = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, float)
-        for step, own in self.steps:
+        for step, by_row in self.steps:
             if isinstance(step, _ByColumn) and rows.flags.owndata and rows is not source:
                 step.function(rows, step.operand, out=rows)  # Fresh memory costs more than this.
             else:
-                rows = step(rows, *own)
+                rows = step(rows, *by_row)
         return rows
 
 
@@ -102,9 +104,9 @@ class Blocked:
             return self
         sources, recipes = [], []
         for span, source, recipe in self.blocks:
-            if len(own := rows[slice(*np.searchsorted(rows, [span.start, span.stop]))]):
+            if len(inside := rows[slice(*np.searchsorted(rows, [span.start, span.stop]))]):
                 sources.append(source)
-                recipes.append(recipe.take(own - span.start))
+                recipes.append(recipe.take(inside - span.start))
         return replace(self, sources=sources, recipes=recipes)
 
     def __matmul__(self, matrix: np.ndarray) -> Blocked:
@@ -125,13 +127,13 @@ class Blocked:
 
     def collected(self, rows: np.ndarray, dtype: Any = float) -> Any:
         """A handle to these rows, in this order, as one array beside the blocks."""
-        distinct, places = np.unique(rows, return_inverse=True)
-        own, runner, narrow = self[distinct], self.runner, partial(np.asarray, dtype=dtype)
-        lanes = [lane for batch in runner.batches(own.sources, len(own.sources)) for lane in batch]
-        blocks, turns = own.blocks, np.concatenate([lane.places for lane in lanes])
+        distinct, order = np.unique(rows, return_inverse=True)
+        part, runner, narrow = self[distinct], self.runner, partial(np.asarray, dtype=dtype)
+        lanes = [*chain.from_iterable(runner.batches(part.sources, len(part.sources)))]
+        blocks, turns = part.blocks, np.concatenate([lane.positions for lane in lanes])
         pieces = runner.keep([_on_lane(runner, blocks, lane, narrow) for lane in lanes])
         home = runner.next_home() if isinstance(runner, Cluster) else None
-        return runner.later(_joined, places.astype(np.int32), turns, *pieces, home=home)
+        return runner.later(_joined, order.astype(np.int32), turns, *pieces, home=home)
 
 
 def _even_share(size: int, most: int) -> int:
@@ -140,11 +142,11 @@ def _even_share(size: int, most: int) -> int:
 
 
 def _on_lane(
-    runner: Runner, blocks: list[Any], lane: Lane, function: Callable[..., Any], *own: np.ndarray
+    runner: Runner, blocks: list[Any], lane: Lane, function: Callable[..., Any], *by_row: Any
 ) -> Any:
     """A handle to `function` of each of the lane's blocks."""
-    rows, sources, recipes = zip(*(blocks[place] for place in lane.places), strict=True)
-    arguments = [[column[run] for column in own] for run in rows]
+    rows, sources, recipes = zip(*(blocks[i] for i in lane.positions), strict=True)
+    arguments = [[column[run] for column in by_row] for run in rows]
     return runner.later(_apply, function, recipes, arguments, *sources, home=lane.home)
 
 
@@ -153,45 +155,45 @@ def _apply(
 ) -> list[Any]:
     with Workers(1):
         blocks = zip(recipes, sources, arguments, strict=True)
-        return [function(recipe.make(source), *own) for recipe, source, own in blocks]
+        return [function(recipe.make(source), *by_row) for recipe, source, by_row in blocks]
 
 
-def _joined(places: np.ndarray, turns: np.ndarray, *lanes: list[np.ndarray]) -> np.ndarray:
+def _joined(order: np.ndarray, turns: np.ndarray, *lanes: list[np.ndarray]) -> np.ndarray:
     pieces = [piece for lane in lanes for piece in lane]
-    return np.concatenate([pieces[turn] for turn in np.argsort(turns)])[places]
+    return np.concatenate([pieces[turn] for turn in np.argsort(turns)])[order]
 
 
-def each(Z: Any, step: Callable[..., np.ndarray], *own: np.ndarray, width: int = 0) -> Any:
-    """``step(Z, *own)`` for a step that treats each row by itself, and leaves `width` columns."""
+def each(Z: Any, step: Callable[..., np.ndarray], *by_row: np.ndarray, width: int = 0) -> Any:
+    """``step(Z, *by_row)`` for a step that treats each row alone, and leaves `width` columns."""
     if not isinstance(Z, Blocked):
-        return step(Z, *own)
+        return step(Z, *by_row)
     recipes = [
-        Recipe(recipe.picks, (*recipe.steps, (step, tuple(column[rows] for column in own))))
+        Recipe(recipe.picks, (*recipe.steps, (step, tuple(column[rows] for column in by_row))))
         for rows, _, recipe in Z.blocks
     ]
     return replace(Z, recipes=recipes, width=width or Z.width)
 
 
-def by_block(Z: Any, function: Callable[..., Any], *own: np.ndarray) -> Iterator[Any]:
-    """`function` of each block, and of the same rows of `own`."""
+def by_block(Z: Any, function: Callable[..., Any], *by_row: np.ndarray) -> Iterator[Any]:
+    """`function` of each block, and of the same rows of `by_row`."""
     if not isinstance(Z, Blocked):
-        yield function(Z, *own)
+        yield function(Z, *by_row)
         return
     blocks, runner = Z.blocks, Z.runner
     for run in spans(len(blocks), max(4 * runner.width, _ANSWER_CELLS // Z.width**2)):
         answers: dict[int, Any] = {}
         done, some = 0, blocks[run]
         for lanes in runner.batches(Z.sources[run], _DEPTH):
-            handles = [_on_lane(runner, some, lane, function, *own) for lane in lanes]
+            handles = [_on_lane(runner, some, lane, function, *by_row) for lane in lanes]
             for lane, values in zip(lanes, runner.results(handles), strict=True):
-                answers.update(zip(lane.places, values, strict=True))
+                answers.update(zip(lane.positions, values, strict=True))
             while done in answers:  # In the blocks' order, whichever worker holds them.
                 yield answers.pop(done)
                 done += 1
 
 
-def summed(Z: Any, function: Callable[..., Any], *own: np.ndarray) -> Any:
-    return reduce(np.add, by_block(Z, function, *own))
+def summed(Z: Any, function: Callable[..., Any], *by_row: np.ndarray) -> Any:
+    return reduce(np.add, by_block(Z, function, *by_row))
 
 
 def gram(Z: Any) -> np.ndarray:
@@ -231,10 +233,8 @@ def as_array(Z: Any) -> Any:
     import dask
     import dask.array
 
-    chunks = [
-        dask.array.from_delayed(
-            dask.delayed(partial(Recipe.make, recipe))(source), (len(recipe.picks), Z.width), float
-        )
-        for _, source, recipe in Z.blocks
-    ]
+    chunks = []
+    for _, source, recipe in Z.blocks:
+        block = dask.delayed(partial(Recipe.make, recipe))(source)
+        chunks.append(dask.array.from_delayed(block, (len(recipe.picks), Z.width), float))
     return dask.array.concatenate(chunks)

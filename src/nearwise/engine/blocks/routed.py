@@ -5,6 +5,7 @@ hub, takes in a squared length for each edge and gives back a slope.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from nearwise.engine.cpu import edge_kernels
 from nearwise.engine.cpu.simd import padded_rows
 from nearwise.engine.interface import EdgeList, Loss, as_pairs
 
-_EDGES_PER_MESSAGE = 1 << 20
+_EDGES_PER_MESSAGE = 1 << 20  # A few megabytes, since Dask warns of a task with large arguments.
 
 
 class _Routes(NamedTuple):
@@ -45,24 +46,21 @@ class RoutedEdges:
         assert isinstance(cluster, Cluster)
         (lanes,) = cluster.batches(heads.sources, len(heads.sources))
         self._cluster, self._homes = cluster, [lane.home for lane in lanes]
-        ends = np.cumsum([0, *(len(lane.places) for lane in lanes)]).tolist()
+        ends = np.cumsum([0, *(len(lane.positions) for lane in lanes)]).tolist()
         self._turns = list(map(slice, ends, ends[1:]))
         count = 1 + sum(len(block.heads) for block in edges) // _EDGES_PER_MESSAGE
-        runs = [
-            self._on_hub(list, edges[run]) for run in spans(len(edges), -(-len(edges) // count))
-        ]
+        size = -(-len(edges) // count)
+        runs = [self._on_hub(list, edges[run]) for run in spans(len(edges), size)]
         sizes = np.array([len(recipe.picks) for recipe in heads.recipes])
-        places = np.concatenate([lane.places for lane in lanes])
-        self._routes = self._on_hub(_route, y, sizes, places, *runs)
+        block_order = np.concatenate([lane.positions for lane in lanes])
+        self._routes = self._on_hub(_route, y, sizes, block_order, *runs)
         firsts = len(y) - len(heads) + np.cumsum(sizes) - sizes
-        self._shares = [
-            cluster.later(
-                _share, anchors, self._on_hub(_pairs_in, self._routes, turns), firsts[own],
-                [heads.recipes[i] for i in own], cluster.stow,
-                *(heads.sources[i] for i in own), home=home,
-            )
-            for (home, own), turns in zip(lanes, self._turns, strict=True)
-        ]  # fmt: skip
+        self._shares = []
+        for (home, held), turns in zip(lanes, self._turns, strict=True):
+            pairs = self._on_hub(_pairs_in, self._routes, turns)
+            recipes, sources = [heads.recipes[i] for i in held], [heads.sources[i] for i in held]
+            arguments = anchors, pairs, firsts[held], recipes, cluster.stow, *sources
+            self._shares.append(cluster.later(_share, *arguments, home=home))
         self._L, self._lengths = np.empty(0), None
 
     def distances(self, L: np.ndarray) -> np.ndarray:
@@ -74,11 +72,11 @@ class RoutedEdges:
 
     def evaluate(self, L: np.ndarray, loss: Loss) -> tuple[float, np.ndarray]:
         answer = self._on_hub(_apply, loss, self._routes, self._measured(L))
-        slopes = [self._on_hub(_slopes_in, self._routes, answer, own) for own in self._turns]
+        slopes = [self._on_hub(_slopes_in, self._routes, answer, turn) for turn in self._turns]
         value = self._on_hub(_first, answer)
         sums = [
-            self._cluster.later(_gradient, share, L, own, home=home)
-            for share, own, home in zip(self._shares, slopes, self._homes, strict=True)
+            self._cluster.later(_gradient, share, L, packed, home=home)
+            for share, packed, home in zip(self._shares, slopes, self._homes, strict=True)
         ]
         value, *sums = self._cluster.results([value, *sums])
         return value, 2 * _sum([term for pair in sums for term in pair])[0]
@@ -96,21 +94,21 @@ class RoutedEdges:
         return self._cluster.later(function, *arguments, home=self._homes[0])
 
 
-def _route(y: np.ndarray, sizes: np.ndarray, places: np.ndarray, *runs: EdgeList) -> _Routes:
-    """The heads come in blocks of `sizes`, which take their turns in the order `places`."""
+def _route(y: np.ndarray, sizes: np.ndarray, block_order: np.ndarray, *runs: EdgeList) -> _Routes:
+    """The heads come in blocks of `sizes`, which take their turns in the order `block_order`."""
     edges = [block._replace(y=y) for run in runs for block in run]
-    turn_of_row = np.repeat(np.argsort(places).astype(np.min_scalar_type(len(places))), sizes)
+    turn_of_row = np.repeat(
+        np.argsort(block_order).astype(np.min_scalar_type(len(block_order))), sizes
+    )
     turns = turn_of_row[np.concatenate([block.heads for block in edges]) - (len(y) - sizes.sum())]
-    cuts = np.r_[0, np.cumsum(np.bincount(turns, minlength=len(places)))]
+    cuts = np.r_[0, np.cumsum(np.bincount(turns, minlength=len(block_order)))]
     return _Routes(edges, np.argsort(turns, kind="stable").astype(np.int32), cuts)
 
 
 def _pairs_in(routes: _Routes, turns: slice) -> list[np.ndarray]:
     pairs, cuts = np.concatenate([*map(as_pairs, routes.edges)]), routes.cuts
-    return [
-        pairs.take(routes.order[cuts[turn] : cuts[turn + 1]], axis=0)
-        for turn in range(turns.start, turns.stop)
-    ]
+    bounds = pairwise(cuts[turns.start : turns.stop + 1])
+    return [pairs.take(routes.order[start:stop], axis=0) for start, stop in bounds]
 
 
 def _share(
@@ -123,9 +121,9 @@ def _share(
 ) -> _Share:
     pieces = []
     with Workers(1):
-        for own, first, recipe, source in zip(pairs, firsts, recipes, sources, strict=True):
+        for ends, first, recipe, source in zip(pairs, firsts, recipes, sources, strict=True):
             Z, shift = recipe.make(source).astype(anchors.dtype), [0, first - len(anchors)]
-            pieces.append(_Piece(stow(Z), own - np.array(shift, np.int32)))
+            pieces.append(_Piece(stow(Z), ends - np.array(shift, np.int32)))
     return _Share(anchors, pieces)
 
 

@@ -18,7 +18,7 @@ from nearwise.core.devices import is_lazy
 from nearwise.core.notices import warn
 from nearwise.core.workers import Workers, spans
 
-_PATIENCE = 120  # seconds
+_PATIENCE = 120  # seconds to wait for a first worker, which an adaptive cluster must start
 # Dask spills at 0.6 of a worker's limit. Its libraries and a fit's own copies need the rest.
 _MEMORY_SHARE = 0.2
 _ITEMS_PER_BLOCK = (
@@ -28,10 +28,10 @@ _UNORDERED = "diskshuffle", "p2pshuffle", "hashjoinp2p"  # Dask's names for such
 
 
 class Lane(NamedTuple):
-    """Blocks that one task works through, by their places in a list, and the worker for it."""
+    """Blocks that one task works through, by their positions in a list, and the worker for it."""
 
     home: str | None
-    places: list[int]
+    positions: list[int]
 
 
 class Runner(Protocol):
@@ -83,7 +83,7 @@ class Threads:
         return _Task(function, arguments)
 
     def batches(self, sources: list[Any], depth: int) -> list[list[Lane]]:
-        lanes, width = [Lane(None, [place]) for place in range(len(sources))], self.width
+        lanes, width = [Lane(None, [position]) for position in range(len(sources))], self.width
         # A short batch first, since in a search its answers tighten the bounds for the rest.
         cuts = [0, *range(width, len(lanes), width * (1 if self.low_memory else 4)), len(lanes)]
         return [lanes[start:stop] for start, stop in itertools.pairwise(cuts)]
@@ -111,32 +111,32 @@ class Cluster:
         """Give each chunk a worker, which is the one that holds it unless that has too many."""
         room = {home: sum(sizes) * count / self.width for home, count in self._threads.items()}
         holders, kept, surplus = self._client.who_has(chunks), list(chunks), []
-        for place, (chunk, size) in enumerate(zip(chunks, sizes, strict=True)):
+        for position, (chunk, size) in enumerate(zip(chunks, sizes, strict=True)):
             home = max(holders[chunk.key], key=lambda name: room.get(name, 0), default="")
             if room.get(home, 0) <= size / 2:
-                surplus.append(place)
+                surplus.append(position)
             else:
                 room[home] -= size
                 self._homes[chunk.key] = home
-        for place in surplus:
-            room[home := max(room, key=room.__getitem__)] -= sizes[place]
-            kept[place] = self.later(self.stow, chunks[place], home=home)
-            self._homes[kept[place].key] = home
+        for position in surplus:
+            room[home := max(room, key=room.__getitem__)] -= sizes[position]
+            kept[position] = self.later(self.stow, chunks[position], home=home)
+            self._homes[kept[position].key] = home
         return kept
 
     def batches(self, sources: list[Any], depth: int) -> list[list[Lane]]:
         """One task for each thread, so that none is left waiting for another worker to take."""
         held: dict[str, list[int]] = {home: [] for home in self._threads}
-        for place, source in enumerate(sources):
-            held[self._homes[source.key]].append(place)
+        for position, source in enumerate(sources):
+            held[self._homes[source.key]].append(position)
         lanes = [
             Lane(home, held[home][thread::count])
             for home, count in self._threads.items()
             for thread in range(count)
         ]
-        count = -(-max(len(lane.places) for lane in lanes) // depth)
+        count = -(-max(len(lane.positions) for lane in lanes) // depth)
         return [
-            [Lane(home, own) for home, places in lanes if (own := places[turn::count])]
+            [Lane(home, some) for home, positions in lanes if (some := positions[turn::count])]
             for turn in range(count)
         ]
 
@@ -145,12 +145,12 @@ class Cluster:
         return next(self._turns)
 
     def later(self, function: Callable[..., Any], *arguments: Any, home: str | None = None) -> Any:
-        place = {"workers": [home], "allow_other_workers": True} if home else {}
+        where = {"workers": [home], "allow_other_workers": True} if home else {}
         # Bound, or Dask would search the arguments for tasks and rebuild their tuples.
         is_handle = [isinstance(value, sys.modules["distributed"].Future) for value in arguments]
         handles = list(itertools.compress(arguments, is_handle))
         given = [_GAP if gap else value for gap, value in zip(is_handle, arguments, strict=True)]
-        return self._client.submit(_Bound(function, given), *handles, pure=False, **place)
+        return self._client.submit(_Bound(function, given), *handles, pure=False, **where)
 
     def keep(self, handles: list[Any]) -> list[Any]:
         return handles
@@ -195,9 +195,14 @@ class _Bound:
         return self._function(*(next(fillers) if a is _GAP else a for a in self._arguments))
 
 
+def _is_frame(lazy: Any) -> bool:
+    """Of a Dask collection, without importing Dask's data frames."""
+    return hasattr(lazy, "to_dask_array")
+
+
 def as_row_chunks(X: Any) -> Any:
     """A Dask array of known size, whose chunks hold whole rows."""
-    if hasattr(X, "to_dask_array"):
+    if _is_frame(X):
         # NumPy would take a nullable column's NA as an object, and not as NaN.
         types = X.dtypes.items() if X.ndim == 2 else ()
         nullable = {n: float for n, t in types if not isinstance(t, np.dtype) and t.kind in "fiub"}
@@ -252,7 +257,7 @@ def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:
 
 def _stowed(X: Any, client: Any) -> Any:
     """If a matrix would crowd the workers' memory, let each chunk go to disk as it is computed."""
-    if hasattr(X, "to_dask_array") or X.ndim != 2 or X.size != X.size or _is_on_disk(X):
+    if _is_frame(X) or X.ndim != 2 or X.size != X.size or _is_on_disk(X):
         return X
     limits = client.run(_memory_limit, on_error="ignore").values()
     if not all(limits) or X.nbytes <= _MEMORY_SHARE * sum(limits):
@@ -266,7 +271,7 @@ def _is_on_disk(X: Any) -> bool:
 
 def _are_shuffled_apart(X: Any, y: Any) -> bool:
     """Data frames are planned together, but an array keeps the plan that it was made with."""
-    if hasattr(X, "to_dask_array") and hasattr(y, "to_dask_array"):
+    if _is_frame(X) and _is_frame(y):
         return False
     ours, theirs = (
         {key[0] for key in lazy.__dask_graph__() if str(key[0]).startswith(_UNORDERED)}

@@ -78,17 +78,17 @@ def list_near_misses(
     heads: np.ndarray,
     D: np.ndarray,
     bounds: np.ndarray,
-    reach: float,
+    factor: float,
     rates: np.ndarray,
     pairs: np.ndarray,
 ) -> int:
-    """List the edges that lie beyond their anchor's bound, but within `reach` times it."""
+    """List the edges that lie beyond their anchor's bound, but within `factor` times it."""
     count = 0
     for a in range(len(starts) - 1):
         i = first_row + a
         for edge in range(starts[a], starts[a + 1]):
             pairs[count, 0], pairs[count, 1] = i, heads[edge]
-            near = (bounds[i] < D[edge]) & (D[edge] < reach * bounds[i])
+            near = (bounds[i] < D[edge]) & (D[edge] < factor * bounds[i])
             count += near & (rates[i] == 1 or edge_hash(i, heads[edge]) < rates[i])
     return count
 

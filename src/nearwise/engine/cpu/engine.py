@@ -5,26 +5,27 @@ the number of threads never changes a result.
 """
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from nearwise.core.workers import Workers, spans
-from nearwise.engine import edge_lists, interface
+from nearwise.engine import edge_lists
 from nearwise.engine.cpu import edge_kernels
 from nearwise.engine.cpu.grids import grids, sweep
-from nearwise.engine.cpu.search import NO_ROW, between, nearest_among, others_within
+from nearwise.engine.cpu.search import NO_PAIRS, NO_ROW, between, nearest_among, others_within
 from nearwise.engine.cpu.simd import padded_rows
 from nearwise.engine.cpu.sketch import Frame, taken
 from nearwise.engine.cpu.tiles import Points
-from nearwise.engine.interface import Among, EdgeList, Edges, Grid, Loss, PairEdges, as_pairs
+from nearwise.engine.interface import Among, EdgeList, Edges, Engine, Grid, Loss, as_pairs
 from nearwise.engine.staged import Backend
 
-_DRAFT_STRIDE, _DRAFT_IMPOSTORS = 4, 24  # the least stride, and the most edges for each row
+_ROWS_TO_SHORTEN_A_DRAFT = 16_384  # With fewer, its small searches do not repay finding the axes.
 
 
-class CpuEngine:
+class CpuEngine(Engine):
     """See `Engine`."""
 
     def __init__(self, Z: np.ndarray, y: np.ndarray, dtype: Any, workers: Workers) -> None:
@@ -78,51 +79,30 @@ class CpuEngine:
         def near_misses(edges: Edges) -> np.ndarray:
             kept = np.empty((len(edges.heads), 2), np.int32)
             D = self._measure(edges)
-            return kept[
-                : edge_kernels.list_near_misses(*edges[:3], D, bounds, 1 + slack, rates, kept)
-            ]
+            count = edge_kernels.list_near_misses(*edges.graph, D, bounds, 1 + slack, rates, kept)
+            return kept[:count]
 
         pairs = [*map(as_pairs, targets), *pairs, *self._workers.map(near_misses, previous or [])]
         self._measured = {}
         return edge_lists.in_blocks(*edge_lists.sort_by_anchor(pairs, n), 1 / rates, len(L))
 
     def some_impostors(self, L: np.ndarray, targets: EdgeList, slack: float) -> EdgeList:
-        """`impostors` among rows whose numbers differ by a multiple of a stride.
-
-        That takes a fraction of the time, and the stride grows until the edges are few.
-        """
         self._embed(L)
         bounds = (1 + self._longest(targets)) * (1 + slack)
-        n, stride = len(bounds), _DRAFT_STRIDE
-        points = self._points(bounds, "other", shorten=n > 4096 * stride)
-        while (pairs := self._within_strides(points, bounds, stride)) is None:
-            stride *= 4
-        # A large map would overfit a thin sample.
-        while len(pairs) > max(_DRAFT_IMPOSTORS * n, 8 * L.size) and n > 64 * stride:
-            stride *= 2
-            pairs = pairs[(pairs[:, 0] - pairs[:, 1]) & (stride - 1) == 0]
-        edges = edge_lists.sort_by_anchor([*map(as_pairs, targets), pairs], n)
-        return edge_lists.in_blocks(*edges, np.full(n, float(stride)), len(L))
+        points = self._points(bounds, "other", shorten=len(bounds) > _ROWS_TO_SHORTEN_A_DRAFT)
 
-    def _within_strides(self, points: Points, bounds: np.ndarray, stride: int) -> np.ndarray | None:
-        limit, found = edge_lists.most_impostors(len(bounds)) / stride, []
-        for first in range(stride):
-            rows = slice(first, None, stride)
-            labels, own = self.labels[rows].copy(), bounds[rows].copy()
-            pairs = others_within(
-                taken(points, rows), labels, own, np.ones(len(own)), limit, self._workers
-            )
-            if pairs is None:
-                return None
-            found += [part * np.int32(stride) + np.int32(first) for part in pairs]
-        return np.concatenate([np.empty((0, 2), np.int32), *found])
+        def within(rows: slice, limit: float) -> np.ndarray | None:
+            labels, radii = self.labels[rows].copy(), bounds[rows].copy()
+            rates = np.ones(len(radii))
+            parts = others_within(taken(points, rows), labels, radii, rates, limit, self._workers)
+            return None if parts is None else np.vstack([NO_PAIRS, *parts]) * rows.step + rows.start
+
+        return edge_lists.draft_impostors(within, len(bounds), L, targets)
 
     def grids(self, n_heads: int) -> EdgeList:
         return grids(len(self._Z), min(n_heads, len(self._Z)), self._Z.shape[1])
 
-    def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
-        if isinstance(edges[0], PairEdges):
-            return interface.pair_slopes(self, L, edges[0], loss)[0]
+    def _value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         self._embed(L)
         if isinstance(edges[0], Grid):
             return self._sweep(edges, loss, None)[0]
@@ -133,9 +113,7 @@ class CpuEngine:
         self._embed(L)
         return np.concatenate(self._workers.map(self._measure, edges))
 
-    def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
-        if isinstance(edges[0], PairEdges):
-            return interface.evaluate_pairs(self, L, edges[0], loss)
+    def _evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         self._embed(L)
         if isinstance(edges[0], Grid):
             return self._sweep(edges, loss, self._Z)
@@ -152,7 +130,7 @@ class CpuEngine:
             value, weights = self._apply(loss, block)
             active = np.empty((len(weights), 2), np.int32)
             F[block.rows] = 0
-            count = edge_kernels.push_anchors(F, E, *block[:3], weights, active)
+            count = edge_kernels.push_anchors(F, E, *block.graph, weights, active)
             return value, active[:count], weights[:count]
 
         def push_heads(rows: slice) -> None:
@@ -178,9 +156,8 @@ class CpuEngine:
             self._workers.map(directly, self._pair_blocks(len(pairs)))
         else:
             self._embed(L)
-            self._workers.map(
-                from_embedded, spans(len(pairs), edge_lists.BLOCK_WORK // (len(L) + 32))
-            )
+            size = edge_lists.BLOCK_WORK // (len(L) + 32)
+            self._workers.map(from_embedded, spans(len(pairs), size))
         return D
 
     def gradient(self, L: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -188,22 +165,16 @@ class CpuEngine:
             U = self._differences(pairs[block])
             return (U @ L.astype(U.dtype).T * weights[block, None].astype(U.dtype)).T @ U
 
-        n = len(self._Z)
-        if len(pairs) <= n:
-            return 2 * sum(
-                self._workers.map(directly, self._pair_blocks(len(pairs))), np.zeros(L.shape)
-            )
+        def push(rows: slice) -> None:
+            edge_kernels.push_pairs(self._F, self._E, pairs, weights, rows.start, rows.stop)
+
+        if len(pairs) <= (n := len(self._Z)):
+            parts = self._workers.map(directly, self._pair_blocks(len(pairs)))
+            return 2 * sum(parts, np.zeros(L.shape))
         self._embed(L)
         self._F[:] = 0
-        self._workers.map(
-            lambda rows: edge_kernels.push_pairs(
-                self._F, self._E, pairs, weights, rows.start, rows.stop
-            ),
-            spans(
-                n,
-                -(-n // self._workers.count) if len(pairs) * len(L) > edge_lists.BLOCK_WORK else n,
-            ),
-        )
+        n_tasks = self._workers.count if len(pairs) * len(L) > edge_lists.BLOCK_WORK else 1
+        self._workers.map(push, spans(n, -(-n // n_tasks)))
         return 2 * self._times_rows(self._F[:, : len(L)])
 
     def _differences(self, pairs: np.ndarray) -> np.ndarray:
@@ -219,8 +190,8 @@ class CpuEngine:
             return self._swept[1], 2 * self._swept[2]
         E, value, gradient = self._E[:, : len(self._L)], 0.0, np.zeros(self._L.shape)
         for batch in spans(len(edges), max(self._workers.count, (1 << 22) // gradient.size)):
-            own = [grid._replace(y=self._y) for grid in edges[batch]]
-            for part, slope in self._workers.map(lambda grid: sweep(E, grid, loss, Z), own):
+            tasks = [grid._replace(y=self._y) for grid in edges[batch]]
+            for part, slope in self._workers.map(lambda grid: sweep(E, grid, loss, Z), tasks):
                 value += part
                 gradient += slope
         self._swept = None if Z is None else (asked, value, gradient)
@@ -233,22 +204,23 @@ class CpuEngine:
         if L.shape != self._L.shape:
             self._E, self._F = (padded_rows(len(self._Z), len(L), L.dtype) for _ in range(2))
         self._L, self._measured = L, {}
-        product, factor = (
-            (np.multiply, L.diagonal().copy()) if _is_diagonal(L) else (np.matmul, L.T)
-        )
-        self._workers.map(
-            lambda rows: product(self._Z[rows], factor, out=self._E[rows, : len(L)]),
-            self._row_blocks,
-        )
+        is_diagonal = _is_diagonal(L)
+        product, factor = (np.multiply, L.diagonal().copy()) if is_diagonal else (np.matmul, L.T)
+
+        def embed(rows: slice) -> None:
+            product(self._Z[rows], factor, out=self._E[rows, : len(L)])
+
+        self._workers.map(embed, self._row_blocks)
 
     def _times_rows(self, F: np.ndarray) -> np.ndarray:
         """``F.T @ Z``, with the blocks' products added in float64."""
         product = np.zeros((F.shape[1], self._Z.shape[1]))
+
+        def of_block(columns: slice, rows: slice) -> np.ndarray:
+            return F[rows].T @ self._Z[rows, columns]
+
         for columns in spans(self._Z.shape[1], 512):
-            for part in self._workers.map(
-                lambda rows, columns=columns: F[rows].T @ self._Z[rows, columns],  # type: ignore[misc]
-                self._row_blocks,
-            ):
+            for part in self._workers.map(partial(of_block, columns), self._row_blocks):
                 product[:, columns] += part
         return product
 
@@ -271,7 +243,7 @@ class CpuEngine:
         if (known := self._measured.get(id(edges))) is not None:
             return known[1]
         D = np.empty(len(edges.heads), self._E.dtype)
-        edge_kernels.measure(self._E, *edges[:3], D)
+        edge_kernels.measure(self._E, *edges.graph, D)
         self._measured[id(edges)] = edges, D  # Holding the edges keeps their id unique.
         return D
 

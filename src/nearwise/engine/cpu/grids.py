@@ -10,6 +10,7 @@ from sklearn.utils.extmath import row_norms
 from nearwise.core.workers import spans
 from nearwise.engine.interface import Array, Grid, Loss
 
+# A tile's distances stay in a core's cache, and a task is long enough to hide its overhead.
 _TILE_PAIRS, _TASK_PAIRS = 1 << 17, 1 << 23
 _WIDEST_FOR_KERNEL = 64  # columns; past that, BLAS wins back the cost of its own passes
 
@@ -44,12 +45,13 @@ def sweep(E: np.ndarray, grid: Grid, loss: Loss, Z: np.ndarray | None) -> tuple[
     for tile in spans(len(A), max(32, _TILE_PAIRS // len(B))):
         rows = slice(grid.rows.start + tile.start, grid.rows.start + tile.stop)
         D = left[tile] @ right
-        own = np.arange(*np.searchsorted(grid.heads, [rows.start, rows.stop]))
-        D[grid.heads[own] - rows.start, own] = np.finfo(D.dtype).max / 4
+        columns = np.arange(*np.searchsorted(grid.heads, [rows.start, rows.stop]))
+        itself = grid.heads[columns] - rows.start, columns
+        D[itself] = np.finfo(D.dtype).max / 4
         part, weights = loss(D, grid._replace(rows=rows))
         value += part
         if Z is not None:
-            weights[grid.heads[own] - rows.start, own] = 0
+            weights[itself] = 0
             on_anchors[tile] = weights @ B
             on_heads += weights.T @ A[tile]
     if Z is None:
@@ -64,12 +66,12 @@ def _in_one_pass(
 ) -> tuple[float, np.ndarray]:
     """`sweep` by a loss's own kernel, which multiplies the derivatives W from the right only."""
     anchors = np.arange(grid.rows.start, grid.rows.stop)
-    places = np.searchsorted(grid.heads, anchors).clip(max=len(B) - 1)
-    places[grid.heads[places] != anchors] = -1
+    positions = np.searchsorted(grid.heads, anchors).clip(max=len(B) - 1)
+    positions[grid.heads[positions] != anchors] = -1
     if Z is None:
-        return kernel(A, B, places, (np.empty((0, 0), B.dtype),) * 2)[0], np.zeros(())
+        return kernel(A, B, positions, (np.empty((0, 0), B.dtype),) * 2)[0], np.zeros(())
     ours, theirs, p = Z[grid.rows], Z.take(grid.heads, axis=0), B.shape[1]
-    value, products, by_head = kernel(A, B, places, (B, theirs))
+    value, products, by_head = kernel(A, B, positions, (B, theirs))
     on_anchors = (A * products[:, -1:] - products[:, :p]).T @ ours
     return value, on_anchors + ((B.T * by_head) @ theirs - A.T @ products[:, p:-1])
 
@@ -86,10 +88,10 @@ def cosine_forces(E: Array, grid: Grid, loss: Loss, tile_cells: int) -> tuple[fl
     xp, U, value = array_namespace(E), E[grid.rows], 0.0
     lengths = xp.sqrt(xp.vecdot(U, U) + 1e-30)[:, None]
     U = U / lengths
-    across, pulls, own = -2 * U.T, xp.zeros_like(U), xp.arange(len(U), device=device(U))
+    across, pulls, index = -2 * U.T, xp.zeros_like(U), xp.arange(len(U), device=device(U))
     # Wide rows take larger tiles, since products then cost more than the loss does.
     for tile in spans(len(U), max(4 * U.shape[1], tile_cells // len(U))):
-        D, itself = U[tile] @ across, (own[tile] - tile.start, own[tile])
+        D, itself = U[tile] @ across, (index[tile] - tile.start, index[tile])
         D += 2
         D[itself] = xp.finfo(D.dtype).max / 4
         rows = slice(grid.rows.start + tile.start, grid.rows.start + tile.stop)

@@ -12,6 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
+from nearwise.engine.cpu.simd import sum_of_lanes
+
 LANES = 64  # Four of the widest registers, so that no sum waits for the one before it.
 
 _FLOATS, _INT = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
@@ -122,16 +124,7 @@ def store(_: Any, A: Any, i: Any, vector: Any) -> Any:
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes, in a fixed order."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values, width = args[0], LANES
-        while width := width // 2:
-            halves = (list(range(first, first + width)) for first in (0, width))
-            masks = map(ir.VectorType(_INT, width), halves)
-            values = builder.fadd(*(builder.shuffle_vector(values, values, m) for m in masks))
-        return builder.extract_element(values, _INT(0))
-
-    return types.float32(vector), emit
+    return types.float32(vector), lambda _, builder, __, args: sum_of_lanes(builder, args[0])
 
 
 @intrinsic

@@ -1,6 +1,7 @@
 """Exact searches, dealt out to threads as boxes of tiles."""
 
 from collections import defaultdict
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -14,12 +15,12 @@ from nearwise.engine.staged import Side
 
 Box = tuple[int, int, int, int]
 NO_ROW = np.iinfo(np.int32).max
-_NO_PAIRS = np.empty((0, 2), np.int32)
+NO_PAIRS = np.empty((0, 2), np.int32)
 
 
 def _wanted(
     queries: Points,
-    reach: tuple[np.ndarray, np.ndarray],
+    rows_to_meet: tuple[np.ndarray, np.ndarray],
     bounds: np.ndarray,
     k: int = 0,
     rates: np.ndarray | None = None,
@@ -29,12 +30,11 @@ def _wanted(
     with np.errstate(over="ignore"):
         gates[:n] = queries.halves[:n] - bounds * queries.unit
     heaps = np.full((n, k), np.inf), np.full((n, k), NO_ROW, np.int32)
-    return Wanted(
-        *reach, bounds.astype(np.float64), gates, np.ones(n) if rates is None else rates, *heaps
-    )
+    rates = np.ones(n) if rates is None else rates
+    return Wanted(*rows_to_meet, bounds.astype(np.float64), gates, rates, *heaps)
 
 
-def _reach(labels: np.ndarray, among: Among) -> tuple[np.ndarray, np.ndarray]:
+def _rows_to_meet(labels: np.ndarray, among: Among) -> tuple[np.ndarray, np.ndarray]:
     """The later rows that each row must meet. Labels are sorted, so they form one run."""
     n = len(labels)
     following, end = np.arange(1, n + 1), np.full(n, n)
@@ -73,13 +73,14 @@ def nearest_among(
     disturbs the last bits, does not change the neighbours.
     """
     bounds = np.full(len(labels), np.inf) if bounds is None else bounds
-    wanted = _wanted(points, _reach(labels, among), bounds, k)
+    wanted = _wanted(points, _rows_to_meet(labels, among), bounds, k)
     heads = first_copies(points, earlier_copies(points, labels), k + 1)  # One may be the anchor.
+
+    def search(box: Box) -> None:
+        scan(points, heads, wanted, wanted.gates, True, True, box, NO_PAIRS)
+
     for boxes in _rounds(wanted):
-        workers.map(
-            lambda box: scan(points, heads, wanted, wanted.gates, True, True, box, _NO_PAIRS),
-            boxes,
-        )
+        workers.map(search, boxes)
     return np.sort(wanted.heap_rows, axis=1)
 
 
@@ -92,7 +93,7 @@ def others_within(
     workers: Workers,
 ) -> list[np.ndarray] | None:
     """List (row, other-class row) pairs within the first one's bound, or None if over `limit`."""
-    wanted = _wanted(points, _reach(labels, "other"), bounds, rates=rates)
+    wanted = _wanted(points, _rows_to_meet(labels, "other"), bounds, rates=rates)
     counts: list[int] = []
 
     def collect(box: Box) -> np.ndarray:
@@ -104,7 +105,7 @@ def others_within(
                 counts.append(count)
                 return found[:count].copy()
             room = count
-        return _NO_PAIRS
+        return NO_PAIRS
 
     pairs = workers.map(collect, [box for boxes in _rounds(wanted) for box in boxes])
     return pairs if sum(counts) <= limit else None
@@ -121,16 +122,16 @@ def nearest_to(
     bounds = np.full(m, np.inf) if bounds is None else bounds
     wanted = _wanted(queries, (np.zeros(m, np.int64), np.full(m, n)), bounds, k)
     shut = np.full(n + GATE_WIDTH, np.inf, np.float32)
+
+    def search(columns: slice, rows: slice) -> None:
+        box = rows.start, rows.stop, columns.start, columns.stop
+        scan(queries, points, wanted, shut, False, False, box, NO_PAIRS)
+
     for columns in spans(n, 32 * TILE_COLUMNS):
-        workers.map(
-            lambda box: scan(queries, points, wanted, shut, False, False, box, _NO_PAIRS),
-            [(rows.start, rows.stop, columns.start, columns.stop) for rows in spans(m, TILE_ROWS)],
-        )
+        workers.map(partial(search, columns), spans(m, TILE_ROWS))
     order = np.lexsort((wanted.heap_rows, wanted.heap_distances))
-    return (
-        np.take_along_axis(wanted.heap_distances, order, axis=1),
-        np.take_along_axis(wanted.heap_rows, order, axis=1).astype(np.intp),
-    )
+    squares = np.take_along_axis(wanted.heap_distances, order, axis=1)
+    return squares, np.take_along_axis(wanted.heap_rows, order, axis=1).astype(np.intp)
 
 
 def between(
@@ -147,12 +148,13 @@ def between(
     first, last = np.zeros(m, np.int64), np.full(m, n)
     start, end = (np.searchsorted(rows.labels, queries.labels, side) for side in ("left", "right"))
     # A query's own class first, as that gives it a tight bound early.
-    runs = [(start, end)] * (among != "other") + [(first, start), (end, last)] * (among != "same")
+    same, others = [(start, end)], [(first, start), (end, last)]
+    runs = {"same": same, "other": others, "all": same + others}[among]
     wanted, shut = _wanted(ours, (first, last), bounds, k), np.full(n + GATE_WIDTH, np.inf, "f4")
-    pairs, found = [_NO_PAIRS], np.empty((0 if k else 1 << 17, 2), np.int32)
+    pairs, found = [NO_PAIRS], np.empty((0 if k else 1 << 17, 2), np.int32)
     for (first, last), run in product(runs, spans(m, 4 * TILE_ROWS)):
-        own, box = wanted._replace(first=first, last=last), (run.start, run.stop, 0, n)
-        while (count := scan(ours, theirs, own, shut, False, k > 0, box, found)) > len(found):
+        part, box = wanted._replace(first=first, last=last), (run.start, run.stop, 0, n)
+        while (count := scan(ours, theirs, part, shut, False, k > 0, box, found)) > len(found):
             found = np.empty((count, 2), np.int32)
         pairs.append(found[:count].copy())
     if k:

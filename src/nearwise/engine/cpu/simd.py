@@ -23,8 +23,8 @@ def _has_avx512() -> bool:
         return False
 
 
-LINE_BYTES = 64
-GATE_WIDTH = 32
+LINE_BYTES = 64  # A cache line, which is also the widest vector register.
+GATE_WIDTH = 32  # queries that are tested at once, so that two rows' answers fill a 64-bit word
 # The rows whose products with `GATE_WIDTH` queries fit in the vector registers.
 STRIP = 8 if _has_avx512() else 3
 
@@ -88,15 +88,15 @@ class _Lanes:
             cgutils.get_or_insert_function(self.builder.module, shape, name), [a, b, c]
         )
 
-    def total(self, values: Any) -> Any:
-        lane, width = ir.IntType(32), self.width
-        while width > 1:
-            width //= 2
-            picks = (range(width), range(width, 2 * width))
-            masks = [ir.VectorType(lane, width)(list(pick)) for pick in picks]
-            low, high = (self.builder.shuffle_vector(values, values, mask) for mask in masks)
-            values = self.builder.fadd(low, high)
-        return self.builder.extract_element(values, lane(0))
+
+def sum_of_lanes(builder: Any, values: Any) -> Any:
+    """Emit the sum of a vector, by halves, so that its order is fixed."""
+    lane, width = ir.IntType(32), values.type.count
+    while width := width // 2:
+        halves = (list(range(first, first + width)) for first in (0, width))
+        masks = map(ir.VectorType(lane, width), halves)
+        values = builder.fadd(*(builder.shuffle_vector(values, values, mask) for mask in masks))
+    return builder.extract_element(values, lane(0))
 
 
 @intrinsic
@@ -110,7 +110,7 @@ def squared_gap(_: Any, A: Any, i: Any, B: Any, j: Any) -> Any:
         with lanes.each_line() as line:
             gap = builder.fsub(lanes.load(a, line.index), lanes.load(b, line.index))
             builder.store(lanes.multiply_add(gap, gap, builder.load(sums)), sums)
-        return lanes.total(builder.load(sums))
+        return sum_of_lanes(builder, builder.load(sums))
 
     return A.dtype(A, i, B, j), emit
 
@@ -143,7 +143,7 @@ def dot_rows(_: Any, A: Any, i: Any, B: Any, j: Any) -> Any:
         with lanes.each_line() as line:
             factors = lanes.load(a, line.index), lanes.load(b, line.index)
             builder.store(lanes.multiply_add(*factors, builder.load(sums)), sums)
-        return lanes.total(builder.load(sums))
+        return sum_of_lanes(builder, builder.load(sums))
 
     return A.dtype(A, i, B, j), emit
 
@@ -190,16 +190,16 @@ def multiply(_: Any, V: Any, i: Any, M: Any, j: Any) -> Any:
         # Four sums take turns, so that no product waits for the one before it.
         sums = [cgutils.alloca_once(builder, lanes.vector) for _ in range(4)]
         with lanes.each_line() as line:
-            for own in sums:
-                builder.store(lanes.vector(None), own)
+            for slot in sums:
+                builder.store(lanes.vector(None), slot)
             with cgutils.for_range(builder, n_rows) as row:
                 start = builder.gep(matrix.data, [builder.mul(row.index, n_columns)])
                 part = lanes.load(builder.bitcast(start, lanes.vector.as_pointer()), line.index)
                 factor = lanes.spread(builder.load(builder.gep(factors, [row.index])))
                 oldest, *rest = map(builder.load, sums)
                 moved_up = *rest, lanes.multiply_add(factor, part, oldest)
-                for value, own in zip(moved_up, sums, strict=True):
-                    builder.store(value, own)
+                for value, slot in zip(moved_up, sums, strict=True):
+                    builder.store(value, slot)
             a, b, c, d = map(builder.load, sums)
             total = builder.fadd(builder.fadd(builder.fadd(a, b), c), d)
             builder.store(total, builder.gep(result, [line.index]), align=4)
@@ -245,8 +245,8 @@ def open_gates(
         words, opened = builder.bitcast(lanes.array(7).data, word.as_pointer()), word(0)
         for r, (number, dot) in enumerate(zip(numbers, map(builder.load, dots), strict=True)):
             row_half, row_gate = (
-                lanes.spread(builder.load(builder.gep(lanes.array(own).data, [number])))
-                for own in (4, 5)
+                lanes.spread(builder.load(builder.gep(lanes.array(argument).data, [number])))
+                for argument in (4, 5)
             )
             for_query = builder.fcmp_ordered(">=", builder.fsub(dot, row_half), gate)
             for_row = builder.fcmp_ordered(">=", builder.fsub(dot, half), row_gate)

@@ -14,7 +14,7 @@ from nearwise.engine.hashes import row_hashes
 
 _SHORTEST, _STEP = 16, 16  # sketch widths worth trying
 _LEAST_SCALE = 1e-150  # Its square is divided by.
-_ROWS_TO_SHORTEN = 5000
+_ROWS_TO_SHORTEN = 5000  # With fewer, finding the axes takes longer than they save.
 _RECHECK_COST = 20  # measuring one pair exactly, against its share of a full matrix product
 
 _CROWD = 64  # Fewer copies than this cost less to measure than to find.
@@ -53,16 +53,16 @@ class Frame(NamedTuple):
         sample = sample @ axes
         anchors, others = sample[::16], np.delete(sample, slice(None, None, 16), axis=0)
         if bounds is None:
-            reach = np.partition(_squared_distances(anchors, others), 3)[:, 3:4]
+            radii = np.partition(_squared_distances(anchors, others), 3)[:, 3:4]
         else:
-            reach = bounds[:: 16 * stride, None]
+            radii = bounds[:: 16 * stride, None]
         partial, costs = np.zeros((len(anchors), len(others))), {}
         if classes is not None:
-            own = classes[::stride]
-            partial[own[::16, None] == np.delete(own, slice(None, None, 16))] = np.inf
+            labels = classes[::stride]
+            partial[labels[::16, None] == np.delete(labels, slice(None, None, 16))] = np.inf
         for part in spans(p, _STEP):
             partial += _squared_distances(anchors[:, part], others[:, part])
-            costs[part.stop] = part.stop + _RECHECK_COST * p * np.mean(partial <= reach)
+            costs[part.stop] = part.stop + _RECHECK_COST * p * np.mean(partial <= radii)
         width = min(costs, key=costs.__getitem__)
         return self._replace(axes=axes[:, :width].copy()) if width < 0.8 * p else self
 

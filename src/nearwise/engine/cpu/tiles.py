@@ -18,8 +18,8 @@ from nearwise.engine.cpu.simd import (
     squared_gap,
 )
 
-TILE_ROWS, TILE_COLUMNS = 256, 512
-_CACHED_CELLS = 1 << 17
+TILE_ROWS, TILE_COLUMNS = 256, 512  # The queries and rows in which work is dealt out to threads.
+_CACHED_CELLS = 1 << 17  # of the rows' sketches, which stay in cache while all the queries pass
 
 
 class Points(NamedTuple):

@@ -10,12 +10,10 @@ import torch
 from nearwise.core.workers import Workers, spans
 from nearwise.engine import edge_lists, interface
 from nearwise.engine.cpu.grids import cosine_forces, grids
-from nearwise.engine.interface import EdgeList, Edges, Grid, Loss, PairEdges
+from nearwise.engine.interface import EdgeList, Edges, Grid, Loss
 from nearwise.engine.staged import Backend, Placements, Search, Side, StagedSearch, search_block
 from nearwise.engine.torch.search import between, others_within
 from nearwise.engine.torch.tensors import pass_cells, push, squared_gaps, tile_cells, to_device
-
-_DRAFT_STRIDE, _DRAFT_IMPOSTORS = 4, 24
 
 
 def backend_on(device: torch.device) -> Backend:
@@ -43,25 +41,17 @@ class TorchEngine(StagedSearch):
         return grids(self.n_rows, min(n_heads, self.n_rows), self._Z.shape[1])
 
     def some_impostors(self, L: np.ndarray, targets: EdgeList, slack: float) -> EdgeList:
-        """See `CpuEngine.some_impostors`."""
-        n, rows, stride = self.n_rows, self._side(L), _DRAFT_STRIDE
-        bounds = self._margins(L, targets, slack)
-        while (found := _within_strides(rows, bounds, stride)) is None:
-            stride *= 4
-        while len(found) > max(_DRAFT_IMPOSTORS * n, 8 * L.size) and n > 64 * stride:
-            stride *= 2
-            found = found[(found[:, 0] - found[:, 1]) % stride == 0]
-        pairs = [*map(interface.as_pairs, targets), found]
-        return self._listed(pairs, np.full(n, float(stride)), len(L))
+        side, bounds = self._side(L), self._margins(L, targets, slack)
 
-    def value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
-        if isinstance(edges[0], PairEdges):
-            return interface.pair_slopes(self, L, edges[0], loss)[0]
+        def within(rows: slice, limit: float) -> np.ndarray | None:
+            return others_within(Side(*(field[rows] for field in side)), bounds[rows], limit)
+
+        return edge_lists.draft_impostors(within, self.n_rows, L, targets)
+
+    def _value(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> float:
         return self._sum(self._embed(L), edges, loss, None)
 
-    def evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
-        if isinstance(edges[0], PairEdges):
-            return interface.evaluate_pairs(self, L, edges[0], loss)
+    def _evaluate(self, L: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
         E = self._embed(L)
         F = torch.zeros_like(E)
         return self._sum(E, edges, loss, F), self._gradient_of(F)
@@ -136,16 +126,6 @@ class TorchEngine(StagedSearch):
         return total
 
 
-def _within_strides(rows: Side, bounds: np.ndarray, stride: int) -> np.ndarray | None:
-    limit, found = edge_lists.most_impostors(len(bounds)) / stride, []
-    for own in (slice(first, None, stride) for first in range(min(stride, len(bounds)))):
-        pairs = others_within(Side(*(field[own] for field in rows)), bounds[own], limit)
-        if pairs is None:
-            return None
-        found.append(pairs)
-    return np.concatenate(found)
-
-
 def _sweep(E: torch.Tensor, grid: Grid, loss: Loss, F: torch.Tensor | None) -> float:
     if grid.cosine:
         value, forces = cosine_forces(E, grid, loss, pass_cells(E.device))
@@ -160,14 +140,13 @@ def _sweep(E: torch.Tensor, grid: Grid, loss: Loss, F: torch.Tensor | None) -> f
     for tile in spans(grid.rows.stop - grid.rows.start, max(32, pass_cells(E.device) // len(B))):
         rows = slice(grid.rows.start + tile.start, grid.rows.start + tile.stop)
         A = E[rows] - centre
-        is_own = torch.arange(rows.start, rows.stop, device=E.device)[:, None] == grid.heads
+        is_itself = torch.arange(rows.start, rows.stop, device=E.device)[:, None] == grid.heads
         D = torch.addmm(squares, A, B.T, alpha=-2).add_(A.square().sum(1, keepdim=True))
-        value, weights = loss(
-            D.masked_fill_(is_own, torch.finfo(D.dtype).max / 4), grid._replace(rows=rows)
-        )
+        D.masked_fill_(is_itself, torch.finfo(D.dtype).max / 4)
+        value, weights = loss(D, grid._replace(rows=rows))
         total += value
         if F is not None:
-            weights.masked_fill_(is_own, 0)
+            weights.masked_fill_(is_itself, 0)
             F[rows] += weights.sum(1, keepdim=True) * A - weights @ B
             F[grid.heads] += weights.sum(0)[:, None] * B - weights.T @ A
     return total

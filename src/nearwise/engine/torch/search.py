@@ -25,11 +25,12 @@ from nearwise.engine.lookup import check_spread
 from nearwise.engine.staged import Side
 from nearwise.engine.torch.tensors import OnHost, pass_cells, squared_gaps, tile_cells, to_device
 
-_ROWS_TO_SHORTEN = 2048
+_ROWS_TO_SHORTEN = 2048  # With fewer, finding the axes takes longer than they save.
 _TIER_ROWS, _TIER_WORK, _MOST_TIERS = 1000, 100_000, 8  # Work is rows times columns, and 16 more.
 _one_at_a_time = threading.Lock()  # Each search may take much of the free memory.
 
-_GROUP, _TILE_QUERIES = 16, 256
+_GROUP = 16  # cells whose least is tested first. Larger groups have more to read again.
+_TILE_QUERIES = 256  # at least, since a thinner matrix product wastes the device
 _LARGEST_NORM = 1e30  # squared, in float32
 _MOST_DOUBTS = 64  # for each query, past which a product in float64 is cheaper than measuring them
 _FEW_RANGES = 32  # in a tile, which are cheaper to cut one by one than with a mask
@@ -48,7 +49,7 @@ class Wanted(NamedTuple):
 
 
 class Found(NamedTuple):
-    """With `k`, a line for each query, nearest first; or else an entry for each pair."""
+    """With `k`, a row for each query, nearest first; or else an entry for each pair."""
 
     squares: torch.Tensor
     rows: torch.Tensor  # or the (query, row) pairs
@@ -122,9 +123,9 @@ class _Sketches:
         width = min(cells // count, len(B))
         memory, answers, n_pairs = B.new_empty(count * (width + _GROUP)), [], 0
         for run in spans(len(Q), count):
-            own = Wanted(wanted.first[run], wanted.last[run], wanted.bounds[run], k, wanted.ties)
-            tiles = _tiles(A[run], B, own, width, memory)
-            answers.append(self._in_tiles(Q[run], blur[run], own, tiles))
+            part = Wanted(wanted.first[run], wanted.last[run], wanted.bounds[run], k, wanted.ties)
+            tiles = _tiles(A[run], B, part, width, memory)
+            answers.append(self._in_tiles(Q[run], blur[run], part, tiles))
             if not k:
                 answers[-1].rows[:, 0] += run.start
                 if (n_pairs := n_pairs + len(answers[-1].rows)) > wanted.limit:
@@ -145,13 +146,13 @@ class _Sketches:
         for start, tile in tiles:
             # Whole numbers compare faster. They misorder only cells below 0, which pass any gate.
             minima = tile.view(_BITS[tile.dtype]).amin(1).view(tile.dtype)
-            reach = bounds * (0.5 / self._frame.scale**2)
+            radii = bounds * (0.5 / self._frame.scale**2)
             if 0 < k <= minima.shape[1]:
                 farthest = (_kth_or_above(minima, k) + blur) / (1 - 5 * self._allowance)
-                reach = torch.fmin(reach, farthest)
-            gates = (reach * slack * (1 + self._allowance)).to(tile.dtype)
+                radii = torch.fmin(radii, farthest)
+            gates = (radii * slack * (1 + self._allowance)).to(tile.dtype)
             a, b = _cells_below(tile, minima, gates)
-            doubts = (blur > reach / 16).index_select(0, a).sum()
+            doubts = (blur > radii / 16).index_select(0, a).sum()
             if self._dtype == torch.float32 and doubts > (_MOST_DOUBTS + 2 * k) * len(Q):
                 raise _TooCoarseError
             pairs = torch.stack([a, torch.where((b := b + start) < len(R), b, b - len(R))], 1)
@@ -167,7 +168,7 @@ class _Sketches:
 def _tiles(
     A: torch.Tensor, B: torch.Tensor, wanted: Wanted, most: int, memory: torch.Tensor
 ) -> Iterator[tuple[int, torch.Tensor]]:
-    """Yield the first row of each tile, and its products as (query, place in group, group).
+    """Yield the first row of each tile, and its products as (query, position in group, group).
 
     A group's rows lie far apart, since rows that follow each other are often alike.
     """
@@ -196,7 +197,7 @@ def _tiles(
 
 
 def _kth_or_above(minima: torch.Tensor, k: int) -> torch.Tensor:
-    """A value that `k` cells of each line do not exceed. Selecting is slow, so it sees few."""
+    """A value that `k` cells of each row do not exceed. Selecting is slow, so it sees few."""
     fold = max(1, minima.shape[1] // (3 * k + 16))
     few = minima[:, : minima.shape[1] // fold * fold].unflatten(1, (fold, -1)).amin(1)
     return few.topk(k, largest=False, sorted=False).values.amax(1)
@@ -262,10 +263,10 @@ def others_within(rows: Side, bounds: np.ndarray, limit: float = np.inf) -> np.n
         (ours, queries), (theirs, met) = rows.by_class(tiers == tier), rows.by_class(tiers >= tier)
         squares, found = _find(queries, met, "other", 0, bounds[ours], frame, limit)
         a, b = found.T.contiguous()
-        own = to_device(queries.numbers, device).index_select(0, a)
-        ends = torch.stack([own, to_device(met.numbers, device).index_select(0, b)], 1).int()
-        reach = to_device(np.where(tiers[theirs] > tier, bounds[theirs], -np.inf), device)
-        is_mutual = reach.index_select(0, b) >= squares
+        anchors = to_device(queries.numbers, device).index_select(0, a)
+        ends = torch.stack([anchors, to_device(met.numbers, device).index_select(0, b)], 1).int()
+        radii = to_device(np.where(tiers[theirs] > tier, bounds[theirs], -np.inf), device)
+        is_mutual = radii.index_select(0, b) >= squares
         pairs += [ends, ends.index_select(0, is_mutual.nonzero()[:, 0]).flip(1)]
         if (limit := limit - len(ends) - len(pairs[-1])) < 0:
             return None
@@ -284,9 +285,8 @@ def _find(
     Q, n = queries.E, len(rows.E)
     start, end = (np.searchsorted(rows.labels, queries.labels, side) for side in ("left", "right"))
     ranges = {"all": (0 * start, 0 * start + n), "same": (start, end), "other": (end, n + start)}
-    wanted = Wanted(
-        *ranges[among], to_device(bounds, Q.device), k, torch.float32 if k else Q.dtype, limit
-    )
+    ties = torch.float32 if k else Q.dtype
+    wanted = Wanted(*ranges[among], to_device(bounds, Q.device), k, ties, limit)
     with _one_at_a_time:
         return Searchable(rows.E, frame, rows.labels).find(Q, wanted)
 

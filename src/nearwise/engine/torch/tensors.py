@@ -46,16 +46,14 @@ def _differences(A: torch.Tensor, B: torch.Tensor, pairs: torch.Tensor) -> Itera
     """``A[a] - B[b]`` for a run of the pairs at a time."""
     size = max(1, min(len(pairs), pass_cells(A.device) // A.shape[1]))
     if A is not B:
-        for own in pairs.split(size):
-            yield A.index_select(0, own[:, 0]).sub_(B.index_select(0, own[:, 1]))
+        for run in pairs.split(size):
+            yield A.index_select(0, run[:, 0]).sub_(B.index_select(0, run[:, 1]))
         return
     # A bag of two rows, weighted 1 and -1, reads and subtracts them in one pass.
     signs, starts = A.new_tensor([1, -1]).repeat(size), 2 * torch.arange(size, device=A.device)
-    for own in pairs.split(size):
-        weights = signs[: 2 * len(own)]
-        yield embedding_bag(
-            own.flatten(), A, starts[: len(own)], mode="sum", per_sample_weights=weights
-        )
+    for run in pairs.split(size):
+        weights, offsets = signs[: 2 * len(run)], starts[: len(run)]
+        yield embedding_bag(run.flatten(), A, offsets, mode="sum", per_sample_weights=weights)
 
 
 def squared_gaps(A: torch.Tensor, B: torch.Tensor, pairs: torch.Tensor) -> torch.Tensor:
@@ -75,9 +73,9 @@ def push(F: torch.Tensor, E: torch.Tensor, pairs: torch.Tensor, weights: torch.T
         _add_rows(F, b[run], forces.neg_())
 
 
-def _add_rows(F: torch.Tensor, places: torch.Tensor, rows: torch.Tensor) -> None:
+def _add_rows(F: torch.Tensor, positions: torch.Tensor, rows: torch.Tensor) -> None:
     # Each of these adds in a fixed order on that kind of device alone.
     if F.is_cuda:
-        F.index_put_((places,), rows, accumulate=True)
+        F.index_put_((positions,), rows, accumulate=True)
     else:
-        F.index_add_(0, places, rows)
+        F.index_add_(0, positions, rows)

@@ -2,8 +2,8 @@
 
 The files follow the field's usual steps:
 
-- Reading. `columns` pairs and types the columns, `cells` gives each value one spelling, `sheets`
-  numbers the values, and `records` makes equal rows one record.
+- Reading. `columns` pairs and types the columns, `cells` gives each value one spelling, and
+  `records` numbers the values and makes equal rows one record.
 - Blocking. `candidates` finds the few records that each one is compared with.
 - Comparison. `similarities` gives each pair its level of agreement and its other measures.
 - Scoring. `distance` weighs those into the log-odds of a match. `unlabelled` learns the weights

@@ -10,8 +10,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from nearwise.core.notices import ConflictWarning, warn
 from nearwise.jobs.match.candidates import pair_keys
-from nearwise.jobs.match.records import Records
-from nearwise.jobs.match.sheets import Sheet
+from nearwise.jobs.match.records import Records, Sheet
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.links import Links
 from nearwise.supervise.sampling import linked_groups, links_to_first

@@ -18,8 +18,7 @@ from nearwise.jobs.match.entities import (
     pairs_within,
     votes,
 )
-from nearwise.jobs.match.records import Records, records_of
-from nearwise.jobs.match.sheets import Sheet
+from nearwise.jobs.match.records import Records, Sheet, records_of
 from nearwise.jobs.match.similarities import cosines_of
 from nearwise.supervise.sampling import linked_groups
 

@@ -26,8 +26,7 @@ from nearwise.jobs.match.distance import Distance, Scorer
 from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.job import Fitted, MatchJob
 from nearwise.jobs.match.linking import Linker, check_one_to_one, plain_linker, with_copies_apart
-from nearwise.jobs.match.records import Records, records_of
-from nearwise.jobs.match.sheets import Sheet, read_sheet, with_frequencies
+from nearwise.jobs.match.records import Records, Sheet, read_sheet, records_of, with_frequencies
 from nearwise.jobs.match.unlabelled import learn_unlabelled
 from nearwise.jobs.match.verdict import entity_f1, no_verdict
 from nearwise.judge.folds import read_row_info

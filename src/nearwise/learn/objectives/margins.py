@@ -146,10 +146,12 @@ class Margins(SmoothedMargins):
         self._n_searches, self._is_new = 0, True
 
     def _draft(self, L: np.ndarray) -> float | None:
-        n, sample = self._engine.n_rows, getattr(self._engine, "some_impostors", None)
-        if not (self._may_draft and sample and n >= _ROWS_TO_DRAFT and self._has_many_rows(L)):
+        is_large = self._engine.n_rows >= _ROWS_TO_DRAFT
+        if not (self._may_draft and is_large and self._has_many_rows(L)):
             return None
-        self._edges, self._n_searches = sample(L, self._targets, usual_slack(len(L))), 1
+        if not (edges := self._engine.some_impostors(L, self._targets, usual_slack(len(L)))):
+            return None
+        self._edges, self._n_searches = edges, 1
         return self._value(L, self._exact)
 
     def _precondition(self, gradient: np.ndarray) -> np.ndarray:
