@@ -79,7 +79,7 @@ def _triangles(trimesh: Any, content: bytes, kind: str) -> Mesh:
         vertices = np.column_stack([elements["vertex"]["data"][axis] for axis in "xyz"])
         polygons: Any = face.get("vertex_indices", face.get("vertex_index"))
         if cuts := concave_cuts(vertices.astype(float), polygons):
-            parts = []
+            parts: list[Any] = []
             for number, polygon in enumerate(polygons):
                 parts.extend(polygon[cuts[number]] if number in cuts else [polygon])
             return vertices, trimesh.geometry.triangulate_quads(parts)

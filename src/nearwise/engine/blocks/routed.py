@@ -52,8 +52,8 @@ class RoutedEdges:
         size = -(-len(edges) // count)
         runs = [self._on_hub(list, edges[run]) for run in spans(len(edges), size)]
         sizes = np.array([len(recipe.picks) for recipe in heads.recipes])
-        block_order = np.concatenate([lane.positions for lane in lanes])
-        self._routes = self._on_hub(_route, y, sizes, block_order, *runs)
+        queue = np.concatenate([lane.positions for lane in lanes])
+        self._routes = self._on_hub(_route, y, sizes, queue, *runs)
         firsts = len(y) - len(heads) + np.cumsum(sizes) - sizes
         self._shares = []
         for (home, held), turns in zip(lanes, self._turns, strict=True):
@@ -94,14 +94,12 @@ class RoutedEdges:
         return self._cluster.later(function, *arguments, home=self._homes[0])
 
 
-def _route(y: np.ndarray, sizes: np.ndarray, block_order: np.ndarray, *runs: EdgeList) -> _Routes:
-    """The heads come in blocks of `sizes`, which take their turns in the order `block_order`."""
+def _route(y: np.ndarray, sizes: np.ndarray, queue: np.ndarray, *runs: EdgeList) -> _Routes:
+    """The heads come in blocks of `sizes`, which take their turns in the order of `queue`."""
     edges = [block._replace(y=y) for run in runs for block in run]
-    turn_of_row = np.repeat(
-        np.argsort(block_order).astype(np.min_scalar_type(len(block_order))), sizes
-    )
+    turn_of_row = np.repeat(np.argsort(queue).astype(np.min_scalar_type(len(queue))), sizes)
     turns = turn_of_row[np.concatenate([block.heads for block in edges]) - (len(y) - sizes.sum())]
-    cuts = np.r_[0, np.cumsum(np.bincount(turns, minlength=len(block_order)))]
+    cuts = np.r_[0, np.cumsum(np.bincount(turns, minlength=len(queue)))]
     return _Routes(edges, np.argsort(turns, kind="stable").astype(np.int32), cuts)
 
 
