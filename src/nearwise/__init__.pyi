@@ -7,6 +7,7 @@ from nearwise.encode.images.encoder import ImageEncoder as ImageEncoder
 from nearwise.encode.tables.encoder import TableEncoder as TableEncoder
 from nearwise.encode.text.encoder import TextEncoder as TextEncoder
 from nearwise.io.export.metrics import export as export
+from nearwise.io.fit_file import fit_file as fit_file
 from nearwise.io.model.file import load as load
 from nearwise.io.model.file import save as save
 from nearwise.io.read.read_table import read_table as read_table
@@ -60,6 +61,7 @@ from nearwise.use.classifier import MetricClassifier as MetricClassifier
 from nearwise.use.clustering import ConstrainedKMeans as ConstrainedKMeans
 from nearwise.use.index import Index as Index
 from nearwise.use.multi_metric import MultiMetricLMNN as MultiMetricLMNN
+from nearwise.use.profiles import cluster_profiles as cluster_profiles
 from nearwise.use.questions import Questions as Questions
 from nearwise.use.retrieval import retrieval_scores as retrieval_scores
 from nearwise.use.verifier import PairVerifier as PairVerifier
@@ -114,6 +116,7 @@ __all__ = [
     "TableEncoder",
     "TextEncoder",
     "Triplets",
+    "cluster_profiles",
     "column_importance",
     "column_weights",
     "compare",
@@ -121,6 +124,7 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "fit_file",
     "load",
     "predict_by_neighbors",
     "read_table",

@@ -7,8 +7,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from nearwise.cli.arguments.exploring import Serve
-from nearwise.cli.saved_models import save_model
 from nearwise.cli.serve_input import read_dataset, start_teaching
+from nearwise.io.source import save_model
 from nearwise.serve.app import create_app
 from samples import hidden_classes
 

@@ -74,9 +74,11 @@ def _about_matches(args: Ask) -> tuple[_Sides, Questions]:
 def _about_likeness(args: Ask) -> tuple[_Sides, Questions]:
     if args.right_id or args.column:
         raise ValueError("--right-id and --column are for two tables, but only one was given.")
-    E, ids, cells, *_, table = embedded_rows(args)
-    judgement_files.check_ids(ids)
-    return [(cells, RowNames.in_table(table, ids))] * 2, Questions(E, random_state=args.seed)
+    rows, E, _ = embedded_rows(args)
+    judgement_files.check_ids(rows.ids)
+    shown = [name for name in rows.table.names if name not in rows.left_out]
+    cells = pd.DataFrame({name: rows.table.text(name) for name in shown})
+    return [(cells, rows.names)] * 2, Questions(E, random_state=args.seed)
 
 
 def _show(first: str, second: str, rows: list[pd.Series], width: int) -> None:

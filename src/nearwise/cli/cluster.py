@@ -1,121 +1,100 @@
-from pathlib import Path
-from typing import Any, NamedTuple
+"""`cluster`: groups of rows that agree with the user's answers, and what sets each apart."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import make_pipeline
 
-from nearwise.cli import training_input as given
+import nearwise as nw
 from nearwise.cli.arguments.exploring import Ask, Cluster
 from nearwise.cli.model_input import load_metric, read_for
-from nearwise.cli.output import check_output, check_table_output, emit, print_json
-from nearwise.cli.profiles import describe, profiles
-from nearwise.cli.terminal import note
+from nearwise.cli.output import check_outputs, emit, print_json
+from nearwise.cli.terminal import note, shortened
+from nearwise.cli.training_input import read_rows
 from nearwise.core.notices import ConflictWarning, quiet
-from nearwise.encode.tables.encoder import TableEncoder
-from nearwise.io.model.file import save
-from nearwise.io.read.judgement_files import RowNames, read_pairs
-from nearwise.io.read.tables import Table
-from nearwise.io.taught_rows import with_taught
+from nearwise.io.file_rows import FileRows
+from nearwise.io.read.judgement_files import read_pairs
 from nearwise.learn.geometry.columns import share_a_unit
-from nearwise.learn.metrics.constraints.itml import ITML
-from nearwise.use.clustering import ConstrainedKMeans
 
-_MOST_NAMED = 20
+_MOST_NAMED = 20  # of the answers that clash, so that they do not scroll the result away
 
 
-class EmbeddedRows(NamedTuple):
-    E: Any
-    ids: pd.Series | None
-    cells: pd.DataFrame
-    features: Any
-    encoder: TableEncoder | None
-    """With no saved metric, this gives rows at the same distances as `E`."""
-    table: Table
+def embedded_rows(args: Ask | Cluster) -> tuple[FileRows, np.ndarray, nw.TableEncoder | None]:
+    """The rows, and their coordinates under a saved metric or else standardised.
 
-
-def embedded_rows(args: Ask | Cluster) -> EmbeddedRows:
-    """The rows under a saved metric or else standardised, with their ids and their cells."""
-    data, id_column, ignore, reading = args.data, args.id_column, args.ignore, args.reading
-    if args.model is None:
-        source = given.read_source(data, None, id_column, ignore, args.keep, reading)
-        encoder = TableEncoder(keep=source.keep, kinds=source.kinds).fit(source.features)
-        E, ids, table = encoder.schema.encode(source.features), source.ids, source.table
-        if share_a_unit(encoder.schema.spreads()):
-            E, encoder.standardize = E * encoder.schema.spreads(), False
-        hidden, features = source.left_out, source.features[list(encoder.columns_)]
-    else:
+    With no saved metric, the encoder gives rows at the same distances as those coordinates.
+    """
+    if args.model:
         metric = load_metric(args.model, coordinates=True)
-        rows = read_for(metric, data, reading, id_column)
-        E, ids, table = metric.transform(rows.X), rows.ids, rows.table
-        hidden = dict.fromkeys(map(table.require, ignore or []), "")
-        features, encoder = rows.X, None
-    cells = pd.DataFrame({name: table.text(name) for name in table.names if name not in hidden})
-    return EmbeddedRows(E, ids, cells, features, encoder, table)
+        rows = read_for(metric, args.data, args.reading, args.id_column)
+        ignored = {rows.table.require(name): "was ignored" for name in args.ignore or []}
+        return replace(rows, left_out=ignored), metric.transform(rows.X), None
+    rows = read_rows(args)
+    encoder = nw.TableEncoder(keep=rows.keep, kinds=rows.kinds).fit(rows.X)
+    E = encoder.schema.encode(rows.X)
+    if share_a_unit(encoder.schema.spreads()):
+        E, encoder.standardize = E * encoder.schema.spreads(), False
+    return replace(rows, X=rows.X[list(encoder.columns_)]), E, encoder
 
 
 def cluster(args: Cluster) -> None:
-    check_table_output(args.output, args.data, args.pairs, args.model)
-    check_output(args.save_model, args.data, args.pairs, args.model)
-    if args.output and args.save_model and args.output.resolve() == args.save_model.resolve():
-        raise ValueError("The table and the model need different names.")
+    check_outputs(args.data, args.pairs, args.model, table=args.output, model=args.save_model)
     if args.save_model and (args.model or not args.pairs):
         raise ValueError(
             "A distance is learned, and can be saved, only with --pairs and no --model."
         )
-    rows = embedded_rows(args)
-    E, ids = rows.E, rows.ids
-    answers = (
-        None if args.pairs is None else read_pairs(args.pairs, RowNames.in_table(rows.table, ids))
-    )
-    learns = args.model is None and answers is not None and answers.weights.any()
-    if args.save_model and not learns:
+    rows, E, encoder = embedded_rows(args)
+    answers, learner = read_pairs(args.pairs, rows.names) if args.pairs else None, None
+    if not args.model and answers is not None and answers.weights.any():
+        learner = nw.ITML(gamma=1.0, tol=1e-4, n_components=min(E.shape), random_state=args.seed)
+    elif args.save_model:
         raise ValueError(
-            f"{args.pairs} holds no answer to learn from, so there is no distance to save."
+            f"{args.pairs} holds no answer to learn from, so there is no distance to nw.save."
         )
-    learner = (
-        ITML(gamma=1.0, tol=1e-4, n_components=min(E.shape), random_state=args.seed)
-        if learns
-        else None
-    )
     with quiet(ConflictWarning):  # They are named below, by id.
-        result = ConstrainedKMeans(args.n_clusters, learner=learner, random_state=args.seed)
+        result = nw.ConstrainedKMeans(args.n_clusters, learner=learner, random_state=args.seed)
         result.fit(E, answers)
-    names = pd.Series(range(len(E)), name="row") if ids is None else ids.rename("id")
-    faults = {
-        name: names.to_numpy()[getattr(result, f"{name}_")].tolist()
-        for name in ("contradictions", "unmet")
-    }
-    for name, cause in (
-        ("contradictions", "contradicts a chain of 'same' answers"),
-        ("unmet", f"cannot be satisfied with {args.n_clusters} clusters"),
-    ):
-        for first, second in faults[name][:_MOST_NAMED]:
-            note(f"Warning: the answer that {first} and {second} are different {cause}.")
-        if len(faults[name]) > _MOST_NAMED:
-            note(f"There are {len(faults[name]) - _MOST_NAMED} more like it; --json lists them.")
+    names = pd.Series(range(len(E)), name="row") if rows.ids is None else rows.ids.rename("id")
+    contradictions = names.to_numpy()[result.contradictions_].tolist()
+    unmet = names.to_numpy()[result.unmet_].tolist()
+    _note_clashes(contradictions, "contradicts a chain of 'same' answers")
+    _note_clashes(unmet, f"cannot be satisfied with {args.n_clusters} clusters")
     table = pd.DataFrame({names.name: names, "cluster": result.labels_})
     if args.output or not args.as_json:
         emit(table, args.output, as_json=False)
-    clusters = profiles(rows.features, result.labels_)
+    named = rows.X if isinstance(rows.X, pd.DataFrame) else E[:, :0]  # Pixels describe nothing.
+    clusters = nw.cluster_profiles(named, result.labels_)
     if args.as_json:
-        print_json({"rows": table.to_dict("records"), **faults, "clusters": clusters})
+        clashes = {"contradictions": contradictions, "unmet": unmet}
+        print_json({"rows": table.to_dict("records"), **clashes, "clusters": clusters})
     else:
         for profile in clusters:
-            note(describe(profile))
+            note(_described(profile))
     if args.save_model and answers is not None:
-        _save_metric(rows, result.learner_, answers.index, args.save_model)
+        metric = make_pipeline(encoder, result.learner_)
+        rows.source(rows.X).with_taught(rows.names, answers.index).attach(metric)
+        nw.save(metric, args.save_model)
+        note(
+            f"Saved {args.save_model}. Its distance has not been tested on answers that it did not "
+            "learn from. 'nearwise fit --pairs' does such a test."
+        )
 
 
-def _save_metric(rows: EmbeddedRows, learner: Any, judged: np.ndarray, path: Path) -> None:
-    metric = make_pipeline(rows.encoder, learner)
-    source = {
-        "id": None if rows.ids is None else rows.ids.name,
-        **given.how_read(rows.table, rows.features),
-    }
-    metric.source_ = with_taught(source, RowNames.in_table(rows.table, rows.ids), judged)
-    save(metric, path)
-    note(
-        f"Saved {path}. Its distance has not been tested on answers that it did not learn from. "
-        "'nearwise fit --pairs' does such a test."
+def _note_clashes(pairs: list[list[Any]], cause: str) -> None:
+    for first, second in pairs[:_MOST_NAMED]:
+        note(f"Warning: the answer that {first} and {second} are different {cause}.")
+    if len(pairs) > _MOST_NAMED:
+        note(f"There are {len(pairs) - _MOST_NAMED} more like it; --json lists them.")
+
+
+def _described(cluster: dict[str, Any]) -> str:
+    traits = "; ".join(
+        f"{t['column']} averages {t['mean']:.5g} (all rows {t['overall']:.5g})"
+        if "mean" in t
+        else f"{t['column']} is {shortened(t['value'], 40) or 'empty'} in {t['share']:.0%} "
+        f"(all rows {t['overall']:.0%})"
+        for t in cluster["profile"]
     )
+    return f"Cluster {cluster['cluster']} has {cluster['size']} row(s){traits and ': '}{traits}."

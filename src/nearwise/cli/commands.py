@@ -15,6 +15,9 @@ from typer.core import TyperCommand, TyperGroup
 from nearwise.cli.arguments.reading import SECTION, ReadingOptions
 from nearwise.cli.wording import start_command
 
+_SHARED = {"compare": "fit", "demo": "fit", "transform": "export"}
+"""The commands whose code is in another command's module."""
+
 
 class _Group(TyperGroup):
     def get_help_option(self, ctx: Any) -> Any:
@@ -55,7 +58,7 @@ def new_app(*kinds: type, module: str | None = None) -> typer.Typer:
     for kind in kinds:
         name, text = kind.__name__.lower(), inspect.getdoc(kind) or ""
         add = app.command(name, cls=_SectionedCommand, help=text, short_help=text.split("\n")[0])
-        add(_runner(kind, f"nearwise.cli.{module or name}", name))
+        add(_runner(kind, f"nearwise.cli.{module or _SHARED.get(name, name)}", name))
     return app
 
 

@@ -5,26 +5,19 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from nearwise.cli import search_input
-from nearwise.cli import training_input as given
 from nearwise.cli.arguments.learning import Evaluate
 from nearwise.cli.evaluate_search import judge_adapter
-from nearwise.cli.model_input import (
-    ModelInput,
-    as_metric_or_predictor,
-    read_for,
-    source_of,
-    table_encoder,
-)
+from nearwise.cli.model_input import as_metric_or_predictor, read_for, table_encoder
 from nearwise.cli.output import print_json, refuse, verdict_facts
-from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
 from nearwise.cli.wording import with_flags
 from nearwise.core.rows import feature_names
 from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.spelling import name_key
+from nearwise.io.file_rows import FileRows, read_per_row, read_targets
 from nearwise.io.read.collection_files import Columns
-from nearwise.io.read.judgement_files import RowNames, read_pairs, read_triplets
-from nearwise.io.taught_rows import are_taught
+from nearwise.io.read.judgement_files import read_pairs, read_triplets
+from nearwise.io.source import TableSource, load_model
 from nearwise.jobs.metric import evaluation
 from nearwise.jobs.metric.auto_metric import AutoMetric
 from nearwise.jobs.predict.predictor import Predictor
@@ -51,13 +44,16 @@ def evaluate(args: Evaluate) -> None:
     y_test: Any
     if judgements := args.pairs or args.triplets:
         read = read_pairs if args.pairs else read_triplets
-        names = RowNames.in_table(new.table, new.ids)
-        y, y_test = None, _unlearned(read(judgements, names), are_taught(source_of(metric), names))
+        names = new.names
+        y, y_test = (
+            None,
+            _unlearned(read(judgements, names), TableSource.of(metric).are_taught(names)),
+        )
     else:
         y, y_test = (_targets(metric, rows) for rows in (known, new))
         if (y.dtype.kind == "f") != (y_test.dtype.kind == "f"):  # Only one file has just numbers.
             y, y_test = (_as_typed(metric, rows) for rows in (known, new))
-    arguments = given.read_per_row(new.table, per_row)
+    arguments = read_per_row(new.table, per_row)
     if args.group and (name := known.table.find(args.group, by_position=False)):
         shared = set(arguments["groups"].dropna()) & set(known.table.text(name).map(name_key))
         if shared:
@@ -89,7 +85,7 @@ def _unlearned(y: Any, is_taught: np.ndarray) -> Any:
     return y.subset(~is_old)
 
 
-def _with_left_out(metric: Any, rows: ModelInput) -> Any:
+def _with_left_out(metric: Any, rows: FileRows) -> Any:
     """The baselines also see the columns that the model left out."""
     encoder = table_encoder(metric)
     if encoder is None or feature_names(encoder) is None:
@@ -106,8 +102,8 @@ def _print(verdict: Verdict, as_json: bool) -> None:
         print(verdict)
 
 
-def _targets(metric: Any, rows: ModelInput) -> Any:
-    table, keep_case = rows.table, source_of(metric).get("keep_case", False)
+def _targets(metric: Any, rows: FileRows) -> Any:
+    table, keep_case = rows.table, TableSource.of(metric).keep_case
     if not rows.targets:
         raise ValueError(
             f"{table.path} has no column for the target. Name it with --target COL, or give "
@@ -117,7 +113,7 @@ def _targets(metric: Any, rows: ModelInput) -> Any:
     task = last.task_ if isinstance(last, AutoMetric) else "real" if is_regressor(last) else None
     task = last.task if isinstance(last, Predictor) else task
     if task == "tags":
-        return given.read_tags(table, rows.targets, keep_case)
+        return read_targets(rows, task, keep_case)
     if task == "real":
         return table.values(rows.targets, allow_text=False).to_numpy()
     labels = table.labels(rows.targets[0], keep_case=keep_case)
@@ -125,7 +121,7 @@ def _targets(metric: Any, rows: ModelInput) -> Any:
     return labels.map(repr, na_action="ignore") if task == "classes" and has_fractions else labels
 
 
-def _as_typed(metric: Any, rows: ModelInput) -> Any:
-    keep_case = source_of(metric).get("keep_case", False)
+def _as_typed(metric: Any, rows: FileRows) -> Any:
+    keep_case = TableSource.of(metric).keep_case
     labels, text = rows.table.labels(rows.targets[0]), rows.table.text(rows.targets[0])
     return text.map(str if keep_case else name_key).mask(labels.isna())

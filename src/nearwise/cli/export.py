@@ -1,17 +1,20 @@
-from pathlib import Path
+"""`transform` and `export`, which write what other tools need in order to use a distance."""
 
+
+import pandas as pd
+
+import nearwise as nw
 from nearwise.cli import search_input
-from nearwise.cli.arguments.using import Export
-from nearwise.cli.model_input import as_metric, read_for
-from nearwise.cli.output import check_output, print_json
-from nearwise.cli.saved_models import load_model
+from nearwise.cli.arguments.using import Export, Transform
+from nearwise.cli.model_input import as_metric, load_metric, read_for
+from nearwise.cli.output import check_output, check_outputs, print_json
 from nearwise.cli.terminal import note, printable
-from nearwise.encode.tables.reading import Reading
 from nearwise.io.export import metrics as exports
 from nearwise.io.export.adapters import adapter_format
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
+from nearwise.io.source import load_model
+from nearwise.io.writing import write_table
 from nearwise.jobs.metric.steps import first_encoder
-from nearwise.jobs.search.adapter import SearchAdapter
 
 _USE = {
     ".npz": "The file holds the matrices query_map and document_map, for vectors of length 1.",
@@ -27,12 +30,25 @@ _USE_SCALED = (
 )
 
 
+def transform(args: Transform) -> None:
+    check_outputs(args.model, args.data, table=args.output)
+    metric = load_metric(args.model, coordinates=True)
+    rows = read_for(metric, args.data, args.reading, args.id_column)
+    E = metric.transform(rows.X)
+    frame = pd.DataFrame(E, columns=[f"dim{column}" for column in range(E.shape[1])])
+    write_table(frame if rows.ids is None else pd.concat([rows.ids, frame], axis=1), args.output)
+    if args.as_json:
+        print_json({"n_rows": len(E), "n_components": E.shape[1], "output": str(args.output)})
+    else:
+        print(f"Wrote {len(E)} rows of {E.shape[1]} coordinates to {printable(str(args.output))}")
+
+
 def export(args: Export) -> None:
     if args.output.suffix:  # Whether a folder will do depends on the model.
         check_output(args.output, args.model, args.data)
         exports.export_format(args.output)
-    if isinstance(metric := load_model(args.model), SearchAdapter):
-        return _export_adapter(metric, args.data, args.output, args.as_json, args.reading)
+    if isinstance(metric := load_model(args.model), nw.SearchAdapter):
+        return _export_adapter(metric, args)
     exports.export_format(args.output)
     metric = as_metric(metric, args.model)
     X = None if args.data is None else read_for(metric, args.data, args.reading).X
@@ -48,19 +64,13 @@ def export(args: Export) -> None:
     if args.as_json:
         print_json({"output": str(args.output), "columns": columns})
     else:
-        shown = ", ".join(columns[:40]) + (
-            " and more; --json lists them" if len(columns) > 40 else ""
-        )
+        more = " and more; --json lists them" if len(columns) > 40 else ""
+        shown = ", ".join(columns[:40]) + more
         print(printable(f"Wrote {args.output}, which takes {len(columns)} columns: {shown}"))
 
 
-def _export_adapter(
-    adapter: SearchAdapter,
-    data: Path | None,
-    output: Path,
-    as_json: bool,
-    reading: Reading,
-) -> None:
+def _export_adapter(adapter: nw.SearchAdapter, args: Export) -> None:
+    data, output, reading = args.data, args.output, args.reading
     suffix = adapter_format(output)
     X, facts = None, {}
     if data:
@@ -71,7 +81,7 @@ def _export_adapter(
     columns = exports.export(adapter, output, X)
     is_scaled = suffix == ".npz" and adapter._measure.keeps_lengths
     note(_USE_SCALED if is_scaled else _USE[suffix])
-    if as_json:
+    if args.as_json:
         print_json({"output": str(output), "columns": columns, **facts})
     else:
         print(printable(f"Wrote {output}"))

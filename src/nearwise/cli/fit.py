@@ -1,213 +1,130 @@
+"""`fit`, and the commands that are made of its steps: `compare` and `demo`."""
+
+from contextlib import chdir
+from dataclasses import replace
+from importlib.resources import as_file, files
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-
-from nearwise.cli import fit_search, search_input
-from nearwise.cli import training_input as given
-from nearwise.cli.arguments.learning import Fit
+import nearwise as nw
+from nearwise.cli.arguments.learning import Compare, Demo, Fit
+from nearwise.cli.arguments.using import Neighbors
 from nearwise.cli.methods import learner_for
 from nearwise.cli.model_input import note_imputed
-from nearwise.cli.output import check_output, print_json, refuse, verdict_facts
-from nearwise.cli.predict import file_digest
-from nearwise.cli.saved_models import save_model
-from nearwise.cli.scheduler import check_cluster_job, connected, refit_on_cluster
-from nearwise.cli.terminal import printable
-from nearwise.cli.whole_table import whole_table
+from nearwise.cli.neighbors import neighbors
+from nearwise.cli.output import check_outputs, print_json, print_table, refuse, verdict_facts
+from nearwise.cli.search import fit_search
+from nearwise.cli.terminal import note, printable
+from nearwise.cli.training_input import read_images, read_rows, read_supervision
 from nearwise.cli.wording import reword_results
 from nearwise.core import clock
-from nearwise.io.read.collection_files import Columns, has_questions_and_answers
-from nearwise.io.read.judgement_files import RowNames
+from nearwise.io.file_rows import FileRows, read_per_row
+from nearwise.io.fit_file import fit_rows
+from nearwise.io.read.collection_files import has_questions_and_answers
 from nearwise.io.read.parquet_datasets import is_parquet
-from nearwise.io.taught_rows import with_taught
-from nearwise.jobs.metric.auto_metric import AutoMetric
-from nearwise.jobs.predict.classifier import AutoClassifier
-from nearwise.jobs.predict.predictor import Predictor
-from nearwise.jobs.predict.regressor import AutoRegressor
-from nearwise.jobs.search.adapter import SearchAdapter
+from nearwise.io.source import save_model
+
+_LEGEND = (
+    "The star marks the chosen method. Gains are in percentage points over the best plain\n"
+    "distance, which uses no learning. In a name, > joins steps that are applied in turn."
+)
 
 
 def fit(args: Fit) -> None:
-    method, time_budget, task = args.method, args.time_budget, args.task
-    began = clock.now()
-    for path in filter(None, [args.output, args.report]):
-        check_output(path, args.data, args.pairs, args.triplets, args.documents, args.links)
-    if args.report and args.report.resolve() == args.output.resolve():
-        raise ValueError("The model and the report need different names.")
-    is_judged, per_row = bool(args.pairs or args.triplets), (args.group, args.time, args.weight)
-    if any(
-        [
-            args.documents,
-            args.links,
-            args.query_column,
-            args.document_column,
-            args.reindex,
-            args.new_documents,
-        ]
-    ) or (not (args.target or is_judged) and has_questions_and_answers(args.data, args.reading)):
-        refuse(
-            args, search_input.SUBJECT, "target", "pairs", "triplets", "ignore", "keep", "method",
-            "new_classes", "task", "keep_case", "device", "scheduler", "checkpoint", "measure",
-            "predictor", "bend",
-        )  # fmt: skip
-        adapter = SearchAdapter(
-            args.encoder,
-            reindex=args.reindex,
-            new_documents=args.new_documents,
-            n_components=args.dim,
-            time_budget=time_budget,
-            random_state=args.seed,
-            verbose=True,
-        )
-        columns = Columns(args.id_column, args.query_column, args.document_column)
-        judged = search_input.read_judged(
-            args.data, args.documents, args.links, columns, args.reading, per_row
-        )
-        return fit_search.fit_search(
-            adapter, judged, columns, args.output, args.report, args.as_json
-        )
+    began, inputs = clock.now(), [args.data, args.pairs, args.triplets, args.documents, args.links]
+    check_outputs(*inputs, model=args.output, report=args.report)
+    if _is_about_search(args):
+        return fit_search(args)
     if args.predictor:
         refuse(
             args, "A predictor", "pairs", "triplets", "method", "dim", "new_classes", "device",
             "scheduler", "checkpoint", "measure",
         )  # fmt: skip
-    if is_parquet(args.data) or not args.data.is_dir():
-        sample = False if is_judged else bool(args.scheduler) or None
-        source = given.read_source(
-            args.data,
-            args.target,
-            args.id_column,
-            args.ignore,
-            args.keep,
-            args.reading,
-            sample=sample,
-            per_row=per_row,
-        )
-    elif args.target or args.id_column or args.ignore or args.keep or any(per_row):
-        raise ValueError(f"{args.data} is a folder of images, so it has no columns to name.")
-    else:
-        source = given.read_image_source(args.data, args.encoder, by_class=not is_judged)
-        task = "classes"
-    if task == "auto" and (method or "").lower().endswith("mlkr"):
-        task = "real"
-    y, kind = given.read_supervision(source, args.pairs, args.triplets, task, args.keep_case)
-    usual = (
-        "itml"
-        if args.pairs
-        else "boostmetric"
-        if args.triplets
-        else "mlkr"
-        if kind == "real"
-        else "nca"
-    )
-    is_network = source.image_shape and not args.predictor
-    method = method or ("siamese" if is_network else usual if args.checkpoint else "auto")
-    learner = learner_for(
-        method,
-        usual,
-        len(y),
-        args.seed,
-        image_shape=source.image_shape,
-        checkpoint_dir=args.checkpoint,
-        device=None if method.lower() == "auto" else args.device,
-    )
-    if args.scheduler:
-        check_cluster_job(
-            args.data,
-            learner,
-            has_others=bool(is_judged or args.weight or args.device or args.bend or task == "tags"),
-        )
-        time_budget = time_budget and time_budget / 2  # The other half is the cluster's.
-    row_facts = given.per_row_of(source, per_row)
-    if time_budget and time_budget > 0:
-        # Reading the file counts too, and a report takes half as long as its fit.
-        time_budget = max(time_budget - (clock.now() - began), time_budget / 4) / (
-            1.5 if args.report and not args.predictor else 1
-        )
-    settings: dict[str, Any] = {
-        "time_budget": time_budget,
-        "keep": source.keep,
-        "random_state": args.seed,
-        "verbose": True,
-        "kinds": source.kinds,
-        "encoder": None if source.image_encoder else args.encoder,
-    }
-    model: Any = AutoMetric(
-        learner=learner,
-        n_components=args.dim,
-        new_classes=args.new_classes,
-        task=kind,
-        measure=args.measure or "auto",
-        device=args.device,
-        bend=args.bend,
-        **settings,
-    )
-    if args.predictor:
-        model, y = _predictor_for(source, y, kind, settings)
-    rest = None if args.scheduler or args.predictor else whole_table(source, kind, args.keep_case)
-    with connected(args.scheduler):
-        if rest is None:
-            model._fit(source.features, y, row_facts)
-        else:
-            model._fit(source.features, y, row_facts, rest)
-        if args.scheduler:
-            refit_on_cluster(model, source, args.keep_case)
-    model.source_ = {
-        "targets": source.targets,
-        "id": None if source.ids is None else source.ids.name,
-        "keep_case": args.keep_case,
-        "image_shape": source.image_shape,
-        **({"image_encoder": source.image_encoder} if source.image_encoder else {}),
-        **given.how_read(source.table, model.encoder_.columns_ if model.encoder_ else []),
-    }
-    names = RowNames.in_table(source.table, source.ids)
-    taught = y.index if is_judged else np.empty(0, int)
-    model.source_ = with_taught(model.source_, names, taught)
-    if args.predictor:
-        model.source_["digest"] = file_digest(args.data)
-    note_imputed(model.encoder_, source.features)
+    rows, task = _read(args)
+    y, task = read_supervision(rows, args, task)
+    model = _new_predictor(rows, task) if args.predictor else _new_metric(args, rows, task)
+    encoder, seconds = None if rows.image_encoder else args.encoder, _time_left(args, began)
+    model.set_params(encoder=encoder, time_budget=seconds, random_state=args.seed, verbose=True)
+    model = fit_rows(model, rows, y, task, keep_case=args.keep_case, scheduler=args.scheduler)
+    if args.scheduler and model.plan_["learner"] is None:
+        note("No learner beat the plain distance, so there is nothing to fit on the cluster.")
+    note_imputed(model.encoder_, rows.X)
     save_model(model, args.output)
     reword_results(model)
     if args.report:
         from nearwise.report import write_report
 
-        shown = source.table.spelled(source.targets[0], y) if kind == "classes" else y
-        write_report(
-            model,
-            source.features,
-            shown,
-            args.report,
-            ids=source.ids,
-            title=f"{'Predictions' if args.predictor else 'Learned distance'} for {args.data.name}",
-            groups=row_facts.groups,
-            order=row_facts.order,
-            sample_weight=row_facts.sample_weight,
-        )
+        shown = rows.table.spelled(rows.targets[0], y) if task == "classes" else y
+        title = f"{'Predictions' if args.predictor else 'Learned distance'} for {args.data.name}"
+        per_row = read_per_row(rows.table, rows.per_row)
+        write_report(model, rows.X, shown, args.report, ids=rows.ids, title=title, **per_row)
     if args.as_json:
-        print_json(summary(model, source))
-        return
-    print(outcome(model))
+        return print_json(_summary(model, rows))
+    print(_outcome(model))
     print(printable(f"Saved {args.output}" + (f" and {args.report}" if args.report else "")))
 
 
-def _predictor_for(
-    source: given.Source, y: Any, task: str, settings: dict[str, Any]
-) -> tuple[Predictor, Any]:
-    """Classes keep the file's own spelling, since the model gives them back."""
-    if task not in ("classes", "real") or len(source.targets) > 1:
+def _is_about_search(args: Fit) -> bool:
+    named = args.documents or args.links or args.query_column or args.document_column
+    if named or args.reindex or args.new_documents:
+        return True
+    has_supervision = args.target or args.pairs or args.triplets
+    return not has_supervision and has_questions_and_answers(args.data, args.reading)
+
+
+def _read(args: Fit) -> tuple[FileRows, str]:
+    """The rows, and the task as far as the options settle it."""
+    is_judged = bool(args.pairs or args.triplets)
+    if is_parquet(args.data) or not args.data.is_dir():
+        # Judgements may name any row, so they leave no room for a sample.
+        sample = False if is_judged else bool(args.scheduler) or None
+        is_real = args.task == "auto" and (args.method or "").lower().endswith("mlkr")
+        return read_rows(args, args.target, sample=sample), "real" if is_real else args.task
+    if any(
+        [args.target, args.id_column, args.ignore, args.keep, args.group, args.time, args.weight]
+    ):
+        raise ValueError(f"{args.data} is a folder of images, so it has no columns to name.")
+    rows = read_images(args.data, args.encoder)
+    if not (is_judged or rows.targets):
+        raise ValueError(
+            f"Put the images of {args.data} in a subfolder for each class, or give --pairs FILE."
+        )
+    return replace(rows, targets=[]) if is_judged else rows, "classes"
+
+
+def _new_predictor(rows: FileRows, task: str) -> Any:
+    if task not in ("classes", "real") or len(rows.targets) > 1:
         raise ValueError("--predictor needs one --target, which holds classes or numbers.")
-    if task == "real":
-        return AutoRegressor(**settings), y
-    return AutoClassifier(**settings), source.table.spelled(source.targets[0], y)
+    return nw.AutoRegressor() if task == "real" else nw.AutoClassifier()
 
 
-def summary(model: AutoMetric | Predictor, source: given.Source) -> dict[str, Any]:
+def _new_metric(args: Fit, rows: FileRows, task: str) -> Any:
+    learner = learner_for(args, task, len(rows.X), rows.image_shape)
+    return _racing_metric(args).set_params(learner=learner, device=args.device, bend=args.bend)
+
+
+def _racing_metric(args: Compare | Fit) -> Any:
+    measure = args.measure or "auto"
+    return nw.AutoMetric(n_components=args.dim, new_classes=args.new_classes, measure=measure)
+
+
+def _time_left(args: Fit, began: float) -> float | None:
+    """Reading the file counts too, but leaves the fit at least a quarter of the budget."""
+    if not args.time_budget or args.time_budget < 0:
+        return args.time_budget
+    left = max(args.time_budget - (clock.now() - began), args.time_budget / 4)
+    # A metric's report takes half as long as its fit.
+    return left / 1.5 if args.report and not args.predictor else left
+
+
+def _summary(model: Any, rows: FileRows) -> dict[str, Any]:
     encoder, learner = model.encoder_, model.get_params(deep=False).get("learner")
+    unnamed = "pixels" if rows.image_shape else "vectors"
     return {
         "n_rows": model.n_rows_,
-        "features": list(encoder.columns_)
-        if encoder
-        else ["pixels" if source.image_shape else "vectors"],
-        "dropped": source.left_out | (encoder.dropped_ if encoder else {}),
+        "features": list(encoder.columns_) if encoder else [unnamed],
+        "dropped": rows.left_out | (encoder.dropped_ if encoder else {}),
         "leaks": encoder.leaks_ if encoder else {},
         "method": model.method_ if learner is None else type(learner).__name__,
         **verdict_facts(model.verdict_),
@@ -215,9 +132,47 @@ def summary(model: AutoMetric | Predictor, source: given.Source) -> dict[str, An
     }
 
 
-def outcome(model: AutoMetric | Predictor) -> str:
+def _outcome(model: Any) -> str:
     is_plain = model.method_ == model.verdict_.plain_metric
     kept = f"Kept the plain {model.method_} distance" if is_plain else f"Fitted {model.method_}"
     count = len(model.encoder_.columns_) if model.encoder_ else 0
-    size = f"rows and {count} column{'s' * (count > 1)}" if count else "images"
+    size = f"rows and {count} column{'s' if count > 1 else ''}" if count else "images"
     return f"{kept}, on {model.n_rows_} {size}\n{model.verdict_}"
+
+
+def compare(args: Compare) -> None:
+    rows = read_rows(args, args.target)
+    y, task = read_supervision(rows, args, args.task)
+    model = _racing_metric(args).set_params(
+        encoder=args.encoder, time_budget=args.time_budget, random_state=args.seed, verbose=True
+    )
+    model = fit_rows(model, rows, y, task, keep_case=args.keep_case)
+    reword_results(model)
+    race = sorted(model.race_, key=lambda entry: -entry["score"])
+    if args.as_json:
+        return print_json(_summary(model, rows) | {"race": race})
+    print_table([*map(_race_record, race)])
+    print(_LEGEND)
+    for name, cause in model.skipped_.items():
+        print(printable(f"{name} was not tried: {cause}"))
+    print(f"\n{_outcome(model)}")
+
+
+def _race_record(entry: dict[str, Any]) -> dict[str, str]:
+    return {
+        "": "*" if entry["chosen"] else "",
+        "score": f"{entry['score']:.2%}",
+        "gain, 95% interval": " to ".join(f"{100 * end:+.1f}" for end in entry["interval"]),
+        "method": entry["method"],
+    }
+
+
+def demo(_: Demo) -> None:
+    print("Letter Recognition, by David Slate (UCI Machine Learning Repository, CC BY 4.0)")
+    model = Path("letter.nw")
+    letters = as_file(files("nearwise") / "data" / "letter.csv")
+    with letters as data, TemporaryDirectory() as folder, chdir(folder):
+        print("\n$ nearwise fit letter.csv --target letter -o letter.nw", flush=True)
+        fit(Fit(data=data, target=["letter"], output=model))
+        print("\n$ nearwise neighbors letter.nw letter.csv --row 0", flush=True)
+        neighbors(Neighbors(model=model, data=data, row="0"))

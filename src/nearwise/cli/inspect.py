@@ -1,14 +1,15 @@
+"""`inspect`: how a table is read, and what each column would become."""
+
 from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
-from nearwise.cli import training_input as given
 from nearwise.cli.arguments.learning import Inspect
 from nearwise.cli.model_input import as_metric_or_predictor, conventions_of
 from nearwise.cli.output import print_json, print_table
-from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import printable
+from nearwise.cli.training_input import read_task
 from nearwise.cli.wording import with_flags
 from nearwise.core.notices import quiet
 from nearwise.encode.tables.kinds import distinct_text
@@ -16,10 +17,13 @@ from nearwise.encode.tables.profiles import Reason
 from nearwise.encode.tables.reading import UNSET, Reading
 from nearwise.encode.tables.spelling import MISSING
 from nearwise.encode.tables.survey import survey
+from nearwise.io.file_rows import kinds_of
 from nearwise.io.read.conventions import SEPARATORS
 from nearwise.io.read.tables import Table, name_lines
+from nearwise.io.source import load_model
 from nearwise.supervise.base import Supervision
 
+# What fits on a screen or two. The JSON has every column.
 _SHOWN_ROWS, _SHOWN_COLUMNS, _LISTED_COLUMNS = 5, 8, 100
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
@@ -37,7 +41,7 @@ def inspect(args: Inspect) -> None:
     values, faults = _read_all(table, roles)
     with quiet():
         y = _supervision(table, [*map(table.require, args.target or [])], values)
-        _, described, dropped = survey(values, given.kinds_of(table, values), kept, y)
+        _, described, dropped = survey(values, kinds_of(table, values), kept, y)
     unread = {name: {"becomes": role, "why": "an option says so"} for name, role in roles.items()}
     unread |= {name: {"becomes": "an error", "why": fault} for name, fault in faults.items()}
     columns = [
@@ -45,12 +49,8 @@ def inspect(args: Inspect) -> None:
         | (unread.get(name) or _column(values[name], described[name], dropped.get(name)))
         for name in table.names
     ]
-    first = pd.DataFrame(
-        {
-            name: (values[name] if name in values else table.text(name))[:_SHOWN_ROWS]
-            for name in table.names
-        }
-    )
+    cells = {name: values[name] if name in values else table.text(name) for name in table.names}
+    first = pd.DataFrame({name: column[:_SHOWN_ROWS] for name, column in cells.items()})
     rows = [{name: _plain(cell) for name, cell in row.items()} for row in first.to_dict("records")]
     lines = {cause: len(found) for cause, found in table.lines.items()}
     if args.as_json:
@@ -60,25 +60,25 @@ def inspect(args: Inspect) -> None:
             | {"n_rows": len(table), "n_lines": sum(lines.values()) or None, "lines": lines}
             | {"skipped": skipped, "first_rows": rows, "columns": columns}
         )
-        return
-    print(printable(f"{args.data} has {len(table)} rows and {len(table.names)} columns."))
-    if lines:
+    else:
+        _print_account(table, rows, columns)
+
+
+def _print_account(table: Table, rows: list[dict[str, Any]], columns: list[dict[str, Any]]) -> None:
+    print(printable(f"{table.path} has {len(table)} rows and {len(table.names)} columns."))
+    if table.lines:
         parts = [
-            f"{len(found)} {cause}" + f" ({name_lines(found)})" * (cause != "rows")
+            f"{len(found)} {cause}" + ("" if cause == "rows" else f" ({name_lines(found)})")
             for cause, found in table.lines.items()
             if found
         ]
-        print(f"Its {sum(lines.values())} lines are: {', '.join(parts)}.")
+        print(f"Its {sum(map(len, table.lines.values()))} lines are: {', '.join(parts)}.")
     print()
     print_table(_conventions(table.reading))
-    more = f", in {_SHOWN_COLUMNS} of the columns" * (len(table.names) > _SHOWN_COLUMNS)
+    more = f", in {_SHOWN_COLUMNS} of the columns" if len(table.names) > _SHOWN_COLUMNS else ""
     print(f"\nThe first rows as read{more}:")
-    print_table(
-        [
-            {name[:24]: _shown(cell) for name, cell in list(row.items())[:_SHOWN_COLUMNS]}
-            for row in rows
-        ]
-    )
+    shown = table.names[:_SHOWN_COLUMNS]
+    print_table([{name[:24]: _shown(row[name]) for name in shown} for row in rows])
     print()
     print_table([{k: _shown(v, 400) for k, v in c.items()} for c in columns[:_LISTED_COLUMNS]])
     if len(columns) > _LISTED_COLUMNS:
@@ -103,7 +103,7 @@ def _read_all(table: Table, roles: dict[str, str]) -> tuple[pd.DataFrame, dict[s
 def _supervision(table: Table, targets: list[str], X: pd.DataFrame) -> Supervision | None:
     """As a fit would read it, since the target settles a few columns' encoding."""
     with suppress(ValueError):
-        if len(targets) == 1 and given.read_task(table, targets[0], X) == "classes":
+        if len(targets) == 1 and read_task(table, targets[0], X) == "classes":
             return Supervision.of(table.labels(targets[0]).astype("string"), len(table))
         if targets:
             return Supervision.of(table.values(targets, allow_text=False), len(table), task="real")
@@ -113,14 +113,12 @@ def _supervision(table: Table, targets: list[str], X: pd.DataFrame) -> Supervisi
 def _column(cells: pd.Series, found: dict[str, Any], reason: Reason | None) -> dict[str, Any]:
     kind = "duration" if "clock" in found else found["kind"]
     n_empty = int(cells.isna().sum())
-    if kind == "category":
+    if kind in ("category", "text"):
         codes, text = distinct_text(cells, found.get("not_missing", ()))
         n_empty, why = int((codes < 0).sum()), f"text with {len(text)} different values"
         becomes = "a column for each value" if len(text) <= 64 else "at most 96 columns"
-    elif kind == "text":
-        codes, text = distinct_text(cells, found.get("not_missing", ()))
-        n_empty, why = int((codes < 0).sum()), f"free text with {len(text)} different values"
-        becomes = "a text vector"
+        if kind == "text":
+            becomes, why = "a text vector", f"free {why}"
     elif kind == "mixed":
         n_empty = int((distinct_text(cells)[0] < 0).sum())
         becomes, why = "a number and its words", "numbers with words or units among them"
@@ -130,22 +128,15 @@ def _column(cells: pd.Series, found: dict[str, Any], reason: Reason | None) -> d
         becomes += " and a category" if found.get("is_code") else ""
         ends = (_shown(_plain(end), 20) for end in (cells.min(), cells.max()))
         why = f"{kind}s from {' to '.join(ends)}"
-        why += ", with decimal commas" * (found.get("decimal") == ",")
+        why += ", with decimal commas" if found.get("decimal") == "," else ""
         why += f", {_ORDERS[found['order']]}" if found.get("order") else ""
     if marks := found.get("missing"):
         why += f"; {', '.join(map(repr, marks))} treated as empty"
     if reason:
-        becomes, why = (
-            "left out",
-            f"it {reason}" + ("; --keep uses it" if reason.is_a_guess else ""),
-        )
-    return {
-        "kind": kind,
-        "unit": found.get("unit"),
-        "empty": n_empty,
-        "becomes": becomes,
-        "why": why,
-    }
+        becomes = "left out"
+        why = f"it {reason}; --keep uses it" if reason.is_a_guess else f"it {reason}"
+    unit = found.get("unit")
+    return {"kind": kind, "unit": unit, "empty": n_empty, "becomes": becomes, "why": why}
 
 
 def _conventions(reading: Reading) -> list[dict[str, str]]:

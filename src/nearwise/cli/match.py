@@ -1,3 +1,5 @@
+"""`match`: the duplicates in one table, or the links between two."""
+
 from pathlib import Path
 from typing import Any
 
@@ -5,19 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+import nearwise as nw
 from nearwise.cli import match_input
 from nearwise.cli.arguments.exploring import Match
 from nearwise.cli.match_input import File
-from nearwise.cli.output import check_output, check_table_output, print_json, verdict_facts
-from nearwise.cli.scheduler import connected
+from nearwise.cli.output import check_outputs, print_json, verdict_facts
 from nearwise.cli.terminal import note, printable
 from nearwise.core.notices import ConflictWarning, quiet
-from nearwise.io.model.file import load, save
+from nearwise.io.fit_file import connected
 from nearwise.io.read.nested import distinct_names
 from nearwise.io.writing import check_fits, write_table
 from nearwise.jobs.match.columns import Column
 from nearwise.jobs.match.linking import Linkage, check_one_to_one
-from nearwise.jobs.match.matcher import Matcher, linker_of
+from nearwise.jobs.match.matcher import linker_of
 
 
 def match(args: Match) -> None:
@@ -28,10 +30,15 @@ def match(args: Match) -> None:
         )
     if model and not model.exists():
         raise FileNotFoundError(f"There is no file {model}. To fit a new model, use --save-model.")
-    _check_outputs(args.output, [save_model, report], [args.left, args.right, pairs, model])
+    inputs = args.left, args.right, pairs, model
+    check_outputs(*inputs, table=args.output, model=save_model, report=report)
+    if args.output.suffix.lower() == ".npy":
+        raise ValueError(
+            f"{args.output} could not hold the records' text. Use .csv, .xlsx or .parquet."
+        )
     check_one_to_one(args.one_to_one, args.right is not None)
     saved = model and _saved_matcher(model, args.column or args.keep or args.reading.columns)
-    files = match_input.read_files(args.left, args, getattr(saved, "source_", None))
+    files = match_input.read_files(args.left, args, saved)
     if not args.right:  # Every row is written, so a limit of the format shows before the work.
         check_fits(files[0].cells, args.output)
     y = match_input.read_answer_file(pairs, files) if pairs else None
@@ -40,7 +47,7 @@ def match(args: Match) -> None:
         matcher = saved or match_input.new_matcher(files, args)
         if not saved:
             matcher.set_params(time_budget=args.time_budget, verbose=True).fit(X, y, to=to)
-            matcher.set_params(verbose=False).source_ = match_input.source_for(files, args.reading)
+            match_input.source_for(files, args.reading).attach(matcher.set_params(verbose=False))
         matcher.threshold_ = matcher.threshold_ if args.threshold is None else args.threshold
         linker = linker_of(matcher, X, to, y if saved else None)
         if saved and y is not None:
@@ -51,7 +58,7 @@ def match(args: Match) -> None:
         found, titles = linker.link(args.one_to_one), [file.table.path.name for file in files]
         write_table(_result(files, found), args.output)
         if save_model:
-            save(matcher, save_model)
+            nw.save(matcher, save_model)
         if report:
             from nearwise.report.match_page import Shown, write_match_page
 
@@ -64,19 +71,8 @@ def match(args: Match) -> None:
     print(printable(f"Wrote {', '.join(map(str, written))}"))
 
 
-def _check_outputs(table: Path, others: list[Path | None], inputs: list[Path | None]) -> None:
-    check_table_output(table, *inputs)
-    if table.suffix.lower() == ".npy":
-        raise ValueError(f"{table} could not hold the records' text. Use .csv, .xlsx or .parquet.")
-    for path in others:
-        check_output(path, *inputs)
-    paths = [path.resolve() for path in [table, *others] if path]
-    if len(set(paths)) < len(paths):
-        raise ValueError("The table, the model and the report need different names.")
-
-
-def _saved_matcher(path: Path, has_column_flags: Any) -> Matcher:
-    if not isinstance(matcher := load(path), Matcher):
+def _saved_matcher(path: Path, has_column_flags: Any) -> nw.Matcher:
+    if not isinstance(matcher := nw.load(path), nw.Matcher):
         raise ValueError(f"{path} holds a {type(matcher).__name__}, and a Matcher is needed here.")
     if has_column_flags:
         raise ValueError(
@@ -100,9 +96,8 @@ def _result(files: list[File], found: Linkage) -> pd.DataFrame:
         parts = [cells, own]
     else:
         heads, rests = [], []
-        for side, file, rows in zip(
-            ("left", "right"), files, (links - [0, len(files[0].cells)]).T, strict=True
-        ):
+        linked = links[:, 0], links[:, 1] - len(files[0].cells)
+        for side, file, rows in zip(("left", "right"), files, linked, strict=True):
             cells, ids = file.cells.iloc[rows].reset_index(drop=True), file.names.ids
             head = pd.DataFrame({"row": rows}) if ids is None else cells.pop(ids.name).to_frame()
             heads.append(head.add_prefix(f"{side}_"))
@@ -117,7 +112,7 @@ def _result(files: list[File], found: Linkage) -> pd.DataFrame:
     return table.set_axis(names, axis=1)
 
 
-def _print_account(matcher: Matcher, summary: str) -> None:
+def _print_account(matcher: nw.Matcher, summary: str) -> None:
     columns = (f"{Column(**part).label} ({part['kind']})" for part in matcher.columns_)
     print(printable(f"Compared {', '.join(columns)}"))
     for name, reason in matcher.dropped_.items():
@@ -138,14 +133,12 @@ def _print_account(matcher: Matcher, summary: str) -> None:
     print(f"\n{matcher.verdict_}\n\n{printable(summary)}")
 
 
-def _facts(matcher: Matcher, sizes: list[int], found: Linkage) -> dict[str, Any]:
+def _facts(matcher: nw.Matcher, sizes: list[int], found: Linkage) -> dict[str, Any]:
     return {
         "n_rows": sizes,
         "n_matches": len(found.links.pairs),
         "n_entities": int(found.entities.max()) + 1,
-        "columns": [
-            {key: part[key] for key in ("left", "right", "kind")} for part in matcher.columns_
-        ],
+        "columns": [{key: c[key] for key in ("left", "right", "kind")} for c in matcher.columns_],
         "dropped": matcher.dropped_,
         "method": matcher.method_,
         "threshold": matcher.threshold_,

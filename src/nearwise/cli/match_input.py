@@ -1,24 +1,23 @@
 """The tables and the answers that `match` and `ask` work on."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+import nearwise as nw
 from nearwise.cli.arguments.exploring import Ask, Match, Serve
 from nearwise.core.notices import warn
 from nearwise.encode.tables.reading import Reading
 from nearwise.io.read.judgement_files import RowNames, read_judged
 from nearwise.io.read.tables import Table
+from nearwise.io.source import MatchSource
 from nearwise.jobs.match.answers import read_answers
 from nearwise.jobs.match.columns import ROW_ID
-from nearwise.jobs.match.matcher import Matcher
 from nearwise.supervise.links import Links
-from nearwise.supervise.tuples import Pairs
 
 Arguments = Ask | Match | Serve
 _CELL_FLAGS = "missing", "decimal", "date_order", "last_year"
@@ -34,22 +33,21 @@ class File(NamedTuple):
     names: RowNames
 
 
-def read_files(left: Path, args: Arguments, fitted: Mapping[str, Any] | None = None) -> list[File]:
-    """`fitted` is the `source_` of a saved model. Its ids count where a file has them."""
+def read_files(left: Path, args: Arguments, saved: object = None) -> list[File]:
+    """As the files of any `saved` model were read. Its ids count where a file has them."""
     right, ignore, id_columns = args.right, args.ignore, (args.id_column, args.right_id)
-    usual_ids = (fitted or {}).get("ids", (None, None))
-    conventions = (fitted or {}).get("reading", {})
-    unset = {part: value for part, value in conventions.items() if not getattr(args.reading, part)}
+    source = MatchSource.of(saved)
+    unset = {part: value for part, value in source.reading.items() if not vars(args.reading)[part]}
     reading = replace(args.reading, **unset)
     if id_columns[1] and not right:
         raise ValueError("--right-id is for a second table, but only one was given.")
-    usual = Reading(encoding=(fitted or {}).get("encoding"))
+    usual = Reading(encoding=source.encoding)
     tables = [Table(path, reading, usual) for path in (left, right) if path]
     for name in [*(ignore or []), *reading.columns]:
         _column_of(tables, name)
     files = []
     for side, table in enumerate(tables):
-        wanted, known = id_columns[side] or id_columns[0], usual_ids[side]
+        wanted, known = id_columns[side] or id_columns[0], source.ids[side]
         own = table.require(wanted) if wanted else known and table.find(known, by_position=False)
         cells = pd.DataFrame({name: table.text(name) for name in table.names})
         left_out = {own, *map(table.find, ignore or [])}
@@ -57,16 +55,16 @@ def read_files(left: Path, args: Arguments, fitted: Mapping[str, Any] | None = N
             raise ValueError(f"{table.path} has no column left to compare.")
         ids = _checked_ids(table, cells[own]) if own else None
         records = pd.DataFrame({name: _read(table, name, cells[name], reading) for name in names})
-        of = f" of {table.path}" * bool(right)
+        of = f" of {table.path}" if right else ""
         files.append(File(table, cells, records, RowNames.in_table(table, ids, of)))
     return files
 
 
-def source_for(files: list[File], reading: Reading) -> dict[str, Any]:
+def source_for(files: list[File], reading: Reading) -> MatchSource:
     """What a saved matcher needs to read later files as it read these."""
     ids = [None if f.names.ids is None else f.names.ids.name for f in (files[0], files[-1])]
     flags = {part: getattr(reading, part) for part in _CELL_FLAGS}
-    return {"ids": ids, "reading": flags, "encoding": files[0].table.reading.encoding}
+    return MatchSource(ids, flags, files[0].table.reading.encoding)
 
 
 def _column_of(tables: list[Table], wanted: str) -> str:
@@ -75,9 +73,10 @@ def _column_of(tables: list[Table], wanted: str) -> str:
 
 
 def _checked_ids(table: Table, ids: pd.Series) -> pd.Series:
-    for row in np.flatnonzero(ids == "")[:1]:
-        raise ValueError(f"{table.path} has no id on {table.place(row)}. Give every row one.")
-    for repeated in ids[ids.duplicated()][:1]:
+    if len(empty := np.flatnonzero(ids == "")):
+        raise ValueError(f"{table.path} has no id on {table.place(empty[0])}. Give every row one.")
+    if not ids.is_unique:
+        repeated = ids[ids.duplicated()].iloc[0]
         first, second = map(table.place, np.flatnonzero(ids == repeated)[:2])
         raise ValueError(
             f"{table.path} has the id {repeated!r} on {first} and again on {second}. Give each row "
@@ -94,7 +93,7 @@ def _read(table: Table, name: str, typed: pd.Series, reading: Reading) -> pd.Ser
     return typed.mask(typed.isin(reading.missing), "")
 
 
-def new_matcher(files: list[File], args: Arguments) -> Matcher:
+def new_matcher(files: list[File], args: Arguments) -> nw.Matcher:
     tables, columns = [file.table for file in files], {}
     for entry in args.column or []:
         first, _, second = (part.strip() for part in entry.partition("="))
@@ -105,22 +104,22 @@ def new_matcher(files: list[File], args: Arguments) -> Matcher:
         columns[tables[0].require(first)] = tables[1].require(second)
     columns |= {tables[0].require(name): tables[-1].require(name) for name in args.keep or []}
     kinds = {_column_of(tables, name): part["kind"] for name, part in args.reading.columns.items()}
-    return Matcher(columns=columns, kinds=kinds, random_state=args.seed)
+    return nw.Matcher(columns=columns, kinds=kinds, random_state=args.seed)
 
 
-def read_answer_file(path: Path, files: list[File]) -> Pairs | Links:
+def read_answer_file(path: Path, files: list[File]) -> nw.Pairs | nw.Links:
     sides = [files[0].names, files[-1].names]
     index, same, weights, drawn, _ = read_judged(path, sides, are_matches=True)
     sizes = [len(file.cells) for file in files]
     for file in files:
         warn_of_unused_ids(path, file)
     if len(files) == 1:
-        y: Pairs | Links = Pairs(index, same, n_rows=sizes[0], weights=weights, stands_for=drawn)
-    else:
-        kept = weights > 0
-        y = Links(
-            index[kept], files[1].records, same[kept], n_rows=sizes[0], stands_for=drawn[kept]
+        y: nw.Pairs | Links = nw.Pairs(
+            index, same, n_rows=sizes[0], weights=weights, stands_for=drawn
         )
+    else:
+        kept, to = weights > 0, files[1].records
+        y = nw.Links(index[kept], to, same[kept], n_rows=sizes[0], stands_for=drawn[kept])
 
     def name(record: int) -> str:
         side = int(record >= sizes[0])

@@ -1,34 +1,19 @@
 """A saved model, and the columns of a file that it needs."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import pandas as pd
-
-from nearwise.cli.saved_models import load_model
+import nearwise as nw
 from nearwise.cli.terminal import note
 from nearwise.core.rows import feature_names
 from nearwise.encode.steps import steps_of
-from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import Reading
-from nearwise.io.read import images
+from nearwise.io.file_rows import FileRows, read_image_rows
 from nearwise.io.read.tables import Table
+from nearwise.io.source import TableSource, load_model
 from nearwise.jobs.metric.steps import first_encoder
 from nearwise.jobs.predict.predictor import Predictor
-from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.learn.base import is_metric, is_similarity
-from nearwise.learn.metrics.siamese.estimator import Siamese
-
-
-class ModelInput(NamedTuple):
-    X: Any
-    ids: pd.Series | None
-    table: Table
-    targets: list[str]
-    """Those of the model's targets that the file has."""
-
-    def name(self, row: int) -> int | str:
-        return int(row) if self.ids is None else self.ids[row]
 
 
 def load_metric(path: Path, *, coordinates: bool = False) -> Any:
@@ -40,7 +25,7 @@ def as_metric_or_predictor(model: Any, path: Path) -> Any:
 
 
 def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
-    if isinstance(model, SearchAdapter):
+    if isinstance(model, nw.SearchAdapter):
         raise ValueError(
             f"{path} holds a search model, which ranks documents for queries. Use 'nearwise "
             "search', or 'nearwise export' for its vectors."
@@ -60,22 +45,17 @@ def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
     return model.set_output(transform="default") if has_distance else model
 
 
-def source_of(model: Any) -> dict[str, Any]:
-    """What the command that fitted a model noted about its file."""
-    return getattr(model, "__dict__", {}).get("source_", {})
-
-
-def table_encoder(model: Any) -> TableEncoder | None:
+def table_encoder(model: Any) -> nw.TableEncoder | None:
     return model.encoder_ if isinstance(model, Predictor) else first_encoder(model)
 
 
 def conventions_of(model: Any) -> Reading:
     """How the model's own table was written."""
-    source, encoder = source_of(model), table_encoder(model)
+    source, encoder = TableSource.of(model), table_encoder(model)
     columns = {name: dict(part) for name, part in (encoder.columns_ if encoder else {}).items()}
-    for name, unit in source.get("units", {}).items():
+    for name, unit in source.units.items():
         columns.setdefault(name, {})["unit"] = unit
-    return Reading(**source.get("reading", {}), columns=columns)
+    return Reading(**source.reading, columns=columns)
 
 
 def read_for(
@@ -84,22 +64,24 @@ def read_for(
     reading: Reading,
     id_column: str | None = None,
     targets: list[str] | None = None,
-) -> ModelInput:
+) -> FileRows:
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
-    if (pictures := _read_images(model, path)) is not None:
-        return pictures
-    source, encoder, conventions = source_of(model), table_encoder(model), conventions_of(model)
+    if (image_encoder := TableSource.of(model).image_encoder) or image_shape_of(model):
+        return read_image_rows(path, image_encoder, image_shape_of(model))
+    source, encoder, conventions = (
+        TableSource.of(model),
+        table_encoder(model),
+        conventions_of(model),
+    )
     model = steps_of(model)[0]
     fitted = feature_names(model) if encoder is None else encoder.columns_
     features = [] if fitted is None else list(fitted)
-    id_name, target_names = id_column or source.get("id"), targets or source.get("targets", [])
+    id_name, target_names = id_column or source.id, targets or source.targets
     expected = [*features, *filter(None, [id_name]), *target_names]
     table = Table(path, reading, conventions, expected=expected)
-    ids = (
-        table.require(id_column)
-        if id_column
-        else id_name and table.find(id_name, by_position=False)
-    )
+    ids = table.require(id_column) if id_column else None
+    if source.id and not id_column:
+        ids = table.find(source.id, by_position=False)
     found = [
         table.require(name) if targets else table.find(name, by_position=False)
         for name in target_names
@@ -120,28 +102,17 @@ def read_for(
                 f"{X.shape[1]} columns of numbers. Keep only the model's, in their order."
             )
     note_imputed(encoder, X)
-    return ModelInput(X, table.text(ids) if ids else None, table, [name for name in found if name])
+    return FileRows(X, table.text(ids) if ids else None, table, [name for name in found if name])
 
 
 def image_shape_of(model: Any) -> tuple[int, ...] | None:
     """Of the images whose pixels the model takes."""
     first = steps_of(model)[0]
-    own = first.shape_ if isinstance(first, Siamese) and len(first.shape_) == 3 else None
-    return source_of(model).get("image_shape") or own
+    own = first.shape_ if isinstance(first, nw.Siamese) and len(first.shape_) == 3 else None
+    return TableSource.of(model).image_shape or own
 
 
-def _read_images(model: Any, path: Path) -> ModelInput | None:
-    if encoder := source_of(model).get("image_encoder"):
-        rows, table = images.embed_images(path, encoder)
-    elif shape := image_shape_of(model):
-        rows, _, table = images.read_images(path, shape)
-    else:
-        return None
-    targets = [images.CLASS] * any(table.text(images.CLASS).dropna())
-    return ModelInput(rows, table.text(images.FILE), table, targets)
-
-
-def note_imputed(encoder: TableEncoder | None, X: Any) -> None:
+def note_imputed(encoder: nw.TableEncoder | None, X: Any) -> None:
     if encoder is None:
         return
     counts = encoder.imputed(X).sum()

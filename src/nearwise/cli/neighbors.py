@@ -1,25 +1,26 @@
-from pathlib import Path
+"""`neighbors`: the nearest rows under a saved distance, and what makes them near."""
+
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+import nearwise as nw
 from nearwise.cli.arguments.using import Neighbors
-from nearwise.cli.model_input import ModelInput, load_metric, read_for
-from nearwise.cli.output import check_table_output, emit, print_json, print_table
+from nearwise.cli.model_input import load_metric, read_for
+from nearwise.cli.output import check_outputs, emit, print_json, print_table
 from nearwise.cli.terminal import printable
-from nearwise.jobs.metric import explanation
+from nearwise.io.file_rows import FileRows
 from nearwise.learn.base import is_similarity
-from nearwise.use.index import Index
 
-_SHOWN = 5  # columns
+_SHOWN = 5  # columns of an explanation, which is printed for every neighbour
 _OWN_HEADINGS = {"query", "rank", "row", "id", "distance", "similarity", "label", "explanation"}
 
 
 def neighbors(args: Neighbors) -> None:
     if (args.row is None) == (args.query is None):
         raise ValueError("Give either --row ID or --query FILE.")
-    check_table_output(args.output, args.model, args.data, args.query)
+    check_outputs(args.model, args.data, args.query, table=args.output)
     metric = load_metric(args.model)
     rows = read_for(metric, args.data, args.reading, args.id_column)
     shown = _shown_columns(rows, args.show or [])
@@ -28,13 +29,13 @@ def neighbors(args: Neighbors) -> None:
         raise ValueError(
             f"-k {args.k} is more than the {available} rows of {args.data} that can be neighbours."
         )
-    index = Index(metric).add(rows.X)
+    index = nw.Index(metric).add(rows.X)
     if args.query is None:
-        own = _find_row(rows, str(args.row), args.data)
-        distances, found = index.search(rows.X[own : own + 1], args.k + 1)
-        others = np.flatnonzero(found[0] != own)[: args.k]
+        asked_row = _find_row(rows, str(args.row))
+        distances, found = index.search(rows.X[asked_row : asked_row + 1], args.k + 1)
+        others = np.flatnonzero(found[0] != asked_row)[: args.k]
         distances, found = distances[:, others], found[:, others]
-        queries, asked = rows, np.array([own])
+        queries, asked = rows, np.array([asked_row])
     else:
         queries = read_for(metric, args.query, args.reading)
         distances, found = index.search(queries.X, args.k)
@@ -42,32 +43,26 @@ def neighbors(args: Neighbors) -> None:
 
     labels = rows.table.text(rows.targets[0]) if rows.targets else None
     nearness = "similarity" if is_similarity(metric) else "distance"
-    usual = explanation.column_weights(metric, rows.X) if args.explain else None
+    usual = nw.column_weights(metric, rows.X) if args.explain else None
     records = []
     for (position, rank), neighbour in np.ndenumerate(found):
-        own = int(asked[position])
-        record: dict[str, Any] = {
-            "query": queries.name(own),
-            "rank": rank + 1,
-            "row": int(neighbour),
-        }
+        query, row = int(asked[position]), int(neighbour)
+        record: dict[str, Any] = {"query": queries.name(query), "rank": rank + 1, "row": row}
         if rows.ids is not None:
-            record["id"] = rows.ids[neighbour]
+            record["id"] = rows.ids[row]
         record[nearness] = float(distances[position, rank])
         if labels is not None:
-            record["label"] = labels[neighbour]
-        record |= {heading: cells[neighbour] for heading, cells in shown.items()}
+            record["label"] = labels[row]
+        record |= {heading: cells[row] for heading, cells in shown.items()}
         if usual is not None:
-            record["explanation"] = _explained(
-                metric, (queries, own), (rows, int(neighbour)), usual
-            )
+            pair = queries.X[query : query + 1], rows.X[row : row + 1]
+            record["explanation"] = _explained(metric, *pair, usual)
         records.append(record)
-    # Several targets are listed by name, and only JSON also keeps the first as the label.
-    hidden = ["explanation", *["label"] * (len(rows.targets) > 1)]
     if args.output or not args.as_json:
-        emit(
-            pd.DataFrame(records).drop(columns=hidden, errors="ignore"), args.output, as_json=False
-        )
+        # Several targets are listed by name, and only JSON also keeps the first as the label.
+        hidden = ["explanation", "label"] if len(rows.targets) > 1 else ["explanation"]
+        table = pd.DataFrame(records).drop(columns=hidden, errors="ignore")
+        emit(table, args.output, as_json=False)
     if args.as_json:
         print_json(records)
     elif args.explain:
@@ -75,7 +70,7 @@ def neighbors(args: Neighbors) -> None:
             _print_explanation(record)
 
 
-def _shown_columns(rows: ModelInput, wanted: list[str]) -> dict[str, pd.Series]:
+def _shown_columns(rows: FileRows, wanted: list[str]) -> dict[str, pd.Series]:
     names = [*(rows.targets if len(rows.targets) > 1 else []), *map(rows.table.require, wanted)]
     return {
         f"{name} (column)" if name in _OWN_HEADINGS else name: rows.table.text(name)
@@ -83,11 +78,8 @@ def _shown_columns(rows: ModelInput, wanted: list[str]) -> dict[str, pd.Series]:
     }
 
 
-def _explained(
-    metric: Any, first: tuple[ModelInput, int], second: tuple[ModelInput, int], usual: pd.Series
-) -> list[dict[str, Any]]:
-    a, b = (source.X[row : row + 1] for source, row in (first, second))
-    table = explanation.explain(metric, a, b).assign(usual_share=usual)
+def _explained(metric: Any, a: Any, b: Any, usual: pd.Series) -> list[dict[str, Any]]:
+    table = nw.explain(metric, a, b).assign(usual_share=usual)
     table["a"], table["b"] = (table[side].map(_written) for side in "ab")
     return table.rename(columns={"a": "query", "b": "neighbour"}).reset_index().to_dict("records")
 
@@ -98,27 +90,28 @@ def _written(cell: Any) -> str:
 
 def _print_explanation(record: dict[str, Any]) -> None:
     """The columns that part the rows most, and those that count most in general."""
-    lines = record["explanation"]
-    heaviest = sorted(lines, key=lambda line: -line["usual_share"])[:_SHOWN]
+    parts = record["explanation"]
+    heaviest = sorted(parts, key=lambda part: -part["usual_share"])[:_SHOWN]
     print()
     print(printable(f"Query {record['query']} and row {record.get('id', record['row'])}"))
     print_table(
         [
             {
-                "column": line["column"],
-                "query": line["query"],
-                "neighbour": line["neighbour"],
-                "share of this distance": f"{line['share']:.0%}",
-                "share of a typical distance": f"{line['usual_share']:.0%}",
-                "": "imputed, as a value was missing" if line["imputed"] else "",
+                "column": part["column"],
+                "query": part["query"],
+                "neighbour": part["neighbour"],
+                "share of this distance": f"{part['share']:.0%}",
+                "share of a typical distance": f"{part['usual_share']:.0%}",
+                "": "imputed, as a value was missing" if part["imputed"] else "",
             }
-            for rank, line in enumerate(lines)
-            if rank < _SHOWN or line in heaviest or line["imputed"]
+            for rank, part in enumerate(parts)
+            if rank < _SHOWN or part in heaviest or part["imputed"]
         ]
     )
 
 
-def _find_row(rows: ModelInput, wanted: str, path: Path) -> int:
+def _find_row(rows: FileRows, wanted: str) -> int:
+    path = rows.table.path
     if rows.ids is None:
         if not (wanted.isdecimal() and int(wanted) < len(rows.X)):
             raise ValueError(

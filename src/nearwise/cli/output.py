@@ -16,11 +16,7 @@ from nearwise.io.writing import table_format, write_table
 from nearwise.judge.verdict import Verdict
 from nearwise.shapes import meshes
 
-_FOLDER_KINDS: tuple[tuple[str, ...], ...] = (
-    parquet_datasets.SUFFIXES,
-    images.SUFFIXES,
-    meshes.SUFFIXES,
-)
+_FOLDER_KINDS: list[tuple[str, ...]] = [parquet_datasets.SUFFIXES, images.SUFFIXES, meshes.SUFFIXES]
 
 
 def print_json(result: Any) -> None:
@@ -51,17 +47,13 @@ def emit(table: pd.DataFrame, output: Path | None, as_json: bool) -> None:
         (print_json if as_json else print_table)(table.to_dict("records"))
 
 
-def refuse_flags(subject: str, **flags: Any) -> None:
-    if given := [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]:
+def refuse(args: Any, subject: str, *names: str) -> None:
+    """Raise an error if any of these fields of a command's arguments was given."""
+    values = vars(args) | {"task": vars(args).get("task") != "auto"}
+    if given := [f"--{n.replace('id_column', 'id').replace('_', '-')}" for n in names if values[n]]:
         raise ValueError(
             f"{subject} takes no {' or '.join(given)}. Leave {'them' if given[1:] else 'it'} out."
         )
-
-
-def refuse(args: Any, subject: str, *names: str) -> None:
-    """Raise an error if any of these fields of a command's arguments was given."""
-    flags = {name.replace("id_column", "id"): getattr(args, name) for name in names}
-    refuse_flags(subject, **flags | {"task": flags.get("task", "auto") != "auto"})
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
@@ -82,16 +74,24 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
             )
 
 
-def check_table_output(output: Path | None, *inputs: Path | None) -> None:
-    """`check_output`, for a file that `emit` or `write_table` will write."""
-    check_output(output, *inputs)
-    if output:
-        table_format(output)
+def check_outputs(*inputs: Path | None, **outputs: Path | None) -> None:
+    """`check_output` for each of them. The "table" and the "picture" must be of a known format."""
+    for output in outputs.values():
+        check_output(output, *inputs)
+    paths = [output.resolve() for output in outputs.values() if output]
+    if len(set(paths)) < len(paths):
+        *first, last = outputs
+        raise ValueError(f"The {', the '.join(first)} and the {last} need different names.")
+    if table := outputs.get("table"):
+        table_format(table)
+    if picture := outputs.get("picture"):
+        from nearwise.report.plots import picture_format
+
+        picture_format(picture)
 
 
 def _data_files(folder: Path) -> list[Path]:
-    suffixes = (
-        parquet_datasets.SUFFIXES if parquet_datasets.is_parquet(folder) else sum(_FOLDER_KINDS, ())
-    )
+    is_table = parquet_datasets.is_parquet(folder)
+    suffixes = parquet_datasets.SUFFIXES if is_table else sum(_FOLDER_KINDS, ())
     names = (name for name, fault in walk(folder) if not fault)
     return [folder / name for name in names if Path(name).suffix.lower() in suffixes]

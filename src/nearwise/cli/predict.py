@@ -1,7 +1,5 @@
 """`predict`: the answers of a predictor, or of a metric's nearest rows."""
 
-import hashlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +7,12 @@ import pandas as pd
 
 import nearwise as nw
 from nearwise.cli.arguments.using import Predict
-from nearwise.cli.model_input import ModelInput, as_metric_or_predictor, read_for, source_of
-from nearwise.cli.output import check_table_output, emit, refuse_flags
-from nearwise.cli.saved_models import load_model
+from nearwise.cli.model_input import as_metric_or_predictor, read_for
+from nearwise.cli.output import check_outputs, emit, refuse
 from nearwise.cli.training_input import read_task
 from nearwise.core.notices import warn
+from nearwise.io.file_rows import FileRows, file_digest
+from nearwise.io.source import TableSource, load_model
 from nearwise.io.writing import table_format
 from nearwise.jobs.metric.prediction import are_out_of_range
 from nearwise.jobs.predict.predictor import Predictor
@@ -24,14 +23,15 @@ _SHOWN_ROWS = 3  # Each adds three columns to the result.
 
 
 def predict(args: Predict) -> None:
-    check_table_output(args.output, args.model, args.data, args.query)
+    check_outputs(args.model, args.data, args.query, table=args.output)
     if args.interval is not None and not 0 < args.interval < 1:
         raise ValueError(
             f"--interval is a share between 0 and 1, such as 0.9, not {args.interval:g}."
         )
     model = as_metric_or_predictor(load_model(args.model), args.model)
     if is_predictor := isinstance(model, Predictor):
-        refuse_flags("A predictor", target=args.target and source_of(model))
+        if TableSource.of(model).targets:
+            refuse(args, "A predictor", "target")
         if args.k and not args.explain:
             raise ValueError("A predictor chooses its own neighbours, so -k needs --explain.")
     rows = _known_rows(model, args) if args.explain or not is_predictor else None
@@ -68,7 +68,7 @@ def _are_numbers(found: Predictions) -> bool:
     return found.probability is None and found.prediction.dtype.kind == "f"
 
 
-def _known_rows(model: Any, args: Predict) -> ModelInput:
+def _known_rows(model: Any, args: Predict) -> FileRows:
     if args.data is None:
         raise ValueError(
             "This model needs the known rows. Name their file after it, as in 'nearwise "
@@ -87,11 +87,9 @@ def _known_rows(model: Any, args: Predict) -> ModelInput:
     return rows
 
 
-def _by_neighbours(
-    metric: Any, rows: ModelInput, queries: ModelInput, args: Predict
-) -> Predictions:
+def _by_neighbours(metric: Any, rows: FileRows, queries: FileRows, args: Predict) -> Predictions:
     table, first = rows.table, rows.targets[0]
-    labels = table.labels(first, keep_case=source_of(metric).get("keep_case", False))
+    labels = table.labels(first, keep_case=TableSource.of(metric).keep_case)
     if not args.target and isinstance(metric, nw.AutoMetric):
         task = "real" if metric.task_ == "real" else "classes"
     else:
@@ -116,7 +114,7 @@ def _by_neighbours(
     )
 
 
-def _evidence_columns(found: Predictions, known: ModelInput) -> pd.DataFrame:
+def _evidence_columns(found: Predictions, known: FileRows) -> pd.DataFrame:
     """Each row's name, its target as the file has it, and its weight."""
     assert found.rows is not None
     assert found.weights is not None
@@ -130,27 +128,19 @@ def _evidence_columns(found: Predictions, known: ModelInput) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def file_digest(path: Path) -> str | None:
-    """For a model's `source_`. A folder or a pipe has none."""
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def is_training_file(model: Predictor, rows: ModelInput) -> bool:
+def is_training_file(model: Predictor, rows: FileRows) -> bool:
     """The cells are compared too, since a model may have no digest, or a file be read otherwise."""
-    source = source_of(model)
-    if source.get("digest") and file_digest(rows.table.path) not in (source["digest"], None):
+    source = TableSource.of(model)
+    if source.digest and file_digest(rows.table.path) not in (source.digest, None):
         return False
     # Any other column is shown only because the user asked for it.
-    own = source.get("targets")
+    own = source.targets
     if not rows.targets or (own and rows.table.find(own[0], by_position=False) != rows.targets[0]):
         return model.was_fitted_on(rows.X)
     return model.was_fitted_on(rows.X, _targets(model, rows))
 
 
-def _targets(model: Predictor, rows: ModelInput) -> pd.Series:
+def _targets(model: Predictor, rows: FileRows) -> pd.Series:
     """Numbers, or the model's own classes. Anything else is missing."""
     table, name = rows.table, rows.targets[0]
     if not isinstance(model, nw.AutoClassifier):
@@ -158,7 +148,7 @@ def _targets(model: Predictor, rows: ModelInput) -> pd.Series:
     classes = {label: label for label in model.classes_.tolist()}
     written = {str(label).strip(): label for label in classes}
     folded = {text.casefold(): label for text, label in written.items()}
-    labels = table.labels(name, keep_case=source_of(model).get("keep_case", False))
+    labels = table.labels(name, keep_case=TableSource.of(model).keep_case)
     # From the strictest reading to the loosest, since a fit in Python may have had True or 1.0.
     readings = [
         (table.text(name), written),

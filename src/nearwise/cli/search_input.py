@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise.cli.model_input import source_of
+import nearwise as nw
 from nearwise.cli.terminal import note
-from nearwise.cli.training_input import RowColumns, read_per_row
 from nearwise.encode.tables.reading import Reading
+from nearwise.io.file_rows import RowColumns, read_per_row
 from nearwise.io.read.collection_files import (
     DOCUMENTS,
     QUERIES,
@@ -17,8 +17,7 @@ from nearwise.io.read.collection_files import (
     read_collection,
 )
 from nearwise.io.read.link_files import links_within, read_links, rows_of_themselves
-from nearwise.jobs.search.adapter import SearchAdapter
-from nearwise.supervise.links import Links
+from nearwise.io.source import SearchSource
 
 SUBJECT = "A search model, which learns from queries and their documents,"
 
@@ -29,16 +28,16 @@ class Judged(NamedTuple):
     queries: Collection
     documents: Collection
     X: Any
-    links: Links
+    links: nw.Links
     per_row: dict[str, Any]
     n_left_out: int
 
 
 def read_sides(
-    paths: dict[str, Path], named: Columns, reading: Reading, fitted: SearchAdapter | None = None
+    paths: dict[str, Path], named: Columns, reading: Reading, fitted: nw.SearchAdapter | None = None
 ) -> list[Collection]:
     """A column that is `named` must be in some file. Those of the fit count where they are."""
-    usual = source_of(fitted).get("columns", {}) if fitted else {}
+    usual = dict(SearchSource.of(fitted).columns)
     columns = Columns(**usual | {key: name for key, name in named._asdict().items() if name})
     sides = [read_collection(path, side, columns, reading) for side, path in paths.items()]
     tables = [side.table for side in sides if side.table]
@@ -51,9 +50,9 @@ def read_sides(
     return sides
 
 
-def content_for(adapter: SearchAdapter, collection: Collection) -> Any:
+def content_for(adapter: nw.SearchAdapter, collection: Collection) -> Any:
     """Of a file with both texts and vectors, what the adapter was fitted on."""
-    from_vectors = adapter.encoder_ is None or source_of(adapter).get("from_vectors", False)
+    from_vectors = adapter.encoder_ is None or SearchSource.of(adapter).from_vectors
     return collection.content(prefer_vectors=from_vectors)
 
 
@@ -64,7 +63,7 @@ def read_judged(
     named: Columns,
     reading: Reading,
     per_row: RowColumns,
-    fitted: SearchAdapter | None = None,
+    fitted: nw.SearchAdapter | None = None,
 ) -> Judged:
     paths = {QUERIES: asked, DOCUMENTS: searched or links or asked}
     queries, documents = read_sides(paths, named, reading, fitted)
@@ -74,7 +73,7 @@ def read_judged(
             "--links FILE, or name the two columns with --query-column and --document-column."
         )
     if links is None or links.samefile(asked):
-        usual = source_of(fitted).get("columns", {}).get("document") if fitted else None
+        usual = SearchSource.of(fitted).columns.get("document")
         if (lines := links_within(queries, documents, named.document or usual)) is None:
             raise ValueError(
                 f"{asked} has no column of answers. Give --documents DOCS and --links FILE, or "
@@ -104,7 +103,7 @@ def read_judged(
         if both and documents.texts:
             note(f"Using the vectors in {documents.path}, and not its texts.")
     index = lines[["query", "document"]].to_numpy()
-    y = Links(index, to, lines["grade"].to_numpy(), n_rows=n_rows, itself=itself)[kept]
+    y = nw.Links(index, to, lines["grade"].to_numpy(), n_rows=n_rows, itself=itself)[kept]
     return Judged(queries, documents, X, y, arguments, n_left_out)
 
 

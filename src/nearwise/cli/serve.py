@@ -1,10 +1,10 @@
 from contextlib import ExitStack, closing
 
 from nearwise.cli.arguments.exploring import Serve
-from nearwise.cli.saved_models import save_model
 from nearwise.cli.terminal import note
 from nearwise.cli.wording import with_flags
 from nearwise.core import extras
+from nearwise.io.source import save_model
 
 
 def serve(args: Serve) -> None:

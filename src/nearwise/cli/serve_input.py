@@ -9,12 +9,12 @@ import pandas as pd
 from nearwise.cli import match_input, model_input, search_input
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.output import check_output, refuse
-from nearwise.cli.saved_models import load_model
 from nearwise.cli.serve_rows import rows_dataset, shown_cells
 from nearwise.cli.terminal import note
 from nearwise.io.answer_file import AnswerFile
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
 from nearwise.io.read.judgement_files import RowNames
+from nearwise.io.source import load_model
 from nearwise.jobs.match.matcher import Matcher
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.serve.dataset import Dataset, Run
@@ -80,7 +80,7 @@ def _records(args: Serve, model: Any) -> Dataset:
     refuse(args, "Matching", "target", "encoder")
     if not isinstance(model, Matcher | None):
         raise ValueError(f"{args.model} holds no Matcher, so it cannot match records.")
-    files = match_input.read_files(args.data, args, model_input.source_of(model))
+    files = match_input.read_files(args.data, args, model)
     sides, source = [Rows(file.names, shown_cells(file.table, file.names)) for file in files], None
     if model is None:
         model = match_input.new_matcher(files, args)

@@ -15,10 +15,12 @@ from nearwise.cli.predict import is_training_file
 from nearwise.cli.terminal import note
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import UNSET
+from nearwise.io.file_rows import FileRows
 from nearwise.io.read import images
 from nearwise.io.read.judgement_files import RowNames
 from nearwise.io.read.parquet_datasets import is_parquet
 from nearwise.io.read.tables import Table
+from nearwise.io.source import TableSource
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.serve import predictions, reasons
 from nearwise.serve.dataset import Dataset
@@ -36,7 +38,7 @@ def rows_dataset(args: Serve, model: Any) -> Dataset:
         found, source, encoder = _for_model(args, model)
     if len(found.X) < 2:
         raise ValueError(f"{args.data} has only one row, and at least two are needed.")
-    table, names = found.table, RowNames.in_table(found.table, found.ids)
+    table, names = found.table, found.names
     labels = table.text(found.targets[0]) if found.targets else None
     if _are_images(args):
         rows = Rows(names, pd.DataFrame(index=range(len(table))), labels, args.data)
@@ -57,48 +59,39 @@ def _are_images(args: Serve) -> bool:
     return args.data.is_dir() and not is_parquet(args.data)
 
 
-Read = tuple[model_input.ModelInput, dict[str, Any], TableEncoder | None]
+Read = tuple[FileRows, TableSource, TableEncoder | None]
 """The rows, the `source_` of a model that they teach, and the encoder of their plain distance."""
 
 
 def _new_table(args: Serve) -> Read:
-    targets = [args.target] if args.target else None
-    columns = targets, args.id_column, args.ignore, args.keep
-    read = given.read_source(args.data, *columns, args.reading)
+    read = given.read_rows(args, [args.target] if args.target else None)
     encoder = TableEncoder(keep=read.keep, kinds=read.kinds, encoder=args.encoder)
     if read.table.names == ["0"] and read.table.reading.quote == "" and args.reading == UNSET:
         encoder.set_params(keep=["0"], kinds={"0": "text"})  # Lines of one word would pass for ids.
-    X = read.features[list(encoder.fit(read.features).columns_)]
-    source = {"targets": read.targets, "id": None if read.ids is None else read.ids.name}
-    found = model_input.ModelInput(X, read.ids, read.table, read.targets)
-    return found, source | given.how_read(read.table, X), encoder
+    X = read.X[list(encoder.fit(read.X).columns_)]
+    return replace(read, X=X), read.source(X), encoder
 
 
 def _new_images(args: Serve) -> Read:
-    read = given.read_image_source(args.data, args.encoder, by_class=False)
+    read = given.read_images(args.data, args.encoder)
     if not args.encoder:
         note(
             "The images are compared by their pixels. To compare what they show, name a "
             "pretrained network, as in --encoder facebook/dinov2-small."
         )
-    targets = [images.CLASS] * any(read.table.text(images.CLASS))
-    source = {"targets": targets, "image_shape": read.image_shape}
-    source |= {"image_encoder": read.image_encoder} if read.image_encoder else {}
-    return model_input.ModelInput(read.features, read.ids, read.table, targets), source, None
+    return read, read.source([]), None
 
 
 def _for_model(args: Serve, model: Any) -> Read:
     refuse(args, "A saved model, whose columns are already chosen,", "ignore")
     targets = [args.target] if args.target else None
     found = model_input.read_for(model, args.data, args.reading, args.id_column, targets)
-    source = model_input.source_of(model) | {"targets": found.targets}
-    if shape := model_input.image_shape_of(model):
-        source["image_shape"] = shape
-    if (shape or "image_encoder" in source) and not _are_images(args):
+    source = replace(TableSource.of(model), targets=found.targets, image_shape=found.image_shape)
+    if (source.image_shape or source.image_encoder) and not _are_images(args):
         raise ValueError(f"{args.model} is a model of images, so DATA must be their folder.")
     if _are_images(args):
         return found, source, None
-    source["id"] = None if found.ids is None else found.ids.name
+    source = replace(source, id=None if found.ids is None else found.ids.name)
     return found, source, model_input.table_encoder(model) or TableEncoder().fit(found.X)
 
 
@@ -109,11 +102,12 @@ def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:
     return Inputs(rows, X, text_column=column)
 
 
-def _image_inputs(rows: Rows, X: np.ndarray, source: dict[str, Any]) -> tuple[Inputs, Any]:
-    if encoder := source.get("image_encoder"):
+def _image_inputs(rows: Rows, X: np.ndarray, source: TableSource) -> tuple[Inputs, Any]:
+    if encoder := source.image_encoder:
         return Inputs(rows, X, read_image=encoder.transform), reasons.layer_regions(encoder)
-    read = partial(images.pixels_of, shape=source["image_shape"])
-    return Inputs(rows, X, read_image=read), reasons.pixel_regions(source["image_shape"])
+    assert source.image_shape is not None
+    read = partial(images.pixels_of, shape=source.image_shape)
+    return Inputs(rows, X, read_image=read), reasons.pixel_regions(source.image_shape)
 
 
 def shown_cells(table: Table, names: RowNames) -> pd.DataFrame:
@@ -121,10 +115,10 @@ def shown_cells(table: Table, names: RowNames) -> pd.DataFrame:
     return pd.DataFrame({name: table.text(name) for name in shown})
 
 
-def _targets(rows: model_input.ModelInput, model: Any, args: Serve) -> pd.Series | None:
+def _targets(rows: FileRows, model: Any, args: Serve) -> pd.Series | None:
     """None for tags, which are not predicted."""
     table, name = rows.table, rows.targets[0]
-    labels = table.labels(name, keep_case=model_input.source_of(model).get("keep_case", False))
+    labels = table.labels(name, keep_case=TableSource.of(model).keep_case)
     task: str = args.task
     if task == "auto" and not args.target:
         task = getattr(model, "task_", task)

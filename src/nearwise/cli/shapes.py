@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+import nearwise as nw
 from nearwise.cli.arguments.shapes import Evaluate, Index, Query
-from nearwise.cli.model_input import source_of
-from nearwise.cli.output import check_output, emit, print_json
+from nearwise.cli.output import check_output, check_outputs, emit, print_json
 from nearwise.cli.terminal import note, printable
 from nearwise.core.folders import cache_folder
-from nearwise.io.model.file import load, save
 from nearwise.io.read.folders import list_files
 from nearwise.io.read.shape_labels import read_labels
+from nearwise.io.source import ShapeSource
 from nearwise.shapes import ShapeIndex, SpectralDescriptor, SupervisedDictionary, protocol
 from nearwise.shapes.meshes import SUFFIXES, read_mesh
 
@@ -39,20 +39,11 @@ def _read(args: Index | Evaluate) -> Collection:
         note(f"Skipped. {reason}")
     if len(broken) == len(names):
         raise ValueError(f"No mesh in {folder} can be used.")
-    sound = (
-        [cell for n, cell in enumerate(column) if n not in broken]
-        for column in (names, paths, classes)
-    )
+    sound = [number for number in range(len(names)) if number not in broken]
     skipped = {names[number]: reason for number, reason in broken.items()}
-    return Collection(descriptor.set_params(verbose=False), *sound, skipped)  # type: ignore[call-arg, arg-type]
-
-
-def _check_picture(plot: Path | None, *inputs: Path | None) -> None:
-    if plot:
-        from nearwise.report.plots import picture_format
-
-        picture_format(plot)
-        check_output(plot, *inputs)
+    names, classes = [names[n] for n in sound], [classes[n] for n in sound]
+    paths = [folder / name for name in names]
+    return Collection(descriptor.set_params(verbose=False), names, paths, classes, skipped)
 
 
 def index(args: Index) -> None:
@@ -65,50 +56,38 @@ def index(args: Index) -> None:
             "Kept the plain distance, because learning needs 2 classes, and 2 meshes in one of "
             "them."
         )
-    paths: Any = meshes.paths
-    model = ShapeIndex(meshes.descriptor).fit(paths, meshes.labels if learns else None)
-    model.source_ = {
-        "folder": str(args.folder.resolve()),
-        "names": meshes.names,
-        "labels": meshes.labels,
-    }
-    save(model, args.output)
+    model = ShapeIndex(meshes.descriptor).fit(meshes.paths, meshes.labels if learns else None)
+    ShapeSource(str(args.folder.resolve()), meshes.names, meshes.labels).attach(model)
+    nw.save(model, args.output)
     if args.as_json:
-        print_json(
-            {
-                "n_meshes": len(meshes.names),
-                "n_classes": len(sizes),
-                "learned": learns,
-                "skipped": meshes.skipped,
-            }
-        )
+        counts = {"n_meshes": len(meshes.names), "n_classes": len(sizes)}
+        print_json(counts | {"learned": learns, "skipped": meshes.skipped})
     else:
         contents = f"{len(meshes.names)} meshes in {len(sizes)} classes"
         print(printable(f"Saved {args.output}, with {contents}"))
 
 
 def query(args: Query) -> None:
-    label, folder = args.label, args.folder
-    _check_picture(args.plot, args.saved, args.mesh)
-    if not isinstance(model := load(args.saved), ShapeIndex) or not (source := source_of(model)):
+    check_outputs(args.saved, args.mesh, picture=args.plot)
+    source = ShapeSource.of(model := nw.load(args.saved))
+    if not isinstance(model, ShapeIndex) or source == ShapeSource():
         raise ValueError(f"{args.saved} was not written by 'nearwise shapes index'.")
-    if missing := sorted({"names", "labels", "folder"} - source.keys()):
+    if missing := sorted(name for name, part in vars(source).items() if not part):
         raise ValueError(
             f"{args.saved} is damaged: it lacks {', '.join(missing)}. Index the meshes again."
         )
-    names, classes = source["names"], source["labels"]
-    folder = (folder or Path(source["folder"])).resolve()
+    names, classes, label = source.names, source.labels, args.label
+    folder = (args.folder or Path(source.folder)).resolve()
     if label is not None and label not in classes:
         raise ValueError(f"No mesh of {args.saved} has the class {label!r}.")
     (distances,), (rows,) = model.search([args.mesh], min(args.k + 1, len(names)))
     is_itself = np.array([(folder / names[row]).resolve() == args.mesh.resolve() for row in rows])
     label = label or next((classes[row] for row in rows[is_itself]), None)
+    others = zip(rows[~is_itself][: args.k], distances[~is_itself], strict=False)
     matches: list[dict[str, Any]] = [
-        {"rank": rank + 1, "mesh": names[row], "distance": distance, "label": classes[row]}
+        {"rank": rank, "mesh": names[row], "distance": distance, "label": classes[row]}
         | ({"right": classes[row] == label} if label else {})
-        for rank, (row, distance) in enumerate(
-            zip(rows[~is_itself][: args.k], distances[~is_itself], strict=False)
-        )
+        for rank, (row, distance) in enumerate(others, 1)
     ]
     if not matches:
         raise ValueError(f"{args.saved} holds no other mesh.")
@@ -117,20 +96,16 @@ def query(args: Query) -> None:
         from nearwise.report.meshes import Shown, draw_meshes
         from nearwise.report.plots import picture
 
-        shown = [Shown(read_mesh(args.mesh), ["query", args.mesh.name, label or ""])] + [
-            Shown(
-                read_mesh(folder / m["mesh"]),
-                [f"match {m['rank']}", Path(m["mesh"]).name, m["label"] or ""],
-                m.get("right"),
-            )
-            for m in matches[:10]
-        ]
+        shown = [Shown(read_mesh(args.mesh), ["query", args.mesh.name, label or ""])]
+        for match in matches[:10]:
+            caption = [f"match {match['rank']}", Path(match["mesh"]).name, match["label"] or ""]
+            shown.append(Shown(read_mesh(folder / match["mesh"]), caption, match.get("right")))
         with picture(args.plot, 1.7 * len(shown), 3.2) as figure:
             draw_meshes(figure, shown)
 
 
 def evaluate(args: Evaluate) -> None:
-    _check_picture(args.plot, args.labels)
+    check_outputs(args.labels, picture=args.plot)
     meshes = _read(args)
     if not any(meshes.labels):
         raise ValueError(
@@ -159,7 +134,6 @@ def evaluate(args: Evaluate) -> None:
         train, held = parts[0]
         learned = protocol.new_learner(None).fit(vectors[train], y[train]).transform(vectors[held])
         with picture(args.plot, 9, 4.8) as figure:
-            for ax, title, E in zip(
-                figure.subplots(1, 2), ("before", "after"), (vectors[held], learned), strict=True
-            ):
+            stages = {"before": vectors[held], "after": learned}
+            for ax, (title, E) in zip(figure.subplots(1, 2), stages.items(), strict=True):
                 plot_map(E, y[held], ax=ax).set_title(f"Held-out meshes, {title} learning")

@@ -271,6 +271,10 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return _usual_tags(super().__sklearn_tags__(), self._needs_y)
 
 
+def takes_dask(learner: Any) -> bool:
+    return isinstance(learner, LinearMetric) and learner._takes_dask
+
+
 def is_metric(model: Any) -> bool:
     return isinstance(model, Metric | LinearMetric)
 

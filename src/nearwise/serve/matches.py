@@ -4,12 +4,12 @@ import copy
 import operator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import pandas as pd
 from sklearn.base import clone
 
 from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
+from nearwise.io.source import MatchSource
 from nearwise.jobs.match.matcher import Matcher, linker_of
 from nearwise.serve.candidates import Candidates, Tables
 from nearwise.serve.dataset import Dataset, Fit, Run
@@ -23,7 +23,7 @@ def match_dataset(
     searched: Rows,
     right: pd.DataFrame | None,
     matcher: Matcher,
-    source: dict[str, Any] | None,
+    source: MatchSource | None,
 ) -> Dataset:
     """With a `source` for its models, the `matcher` is an unfitted one, which can be taught."""
     tables, teacher = Tables(inputs.X, right), None
@@ -39,7 +39,7 @@ def match_dataset(
 
 
 class MatchTeacher:
-    def __init__(self, matcher: Matcher, tables: Tables, source: dict[str, Any]) -> None:
+    def __init__(self, matcher: Matcher, tables: Tables, source: MatchSource) -> None:
         self.kinds: list[Kind] = ["pairs"]
         self._matcher, self._tables, self._source = matcher, tables, source
         self._questions = Questions(
@@ -50,7 +50,7 @@ class MatchTeacher:
         left, right = self._tables.left, self._tables.right
         y = as_supervision(judged(answers), len(left), right) if answers else None
         matcher = run(partial(clone(self._matcher).fit, to=right), left, y)
-        matcher.source_ = self._source
+        self._source.attach(matcher)
         questions = copy.copy(self._questions).follow(matcher)
         return _fit_of(matcher, self._tables)._replace(questions=questions)
 

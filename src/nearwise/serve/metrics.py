@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.io.answer_file import Judgements, Kind, as_supervision, judged
-from nearwise.io.taught_rows import TAUGHT, are_taught, with_taught
+from nearwise.io.source import TableSource
 from nearwise.jobs.metric.few_answers import distance_bounds, learn_from_answers
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter
@@ -32,7 +32,7 @@ def metric_dataset(
     model: Any,
     *,
     regions: Regions | None,
-    source: dict[str, Any],
+    source: TableSource,
     seed: int,
 ) -> Dataset:
     """`encoder` is fitted, or None for images. A taught model gets the `source` as its own."""
@@ -79,21 +79,21 @@ class MetricTeacher:
         start: Fit,
         steps: list[Any],
         regions: Regions | None,
-        source: dict[str, Any],
+        source: TableSource,
         seed: int,
     ) -> None:
         self.kinds: list[Kind] = ["pairs", "triplets"]
         self._inputs, self._regions, self._source, self._seed = inputs, regions, source, seed
         self._start = "plain" if start.model is None else "given model"
         self._steps, self._Z = steps, start.ranking.E
-        self._is_taught = are_taught(source, inputs.rows.names)
+        self._is_taught = source.are_taught(inputs.rows.names)
         if self._Z.shape[1] > _WIDEST:  # A fit costs the square of the width for each row.
             reduction = PCA(n_components=min(_REDUCED, len(self._Z))).fit(self._Z)
             self._steps, self._Z = [*steps, reduction], reduction.transform(self._Z)
 
     def resume(self, answers: Judgements) -> None:
         """A given model that does not say what it learned from may have learned from these."""
-        if self._start != "plain" and TAUGHT not in self._source:
+        if self._start != "plain" and self._source.taught_rows is None:
             self._is_taught[[row for answer in answers for row in answer.rows]] = True
 
     def fit(self, answers: Judgements, run: Run) -> Fit:
@@ -103,8 +103,8 @@ class MetricTeacher:
         facts = Z[rows], y[rows], new[rows], bounds, self._start, self._seed
         learner, verdict = run(learn_from_answers, *facts)
         model = make_pipeline(*self._steps, learner)
-        known = np.flatnonzero(self._is_taught & (TAUGHT not in self._source))
-        model.source_ = with_taught(self._source, self._inputs.rows.names, np.append(rows, known))
+        known = np.flatnonzero(self._is_taught & (self._source.taught_rows is None))
+        self._source.with_taught(self._inputs.rows.names, np.append(rows, known)).attach(model)
         why = reasons_for(model, self._inputs, self._regions)
         space = Space(learner.transform(Z), model.transform, why, run=run)
         return Fit(space, model, verdict, self.questions(space.E))

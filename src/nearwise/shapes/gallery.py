@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import clone
@@ -54,7 +54,6 @@ class ShapeIndex(Learner):
 
     descriptor: SpectralDescriptor | None = field(default=None, kw_only=False)
     learner: Estimator | None = None
-    source_: dict[str, Any] = field(init=False)
 
     def fit(self, X: Iterable[MeshLike], y: ColumnLike | None = None) -> Self:
         """Describe the meshes, learn from any labels, and keep them for searching.

@@ -1,7 +1,6 @@
 """The estimator that finds the records which stand for the same thing."""
 
 from collections.abc import Mapping
-from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -183,7 +182,6 @@ class Matcher(Learner):
     random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
-    source_: dict[str, Any] = field(init=False)
 
     def fit(
         self,

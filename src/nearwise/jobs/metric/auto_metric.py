@@ -45,7 +45,10 @@ from nearwise.learn.base import (
     score_similarity,
 )
 from nearwise.learn.fitting.run import atomic_fit
+from nearwise.learn.metrics.neighbours.mlkr import MLKR
 from nearwise.supervise.base import Supervision
+
+_MOST_KEPT = 100_000  # MLKR keeps its rows, and a model file is no place for all of a cluster's.
 
 
 def _is_similarity(model: Any) -> bool:
@@ -143,7 +146,7 @@ class AutoMetric(Metric):
     search_ : {"exact", "sampled"}
         Whether the last fit used all of the rows or a sample.
     source_ : dict
-        The targets, the id column and how the file was read. Only the command line sets it.
+        The targets, the id column and how the file was read. `fit_file` and the commands set it.
     {n_features_in_, feature_names_in_}
 
     See Also
@@ -198,8 +201,9 @@ class AutoMetric(Metric):
     kinds: Mapping[str, object] | None = None
     encoder: object = None
     bend: bool = False
-    source_: dict[str, Any] = field(init=False)
     encoder_: TableEncoder | None = field(init=False)
+    task_: str = field(init=False)
+    class_names_: np.ndarray | None = field(init=False)
 
     def fit(
         self,
@@ -225,30 +229,7 @@ class AutoMetric(Metric):
         self
             The fitted metric.
         """
-        return self._fit(X, y, PerRow(groups, order, sample_weight))
-
-    def _fit(self, X: Any, y: Any, per_row: PerRow, table: WholeTable | None = None) -> Self:
-        """`table` is the one of which `X` is a sample, if it is."""
-        with atomic_fit(self), thread_limit(self.n_jobs):
-            if (device := wanted_device(self.device, X)) is not None:
-                find_device(device)
-            fitter, rng = self._fitter(device), random_stream(self.random_state)
-            X, y = as_pandas(X), as_pandas(in_memory(y))
-            task = task_for(self, X, y)
-            if table is None:
-                X, y, per_row, table = sampled_if_large(self, X, y, task, per_row, rng)
-            data = read_data(self, X, y, task, per_row, rng)
-            n, d = data.X.shape
-            count_components(self.n_components, d, f"X has {d} features", d)
-            if table is None:
-                table = WholeTable(n, np.arange(n), lambda: data.y, partial(blocks_of, data.X))
-            else:
-                table = table.encoded_by(self._encoded)
-            job = MetricJob(data, table, fitter, self.candidates, self.bend, rng)
-            self._keep(select(job, fitter.budget))
-            if self.n_rows_ < len(data.validation.rows) or self.n_rows_ <= n < table.n_rows:
-                self.search_ = "sampled"
-            self.task_, self.class_names_ = data.validation.task, data.validation.y.class_names
+        fit_metric(self, X, y, PerRow(groups, order, sample_weight), None)
         return self
 
     def _keep(self, choice: Choice) -> None:
@@ -260,24 +241,6 @@ class AutoMetric(Metric):
         errors, is_plain = trial.scores.errors, plan.name == choice.verdict.plain_metric
         self.errors_ = None if errors is None else ordered_errors(errors, trial.scores.weights)
         self.reach_ = 0.0 if is_plain else trial.fold.reach(trial.fitted)
-
-    def _refit(self, sample: pd.DataFrame, rows: Any, y: Supervision) -> None:
-        """Fit the winner again, on a Dask array of encoded rows from which `sample` was drawn."""
-
-        def mapped(before: Affine) -> Any:
-            chunks = rows.chunks[0], (len(before.matrix),)
-            return rows.map_blocks(before.apply, chunks=chunks, meta=np.empty((0, 0)))
-
-        assert self.encoder_ is not None
-        encoder = self.encoder_
-        views = Views(
-            encoder.schema.encode(sample),
-            encoder.schema.spreads(),
-            blocks=encoder.schema.text_blocks(),
-        )
-        fitted = self._fitter().fit(views, Plan(**self.plan_), y, 1.0, instead=mapped)
-        self.map_, self.learner_ = self._widened(fitted), fitted.learner
-        self.n_rows_, self.search_ = int(y.is_known.sum()), fitted.search
 
     def _fitter(self, device: Any = None) -> Fitter:
         exact = None if self.exact == "auto" else self.exact
@@ -370,6 +333,51 @@ class AutoMetric(Metric):
     @property
     def _n_features_out(self) -> int:
         return len(self.map_.matrix) if self.learner_ is None else self.learner_._n_features_out
+
+
+def fit_metric(
+    model: AutoMetric, X: Any, y: Any, per_row: PerRow, table: WholeTable | None
+) -> None:
+    """`AutoMetric.fit`, for a reader of files, whose `X` may be a sample of a `table`."""
+    with atomic_fit(model), thread_limit(model.n_jobs):
+        if (device := wanted_device(model.device, X)) is not None:
+            find_device(device)
+        fitter, rng = model._fitter(device), random_stream(model.random_state)
+        X, y = as_pandas(X), as_pandas(in_memory(y))
+        task = task_for(model, X, y)
+        if table is None:
+            X, y, per_row, table = sampled_if_large(model, X, y, task, per_row, rng)
+        data = read_data(model, X, y, task, per_row, rng)
+        n, d = data.X.shape
+        count_components(model.n_components, d, f"X has {d} features", d)
+        if table is None:
+            table = WholeTable(n, np.arange(n), lambda: data.y, partial(blocks_of, data.X))
+        else:
+            table = table.encoded_by(model._encoded)
+        job = MetricJob(data, table, fitter, model.candidates, model.bend, rng)
+        model._keep(select(job, fitter.budget))
+        if model.n_rows_ < len(data.validation.rows) or model.n_rows_ <= n < table.n_rows:
+            model.search_ = "sampled"
+        model.task_, model.class_names_ = data.validation.task, data.validation.y.class_names
+
+
+def refit_on_cluster(model: AutoMetric, sample: pd.DataFrame, rows: Any, y: Supervision) -> None:
+    """Fit the winner again, on a Dask array of encoded rows from which `sample` was drawn."""
+
+    def mapped(before: Affine) -> Any:
+        chunks = rows.chunks[0], (len(before.matrix),)
+        return rows.map_blocks(before.apply, chunks=chunks, meta=np.empty((0, 0)))
+
+    assert model.encoder_ is not None
+    schema = model.encoder_.schema
+    views = Views(schema.encode(sample), schema.spreads(), blocks=schema.text_blocks())
+    fitted = model._fitter().fit(views, Plan(**model.plan_), y, 1.0, instead=mapped)
+    model.map_, model.learner_ = model._widened(fitted), fitted.learner
+    model.n_rows_, model.search_ = int(y.is_known.sum()), fitted.search
+    if isinstance(learner := fitted.learner, MLKR):
+        every = slice(None, None, 1 + len(learner.targets_) // _MOST_KEPT)
+        learner.embedding_ = np.asarray(learner.embedding_[every])
+        learner.targets_ = learner.targets_[every]
 
 
 @documented

@@ -103,7 +103,6 @@ class Predictor(BaseEstimator):
     n_jobs: int | None = None
     verbose: bool = False
     encoder_: TableEncoder | None = field(init=False)
-    source_: dict[str, Any] = field(init=False)
     held_out_: dict[str, np.ndarray] = field(init=False)
     seen_: dict[str, np.ndarray] | None = field(init=False)
 
@@ -404,6 +403,11 @@ class Predictor(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
+
+
+def fit_predictor(model: Predictor, X: Any, y: Any, per_row: PerRow) -> None:
+    """`Predictor.fit`, for a reader of files, which knows more about each row."""
+    model._fit(X, y, per_row)
 
 
 def _heaviest(weights: np.ndarray, k: int) -> np.ndarray:

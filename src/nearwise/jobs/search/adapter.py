@@ -182,7 +182,6 @@ class SearchAdapter(Learner):
     random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
-    source_: dict[str, Any] = field(init=False)
 
     def fit(
         self,

@@ -31,6 +31,14 @@ def varying_columns(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return kept
 
 
+def differ_widely(spreads: np.ndarray) -> bool:
+    """Whether a map should scale the columns. That would bend a surface whose columns are lengths.
+
+    At a ratio of 10, the narrowest column has a hundredth of the widest one's say in a distance.
+    """
+    return bool(spreads.max() > 10 * spreads.min()) and not share_a_unit(spreads)
+
+
 def share_a_unit(spread: np.ndarray) -> bool:
     """Many columns of like spread are usually pixels, counts or embeddings, best left unscaled."""
     return len(spread) >= 32 and bool(np.median(spread) >= 0.1 * spread.max())
