@@ -8,7 +8,7 @@ from nearwise.cli.cluster import embedded_rows
 from nearwise.cli.output import check_output, print_table
 from nearwise.cli.terminal import note, printable
 from nearwise.io.answer_file import AnswerFile, ContradictionError, Judgement, resumed
-from nearwise.io.read import json_tables, judgement_files, parquet_datasets
+from nearwise.io.read import json_tables, judgement_files, parquet
 from nearwise.io.read.judgement_files import RowNames
 from nearwise.use.questions import Questions
 
@@ -16,7 +16,7 @@ _REPLIES: dict[str, bool | None] = {"?": None, "skip": None}
 _REPLIES |= dict.fromkeys(["y", "yes", "same"], True)
 _REPLIES |= dict.fromkeys(["n", "no", "different"], False)
 _BINARY = ".npy", ".npz", ".xlsx", ".xlsm", ".gz"
-_NOT_CSV = {*parquet_datasets.SUFFIXES, *json_tables.SUFFIXES, *_BINARY}
+_NOT_CSV = {*parquet.SUFFIXES, *json_tables.SUFFIXES, *_BINARY}
 _MOST_SHOWN = 30  # columns, so that a question fits on one screen
 _Sides = list[tuple[pd.DataFrame, RowNames]]
 

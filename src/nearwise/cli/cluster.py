@@ -51,7 +51,7 @@ def cluster(args: Cluster) -> None:
         learner = nw.ITML(gamma=1.0, tol=1e-4, n_components=min(E.shape), random_state=args.seed)
     elif args.save_model:
         raise ValueError(
-            f"{args.pairs} holds no answer to learn from, so there is no distance to nw.save."
+            f"{args.pairs} holds no answer to learn from, so there is no distance to save."
         )
     with quiet(ConflictWarning):  # They are named below, by id.
         result = nw.ConstrainedKMeans(args.n_clusters, learner=learner, random_state=args.seed)

@@ -7,12 +7,12 @@ from sklearn.base import is_regressor
 from nearwise.cli import search_input
 from nearwise.cli.arguments.learning import Evaluate
 from nearwise.cli.evaluate_search import judge_adapter
-from nearwise.cli.model_input import as_metric_or_predictor, read_for, table_encoder
+from nearwise.cli.model_input import as_metric_or_predictor, read_for
 from nearwise.cli.output import print_json, refuse, verdict_facts
 from nearwise.cli.terminal import note
 from nearwise.cli.wording import with_flags
 from nearwise.core.rows import feature_names
-from nearwise.encode.steps import steps_of
+from nearwise.encode.steps import first_encoder, steps_of
 from nearwise.encode.tables.spelling import name_key
 from nearwise.io.file_rows import FileRows, read_per_row, read_targets
 from nearwise.io.read.collection_files import Columns
@@ -87,7 +87,7 @@ def _unlearned(y: Any, is_taught: np.ndarray) -> Any:
 
 def _with_left_out(metric: Any, rows: FileRows) -> Any:
     """The baselines also see the columns that the model left out."""
-    encoder = table_encoder(metric)
+    encoder = first_encoder(metric)
     if encoder is None or feature_names(encoder) is None:
         return rows.X
     found = {name: rows.table.find(name, by_position=False) for name in encoder.dropped_}

@@ -1,6 +1,5 @@
 """`transform` and `export`, which write what other tools need in order to use a distance."""
 
-
 import pandas as pd
 
 import nearwise as nw
@@ -9,12 +8,13 @@ from nearwise.cli.arguments.using import Export, Transform
 from nearwise.cli.model_input import as_metric, load_metric, read_for
 from nearwise.cli.output import check_output, check_outputs, print_json
 from nearwise.cli.terminal import note, printable
+from nearwise.encode.steps import first_encoder
 from nearwise.io.export import metrics as exports
 from nearwise.io.export.adapters import adapter_format
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
 from nearwise.io.source import load_model
 from nearwise.io.writing import write_table
-from nearwise.jobs.metric.steps import first_encoder
+from nearwise.jobs.search.adapter import measure_of
 
 _USE = {
     ".npz": "The file holds the matrices query_map and document_map, for vectors of length 1.",
@@ -79,7 +79,7 @@ def _export_adapter(adapter: nw.SearchAdapter, args: Export) -> None:
         if documents.has_answers:
             note(f"The documents are the {len(X)} different answers. --json lists their ids.")
     columns = exports.export(adapter, output, X)
-    is_scaled = suffix == ".npz" and adapter._measure.keeps_lengths
+    is_scaled = suffix == ".npz" and measure_of(adapter).keeps_lengths
     note(_USE_SCALED if is_scaled else _USE[suffix])
     if args.as_json:
         print_json({"output": str(output), "columns": columns, **facts})

@@ -22,7 +22,7 @@ from nearwise.core import clock
 from nearwise.io.file_rows import FileRows, read_per_row
 from nearwise.io.fit_file import fit_rows
 from nearwise.io.read.collection_files import has_questions_and_answers
-from nearwise.io.read.parquet_datasets import is_parquet
+from nearwise.io.read.parquet import is_parquet
 from nearwise.io.source import save_model
 
 _LEGEND = (

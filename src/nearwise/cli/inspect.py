@@ -14,11 +14,10 @@ from nearwise.cli.wording import with_flags
 from nearwise.core.notices import quiet
 from nearwise.encode.tables.kinds import distinct_text
 from nearwise.encode.tables.profiles import Reason
-from nearwise.encode.tables.reading import UNSET, Reading
+from nearwise.encode.tables.reading import SEPARATORS, UNSET, Reading
 from nearwise.encode.tables.spelling import MISSING
 from nearwise.encode.tables.survey import survey
 from nearwise.io.file_rows import kinds_of
-from nearwise.io.read.conventions import SEPARATORS
 from nearwise.io.read.tables import Table, name_lines
 from nearwise.io.source import load_model
 from nearwise.supervise.base import Supervision

@@ -6,12 +6,11 @@ from typing import Any
 import nearwise as nw
 from nearwise.cli.terminal import note
 from nearwise.core.rows import feature_names
-from nearwise.encode.steps import steps_of
+from nearwise.encode.steps import first_encoder, steps_of
 from nearwise.encode.tables.reading import Reading
 from nearwise.io.file_rows import FileRows, read_image_rows
 from nearwise.io.read.tables import Table
 from nearwise.io.source import TableSource, load_model
-from nearwise.jobs.metric.steps import first_encoder
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.learn.base import is_metric, is_similarity
 
@@ -45,13 +44,9 @@ def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
     return model.set_output(transform="default") if has_distance else model
 
 
-def table_encoder(model: Any) -> nw.TableEncoder | None:
-    return model.encoder_ if isinstance(model, Predictor) else first_encoder(model)
-
-
 def conventions_of(model: Any) -> Reading:
     """How the model's own table was written."""
-    source, encoder = TableSource.of(model), table_encoder(model)
+    source, encoder = TableSource.of(model), first_encoder(model)
     columns = {name: dict(part) for name, part in (encoder.columns_ if encoder else {}).items()}
     for name, unit in source.units.items():
         columns.setdefault(name, {})["unit"] = unit
@@ -66,13 +61,10 @@ def read_for(
     targets: list[str] | None = None,
 ) -> FileRows:
     """Match columns by name. A model fitted on an array takes the numeric ones, in order."""
-    if (image_encoder := TableSource.of(model).image_encoder) or image_shape_of(model):
-        return read_image_rows(path, image_encoder, image_shape_of(model))
-    source, encoder, conventions = (
-        TableSource.of(model),
-        table_encoder(model),
-        conventions_of(model),
-    )
+    source, shape = TableSource.of(model), image_shape_of(model)
+    if source.image_encoder or shape:
+        return read_image_rows(path, source.image_encoder, shape)
+    encoder, conventions = first_encoder(model), conventions_of(model)
     model = steps_of(model)[0]
     fitted = feature_names(model) if encoder is None else encoder.columns_
     features = [] if fitted is None else list(fitted)

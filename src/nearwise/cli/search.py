@@ -15,6 +15,7 @@ from nearwise.cli.wording import reword_results
 from nearwise.io.read.collection_files import DOCUMENTS, QUERIES, Columns
 from nearwise.io.read.link_files import rows_of_themselves
 from nearwise.io.source import SearchSource
+from nearwise.jobs.search.adapter import measure_of
 
 _SHOWN = 70  # characters
 
@@ -95,7 +96,9 @@ def fit_search(args: Fit) -> None:
     if args.as_json:
         return print_json(_summary(adapter, judged))
     is_plain = adapter.method_ == adapter.verdict_.plain_metric
-    kept = f"Kept plain {adapter._measure.full_name}" if is_plain else f"Learned {adapter.method_}"
+    kept = (
+        f"Kept plain {measure_of(adapter).full_name}" if is_plain else f"Learned {adapter.method_}"
+    )
     print(f"{kept}, on {len(queries.ids)} queries and {len(documents.ids)} documents")
     print(adapter.verdict_, adapter.unseen_verdict_, sep="\n\n", end="\n\n")
     print(printable(f"Saved {args.output}" + (f" and {args.report}" if args.report else "")))

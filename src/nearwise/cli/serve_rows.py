@@ -13,12 +13,13 @@ from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.output import refuse
 from nearwise.cli.predict import is_training_file
 from nearwise.cli.terminal import note
+from nearwise.encode.steps import first_encoder
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import UNSET
 from nearwise.io.file_rows import FileRows
 from nearwise.io.read import images
 from nearwise.io.read.judgement_files import RowNames
-from nearwise.io.read.parquet_datasets import is_parquet
+from nearwise.io.read.parquet import is_parquet
 from nearwise.io.read.tables import Table
 from nearwise.io.source import TableSource
 from nearwise.jobs.predict.predictor import Predictor
@@ -92,7 +93,7 @@ def _for_model(args: Serve, model: Any) -> Read:
     if _are_images(args):
         return found, source, None
     source = replace(source, id=None if found.ids is None else found.ids.name)
-    return found, source, model_input.table_encoder(model) or TableEncoder().fit(found.X)
+    return found, source, first_encoder(model) or TableEncoder().fit(found.X)
 
 
 def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:

@@ -28,8 +28,9 @@ def read_rows(
     *,
     sample: bool | None = False,
 ) -> FileRows:
-    is_tested = isinstance(args, Compare | Fit)
-    per_row = (args.group, args.time, args.weight) if is_tested else (None, None, None)
+    per_row: file_rows.RowColumns = None, None, None
+    if isinstance(args, Compare | Fit):
+        per_row = args.group, args.time, args.weight
     columns = targets or [], args.id_column, args.ignore or [], args.keep or []
     rows = file_rows.read_file_rows(args.data, args.reading, *columns, per_row, sample)
     # A name never changes how a column is read, but it can show the user what to say.

@@ -12,11 +12,10 @@ from sklearn.base import clone
 
 from nearwise.core import extras
 from nearwise.core.hints import Estimator, FilePath
+from nearwise.encode.tables.reading import reading_of
 from nearwise.io import file_rows
 from nearwise.io.file_rows import FileRows
-from nearwise.io.read.conventions import reading_of
-from nearwise.io.read.parquet import as_frame, read_rows, sampled_rows
-from nearwise.io.read.parquet_datasets import is_parquet, open_dataset
+from nearwise.io.read.parquet import as_frame, is_parquet, open_dataset, read_rows, sampled_rows
 from nearwise.io.read.tables import Table
 from nearwise.jobs.metric.auto_metric import AutoMetric, fit_metric, refit_on_cluster
 from nearwise.jobs.metric.many_rows import WholeTable
@@ -125,7 +124,7 @@ def fit_rows(
         _check_cluster_fit(model, rows, task)
         model.set_params(task=task, time_budget=model.time_budget and model.time_budget / 2)
         with connected(scheduler):
-            fit_metric(model, rows.X, y, per_row)
+            fit_metric(model, rows.X, y, per_row, None)
             if model.plan_["learner"] is not None:
                 _refit_on_all_rows(model, rows, keep_case)
     elif isinstance(model, Predictor):

@@ -37,7 +37,7 @@ def cluster_profiles(X: TableLike, labels: ColumnLike) -> list[dict[str, object]
     >>> cluster_profiles([[1, 5], [1, 5], [10, 5]], [0, 0, 1])[1]
     {'cluster': 1, 'size': 1, 'profile': [{'column': 0, 'mean': 10.0, 'overall': 4.0}]}
     """
-    table = pd.DataFrame(as_pandas(X))
+    table, labels = pd.DataFrame(as_pandas(X)), np.asarray(labels)
     clusters, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if codes.shape != (len(table),):
         raise ValueError(f"labels must hold one cluster for each of the {len(table)} rows.")
