@@ -13,6 +13,7 @@ _FLAGS = {
     "columns": "--column",
     "coverage": "--interval",
     "groups": "--group",
+    "k": "-k",
     "kinds": "--kind",
     "n_clusters": "--clusters",
     "n_components": "--dim",

@@ -11,7 +11,7 @@ from nearwise.supervise.targets import REAL_VOTERS
 from nearwise.supervise.values import vote
 
 NO_INTERVAL = (
-    "An interval is for a target that is a number. For classes, the result already says how sure "
+    "coverage= is for a target that is a number. For classes, the output already says how sure "
     "each prediction is."
 )
 
