@@ -21,7 +21,7 @@ from nearwise.jobs.metric.auto_metric import AutoMetric, fit_metric, refit_on_cl
 from nearwise.jobs.metric.many_rows import WholeTable
 from nearwise.jobs.predict.predictor import Predictor, fit_predictor
 from nearwise.judge.reading import PerRow, task_for
-from nearwise.learn.base import takes_dask
+from nearwise.learn.base import LinearMetric
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.labels import Labels
 from nearwise.supervise.targets import Targets
@@ -160,9 +160,10 @@ def _check_cluster_fit(model: Any, rows: FileRows, task: str) -> None:
             "Predictors, judgements, tags, weight=, device= and bend=True do not work with "
             "scheduler=."
         )
-    if model.learner is not None and not takes_dask(model.learner):
+    learner = model.learner
+    if learner is not None and not (isinstance(learner, LinearMetric) and learner.takes_dask):
         raise ValueError(
-            f"{type(model.learner).__name__} cannot be fitted on a cluster. Try NCA or LMNN."
+            f"{type(learner).__name__} cannot be fitted on a cluster. Try NCA or LMNN."
         )
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nearwise.jobs.metric.prediction import held_out_errors
-from nearwise.serve.dataset import Fit, Ranking
-from nearwise.serve.inputs import Asked, Inputs
-from nearwise.serve.rows import Rows
+from nearwise.serve.rankings import Ranking
+from nearwise.serve.rows import Asked, Inputs, Rows
 from nearwise.serve.schemas import Evidence, Prediction, PredictQuery
+from nearwise.serve.teaching import Fit
 from nearwise.use.predictions import Predictions, by_voters, count_voters
 
 
@@ -31,11 +31,14 @@ class ByNeighbours:
     rows: Rows
     targets: pd.Series
     """Floats or the names of classes, and missing where they are unknown."""
+    is_own_target: bool
+    """Whether the model's held-out errors may be those of these targets."""
 
     def __call__(self, fit: Fit, asked: Asked, query: PredictQuery) -> Prediction:
         asked_k = query.k if "k" in query.model_fields_set else None
         k = count_voters(asked_k, is_real=self.targets.dtype.kind == "f")
-        voters, errors = self._voters(fit.ranking, asked, k), held_out_errors(fit.model)
+        voters = self._voters(fit.ranking, asked, k)
+        errors = held_out_errors(fit.model) if self.is_own_target else None
         found = by_voters(self.targets.to_numpy(), voters[None], query.coverage, errors)
         return _answer(found, self.rows, explain=query.explain)
 

@@ -28,10 +28,11 @@ from nearwise.judge.select import Choice, select
 from nearwise.learn.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.base import Supervision
-from nearwise.supervise.links import Links, ndcg
+from nearwise.supervise.links import Links
+from nearwise.supervise.rankings import ndcg
 from nearwise.use.index import Index
 
-_MOST_COLUMNS = 4096
+_MOST_COLUMNS = 4096  # The widest common embeddings. A fit inverts matrices of this size.
 _OTHER_MODEL = "They seem to come from another model. Embed all queries and documents with one."
 _documented = documented_with("""
 X : array-like of shape (n_queries, n_features) or list of str
