@@ -194,7 +194,7 @@ def test_an_index_waits_its_turn_for_the_devices_memory(device, monkeypatch):
 
 
 def test_images_on_mps_are_shrunk_on_the_cpu_whatever_their_size():
-    from nearwise.learn.metrics.siamese.layers import default_network
+    from nearwise.learn.metrics.siamese.training import default_network
 
     images = torch.rand(2, 1, 50, 70, generator=torch.Generator().manual_seed(0))
     on_mps = SimpleNamespace(is_mps=True, cpu=lambda: images, device=torch.device("cpu"))

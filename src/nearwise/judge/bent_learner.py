@@ -14,7 +14,7 @@ from nearwise.learn.base import Metric
 from nearwise.learn.fitting.data import check_data
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.metrics.neighbours.rfm import RFM
-from nearwise.supervise.regressands import regressands
+from nearwise.supervise.targets import regressands
 
 
 @estimator

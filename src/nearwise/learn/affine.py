@@ -101,6 +101,5 @@ def _of_max_abs_scaler(step: Any) -> Affine | None:
 
 def _scaling(step: Any, centre: np.ndarray | None, spread: np.ndarray | None) -> Affine:
     ones = np.ones(step.n_features_in_)
-    return Affine(
-        ones * (0 if centre is None else centre), ones / (1 if spread is None else spread)
-    )
+    centre = 0 * ones if centre is None else ones * centre
+    return Affine(centre, ones if spread is None else ones / spread)

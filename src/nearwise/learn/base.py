@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.preprocessing import normalize
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.devices import is_lazy
@@ -97,15 +97,12 @@ class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         """
         first = self._embed(A)
         second = first if B is None else self._embed(B)
-        require_memory(
-            8 * len(first) * len(second),
-            f"A {len(first)} x {len(second)} table of distances",
-            "Use Index to find only the nearest rows.",
-        )
+        m, n, remedy = len(first), len(second), "Use Index to find only the nearest rows."
+        require_memory(8 * m * n, f"A {m} x {n} table of distances", remedy)
         if (unit := _unit_of(first, second)) != 1:
             return unit * cdist(first / unit, second / unit)
-        distances = np.empty((len(first), len(second)))
-        for rows in gen_batches(len(first), 1 + (1 << 28) // second.size):
+        distances = np.empty((m, n))
+        for rows in spans(m, 1 + (1 << 28) // second.size):
             cdist(first[rows], second, out=distances[rows])
         return distances
 
@@ -300,9 +297,8 @@ def score_similarity(self: Estimator, X: TableLike, y: SupervisionLike) -> float
         lookup = ProductLookup(rows[known], partial(Lookup, n_jobs=None))
         return without_self(lookup.nearest(queries[known], k + 1)[1])
 
-    return Supervision.of(y, len(rows), self).agreement(
-        lambda p: -products(queries, rows, p), nearest
-    )
+    known = Supervision.of(y, len(rows), self)
+    return known.agreement(lambda pairs: -products(queries, rows, pairs), nearest)
 
 
 def pair_gaps(model: Any, X: Rows, pairs: np.ndarray) -> np.ndarray:

@@ -23,12 +23,22 @@ _PLENTY = 600  # judgements
 
 def whole_numbers(values: ColumnLike, name: str) -> np.ndarray:
     array = np.asarray(values)
-    is_whole = array.dtype.kind in "iu" or (
-        array.dtype.kind == "f" and np.isfinite(array).all() and (array == array.round()).all()
-    )
-    if not is_whole:
+    is_round = array.dtype.kind == "f" and (np.isfinite(array) & (array == array.round())).all()
+    if not (is_round or array.dtype.kind in "iu"):
         raise ValueError(f"{name} must hold whole numbers, but it holds {array.dtype} values.")
     return array.astype(np.intp)
+
+
+def read_index(index: MatrixLike, n_rows: int, width: int, meaning: str) -> np.ndarray:
+    """`meaning` says, for an error, what `index` should hold."""
+    if not isinstance(n_rows, Integral) or n_rows < 0:
+        raise ValueError(f"n_rows must be the number of rows of X, not {n_rows!r}.")
+    array = whole_numbers(index, "index")
+    if array.shape != (0,) and array.shape[1:] != (width,):
+        raise ValueError(
+            f"index must have shape (m, {width}), with {meaning}, but its shape is {array.shape}."
+        )
+    return array.reshape(-1, width)
 
 
 def read_stands_for(values: ColumnLike | None, count: int) -> np.ndarray:
@@ -52,27 +62,18 @@ class Tuples(Supervision):
     def __init__(
         self, index: MatrixLike, *, n_rows: int, weights: ColumnLike | None = None
     ) -> None:
-        if not isinstance(n_rows, Integral) or n_rows < 0:
-            raise ValueError(f"n_rows must be the number of rows of X, not {n_rows!r}.")
-        self.n_rows = int(n_rows)
-        self.index = whole_numbers(index, "index")
-        if self.index.shape == (0,):
-            self.index = self.index.reshape(0, self.width)
-        if self.index.ndim != 2 or self.index.shape[1] != self.width:
+        meaning = f"the row numbers of one {self._noun} in each of its rows"
+        self.index, self.n_rows = read_index(index, n_rows, self.width, meaning), int(n_rows)
+        if len(outside := np.argwhere((self.index < 0) | (self.index >= n_rows))):
             raise ValueError(
-                f"index must have shape (m, {self.width}), with the row numbers of one "
-                f"{self._noun} in each of its rows, but its shape is {self.index.shape}."
-            )
-        for line, place in np.argwhere((self.index < 0) | (self.index >= n_rows))[:1]:
-            raise ValueError(
-                f"In {self._noun} {line}, index {self.index[line, place]} is outside the "
+                f"In {self._noun} {outside[0, 0]}, index {self.index[*outside[0]]} is outside the "
                 f"{n_rows} rows, which are numbered from 0."
             )
         self.weights = self._one_each(1.0 if weights is None else weights, "weights").astype(float)
-        for line in np.flatnonzero(~np.isfinite(self.weights) | (self.weights < 0))[:1]:
+        if len(bad := np.flatnonzero(~np.isfinite(self.weights) | (self.weights < 0))):
             raise ValueError(
-                f"weights must be finite and not negative, but {self._noun} {line} has "
-                f"{self.weights[line]}."
+                f"weights must be finite and not negative, but {self._noun} {bad[0]} has "
+                f"{self.weights[bad[0]]}."
             )
 
     def _one_each(self, values: ColumnLike, name: str) -> np.ndarray:
@@ -87,8 +88,8 @@ class Tuples(Supervision):
     def _at(self, rows: np.ndarray) -> dict[str, Any]:
         """The judgements that lie wholly inside these rows, renumbered to match them."""
         new_numbers = np.full(self.n_rows, -1)
-        distinct, first_places = np.unique(rows, return_index=True)
-        new_numbers[distinct] = first_places
+        distinct, firsts = np.unique(rows, return_index=True)
+        new_numbers[distinct] = firsts
         part = self.subset(new_numbers[self.index].min(axis=1) >= 0)
         return vars(part) | {"index": new_numbers[part.index], "n_rows": len(rows)}
 
@@ -147,9 +148,9 @@ class Tuples(Supervision):
         """
         self.require_some()
         keys = [self.index[:, ends] @ [self.n_rows, 1] for ends in ((0, 1), self._far_ends)]
-        distinct, places = np.unique(np.concatenate(keys), return_inverse=True)
+        distinct, inverse = np.unique(np.concatenate(keys), return_inverse=True)
         pairs = np.column_stack(np.divmod(distinct, self.n_rows))
-        return [PairEdges(pairs, self.weights / self.weights.sum(), None, places.reshape(2, -1))]
+        return [PairEdges(pairs, self.weights / self.weights.sum(), None, inverse.reshape(2, -1))]
 
     def _agreements(self, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
         """For each judgement a value and a weight, whose weighted mean is the score."""

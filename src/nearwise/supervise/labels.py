@@ -105,11 +105,13 @@ class ClassValidation(Validation):
         key, self._ranking = re.sub("[- ]", "_", name.casefold()), RankingMeasure.parse(name)
         if key != "auto":
             self._balances = key == "balanced_accuracy"
-        if self._ranking is None and key not in ("auto", *self.measures[:2]):
+        if self._ranking is None and key not in ("auto", "accuracy", "balanced_accuracy"):
             self._refuse_measure(name)
         self._adds_retrieval = vectors and self._ranking is None
-        accuracy = f"{'balanced ' * bool(self._balances)}{CLASS_VOTERS}-NN accuracy"
-        self.measure = f"{self._ranking or accuracy}{' among unseen classes' * self._searches_held}"
+        accuracy = f"{'balanced ' if self._balances else ''}{CLASS_VOTERS}-NN accuracy"
+        self.measure = str(self._ranking or accuracy)
+        if self._searches_held:
+            self.measure += " among unseen classes"
 
     def for_race(self) -> Self:
         """There MAP@R only breaks ties, and long lists would take longer than the fits."""

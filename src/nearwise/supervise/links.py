@@ -10,7 +10,7 @@ from scipy import sparse
 
 from nearwise.core.hints import ColumnLike, MatrixLike, TableLike
 from nearwise.supervise.base import Gaps, Nearest, Supervision
-from nearwise.supervise.judgements import read_stands_for, whole_numbers
+from nearwise.supervise.judgements import read_index, read_stands_for, whole_numbers
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.validation import Validation
 
@@ -64,8 +64,8 @@ class Links(Supervision):
         itself: ColumnLike | None = None,
         stands_for: ColumnLike | None = None,
     ) -> None:
-        if not isinstance(n_rows, Integral) or n_rows < 0:
-            raise ValueError(f"n_rows must be the number of rows of X, not {n_rows!r}.")
+        meaning = "a row number of X and one of `to` for each link"
+        self.index = read_index(index, n_rows, 2, meaning)
         if isinstance(to, str) or not (hasattr(to, "shape") or hasattr(to, "__len__")):
             raise ValueError(f"`to` must be the whole other collection, not a {type(to).__name__}.")
         count = to.shape[0] if hasattr(to, "shape") else len(to)
@@ -74,18 +74,11 @@ class Links(Supervision):
                 "The length of `to` is unknown. For a Dask array, call compute_chunk_sizes()."
             )
         self.n_rows, self.to, self.n_to = int(n_rows), to, int(count)
-        self.index = whole_numbers(index, "index")
-        if self.index.shape == (0,):
-            self.index = self.index.reshape(0, 2)
-        if self.index.ndim != 2 or self.index.shape[1] != 2:
-            raise ValueError(
-                "index must have shape (m, 2), with a row number of X and one of `to` for each "
-                f"link, but its shape is {self.index.shape}."
-            )
         sizes = self.n_rows, self.n_to
-        for line, side in np.argwhere((self.index < 0) | (self.index >= sizes))[:1]:
+        if len(outside := np.argwhere((self.index < 0) | (self.index >= sizes))):
+            link, side = outside[0]
             raise ValueError(
-                f"In link {line}, index {self.index[line, side]} is outside the {sizes[side]} rows "
+                f"In link {link}, index {self.index[link, side]} is outside the {sizes[side]} rows "
                 f"of {('X', '`to`')[side]}, which are numbered from 0."
             )
         given = np.asarray(grades)
@@ -94,9 +87,10 @@ class Links(Supervision):
                 f"grades must be one number, or one for each of the {len(self.index)} links."
             )
         self.grades = np.broadcast_to(given, len(self.index)).astype(float)
-        for line in np.flatnonzero(~(np.isfinite(self.grades) & (self.grades >= 0)))[:1]:
+        if len(bad := np.flatnonzero(~(np.isfinite(self.grades) & (self.grades >= 0)))):
             raise ValueError(
-                f"A grade must be finite and at least 0, but link {line} has {self.grades[line]}."
+                f"A grade must be finite and at least 0, but link {bad[0]} has "
+                f"{self.grades[bad[0]]}."
             )
         self.stands_for: np.ndarray = read_stands_for(stands_for, len(self.index))
         self.itself = whole_numbers(np.full(n_rows, -1) if itself is None else itself, "itself")
@@ -108,10 +102,10 @@ class Links(Supervision):
     def _at(self, rows: np.ndarray) -> dict[str, Any]:
         m = len(self.index)
         owned = sparse.csr_array((np.ones(m), (self.index[:, 0], np.arange(m))), (self.n_rows, m))
-        new, lines = owned[rows].nonzero()
-        order = np.argsort(lines, kind="stable")
-        index = np.column_stack([new, self.index[lines, 1]]).astype(np.intp)[order]
-        kept = {"grades": self.grades[lines[order]], "stands_for": self.stands_for[lines[order]]}
+        new, links = owned[rows].nonzero()
+        order = np.argsort(links, kind="stable")
+        index = np.column_stack([new, self.index[links, 1]]).astype(np.intp)[order]
+        kept = {"grades": self.grades[links[order]], "stands_for": self.stands_for[links[order]]}
         return {"index": index, "itself": self.itself[rows], **kept}
 
     def relevance(self) -> sparse.csr_array:

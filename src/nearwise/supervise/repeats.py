@@ -9,7 +9,7 @@ from nearwise.supervise.sampling import linked_groups
 
 
 def latest_answers(rows: np.ndarray, is_answer: np.ndarray, is_one_table: bool) -> np.ndarray:
-    """The last line about each pair or triplet, in order. No skip undoes an answer."""
+    """The last answer about each pair or triplet, in order. No skip undoes an answer."""
     questions = rows.copy()
     if is_one_table:
         questions[:, -2:].sort(axis=1)
@@ -25,14 +25,12 @@ def contradictions(pairs: np.ndarray, same: np.ndarray, is_answer: np.ndarray) -
     is_open = is_inside & np.isin(groups[:, 0], groups[is_inside & ~same, 0])
     entities: dict[int, set[int]] = {}
     apart: dict[int, set[int]] = defaultdict(set)
-    for line in np.flatnonzero(is_open):
-        first, second = pairs[line].tolist()
+    for answer in np.flatnonzero(is_open):
+        first, second = pairs[answer].tolist()
         own, other = (entities.setdefault(row, {row}) for row in (first, second))
-        if (same[line] and any(apart[row] & other for row in own)) or (
-            not same[line] and own is other
-        ):
-            is_clash[line] = True
-        elif same[line]:
+        if any(apart[row] & other for row in own) if same[answer] else own is other:
+            is_clash[answer] = True
+        elif same[answer]:
             own |= other
             entities |= dict.fromkeys(other, own)
         else:

@@ -42,9 +42,9 @@ def read_times(order: Any, n_rows: int) -> np.ndarray | None:
     if order is None:
         return None
     column = _one_each(order, "order", n_rows)
-    for row in np.flatnonzero(column.isna())[:1]:
+    if len(gaps := np.flatnonzero(column.isna())):
         raise ValueError(
-            f"order has no time in row {row} (counting from 0). Fill or drop that row."
+            f"order has no time in row {gaps[0]} (counting from 0). Fill or drop that row."
         )
     if pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer"):
         raise ValueError(f"order must hold numbers or dates, but it holds {column[0]!r}.")
@@ -62,10 +62,10 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         return None
     column = _one_each(sample_weight, "sample_weight", n_rows)
     weights = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
         raise ValueError(
-            f"A weight must be a finite number of at least 0, but row {row} (counting from 0) has "
-            f"{column[row]}."
+            f"A weight must be a finite number of at least 0, but row {bad[0]} (counting from 0) "
+            f"has {column[bad[0]]}."
         )
     if not weights.any():
         raise ValueError("Every weight is zero, so there is no row to learn from.")

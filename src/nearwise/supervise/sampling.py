@@ -22,9 +22,9 @@ class _Classes:
         self.has_positive, self.has_negative = self._size > 1, self._size < len(ordered)
 
     def anchors(self, allowed: np.ndarray) -> np.ndarray:
-        """Each allowed place in `rows` about equally often, so the count grows with the rows."""
-        places = self._rng.permutation(np.flatnonzero(allowed))
-        return np.resize(places, max(len(places), _FEWEST)) if len(places) else places
+        """Each allowed position in `rows` about equally often, so the count grows with them."""
+        positions = self._rng.permutation(np.flatnonzero(allowed))
+        return np.resize(positions, max(len(positions), _FEWEST)) if len(positions) else positions
 
     def positives(self, anchors: np.ndarray) -> np.ndarray:
         start, size = self._start[anchors], self._size[anchors]
@@ -68,8 +68,8 @@ def draw_comparisons(
 def links_to_first(labels: np.ndarray) -> np.ndarray:
     """Pair each labelled row with the first row of its class."""
     rows = np.flatnonzero(labels >= 0)
-    _, first, places = np.unique(labels[rows], return_index=True, return_inverse=True)
-    return np.column_stack([rows, rows[first][places]])
+    _, first, positions = np.unique(labels[rows], return_index=True, return_inverse=True)
+    return np.column_stack([rows, rows[first][positions]])
 
 
 def linked_groups(links: np.ndarray, n_rows: int) -> np.ndarray:
@@ -85,9 +85,8 @@ def deal_batches(labels: np.ndarray, size: int, rng: np.random.RandomState) -> l
     runs = np.cumsum((np.arange(n) - np.searchsorted(labels, labels)) % _RUN == 0) - 1
     n_batches = min(-(-n // size), runs[-1] + 1)
     batch_of = rng.permutation(runs[-1] + 1)[runs] % n_batches
-    return np.split(
-        order[np.argsort(batch_of, kind="stable")], np.cumsum(np.bincount(batch_of))[:-1]
-    )
+    cuts = np.cumsum(np.bincount(batch_of))[:-1]
+    return np.split(order[np.argsort(batch_of, kind="stable")], cuts)
 
 
 def distinct_pairs(

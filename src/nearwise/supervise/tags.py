@@ -26,9 +26,7 @@ def looks_like_tags(y: Any) -> bool:
     if sparse.issparse(y):
         return y.ndim == 2 and y.shape[1] > 1 and bool(np.isin(y.tocsr().data, (0, 1)).all())
     if (cells := as_values(y)).ndim == 1:
-        return cells.dtype == object and any(
-            isinstance(cell, _COLLECTIONS) for cell in cells[:1000]
-        )
+        return any(isinstance(cell, _COLLECTIONS) for cell in cells[:1000])
     if cells.ndim != 2 or cells.shape[1] < 2:
         return False
     kind = pd.api.types.infer_dtype(cells.ravel())
@@ -56,9 +54,8 @@ class Tags(Supervision):
         ]
         tags, names = pd.factorize(pd.Series([tag for own in sets for tag in own], dtype=object))
         rows = np.repeat(np.arange(n_rows), list(map(len, sets)))[tags >= 0]
-        return cls(
-            sparse.csr_array((np.ones(len(rows)), (rows, tags[tags >= 0])), (n_rows, len(names)))
-        )
+        entries = np.ones(len(rows)), (rows, tags[tags >= 0])
+        return cls(sparse.csr_array(entries, (n_rows, len(names))))
 
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the groups of rows with the very same tags."""
@@ -79,7 +76,7 @@ class Tags(Supervision):
     def _triplets(self, rng: np.random.RandomState) -> np.ndarray:
         """For each row: the best of a few that share a tag, and the worst of a few at random."""
         rows, by_tag, own = np.flatnonzero(self.is_known), self._matrix.tocsc(), self._matrix
-        anchors = np.resize(rng.permutation(rows), max(len(rows), _FEWEST) * bool(len(rows)))
+        anchors = np.resize(rng.permutation(rows), max(len(rows), _FEWEST) if len(rows) else 0)
         each = np.repeat(anchors, _TRIES)
         tags = own.indices[rng.randint(own.indptr[each], own.indptr[each + 1])]
         near = by_tag.indices[rng.randint(by_tag.indptr[tags], by_tag.indptr[tags + 1])]

@@ -1,8 +1,10 @@
-"""Real targets."""
+"""Real targets, and any labels or targets as the columns that a regression fits."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from nearwise.core.rows import Rows
 from nearwise.supervise.base import Gaps, Nearest, Supervision
@@ -10,6 +12,8 @@ from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.validation import HeldOutRows, Scores, Split, Validation
 
 REAL_VOTERS = 5
+
+_MOST_CODES = 64
 
 
 class Targets(Supervision):
@@ -51,10 +55,8 @@ class Targets(Supervision):
         return float(r2_score(Y, Y[nearest(known, min(REAL_VOTERS, len(Y) - 1))].mean(axis=1)))
 
     def validation(self, info: RowInfo, rng: np.random.RandomState) -> Validation:
-        if (
-            not self.is_known.any()
-            or not np.ptp(within_one(self.row_values[self.is_known]), axis=0).all()
-        ):
+        Y = self.row_values[self.is_known]
+        if not len(Y) or not np.ptp(within_one(Y), axis=0).all():
             raise ValueError("Each target must vary, but one is constant or missing in every row.")
         return TargetValidation(self, info)
 
@@ -79,3 +81,43 @@ class TargetValidation(Validation):
 def within_one(Y: np.ndarray) -> np.ndarray:
     """Scaled by powers of two, so that no square overflows or vanishes."""
     return np.ldexp(Y, -np.frexp(np.nanmax(np.abs(Y), axis=0))[1])
+
+
+def regressands(y: Supervision) -> np.ndarray:
+    """Standardised targets, 0 or 1 for two classes, or else a code of length 1 for each class."""
+    if y.labels is None:
+        Y = within_one(y.targets().reshape(len(y), -1))
+        return (Y - Y.mean(axis=0)) / np.where(np.ptp(Y, axis=0) > 0, Y.std(axis=0), 1)
+    labels, names = pd.factorize(y.labels)
+    if len(names) <= 2:
+        return labels[:, None].astype(float)
+    if len(names) <= _MOST_CODES:
+        return np.eye(len(names))[labels]
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(names), _MOST_CODES))
+    return signs[labels] / np.sqrt(_MOST_CODES)
+
+
+class Merged(NamedTuple):
+    """One row for each group of copies, in random order. A copy would flatter leave-one-out."""
+
+    rows: np.ndarray
+    """The first of each group."""
+    Y: np.ndarray
+    weights: np.ndarray
+    places: np.ndarray
+    """Each given row's place in `rows`."""
+
+
+def merge_copies(
+    copies: np.ndarray, Y: np.ndarray, weights: np.ndarray, keys: np.ndarray
+) -> Merged:
+    """`copies` holds the same number for equal rows. They get their mean and their total weight.
+
+    The groups come in the order of their first rows' random `keys`.
+    """
+    _, first, places = np.unique(copies, return_index=True, return_inverse=True)
+    order = np.argsort(keys[first], kind="stable")
+    places = np.argsort(order)[places]
+    members = sparse.csr_array((weights, (places, np.arange(len(places)))))
+    totals = members.sum(axis=1)
+    return Merged(first[order], members @ Y / totals[:, None], totals, places)

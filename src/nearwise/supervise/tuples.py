@@ -161,9 +161,8 @@ class Pairs(Tuples):
             raise ValueError("A score needs both similar and dissimilar pairs among these rows.")
         lengths, beaten, weights = gaps(self.index), np.empty(len(self.index)), self.weights.copy()
         for kind, sign in (self.similar, -1), (~self.similar, 1):
-            beaten[kind] = _share_below(
-                sign * lengths[kind], sign * lengths[~kind], self.weights[~kind]
-            )
+            signed = sign * lengths
+            beaten[kind] = _share_below(signed[kind], signed[~kind], self.weights[~kind])
             weights[kind] *= len(kind) / 2 / weights[kind].sum()
         # A pair sways the area twice as much as it sways this mean (DeLong's variance).
         return 2 * beaten - np.average(beaten, weights=weights), weights
@@ -175,10 +174,8 @@ class Pairs(Tuples):
 def _share_below(values: np.ndarray, others: np.ndarray, weights: np.ndarray) -> np.ndarray:
     order = np.argsort(others)
     below = np.append(0, np.cumsum(weights[order])) / weights.sum()
-    left, right = (
-        below[np.searchsorted(others[order], values, side)] for side in ("left", "right")
-    )
-    return (left + right) / 2
+    left, right = (np.searchsorted(others[order], values, side) for side in ("left", "right"))
+    return (below[left] + below[right]) / 2
 
 
 class _PairValidation(TupleValidation):
@@ -188,7 +185,8 @@ class _PairValidation(TupleValidation):
         super().__init__(y, info)
         self._n_kinds = len(np.unique(self.y.similar))
         self.measure = "area under the ROC curve of pairs"
-        self.measure += ", against random ones" * (self._n_kinds < 2)
+        if self._n_kinds < 2:
+            self.measure += ", against random ones"
 
     def to_score(self, held: Pairs, rng: np.random.RandomState) -> Pairs:
         n, m = held.n_rows, len(held.index)
@@ -200,7 +198,8 @@ class _PairValidation(TupleValidation):
         return Pairs(np.vstack([held.index, others]), similar, n_rows=n, weights=weights)
 
     def _is_usable(self, split: Any) -> bool:
-        return [len(np.unique(side.similar)) for side in split[2:]] == [self._n_kinds, 2]
+        n_kinds = [len(np.unique(side.similar)) for side in (split.y_train, split.y_held)]
+        return n_kinds == [self._n_kinds, 2]
 
 
 @documented

@@ -54,7 +54,7 @@ class HeldOutRows(Protocol):
     def nearest(self, k: int, among: np.ndarray | None = None, *, held: bool = False) -> np.ndarray:
         """Each held-out row's nearest training rows or, if `held`, nearest held-out rows.
 
-        With `among`, only those of them are searched, and the answers are places in `among`.
+        With `among`, only those of them are searched, and the answers are positions in `among`.
         """
 
     def gaps(self, pairs: np.ndarray) -> np.ndarray:
@@ -113,7 +113,9 @@ class Validation:
             words.append("the latest")
         if info.groups is not None:
             words.append(f"{len(np.unique(info.groups[held]))} whole groups")
-        return ", ".join(words + ["weighted"] * (info.weights is not None))
+        if info.weights is not None:
+            words.append("weighted")
+        return ", ".join(words)
 
     def for_race(self) -> Validation:
         """One with the same splits and measure, whose other scores may be rougher."""
@@ -169,9 +171,7 @@ class Validation:
         return splits
 
     def thinned(self, split: Split, most: int, most_held: int, rng: np.random.RandomState) -> Split:
-        train, held = (
-            self.sample(*part, rng) for part in ((split.train, most), (split.held, most_held))
-        )
+        train, held = self.sample(split.train, most, rng), self.sample(split.held, most_held, rng)
         return split if (train is split.train and held is split.held) else self._split(train, held)
 
     def with_fewer_held(self, split: Split, most: int, rng: np.random.RandomState) -> Split:
@@ -190,8 +190,8 @@ class Validation:
         return rows if len(rows) <= most else np.sort(rng.permutation(rows)[:most])
 
     def _folds(self, rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-        _, first, places = np.unique(self.groups[rows], return_index=True, return_inverse=True)
-        return self._deal(rows[first], rng)[places]
+        _, first, positions = np.unique(self.groups[rows], return_index=True, return_inverse=True)
+        return self._deal(rows[first], rng)[positions]
 
     def _deal(self, rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
         if self.keys is not None:
@@ -223,5 +223,5 @@ def folds_by_key(kinds: np.ndarray, keys: np.ndarray) -> np.ndarray:
     # Shifts of under one row spread the kinds of few rows evenly over the folds.
     shifts = np.zeros(len(sizes))
     shifts[present[np.argsort(keys[order[firsts[present]]])]] = np.arange(len(present)) + 0.5
-    places = np.argsort(order) + (shifts / len(present) - firsts)[kinds]
-    return (places * N_FOLDS // sizes[kinds]).astype(int)
+    positions = np.argsort(order) + (shifts / len(present) - firsts)[kinds]
+    return (positions * N_FOLDS // sizes[kinds]).astype(int)

@@ -85,7 +85,7 @@ def real_targets(y: Any, n_rows: int) -> np.ndarray:
 
 
 def vote(neighbours: np.ndarray) -> np.ndarray:
-    """The commonest label in each line. Of those that tie, the one that comes first wins."""
+    """The commonest label in each row. Of those that tie, the one that comes first wins."""
     support = np.zeros(neighbours.shape, np.intp)
     for column in neighbours.T:
         support += neighbours == column[:, None]

@@ -7,8 +7,7 @@ from scipy.special import expit
 from nearwise.core.workers import Workers
 from nearwise.jobs.predict.network import Weights, gradients
 from nearwise.learn.solvers import kernel_ridge
-from nearwise.learn.solvers.gradient_products import gradient_products
-from nearwise.learn.solvers.kernel_ridge import Probe, fit_ridge
+from nearwise.learn.solvers.kernel_ridge import Probe, fit_ridge, gradient_products
 
 rng = np.random.default_rng(0)
 E, NEW, WEIGHTS = rng.normal(size=(40, 3)), rng.normal(size=(6, 3)), rng.uniform(0.5, 2, 40)

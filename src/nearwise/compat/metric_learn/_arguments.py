@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, dataclass_transform
 
 import numpy as np
-from sklearn.datasets import make_spd_matrix
+from scipy.sparse import issparse
+from scipy.spatial.distance import cdist
 from typing_extensions import TypeAliasType
 
-from nearwise.compat.metric_learn.exceptions import NonPSDError
+import nearwise as nw
 from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import MatrixLike
 from nearwise.core.notices import warn
-from nearwise.core.parameters import MATRIX, check
+from nearwise.core.parameters import RULES, check, count_map_rows
+from nearwise.core.registry import Kind
 from nearwise.core.rows import random_stream
-from nearwise.learn.geometry.priors import checked_symmetric
-from nearwise.learn.metrics.closed_form.pca import Covariance
 
 Preprocessor = TypeAliasType("Preprocessor", "MatrixLike | Callable[..., object] | None")
 
@@ -80,6 +81,18 @@ preprocessor_ : callable or None
     The function that turns indicators into points.
 """)
 
+_SAMPLE_ROWS = 64  # enough for a median
+_WIDEST_RATIO = 10  # of the columns' deviations
+# In squared distances: over the first, a softmax sees one neighbour; under the second, all alike.
+_FARTHEST_NEIGHBOUR, _LEAST_SPREAD = 16.0, 0.01
+
+
+@dataclass_transform(eq_default=False)
+def estimator(kind: Kind) -> Kind:
+    """Give a class a constructor that takes its fields in order, and fill in its docstrings."""
+    dataclass(eq=False, repr=False)(kind)
+    return documented(kind)
+
 
 def newer(value: Any, old_name: str, old_value: Any) -> Any:
     """`value`, unless the argument was given under its old name."""
@@ -90,30 +103,42 @@ def newer(value: Any, old_name: str, old_value: Any) -> Any:
     return old_value
 
 
-def start_matrix(
-    name: str, value: Any, points: np.ndarray, random_state: Any, *, definite: bool = True
-) -> np.ndarray:
-    """The d x d matrix that a `prior`, or the `init` of MMC, stands for."""
-    check(name, value, MATRIX.or_("identity", "covariance", "random"))
-    d = points.shape[1]
-    if not isinstance(value, str):
-        M = checked_symmetric(name, value, d, rtol=1e-5)
-    elif value == "covariance":
-        M = Covariance().fit(np.unique(points, axis=0)).get_mahalanobis_matrix()
-    elif value == "random":
-        return make_spd_matrix(d, random_state=random_stream(random_state))
-    else:
-        return np.eye(d)
-    units = np.sqrt(np.abs(M.diagonal())) + (M.diagonal() == 0)
-    least = np.linalg.eigvalsh(M / np.outer(units, units))[0]
-    if least < -1e-12 * d:
-        raise NonPSDError(f"{name} is not positive semidefinite.")
-    if definite and least < 1e-14 * d:
-        raise np.linalg.LinAlgError(f"{name} is singular, and must be strictly positive definite.")
-    return M
+def start_of(model: Any, X: Any, labels: Any = None) -> dict[str, Any]:
+    """Return the `init`, `units` and `n_components` that start NCA or MLKR as metric-learn does.
+
+    Their losses are not convex, so another start ends at another optimum. nearwise's own starts are
+    on scaled columns, and serve here only where metric-learn's would stall.
+    """
+    init, count = model.init, model.n_components
+    check("n_components", count, RULES["n_components"])
+    if isinstance(init, str) and not issparse(X):
+        L = _named(init, X, labels, count_map_rows(count, X.shape), model.random_state)
+        if L is not None and _has_slope(X @ L.T):
+            init = L
+    units = "auto" if isinstance(init, str) else "own"
+    return {"init": init, "units": units, "n_components": count}
 
 
-def triangular(L: np.ndarray) -> np.ndarray:
-    """The same metric, as the upper Cholesky factor that metric-learn gives."""
-    R = np.linalg.qr(L).R
-    return R * np.where(R.diagonal() < 0, -1, 1)[:, None]
+def _named(init: str, X: np.ndarray, labels: Any, count: int, seed: Any) -> np.ndarray | None:
+    if not len(spread := X.std(axis=0)[np.ptp(X, axis=0) > 0]):
+        return None
+    if init in ("auto", "lda") and labels is not None:
+        try:
+            return nw.LDA(n_components=count, shrinkage=None).fit(X, labels).components_
+        except ValueError:  # There are too few classes, or their means are equal.
+            pass
+    if spread.max() > _WIDEST_RATIO * spread.min():  # The fit would overlook the small columns.
+        return None
+    if init == "auto":
+        init = "pca" if count < min(X.shape) else "identity"
+    if init == "pca" and count <= len(X):
+        return nw.PCA(n_components=count).fit(X).components_
+    if init == "random":
+        return random_stream(seed).standard_normal((count, X.shape[1]))
+    return np.eye(count, X.shape[1]) if init == "identity" else None
+
+
+def _has_slope(E: np.ndarray) -> bool:
+    D = cdist(E[:: -(-len(E) // _SAMPLE_ROWS)], E, "sqeuclidean")
+    nearest = D.min(axis=1, where=D > 0, initial=np.inf)
+    return bool(np.median(nearest) <= _FARTHEST_NEIGHBOUR and np.median(D) >= _LEAST_SPREAD)

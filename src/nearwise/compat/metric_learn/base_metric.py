@@ -5,24 +5,23 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.linalg import LinAlgError
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.datasets import make_spd_matrix
 from sklearn.metrics import roc_auc_score
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.compat.metric_learn._arguments import (
-    DEPRECATED,
-    RENAMED,
-    Preprocessor,
-    documented,
-    newer,
-)
-from nearwise.compat.metric_learn.exceptions import PreprocessorError
+import nearwise as nw
+from nearwise.compat.metric_learn import _arguments
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, documented
+from nearwise.compat.metric_learn.exceptions import NonPSDError, PreprocessorError
 from nearwise.core.hints import ColumnLike, MatrixLike
-from nearwise.core.parameters import count_components
-from nearwise.core.rows import check_rows
+from nearwise.core.parameters import MATRIX, check, count_components
+from nearwise.core.rows import check_rows, random_stream
 from nearwise.learn.affine import Affine, as_affine
+from nearwise.learn.geometry.priors import checked_symmetric
 from nearwise.supervise.tuples import Pairs
 from nearwise.use.thresholds import check_strategy, choose_threshold
 
@@ -52,20 +51,20 @@ class BaseMetricLearner(BaseEstimator):
 
     def __post_init__(self) -> None:
         """Move arguments with old names to their new ones."""
-        own = self._arguments()
-        for old, new in RENAMED.items():
+        own = self._stored()
+        for old, new in _arguments.RENAMED.items():
             if new in own and own.get(old, DEPRECATED) != DEPRECATED:
-                setattr(self, new, newer(own[new], old, own[old]))
+                setattr(self, new, _arguments.newer(own[new], old, own[old]))
                 setattr(self, old, DEPRECATED)
 
-    def _arguments(self) -> dict[str, Any]:
+    def _stored(self) -> dict[str, Any]:
         """The stored arguments of the metric-learn class, whatever a subclass adds or hides."""
         kind = next(k for k in type(self).__mro__ if k.__module__.startswith(__package__))
         return {name: getattr(self, name) for name in getattr(kind, "__dataclass_fields__", ())}
 
     def _shared(self, *names: str) -> dict[str, Any]:
         """These arguments, and those that mean the same in every nearwise learner."""
-        own = self._arguments()
+        own = self._stored()
         return {n: own[n] for n in (*names, "max_iter", "random_state", "verbose") if n in own}
 
     def _prepare(self) -> None:
@@ -111,14 +110,40 @@ class BaseMetricLearner(BaseEstimator):
         """Take over a nearwise fit, with the rows of zeros that make up `n_components`."""
         L = learner.components_ if L is None else L
         self.n_features_in_ = d = L.shape[1]
-        own = self._arguments()
+        own = self._stored()
         count = count_components(own.get("n_components"), d, f"X has {d} features", d)
         if own.get("n_components") is None and np.ndim(own.get("init", 0)) == 2:
             count = len(L)
         self.components_ = np.pad(L, ((0, count - len(L)), (0, 0)))
-        if hasattr(learner, "n_iter_"):
+        if "max_iter" in learner.get_params():
             self.n_iter_ = learner.n_iter_
         return self
+
+    def _adopt_triangular(self, learner: Any, factor: float = 1.0) -> Self:
+        """As `_adopt`, with the upper Cholesky factor that metric-learn gives."""
+        R = np.linalg.qr(factor * learner.components_).R
+        return self._adopt(learner, R * np.where(R.diagonal() < 0, -1, 1)[:, None])
+
+    def _start_matrix(self, name: str, points: np.ndarray, *, definite: bool = True) -> np.ndarray:
+        """The d x d matrix that a `prior`, or the `init` of MMC, stands for."""
+        value = self._stored()[name]
+        check(name, value, MATRIX.or_("identity", "covariance", "random"))
+        d = points.shape[1]
+        if not isinstance(value, str):
+            M = checked_symmetric(name, value, d, rtol=1e-5)
+        elif value == "covariance":
+            M = nw.Covariance().fit(np.unique(points, axis=0)).get_mahalanobis_matrix()
+        elif value == "random":
+            return make_spd_matrix(d, random_state=random_stream(self.random_state))
+        else:
+            return np.eye(d)
+        units = np.sqrt(np.abs(M.diagonal())) + (M.diagonal() == 0)
+        least = np.linalg.eigvalsh(M / np.outer(units, units))[0]
+        if least < -1e-12 * d:
+            raise NonPSDError(f"{name} is not positive semidefinite.")
+        if definite and least < 1e-14 * d:
+            raise LinAlgError(f"{name} is singular, and must be strictly positive definite.")
+        return M
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")
@@ -283,12 +308,31 @@ def _similar(y: Any, count: int) -> np.ndarray:
 class _PairsClassifierMixin(_TuplesMixin):
     _tuple_size = 2
 
+    def fit(
+        self, pairs: MatrixLike, y: ColumnLike, calibration_params: dict[str, object] | None = None
+    ) -> Self:
+        """Learn the metric from pairs, and then set `threshold_`.
+
+        Parameters
+        ----------
+        {pairs}
+        y : array-like of shape (n_pairs,)
+            +1 for each similar pair, and -1 for each dissimilar one.
+        {calibration_params}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._fit_and_calibrate(pairs, y, calibration_params)
+
     def _fit_and_calibrate(
         self, pairs: Any, y: Any, calibration_params: dict[str, Any] | None, **options: Any
     ) -> Self:
         check_strategy(**(calibration_params or {}))
         pairs = self._training_tuples(pairs)
-        self._fit(pairs, y, **options)
+        self._fit(*as_pairs(pairs, y), **options)
         return self.calibrate_threshold(pairs, y, **(calibration_params or {}))
 
     def decision_function(self, pairs: MatrixLike) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Pairs, triplets and chunks from labels, of which any negative one is unknown."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 
 from nearwise.compat.metric_learn._arguments import DEPRECATED, documented, newer
+from nearwise.compat.metric_learn.base_metric import _PointsMixin, as_pairs
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 from nearwise.core.parameters import COUNT, check
 from nearwise.core.rows import check_rows, random_stream
@@ -16,6 +17,7 @@ from nearwise.learn.geometry.columns import Columns
 from nearwise.learn.geometry.coordinates import Coordinates
 from nearwise.supervise import values
 from nearwise.supervise.sampling import distinct_pairs, draw_chunks
+from nearwise.supervise.tuples import Pairs
 
 __all__ = ["Constraints", "wrap_pairs"]
 
@@ -67,9 +69,8 @@ class Constraints:
         count = newer(n_constraints, "num_constraints", num_constraints)
         rng = random_stream(random_state)
         check("n_constraints", count, COUNT)
-        near, far = (
-            distinct_pairs(self.partial_labels, count, rng, similar=kind) for kind in (True, False)
-        )
+        near = distinct_pairs(self.partial_labels, count, rng, similar=True)
+        far = distinct_pairs(self.partial_labels, count, rng, similar=False)
         for kind, pairs in ("positive", near), ("negative", far):
             if len(pairs) < count:
                 warnings.warn(
@@ -154,9 +155,8 @@ def formed(X: Any, index: np.ndarray) -> np.ndarray:
 
 
 def class_numbers(partial_labels: np.ndarray) -> np.ndarray:
-    return values.number_classes(
-        np.where(partial_labels < 0, np.nan, partial_labels), len(partial_labels)
-    )
+    with_gaps = np.where(partial_labels < 0, np.nan, partial_labels)
+    return values.number_classes(with_gaps, len(with_gaps))
 
 
 def constraints_for(estimator: Any, X: Any, y: Any) -> Constraints:
@@ -172,3 +172,26 @@ def drawn_pairs(estimator: Any, X: Any, y: Any, *, same_length: bool = False) ->
     values.check_classes(labels := class_numbers(constraints.partial_labels))
     count = 20 * (int(labels.max()) + 1) ** 2 if count is None else count
     return constraints.positive_negative_pairs(count, same_length, estimator.random_state)
+
+
+@documented
+class _PairsFromLabels(_PointsMixin):
+    """Learns from pairs that it draws from labels."""
+
+    def fit(self, X: MatrixLike, y: ColumnLike) -> Self:
+        """Learn the metric from the points.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._fit(*self._drawn(X, y))
+
+    def _drawn(self, X: Any, y: Any) -> tuple[np.ndarray, Pairs]:
+        X = self._training_points(X)
+        return as_pairs(*wrap_pairs(X, drawn_pairs(self, X, y)))

@@ -1,16 +1,14 @@
 """metric-learn's Covariance."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import Preprocessor, documented, triangular
+from nearwise.compat.metric_learn._arguments import Preprocessor, estimator
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.core.hints import ColumnLike, MatrixLike
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class Covariance(_PointsMixin):
     """Use the inverse covariance as the metric, with no labels.
 
@@ -62,5 +60,4 @@ class Covariance(_PointsMixin):
         self
             The fitted estimator.
         """
-        learner = nw.Covariance().fit(self._training_points(X))
-        return self._adopt(learner, triangular(learner.components_))
+        return self._adopt_triangular(nw.Covariance().fit(self._training_points(X)))

@@ -1,41 +1,27 @@
 """metric-learn's ITML and ITML_Supervised."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import (
-    DEPRECATED,
-    Preprocessor,
-    documented,
-    start_matrix,
-    triangular,
-)
-from nearwise.compat.metric_learn.base_metric import (
-    MahalanobisMixin,
-    _PairsClassifierMixin,
-    _PointsMixin,
-    as_pairs,
-)
-from nearwise.compat.metric_learn.constraints import drawn_pairs, wrap_pairs
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, estimator
+from nearwise.compat.metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
+from nearwise.compat.metric_learn.constraints import _PairsFromLabels
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 
 
 class _ITML(MahalanobisMixin):
-    def _fit(self, pairs: np.ndarray, y: Any, bounds: Any = None) -> Self:
-        X, judged = as_pairs(pairs, y)
-        prior = start_matrix("prior", self.prior, X, self.random_state)
+    def _fit(self, X: np.ndarray, judged: nw.Pairs, bounds: Any = None) -> Self:
+        prior = self._start_matrix("prior", X)
         if bounds is not None:
             bounds = tuple(float(bound) or 1e-9 for bound in np.ravel(bounds))
         learner = nw.ITML(bounds=bounds, prior=prior, tol=1e-10, **self._shared("gamma"))
         self.bounds_ = np.array(learner.fit(X, judged).bounds_)
-        return self._adopt(learner, triangular(learner.components_))
+        return self._adopt_triangular(learner)
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class ITML(_ITML, _PairsClassifierMixin):
     """Stay close to a prior metric while bringing each pair to the right side of a bound.
 
@@ -108,9 +94,8 @@ class ITML(_ITML, _PairsClassifierMixin):
         return self._fit_and_calibrate(pairs, y, calibration_params, bounds=bounds)
 
 
-@documented
-@dataclass(eq=False, repr=False)
-class ITML_Supervised(_ITML, _PointsMixin):
+@estimator
+class ITML_Supervised(_ITML, _PairsFromLabels):
     """Learn by information-theoretic metric learning from labels.
 
     This is metric-learn's `ITML_Supervised`, running on `nearwise.ITML`. It draws pairs from the
@@ -173,5 +158,4 @@ class ITML_Supervised(_ITML, _PointsMixin):
         self
             The fitted estimator.
         """
-        X = self._training_points(X)
-        return self._fit(*wrap_pairs(X, drawn_pairs(self, X, y)), bounds)
+        return self._fit(*self._drawn(X, y), bounds)

@@ -1,10 +1,9 @@
 """metric-learn's LFDA."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import Preprocessor, documented
+from nearwise.compat.metric_learn._arguments import Preprocessor, estimator
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.core.hints import ColumnLike, MatrixLike
 from nearwise.core.parameters import FINITE, check
@@ -14,8 +13,7 @@ from nearwise.core.parameters import FINITE, check
 _LEAST_K = 7
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class LFDA(_PointsMixin):
     """Separate classes that may each have several clusters: local Fisher discriminant analysis.
 
@@ -79,6 +77,5 @@ class LFDA(_PointsMixin):
         """
         check("k", self.k, FINITE.or_(None))
         k, shared = max(int(self.k or 0), _LEAST_K), self._shared("n_components", "embedding_type")
-        return self._adopt(
-            nw.LFDA(units="own", n_neighbors=k, **shared).fit(self._training_points(X), y)
-        )
+        learner = nw.LFDA(units="own", n_neighbors=k, **shared)
+        return self._adopt(learner.fit(self._training_points(X), y))

@@ -1,19 +1,17 @@
 """metric-learn's LMNN."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, documented
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, estimator
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 from nearwise.core.parameters import RULES, check
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class LMNN(_PointsMixin):
     """Pull in each point's nearest points of its class, and push others a margin beyond them.
 
@@ -96,12 +94,8 @@ class LMNN(_PointsMixin):
         """
         X, shared = self._training_points(X), self._shared("init", "n_components", "n_neighbors")
         check("regularization", self.regularization, RULES["pull_weight"])
-        learner = nw.LMNN(
-            pull_weight=self.regularization,
-            tol=1e-5,
-            penalty_weight=0,
-            targets="euclidean",
-            **shared,
-        ).fit(X, y)
+        as_published = {"penalty_weight": 0, "targets": "euclidean"}
+        learner = nw.LMNN(pull_weight=self.regularization, tol=1e-5, **as_published, **shared)
+        learner.fit(X, y)
         self.labels_ = np.arange(len(np.unique(np.asarray(y))))
         return self._adopt(learner)

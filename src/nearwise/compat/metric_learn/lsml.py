@@ -1,40 +1,28 @@
 """metric-learn's LSML and LSML_Supervised."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import (
-    DEPRECATED,
-    Preprocessor,
-    documented,
-    start_matrix,
-    triangular,
-)
-from nearwise.compat.metric_learn.base_metric import (
-    MahalanobisMixin,
-    _PointsMixin,
-    _QuadrupletsClassifierMixin,
-    unstacked,
-)
+from nearwise.compat.metric_learn import base_metric
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, estimator
+from nearwise.compat.metric_learn.base_metric import _PointsMixin, _QuadrupletsClassifierMixin
 from nearwise.compat.metric_learn.constraints import drawn_pairs, formed
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 
 
-class _LSML(MahalanobisMixin):
+class _LSML(base_metric.MahalanobisMixin):
     def _fit(self, quadruplets: np.ndarray, weights: Any) -> Self:
-        X, index = unstacked(quadruplets)
+        X, index = base_metric.unstacked(quadruplets)
         judged = nw.Quadruplets(index, n_rows=len(X), weights=weights)
-        prior = start_matrix("prior", self.prior, X, self.random_state)
+        prior = self._start_matrix("prior", X)
         learner = nw.LSML(prior=prior, **self._shared()).fit(X, judged)
         self.w_ = judged.weights / judged.weights.sum()
-        return self._adopt(learner, triangular(learner.components_))
+        return self._adopt_triangular(learner)
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class LSML(_LSML, _QuadrupletsClassifierMixin):
     """Stay close to a prior metric while reducing the errors in comparisons of two pairs.
 
@@ -95,8 +83,7 @@ class LSML(_LSML, _QuadrupletsClassifierMixin):
         return self._fit(self._training_tuples(quadruplets), weights)
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class LSML_Supervised(_LSML, _PointsMixin):
     """Learn by least-squares metric learning from labels.
 

@@ -1,45 +1,31 @@
 """metric-learn's MMC and MMC_Supervised."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import (
-    DEPRECATED,
-    Preprocessor,
-    documented,
-    start_matrix,
-    triangular,
-)
-from nearwise.compat.metric_learn.base_metric import (
-    MahalanobisMixin,
-    _PairsClassifierMixin,
-    _PointsMixin,
-    as_pairs,
-)
-from nearwise.compat.metric_learn.constraints import drawn_pairs, wrap_pairs
-from nearwise.core.hints import ColumnLike, MatrixLike, Seed
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, estimator
+from nearwise.compat.metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
+from nearwise.compat.metric_learn.constraints import _PairsFromLabels
+from nearwise.core.hints import MatrixLike, Seed
 
 
 class _MMC(MahalanobisMixin):
-    def _fit(self, pairs: np.ndarray, y: Any) -> Self:
-        X, judged = as_pairs(pairs, y)
-        start = start_matrix("init", self.init, X, self.random_state, definite=False)
+    def _fit(self, X: np.ndarray, judged: nw.Pairs) -> Self:
+        start = self._start_matrix("init", X, definite=False)
         learner = nw.MMC(tol=min(self.tol, 1e-5), **self._shared("diagonal")).fit(X, judged)
         # nearwise gives the similar pairs a budget of 1, and metric-learn gives them this one.
-        gaps = np.subtract(*pairs[judged.similar].transpose(1, 0, 2))
+        gaps = np.subtract(*X[judged.index[judged.similar].T])
         budget = self.diagonal_c / 2 if self.diagonal else np.vdot(gaps @ start, gaps) / 100
         if not budget > 0:
             raise ValueError("init or diagonal_c leaves the similar pairs no distance to share.")
-        self._adopt(learner, triangular(np.sqrt(budget) * learner.components_))
+        self._adopt_triangular(learner, np.sqrt(budget))
         self.A_, self.converged_ = self.get_mahalanobis_matrix(), learner.converged_
         return self
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class MMC(_MMC, _PairsClassifierMixin):
     """Spread the dissimilar pairs as far as a fixed budget for the similar ones allows.
 
@@ -100,29 +86,9 @@ class MMC(_MMC, _PairsClassifierMixin):
     random_state: Seed = None
     convergence_threshold: float | str = DEPRECATED
 
-    def fit(
-        self, pairs: MatrixLike, y: ColumnLike, calibration_params: dict[str, object] | None = None
-    ) -> Self:
-        """Learn the metric from pairs, and then set `threshold_`.
 
-        Parameters
-        ----------
-        {pairs}
-        y : array-like of shape (n_pairs,)
-            +1 for each similar pair, and -1 for each dissimilar one.
-        {calibration_params}
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        return self._fit_and_calibrate(pairs, y, calibration_params)
-
-
-@documented
-@dataclass(eq=False, repr=False)
-class MMC_Supervised(_MMC, _PointsMixin):
+@estimator
+class MMC_Supervised(_MMC, _PairsFromLabels):
     """Learn a Mahalanobis metric for clustering from labels.
 
     This is metric-learn's `MMC_Supervised`, running on `nearwise.MMC`. It draws pairs from the
@@ -185,18 +151,3 @@ class MMC_Supervised(_MMC, _PointsMixin):
     random_state: Seed = None
     num_constraints: int | str = DEPRECATED
     convergence_threshold: float | str = DEPRECATED
-
-    def fit(self, X: MatrixLike, y: ColumnLike) -> Self:
-        """Learn the metric from the points.
-
-        Parameters
-        ----------
-        {X, y}
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        X = self._training_points(X)
-        return self._fit(*wrap_pairs(X, drawn_pairs(self, X, y)))

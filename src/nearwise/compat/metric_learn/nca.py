@@ -1,17 +1,14 @@
 """metric-learn's NCA."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import Preprocessor, documented
-from nearwise.compat.metric_learn._starts import start_of
+from nearwise.compat.metric_learn._arguments import Preprocessor, estimator, start_of
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class NCA(_PointsMixin):
     """Make a point's randomly chosen near neighbour likely to share its class.
 

@@ -1,13 +1,12 @@
 """metric-learn's RCA and RCA_Supervised."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import polar
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, documented
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, estimator
 from nearwise.compat.metric_learn.base_metric import _PointsMixin
 from nearwise.compat.metric_learn.constraints import constraints_for
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
@@ -23,8 +22,7 @@ class _RCA(_PointsMixin):
         return self._adopt(learner, polar(L)[1] if len(L) == L.shape[1] else L)
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class RCA(_RCA):
     """Shrink the directions in which the points of a chunk still differ.
 
@@ -79,8 +77,7 @@ class RCA(_RCA):
         return self._fit(self._training_points(X), chunks)
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class RCA_Supervised(_RCA):
     """Learn by relevant components analysis from labels.
 

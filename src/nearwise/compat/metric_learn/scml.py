@@ -1,20 +1,18 @@
 """metric-learn's SCML and SCML_Supervised."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 import nearwise as nw
 from nearwise.compat.metric_learn import base_metric
-from nearwise.compat.metric_learn._arguments import Preprocessor, documented
+from nearwise.compat.metric_learn._arguments import Preprocessor, estimator
 from nearwise.compat.metric_learn.base_metric import _PointsMixin, _TripletsClassifierMixin
 from nearwise.compat.metric_learn.constraints import class_numbers, constraints_for
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class SCML(_TripletsClassifierMixin):
     """Build the metric from a few of many candidate directions, to agree with triplets.
 
@@ -94,8 +92,7 @@ class SCML(_TripletsClassifierMixin):
         return self._adopt(nw.SCML(**self._shared("beta", "basis", "n_basis")).fit(X, judged))
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class SCML_Supervised(_PointsMixin):
     """Learn by sparse compositional metric learning from labels.
 

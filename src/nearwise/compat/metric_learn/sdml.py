@@ -1,33 +1,21 @@
 """metric-learn's SDML and SDML_Supervised."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 import nearwise as nw
-from nearwise.compat.metric_learn._arguments import (
-    DEPRECATED,
-    Preprocessor,
-    documented,
-    start_matrix,
-)
-from nearwise.compat.metric_learn.base_metric import (
-    MahalanobisMixin,
-    _PairsClassifierMixin,
-    _PointsMixin,
-    as_pairs,
-)
-from nearwise.compat.metric_learn.constraints import drawn_pairs, wrap_pairs
-from nearwise.core.hints import ColumnLike, MatrixLike, Seed
+from nearwise.compat.metric_learn._arguments import DEPRECATED, Preprocessor, estimator
+from nearwise.compat.metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
+from nearwise.compat.metric_learn.constraints import _PairsFromLabels
+from nearwise.core.hints import MatrixLike, Seed
 from nearwise.learn.metrics.constraints.sdml import UnboundedError
 
 
 class _SDML(MahalanobisMixin):
-    def _fit(self, pairs: np.ndarray, y: Any) -> Self:
-        X, judged = as_pairs(pairs, y)
-        prior = start_matrix("prior", self.prior, X, self.random_state)
+    def _fit(self, X: np.ndarray, judged: nw.Pairs) -> Self:
+        prior = self._start_matrix("prior", X)
         learner = nw.SDML(prior=prior, **self._shared("balance_param", "sparsity_param"))
         try:
             learner.fit(X, judged)
@@ -41,8 +29,7 @@ class _SDML(MahalanobisMixin):
         return self._adopt(learner)
 
 
-@documented
-@dataclass(eq=False, repr=False)
+@estimator
 class SDML(_SDML, _PairsClassifierMixin):
     """Learn from pairs a metric in which few features interact.
 
@@ -91,29 +78,9 @@ class SDML(_SDML, _PairsClassifierMixin):
     preprocessor: Preprocessor = None
     random_state: Seed = None
 
-    def fit(
-        self, pairs: MatrixLike, y: ColumnLike, calibration_params: dict[str, object] | None = None
-    ) -> Self:
-        """Learn the metric from pairs, and then set `threshold_`.
 
-        Parameters
-        ----------
-        {pairs}
-        y : array-like of shape (n_pairs,)
-            +1 for each similar pair, and -1 for each dissimilar one.
-        {calibration_params}
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        return self._fit_and_calibrate(pairs, y, calibration_params)
-
-
-@documented
-@dataclass(eq=False, repr=False)
-class SDML_Supervised(_SDML, _PointsMixin):
+@estimator
+class SDML_Supervised(_SDML, _PairsFromLabels):
     """Learn by sparse determinant metric learning from labels.
 
     This is metric-learn's `SDML_Supervised`, running on `nearwise.SDML`. It draws pairs from the
@@ -162,18 +129,3 @@ class SDML_Supervised(_SDML, _PointsMixin):
     preprocessor: Preprocessor = None
     random_state: Seed = None
     num_constraints: int | str = DEPRECATED
-
-    def fit(self, X: MatrixLike, y: ColumnLike) -> Self:
-        """Learn the metric from the points.
-
-        Parameters
-        ----------
-        {X, y}
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        X = self._training_points(X)
-        return self._fit(*wrap_pairs(X, drawn_pairs(self, X, y)))

@@ -14,9 +14,8 @@ from nearwise.encode.tables.profiles import Reason, are_serial, may_be_serial, p
 from nearwise.encode.tables.reading import AS_TYPED, NOTED
 from nearwise.encode.tables.spelling import Names
 from nearwise.supervise.base import Supervision
-from nearwise.supervise.effects import effect_of
-from nearwise.supervise.regressands import regressands
-from nearwise.supervise.task import FEW_VALUES
+from nearwise.supervise.targets import regressands
+from nearwise.supervise.task import FEW_VALUES, effect_of
 
 _ENCODED_AS = {"code": "category", "name": "text"}
 _MOST_TESTED_COLUMNS, _MOST_TESTED_ROWS = 200, 50_000  # More columns are pixels or counts.

@@ -40,7 +40,7 @@ from nearwise.judge.verdict import Verdict
 from nearwise.learn.base import Metric
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.base import Supervision
-from nearwise.supervise.regressands import regressands
+from nearwise.supervise.targets import regressands
 from nearwise.supervise.validation import Split, Validation
 from nearwise.supervise.values import as_values
 from nearwise.use.predictions import Predictions

@@ -14,9 +14,8 @@ from nearwise.jobs.predict.network import learn_map
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
 from nearwise.learn.affine import Affine
-from nearwise.learn.solvers.gradient_products import FeatureMachine, Round
-from nearwise.learn.solvers.kernel_ridge import scale_for_kernel
-from nearwise.supervise.regressands import Merged, merge_copies
+from nearwise.learn.solvers.kernel_ridge import FeatureMachine, Round, scale_for_kernel
+from nearwise.supervise.targets import Merged, merge_copies
 
 RFM, DIAGONAL_RFM, NETWORK = "RFM", "diagonal RFM", "RBF network"
 _POWER, _MOST_RAMPS, _BLOCK_ROWS = 0.5, 24, 8192

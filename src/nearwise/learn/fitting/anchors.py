@@ -35,8 +35,8 @@ def softmax_estimate(problem: Problem, L: np.ndarray, loss: Loss) -> float:
     y, n = problem.y.row_values, len(problem.y)
     assert y is not None
     anchors = fresh_anchors(problem, int(np.clip(_PAIRS // n, _FEWEST, _MOST)))
-    places, own = at_rows(problem.Z, anchors, lambda rows: rows @ L.T), y[anchors]
-    parts = by_block(problem.Z, partial(_sums, L, places, own, anchors), y, np.arange(n))
+    embedded, own = at_rows(problem.Z, anchors, lambda rows: rows @ L.T), y[anchors]
+    parts = by_block(problem.Z, partial(_sums, L, embedded, own, anchors), y, np.arange(n))
     nearest, weighted, to_class = reduce(_merged, parts)
     total, means = weighted[:, 0], weighted[:, 1:] / weighted[:, :1]
     if isinstance(loss, MLKRLoss):
@@ -63,7 +63,7 @@ def _merged(*parts: Sums) -> Sums:
 
 def _sums(
     L: np.ndarray,
-    places: np.ndarray,
+    embedded: np.ndarray,
     own: np.ndarray,
     anchors: np.ndarray,
     rows: np.ndarray,
@@ -81,14 +81,14 @@ def _sums(
         gains = weights @ y.astype(D.dtype) if same is None else np.vecdot(weights, same)
         return least[:, 0].astype(float), np.column_stack([weights.sum(axis=1), gains]), to_class
 
-    squares, parts = np.vecdot(places, places), []
+    squares, parts = np.vecdot(embedded, embedded), []
     dtype = np.float32 if squares.max() < 1e5 else np.float64  # Distances need two decimals.
-    left = np.column_stack([-2 * places, squares, np.ones(len(places))]).astype(dtype)
+    left = np.column_stack([-2 * embedded, squares, np.ones(len(embedded))]).astype(dtype)
     with Workers(1):
         for span in spans(len(rows), _TILE_ROWS):
             E = rows[span] @ L.T
             right = np.vstack([E.T, np.ones(len(E)), np.vecdot(E, E)]).astype(dtype)
-            runs = spans(len(places), _TILE_ANCHORS)
+            runs = spans(len(embedded), _TILE_ANCHORS)
             tiles = (tile(right, y[span], numbers[span.start], run) for run in runs)
             least, weighted, to_class = map(np.concatenate, zip(*tiles, strict=True))
             parts.append((least, weighted, to_class))

@@ -4,14 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from rich import progress
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
 
 _SECONDS_BETWEEN_LINES, _SECONDS_BEFORE_BAR = 5, 1
 
@@ -19,8 +13,8 @@ _SECONDS_BETWEEN_LINES, _SECONDS_BEFORE_BAR = 5, 1
 @contextmanager
 def step_display(name: str) -> Iterator[Callable[[int, float], None]]:
     """Yield a function that shows a step's number and the objective there."""
-    console = Console(stderr=True)
-    columns = "{task.description}", BarColumn(), TimeElapsedColumn()
+    bar = _new_bar(progress.TimeElapsedColumn())
+    console = bar.console
     live = console.is_terminal or console.is_jupyter
     text, began = f"{name}: searching for neighbours", time.perf_counter()
     last_line = began
@@ -33,7 +27,6 @@ def step_display(name: str) -> Iterator[Callable[[int, float], None]]:
             last_line = time.perf_counter()
             console.out(text, highlight=False)
 
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task(text, total=None)
     if live:
         bar.start()
@@ -48,9 +41,8 @@ def step_display(name: str) -> Iterator[Callable[[int, float], None]]:
 @contextmanager
 def count_display(name: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished items. Work that is soon over shows nothing."""
-    console = Console(stderr=True)
-    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    bar = _new_bar(progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+    console = bar.console
     task, last_line = bar.add_task(name, total=total), time.perf_counter()
 
     def advance(count: int) -> None:
@@ -69,3 +61,8 @@ def count_display(name: str, total: int) -> Iterator[Callable[[int], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def _new_bar(*figures: progress.ProgressColumn) -> progress.Progress:
+    columns, console = ("{task.description}", progress.BarColumn(), *figures), Console(stderr=True)
+    return progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)

@@ -87,9 +87,8 @@ class Problem:
             The one that suits the rows: for the CPU, for a PyTorch device, or for blocks of rows.
         """
         precise = resolution is None or self._needs_float64(resolution)
-        return engine_for(
-            self.run, self.Z, self.y.row_values, precise=precise, anchors=self.anchors
-        )
+        y = self.y.row_values
+        return engine_for(self.run, self.Z, y, precise=precise, anchors=self.anchors)
 
     def start(self, rescale: Rescale | None = None) -> np.ndarray:
         """Return the map at which the solver should start.
@@ -134,9 +133,8 @@ class Problem:
     def _initial(self, rescale: Rescale | None = None) -> np.ndarray:
         if isinstance(init := self.run.settings.init, str):
             return rescale(self._named(init)) if rescale else self._named(init)
-        return self._adopted(
-            check_array(on_host(init), input_name="init"), "init", self.n_components
-        )
+        L = check_array(on_host(init), input_name="init")
+        return self._adopted(L, "init", self.n_components)
 
     def _named(self, init: str) -> np.ndarray:
         space, rank = self.space, self.Z.shape[1]
@@ -160,9 +158,8 @@ class Problem:
         L = self.space.from_input(components)
         if not L.any():
             raise ValueError(f"{name} maps all rows to one point, and no step can leave there.")
-        rank = L.shape[
-            1
-        ]  # Every start has at most this many rows, so that any two can be compared.
+        # Every start has at most this many rows, so that any two can be compared.
+        rank = L.shape[1]
         return np.linalg.qr(L).R if L[rank:].any() else L[:rank]
 
 
@@ -290,10 +287,8 @@ def softmax_start(problem: Problem, lists: NeighbourLists) -> np.ndarray:
 
 
 def neighbour_comparisons(engine: Engine, width: int, n_near: int, n_far: int) -> Quadruplets:
-    near, far = (
-        np.vstack([as_pairs(block) for block in engine.nearest(np.eye(width), k, among)])  # type: ignore[arg-type]
-        for k, among in ((n_near, "same"), (n_far, "other"))
-    )
+    near = np.vstack([as_pairs(block) for block in engine.nearest(np.eye(width), n_near, "same")])
+    far = np.vstack([as_pairs(block) for block in engine.nearest(np.eye(width), n_far, "other")])
     first, end = (np.searchsorted(far[:, 0], near[:, 0], side) for side in ("left", "right"))
     rounds = [
         np.hstack([near[first + i < end], far[first[first + i < end] + i]]) for i in range(n_far)

@@ -20,7 +20,8 @@ from nearwise.core.rows import Rows
 from nearwise.engine.blocks.checks import TALL, unblocked_if_short
 from nearwise.engine.blocks.matrix import at_rows, is_on_cluster
 from nearwise.engine.hashes import row_hashes
-from nearwise.learn.fitting.data import TrainingSet
+from nearwise.learn.fitting.data import TrainingSet, check_data
+from nearwise.learn.fitting.problem import Problem, prepare
 from nearwise.learn.fitting.run import Run
 from nearwise.learn.geometry.columns import Columns
 from nearwise.supervise.base import Supervision
@@ -35,13 +36,29 @@ _JUDGED = 2000  # rows, or the ends of comparisons
 _HEADS = 2000  # The work on a row's edges grows no further than with this many rows.
 
 
+class Cost(NamedTuple):
+    """The measured work of a learner's preparation and first step, which it cannot cut short."""
+
+    products: float
+    """As many float32 products of the rows with a square matrix."""
+    sweeps: float = 0.0
+    """As many searches among the embedded rows."""
+
+    def seconds(self, data: TrainingSet, n: int, width: int, pace: float) -> float:
+        """For `n` of the rows and `width` of the columns, at `pace` seconds a product."""
+        X: Rows = data.X
+        rank = min(n, width)
+        # A product with sparse rows passes over their zeros, but is far slower for each cell.
+        cells = min(width, n + 30 * X.nnz / X.shape[0]) if sparse.issparse(X) else width
+        pairs = n * min(n, _HEADS) * (min(data.n_components or rank, rank) + 24)
+        return pace * (self.products * n * cells * rank + self.sweeps * pairs)
+
+
 def for_search(data: TrainingSet, run: Run) -> TrainingSet:
     """The rows that a neighbour method should search, and the anchors among them."""
     if (y := data.y.row_values) is None:
         return data
-    if (
-        kept := rows_to_search(data.X, y if y.ndim == 1 else np.zeros(len(y), int), run)
-    ) is not None:
+    if (kept := rows_to_search(data.X, _classes(y), run)) is not None:
         data = data.take(kept)
     if (short := unblocked_if_short(data.X)) is not data.X:
         X, sorted_y = data.y.usable(short)
@@ -54,6 +71,14 @@ def for_search(data: TrainingSet, run: Run) -> TrainingSet:
     return replace(data, anchors=rng.choice(n, N_ANCHORS, replace=False))
 
 
+def prepare_search(
+    learner: Any, X: Any, y: Any, run: Run, cost: Cost, needs: str | None = None
+) -> Problem:
+    """Check and prepare the data of a neighbour method, keeping no other copy of the rows."""
+    data = for_search(check_data(learner, X, y, needs=needs), run)
+    return prepare(for_budget(data, run, cost), run)
+
+
 def rows_to_search(X: Rows, labels: np.ndarray, run: Run) -> np.ndarray | None:
     """The rows left once bulk repeats and the time budget have had their say, if not all."""
     kept = without_bulk_repeats(X, labels)
@@ -61,7 +86,7 @@ def rows_to_search(X: Rows, labels: np.ndarray, run: Run) -> np.ndarray | None:
     if (seconds := run.progress.seconds_left) == np.inf:
         return kept
     n_pairs = _affordable_pairs(min(X.shape), seconds, run.workers.count)
-    count = int(n_pairs / N_ANCHORS) * run.settings.may_sample
+    count = int(n_pairs / N_ANCHORS) if run.settings.may_sample else 0
     if count <= TALL:
         count = int(np.sqrt(2 * n_pairs))  # A search meets each pair once, for both of its ends.
     if (sample := some_rows(labels[rows], count, run.rng())) is None:
@@ -113,12 +138,13 @@ def rows_for_formula(X: Rows, learner: Any) -> np.ndarray | None:
     count = int(np.clip(learner.time_budget / seconds_per_row, _FEWEST_ROWS, n))
     if count == n:
         return None
-    warn(
-        f"{type(learner).__name__} used {count} of the {n} rows, to keep to "
-        "time_budget. Raise it to use all.",
-        ConvergenceWarning,
-    )
+    _warn_of_cut(learner, f"{count} of the {n} rows")
     return np.sort(np.random.default_rng(0).choice(n, count, replace=False))
+
+
+def _warn_of_cut(learner: Any, part: str) -> None:
+    message = f"{type(learner).__name__} used {part}, to keep to time_budget. Raise it to use all."
+    warn(message, ConvergenceWarning)
 
 
 def seconds_per_product() -> float:
@@ -129,24 +155,6 @@ def seconds_per_product() -> float:
         tile @ tile.copy()
         best = min(best, time.perf_counter() - began)
     return best / 256**3
-
-
-class Cost(NamedTuple):
-    """The measured work of a learner's preparation and first step, which it cannot cut short."""
-
-    products: float
-    """As many float32 products of the rows with a square matrix."""
-    sweeps: float = 0.0
-    """As many searches among the embedded rows."""
-
-    def seconds(self, data: TrainingSet, n: int, width: int, pace: float) -> float:
-        """For `n` of the rows and `width` of the columns, at `pace` seconds a product."""
-        X: Rows = data.X
-        rank = min(n, width)
-        # A product with sparse rows passes over their zeros, but is far slower for each cell.
-        cells = min(width, n + 30 * X.nnz / X.shape[0]) if sparse.issparse(X) else width
-        pairs = n * min(n, _HEADS) * (min(data.n_components or rank, rank) + 24)
-        return pace * (self.products * n * cells * rank + self.sweeps * pairs)
 
 
 def for_budget(data: TrainingSet, run: Run, cost: Cost) -> TrainingSet:
@@ -168,11 +176,7 @@ def columns_for_formula(X: Rows, labels: np.ndarray, learner: Any) -> Rows:
     data, seconds = TrainingSet(X, Labels(labels)), learner.time_budget or np.inf
     if (count := affordable_columns(data, seconds, Cost(products=3))) is None:
         return X
-    warn(
-        f"{type(learner).__name__} used {count} of the {X.shape[1]} columns, to keep to "
-        "time_budget. Raise it to use all.",
-        ConvergenceWarning,
-    )
+    _warn_of_cut(learner, f"{count} of the {X.shape[1]} columns")
     return with_best_columns(data, count).X
 
 

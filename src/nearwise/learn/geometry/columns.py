@@ -16,11 +16,10 @@ def column_range(X: Rows) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(X, Blocked):
         lows, highs = zip(*by_block(X, column_range), strict=True)
         return np.min(lows, axis=0), np.max(highs, axis=0)
-    low, high = (
-        (end.toarray().ravel() if sparse.issparse(X) else end).astype(float)
-        for end in (X.min(axis=0), X.max(axis=0))
-    )
-    return low, high
+    low, high = X.min(axis=0), X.max(axis=0)
+    if sparse.issparse(X):
+        low, high = low.toarray().ravel(), high.toarray().ravel()
+    return low.astype(float), high.astype(float)
 
 
 def varying_columns(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -56,21 +55,21 @@ class Columns:
         self.kept = varying_columns(low, high)
         # Halved, and divided out before any square, so that no magnitude overflows.
         low, high = low[self.kept] / 2, high[self.kept] / 2
-        reach = high - low
+        half_range = high - low
         rows, kept, middle = X, self.kept, low + high
         if len(kept) < self.n_features:
             rows = each(X, lambda block: block[:, kept], width=len(kept))
         if sparse.issparse(rows) and len(self.kept) > n and n * len(self.kept) > _ALWAYS_DENSE:
-            rows = rows @ sparse.diags_array(1 / reach)
+            rows = rows @ sparse.diags_array(1 / half_range)
             deviation = np.sqrt(np.maximum(rows.power(2).mean(0) - rows.mean(0) ** 2, 1 / n))
             rows = rows @ sparse.diags_array(1 / deviation)
         else:
             rows = each(rows, lambda block: np.subtract(densified(block), middle, order="C"))
-            rows /= reach
+            rows /= half_range
             rows -= rows.mean(axis=0)
             deviation = np.sqrt(summed(rows, lambda block: np.einsum("ij,ij->j", block, block)) / n)
             rows /= deviation
-        self.rows, self.spread = rows, reach * deviation
+        self.rows, self.spread = rows, half_range * deviation
 
     @property
     def own_units(self) -> np.ndarray:

@@ -19,8 +19,8 @@ from nearwise.learn.geometry.directions import shrunk
 class Coordinates:
     """Centred rows `Z`, with the same distances as the weighted columns until they are whitened.
 
-    With more columns than rows, `Z` holds each row's place in the span of them all, so no array
-    is ever columns by columns.
+    With more columns than rows, `Z` holds each row's coordinates in the span of them all, so no
+    array is ever columns by columns.
     """
 
     def __init__(self, columns: Columns, weights: np.ndarray) -> None:
@@ -32,7 +32,7 @@ class Coordinates:
         self.Z, self._span = rows, None
         if rows.shape[1] > rows.shape[0] and not isinstance(rows, Blocked):
             self._span = _Span(rows.tocsr() if sparse.issparse(rows) else rows)
-            self.Z = self._span.places()
+            self.Z = self._span.coordinates()
 
     @classmethod
     def of(cls, X: Rows, units: str, truth: np.ndarray | None = None) -> Coordinates:
@@ -118,7 +118,7 @@ class _Span:
         self._order, self._factor = pivots - 1, np.tril(factor[:, :rank])
         self._leading = self._order[:rank]
 
-    def places(self) -> np.ndarray:
+    def coordinates(self) -> np.ndarray:
         return self._factor[np.argsort(self._order)]
 
     def narrow(self, L: np.ndarray) -> np.ndarray:

@@ -61,6 +61,10 @@ def within_groups(Z: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return each(Z, lambda rows, own: np.subtract(rows, result := means[own], out=result), groups)
 
 
+def within_covariance(Z: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return gram(within_groups(Z, groups)) / len(groups)
+
+
 def with_fixed_signs(L: np.ndarray) -> np.ndarray:
     """Flip each row so that its largest entry is positive."""
     largest = L[np.arange(len(L)), np.abs(L).argmax(axis=1)]
@@ -88,7 +92,7 @@ def discriminant_directions(
 def class_directions(Z: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """Orthonormal rows: first those that part the classes, then the rest by variance."""
     n, d = Z.shape
-    within = shrunk(gram(within_groups(Z, labels)) / n, d / (n + d))
+    within = shrunk(within_covariance(Z, labels), d / (n + d))
     parting, _ = discriminant_directions(Z, labels, within, min(count, labels.max()))
     basis = np.linalg.qr(parting.T)[0].T
     if len(basis) == count:

@@ -33,10 +33,8 @@ class UnderPrior:
         self.root = None if isinstance(prior, str) else root_of(prior, X.shape[1])
         self._name = prior if self.root is None else "identity"
         columns = Columns(X if self.root is None else X @ self.root)
-        is_given = self._name == "identity"
-        self.space = Coordinates(
-            columns, columns.spread if is_given else columns.weights(units, labels)
-        )
+        weights = columns.spread if self._name == "identity" else columns.weights(units, labels)
+        self.space = Coordinates(columns, weights)
         self._is_whitened = self._name == "covariance"
         if self._is_whitened:
             self.space.whiten(invertible_covariance(self.space.Z), 0.0)

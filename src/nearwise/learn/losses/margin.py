@@ -59,22 +59,18 @@ class MarginLoss:
             order = _take(order, xp.argsort(_take(anchors, order)))
             near = xp.where(xp.argsort(order) - _take(runs, anchors) < self.n_impostors, near, edge)
 
-        excess = (
-            xp.stack([_take(margins[rank, :], anchors) for rank in range(self.n_targets)]) - near
-        )
+        excess = xp.stack([_take(margins[k, :], anchors) for k in range(self.n_targets)]) - near
         slopes = xp.minimum(xp.maximum(excess / width, xp.zeros_like(D[0])), xp.ones_like(D[0]))
         hinges = xp.sum(slopes * (excess - slopes * (width / 2)), axis=0)
         value += xp.sum(push * hinges, dtype=xp.float64)
         # In whole numbers, since a GPU's running sum of floats differs from run to run.
         scale = 2.0 ** (62 - inside.shape[0].bit_length())
-        running = xp.cumulative_sum(
-            xp.astype(slopes * scale, xp.int64), axis=1, include_initial=True
-        )
+        whole = xp.astype(slopes * scale, xp.int64)
+        running = xp.cumulative_sum(whole, axis=1, include_initial=True)
         pulls = xp.astype(xp.diff(xp.take(running, runs, axis=1)), D.dtype) / scale
         pulls = self.pull_weight + rates * pulls
-        pulls = _take(
-            xp.reshape(pulls, (-1,)), xp.where(is_pulled, positions, 0) * n_anchors + anchors
-        )
+        cells = xp.where(is_pulled, positions, 0) * n_anchors + anchors
+        pulls = _take(xp.reshape(pulls, (-1,)), cells)
         weights = xp.zeros_like(D)
         weights[is_inside] = xp.where(is_pulled, pulls, -push * xp.sum(slopes, axis=0))
         return float(value), weights

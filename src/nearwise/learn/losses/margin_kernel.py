@@ -23,21 +23,21 @@ def margin_loss(
     violators = np.empty(len(D), np.uint64)
     for a in range(len(starts) - 1):
         begin, end = np.uint64(starts[a]), np.uint64(starts[a + 1])
-        split, reach = begin, 0.0
+        split, outermost = begin, 0.0
         while split < end and labels[heads[split]] == labels[first_row + a]:
             value += pull_weight * D[split]
-            reach = max(reach, 1.0 + D[split] + width / 2)
+            outermost = max(outermost, 1.0 + D[split] + width / 2)
             split += one
         # Most impostors are near misses. Sift them out first, without a branch.
         count = np.uint64(0)
         for edge in range(split, end):
             weights[edge], violators[count] = 0, edge
-            count += np.uint64(D[edge] < reach)
+            count += np.uint64(D[edge] < outermost)
         if 0 < most < count:
-            for place in range(most):
-                for later in range(place + 1, np.int64(count)):
-                    if D[violators[later]] < D[violators[place]]:
-                        violators[place], violators[later] = violators[later], violators[place]
+            for rank in range(most):
+                for later in range(rank + 1, np.int64(count)):
+                    if D[violators[later]] < D[violators[rank]]:
+                        violators[rank], violators[later] = violators[later], violators[rank]
             count = np.uint64(most)
         push = (1 - pull_weight) * multiplicity[a]
         for target in range(begin, split):

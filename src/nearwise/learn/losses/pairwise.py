@@ -86,9 +86,8 @@ def contrastive(distances: Array, similar: Array) -> Array:
 def energy(distances: Array, similar: Array, bound: float) -> Array:
     """Chopra, Hadsell and LeCun 2005, on L1 distances that cannot pass `bound`."""
     xp = array_namespace(distances)
-    return xp.where(
-        similar, 2 / bound * distances**2, 2 * bound * xp.exp(-2.77 / bound * distances)
-    )
+    apart = 2 * bound * xp.exp(-2.77 / bound * distances)
+    return xp.where(similar, 2 / bound * distances**2, apart)
 
 
 def ranking(near: Array, far: Array, margin: float) -> Array:

@@ -14,7 +14,7 @@ _NARROWEST_COMPILED = 0.1  # The kernel's exponential ends at 2 ** -58, and D re
 
 
 def by_anchor(D: Array, edges: Edges | Grid) -> Array:
-    """Lay the edges' values out with one line for each anchor."""
+    """Lay the edges' values out with one row for each anchor."""
     return array_namespace(D).reshape(D, (edges.rows.stop - edges.rows.start, -1))
 
 
@@ -31,7 +31,7 @@ def same_class(D: Array, grid: Grid) -> Array:
 
 
 def closeness(D: Array) -> tuple[Array, Array]:
-    """Return ``exp(nearest - D)``, and `nearest`, the least of each line."""
+    """Return ``exp(nearest - D)``, and `nearest`, the least of each row."""
     xp = array_namespace(D)
     nearest = xp.min(D, axis=1, keepdims=True)
     # The floor keeps float32 clear of subnormal numbers, which are very slow.
@@ -57,11 +57,9 @@ def _compiled(D: np.ndarray, edges: Edges | Grid, negligible: float) -> tuple[fl
     from nearwise.learn.losses.softmax_kernels import list_loss
 
     lists, y = by_anchor(D, edges), edges.y.ravel()
-    own, theirs = (
-        part.astype(D.dtype, copy=False) for part in (y[edges.rows], y.take(edges.heads))
-    )
+    own = y[edges.rows].astype(D.dtype, copy=False)
+    theirs = y.take(edges.heads).astype(D.dtype, copy=False).reshape(-1, lists.shape[1])
     weights, cut = np.empty_like(lists), 0.0 if isinstance(edges, Grid) else float(negligible)
-    theirs = theirs.reshape(-1, lists.shape[1])
     return list_loss(lists, own, theirs, edges.y.ndim > 1, cut, weights), weights.reshape(D.shape)
 
 

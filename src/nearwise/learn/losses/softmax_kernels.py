@@ -33,17 +33,17 @@ def list_loss(
     negligible: float,
     weights: np.ndarray,
 ) -> float:
-    """The loss on a line of distances for each anchor, with the derivatives written to `weights`.
+    """The loss on a row of distances for each anchor, with the derivatives written to `weights`.
 
-    `theirs` holds the heads' `y`, in a line for each anchor or in one that they all share.
+    `theirs` holds the heads' `y`, in a row for each anchor or in one that they all share.
     """
     value, cut, gains = 0.0, _F(negligible), np.empty(D.shape[1], _F)
     for a in range(len(D)):
-        line, label, least = min(a, len(theirs) - 1), own[a], np.int32(2**31 - 1)
+        row, label, least = min(a, len(theirs) - 1), own[a], np.int32(2**31 - 1)
         for j in range(D.shape[1]):
             # Floats above 0 have the order of their bits, and a minimum of integers vectorises.
             least = min(least, _F(D[a, j]).view(np.int32))
-            gains[j] = theirs[line, j] if is_real else _F(theirs[line, j] == label)
+            gains[j] = theirs[row, j] if is_real else _F(theirs[row, j] == label)
         nearest, mass, mean = np.int32(least).view(_F), _F(0), _F(0)
         for j in range(D.shape[1]):
             weights[a, j] = weight = exp2(min((nearest - D[a, j]) * _LOG2_E, _F(58)))
@@ -65,12 +65,12 @@ def grid_loss(
     is_real: bool,
     A: np.ndarray,
     B: np.ndarray,
-    places: np.ndarray,
+    positions: np.ndarray,
     factors: tuple[np.ndarray, ...],
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The loss on every edge from the rows `A` to the rows `B`, without a matrix of them all.
 
-    `places` says where each anchor is among the heads, or is -1. With W the derivatives, it also
+    `positions` says where each anchor is among the heads, or is -1. With W the derivatives, it also
     returns W times each of the `factors`, side by side and then W's sums by anchor, and W's sums
     by head. Each anchor has a lane, so a softmax needs no sum across lanes.
     """
@@ -87,12 +87,12 @@ def grid_loss(
     for first in range(0, n_anchors, LANES):
         count, highest = min(LANES, n_anchors - first), -1
         for a in range(first, first + count):
-            highest = max(highest, places[a])
+            highest = max(highest, positions[a])
         for lane in range(LANES):
             a = first + min(lane, count - 1)
             for k in range(p):
                 anchors[k, lane] = -2 * _LOG2_E * A[a, k]
-            spare[0, lane], spare[1, lane] = own[a], places[a] - highest
+            spare[0, lane], spare[1, lane] = own[a], positions[a] - highest
 
         # An anchor's own squared norm would cancel in its softmax.
         nearest = spread(1e37)
@@ -146,10 +146,8 @@ def grid_loss(
                         slope = load(W, j)
                         one += slope * factor[j, np.uint64(left)]
                         two += slope * factor[j, np.uint64(right)]
-                    one, two = (
-                        one + load(partial, offset + left),
-                        two + load(partial, offset + right),
-                    )
+                    one += load(partial, offset + left)
+                    two += load(partial, offset + right)
                     store(partial, offset + left, one)
                     store(partial, offset + right, two)
                 offset += last + 1

@@ -3,15 +3,15 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import MatrixLike
-from nearwise.core.parameters import COUNT, Rule, Settings
+from nearwise.core.parameters import COUNT, Settings
 from nearwise.core.rows import check_rows, check_size, densified
 from nearwise.engine.lookup import check_spread
+from nearwise.learn.base import Learner
 
 documented = documented_with("""
 n_components : int
@@ -45,9 +45,10 @@ n_neighbors_ : int
 
 
 @documented
-class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
     embedding_: np.ndarray
-    _own_rules: ClassVar[dict[str, Rule]] = {
+    _needs_y = False
+    _own_rules: ClassVar = {
         "n_components": COUNT,
         "n_landmarks": COUNT.or_("auto", None),
         "n_neighbors": COUNT.or_(None),
@@ -110,11 +111,6 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     @property
     def _n_features_out(self) -> int:
         return self.embedding_.shape[1]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 def signs_of(Y: np.ndarray) -> np.ndarray:

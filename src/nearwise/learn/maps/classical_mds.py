@@ -1,32 +1,24 @@
 """Classical multidimensional scaling (Torgerson 1952; landmarks: de Silva and Tenenbaum 2004)."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from nearwise.core.hints import MatrixLike, Seed
 from nearwise.core.notices import warn
 from nearwise.core.registry import estimator
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.maps import distances
-from nearwise.learn.maps.base import Embedding, documented, signs_of, with_columns
-from nearwise.learn.maps.distances import METRIC
-from nearwise.learn.maps.scaling import (
-    SPECTRUM_LENGTH,
-    negative_share,
-    scale,
-    warn_of_empty_columns,
-)
+from nearwise.learn.maps.base import documented, signs_of, with_columns
+from nearwise.learn.maps.distances import DistanceEmbedding
 from nearwise.learn.metrics.closed_form.pca import PCA
 
-_USUAL_LANDMARKS = 1000
 _MISLEADING_SHARE = 0.1
 
 
 @documented
 @estimator
-class ClassicalMDS(Embedding):
+class ClassicalMDS(DistanceEmbedding):
     """Draw a map from distances by eigenvectors: classical multidimensional scaling.
 
     It needs every distance, and has one exact answer. On Euclidean rows it equals PCA, which is
@@ -80,8 +72,6 @@ class ClassicalMDS(Embedding):
     5.0
     """
 
-    _own_rules: ClassVar = Embedding._own_rules | {"metric": METRIC}
-
     n_components: int = 2
     metric: str = "euclidean"
     n_landmarks: int | str | None = "auto"
@@ -103,7 +93,7 @@ class ClassicalMDS(Embedding):
             The fitted estimator.
         """
         with atomic_fit(self):
-            X = distances.read_rows_or_distances(self, X, reset=True)
+            X = self._rows(X, reset=True)
             self.mean_: np.ndarray | None = None
             if self.metric == "euclidean" and self.n_landmarks in ("auto", None):
                 self._fit_rows(X)
@@ -111,13 +101,13 @@ class ClassicalMDS(Embedding):
                 self._fit_distances(X)
             self.embedding_ = self._project(X)
             cause = f" Negative eigenvalues make up {self.negative_share_:.1%} of the spectrum."
-            warn_of_empty_columns(self, cause * bool(self.negative_share_))
+            distances.warn_of_empty_columns(self, cause if self.negative_share_ else "")
             if self.negative_share_ >= _MISLEADING_SHARE and self.embedding_[:, -1].any():
                 warn(f"The distances are far from Euclidean.{cause} Try MDS.")
         return self
 
     def _fit_rows(self, X: np.ndarray) -> None:
-        count = min(*X.shape, max(self.n_components + 1, SPECTRUM_LENGTH))
+        count = min(*X.shape, max(self.n_components + 1, distances.SPECTRUM_LENGTH))
         pca = PCA(n_components=count).fit(X)
         ratios = pca.explained_variance_ratio_
         axes = with_columns(pca.components_[ratios > 1e-14 * ratios[0]].T, self.n_components)
@@ -126,21 +116,15 @@ class ClassicalMDS(Embedding):
         self.eigenvalues_ = pca.explained_variance_ * (len(X) - 1)
 
     def _fit_distances(self, X: np.ndarray) -> None:
-        D = distances.take_landmarks(self, X, _USUAL_LANDMARKS, n_tables=3)
-        self.negative_share_ = negative_share(D)
-        self.projection_, self.offset_, _ = scaling = scale(D, self.n_components)
+        D = self._take_landmarks(X, n_tables=3)
+        self.negative_share_ = distances.negative_share(D)
+        self.projection_, self.offset_, _ = scaling = distances.scale(D, self.n_components)
         self.projection_, self.offset_, self.eigenvalues_ = scaling.turned_to(self._project(X))
 
     def _place(self, X: Any) -> np.ndarray:
-        return self._project(distances.read_rows_or_distances(self, X))
+        return self._project(self._rows(X))
 
     def _project(self, X: np.ndarray) -> np.ndarray:
         if self.mean_ is not None:
             return (X - self.mean_) @ self.projection_
-        return (
-            np.vstack([D**2 @ self.projection_ for _, D in distances.to_landmarks(self, X)])
-            + self.offset_
-        )
-
-    def __sklearn_tags__(self) -> Tags:
-        return distances.with_distance_tags(super().__sklearn_tags__(), self.metric, gaps=False)
+        return np.vstack([D**2 @ self.projection_ for _, D in self._to_landmarks(X)]) + self.offset_

@@ -1,23 +1,32 @@
-"""Embeddings that start from distances, which are either given or measured between rows."""
+"""Embeddings that start from distances, given or measured, and classical scaling of those."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy.sparse.linalg import eigsh
 from sklearn.metrics import pairwise_distances
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
 from nearwise.core.devices import on_host
 from nearwise.core.memory import require_memory
+from nearwise.core.notices import warn
 from nearwise.core.parameters import Settings, one_of
 from nearwise.core.rows import random_stream
 from nearwise.core.workers import Workers, spans
 from nearwise.engine.lookup import SMALLEST_SPREAD
+from nearwise.learn.maps.base import Embedding, principal_axes, with_columns
 
 EXACT_UP_TO = 4000  # rows, for n_landmarks="auto"
-METRIC = one_of("euclidean", "manhattan", "chebyshev", "cosine", "precomputed")
+_USUAL_LANDMARKS = 1000  # Their table of distances is then quick to solve.
+_METRIC = one_of("euclidean", "manhattan", "chebyshev", "cosine", "precomputed")
 _ROUNDING = 1e-6  # of the largest distance
+
+SPECTRUM_LENGTH = 12  # the fewest eigenvalues to keep, for `estimate_dimension`
+_DENSE_UP_TO, _SHARE_ROWS = 600, 1000
 
 
 def choose_landmarks(model: Any, n: int, usual: int, n_tables: int) -> np.ndarray:
@@ -48,7 +57,8 @@ def check_distances(D: np.ndarray, names: Any = None) -> np.ndarray:
         raise ValueError(f"A table of distances must be square, but its shape is {D.shape}.")
     _check_range(D)
     largest = np.nanmax(D, initial=0)
-    for i in np.flatnonzero(D.diagonal() > _ROUNDING * largest)[:1]:
+    if (is_wrong := D.diagonal() > _ROUNDING * largest).any():
+        i = int(is_wrong.argmax())
         raise ValueError(
             f"The diagonal is not zero: entry {entry(i, i)} is {D[i, i]:.6g}. This looks like a "
             "similarity matrix. Turn it into distances first."
@@ -77,60 +87,61 @@ def _check_range(D: np.ndarray) -> None:
         raise ValueError("The distances are so large that their squares would overflow.")
 
 
-def read_rows_or_distances(
-    model: Any, X: Any, *, reset: bool = False, gaps: bool = False
-) -> np.ndarray:
-    if model.metric != "precomputed":
-        return model._rows(X, reset=reset)
-    D = check_array(X := on_host(X), dtype=float, ensure_all_finite="allow-nan", input_name="X")
-    _check_range(D)
-    if reset:
-        model._check_count(len(D))
-    if not gaps and np.isnan(D).any():
-        i, j = divmod(int(np.isnan(D).argmax()), D.shape[1])
-        raise ValueError(
-            f"Entry ({i}, {j}) is NaN, and {type(model).__name__} needs every distance. "
-            "MDS takes missing ones."
-        )
-    validate_data(model, X, reset=reset, skip_check_array=True)
-    return check_distances(D) if reset else D
+class DistanceEmbedding(Embedding):
+    """A map that is drawn from the distances to landmarks, as its `metric` gives them."""
 
+    _takes_gaps: ClassVar[bool] = False
+    _own_rules: ClassVar = Embedding._own_rules | {"metric": _METRIC}
 
-def take_landmarks(model: Any, X: np.ndarray, usual: int, n_tables: int) -> np.ndarray:
-    """Set `landmarks_` and `landmark_rows_`, and return the distances among them."""
-    model.landmarks_ = choose_landmarks(model, len(X), usual, n_tables)
-    model.landmark_rows_ = None if model.metric == "precomputed" else X[model.landmarks_]
-    D = np.empty((len(model.landmarks_),) * 2)
-    marked = X if len(D) == len(X) else X[model.landmarks_]
+    def _rows(self, X: Any, *, reset: bool = False) -> np.ndarray:
+        if self.metric != "precomputed":
+            return super()._rows(X, reset=reset)
+        D = check_array(X := on_host(X), dtype=float, ensure_all_finite="allow-nan", input_name="X")
+        _check_range(D)
+        if reset:
+            self._check_count(len(D))
+        if not self._takes_gaps and np.isnan(D).any():
+            i, j = divmod(int(np.isnan(D).argmax()), D.shape[1])
+            raise ValueError(
+                f"Entry ({i}, {j}) is NaN, and {type(self).__name__} needs every distance. "
+                "MDS takes missing ones."
+            )
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return check_distances(D) if reset else D
 
-    def fill(rows: slice) -> None:
-        D[rows] = _from_landmarks(model, marked[rows])
+    def _take_landmarks(self, X: np.ndarray, n_tables: int) -> np.ndarray:
+        """Set `landmarks_` and `landmark_rows_`, and return the distances among them."""
+        self.landmarks_ = choose_landmarks(self, len(X), _USUAL_LANDMARKS, n_tables)
+        self.landmark_rows_ = None if self.metric == "precomputed" else X[self.landmarks_]
+        D = np.empty((len(self.landmarks_),) * 2)
+        marked = X if len(D) == len(X) else X[self.landmarks_]
 
-    with Workers(Settings.of(model).n_jobs) as workers:
-        workers.map(fill, spans(len(D), 512))
-    if not np.nanmax(D):
-        raise ValueError(f"All {len(D)} landmarks are 0 apart. Raise n_landmarks.")
-    return D
+        def fill(rows: slice) -> None:
+            D[rows] = self._from_landmarks(marked[rows])
 
+        with Workers(Settings.of(self).n_jobs) as workers:
+            workers.map(fill, spans(len(D), 512))
+        if not np.nanmax(D):
+            raise ValueError(f"All {len(D)} landmarks are 0 apart. Raise n_landmarks.")
+        return D
 
-def to_landmarks(model: Any, X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    for rows in spans(len(X), 1 + (1 << 21) // len(model.landmarks_)):
-        yield rows, _from_landmarks(model, X[rows])
+    def _to_landmarks(self, X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        for rows in spans(len(X), 1 + (1 << 21) // len(self.landmarks_)):
+            yield rows, self._from_landmarks(X[rows])
 
+    def _from_landmarks(self, X: np.ndarray) -> np.ndarray:
+        if self.landmark_rows_ is None:
+            return X.take(self.landmarks_, axis=1)
+        if self.metric == "euclidean":
+            return _euclidean(X, self.landmark_rows_)
+        return pairwise_distances(X, self.landmark_rows_, metric=self.metric)
 
-def _from_landmarks(model: Any, X: np.ndarray) -> np.ndarray:
-    if model.landmark_rows_ is None:
-        return X.take(model.landmarks_, axis=1)
-    if model.metric == "euclidean":
-        return _euclidean(X, model.landmark_rows_)
-    return pairwise_distances(X, model.landmark_rows_, metric=model.metric)
-
-
-def with_distance_tags(tags: Tags, metric: str, *, gaps: bool) -> Tags:
-    is_table = metric == "precomputed"
-    tags.input_tags.pairwise = tags.input_tags.positive_only = is_table
-    tags.input_tags.sparse, tags.input_tags.allow_nan = not is_table, is_table and gaps
-    return tags
+    def __sklearn_tags__(self) -> Tags:
+        tags, is_table = super().__sklearn_tags__(), self.metric == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = is_table
+        tags.input_tags.sparse = not is_table
+        tags.input_tags.allow_nan = is_table and self._takes_gaps
+        return tags
 
 
 def _euclidean(A: np.ndarray, B: np.ndarray) -> np.ndarray:
@@ -146,3 +157,60 @@ def _euclidean(A: np.ndarray, B: np.ndarray) -> np.ndarray:
         i, j = np.divmod(close[part], len(B))
         D[i, j] = np.vecdot(gap := A[i] - B[j], gap)
     return np.sqrt(D, out=D)
+
+
+class Scaling(NamedTuple):
+    """Distances d to the landmarks map to ``d**2 @ projection + offset``."""
+
+    projection: np.ndarray
+    offset: np.ndarray
+    eigenvalues: np.ndarray
+
+    def turned_to(self, Y: np.ndarray) -> Scaling:
+        """Centre and turn the map onto the main axes of the rows that it placed at `Y`."""
+        mean, count = Y.mean(axis=0), np.count_nonzero(self.projection.any(axis=0))
+        turn = np.eye(Y.shape[1])
+        turn[:count, :count] = principal_axes((Y - mean)[:, :count])[1]
+        return Scaling(self.projection @ turn, (self.offset - mean) @ turn, self.eigenvalues)
+
+
+def scale(D: np.ndarray, n_components: int, n_values: int | None = None) -> Scaling:
+    """Columns for which no eigenvalue is above 0 are 0. Fewer `n_values` take less time."""
+    n, unit = len(D), D.max()
+    B, means = _products(D / unit)
+    count = min(n, n_values or max(n_components + 1, SPECTRUM_LENGTH))
+    if n <= _DENSE_UP_TO or count > n / 8:
+        values, vectors = np.linalg.eigh(B)
+    else:
+        start = np.random.default_rng(0).normal(size=n)
+        values, vectors = eigsh(B, count, which="LA", v0=start, tol=1e-11)
+    values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+    real = values > 1e-11 * values[0]
+    projection = with_columns(vectors[:, real] / np.sqrt(values[real]) / -2, n_components)
+    return Scaling(projection / unit, -unit * means @ projection, values * unit**2)
+
+
+def _products(D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Overwrite distances with centred inner products. Also return the mean squared distances."""
+    D *= D
+    means = D.mean(axis=0)
+    D -= means
+    D -= (means - means.mean())[:, None]
+    D *= -0.5
+    return D, means
+
+
+def negative_share(D: np.ndarray) -> float:
+    """The share of the spectrum that no Euclidean map can show, among at most 1,000 rows."""
+    stride = -(-len(D) // _SHARE_ROWS)
+    values = np.linalg.eigvalsh(_products(D[::stride, ::stride] / D.max())[0])
+    return float(-values[values < -1e-11 * values[-1]].sum() / (np.abs(values).sum() or 1)) + 0.0
+
+
+def warn_of_empty_columns(model: Any, cause: str = "") -> None:
+    count = np.count_nonzero(model.embedding_.any(axis=0))
+    if count < model.n_components:
+        warn(
+            f"Only {count} eigenvalue(s) are positive, so {type(model).__name__} left the rest of "
+            f"its {model.n_components} columns at zero.{cause}"
+        )

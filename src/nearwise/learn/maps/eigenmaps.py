@@ -9,21 +9,15 @@ from nearwise.core.hints import MatrixLike
 from nearwise.core.parameters import FINITE
 from nearwise.core.registry import estimator
 from nearwise.learn.fitting.run import atomic_fit
-from nearwise.learn.maps.base import Embedding, documented, signs_of
-from nearwise.learn.maps.graph import (
-    Graph,
-    connected_graph,
-    keep_distinct,
-    place_by_neighbours,
-    smoothest,
-)
+from nearwise.learn.maps.base import documented, signs_of
+from nearwise.learn.maps.graph import Graph, GraphEmbedding, smoothest
 
 _LIGHTEST = 1e-8  # of the heaviest edge's weight
 
 
 @documented
 @estimator
-class LaplacianEigenmaps(Embedding):
+class LaplacianEigenmaps(GraphEmbedding):
     """Keep near rows near, by the smoothest functions on the graph of neighbours.
 
     Use it to show clusters or order in many rows. It does not keep distances, and on a long thin
@@ -78,7 +72,7 @@ class LaplacianEigenmaps(Embedding):
     1
     """
 
-    _own_rules: ClassVar = Embedding._own_rules | {"bandwidth": FINITE.or_(None)}
+    _own_rules: ClassVar = GraphEmbedding._own_rules | {"bandwidth": FINITE.or_(None)}
 
     n_components: int = 2
     n_neighbors: int | None = None
@@ -91,11 +85,9 @@ class LaplacianEigenmaps(Embedding):
         {fit_on_nothing}
         """
         with atomic_fit(self):
-            copies = keep_distinct(self, X)
-            self.embedding_ = self._embed_graph(connected_graph(self))[copies]
+            copies = self._keep_distinct(X)
+            self.embedding_ = self._embed_graph(self._connected_graph())[copies]
         return self
-
-    _place = place_by_neighbours
 
     def _embed_graph(self, graph: Graph) -> np.ndarray:
         if self.n_components >= graph.n_rows:
@@ -119,8 +111,7 @@ class LaplacianEigenmaps(Embedding):
 
     def _extend(self, X: np.ndarray, distances: np.ndarray, near: np.ndarray) -> np.ndarray:
         weights = np.exp((distances[:, :1] ** 2 - distances**2) / (self.bandwidth or np.inf))
-        means = np.einsum(
-            "ik,ikp->ip", weights / weights.sum(1)[:, None], self.embedding_[self.distinct_[near]]
-        )
+        weights /= weights.sum(axis=1, keepdims=True)
+        means = np.einsum("ik,ikp->ip", weights, self.embedding_[self.distinct_[near]])
         # The formula blows up toward an eigenvalue of 1, where the neighbours' mean must serve.
         return means / np.where(self.eigenvalues_ < 0.5, 1 - self.eigenvalues_, 1)

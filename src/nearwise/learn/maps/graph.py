@@ -15,6 +15,7 @@ from nearwise.core.notices import warn
 from nearwise.core.workers import Workers
 from nearwise.engine.hashes import row_hashes
 from nearwise.engine.lookup import Lookup
+from nearwise.learn.maps.base import Embedding
 from nearwise.supervise.sampling import linked_groups
 
 _USUAL_NEIGHBOURS = 10
@@ -36,60 +37,62 @@ class Graph(NamedTuple):
         return sparse.csr_array(half + half.T)
 
 
-def keep_distinct(model: Any, X: Any) -> np.ndarray:
-    """Set `rows_`, `distinct_` and `n_neighbors_`, and return each row's place in `rows_`.
+class GraphEmbedding(Embedding):
+    """A map that is drawn from the graph, and places new rows by their neighbours."""
 
-    Repeated rows count once, or they would be each other's only neighbours.
-    """
-    X = model._rows(X, reset=True)
-    model.distinct_, copies = _distinct(X)
-    model.rows_, n = X[model.distinct_], len(model.distinct_)
-    model.n_neighbors_ = model.n_neighbors or min(_USUAL_NEIGHBOURS, n - 1)
-    if model.n_neighbors_ >= n:
-        raise ValueError(
-            f"n_neighbors={model.n_neighbors} is too many: X has {n} "
-            f"{'different ' * (n < len(X))}rows, so each has {n - 1} others."
-        )
-    return copies
+    def _keep_distinct(self, X: Any) -> np.ndarray:
+        """Set `rows_`, `distinct_` and `n_neighbors_`, and return each row's index in `rows_`.
 
+        Repeated rows count once, or they would be each other's only neighbours.
+        """
+        X = self._rows(X, reset=True)
+        self.distinct_, copies = _distinct(X)
+        self.rows_, n = X[self.distinct_], len(self.distinct_)
+        self.n_neighbors_ = self.n_neighbors or min(_USUAL_NEIGHBOURS, n - 1)
+        if self.n_neighbors_ >= n:
+            rows = "different rows" if n < len(X) else "rows"
+            raise ValueError(
+                f"n_neighbors={self.n_neighbors} is too many: X has {n} {rows}, so each has "
+                f"{n - 1} others."
+            )
+        return copies
 
-def connected_graph(model: Any) -> Graph:
-    X, k, n = model.rows_, model.n_neighbors_, len(model.rows_)
-    distances, near = _nearest(X, X, k + 1, model.n_jobs)
-    edges = np.column_stack([np.repeat(np.arange(n), k + 1), near.ravel()])
-    lengths, parts = distances.ravel(), linked_groups(edges, n)
-    if parts.any():
-        sizes = sorted(np.bincount(parts).tolist(), reverse=True)
-        listed = ", ".join(map(str, sizes[:-1][:5])) + f"{', ...' * (len(sizes) > 6)} and"
-        warn(
-            f"The neighbour graph has {len(sizes)} components, of {listed} {sizes[-1]} rows. "
-            f"{type(model).__name__} joined them by their shortest links, so do not trust how "
-            f"they lie to each other. Raise n_neighbors above {k}, or embed each by itself."
-        )
-    while parts.any():
-        links, spans = _shortest_links(X, parts, model.n_jobs)
-        edges, lengths = np.vstack([edges, links]), np.concatenate([lengths, spans])
-        parts = linked_groups(parts[links], parts.max() + 1)[parts]
-    edges.sort(axis=1)
-    first = np.unique(edges[:, 0] * n + edges[:, 1], return_index=True)[1]
-    first = first[edges[first, 0] < edges[first, 1]]
-    # A sparse matrix would drop an edge whose length underflowed.
-    lengths = np.maximum(lengths[first], 1e-14 * lengths.max())
-    return Graph(edges[first].astype(np.int32), lengths, n)
+    def _connected_graph(self) -> Graph:
+        X, k, n = self.rows_, self.n_neighbors_, len(self.rows_)
+        distances, near = _nearest(X, X, k + 1, self.n_jobs)
+        edges = np.column_stack([np.repeat(np.arange(n), k + 1), near.ravel()])
+        lengths, parts = distances.ravel(), linked_groups(edges, n)
+        if parts.any():
+            sizes = sorted(np.bincount(parts).tolist(), reverse=True)
+            listed = ", ".join(map(str, sizes[:-1][:5])) + (", ..." if len(sizes) > 6 else "")
+            warn(
+                f"The neighbour graph has {len(sizes)} components, of {listed} and {sizes[-1]} "
+                f"rows. {type(self).__name__} joined them by their shortest links, so do not trust "
+                f"how they lie to each other. Raise n_neighbors above {k}, or embed each by itself."
+            )
+        while parts.any():
+            links, spans = _shortest_links(X, parts, self.n_jobs)
+            edges, lengths = np.vstack([edges, links]), np.concatenate([lengths, spans])
+            parts = linked_groups(parts[links], parts.max() + 1)[parts]
+        edges.sort(axis=1)
+        first = np.unique(edges[:, 0] * n + edges[:, 1], return_index=True)[1]
+        first = first[edges[first, 0] < edges[first, 1]]
+        # A sparse matrix would drop an edge whose length underflowed.
+        lengths = np.maximum(lengths[first], 1e-14 * lengths.max())
+        return Graph(edges[first].astype(np.int32), lengths, n)
 
-
-def place_by_neighbours(model: Any, X: Any) -> np.ndarray:
-    """The model's `_extend` takes new rows, then the distances and numbers of their nearest."""
-    X = model._rows(X)
-    distances, near = _nearest(model.rows_, X, model.n_neighbors_, model.n_jobs)
-    places, new = model.embedding_[model.distinct_[near[:, 0]]], distances[:, 0] > 0
-    if new.any():
-        places[new] = model._extend(X[new], distances[new], near[new])
-    return places
+    def _place(self, X: Any) -> np.ndarray:
+        """A subclass's `_extend` takes new rows, and their neighbours' distances and numbers."""
+        X = self._rows(X)
+        distances, near = _nearest(self.rows_, X, self.n_neighbors_, self.n_jobs)
+        places, new = self.embedding_[self.distinct_[near[:, 0]]], distances[:, 0] > 0
+        if new.any():
+            places[new] = self._extend(X[new], distances[new], near[new])
+        return places
 
 
 def _distinct(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each kind of row, and each row's place among those."""
+    """The first of each kind of row, and each row's index among those."""
     kinds = pd.factorize(row_hashes(X))[0]
     if kinds.max() + 1 < len(X):
         kinds = pd.factorize(np.unique(X, axis=0, return_inverse=True)[1].ravel())[0]

@@ -10,17 +10,16 @@ from nearwise.core.memory import require_memory
 from nearwise.core.registry import estimator
 from nearwise.core.workers import spans
 from nearwise.learn.fitting.run import atomic_fit
-from nearwise.learn.maps.base import Embedding, documented
-from nearwise.learn.maps.distances import choose_landmarks
-from nearwise.learn.maps.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
-from nearwise.learn.maps.scaling import scale, warn_of_empty_columns
+from nearwise.learn.maps.base import documented
+from nearwise.learn.maps.distances import choose_landmarks, scale, warn_of_empty_columns
+from nearwise.learn.maps.graph import Graph, GraphEmbedding
 
 _USUAL_LANDMARKS = 128
 
 
 @documented
 @estimator
-class Isomap(Embedding):
+class Isomap(GraphEmbedding):
     """Keep the distances along the data's surface, measured by paths between near rows.
 
     Use it to flatten data that lie on a curved sheet. One edge that cuts across a fold spoils the
@@ -92,21 +91,15 @@ class Isomap(Embedding):
         {fit_on_nothing}
         """
         with atomic_fit(self):
-            copies = keep_distinct(self, X)
-            self.landmarks_ = choose_landmarks(
-                self, n := len(self.rows_), _USUAL_LANDMARKS, n_tables=3
-            )
-            count = len(self.landmarks_)
-            require_memory(
-                8 * n * count, f"Paths from {count} rows to {n}", "Set n_landmarks lower."
-            )
-            self.embedding_ = self._embed_graph(connected_graph(self))[copies]
-            warn_of_empty_columns(
-                self, " Path lengths need not be Euclidean, so some are negative."
-            )
+            copies = self._keep_distinct(X)
+            n = len(self.rows_)
+            self.landmarks_ = choose_landmarks(self, n, _USUAL_LANDMARKS, n_tables=3)
+            m = len(self.landmarks_)
+            require_memory(8 * n * m, f"Paths from {m} rows to {n}", "Set n_landmarks lower.")
+            self.embedding_ = self._embed_graph(self._connected_graph())[copies]
+            cause = " Path lengths need not be Euclidean, so some are negative."
+            warn_of_empty_columns(self, cause)
         return self
-
-    _place = place_by_neighbours
 
     def _embed_graph(self, graph: Graph) -> np.ndarray:
         n, marks, lengths = graph.n_rows, self.landmarks_, graph.matrix(graph.lengths)

@@ -1,11 +1,12 @@
 """Stress MDS (Kruskal 1964; de Leeuw 1977; Sammon 1969)."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse import csgraph
-from sklearn.utils import Tags, check_array
+from sklearn.utils import check_array
 
 from nearwise.core.devices import on_host
 from nearwise.core.hints import MatrixLike, Seed
@@ -14,13 +15,10 @@ from nearwise.core.registry import estimator
 from nearwise.core.rows import random_stream
 from nearwise.core.workers import Workers, spans
 from nearwise.learn.fitting.run import Run, fitting
-from nearwise.learn.maps import distances
-from nearwise.learn.maps.base import Embedding, documented
-from nearwise.learn.maps.distances import METRIC
-from nearwise.learn.maps.scaling import scale
+from nearwise.learn.maps.base import documented
+from nearwise.learn.maps.distances import DistanceEmbedding, scale
 from nearwise.learn.solvers.lbfgs import LBFGS, new_memory
 
-_USUAL_LANDMARKS = 1000
 _MOST_WAYPOINTS = 256
 
 _PLAIN_STEPS = 8  # They are safe while the map still changes its shape.
@@ -29,7 +27,7 @@ _STALL_STEPS = 3
 
 @documented
 @estimator
-class MDS(Embedding):
+class MDS(DistanceEmbedding):
     """Move points until their distances best match the given ones: multidimensional scaling.
 
     Use it when the distances themselves matter, or when some are missing or count for more than
@@ -96,9 +94,9 @@ class MDS(Embedding):
     5.0
     """
 
-    _own_rules: ClassVar = Embedding._own_rules | {
+    _takes_gaps = True
+    _own_rules: ClassVar = DistanceEmbedding._own_rules | {
         "init": MATRIX.or_("classical", "random"),
-        "metric": METRIC,
         "weights": MATRIX.or_("sammon", None),
     }
 
@@ -131,9 +129,9 @@ class MDS(Embedding):
             The fitted estimator.
         """
         with fitting(self) as run:
-            X = distances.read_rows_or_distances(self, X, reset=True, gaps=True)
+            X = self._rows(X, reset=True)
             given = self._given_weights(len(X))
-            D = distances.take_landmarks(self, X, _USUAL_LANDMARKS, n_tables=5)
+            D = self._take_landmarks(X, n_tables=5)
             marks, unit = self.landmarks_, float(np.nanmax(D))
             D /= unit
             W = self._weigh(D, None if given is None else given[np.ix_(marks, marks)])
@@ -156,7 +154,7 @@ class MDS(Embedding):
         return W
 
     def _weigh(self, D: np.ndarray, given: np.ndarray | None) -> np.ndarray:
-        """The weights, or one line of ones. Gaps in `D` become 0."""
+        """The weights, or one row of ones. Gaps in `D` become 0."""
         gaps = np.isnan(D)
         if given is None and not isinstance(self.weights, str) and not gaps.any():
             return np.ones((1, D.shape[1]))
@@ -188,45 +186,36 @@ class MDS(Embedding):
 
     def _place(self, X: Any) -> np.ndarray:
         with Workers(self.n_jobs) as workers:
-            return self._settled(
-                distances.read_rows_or_distances(self, X, gaps=True), None, workers
-            )
+            return self._settled(self._rows(X), None, workers)
 
     def _settled(self, X: np.ndarray, given: np.ndarray | None, workers: Workers) -> np.ndarray:
         anchors = self.embedding_[self.landmarks_]
         places, unit = np.empty((len(X), self.n_components)), np.abs(anchors).max()
-        for rows, D in distances.to_landmarks(self, X):
+        for rows, D in self._to_landmarks(X):
             D = D / unit
             twins = D <= 1e-12
             W = self._weigh(D, None if given is None else given[rows][:, self.landmarks_])
             W = np.broadcast_to(W, D.shape).copy()
-            for row in np.flatnonzero(~W.any(axis=1))[:1]:
-                raise ValueError(f"Row {rows.start + row} has no known distance to any landmark.")
-            parts = workers.map(
-                lambda part, D=D, W=W: _best_places(anchors / unit, D[part], W[part]),  # type: ignore[misc]
-                spans(len(D), 128),
-            )
+            if not (is_linked := W.any(axis=1)).all():
+                row = rows.start + is_linked.argmin()
+                raise ValueError(f"Row {row} has no known distance to any landmark.")
+            parts = workers.map(partial(_best_places, anchors / unit, D, W), spans(len(D), 128))
             has_twin = twins.any(axis=1, keepdims=True)
             places[rows] = np.where(has_twin, anchors[twins.argmax(1)], unit * np.vstack(parts))
         return places
 
-    def __sklearn_tags__(self) -> Tags:
-        return distances.with_distance_tags(super().__sklearn_tags__(), self.metric, gaps=True)
 
-
-def _best_places(anchors: np.ndarray, D: np.ndarray, W: np.ndarray) -> np.ndarray:
+def _best_places(anchors: np.ndarray, D: np.ndarray, W: np.ndarray, rows: slice) -> np.ndarray:
     """Settle each row from its nearest anchor and from trilateration, and keep the better."""
     from nearwise.learn.maps.stress_kernels import settle
 
+    D, W = D[rows], W[rows]
     nearest = np.where(W > 0, D, np.inf).argmin(axis=1)
     mean, totals = anchors.mean(axis=0), W.sum(axis=1)
     centred, centres = anchors - mean, W @ anchors / totals[:, None]
     squares, near = np.vecdot(centred, centred), centred[nearest]
-    guessed = (
-        squares
-        - 2 * near @ centred.T
-        + (squares[nearest] + D[range(len(D)), nearest] ** 2)[:, None]
-    )
+    to_nearest = D[range(len(D)), nearest]
+    guessed = squares - 2 * near @ centred.T + (squares[nearest] + to_nearest**2)[:, None]
     solved = (squares - np.where(W > 0, D**2, guessed)) @ np.linalg.pinv(centred, 1e-9).T / 2
     starts, stresses = np.array([near, solved]) + mean, np.empty((2, len(D)))
     for Y, stress in zip(starts, stresses, strict=True):
@@ -239,10 +228,8 @@ def _filled(D: np.ndarray, known: np.ndarray) -> np.ndarray:
     paths, stops = np.where(known, D, np.inf), range(0, len(D), -(-len(D) // _MOST_WAYPOINTS))
     np.fill_diagonal(paths, 0)
     i, j = np.nonzero(np.isinf(paths))
-    graph = (
-        csgraph.csgraph_from_dense(paths, null_value=np.inf) if len(i) > len(D) ** 2 / 2 else None
-    )
-    if graph is not None:
+    if len(i) > len(D) ** 2 / 2:
+        graph = csgraph.csgraph_from_dense(paths, null_value=np.inf)
         return np.where(known, D, csgraph.dijkstra(graph))
     for stop in stops:  # With most distances known, one stop nearly always serves.
         paths[i, j] = np.minimum(paths[i, j], paths[stop, i] + paths[stop, j])

@@ -10,8 +10,8 @@ from nearwise.core.parameters import NOT_NEGATIVE, one_of
 from nearwise.core.registry import estimator
 from nearwise.core.workers import spans
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.maps.base import Embedding, documented, principal_axes, with_columns
-from nearwise.learn.maps.graph import Graph, connected_graph, keep_distinct, place_by_neighbours
+from nearwise.learn.maps.base import documented, principal_axes, with_columns
+from nearwise.learn.maps.graph import Graph, GraphEmbedding
 from nearwise.learn.maps.unfolding import unfold_exactly, unfold_in_basis
 from nearwise.learn.solvers.progress import Progress
 
@@ -21,7 +21,7 @@ _USUAL_TOL = {"exact": 1e-5, "basis": 1e-2}
 
 @documented
 @estimator
-class MVU(Embedding):
+class MVU(GraphEmbedding):
     """Pull the rows apart while no edge between neighbours grows: maximum variance unfolding.
 
     Use it to flatten a curved sheet that has holes or an irregular edge. A new row takes the mix of
@@ -88,7 +88,7 @@ class MVU(Embedding):
     3.1
     """
 
-    _own_rules: ClassVar = Embedding._own_rules | {
+    _own_rules: ClassVar = GraphEmbedding._own_rules | {
         "solver": one_of("auto", "exact", "basis"),
         "tol": NOT_NEGATIVE.or_("auto"),
     }
@@ -108,11 +108,9 @@ class MVU(Embedding):
         {fit_on_nothing}
         """
         with fitting(self) as run:
-            copies = keep_distinct(self, X)
-            self.embedding_ = self._embed_graph(connected_graph(self), run.progress)[copies]
+            copies = self._keep_distinct(X)
+            self.embedding_ = self._embed_graph(self._connected_graph(), run.progress)[copies]
         return self
-
-    _place = place_by_neighbours
 
     def _embed_graph(self, graph: Graph, progress: Progress) -> np.ndarray:
         m, unit = len(graph.edges), np.median(graph.lengths)

@@ -43,7 +43,7 @@ def pull_pairs(
 ) -> tuple[float, np.ndarray]:
     """The stress between these rows and all later ones, and its forces on both ends, as columns.
 
-    One line of weights stands for all.
+    One row of weights stands for all.
     """
     ratios, force = np.empty(len(Y)), np.empty(Y.shape[1])
     stress, forces = 0.0, np.zeros(anchors.shape)

@@ -65,20 +65,23 @@ def _step(
         dA = target - A - A @ dZ @ inverse
         return (dA + dA.T) / 2, slack_target - slack - slack * dw / w, dZ, dw
 
-    def reach(under: np.ndarray, dM: np.ndarray, v: np.ndarray, dv: np.ndarray) -> float:
+    def longest_step(under: np.ndarray, dM: np.ndarray, v: np.ndarray, dv: np.ndarray) -> float:
         """How far a step can go before it leaves the cone."""
         lowest = eigvalsh(under @ dM @ under.T, subset_by_index=(0, 0))[0]
         return 1 / max(-lowest, -(dv / v).min(), 1e-9)
 
     dA, ds, dZ, dw = direction(np.zeros_like(A), np.zeros_like(w))
-    primal, dual = min(1, reach(under_A, dA, slack, ds)), min(1, reach(under_Z, dZ, w, dw))
+    primal, dual = (
+        min(1, longest_step(under_A, dA, slack, ds)),
+        min(1, longest_step(under_Z, dZ, w, dw)),
+    )
     gap = np.vdot(A, Z) + slack @ w
     hoped = np.vdot(A + primal * dA, Z + dual * dZ) + (slack + primal * ds) @ (w + dual * dw)
     mu = min(1, hoped / gap) ** 2 * gap / (len(A) + len(w))
     share = 0.9 + 0.08 * min(primal, dual)
     dA, ds, dZ, dw = direction(mu * inverse - dA @ dZ @ inverse, (mu - ds * dw) / w)
-    primal = min(1, share * reach(under_A, dA, slack, ds))
-    dual = min(1, share * reach(under_Z, dZ, w, dw))
+    primal = min(1, share * longest_step(under_A, dA, slack, ds))
+    dual = min(1, share * longest_step(under_Z, dZ, w, dw))
     return A + primal * dA, slack + primal * ds, w + dual * dw
 
 
@@ -93,7 +96,7 @@ def unfold_in_basis(
     """
     n, m = graph.n_rows, len(squares)
     signs = np.tile([1.0, -1.0], m) / np.repeat(np.sqrt(np.maximum(squares, _SHORTEST)), 2)
-    # Each line of ``stretch @ Y`` is an edge over its length in X.
+    # Each row of ``stretch @ Y`` is an edge over its length in X.
     stretch = sparse.csr_array((signs, graph.edges.ravel(), np.arange(0, 2 * m + 1, 2)), (m, n))
     allowed, gather = np.minimum(squares / _SHORTEST, 1), stretch.T.tocsr()
     Y = _smooth_start(graph, stretch, allowed, n_components + _SPARE_COLUMNS)
@@ -128,9 +131,8 @@ def unfold_in_basis(
         Y, (last_trace, last_worst) = solver.x, (trace, worst)
         strain = strains(Y)[1]
         trace, worst = np.vdot(Y, Y), strain.max()
-        progress.converged = (
-            worst <= progress.tol and abs(trace - last_trace) <= progress.tol / 10 * trace
-        )
+        is_steady = abs(trace - last_trace) <= progress.tol / 10 * trace
+        progress.converged = worst <= progress.tol and is_steady
         tensions = np.maximum(tensions + stiffness * strain, 0)
         if worst > max(progress.tol, last_worst / 2):
             stiffness *= _STIFFENING
@@ -147,9 +149,8 @@ def _smooth_start(
     Q -= Q.mean(axis=0)
     sample = slice(None, None, 1 + len(allowed) // 30_000)
     U, allowed = stretch[sample] @ Q, allowed[sample]
-    whitening = np.linalg.inv(
-        np.linalg.cholesky(U.T @ U / len(U) + 1e-12 * np.eye(size) * np.mean(U**2))
-    ).T
+    scatter = U.T @ U / len(U) + 1e-12 * np.eye(size) * np.mean(U**2)
+    whitening = np.linalg.inv(np.linalg.cholesky(scatter)).T
     U, Q = U @ whitening, Q @ whitening
     spread = Q.T @ Q
     spread *= _FIRST_STRAIN / np.linalg.eigvalsh(spread)[-1]

@@ -222,14 +222,13 @@ class ClassMargins(SmoothedMargins):
         self._edges = Edges(0, starts, pairs[:, 1].copy(), np.ones(n), labels)
         ends = labels[pairs[:, 1]]
         cuts = np.cumsum(np.bincount(ends, minlength=labels[-1] + 1))[:-1]
-        self._parts = [
-            (part, pairs[part]) for part in np.split(np.argsort(ends, kind="stable"), cuts)
-        ]
+        by_class = np.split(np.argsort(ends, kind="stable"), cuts)
+        self._parts = [(part, pairs[part]) for part in by_class]
 
     def _lengths(self, maps: np.ndarray) -> np.ndarray:
         D = np.empty(len(self._edges.heads))
-        for L, (places, pairs) in zip(maps, self._parts, strict=True):
-            D[places] = self._engine.lengths(L, pairs)
+        for L, (part, pairs) in zip(maps, self._parts, strict=True):
+            D[part] = self._engine.lengths(L, pairs)
         return D
 
     def _search(self, maps: np.ndarray) -> None:
@@ -240,8 +239,8 @@ class ClassMargins(SmoothedMargins):
         bounds *= 1 + self._width * usual_slack(maps.shape[1])
         for c, L in enumerate(maps):
             E, members = self._Z @ L.T, np.flatnonzero(labels == c)
-            k, reach = min(_MOST_IMPOSTORS, len(members)), np.where(labels == c, -np.inf, bounds)
-            distances, rows = Lookup(E[members], self._n_jobs).nearest(E, k, reach)
+            k, radii = min(_MOST_IMPOSTORS, len(members)), np.where(labels == c, -np.inf, bounds)
+            distances, rows = Lookup(E[members], self._n_jobs).nearest(E, k, radii)
             near = np.isfinite(distances)
             found.append(np.column_stack([np.nonzero(near)[0], members[rows[near]]]))
         self._adopt(np.vstack(found).astype(np.int32))
@@ -252,7 +251,7 @@ class ClassMargins(SmoothedMargins):
     def __call__(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
         value, weights = self._smooth(self._lengths(maps), self._edges)
         gradient = self._penalty.gradient(maps)
-        for c, (places, pairs) in enumerate(self._parts):
-            active = np.flatnonzero(weights[places])
-            gradient[c] += self._engine.gradient(maps[c], pairs[active], weights[places[active]])
+        for c, (part, pairs) in enumerate(self._parts):
+            active = np.flatnonzero(weights[part])
+            gradient[c] += self._engine.gradient(maps[c], pairs[active], weights[part[active]])
         return value + self._penalty.value(maps), gradient

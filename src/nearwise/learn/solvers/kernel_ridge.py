@@ -1,9 +1,10 @@
-"""Kernel ridge regression on landmarks, with the Laplace kernel exp(-distance).
+"""Kernel ridge regression on landmarks, and the recursive feature machine that is built on it.
 
-With every row a landmark it is the exact method. Otherwise memory is linear in the rows.
+The kernel is Laplace's, exp(-distance). With every row a landmark it is the exact method.
+Otherwise memory is linear in the rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -21,6 +22,10 @@ _PENALTY_STEP, _PENALTY_RANGE = 4.0, (1e-3, 50.0)
 _CACHE_CELLS, _BLOCK_ROWS, _MOST_PARTS = 1 << 16, 2048, 8
 _LEAST_CURVATURE = 0.004
 _COINCIDING = 1 - 1e-4  # the kernel of two landmarks
+
+_GRADIENT_ROWS, _GRADIENT_BLOCK = 2048, 256
+_SAME_PLACE = 1e-5
+_SETTLED = 2.0  # a factor by which the penalty changes
 
 
 class Ridge(NamedTuple):
@@ -107,8 +112,8 @@ def fit_ridge(
         whitener = whitener_of(gram + penalty * norm)
         ridge = Ridge(landmarks, whitener.T @ (whitener @ right), whitener, penalty)
         factor = whitener.astype(rough.dtype, copy=False)
-        reach = np.concatenate(workers.map(lambda half: _squares(half, factor), halves))
-        kept = np.maximum(1 - weights[probe.rows] * reach, 1e-9)[:, None]
+        leverage = np.concatenate(workers.map(lambda half: _squares(half, factor), halves))
+        kept = np.maximum(1 - weights[probe.rows] * leverage, 1e-9)[:, None]
         return ridge, (Y[probe.rows] - K @ ridge.coefficients) / kept
 
     return solved(_least_penalty(lambda p: probe.error(solved(p)[1]), start) if len(K) else start)
@@ -198,3 +203,88 @@ def fit_log_odds(
         ridge, _ = fit_ridge(E, targets, weights * curvature, landmarks, workers, penalty)
         log_odds = ridge.predict(E, workers)
     return ridge, log_odds
+
+
+class Round(NamedTuple):
+    """A map `L`, and the regression that was fitted on the rows `E` that it gives."""
+
+    L: np.ndarray
+    E: np.ndarray
+    ridge: Ridge
+
+
+class FeatureMachine(NamedTuple):
+    """The rows `Z` are centred, distinct, and in random order, so the first make a fair sample."""
+
+    Z: np.ndarray
+    Y: np.ndarray
+    weights: np.ndarray
+    n_landmarks: int
+    workers: Workers
+    n_probed: int = 0
+    """The rows that tune each round's penalty. With none, it stays the usual one."""
+    most_directions: int | None = None
+
+    def fit(self, L: np.ndarray, penalty: float = USUAL_PENALTY) -> Round:
+        """`L` is first brought to the kernel's scale."""
+        E = self.Z @ L.T
+        E *= (scale := scale_for_kernel(E))
+        probe = Probe(np.arange(len(E))[: self.n_probed], self.weights[: self.n_probed])
+        landmarks = E[: self.n_landmarks]
+        ridge, _ = fit_ridge(E, self.Y, self.weights, landmarks, self.workers, penalty, probe)
+        return Round(scale * L, E, ridge)
+
+    def next_map(self, last: Round, power: float, *, diagonal: bool) -> np.ndarray:
+        """An L whose L'L is the mean outer product of the last fit's gradients, to this power."""
+        rows = slice(_GRADIENT_ROWS)
+        inner = gradient_products(last.E[rows], self.weights[rows], last.ridge, self.workers)
+        if diagonal:
+            values = np.sum(last.L * (inner @ last.L), axis=0)
+            axes = np.eye(len(values))
+        elif 2 * len(last.L) < last.L.shape[1]:  # The gradients lie in the span of its few rows.
+            span, small = np.linalg.qr(last.L.T)
+            values, axes = np.linalg.eigh(small @ inner @ small.T)
+            axes = span @ axes
+        else:
+            values, axes = np.linalg.eigh(last.L.T @ inner @ last.L)
+        values = np.where(values > 1e-12 * values.max(), values, 0)
+        order = np.argsort(-values, kind="stable")[: self.most_directions]
+        return (axes * values ** (power / 2)).T[np.sort(order) if diagonal else order]
+
+    def rounds(self, last: Round, power: float, *, diagonal: bool) -> Iterator[Round]:
+        """The penalty is tuned until it settles, since tuning takes half of a round's time."""
+        machine = self
+        while True:
+            penalty = last.ridge.penalty
+            last = machine.fit(self.next_map(last, power, diagonal=diagonal), penalty)
+            if 1 / _SETTLED < last.ridge.penalty / penalty < _SETTLED:
+                machine = self._replace(n_probed=0)
+            yield last
+
+
+def gradient_products(
+    E: np.ndarray, weights: np.ndarray, ridge: Ridge, workers: Workers
+) -> np.ndarray:
+    """Sum the weighted outer products of each target's gradient at each of the rows `E`.
+
+    A gradient is the sum over landmarks c of ``a * exp(-d) / d * (c - e)``.
+    """
+    C, A = ridge.landmarks, ridge.coefficients[:-1]
+    is_narrow = (A.shape[1] - 1) * C.shape[1] <= 2 * len(C)
+    overlap = None if is_narrow else A @ A.T
+
+    def of_block(rows: slice) -> np.ndarray:
+        D, own, root = distances(E[rows], C), E[rows], np.sqrt(weights[rows, None])
+        # The kernel has a corner at a landmark, and no gradient there.
+        W = root * np.exp(-D) / np.where(D > _SAME_PLACE, D, np.inf)
+        if overlap is None:
+            gradients = np.vstack([W @ (a[:, None] * C) - (W @ a)[:, None] * own for a in A.T])
+            return gradients.T @ gradients
+        # Multiplied out, the sum costs no more for many targets than for one.
+        mixed = W * (W @ overlap)
+        cross = own.T @ (mixed @ C)
+        spread = own.T @ (mixed.sum(axis=1, keepdims=True) * own)
+        return C.T @ (overlap * (W.T @ W)) @ C - cross - cross.T + spread
+
+    size = _GRADIENT_BLOCK if is_narrow else 4 * _GRADIENT_BLOCK
+    return np.sum(workers.map(of_block, spans(len(E), size)), axis=0)

@@ -59,7 +59,5 @@ class Progress:
         if self.stuck:
             return f"could not reach tol: after {self.n_iter} steps, none helped. Raise tol."
         limit = self.name_limit(steps=self.n_iter >= self.max_iter)
-        return (
-            f"stopped at {limit} before converging, after {self.n_iter} "
-            f"steps. Raise it{', or go on with warm_start=True' * self.can_go_on}."
-        )
+        remedy = "Raise it, or go on with warm_start=True." if self.can_go_on else "Raise it."
+        return f"stopped at {limit} before converging, after {self.n_iter} steps. {remedy}"

@@ -170,11 +170,8 @@ def _descend(
         allowed = progress.tol * max(abs(solver.value), objective.floor)
         # The very first steps know no curvature, and say little about what is left to gain.
         span = objective.stall_steps if progress.n_iter > 2 else Objective.stall_steps
-        slow = (
-            len(values) > span
-            and values[-1 - span] - values[-1] <= objective.stall_factor * allowed
-        )
-        if slow or not moved:
+        gain = values[-1 - span] - values[-1] if len(values) > span else np.inf
+        if gain <= objective.stall_factor * allowed or not moved:
             if not objective.sharpen(solver.x, allowed):
                 return True
             solver.follow(objective, solver.x)

@@ -11,7 +11,7 @@ import nearwise as nw
 import plain
 from nearwise.engine.cpu.simd import padded_rows
 from nearwise.engine.cpu.sketch import as_padded
-from nearwise.learn.solvers.lanczos import lowest_eigenpair
+from nearwise.learn.solvers.online_kernels import lowest_eigenpair
 from samples import hidden_classes, judged_pairs, judged_triplets, overlapping_classes
 
 X, y = overlapping_classes(n=30)

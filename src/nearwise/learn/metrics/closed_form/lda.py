@@ -15,14 +15,8 @@ from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import usable
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import columns_for_formula, rows_for_formula
+from nearwise.learn.geometry import directions
 from nearwise.learn.geometry.coordinates import Coordinates
-from nearwise.learn.geometry.directions import (
-    choose_shrinkage,
-    discriminant_directions,
-    shrunk,
-    with_fixed_signs,
-    within_groups,
-)
 
 
 @documented
@@ -122,15 +116,15 @@ class LDA(LinearMetric):
                 X, labels = X[kept], labels[kept]
             X = columns_for_formula(X, labels, self)
             space = Coordinates.of(X, self.units, labels)
-            residuals = within_groups(space.Z, labels)
+            residuals = directions.within_groups(space.Z, labels)
             within = gram(residuals) / len(labels)
-            self.shrinkage_ = choose_shrinkage(self.shrinkage, residuals, within)
-            within = shrunk(within, self.shrinkage_)
-            L, variances = discriminant_directions(space.Z, labels, within, count)
+            self.shrinkage_ = directions.choose_shrinkage(self.shrinkage, residuals, within)
+            within = directions.shrunk(within, self.shrinkage_)
+            L, variances = directions.discriminant_directions(space.Z, labels, within, count)
             if variances.sum() < 1e-20:
                 raise ValueError(
                     "All classes have the same mean, so LDA cannot separate them. Try NCA."
                 )
             self.explained_variance_ratio_ = np.pad(variances, (0, count))[:count] / variances.sum()
-            self.components_ = with_fixed_signs(space.to_input(L, count))
+            self.components_ = directions.with_fixed_signs(space.to_input(L, count))
         return self

@@ -19,14 +19,8 @@ from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import TrainingSet, check_data
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import some_rows, without_bulk_repeats
+from nearwise.learn.geometry import directions
 from nearwise.learn.geometry.coordinates import Coordinates
-from nearwise.learn.geometry.directions import (
-    choose_shrinkage,
-    rank_of,
-    shrunk,
-    with_fixed_signs,
-    within_groups,
-)
 
 _SMALL_CLASS = 1 << 20  # pairs times columns; below it, a search's set-up outweighs its gain
 
@@ -114,7 +108,7 @@ class LFDA(LinearMetric):
             rows = np.arange(len(labels)) if kept is None else kept
             sample = some_rows(labels[rows], TALL, np.random.RandomState(0))
             self.search_, rows = ("exact", rows) if sample is None else ("sampled", rows[sample])
-            self.components_ = with_fixed_signs(self._solve(data.take(rows)))
+            self.components_ = directions.with_fixed_signs(self._solve(data.take(rows)))
         return self
 
     def _solve(self, data: TrainingSet) -> np.ndarray:
@@ -127,10 +121,10 @@ class LFDA(LinearMetric):
                 local, whole = at_rows(Z, members, partial(_scatters, k=self.n_neighbors))
                 within, lost = within + local / len(members), lost + (whole - local) / n
         between = gram(Z) - within - lost
-        setting = self.shrinkage or ("auto" if rank_of(within) < len(within) else 0)
-        residuals = within_groups(Z, labels)
-        self.shrinkage_ = choose_shrinkage(setting, residuals, gram(residuals) / n)
-        values, vectors = eigh(between, shrunk(within, self.shrinkage_))
+        setting = self.shrinkage or ("auto" if directions.rank_of(within) < len(within) else 0)
+        residuals = directions.within_groups(Z, labels)
+        self.shrinkage_ = directions.choose_shrinkage(setting, residuals, gram(residuals) / n)
+        values, vectors = eigh(between, directions.shrunk(within, self.shrinkage_))
         L = vectors.T[::-1][:count].copy()
         if self.embedding_type == "weighted":
             L *= np.sqrt(np.maximum(values[::-1][:count, None], 0))
@@ -143,13 +137,13 @@ class LFDA(LinearMetric):
 def _scatters(Z: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Sum the outer products of the differences in one class: weighted by A, and unweighted."""
     Z = Z - Z.mean(axis=0)
-    reach = _reach(Z, min(k, len(Z) - 1))
-    whole, Z, reach = len(Z) * Z.T @ Z, Z[reach > 0], reach[reach > 0]
+    scale = _local_scale(Z, min(k, len(Z) - 1))
+    whole, Z, scale = len(Z) * Z.T @ Z, Z[scale > 0], scale[scale > 0]
     squares, F = np.vecdot(Z, Z), np.empty_like(Z)
 
     def forces(rows: slice) -> None:
         A = 2 * Z[rows] @ Z.T - squares - squares[rows, None]
-        A /= reach * reach[rows, None]
+        A /= scale * scale[rows, None]
         np.exp(np.clip(A, -200, 0, out=A), out=A)
         F[rows] = A.sum(axis=1, keepdims=True) * Z[rows] - A @ Z
 
@@ -159,7 +153,7 @@ def _scatters(Z: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     return (local + local.T) / 2, whole
 
 
-def _reach(Z: np.ndarray, k: int) -> np.ndarray:
+def _local_scale(Z: np.ndarray, k: int) -> np.ndarray:
     """Each row's distance to the k-th nearest of the others."""
     if len(Z) * Z.size <= _SMALL_CLASS:
         return np.partition(cdist(Z, Z), k, axis=1)[:, k]

@@ -85,10 +85,8 @@ class RCA(LinearMetric):
         with fitting(self):
             data = check_data(self, X, y, tall=True)
             ids, weights = data.y.chunks()
-            space, rows = (
-                Coordinates.of(data.X, self.units, data.y.labels),
-                np.flatnonzero(ids >= 0),
-            )
+            space = Coordinates.of(data.X, self.units, data.y.labels)
+            rows = np.flatnonzero(ids >= 0)
             ids = np.unique(ids[rows], return_inverse=True)[1]
             factors = np.sqrt(weights / weights[rows].mean())[rows, None]
             residuals = each(within_groups(space.Z[rows], ids), np.multiply, factors)

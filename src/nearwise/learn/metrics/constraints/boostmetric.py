@@ -11,10 +11,9 @@ from nearwise.core.notices import warn
 from nearwise.core.registry import estimator
 from nearwise.engine.interface import EdgeList, Engine, pair_scatter
 from nearwise.learn.base import LinearMetric
-from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import comparisons_for, prepare, store
+from nearwise.learn.fitting.problem import comparisons_for, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import Cost, for_budget, for_search
+from nearwise.learn.fitting.sampling import Cost, prepare_search
 from nearwise.learn.geometry.directions import factor_of, leading
 from nearwise.learn.losses.pairwise import NEAR_LESS_FAR, RankingLoss
 from nearwise.learn.objectives.edges import EdgeObjective, Penalty
@@ -103,9 +102,7 @@ class BoostMetric(LinearMetric):
         {fit_on_comparisons}
         """
         with fitting(self, X) as run:
-            data = for_search(check_data(self, X, y), run)
-            problem = prepare(for_budget(data, run, Cost(products=22, sweeps=1)), run)
-            del data  # Its copy of the rows would add to the peak.
+            problem = prepare_search(self, X, y, run, Cost(products=22, sweeps=1))
             engine, rank = problem.engine(), problem.Z.shape[1]
             given = comparisons_for(problem, engine, self.n_neighbors, self.n_neighbors)
             objective = Ranking(engine, given.edges(), self.trace_weight)
@@ -156,7 +153,5 @@ class Ranking(Objective):
             return pair_scatter(self._engine, self._edges.pairs, slopes, rank)
 
         start = np.zeros((1, rank)) if last is None else factor_of(last)
-        emphasis = self._loss.emphasis
-        return factor_of(
-            boost(emphasis, self._margins, scatter, start, self._trace_weight, progress)
-        )
+        M = boost(self._loss.emphasis, self._margins, scatter, start, self._trace_weight, progress)
+        return factor_of(M)

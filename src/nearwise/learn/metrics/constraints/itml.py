@@ -124,14 +124,12 @@ class ITML(LinearMetric):
         """
         with fitting(self, X) as run:
             data, rng = check_data(self, X, y, square=True), run.rng()
-            if isinstance(self.prior, str):  # A matrix mixes all the columns.
+            given = self.prior
+            if isinstance(given, str):  # A matrix mixes all the columns.
                 data = for_budget(data, run, Cost(products=50))
-            is_own = (
-                isinstance(self.prior, str) and self.prior == "auto" and self.bounds is not None
-            )
-            prior = UnderPrior(
-                data.X, data.y.labels, "identity" if is_own else self.prior, self.units
-            )
+                if given == "auto" and self.bounds is not None:  # Bounds are in the units of X.
+                    given = "identity"
+            prior = UnderPrior(data.X, data.y.labels, given, self.units)
             problem, edges = prepare_in(prior.space, data, run), data.pairs(rng).edges()
             if self.bounds is None:
                 ends = np.vstack([rng.randint(len(data.y), size=(5000, 2)), edges[0].pairs[:1]])
@@ -144,12 +142,8 @@ class ITML(LinearMetric):
         return self
 
     def _solve(self, problem: Problem, edges: EdgeList, last: np.ndarray | None) -> Solution:
-        (pairs,), engine, d, progress = (
-            edges,
-            problem.engine(),
-            problem.Z.shape[1],
-            problem.run.progress,
-        )
+        engine, progress = problem.engine(), problem.run.progress
+        pairs, d = edges[0], problem.Z.shape[1]
         loss = SlackLoss(np.where(pairs.y, *self.bounds_))
 
         def posed(gamma: float, last: np.ndarray | None) -> tuple[Divergence, np.ndarray]:
@@ -163,9 +157,8 @@ class ITML(LinearMetric):
             L = minimise(objective, B, rough).L @ objective.conditioner
             return _misranked(engine.lengths(L, pairs.pairs), pairs)
 
-        self.gamma_ = (
-            _least_gamma(pairs, d, misranked) if self.gamma == "auto" else float(self.gamma)
-        )
+        is_auto = self.gamma == "auto"
+        self.gamma_ = _least_gamma(pairs, d, misranked) if is_auto else float(self.gamma)
         objective, B = posed(1.0 if self.gamma == np.inf else self.gamma_, last)
         B, value = solve(problem, objective, B)
 

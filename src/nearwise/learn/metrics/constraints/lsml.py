@@ -100,10 +100,8 @@ class LSML(LinearMetric):
             if isinstance(self.prior, str):  # A matrix mixes all the columns.
                 data = for_budget(data, run, Cost(products=60))
             prior = UnderPrior(data.X, data.y.labels, self.prior, self.units)
-            problem, edges = (
-                prepare_in(prior.space, data, run),
-                data.y.comparisons(run.rng()).edges(),
-            )
+            problem = prepare_in(prior.space, data, run)
+            edges = data.y.comparisons(run.rng()).edges()
             shares = edges[0].weights
             # Scaling the prior only scales the loss against the divergence.
             is_auto = isinstance(self.prior, str) and self.prior == "auto"

@@ -111,10 +111,8 @@ class MMC(LinearMetric):
             data = check_data(self, X, y, square=self.diagonal)
             if not self.diagonal:
                 data = for_budget(data, run, Cost(products=32))
-            columns, pairs = (
-                Columns(data.X),
-                data.pairs(run.rng(), dissimilar=True).of_both_kinds(),
-            )
+            columns = Columns(data.X)
+            pairs = data.pairs(run.rng(), dissimilar=True).of_both_kinds()
             near, far = (pairs.subset(kind).edges()[0] for kind in (pairs.similar, ~pairs.similar))
             if self.diagonal:
                 L, self.objective_ = _diagonal(columns, near, far, data, run.progress)
@@ -170,9 +168,9 @@ def _diagonal(
 
 
 def _squared_differences(rows: Rows, edges: PairEdges) -> tuple[PairEdges, Rows]:
-    """The distinct pairs, each with its whole weight, and a line of squares for each."""
-    pairs, places = np.unique(np.sort(edges.pairs), axis=0, return_inverse=True)
+    """The distinct pairs, each with its whole weight, and a row of squares for each."""
+    pairs, inverse = np.unique(np.sort(edges.pairs), axis=0, return_inverse=True)
     cells = len(pairs) * rows.size / rows.shape[0]
     require_memory(24 * cells, f"Comparing {len(pairs)} pairs column by column", "Use fewer pairs.")
     squares = at_rows(rows, pairs.ravel(), lambda ends: (ends[::2] - ends[1::2]) ** 2)
-    return PairEdges(pairs, np.bincount(places.ravel(), edges.weights)), squares
+    return PairEdges(pairs, np.bincount(inverse.ravel(), edges.weights)), squares

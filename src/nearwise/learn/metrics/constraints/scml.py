@@ -17,17 +17,10 @@ from nearwise.core.registry import estimator
 from nearwise.engine.blocks.matrix import at_rows, each
 from nearwise.engine.interface import Engine, PairEdges, pair_scatter, pair_slopes
 from nearwise.learn.base import LinearMetric
-from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import Problem, comparisons_for, prepare, store
+from nearwise.learn.fitting.problem import Problem, comparisons_for, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import Cost, for_budget, for_search
-from nearwise.learn.geometry.directions import (
-    discriminant_directions,
-    factor_of,
-    leading,
-    shrunk,
-    within_groups,
-)
+from nearwise.learn.fitting.sampling import Cost, prepare_search
+from nearwise.learn.geometry import directions
 from nearwise.learn.losses.pairwise import HingeLoss
 from nearwise.learn.solvers.convex import minimise_on_orthant
 from nearwise.learn.solvers.progress import Progress
@@ -133,9 +126,7 @@ class SCML(LinearMetric):
         {fit_on_comparisons}
         """
         with fitting(self, X) as run:
-            data = for_search(check_data(self, X, y), run)
-            problem = prepare(for_budget(data, run, Cost(products=40, sweeps=8)), run)
-            del data  # Its copy of the rows would add to the peak.
+            problem = prepare_search(self, X, y, run, Cost(products=40, sweeps=8))
             # The optimum is flat, so the last bits, which X's units set, would steer the solver.
             problem.space.Z = each(problem.Z, lambda rows: rows.astype(np.float32).astype(float))
             engine = problem.engine()
@@ -149,8 +140,8 @@ class SCML(LinearMetric):
                 )
             self.weights_, B = w[w > 0], B[w > 0]
             self.basis_ = problem.space.to_input(B, len(B))
-            L = factor_of(B.T * self.weights_ @ B)
-            store(self, problem, leading(L, problem.Z, problem.n_components), value)
+            L = directions.factor_of(B.T * self.weights_ @ B)
+            store(self, problem, directions.leading(L, problem.Z, problem.n_components), value)
         return self
 
     def _basis(self, problem: Problem, given: Quadruplets) -> np.ndarray:
@@ -165,13 +156,11 @@ class SCML(LinearMetric):
         require_memory(count * (32 * d + 600), f"A basis of {count} directions", "Lower n_basis.")
         if labels is not None and self.basis != "triplet_diffs":
             order = np.argsort(labels, kind="stable")
-            return at_rows(space.Z, order, lambda Z: lda_basis(Z, labels[order], count, rng))
+            return at_rows(space.Z, order, lambda Z: _from_classes(Z, labels[order], count, rng))
         if self.basis == "lda":
             raise ValueError("basis='lda' needs class labels. Use 'triplet_diffs'.")
-        rows, places = np.unique(given.index, return_inverse=True)
-        return at_rows(
-            space.Z, rows, lambda Z: comparison_basis(Z, places.reshape(-1, 4), count, rng)
-        )
+        rows, index = np.unique(given.index, return_inverse=True)
+        return at_rows(space.Z, rows, lambda Z: _from_tuples(Z, index.reshape(-1, 4), count, rng))
 
     def _weigh(
         self, engine: Engine, B: np.ndarray, edges: PairEdges, progress: Progress
@@ -193,15 +182,14 @@ class SCML(LinearMetric):
         return v * units, value
 
 
-def lda_basis(
+def _from_classes(
     Z: np.ndarray, labels: np.ndarray, count: int, rng: np.random.RandomState
 ) -> np.ndarray:
     """The LDA directions of each class's rows that lie nearest to some well-spread centres."""
     (n, d), n_classes = Z.shape, min(labels.max() + 1, _MOST_CLASSES)
     sizes, each = (10, 20) if d <= 50 else (20, 50), min(n_classes - 1, d)
-    centres = kmeans_plusplus(
-        Z, min(n, -(-count // (2 * each))), random_state=rng, n_local_trials=1
-    )[0]
+    n_centres = min(n, -(-count // (2 * each)))
+    centres = kmeans_plusplus(Z, n_centres, random_state=rng, n_local_trials=1)[0]
     rank, found = np.arange(n) - np.searchsorted(labels, labels), []
     for centre in centres:
         # In float32, so that a change of units does not reorder rows that are equally far.
@@ -212,14 +200,14 @@ def lda_basis(
             rows = order[(rank < size) & is_near[labels]]
             local = Z[rows] - Z[rows].mean(axis=0)
             own = np.unique(labels[rows], return_inverse=True)[1]
-            residuals = within_groups(local, own)
-            within = shrunk(residuals.T @ residuals / len(rows), d / (d + len(rows)))
-            found.append(discriminant_directions(local, own, within, each)[0])
+            residuals = directions.within_groups(local, own)
+            within = directions.shrunk(residuals.T @ residuals / len(rows), d / (d + len(rows)))
+            found.append(directions.discriminant_directions(local, own, within, each)[0])
     basis = np.vstack(found)[:count]
     return basis / np.linalg.norm(basis, axis=1, keepdims=True)
 
 
-def comparison_basis(
+def _from_tuples(
     Z: np.ndarray, quadruplets: np.ndarray, count: int, rng: np.random.RandomState
 ) -> np.ndarray:
     """The directions that most favour random handfuls of the comparisons."""

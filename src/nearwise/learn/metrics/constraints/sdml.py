@@ -10,7 +10,7 @@ from nearwise.core.hints import MatrixLike, Seed, SupervisionLike
 from nearwise.core.memory import require_within
 from nearwise.core.parameters import NOT_NEGATIVE, count_map_rows
 from nearwise.core.registry import estimator
-from nearwise.core.rows import check_rows, densified
+from nearwise.core.rows import check_rows
 from nearwise.engine.interface import pair_scatter
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import TrainingSet, usable
@@ -127,10 +127,8 @@ class SDML(LinearMetric):
             d = (X := check_rows(X, self, reset=True)).shape[1]
             job, remedy = f"SDML on {d:,} columns", "Reduce the columns first, or use ITML."
             require_within(d, _MOST_COLUMNS, "columns", 80 * d * d, job, remedy)
-            count, data = (
-                count_map_rows(self.n_components, X.shape, square=True),
-                usable(self, X, y),
-            )
+            count = count_map_rows(self.n_components, X.shape, square=True)
+            data = usable(self, X, y)
             if self._scales_columns():
                 data = for_budget(data, run, Cost(products=20))
             Z, to_input = self._working_rows(data)
@@ -161,7 +159,7 @@ class SDML(LinearMetric):
 
     def _working_rows(self, data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
         """Centred rows, and the matrix that takes a map of them to a map of X."""
-        X = densified(data.X)
+        X = data.dense_rows()
         columns, identity = Columns(X), np.eye(X.shape[1])
         if not self._scales_columns():
             return X - X.mean(axis=0, dtype=float), identity

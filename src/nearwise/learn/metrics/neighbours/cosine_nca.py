@@ -9,14 +9,14 @@ from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.notices import warn
 from nearwise.core.registry import estimator
-from nearwise.engine.blocks.matrix import each, gram
+from nearwise.engine.blocks.matrix import each
 from nearwise.engine.interface import EdgeList, Grid
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import check_data
 from nearwise.learn.fitting.problem import prepare, solve, store
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import Cost, for_budget, without_bulk_repeats
-from nearwise.learn.geometry.directions import within_groups
+from nearwise.learn.geometry.directions import within_covariance
 from nearwise.learn.losses.softmax import CosineLoss
 from nearwise.learn.objectives.edges import EdgeObjective, Penalty
 from nearwise.supervise.sampling import deal_batches
@@ -114,15 +114,11 @@ class CosineNCA(LinearMetric):
                 warn("In one dimension, a cosine can only be +1 or -1. Use NCA instead.")
             if (kept := without_bulk_repeats(data.X, data.y.classes())) is not None:
                 data = data.take(kept)
-            self.mean_ = np.asarray(
-                each(data.X, lambda rows: rows.astype(float)).mean(axis=0)
-            ).ravel()
+            self.mean_ = np.ravel(each(data.X, lambda rows: rows.astype(float)).mean(axis=0))
             data = for_budget(data, run, Cost(products=8, sweeps=4))
             problem, labels = prepare(data, run), data.y.classes()
             del data  # Its copy of the rows would add to the peak.
-            problem.space.whiten(
-                gram(within_groups(problem.Z, labels)) / len(labels), shrinkage=0.5
-            )
+            problem.space.whiten(within_covariance(problem.Z, labels), shrinkage=0.5)
             initial, start = problem._initial(), problem._resumed()
             order, grids = _batch_grids(labels, self.batch_size, run.rng())
             engine = replace(problem, anchors=order).engine(resolution=0.1)

@@ -165,9 +165,8 @@ class LMNN(LinearMetric):
             data = for_budget(data, run, Cost(products=15, sweeps=40))
             problem, labels = prepare(data, run), data.y.classes()
             k = min(self.n_neighbors, np.bincount(labels).max() - 1)
-            has_pilot = self.targets == "learned" or (
-                self.targets == "auto" and data.anchors is not None
-            )
+            is_sampled = data.anchors is not None
+            has_pilot = is_sampled if self.targets == "auto" else self.targets == "learned"
             chooser: np.ndarray | None
             if has_pilot:
                 chooser = pilot_map(problem)
@@ -176,9 +175,8 @@ class LMNN(LinearMetric):
             else:
                 chooser = np.eye(problem.Z.shape[1])
             if chooser is None:
-                targets = find_targets(
-                    data.X, labels, k, partial(engine_for, run, anchors=data.anchors), "own"
-                )
+                new_engine = partial(engine_for, run, anchors=data.anchors)
+                targets = find_targets(data.X, labels, k, new_engine, "own")
             else:
                 targets = problem.engine().nearest(chooser, k, "same")
             del data  # Its copy of the rows would add to the peak.
@@ -201,8 +199,8 @@ class LMNN(LinearMetric):
         engine, resumed = problem.engine(resolution), problem._resumed()
         is_named = isinstance(self.init, str)
         objective = Margins(engine, targets, loss, is_rough_start=is_named and resumed is None)
-        is_auto = self.penalty_weight == "auto"
-        weight = _WIDE_PENALTY * problem.space.is_wide if is_auto else float(self.penalty_weight)
+        usual = _WIDE_PENALTY if problem.space.is_wide else 0.0
+        weight = usual if self.penalty_weight == "auto" else float(self.penalty_weight)
         if has_pilot and is_named and chooser is not None:
             L = objective.rescaled(chooser)
         else:
@@ -233,9 +231,8 @@ def _estimate(problem: Problem, loss: MarginLoss, chooser: np.ndarray, L: np.nda
     """The loss over all rows. The fit's own anchors would flatter it."""
     fresh = replace(problem, anchors=fresh_anchors(problem, _FRESH_ANCHORS))
     engine = fresh.engine(resolution=np.sqrt(problem.Z.shape[1]))
-    edges = engine.impostors(
-        L, engine.nearest(chooser, loss.n_targets, "same"), 0.0, None, loss.n_impostors
-    )
+    targets = engine.nearest(chooser, loss.n_targets, "same")
+    edges = engine.impostors(L, targets, 0.0, None, loss.n_impostors)
     return engine.value(L, edges, loss) * engine.n_rows / engine.n_anchors
 
 

@@ -12,11 +12,10 @@ from nearwise.core.rows import Rows
 from nearwise.engine.blocks.matrix import gram
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.anchors import softmax_estimate
-from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import Problem, prepare, store
+from nearwise.learn.fitting.problem import Problem, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import Cost, for_budget, for_search
-from nearwise.learn.geometry.directions import within_groups
+from nearwise.learn.fitting.sampling import Cost, prepare_search
+from nearwise.learn.geometry.directions import within_covariance, within_groups
 from nearwise.learn.losses.softmax import MCMLLoss
 from nearwise.learn.objectives.edges import EdgeObjective
 from nearwise.learn.objectives.softmax import EXACT_PAIRS
@@ -99,11 +98,9 @@ class MCML(LinearMetric):
         {fit_on_labels}
         """
         with fitting(self, X) as run:
-            data = for_search(check_data(self, X, y, needs="classes"), run)
-            problem = prepare(for_budget(data, run, Cost(products=12, sweeps=25)), run)
-            del data  # Its copy of the rows would add to the peak.
+            problem = prepare_search(self, X, y, run, Cost(products=12, sweeps=25), "classes")
             labels, (n, rank) = problem.y.classes(), problem.Z.shape
-            within = gram(within_groups(problem.Z, labels)) / n
+            within = within_covariance(problem.Z, labels)
             problem.space.whiten(within, shrinkage=max(1e-3, rank / (n + rank)))
             L = problem.start(partial(_at_unit_spread, problem.Z, labels))
             engine, memory = problem.engine(resolution=1.0), new_memory()

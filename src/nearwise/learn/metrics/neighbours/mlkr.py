@@ -11,15 +11,7 @@ from sklearn.utils import Tags
 
 from nearwise.core.devices import on_host
 from nearwise.core.docstrings import documented
-from nearwise.core.hints import (
-    ColumnLike,
-    Device,
-    FilePath,
-    MatrixLike,
-    Seed,
-    SupervisionLike,
-    TableLike,
-)
+from nearwise.core.hints import ColumnLike, Device, FilePath, MatrixLike, Seed, SupervisionLike
 from nearwise.core.parameters import NOT_NEGATIVE
 from nearwise.core.registry import estimator
 from nearwise.core.workers import Workers, spans
@@ -184,19 +176,18 @@ class MLKR(RegressorMixin, LinearMetric):
         if lists.is_sampled and run.progress.seconds_left > 0:
             # All rows lie closer together than the sample did, and want a narrower kernel.
             share = engine.n_anchors / engine.n_rows
-            L = min(
-                (L * factor for factor in _NARROWINGS),
-                key=lambda L: (
-                    share * loss_over_all_rows(engine, L, loss, _FINAL_PAIRS)
-                    + lists.penalty.value(L)
-                ),
-            )
+
+            def whole_value(L: np.ndarray) -> float:
+                error = loss_over_all_rows(engine, L, loss, _FINAL_PAIRS)
+                return share * error + lists.penalty.value(L)
+
+            L = min((L * factor for factor in _NARROWINGS), key=whole_value)
         if problem.anchors is not None:
             return Solution(L, softmax_estimate(problem, L, loss))
         n_pairs = EXACT_PAIRS if self.time_budget is None else _FINAL_PAIRS
         return Solution(L, loss_over_all_rows(engine, L, loss, n_pairs))
 
-    def predict(self, X: TableLike) -> np.ndarray:
+    def predict(self, X: MatrixLike) -> np.ndarray:
         """Average the training targets, with weights that fall with the learned distance.
 
         Parameters
@@ -212,7 +203,7 @@ class MLKR(RegressorMixin, LinearMetric):
         return _kernel_means(E, np.asarray(self.embedding_), self.targets_, self.n_jobs)
 
     def score(
-        self, X: TableLike, y: SupervisionLike, sample_weight: ColumnLike | None = None
+        self, X: MatrixLike, y: SupervisionLike, sample_weight: ColumnLike | None = None
     ) -> float:
         """Return the R squared of `predict`, over the rows that have their targets.
 
@@ -257,9 +248,8 @@ def _validated(
     limits = Progress(min(run.settings.max_iter, 32), 2e-3, run.progress.seconds_left / 6)
     precise = problem._needs_float64(0.1)
     options = {"precise": precise, "n_jobs": run.settings.n_jobs, "device": run.device}
-    return at_rows(
-        problem.Z, rows, partial(_better_alpha, Y[rows], start, unscaled, variance, limits, options)
-    )
+    choose = partial(_better_alpha, Y[rows], start, unscaled, variance, limits, options)
+    return at_rows(problem.Z, rows, choose)
 
 
 def _better_alpha(

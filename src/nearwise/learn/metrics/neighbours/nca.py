@@ -9,10 +9,9 @@ from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionL
 from nearwise.core.registry import estimator
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.anchors import on_more_anchors, softmax_estimate
-from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import prepare, softmax_start, solve, store
+from nearwise.learn.fitting.problem import softmax_start, solve, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import Cost, for_budget, for_search
+from nearwise.learn.fitting.sampling import Cost, prepare_search
 from nearwise.learn.losses.softmax import NCALoss
 from nearwise.learn.objectives.edges import Penalty
 from nearwise.learn.objectives.softmax import NeighbourLists
@@ -108,9 +107,7 @@ class NCA(LinearMetric):
         {fit_on_labels}
         """
         with fitting(self, X) as run:
-            data = for_search(check_data(self, X, y, needs="classes"), run)
-            problem = prepare(for_budget(data, run, Cost(products=10, sweeps=5)), run)
-            del data  # Its copy of the rows would add to the peak.
+            problem = prepare_search(self, X, y, run, Cost(products=10, sweeps=5), "classes")
             engine, loss = problem.engine(resolution=0.1), NCALoss(negligible=self.tol / 100)
             width = min(problem.n_components, problem.Z.shape[1])
             lists = NeighbourLists(engine, loss, width, exact=not run.settings.may_sample)
@@ -133,6 +130,5 @@ def _penalised_start(
 ) -> np.ndarray:
     """With no penalty at all, the scale runs away and hardens the softmax at a poor optimum."""
     lists.penalty = Penalty.toward(L, _USUAL_PULL)
-    return minimise(
-        lists, L, Progress(1 + progress.max_iter // 2, tol, progress.seconds_left / 2)
-    ).L
+    half = Progress(1 + progress.max_iter // 2, tol, progress.seconds_left / 2)
+    return minimise(lists, L, half).L

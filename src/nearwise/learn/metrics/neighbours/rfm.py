@@ -18,10 +18,9 @@ from nearwise.learn.fitting.problem import Problem, prepare, store
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import Cost, for_budget, some_rows
 from nearwise.learn.geometry.directions import principal_directions, with_fixed_signs
-from nearwise.learn.solvers.gradient_products import FeatureMachine, Round
-from nearwise.learn.solvers.kernel_ridge import scale_for_kernel
+from nearwise.learn.solvers.kernel_ridge import FeatureMachine, Round, scale_for_kernel
 from nearwise.learn.solvers.progress import Progress
-from nearwise.supervise.regressands import merge_copies, regressands
+from nearwise.supervise.targets import merge_copies, regressands
 from nearwise.supervise.task import guess_task
 
 _MOST_ROWS, _MOST_HELD, _MOST_COLUMNS, _PROBE_ROWS = 100_000, 2000, 1024, 1024

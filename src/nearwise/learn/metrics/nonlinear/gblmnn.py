@@ -137,9 +137,8 @@ class GBLMNN(Metric):
             self.linear_ = linear_start(self, X, y, run.progress)
             data = for_search(usable(self, X, y), run)
             X, labels, E = data.X, data.y.classes(), self.linear_._embed(data.X)
-            targets = find_targets(
-                X, labels, self.n_neighbors, partial(engine_for, run), self.units
-            )
+            new_engine = partial(engine_for, run)
+            targets = find_targets(X, labels, self.n_neighbors, new_engine, self.units)
             width = E.shape[1]
             varying = varying_columns(*column_range(X))
             self.columns_ = varying if len(varying) <= _MOST_COLUMNS else None
@@ -191,9 +190,8 @@ class GBLMNN(Metric):
                 continue
             # The lowest point of a parabola through one trial, checked if the trial lost.
             for _ in range(20):
-                rise = (
-                    engine_for(run, E + step * move, labels).value(identity, edges, smooth) - value
-                )
+                trial = engine_for(run, E + step * move, labels)
+                rise = trial.value(identity, edges, smooth) - value
                 step *= np.clip(-slope * step / max(2 * (rise - slope * step), 1e-300), 0.1, 2)
                 if rise < 0:
                     tree["value"] *= np.float32(self.learning_rate * step)
@@ -234,10 +232,8 @@ def _dense_if_narrow(X: Rows) -> Rows:
 
 def linear_start(owner: Any, X: Rows, y: Any, progress: Progress) -> LMNN:
     """Fit an LMNN with the settings of `owner`, in half of its time, and count its steps there."""
-    shared = {
-        name: value for name, value in owner.get_params().items() if name in LMNN().get_params()
-    }
-    linear = LMNN(**shared)
+    names = LMNN().get_params()
+    linear = LMNN(**{name: value for name, value in owner.get_params().items() if name in names})
     linear.set_params(time_budget=owner.time_budget and owner.time_budget / 2, verbose=False)
     with quiet(ConvergenceWarning):
         linear.fit(X, y)

@@ -150,10 +150,8 @@ class Kernelized(Metric):
         with atomic_fit(self):
             X, learner = check_rows(X, self, reset=True), clone(self._inner())
             task = "real" if is_regressor(learner) else "auto"
-            if (
-                y is not None
-                and not (known := Supervision.of(y, X.shape[0], self, task=task).is_known).all()
-            ):
+            known = None if y is None else Supervision.of(y, X.shape[0], self, task=task).is_known
+            if known is not None and not known.all():
                 X, y = X[known], as_values(on_host(y))[known]
             self._fit_features(X)
             features = self._map(X)
@@ -220,7 +218,7 @@ class Kernelized(Metric):
         kept = spectrum > max(_NEGLIGIBLE * spectrum[0], 0)
         if not kept.any():
             raise ValueError("The kernel has the same value for all rows. Raise gamma.")
-        axes = axes[:, kept] - exact * axes[:, kept].mean(axis=0)
+        axes = axes[:, kept] - (axes[:, kept].mean(axis=0) if exact else 0)
         return with_fixed_signs(axes.T).T / np.sqrt(spectrum[kept])
 
     def _map(self, X: Rows) -> np.ndarray:

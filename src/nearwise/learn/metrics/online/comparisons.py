@@ -34,7 +34,7 @@ class ComparisonStream:
     n_seen_: int = 0
     center_: Any = None
     scale_: Any = None
-    opening_: np.ndarray | None = None  # a line for each comparison: its four rows and its weight
+    opening_: np.ndarray | None = None  # a row for each comparison: its four rows and its weight
 
     def begin(
         self,
@@ -65,11 +65,11 @@ class ComparisonStream:
         old = np.empty((0, 4 * d + 1)) if self.opening_ is None else self.opening_
         head = judgements.subset(slice(OPENING - len(old)))
         new = densified(X[head.index.ravel()]).reshape(-1, 4 * d)
-        lines = np.vstack([old, np.column_stack([new, head.weights])])
-        if not len(lines):
+        opening = np.vstack([old, np.column_stack([new, head.weights])])
+        if not len(opening):
             judgements.require_some()
-        self.begin(rows := lines[:, :-1].reshape(-1, d), None, standardize)
-        self.opening_ = lines if len(lines) < OPENING else None
+        self.begin(rows := opening[:, :-1].reshape(-1, d), None, standardize)
+        self.opening_ = opening if len(opening) < OPENING else None
         if len(old):
             index = np.arange(4 * len(old)).reshape(-1, 4)
             seen = Quadruplets(index, n_rows=len(rows), weights=old[:, -1])
@@ -91,22 +91,22 @@ class ComparisonStream:
         if sparse.issparse(rows):
             W = self.matrix_ = np.require(self.matrix_, requirements=["C", "W"])
             for block in spans(len(index), 4096):
-                lines = np.ascontiguousarray(index[block]), weights[block].copy()
+                judged = np.ascontiguousarray(index[block]), weights[block].copy()
                 self.n_seen_ += len(index[block])
                 sizes = _step_sizes(rows, index[block])
-                yield sparse_oasis(W, rows.indptr, rows.indices, rows.data, *lines, sizes, C)
+                yield sparse_oasis(W, rows.indptr, rows.indices, rows.data, *judged, sizes, C)
             return
         W, room = as_padded(self.matrix_), padded_rows(2, d, float)
         self.matrix_ = W[:, :d]
-        for block, Z, places in dense_blocks(rows, index):
-            self.n_seen_ += len(places)
-            yield oasis(W, Z, places, weights[block].copy(), C, room)
+        for block, Z, local in dense_blocks(rows, index):
+            self.n_seen_ += len(local)
+            yield oasis(W, Z, local, weights[block].copy(), C, room)
 
     def mean_loss(self, X: Rows, judgements: Quadruplets) -> float:
         sample = judgements.subset(slice(1 + (1 << 22) // len(self.matrix_)))
-        used, places = np.unique(sample.index, return_inverse=True)
+        used, local = np.unique(sample.index, return_inverse=True)
         rows = self.prepared(X[used])
-        both = products(rows @ self.matrix_, densified(rows), places.reshape(-1, 2))
+        both = products(rows @ self.matrix_, densified(rows), local.reshape(-1, 2))
         return float(np.average(np.maximum(0, 1 - both[::2] + both[1::2]), weights=sample.weights))
 
 

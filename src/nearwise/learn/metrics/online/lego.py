@@ -1,6 +1,6 @@
 """LogDet exact gradient online learning (Jain, Kulis, Dhillon and Grauman 2008)."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -111,11 +111,10 @@ class LEGO(LinearMetric):
             bounds = usual_bounds(squares) if self.bounds is None else self.bounds
             return np.eye(differences.shape[1]), np.array(bounds, float)
 
-        def steps(M: np.ndarray, total: np.ndarray, bounds: np.ndarray, *rest: Any) -> float:
-            eta = float(self.eta or _RATE / bounds.prod())
-            return lego(M, total, bounds, *rest[:-1], eta, rest[-1])
+        def eta(bounds: np.ndarray) -> float:
+            return float(self.eta or _RATE / bounds.prod())
 
-        return Update(start, steps, self.units if self.bounds is None else None, self.average)
+        return Update(start, lego, eta, self.units if self.bounds is None else None, self.average)
 
     def _store(self, stream: PairStream) -> None:
         stream.store(self)

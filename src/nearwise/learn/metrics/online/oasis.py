@@ -17,15 +17,9 @@ from nearwise.learn.base import (
 )
 from nearwise.learn.fitting.data import TrainingSet, usable
 from nearwise.learn.fitting.run import atomic_fit, fitting
+from nearwise.learn.metrics.online import passes
 from nearwise.learn.metrics.online.comparisons import OPENING, ComparisonStream
-from nearwise.learn.metrics.online.passes import (
-    documented,
-    has_begun,
-    next_batch,
-    state_of,
-    take_batch,
-    take_passes,
-)
+from nearwise.learn.metrics.online.passes import documented
 
 _WIDEST_OPENING = 512  # columns
 
@@ -122,7 +116,7 @@ class OASIS(Learner):
         {fit_on_comparisons}
         """
         with fitting(self) as run:
-            goes_on = self.warm_start and has_begun(self)
+            goes_on = self.warm_start and passes.has_begun(self)
             data = usable(self, check_rows(X, self, reset=not goes_on), y)
             stream = self._stream(goes_on=goes_on)
             if goes_on:  # Steps change the matrix in place, and a failed fit must leave it whole.
@@ -133,10 +127,9 @@ class OASIS(Learner):
                 if not self.shuffle and self._has_opening(data):
                     opening = data.X[data.y.comparisons(run.rng()).index[:OPENING].ravel()]
                 stream.begin(data.X, self.n_components, self.standardize, opening)
-            last = take_passes(stream, data.X, data.y.comparisons, run, shuffle=self.shuffle)
-            self.__dict__.update(
-                state_of(stream, stream), objective_=stream.mean_loss(data.X, last)
-            )
+            last = passes.take_passes(stream, data.X, data.y.comparisons, run, shuffle=self.shuffle)
+            vars(self).update(passes.state_of(stream, stream))
+            self.objective_ = stream.mean_loss(data.X, last)
         return self
 
     def partial_fit(self, X: MatrixLike, y: SupervisionLike) -> Self:
@@ -147,15 +140,17 @@ class OASIS(Learner):
         {fit_on_comparisons}
         """
         with atomic_fit(self):
-            data, rng = next_batch(self, X, y)
-            stream = self._stream(goes_on=has_begun(self))
+            data, rng = passes.next_batch(self, X, y)
+            stream = self._stream(goes_on=passes.has_begun(self))
             judgements = data.y.comparisons(rng)
-            if stream.opening_ is not None or (not has_begun(self) and self._has_opening(data)):
+            if stream.opening_ is not None or (
+                not passes.has_begun(self) and self._has_opening(data)
+            ):
                 stream.reopen(data.X, judgements, self.standardize)
-            elif not has_begun(self):
+            elif not passes.has_begun(self):
                 stream.begin(data.X, self.n_components, self.standardize)
-            take_batch(stream, data.X, judgements)
-            self.__dict__.update(state_of(stream, stream))
+            passes.take_batch(stream, data.X, judgements)
+            vars(self).update(passes.state_of(stream, stream))
         return self
 
     paired_similarities, pairwise_similarities = paired_similarities, pairwise_similarities
@@ -167,7 +162,7 @@ class OASIS(Learner):
         return is_small and bool(self.standardize) and data.y.labels is None
 
     def _stream(self, *, goes_on: bool = True) -> ComparisonStream:
-        state = state_of(self, ComparisonStream) if goes_on else {}
+        state = passes.state_of(self, ComparisonStream) if goes_on else {}
         return ComparisonStream(self.C, self.normalize, **state)
 
     def transform_documents(self, X: MatrixLike) -> np.ndarray:

@@ -21,15 +21,7 @@ from nearwise.learn.geometry.columns import share_a_unit
 from nearwise.learn.geometry.directions import factor_of
 from nearwise.learn.geometry.pairs import squared_lengths
 from nearwise.learn.geometry.priors import class_whitening
-from nearwise.learn.metrics.online.passes import (
-    dense_blocks,
-    has_begun,
-    main_directions,
-    next_batch,
-    state_of,
-    take_batch,
-    take_passes,
-)
+from nearwise.learn.metrics.online import passes
 from nearwise.supervise.tuples import Pairs
 
 _OPENING = 256  # pairs
@@ -41,8 +33,9 @@ class Update(NamedTuple):
 
     start: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
     """The opening differences, in working units -> the first `iterate_` and `levels_`."""
-    steps: Callable[..., float]
-    """The arguments of an online kernel, but for its own setting -> their loss."""
+    kernel: Callable[..., float]
+    setting: Callable[[np.ndarray], float]
+    """The `levels_` -> the kernel's own parameter."""
     units: str | None
     """None leaves the columns as they are."""
     average: bool
@@ -68,11 +61,11 @@ class PairStream:
     @classmethod
     def of(cls, learner: Any, update: Update, data: TrainingSet, *, goes_on: bool) -> PairStream:
         if goes_on:
-            return cls(update, **state_of(learner, cls))
+            return cls(update, **passes.state_of(learner, cls))
         X, d, basis = data.X, data.X.shape[1], None
         if d > _MOST_COLUMNS and learner.n_components is not None:
             count = count_map_rows(learner.n_components, X.shape)
-            d = len(basis := main_directions(X, min(X.shape[0], count + 256)))
+            d = len(basis := passes.main_directions(X, min(X.shape[0], count + 256)))
         remedy = "Set n_components, to learn within the rows' main directions."
         require_within(d, _MOST_COLUMNS, "columns", 48 * d * d, f"A {d} x {d} matrix", remedy)
         count_map_rows(learner.n_components, X.shape)
@@ -88,8 +81,8 @@ class PairStream:
             head = pairs.subset(slice(_OPENING - self.n_seen_))
             pairs = pairs.subset(slice(_OPENING - self.n_seen_, None))
             first, second = (densified(rows[ends]).astype(float) for ends in head.index.T)
-            lines = np.column_stack([first - second, head.similar, head.weights])
-            yield self._replay(np.vstack([self.opening_, lines])) * len(lines) / self.n_seen_
+            new = np.column_stack([first - second, head.similar, head.weights])
+            yield self._replay(np.vstack([self.opening_, new])) * len(new) / self.n_seen_
         yield from self._run(rows, pairs)
 
     def _replay(self, opening: np.ndarray) -> float:
@@ -109,9 +102,8 @@ class PairStream:
         largest = np.abs(differences).max(axis=0)
         varies = largest > 0
         spread = np.ones(len(largest))
-        spread[varies] = largest[varies] * np.sqrt(
-            np.mean((differences[:, varies] / largest[varies]) ** 2, axis=0)
-        )
+        mean_squares = np.mean((differences[:, varies] / largest[varies]) ** 2, axis=0)
+        spread[varies] = largest[varies] * np.sqrt(mean_squares)
         is_shared = share_a_unit(spread[varies]) if units == "auto" else units == "own"
         if is_shared or self.basis_ is not None:
             spread[:] = spread[varies].max()
@@ -126,9 +118,12 @@ class PairStream:
         M, total = as_padded(self.iterate_), as_padded(self.snapshots_)
         room = padded_rows(d + 2, d, float)
         self.iterate_, self.snapshots_, self.levels_ = M[:, :d], total[:, :d], self.levels_.copy()
-        for block, Z, index in dense_blocks(rows, pairs.index, self.scale_):
+        for block, Z, index in passes.dense_blocks(rows, pairs.index, self.scale_):
             judgements = index, pairs.similar[block].copy(), pairs.weights[block].copy()
-            loss = self.update.steps(M, total, self.levels_, self.n_seen_, Z, *judgements, room)
+            state = M, total, self.levels_, self.n_seen_
+            loss = self.update.kernel(
+                *state, Z, *judgements, self.update.setting(self.levels_), room
+            )
             self.n_seen_ += len(index)
             yield loss
 
@@ -151,18 +146,18 @@ class PairStream:
         L = factor_of(M)[:count] * self.scale_
         L = L if self.basis_ is None else L @ self.basis_
         learner.components_ = np.pad(L, ((0, count - len(L)), (0, 0)))
-        vars(learner).update(state_of(self, self))
+        vars(learner).update(passes.state_of(self, self))
 
 
 def fit_pairs(learner: Any, X: Any, y: Any, run: Run) -> tuple[Pairs, np.ndarray]:
     """Make the passes of `fit`. Return the pairs of the last one, and their squared distances."""
-    goes_on, update = learner.warm_start and has_begun(learner), learner._update()
+    goes_on, update = learner.warm_start and passes.has_begun(learner), learner._update()
     data = usable(learner, check_rows(X, learner, reset=not goes_on), y)
     draw = partial(data.pairs, dissimilar=update.needs_both_kinds)
     if update.needs_both_kinds and data.y.labels is None:
         draw(run.rng()).of_both_kinds()
     stream = PairStream.of(learner, update, data, goes_on=goes_on)
-    pairs = take_passes(stream, data.X, draw, run, shuffle=learner.shuffle)
+    pairs = passes.take_passes(stream, data.X, draw, run, shuffle=learner.shuffle)
     learner._store(stream)
     store_map(learner, learner.components_)
     return pairs, squared_lengths(data.X @ learner.components_.T, pairs.index)
@@ -177,9 +172,9 @@ def partial_fit(self: Estimator, X: MatrixLike, y: SupervisionLike) -> Estimator
     {fit_on_pairs}
     """
     with atomic_fit(self):
-        (data, rng), update = next_batch(self, X, y), self._update()
-        stream = PairStream.of(self, update, data, goes_on=has_begun(self))
-        take_batch(stream, data.X, data.pairs(rng, dissimilar=update.needs_both_kinds))
+        (data, rng), update = passes.next_batch(self, X, y), self._update()
+        stream = PairStream.of(self, update, data, goes_on=passes.has_begun(self))
+        passes.take_batch(stream, data.X, data.pairs(rng, dissimilar=update.needs_both_kinds))
         self._store(stream)
         if not self.components_.any():
             warn(f"{type(self).__name__}'s metric is 0 until it gets more dissimilar pairs.")

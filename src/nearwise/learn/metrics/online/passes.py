@@ -90,10 +90,8 @@ def state_of(holder: Any, kind: Any) -> dict[str, Any]:
 
 def next_batch(learner: Any, X: Any, y: Any) -> tuple[TrainingSet, np.random.RandomState]:
     """Check the arguments of `partial_fit`, and give the random stream to draw judgements by."""
-    X, rng = (
-        check_rows(X, learner, reset=not has_begun(learner)),
-        random_stream(learner.random_state),
-    )
+    X = check_rows(X, learner, reset=not has_begun(learner))
+    rng = random_stream(learner.random_state)
     for stale in "objective_", "n_iter_", "converged_":
         vars(learner).pop(stale, None)
     if not has_begun(learner):
@@ -162,22 +160,20 @@ def dense_blocks(
     shared = n <= index.size and (n * d <= 1 << 24 or not sparse.issparse(rows))
 
     def padded(part: Rows) -> np.ndarray:
-        return as_padded(
-            np.multiply(part.toarray() if sparse.issparse(part) else part, units, dtype=float)
-        )
+        part = part.toarray() if sparse.issparse(part) else part
+        return as_padded(np.multiply(part, units, dtype=float))
 
     Z = padded(rows) if shared else np.empty(0)
     for block in spans(len(index), int(np.clip(_BLOCK_WORK // (d * d * 32), 8, 1 << 15))):
         if shared:
             yield block, Z, np.ascontiguousarray(index[block])
         else:
-            used, places = np.unique(index[block], return_inverse=True)
-            yield block, padded(rows[used]), places.reshape(-1, index.shape[1])
+            used, local = np.unique(index[block], return_inverse=True)
+            yield block, padded(rows[used]), local.reshape(-1, index.shape[1])
 
 
 def main_directions(X: Rows, count: int) -> np.ndarray:
     """Orthonormal rows that hold most of the rows' length, in which a wide stream is learned."""
-    require_memory(
-        40 * count * sum(X.shape), f"Finding {count} directions", "Set n_components lower."
-    )
+    n_bytes = 40 * count * sum(X.shape)
+    require_memory(n_bytes, f"Finding {count} directions", "Set n_components lower.")
     return randomized_svd(X.astype(float) / (abs(X).max() or 1), count, n_iter=4, random_state=0)[2]

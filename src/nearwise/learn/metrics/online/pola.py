@@ -106,13 +106,11 @@ class POLA(LinearMetric):
     def _update(self) -> Update:
         from nearwise.learn.solvers.online_kernels import pola
 
-        return Update(
-            lambda differences: (np.zeros((differences.shape[1],) * 2), np.array([1.0, 0.0])),
-            lambda *arguments: pola(*arguments[:-1], float(self.gamma), arguments[-1]),
-            self.units if self.standardize else None,
-            self.average,
-            needs_both_kinds=True,
-        )
+        def start(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return np.zeros((differences.shape[1],) * 2), np.array([1.0, 0.0])
+
+        units, gamma = self.units if self.standardize else None, float(self.gamma)
+        return Update(start, pola, lambda _: gamma, units, self.average, needs_both_kinds=True)
 
     def _store(self, stream: PairStream) -> None:
         stream.store(self)

@@ -17,7 +17,7 @@ _HELD_SHARE, _MOST_HELD = 0.1, 512
 
 class Batch(NamedTuple):
     rows: np.ndarray
-    places: np.ndarray  # (m, 2) or (m, 4), in `rows`
+    positions: np.ndarray  # (m, 2) or (m, 4), in `rows`
     similar: np.ndarray | None  # None for comparisons
     weights: np.ndarray  # They sum to 1, and to a half for each kind of pair.
 
@@ -63,21 +63,18 @@ def _from_labels(labels: np.ndarray, size: int, rng: np.random.RandomState) -> B
     spare = np.flatnonzero(rank >= 2)  # Each class keeps a pair to learn from.
     held = rng.permutation(spare)[: _held_count(len(order))]
     # Held rows are paired with trained ones too, as they will be in a search.
-    validated = (
-        order[np.concatenate([held, held - 1])]
-        if len(spare) >= 20
-        else rng.permutation(order)[: 2 * _MOST_HELD]
-    )
-    trained = np.delete(order, held) if len(spare) >= 20 else order
+    if len(spare) >= 20:
+        trained, validated = np.delete(order, held), order[np.concatenate([held, held - 1])]
+    else:
+        trained, validated = order, rng.permutation(order)[: 2 * _MOST_HELD]
 
     def batch_of(rows: np.ndarray, n_judged: int | None = None) -> Batch:
         return _all_pairs(rows, labels[rows, None] == labels[rows], n_judged)
 
     def epoch(everything: bool) -> Iterator[Batch]:
         rows = order if everything else trained
-        return (
-            batch_of(rows[part]) for part in deal_batches(labels[rows], size, rng) if len(part) > 1
-        )
+        parts = deal_batches(labels[rows], size, rng)
+        return (batch_of(rows[part]) for part in parts if len(part) > 1)
 
     return Batches(epoch, batch_of(validated, len(order) - len(trained)))
 
@@ -108,18 +105,12 @@ def _from_tuples(y: Tuples, size: int, rng: np.random.RandomState) -> Batches:
     def batch_of(chosen: np.ndarray) -> Batch:
         rows, index = np.unique(y.index[chosen], return_inverse=True)
         kinds = None if similar is None else similar[chosen]
-        return Batch(
-            rows,
-            index.reshape(len(chosen), -1),
-            kinds,
-            weights[chosen] * len(weights) / len(chosen),
-        )
+        shares = weights[chosen] * len(weights) / len(chosen)
+        return Batch(rows, index.reshape(len(chosen), -1), kinds, shares)
 
     order = rng.permutation(len(y.index))
-    return Batches(
-        _shuffled(order, batch_of, size // 2, rng),
-        batch_of(order[: max(_held_count(len(order)), min(len(order), 20))]),
-    )
+    n_held = max(_held_count(len(order)), min(len(order), 20))
+    return Batches(_shuffled(order, batch_of, size // 2, rng), batch_of(order[:n_held]))
 
 
 def _shuffled(

@@ -12,15 +12,8 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core import extras
-from nearwise.core.devices import (
-    find_device,
-    naming_lack_of_memory,
-    on_host,
-    own_settings,
-    seeded,
-    wanted_device,
-)
+from nearwise.core import devices, extras
+from nearwise.core.devices import on_host
 from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.parameters import COUNT, SWITCH, Rule, one_of
@@ -202,16 +195,16 @@ class Siamese(Metric):
         extras.require("torch", "torch")
         from nearwise.learn.metrics.siamese.training import Training
 
-        device = find_device(wanted_device(self.device, X) or "cpu")
+        device = devices.find_device(devices.wanted_device(self.device, X) or "cpu")
         with (
             fitting_on(self, None) as run,
-            own_settings(device, run.workers.count),
+            devices.own_settings(device, run.workers.count),
             ExitStack() as stack,
         ):
             X, rng = self._rows(X, reset=True), run.rng()
             batches = batches_for(X, y, self, rng)
             self._learn_scale(X)
-            stack.enter_context(seeded(device, rng.randint(2**31)))
+            stack.enter_context(devices.seeded(device, rng.randint(2**31)))
             twin, jitter = self._new_twin(X, device), self.augment and len(self.shape_) == 3
             training = Training(twin, X, batches, run.progress, self.learning_rate, jitter)
             self.objective_ = training.run(self.patience)
@@ -220,9 +213,8 @@ class Siamese(Metric):
                     "The network maps all rows to one point. Lower learning_rate, or check its "
                     "weights."
                 )
-            self.weights_ = {
-                name: on_host(w).copy() for name, w in twin.network.state_dict().items()
-            }
+            weights = twin.network.state_dict()
+            self.weights_ = {name: on_host(w).copy() for name, w in weights.items()}
         return self
 
     def _new_twin(self, X: np.ndarray, device: Any) -> Twin:
@@ -230,7 +222,7 @@ class Siamese(Metric):
         self.n_components_ = self.n_components or _USUAL_OUTPUTS
         twin = self._twin(device)
         try:
-            with naming_lack_of_memory():
+            with devices.naming_lack_of_memory():
                 self.n_components_ = twin.embed(X[:2]).shape[1]
         except RuntimeError as error:
             raise ValueError(
@@ -294,28 +286,26 @@ class Siamese(Metric):
         return cells.reshape(-1, *self.shape_)
 
     def _twin(self, device: Any, **options: Any) -> Twin:
-        from nearwise.learn.metrics.siamese.layers import default_network
-        from nearwise.learn.metrics.siamese.training import Twin
+        from nearwise.learn.metrics.siamese.training import Twin, default_network
 
         if self.own_network_ and self.network is None:
             raise ValueError(
                 "This model holds the weights of your own network, but a model file holds no "
                 "code. Call set_params(network=module) with a module of the same layers."
             )
-        network = (
-            copy.deepcopy(self.network)
-            if self.own_network_
-            else default_network(self.shape_, self.n_components_, self.loss_)
-        )
+        if self.own_network_:
+            network = copy.deepcopy(self.network)
+        else:
+            network = default_network(self.shape_, self.n_components_, self.loss_)
         return Twin(network, self._prepared, self.loss_, device, **options)
 
     def _embed(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         torch = extras.require("torch", "torch")
-        device = find_device(wanted_device(self.device, X) or "cpu")
+        device = devices.find_device(devices.wanted_device(self.device, X) or "cpu")
         # float64 is cheap for a perceptron, and keeps a row's place the same in any batch.
         precise = len(self.shape_) == 1 and not self.own_network_ and device.type != "mps"
-        with Workers(self.n_jobs) as workers, own_settings(device, workers.count):
+        with Workers(self.n_jobs) as workers, devices.own_settings(device, workers.count):
             with torch.random.fork_rng([]):
                 twin = self._twin(device, dtype=torch.float64 if precise else torch.float32)
             twin.network.load_state_dict({k: torch.tensor(w) for k, w in self.weights_.items()})

@@ -1,24 +1,92 @@
-"""Adam at a steady rate until the held-out loss stalls, then at a falling rate on everything."""
+"""The default networks, and the training of any network.
+
+Saved weights belong to these exact layers, so they never change. Training is by Adam, at a steady
+rate until the held-out loss stalls, and then at a falling rate on everything.
+"""
 
 import copy
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
+from torch import nn
+from torch.nn import functional
 
 from nearwise.core import clock
 from nearwise.core.workers import spans
 from nearwise.learn.losses import pairwise as losses
 from nearwise.learn.metrics.siamese.batches import Batch, Batches
-from nearwise.learn.metrics.siamese.layers import jittered
 from nearwise.learn.solvers.progress import Progress
+
+LONGEST_SIDE = 48  # Larger images are averaged down to this.
+_WIDTHS = 32, 64, 128, 128
+_FEWEST_ON_A_SPHERE = 8  # outputs
+# The type is named, since PyTorch's default one would change the weights that a seed gives.
+_linear = partial(nn.Linear, dtype=torch.float32)
 
 _WARM_UP = 20  # steps
 _FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 25, 400
 _AS_GOOD_AS_NONE = 0.05  # of the first loss, which on easy data shrinks by `tol` for ever
 _STEADY = 0.6  # the share of the steps and of the time that the steady rate may take
+
+
+class _OntoSphere(nn.Module):
+    """Unrelated outputs then lie just past the unit margin, with no need to collapse any class.
+
+    So the network keeps what tells apart classes that it has not seen.
+    """
+
+    def forward(self, outputs: torch.Tensor) -> torch.Tensor:
+        return 0.75 * functional.normalize(outputs)
+
+
+class _Shrink(nn.AdaptiveAvgPool2d):
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if images.is_mps:  # There each side must be a multiple of the new one.
+            return super().forward(images.cpu()).to(images.device)
+        return super().forward(images)
+
+
+def default_network(shape: tuple[int, ...], n_outputs: int, loss: str) -> nn.Module:
+    """A perceptron for rows, and a convolutional network for (channels, height, width)."""
+    layers: list[nn.Module] = []
+    width = shape[0]
+    if len(shape) == 1:
+        layers, width = [_linear(width, 256), nn.ReLU()], 256
+    else:
+        sides = [max(1, round(side * min(1, LONGEST_SIDE / max(shape[1:])))) for side in shape[1:]]
+        layers.append(nn.Identity() if max(shape[1:]) <= LONGEST_SIDE else _Shrink(sides))
+        for wider in _WIDTHS:
+            pool = nn.MaxPool2d(2, ceil_mode=True)
+            layers += [
+                nn.Conv2d(width, wider, 3, padding=1, bias=False, dtype=torch.float32),
+                pool,
+                nn.BatchNorm2d(wider),
+                nn.ReLU(),
+            ]
+            width, sides = wider, [-(-side // 2) for side in sides]
+            if max(sides) <= 4:
+                break
+        layers.append(nn.Flatten())
+        width *= math.prod(sides)
+        if loss == "contrastive" and n_outputs >= _FEWEST_ON_A_SPHERE:
+            return nn.Sequential(*layers, _linear(width, n_outputs), _OntoSphere())
+    return nn.Sequential(*layers, _linear(width, 256), nn.ReLU(), _linear(256, n_outputs))
+
+
+def jittered(images: torch.Tensor) -> torch.Tensor:
+    """Each image shifted, turned and stretched by a few percent."""
+    if images.is_mps:  # Not every release has border padding there.
+        return jittered(images.cpu()).to(images.device)
+    largest = images.new_tensor([[0.1, 0.1, 0.12], [0.1, 0.1, 0.12]])
+    draws = torch.rand(len(images), 2, 3, dtype=images.dtype, device=images.device)
+    moves = torch.eye(2, 3, dtype=images.dtype, device=images.device) + largest * (2 * draws - 1)
+    grid = functional.affine_grid(moves, images.shape, align_corners=False)
+    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
 @dataclass
@@ -45,26 +113,21 @@ class Twin:
     def embed(self, X: np.ndarray) -> torch.Tensor:
         self.network.eval()
         with torch.no_grad():
-            return torch.cat(
-                [self.outputs(X[rows]) for rows in spans(len(X), 8 + (1 << 17) // X[0].size)]
-            )
+            blocks = spans(len(X), 8 + (1 << 17) // X[0].size)
+            return torch.cat([self.outputs(X[rows]) for rows in blocks])
 
     def cost(self, E: torch.Tensor, batch: Batch) -> torch.Tensor:
-        index = torch.as_tensor(batch.places, device=E.device)
+        index = torch.as_tensor(batch.positions, device=E.device)
         weights = torch.as_tensor(batch.weights, dtype=E.dtype, device=E.device)
         bound, is_energy = 2.0 * E.shape[1], self.loss == "energy"
         measure = from_table if E.is_cpu else from_differences
         near, *far = measure(E, index, 1 if is_energy else 2)
         if batch.similar is None:
-            costs = losses.ranking(near, far[0], bound / 4 if is_energy else losses.MARGIN)
-        else:
-            similar = torch.as_tensor(batch.similar, device=E.device)
-            costs = (
-                losses.energy(near, similar, bound)
-                if is_energy
-                else losses.contrastive(near, similar)
-            )
-        return costs @ weights
+            return losses.ranking(near, far[0], bound / 4 if is_energy else losses.MARGIN) @ weights
+        similar = torch.as_tensor(batch.similar, device=E.device)
+        if is_energy:
+            return losses.energy(near, similar, bound) @ weights
+        return losses.contrastive(near, similar) @ weights
 
 
 def from_table(E: torch.Tensor, index: torch.Tensor, norm: int) -> list[torch.Tensor]:
@@ -117,9 +180,8 @@ class Training:
             if patience is None or progress.n_iter % between:
                 continue
             stalls += 1
-            if (value := self._validation_loss()) < lowest - progress.tol * max(
-                lowest, floor
-            ) or best is None:
+            value = self._validation_loss()
+            if best is None or value < lowest - progress.tol * max(lowest, floor):
                 lowest, best, stalls = value, copy.deepcopy(network.state_dict()), 0
             if stalls >= patience:
                 network.load_state_dict(best)
