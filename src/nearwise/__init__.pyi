@@ -46,9 +46,9 @@ from nearwise.learn.metrics.neighbours.nca import NCA as NCA
 from nearwise.learn.metrics.neighbours.rfm import RFM as RFM
 from nearwise.learn.metrics.nonlinear.gblmnn import GBLMNN as GBLMNN
 from nearwise.learn.metrics.nonlinear.kernelized import Kernelized as Kernelized
-from nearwise.learn.metrics.online.lego import LEGO as LEGO
 from nearwise.learn.metrics.online.oasis import OASIS as OASIS
-from nearwise.learn.metrics.online.pola import POLA as POLA
+from nearwise.learn.metrics.online.pairs import LEGO as LEGO
+from nearwise.learn.metrics.online.pairs import POLA as POLA
 from nearwise.learn.metrics.siamese.estimator import Siamese as Siamese
 from nearwise.supervise.links import Links as Links
 from nearwise.supervise.tuples import Chunks as Chunks

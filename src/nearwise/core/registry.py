@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, TypeVar, dataclass_transform
 
+from nearwise.core.docstrings import documented
 from nearwise.core.locations import MODULES, classes_in
 
 Kind = TypeVar("Kind", bound=type)
@@ -55,9 +56,12 @@ def register(kind: Kind) -> Kind:
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 def estimator(kind: Kind) -> Kind:
-    """Register a class, and give it a constructor that takes its fields, by default by keyword."""
+    """Register a class, and give it a constructor that takes its fields, by default by keyword.
+
+    It also applies `documented`, so a family's `documented_with` goes below this decorator.
+    """
     dataclass(eq=False, repr=False, kw_only=True)(kind)
-    return register(kind)
+    return register(documented(kind))
 
 
 def name_of(kind: type) -> str:

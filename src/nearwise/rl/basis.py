@@ -12,7 +12,6 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 from nearwise.core.memory import require_memory
 from nearwise.core.notices import warn
@@ -45,7 +44,6 @@ class Transitions(NamedTuple):
         return Transitions(*(field[rows] for field in self))
 
 
-@documented
 @estimator
 class BellmanBasis(Learner):
     """Estimate the value of a fixed policy from its transitions, with features of its own making.

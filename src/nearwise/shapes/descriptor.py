@@ -9,7 +9,6 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import FilePath
 from nearwise.core.notices import warn
 from nearwise.core.parameters import COUNT, FINITE, Rule, check_parameters, one_of
@@ -22,7 +21,6 @@ from nearwise.shapes.survey import MeshLike, Survey, each, is_path
 _ANOTHER_UNIT = 30  # in area, so about 5.5 in length
 
 
-@documented
 @estimator
 class SpectralDescriptor(TransformerMixin, Learner):
     """Describe a mesh by one vector that stays the same when it bends, turns or is renumbered.

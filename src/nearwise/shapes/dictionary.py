@@ -10,7 +10,6 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import ColumnLike, Seed
 from nearwise.core.parameters import COUNT, FINITE, WHOLE, Rule
 from nearwise.core.registry import estimator
@@ -68,7 +67,6 @@ def triplet_loss(H: np.ndarray, labels: np.ndarray, margin: float) -> tuple[floa
     return float(np.vdot(pulls, D) + (1 - _PULL_WEIGHT) * hinges.sum()) / count, gradient / count
 
 
-@documented
 @estimator
 class SupervisedDictionary(TransformerMixin, Learner):
     """Code each vertex by a few atoms, average the codes, and train the atoms on labelled meshes.

@@ -20,7 +20,7 @@ from nearwise.supervise.tuples import Pairs, Quadruplets
 from nearwise.supervise.validation import N_FOLDS, HeldOutRows, Scores, Split, Validation
 from nearwise.supervise.values import UNLABELLED
 
-CLASS_VOTERS = 3
+CLASS_VOTERS = 3  # the fewest that can outvote a stray row, and the custom in the papers
 _DEPTH = 8  # the neighbours that the finer score looks at
 _RELEVANT_IN_RACE = 40
 _IMBALANCE = 3.0  # the largest class over the smallest

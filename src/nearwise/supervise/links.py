@@ -68,12 +68,13 @@ class Links(Supervision):
         self.index = read_index(index, n_rows, 2, meaning)
         if isinstance(to, str) or not (hasattr(to, "shape") or hasattr(to, "__len__")):
             raise ValueError(f"`to` must be the whole other collection, not a {type(to).__name__}.")
-        count = to.shape[0] if hasattr(to, "shape") else len(to)
+        self.to = to
+        count = to.shape[0] if hasattr(to, "shape") else len(self.to)
         if not isinstance(count, Integral):
             raise ValueError(
                 "The length of `to` is unknown. For a Dask array, call compute_chunk_sizes()."
             )
-        self.n_rows, self.to, self.n_to = int(n_rows), to, int(count)
+        self.n_rows, self.n_to = int(n_rows), int(count)
         sizes = self.n_rows, self.n_to
         if len(outside := np.argwhere((self.index < 0) | (self.index >= sizes))):
             link, side = outside[0]

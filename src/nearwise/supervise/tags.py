@@ -16,7 +16,8 @@ from nearwise.supervise.tuples import Chunks, Pairs, Quadruplets
 from nearwise.supervise.validation import HeldOutRows, Scores, Split, Validation
 from nearwise.supervise.values import as_values, check_length
 
-_NEIGHBOURS, _DEPTH = 3, 8
+_NEIGHBOURS, _DEPTH = 3, 8  # for the measure and for the finer score, as with classes
+# Few rows still give enough triplets, and the best of a few tries is a clear one.
 _FEWEST, _TRIES = 1000, 8
 _COLLECTIONS = set, frozenset, list, tuple, np.ndarray
 

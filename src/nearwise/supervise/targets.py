@@ -11,9 +11,9 @@ from nearwise.supervise.base import Gaps, Nearest, Supervision
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.validation import HeldOutRows, Scores, Split, Validation
 
-REAL_VOTERS = 5
+REAL_VOTERS = 5  # A mean needs more rows than a vote to steady it.
 
-_MOST_CODES = 64
+_MOST_CODES = 64  # Each is a column to fit, and random codes of this length are nearly orthogonal.
 
 
 class Targets(Supervision):

@@ -11,8 +11,8 @@ import numpy as np
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.row_info import RowInfo, draw_by_weight
 
-N_FOLDS = 4
-_ENOUGH_GROUPS = 200
+N_FOLDS = 4  # A quarter is enough to score on, and leaves most rows to learn from.
+_ENOUGH_GROUPS = 200  # With fewer, a verdict's interval would be too wide.
 
 
 class Split(NamedTuple):

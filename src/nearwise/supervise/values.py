@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
-UNLABELLED = -1
+UNLABELLED = -1  # as in scikit-learn and in `pandas.factorize`
 
 
 def check_given(y: Any, estimator: Any) -> None:

@@ -9,7 +9,6 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import ColumnLike, Estimator, TableLike
 from nearwise.core.parameters import NOT_NEGATIVE, one_of
 from nearwise.core.registry import estimator
@@ -28,7 +27,6 @@ from nearwise.use.index import Index
 from nearwise.use.voting import labelled_accuracy, read_classes, vote_shares
 
 
-@documented
 @estimator
 class MetricClassifier(ClassifierMixin, Learner):
     """Learn a metric from labels, and classify new rows by their nearest training rows.

@@ -38,8 +38,8 @@ y : Pairs, Chunks, array-like of shape (n_rows,) or None
 """)
 
 
-@_documented
 @estimator
+@_documented
 class ConstrainedKMeans(ClusterMixin, Learner):
     """Cluster by k-means, keeping rows judged similar together and dissimilar ones apart.
 

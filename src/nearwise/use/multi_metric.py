@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed
 from nearwise.core.memory import require_memory
 from nearwise.core.registry import estimator
@@ -27,7 +26,6 @@ from nearwise.supervise.values import rows_by_class, vote
 from nearwise.use.voting import labelled_accuracy, read_classes, vote_shares
 
 
-@documented
 @estimator
 class MultiMetricLMNN(ClassifierMixin, Learner):
     """Classify by nearest neighbours, with a separate metric for each class.

@@ -37,8 +37,8 @@ B : array-like or data frame of shape (n_rows, n_features), or Pairs
 """)
 
 
-@_documented
 @estimator
+@_documented
 class PairVerifier(Learner):
     """Decide whether two rows are alike, by a threshold on a learned distance.
 

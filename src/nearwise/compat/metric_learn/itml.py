@@ -70,7 +70,7 @@ class ITML(_ITML, _PairsClassifierMixin):
     random_state: Seed = None
     convergence_threshold: float | str = DEPRECATED
 
-    def fit(
+    def fit(  # type: ignore[override]  # metric-learn puts `bounds` first.
         self,
         pairs: MatrixLike,
         y: ColumnLike,

@@ -94,8 +94,7 @@ class LMNN(_PointsMixin):
         """
         X, shared = self._training_points(X), self._shared("init", "n_components", "n_neighbors")
         check("regularization", self.regularization, RULES["pull_weight"])
-        as_published = {"penalty_weight": 0, "targets": "euclidean"}
-        learner = nw.LMNN(pull_weight=self.regularization, tol=1e-5, **as_published, **shared)
-        learner.fit(X, y)
+        learner = nw.LMNN(tol=1e-5, penalty_weight=0, targets="euclidean", **shared)
+        learner.set_params(pull_weight=self.regularization).fit(X, y)
         self.labels_ = np.arange(len(np.unique(np.asarray(y))))
         return self._adopt(learner)

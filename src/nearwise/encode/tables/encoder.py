@@ -45,8 +45,8 @@ X : data frame, array-like or list of str
 """)
 
 
-@_documented
 @estimator
+@_documented
 class TableEncoder(TransformerMixin, Learner):
     """Turn a table of numbers, dates, categories and free text into a matrix of numbers.
 

@@ -43,8 +43,8 @@ def _uses_dot_product(encoder: Any) -> bool:
     return getattr(encoder, "similarity_", None) == "dot"
 
 
-@_documented
 @estimator
+@_documented
 class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
     """Turn texts into vectors, which are close together for texts that are alike.
 

@@ -53,8 +53,8 @@ one_to_one : bool
 """)
 
 
-@_documented
 @estimator
+@_documented
 class Matcher(Learner):
     """Find the records, in one table or between two, that stand for the same thing.
 

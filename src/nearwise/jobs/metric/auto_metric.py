@@ -56,7 +56,6 @@ def _is_similarity(model: Any) -> bool:
     return is_similarity(model.learner)
 
 
-@documented
 @estimator
 class AutoMetric(Metric):
     """Choose the best distance for these rows, and test whether it beats a plain one.

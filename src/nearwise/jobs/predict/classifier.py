@@ -17,8 +17,8 @@ from nearwise.use.predictions import NO_INTERVAL, Predictions
 _MOST_CLASSES = 2000
 
 
-@documented
 @estimator
+@documented
 class AutoClassifier(ClassifierMixin, Predictor):
     """Predict a class from similar training rows, under a distance that is learned for the job.
 

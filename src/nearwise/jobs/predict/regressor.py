@@ -13,8 +13,8 @@ from nearwise.supervise.base import Supervision
 from nearwise.use.predictions import Predictions
 
 
-@documented
 @estimator
+@documented
 class AutoRegressor(RegressorMixin, Predictor):
     """Predict a number from similar training rows, under a distance that is learned for the job.
 

@@ -43,8 +43,8 @@ y : Links
 """)
 
 
-@_documented
 @estimator
+@_documented
 class SearchAdapter(Learner):
     """Learn from queries with known answers to rank documents better than the embeddings do.
 

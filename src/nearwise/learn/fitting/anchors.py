@@ -14,11 +14,14 @@ from nearwise.learn.objectives.edges import EdgeObjective, Penalty
 from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import minimise
 
-_PAIRS, _FEWEST, _MOST = 1 << 28, 1024, 4096  # and anchors
-_TILE_ROWS, _TILE_ANCHORS = 4096, 64
+# An estimate meets about this many pairs, from enough anchors to make its noise small.
+_PAIRS, _FEWEST, _MOST = 1 << 28, 1024, 4096
+_TILE_ROWS, _TILE_ANCHORS = 4096, 64  # so that a tile of distances stays in the cache
 
-_LEAST_GROWTH, _MOST_GROWTH = 4, 16  # of the number of anchors
+# Of the number of anchors: less would not repay the work, and more would outlast the fit.
+_LEAST_GROWTH, _MOST_GROWTH = 4, 16
 _MOST_CELLS = 512  # for each anchor of the fit so far, since their rows are held in memory
+# Few heads and steps keep this stage cheap, and a few voters judge its result.
 _HEADS, _MOST_STEPS, _VOTERS = 512, 16, 5
 
 

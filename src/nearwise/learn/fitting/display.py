@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
+# A log should stay short, and quick work should not flash a bar.
 _SECONDS_BETWEEN_LINES, _SECONDS_BEFORE_BAR = 5, 1
 
 
@@ -64,5 +65,6 @@ def count_display(name: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def _new_bar(*figures: progress.ProgressColumn) -> progress.Progress:
-    columns, console = ("{task.description}", progress.BarColumn(), *figures), Console(stderr=True)
+    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), *figures
+    console = Console(stderr=True)
     return progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)

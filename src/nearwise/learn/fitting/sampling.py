@@ -27,10 +27,10 @@ from nearwise.learn.geometry.columns import Columns
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.labels import Labels
 
-N_ANCHORS = 16_384
-_FEWEST_ROWS = 2000
+N_ANCHORS = 16_384  # Far more than most maps have cells, yet few enough to search all rows for.
+_FEWEST_ROWS = 2000  # A smaller sample would save little time, and learn much less.
 
-_FEWEST_COLUMNS = 32
+_FEWEST_COLUMNS = 32  # So few cost less than the work on the rows.
 _SHARE = 0.6  # of the budget, so that the rest is left for steps
 _JUDGED = 2000  # rows, or the ends of comparisons
 _HEADS = 2000  # The work on a row's edges grows no further than with this many rows.

@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, lapack, solve_triangular
-from sklearn.utils import gen_batches
 from sklearn.utils.extmath import safe_sparse_dot
 
 from nearwise.core.memory import require_memory
 from nearwise.core.rows import Rows
-from nearwise.core.workers import Workers
+from nearwise.core.workers import Workers, spans
 from nearwise.engine.blocks.matrix import Blocked
 from nearwise.learn.geometry.columns import Columns
 from nearwise.learn.geometry.directions import shrunk
@@ -50,7 +49,7 @@ class Coordinates:
         def change(rows: slice) -> None:
             self.Z[rows] = self.Z[rows] @ inverse.T
 
-        list((workers.map if workers else map)(change, gen_batches(len(self.Z), 1024)))
+        list((workers.map if workers else map)(change, spans(len(self.Z), 1024)))
 
     @property
     def is_wide(self) -> bool:
@@ -109,7 +108,7 @@ class _Span:
         )
         self._rows, self._mean = rows, rows.mean(axis=0)
         gram = np.empty((n, n))
-        for block in gen_batches(n, 256):
+        for block in spans(n, 256):
             gram[block] = safe_sparse_dot(rows[block], rows.T, dense_output=True)
         gram -= gram.mean(axis=0)
         gram -= gram.mean(axis=1, keepdims=True)

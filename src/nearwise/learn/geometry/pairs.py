@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils import gen_batches
 
+from nearwise.core.workers import spans
 from nearwise.engine.blocks.matrix import Blocked, at_rows
 
 
@@ -23,7 +23,7 @@ def products(queries: np.ndarray, rows: np.ndarray, pairs: np.ndarray) -> np.nda
 
 def _by_pair(function: Callable[..., np.ndarray], pairs: np.ndarray, width: int) -> np.ndarray:
     values = np.empty(len(pairs))
-    for block in gen_batches(len(pairs), 1 + (1 << 16) // width) if len(pairs) else ():
+    for block in spans(len(pairs), 1 + (1 << 16) // width):
         values[block] = function(*pairs[block].T)
     return values
 

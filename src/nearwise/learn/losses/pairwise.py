@@ -9,7 +9,7 @@ from nearwise.engine.interface import Array, PairEdges
 
 NEAR_LESS_FAR = np.array([[1.0], [-1.0]])
 
-MARGIN = 1.0
+MARGIN = 1.0  # Any value would do, since a network can scale its outputs.
 
 
 def spread_loss(D: np.ndarray, edges: PairEdges) -> tuple[float, np.ndarray]:

@@ -13,11 +13,11 @@ from nearwise.learn.maps.base import documented, signs_of, with_columns
 from nearwise.learn.maps.distances import DistanceEmbedding
 from nearwise.learn.metrics.closed_form.pca import PCA
 
-_MISLEADING_SHARE = 0.1
+_MISLEADING_SHARE = 0.1  # Of the spectrum. Small negative eigenvalues are common and do no harm.
 
 
-@documented
 @estimator
+@documented
 class ClassicalMDS(DistanceEmbedding):
     """Draw a map from distances by eigenvectors: classical multidimensional scaling.
 

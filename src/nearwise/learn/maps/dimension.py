@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.hints import Estimator
 from nearwise.learn.maps.eigenmaps import LaplacianEigenmaps
 
+# A drop to a quarter halves the spread, a drop among the faintest is noise, and 95% is the custom.
 _CLEAR_DROP, _FAINTEST, _MOST = 4.0, 0.01, 0.95
 
 

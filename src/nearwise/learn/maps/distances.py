@@ -20,12 +20,13 @@ from nearwise.core.workers import Workers, spans
 from nearwise.engine.lookup import SMALLEST_SPREAD
 from nearwise.learn.maps.base import Embedding, principal_axes, with_columns
 
-EXACT_UP_TO = 4000  # rows, for n_landmarks="auto"
+EXACT_UP_TO = 4000  # rows, for n_landmarks="auto"; their table of distances takes 128 MB
 _USUAL_LANDMARKS = 1000  # Their table of distances is then quick to solve.
 _METRIC = one_of("euclidean", "manhattan", "chebyshev", "cosine", "precomputed")
 _ROUNDING = 1e-6  # of the largest distance
 
 SPECTRUM_LENGTH = 12  # the fewest eigenvalues to keep, for `estimate_dimension`
+# Rows. A whole spectrum takes cubic time, so it is found only for few.
 _DENSE_UP_TO, _SHARE_ROWS = 600, 1000
 
 

@@ -15,8 +15,8 @@ from nearwise.learn.maps.graph import Graph, GraphEmbedding, smoothest
 _LIGHTEST = 1e-8  # of the heaviest edge's weight
 
 
-@documented
 @estimator
+@documented
 class LaplacianEigenmaps(GraphEmbedding):
     """Keep near rows near, by the smoothest functions on the graph of neighbours.
 

@@ -18,11 +18,11 @@ from nearwise.engine.lookup import Lookup
 from nearwise.learn.maps.base import Embedding
 from nearwise.supervise.sampling import linked_groups
 
-_USUAL_NEIGHBOURS = 10
+_USUAL_NEIGHBOURS = 10  # Fewer would split the graph, and more would cut across folds.
 _TREE_COLUMNS = 8  # Up to here a tree beats the engine's search of all pairs.
 
-_DENSE_UP_TO = 400  # rows
-_WIDEST_FRONT = 3000  # rows
+_DENSE_UP_TO = 400  # rows, up to which a dense solver is as quick as an iterative one
+_WIDEST_FRONT = 3000  # rows, whose dense block of the factor takes about 70 MB
 
 
 class Graph(NamedTuple):

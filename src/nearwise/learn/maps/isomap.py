@@ -14,11 +14,11 @@ from nearwise.learn.maps.base import documented
 from nearwise.learn.maps.distances import choose_landmarks, scale, warn_of_empty_columns
 from nearwise.learn.maps.graph import Graph, GraphEmbedding
 
-_USUAL_LANDMARKS = 128
+_USUAL_LANDMARKS = 128  # Each costs a search of the whole graph, and a map needs few.
 
 
-@documented
 @estimator
+@documented
 class Isomap(GraphEmbedding):
     """Keep the distances along the data's surface, measured by paths between near rows.
 

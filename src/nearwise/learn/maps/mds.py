@@ -19,14 +19,14 @@ from nearwise.learn.maps.base import documented
 from nearwise.learn.maps.distances import DistanceEmbedding, scale
 from nearwise.learn.solvers.lbfgs import LBFGS, new_memory
 
-_MOST_WAYPOINTS = 256
+_MOST_WAYPOINTS = 256  # Each costs a pass over the gaps, and a start need only be rough.
 
 _PLAIN_STEPS = 8  # They are safe while the map still changes its shape.
 _STALL_STEPS = 3
 
 
-@documented
 @estimator
+@documented
 class MDS(DistanceEmbedding):
     """Move points until their distances best match the given ones: multidimensional scaling.
 

@@ -15,12 +15,14 @@ from nearwise.learn.maps.graph import Graph, GraphEmbedding
 from nearwise.learn.maps.unfolding import unfold_exactly, unfold_in_basis
 from nearwise.learn.solvers.progress import Progress
 
+# An exact step factors a matrix of edges by edges, so its time grows with their cube.
 _EXACT_EDGES, _MOST_EXACT_EDGES = 2500, 15_000
+# The exact solver gains digits cheaply, and the other does not.
 _USUAL_TOL = {"exact": 1e-5, "basis": 1e-2}
 
 
-@documented
 @estimator
+@documented
 class MVU(GraphEmbedding):
     """Pull the rows apart while no edge between neighbours grows: maximum variance unfolding.
 

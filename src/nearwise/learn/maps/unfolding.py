@@ -8,6 +8,7 @@ from nearwise.learn.maps.graph import Graph, inverse_of, smoothest
 from nearwise.learn.solvers.lbfgs import LBFGS
 from nearwise.learn.solvers.progress import Progress
 
+# A few smooth functions give the coarse shape, and spare columns let a fold open out.
 _BASIS, _SPARE_COLUMNS = 20, 4
 _ROUND, _STIFFENING = 50, 2.0  # steps between updates of the tensions; the penalty's growth
 _FIRST_STRAIN = 0.1

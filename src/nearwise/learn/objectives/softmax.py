@@ -10,6 +10,7 @@ from nearwise.learn.objectives.edges import Penalty
 from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import Objective, minimise
 
+# A softmax usually rests on few rows. One that needs more than the longest list runs over a grid.
 _FIRST_LENGTH, _LAST_LENGTH = 32, 128
 _ALL_PAIRS_UP_TO = 400  # rows
 _NARROW = 4  # In so few dimensions, each step brings new rows into a list.

@@ -13,12 +13,12 @@ Emphasis = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """Margins -> the log of a mean of ``exp(-margin)``, and each term's share of it."""
 
 LOSS_FLOOR = 0.01  # Below this mean, the comparisons are all but met.
-_STALL_ROUNDS = 10
+_STALL_ROUNDS = 10  # A single round adds only one direction, and says little.
 _WIDEST_STEP = 30.0  # in a typical margin, where a direction serves every comparison
 
-_STALL_STEPS = 10
+_STALL_STEPS = 10  # Single steps along a kink gain too unevenly to judge by.
 
-_BOLDEST = 32.0
+_BOLDEST = 32.0  # A higher power would leave little but the top direction.
 
 
 def boost(

@@ -17,14 +17,18 @@ from nearwise.core.workers import Workers, spans
 
 SPREAD = 0.5
 """The root mean square distance between rows that suits the kernel."""
-USUAL_PENALTY = 0.3
+USUAL_PENALTY = 0.3  # near the middle of the range below, by ratio
+# The error changes slowly with the penalty, so long steps do. The range runs from nearly
+# interpolating to nearly constant.
 _PENALTY_STEP, _PENALTY_RANGE = 4.0, (1e-3, 50.0)
+# Sizes that keep the kernel in the cache, the products efficient and the partial sums few.
 _CACHE_CELLS, _BLOCK_ROWS, _MOST_PARTS = 1 << 16, 2048, 8
-_LEAST_CURVATURE = 0.004
+_LEAST_CURVATURE = 0.004  # Or a sure row that is wrong would get a huge target.
 _COINCIDING = 1 - 1e-4  # the kernel of two landmarks
 
+# A sample gives the mean product well, in blocks that stay in the cache.
 _GRADIENT_ROWS, _GRADIENT_BLOCK = 2048, 256
-_SAME_PLACE = 1e-5
+_SAME_PLACE = 1e-5  # Distances by product are too rough below this.
 _SETTLED = 2.0  # a factor by which the penalty changes
 
 

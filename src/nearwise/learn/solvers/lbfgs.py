@@ -15,6 +15,7 @@ Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
 Memory = deque[tuple[np.ndarray, np.ndarray, float]]
 """What recent steps showed of the curvature. It may be handed on to a fit of a similar function."""
 
+# Nocedal and Wright's values for quasi-Newton methods.
 _SUFFICIENT_DECREASE, _CURVATURE = 1e-4, 0.9
 FIRST_MOVE = 0.1  # of the start's norm
 

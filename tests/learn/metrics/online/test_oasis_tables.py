@@ -6,7 +6,7 @@ from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 import nearwise as nw
-from nearwise.learn.metrics.online.comparisons import standardized, table_units
+from nearwise.learn.metrics.online.oasis import standardized, table_units
 from samples import judged_triplets
 
 X, y = load_wine(return_X_y=True)

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular, svd
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, Seed, SupervisionLike
 from nearwise.core.registry import estimator
 from nearwise.core.rows import random_stream
@@ -25,7 +24,6 @@ _RIDGE = 0.01
 _MOST_DRAWN = 250_000
 
 
-@documented
 @estimator
 class GMML(LinearMetric):
     """Shrink similar pairs and stretch dissimilar ones, by geometric mean metric learning.

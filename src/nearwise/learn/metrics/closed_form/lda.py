@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, SupervisionLike
 from nearwise.core.parameters import count_components
 from nearwise.core.registry import estimator
@@ -19,7 +18,6 @@ from nearwise.learn.geometry import directions
 from nearwise.learn.geometry.coordinates import Coordinates
 
 
-@documented
 @estimator
 class LDA(LinearMetric):
     """Keep the directions that best separate the class means: linear discriminant analysis.

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, SupervisionLike
 from nearwise.core.parameters import one_of
 from nearwise.core.registry import estimator
@@ -25,7 +24,6 @@ from nearwise.learn.geometry.coordinates import Coordinates
 _SMALL_CLASS = 1 << 20  # pairs times columns; below it, a search's set-up outweighs its gain
 
 
-@documented
 @estimator
 class LFDA(LinearMetric):
     """Separate classes that may have several clusters: local Fisher discriminant analysis.

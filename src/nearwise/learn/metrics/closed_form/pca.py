@@ -7,7 +7,6 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import decomposition
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, SupervisionLike
 from nearwise.core.parameters import count_components, count_map_rows
 from nearwise.core.registry import estimator
@@ -21,7 +20,6 @@ from nearwise.learn.geometry.columns import column_range, varying_columns
 from nearwise.learn.geometry.directions import with_fixed_signs
 
 
-@documented
 @estimator
 class PCA(LinearMetric):
     """Keep the directions in which the rows vary most: principal component analysis.
@@ -113,7 +111,6 @@ class PCA(LinearMetric):
         return self
 
 
-@documented
 @estimator
 class Covariance(LinearMetric):
     """Measure by the Mahalanobis distance, under which the rows vary equally in all directions.

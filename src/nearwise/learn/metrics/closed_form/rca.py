@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, SupervisionLike
 from nearwise.core.notices import warn
 from nearwise.core.registry import estimator
@@ -16,7 +15,6 @@ from nearwise.learn.geometry.coordinates import Coordinates
 from nearwise.learn.geometry.directions import choose_shrinkage, leading, rank_of, within_groups
 
 
-@documented
 @estimator
 class RCA(LinearMetric):
     """Shrink the directions in which similar rows still differ: relevant component analysis.

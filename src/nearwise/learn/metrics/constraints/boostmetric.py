@@ -5,7 +5,6 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.notices import warn
 from nearwise.core.registry import estimator
@@ -22,7 +21,6 @@ from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import Objective, minimise
 
 
-@documented
 @estimator
 class BoostMetric(LinearMetric):
     """Learn a metric from comparisons, by boosting one direction at a time.

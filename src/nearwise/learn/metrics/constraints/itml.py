@@ -5,7 +5,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.parameters import POSITIVE
 from nearwise.core.registry import estimator
@@ -24,13 +23,13 @@ from nearwise.learn.solvers.working_set import Solution, minimise
 
 _HARDEST = 1e7  # the largest gamma that stands in for infinity
 _MET = 1e-3  # how far, as a share of its bound, a pair may miss a hard constraint
+# Half-decades, since the fit changes slowly with gamma.
 _GAMMAS = 0.3, 0.1, 0.03, 0.01, 0.003, 0.001
 _LEAST_WEIGHT, _LEAST_WEIGHT_PER_COLUMN = 100, 3  # of all the pairs together, times gamma
 _TOLERANCE = 0.04  # two standard errors of a share among 2,500 trials
-_TRIAL_STEPS, _TRIAL_TOL = 12, 1e-2
+_TRIAL_STEPS, _TRIAL_TOL = 12, 1e-2  # A rough fit is enough to rank the pairs.
 
 
-@documented
 @estimator
 class ITML(LinearMetric):
     """Stay near a prior while pairs meet their bounds: information-theoretic metric learning.

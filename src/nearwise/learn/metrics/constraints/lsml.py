@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.registry import estimator
 from nearwise.learn.base import LinearMetric
@@ -16,10 +15,9 @@ from nearwise.learn.geometry.priors import UnderPrior
 from nearwise.learn.losses.pairwise import residual_loss
 from nearwise.learn.objectives.edges import Divergence
 
-_LARGEST_SCALE = 1000
+_LARGEST_SCALE = 1000  # Or very many comparisons would leave the prior no say.
 
 
-@documented
 @estimator
 class LSML(LinearMetric):
     """Stay near a prior while mending comparisons: least squared-residual metric learning.

@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.memory import require_memory
 from nearwise.core.registry import estimator
@@ -24,11 +23,10 @@ from nearwise.learn.solvers.convex import maximise
 from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import Solution
 
-_RIDGE = 0.01
+_RIDGE = 0.01  # Just enough that no direction is free of the budget.
 _FRESH_SHARE = 1e-9  # of a warm start, since a step cannot revive a weight of 0
 
 
-@documented
 @estimator
 class MMC(LinearMetric):
     """Spread dissimilar pairs apart while similar pairs stay close: a metric for clustering.

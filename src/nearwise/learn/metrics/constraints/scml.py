@@ -9,7 +9,6 @@ from sklearn.cluster import kmeans_plusplus
 from sklearn.utils import check_array
 
 from nearwise.core.devices import on_host
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.memory import require_memory
 from nearwise.core.parameters import COUNT, MATRIX, NOT_NEGATIVE
@@ -29,7 +28,6 @@ from nearwise.supervise.tuples import Quadruplets
 _MOST_CLASSES = 32  # near one centre
 
 
-@documented
 @estimator
 class SCML(LinearMetric):
     """Build a metric from a few of many candidate directions: sparse compositional metric learning.

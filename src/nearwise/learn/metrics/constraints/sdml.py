@@ -5,7 +5,6 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, eigh
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, Seed, SupervisionLike
 from nearwise.core.memory import require_within
 from nearwise.core.parameters import NOT_NEGATIVE, count_map_rows
@@ -22,7 +21,7 @@ from nearwise.learn.geometry.priors import root_of
 from nearwise.learn.solvers.convex import sparse_inverse
 from nearwise.learn.solvers.progress import Progress
 
-_MOST_COLUMNS = 2000
+_MOST_COLUMNS = 2000  # Every step finds all eigenvectors, in cubic time.
 _NEARLY = 0.98  # So no direction gains more than 50 times its weight in the prior.
 
 
@@ -30,7 +29,6 @@ class UnboundedError(ValueError):
     """The dissimilar pairs outweigh the prior."""
 
 
-@documented
 @estimator
 class SDML(LinearMetric):
     """Learn a metric in which few columns interact: sparse determinant metric learning.

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.notices import warn
 from nearwise.core.registry import estimator
@@ -22,7 +21,6 @@ from nearwise.learn.objectives.edges import EdgeObjective, Penalty
 from nearwise.supervise.sampling import deal_batches
 
 
-@documented
 @estimator
 class CosineNCA(LinearMetric):
     """Learn a linear map after which cosine similarity finds the rows of the same class.

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg import eigh
 from sklearn.exceptions import ConvergenceWarning
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionLike
 from nearwise.core.notices import quiet, warn
 from nearwise.core.parameters import NOT_NEGATIVE, one_of
@@ -29,15 +28,14 @@ from nearwise.learn.objectives.edges import Penalty
 from nearwise.learn.objectives.margins import Margins, find_targets, whiten_targets
 from nearwise.learn.solvers.working_set import Solution
 
-_FRESH_ANCHORS = 8192
-_WIDE_PENALTY = 2.0
-_LOOSEST_TOL = 0.01
+_FRESH_ANCHORS = 8192  # half as many as a fit has, so that the estimate is the cheaper
+_WIDE_PENALTY = 2.0  # With more columns than rows, a free map can meet every margin by overfitting.
+_LOOSEST_TOL = 0.01  # Looser still would stop a fit while it gains much.
 
-_PILOT_ROWS = 12_288
+_PILOT_ROWS = 12_288  # A third are held out, which leaves 8,192 for a quick NCA.
 _LEAST_SHARE = 1e-3  # of the best direction's weight, as no step could revive one that had none
 
 
-@documented
 @estimator
 class LMNN(LinearMetric):
     """Pull each row's nearest rows of its class in, and push other classes a margin beyond them.

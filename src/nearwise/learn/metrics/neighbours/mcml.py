@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionLike
 from nearwise.core.registry import estimator
 from nearwise.core.rows import Rows
@@ -22,10 +21,10 @@ from nearwise.learn.objectives.softmax import EXACT_PAIRS
 from nearwise.learn.solvers.lbfgs import new_memory
 from nearwise.learn.solvers.working_set import minimise
 
+# A cheap first stage, which still has several rows of each class to collapse to.
 _FIRST_HEADS, _FIRST_PER_CLASS = 1024, 8
 
 
-@documented
 @estimator
 class MCML(LinearMetric):
     """Draw each class toward one point, away from the others: maximally collapsing metric learning.

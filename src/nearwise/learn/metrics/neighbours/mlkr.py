@@ -10,8 +10,15 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from nearwise.core.devices import on_host
-from nearwise.core.docstrings import documented
-from nearwise.core.hints import ColumnLike, Device, FilePath, MatrixLike, Seed, SupervisionLike
+from nearwise.core.hints import (
+    ColumnLike,
+    Device,
+    FilePath,
+    MatrixLike,
+    Seed,
+    SupervisionLike,
+    TableLike,
+)
 from nearwise.core.parameters import NOT_NEGATIVE
 from nearwise.core.registry import estimator
 from nearwise.core.workers import Workers, spans
@@ -34,13 +41,14 @@ from nearwise.learn.solvers.working_set import Solution, minimise
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.targets import Targets
 
+# The pairs that one step may meet. A trial of alpha need only be rough.
 _TRIAL_PAIRS, _FINAL_PAIRS = 1 << 22, 1 << 25
+# From the first, a search is worth saving. The second is plenty to choose between two alphas.
 _MANY_ROWS, _TRIAL_ROWS = 2000, 20_000
-_PER_NOISE = 10.0
-_NARROWINGS = 1.0, 1.1, 1.25, 1.5, 2.0, 3.0
+_PER_NOISE = 10.0  # The noisier the targets, the more a free map overfits.
+_NARROWINGS = 1.0, 1.1, 1.25, 1.5, 2.0, 3.0  # Each costs a pass over the pairs, so there are few.
 
 
-@documented
 @estimator
 class MLKR(RegressorMixin, LinearMetric):
     """Make targets predictable from near rows: metric learning for kernel regression.
@@ -187,7 +195,7 @@ class MLKR(RegressorMixin, LinearMetric):
         n_pairs = EXACT_PAIRS if self.time_budget is None else _FINAL_PAIRS
         return Solution(L, loss_over_all_rows(engine, L, loss, n_pairs))
 
-    def predict(self, X: MatrixLike) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """Average the training targets, with weights that fall with the learned distance.
 
         Parameters
@@ -203,7 +211,7 @@ class MLKR(RegressorMixin, LinearMetric):
         return _kernel_means(E, np.asarray(self.embedding_), self.targets_, self.n_jobs)
 
     def score(
-        self, X: MatrixLike, y: SupervisionLike, sample_weight: ColumnLike | None = None
+        self, X: TableLike, y: SupervisionLike, sample_weight: ColumnLike | None = None
     ) -> float:
         """Return the R squared of `predict`, over the rows that have their targets.
 

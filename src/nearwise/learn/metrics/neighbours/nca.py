@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionLike
 from nearwise.core.registry import estimator
 from nearwise.learn.base import LinearMetric
@@ -18,10 +17,9 @@ from nearwise.learn.objectives.softmax import NeighbourLists
 from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import minimise
 
-_USUAL_PULL = 2.0
+_USUAL_PULL = 2.0  # as much as a few rows' loss, so that it fades as rows are added
 
 
-@documented
 @estimator
 class NCA(LinearMetric):
     """Make a row's near neighbours likely to share its class: neighbourhood components analysis.

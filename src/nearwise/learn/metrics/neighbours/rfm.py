@@ -6,7 +6,6 @@ from typing import ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, Seed, SupervisionLike, TableLike
 from nearwise.core.parameters import COUNT, FINITE, one_of
 from nearwise.core.registry import estimator
@@ -23,10 +22,11 @@ from nearwise.learn.solvers.progress import Progress
 from nearwise.supervise.targets import merge_copies, regressands
 from nearwise.supervise.task import guess_task
 
-_MOST_ROWS, _MOST_HELD, _MOST_COLUMNS, _PROBE_ROWS = 100_000, 2000, 1024, 1024
+_MOST_ROWS = 100_000  # Each round passes over them all, and more add little to a few landmarks.
+_MOST_COLUMNS = 1024  # Each round finds all eigenvectors, in cubic time.
+_MOST_HELD, _PROBE_ROWS = 2000, 1024  # rows that are plenty to choose a round, and a penalty
 
 
-@documented
 @estimator
 class RFM(LinearMetric):
     """Stretch the directions on which the target depends, by a recursive feature machine.

@@ -9,7 +9,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, Seed, SupervisionLike
 from nearwise.core.notices import quiet
 from nearwise.core.registry import estimator
@@ -25,12 +24,11 @@ from nearwise.learn.metrics.neighbours.lmnn import LMNN
 from nearwise.learn.objectives.margins import FIRST_SMOOTHING, find_targets, usual_slack
 from nearwise.learn.solvers.progress import Progress
 
-_SEARCH_EVERY = 5  # trees
-_SORTING_TREES = 10
+_SEARCH_EVERY = 5  # trees, since one tree moves the rows too little to need a search
+_SORTING_TREES = 10  # They part the classes when all rows start at one point.
 _MOST_COLUMNS = 1024  # Past this, the trees split on the linear map's output.
 
 
-@documented
 @estimator
 class GBLMNN(Metric):
     """Fit `LMNN`, and then add regression trees that make its map nonlinear: gradient-boosted LMNN.

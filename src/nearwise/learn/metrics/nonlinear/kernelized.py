@@ -16,7 +16,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.devices import on_host
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Estimator, MatrixLike, Seed, SupervisionLike, TableLike
 from nearwise.core.memory import require_memory, require_within
 from nearwise.core.parameters import FINITE, in_own_units, one_of
@@ -31,6 +30,7 @@ from nearwise.supervise.base import Supervision
 from nearwise.supervise.values import as_values
 
 KERNELS = "rbf", "laplacian", "poly", "linear"
+# The kernel among the first takes 800 MB. The second keeps the inner learner quick.
 _MOST_LANDMARKS, _USUAL_FEATURES = 10_000, 300
 _NEGLIGIBLE = 1e-7  # of the largest eigenvalue
 
@@ -39,7 +39,6 @@ def _inner_is_similarity(model: Kernelized) -> bool:
     return is_similarity(model._inner())
 
 
-@documented
 @estimator
 class Kernelized(Metric):
     """Make any learner nonlinear, by running it on kernel features of the rows.

@@ -1,31 +1,38 @@
-"""What POLA and LEGO share: a matrix that each pair nudges, in units that the first pairs fix."""
+"""POLA (Shalev-Shwartz, Singer and Ng 2004) and LEGO (Jain, Kulis, Dhillon and Grauman 2008).
+
+Both keep a matrix that each pair nudges, in units that the first pairs fix.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
-from nearwise.core.hints import Estimator, MatrixLike, SupervisionLike
+from nearwise.core.hints import Estimator, MatrixLike, Seed, SupervisionLike
 from nearwise.core.memory import require_within
 from nearwise.core.notices import warn
-from nearwise.core.parameters import count_map_rows
+from nearwise.core.parameters import NOT_NEGATIVE, count_map_rows
+from nearwise.core.registry import estimator
 from nearwise.core.rows import Rows, check_rows, densified
+from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import TrainingSet, usable
-from nearwise.learn.fitting.run import Run, atomic_fit, store_map
+from nearwise.learn.fitting.run import Run, atomic_fit, fitting, store_map
 from nearwise.learn.geometry.columns import share_a_unit
 from nearwise.learn.geometry.directions import factor_of
-from nearwise.learn.geometry.pairs import squared_lengths
+from nearwise.learn.geometry.pairs import squared_lengths, usual_bounds
 from nearwise.learn.geometry.priors import class_whitening
 from nearwise.learn.metrics.online import passes
+from nearwise.learn.metrics.online.passes import documented
 from nearwise.supervise.tuples import Pairs
 
-_OPENING = 256  # pairs
-_MOST_COLUMNS = 4096
+_OPENING = 256  # pairs: enough to fix the units, and few enough to keep
+_MOST_COLUMNS = 4096  # Each step costs the square of this.
+
+_RATE = 0.03  # Small, so that one noisy pair cannot undo the metric.
 
 
 class Update(NamedTuple):
@@ -179,3 +186,213 @@ def partial_fit(self: Estimator, X: MatrixLike, y: SupervisionLike) -> Estimator
         if not self.components_.any():
             warn(f"{type(self).__name__}'s metric is 0 until it gets more dissimilar pairs.")
     return self
+
+
+@estimator
+@documented
+class POLA(LinearMetric):
+    """Learn a metric and a threshold one pair at a time: pseudo-metric online learning.
+
+    Use it on a stream of similar and dissimilar pairs, when you also want the distance that
+    separates the two kinds. `partial_fit` takes a batch, and `fit` makes several passes.
+
+    Parameters
+    ----------
+    gamma : float
+        Damps the steps, for pairs that no metric separates. It is at least 0, and is divided by a
+        pair's weight.
+    {average}
+    standardize : bool
+        Whether to scale the columns as `units` says. The size of a step depends on their scale.
+    {shuffle, n_components, units, max_iter, tol, time_budget, warm_start, random_state, verbose}
+
+    Attributes
+    ----------
+    {components_}
+    threshold_ : float
+        Rows at this distance or less count as similar.
+    objective_ : float
+        The mean loss on the pairs of the last pass of `fit`. `partial_fit` removes it.
+    {n_seen_, n_iter_, converged_, n_features_in_, feature_names_in_}
+    {basis_, opening_, scale_, iterate_, levels_, snapshots_}
+
+    See Also
+    --------
+    LEGO : An online learner whose steps are cheaper, and which starts from the identity.
+
+    Notes
+    -----
+    **Objective.** Let D be a pair's squared distance and b the squared threshold, and let s be 1
+    for a similar pair and -1 otherwise. The pair's loss is::
+
+        max(0, s * (D - b) + 1)
+
+    Each step makes the smallest change to ``M = L'L`` and b that removes this loss, and then
+    projects M on the positive semidefinite matrices.
+
+    **Cost.** For d columns, a step takes from O(d^2) to O(d^3) time. The memory is O(d^2),
+    however long the stream is.
+
+    References
+    ----------
+    Shalev-Shwartz, Singer and Ng (2004). Online and batch learning of pseudo-metrics.
+    International Conference on Machine Learning.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import POLA
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = POLA().partial_fit(X[::4], y[::4]).partial_fit(X[2::4], y[2::4])
+    >>> bool(metric.score(X[1::2], y[1::2]) > 0.9)
+    True
+    """
+
+    takes_dask = False
+    _own_rules: ClassVar = {"gamma": NOT_NEGATIVE}
+
+    gamma: float = 1.0
+    average: bool = True
+    standardize: bool = True
+    shuffle: bool = True
+    n_components: int | None = None
+    units: str = "auto"
+    max_iter: int = 1000
+    tol: float = 0.03
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Seed = 0
+    verbose: bool = False
+
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Pass over the pairs until their loss settles. From labels, each pass draws new ones.
+
+        {fit_on_pairs}
+        """
+        with fitting(self) as run:
+            pairs, D = fit_pairs(self, X, y, run)
+            excess = D - self.threshold_**2
+            losses = np.maximum(0, np.where(pairs.similar, excess, -excess) + 1)
+            self.objective_ = float(np.average(losses, weights=pairs.weights))
+        return self
+
+    partial_fit = partial_fit
+
+    def _update(self) -> Update:
+        from nearwise.learn.solvers.online_kernels import pola
+
+        def start(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return np.zeros((differences.shape[1],) * 2), np.array([1.0, 0.0])
+
+        units, gamma = self.units if self.standardize else None, float(self.gamma)
+        return Update(start, pola, lambda _: gamma, units, self.average, needs_both_kinds=True)
+
+    def _store(self, stream: PairStream) -> None:
+        stream.store(self)
+        self.threshold_ = float(np.sqrt(stream.averaged(stream.levels_[1], stream.levels_[0])))
+
+
+@estimator
+@documented
+class LEGO(LinearMetric):
+    """Adjust a metric whenever a pair misses its bound: LogDet exact gradient online learning.
+
+    It is the online counterpart of `ITML`. Use it on a stream of pairs, of either kind or both.
+    `partial_fit` takes a batch, and `fit` makes several passes.
+
+    Parameters
+    ----------
+    bounds : (float, float) or None
+        The largest squared distance for a similar pair, and the smallest for a dissimilar one. If
+        they are given, the columns are not scaled. By default they are the 5th and 95th percentiles
+        of the first 256 pairs, on scaled columns.
+    eta : float or None
+        The learning rate. By default it is 0.03 over the product of the bounds.
+    {average}
+    {shuffle, n_components, units, max_iter, tol, time_budget, warm_start, random_state, verbose}
+
+    Attributes
+    ----------
+    {components_}
+    bounds_ : (float, float)
+        The bounds that the steps use.
+    objective_ : float
+        The mean squared miss on the pairs of the last pass of `fit`. `partial_fit` removes it.
+    {n_seen_, n_iter_, converged_, n_features_in_, feature_names_in_}
+    {basis_, opening_, scale_, iterate_, levels_, snapshots_}
+
+    See Also
+    --------
+    ITML : Solves for all pairs at once.
+    POLA : An online learner that also finds a threshold.
+
+    Notes
+    -----
+    **Objective.** The matrix ``M = L'L`` starts as the identity. For a pair of weight w whose
+    squared distance D misses its bound, the step minimises::
+
+        LogDet(M, the previous M) + eta * w / 2 * (D - bound) ** 2
+
+    **Cost.** For d columns, a step takes O(d^2) time. The memory is O(d^2), however long the
+    stream is.
+
+    References
+    ----------
+    Jain, Kulis, Dhillon and Grauman (2008). Online metric learning and fast similarity search.
+    Advances in Neural Information Processing Systems 21.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from nearwise import LEGO
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = LEGO().partial_fit(X[::4], y[::4]).partial_fit(X[2::4], y[2::4])
+    >>> bool(metric.score(X[1::2], y[1::2]) > 0.9)
+    True
+    """
+
+    takes_dask = False
+
+    bounds: tuple[float, float] | None = None
+    eta: float | None = None
+    average: bool = True
+    shuffle: bool = True
+    n_components: int | None = None
+    units: str = "auto"
+    max_iter: int = 1000
+    tol: float = 0.03
+    time_budget: float | None = None
+    warm_start: bool = False
+    random_state: Seed = 0
+    verbose: bool = False
+
+    def fit(self, X: MatrixLike, y: SupervisionLike | None = None) -> Self:
+        """Pass over the pairs until their loss settles. From labels, each pass draws new ones.
+
+        {fit_on_chunks}
+        """
+        with fitting(self) as run:
+            pairs, D = fit_pairs(self, X, y, run)
+            most, least = self.bounds_
+            misses = np.maximum(0, np.where(pairs.similar, D - most, least - D))
+            self.objective_ = float(np.average(misses**2, weights=pairs.weights))
+        return self
+
+    partial_fit = partial_fit
+
+    def _update(self) -> Update:
+        from nearwise.learn.solvers.online_kernels import lego
+
+        def start(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            squares = np.sum(differences**2, axis=1)
+            bounds = usual_bounds(squares) if self.bounds is None else self.bounds
+            return np.eye(differences.shape[1]), np.array(bounds, float)
+
+        def eta(bounds: np.ndarray) -> float:
+            return float(self.eta or _RATE / bounds.prod())
+
+        return Update(start, lego, eta, self.units if self.bounds is None else None, self.average)
+
+    def _store(self, stream: PairStream) -> None:
+        stream.store(self)
+        self.bounds_ = tuple(stream.levels_.tolist())

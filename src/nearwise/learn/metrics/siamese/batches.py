@@ -12,6 +12,7 @@ from nearwise.supervise.judgements import Tuples
 from nearwise.supervise.sampling import deal_batches
 from nearwise.supervise.values import check_classes, rows_by_class
 
+# Enough to show a stall, and few enough that checking often costs little.
 _HELD_SHARE, _MOST_HELD = 0.1, 512
 
 

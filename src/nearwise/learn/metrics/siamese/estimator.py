@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core import devices, extras
 from nearwise.core.devices import on_host
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.parameters import COUNT, SWITCH, Rule, one_of
 from nearwise.core.registry import estimator
@@ -30,10 +29,9 @@ if TYPE_CHECKING:
 
     from nearwise.learn.metrics.siamese.training import Twin
 
-_USUAL_OUTPUTS = 128
+_USUAL_OUTPUTS = 128  # a usual width for embeddings of images
 
 
-@documented
 @estimator
 class Siamese(Metric):
     """Train a neural network whose outputs are close for rows or images that are similar.
