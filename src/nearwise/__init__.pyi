@@ -10,11 +10,11 @@ from nearwise.io.export.metrics import export as export
 from nearwise.io.model.file import load as load
 from nearwise.io.model.file import save as save
 from nearwise.io.read.read_table import read_table as read_table
+from nearwise.jobs.evaluation import evaluate as evaluate
+from nearwise.jobs.importance import column_importance as column_importance
 from nearwise.jobs.match.matcher import Matcher as Matcher
 from nearwise.jobs.metric.auto_metric import AutoMetric as AutoMetric
 from nearwise.jobs.metric.auto_metric import compare as compare
-from nearwise.jobs.metric.evaluation import evaluate as evaluate
-from nearwise.jobs.metric.importance import column_importance as column_importance
 from nearwise.jobs.metric.prediction import predict_by_neighbors as predict_by_neighbors
 from nearwise.jobs.predict.classifier import AutoClassifier as AutoClassifier
 from nearwise.jobs.predict.regressor import AutoRegressor as AutoRegressor

@@ -4,10 +4,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from nearwise.cli import search_input
+from nearwise.cli import match_input, search_input
 from nearwise.cli import training_input as given
+from nearwise.cli.arguments.exploring import Match
 from nearwise.cli.arguments.learning import Evaluate
-from nearwise.cli.evaluate_search import judge_adapter
 from nearwise.cli.model_input import ModelInput, as_metric_or_predictor, read_for, source_of
 from nearwise.cli.output import print_json, refuse, verdict_facts
 from nearwise.cli.saved_models import load_model
@@ -18,8 +18,10 @@ from nearwise.encode.steps import first_encoder, steps_of
 from nearwise.encode.tables.spelling import name_key
 from nearwise.io.read.collection_files import Columns
 from nearwise.io.read.judgement_files import RowNames, read_pairs, read_triplets
+from nearwise.io.read.tables import Table
 from nearwise.io.taught_rows import are_taught
-from nearwise.jobs.metric import evaluation
+from nearwise.jobs import evaluation
+from nearwise.jobs.match.matcher import Matcher
 from nearwise.jobs.metric.auto_metric import AutoMetric
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter
@@ -27,17 +29,56 @@ from nearwise.judge.verdict import Verdict
 
 
 def evaluate(args: Evaluate) -> None:
-    per_row = args.group, None, args.weight
-    if isinstance(metric := load_model(args.model), SearchAdapter):
-        refuse(args, search_input.SUBJECT, "target", "pairs", "triplets", "measure")
-        named = Columns(args.id_column, args.query_column, args.document_column)
-        judged = search_input.read_judged(
-            args.test, args.data, args.links, named, args.reading, per_row, metric
-        )
-        return _print(judge_adapter(metric, judged), args.as_json)
-    if args.links or args.query_column or args.document_column:
+    if isinstance(model := load_model(args.model), SearchAdapter):
+        verdict = _of_adapter(model, args)
+    elif args.links or args.query_column or args.document_column:
         raise ValueError(f"{args.model} is not a search model, so it takes no links to documents.")
-    metric = as_metric_or_predictor(metric, args.model)
+    elif isinstance(model, Matcher):
+        verdict = _of_matcher(model, args)
+    else:
+        verdict = _of_metric(as_metric_or_predictor(model, args.model), args)
+    verdict = replace(verdict, reason=with_flags(verdict.reason))
+    if args.as_json:
+        print_json(verdict_facts(verdict))
+    else:
+        print(verdict)
+
+
+def _of_adapter(adapter: SearchAdapter, args: Evaluate) -> Verdict:
+    refuse(args, search_input.SUBJECT, "target", "pairs", "triplets", "measure")
+    named = Columns(args.id_column, args.query_column, args.document_column)
+    columns = args.group, None, args.weight
+    judged = search_input.read_judged(
+        args.test, args.data, args.links, named, args.reading, columns, adapter
+    )
+    return evaluation.evaluate(adapter, None, None, judged.X, judged.links, **judged.per_row)
+
+
+def _of_matcher(matcher: Matcher, args: Evaluate) -> Verdict:
+    """The records of --test are matched against those of DATA, or each other if it is the same."""
+    refuse(args, "A matcher", "triplets", "measure")
+    right = None if args.data.resolve() == args.test.resolve() else args.data
+    options = Match(left=args.test, right=right, id_column=args.id_column, reading=args.reading)
+    files = match_input.read_files(args.test, options, source_of(matcher))
+    table = files[0].table
+    if args.pairs and not args.target:
+        y: Any = match_input.read_answer_file(args.pairs, files)
+    elif args.target and not (args.pairs or right or args.target[1:]):
+        y = table.labels(table.require(args.target[0]))
+    else:
+        raise ValueError(
+            "Test a matcher with --pairs FILE or, if DATA is the --test file, with one --target "
+            "that names each row's entity."
+        )
+    return evaluation.evaluate(matcher, None, None, files[0].records, y, **_per_row(table, args))
+
+
+def _per_row(table: Table, args: Evaluate) -> dict[str, Any]:
+    columns = given.read_per_row(table, (args.group, None, args.weight))
+    return {name: columns[name] for name in ("groups", "sample_weight")}
+
+
+def _of_metric(metric: Any, args: Evaluate) -> Verdict:
     known, new = (
         read_for(metric, path, args.reading, args.id_column, args.target)
         for path in (args.data, args.test)
@@ -51,7 +92,7 @@ def evaluate(args: Evaluate) -> None:
         y, y_test = (_targets(metric, rows) for rows in (known, new))
         if (y.dtype.kind == "f") != (y_test.dtype.kind == "f"):  # Only one file has just numbers.
             y, y_test = (_as_typed(metric, rows) for rows in (known, new))
-    arguments = given.read_per_row(new.table, per_row)
+    arguments = _per_row(new.table, args)
     if args.group and (name := known.table.find(args.group, by_position=False)):
         shared = set(arguments["groups"].dropna()) & set(known.table.text(name).map(name_key))
         if shared:
@@ -59,17 +100,8 @@ def evaluate(args: Evaluate) -> None:
                 f"Warning: {len(shared)} group(s) lie in both files, so the test scores may be "
                 "too high."
             )
-    del arguments["order"]
-    verdict = evaluation.evaluate(
-        metric,
-        _with_left_out(metric, known),
-        y,
-        _with_left_out(metric, new),
-        y_test,
-        measure=args.measure,
-        **arguments,
-    )
-    _print(verdict, args.as_json)
+    X, X_test = (_with_left_out(metric, rows) for rows in (known, new))
+    return evaluation.evaluate(metric, X, y, X_test, y_test, measure=args.measure, **arguments)
 
 
 def _unlearned(y: Any, is_taught: np.ndarray) -> Any:
@@ -90,14 +122,6 @@ def _with_left_out(metric: Any, rows: ModelInput) -> Any:
         return rows.X
     found = {name: rows.table.find(name, by_position=False) for name in encoder.dropped_}
     return rows.X.assign(**{name: rows.table.text(own) for name, own in found.items() if own})
-
-
-def _print(verdict: Verdict, as_json: bool) -> None:
-    verdict = replace(verdict, reason=with_flags(verdict.reason))
-    if as_json:
-        print_json(verdict_facts(verdict))
-    else:
-        print(verdict)
 
 
 def _targets(metric: Any, rows: ModelInput) -> Any:

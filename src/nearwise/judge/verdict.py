@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from html import escape
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from nearwise.core.registry import register
@@ -92,6 +94,32 @@ class Verdict:
     def __str__(self) -> str:
         lines = self._tables() + (self.other_reading._tables() if self.other_reading else [])
         return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])
+
+    def _repr_html_(self) -> str:
+        """For notebooks. The classes keep MathJax from reading dollar signs as formulas."""
+        parts = []
+        if self.n_held_out:
+            parts.append(f"<p><strong>{escape(self.sentence)}</strong></p>")
+            parts.append(pd.DataFrame(self._records()).to_html(index=False, border=0))
+        if self.reason:
+            parts.append(f"<p>{escape(self.reason)}</p>")
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def _records(self) -> list[dict[str, str]]:
+        """A row of a table for each comparison."""
+        return [
+            {
+                "measure": own.measure,
+                "held-out cases": f"{test.n_held_out:,} ({test.held_out})".removesuffix(" ()"),
+                "baseline": own.plain_metric,
+                "baseline's score": f"{own.baseline:.2%}",
+                "learned score": f"{own.score:.2%}",
+                "difference in points": f"{100 * (own.score - own.baseline):+.2f}",
+                "95% interval": "{:+.2f} to {:+.2f}".format(*100 * np.array(own.interval)),
+            }
+            for test in filter(None, [self, self.other_reading])
+            for own in filter(None, [test, test.retrieval, test.boosting])
+        ]
 
     def _tables(self) -> list[str]:
         lines = self._table()

@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a fitted AutoMetric."""
+"""One self-contained HTML page about a fitted model. A metric's and a predictor's are made here."""
 
 import sys
 from typing import Any
@@ -8,24 +8,21 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.hints import ColumnLike, FilePath, SupervisionLike, TableLike
+from nearwise.jobs.held_out_fit import HeldOutFit
+from nearwise.jobs.importance import has_few_columns, importance_in
 from nearwise.jobs.match.matcher import Matcher
-from nearwise.jobs.metric.auto_metric import AutoMetric
-from nearwise.jobs.metric.held_out_fit import HeldOutFit
-from nearwise.jobs.metric.importance import has_few_columns, importance_in
+from nearwise.jobs.metric.auto_metric import AutoMetric, has_distance
+from nearwise.jobs.predict.classifier import AutoClassifier
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.judge.neighbours import HeldOut
-from nearwise.report import plots
+from nearwise.judge.reading import PerRow
+from nearwise.report import numbers, plots
 from nearwise.report.match_page import write_match_report
-from nearwise.report.prediction_page import write_prediction_report
-from nearwise.report.race_section import race_parts
 from nearwise.report.rendering import png_of, write_page
 from nearwise.report.search_page import write_search_report
-from nearwise.supervise.labels import CLASS_VOTERS
-from nearwise.supervise.targets import REAL_VOTERS
-from nearwise.supervise.values import vote
 
-_EXAMPLES, _NEIGHBOURS, _SHOWN_COLUMNS = 6, 3, 4
+_EXAMPLES, _NEIGHBOURS, _SHOWN_COLUMNS = 6, 3, 4  # what can be read at a glance
 
 
 def write_report(
@@ -85,21 +82,39 @@ def write_report(
         return write_match_report(model, X, y, path, ids, title)
     if isinstance(model, SearchAdapter):
         return write_search_report(model, X, y, path, title=title, ids=ids)
-    if isinstance(model, Predictor):
-        return write_prediction_report(model, path, title)
-    if not isinstance(model, AutoMetric):
+    if not isinstance(model, AutoMetric | Predictor):
         raise TypeError(
             "A report needs a model that was tested on held-out rows. Wrap the learner, as in "
             "AutoMetric(learner=...), and fit that."
         )
     check_is_fitted(model)
-    per_row = groups, order, sample_weight
-    sections = _about_the_space(model, X, y, ids, per_row) if model._has_distance else {}
-    write_page(path, "page.html", title=title, model=model, **race_parts(model, sections))
+    sections, event = {}, None
+    if isinstance(model, AutoClassifier):
+        event = (
+            f"the class {model.classes_[1]}" if len(model.classes_) == 2 else "the likeliest class"
+        )
+        sections["calibration"] = png_of(lambda ax: plots.plot_calibration(model, ax=ax), 4)
+    elif isinstance(model, Predictor):
+        sections["residuals"] = png_of(lambda ax: plots.plot_residuals(model, ax=ax), 4)
+    elif has_distance(model):
+        sections = _about_the_space(model, X, y, ids, PerRow(groups, order, sample_weight))
+    race = sorted(model.race_, key=lambda entry: -entry["score"])
+    height = 1.2 + 0.24 * min(len(race), 15)
+    write_page(
+        path,
+        "prediction.html" if isinstance(model, Predictor) else "page.html",
+        title=title,
+        model=model,
+        event=event,
+        verdict=model.verdict_,
+        skipped=vars(model).get("skipped_", {}),
+        race=race,
+        sections=sections | {"race": png_of(lambda ax: plots.plot_race(model, ax=ax), height)},
+    )
 
 
 def _about_the_space(
-    model: AutoMetric, X: Any, y: Any, ids: ColumnLike | None, per_row: tuple[Any, Any, Any]
+    model: AutoMetric, X: Any, y: Any, ids: ColumnLike | None, per_row: PerRow
 ) -> dict[str, Any]:
     if model.verbose:
         print(
@@ -108,23 +123,16 @@ def _about_the_space(
             flush=True,
         )
     run = HeldOutFit(model, X, y, per_row, model.time_budget and model.time_budget / 2)
-    truth = (
-        None
-        if run.y.row_values is None
-        else np.asarray(y, float if model.task_ == "real" else object)
-    )
-    colours = None if truth is None else truth[run.split.held]
-    if colours is not None and model.task_ == "real":
-        colours = np.column_stack([colours, colours])  # Two columns are never taken for classes.
-    spaces = {f"plain ({model.verdict_.plain_metric})": run.plain}
-    if model.method_ != model.verdict_.plain_metric:
-        spaces["learned"] = run.learned
+    truth = colours = None
+    if run.y.row_values is not None:
+        truth = np.asarray(y, float if run.task == "real" else object)
+        colours = (numbers.as_quantities(truth) if run.task == "real" else truth)[run.split.held]
+    spaces, scores = run.spaces(), run.by_dimension()
 
     def maps(*axes: Any) -> None:
         for ax, (name, (_, E)) in zip(axes, spaces.items(), strict=True):
             plots.plot_map(E, colours, ax=ax).set_title(name)
 
-    scores = {name: run.by_dimension(*spaces[name]) for name in reversed(spaces)}
     sections: dict[str, Any] = {
         "maps": png_of(maps, 4.4, n_axes=len(spaces)),
         "dimensions": png_of(
@@ -134,7 +142,7 @@ def _about_the_space(
     sections |= _prediction_picture(run, model)
     cells = model.encoder_.schema.named(X) if model.encoder_ and has_few_columns(model) else None
     first = [] if cells is None else list(cells)[:_SHOWN_COLUMNS]
-    if has_few_columns(model) and (table := importance_in(run, model)) is not None:
+    if has_few_columns(model) and (table := importance_in(run)) is not None:
         height = 1 + 0.22 * min(len(table), 15)
         sections["columns"] = png_of(lambda ax: plots.plot_column_importance(table, ax=ax), height)
         sections["any_column_counts"] = bool((table["low"] > 0).any())
@@ -147,14 +155,9 @@ def _prediction_picture(run: HeldOutFit, model: AutoMetric) -> dict[str, str]:
     """How the held-out rows' neighbours predict their class, or their first real target."""
     if model.task_ not in ("classes", "real") or model.new_classes:
         return {}
-    values, (train, held) = np.asarray(run.y.row_values), run.split[:2]
+    facts = numbers.by_neighbours(run)
     if model.task_ == "real":
-        guesses = values[train, 0][HeldOut(None, *run.learned).nearest(REAL_VOTERS)].mean(axis=1)
-        return {
-            "residuals": png_of(lambda ax: plots.plot_residuals(values[held, 0], guesses, ax=ax), 4)
-        }
-    voters = values[train][HeldOut(None, *run.learned).nearest(CLASS_VOTERS)]
-    facts = vote(voters) == values[held], np.mean(voters == vote(voters)[:, None], axis=1)
+        return {"residuals": png_of(lambda ax: plots.plot_residuals(*facts, ax=ax), 4)}
 
     def draw(ax: Any) -> None:
         plots.plot_calibration(*facts, ax=ax).set(

@@ -1,7 +1,8 @@
 """Each plot draws on a Matplotlib axis, a new one by default, and returns it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import binomtest
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.atomic import replacing
 from nearwise.core.hints import ColumnLike, Estimator, MatrixLike, TableLike
 from nearwise.core.rows import check_rows, densified
 from nearwise.learn.metrics.closed_form.pca import PCA
+from nearwise.report import numbers
 from nearwise.supervise.task import guess_task
 from nearwise.supervise.values import check_length
 from nearwise.use.explanation import column_weights
 
+# More points would only hide each other, and more colours, bars or bins could not be told apart.
 _MOST_POINTS, _MOST_COLOURS, _MOST_BARS, _BINS = 3000, 10, 15, 10
 _ACCENT, _MUTED = "#1f6fb2", "#9aa3ab"
 _COLOURS = [*(colormaps["tab10"](i) for i in range(10) if i != 7), "black"]  # Grey is for the rest.
@@ -35,12 +40,33 @@ def _axis(ax: Any) -> Any:
     return ax
 
 
+def _or_model(
+    numbers_of: Callable[..., tuple[Any, ...]],
+) -> Callable[[Callable[..., Axes]], Callable[..., Axes]]:
+    """Let a plot also take a model and its data, from which `numbers_of` gets what is drawn."""
+
+    def decorate(plot: Callable[..., Axes]) -> Callable[..., Axes]:
+        @wraps(plot)
+        def either(*args: Any, **options: Any) -> Axes:
+            if not args or not isinstance(args[0], BaseEstimator):
+                return plot(*args, **options)
+            own = {
+                name: options.pop(name) for name in set(options) & set(plot.__kwdefaults__ or ())
+            }
+            return plot(*numbers_of(*args, **options), **own)
+
+        return either
+
+    return decorate
+
+
 def label(text: Any, width: int = 36) -> str:
     """Short, and with no pair of dollar signs for Matplotlib to read as a formula."""
     text = "".join(c if c.isprintable() else " " for c in str(text))
     return (text if len(text) <= width else text[: width - 1] + "…").replace("$", r"\$")
 
 
+@_or_model(numbers.coordinates)
 def plot_map(
     E: MatrixLike,
     y: ColumnLike | None = None,
@@ -52,6 +78,8 @@ def plot_map(
 
     Rows of more than two columns are shown along the two directions in which they vary most. At
     most 3,000 rows are drawn, and the ten largest classes get a colour.
+
+    ``plot_map(model, X, y)`` draws the rows `X` under a fitted metric, predictor or adapter.
 
     Parameters
     ----------
@@ -135,7 +163,7 @@ def plot_race(model: Estimator, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    model : AutoMetric, AutoClassifier, AutoRegressor or SearchAdapter
+    model : AutoMetric, AutoClassifier, AutoRegressor, SearchAdapter or Matcher
         A fitted model, whose `race_` is drawn.
     ax : matplotlib.axes.Axes, optional
         The axes to draw on. By default, pyplot makes a new figure.
@@ -155,21 +183,31 @@ def plot_race(model: Estimator, *, ax: Axes | None = None) -> Axes:
     >>> plot_race(model, ax=Figure().subplots()).get_xlabel()
     'percentage points gained over the best plain distance'
     """
-    ax, ranked = _axis(ax), sorted(model.race_, key=lambda entry: -entry["score"])
+    check_is_fitted(model)
+    if not vars(model).get("race_"):
+        raise ValueError(f"This {type(model).__name__} compared no methods, so it has no race.")
+    ranked = sorted(model.race_, key=lambda entry: -entry["score"])
     shown = [
-        entry for rank, entry in enumerate(ranked)
+        entry
+        for rank, entry in enumerate(ranked)
         if rank < _MOST_BARS - 4 or entry["chosen"] or ">" not in entry["method"]
-    ][::-1]  # fmt: skip
-    for place, entry in enumerate(shown):
-        low, high = 100 * np.array(entry["interval"])
-        colour = _ACCENT if entry["chosen"] else _MUTED
-        ax.errorbar((low + high) / 2, place, xerr=(high - low) / 2, fmt="o", color=colour)
+    ]
+    intervals = [
+        (label(e["method"], 84), np.mean(e["interval"]), np.ptp(e["interval"]), e["chosen"])
+        for e in shown
+    ]
+    return _plot_intervals(intervals, "percentage points gained over the best plain distance", ax)
+
+
+def _plot_intervals(intervals: list[tuple[Any, ...]], title: str, ax: Any) -> Axes:
+    """From the top down. Each has a name, a middle, a width, and whether it stands out."""
+    ax, intervals = _axis(ax), intervals[::-1]
+    for height, (_, middle, width, stands_out) in enumerate(intervals):
+        colour = _ACCENT if stands_out else _MUTED
+        ax.errorbar(100 * middle, height, xerr=50 * width, fmt="o", color=colour)
     ax.axvline(0, color="black", linewidth=0.8, zorder=0)
-    ax.set_yticks(range(len(shown)), [label(entry["method"], 84) for entry in shown], fontsize=8)
-    ax.set(
-        xlabel="percentage points gained over the best plain distance",
-        ylim=(-0.7, len(shown) - 0.3),
-    )
+    ax.set_yticks(range(len(intervals)), [name for name, *_ in intervals], fontsize=8)
+    ax.set(xlabel=title, ylim=(-0.7, len(intervals) - 0.3))
     return ax
 
 
@@ -187,10 +225,15 @@ def plot_gains(gains: np.ndarray, *, ax: Any = None) -> Any:
     return ax
 
 
+@_or_model(numbers.residuals)
 def plot_residuals(truth: ColumnLike, predictions: ColumnLike, *, ax: Axes | None = None) -> Axes:
     """Draw each row's error against its prediction.
 
     With 80 rows or more, a line follows the median error, and a band holds 90% of the rows.
+
+    ``plot_residuals(model)`` draws the rows that an `AutoRegressor` held out in its fit, and
+    ``plot_residuals(model, X, y)`` your own test rows. An `AutoMetric` takes the arguments of its
+    fit, and is fitted again on a part of them, whose nearest rows predict the rest.
 
     Parameters
     ----------
@@ -233,6 +276,7 @@ def plot_residuals(truth: ColumnLike, predictions: ColumnLike, *, ax: Axes | Non
     return ax
 
 
+@_or_model(numbers.calibration)
 def plot_calibration(
     happened: ColumnLike, probabilities: ColumnLike, *, ax: Axes | None = None
 ) -> Axes:
@@ -240,6 +284,11 @@ def plot_calibration(
 
     The rows are grouped into ten ranges of probability. Accurate probabilities give dots on the
     diagonal, and each line is a 95% confidence interval.
+
+    ``plot_calibration(model)`` draws the rows that an `AutoClassifier` held out in its fit, and
+    ``plot_calibration(model, X, y)`` your own test rows, or test answers for a `Matcher`. The event
+    is the second of two classes, the likeliest of more, or a match. An `AutoMetric` takes the
+    arguments of its fit, and is fitted again on a part of them, whose nearest rows then vote.
 
     Parameters
     ----------
@@ -294,7 +343,7 @@ def plot_column_weights(model: Estimator, X: TableLike, *, ax: Axes | None = Non
     Parameters
     ----------
     model : estimator
-        A fitted metric.
+        A fitted metric or predictor.
     X : array-like or data frame of shape (n_rows, n_features)
         The rows whose distances are divided among the columns.
     ax : matplotlib.axes.Axes, optional
@@ -323,10 +372,13 @@ def plot_column_weights(model: Estimator, X: TableLike, *, ax: Axes | None = Non
     return ax
 
 
+@_or_model(numbers.importance)
 def plot_column_importance(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw how much of the test score is lost without each column.
 
     The 15 largest losses are shown. A column is blue if its 95% confidence interval lies above 0.
+
+    ``plot_column_importance(model, X, y)`` computes the table first.
 
     Parameters
     ----------
@@ -349,26 +401,22 @@ def plot_column_importance(table: pd.DataFrame, *, ax: Axes | None = None) -> Ax
     >>> plot_column_importance(table, ax=Figure().subplots()).get_yticklabels()[0].get_text()
     'height'
     """
-    ax, table = _axis(ax), 100 * table.nlargest(_MOST_BARS, "loss")[::-1]
-    for place, (loss, low, high) in enumerate(table[["loss", "low", "high"]].to_numpy()):
-        ax.errorbar(
-            loss, place, xerr=(high - low) / 2, fmt="o", color=_ACCENT if low > 0 else _MUTED
-        )
-    ax.axvline(0, color="black", linewidth=0.8, zorder=0)
-    ax.set_yticks(range(len(table)), [label(name) for name in table.index], fontsize=8)
-    ax.set(
-        xlabel="percentage points of the test score lost without the column",
-        ylim=(-0.7, len(table) - 0.3),
-    )
-    return ax
+    ends = table.nlargest(_MOST_BARS, "loss")[["loss", "low", "high"]].itertuples()
+    intervals = [(label(name), loss, high - low, low > 0) for name, loss, low, high in ends]
+    title = "percentage points of the test score lost without the column"
+    return _plot_intervals(intervals, title, ax)
 
 
+@_or_model(numbers.dimensions)
 def plot_dimensions(
     scores: Mapping[str, Mapping[int, float]], *, ax: Axes | None = None, measure: str = "score"
 ) -> Axes:
     """Draw how each metric's score changes with the number of dimensions that are kept.
 
     Where a line levels off, fewer dimensions would do as well.
+
+    ``plot_dimensions(model, X, y)`` fits an `AutoMetric` or a predictor again on part of its
+    training rows, and draws its distance and the plain one on the others.
 
     Parameters
     ----------

@@ -282,7 +282,7 @@ def test_a_report_shows_the_doubtful_pairs(shops, tmp_path):
         write_report(shops, LEFT, None, tmp_path / "r.html")
 
 
-def test_a_forgotten_second_table_brings_a_warning(shops):
+def test_a_forgottensecond_table_brings_a_warning(shops):
     with pytest.warns(UserWarning, match="Pass the second table as to="):
         shops.predict(LEFT[:9], [[0, 1]])
 
@@ -309,7 +309,7 @@ def test_bad_input_names_its_cause(unlabelled, call, cause):
         call(unlabelled)
 
 
-def test_one_record_may_be_a_series_or_a_dict_and_a_second_table_is_no_answer():
+def test_one_record_may_be_a_series_or_a_dict_and_asecond_table_is_no_answer():
     shops = pd.DataFrame({"shop": ["Ada's Teas", "Bolt Cycles", "Cod Hut"], "town": [*"XYZ"]})
     matcher = nw.Matcher().fit(shops, to=shops)
     for record in shops.iloc[1], shops.iloc[1].to_dict():

@@ -171,7 +171,8 @@ class Evaluate:
 
     Each row of the --test file looks for its neighbours in DATA. The result says whether the model
     beats the plain distance, which uses no learning. Any --pairs or --triplets name rows of the
-    test file.
+    test file. A matcher links the test file to DATA, or finds its duplicates if the two are the
+    same file, and is tested on --pairs or on a --target that names each row's entity.
     """
 
     model: Path = flags.MODEL_PATH

@@ -219,7 +219,7 @@ class Matcher(Learner):
         # One BLAS thread is quickest for these narrow products.
         with atomic_fit(self), thread_limit(self.n_jobs), Workers(1):
             budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
-            tables = tables_of(X, _second_table(y, to))
+            tables = tables_of(X, second_table(y, to))
             sizes = [len(table) for table in tables]
             answers = read_answers(y, sizes, self)
             info = read_row_info(sizes[0], groups, order, sample_weight)
@@ -351,7 +351,7 @@ class Matcher(Learner):
             F1, from 0 to 1, of `predict` on the judged pairs. For labels, it is over all pairs of
             labelled rows, of which those that `cluster` puts together count as matched.
         """
-        to = _second_table(y, None)
+        to = second_table(y, None)
         answers = read_answers(y, sizes := [len(table) for table in tables_of(X, to)], self)
         if not len(answers.pairs):
             raise ValueError("No pair is judged, so there is nothing to score.")
@@ -464,7 +464,7 @@ def linker_of(matcher: Matcher, X: Any, to: Any, y: Any = None) -> Linker:
     return Linker(scorer, known.among(records), threshold)
 
 
-def _second_table(y: Any, to: Any) -> Any:
+def second_table(y: Any, to: Any) -> Any:
     if isinstance(table := as_pandas(y), pd.DataFrame) and table.shape[1] > 1:
         raise ValueError(
             "The second argument holds answers about which records match, but it is a table. "

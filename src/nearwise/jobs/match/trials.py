@@ -11,7 +11,7 @@ from nearwise.jobs.match.examples import Examples
 from nearwise.jobs.match.verdict import Tally
 
 
-def _entities(pairs: np.ndarray, leads: np.ndarray, n: int) -> np.ndarray:
+def entities_of(pairs: np.ndarray, leads: np.ndarray, n: int) -> np.ndarray:
     """No answer overrules the scores here."""
     is_scored = np.isfinite(leads)
     return average_linkage(pairs[is_scored], leads[is_scored], known_from(NO_ANSWERS, n))
@@ -38,7 +38,7 @@ class PairTrial:
         pairs, same = self.examples.pairs, self.examples.same
         accepted = np.append(leads, -1)[positions_among(self.compared, *pairs.T)] >= 0
         if self.is_one_table:
-            joined = np.equal(*_entities(self.compared, leads, self.n_records)[pairs.T])
+            joined = np.equal(*entities_of(self.compared, leads, self.n_records)[pairs.T])
             accepted = np.where(np.equal(*pairs.T), accepted, joined)
         tally = Tally(*np.array([accepted & same, accepted, same], float))
         return tally, tally
@@ -71,7 +71,10 @@ class EntityTrial:
 
     def tallies(self, leads: np.ndarray) -> tuple[Tally, Tally]:
         """By records, since copies must not change a choice, and by rows."""
-        found = _entities(self.compared, leads, len(self.n_copies))
+        return self.counted(entities_of(self.compared, leads, len(self.n_copies)))
+
+    def counted(self, found: np.ndarray) -> tuple[Tally, Tally]:
+        """The same, given the entity that was `found` for every record."""
         whole, found = np.bincount(found), found[self.rows]
         # A cell is the part of a true entity that lies in one found entity.
         keys = self.cases.astype(np.int64) << 32 | found

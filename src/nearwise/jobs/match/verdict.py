@@ -38,11 +38,24 @@ class MatchVerdict(Verdict):
             f"{'':25}{''.join(f'{name:24}' for name in MEASURES)}".rstrip(),
         ]
         for name, figures in (f"plain ({PLAIN})", self.plain), ("learned", self.learned):
-            cells = (f"{a:.1%} ({100 * b:.1f} to {100 * c:.1f})" for a, b, c in figures.values())
+            cells = (_written(*figure) for figure in figures.values())
             lines.append(f"  {name:23}{''.join(f'{cell:23} ' for cell in cells)}".rstrip())
         gain, (low, high) = 100 * (self.score - self.baseline), 100 * np.array(self.interval)
         lines.append(f"  {'difference in F1':23}{gain:+.1f} points ({low:+.1f} to {high:+.1f})")
         return "\n".join([*lines, self.sentence, *filter(None, [self.reason])])
+
+    def _records(self) -> list[dict[str, str]]:
+        """F1, and then precision and recall, whose scores have intervals of their own."""
+        [f1] = super()._records()
+        records = {"F1": f1} | {name: dict.fromkeys(f1, "") for name in ("precision", "recall")}
+        for column, figures in ("baseline's score", self.plain), ("learned score", self.learned):
+            for name, figure in figures.items():
+                records[name] |= {"measure": name, column: _written(*figure)}
+        return list(records.values())
+
+
+def _written(value: float, low: float, high: float) -> str:
+    return f"{value:.1%} ({100 * low:.1f} to {100 * high:.1f})"
 
 
 def no_verdict(reason: str) -> MatchVerdict:

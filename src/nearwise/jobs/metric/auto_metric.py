@@ -312,7 +312,7 @@ class AutoMetric(Metric):
         with np.errstate(over="ignore", invalid="ignore"):
             E = self.map_.apply(rows)
         if self.learner_ is not None:
-            if not self._has_distance:
+            if not has_distance(self):
                 raise ValueError(
                     f"{type(self.learner_).__name__} has no distance, so it gives no coordinates. "
                     "Use a method such as LMNN or NCA for that."
@@ -322,12 +322,6 @@ class AutoMetric(Metric):
             E = densified(E) - self.map_.matrix * self.map_.centre
         check_size(E)
         return E
-
-    @property
-    def _has_distance(self) -> bool:
-        return self.learner_ is None or (
-            hasattr(self.learner_, "transform") and not _is_similarity(self)
-        )
 
     @available_if(_is_similarity)
     def transform_queries(self, X: TableLike) -> np.ndarray:
@@ -453,3 +447,10 @@ def compare(
 
 def encoder_of(model: Any) -> TableEncoder | None:
     return model.encoder_ if isinstance(model, AutoMetric) else None
+
+
+def has_distance(model: AutoMetric) -> bool:
+    """False if its learner is a similarity, or only a classifier."""
+    return model.learner_ is None or (
+        hasattr(model.learner_, "transform") and not _is_similarity(model)
+    )

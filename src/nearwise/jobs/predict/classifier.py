@@ -116,6 +116,9 @@ class AutoClassifier(ClassifierMixin, Predictor):
     def _as_numbers(self, targets: np.ndarray) -> np.ndarray:
         return pd.Index(self.classes_).get_indexer(targets)
 
+    def _as_targets(self, numbers: np.ndarray) -> np.ndarray:
+        return self.classes_[numbers]
+
     def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
         """A class that the fit did not have gets the probability 0."""
         places = pd.Index(self.classes_).get_indexer(y.class_names)

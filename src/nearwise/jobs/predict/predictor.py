@@ -86,6 +86,28 @@ class Located(NamedTuple):
     is_far: np.ndarray
 
 
+class _Weighted(NamedTuple):
+    rows: np.ndarray
+    weights: np.ndarray
+
+
+class Evidence(_Weighted):
+    """It unpacks as two arrays, and a notebook shows it as a table."""
+
+    targets: np.ndarray | None = None
+    """Those of the `rows`. A file of format version 1 does not have them."""
+
+    def _repr_html_(self) -> str:
+        index = pd.MultiIndex.from_product(
+            [range(len(self.rows)), range(1, self.rows.shape[1] + 1)], names=["new row", "rank"]
+        )
+        columns = {"training row": self.rows, "target": self.targets, "weight": self.weights}
+        cells = {name: column.ravel() for name, column in columns.items() if column is not None}
+        return pd.DataFrame(cells, index).to_html(
+            max_rows=60, border=0, classes="tex2jax_ignore mathjax_ignore"
+        )
+
+
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class Predictor(Metric):
@@ -142,7 +164,7 @@ class Predictor(Metric):
         with atomic_fit(self), thread_limit(self.n_jobs):
             budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
             self.__dict__.pop("source_", None)
-            data = read_data(self, _with_gaps_as_frame(X), y, self.task, per_row, rng)
+            data = read_data(self, with_gaps_as_frame(X), y, self.task, per_row, rng)
             targets, shares = self._targets(data)
             if as_values(as_pandas(y)).ndim == 2:
                 warn(_COLUMN_VECTOR, DataConversionWarning)
@@ -166,6 +188,9 @@ class Predictor(Metric):
 
     def _as_numbers(self, targets: np.ndarray) -> np.ndarray:
         return pd.Series(targets).to_numpy(float, na_value=np.nan)
+
+    def _as_targets(self, numbers: np.ndarray) -> np.ndarray:
+        return numbers
 
     def _predictions(self, located: Located, coverage: float | None) -> Predictions:
         raise NotImplementedError
@@ -348,7 +373,7 @@ class Predictor(Metric):
 
         A prediction is a weighted sum of the training targets. For classes, that sum is a score
         which is then turned into a probability. The weights of all the training rows add up to 1,
-        and a few small ones are negative.
+        and a few small ones are negative. A notebook shows the result as one table.
 
         Parameters
         ----------
@@ -364,7 +389,11 @@ class Predictor(Metric):
         weights : ndarray of shape (n_rows, k)
             The weight of each of those rows in the prediction.
         """
-        return self._evidence(self._locate(X), k)
+        found = Evidence(*self._evidence(self._locate(X), k))
+        if self.seen_ is not None:
+            positions = pd.Index(self.rows_).get_indexer(found.rows.ravel())
+            found.targets = self._as_targets(self.seen_["targets"][positions]).reshape(-1, k)
+        return found
 
     def predict_details(
         self, X: TableLike, *, coverage: float | None = None, k: int | None = None
@@ -435,7 +464,7 @@ def _heaviest(weights: np.ndarray, k: int) -> np.ndarray:
     return places[order][np.searchsorted(lines, np.arange(len(weights)))[:, None] + np.arange(k)]
 
 
-def _with_gaps_as_frame(X: Any) -> Any:
+def with_gaps_as_frame(X: Any) -> Any:
     """Only a table's encoder takes empty cells."""
     has_gaps = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"
     return pd.DataFrame(X) if has_gaps and np.isnan(X).any() else X

@@ -1,9 +1,9 @@
-"""The verdict on the user's own test rows."""
+"""The verdict on the user's own test data, for the model of any job."""
 
 import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,27 +14,32 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.hints import ColumnLike, Estimator, SupervisionLike, TableLike
 from nearwise.core.notices import warn
 from nearwise.core.parameters import Settings
-from nearwise.core.rows import Rows, as_pandas, check_rows, densified
-from nearwise.encode.steps import steps_of
+from nearwise.core.rows import Rows, as_pandas, as_texts, check_rows, densified
+from nearwise.encode.steps import first_encoder, has_stages, steps_of
 from nearwise.encode.tables.as_given import as_given
 from nearwise.engine.hashes import duplicate_groups
-from nearwise.jobs.metric.auto_metric import AutoMetric, encoder_of
+from nearwise.jobs.match.evaluation import judge_matcher
+from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.jobs.predict.predictor import Predictor
+from nearwise.jobs.search.adapter import SearchAdapter, query_scores, unlearned
 from nearwise.judge.folds import are_vectors, read_row_info
 from nearwise.judge.neighbours import HeldOut, against_the_table
 from nearwise.judge.plans import Views
+from nearwise.judge.reading import PerRow
 from nearwise.judge.verdict import Verdict, judge
 from nearwise.judge.wild_targets import without_wild_targets
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.judgements import TupleValidation
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.task import guess_task, has_fractions
-from nearwise.supervise.validation import Split, Validation
+from nearwise.supervise.validation import Scores, Split, Validation
 from nearwise.supervise.values import as_values, check_length
 
 
 def evaluate(
     model: Estimator,
-    X: TableLike,
+    X: TableLike | None,
     y: SupervisionLike | None,
     X_test: TableLike,
     y_test: SupervisionLike,
@@ -43,27 +48,35 @@ def evaluate(
     groups: ColumnLike | None = None,
     sample_weight: ColumnLike | None = None,
 ) -> Verdict:
-    """Test whether a fitted metric beats the plain distance, on rows that it has not seen.
+    """Test whether a fitted model beats its plain baseline, on data that it has not seen.
 
-    Each test row looks for its neighbours among the rows `X`. A test row that equals one of
-    those is left out, with a warning.
+    For a metric or a predictor, each test row looks for its neighbours among the rows `X`. An
+    adapter searches the documents of `y_test` for each test query. A test row or query that
+    equals one of `X` is left out, with a warning.
+
+    A matcher is judged on the entities or links that it finds in `X_test`, so a match that it
+    never compares counts as missed. Whatever it remembers from the answers of its fit is left out,
+    with a warning. The baseline gets the threshold that suits these test answers best.
 
     Parameters
     ----------
     model : estimator
-        A fitted metric, similarity or predictor, or a pipeline that ends in one. An `AutoMetric`
-        or a predictor is compared with the same baselines as in its own fit. Any other model is
-        compared with the standardised distance or, if the rows are embeddings, with cosine.
-    X : array-like, data frame or list of str
-        The rows to search, which are usually the training rows.
-    y : array-like or None
-        Their labels, tags or targets. It is None if `y_test` holds judgements.
+        A fitted metric, similarity, predictor, `SearchAdapter` or `Matcher`, or a pipeline that
+        ends in one. A model with a `verdict_` is compared with the same baselines as in its own
+        fit. Any other is compared with the standardised distance or, for embeddings, with cosine.
+    X : array-like, data frame, list of str or None
+        The rows to search, which are usually the training rows. For an adapter, they are the
+        training queries, or None. A matcher does not need them.
+    y : array-like, Links or None
+        Their labels, tags or targets. They are not needed if `y_test` holds judgements or links,
+        nor for a matcher.
     X_test : array-like, data frame or list of str
-        The test rows.
-    y_test : array-like, Pairs, Triplets, Quadruplets or Chunks
-        The test rows' labels, tags or targets, or judgements of which of them are alike.
+        The test rows, queries or records.
+    y_test : array-like, Pairs, Triplets, Quadruplets, Chunks or Links
+        What is true of them, in any form that the model's `fit` takes.
     measure : str or None
-        The score to compare, such as "accuracy", "MAP@R" or "P@1". None uses the model's own.
+        For a metric, the score to compare, such as "accuracy", "MAP@R" or "P@1". None uses the
+        model's own.
     groups : array-like of shape (n_test_rows,) or None
         The group of each test row. The interval counts each group as one piece of evidence.
     sample_weight : array-like of shape (n_test_rows,) or None
@@ -73,8 +86,8 @@ def evaluate(
     -------
     Verdict
         Print it to read it. Its `outcome` is "helped", "harmed" or "no_evidence", its `score`
-        and `baseline` are those of the model and the plain distance, and its `interval` is the
-        95% interval of their difference.
+        and `baseline` are those of the model and the plain baseline, and its `interval` is the
+        95% interval of their difference. A matcher's also has `precision` and `recall`.
 
     Examples
     --------
@@ -86,18 +99,70 @@ def evaluate(
     """
     *before, model = steps_of(model)
     for step in before:
-        X, X_test = step.transform(X), step.transform(X_test)
+        X, X_test = None if X is None else step.transform(X), step.transform(X_test)
     check_is_fitted(model)
-    auto, encoder = model if isinstance(model, AutoMetric) else None, encoder_of(model)
-    encode = getattr(model, "_encoded", partial(check_rows, estimator=model))
-    is_predictor = hasattr(model, "_judged")
-    if (reader := model.encoder_ if is_predictor else encoder) is not None:
-        X, X_test = map(reader.schema.read_whole, (X, X_test))
+    if isinstance(model, Matcher | SearchAdapter) and measure not in (None, model.verdict_.measure):
+        raise ValueError(f"A {type(model).__name__} is judged by {model.verdict_.measure} alone.")
+    per_row = PerRow(groups, None, sample_weight)
+    if isinstance(model, Matcher):
+        return judge_matcher(model, X_test, y_test, per_row)
+    if isinstance(model, SearchAdapter):
+        return _judge_adapter(model, X, X_test, y_test, per_row)
+    if X is None:
+        raise ValueError("X is needed, since the test rows look for their neighbours in it.")
+    return _judge_rows(model, X, y, X_test, y_test, measure, per_row)
+
+
+def _judge_adapter(
+    adapter: SearchAdapter, X: Any, X_test: Any, links: Any, per_row: PerRow
+) -> Verdict:
+    plain, name = unlearned(adapter), adapter.verdict_.plain_metric
+    baseline = query_scores(plain, X_test, links)
+    n = len(baseline)
+    info = read_row_info(n, per_row.groups, None, per_row.sample_weight)
+    weights = links.is_known * (1.0 if info.weights is None else info.weights)
+    copies = _copies_among(plain, [X_test] if X is None else [X_test, X])
+    is_old = np.isin(copies[:n], copies[n:]) & (weights > 0)
+    if len(kept := np.flatnonzero(weights * ~is_old)) < 2:
+        raise ValueError(
+            f"A test needs at least 2 new queries with a relevant document, but there are "
+            f"{len(kept)}. The {is_old.sum()} that equal a known query do not count."
+        )
+    if is_old.any():
+        warn(f"Left out {is_old.sum()} of the test queries, which equal a known query.")
+    units = copies[:n] if info.groups is None else info.groups
+    before = after = Scores(baseline[kept], baseline[kept], weights[kept], units[kept])
+    if adapter.method_ != name:
+        values = query_scores(adapter, X_test, links)[kept]
+        after = Scores(values, values, weights[kept], units[kept])
+    verdict = judge(before, after, adapter.verdict_.measure, name)
+    return replace(verdict, dimensions=adapter.verdict_.dimensions)
+
+
+def _copies_among(adapter: SearchAdapter, parts: list[Any]) -> np.ndarray:
+    """A number for each query of all the `parts`, which equal queries share."""
+    if all(texts := [as_texts(part) or [] for part in parts]):
+        return pd.factorize(pd.Series([text for part in texts for text in part], dtype=object))[0]
+    return duplicate_groups(np.vstack([np.asarray(adapter.transform_queries(p)) for p in parts]))
+
+
+def _judge_rows(
+    model: Any, X: Any, y: Any, X_test: Any, y_test: Any, measure: str | None, per_row: PerRow
+) -> Verdict:
+    """For a metric, a similarity or a predictor."""
+    auto, is_predictor = (
+        model if isinstance(model, AutoMetric) else None,
+        isinstance(model, Predictor),
+    )
+    encoder = first_encoder(model)
+    encode = model.stages.encode if has_stages(model) else partial(check_rows, estimator=model)
+    if encoder is not None:
+        X, X_test = map(encoder.schema.read_whole, (X, X_test))
     train, test, given = encode(X), encode(X_test), None
     if is_predictor and (measure or y is None):
         raise ValueError("A predictor is judged on targets, and by the measure of its own verdict.")
-    (n, d), m, vectors = train.shape, test.shape[0], are_vectors(train, encoder)
-    info = read_row_info(m, groups, None, sample_weight)
+    (n, d), m = train.shape, test.shape[0]
+    info = read_row_info(m, per_row.groups, None, per_row.sample_weight)
     task = model.task if is_predictor else "real" if is_regressor(model) else "auto"
     if auto and auto.task_ in ("classes", "real"):
         task = auto.task_
@@ -107,7 +172,7 @@ def evaluate(
     if y is None:
         validation, split = _among_test_rows(held_y, info, n, rng)
     else:
-        check_length(range(cast(Any, y).shape[0]) if sparse.issparse(y) else y, n)
+        check_length(range(y.shape[0]) if sparse.issparse(y) else y, n)
         both = Supervision.of(_joined(y, y_test), n + m, model, task=task)
         stacked = (
             sparse.vstack([train, test], "csr")
@@ -116,10 +181,11 @@ def evaluate(
         )
         both = without_wild_targets(both, stacked)
         validation, split = _against_known_rows(both, info, duplicate_groups(stacked), rng)
-        if reader is not None:
-            given = as_given(reader, pd.concat([X, X_test], join="inner"), stacked, both)
+        if encoder is not None:
+            given = as_given(encoder, pd.concat([X, X_test], join="inner"), stacked, both)
         if is_predictor:
             return model._judged(X_test, stacked, given, validation, split)
+    vectors = are_vectors(train, encoder)
     validation.use_measure(measure or (auto.measure if auto else "auto"), vectors=vectors)
     held = split.held - (0 if y is None else n)
     train, test = train[split.train], test[held]
