@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, pair_confusion_matrix
 
 import records
 
@@ -132,3 +132,21 @@ def test_a_fault_is_named_and_nothing_is_written(run, tmp_path, flags, answers, 
     result = run(f"match a.csv {flags} --id sku --pairs p.csv -o out.csv")
     assert (result.code, cause in result.err) == (1, True)
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_evaluate_tests_a_saved_matcher_on_links(run, shops):
+    run("match a.csv b.csv --id sku --right-id ref --save-model m.nw -o out.csv")
+    facts = json.loads(run("evaluate m.nw b.csv --test a.csv --pairs p.csv --json").out)
+    assert facts["learned"]["recall"][0] == pytest.approx(
+        len(found_in("out.csv") & shops) / len(shops)
+    )
+    assert "--pairs FILE" in run("evaluate m.nw b.csv --test a.csv").err
+
+
+def test_evaluate_tests_a_saved_matcher_on_labels(run, tmp_path):
+    table, entities = records.repeated_people()
+    table.assign(person=entities).to_csv(tmp_path / "people.csv", index=False)
+    run("match people.csv --ignore person --save-model m.nw -o out.csv")
+    facts = json.loads(run("evaluate m.nw people.csv --test people.csv --target person --json").out)
+    (_, false), (missed, hits) = pair_confusion_matrix(entities, pd.read_csv("out.csv")["entity"])
+    assert facts["score"] == pytest.approx(2 * hits / (2 * hits + false + missed))

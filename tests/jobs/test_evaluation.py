@@ -74,7 +74,8 @@ def test_a_matcher_is_scored_on_its_entities(matcher):
     verdict = nw.evaluate(matcher, None, None, table, entities)
     expected = precision_and_recall(pairs_of(matcher.cluster(table)), pairs_of(entities))
     assert (verdict.precision, verdict.recall) == expected
-    assert verdict.recall < 0.95 and verdict.n_held_out == len(set(entities))
+    assert verdict.recall < 0.95
+    assert verdict.n_held_out == len(set(entities))
     assert verdict.score == pytest.approx(matcher.score(table, entities))
     assert 0.5 < verdict.baseline < 1
 
@@ -128,7 +129,9 @@ def test_groups_and_weights_count_in_a_matchers_verdict(matcher):
     entities[:8] = entities[8:16]
     plain = nw.evaluate(matcher, None, None, table, entities)
     grouped = nw.evaluate(matcher, None, None, table, entities, groups=entities % 3)
-    assert grouped.score == plain.score and np.ptp(grouped.interval) > np.ptp(plain.interval)
+    assert grouped.score == plain.score
+    assert np.ptp(grouped.interval) > np.ptp(plain.interval)
     weights = ~np.isin(entities, entities[:8])
     weighted = nw.evaluate(matcher, None, None, table, entities, sample_weight=1.0 * weights)
-    assert weighted.recall > plain.recall and weighted.n_held_out == len(set(entities[weights]))
+    assert weighted.recall > plain.recall
+    assert weighted.n_held_out == len(set(entities[weights]))

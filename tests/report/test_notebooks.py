@@ -40,7 +40,9 @@ def test_a_verdict_has_a_row_for_each_comparison(classifier):
     _, *rows = rows_of(html := verdict._repr_html_())
     for row, own in zip(rows, (verdict, verdict.boosting), strict=True):
         assert row[2:5] == [own.plain_metric, f"{own.baseline:.2%}", f"{own.score:.2%}"]
-    assert TAG not in html and html.count("&lt;script&gt;") == 3 and verdict.sentence in html
+    assert TAG not in html
+    assert html.count("&lt;script&gt;") == 3
+    assert verdict.sentence in html
 
 
 def test_a_matchers_verdict_shows_precision_and_recall(matcher):
@@ -48,15 +50,18 @@ def test_a_matchers_verdict_shows_precision_and_recall(matcher):
     assert rows["precision"][4].startswith(f"{matcher.verdict_.precision:.1%} (")
     assert rows["recall"][3].startswith(f"{matcher.verdict_.plain['recall'][0]:.1%} (")
     untested = nw.Matcher().fit(repeated_people()[0]).verdict_
-    assert untested.reason in untested._repr_html_() and "<table" not in untested._repr_html_()
+    assert untested.reason in untested._repr_html_()
+    assert "<table" not in untested._repr_html_()
 
 
 def test_evidence_is_still_a_pair_and_shows_the_targets(classifier):
     rows, _ = evidence = pickle.loads(pickle.dumps(classifier.evidence(X[:4], k=2)))
-    shown = [row[-3:-1] for row in rows_of(html := evidence._repr_html_())[-8:]]
+    html = evidence._repr_html_()
+    shown = [row[-3:-1] for row in rows_of(html)[-8:]]
     assert [int(row) for row, _ in shown] == rows.ravel().tolist()
     assert [target == "b" for _, target in shown] == (CLASSES[rows.ravel()] == "b").tolist()
-    assert TAG not in html and "&lt;script&gt;" in html
+    assert TAG not in html
+    assert "&lt;script&gt;" in html
 
 
 def test_a_map_of_a_model_is_that_of_its_coordinates(classifier):
@@ -83,7 +88,8 @@ def test_residuals_are_of_held_out_rows_or_of_those_given():
 def test_calibration_rises_from_unlikely_to_likely(classifier, matcher):
     for args in (classifier,), (classifier, X, CLASSES), (matcher, *repeated_people(seed=1)):
         dots = [line.get_xydata()[0] for line in drawn(report.plot_calibration, *args).lines[2::2]]
-        assert max(dots[0]) < 0.15 and min(dots[-1]) > 0.85
+        assert max(dots[0]) < 0.15
+        assert min(dots[-1]) > 0.85
     with pytest.raises(ValueError, match="has not seen"):
         report.plot_calibration(matcher, *repeated_people())
 

@@ -10,6 +10,7 @@ import pandas as pd
 from nearwise.core.notices import quiet
 from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.io.source import MatchSource, TableSource
 from nearwise.jobs.match.matcher import Matcher
 from nearwise.jobs.metric.few_answers import plain_model
 from nearwise.jobs.predict.predictor import Predictor
@@ -49,7 +50,7 @@ class Dataset:
 
 
 def metric_dataset(
-    inputs: Inputs, encoder: TableEncoder | None, model: Any, source: dict[str, Any], seed: int
+    inputs: Inputs, encoder: TableEncoder | None, model: Any, source: TableSource, seed: int
 ) -> Dataset:
     """`encoder` is fitted, or None for images. A taught model gets the `source` as its own."""
     untaught = plain_model(inputs.X, encoder)
@@ -80,7 +81,7 @@ def match_dataset(
     searched: Rows,
     right: pd.DataFrame | None,
     matcher: Matcher,
-    source: dict[str, Any] | None,
+    source: MatchSource | None,
 ) -> Dataset:
     """With a `source` for its models, the `matcher` is an unfitted one, which can be taught."""
     tables, teacher = Tables(inputs.X, right), None

@@ -52,7 +52,8 @@ def test_retrieval_verifiers_and_clusters_take_a_classifier(sales):
     X, y = sales[0], (sales[1] > 3).to_numpy()
     model = nw.AutoClassifier().fit(X, y)
     scores = nw.retrieval_scores(X, y, metric=model)
-    assert scores == nw.retrieval_scores(model.transform(X), y) and scores["P@1"] > 0.9
+    assert scores == nw.retrieval_scores(model.transform(X), y)
+    assert scores["P@1"] > 0.9
     assert nw.PairVerifier(nw.AutoClassifier()).fit(X[:160], y[:160]).score(X[160:], y[160:]) > 0.7
     clusters = nw.ConstrainedKMeans(2, learner=nw.AutoClassifier()).fit(X[:160], y[:160])
     assert np.mean((clusters.predict(X[160:]) == clusters.labels_[0]) == (y[160:] == y[0])) > 0.9

@@ -126,7 +126,6 @@ class Predictor(Metric):
     n_jobs: int | None = None
     verbose: bool = False
     encoder_: TableEncoder | None = field(init=False)
-    source_: dict[str, Any] = field(init=False)
     held_out_: dict[str, np.ndarray] = field(init=False)
     seen_: dict[str, np.ndarray] | None = field(init=False)
 
@@ -454,6 +453,11 @@ class Predictor(Metric):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def fit_predictor(model: Predictor, X: Any, y: Any, per_row: PerRow) -> None:
+    """`Predictor.fit`, for a reader of files, which knows more about each row."""
+    model._fit(X, y, per_row)
 
 
 def _heaviest(weights: np.ndarray, k: int) -> np.ndarray:
