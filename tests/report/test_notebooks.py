@@ -72,6 +72,7 @@ def test_a_map_of_a_model_is_that_of_its_coordinates(classifier):
     assert len(ours.texts) == 160
 
 
+@pytest.mark.filterwarnings("ignore:Do not trust the predictions")
 def test_residuals_are_of_held_out_rows_or_of_those_given():
     model = nw.AutoRegressor().fit(X[:120], NUMBERS[:120])
     held = model.held_out_

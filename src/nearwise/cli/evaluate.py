@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,10 @@ def _of_matcher(matcher: Matcher, args: Evaluate) -> Verdict:
     """The records of --test are matched against those of DATA, or each other if it is the same."""
     refuse(args, "A matcher", "triplets", "measure")
     right = None if args.data.resolve() == args.test.resolve() else args.data
-    options = Match(left=args.test, right=right, id_column=args.id_column, reading=args.reading)
+    # The files are read as `match` reads them, and nothing is written.
+    options = Match(
+        left=args.test, right=right, output=Path(), id_column=args.id_column, reading=args.reading
+    )
     files = match_input.read_files(args.test, options, matcher)
     table = files[0].table
     if args.pairs and not args.target:

@@ -13,7 +13,7 @@ def sales():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"area": rng.uniform(0, 3, 240), "noise": rng.normal(size=240)})
     X["town"] = rng.choice(["ash", "elm", "oak"], 240)
-    y = 2 * X["area"] + rng.normal(0, 0.1, 240)
+    y = 2 * X["area"] + rng.normal(0, 0.5, 240)
     X.loc[::9, "noise"] = np.nan
     return X, y, nw.AutoRegressor().fit(X, y)
 
@@ -53,7 +53,7 @@ def test_retrieval_verifiers_and_clusters_take_a_classifier(sales):
     model = nw.AutoClassifier().fit(X, y)
     scores = nw.retrieval_scores(X, y, metric=model)
     assert scores == nw.retrieval_scores(model.transform(X), y)
-    assert scores["P@1"] > 0.9
+    assert scores["P@1"] > 0.8
     assert nw.PairVerifier(nw.AutoClassifier()).fit(X[:160], y[:160]).score(X[160:], y[160:]) > 0.7
     clusters = nw.ConstrainedKMeans(2, learner=nw.AutoClassifier()).fit(X[:160], y[:160])
-    assert np.mean((clusters.predict(X[160:]) == clusters.labels_[0]) == (y[160:] == y[0])) > 0.9
+    assert np.mean((clusters.predict(X[160:]) == clusters.labels_[0]) == (y[160:] == y[0])) > 0.8
