@@ -9,7 +9,6 @@ from fastapi.testclient import TestClient
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.serve_input import read_dataset, start_teaching
 from nearwise.cli.wording import with_flags
-from nearwise.io.source import save_model
 from nearwise.serve.app import create_app
 from samples import hidden_classes
 
@@ -27,7 +26,7 @@ def serve(tmp_path, monkeypatch):
         if teaching := start_teaching(dataset, options, run):
             stack.callback(teaching.close)
             stack.callback(teaching.settled)
-        app = create_app(data, dataset, teaching, save_model, token, with_flags)
+        app = create_app(data, dataset, teaching, token, with_flags)
         return stack.enter_context(TestClient(app, "http://localhost:8000"))
 
     with ExitStack() as stack:

@@ -115,7 +115,10 @@ def answer_by_keys(page, path):
         expect(count).to_have_text(re.compile(f"^{number} answer"))
         a, b = (int(text[1:]) for text in heads.all_inner_texts()[1:])
         # Each kind of answer is given often enough for a verdict, whatever is asked.
+        question = page.locator("#question").text_content()
         page.keyboard.press("yn"[number % 2])
+        # The count is also polled, so it may change before the question does.
+        expect(page.locator("#question")).not_to_have_text(question)
         expected.append([a, b, ("same", "different")[number % 2]])
     expect(count).to_have_text("16 answers")
     assert pd.read_csv(path).to_numpy()[:, :3].tolist() == expected

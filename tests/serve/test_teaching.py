@@ -88,7 +88,7 @@ def test_the_verdict_tells_a_lesson_from_noise():
 
 def test_answers_that_harm_leave_the_distance_as_it_was(monkeypatch):
     X, y = hidden_classes(n=300, d=8)
-    Z, pairs = np.column_stack([X[:, 0], 10 * y]), judged_pairs(y, 60)
+    Z, pairs = np.column_stack([X[:, 1], 10 * y]), judged_pairs(y, 60)
     blind = nw.PCA(n_components=1).fit(Z * [1, 0])
     monkeypatch.setattr("nearwise.jobs.metric.few_answers._learn", lambda *_: blind)
     step, verdict = learn_from_answers(Z, pairs, pairs, "plain", 0)

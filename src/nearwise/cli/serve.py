@@ -4,7 +4,6 @@ from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.terminal import note
 from nearwise.cli.wording import with_flags
 from nearwise.core import extras
-from nearwise.io.source import save_model
 
 
 def serve(args: Serve) -> None:
@@ -24,7 +23,7 @@ def serve(args: Serve) -> None:
         if teaching := serve_input.start_teaching(dataset, args, worker):
             stack.callback(teaching.close)
         title = " and ".join(path.resolve().name for path in (args.data, args.right) if path)
-        app = create_app(title, dataset, teaching, save_model, args.token, with_flags)
+        app = create_app(title, dataset, teaching, args.token, with_flags)
         suffix = ", with /?token=TOKEN after it" if args.token else ""
         note(f"Open this address in a browser{suffix}. Press Ctrl-C to stop the server.")
         print(guards.address_of(listener), flush=True)

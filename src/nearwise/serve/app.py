@@ -6,7 +6,6 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -15,13 +14,12 @@ from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, PackageLoader
 
 from nearwise.io.answer_file import ConflictError
+from nearwise.io.source import save_model
 from nearwise.serve import routes, schemas
 from nearwise.serve.dataset import Dataset
 from nearwise.serve.guards import LARGEST_BODY, Guard, refusal
 from nearwise.serve.rows import NotFoundError
-from nearwise.serve.teaching import Fit, Teaching
-
-Save = Callable[[Any, Path], None]
+from nearwise.serve.teaching import Fit, Learned, Teaching
 
 _STATIC = Path(__file__).with_name("static")
 _STATUSES = {
@@ -41,7 +39,6 @@ def create_app(
     title: str,
     dataset: Dataset,
     teaching: Teaching | None,
-    save: Save,
     token: str | None,
     reword: Callable[[str], str] = str,
 ) -> FastAPI:
@@ -59,7 +56,7 @@ def create_app(
         return teaching.learned.fit if teaching else dataset.start
 
     routes.add_query_routes(app, dataset, latest)
-    _add_general_routes(app, title, dataset, teaching, save)
+    _add_general_routes(app, title, dataset, teaching)
     routes.add_browsing_routes(app, dataset, latest)
     routes.add_teach_routes(app, dataset, teaching)
     app.get("/", include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
@@ -73,7 +70,7 @@ def create_app(
 
 
 def _add_general_routes(
-    app: FastAPI, title: str, dataset: Dataset, teaching: Teaching | None, save: Save
+    app: FastAPI, title: str, dataset: Dataset, teaching: Teaching | None
 ) -> None:
     inputs = dataset.inputs
 
@@ -100,11 +97,11 @@ def _add_general_routes(
     @app.get("/model", response_class=Response)
     def download() -> Response:
         """Give the model file, once it has learned from every answer so far."""
-        fit, *_, problem = teaching.settled() if teaching else (dataset.start, None)
+        fit, _, _, problem = teaching.settled() if teaching else Learned(dataset.start)
         if problem or fit.model is None:
             raise ConflictError(problem or "Nothing has been learned yet. Answer a question first.")
         with TemporaryDirectory() as folder:
-            save(fit.model, path := Path(folder, "model.nw"))
+            save_model(fit.model, path := Path(folder, "model.nw"))
             headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
             return Response(path.read_bytes(), 200, headers, "application/octet-stream")
 
