@@ -51,6 +51,19 @@ def test_the_draft_of_a_folder_goes_once_it_is_old(tmp_path):
     assert (old.exists(), recent.exists()) == (False, True)
 
 
+def test_a_large_folder_is_not_listed_for_every_write(tmp_path, monkeypatch):
+    for number in range(600):
+        (tmp_path / str(number)).touch()
+    (draft := tmp_path / f".{32 * '0'}.part").write_bytes(b"abandoned")
+    os.utime(draft, (0, 0))
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda folder: listed.append(folder) or listdir(folder))
+    for name in "abc":
+        write(tmp_path / name)
+    assert len(listed) == 1
+    assert not draft.exists()
+
+
 def test_a_draft_is_safe_until_it_is_renamed(tmp_path, monkeypatch):
     def replace_after_another_write(draft, path):
         monkeypatch.undo()

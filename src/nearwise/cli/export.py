@@ -8,7 +8,7 @@ from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note, printable
 from nearwise.encode.tables.reading import Reading
 from nearwise.io.export import metrics as exports
-from nearwise.io.export.adapters import adapter_format
+from nearwise.io.export.formats import export_format
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
 from nearwise.jobs.metric.steps import first_encoder
 from nearwise.jobs.search.adapter import SearchAdapter
@@ -30,10 +30,10 @@ _USE_SCALED = (
 def export(args: Export) -> None:
     if args.output.suffix:  # Whether a folder will do depends on the model.
         check_output(args.output, args.model, args.data)
-        exports.export_format(args.output)
+        export_format(args.output)
     if isinstance(metric := load_model(args.model), SearchAdapter):
         return _export_adapter(metric, args.data, args.output, args.as_json, args.reading)
-    exports.export_format(args.output)
+    export_format(args.output)
     metric = as_metric(metric, args.model)
     X = None if args.data is None else read_for(metric, args.data, args.reading).X
     columns = exports.export(metric, args.output, X)
@@ -61,7 +61,7 @@ def _export_adapter(
     as_json: bool,
     reading: Reading,
 ) -> None:
-    suffix = adapter_format(output)
+    suffix = export_format(output, may_be_folder=True)
     X, facts = None, {}
     if data:
         (documents,) = search_input.read_sides({DOCUMENTS: data}, Columns(), reading, adapter)

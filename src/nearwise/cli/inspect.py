@@ -11,8 +11,7 @@ from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import printable
 from nearwise.cli.wording import with_flags
 from nearwise.core.notices import quiet
-from nearwise.encode.tables.kinds import distinct_text
-from nearwise.encode.tables.profiles import Reason
+from nearwise.encode.tables.kinds import Reason, distinct_text
 from nearwise.encode.tables.reading import SEPARATORS, UNSET, Reading
 from nearwise.encode.tables.spelling import MISSING
 from nearwise.encode.tables.survey import survey

@@ -18,12 +18,19 @@ if sys.platform != "win32":
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.part")
 _UNGUARDED_SECONDS = 60  # far longer than a live draft is ever without its lock
 _FOLDER_SECONDS = 3600  # The draft of a folder has no lock, and is written far sooner than this.
+# Listing a folder for every write would make filling a cache quadratic, so a large one waits.
+_MANY_FILES = 500
+_next_listing: dict[Path, float] = {}
 
 
 def check_writable(path: Path) -> None:
-    folder = path.resolve().parent
     if path.exists() and not path.is_file():
         raise OSError(f"Cannot write {path}: it is a folder or a device. Give a file name.")
+    check_parent(path)
+
+
+def check_parent(path: Path) -> None:
+    folder = path.resolve().parent
     if not folder.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {folder}.")
     if not os.access(folder, os.W_OK):
@@ -87,8 +94,12 @@ def _claimed(draft: BinaryIO) -> Iterator[None]:
 
 def remove_abandoned_drafts(folder: Path) -> None:
     """A killed process cannot remove its draft, so the next write in that folder does."""
+    if time.monotonic() < _next_listing.get(folder, 0):
+        return
     with suppress(OSError):  # A folder may take files, and yet not list them.
-        for name in filter(_DRAFT.fullmatch, os.listdir(folder)):
+        if len(names := os.listdir(folder)) > _MANY_FILES:
+            _next_listing[folder] = time.monotonic() + _UNGUARDED_SECONDS
+        for name in filter(_DRAFT.fullmatch, names):
             with suppress(OSError):  # It is in use, or gone, or not ours to remove.
                 _remove_unless_claimed(folder / name)
 

@@ -25,6 +25,10 @@ from nearwise.use.questions import Questions
 
 Kind = Literal["pairs", "triplets"]
 _HEADERS: dict[Kind, list[str]] = {"pairs": PAIR_HEADER, "triplets": TRIPLET_HEADER}
+_LAST_CELLS = {
+    "pairs": {True: "same", False: "different", None: "skip"},
+    "triplets": {True: "1", False: "1", None: "0"},  # a weight
+}
 
 
 class ConflictError(ValueError):
@@ -97,7 +101,7 @@ class AnswerFile:
         self.kind: Kind | None = None
         """That of all its lines, if it has any."""
         self.answers: Judgements = ()
-        self._places: list[int] = []  # of the answers, among the lines
+        self._indices: list[int] = []  # of the answers, among the lines
         if self._lines:
             self._read("pairs" if self._header[0] == PAIR_HEADER[0] else "triplets")
 
@@ -106,26 +110,23 @@ class AnswerFile:
 
     def _read(self, kind: Kind) -> None:
         found = read_judged(self.path, self._sides_of(kind), are_matches=self._are_matches)
-        self.kind, self._places = kind, found.lines.tolist()
+        self.kind, self._indices = kind, found.lines.tolist()
+        parts = found.rows, found.same, found.weights, found.stands_for
         self.answers = tuple(
             Judgement(tuple(rows), same if weight else None, weight, drawn if drawn >= 0 else None)
-            for rows, same, weight, drawn in zip(
-                *(part.tolist() for part in found[:4]), strict=True
-            )
+            for rows, same, weight, drawn in zip(*(part.tolist() for part in parts), strict=True)
         )
 
     def add(self, answer: Judgement) -> None:
         """It replaces another answer to its question. A repeat or a late skip changes nothing."""
         self._check_unchanged()
-        kept = dict(zip(self._places, self.answers, strict=True))
-        for place, old in list(kept.items()):
+        kept = dict(zip(self._indices, self.answers, strict=True))
+        for index, old in list(kept.items()):
             if self._question(old) == self._question(answer):
-                is_repeat = old.same == answer.same and (
-                    old.kind == "pairs" or old.rows == answer.rows
-                )
-                if is_repeat or answer.same is None:
+                has_same_order = old.kind == "pairs" or old.rows == answer.rows
+                if (has_same_order and old.same == answer.same) or answer.same is None:
                     return
-                del kept[place]
+                del kept[index]
                 answer = answer._replace(stands_for=old.stands_for)
         if self._are_matches:
             self._check_agreement((*kept.values(), answer))
@@ -134,7 +135,7 @@ class AnswerFile:
     def undo(self) -> Judgement:
         self._check_unchanged()
         last = self.answers[-1]
-        self._write(dict(zip(self._places[:-1], self.answers[:-1], strict=True)), None)
+        self._write(dict(zip(self._indices[:-1], self.answers[:-1], strict=True)), None)
         return last
 
     def _question(self, answer: Judgement) -> tuple[int, ...]:
@@ -154,8 +155,8 @@ class AnswerFile:
             )
 
     def _write(self, kept: dict[int, Judgement], new: Judgement | None) -> None:
-        """Without the answers that are not `kept`, by their places. Older lines gain their keys."""
-        gone = set(self._places) - set(kept)
+        """Only the answers that are `kept`, by their indices. Older lines gain their keys."""
+        gone = set(self._indices) - set(kept)
         lines = {
             n: dict(zip(self._header, line, strict=False))
             for n, line in enumerate(self._lines)
@@ -164,16 +165,13 @@ class AnswerFile:
         if new:
             kept = kept | {len(self._lines): new}
             lines = lines | {len(self._lines): self._cells(new)}
-        self._add_keys(
-            {place: own for place, own in kept.items() if not lines[place].get(KEYS)}, lines
-        )
+        self._add_keys({n: answer for n, answer in kept.items() if not lines[n].get(KEYS)}, lines)
         kind = new.kind if new else self.kind or "pairs"
-        header = _HEADERS[kind] + [
-            n for n in (DRAWN, KEYS) if any(own.get(n) for own in lines.values())
-        ]
+        filled = [name for name in (DRAWN, KEYS) if any(line.get(name) for line in lines.values())]
+        header = _HEADERS[kind] + filled
         rows = [[line.get(name, "") for name in header] for line in lines.values()]
         if new and self._lines and [header, *rows[:-1]] == [self._header, *self._lines]:
-            added = b"\n" * (not self._content.endswith(b"\n")) + _csv(rows[-1:])
+            added = (b"" if self._content.endswith(b"\n") else b"\n") + _csv(rows[-1:])
             append(self.path, added)
             self._content += added
         else:
@@ -181,16 +179,13 @@ class AnswerFile:
                 file.write(content := _csv([header, *rows]))
             self._content = content
         self._header, self._lines, self.kind = header, rows, kind if rows else None
-        self._places = [number for number, place in enumerate(lines) if place in kept]
+        self._indices = [number for number, index in enumerate(lines) if index in kept]
         self.answers = tuple(kept.values())
 
     def _cells(self, answer: Judgement) -> dict[str, str]:
-        names = [
-            defused(side.name(row))
-            for side, row in zip(self._sides_of(answer.kind), answer.rows, strict=True)
-        ]
-        words = ("same", "different", "skip") if answer.kind == "pairs" else ("1", "1", "0")
-        last = words[2 if answer.same is None else not answer.same]
+        sides = self._sides_of(answer.kind)
+        names = [defused(side.name(row)) for side, row in zip(sides, answer.rows, strict=True)]
+        last = _LAST_CELLS[answer.kind][answer.same]
         drawn = "" if answer.stands_for is None else f"{answer.stands_for:.8g}"
         return dict(zip([*_HEADERS[answer.kind], DRAWN], [*names, last, drawn], strict=True))
 
@@ -204,8 +199,8 @@ class AnswerFile:
         rows = np.array([own.rows for own in answers.values()])
         sides = self._sides_of(next(iter(answers.values())).kind)
         keys = [side.keys.of(own) for side, own in zip(sides, rows.T, strict=True) if side.keys]
-        for place, *own in zip(answers, *keys, strict=True):
-            lines[place][KEYS] = " ".join(own)
+        for index, *own in zip(answers, *keys, strict=True):
+            lines[index][KEYS] = " ".join(own)
 
     def _check_unchanged(self) -> None:
         if self._on_disk() != self._content:
@@ -215,19 +210,17 @@ class AnswerFile:
 def _records(path: Path, content: bytes) -> list[list[str]]:
     """From the header on. Answers are added in UTF-8, so what is there must be in it too."""
     text = content.decode("utf-8-sig", "replace").lstrip() or ",".join(PAIR_HEADER)
-    header = [
-        name for name in text.partition("\n")[0].strip().split(",") if name not in (DRAWN, KEYS)
-    ]
+    names = text.partition("\n")[0].strip().split(",")
+    header = [name for name in names if name not in (DRAWN, KEYS)]
     if header not in _HEADERS.values() or "\ufffd" in text:
         headers = " or ".join(repr(",".join(own)) for own in _HEADERS.values())
         raise ValueError(
-            f"{path} does not start with {headers}, "
-            "so new answers would not fit in it. Save it as comma-separated UTF-8 with such a "
-            "header, or choose a new name."
+            f"{path} does not start with {headers}, so new answers would not fit in it. Save it as "
+            "comma-separated UTF-8 with such a header, or choose a new name."
         )
     records = [line for line in csv.reader(io.StringIO(text, newline="")) if "".join(line).strip()]
-    for line in (line for line in records if not "".join(line[1:]).strip()):
-        raise ValueError(f"{path} has the line {line[0][:80]!r}, which is no answer. Delete it.")
+    if notes := [line[0] for line in records if not "".join(line[1:]).strip()]:
+        raise ValueError(f"{path} has the line {notes[0][:80]!r}, which is no answer. Delete it.")
     return records
 
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import field
 from functools import lru_cache
 from hashlib import file_digest, sha256
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -12,22 +12,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core import extras
-from nearwise.core.devices import find_device
 from nearwise.core.hints import Device, FilePath, SupervisionLike, TableLike
-from nearwise.core.memory import require_memory
 from nearwise.core.parameters import COUNT, Rule
 from nearwise.core.registry import estimator
 from nearwise.core.workers import spans
 from nearwise.encode.images.pictures import as_images, on_white, require_known_white, upright
-from nearwise.encode.pretrained import cache
-from nearwise.encode.pretrained.hub import Hub, full_precision, require_weights, silenced
+from nearwise.encode.pretrained import cache, hub
 from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.geometry.columns import unit_rows
 
 _BATCH = 16  # images, after which the cache is written
 _RECIPE = 2  # Part of each cache key. Raise it when an entry's meaning changes.
-HUB = Hub("image model", "images", "transformers.AutoModel")
+_HUB = hub.Hub("image model", "images", "transformers.AutoModel")
 
 
 @estimator
@@ -115,7 +112,7 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
             The fitted encoder.
         """
         with atomic_fit(self):
-            self.revision_, _ = HUB.find(os.fspath(self.model), self.revision)
+            self.revision_, _ = _HUB.find(os.fspath(self.model), self.revision)
         return self
 
     def transform(self, X: TableLike) -> np.ndarray:
@@ -132,19 +129,10 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         ndarray of float32 of shape (n_images, n_dimensions)
             A vector of length 1 for each image.
         """
-        from nearwise.learn.fitting.display import count_display
-
-        images, vectors = as_images(X), np.empty((0, 0), np.float32)
-        with count_display("Embedding images", n := len(images)) as advance:
-            for span in spans(n, _BATCH):
-                entries = self._entries(images[span])
-                block = entries[:, self.n_layers :]
-                if not len(vectors):
-                    require_memory(4 * n * block.shape[1], f"{n:,} vectors", "Embed them in parts.")
-                    vectors = np.empty((n, block.shape[1]), np.float32)
-                vectors[span] = block
-                advance(len(block))
-        return vectors
+        images = as_images(X)
+        batches = spans(len(images), _BATCH)
+        blocks = ((rows, self._entries(images[rows])[:, self.n_layers :]) for rows in batches)
+        return cache.gathered("images", len(images), blocks)
 
     def _entries(self, images: list[Any]) -> np.ndarray:
         """For each image, `n_layers` widths and its vector, so that neither needs the network."""
@@ -160,9 +148,8 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         return np.array([np.frombuffer(found[key], "<f4") for key in keys])
 
     def _computed(self, images: list[Any]) -> np.ndarray:
-        device = "cpu" if self.device is None else str(find_device(self.device))
-        loaded = load_network(os.fspath(self.model), self.revision_, device)
-        layers = loaded.layers(list(map(_decoded, images)), self.n_layers)
+        loaded = load_network(os.fspath(self.model), self.revision_, hub.device_name(self.device))
+        layers = _layers(*loaded, list(map(_decoded, images)), self.n_layers)
         widths = np.zeros((len(images), self.n_layers))
         widths[:, : len(layers)] = [layer.shape[1] for layer in layers]
         return np.hstack([widths, np.hstack(layers) / np.sqrt(len(layers))]).astype("<f4")
@@ -199,44 +186,34 @@ def _digest(image: Any) -> bytes:
     return sha256(repr(image.size).encode() + image.tobytes()).digest()
 
 
-class Network(NamedTuple):
-    processor: Any
-    model: Any
+def _layers(processor: Any, network: Any, images: list[Any], count: int) -> list[np.ndarray]:
+    """For `count` layers from the first to the last, their mean outputs at length 1."""
+    import torch
 
-    def layers(self, images: list[Any], count: int) -> list[np.ndarray]:
-        """For `count` layers from the first to the last, their mean outputs at length 1."""
-        import torch
-
-        with full_precision(self.model.device), torch.inference_mode():
-            pixels = self.processor(images, return_tensors="pt", input_data_format="channels_last")
-            output = self.model(
-                pixels["pixel_values"].to(self.model.device), output_hidden_states=True
-            )
-        # Not the pooler's output, since a classifier's checkpoint leaves its weights random.
-        states = [*output.hidden_states[:-1], output.last_hidden_state]
-        depths = np.unique(np.linspace(len(states) - 1, 0, count).round().astype(int))
-        # A convolution gives (n, channels, h, w), and a transformer (n, patches, channels).
-        means = [states[i].mean((2, 3) if states[i].ndim == 4 else 1).cpu().numpy() for i in depths]
-        if not all(np.isfinite(mean).all() for mean in means):
-            raise ValueError("The image model gave vectors that are not finite. Check its weights.")
-        return [np.asarray(unit_rows(mean)) for mean in means]
+    with hub.full_precision(network.device), torch.inference_mode():
+        pixels = processor(images, return_tensors="pt", input_data_format="channels_last")
+        output = network(pixels["pixel_values"].to(network.device), output_hidden_states=True)
+    # Not the pooler's output, since a classifier's checkpoint leaves its weights random.
+    states = [*output.hidden_states[:-1], output.last_hidden_state]
+    depths = np.unique(np.linspace(len(states) - 1, 0, count).round().astype(int))
+    # A convolution gives (n, channels, h, w), and a transformer (n, patches, channels).
+    means = [states[i].mean((2, 3) if states[i].ndim == 4 else 1).cpu().numpy() for i in depths]
+    if not all(np.isfinite(mean).all() for mean in means):
+        raise ValueError("The image model gave vectors that are not finite. Check its weights.")
+    return [np.asarray(unit_rows(mean)) for mean in means]
 
 
 @lru_cache(maxsize=2)
-def load_network(model: str, revision: str, device: str) -> Network:
-    """Encoders share the network through this cache, so that copying one copies no weights."""
-    folder = HUB.folder(model, revision)
-    torch, library = (extras.require(name, HUB.extra) for name in ("torch", "transformers"))
+def load_network(model: str, revision: str, device: str) -> tuple[Any, Any]:
+    """Its processor and network. Encoders share them, so that copying one copies no weights."""
+    folder = _HUB.folder(model, revision)
+    torch, library = (extras.require(name, _HUB.extra) for name in ("torch", "transformers"))
     safely = {"trust_remote_code": False, "local_files_only": True}
-    try:
-        with silenced(), full_precision(device):
-            processor = library.AutoImageProcessor.from_pretrained(folder, **safely)
-            network, report = library.AutoModel.from_pretrained(
-                folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True,
-                **safely,
-            )  # fmt: skip
-        require_weights(report["missing_keys"])
-    except Exception as error:  # Damage can surface from any parser, as any exception.
-        raise HUB.failed_load(model, error) from error
+    with _HUB.loading(model, device):
+        processor = library.AutoImageProcessor.from_pretrained(folder, **safely)
+        network, report = library.AutoModel.from_pretrained(
+            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **safely
+        )
+        hub.require_weights(report["missing_keys"])
     # A model of both images and texts, such as CLIP, keeps its image half under this name.
-    return Network(processor, getattr(network, "vision_model", network).to(device).eval())
+    return processor, getattr(network, "vision_model", network).to(device).eval()

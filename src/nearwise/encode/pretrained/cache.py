@@ -1,21 +1,42 @@
-"""Embeddings kept on disk. A cache that is damaged or cannot be written only costs time."""
+"""Embeddings, gathered in blocks and kept on disk.
+
+A cache that is damaged or cannot be written only costs time.
+"""
 
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nearwise.core.folders import cache_folder, keep_private, make_private_folder
+from nearwise.core.memory import require_memory
 from nearwise.core.parameters import Rule
 
 FOLDER_RULE = Rule(
     lambda v: v is False or isinstance(v, str | os.PathLike | None), "a folder, False or None"
 )
 _TABLE = "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB, checksum INTEGER)"
+
+
+def gathered(noun: str, n: int, blocks: Iterable[tuple[Any, np.ndarray]]) -> np.ndarray:
+    """The `n` vectors in one matrix, from blocks of them and their rows, with a progress bar."""
+    from nearwise.learn.fitting.display import count_display
+
+    vectors = np.empty((0, 0), np.float32)
+    with count_display(f"Embedding {noun}", n) as advance:
+        for rows, block in blocks:
+            if not len(vectors):
+                require_memory(4 * n * block.shape[1], f"{n:,} vectors", "Embed them in parts.")
+                vectors = np.empty((n, block.shape[1]), np.float32)
+            vectors[rows] = block
+            advance(len(block))
+    return vectors
 
 
 def path_for(cache_dir: Any, kind: str, revision: str) -> Path | None:

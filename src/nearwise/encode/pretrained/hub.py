@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nearwise.core import extras
-from nearwise.core.devices import own_settings
+from nearwise.core.devices import find_device, own_settings
 
 FILES = "*.json", "*.txt", "*.model", "*.safetensors"  # Neither Python nor pickles.
 _OF_FOLDER = "sha256:"
@@ -53,6 +53,24 @@ class Hub:
         cause = "it needs code of its own, which nearwise never runs"
         cause = cause if "trust_remote_code" in str(error) else str(error).strip().rstrip(".")
         return ValueError(f"Cannot load the {self.noun} {model!r}: {cause}.")
+
+    @contextmanager
+    def loading(self, model: str, device: str) -> Iterator[None]:
+        """Without the library's bar, or its list of the weights of any head that is left out."""
+        from transformers.utils import logging
+
+        level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            with full_precision(device):
+                yield
+        except Exception as error:  # Damage can surface from any parser, as any exception.
+            raise self.failed_load(model, error) from error
+        finally:
+            logging.set_verbosity(level)
+            if had_bars:
+                logging.enable_progress_bar()
 
     def _downloaded(self, model: str, revision: str | None) -> Path:
         hub, utils = (extras.require(f"huggingface_hub{p}", self.extra) for p in ("", ".utils"))
@@ -119,17 +137,6 @@ def require_weights(missing: Iterable[str], *, uses_pooler: bool = False) -> Non
         raise ValueError(f"its files lack the weights {lacking[0]}")
 
 
-@contextmanager
-def silenced() -> Iterator[None]:
-    """The library would show a bar, and list the weights of any head that is left out."""
-    from transformers.utils import logging
-
-    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if had_bars:
-            logging.enable_progress_bar()
+def device_name(device: Any) -> str:
+    """For an encoder's parameter. None needs no PyTorch, which cached vectors do without."""
+    return "cpu" if device is None else str(find_device(device))

@@ -12,8 +12,7 @@ import pandas as pd
 from nearwise.encode.tables import numeric
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.frames import as_frame
-from nearwise.encode.tables.kinds import distinct_text
-from nearwise.encode.tables.profiles import Reason
+from nearwise.encode.tables.kinds import Reason, distinct_text
 from nearwise.encode.tables.spelling import Names
 from nearwise.supervise.base import Supervision
 
@@ -74,8 +73,8 @@ def as_given(encoder: TableEncoder, table: pd.DataFrame, X: np.ndarray, y: Super
         and (found := _codes(frame[name], part)) is not None
     ]
     is_category = np.zeros(X.shape[1], bool)
-    for part, span in zip(parts.values(), encoder.schema.spans(), strict=True):
-        is_category[span.labels : span.stop] = part["kind"] in ("category", "mixed")
+    for span in encoder.schema.spans():
+        is_category[span.labels : span.stop] = span.part["kind"] in ("category", "mixed")
     texts = encoder.schema.text_columns()
     is_changed = any(p.get("cycles") or p.get("is_code") or "limits" in p for p in parts.values())
     return Given(
@@ -94,8 +93,8 @@ def row_numbers(encoder: TableEncoder, table: pd.DataFrame) -> dict[str, np.ndar
     finder, found = Names(table.columns.tolist()), {}
     for name, reason in encoder.dropped_.items():
         is_number = reason == Reason.ROW_NUMBER and encoder.dropped_kinds_[name] == "number"
-        if is_number and (own := finder.find(name)) is not None:
-            values = pd.to_numeric(table[own], errors="coerce").to_numpy(float, na_value=np.nan)
+        if is_number and (spelled := finder.find(name)) is not None:
+            values = pd.to_numeric(table[spelled], errors="coerce").to_numpy(float, na_value=np.nan)
             found[name] = np.where(np.isfinite(values), values, np.nan)
     return found
 

@@ -16,10 +16,12 @@ from nearwise.learn.solvers.kernel_ridge import first_log_odds, newton_problem, 
 Blocks = tuple[tuple[int, int], ...]
 """Where some runs of encoded columns start and stop."""
 
-MOST_NUMBERS = 120
+MOST_NUMBERS = 120  # More could not each have four of the `_MOST_RAMPS`.
 EFFECT_WEIGHT = 4.0
 """How much more than a standardised column an effect counts, before any learning."""
+# The regression costs rows x ramps squared. Each mean target leaves out a fifth of the rows.
 _MOST_RAMPS, _MOST_ROWS, _FOLDS = 480, 50_000, 5
+# Each update of the penalties is a solve. A weak prior keeps that of a useless column finite.
 _STEPS, _USUAL_PENALTY, _PRIOR_WEIGHT = 4, 10.0, 0.3
 
 

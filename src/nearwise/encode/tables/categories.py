@@ -9,9 +9,9 @@ import pandas as pd
 
 from nearwise.encode.tables.kinds import distinct_text
 
-_ALWAYS_ONE_HOT = 64
+_ALWAYS_ONE_HOT = 64  # So few columns cost a learner little, and keep every value apart.
 _WIDEST, _TOTAL_WIDTH = 96, 384  # for one column of more values than that, and for all of them
-_FEWEST_BITS, _MOST_BITS = 8, 32
+_FEWEST_BITS, _MOST_BITS = 8, 32  # Fewer bits would often collide, and the hash has no more.
 
 
 def width_limits(counts: dict[str, int]) -> dict[str, int]:
@@ -33,15 +33,15 @@ def measure(column: pd.Series, description: dict[str, Any]) -> dict[str, Any]:
     return {"values": sorted(frequent), "rare": sorted(rare), "n_bits": n_bits, "width": limit}
 
 
-def places(column: pd.Series | np.ndarray, description: dict[str, Any]) -> np.ndarray:
-    """Each cell's place in `values` and then `rare`, or -1 if it is empty or unseen."""
+def indices(column: pd.Series | np.ndarray, description: dict[str, Any]) -> np.ndarray:
+    """Each cell's index in `values` and then `rare`, or -1 if it is empty or unseen."""
     codes, text = distinct_text(column, description.get("not_missing", ()))
-    return np.array([*(_place(value, description) for value in text), -1])[codes]
+    return np.array([*(_index(value, description) for value in text), -1])[codes]
 
 
 def encode(column: pd.Series | np.ndarray, description: dict[str, Any], out: np.ndarray) -> None:
     """Write into `out`, which holds zeros."""
-    found, n_frequent = places(column, description), len(description["values"])
+    found, n_frequent = indices(column, description), len(description["values"])
     rows = np.flatnonzero((found >= 0) & (found < n_frequent))
     out[rows, found[rows]] = 1
     if len(rows := np.flatnonzero(found >= n_frequent)):
@@ -55,12 +55,12 @@ def names_out(name: str, description: dict[str, Any]) -> list[str]:
     return [f"{name}={value}" for value in description["values"]] + bits
 
 
-def _place(value: str, description: dict[str, Any]) -> int:
+def _index(value: str, description: dict[str, Any]) -> int:
     frequent, rare = description["values"], description.get("rare", ())  # Both are sorted.
     for start, known in (0, frequent), (len(frequent), rare):
-        place = bisect_left(known, value)
-        if place < len(known) and known[place] == value:
-            return start + place
+        index = bisect_left(known, value)
+        if index < len(known) and known[index] == value:
+            return start + index
     return -1
 
 

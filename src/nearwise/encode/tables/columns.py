@@ -45,6 +45,10 @@ class ColumnReader:
         """`units` are those that the table states apart from its cells."""
         self._units = units or {}
         self._frame, self._given, self._fitted = frame, given, fitted
+        self._marks = {
+            "missing": [*map(name_key, [*given.missing, *fitted.missing])],
+            "not_missing": [*map(name_key, [*given.not_missing, *fitted.not_missing])],
+        }
         self._parsed: dict[str, Numbers] = {}
         self.described: dict[str, dict[str, Any]] = {}
 
@@ -53,8 +57,7 @@ class ColumnReader:
 
     def marks(self, name: str, part: str) -> list[str]:
         """`part` is "missing" or "not_missing"."""
-        sources = getattr(self._given, part), getattr(self._fitted, part)
-        return sorted({*map(name_key, [*sources[0], *sources[1]]), *self.known(name).get(part, ())})
+        return sorted({*self._marks[part], *self.known(name).get(part, ())})
 
     def cells(self, name: str) -> pd.Series:
         """Without those that hold one of the user's marks for empty."""
@@ -110,9 +113,11 @@ class ColumnReader:
         kind = "number" if numeric and kind != "duration" else kind
         self.described[name] = found = {"kind": "number" if kind == "duration" else kind}
         for part in "missing", "not_missing":
-            found |= {part: marks} if (marks := self.marks(name, part)) else {}
+            if marks := self.marks(name, part):
+                found[part] = marks
         if kind in AS_TYPED:
-            found |= {"not_missing": ["na"]} if not known and na_is_a_code(cells) else {}
+            if not known and na_is_a_code(cells):
+                found["not_missing"] = ["na"]
             if kind == "mixed" and (decimal := known.get("decimal") or self.decimal):
                 found["decimal"] = decimal
             return cells
@@ -161,7 +166,7 @@ class ColumnReader:
         values = parsed.under(decimal)
         is_odd = parsed.is_odd | (parsed.is_number & ~np.isfinite(values))
         scale = 100.0 if is_percent else 0.01
-        if is_percent != ("percent" in known) and nearer(values * scale, values, known):
+        if is_percent != ("percent" in known) and _nearer(values * scale, values, known):
             warn(
                 f"Column {name!r} was read in per cent, to match the size of its values in the fit."
             )
@@ -173,7 +178,7 @@ class ColumnReader:
         parsed, known = self.parsed(name), self.known(name)
         if not parsed.is_doubtful.any():
             return None
-        return self._given.decimal or settle_decimal(
+        return self._given.decimal or _settle_decimal(
             name, self.cells(name), parsed, known,
             self._shown_decimal or known.get("decimal") or self._fitted.decimal,
             from_semicolons=self._given.separator == ";",
@@ -215,7 +220,7 @@ class ColumnReader:
     ) -> tuple[np.ndarray, np.ndarray]:
         (codes, text), known = filled_text(cells), self.known(name)
         stated = self._given.date_order, self._fitted_order(name)
-        order = settle_date_order(name, text, *stated, lambda: self._shown_order)
+        order = _settle_date_order(name, text, *stated, lambda: self._shown_order)
         last_year = self._given.last_year or known.get("last_year") or self._fitted.last_year
         days, years = dates.read_days(text, order, last_year)
         now = date.today().year
@@ -229,8 +234,9 @@ class ColumnReader:
         if (np.isnan(values) & (codes >= 0)).any():
             parsed = self.parsed(name)
             values = np.fmax(values, dates.from_serials(np.fmax(parsed.point, parsed.comma)))
-        found |= {"order": order}
-        found |= {"last_year": dates.last_year_around(values)} if np.isfinite(values).any() else {}
+        found["order"] = order
+        if np.isfinite(values).any():
+            found["last_year"] = dates.last_year_around(values)
         return values, (codes >= 0) & np.isnan(values)
 
     def _fitted_order(self, name: str) -> str | None:
@@ -242,9 +248,8 @@ class ColumnReader:
         for name in self._text_columns:
             if self.parsed(name).is_odd.any():
                 with suppress(ValueError):  # If that column is needed, it will say so.
-                    order = sole_order(
-                        dates.possible_orders(filled_text(self.cells(name))[1], name)[0]
-                    )
+                    orders, _ = dates.possible_orders(filled_text(self.cells(name))[1], name)
+                    order = _sole_order(orders)
                     shown.append(None if order == self._fitted_order(name) else order)
         return _commonest(shown)
 
@@ -265,7 +270,7 @@ def _commonest(votes: list[Any]) -> Any:
     return top[0][0] if top and (len(top) == 1 or top[0][1] > top[1][1]) else None
 
 
-def settle_decimal(
+def _settle_decimal(
     name: str,
     cells: pd.Series,
     parsed: Numbers,
@@ -289,12 +294,12 @@ def settle_decimal(
     values, others = parsed.under(mark), parsed.under("." if mark == "," else ",")
     is_suspect = is_suspect or (mark is None and from_semicolons)
     is_unsettled = is_suspect and mark != "," and "decimal" not in known
-    if is_unsettled or nearer(others, values, known):
+    if is_unsettled or _nearer(others, values, known):
         warn(f"{doubt}. It was read as {values[doubtful][0]:.10g}. {mend}")
     return mark or "."
 
 
-def nearer(first: np.ndarray, second: np.ndarray, known: Mapping[str, Any]) -> bool:
+def _nearer(first: np.ndarray, second: np.ndarray, known: Mapping[str, Any]) -> bool:
     """Whether `first` has the size of the fitted values, and `second` is far from it."""
     size, filled = np.hypot(known.get("mean", 0), known.get("spread", 0)), np.abs(first) > 0
     if "mean" not in known or not filled.any():
@@ -303,7 +308,7 @@ def nearer(first: np.ndarray, second: np.ndarray, known: Mapping[str, Any]) -> b
     return near < 0.6 and far > 1.4
 
 
-def settle_date_order(
+def _settle_date_order(
     name: str,
     text: list[str],
     given: str | None,
@@ -318,7 +323,7 @@ def settle_date_order(
         return given
     if fitted == "ymd" and "ymd" in orders:
         return "ymd"
-    if shown := sole_order(orders):
+    if shown := _sole_order(orders):
         if given:
             warn(
                 f"The dates of column {name!r} only fit the order {shown}, so they were read in "
@@ -334,7 +339,7 @@ def settle_date_order(
     return order
 
 
-def sole_order(orders: list[str]) -> str | None:
+def _sole_order(orders: list[str]) -> str | None:
     """The year is taken to come first only if nothing else fits."""
     usual = [order for order in orders if order != "ymd"] or orders
     return usual[0] if len(usual) == 1 else None

@@ -17,7 +17,7 @@ from nearwise.core.hints import ColumnLike, FilePath, SupervisionLike, TableLike
 from nearwise.core.notices import warn
 from nearwise.core.parameters import Rule
 from nearwise.core.registry import estimator
-from nearwise.core.rows import as_pandas
+from nearwise.core.rows import as_pandas, feature_names
 from nearwise.encode.tables import categories, dates, numeric, texts
 from nearwise.encode.tables.frames import as_frame, from_records, selected
 from nearwise.encode.tables.leaks import LeakTest
@@ -126,7 +126,9 @@ class TableEncoder(TransformerMixin, Learner):
     def schema(self) -> Schema:
         """The fitted columns and their positions, as the other parts of nearwise read them."""
         check_is_fitted(self)
-        return Schema(self)
+        return Schema(
+            self.columns_, self.dropped_, self.n_features_in_, feature_names(self), self.standardize
+        )
 
     def fit(self, X: TableLike, y: SupervisionLike | None = None) -> Self:
         """Work out what each column holds, and how to encode it.
@@ -154,60 +156,6 @@ class TableEncoder(TransformerMixin, Learner):
             else:
                 fit_and_read(self, X)
         return self
-
-    def _limit_values(self, frame: pd.DataFrame) -> None:
-        found = numeric.find_limits(frame, self.columns_)
-        found = {name: own for name, own in found.items() if "limits" not in self.columns_[name]}
-        for name, limits in found.items():
-            self.columns_[name]["limits"] = limits
-        if found:
-            warn(
-                f"Some values of {', '.join(map(repr, list(found)[:5]))} lie far outside the rest "
-                "of their column, and were pulled in so that they do not set its scale. If such "
-                "a value means that a cell is unknown, empty those cells or pass missing= to "
-                "read_table."
-            )
-
-    def _limit_width(self, frame: pd.DataFrame) -> None:
-        counts = {name: len(part["values"]) for name, part in self.schema.categories().items()}
-        limits = categories.width_limits(counts)
-        for name, limit in limits.items():
-            self.columns_[name] |= categories.measure(
-                self.schema.labels(name, frame), self.columns_[name] | {"width": limit}
-            )
-        if limits:
-            sizes = {
-                name: f"has {counts[name]:,} categories in {limits[name]} columns"
-                for name in limits
-            }
-            warn(
-                "There are too many categories to give each a column, so the rarer ones are "
-                f"hashed: {_listed(sizes)}"
-            )
-
-    def _measure_texts(self, frame: pd.DataFrame, most: int | None) -> None:
-        if not (parts := self.schema.texts()):
-            if self.encoder is not None:
-                warn(
-                    "No column holds free text, so the text encoder was not used. To treat a "
-                    "column as text, pass kinds={COL: 'text'}."
-                )
-            return
-        limit = texts.width_limit(len(frame), len(parts), len(self.columns_))
-        most = most and most // len(parts)
-        for name, part in parts.items():
-            part.update(texts.measure(frame[name], part, self.encoder, limit, most))
-
-    def _measure(self, frame: pd.DataFrame) -> None:
-        """`frame` has just the columns that are used."""
-        self.columns_ = {name: dict(part) for name, part in self.columns_.items()}
-        for name, part in self.schema.categories().items():
-            part.update(categories.measure(self.schema.labels(name, frame), part))
-        parts = list(self.columns_.values())
-        for places, block in numeric.blocks(frame, self.columns_):
-            block = numeric.within_limits(block, [parts[place] for place in places])
-            for place, measures in zip(places, numeric.measure(block), strict=True):
-                parts[place].update(measures)
 
     def transform(self, X: TableLike) -> np.ndarray:
         """Encode the rows of a table as numbers.
@@ -238,8 +186,8 @@ class TableEncoder(TransformerMixin, Learner):
         """
         frame = self.schema.matched(X)
         marks = np.empty(frame.shape[::-1], bool)
-        for places, block in self.schema.blocks(frame):
-            marks[places] = np.isnan(block)
+        for positions, block in self.schema.blocks(frame):
+            marks[positions] = np.isnan(block)
         return pd.DataFrame(marks.T, columns=frame.columns)
 
     def get_feature_names_out(self, input_features: ColumnLike | None = None) -> np.ndarray:
@@ -261,7 +209,7 @@ class TableEncoder(TransformerMixin, Learner):
         names = []
         for name, part in self.columns_.items():
             if part["kind"] == "text":
-                names += [f"{name}#{place}" for place in range(part["n_columns"])]
+                names += [f"{name}#{index}" for index in range(part["n_columns"])]
             if part["kind"] in NUMERIC:
                 names += [name, *dates.cycle_names(name, part.get("cycles", []))]
             if "values" in part:
@@ -278,7 +226,10 @@ class TableEncoder(TransformerMixin, Learner):
 def fit_and_read(
     encoder: TableEncoder, X: Any, y: Supervision | None = None, most_texts: int | None = None
 ) -> pd.DataFrame:
-    """Returns all columns as they were read, which the other methods then take unconverted."""
+    """Fit it, with no test for leaks, and its text encoders on `most_texts` cells in all.
+
+    Return all columns as they were read, which the other methods then take unconverted.
+    """
     declared = encoder.kinds or {}
     if (column := texts.as_column(X)) is not None:
         X, declared = column, {texts.COLUMN: "text", **declared}
@@ -296,16 +247,16 @@ def fit_and_read(
             f"No column is left to learn from (n_samples={len(frame)}): "
             + _listed(encoder.dropped_)
         )
-    used = selected(frame, list(encoder.columns_))
-    encoder._limit_values(used)
-    encoder._measure(used)
-    encoder._limit_width(used)
-    encoder._measure_texts(used, most_texts)
+    schema, used = encoder.schema, selected(frame, list(encoder.columns_))
+    _limit_values(schema, used)
+    _measure(schema, used)
+    _limit_width(schema, used)
+    _measure_texts(schema, used, encoder.encoder, most_texts)
     if dropped:
         is_guess = any(reason.is_a_guess for reason in dropped.values())
         mend = " To use such an id, pass keep=." if is_guess else ""
         warn(f"Left out the columns that cannot be used: {_listed(encoder.dropped_)}{mend}")
-    for name, part in encoder.schema.categories().items():
+    for name, part in schema.categories().items():
         if part["kind"] == "category" and (alike := lookalikes(part["values"])):
             warn(
                 f"In column {name!r}, {alike[0][0]!r} and {alike[0][1]!r} are two categories, "
@@ -315,12 +266,66 @@ def fit_and_read(
     return frame
 
 
+def _limit_values(schema: Schema, frame: pd.DataFrame) -> None:
+    """Note the limits that wild values are pulled in to. `frame` has just the used columns."""
+    found = numeric.find_limits(frame, schema.columns)
+    if names := [name for name in found if "limits" not in schema.columns[name]]:
+        for name in names:
+            schema.columns[name]["limits"] = found[name]
+        warn(
+            f"Some values of {', '.join(map(repr, names[:5]))} lie far outside the rest of their "
+            "column, and were pulled in so that they do not set its scale. If such a value means "
+            "that a cell is unknown, empty those cells or pass missing= to read_table."
+        )
+
+
+def _measure(schema: Schema, frame: pd.DataFrame) -> None:
+    """Note each column's categories, or its median, mean and spread."""
+    for name, part in schema.categories().items():
+        part.update(categories.measure(schema.labels(name, frame), part))
+    parts = list(schema.columns.values())
+    for positions, block in numeric.blocks(frame, schema.columns):
+        some = [parts[position] for position in positions]
+        measures = numeric.measure(numeric.within_limits(block, some))
+        for part, measured in zip(some, measures, strict=True):
+            part.update(measured)
+
+
+def _limit_width(schema: Schema, frame: pd.DataFrame) -> None:
+    """Hash the rarer categories of the columns that have too many."""
+    counts = {name: len(part["values"]) for name, part in schema.categories().items()}
+    sizes = {}
+    for name, width in categories.width_limits(counts).items():
+        part = schema.columns[name]
+        part.update(categories.measure(schema.labels(name, frame), part | {"width": width}))
+        sizes[name] = f"has {counts[name]:,} categories in {width} columns"
+    if sizes:
+        warn(
+            "There are too many categories to give each a column, so the rarer ones are hashed: "
+            + _listed(sizes)
+        )
+
+
+def _measure_texts(schema: Schema, frame: pd.DataFrame, model: Any, most: int | None) -> None:
+    """Fit an encoder for each column of free text."""
+    parts = schema.texts()
+    if model is not None and not parts:
+        warn(
+            "No column holds free text, so the text encoder was not used. To treat a column as "
+            "text, pass kinds={COL: 'text'}."
+        )
+    for name, part in parts.items():
+        limit = texts.width_limit(len(frame), len(parts), len(schema.columns))
+        part.update(texts.measure(frame[name], part, model, limit, most and most // len(parts)))
+
+
 def warn_of_leaks(encoder: TableEncoder, X: Any, y: Supervision) -> None:
+    """Set `leaks_`, and warn of them."""
     if (target := y.row_values) is None:
         return
     test, found = LeakTest(target, len(encoder.columns_)), np.zeros(len(encoder.columns_), bool)
-    for places, block in encoder.schema.blocks(encoder.schema.matched(X)):
-        found[places] = test.leaks(block)
+    for positions, block in encoder.schema.blocks(encoder.schema.matched(X)):
+        found[positions] = test.leaks(block)
     encoder.leaks_ = list(compress(encoder.columns_, found))
     if encoder.leaks_:
         warn(
@@ -335,13 +340,13 @@ def refitted(encoder: TableEncoder, X: Any) -> TableEncoder:
 
     The text encoders stay, since they are costly and have seen no supervision.
     """
-    own = copy.copy(encoder)
-    own._measure(encoder.schema.matched(X))
-    return own
+    refit = copy.copy(encoder)
+    refit.columns_ = {name: dict(part) for name, part in encoder.columns_.items()}
+    _measure(refit.schema, encoder.schema.matched(X))
+    return refit
 
 
 def _listed(reasons: dict[str, str]) -> str:
     more = f", and {len(reasons) - 12} more" if len(reasons) > 12 else ""
-    return (
-        ", ".join(f"{name!r} {reason}" for name, reason in list(reasons.items())[:12]) + more + "."
-    )
+    shown = [f"{name!r} {reason}" for name, reason in list(reasons.items())[:12]]
+    return f"{', '.join(shown)}{more}."

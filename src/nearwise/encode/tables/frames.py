@@ -73,13 +73,12 @@ def selected(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
     """These columns, in this order and spelling."""
     if (names := frame.columns.tolist()) == wanted:
         return frame
-    places = {name: place for place, name in enumerate(names)}
-    if all(name in places for name in wanted):
-        return frame.take([places[name] for name in wanted], axis=1)
+    positions = {name: position for position, name in enumerate(names)}
+    if all(name in positions for name in wanted):
+        return frame.take([positions[name] for name in wanted], axis=1)
     finder = Names(names)
-    return frame.iloc[:, [places[only_column(name, finder)] for name in wanted]].set_axis(
-        wanted, axis=1
-    )
+    found = [positions[only_column(name, finder)] for name in wanted]
+    return frame.iloc[:, found].set_axis(wanted, axis=1)
 
 
 def only_column(wanted: str, names: Names) -> str:

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.special import gammaln
 from scipy.stats import rankdata
 
+# Fewer rows sort by chance. A small sample clears most columns, and a larger one bounds the cost.
 _FEWEST_ROWS, _SCREEN_ROWS, _MOST_ROWS = 30, 300, 4000
-_SURE, _SURE_RANKS = 0.97, 0.97
+_SURE = 0.97  # Short of 1, since a leak may have a few slips.
 _FALSE_ALARMS = 0.01  # in a whole table of noise
 
 
@@ -26,13 +27,13 @@ class LeakTest:
         ]
 
     def leaks(self, block: np.ndarray) -> np.ndarray:
-        """For each line of `block`, which is one column's cells, with NaN where it is empty."""
+        """For each row of `block`, which is one column's cells, with NaN where it is empty."""
         found = np.zeros(len(block), bool)
         for target, screen, rows in self._samples:
             # A few rows clear most columns. A score of NaN clears none.
             suspects = np.flatnonzero(~(self._scores(block[:, screen], target[screen]) < 0.5))
             scores = self._scores(block[np.ix_(suspects, rows)], target[rows])
-            found[suspects] |= scores > (_SURE_RANKS**2 if self._is_real else _SURE)
+            found[suspects] |= scores > (_SURE**2 if self._is_real else _SURE)
         return found
 
     def _scores(self, block: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from nearwise.encode.tables.reading import Reading
 from nearwise.learn.geometry.columns import share_a_unit
 from nearwise.learn.geometry.outliers import limits_for
 
-BLOCK_CELLS = 1 << 21
+BLOCK_CELLS = 1 << 21  # 16 MB of floats, so that the copies of a wide table stay small
 # One number, which may have any text around it but another digit.
 _PARTS = re.compile(r"(\D*?)((?<!\w)[-+])?(\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)(\D*)")
 
@@ -27,46 +27,47 @@ _PARTS = re.compile(r"(\D*?)((?<!\w)[-+])?(\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)(\D*)
 def blocks(
     frame: pd.DataFrame, columns: dict[str, dict[str, Any]], cells: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Places in `frame`, which has just these `columns` as read, and their floats or NaN.
+    """Positions in `frame`, which has just these `columns` as read, and their floats or NaN.
 
-    Any `cells` are the frame's own as objects, with a line for each column.
+    Any `cells` are the frame's own as objects, with a row for each column.
     """
     names, plain = list(columns), []
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         kind = columns[name]["kind"]
         if kind == "number":
-            plain.append(place)
+            plain.append(index)
         elif kind == "date":
-            yield np.array([place]), dates.as_days(frame[name])[None]
+            yield np.array([index]), dates.as_days(frame[name])[None]
         elif kind == "mixed":
-            yield np.array([place]), mixed_numbers(name, frame[name], columns[name])[0][None]
+            yield np.array([index]), mixed_numbers(name, frame[name], columns[name])[0][None]
     for span in spans(len(plain), 1 + BLOCK_CELLS // len(frame)):
-        places = np.array(plain[span])
+        positions = np.array(plain[span])
         if cells is None:
-            part = frame if len(places) == len(names) else frame.iloc[:, places]
+            part = frame if len(positions) == len(names) else frame.iloc[:, positions]
             block = np.ascontiguousarray(part.to_numpy(float, na_value=np.nan).T)
         else:
-            block = np.where(pd.isna(own := cells[places]), np.nan, own).astype(float)
-        for line, row in np.argwhere(np.isinf(block))[:1]:
-            name = names[places[line]]
+            block = np.where(pd.isna(some := cells[positions]), np.nan, some).astype(float)
+        if np.isinf(block).any():
+            column, row = np.argwhere(np.isinf(block))[0]
+            name = names[positions[column]]
             kinds.refuse_cell(name, frame[name], row, "number")
-        yield places, block
+        yield positions, block
 
 
 def find_limits(frame: pd.DataFrame, columns: dict[str, dict[str, Any]]) -> dict[str, list[float]]:
     """For each column that has wild values, the limits to which they are pulled in."""
     names, found = list(columns), dict[str, list[float]]()
     sizes, wildest = [], dict[str, float]()
-    for places, block in blocks(frame, columns):
+    for positions, block in blocks(frame, columns):
         limits = limits_for(block)
         tame = block.clip(limits[:, :1], limits[:, 1:])
         sizes.append(np.fmax.reduce(tame, axis=1) / 2 - np.fmin.reduce(tame, axis=1) / 2)
         for row in np.flatnonzero(np.isfinite(limits).any(axis=1)):
-            found[names[places[row]]] = limits[row].tolist()
-            wildest[names[places[row]]] = np.nanmax(np.abs(block[row] / 2 - tame[row] / 2))
+            found[names[positions[row]]] = limits[row].tolist()
+            wildest[names[positions[row]]] = np.nanmax(np.abs(block[row] / 2 - tame[row] / 2))
     if found and share_a_unit(widths := np.concatenate(sizes)):
         # A pixel that is seldom lit is no wilder than the others.
-        return {name: own for name, own in found.items() if wildest[name] > 5 * widths.max()}
+        return {name: found[name] for name in found if wildest[name] > 5 * widths.max()}
     return found
 
 
@@ -83,8 +84,8 @@ def measure(block: np.ndarray) -> list[dict[str, float]]:
     block = np.where(np.isnan(block).all(axis=1, keepdims=True), 0.0, block)
     ordered, counts = np.sort(block, axis=1), np.count_nonzero(~np.isnan(block), axis=1)
     low, below, above, high = (
-        ordered[np.arange(len(block)), place]
-        for place in (0, (counts - 1) // 2, counts // 2, counts - 1)
+        ordered[np.arange(len(block)), index]
+        for index in (0, (counts - 1) // 2, counts // 2, counts - 1)
     )
     size = np.maximum(-low, high)  # Divided out, so that no square overflows.
     block /= np.where(size > 0, size, 1.0)[:, None]

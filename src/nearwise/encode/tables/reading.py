@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 KINDS = "number", "date", "duration", "category", "code", "name", "text", "mixed"
@@ -21,7 +21,7 @@ class OddCellError(ValueError):
 
 @dataclass(frozen=True)
 class Reading:
-    """None leaves a part open. The user's flags, a model and a file as read each give one."""
+    """None leaves a part open. What the user says, a model and a file as read each give one."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -41,7 +41,7 @@ class Reading:
 
     def conventions(self) -> dict[str, Any]:
         """All but the columns, which a model keeps in its encoder."""
-        return {part.name: getattr(self, part.name) for part in fields(self)[:-1]}
+        return {name: value for name, value in vars(self).items() if name != "columns"}
 
 
 UNSET = Reading()

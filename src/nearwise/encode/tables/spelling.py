@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
 MISSING_NUMBER = MISSING | {"-", "--", ".", "none", "\N{EM DASH}", "\N{EN DASH}"}
@@ -10,17 +10,15 @@ SPREADSHEET_ERROR = re.compile(r"#[a-z/0]+[!?]|err:\d+")
 UNIT = r"(?!e\d)(?:[^\W\d_]|[°/]){1,12}[23]?"
 """In lower case. The e of 1e2 is no unit."""
 MEASUREMENT = rf"([-+\N{{MINUS SIGN}}]?[\d.,]*\d)\s*({UNIT})\.?"
-TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {
-    ord(wide): plain
-    for wide, plain in [
-        ("\N{MINUS SIGN}", "-"),
-        ("\N{RIGHT SINGLE QUOTATION MARK}", "'"),
-        ("\N{NO-BREAK SPACE}", " "),
-        ("\N{NARROW NO-BREAK SPACE}", " "),
-        ("\N{THIN SPACE}", " "),
-        ("\N{IDEOGRAPHIC SPACE}", " "),
-    ]
+_TYPOGRAPHIC = {
+    "\N{MINUS SIGN}": "-",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    "\N{NO-BREAK SPACE}": " ",
+    "\N{NARROW NO-BREAK SPACE}": " ",
+    "\N{THIN SPACE}": " ",
+    "\N{IDEOGRAPHIC SPACE}": " ",
 }
+TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans(_TYPOGRAPHIC)
 """Full-width and typographic signs. Unicode's own NFKC would also turn 10² into 102."""
 
 
@@ -64,5 +62,10 @@ class Names:
         return next((names[0] for names in found if len(names) == 1), None)
 
     def __str__(self) -> str:
-        more = f" and {len(self._names) - 12} more" if len(self._names) > 12 else ""
-        return ", ".join(map(repr, self._names[:12])) + more
+        return listed([*map(repr, self._names)], 12)
+
+
+def listed(items: Sequence[object], most: int, count_format: str = "") -> str:
+    """For a message: the first few, and how many more there are."""
+    more = f" and {len(items) - most:{count_format}} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more

@@ -2,15 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nearwise.encode.tables import dates, numeric
 from nearwise.encode.tables.frames import only_column, read_columns
-from nearwise.encode.tables.kinds import distinct_text, may_be_codes
-from nearwise.encode.tables.profiles import Reason, are_serial, may_be_serial, profile_of
+from nearwise.encode.tables.kinds import (
+    Reason,
+    are_serial,
+    distinct_text,
+    may_be_codes,
+    may_be_serial,
+    profile_of,
+)
 from nearwise.encode.tables.reading import AS_TYPED, NOTED
 from nearwise.encode.tables.spelling import Names
 from nearwise.supervise.base import Supervision
@@ -24,20 +30,17 @@ _MOST_NUMBERINGS = 2  # an id and a saved index. More such columns are rankings.
 _LEAST_REPEATS, _LARGEST_SHARE = 2, 1 / 3  # of a code: its mean rows a value, and its commonest's
 
 
-class Survey(NamedTuple):
-    frame: pd.DataFrame
-    """With floats and moments in place of their text."""
-    columns: dict[str, dict[str, Any]]
-    dropped: dict[str, Reason]
-
-
 def survey(
     frame: pd.DataFrame,
     declared: Mapping[str, Any],
     keep: Sequence[str],
     y: Supervision | None = None,
-) -> Survey:
-    """`declared` holds kinds that the user gave, or how a reader found columns to be written."""
+) -> tuple[pd.DataFrame, dict[str, dict[str, Any]], dict[str, Reason]]:
+    """`declared` holds kinds that the user gave, or how a reader found columns to be written.
+
+    Return the frame with floats and moments in place of their text, what each column is, and why
+    any is left out.
+    """
     names = Names(frame.columns.tolist())
     noted = {  # What `read_table` was told, for as long as such a column is still text.
         name: part
@@ -59,31 +62,27 @@ def survey(
         elif part["kind"] == "mixed":
             part["decimal"] = numeric.mixed_numbers(name, frame[name], part)[1]
     table, dropped = _Table(frame, columns, y), dict[str, Reason | None]()
-    for places, block in numeric.blocks(frame, columns):
-        some = [table.names[place] for place in places]
+    for indices, block in numeric.blocks(frame, columns):
+        some = [table.names[index] for index in indices]
         dropped |= _survey_numbers(table, some, block, kept)
     for name, part in columns.items():
         if part["kind"] in AS_TYPED and part["kind"] != "mixed":
             dropped[name] = _survey_text(table, name, is_kept=name in kept)
-    numbered = [
-        n
-        for n, why in dropped.items()
-        if why is Reason.ROW_NUMBER and columns[n]["kind"] == "number"
-    ]
+    numbers = [name for name, part in columns.items() if part["kind"] == "number"]
+    numbered = [name for name in numbers if dropped[name] is Reason.ROW_NUMBER]
     if len(numbered) > _MOST_NUMBERINGS or all(dropped.values()):
         dropped |= dict.fromkeys(numbered)
-    return Survey(frame, columns, {name: why for name in columns if (why := dropped[name])})
+    return frame, columns, {name: why for name in columns if (why := dropped[name])}
 
 
 def _doubted_numbers(frame: pd.DataFrame) -> set[str]:
     """Stored numbers may still be dates, such as 20241231, or codes."""
-    types = frame.dtypes.tolist()
-    stored = {
-        name: {"kind": "number" if dtype.kind in "fiu" else "text"}
-        for name, dtype in zip(frame.columns.tolist(), types, strict=True)
-    }
+    types = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+    stored = {name: {"kind": "number" if dtype.kind in "fiu" else "text"} for name, dtype in types}
     blocks = numeric.blocks(frame, stored)
-    return {name for places, block in blocks for name in frame.columns[places[may_be_codes(block)]]}
+    return {
+        name for indices, block in blocks for name in frame.columns[indices[may_be_codes(block)]]
+    }
 
 
 class _Table:
@@ -98,17 +97,17 @@ class _Table:
     @cached_property
     def _hashes_of_numbers(self) -> np.ndarray:
         hashes = np.zeros(len(self.frame), np.uint64)
-        for places, block in numeric.blocks(self.frame, self.columns):
-            hashes += _mixed_in(block, places)
+        for indices, block in numeric.blocks(self.frame, self.columns):
+            hashes += _mixed_in(block, indices)
         return hashes
 
     @cached_property
     def _hashes(self) -> np.ndarray:
         """One for each row, from all of its cells and its target."""
         hashes = self._hashes_of_numbers.copy()
-        for place, (name, part) in enumerate(self.columns.items()):
+        for index, (name, part) in enumerate(self.columns.items()):
             if part["kind"] in AS_TYPED:
-                hashes += _mixed_in(distinct_text(self.frame[name])[0][None], np.array([place]))
+                hashes += _mixed_in(distinct_text(self.frame[name])[0][None], np.array([index]))
         if self._y is not None and self._y.row_values is not None:
             targets = self._y.row_values.reshape(len(hashes), -1).T
             hashes += _mixed_in(targets, len(self.names) + np.arange(len(targets)))
@@ -166,10 +165,10 @@ class _Table:
         return any(effect_of(pd.factorize(end)[0], Y) for end in ends)
 
 
-def _mixed_in(columns: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _mixed_in(columns: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """For each row, a sum of hashes of its cells, so that one column's can be taken out again."""
     bits = np.where(np.isnan(columns), np.nan, columns + 0.0).astype(float).view(np.uint64)
-    salted = bits + pd.util.hash_array(places.astype(np.uint64))[:, None]
+    salted = bits + pd.util.hash_array(indices.astype(np.uint64))[:, None]
     return pd.util.hash_array(salted.ravel()).reshape(salted.shape).sum(axis=0, dtype=np.uint64)
 
 
@@ -180,15 +179,15 @@ def _survey_numbers(
     low, high = np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)
     reasons: dict[str, Reason | None] = dict.fromkeys(names)
     suspects = may_be_serial(low, high, block.shape[1])
-    for place, (name, values) in enumerate(zip(names, block, strict=True)):
+    for index, (name, values) in enumerate(zip(names, block, strict=True)):
         part = table.columns[name]
-        if part["kind"] != "mixed" and not low[place] < high[place]:
-            reasons[name] = Reason.EMPTY if np.isnan(low[place]) else Reason.CONSTANT
+        if part["kind"] != "mixed" and not low[index] < high[index]:
+            reasons[name] = Reason.EMPTY if np.isnan(low[index]) else Reason.CONSTANT
         elif part["kind"] == "date":
             part.setdefault("cycles", dates.cycles_in(values))
         elif name in kept:
             continue
-        elif suspects[place] and _counts_rows(table, name, values):
+        elif suspects[index] and _counts_rows(table, name, values):
             reasons[name] = Reason.ROW_NUMBER
         elif table.only_names(values):
             part.update({"kind": "category"} if part["kind"] == "mixed" else {"is_code": True})

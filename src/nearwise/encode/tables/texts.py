@@ -14,8 +14,9 @@ from nearwise.learn.geometry.directions import principal_directions
 
 COLUMN = "text"
 """The name of the one column that a list of texts makes."""
+# Beside other columns, texts share a width that grows with the rows there are to learn from.
 _NARROWEST, _TOTAL_WIDTH, _ROWS_PER_COLUMN = 8, 128, 16
-_WIDTH_AMONG_TEXTS = 384
+_WIDTH_AMONG_TEXTS = 384  # Texts alone share the usual width of one.
 _MEASURED = 2000  # cells
 
 
@@ -31,7 +32,8 @@ def width_limit(n_rows: int, n_texts: int, n_columns: int) -> int | None:
     if n_columns == 1:
         return None
     beside_others = min(_TOTAL_WIDTH, n_rows // _ROWS_PER_COLUMN)
-    return max(_NARROWEST, (beside_others, _WIDTH_AMONG_TEXTS)[n_texts == n_columns] // n_texts)
+    total = _WIDTH_AMONG_TEXTS if n_texts == n_columns else beside_others
+    return max(_NARROWEST, total // n_texts)
 
 
 def is_filled(column: pd.Series, description: dict[str, Any]) -> np.ndarray:

@@ -78,7 +78,7 @@ class BM25:
         self._damping = damping.astype(np.float32)
 
     def scores(self, queries: list[str]) -> np.ndarray:
-        """A line for each query, scaled so that its best document has 1."""
+        """A row for each query, scaled so that its best document has 1."""
         asked = WordCounts.of(queries)
         if not len(asked.words):
             return np.zeros((len(queries), self._count), np.float32)

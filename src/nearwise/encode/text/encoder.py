@@ -12,20 +12,18 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.devices import find_device
 from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import Device, FilePath, SupervisionLike, TableLike
-from nearwise.core.memory import require_memory
 from nearwise.core.notices import warn
 from nearwise.core.parameters import COUNT, Rule
 from nearwise.core.registry import estimator
 from nearwise.core.rows import as_texts
-from nearwise.encode.pretrained import cache
+from nearwise.encode.pretrained import cache, hub
 from nearwise.encode.text import ngrams, pretrained
 from nearwise.learn.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.learn.fitting.run import atomic_fit
 
-_USUAL_WIDTH = 384
+_USUAL_WIDTH = 384  # as that of small pretrained models, such as MiniLM
 _BATCH = 128  # texts, after which the cache is written
 _RECIPE = 2  # Part of each cache key. Raise it when an entry's meaning changes.
 _STRING = Rule(lambda v: isinstance(v, str | None), "a string or None")
@@ -161,8 +159,8 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
                         "n_components applies only to n-grams, since a pretrained model fixes the "
                         "length of its vectors. Leave it out, and shorten them afterwards with PCA."
                     )
-                self.revision_, usage = pretrained.find(os.fspath(self.model), self.revision)
-                self.similarity_, self.feature_prompt_ = usage
+                found = pretrained.find(os.fspath(self.model), self.revision)
+                self.revision_, self.similarity_, self.feature_prompt_ = found
             elif self.revision or self.query_prompt or self.document_prompt:
                 raise ValueError("A revision or a prompt needs a model. Name one, or leave it out.")
             elif not any(texts):
@@ -228,16 +226,16 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
     def _embed(self, X: Any, role: _Role) -> np.ndarray:
         check_is_fitted(self)
         texts, noun = _checked(X), "queries" if role == "queries" else "texts"
-        places = {text: place for place, text in enumerate(dict.fromkeys(filter(None, texts)))}
-        rows = np.array([places.get(text, -1) for text in texts])
+        distinct = {text: row for row, text in enumerate(dict.fromkeys(filter(None, texts)))}
+        rows = np.array([distinct.get(text, -1) for text in texts])
         if len(empty := np.flatnonzero(rows < 0)):
             warn(
                 f"{len(empty):,} of {len(texts):,} {noun} are empty, so their vectors are all "
                 f"zeros. The first is in row {empty[0]} (counting from 0)."
             )
-        if not places:
+        if not distinct:
             return np.zeros((len(texts), self._n_features_out), np.float32)
-        vectors, cuts = self._vectors(list(places), role)
+        vectors, cuts = self._vectors(list(distinct), role)
         if len(cut := np.flatnonzero((rows >= 0) & (cuts[rows] > 0))):
             warn(
                 f"{len(cut):,} of {len(texts):,} {noun} are longer than the {cuts.max()} tokens "
@@ -245,32 +243,21 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
                 f"{cut[0]} (counting from 0). Split them into passages, or use a model that reads "
                 "more."
             )
-        vectors = vectors if len(places) == len(texts) else vectors[rows]
+        vectors = vectors if len(distinct) == len(texts) else vectors[rows]
         vectors[empty] = 0
         return vectors
 
     def _vectors(self, texts: list[str], role: _Role) -> tuple[np.ndarray, np.ndarray]:
         """Also the count of tokens at which each text was cut, or 0."""
-        from nearwise.learn.fitting.display import count_display
+        cuts = np.zeros(len(texts), int)
+        if self.ngrams_:
+            blocks = ngrams.embed(texts, self.ngrams_)
+        else:
+            blocks = self._by_model(texts, role, cuts)
+        return cache.gathered("texts", len(texts), blocks), cuts
 
-        n, vectors, cuts = len(texts), np.empty((0, 0), np.float32), np.zeros(len(texts), int)
-        blocks = self._by_ngrams(texts) if self.ngrams_ else self._by_model(texts, role)
-        with count_display("Embedding texts", n) as advance:
-            for rows, block, cut in blocks:
-                if not len(vectors):
-                    require_memory(4 * n * block.shape[1], f"{n:,} vectors", "Embed them in parts.")
-                    vectors = np.empty((n, block.shape[1]), np.float32)
-                vectors[rows], cuts[rows] = block, cut
-                advance(len(rows))
-        return vectors, cuts
-
-    def _by_ngrams(self, texts: list[str]) -> Iterator[tuple[Any, np.ndarray, Any]]:
-        assert self.ngrams_ is not None
-        end = 0
-        for block in ngrams.embed(texts, self.ngrams_):
-            yield np.arange(end, end := end + len(block)), block, 0
-
-    def _by_model(self, texts: list[str], role: _Role) -> Iterator[tuple[Any, np.ndarray, Any]]:
+    def _by_model(self, texts: list[str], role: _Role, cuts: np.ndarray) -> Iterator[Any]:
+        """Rows and their vectors, first those that are cached. It also fills in the `cuts`."""
         # The revision fixes the model's own prompts, so a key needs no loaded model.
         are_queries, given = role == "queries", self._given_prompt(role)
         model = os.fspath(self.model or ""), self.revision_, self.pins_template_
@@ -283,20 +270,21 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
             lacking += [row for row in rows if keys[row] not in found]
             if known := [row for row in rows if keys[row] in found]:
                 entries = np.array([np.frombuffer(found[keys[row]], "<f4") for row in known])
-                yield known, entries[:, :-1], entries[:, -1]
+                cuts[known] = entries[:, -1]
+                yield known, entries[:, :-1]
         lacking.sort(key=lambda row: -len(texts[row]))  # Texts of like length need less padding.
         for start in range(0, len(lacking), _BATCH):
             batch = lacking[start : start + _BATCH]
             network = network_of(self)
-            prompt = prompts_of(self)[not are_queries] if given is None else given
+            prompt = prompts_of(self)[0 if are_queries else 1] if given is None else given
             some = [texts[row] for row in batch]
             vectors = pretrained.embed(
                 network, some, prompt, are_queries=are_queries, normalize=normalize
             )
-            cuts = pretrained.cut_lengths(network, some, prompt)
-            entries = np.column_stack([vectors, cuts]).astype("<f4")
+            cuts[batch] = pretrained.cut_lengths(network, some, prompt)
+            entries = np.column_stack([vectors, cuts[batch]]).astype("<f4")
             cache.write(path, {keys[r]: e.tobytes() for r, e in zip(batch, entries, strict=True)})
-            yield batch, vectors, cuts
+            yield batch, vectors
 
     def _given_prompt(self, role: _Role) -> str | None:
         """None stands for the model's own prompt for queries or for documents."""
@@ -326,7 +314,7 @@ def network_of(encoder: TextEncoder) -> Any:
     """Its pretrained model, loaded. Other encoders share that, so copy it before changing it."""
     if encoder.model is None or encoder.revision_ is None:
         raise ValueError("This TextEncoder was fitted on n-grams, and has no pretrained model.")
-    device = "cpu" if encoder.device is None else str(find_device(encoder.device))
+    device = hub.device_name(encoder.device)
     return pretrained.load(
         os.fspath(encoder.model), encoder.revision_, device, encoder.pins_template_
     )

@@ -23,6 +23,7 @@ from nearwise.core.workers import Workers
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 """A letter of the scripts that put no spaces between words, such as Chinese and Thai."""
 _ACCENTS = re.compile("[\u0300-\u036f]")
+# The squares of the first two add up to 1. The hashed rest has collisions, so it counts for less.
 _WORD_WEIGHT, _NGRAM_WEIGHT, _REST_WEIGHT = 0.6, 0.8, 0.3
 _MOST_WEIGHED, _MOST_PROJECTED = 1 << 16, 1 << 14  # terms
 _FIT_TEXTS, _FIT_CHARACTERS, _BLOCK_CHARACTERS = 10_000, 5_000_000, 2_000_000
@@ -54,8 +55,8 @@ def fit(texts: list[str], n_components: int) -> dict[str, Any]:
     }
 
 
-def embed(texts: list[str], fitted: dict[str, Any]) -> Iterator[np.ndarray]:
-    """The vectors, some texts at a time."""
+def embed(texts: list[str], fitted: dict[str, Any]) -> Iterator[tuple[Any, np.ndarray]]:
+    """The rows of some texts at a time, and their vectors."""
     costs = np.cumsum([len(text) + 100 for text in texts]) // _BLOCK_CHARACTERS
     for rows in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(costs)) + 1):
         counts, terms = _counts([texts[row] for row in rows])
@@ -69,11 +70,11 @@ def embed(texts: list[str], fitted: dict[str, Any]) -> Iterator[np.ndarray]:
         rest = (weights @ _hashes(terms, hashed_axes.shape[1])).toarray() - main @ hashed_axes
         vectors = np.hstack([main, _REST_WEIGHT * rest])
         vectors[~vectors.any(axis=1), -1] = 1  # Among very few columns, hashes can cancel.
-        yield normalize(vectors)
+        yield rows, normalize(vectors)
 
 
 def _shared(terms: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places, in each of two sorted arrays, of the terms that both have."""
+    """The indices, in each of two sorted arrays, of the terms that both have."""
     places = np.searchsorted(known, terms).clip(max=len(known) - 1)
     own = np.flatnonzero(known[places] == terms)
     return own, places[own]

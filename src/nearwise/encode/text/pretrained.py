@@ -8,42 +8,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nearwise.core import extras
 from nearwise.core.notices import warn
-from nearwise.encode.pretrained.hub import (
-    FILES,
-    Hub,
-    full_precision,
-    is_of_folder,
-    require_weights,
-    silenced,
-)
+from nearwise.encode.pretrained import hub
 
 # Their cards ask for prompts, which their configurations do not declare.
 _E5 = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?")
 _E5_PROMPTS = "query: ", "passage: "
 # The library renders a chat template in Jinja's sandbox.
-HUB = Hub(
-    "text model", "text", "SentenceTransformer", "sentence-transformers/", (*FILES, "*.jinja")
+HUB = hub.Hub(
+    "text model", "text", "SentenceTransformer", "sentence-transformers/", (*hub.FILES, "*.jinja")
 )
 # Each call sets the truncation of a tokenizer, which all threads share.
 _tokenizing = threading.Lock()
-
-
-class Usage(NamedTuple):
-    similarity: str
-    feature_prompt: str | None
-    """None where features take the prompt for documents."""
-
-
-def read_usage(model: str, folder: Path) -> Usage:
-    config = _read(folder / "config_sentence_transformers.json") or {}
-    prompts, default = config.get("prompts") or {}, config.get("default_prompt_name")
-    return Usage(_similarity(config, folder), _feature_prompt(model, prompts, default))
 
 
 def search_prompts(model: str, prompts: dict[str, str], default: str | None) -> tuple[str, str]:
@@ -83,11 +64,16 @@ def _read(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.exists() else None
 
 
-def find(model: str, revision: str | None) -> tuple[str, Usage]:
-    """The model's exact revision, and how it asks to be used."""
+def find(model: str, revision: str | None) -> tuple[str, str, str | None]:
+    """The model's exact revision, its similarity, and its prompt for features.
+
+    That prompt is None where it is the one for documents. Reading these needs no PyTorch.
+    """
     revision, folder = HUB.find(model, revision)
     try:
-        return revision, read_usage(model, folder)
+        config = _read(folder / "config_sentence_transformers.json") or {}
+        prompts, default = config.get("prompts") or {}, config.get("default_prompt_name")
+        return revision, _similarity(config, folder), _feature_prompt(model, prompts, default)
     except (ValueError, LookupError, TypeError, AttributeError) as error:  # Its JSON is damaged.
         raise HUB.failed_load(model, error) from error
 
@@ -101,23 +87,20 @@ def load(model: str, revision: str, device: str, pins_template: bool) -> Any:
     else:
         folder, processor_options = _as_in_version_1(model, revision)
     library, torch = (extras.require(name, "text") for name in ("sentence_transformers", "torch"))
-    try:
-        with silenced(), full_precision(device):
-            network = library.SentenceTransformer(
-                str(folder), device=device, trust_remote_code=False, local_files_only=True,
-                model_kwargs={"dtype": torch.float32}, processor_kwargs=processor_options,
-            )  # fmt: skip
-            for module, place in _transformers_in(network, folder):
-                _check_weights(module, place)
-    except Exception as error:  # Damage can surface from any parser, as any exception.
-        raise HUB.failed_load(model, error) from error
+    with HUB.loading(model, device):
+        network = library.SentenceTransformer(
+            str(folder), device=device, trust_remote_code=False, local_files_only=True,
+            model_kwargs={"dtype": torch.float32}, processor_kwargs=processor_options,
+        )  # fmt: skip
+        for module, inner_folder in _transformers_in(network, folder):
+            _check_weights(module, inner_folder)
     return network.float()  # A model without a transformer ignores the dtype above.
 
 
 def _as_in_version_1(model: str, revision: str) -> tuple[Path, dict[str, Any]]:
     """The files, and options for the tokenizer. That version fetched and hashed no template."""
-    if is_of_folder(revision):
-        return replace(HUB, files=FILES).folder(model, revision), {}
+    if hub.is_of_folder(revision):
+        return replace(HUB, files=hub.FILES).folder(model, revision), {}
     folder = HUB.folder(model, revision)
     # A model that lists its modules either ignores its template or cannot run without it.
     if (folder / "modules.json").exists() or not (folder / "chat_template.jinja").exists():
@@ -134,20 +117,18 @@ def _transformers_in(network: Any, folder: Path) -> Iterator[tuple[Any, Path]]:
     """Each module that wraps a network of the transformers library, and the folder of its files."""
     from sentence_transformers.sentence_transformer.modules import Router, Transformer
 
-    def within(module: Any, place: Path) -> Iterator[tuple[Any, Path]]:
+    def within(module: Any, path: Path) -> Iterator[tuple[Any, Path]]:
         if isinstance(module, Transformer):
-            yield module, place
+            yield module, path
         elif isinstance(module, Router):
-            config = Router.load_config(str(place)) or Router.load_config(
-                str(place), config_filename="config.json"
+            config = Router.load_config(str(path)) or Router.load_config(
+                str(path), config_filename="config.json"
             )
             for route, names in config["structure"].items():
                 for inner, name in zip(module.sub_modules[route], names, strict=True):
-                    yield from within(inner, place / name)
+                    yield from within(inner, path / name)
 
-    listing, paths = folder / "modules.json", {}
-    if listing.exists():
-        paths = {entry["name"]: entry["path"] for entry in json.loads(listing.read_bytes())}
+    paths = {entry["name"]: entry["path"] for entry in _read(folder / "modules.json") or []}
     for name, module in network.named_children():
         yield from within(module, folder / paths.get(name, ""))
 
@@ -162,14 +143,14 @@ def _check_weights(module: Any, folder: Path) -> None:
         local_files_only=True, output_loading_info=True,
     )  # fmt: skip
     outputs = [way["method_output_name"] for way in module.modality_config.values()]
-    require_weights(report["missing_keys"], uses_pooler="pooler_output" in outputs)
+    hub.require_weights(report["missing_keys"], uses_pooler="pooler_output" in outputs)
 
 
 def embed(
     network: Any, texts: list[str], prompt: str, *, are_queries: bool, normalize: bool
 ) -> np.ndarray:
     encode = network.encode_query if are_queries else network.encode_document
-    with _tokenizing, full_precision(network.device):
+    with _tokenizing, hub.full_precision(network.device):
         vectors = encode(
             texts, prompt=prompt, normalize_embeddings=normalize, show_progress_bar=False
         )

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import shutil
 import uuid
 from pathlib import Path
@@ -12,19 +11,18 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core import extras
-from nearwise.core.atomic import check_writable, remove_abandoned_drafts, replacing
+from nearwise.core.atomic import remove_abandoned_drafts, replacing
 from nearwise.core.notices import warn
 from nearwise.encode.text.encoder import TextEncoder, network_of, prompts_of
+from nearwise.io.export import formats
 from nearwise.jobs.search import maps
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.jobs.search.vectors import Measure
 
-_LIST = "nearwise_files.json"  # It tells an earlier export from a folder of other things.
-
 
 def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
     """Return the names of the input columns, of which a folder, which takes text, has none."""
-    suffix = adapter_format(path)
+    suffix = formats.export_format(path, may_be_folder=True)
     check_is_fitted(adapter)
     encoder, arrays, measure = adapter.encoder_, _arrays(adapter), adapter._measure
     if not suffix and (encoder is None or encoder.model is None):
@@ -58,19 +56,6 @@ def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
         else:
             file.write((_onnx if suffix == ".onnx" else _faiss)(arrays, measure))
     return [f"x{column}" for column in range(adapter.n_features_in_)]
-
-
-def adapter_format(path: Path) -> str:
-    """The suffix, or "" for a folder, once it is clear that an export can be written there."""
-    if (suffix := path.suffix.lower()) not in ("", ".npz", ".onnx", ".faiss"):
-        raise ValueError(
-            f"Cannot export to {path}: choose a name that ends in .npz, .onnx or .faiss, or one "
-            "with no dot for a sentence-transformers folder."
-        )
-    (check_writable if suffix else _check_replaceable)(path)
-    if suffix in (".onnx", ".faiss"):
-        extras.require(suffix[1:], "export")
-    return suffix
 
 
 def _warn_of_losses(adapter: SearchAdapter, path: Path, suffix: str) -> None:
@@ -112,19 +97,9 @@ def _arrays(adapter: SearchAdapter) -> dict[str, Any]:
 
 
 def _onnx(arrays: dict[str, Any], measure: Measure) -> bytes:
-    onnx, (p, d) = extras.require("onnx", "export"), arrays["query_map"].shape
-    helper, nodes, constants = onnx.helper, list[Any](), list[Any]()
-
-    def constant(value: Any) -> str:
-        constants.append(onnx.numpy_helper.from_array(value, f"constant{len(constants)}"))
-        return constants[-1].name
-
-    def then(operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
-        names = [value if isinstance(value, str) else constant(value) for value in inputs]
-        output = output or f"step{len(nodes)}"
-        nodes.append(helper.make_node(operator, names, [output], **attributes))
-        return output
-
+    p, d = arrays["query_map"].shape
+    graph = formats.OnnxGraph(d - measure.n_added)
+    then = graph.then
     if measure.keeps_lengths:
         asked = rows = then("Div", "X", arrays["scale"])
     else:
@@ -135,29 +110,20 @@ def _onnx(arrays: dict[str, Any], measure: Measure) -> bytes:
         last = then("Mul", then("Where", then("Greater", squares, zero), squares, one), half)
         asked = then("Pad", rows, np.array([0, 0, 0, 1], np.int64), one)
         rows = then("Concat", rows, last, axis=1)
-    queries = then("MatMul", asked, arrays["query_map"].T)
+    then("LpNormalization", then("MatMul", asked, arrays["query_map"].T), axis=1, p=2)
+    graph.output("query_embedding", p)
     documents = then("MatMul", rows, arrays["document_map"].T)
     if "moves" in arrays:
-        keys, own = arrays["keys"], then("MatMul", rows, arrays["probes"])
-        nearness = then("Sub", then("MatMul", own, keys.T), np.vecdot(keys, keys) / 2)
+        keys, probed = arrays["keys"], then("MatMul", rows, arrays["probes"])
+        nearness = then("Sub", then("MatMul", probed, keys.T), np.vecdot(keys, keys) / 2)
         nearest = then("ArgMax", nearness, axis=1, keepdims=0)
-        gaps = then("ReduceL2", then("Sub", own, then("Gather", keys, nearest)), axes=[1])
+        gaps = then("ReduceL2", then("Sub", probed, then("Gather", keys, nearest)), axes=[1])
         moved = then("Add", documents, then("Gather", arrays["moves"], nearest))
         documents = then("Where", then("Less", gaps, arrays["radius"]), moved, documents)
-    outputs = "query_embedding", "document_embedding"
-    then("LpNormalization", queries, output=outputs[0], axis=1, p=2)
-    if measure.keeps_lengths:
-        then("Identity", documents, output=outputs[1])
-    else:
-        then("LpNormalization", documents, output=outputs[1], axis=1, p=2)
-    X, *ends = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n_rows", width])
-        for name, width in ({"X": d - measure.n_added} | dict.fromkeys(outputs, p)).items()
-    )
-    return helper.make_model(
-        helper.make_graph(nodes, "adapter", [X], ends, constants),
-        producer_name="nearwise", ir_version=7, opset_imports=[helper.make_opsetid("", 13)],
-    ).SerializeToString()  # fmt: skip
+    if not measure.keeps_lengths:
+        then("LpNormalization", documents, axis=1, p=2)
+    graph.output("document_embedding", p)
+    return graph.serialized("adapter")
 
 
 def _faiss(arrays: dict[str, Any], measure: Measure) -> Any:
@@ -172,21 +138,6 @@ def _faiss(arrays: dict[str, Any], measure: Measure) -> Any:
     index = faiss.IndexPreTransform(faiss.NormalizationTransform(p), store)
     index.prepend_transform(product)
     return faiss.serialize_index(index).data
-
-
-def _check_replaceable(path: Path) -> None:
-    if not (parent := path.resolve().parent).is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: there is no folder {parent}.")
-    if not os.access(parent, os.W_OK):
-        raise PermissionError(f"Cannot write {path}: the folder {parent} is read-only.")
-    if path.exists() and not path.is_dir():
-        raise OSError(f"Cannot write the folder {path}: a file has that name. Choose another.")
-    own = json.loads((path / _LIST).read_bytes()) if (path / _LIST).is_file() else []
-    for name in (name for name in _contents(path) if name not in own and name != _LIST):
-        raise OSError(
-            f"Cannot write {path}: it holds {name}, which is not part of an earlier export. "
-            "Choose a new name."
-        )
 
 
 def _write_folder(
@@ -216,8 +167,8 @@ def _write_folder(
     draft, old = (path.with_name(f".{uuid.uuid4().hex}.part") for _ in range(2))
     try:
         network.save(str(draft), create_model_card=False)
-        (draft / _LIST).write_text(json.dumps(_contents(draft), indent=2))
-        _check_replaceable(path)
+        (draft / formats.LIST_OF_FILES).write_text(json.dumps(formats.contents(draft), indent=2))
+        formats.check_replaceable(path)
         if path.exists():  # No rename replaces a folder that has files.
             path.rename(old)
         draft.rename(path)
@@ -226,7 +177,3 @@ def _write_folder(
             old.rename(path)
         for folder in draft, old:
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def _contents(folder: Path) -> list[str]:
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))

@@ -49,11 +49,11 @@ def linear_map(model: Any) -> LinearMap:
         columns = [f"x{i}" for i in range(d)] if names is None else list(map(str, names))
         return LinearMap(affine, columns, np.ones(d, bool), None)
     if texts := list(encoder.schema.texts()):
-        own = "encoder_.transform" if encoder_of(steps_of(model)[0]) else "TableEncoder's transform"
-        own += " with standardize=False" * encoder.standardize
+        how = "encoder_.transform" if encoder_of(steps_of(model)[0]) else "TableEncoder's transform"
+        how += " with standardize=False" if encoder.standardize else ""
         warn(
             f"An export does not read text. For column {texts[0]!r} it takes the numbers "
-            f"{texts[0]}#0, {texts[0]}#1 and so on, which the model's {own} gives."
+            f"{texts[0]}#0, {texts[0]}#1 and so on, which the model's {how} gives."
         )
     unused = _unused_numbers(encoder)
     columns = list(map(str, encoder.get_feature_names_out()))
@@ -107,17 +107,16 @@ def _unused_numbers(encoder: TableEncoder) -> set[str]:
 
 def _folded(steps: list[Any]) -> Affine:
     whole: Affine | None = None
-    for place, step in enumerate(steps):
-        if place and (isinstance(step, TableEncoder) or encoder_of(step)):
+    for index, step in enumerate(steps):
+        if index and (isinstance(step, TableEncoder) or encoder_of(step)):
             raise ValueError("Only the first step of an exported pipeline may encode a table.")
         if isinstance(step, Normalizer) and step.norm == "l2" and whole is not None:
             is_first = whole.matrix.ndim == 1 and (whole.matrix == 1).all()
             is_first &= not (whole.centre.any() or whole.normalize_output)
-            whole = (
-                replace(whole, normalize_input=True)
-                if is_first
-                else replace(whole, normalize_output=True)
-            )
+            if is_first:
+                whole = replace(whole, normalize_input=True)
+            else:
+                whole = replace(whole, normalize_output=True)
             continue
         for part in _maps(step):
             if whole is not None and (whole.normalize_output or part.normalize_input):

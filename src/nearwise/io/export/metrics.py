@@ -11,11 +11,12 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from nearwise.core import extras
-from nearwise.core.atomic import check_writable, replacing
+from nearwise.core.atomic import replacing
 from nearwise.core.hints import Estimator, FilePath, TableLike
 from nearwise.core.notices import warn
 from nearwise.core.rows import Rows, densified
 from nearwise.io.export.adapters import export_adapter
+from nearwise.io.export.formats import OnnxGraph, export_format
 from nearwise.io.export.linear_map import LinearMap, blurred_column, input_rows, linear_map
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.learn.affine import Affine
@@ -24,7 +25,9 @@ from nearwise.use.index import Index
 
 # A search of all rows for the k nearest to some of them, which are given by number.
 _Search = Callable[[np.ndarray, int], np.ndarray]
+# A quick check that still counts a thousand neighbours. A row's own nearest is itself.
 _QUERIES, _NEIGHBOURS = 200, 6
+# Rounding may swap a few near ties, but an export that misses most neighbours is another metric.
 _GOOD_RECALL, _LEAST_RECALL = 0.98, 0.5
 
 
@@ -107,14 +110,16 @@ def export(model: Estimator, path: FilePath, X: TableLike | None = None) -> list
         )
     linear = linear_map(model)
     if suffix == ".npz":
-        arrays = _arrays(linear)
         with replacing(path) as file:
-            np.savez(file, **arrays)
+            np.savez(file, **_arrays(linear))
         return linear.columns
     rows = None if X is None else input_rows(model, X)
     if rows is not None:
         linear = replace(linear, affine=_centred(linear.affine, rows))
-    content, recall = (_onnx if suffix == ".onnx" else _faiss)(linear, rows)
+    if suffix == ".onnx":
+        content, recall = _onnx(linear), 1.0 if rows is None else _onnx_recall(linear.affine, rows)
+    else:
+        content, recall = _faiss(linear, rows)
     if suffix == ".faiss" and linear.limits is not None:
         warn(
             "The model pulls in wild values, which a FAISS index cannot do. Clip each query to "
@@ -137,18 +142,6 @@ def export(model: Estimator, path: FilePath, X: TableLike | None = None) -> list
     with replacing(path) as file:
         file.write(content)
     return linear.columns
-
-
-def export_format(path: Path) -> str:
-    """The suffix of an export, once it is clear that one can be written there."""
-    if (suffix := path.suffix.lower()) not in (".npz", ".onnx", ".faiss"):
-        raise ValueError(
-            f"Cannot export to {path}: choose a name that ends in .npz, .onnx or .faiss."
-        )
-    check_writable(path)
-    if suffix != ".npz":
-        extras.require(suffix[1:], "export")
-    return suffix
 
 
 def _arrays(linear: LinearMap) -> dict[str, Any]:
@@ -200,63 +193,36 @@ def _recall(affine: Affine, rows: Rows, search: _Search) -> float:
     """The share of the rows found that are, in float64, as near as the true neighbours."""
     E, k = affine.apply(rows), min(_NEIGHBOURS, rows.shape[0])
     asked = np.random.default_rng(0).permutation(len(E))[:_QUERIES]
-    reach = Index().add(E).search(E[asked], k)[0][:, -1:]
+    radii = Index().add(E).search(E[asked], k)[0][:, -1:]
     found = search(asked, k)
     distances = np.linalg.norm(E[found] - E[asked, None], axis=2)
     # Ties may fall either way, and equal rows may differ by rounding.
-    is_near = distances <= 1.001 * reach + 1e-12 * np.abs(E[asked]).max(axis=1, keepdims=True)
+    is_near = distances <= 1.001 * radii + 1e-12 * np.abs(E[asked]).max(axis=1, keepdims=True)
     return float(np.mean(is_near & (found >= 0)))
 
 
-def _onnx(linear: LinearMap, rows: Rows | None) -> tuple[bytes, float]:
-    """The file's content, and its recall on any rows."""
-    affine = _for_float32(linear.affine)
-    content = _graph(replace(linear, affine=affine)).SerializeToString()
-    if rows is None:
-        return content, 1.0
-    E = affine.apply(_single(rows)).astype(np.float32)
-    return content, _recall(
-        linear.affine, rows, lambda asked, k: Index().add(E).search(E[asked], k)[1]
-    )
+def _onnx_recall(affine: Affine, rows: Rows) -> float:
+    E = _for_float32(affine).apply(_single(rows)).astype(np.float32)
+    return _recall(affine, rows, lambda asked, k: Index().add(E).search(E[asked], k)[1])
 
 
-def _graph(linear: LinearMap) -> Any:
-    onnx, affine = extras.require("onnx", "export"), linear.affine
-    nodes: list[Any] = []
-    helper, constants = onnx.helper, {"centre": affine.centre, "matrix": affine.matrix.T}
-
-    def then(operator: str, *inputs: str, **attributes: Any) -> str:
-        nodes.append(helper.make_node(operator, inputs, [f"step{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
-
-    rows = "X"
+def _onnx(linear: LinearMap) -> bytes:
+    affine, graph, rows = _for_float32(linear.affine), OnnxGraph(len(linear.columns)), "X"
+    then = graph.then
     if not linear.used.all():
-        constants["used"] = np.flatnonzero(linear.used)
-        rows = then("Gather", rows, "used", axis=1)
+        rows = then("Gather", rows, np.flatnonzero(linear.used), axis=1)
     if linear.fill is not None:
-        constants["fill"] = linear.fill.astype(np.float32)
-        rows = then("Where", then("IsNaN", rows), "fill", rows)
+        rows = then("Where", then("IsNaN", rows), linear.fill.astype(np.float32), rows)
     if linear.limits is not None:
-        constants["low"], constants["high"] = linear.limits.astype(np.float32)
-        rows = then("Min", then("Max", rows, "low"), "high")
+        low, high = linear.limits.astype(np.float32)
+        rows = then("Min", then("Max", rows, low), high)
     if affine.normalize_input:
         rows = then("LpNormalization", rows, axis=1, p=2)
-    rows = then("MatMul", then("Sub", rows, "centre"), "matrix")
+    rows = then("MatMul", then("Sub", rows, affine.centre), affine.matrix.T)
     if affine.normalize_output:
         then("LpNormalization", rows, axis=1, p=2)
-    nodes[-1].output[0] = "embedding"
-    ends = (
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n_rows", width])]
-        for name, width in (("X", len(linear.columns)), ("embedding", len(affine.matrix)))
-    )
-    tensors = [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()]
-    graph = helper.make_graph(nodes, "metric", *ends, tensors)
-    # Old versions, so that old runtimes read it.
-    proto = helper.make_model(
-        graph, producer_name="nearwise", ir_version=7, opset_imports=[helper.make_opsetid("", 13)]
-    )
-    helper.set_model_props(proto, {"columns": json.dumps(linear.columns)})
-    return proto
+    graph.output("embedding", len(affine.matrix))
+    return graph.serialized("metric", columns=json.dumps(linear.columns))
 
 
 def _faiss(linear: LinearMap, rows: Rows | None) -> tuple[Any, float]:
@@ -310,11 +276,14 @@ def _empty_index(linear: LinearMap, *, subtracts: bool) -> Any:
     faiss.copy_array_to_vector(affine.centre, centring.mean)
     faiss.copy_array_to_vector(affine.matrix.ravel(), product.A)
     centring.is_trained = product.is_trained = True
-    steps = [faiss.NormalizationTransform(d)] * affine.normalize_input + [centring, product]
-    steps += [faiss.NormalizationTransform(p)] * affine.normalize_output
+    steps = [centring, product]
+    if affine.normalize_input:
+        steps.insert(0, faiss.NormalizationTransform(d))
+    if affine.normalize_output:
+        steps.append(faiss.NormalizationTransform(p))
     if not linear.used.all():
-        places = np.flatnonzero(linear.used).astype(np.int32)
-        steps.insert(0, faiss.RemapDimensionsTransform(len(linear.used), d, faiss.swig_ptr(places)))
+        used = np.flatnonzero(linear.used).astype(np.int32)
+        steps.insert(0, faiss.RemapDimensionsTransform(len(linear.used), d, faiss.swig_ptr(used)))
     store = faiss.IndexFlatL2(p)
     if subtracts:
         store.add(np.zeros((1, p), np.float32))

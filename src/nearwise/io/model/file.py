@@ -25,13 +25,10 @@ from nearwise.io.model.values import UnknownKindError, decode, encode
 from nearwise.use.index import Index
 
 _MANIFEST = "manifest.json"
-SMALLEST_MAPPED = 1 << 22  # bytes
+SMALLEST_MAPPED = 1 << 22  # bytes. Less is read at once, and so has its checksum tested.
+# In bytes: two parts of a member's header, and the alignment that NumPy gives its own files.
 _HEADER, _ZIP64_FIELD, _ALIGNMENT = 30, 20, 64
 _PADDING_FIELD = 0xD935  # as Android's zipalign marks it
-
-
-class _NewerFormatError(Exception):
-    pass
 
 
 def save(model: Estimator | Index, path: FilePath) -> None:
@@ -140,10 +137,10 @@ def load(path: FilePath, *, mmap: bool = False) -> Estimator | Index:
         try:
             with zipfile.ZipFile(file) as archive:
                 return _read(archive, file, mmap=mmap)
-        except (_NewerFormatError, UnknownKindError) as error:
-            if isinstance(error, UnknownKindError) and error.kind.startswith(CUSTOM):
+        except UnknownKindError as error:
+            if str(error).startswith(CUSTOM):
                 raise ValueError(
-                    f"{path} holds a {error.kind.removeprefix(CUSTOM)}, which is not part of "
+                    f"{path} holds a {str(error).removeprefix(CUSTOM)}, which is not part of "
                     "nearwise. Pass that class to nearwise.base.register, and load it again."
                 ) from None
             raise ValueError(
@@ -166,7 +163,7 @@ def _read(archive: zipfile.ZipFile, file: BinaryIO, *, mmap: bool) -> Any:
     if manifest["format"] != "nearwise":
         raise ValueError("its manifest is another program's")
     if manifest["version"] > FORMAT_VERSION:
-        raise _NewerFormatError(f"format version {manifest['version']}")
+        raise UnknownKindError(f"format version {manifest['version']}")
 
     fetched, is_mapped = set(), mmap and manifest["model"]["kind"] == "Index"
 

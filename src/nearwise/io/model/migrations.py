@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 2  # It rises whenever the last release could not read what is saved.
 
 
 def migrated(value: Any, version: int) -> Any:

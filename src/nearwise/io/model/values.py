@@ -19,9 +19,7 @@ _LEFT_OUT = {"Siamese": "network", "sklearn.Pipeline": "memory"}
 
 
 class UnknownKindError(ValueError):
-    def __init__(self, kind: str) -> None:
-        super().__init__(kind)
-        self.kind = str(kind)
+    """Its message is the name of a class, or a version of the format, that is not known here."""
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -66,10 +64,10 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
     if isinstance(value, BaseEstimator):
         fitted = {name: item for name, item in vars(value).items() if _is_fitted_name(name)}
         output = getattr(value, "_sklearn_output_config", {}).get("transform")
-        own = value.get_params(deep=False)
-        left_out = own.keys() & {*_MACHINE_PARAMETERS, _LEFT_OUT.get(kind)}
+        given = value.get_params(deep=False)
+        left_out = given.keys() & {*_MACHINE_PARAMETERS, _LEFT_OUT.get(kind)}
         # False names no place, and turns a cache off on any machine.
-        parameters = each(own | {name: None for name in left_out if own[name] is not False})
+        parameters = each(given | {name: None for name in left_out if given[name] is not False})
         return {"kind": kind, "parameters": parameters, "fitted": each(fitted), "output": output}
     return {"kind": kind, "state": each(value.__getstate__())}
 
@@ -107,7 +105,8 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:
             return KINDS[kind](**each(state))
         case {"kind": "Index", "state": state}:
             # The release that added keep_rows also began to write the contents.
-            require_parts("Index", STATE["Index"] + " contents" * ("keep_rows" in state), state)
+            contents = "contents" if "keep_rows" in state else ""
+            require_parts("Index", f"{STATE['Index']} {contents}", state)
             index = Index()
             index.__setstate__(each(state))
             return index

@@ -103,9 +103,10 @@ def check_ids(collection: Collection, rows: np.ndarray) -> None:
     if not (table := collection.table) or not collection.id_column:
         return
     ids, path = pd.Index(collection.ids), collection.path
-    for row in rows[ids == ""][:1]:
-        raise ValueError(f"{path} has no id on {table.place(row)}. Give every row one.")
-    for repeated in ids[ids.duplicated()][:1]:
+    if len(empty := rows[ids == ""]):
+        raise ValueError(f"{path} has no id on {table.place(empty[0])}. Give every row one.")
+    if ids.has_duplicates:
+        repeated = ids[ids.duplicated()][0]
         first, second = map(table.place, rows[ids == repeated][:2])
         raise ValueError(
             f"{path} has the id {repeated!r} on {first} and again on {second}. Give each row its "
@@ -137,10 +138,10 @@ def _pair(table: Table, columns: Columns) -> tuple[str | None, str | None]:
 def _from_table(table: Table, side: str, columns: Columns) -> Collection:
     pair, given = _pair(table, columns), columns.query if side == QUERIES else columns.document
     has_answers, id_column = all(pair), _id_column(table, side, columns.id)
-    named = pair[side == DOCUMENTS] if has_answers else find_column(table, given)
+    named = pair[0 if side == QUERIES else 1] if has_answers else find_column(table, given)
     body = named or find_column(table, None, [*_BODY_NAMES, *TEXT_NAMES[side]])
     # Beside both a question and an answer, only a vector's name can tell whose it is.
-    numbered = _vector_columns(table, id_column, str(body) * has_answers)
+    numbered = _vector_columns(table, id_column, str(body) if has_answers else "")
     taken = {id_column, *numbered}
     others = [name for name in table.names if name not in taken]
     if body is None:
@@ -175,7 +176,7 @@ def _from_table(table: Table, side: str, columns: Columns) -> Collection:
 
 def _id_column(table: Table, side: str, given: str | None) -> str | None:
     usual = [name + plural for name in (*ID_NAMES[side], "id") for plural in ("", "s")]
-    if name := find_column(table, given, ["_id"] * ("_id" in table.names) + usual):
+    if name := find_column(table, given, ["_id", *usual] if "_id" in table.names else usual):
         return name
     alike = (name for name in table.names if re.fullmatch(r"[^.]+([-_ ][iI][dD]|Id|ID)", name))
     known = set(map(plain_name, _KNOWN))
@@ -244,7 +245,7 @@ def _from_arrays(path: Path, side: str, columns: Columns) -> Collection:
     }
     if not beside:
         return Collection(path, rows, None, vectors)
-    table = Table.of(path, pd.DataFrame(beside))
+    table = Table(path, frame=pd.DataFrame(beside))
     id_column = _id_column(table, side, columns.id)
     ids = table.text(id_column).to_numpy(object) if id_column else rows
     check_ids(collection := Collection(path, ids, None, vectors, table, id_column), rows)

@@ -22,7 +22,8 @@ from nearwise.io.read.limits import check_memory, check_size
 from nearwise.io.read.text import format_of, read_text
 
 _BATCH = 2000  # records that are held as Python strings at once
-_CELL_BYTES = 40  # for a cell's place in the grid, in its column and as a number
+_CELL_BYTES = 40  # for a cell in the grid, in its column and as a number
+# In lines and characters. Each separator is tried on the sample, so it is small.
 _SAMPLE_LINES, _SAMPLE_SIZE = 100, 30_000
 _MOST_LINES = 0.8  # Titles and notes take up the rest of a table's lines.
 _DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+(,\d+)?\s*")

@@ -8,15 +8,12 @@ from pathlib import Path, PurePosixPath
 
 from nearwise.core.memory import require_within
 from nearwise.core.notices import warn
+from nearwise.encode.tables.spelling import listed
 
-MOST_FILES = 200_000
+MOST_FILES = 200_000  # Each is opened by itself, so more would take very long.
+# So that the warning about skipped files stays a few lines long.
 _MOST_NAMED, _MOST_KINDS = 5, 10
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"}
-
-
-def list_files(folder: Path, suffixes: Sequence[str]) -> list[str]:
-    """Names relative to `folder`, with "9" before "10". One warning tells of all other files."""
-    return chosen_files(folder, suffixes, walk(folder))
 
 
 def walk(
@@ -27,24 +24,24 @@ def walk(
         raise ValueError(f"{folder} is not a folder.")
     waiting, seen, top = deque([""]), set(), folder.resolve()
     while waiting:
-        place = waiting.popleft()
-        real = (folder / place).resolve()
-        above = top, (folder / place).parent.resolve()
-        if real in seen or (place and any(path.is_relative_to(real) for path in above)):
-            yield place, "a link that repeats a folder"
+        prefix = waiting.popleft()
+        real = (folder / prefix).resolve()
+        above = top, (folder / prefix).parent.resolve()
+        if real in seen or (prefix and any(path.is_relative_to(real) for path in above)):
+            yield prefix, "a link that repeats a folder"
             continue
         seen.add(real)
         try:
             entries = sorted(os.scandir(real), key=lambda entry: entry.name)
         except PermissionError:
-            if not place:
+            if not prefix:
                 raise
-            yield place, "no permission"
+            yield prefix, "no permission"
             continue
         for entry in entries:
             if entry.name.startswith(".") or entry.name.lower() in _LITTER or is_litter(entry.name):
                 continue
-            name = place + entry.name
+            name = prefix + entry.name
             if entry.is_symlink() and not os.path.exists(entry):
                 yield name, "a broken link"
             elif not entry.is_dir():
@@ -55,12 +52,15 @@ def walk(
                 waiting.appendleft(f"{name}/")
 
 
-def chosen_files(
-    folder: Path, suffixes: Sequence[str], found: Iterable[tuple[str, str]]
+def list_files(
+    folder: Path, suffixes: Sequence[str], found: Iterable[tuple[str, str]] | None = None
 ) -> list[str]:
-    """`list_files`, among what `walk` found."""
+    """Names relative to `folder`, with "9" before "10". One warning tells of all other files.
+
+    `found` stands in for what `walk` gives.
+    """
     names, others = [], []
-    for name, fault in found:
+    for name, fault in walk(folder) if found is None else found:
         if fault or PurePosixPath(name).suffix.lower() not in suffixes:
             others.append((name, fault))
         else:
@@ -86,13 +86,12 @@ def _summary(others: list[tuple[str, str]]) -> str:
         kind = fault or (f"{suffix} files are not read" if suffix else "no suffix")
         kinds.setdefault(kind, []).append(name)
     parts = [
-        ", ".join(map(repr, names[:_MOST_NAMED]))
-        + f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
-        + f" ({kind})"
+        f"{listed([*map(repr, names)], _MOST_NAMED, ',')} ({kind})"
         for kind, names in sorted(kinds.items(), key=lambda kind: -len(kind[1]))
     ]
-    shown = parts[:_MOST_KINDS] + ["and other kinds"] * (len(parts) > _MOST_KINDS)
-    return f"{len(others):,} file{'s' * (len(others) > 1)}: {'; '.join(shown)}"
+    if len(parts) > _MOST_KINDS:
+        parts[_MOST_KINDS:] = ["and other kinds"]
+    return f"{len(others):,} {'files' if len(others) > 1 else 'file'}: {'; '.join(parts)}"
 
 
 def subfolder_labels(names: Sequence[str]) -> list[str | None]:

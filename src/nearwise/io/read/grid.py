@@ -17,7 +17,7 @@ class Grid(NamedTuple):
     text: Any
     """All cells in one Arrow array, trimmed, and null where empty."""
     starts: np.ndarray
-    """Each record's first place in `text`, and then the end."""
+    """Each record's first offset in `text`, and then the end."""
     lines: np.ndarray
     """The line on which each record starts, from 1, and then the one after the last."""
     reading: Reading
@@ -37,17 +37,17 @@ class Grid(NamedTuple):
         return part.fill_null("").to_pylist()
 
     def filled(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each record, how many cells are filled, and the place after the last of them."""
-        places = np.flatnonzero(self.text.is_valid())
-        edges = np.searchsorted(places, self.starts)
+        """For each record, how many cells are filled, and the column after the last of them."""
+        offsets = np.flatnonzero(self.text.is_valid())
+        edges = np.searchsorted(offsets, self.starts)
         counts = np.diff(edges)
-        last = places[edges[1:] - 1] if len(places) else 0
+        last = offsets[edges[1:] - 1] if len(offsets) else 0
         return counts, np.where(counts, last + 1 - self.starts[:-1], 0)
 
-    def column(self, records: np.ndarray, place: int) -> Any:
-        places = self.starts[records] + place
-        text = self.text.take(pa.array(places, mask=places >= self.starts[records + 1]))
+    def column(self, records: np.ndarray, column: int) -> Any:
+        offsets = self.starts[records] + column
+        text = self.text.take(pa.array(offsets, mask=offsets >= self.starts[records + 1]))
         if self.stored is None:
             return pd.arrays.ArrowStringArray(text)
-        stored = self.stored[np.minimum(places, len(self.stored) - 1)]
+        stored = self.stored[np.minimum(offsets, len(self.stored) - 1)]
         return pd.Series(np.where(np.array(text.is_valid()), stored, None), dtype=object)

@@ -21,7 +21,7 @@ SUFFIXES = (
     *(".ico", ".icns", ".cur", ".psd", ".qoi", ".dds", ".blp", ".xbm", ".xpm", ".im", ".msp"),
 )
 FILE, CLASS = "file", "class"
-_LONGEST_SIDE = 48
+_LONGEST_SIDE = 48  # pixels. Each is a column, so larger images would slow every learner.
 
 
 class Images(NamedTuple):
@@ -51,11 +51,10 @@ def embed_images(path: Path, encoder: ImageEncoder) -> tuple[np.ndarray, Table]:
 
 
 def _listed(path: Path) -> tuple[list[Path], Table]:
-    folder, names = (
-        (path, list_files(path, SUFFIXES)) if path.is_dir() else (path.parent, [path.name])
-    )
+    folder = path if path.is_dir() else path.parent
+    names = list_files(path, SUFFIXES) if path.is_dir() else [path.name]
     frame = pd.DataFrame({FILE: names, CLASS: subfolder_labels(names)}, dtype="string")
-    return [folder / name for name in names], Table.of(path, frame)
+    return [folder / name for name in names], Table(path, frame=frame)
 
 
 def _usual_shape(files: list[Path]) -> tuple[int, ...]:

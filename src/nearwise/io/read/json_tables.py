@@ -20,14 +20,14 @@ _RECORD_BYTES = 200  # of a dict or a list in Python
 def read_json(path: Path, text: str) -> pd.DataFrame:
     check_memory(path, _RECORD_BYTES * (text.count("{") + text.count("[")))
     values, decoder = [], json.JSONDecoder()
-    place = _after_space(text, 0)
-    while place < len(text):
+    offset = _after_space(text, 0)
+    while offset < len(text):
         try:
-            value, end = decoder.raw_decode(text, place)
+            value, end = decoder.raw_decode(text, offset)
         except json.JSONDecodeError as error:
             raise ValueError(f"line {error.lineno} is not valid JSON ({error.msg})") from None
         values.append(value)
-        place = _after_space(text, end)
+        offset = _after_space(text, end)
     is_line = path.name.lower().removesuffix(".gz").endswith("l") and values[:1] != [[]]
     is_one_row = len(values) != 1 or (is_line and isinstance(values[0], dict))
     records = values if is_one_row else _records(path, values[0])
@@ -52,8 +52,8 @@ def read_json(path: Path, text: str) -> pd.DataFrame:
     return flattened(pd.DataFrame(columns, dtype=object))
 
 
-def _after_space(text: str, place: int) -> int:
-    return match.end() if (match := _SPACE.match(text, place)) else place
+def _after_space(text: str, offset: int) -> int:
+    return match.end() if (match := _SPACE.match(text, offset)) else offset
 
 
 def _records(path: Path, value: Any) -> list[Any]:

@@ -10,7 +10,7 @@ from nearwise.core.notices import warn
 from nearwise.encode.tables.reading import Reading
 from nearwise.encode.tables.spelling import name_key
 from nearwise.io.read.row_keys import KEY, RowKeys
-from nearwise.io.read.tables import Table
+from nearwise.io.read.tables import Table, as_floats, first_of
 from nearwise.supervise.repeats import contradictions, latest_answers
 from nearwise.supervise.tuples import Pairs, Triplets
 
@@ -19,6 +19,15 @@ _DIFFERENT = {"0", "-1", "0.0", "-1.0", "false", "no", "n", "different", "dissim
 _UNSURE = {"", "skip", "unsure", "?"}
 _WEIGHT_NAMES = "weight", "weights", "w"
 _ANSWER_NAMES = "answer", "label", "similar", "same"
+_OPPOSITE_NAMES = {"different", "dissimilar"}
+_NEVER_HEADINGS = (_SAME | _DIFFERENT) - {
+    *_ANSWER_NAMES,
+    *_OPPOSITE_NAMES,
+    "match",
+    "alike",
+    "y",
+    "n",
+}
 PAIR_HEADER, TRIPLET_HEADER = ["a", "b", "answer"], ["row", "nearer", "farther", "weight"]
 """Those of the files that `ask` and `serve` write, in which the next two columns may follow."""
 DRAWN, KEYS = "stands_for", "row_keys"
@@ -49,11 +58,10 @@ class RowNames(NamedTuple):
             known = pd.Index(self.ids.to_numpy(object))
             rows = known.get_indexer(text.to_numpy(object))
             # An id from a workbook or from Parquet may keep an apostrophe that a CSV file loses.
-            rows = np.where(rows < 0, known.get_indexer(("'" + text).to_numpy(object)), rows)
-            return np.where(
-                rows < 0, known.get_indexer(text.str.removeprefix("'").to_numpy(object)), rows
-            )
-        numbers = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
+            for respelled in "'" + text, text.str.removeprefix("'"):
+                rows = np.where(rows < 0, known.get_indexer(respelled.to_numpy(object)), rows)
+            return rows
+        numbers = as_floats(text)
         is_row = (numbers == np.round(numbers)) & (numbers >= 0) & (numbers < self.n_rows)
         return np.where(is_row, numbers, -1).astype(int)
 
@@ -90,100 +98,90 @@ class _Lines:
         has_header = self._is_header(cells, width)
         names = [name_key(name) for name in cells.iloc[0]] if has_header else [""] * cells.shape[1]
         self._cells = cells = cells.iloc[int(has_header) :].reset_index(drop=True)
-        weights = [place for place, name in enumerate(names) if name in _WEIGHT_NAMES]
-        answers = [place for place, name in enumerate(names) if name in _ANSWER_NAMES]
-        self._drawn = [place for place, name in enumerate(names) if name == name_key(DRAWN)]
-        keys = [place for place, name in enumerate(names) if name == name_key(KEYS)]
+        weights = [column for column, name in enumerate(names) if name in _WEIGHT_NAMES]
+        answers = [column for column, name in enumerate(names) if name in _ANSWER_NAMES]
+        self._drawn = [column for column, name in enumerate(names) if name == name_key(DRAWN)]
+        keys = [column for column, name in enumerate(names) if name == name_key(KEYS)]
         named = weights[:1] + answers[:1] + self._drawn + keys
-        self.is_own = any(names[: len(own)] == own for own in (PAIR_HEADER, TRIPLET_HEADER))
-        self.rest = [place for place in range(len(names)) if place not in named]
-        places = self.rest[:width]
-        if width == 2 and _is_right_first(*(names[place] for place in places)):
-            places.reverse()
-        self.index = self._rows(places, self.text(keys[0]) if keys else None)
+        self.is_own = any(names[: len(top)] == top for top in (PAIR_HEADER, TRIPLET_HEADER))
+        self.rest = [column for column in range(len(names)) if column not in named]
+        columns = self.rest[:width]
+        if width == 2 and _is_right_first(*(names[column] for column in columns)):
+            columns.reverse()
+        self.index = self._rows(columns, self.text(keys[0]) if keys else None)
         self.rest = answers[:1] + self.rest[width:]
         self._weights, self.names = weights[:1], names
 
     def _is_header(self, cells: pd.DataFrame, width: int) -> bool:
         first = [name_key(cell) for cell in cells.iloc[0]]
         below = {name_key(cell) for cell in pd.unique(cells.iloc[1:, width:].to_numpy().ravel())}
-        if first[:width] == [str(place) for place in range(width)] and below:
+        if first[:width] == [str(column) for column in range(width)] and below:
             # pandas names columns so, and then only the next name can tell.
-            return any(
-                name in _ANSWER_NAMES and name not in below for name in first[width:]
-            ) and not below & {"different", "dissimilar"}
-        if self._sides[0].ids is None and any(
-            cell.lstrip("-").isdecimal() for cell in first[:width]
-        ):
+            is_named = any(name in _ANSWER_NAMES and name not in below for name in first[width:])
+            return is_named and not below & _OPPOSITE_NAMES
+        has_number = any(cell.lstrip("-").isdecimal() for cell in first[:width])
+        if has_number and self._sides[0].ids is None:
             return False
-        is_answer = bool(
-            set(first[width:])
-            & (_SAME | _DIFFERENT)
-            - {*_ANSWER_NAMES, "different", "dissimilar", "match", "alike", "y", "n"}
-        )
-        found = (side.rows(cells.iloc[:1, place]) for place, side in enumerate(self._sides))
+        is_answer = not _NEVER_HEADINGS.isdisjoint(first[width:])
+        found = (side.rows(cells.iloc[:1, column]) for column, side in enumerate(self._sides))
         return not is_answer and all(rows[0] < 0 for rows in found)
 
-    def _rows(self, places: list[int], keys: pd.Series | None) -> np.ndarray:
+    def _rows(self, columns: list[int], keys: pd.Series | None) -> np.ndarray:
         """-1 is a row that has gone. A line's keys count before its numbers."""
         has_keys = np.zeros(len(self._cells), bool) if keys is None else (keys != "").to_numpy(bool)
-        index = np.column_stack(
-            [self._named(*own, has_keys) for own in zip(places, self._sides, strict=True)]
-        )
+        sides = zip(columns, self._sides, strict=True)
+        index = np.column_stack([self._named(column, side, has_keys) for column, side in sides])
         if keys is None or not has_keys.any():
             return index
-        whole = " ".join([KEY.pattern] * len(places))
-        for line in np.flatnonzero(has_keys & ~keys.str.fullmatch(whole).to_numpy(bool))[:1]:
+        whole = " ".join([KEY.pattern] * len(columns))
+        if (line := first_of(has_keys & ~keys.str.fullmatch(whole).to_numpy(bool))) is not None:
             raise ValueError(
                 f"{self._path} has damaged {KEYS} in judgement {line + 1}. Empty that cell to go "
                 "by the line's row numbers."
             )
         found = np.array(keys[has_keys].str.split().tolist())
-        numbers = self._cells.iloc[has_keys, places].apply(pd.to_numeric, errors="coerce")
+        numbers = self._cells.iloc[has_keys, columns].apply(pd.to_numeric, errors="coerce")
         old, new = numbers.to_numpy(float, na_value=-1).astype(int), np.full(found.shape, -1)
         for table in {side.keys for side in self._sides if side.keys}:
-            own = [side.keys is table for side in self._sides]
-            rows = table.find(found[:, own].ravel().tolist(), old[:, own].ravel())
-            new[:, own] = rows.reshape(len(found), -1)
+            mask = [side.keys is table for side in self._sides]
+            rows = table.find(found[:, mask].ravel().tolist(), old[:, mask].ravel())
+            new[:, mask] = rows.reshape(len(found), -1)
         index[has_keys] = new
         return index
 
-    def _named(self, place: int, side: RowNames, has_keys: np.ndarray) -> np.ndarray:
-        rows = side.rows(text := self.text(place))
+    def _named(self, column: int, side: RowNames, has_keys: np.ndarray) -> np.ndarray:
+        rows = side.rows(text := self.text(column))
         # In a file that a person typed, an unknown name is more likely a mistake.
         may_go = self.is_own & (text.str.isdecimal().to_numpy(bool) | (side.ids is not None))
-        for line in np.flatnonzero((rows < 0) & ~has_keys & ~may_go)[:1]:
-            known = (
-                f"no row{side.of} has that {side.ids.name!r}"
-                if side.ids is not None
-                else f"rows{side.of} are numbered from 0 to {side.n_rows - 1}; to use names, pass "
-                "id=COL"
-            )
+        if (line := first_of((rows < 0) & ~has_keys & ~may_go)) is not None:
+            if side.ids is None:
+                last = side.n_rows - 1
+                known = f"rows{side.of} are numbered from 0 to {last}; to use names, pass id=COL"
+            else:
+                known = f"no row{side.of} has that {side.ids.name!r}"
             raise ValueError(
                 f"{self._path} names {text[line]!r} in judgement {line + 1}, but {known}."
             )
         return rows
 
-    def text(self, place: int) -> pd.Series:
-        return self._cells.iloc[:, place]
+    def text(self, column: int) -> pd.Series:
+        return self._cells.iloc[:, column]
 
-    def weights(self, unnamed_place: int) -> np.ndarray:
-        """From the column of that name or, in a file with no header, the one in its place."""
-        places = self._weights or [p for p in self.rest[unnamed_place:][:1] if not self.names[p]]
-        return self._amounts(places, "weight", 1.0)
+    def weights(self, unnamed: int) -> np.ndarray:
+        """From the column of that name or, in a file with no header, from ``rest[unnamed]``."""
+        columns = self._weights or [p for p in self.rest[unnamed:][:1] if not self.names[p]]
+        return self._amounts(columns, "weight", 1.0)
 
     def stands_for(self) -> np.ndarray:
         return self._amounts(self._drawn, DRAWN, np.nan)
 
-    def _amounts(self, places: list[int], noun: str, if_empty: float) -> np.ndarray:
-        if not places:
+    def _amounts(self, columns: list[int], noun: str, if_empty: float) -> np.ndarray:
+        if not columns:
             return np.full(len(self.index), if_empty)
-        text = self.text(places[0])
-        amounts = pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(
-            float, na_value=np.nan
-        )
+        text = self.text(columns[0])
+        amounts = as_floats(text.str.replace(",", "."))
         is_empty = (text == "").to_numpy(bool)
-        for line in np.flatnonzero(~(is_empty | (amounts >= 0)))[:1]:
+        if (line := first_of(~(is_empty | (amounts >= 0)))) is not None:
             raise ValueError(f"{self._path} has the {noun} {text[line]!r} in judgement {line + 1}.")
         return np.where(is_empty, if_empty, amounts)
 
@@ -239,22 +237,20 @@ def _answers(path: Path, lines: _Lines) -> tuple[np.ndarray, np.ndarray]:
     if not lines.rest:
         return np.ones(len(lines.index), bool), lines.weights(0)
     answers = lines.text(lines.rest[0]).str.casefold()
-    for line in np.flatnonzero(~answers.isin(_SAME | _DIFFERENT | _UNSURE))[:1]:
+    if (line := first_of(~answers.isin(_SAME | _DIFFERENT | _UNSURE))) is not None:
         raise ValueError(
             f"{path} has the answer {answers[line]!r} in judgement {line + 1}. Write same or "
             "different, yes or no, or 1 or 0."
         )
     similar = answers.isin(_SAME).to_numpy(bool)
-    if (
-        lines.names[lines.rest[0]] in ("different", "dissimilar")
-        and not answers.isin({"same", "different"}).any()
-    ):
+    is_opposite = lines.names[lines.rest[0]] in _OPPOSITE_NAMES
+    if is_opposite and not answers.isin({"same", "different"}).any():
         similar = ~similar
     return similar, lines.weights(1) * ~answers.isin(_UNSURE).to_numpy(bool)
 
 
 def _comparisons(path: Path, lines: _Lines) -> tuple[np.ndarray, np.ndarray]:
-    if any(lines.names[place] in _ANSWER_NAMES for place in lines.rest):
+    if any(lines.names[column] in _ANSWER_NAMES for column in lines.rest):
         raise ValueError(
             f"{path} holds judged pairs, not triplets. Each line of triplets names a row, the row "
             "that is nearer to it, and the row that is farther."

@@ -25,7 +25,7 @@ _MOST_HEADER_LINES = 3
 _LABELLED_NOTE = re.compile(r"(?i)(data )?(source|note)s?\s*:|[©*†]+\s|```")
 _SENTENCE = re.compile(r".*: |(\S+ ){4}|\(\d+ rows?\b")
 _TOTALS = {"total", "totals", "grand total", "sum"}
-HEAD = 200  # rows or columns that a header is found by
+_HEAD = 200  # rows or columns that a header is found by
 _NUMBER = re.compile(r"[-+(]?[$€£]?[\d.,]*\d(e[-+]?\d+)?[%)]?")
 _UNIT = re.compile(r"[\[(]?(?:[^\W\d_]|[°%/$€£])(?:\D|(?<=\D)-?[123]){0,15}")
 _PHRASE = re.compile(r"[^\W\d_]{2} [^\W\d_]{4}")
@@ -71,7 +71,7 @@ def find_layout(
     causes[counts == 0] = Skip.EMPTY
     kept = np.flatnonzero(counts)
     is_one_text = grid.reading.header == 0  # Every line of such a file is a row.
-    for record in () if is_one_text else kept[:HEAD]:  # A comment may hold the separator.
+    for record in () if is_one_text else kept[:_HEAD]:  # A comment may hold the separator.
         is_on_rows = len(kept) < 2 or any(map(is_number, grid.cells(kept[1])))
         is_header = is_on_rows and counts[record] > 1 and ends[record] >= np.median(ends[kept])
         if is_header or not grid.cells(record)[0].startswith("# "):  # NumPy's header has a #.
@@ -85,18 +85,18 @@ def find_layout(
         if top >= len(counts) or not counts[top]:
             raise ValueError(f"line {header}, which header= names, is empty")
         kept = np.r_[top, kept[kept > top]]
-    kept = kept[: max(22, min(HEAD, _HEAD_CELLS // ends.max()))]
+    kept = kept[: max(22, min(_HEAD, _HEAD_CELLS // ends.max()))]
     head = [grid.cells(record) for record in kept]
-    start, has_header = (0, True) if header else find_start(head, expected, header == 0, had_none)
+    start, has_header = (0, True) if header else _find_start(head, expected, header == 0, had_none)
     causes[: kept[start]][causes[: kept[start]] == _ROW] = Skip.TITLE
-    names, units = [str(place) for place in range(ends[kept[start:]].max())], list[str]()
+    names, units = [str(index) for index in range(ends[kept[start:]].max())], list[str]()
     if has_header:
         top = kept[start]
         names, units, more = _read_header(head[start:])
         causes[kept[start : start + 1 + len(more)]] = [_HEADER, *more]
-        last_named = max(place for place, name in enumerate(names) if name)
+        last_named = max(index for index, name in enumerate(names) if name)
         width = max(ends[causes == _ROW].max(initial=0), last_named + 1)
-        names = [name or f"unnamed {place}" for place, name in enumerate(names[:width])]
+        names = [name or f"unnamed {index}" for index, name in enumerate(names[:width])]
     _mark_non_rows(grid, causes, counts, top, len(names))
     rows = np.flatnonzero(causes == _ROW)
     if len(long := rows[ends[rows] > len(names)]):
@@ -112,14 +112,14 @@ def find_layout(
 def _read_header(records: list[list[str]]) -> tuple[list[str], list[str], list[Skip]]:
     """From the header and the records below it: names, units, and what the next records are."""
     names, units, more = records[0], list[str](), list[Skip]()
-    for place, cells in enumerate(records[1:_MOST_HEADER_LINES], 1):
-        rest = [other for other in records[place + 1 :] if other != records[0] and any(other[1:])]
+    for index, cells in enumerate(records[1:_MOST_HEADER_LINES], 1):
+        rest = [other for other in records[index + 1 :] if other != records[0] and any(other[1:])]
         if cells == records[0]:
             break
         has_own_names = len(set(names)) == len(names)
-        found = units_in(cells, rest) if rest and not units else []
-        if not (found and has_own_names) and continues_header(names, cells, rest):
-            names = names if more else joined_names(names, cells)
+        found = _units_in(cells, rest) if rest and not units else []
+        if not (found and has_own_names) and _continues_header(names, cells, rest):
+            names = names if more else _joined_names(names, cells)
             more.append(Skip.MORE_HEADER)
         elif found:
             units = found
@@ -153,7 +153,7 @@ def _mark_non_rows(
         _mark_notes(grid, causes, firsts, is_lone)
     rows = np.flatnonzero(causes == _ROW)
     if len(rows) > 2 and _TOTALS & {name_key(cell).rstrip(":") for cell in grid.cells(rows[-1])}:
-        parsed = (numbers.parse(pd.Series(grid.column(rows, place))) for place in range(width))
+        parsed = (numbers.parse(pd.Series(grid.column(rows, index))) for index in range(width))
         columns = (column.under(mark) for column in parsed for mark in ".,")
         if any(v[-1] and np.isclose(v[-1], np.nansum(v[:-1]), rtol=1e-3) for v in columns):
             causes[rows[-1]] = Skip.TOTALS
@@ -165,7 +165,7 @@ def _mark_notes(grid: Grid, causes: np.ndarray, firsts: pd.Series, is_lone: np.n
     So it is a note if it is words among numbers or dates. Among other text, it must follow the
     last fuller row, and either call itself a note or be a sentence that is set off from the table.
     """
-    usual = firsts[~is_lone & (firsts != "")][:HEAD].tolist()
+    usual = firsts[~is_lone & (firsts != "")][:_HEAD].tolist()
     are_values = 2 * sum(map(_is_value, usual)) > len(usual)
     are_sentences = 4 * sum(map(bool, map(_SENTENCE.match, usual))) > len(usual)
     last_full, widths = firsts.index[~is_lone][-1], np.diff(grid.starts)
@@ -177,7 +177,7 @@ def _mark_notes(grid: Grid, causes: np.ndarray, firsts: pd.Series, is_lone: np.n
         if cell.startswith("# ") and (is_bare or are_values):
             causes[record] = Skip.COMMENT
         elif are_values:
-            if not (_is_value(cell) or is_blank(cell) or _is_code(cell)):
+            if not (_is_value(cell) or _is_blank(cell) or _is_code(cell)):
                 causes[record] = Skip.NOTE
         elif record > last_full and (_LABELLED_NOTE.match(cell) or (is_set_off and is_sentence)):
             causes[record] = Skip.NOTE
@@ -195,7 +195,7 @@ def _is_code(cell: str) -> bool:
     return " " not in cell and any(map(str.isdigit, cell))
 
 
-def find_start(
+def _find_start(
     head: list[list[str]], expected: Collection[str], headless: bool, had_none: bool
 ) -> tuple[int, bool]:
     """The table's first record, and whether that is a header."""
@@ -216,7 +216,7 @@ def find_start(
         if any(cell in _NO_OPTION or _IMPORT_ID.match(cell) for cell in head[later]):
             break
         is_fuller = len(set(head[later]) - {""}) > len(set(head[first]) - {""})
-        if is_fuller and not units_in(head[later], rest):
+        if is_fuller and not _units_in(head[later], rest):
             first = later
     rest = [head[record] for record in full if record > first]
     is_data = _is_data(head[first], rest)
@@ -239,22 +239,22 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.translate(TO_ASCII).lower()))
 
 
-def is_blank(cell: str) -> bool:
+def _is_blank(cell: str) -> bool:
     key = cell.casefold()
     return key in MISSING_NUMBER or bool(SPREADSHEET_ERROR.fullmatch(key)) or not key.strip("*")
 
 
 def _above_numbers(first: list[str], rest: list[list[str]]) -> dict[int, tuple[str, list[str]]]:
-    """By place, the cell of `first` and the cells below it, for each column of numbers."""
+    """By index, the cell of `first` and the cells below it, for each column of numbers."""
     found = {}
     columns = zip_longest(first, *(rest or [first]), fillvalue="")
-    for place, (top, *cells) in enumerate(islice(columns, HEAD)):
-        below = [cell for cell in cells if not is_blank(cell)]
+    for index, (top, *cells) in enumerate(islice(columns, _HEAD)):
+        below = [cell for cell in cells if not _is_blank(cell)]
         if not all(map(is_number, below[:1])):  # Above plain numbers, "5yr" is a name.
             bare = (re.fullmatch(MEASUREMENT, cell.lower()) for cell in [top, *below])
             top, *below = (m[1] if m else cell for m, cell in zip(bare, [top, *below], strict=True))
         if below and sum(map(is_number, below)) >= 0.9 * len(below):
-            found[place] = top, below
+            found[index] = top, below
     return found
 
 
@@ -263,20 +263,20 @@ def _is_data(first: list[str], rest: list[list[str]]) -> bool | None:
     tops = [top for top, _ in _above_numbers(first, rest).values()]
     if not tops:
         return None
-    return any(map(is_number, tops)) and all(is_number(top) or is_blank(top) for top in tops)
+    return any(map(is_number, tops)) and all(is_number(top) or _is_blank(top) for top in tops)
 
 
 def _are_headings(first: list[str], rest: list[list[str]]) -> bool:
     """Whether the numbers in `first` name their columns, as years and wavelengths do."""
-    places = [place for place, (top, _) in _above_numbers(first, rest).items() if is_number(top)]
-    tops = [first[place] for place in places]
-    if len(tops) > 2 and tops == [str(place) for place in range(len(tops))]:
+    indices = [index for index, (top, _) in _above_numbers(first, rest).items() if is_number(top)]
+    tops = [first[index] for index in indices]
+    if len(tops) > 2 and tops == [str(index) for index in range(len(tops))]:
         return True
     if not rest:
         return False
-    cells = [row[place] if place < len(row) else "" for row in [first, *rest] for place in places]
+    cells = [row[index] if index < len(row) else "" for row in [first, *rest] for index in indices]
     parsed = numbers.parse(pd.Series(cells, dtype="string"))
-    table = parsed.under(parsed.decimal).reshape(-1, len(places))
+    table = parsed.under(parsed.decimal).reshape(-1, len(indices))
     top, below, steps = table[0], table[1:], np.diff(table)
     is_year = (table % 1 == 0) & (table >= 1800) & (table <= 2100)
     if is_year[0].all() and is_year[1:].mean() < (0.5 if len(top) > 2 else 0.2):
@@ -305,28 +305,28 @@ def _are_headings(first: list[str], rest: list[list[str]]) -> bool:
     return not first[0] or (len(below) > 4 and (is_outside.all() or (below % 1 > 0).mean() > 0.5))
 
 
-def units_in(cells: list[str], rest: list[list[str]]) -> list[str]:
+def _units_in(cells: list[str], rest: list[list[str]]) -> list[str]:
     """The units, if this record holds no number and gives one to most columns of numbers."""
     columns = _above_numbers(cells, rest)
-    tops = [top for top, _ in columns.values() if not is_blank(top)]
+    tops = [top for top, _ in columns.values() if not _is_blank(top)]
     texts = zip_longest(cells, *rest, fillvalue="")
-    is_seen_again = any(not is_blank(top) and top in below for top, *below in texts)
+    is_seen_again = any(not _is_blank(top) and top in below for top, *below in texts)
     # Words beside a cell of text are more likely a row whose numbers are missing, or questions.
     is_word = len(tops) == 1 and tops[0].isalpha() and len(tops[0]) > 4
     are_phrases = all(_PHRASE.search(top) for top in tops)
-    if (is_word or are_phrases) and sum(not is_blank(cell) for cell in cells) > len(tops):
+    if (is_word or are_phrases) and sum(not _is_blank(cell) for cell in cells) > len(tops):
         return []
     if any(top.endswith("?") for top in tops):
         return []
     if not tops or is_seen_again or not all(map(_UNIT.fullmatch, tops)):
         return []
     return [
-        cell.strip("[]()") * ((place in columns or place >= HEAD) and not is_blank(cell))
-        for place, cell in enumerate(cells)
+        cell.strip("[]()") if (index in columns or index >= _HEAD) and not _is_blank(cell) else ""
+        for index, cell in enumerate(cells)
     ]
 
 
-def continues_header(names: list[str], cells: list[str], rest: list[list[str]]) -> bool:
+def _continues_header(names: list[str], cells: list[str], rest: list[list[str]]) -> bool:
     """Whether this record under the `names` holds a survey's questions, options or ids.
 
     A row of data may lack a number or two, so words above numbers are not enough.
@@ -334,15 +334,15 @@ def continues_header(names: list[str], cells: list[str], rest: list[list[str]]) 
     if any(map(_IMPORT_ID.match, cells)):
         return True
     columns = zip_longest(cells, *rest, fillvalue="")
-    is_new = [not is_blank(top) and top not in below for top, *below in columns]
+    is_new = [not _is_blank(top) and top not in below for top, *below in columns]
     if any(new and cell in _NO_OPTION for new, cell in zip(is_new, cells, strict=False)):
         return True
     if not rest or any(map(is_number, cells)):
         return False
     if any(map(_IMPORT_ID.match, rest[0])):
         return True
-    tops = {place: top for place, (top, _) in _above_numbers(cells, rest).items()}
-    words = [top for place, top in tops.items() if is_new[place]]
+    tops = {index: top for index, (top, _) in _above_numbers(cells, rest).items()}
+    words = [top for index, top in tops.items() if is_new[index]]
     is_distinct = len(set(words)) == len(words) == len(tops) > 1
     asks = [word for word in words if word.endswith(("?", ":")) or word.count(" ") > 2]
     pairs = [(name, cell) for name, cell, new in zip(names, cells, is_new, strict=False) if new]
@@ -357,7 +357,7 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def joined_names(names: list[str], options: list[str]) -> list[str]:
+def _joined_names(names: list[str], options: list[str]) -> list[str]:
     """A name that spans several columns is told apart by the `options` under it."""
     spanning = [""]
     for name, option in zip_longest(names, options, fillvalue=""):

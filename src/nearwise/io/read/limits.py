@@ -5,7 +5,7 @@ from pathlib import Path
 from nearwise.core.memory import TooLargeError, require_memory, require_within
 from nearwise.judge.reading import MOST_ROWS
 
-MOST_COLUMNS = 20_000
+MOST_COLUMNS = 20_000  # Each column is read by itself. An Excel sheet holds 16,384.
 # Real tables take up to a few hundred times their packed size. Below the floor, any file is safe.
 _MOST_GROWTH, _ALWAYS_ALLOWED = 1000, 400_000_000
 # Every cell takes memory, filled or not. Surveys and catalogues fill well over one in a hundred.

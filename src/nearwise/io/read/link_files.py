@@ -20,7 +20,7 @@ from nearwise.io.read.collection_files import (
     find_column,
     plain_name,
 )
-from nearwise.io.read.tables import Table, errors_of, has_grid
+from nearwise.io.read.tables import Table, as_floats, errors_of, first_of, has_grid
 from nearwise.io.read.text import format_of, read_text
 
 _GRADE_NAMES = "score", "grade", "relevance", "rel", "relevant", "label"
@@ -30,6 +30,7 @@ _HEADINGS = (
     _GRADE_NAMES,
 )
 _TREC = re.compile(r"\s*[^\s,;]+[ \t]+(Q0|[\d.]+)[ \t]+\S+[ \t]+-?[\d.]+[ \t]*(\n|$)")
+# Short of equal, since a document may add a title to the same text. Equal ids alone prove nothing.
 _SAME_WORDS, _SAME_DIRECTION = 0.8, 0.95
 
 _Place = Callable[[int], str]
@@ -91,9 +92,8 @@ def rows_of_themselves(queries: Collection, documents: Collection) -> np.ndarray
     alike = pd.Index(documents.ids).get_indexer(queries.ids)
     for row in np.flatnonzero(alike >= 0):
         if queries.texts and documents.texts:
-            a, b = (set(re.findall(r"\w+", text.casefold())) for text in (
-                queries.texts[row], documents.texts[alike[row]]
-            ))  # fmt: skip
+            texts = queries.texts[row], documents.texts[alike[row]]
+            a, b = (set(re.findall(r"\w+", text.casefold())) for text in texts)
             found[row] = alike[row] if len(a & b) > _SAME_WORDS * len(a | b) else -1
         elif queries.vectors is not None and documents.vectors is not None:
             u, v = queries.vectors[row].astype(float), documents.vectors[alike[row]].astype(float)
@@ -111,9 +111,9 @@ def _trec_cells(path: Path, usual: Reading) -> tuple[pd.DataFrame, _Place] | Non
     if not (first := _TREC.match(text)) or first[0].count("\t") == 2:  # or an id with a space
         return None
     lines = {n: line.split() for n, line in enumerate(text.split("\n"), 1) if line.strip()}
-    for number in (number for number, cells in lines.items() if len(cells) != 4):
+    if odd := next((number for number, cells in lines.items() if len(cells) != 4), None):
         raise ValueError(
-            f"Line {number} of {path} has {len(lines[number])} cells. Each line of TREC qrels has "
+            f"Line {odd} of {path} has {len(lines[odd])} cells. Each line of TREC qrels has "
             "four: a query, 0, a document and a grade."
         )
     cells = pd.DataFrame(lines.values()).drop(columns=1).set_axis(range(3), axis=1)
@@ -125,16 +125,16 @@ def _table_cells(
 ) -> tuple[pd.DataFrame, _Place]:
     """The columns are put in the order of query, document and any grade."""
     table = Table(path, Reading(header=0), fitted)
-    cells = table.all_text().reset_index(drop=True)
+    cells = table.all_text()
     cells = cells.set_axis(range(cells.shape[1]), axis=1)
     if cells.shape[1] < 2:
         raise ValueError(f"{path} has one column, and each line needs a query and a document.")
     first = [plain_name(cell) for cell in cells.iloc[0]]
-    own = [_telling_id(queries), _telling_id(documents)]
-    own = ["", ""] if own[0] == own[1] else own
+    id_names = [_telling_id(queries), _telling_id(documents)]
+    id_names = ["", ""] if id_names[0] == id_names[1] else id_names
     named = [
         next((first.index(key) for key in map(plain_name, usual) if key and key in first), None)
-        for usual in ((own[0], *_HEADINGS[0]), (own[1], *_HEADINGS[1]), _HEADINGS[2])
+        for usual in ((id_names[0], *_HEADINGS[0]), (id_names[1], *_HEADINGS[1]), _HEADINGS[2])
     ]
     has_header = len(cells) > len(table) or named != [None] * 3
     if not has_header and not any(map(str.isdecimal, first)):
@@ -144,7 +144,7 @@ def _table_cells(
                 f"{table.place(0).capitalize()} of {path} was read as a header, because it names "
                 "no known id."
             )
-    rest = [place for place in cells if place not in named]
+    rest = [column for column in cells if column not in named]
     if None in named[:2] and len(cells.columns) > 3:
         raise ValueError(
             f"{path} has {cells.shape[1]} columns. Keep a query, a document and a grade, or give "
@@ -191,7 +191,7 @@ def _rows(cells: pd.Series, collection: Collection, path: Path, place: _Place) -
             is_array = format_of(collection.path) in (".npy", ".npz")
             mend = "save them as ids in a .npz file" if is_array else "pass id=COL"
             cause = f"{numbers}. To use names, {mend}"
-        more = f" {len(unknown) - 1} more links have the same problem." * (len(unknown) > 1)
+        more = f" {len(unknown) - 1} more links have the same problem." if len(unknown) > 1 else ""
         raise ValueError(
             f"On {place(unknown[0])}, {path} names {cell[:80]!r}, but {collection.path} "
             f"{cause}.{more}"
@@ -207,9 +207,8 @@ def _rows(cells: pd.Series, collection: Collection, path: Path, place: _Place) -
 def _grades(cells: pd.Series, path: Path, place: _Place) -> np.ndarray:
     """TREC marks spam and broken pages by grades below 0."""
     text = cells.str.lower().replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
-    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
-    grades = numbers.to_numpy(float, na_value=np.nan)
-    for link in np.flatnonzero(~np.isfinite(grades))[:1]:
+    grades = as_floats(text.str.replace(",", "."))
+    if (link := first_of(~np.isfinite(grades))) is not None:
         raise ValueError(
             f"On {place(link)}, {path} has the grade {cells.iloc[link][:40]!r}. Write a number, "
             "with 0 for a document that is not relevant."

@@ -13,7 +13,7 @@ from nearwise.io.read.limits import is_mostly_empty
 
 _LISTS = list, tuple, np.ndarray
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
-_FEW_KEYS = 100
+_FEW_KEYS = 100  # So few columns do no harm, however sparse they are.
 
 
 def flattened(frame: pd.DataFrame) -> pd.DataFrame:

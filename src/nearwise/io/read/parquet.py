@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from nearwise.core import extras
 from nearwise.core.notices import warn
 from nearwise.core.rows import exact_frame
-from nearwise.io.read.folders import chosen_files, walk
+from nearwise.io.read.folders import list_files, walk
 from nearwise.io.read.limits import check_memory, check_size
 from nearwise.io.read.nested import distinct_names, flattened
 from nearwise.judge.reading import MOST_CELLS, MOST_ROWS, SAMPLE_ROWS
@@ -27,7 +27,7 @@ _BOOKKEEPING = (
 )
 # Spark's INT96 timestamps reach 9999-12-31, and nanoseconds wrap around in 2262.
 _TIMES = {"coerce_int96_timestamp_unit": "us"}
-_BATCH_CELLS = 1 << 21
+_BATCH_CELLS = 1 << 21  # 16 MB of floats, however wide the table is
 _CELL_BYTES = 24  # in Arrow, in pandas and as a float
 _STORED_ONCE = 16  # bytes for each row of a column of text, below which its values must repeat
 
@@ -91,7 +91,7 @@ def _files(path: Path) -> list[Path]:
     for name in found:
         if re.search(r"(^|/)_[^/=]*(/|$)", name):  # Spark's rule, which spares "_year=2020".
             found[name] = "its name starts with _, so it holds no rows"
-    files = [path.resolve() / name for name in chosen_files(path, SUFFIXES, found.items())]
+    files = [path.resolve() / name for name in list_files(path, SUFFIXES, found.items())]
     for folder in sorted({folder for file in files for folder in file.parents}):
         if (folder / _DELTA_LOG).is_dir():
             raise ValueError(

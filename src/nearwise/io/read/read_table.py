@@ -130,7 +130,7 @@ def _read(table: Table, name: str, odd: list[str]) -> pd.Series:
 def _text(table: Table, name: str, cells: pd.Series) -> tuple[pd.Series, dict[str, Any]]:
     """With its empty cells missing, and what an encoder could not tell from the others."""
     described = table.reader.described[name]
-    keys = ["not_missing", *(["decimal"] if described["kind"] == "mixed" else [])]
+    keys = ["not_missing", "decimal"] if described["kind"] == "mixed" else ["not_missing"]
     noted = {key: described[key] for key in keys if key in described}
     if kind := table.declared_kind(name):
         noted["kind"] = kind

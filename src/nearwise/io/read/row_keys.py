@@ -15,6 +15,7 @@ import pandas as pd
 from nearwise.io.read.tables import Table
 
 KEY = re.compile(r"k([0-9a-f]{12})([0-9a-f]{4})((?:[0-9a-f]{10})*)")
+# A key must fit in a cell, so it holds only the columns that differ most in a sample of rows.
 _MOST_CELLS, _SAMPLE = 6, 1000
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -29,7 +30,7 @@ def read_labels(
 
 def _from_table(names: list[str], path: Path, encoding: str | None) -> dict[int, str]:
     """One column names the meshes, and one other holds their classes. A header is optional."""
-    cells = Table(path, Reading(encoding=encoding, header=0)).all_text().reset_index(drop=True)
+    cells = Table(path, Reading(encoding=encoding, header=0)).all_text()
     known = _spellings(names)
     found = cells.map(lambda cell: known.get(name_key(cell.replace("\\", "/")), -1))
     files = (found >= 0).sum().idxmax()
@@ -41,44 +42,43 @@ def _from_table(names: list[str], path: Path, encoding: str | None) -> dict[int,
         cells, found = cells[1:], found[1:]
     if len(rest) != 1:
         raise ValueError(f"{path} needs one column of classes beside the meshes. Name it 'class'.")
-    for name in cells[files][found[files] < 0][:1]:
+    if (found[files] < 0).any():
+        name = cells[files][found[files] < 0].iloc[0]
         raise ValueError(f"{path} names {name!r}, but no single mesh in the folder has that name.")
     text = cells[rest[0]][cells[rest[0]] != ""]
     classes = text.groupby(text.map(name_key)).transform("first")
-    return _one_each(list(zip(found[files][text.index], classes, strict=True)), names, path)
+    return _one_each(zip(found[files][text.index], classes, strict=True), names, path)
 
 
 def _spellings(names: list[str]) -> dict[str, int]:
     """A mesh may go with or without its folder and its suffix, where that leaves no doubt."""
     paths = map(PurePosixPath, names)
     forms = [{name_key(str(f)) for f in (p, p.with_suffix(""), p.name, p.stem)} for p in paths]
-    counts = Counter(form for own in forms for form in own)
-    return {form: number for number, own in enumerate(forms) for form in own if counts[form] == 1}
+    counts = Counter(form for some in forms for form in some)
+    return {form: number for number, some in enumerate(forms) for form in some if counts[form] == 1}
 
 
 def _from_cla(names: list[str], path: Path, encoding: str | None) -> dict[int, str]:
-    """An id is the number that ends a file's name. Failing that, it is a place in the folder."""
+    """An id is the number that ends a file's name. Failing that, it is a position in the folder."""
     with errors_of(path):
         text = read_text(path, encoding).content
     members = _parse_cla(path, text)
     ids = [model for model, _ in members]
     endings = [re.search(r"(\d+)\D*$", PurePosixPath(n).stem) for n in names]
     numbers = pd.Index([int(ending[1]) if ending else -1 - n for n, ending in enumerate(endings)])
-    places = numbers.get_indexer(ids) if numbers.is_unique else np.full(len(ids), -1)
-    if (places < 0).any():
+    meshes = numbers.get_indexer(ids) if numbers.is_unique else np.full(len(ids), -1)
+    if (meshes < 0).any():
         if sorted(ids) != list(range(len(names))):
             raise ValueError(
                 f"{path} lists {len(ids)} models, and the folder has {len(names)} meshes. No "
-                f"single file's name ends in the id {ids[places.argmin()]}."
+                f"single file's name ends in the id {ids[meshes.argmin()]}."
             )
         warn(
             f"The numbers in the file names are not the ids of {path}, so the ids were read as "
             f"positions in the folder: 0 is {names[0]}, and {len(names) - 1} is {names[-1]}."
         )
-        places = np.array(ids)
-    return _one_each(
-        [(place, name) for place, (_, name) in zip(places, members, strict=True)], names, path
-    )
+        meshes = np.array(ids)
+    return _one_each(zip(meshes, [name for _, name in members], strict=True), names, path)
 
 
 def _parse_cla(path: Path, text: str) -> list[tuple[int, str]]:
@@ -99,7 +99,7 @@ def _parse_cla(path: Path, text: str) -> list[tuple[int, str]]:
     return members
 
 
-def _one_each(entries: list[tuple[int, str]], names: list[str], path: Path) -> dict[int, str]:
+def _one_each(entries: Iterable[tuple[int, str]], names: list[str], path: Path) -> dict[int, str]:
     labels: dict[int, str] = {}
     for number, label in entries:
         if labels.setdefault(int(number), label) != label:

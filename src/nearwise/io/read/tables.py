@@ -1,7 +1,5 @@
 """A file as a table, with an account of how it was read."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Collection, Iterator
@@ -19,7 +17,7 @@ from nearwise.core.memory import TooLargeError
 from nearwise.core.notices import warn
 from nearwise.encode.tables.columns import ColumnReader, na_is_a_code
 from nearwise.encode.tables.reading import AS_TYPED, UNSET, Reading
-from nearwise.encode.tables.spelling import MISSING, SPREADSHEET_ERROR, Names, name_key
+from nearwise.encode.tables.spelling import MISSING, SPREADSHEET_ERROR, Names, listed, name_key
 from nearwise.io.read import json_tables, workbooks
 from nearwise.io.read.arrays import read_arrays
 from nearwise.io.read.delimited import read_delimited
@@ -75,20 +73,12 @@ class Table:
         for old, new in list(self._repeats.items())[:3]:
             warn(f"Several columns of {path} are named {old!r}. The last was renamed {new!r}.")
         self._frame, self._finder = frame.set_axis(self.names, axis=1), Names(self.names)
-        self._units = {name: unit for name, unit in zip(self.names, units, strict=False) if unit}
+        named_units = {name: unit for name, unit in zip(self.names, units, strict=False) if unit}
         columns = {self.find(name) or name: part for name, part in given.columns.items()}
         self._given = replace(given, separator=self._layout.separator, columns=columns)
         columns = {self._finder.find(name) or name: part for name, part in fitted.columns.items()}
-        self.reader = ColumnReader(
-            self._frame,
-            self._given,
-            replace(fitted, columns=columns),
-            units=self._units,
-        )
-
-    @classmethod
-    def of(cls, path: Path, frame: pd.DataFrame) -> Table:
-        return cls(path, frame=frame)
+        fitted = replace(fitted, columns=columns)
+        self.reader = ColumnReader(self._frame, self._given, fitted, units=named_units)
 
     def _take(self, grid: Grid, given: Reading, fitted: Reading) -> tuple[pd.DataFrame, list[str]]:
         layout = find_layout(grid, given.header, self._expected, fitted.header == 0)
@@ -101,7 +91,7 @@ class Table:
         self._records |= {str(cause): records for cause, records in layout.skipped.items()}
         self._first_lines = grid.lines[layout.rows]
         _warn_of_skips(self.path, grid, layout)
-        columns = {place: grid.column(layout.rows, place) for place in range(len(layout.names))}
+        columns = {index: grid.column(layout.rows, index) for index in range(len(layout.names))}
         return pd.DataFrame(columns).set_axis(layout.names, axis=1), layout.units
 
     def _take_json(self, text: Text) -> pd.DataFrame:
@@ -152,8 +142,8 @@ class Table:
         """The column with this name, whatever its case and spacing, or else with this number."""
         if (name := self._finder.find(wanted)) is None:
             is_number = by_position and re.fullmatch(r"-?\d+", wanted)
-            is_place = is_number and -len(self.names) <= int(wanted) < len(self.names)
-            return self.names[int(wanted)] if is_place else None
+            is_position = is_number and -len(self.names) <= int(wanted) < len(self.names)
+            return self.names[int(wanted)] if is_position else None
         other = self._repeats.get(name)
         if other and other not in self._expected and not self.text(name).equals(self.text(other)):
             raise ValueError(
@@ -170,8 +160,7 @@ class Table:
         elif close := difflib.get_close_matches(wanted, self.names, n=1):
             hint = f"Did you mean {close[0]!r}?"
         else:
-            more = f" and {len(self.names) - 20} more" if len(self.names) > 20 else ""
-            hint = f"It has {', '.join(repr(name[:40]) for name in self.names[:20])}{more}."
+            hint = f"It has {listed([repr(name[:40]) for name in self.names], 20)}."
         raise ValueError(
             f"{self.path} has no column {wanted!r}. {hint} 'nearwise inspect' shows how it is read."
         )
@@ -184,11 +173,34 @@ class Table:
         """Every cell, under the names if those came with a format that always has them."""
         text = pd.DataFrame({name: self.text(name) for name in self.names})
         if self.names[0] == "0":
-            return text
-        return pd.concat([pd.DataFrame([self.names], columns=self.names, dtype="string"), text])
+            return text.reset_index(drop=True)
+        names = pd.DataFrame([self.names], columns=self.names, dtype="string")
+        return pd.concat([names, text], ignore_index=True)
 
     def labels(self, name: str, *, keep_case: bool = False) -> pd.Series:
-        return as_labels(self.reader, name, keep_case=keep_case)
+        """Numbers if that loses nothing, or else text with stray spaces and case removed."""
+        reader, cells = self.reader, self.reader.cells(name)
+        codes, distinct = pd.factorize(cells)
+        text = [" ".join(str(cell).split()) for cell in distinct]
+        marks = MISSING.difference(reader.marks(name, "not_missing"))
+        if na_is_a_code(cells):
+            marks -= {"na"}
+        is_mark = [
+            key in marks or bool(SPREADSHEET_ERROR.fullmatch(key)) for key in map(name_key, text)
+        ]
+        codes = np.where(np.append(is_mark, True)[codes], -1, codes)
+        parsed, is_filled = reader.parsed(name), codes >= 0
+        values = parsed.under(parsed.decimal or reader.decimal)
+        if parsed.unit in (None, "%") and (np.abs(values[is_filled]) <= 2**53).all():
+            # 7 and 7.0 are one label, but 007 and 7 are two, and so are 1.1 and 1.10.
+            spellings = {
+                cell.casefold().removesuffix(".0").removesuffix(",0")
+                for cell in np.array(text, object)[np.unique(codes[is_filled])]
+            }
+            if len(spellings) <= len(np.unique(values[is_filled])):
+                return pd.Series(np.where(is_filled, values, np.nan), cells.index)
+        keys = text if keep_case else map(name_key, text)
+        return pd.Series(np.array([*keys, None], object)[codes], cells.index, dtype="string")
 
     def spelled(self, name: str, labels: pd.Series) -> pd.Series:
         """This column's `labels`, each as it is most often written."""
@@ -270,30 +282,15 @@ def _warn_of_skips(path: Path, grid: Grid, layout: Layout) -> None:
         warn(f"In {path}, the last cells are missing on {name_lines(grid.lines[short])}.")
 
 
+def as_floats(text: pd.Series) -> np.ndarray:
+    """NaN where a cell is no plain number."""
+    return pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
+
+
+def first_of(marks: Any) -> int | None:
+    """The index of the first that is true, such as the first bad cell."""
+    return int(np.argmax(marks)) if np.any(marks) else None
+
+
 def name_lines(lines: Any) -> str:
-    more = f" and {len(lines) - 3} more" * (len(lines) > 3)
-    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:3]))}{more}"
-
-
-def as_labels(reader: ColumnReader, name: str, *, keep_case: bool) -> pd.Series:
-    """Numbers, or else text with stray spaces and case removed."""
-    cells = reader.cells(name)
-    codes, distinct = pd.factorize(cells)
-    text = [" ".join(str(cell).split()) for cell in distinct]
-    marks = MISSING.difference(reader.marks(name, "not_missing"), ["na"] * na_is_a_code(cells))
-    is_mark = [
-        key in marks or bool(SPREADSHEET_ERROR.fullmatch(key)) for key in map(name_key, text)
-    ]
-    codes = np.where(np.append(is_mark, True)[codes], -1, codes)
-    parsed, is_filled = reader.parsed(name), codes >= 0
-    values = parsed.under(parsed.decimal or reader.decimal)
-    if parsed.unit in (None, "%") and (np.abs(values[is_filled]) <= 2**53).all():
-        # 7 and 7.0 are one label, but 007 and 7 are two, and so are 1.1 and 1.10.
-        spellings = {
-            cell.casefold().removesuffix(".0").removesuffix(",0")
-            for cell in np.array(text, object)[np.unique(codes[is_filled])]
-        }
-        if len(spellings) <= len(np.unique(values[is_filled])):
-            return pd.Series(np.where(is_filled, values, np.nan), cells.index)
-    keys = text if keep_case else map(name_key, text)
-    return pd.Series(np.array([*keys, None], object)[codes], cells.index, dtype="string")
+    return f"{'lines' if len(lines) > 1 else 'line'} {listed(lines, 3)}"

@@ -10,7 +10,7 @@ import chardet
 from nearwise.core.notices import warn
 from nearwise.io.read.limits import check_memory
 
-_CHUNK = 1 << 24
+_CHUNK = 1 << 24  # bytes between two checks of memory, which stop a packed file that swells
 UTF_8 = "utf-8"
 _UTF_8_FORMS = UTF_8, "utf-8-sig", "ascii"
 _UNICODE = *_UTF_8_FORMS, "utf-16", "utf-16-le", "utf-16-be", "utf-32"

@@ -30,8 +30,8 @@ _UNCALCULATED = re.compile(
     rb"""<(?:\w+:)?c\s([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*</[\w:]+>)\s*"""
     rb"""(<(?:\w+:)?v\s*(?:/>|></[\w:]+>)\s*)?</(?:\w+:)?c>"""
 )
-_LAST_ROW = 1_048_576
-_CELL_BYTES = 40
+_LAST_ROW = 1_048_576  # Excel's own limit
+_CELL_BYTES = 40  # for a cell in the grid, in its column and as a number
 
 
 def read_workbook(path: Path, given: Reading, fitted: Reading, expected: Collection[str]) -> Grid:
@@ -47,14 +47,14 @@ def read_workbook(path: Path, given: Reading, fitted: Reading, expected: Collect
             with sheet._get_source() as source:  # A read-only sheet lists neither of these.
                 content = source.read()
     _warn_of_formulas(path, content)
-    used = sorted({place for row in rows for place in row})
+    used = sorted({column for row in rows for column in row})
     check_size(path, 0, len(used))
     check_filled(path, sum(map(bool, rows)), len(used), sum(map(len, rows)))
     _fill_merged(rows, _MERGED.findall(content))
     # Many cells may share one long string, which the grid holds once for each.
     lengths = (len(cell) for row in rows for cell in row.values() if isinstance(cell, str))
     check_memory(path, 4 * sum(lengths) + _CELL_BYTES * sum(map(bool, rows)) * len(used))
-    cells = [[row.get(place) for place in used] if row else [] for row in rows]
+    cells = [[row.get(column) for column in used] if row else [] for row in rows]
     text = [["" if cell is None else str(cell) for cell in row] for row in cells]
     stored = np.fromiter((cell for row in cells for cell in row), object)
     records = pa.array(text, pa.large_list(pa.large_string()))
@@ -70,8 +70,8 @@ def _rows(path: Path, sheet: Any) -> Iterator[dict[int, Any]]:
         if len(row) > 1000:
             check_memory(path, 8 * n_cells)
         yield {
-            place: _clock(cell) if isinstance(cell, timedelta) else cell
-            for place, cell in enumerate(row)
+            column: _clock(cell) if isinstance(cell, timedelta) else cell
+            for column, cell in enumerate(row)
             if cell is not None
         }
 

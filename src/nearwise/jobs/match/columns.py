@@ -15,8 +15,7 @@ from nearwise.core.devices import is_lazy
 from nearwise.core.memory import require_within
 from nearwise.core.rows import as_pandas
 from nearwise.encode.tables.frames import as_frame, from_records
-from nearwise.encode.tables.kinds import MOSTLY
-from nearwise.encode.tables.profiles import Profile, Reason, profile_of
+from nearwise.encode.tables.kinds import MOSTLY, Profile, Reason, profile_of
 from nearwise.encode.tables.spelling import MISSING, Names
 from nearwise.encode.text.ngrams import UNSPACED
 from nearwise.jobs.match import cells
