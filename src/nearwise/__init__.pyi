@@ -7,14 +7,15 @@ from nearwise.encode.images.encoder import ImageEncoder as ImageEncoder
 from nearwise.encode.tables.encoder import TableEncoder as TableEncoder
 from nearwise.encode.text.encoder import TextEncoder as TextEncoder
 from nearwise.io.export.metrics import export as export
+from nearwise.io.fit_file import fit_file as fit_file
 from nearwise.io.model.file import load as load
 from nearwise.io.model.file import save as save
 from nearwise.io.read.read_table import read_table as read_table
+from nearwise.jobs.evaluation import evaluate as evaluate
+from nearwise.jobs.importance import column_importance as column_importance
 from nearwise.jobs.match.matcher import Matcher as Matcher
 from nearwise.jobs.metric.auto_metric import AutoMetric as AutoMetric
 from nearwise.jobs.metric.auto_metric import compare as compare
-from nearwise.jobs.metric.evaluation import evaluate as evaluate
-from nearwise.jobs.metric.importance import column_importance as column_importance
 from nearwise.jobs.metric.prediction import predict_by_neighbors as predict_by_neighbors
 from nearwise.jobs.predict.classifier import AutoClassifier as AutoClassifier
 from nearwise.jobs.predict.regressor import AutoRegressor as AutoRegressor
@@ -60,6 +61,7 @@ from nearwise.use.explanation import column_weights as column_weights
 from nearwise.use.explanation import explain as explain
 from nearwise.use.index import Index as Index
 from nearwise.use.multi_metric import MultiMetricLMNN as MultiMetricLMNN
+from nearwise.use.profiles import cluster_profiles as cluster_profiles
 from nearwise.use.questions import Questions as Questions
 from nearwise.use.retrieval import retrieval_scores as retrieval_scores
 from nearwise.use.verifier import PairVerifier as PairVerifier
@@ -114,6 +116,7 @@ __all__ = [
     "TableEncoder",
     "TextEncoder",
     "Triplets",
+    "cluster_profiles",
     "column_importance",
     "column_weights",
     "compare",
@@ -121,6 +124,7 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "fit_file",
     "load",
     "predict_by_neighbors",
     "read_table",
