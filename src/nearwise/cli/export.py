@@ -10,7 +10,7 @@ from nearwise.cli.output import check_output, check_outputs, print_json
 from nearwise.cli.terminal import note, printable
 from nearwise.encode.steps import first_encoder
 from nearwise.io.export import metrics as exports
-from nearwise.io.export.adapters import adapter_format
+from nearwise.io.export.formats import export_format
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
 from nearwise.io.source import load_model
 from nearwise.io.writing import write_table
@@ -46,10 +46,10 @@ def transform(args: Transform) -> None:
 def export(args: Export) -> None:
     if args.output.suffix:  # Whether a folder will do depends on the model.
         check_output(args.output, args.model, args.data)
-        exports.export_format(args.output)
+        export_format(args.output)
     if isinstance(metric := load_model(args.model), nw.SearchAdapter):
         return _export_adapter(metric, args)
-    exports.export_format(args.output)
+    export_format(args.output)
     metric = as_metric(metric, args.model)
     X = None if args.data is None else read_for(metric, args.data, args.reading).X
     columns = exports.export(metric, args.output, X)
@@ -71,7 +71,7 @@ def export(args: Export) -> None:
 
 def _export_adapter(adapter: nw.SearchAdapter, args: Export) -> None:
     data, output, reading = args.data, args.output, args.reading
-    suffix = adapter_format(output)
+    suffix = export_format(output, may_be_folder=True)
     X, facts = None, {}
     if data:
         (documents,) = search_input.read_sides({DOCUMENTS: data}, Columns(), reading, adapter)
