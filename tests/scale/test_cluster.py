@@ -248,6 +248,9 @@ def test_the_winner_of_a_race_on_a_sample_is_fitted_on_all_rows(client, tmp_path
     model = nw.load(tmp_path / "m.nw")
     assert (model.n_rows_, model.verdict_.n_held_out) == (700, 50)
     assert plain.nearest_accuracy(model.transform(table), y) > 0.95
+    address = client.scheduler.address
+    in_python = nw.fit_file(nw.AutoMetric(), tmp_path / "t.parquet", "kind", scheduler=address)
+    assert (in_python.n_rows_, in_python.method_) == (700, model.method_)
 
 
 def test_a_learner_from_outside_runs_on_the_cluster(client):

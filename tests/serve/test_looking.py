@@ -59,6 +59,15 @@ def test_a_bad_query_gets_a_sentence(serve, trees, route, query, message):
     assert re.match(message, refused(client.post(f"/{route}", json=query)))
 
 
+def test_an_interval_is_given_only_for_the_target_that_it_was_measured_on(serve):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["x", "y"])
+    table.assign(other=1000 * table["y"]).to_csv("t.csv", index=False)
+    nw.save(nw.fit_file(nw.AutoMetric(learner=nw.PCA()), "t.csv", "y", ignore=["other"]), "m.nw")
+    for target, code in (None, 200), ("Y", 200), ("other", 422):
+        client = serve("t.csv", model="m.nw", target=target)
+        assert client.post("/predict", json={"id": 0, "coverage": 0.5}).status_code == code
+
+
 def test_a_metric_predicts_from_the_nearest_rows_with_a_target(serve):
     table = {"x": [0, 1, 2, 3, 4, 5, 6, 7, 8, 9.5], "y": [1.5, *[None] * 7, 2.5, 9.5]}
     pd.DataFrame(table).assign(z=[*"aabbbbbbbb"]).to_csv("t.csv", index=False)

@@ -13,16 +13,18 @@ from nearwise.cli import training_input as given
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.output import check_output, refuse
 from nearwise.cli.predict import is_training_file
-from nearwise.cli.saved_models import load_model
 from nearwise.cli.terminal import note
+from nearwise.encode.steps import first_encoder
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import UNSET
 from nearwise.io.answer_file import AnswerFile
+from nearwise.io.file_rows import FileRows
 from nearwise.io.read import images
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
 from nearwise.io.read.judgement_files import RowNames
 from nearwise.io.read.parquet import is_parquet
 from nearwise.io.read.tables import Table
+from nearwise.io.source import TableSource, load_model
 from nearwise.jobs.match.matcher import Matcher
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter
@@ -87,7 +89,7 @@ def _records(args: Serve, model: Any) -> Dataset:
     refuse(args, "Matching", "target", "encoder")
     if not isinstance(model, Matcher | None):
         raise ValueError(f"{args.model} holds no Matcher, so it cannot match records.")
-    files = match_input.read_files(args.data, args, model_input.source_of(model))
+    files = match_input.read_files(args.data, args, model)
     sides, source = [Rows(file.names, _shown_cells(file.table, file.names)) for file in files], None
     if model is None:
         model = match_input.new_matcher(files, args)
@@ -105,7 +107,7 @@ def _rows(args: Serve, model: Any) -> Dataset:
         found, source, encoder = _for_model(args, model)
     if len(found.X) < 2:
         raise ValueError(f"{args.data} has only one row, and at least two are needed.")
-    table, names = found.table, RowNames.in_table(found.table, found.ids)
+    table, names = found.table, found.names
     labels = table.text(found.targets[0]) if found.targets else None
     if _are_images(args):
         rows = Rows(names, pd.DataFrame(index=range(len(table))), labels, args.data)
@@ -118,7 +120,9 @@ def _rows(args: Serve, model: Any) -> Dataset:
         can_explain = cache(partial(is_training_file, model, found))
         return replace(dataset, predict=partial(predictions.by_predictor, can_explain, inputs))
     if found.targets and (targets := _targets(found, model, args)) is not None:
-        return replace(dataset, predict=predictions.ByNeighbours(inputs.rows, targets))
+        fitted = [table.find(name, by_position=False) for name in TableSource.of(model).targets]
+        is_own_target = fitted in ([], found.targets)
+        return replace(dataset, predict=predictions.ByNeighbours(rows, targets, is_own_target))
     return dataset
 
 
@@ -126,49 +130,40 @@ def _are_images(args: Serve) -> bool:
     return args.data.is_dir() and not is_parquet(args.data)
 
 
-Read = tuple[model_input.ModelInput, dict[str, Any], TableEncoder | None]
+Read = tuple[FileRows, TableSource, TableEncoder | None]
 """The rows, the `source_` of a model that they teach, and the encoder of their plain distance."""
 
 
 def _new_table(args: Serve) -> Read:
-    targets = [args.target] if args.target else None
-    columns = targets, args.id_column, args.ignore, args.keep
-    read = given.read_source(args.data, *columns, args.reading)
+    read = given.read_rows(args, [args.target] if args.target else None)
     encoder = TableEncoder(keep=read.keep, kinds=read.kinds, encoder=args.encoder)
     if read.table.names == ["0"] and read.table.reading.quote == "" and args.reading == UNSET:
         encoder.set_params(keep=["0"], kinds={"0": "text"})  # Lines of one word would pass for ids.
-    X = read.features[list(encoder.fit(read.features).columns_)]
-    source = {"targets": read.targets, "id": None if read.ids is None else read.ids.name}
-    found = model_input.ModelInput(X, read.ids, read.table, read.targets)
-    return found, source | given.how_read(read.table, X), encoder
+    X = read.X[list(encoder.fit(read.X).columns_)]
+    return replace(read, X=X), read.source(X), encoder
 
 
 def _new_images(args: Serve) -> Read:
-    read = given.read_image_source(args.data, args.encoder, by_class=False)
+    read = given.read_images(args.data, args.encoder)
     if not args.encoder:
         note(
             "The images are compared by their pixels. To compare what they show, name a "
             "pretrained network, as in --encoder facebook/dinov2-small."
         )
-    targets = [images.CLASS] if any(read.table.text(images.CLASS)) else []
-    source = {"targets": targets, "image_shape": read.image_shape}
-    source |= {"image_encoder": read.image_encoder} if read.image_encoder else {}
-    return model_input.ModelInput(read.features, read.ids, read.table, targets), source, None
+    return read, read.source([]), None
 
 
 def _for_model(args: Serve, model: Any) -> Read:
     refuse(args, _SAVED, "ignore")
     targets = [args.target] if args.target else None
     found = model_input.read_for(model, args.data, args.reading, args.id_column, targets)
-    source = model_input.source_of(model) | {"targets": found.targets}
-    if shape := model_input.image_shape_of(model):
-        source["image_shape"] = shape
-    if (shape or "image_encoder" in source) and not _are_images(args):
+    source = replace(TableSource.of(model), targets=found.targets, image_shape=found.image_shape)
+    if (source.image_shape or source.image_encoder) and not _are_images(args):
         raise ValueError(f"{args.model} is a model of images, so DATA must be their folder.")
     if _are_images(args):
         return found, source, None
-    source["id"] = None if found.ids is None else found.ids.name
-    return found, source, model_input.first_encoder(model) or TableEncoder().fit(found.X)
+    source = replace(source, id=None if found.ids is None else found.ids.name)
+    return found, source, first_encoder(model) or TableEncoder().fit(found.X)
 
 
 def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:
@@ -178,11 +173,12 @@ def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:
     return Inputs(rows, X, text_column=column)
 
 
-def _image_inputs(rows: Rows, X: np.ndarray, source: dict[str, Any]) -> Inputs:
-    if encoder := source.get("image_encoder"):
+def _image_inputs(rows: Rows, X: np.ndarray, source: TableSource) -> Inputs:
+    if encoder := source.image_encoder:
         return Inputs(rows, X, read_image=encoder.transform, regions=layer_regions(encoder))
-    read = partial(images.pixels_of, shape=source["image_shape"])
-    return Inputs(rows, X, read_image=read, regions=pixel_regions(source["image_shape"]))
+    assert source.image_shape is not None
+    read = partial(images.pixels_of, shape=source.image_shape)
+    return Inputs(rows, X, read_image=read, regions=pixel_regions(source.image_shape))
 
 
 def _shown_cells(table: Table, names: RowNames) -> pd.DataFrame:
@@ -190,10 +186,10 @@ def _shown_cells(table: Table, names: RowNames) -> pd.DataFrame:
     return pd.DataFrame({name: table.text(name) for name in shown})
 
 
-def _targets(rows: model_input.ModelInput, model: Any, args: Serve) -> pd.Series | None:
+def _targets(rows: FileRows, model: Any, args: Serve) -> pd.Series | None:
     """None for tags, which are not predicted."""
     table, name = rows.table, rows.targets[0]
-    labels = table.labels(name, keep_case=model_input.source_of(model).get("keep_case", False))
+    labels = table.labels(name, keep_case=TableSource.of(model).keep_case)
     task: str = args.task
     if task == "auto" and not args.target:
         task = getattr(model, "task_", task)

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from nearwise.core.notices import quiet
 from nearwise.io import answer_file
 from nearwise.io.answer_file import AnswerFile, ConflictError, Judgement, Judgements, Kind, judged
-from nearwise.io.taught_rows import TAUGHT, are_taught, with_taught
+from nearwise.io.source import MatchSource, TableSource
 from nearwise.jobs.match.matcher import Matcher
 from nearwise.jobs.metric.few_answers import learn_from_answers, narrowed
 from nearwise.judge.verdict import Verdict
@@ -38,17 +38,17 @@ class MetricTeacher:
     kinds: tuple[Kind, ...] = "pairs", "triplets"
 
     def __init__(
-        self, inputs: Inputs, start: Fit, steps: list[Any], source: dict[str, Any], seed: int
+        self, inputs: Inputs, start: Fit, steps: list[Any], source: TableSource, seed: int
     ) -> None:
         self._inputs, self._source, self._seed = inputs, source, seed
         self._start = "plain" if start.model is None else "given model"
         self._steps, self._Z = narrowed(steps, start.ranking.E)
-        self._is_taught = are_taught(source, inputs.rows.names)
+        self._is_taught = source.are_taught(inputs.rows.names)
         self.questions = Questions(self._Z, random_state=seed).follow(start.ranking.E)
 
     def resume(self, answers: Judgements) -> None:
         """A given model that does not say what it learned from may have learned from these."""
-        if self._start != "plain" and TAUGHT not in self._source:
+        if self._start != "plain" and self._source.taught_rows is None:
             self._is_taught[[row for answer in answers for row in answer.rows]] = True
 
     def fit(self, answers: Judgements, run: Run) -> Fit:
@@ -56,10 +56,8 @@ class MetricTeacher:
         new = y.subset(~self._is_taught[y.index].all(axis=1))
         learner, verdict = learn_from_answers(self._Z, y, new, self._start, self._seed, run)
         model, E = make_pipeline(*self._steps, learner), learner.transform(self._Z)
-        known = np.flatnonzero(self._is_taught & (TAUGHT not in self._source))
-        model.source_ = with_taught(
-            self._source, self._inputs.rows.names, np.append(y.index, known)
-        )
+        known = np.flatnonzero(self._is_taught & (self._source.taught_rows is None))
+        self._source.with_taught(self._inputs.rows.names, np.append(y.index, known)).attach(model)
         space = Space(E, model.transform, reasons_for(model, self._inputs), run=run)
         return Fit(space, model, verdict, copy.copy(self.questions).follow(E))
 
@@ -69,7 +67,7 @@ class MatchTeacher:
 
     kinds: tuple[Kind, ...] = ("pairs",)
 
-    def __init__(self, matcher: Matcher, tables: Tables, source: dict[str, Any]) -> None:
+    def __init__(self, matcher: Matcher, tables: Tables, source: MatchSource) -> None:
         self._matcher, self._tables, self._source = matcher, tables, source
         seed = matcher.random_state
         self._questions = Questions(
@@ -80,7 +78,7 @@ class MatchTeacher:
         left, right = self._tables.left, self._tables.right
         y = answer_file.as_supervision(judged(answers), len(left), right) if answers else None
         matcher = run(partial(clone(self._matcher).fit, to=right), left, y)
-        matcher.source_ = self._source
+        self._source.attach(matcher)
         questions = copy.copy(self._questions).follow(matcher)
         return Fit(self._tables.ranked_by(matcher), matcher, matcher.verdict_, questions)
 

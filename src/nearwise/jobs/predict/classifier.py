@@ -17,8 +17,8 @@ from nearwise.use.predictions import NO_INTERVAL, Predictions
 _MOST_CLASSES = 2000
 
 
-@documented
 @estimator
+@documented
 class AutoClassifier(ClassifierMixin, Predictor):
     """Predict a class from similar training rows, under a distance that is learned for the job.
 
@@ -115,6 +115,9 @@ class AutoClassifier(ClassifierMixin, Predictor):
 
     def _as_numbers(self, targets: np.ndarray) -> np.ndarray:
         return pd.Index(self.classes_).get_indexer(targets)
+
+    def _as_targets(self, numbers: np.ndarray) -> np.ndarray:
+        return self.classes_[numbers]
 
     def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
         """A class that the fit did not have gets the probability 0."""

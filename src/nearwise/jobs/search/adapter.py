@@ -43,8 +43,8 @@ y : Links
 """)
 
 
-@_documented
 @estimator
+@_documented
 class SearchAdapter(Learner):
     """Learn from queries with known answers to rank documents better than the embeddings do.
 
@@ -182,7 +182,6 @@ class SearchAdapter(Learner):
     random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False
-    source_: dict[str, Any] = field(init=False)
 
     def fit(
         self,

@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, lapack, solve_triangular
-from sklearn.utils import gen_batches
 from sklearn.utils.extmath import safe_sparse_dot
 
 from nearwise.core.memory import require_memory
 from nearwise.core.rows import Rows
-from nearwise.core.workers import Workers
+from nearwise.core.workers import Workers, spans
 from nearwise.engine.blocks.matrix import Blocked
 from nearwise.learn.geometry.columns import Columns
 from nearwise.learn.geometry.directions import shrunk
@@ -19,8 +18,8 @@ from nearwise.learn.geometry.directions import shrunk
 class Coordinates:
     """Centred rows `Z`, with the same distances as the weighted columns until they are whitened.
 
-    With more columns than rows, `Z` holds each row's place in the span of them all, so no array
-    is ever columns by columns.
+    With more columns than rows, `Z` holds each row's coordinates in the span of them all, so no
+    array is ever columns by columns.
     """
 
     def __init__(self, columns: Columns, weights: np.ndarray) -> None:
@@ -32,7 +31,7 @@ class Coordinates:
         self.Z, self._span = rows, None
         if rows.shape[1] > rows.shape[0] and not isinstance(rows, Blocked):
             self._span = _Span(rows.tocsr() if sparse.issparse(rows) else rows)
-            self.Z = self._span.places()
+            self.Z = self._span.coordinates()
 
     @classmethod
     def of(cls, X: Rows, units: str, truth: np.ndarray | None = None) -> Coordinates:
@@ -50,7 +49,7 @@ class Coordinates:
         def change(rows: slice) -> None:
             self.Z[rows] = self.Z[rows] @ inverse.T
 
-        list((workers.map if workers else map)(change, gen_batches(len(self.Z), 1024)))
+        list((workers.map if workers else map)(change, spans(len(self.Z), 1024)))
 
     @property
     def is_wide(self) -> bool:
@@ -109,7 +108,7 @@ class _Span:
         )
         self._rows, self._mean = rows, rows.mean(axis=0)
         gram = np.empty((n, n))
-        for block in gen_batches(n, 256):
+        for block in spans(n, 256):
             gram[block] = safe_sparse_dot(rows[block], rows.T, dense_output=True)
         gram -= gram.mean(axis=0)
         gram -= gram.mean(axis=1, keepdims=True)
@@ -118,7 +117,7 @@ class _Span:
         self._order, self._factor = pivots - 1, np.tril(factor[:, :rank])
         self._leading = self._order[:rank]
 
-    def places(self) -> np.ndarray:
+    def coordinates(self) -> np.ndarray:
         return self._factor[np.argsort(self._order)]
 
     def narrow(self, L: np.ndarray) -> np.ndarray:

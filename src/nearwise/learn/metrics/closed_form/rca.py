@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, SupervisionLike
 from nearwise.core.notices import warn
 from nearwise.core.registry import estimator
@@ -16,7 +15,6 @@ from nearwise.learn.geometry.coordinates import Coordinates
 from nearwise.learn.geometry.directions import choose_shrinkage, leading, rank_of, within_groups
 
 
-@documented
 @estimator
 class RCA(LinearMetric):
     """Shrink the directions in which similar rows still differ: relevant component analysis.
@@ -85,10 +83,8 @@ class RCA(LinearMetric):
         with fitting(self):
             data = check_data(self, X, y, tall=True)
             ids, weights = data.y.chunks()
-            space, rows = (
-                Coordinates.of(data.X, self.units, data.y.labels),
-                np.flatnonzero(ids >= 0),
-            )
+            space = Coordinates.of(data.X, self.units, data.y.labels)
+            rows = np.flatnonzero(ids >= 0)
             ids = np.unique(ids[rows], return_inverse=True)[1]
             factors = np.sqrt(weights / weights[rows].mean())[rows, None]
             residuals = each(within_groups(space.Z[rows], ids), np.multiply, factors)

@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.memory import require_memory
 from nearwise.core.registry import estimator
@@ -24,11 +23,10 @@ from nearwise.learn.solvers.convex import maximise
 from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import Solution
 
-_RIDGE = 0.01
+_RIDGE = 0.01  # Just enough that no direction is free of the budget.
 _FRESH_SHARE = 1e-9  # of a warm start, since a step cannot revive a weight of 0
 
 
-@documented
 @estimator
 class MMC(LinearMetric):
     """Spread dissimilar pairs apart while similar pairs stay close: a metric for clustering.
@@ -111,10 +109,8 @@ class MMC(LinearMetric):
             data = check_data(self, X, y, square=self.diagonal)
             if not self.diagonal:
                 data = for_budget(data, run, Cost(products=32))
-            columns, pairs = (
-                Columns(data.X),
-                data.pairs(run.rng(), dissimilar=True).of_both_kinds(),
-            )
+            columns = Columns(data.X)
+            pairs = data.pairs(run.rng(), dissimilar=True).of_both_kinds()
             near, far = (pairs.subset(kind).edges()[0] for kind in (pairs.similar, ~pairs.similar))
             if self.diagonal:
                 L, self.objective_ = _diagonal(columns, near, far, data, run.progress)
@@ -170,9 +166,9 @@ def _diagonal(
 
 
 def _squared_differences(rows: Rows, edges: PairEdges) -> tuple[PairEdges, Rows]:
-    """The distinct pairs, each with its whole weight, and a line of squares for each."""
-    pairs, places = np.unique(np.sort(edges.pairs), axis=0, return_inverse=True)
+    """The distinct pairs, each with its whole weight, and a row of squares for each."""
+    pairs, inverse = np.unique(np.sort(edges.pairs), axis=0, return_inverse=True)
     cells = len(pairs) * rows.size / rows.shape[0]
     require_memory(24 * cells, f"Comparing {len(pairs)} pairs column by column", "Use fewer pairs.")
     squares = at_rows(rows, pairs.ravel(), lambda ends: (ends[::2] - ends[1::2]) ** 2)
-    return PairEdges(pairs, np.bincount(places.ravel(), edges.weights)), squares
+    return PairEdges(pairs, np.bincount(inverse.ravel(), edges.weights)), squares
