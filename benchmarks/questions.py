@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 import nearwise as nw
-from nearwise.learn.geometry.pairs import squared_lengths
+from nearwise.learn.base import squared_lengths
 from nearwise.use.questions import MetricPicker
 from problems import letter
 from tables import header, line

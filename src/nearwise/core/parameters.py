@@ -94,13 +94,6 @@ def check(name: str, value: Any, rule: Rule) -> None:
         raise ValueError(f"{name} must be {rule.wording}, not {value!r}.")
 
 
-def check_parameters(estimator: Any) -> None:
-    rules = RULES | estimator._own_rules
-    for name, value in estimator.get_params(deep=False).items():
-        if name in rules:
-            check(name, value, rules[name])
-
-
 class Settings(NamedTuple):
     """The parameters that learners share, each with its value in a learner that lacks it."""
 

@@ -14,8 +14,7 @@ from nearwise.learn.fitting.data import check_data
 from nearwise.learn.fitting.problem import Problem, prepare_in, store
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import for_search
-from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Columns, Coordinates
 from nearwise.learn.losses.pairwise import NEAR_LESS_FAR
 from nearwise.learn.losses.softmax import MLKRLoss, NCALoss
 from nearwise.learn.objectives.edges import EdgeObjective, Penalty

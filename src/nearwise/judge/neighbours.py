@@ -11,8 +11,7 @@ from sklearn.utils.extmath import row_norms
 from nearwise.core.rows import Rows
 from nearwise.encode.tables.as_given import Given
 from nearwise.judge.verdict import Verdict, judge
-from nearwise.learn.base import nearest_rows, pair_gaps
-from nearwise.learn.geometry.pairs import squared_lengths
+from nearwise.learn.base import nearest_rows, pair_gaps, squared_lengths
 from nearwise.supervise.validation import Scores, Split, Validation
 
 

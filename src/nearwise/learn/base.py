@@ -1,5 +1,6 @@
-"""The base classes of estimators, and the methods of those that learn a similarity."""
+"""The base classes of estimators, and the distances and similarities that fitted ones give."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
@@ -16,13 +17,12 @@ from nearwise.core.docstrings import documented
 from nearwise.core.hints import Estimator, SupervisionLike, TableLike
 from nearwise.core.memory import require_memory
 from nearwise.core.notices import warn
-from nearwise.core.parameters import Rule, Settings
+from nearwise.core.parameters import RULES, Rule, Settings, check
 from nearwise.core.rows import Rows, check_paired, check_rows, check_size, checked_coordinates
 from nearwise.core.workers import spans
 from nearwise.engine.blocks.checks import check_blocks, embed_lazily
-from nearwise.engine.blocks.matrix import Blocked, loaded
+from nearwise.engine.blocks.matrix import Blocked, at_rows, loaded
 from nearwise.engine.lookup import Lookup, ProductLookup, without_self
-from nearwise.learn.geometry.pairs import products, squared_lengths
 from nearwise.supervise.base import Supervision
 
 
@@ -59,7 +59,7 @@ class Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         """
         if is_lazy(X):
             check_is_fitted(self)
-            return embed_lazily(self, X)
+            return embed_lazily(self, X, self._n_features_out)
         return self._embed(X)
 
     def paired_distances(self, A: TableLike, B: TableLike) -> np.ndarray:
@@ -163,8 +163,8 @@ class LinearMetric(Metric):
 
     def _embed(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        check = check_blocks if isinstance(X, np.memmap) else check_rows
-        X, L = check(X, self), self.components_
+        checked = check_blocks if isinstance(X, np.memmap) else check_rows
+        X, L = checked(X, self), self.components_
         with np.errstate(over="ignore", invalid="ignore"):
             if isinstance(X, Blocked):
                 E = loaded(X @ L.T)
@@ -217,6 +217,13 @@ def score_metric(metric: Any, X: TableLike, y: SupervisionLike, task: str) -> fl
     return Supervision.of(y, len(E), metric, task=task).agreement(
         partial(squared_lengths, E), lambda rows, k: Lookup(E[rows], n_jobs).nearest_others(k)[1]
     )
+
+
+def check_parameters(estimator: Any) -> None:
+    rules = RULES | estimator._own_rules
+    for name, value in estimator.get_params(deep=False).items():
+        if name in rules:
+            check(name, value, rules[name])
 
 
 def is_metric(model: Any) -> bool:
@@ -297,8 +304,8 @@ def score_similarity(self: Estimator, X: TableLike, y: SupervisionLike) -> float
         lookup = ProductLookup(rows[known], partial(Lookup, n_jobs=None))
         return without_self(lookup.nearest(queries[known], k + 1)[1])
 
-    known = Supervision.of(y, len(rows), self)
-    return known.agreement(lambda pairs: -products(queries, rows, pairs), nearest)
+    truth = Supervision.of(y, len(rows), self)
+    return truth.agreement(lambda pairs: -products(queries, rows, pairs), nearest)
 
 
 def pair_gaps(model: Any, X: Rows, pairs: np.ndarray) -> np.ndarray:
@@ -317,3 +324,21 @@ def nearest_rows(model: Any, rows: Rows, queries: Rows, k: int) -> np.ndarray:
     E, Q = (np.ascontiguousarray(checked_coordinates(own), float) for own in (rows, queries))
     prepare = partial(Lookup, n_jobs=None)
     return (ProductLookup(E, prepare) if is_similarity(model) else prepare(E)).nearest(Q, k)[1]
+
+
+def squared_lengths(E: Any, pairs: np.ndarray) -> np.ndarray:
+    if isinstance(E, Blocked):
+        own = np.arange(pairs.size).reshape(-1, 2)
+        return at_rows(E, pairs.ravel(), partial(squared_lengths, pairs=own))
+    return _by_pair(lambda a, b: np.vecdot(gap := E[a] - E[b], gap), pairs, E.shape[1])
+
+
+def products(queries: np.ndarray, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    return _by_pair(lambda a, b: np.vecdot(queries[a], rows[b]), pairs, rows.shape[1])
+
+
+def _by_pair(function: Callable[..., np.ndarray], pairs: np.ndarray, width: int) -> np.ndarray:
+    values = np.empty(len(pairs))
+    for block in spans(len(pairs), 1 + (1 << 16) // width):
+        values[block] = function(*pairs[block].T)
+    return values

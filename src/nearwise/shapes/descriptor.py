@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.hints import FilePath
 from nearwise.core.notices import warn
-from nearwise.core.parameters import COUNT, FINITE, Rule, check_parameters, one_of
+from nearwise.core.parameters import COUNT, FINITE, Rule, one_of
 from nearwise.core.registry import estimator
-from nearwise.learn.base import Learner
+from nearwise.learn.base import Learner, check_parameters
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.shapes.spectrum import SIGNATURES, USUAL_AREA, band_means
 from nearwise.shapes.survey import MeshLike, Survey, each, is_path

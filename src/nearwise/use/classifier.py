@@ -17,9 +17,8 @@ from nearwise.core.workers import Workers
 from nearwise.encode.tables.passing import rows_to_fit, rows_to_use, take_rows
 from nearwise.engine.interface import as_pairs
 from nearwise.engine.opening import new_engine, open_engine
-from nearwise.learn.base import Learner
+from nearwise.learn.base import Learner, squared_lengths
 from nearwise.learn.fitting.run import atomic_fit
-from nearwise.learn.geometry.pairs import squared_lengths
 from nearwise.learn.metrics.neighbours.lmnn import LMNN
 from nearwise.learn.objectives.margins import find_targets
 from nearwise.supervise.values import rows_by_class, vote

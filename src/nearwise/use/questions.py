@@ -15,8 +15,8 @@ from nearwise.core.hints import Estimator, Seed, TableLike
 from nearwise.core.notices import quiet
 from nearwise.core.registry import KINDS
 from nearwise.core.rows import Rows, check_rows, densified, random_stream
+from nearwise.learn.base import squared_lengths
 from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.pairs import squared_lengths
 from nearwise.learn.metrics.constraints.itml import ITML
 from nearwise.supervise.links import Links
 from nearwise.supervise.sampling import linked_groups

@@ -13,8 +13,7 @@ from nearwise.core.parameters import COUNT, check
 from nearwise.core.rows import check_rows, random_stream
 from nearwise.engine.opening import open_engine
 from nearwise.learn.fitting.problem import neighbour_comparisons
-from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Columns, Coordinates
 from nearwise.supervise import values
 from nearwise.supervise.sampling import distinct_pairs, draw_chunks
 from nearwise.supervise.tuples import Pairs

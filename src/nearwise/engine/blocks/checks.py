@@ -79,19 +79,19 @@ def unblocked_if_short(X: Rows) -> Rows:
     return loaded(X) if is_local and len(X) <= TALL else X
 
 
-def embed_lazily(metric: Any, X: Any) -> Any:
+def embed_lazily(metric: Any, X: Any, width: int) -> Any:
     """`metric.transform` as a Dask array, with nothing computed."""
     X = _checked_chunks(X, metric, reset=False)
-    light, width = copy.copy(metric), metric._n_features_out
+    light = copy.copy(metric)
     for name in "embedding_", "targets_":
         vars(light).pop(name, None)
-    step = partial(_embed_chunk, light, feature_names(metric))
+    step = partial(_embed_chunk, light, width, feature_names(metric))
     return X.map_blocks(step, chunks=(X.chunks[0], (width,)), meta=np.empty((0, 0)))
 
 
-def _embed_chunk(metric: Any, names: np.ndarray | None, rows: Any) -> np.ndarray:
+def _embed_chunk(metric: Any, width: int, names: np.ndarray | None, rows: Any) -> np.ndarray:
     if not rows.shape[0]:
-        return np.empty((0, metric._n_features_out))
+        return np.empty((0, width))
     return np.asarray(
         metric.transform(rows if names is None else pd.DataFrame(rows, columns=names))
     )

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed, SupervisionLike, TableLike
 from nearwise.core.notices import warn
-from nearwise.core.parameters import COUNT, SHARE, Rule, check, check_parameters
+from nearwise.core.parameters import COUNT, SHARE, Rule, check
 from nearwise.core.registry import estimator
 from nearwise.core.rows import as_pandas, random_stream
 from nearwise.core.workers import Workers, thread_limit
@@ -31,7 +31,7 @@ from nearwise.jobs.match.verdict import entity_f1, no_verdict
 from nearwise.judge.folds import read_row_info
 from nearwise.judge.race import Budget
 from nearwise.judge.select import select
-from nearwise.learn.base import Learner
+from nearwise.learn.base import Learner, check_parameters
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.links import Links
 from nearwise.supervise.tuples import Pairs

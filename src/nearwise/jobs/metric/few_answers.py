@@ -17,7 +17,8 @@ from nearwise.judge.neighbours import HeldOut
 from nearwise.judge.race import Budget, Race
 from nearwise.judge.select import Job, Standing, Tested, select
 from nearwise.judge.verdict import Verdict, judge
-from nearwise.learn.geometry.pairs import squared_lengths, usual_bounds
+from nearwise.learn.base import squared_lengths
+from nearwise.learn.geometry.priors import usual_bounds
 from nearwise.learn.metrics.closed_form.pca import PCA
 from nearwise.learn.metrics.constraints.itml import ITML
 from nearwise.supervise.tuples import Pairs

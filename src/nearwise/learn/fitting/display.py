@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from rich import progress
 from rich.console import Console
@@ -14,57 +14,51 @@ _SECONDS_BETWEEN_LINES, _SECONDS_BEFORE_BAR = 5, 1
 @contextmanager
 def step_display(name: str) -> Iterator[Callable[[int, float], None]]:
     """Yield a function that shows a step's number and the objective there."""
-    bar = _new_bar(progress.TimeElapsedColumn())
-    console = bar.console
-    live = console.is_terminal or console.is_jupyter
     text, began = f"{name}: searching for neighbours", time.perf_counter()
-    last_line = began
+    with closing(_Bar(text, None, progress.TimeElapsedColumn())) as bar:
 
-    def show(n_iter: int, value: float) -> None:
-        nonlocal text, last_line
-        text = f"{name}: step {n_iter}, objective {value:.6g}"
-        bar.update(task, description=text)
-        if not live and time.perf_counter() > last_line + _SECONDS_BETWEEN_LINES:
-            last_line = time.perf_counter()
-            console.out(text, highlight=False)
+        def show(n_iter: int, value: float) -> None:
+            nonlocal text
+            text = f"{name}: step {n_iter}, objective {value:.6g}"
+            bar.update(bar.task, description=text)
+            bar.report(text)
 
-    task = bar.add_task(text, total=None)
-    if live:
-        bar.start()
-    try:
+        bar.report(text, delay=0)
         yield show
-    finally:
-        if live:
-            bar.stop()
-    console.out(f"{text}, {time.perf_counter() - began:.1f} s", highlight=False)
+    bar.console.out(f"{text}, {time.perf_counter() - began:.1f} s", highlight=False)
 
 
 @contextmanager
 def count_display(name: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished items. Work that is soon over shows nothing."""
-    bar = _new_bar(progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-    console = bar.console
-    task, last_line = bar.add_task(name, total=total), time.perf_counter()
+    figures = progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    with closing(_Bar(name, total, *figures)) as bar:
 
-    def advance(count: int) -> None:
-        nonlocal last_line
-        bar.advance(task, count)
-        waited = time.perf_counter() - last_line
-        if console.is_terminal or console.is_jupyter:
-            if waited > _SECONDS_BEFORE_BAR and not bar.finished:
-                bar.start()
-        elif waited > _SECONDS_BETWEEN_LINES and not bar.finished:
-            last_line = time.perf_counter()
-            console.out(f"{name}: {bar.tasks[0].completed:,.0f} of {total:,}", highlight=False)
+        def advance(count: int) -> None:
+            bar.advance(bar.task, count)
+            if not bar.finished:
+                bar.report(f"{name}: {bar.tasks[0].completed:,.0f} of {total:,}")
 
-    try:
         yield advance
-    finally:
-        if bar.live.is_started:
-            bar.stop()
 
 
-def _new_bar(*figures: progress.ProgressColumn) -> progress.Progress:
-    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), *figures
-    console = Console(stderr=True)
-    return progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)
+class _Bar(progress.Progress):
+    def __init__(self, name: str, total: int | None, *figures: progress.ProgressColumn) -> None:
+        columns = progress.TextColumn("{task.description}"), progress.BarColumn(), *figures
+        console = Console(stderr=True)
+        super().__init__(*columns, console=console, transient=True, redirect_stdout=False)
+        self.task, self._quiet_since = self.add_task(name, total=total), time.perf_counter()
+
+    def report(self, line: str, delay: float = _SECONDS_BEFORE_BAR) -> None:
+        """Start the live bar once `delay` has passed, or write `line` to a log now and then."""
+        waited = time.perf_counter() - self._quiet_since
+        if self.console.is_terminal or self.console.is_jupyter:
+            if waited >= delay:
+                self.start()
+        elif waited > _SECONDS_BETWEEN_LINES:
+            self._quiet_since = time.perf_counter()
+            self.console.out(line, highlight=False)
+
+    def close(self) -> None:
+        if self.live.is_started:
+            self.stop()

@@ -15,7 +15,7 @@ from nearwise.engine.blocks.matrix import largest
 from nearwise.engine.interface import Engine, as_pairs
 from nearwise.learn.fitting.data import Checkpoint, TrainingSet
 from nearwise.learn.fitting.run import Run, engine_for, store_map
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Coordinates
 from nearwise.learn.geometry.directions import class_directions, principal_directions
 from nearwise.learn.objectives.softmax import NeighbourLists
 from nearwise.learn.solvers.working_set import Objective, Solution, minimise

@@ -12,11 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from nearwise.core.devices import engine_device, own_settings, wanted_device
 from nearwise.core.hints import Device, Estimator, MatrixLike
 from nearwise.core.notices import keeping_filters, warn
-from nearwise.core.parameters import Settings, check_parameters
+from nearwise.core.parameters import Settings
 from nearwise.core.rows import Rows, random_stream
 from nearwise.core.workers import Workers
 from nearwise.engine.opening import new_engine
-from nearwise.learn.base import LinearMetric
+from nearwise.learn.base import LinearMetric, check_parameters
 from nearwise.learn.solvers.progress import Progress
 
 

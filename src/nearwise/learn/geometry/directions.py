@@ -65,10 +65,14 @@ def within_covariance(Z: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return gram(within_groups(Z, groups)) / len(groups)
 
 
+def signs_of(Y: np.ndarray) -> np.ndarray:
+    """For each column, the sign that makes its largest entry positive."""
+    return np.where(Y[np.abs(Y).argmax(axis=0), np.arange(Y.shape[1])] < 0, -1, 1)
+
+
 def with_fixed_signs(L: np.ndarray) -> np.ndarray:
     """Flip each row so that its largest entry is positive."""
-    largest = L[np.arange(len(L)), np.abs(L).argmax(axis=1)]
-    return L * np.where(largest < 0, -1, 1)[:, None]
+    return L * signs_of(L.T)[:, None]
 
 
 def principal_directions(Z: np.ndarray, count: int) -> np.ndarray:
@@ -106,7 +110,7 @@ def leading(L: np.ndarray, Z: np.ndarray, count: int) -> np.ndarray:
     return L if count >= len(L) else principal_directions(Z @ L.T, count) @ L
 
 
-def factor_of(M: np.ndarray, power: float = 0.5) -> np.ndarray:
-    """L with ``L'L = M ** (2 * power)``, its heaviest row first."""
+def factor_of(M: np.ndarray) -> np.ndarray:
+    """L with ``L'L = M``, its heaviest row first."""
     spectrum, axes = np.linalg.eigh(M)
-    return with_fixed_signs(axes.T[::-1]) * np.maximum(spectrum[::-1, None], 0) ** power
+    return with_fixed_signs(axes.T[::-1]) * np.maximum(spectrum[::-1, None], 0) ** 0.5

@@ -14,8 +14,7 @@ from sklearn.utils.validation import check_array
 from nearwise.core.devices import on_host
 from nearwise.core.rows import Rows
 from nearwise.engine.blocks.matrix import gram
-from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Columns, Coordinates
 from nearwise.learn.geometry.directions import invertible_covariance, leading, within_groups
 
 _MANY = 30  # classes of two rows or more
@@ -93,3 +92,9 @@ def class_whitening(X: Rows, labels: np.ndarray | None) -> np.ndarray | None:
         return None
     space = Coordinates.of(X, "auto", labels)
     return space.to_input(np.eye(space.Z.shape[1]), d) if _whiten(space, labels, freedom) else None
+
+
+def usual_bounds(D: np.ndarray) -> tuple[float, float]:
+    """The 5th and 95th percentiles of the squared distances between different rows."""
+    low, high = np.percentile(D[1e-20 * D.max() < D], [5, 95]).tolist()
+    return (low, high) if low < high else (low / 2, 2 * high)

@@ -8,10 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import MatrixLike
-from nearwise.core.parameters import COUNT, Settings
+from nearwise.core.parameters import COUNT, count_components
 from nearwise.core.rows import check_rows, check_size, densified
 from nearwise.engine.lookup import check_spread
 from nearwise.learn.base import Learner
+from nearwise.learn.geometry.directions import signs_of
 
 documented = documented_with("""
 n_components : int
@@ -102,20 +103,13 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         return rows
 
     def _check_count(self, n: int) -> None:
-        count = Settings.of(self).n_components or 0
         if n < 2:
             raise ValueError(f"X has 1 sample, and {type(self).__name__} needs at least 2.")
-        if count > n:
-            raise ValueError(f"n_components={count} is over the limit of {n}: X has {n} rows.")
+        count_components(self.n_components, n, f"X has {n} rows", n)
 
     @property
     def _n_features_out(self) -> int:
         return self.embedding_.shape[1]
-
-
-def signs_of(Y: np.ndarray) -> np.ndarray:
-    """For each column, the sign that makes its largest entry positive."""
-    return np.where(Y[np.abs(Y).argmax(axis=0), np.arange(Y.shape[1])] < 0, -1.0, 1.0)
 
 
 def principal_axes(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

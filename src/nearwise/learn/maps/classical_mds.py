@@ -8,8 +8,9 @@ from nearwise.core.hints import MatrixLike, Seed
 from nearwise.core.notices import warn
 from nearwise.core.registry import estimator
 from nearwise.learn.fitting.run import atomic_fit
+from nearwise.learn.geometry.directions import signs_of
 from nearwise.learn.maps import distances
-from nearwise.learn.maps.base import documented, signs_of, with_columns
+from nearwise.learn.maps.base import documented, with_columns
 from nearwise.learn.maps.distances import DistanceEmbedding
 from nearwise.learn.metrics.closed_form.pca import PCA
 

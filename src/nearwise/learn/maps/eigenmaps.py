@@ -9,7 +9,8 @@ from nearwise.core.hints import MatrixLike
 from nearwise.core.parameters import FINITE
 from nearwise.core.registry import estimator
 from nearwise.learn.fitting.run import atomic_fit
-from nearwise.learn.maps.base import documented, signs_of
+from nearwise.learn.geometry.directions import signs_of
+from nearwise.learn.maps.base import documented
 from nearwise.learn.maps.graph import Graph, GraphEmbedding, smoothest
 
 _LIGHTEST = 1e-8  # of the heaviest edge's weight

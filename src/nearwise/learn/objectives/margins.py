@@ -13,8 +13,7 @@ from nearwise.core.rows import Rows
 from nearwise.core.workers import Workers
 from nearwise.engine.interface import EdgeList, Edges, Engine, as_pairs, edge_scatter
 from nearwise.engine.lookup import Lookup
-from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Columns, Coordinates
 from nearwise.learn.losses.margin import MarginLoss
 from nearwise.learn.objectives.edges import Penalty
 from nearwise.learn.solvers.working_set import Objective

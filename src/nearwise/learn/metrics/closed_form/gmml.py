@@ -14,8 +14,7 @@ from nearwise.engine.opening import open_engine
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import check_data
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Columns, Coordinates
 from nearwise.learn.geometry.directions import leading, rank_of, shrunk
 from nearwise.supervise.tuples import Pairs
 

@@ -15,7 +15,7 @@ from nearwise.learn.fitting.data import usable
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import columns_for_formula, rows_for_formula
 from nearwise.learn.geometry import directions
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Coordinates
 
 
 @estimator

@@ -19,7 +19,7 @@ from nearwise.learn.fitting.data import TrainingSet, check_data
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import some_rows, without_bulk_repeats
 from nearwise.learn.geometry import directions
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Coordinates
 
 _SMALL_CLASS = 1 << 20  # pairs times columns; below it, a search's set-up outweighs its gain
 

@@ -11,7 +11,7 @@ from nearwise.engine.blocks.matrix import each, gram
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.data import check_data
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Coordinates
 from nearwise.learn.geometry.directions import choose_shrinkage, leading, rank_of, within_groups
 
 

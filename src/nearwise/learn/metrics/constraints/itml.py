@@ -9,13 +9,12 @@ from nearwise.core.hints import Device, MatrixLike, Seed, SupervisionLike
 from nearwise.core.parameters import POSITIVE
 from nearwise.core.registry import estimator
 from nearwise.engine.interface import EdgeList, PairEdges
-from nearwise.learn.base import LinearMetric
+from nearwise.learn.base import LinearMetric, squared_lengths
 from nearwise.learn.fitting.data import check_data
 from nearwise.learn.fitting.problem import Problem, prepare_in, solve
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import Cost, for_budget
-from nearwise.learn.geometry.pairs import squared_lengths, usual_bounds
-from nearwise.learn.geometry.priors import UnderPrior
+from nearwise.learn.geometry.priors import UnderPrior, usual_bounds
 from nearwise.learn.losses.pairwise import SlackLoss
 from nearwise.learn.objectives.edges import Divergence
 from nearwise.learn.solvers.progress import Progress

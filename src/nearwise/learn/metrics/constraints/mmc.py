@@ -15,8 +15,7 @@ from nearwise.learn.fitting.data import TrainingSet, check_data
 from nearwise.learn.fitting.problem import Problem, prepare_in, store
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import Cost, for_budget
-from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.coordinates import Coordinates
+from nearwise.learn.geometry.columns import Columns, Coordinates
 from nearwise.learn.geometry.directions import factor_of, leading, rank_of
 from nearwise.learn.losses.pairwise import spread_loss
 from nearwise.learn.solvers.convex import maximise

@@ -18,7 +18,6 @@ from nearwise.learn import base
 from nearwise.learn.fitting.data import TrainingSet, usable
 from nearwise.learn.fitting.run import atomic_fit, fitting
 from nearwise.learn.geometry.columns import column_range, share_a_unit, unit_rows
-from nearwise.learn.geometry.pairs import products
 from nearwise.learn.metrics.online import passes
 from nearwise.learn.metrics.online.passes import documented
 from nearwise.supervise.tuples import Quadruplets
@@ -118,7 +117,7 @@ class ComparisonStream:
         sample = judgements.subset(slice(1 + (1 << 22) // len(self.matrix_)))
         used, local = np.unique(sample.index, return_inverse=True)
         rows = self.prepared(X[used])
-        both = products(rows @ self.matrix_, densified(rows), local.reshape(-1, 2))
+        both = base.products(rows @ self.matrix_, densified(rows), local.reshape(-1, 2))
         return float(np.average(np.maximum(0, 1 - both[::2] + both[1::2]), weights=sample.weights))
 
 

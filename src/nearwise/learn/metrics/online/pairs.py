@@ -18,13 +18,12 @@ from nearwise.core.notices import warn
 from nearwise.core.parameters import NOT_NEGATIVE, count_map_rows
 from nearwise.core.registry import estimator
 from nearwise.core.rows import Rows, check_rows, densified
-from nearwise.learn.base import LinearMetric
+from nearwise.learn.base import LinearMetric, squared_lengths
 from nearwise.learn.fitting.data import TrainingSet, usable
 from nearwise.learn.fitting.run import Run, atomic_fit, fitting, store_map
 from nearwise.learn.geometry.columns import share_a_unit
 from nearwise.learn.geometry.directions import factor_of
-from nearwise.learn.geometry.pairs import squared_lengths, usual_bounds
-from nearwise.learn.geometry.priors import class_whitening
+from nearwise.learn.geometry.priors import class_whitening, usual_bounds
 from nearwise.learn.metrics.online import passes
 from nearwise.learn.metrics.online.passes import documented
 from nearwise.supervise.tuples import Pairs
