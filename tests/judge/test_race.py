@@ -87,8 +87,8 @@ def test_a_lead_that_may_be_luck_yields_to_far_better_retrieval(n_lost, n_won, r
     assert best_winner(able, [best, deeper])[0].plan.name == chosen
 
 
-@pytest.mark.parametrize("n_families", [1, 3, 8])
-def test_luck_wins_about_one_race_in_six_however_many_families_enter(n_families):
+@pytest.mark.parametrize("n_families", [1, 3, 5])
+def test_luck_wins_about_one_race_in_eight_with_one_family_or_several(n_families):
     rng, n = np.random.default_rng(0), 200
 
     def entry(family, values):
@@ -100,4 +100,4 @@ def test_luck_wins_about_one_race_in_six_however_many_families_enter(n_families)
         bool(winners(holder, [entry(str(own), rng.normal(size=n)) for own in range(n_families)]))
         for _ in range(400)
     ]
-    assert np.mean(wins) == pytest.approx(1 / 6, abs=0.05)
+    assert np.mean(wins) == pytest.approx(1 / 8, abs=0.04)

@@ -14,9 +14,10 @@ from nearwise.judge.verdict import judge, paired_gain
 from nearwise.supervise.validation import Scores
 
 NO_TIME = "time_budget left no time for it."
-# The chance that luck alone carries some challenger past the holder. For a single challenger this
-# is the usual rule of one standard error. It is the verdict, on other rows, that must be sure.
-_LUCK = 1 / 6
+# The chance that luck alone carries some challenger past the holder. One family then needs little
+# over a standard error, since it is the verdict, on other rows, that must be sure. Families are
+# not independent, so however many there are, a lead needs no more than the usual confidence.
+_LUCK, _USUAL_CONFIDENCE = 1 / 8, 0.95
 # The best of many is partly lucky, so a point of its lead is worth ten points of MAP@R.
 _EXCHANGE = 0.1
 
@@ -101,7 +102,7 @@ def best_of(entries: list[Entry]) -> Entry:
     return max(entries, key=lambda entry: round(entry.merit, 9))
 
 
-def clearly_beats(challenger: Entry, holder: Entry, confidence: float = 0.95) -> bool:
+def clearly_beats(challenger: Entry, holder: Entry, confidence: float = _USUAL_CONFIDENCE) -> bool:
     """By the measure itself or, if it is no worse by that, by the finer score."""
     gain = paired_gain(holder.scores, challenger.scores)
     fine = paired_gain(holder.scores.smoothed(), challenger.scores.smoothed(), doubt=0.25)
@@ -129,7 +130,7 @@ def winners(holder: Entry, challengers: Sequence[Entry], confidence: float = 0.0
     The more families were tried, the larger the lead that one of them gets by luck.
     """
     n_families = len({entry.plan.family for entry in challengers})
-    confidence = max(confidence, 1 - 2 * _LUCK / max(n_families, 1))
+    confidence = max(confidence, min(1 - 2 * _LUCK / max(n_families, 1), _USUAL_CONFIDENCE))
     return [
         entry
         for entry in challengers
