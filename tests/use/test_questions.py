@@ -89,7 +89,7 @@ def test_following_a_matcher_asks_what_it_is_least_sure_of():
         questions.tell(first, second, partners[first] == second)
     assert foretold == questions.answers.stands_for.tolist()
     assert np.flatnonzero(foretold).tolist() == [4, 9]
-    for other in nw.Matcher(), nw.Matcher().fit(left[["title"]], to=right[["title"]]):
+    for other in np.eye(60), nw.Matcher(), nw.Matcher().fit(left[["title"]], to=right[["title"]]):
         with pytest.raises(ValueError, match="fitted on the same tables"):
             questions.follow(other)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import expit, logit
 
+from nearwise.core.registry import KINDS
 from nearwise.core.workers import Workers, thread_limit
 from nearwise.jobs.match.answers import Answers, known_from, read_answers
 from nearwise.jobs.match.candidates import Candidates, distinct_pairs, pair_keys, positions_among
@@ -53,7 +54,7 @@ class MatchPicker:
 
     def following(self, model: Any) -> Self:
         columns = [(column.left, column.right, column.kind) for column in self.records.columns]
-        fitted = vars(model).get("columns_", [])
+        fitted = vars(model).get("columns_", []) if isinstance(model, KINDS["Matcher"]) else []
         if columns != [(column["left"], column["right"], column["kind"]) for column in fitted]:
             raise ValueError("Give a Matcher that was fitted on the same tables and columns.")
         linker = plain_linker(Distance.of(model.distance_), self.records, self._candidates)
