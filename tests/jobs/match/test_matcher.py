@@ -10,6 +10,8 @@ from sklearn.model_selection import cross_val_score
 
 import nearwise as nw
 import records
+from nearwise.jobs.match import linking
+from nearwise.jobs.match.matcher import linker_of
 from nearwise.jobs.match.training import Trainer
 from nearwise.report import write_report
 
@@ -175,6 +177,16 @@ def test_new_records_meet_a_saved_model_alone_or_together(shops, tmp_path):
     row, other, probability = together.iloc[0]
     alone = loaded.predict_proba(new.iloc[[int(row)]], [[0, int(other)]], to=RIGHT)
     assert alone == pytest.approx(probability, abs=1e-4)
+
+
+def test_a_one_to_one_linkage_takes_one_assignment_for_links_and_entities(unlabelled, monkeypatch):
+    entities, calls = unlabelled.cluster(LEFT, to=RIGHT, one_to_one=True), []
+    solve = linking.one_partner_each
+    monkeypatch.setattr(linking, "one_partner_each", lambda *a: calls.append(1) or solve(*a))
+    found = linker_of(unlabelled, LEFT, RIGHT).link(one_to_one=True)
+    assert len(calls) == 1
+    assert_array_equal(found.entities, entities)
+    assert len(found.links.pairs) == len(entities) - len(set(entities)) > 0
 
 
 def test_one_to_one_keeps_the_likelier_partner(unlabelled):

@@ -33,7 +33,7 @@ NUMERAL = r"\w*\d\w*|x{0,3}(ix|iv|vi{0,3}|i{1,3})|x{1,3}"
 POINT = r"[\[(]? *(-?\d\d?\.\d{2,}) *[,; ] *(-?\d{1,3}\.\d{2,}) *[\])]?"
 _DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.]"
 
-_KILOMETRES_PER_DEGREE = 111.2
+_KILOMETRES_PER_DEGREE = 111.2  # of latitude, and of longitude at the equator
 PLAIN, NUMBER, CODE = range(3)
 """A word has only letters, only digits, or both."""
 

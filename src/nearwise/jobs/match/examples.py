@@ -13,7 +13,7 @@ from nearwise.jobs.match.entities import pairs_within
 from nearwise.jobs.match.linking import Linker
 from nearwise.jobs.match.similarities import Level, compare
 
-# A fit has a few hundred weights at most, so more examples than these would only cost time.
+# These bound the time of a fit. It has few weights, so more examples would add little.
 MOST_PAIRS = 40_000
 _MOST_LABELLED, _PARTNERS = 8000, 10  # records, and candidates of each
 _LEAST_SHARE = 0.1  # of the records that are taken to be labelled

@@ -22,7 +22,7 @@ from nearwise.jobs.match.columns import AMOUNTS, Column, columns_of
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # The usual multiplier of Fibonacci hashing.
 
 _QUANTILES = np.linspace(0, 1, 101)
-_MOST_MAJOR = 24  # columns that get weights of their own. Each adds a dozen or more to a fit.
+_MOST_MAJOR = 24  # columns that get weights of their own. Each adds about a dozen to a fit.
 # A placeholder, such as 1900-01-01, is one of a few values that each have several holders, and are
 # this many times as common as the next.
 _MOST_PLACEHOLDERS, _FEWEST_HOLDERS, _GAP = 4, 8, 3

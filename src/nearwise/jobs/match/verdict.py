@@ -91,11 +91,10 @@ def judge_tallies(
     plain: Tally, learned: Tally, weights: np.ndarray, groups: np.ndarray, spread: float = 1.0
 ) -> MatchVerdict:
     """`spread` widens the intervals, where they are to hold for other cases that are also few."""
-    scores = (tally.scores(weights, groups, spread=spread) for tally in (plain, learned))
-    own, others = (_figures(tally, weights, groups, spread) for tally in (learned, plain))
-    return MatchVerdict(
-        **asdict(judge(next(scores), next(scores), "F1", PLAIN)), learned=own, plain=others
-    )
+    before, after = (tally.scores(weights, groups, spread=spread) for tally in (plain, learned))
+    of_plain, of_learned = (_figures(tally, weights, groups, spread) for tally in (plain, learned))
+    verdict = judge(before, after, "F1", PLAIN)
+    return MatchVerdict(**asdict(verdict), learned=of_learned, plain=of_plain)
 
 
 def _figures(
@@ -120,6 +119,6 @@ def _figures(
 
 def entity_f1(true: np.ndarray, found: np.ndarray) -> float:
     """F1 over all pairs of records, of which those that share an entity are the matches."""
-    sizes = (np.unique(own, axis=-1, return_counts=True)[1] for own in ([true, found], true, found))
+    sizes = (np.unique(ids, axis=-1, return_counts=True)[1] for ids in ([true, found], true, found))
     both, wanted, claimed = (int(size @ (size - 1)) for size in sizes)
     return 2 * both / max(wanted + claimed, 1)
