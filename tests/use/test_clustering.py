@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearwise as nw
-from nearwise.use.assignment import assign
+from nearwise.use.clustering import assign
 from samples import hidden_classes, judged_pairs, overlapping_classes
 
 

@@ -39,9 +39,9 @@ def embed(args: Embed) -> None:
     if output or args.as_json or not plot:
         emit(pd.concat([names, pd.DataFrame(Y).add_prefix("dim")], axis=1), output, args.as_json)
     if plot:
-        from nearwise.report import plots
+        from nearwise.report import plots, rendering
 
-        with plots.picture(plot, 7, 5.5) as figure:
+        with rendering.picture(plot, 7, 5.5) as figure:
             labels = ids if len(Y) <= _MOST_NAMED else None
             ax = plots.plot_map(Y[:, :2], colours, names=labels, ax=figure.subplots())
             ax.set_title(f"{type(mapper).__name__} of {data.name}", parse_math=False)

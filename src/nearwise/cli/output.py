@@ -85,7 +85,7 @@ def check_outputs(*inputs: Path | None, **outputs: Path | None) -> None:
     if table := outputs.get("table"):
         table_format(table)
     if picture := outputs.get("picture"):
-        from nearwise.report.plots import picture_format
+        from nearwise.report.rendering import picture_format
 
         picture_format(picture)
 

@@ -94,7 +94,7 @@ def query(args: Query) -> None:
     emit(pd.DataFrame(matches, dtype=object), None, args.as_json)
     if args.plot:
         from nearwise.report.meshes import Shown, draw_meshes
-        from nearwise.report.plots import picture
+        from nearwise.report.rendering import picture
 
         shown = [Shown(read_mesh(args.mesh), ["query", args.mesh.name, label or ""])]
         for match in matches[:10]:
@@ -129,7 +129,8 @@ def evaluate(args: Evaluate) -> None:
     else:
         emit(scores.round(3).reset_index(names="metric"), None, False)
     if args.plot:
-        from nearwise.report.plots import picture, plot_map
+        from nearwise.report.plots import plot_map
+        from nearwise.report.rendering import picture
 
         train, held = parts[0]
         learned = protocol.new_learner(None).fit(vectors[train], y[train]).transform(vectors[held])

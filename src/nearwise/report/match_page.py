@@ -1,6 +1,5 @@
 """One self-contained HTML page about the matches that a Matcher found."""
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +7,14 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.core.hints import FilePath
 from nearwise.core.workers import thread_limit
 from nearwise.io.read.judgement_files import RowNames
 from nearwise.jobs.match.columns import Column, tables_of
 from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.linking import Linkage, Linker
 from nearwise.jobs.match.matcher import Matcher, linker_of
-from nearwise.report.rendering import png_of, write_page
+from nearwise.report.rendering import png_of, shortened, write_page
 from nearwise.supervise.links import Links
 
 _SHOWN, _LONGEST = 10, 200  # pairs on each side of the threshold, and characters of a cell
@@ -29,7 +29,7 @@ class Shown(NamedTuple):
 
 
 def write_match_report(
-    matcher: Matcher, X: Any, y: Any, path: str | os.PathLike[str], ids: Any, title: str
+    matcher: Matcher, X: Any, y: Any, path: FilePath, ids: Any, title: str
 ) -> None:
     """`y` only brings the second table, if it is `Links`."""
     check_is_fitted(matcher)
@@ -56,7 +56,7 @@ def write_match_page(
     linker: Linker,
     found: Linkage,
     tables: list[Shown],
-    path: str | os.PathLike[str],
+    path: FilePath,
     title: str | None = None,
 ) -> None:
     (pairs, scores), (cells, names, titles) = found.scored, map(list, zip(*tables, strict=True))
@@ -102,5 +102,4 @@ def write_match_page(
 
 
 def _cell(value: Any) -> str:
-    text = "" if pd.isna(value) is True else str(value)
-    return text[: _LONGEST - 1] + "…" if len(text) > _LONGEST else text
+    return "" if pd.isna(value) is True else shortened(str(value), _LONGEST)

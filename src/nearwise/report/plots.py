@@ -1,26 +1,23 @@
 """Each plot draws on a Matplotlib axis, a new one by default, and returns it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import binomtest
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.atomic import replacing
 from nearwise.core.hints import ColumnLike, Estimator, MatrixLike, TableLike
 from nearwise.core.rows import check_rows, densified
 from nearwise.learn.metrics.closed_form.pca import PCA
 from nearwise.report import numbers
+from nearwise.report.rendering import shortened
 from nearwise.supervise.task import guess_task
 from nearwise.supervise.values import check_length
 from nearwise.use.explanation import column_weights
@@ -63,7 +60,7 @@ def _or_model(
 def label(text: Any, width: int = 36) -> str:
     """Short, and with no pair of dollar signs for Matplotlib to read as a formula."""
     text = "".join(c if c.isprintable() else " " for c in str(text))
-    return (text if len(text) <= width else text[: width - 1] + "…").replace("$", r"\$")
+    return shortened(text, width).replace("$", r"\$")
 
 
 @_or_model(numbers.coordinates)
@@ -272,6 +269,7 @@ def plot_residuals(truth: ColumnLike, predictions: ColumnLike, *, ax: Axes | Non
         )
         ax.plot(middles, median, color=_ACCENT, label="median")
         ax.legend(frameon=False)
+    ax.locator_params("x", nbins=6)  # Prices have many digits.
     ax.set(xlabel="prediction", ylabel="true value minus prediction")
     return ax
 
@@ -315,8 +313,8 @@ def plot_calibration(
     check_length(happened, len(chances))
     ax, outcomes = _axis(ax), np.asarray(happened, bool)
     ax.plot([0, 1], [0, 1], color="black", linewidth=0.8, zorder=0)
-    places = np.minimum(chances * _BINS, _BINS - 1).astype(int)
-    for rows in (places == place for place in np.unique(places)):
+    bins = np.minimum(chances * _BINS, _BINS - 1).astype(int)
+    for rows in (bins == number for number in np.unique(bins)):
         share, middle = outcomes[rows].mean(), chances[rows].mean()
         low, high = binomtest(outcomes[rows].sum(), rows.sum()).proportion_ci(method="wilson")
         ax.plot([middle, middle], [low, high], color=_ACCENT)
@@ -451,20 +449,3 @@ def plot_dimensions(
     ax.set(xlabel="dimensions kept", ylabel=label(measure, 44))
     ax.legend(frameon=False)
     return ax
-
-
-def picture_format(path: Path) -> str:
-    if (suffix := path.suffix.lower()) not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
-        raise ValueError(
-            f"Cannot draw {path}: choose a name that ends in .png, .svg, .pdf or .jpg."
-        )
-    return suffix[1:]
-
-
-@contextmanager
-def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
-    """A figure of this size in inches, which is written to `path` once it is drawn."""
-    kind, figure = picture_format(path), Figure((width, height), dpi=120, layout="constrained")
-    yield figure
-    with replacing(path) as file:
-        figure.savefig(file, format=kind)

@@ -1,10 +1,11 @@
-"""Templates and pictures, as one HTML file that needs no other."""
+"""Pictures as files, and templates with their pictures as one HTML file that needs no other."""
 
 import base64
 import io
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,3 +31,24 @@ def png_of(draw: Callable[..., Any], height: float, n_axes: int = 1) -> str:
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure.savefig(image, format="png", dpi=150)
     return base64.b64encode(image.getvalue()).decode()
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def picture_format(path: Path) -> str:
+    if (suffix := path.suffix.lower()) not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        raise ValueError(
+            f"Cannot draw {path}: choose a name that ends in .png, .svg, .pdf or .jpg."
+        )
+    return suffix[1:]
+
+
+@contextmanager
+def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
+    """A figure of this size in inches, which is written to `path` once it is drawn."""
+    kind, figure = picture_format(path), Figure((width, height), dpi=120, layout="constrained")
+    yield figure
+    with replacing(path) as file:
+        figure.savefig(file, format=kind)

@@ -1,17 +1,18 @@
 """One self-contained HTML page about a fitted SearchAdapter."""
 
-import os
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.core.hints import FilePath
 from nearwise.core.rows import as_texts
 from nearwise.jobs.search.adapter import SearchAdapter, measure_of
 from nearwise.report import plots
-from nearwise.report.rendering import png_of, write_page
+from nearwise.report.rendering import png_of, shortened, write_page
 from nearwise.supervise.links import Links
 
+# Few examples, cut to a line or two of characters, keep the page short enough to read.
 _QUERIES, _DOCUMENTS = 8, 3
 _QUERY_LENGTH, _DOCUMENT_LENGTH = 300, 120
 
@@ -20,7 +21,7 @@ def write_search_report(
     adapter: SearchAdapter,
     X: Any,
     links: Any,
-    path: str | os.PathLike[str],
+    path: FilePath,
     *,
     title: str,
     ids: Any = None,
@@ -38,13 +39,13 @@ def write_search_report(
     asked, written, relevance = as_texts(X), documents or as_texts(links.to), links.relevance()
     gains = held["score"] - held["baseline"]
 
-    def example(place: int) -> dict[str, Any]:
-        row = held["query"][place]
+    def example(position: int) -> dict[str, Any]:
+        row = held["query"][position]
         own = slice(*relevance.indptr[row : row + 2])
         grades, judged = relevance.data[own], relevance.indices[own]
         return _described(row, ids, asked, _QUERY_LENGTH) | {
-            "baseline": held["baseline"][place],
-            "score": held["score"][place],
+            "baseline": held["baseline"][position],
+            "score": held["score"][position],
             "documents": [
                 _described(judged[best], document_ids, written, _DOCUMENT_LENGTH)
                 | {"grade": f"{grades[best]:g}"}
@@ -55,7 +56,7 @@ def write_search_report(
 
     def most(changes: np.ndarray) -> list[dict[str, Any]]:
         order = np.argsort(-changes, kind="stable")[:_QUERIES]
-        return [example(place) for place in order if changes[place] > 0]
+        return [example(position) for position in order if changes[position] > 0]
 
     def race(ax: Any) -> None:
         plots.plot_race(adapter, ax=ax).set_xlabel(
@@ -78,8 +79,5 @@ def write_search_report(
 
 
 def _described(row: int, ids: Any, texts: list[str] | None, length: int) -> dict[str, Any]:
-    text = texts[row] if texts else ""
-    return {
-        "name": f"row {row}" if ids is None else str(ids[row]),
-        "text": text if len(text) <= length else text[: length - 1] + "…",
-    }
+    name = f"row {row}" if ids is None else str(ids[row])
+    return {"name": name, "text": shortened(texts[row], length) if texts else ""}

@@ -22,6 +22,7 @@ from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.geometry.pairs import squared_lengths
 from nearwise.learn.metrics.neighbours.lmnn import LMNN
+from nearwise.learn.metrics.nonlinear.gblmnn import GBLMNN
 from nearwise.learn.objectives.margins import find_targets
 from nearwise.supervise.values import rows_by_class, vote
 from nearwise.use.index import Index
@@ -125,7 +126,7 @@ class MetricClassifier(ClassifierMixin, Learner):
             X = rows_to_fit(self, self.learner, X)
             labels = read_classes(self, y, X.shape[0])
             self.learner_ = LMNN() if self.learner is None else clone(self.learner)
-            if self.rule == "energy" and not hasattr(self._margin_learner(), "pull_weight"):
+            if self.rule == "energy" and not isinstance(self._margin_learner(), LMNN | GBLMNN):
                 raise ValueError(
                     "The energy rule needs LMNN or GBLMNN as its learner, but the learner is "
                     f"{type(self.learner_).__name__}. Use rule='knn', or one of those two."
@@ -150,12 +151,12 @@ class MetricClassifier(ClassifierMixin, Learner):
         return Energy(self.index_.vectors(), self.labels_, self.margins_, pull, self.n_jobs)
 
     def _margin_learner(self) -> Any:
-        return getattr(self.learner_, "learner", None) or self.learner_
+        return self.learner_.get_params(deep=False).get("learner") or self.learner_
 
     def _margins(self, X: Rows) -> np.ndarray:
         E, learner = self.index_.vectors(), self._margin_learner()
         k = learner.n_neighbors
-        if learner is self.learner_ and getattr(learner, "n_passes", 1) == 1:
+        if learner is self.learner_ and learner.get_params().get("n_passes", 1) == 1:
             units = "own" if learner.get_params().get("targets") == "euclidean" else learner.units
             with Workers(self.n_jobs) as workers:
                 engine_for = partial(new_engine, workers=workers)

@@ -2,10 +2,11 @@
 
 import warnings
 from dataclasses import field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, milp
 from sklearn.base import ClusterMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
@@ -24,10 +25,11 @@ from nearwise.supervise.base import Supervision
 from nearwise.supervise.sampling import linked_groups
 from nearwise.supervise.tuples import Pairs
 from nearwise.supervise.values import number_classes
-from nearwise.use.assignment import assign
 from nearwise.use.index import Index
 
+# Each start finds only a local optimum. The limit on rounds ends assignments that go in circles.
 _STARTS, _MOST_ROUNDS = 4, 50
+_MOST_EXACT = 6000  # pairs times clusters, beyond which the integer programme is too slow
 _documented = documented_with("""
 X : array-like of shape (n_rows, n_features)
     The rows, as numbers, or in any form that the learner takes.
@@ -158,7 +160,7 @@ class ConstrainedKMeans(ClusterMixin, Learner):
         ):
             if len(faults):
                 first = " and ".join(map(str, faults[0]))
-                others = f" The same holds for {len(faults) - 1} more." * (len(faults) > 1)
+                others = f" The same holds for {len(faults) - 1} more." if len(faults) > 1 else ""
                 warn(f"The dissimilar pair of rows {first} {cause}.{others}", ConflictWarning)
         if len(self.cluster_centers_) < k:
             warn(f"The rows fill only {len(self.cluster_centers_)} of the {k} clusters.")
@@ -210,9 +212,15 @@ class ConstrainedKMeans(ClusterMixin, Learner):
             The cluster of each row.
         """
         check_is_fitted(self)
-        return (
-            Index().add(self.cluster_centers_).search(self._embed(X), 1)[1][:, 0].astype(np.int32)
-        )
+        _, nearest = Index().add(self.cluster_centers_).search(self._embed(X), 1)
+        return nearest[:, 0].astype(np.int32)
+
+
+class _Solution(NamedTuple):
+    cost: tuple[int, float]
+    """The dissimilar pairs that share a cluster, and then the inertia."""
+    centres: np.ndarray
+    labels: np.ndarray
 
 
 def _cluster(
@@ -221,9 +229,7 @@ def _cluster(
     """Cluster groups of rows, given their means and sizes."""
     means = means / (np.abs(means).max() or 1.0)
 
-    def settle(
-        centres: np.ndarray, *, exact: bool
-    ) -> tuple[tuple[int, float], np.ndarray, np.ndarray]:
+    def settle(centres: np.ndarray, *, exact: bool) -> _Solution:
         labels = np.full(len(means), -1)
         for _ in range(3 if exact else _MOST_ROUNDS):
             costs = sizes[:, None] * euclidean_distances(means, centres, squared=True)
@@ -235,11 +241,8 @@ def _cluster(
             totals = members.sum(axis=1)[:, None]
             centres = np.where(totals > 0, members @ means / np.maximum(totals, 1), centres)
         clashes = int(np.equal(*labels[apart.T]).sum())
-        return (
-            (clashes, float(sizes @ np.sum((means - centres[labels]) ** 2, axis=1))),
-            centres,
-            labels,
-        )
+        inertia = float(sizes @ np.sum((means - centres[labels]) ** 2, axis=1))
+        return _Solution((clashes, inertia), centres, labels)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Empty clusters are reported later.
@@ -247,7 +250,70 @@ def _cluster(
             KMeans(k, n_init=3, random_state=rng).fit(means, sample_weight=sizes)
             for _ in range(_STARTS)
         ]
-    best = min(
-        (settle(start.cluster_centers_, exact=False) for start in starts), key=lambda run: run[0]
+    runs = (settle(start.cluster_centers_, exact=False) for start in starts)
+    best = min(runs, key=lambda run: run.cost)
+    return min(best, settle(best.centres, exact=True), key=lambda run: run.cost).labels
+
+
+def assign(costs: np.ndarray, apart: np.ndarray, *, exact: bool) -> np.ndarray:
+    """`costs` has a row for each group, and `apart` lists pairs of groups.
+
+    As few of those pairs share a cluster as can be found. That is the true least if `exact`,
+    unless they are too many.
+    """
+    labels = costs.argmin(axis=1)
+    clashes = labels[apart[:, 0]] == labels[apart[:, 1]]
+    if not clashes.any():
+        return labels
+    # Only the connected components that hold a clash need any more thought.
+    component = linked_groups(apart, len(costs))[apart[:, 0]]
+    groups, pairs = np.unique(apart[np.isin(component, component[clashes])], return_inverse=True)
+    pairs, extra = pairs.reshape(-1, 2), costs[groups] - costs[groups].min(axis=1, keepdims=True)
+    extra /= 2 * extra.max(axis=1).sum() or 1.0  # So that one clash outweighs them all.
+    labels[groups] = chosen = _one_at_a_time(extra, pairs)
+    if exact and len(pairs) * costs.shape[1] <= _MOST_EXACT:
+        options = [chosen, *_by_programme(extra, pairs)]
+        labels[groups] = min(options, key=lambda option: _price(option, extra, pairs))
+    return labels
+
+
+def _price(labels: np.ndarray, costs: np.ndarray, apart: np.ndarray) -> float:
+    return costs[np.arange(len(costs)), labels].sum() + np.equal(*labels[apart.T]).sum()
+
+
+def _one_at_a_time(costs: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    n, k = costs.shape
+    ends = np.vstack([apart, apart[:, ::-1]])
+    adjacent = sparse.csr_array((np.ones(len(ends)), tuple(ends.T)), shape=(n, n))
+    labels = costs.argmin(axis=1)
+    for _ in range(20):
+        prices = costs + adjacent @ np.eye(k)[labels]
+        regret = prices[np.arange(n), labels] - prices.min(axis=1)
+        if regret.max() <= 1e-15:
+            break
+        for group in np.argsort(-regret, kind="stable")[: np.count_nonzero(regret > 1e-15)]:
+            own = adjacent.indices[adjacent.indptr[group] : adjacent.indptr[group + 1]]
+            labels[group] = np.argmin(costs[group] + np.bincount(labels[own], minlength=k))
+    return labels
+
+
+def _by_programme(costs: np.ndarray, apart: np.ndarray) -> list[np.ndarray]:
+    """A binary for each group and cluster, and a slack for each pair."""
+    (n, k), m = costs.shape, len(apart)
+    ends = sparse.csr_array(
+        (np.ones(2 * m), (np.repeat(np.arange(m), 2), apart.ravel())), shape=(m, n)
     )
-    return min(best, settle(best[1], exact=True), key=lambda run: run[0])[2]
+    one_each = sparse.hstack(
+        [sparse.kron(sparse.eye(n), np.ones((1, k))), sparse.csr_array((n, m))]
+    )
+    not_both = sparse.hstack(
+        [sparse.kron(ends, sparse.eye(k)), -sparse.kron(sparse.eye(m), np.ones((k, 1)))]
+    )
+    result = milp(
+        n * np.append(costs, np.ones(m)),
+        integrality=np.append(np.ones(n * k), np.zeros(m)),
+        bounds=Bounds(0, 1),
+        constraints=[LinearConstraint(one_each, 1, 1), LinearConstraint(not_both, ub=1)],
+        options={"node_limit": 200},
+    )
+    return [] if result.x is None else [result.x[: n * k].reshape(n, k).argmax(axis=1)]

@@ -7,7 +7,7 @@ import numpy as np
 from nearwise.core.jit import kernel
 from nearwise.core.workers import Workers, spans
 
-_MOST_PROBES = 10_000
+_MOST_PROBES = 10_000  # Each is compared with every row, and these tell two margins apart.
 
 
 @dataclass(frozen=True)

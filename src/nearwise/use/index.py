@@ -16,13 +16,11 @@ from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import ColumnLike, Device, Estimator, MatrixLike, TableLike
 from nearwise.core.parameters import COUNT, RULES, SWITCH, check, number_rule
 from nearwise.core.registry import register
-from nearwise.core.rows import as_texts, feature_names
-from nearwise.encode.tables.frames import from_records
+from nearwise.core.rows import feature_names
 from nearwise.learn.base import is_similarity
 from nearwise.use.indexing import inputs, records
 from nearwise.use.indexing.contents import Contents, Queries, within
-from nearwise.use.indexing.lookups import Method
-from nearwise.use.indexing.segments import Segment, merged
+from nearwise.use.indexing.segments import Method, Segment, merged
 
 _RECALL = number_rule(lambda value: 0 < value <= 1, "above 0 and at most 1")
 _RADIUS = number_rule(lambda value: not np.isnan(value), "a number")
@@ -48,7 +46,7 @@ class Index:
     Parameters
     ----------
     metric : fitted transformer or None
-        A nearwise metric, an encoder, or a pipeline of them. It is copied, so fitting it again
+        A metric, a predictor, an encoder, or a pipeline of them. It is copied, so a new fit
         does not disturb the index; see `rebuild`. None means Euclidean distance. With `OASIS` or
         a `SearchAdapter`, a search returns similarities, highest first. An adapter that also
         scores keywords (its `blend_` is above 0) needs texts as the rows and the queries. A
@@ -142,7 +140,7 @@ class Index:
 
     def __repr__(self) -> str:
         metric = "Euclidean distance" if self.metric is None else type(self.metric).__name__
-        return f"<Index of {len(self):,} row{'s' * (len(self) != 1)} under {metric}>"
+        return f"<Index of {len(self):,} {'row' if len(self) == 1 else 'rows'} under {metric}>"
 
     def add(
         self,
@@ -178,12 +176,12 @@ class Index:
         >>> len(Index().add([[0], [1]], ids=["a", "b"]).add([[2]], ids=["a"]))
         2
         """
-        names, rows = self._contents.names, self._arranged(X)
-        kept, E = self._kept(rows), self._embed(rows, as_queries=False)
+        names = self._contents.names
+        rows, kept, E = self._read(X)
         with self._lock:
             old = self._contents
             if old.names != names:  # Another thread has just named the columns.
-                kept, E = self._kept(self._arranged(X)), self._embed(X, as_queries=False)
+                rows, kept, E = self._read(X)
             if old.names is None and self.metric is None:
                 old = replace(old, names=inputs.column_names(rows))
             if ids is not None:
@@ -298,13 +296,13 @@ class Index:
         sign, allowed = -1 if method.is_similarity else 1, contents.allowed(where)
         if radius is not None and radius < 0 < sign:
             raise ValueError(f"radius is a distance, so it cannot be negative, but it is {radius}.")
-        lines, gaps, numbers = within(
+        askers, gaps, numbers = within(
             lambda rows, depth: contents.nearest(asked[rows], depth, allowed, method),
             len(asked.E),
             5 if k is None and radius is None else k and int(k),
             np.inf if radius is None else sign * radius,
         )
-        return contents.listing(lines, numbers, "score" if sign < 0 else "distance", sign * gaps)
+        return contents.listing(askers, numbers, "score" if sign < 0 else "distance", sign * gaps)
 
     def recall(self, queries: TableLike, k: int = 5) -> float:
         """Measure how many of the true nearest rows an approximate search finds.
@@ -350,27 +348,10 @@ class Index:
             -1, with an infinite distance.
         """
         check("k", k, COUNT)
-        asked, lines = self._queries(queries), np.asarray(on_host(candidates))
+        asked, method = self._queries(queries), self._method()
         contents = self._contents if asked.texts is None else self._ready()
-        if lines.dtype.kind not in "iu" or lines.ndim != 2 or len(lines) != len(asked.E):
-            raise ValueError(
-                "candidates must be a 2D array of row numbers, with one list for each of the "
-                f"{len(asked.E)} queries."
-            )
-        if k > lines.shape[1]:
-            raise ValueError(f"k={k} is more than the {lines.shape[1]} candidates of each query.")
-        if lines.min() < -1 or lines.max() >= contents.n_added or not contents.n_added:
-            raise ValueError(
-                f"candidates must be -1 or among the {contents.n_added} rows of the index."
-            )
-        lines = np.sort(lines.astype(np.intp), axis=1)
-        lines[:, 1:][lines[:, 1:] == lines[:, :-1]] = -1
-        sign = -1 if (method := self._method()).is_similarity else 1
-        gaps = contents.gaps_to(asked, lines, method)
-        lines[np.isinf(gaps)] = -1
-        order = np.lexsort((gaps, contents.are_empty(lines), lines < 0))[:, :k]
-        gaps = np.maximum.accumulate(np.take_along_axis(gaps, order, 1), axis=1)
-        return sign * gaps, np.take_along_axis(lines, order, 1)
+        gaps, numbers = contents.reranked(asked, np.asarray(on_host(candidates)), k, method)
+        return -gaps if method.is_similarity else gaps, numbers
 
     def rebuild(self, metric: Estimator | None) -> "Index":
         """Make a new index of the same rows under another metric.
@@ -400,7 +381,7 @@ class Index:
                 "This index cannot be rebuilt, because it kept only the transformed rows. Add the "
                 "original rows to a new index, and pass keep_rows=True to be able to rebuild that."
             )
-        settings = {name: getattr(self, name) for name in _SETTINGS} | {"keep_rows": True}
+        settings = {name: vars(self)[name] for name in _SETTINGS} | {"keep_rows": True}
         device, old = None if self.approximate else self.device, self._contents
         index = Index(metric, n_jobs=self.n_jobs, device=device, **settings)
         segments: tuple[Segment, ...] = ()
@@ -412,8 +393,8 @@ class Index:
             if not self.keep_rows and old.names and (names or feature_names(metric) is not None):
                 X = pd.DataFrame(X, columns=old.names)
             names = inputs.column_names(X) if metric is None else None
-            table = records.with_rows(whole.records, index._kept(X))
-            E = index._embed(X, as_queries=False)
+            _, kept, E = index._read(X)
+            table = records.with_rows(whole.records, kept)
             segments, width = (Segment(E, whole.numbers, table),), E.shape[1]
         index._contents = Contents(
             segments, table.schema, width, old.n_added, old.has_ids, names=names
@@ -466,39 +447,26 @@ class Index:
         return contents
 
     def _queries(self, X: Any) -> Queries:
-        texts, E = self._blended_texts(X), self._embed(X)
+        texts = inputs.blended_texts(self.metric, X)
+        E = inputs.embedded(self.metric, self._arranged(X), as_queries=True)
         self._contents.check_width(E)
         if texts is None:
             return Queries(E)
         assert self.metric is not None
         return Queries(E, np.array(texts, object), self.metric.blend_)
 
-    def _kept(self, X: Any) -> dict[str, pa.Array]:
-        names = getattr(self.metric, "feature_names_in_", ())
-        kept = records.kept_rows(from_records(X, names)) if self.keep_rows else {}
-        if (is_empty := inputs.empty_texts(self.metric, X)) is not None:
-            kept[records.EMPTY] = pa.array(is_empty)
-        return kept | records.kept_texts(self._blended_texts(X))
-
-    def _blended_texts(self, X: Any) -> list[str] | None:
-        if not getattr(self.metric, "blend_", 0):
-            return None
-        if (texts := as_texts(X)) is None:
-            raise ValueError(
-                "This adapter also scores keywords with BM25, so it searches texts and not "
-                "vectors. To score vectors alone, use transform_queries and transform_documents."
-            )
-        return texts
-
     def _arranged(self, X: Any) -> Any:
         """A metric finds its own columns."""
         return inputs.arranged(X, self._contents.names) if self.metric is None else X
 
-    def _embed(self, X: Any, *, as_queries: bool = True) -> np.ndarray:
-        return inputs.embedded(self.metric, self._arranged(X), as_queries=as_queries)
+    def _read(self, X: Any) -> tuple[Any, dict[str, pa.Array], np.ndarray]:
+        """Rows to add: with their columns in order, as the records keep them, and as vectors."""
+        rows = self._arranged(X)
+        kept = inputs.kept_columns(self.metric, rows, keep_rows=self.keep_rows)
+        return rows, kept, inputs.embedded(self.metric, rows, as_queries=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        settings = {name: getattr(self, name) for name in ("metric", "n_jobs", *_SETTINGS)}
+        settings = {name: vars(self)[name] for name in ("metric", "n_jobs", *_SETTINGS)}
         return settings | self._contents.state()
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ from nearwise.supervise.rankings import Hits, RankingMeasure
 from nearwise.supervise.values import check_length, number_classes
 from nearwise.use.index import Index
 
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 19  # 4 MB of distances for each worker to sort
 
 
 @documented
@@ -80,7 +80,7 @@ def retrieval_scores(
     if (queries is None) != (query_labels is None):
         raise ValueError("Give queries and query_labels together, or neither.")
     index = Index(metric, n_jobs=n_jobs).add(X)
-    rows, asked = index.vectors(), index._embed(X if queries is None else queries)
+    rows, asked = index.vectors(), index._queries(X if queries is None else queries).E
     named = [y] if queries is None else [y, query_labels]
     for labels, vectors in zip(named, (rows, asked), strict=False):
         check_length(labels, len(vectors))

@@ -20,9 +20,9 @@ def choose_threshold(
 ) -> float:
     """The distance of the farthest pair to accept, or 1 less than all if none should be."""
     check_strategy(strategy, min_rate, beta)
-    cuts, places = np.unique(distances, return_inverse=True)
+    cuts, ranks = np.unique(distances, return_inverse=True)
     hits, false_alarms = (
-        np.r_[0, np.cumsum(np.bincount(places, kind))] for kind in (similar, ~similar)
+        np.r_[0, np.cumsum(np.bincount(ranks, kind))] for kind in (similar, ~similar)
     )
     found = hits / max(hits[-1], 1)
     rejected = (false_alarms[-1] - false_alarms) / max(false_alarms[-1], 1)

@@ -23,7 +23,7 @@ from nearwise.supervise.tuples import Pairs
 from nearwise.supervise.validation import balanced_folds, class_folds
 from nearwise.supervise.values import check_classes, check_length
 
-_FOLDS = 3
+_FOLDS = 3  # Each costs a fit, and with two a metric would learn from only half of the pairs.
 _documented = documented_with("""
 X : array-like or data frame of shape (n_rows, n_features)
     The rows, in any form that the learner takes.
@@ -255,5 +255,5 @@ def _best_cut(gaps: np.ndarray, similar: np.ndarray, weights: np.ndarray) -> tup
     right = weights[~similar].sum() + np.concatenate([[0], np.cumsum(gains)])
     right[np.diff(ends) <= 1e-9 * size] = -1
     best = np.flatnonzero(right >= right.max() - 1e-9 * weights.sum())
-    place = best[len(best) // 2]
-    return float(ends[place : place + 2].mean()), float(right[place] / weights.sum())
+    middle = best[len(best) // 2]
+    return float(ends[middle : middle + 2].mean()), float(right[middle] / weights.sum())

@@ -14,7 +14,7 @@ from nearwise.supervise.values import UNLABELLED, as_values, check_classes, numb
 
 
 def read_classes(classifier: Any, y: Any, n_rows: int) -> np.ndarray:
-    """Set `classes_`, and return each row's place in it, or -1."""
+    """Set `classes_`, and return each row's position in it, or -1."""
     y = as_pandas(y)
     check_classes(labels := Supervision.of(y, n_rows, classifier).classes())
     if (values := as_values(on_host(y))).ndim == 2:

@@ -11,7 +11,9 @@ from nearwise.jobs.predict.calibration import class_numbers
 from nearwise.judge.neighbours import HeldOut
 from nearwise.judge.race import NO_TIME
 
+# The best count is the baseline. Each is about 1.6 times the last, since near ones score alike.
 _NEIGHBOUR_COUNTS = 1, 2, 3, 5, 8, 12, 20, 32, 50
+# The rounds are scikit-learn's default. Under a deadline, the clock is read after every few.
 _ROUNDS, _ROUNDS_AT_A_TIME, _ROWS_TO_STOP = 100, 10, 1000
 
 

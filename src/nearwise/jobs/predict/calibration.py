@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-_MOST_CELLS = 200_000
+_MOST_CELLS = 200_000  # rows times classes, which is ample for three parameters
 _PULL = 0.5  # toward the usual values, which decide where held-out rows say little
 
 

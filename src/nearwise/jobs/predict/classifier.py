@@ -14,7 +14,7 @@ from nearwise.judge.folds import Folds
 from nearwise.supervise.base import Supervision
 from nearwise.use.predictions import NO_INTERVAL, Predictions
 
-_MOST_CLASSES = 2000
+_MOST_CLASSES = 2000  # The fit holds several numbers for every row and class.
 
 
 @documented

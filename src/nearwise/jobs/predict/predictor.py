@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
@@ -24,12 +23,12 @@ from nearwise.encode.tables.bends import Bends
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.engine.hashes import row_hashes
-from nearwise.jobs.predict import seen_rows
+from nearwise.jobs.predict.evidence import Evidence, heaviest
 from nearwise.jobs.predict.job import HeldOut, PredictionJob
 from nearwise.jobs.predict.judging import PLAIN_NAMES, Comparison
-from nearwise.jobs.predict.row_keys import row_keys
+from nearwise.jobs.predict.row_keys import are_same_rows, are_same_targets, fingerprints
 from nearwise.jobs.predict.smoother import Near, Smoother
-from nearwise.jobs.predict.spaces import Space, Table
+from nearwise.jobs.predict.spaces import Space, Table, table_of
 from nearwise.judge import far_rows
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
@@ -40,12 +39,13 @@ from nearwise.judge.verdict import Verdict
 from nearwise.learn.base import Metric
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.base import Supervision
-from nearwise.supervise.regressands import regressands
 from nearwise.supervise.validation import Split, Validation
 from nearwise.supervise.values import as_values
 from nearwise.use.predictions import Predictions
 
-_BLOCK_CELLS, _MOST_ASKED, _CHECKED_ROWS = 1 << 23, 256, 500
+# Evidence weighs every training row for each new one, so it takes new rows in blocks of 64 MB.
+_BLOCK_CELLS, _MOST_ASKED = 1 << 23, 256
+_CHECKED_ROWS = 500  # Saved checksums are of this sample, so it must not change.
 _COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected, so it was flattened."
 documented = documented_with("""
 X : data frame, array-like or list of str
@@ -84,28 +84,6 @@ class Located(NamedTuple):
     near: Near
     scores: np.ndarray
     is_far: np.ndarray
-
-
-class _Weighted(NamedTuple):
-    rows: np.ndarray
-    weights: np.ndarray
-
-
-class Evidence(_Weighted):
-    """It unpacks as two arrays, and a notebook shows it as a table."""
-
-    targets: np.ndarray | None = None
-    """Those of the `rows`. A file of format version 1 does not have them."""
-
-    def _repr_html_(self) -> str:
-        index = pd.MultiIndex.from_product(
-            [range(len(self.rows)), range(1, self.rows.shape[1] + 1)], names=["new row", "rank"]
-        )
-        columns = {"training row": self.rows, "target": self.targets, "weight": self.weights}
-        cells = {name: column.ravel() for name, column in columns.items() if column is not None}
-        return pd.DataFrame(cells, index).to_html(
-            max_rows=60, border=0, classes="tex2jax_ignore mathjax_ignore"
-        )
 
 
 @documented
@@ -167,7 +145,7 @@ class Predictor(Metric):
             targets, shares = self._targets(data)
             if as_values(as_pandas(y)).ndim == 2:
                 warn(_COLUMN_VECTOR, DataConversionWarning)
-            table = self._table(data, rng)
+            table, self.gap_columns_ = table_of(data, rng)
             with Workers(None) as workers:
                 choice = select(PredictionJob(table, targets, shares, budget, rng, workers), budget)
             self._keep(choice, table)
@@ -198,35 +176,6 @@ class Predictor(Metric):
         """`y` as columns to predict, and the predictions of the same columns."""
         raise NotImplementedError
 
-    def _table(self, data: Folds, rng: np.random.RandomState) -> Table:
-        X, rows, copies = data.X, data.validation.rows, data.validation.info.copies
-        layout, spreads = data.layout(self.encoder_), data.spreads()
-        self.gap_columns_ = np.arange(0)
-        if self.encoder_ is None:
-            numbers = np.empty((len(copies), 0)) if sparse.issparse(X) else X
-            categories = pd.DataFrame()
-        else:
-            cells = self.encoder_.schema.named(data.table)
-            numbers = self.encoder_.schema.numbers(cells)
-            parts = self.encoder_.columns_.items()
-            categories = cells[[name for name, part in parts if part["kind"] == "category"]]
-            gaps = np.isnan(numbers)
-            self.gap_columns_ = np.flatnonzero(gaps[rows].any(axis=0))
-            spreads = np.r_[spreads, np.ones(len(self.gap_columns_))]
-        if len(self.gap_columns_):  # Each is a category of its own: empty or not.
-            places = range(X.shape[1], X.shape[1] + len(self.gap_columns_))
-            marks = tuple((place, place + 1) for place in places)
-            layout = layout._replace(categories=layout.categories + marks)
-            X = np.column_stack([X, gaps[:, self.gap_columns_]])
-        data.validation.keys = row_keys(numbers, categories, copies, rng)
-        known = regressands(data.y[rows])
-        Y = np.zeros((len(copies), known.shape[1]))
-        Y[rows] = known
-        view = "raw" if data.vectors else "standardised"
-        return Table(
-            X, Y, copies, spreads, layout, view if isinstance(X, np.ndarray) else "cosine", data
-        )
-
     def _keep(self, choice: Choice, table: Table) -> None:
         (space, smoother, rows, places), held_out = choice.model, choice.tested.details.held_out
         self.rows_ = table.data.with_copies(rows)  # A copy shares its original's evidence.
@@ -239,7 +188,7 @@ class Predictor(Metric):
         self.stranger_limits_ = far_rows.stranger_limits(held_out.nearest, held_out.scores)
         self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_])
         self.checksums_ = row_hashes(table.X[self._checked_rows])
-        self.seen_ = seen_rows.record(table.X, table.spreads, self.rows_, self._truth(table.data))
+        self.seen_ = fingerprints(table.X, table.spreads, self.rows_, self._truth(table.data))
         self.method_, self.n_rows_ = choice.plan.name, len(self.rows_)
         self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
 
@@ -272,14 +221,14 @@ class Predictor(Metric):
             return False
         if self.seen_ is None:
             rows, truth = self.held_out_["row"], self._as_numbers(self.held_out_["truth"])
-        elif seen_rows.are_same_rows(self.seen_, self._encoded(_safe_indexing(X, self.rows_))):
+        elif are_same_rows(self.seen_, self._encoded(_safe_indexing(X, self.rows_))):
             rows, truth = self.rows_, self.seen_["targets"]
         else:
             return False
         if y is None:
             return True
         targets = self._as_numbers(as_values(as_pandas(y)).ravel())
-        return len(targets) > self.rows_[-1] and seen_rows.are_same_targets(truth, targets[rows])
+        return len(targets) > self.rows_[-1] and are_same_targets(truth, targets[rows])
 
     @property
     def stages(self) -> Stages:
@@ -423,7 +372,7 @@ class Predictor(Metric):
         check("k", k, COUNT)
         if k > self.n_rows_:
             raise ValueError(f"k={k} is more than the {self.n_rows_} training rows. Ask for fewer.")
-        E, near = located[:2]
+        E, near = located.E, located.near
         require_memory(16 * len(E) * k, f"Evidence for {len(E)} rows", "Use a smaller k.")
         rows, weights = np.empty((len(E), k), np.intp), np.empty((len(E), k))
         with Workers(self.n_jobs) as workers:
@@ -431,7 +380,7 @@ class Predictor(Metric):
                 own = Near(near.distances[span], near.rows[span])
                 every = self._smoother.row_weights(E[span], own, workers)
                 every = every[:, self.places_] * self.row_shares_
-                top = _heaviest(every, k)
+                top = heaviest(every, k)
                 rows[span], weights[span] = self.rows_[top], np.take_along_axis(every, top, 1)
         return rows, weights
 
@@ -444,7 +393,9 @@ class Predictor(Metric):
         if self.encoder_ is not None:
             spreads = np.r_[self.encoder_.schema.spreads(), np.ones(len(self.gap_columns_))]
         Y, guesses = self._beside_truth(validation.y, located)
-        comparison = Comparison(validation, rows, given, Y, self.task == "classes", *split[:2])
+        comparison = Comparison(
+            validation, rows, given, Y, self.task == "classes", split.train, split.held
+        )
         view = next(own for own, name in PLAIN_NAMES.items() if name == self.verdict_.plain_metric)
         views, boosting = Views(rows[split.train], spreads), comparison.boosting()
         return comparison.verdict(guesses[split.held - first], views, view, boosting, "")
@@ -458,14 +409,6 @@ class Predictor(Metric):
 def fit_predictor(model: Predictor, X: Any, y: Any, per_row: PerRow) -> None:
     """`Predictor.fit`, for a reader of files, which knows more about each row."""
     model._fit(X, y, per_row)
-
-
-def _heaviest(weights: np.ndarray, k: int) -> np.ndarray:
-    """The places of each line's `k` largest, in order. Copies tie, and then the earlier wins."""
-    least = np.partition(weights, -k, axis=1)[:, [-k]]
-    lines, places = np.nonzero(weights >= least)
-    order = np.lexsort((-weights[lines, places], lines))
-    return places[order][np.searchsorted(lines, np.arange(len(weights)))[:, None] + np.arange(k)]
 
 
 def with_gaps_as_frame(X: Any) -> Any:

@@ -15,6 +15,9 @@ from nearwise.engine.lookup import Lookup
 from nearwise.learn.solvers import kernel_ridge
 from nearwise.learn.solvers.kernel_ridge import Probe, kernel_features, kernel_product
 
+# The neighbours correct only the local error, so a few do. Their kernel's width is tried at several
+# multiples of a typical neighbour's distance, and its prior at several of a typical total weight.
+# The first penalty only starts a search, and the pilot's fit only gives a Newton step its weights.
 _NEIGHBOURS, _TYPICAL_NEIGHBOUR, _BLOCK_ROWS = 24, 5, 256
 _WIDTHS, _PRIORS, _MOST_GAIN = (0.15, 0.3, 0.6, 1.2), (0.02, 0.1, 0.5, 2.0, 8.0), 2.0
 _PILOT_PENALTY, _FIRST_PENALTY = 0.02, 0.6
@@ -51,7 +54,7 @@ class Smoother(NamedTuple):
         return broad + self._shares(near) @ self.residuals
 
     def row_weights(self, E: np.ndarray, near: Near, workers: Workers) -> np.ndarray:
-        """The matrix whose product with the targets is `predict`. Each line sums to 1."""
+        """The matrix whose product with the targets is `predict`. Each row sums to 1."""
         shares, used = self._shares(near), np.unique(near.rows)
         asked = kernel_features(E, self.landmarks)
         asked -= shares[:, used] @ kernel_features(self.rows[used], self.landmarks)
@@ -121,13 +124,13 @@ def _leverages(smoother: Smoother, E: np.ndarray, near: Near, workers: Workers) 
     """How far a unit of each row's target moves the broad shape at each of its neighbours."""
 
     def of_block(block: slice) -> np.ndarray:
-        used, places = np.unique(near.rows[block], return_inverse=True)
+        used, positions = np.unique(near.rows[block], return_inverse=True)
         solved = (
             kernel_features(E[block], smoother.landmarks) @ smoother.whitener.T @ smoother.whitener
         )
         around = kernel_features(smoother.rows[used], smoother.landmarks)
-        lines = places.reshape(len(solved), -1).T
-        return np.column_stack([np.vecdot(around[line], solved) for line in lines])
+        by_rank = positions.reshape(len(solved), -1).T
+        return np.column_stack([np.vecdot(around[rank], solved) for rank in by_rank])
 
     return np.vstack(workers.map(of_block, spans(len(E), _BLOCK_ROWS)))
 
@@ -142,15 +145,22 @@ def refit_smoother(
 ) -> Smoother:
     """The settings that were `tuned`, on other rows."""
     ridge, _ = kernel_ridge.fit_ridge(E, Y, weights, E[:n_landmarks], workers, tuned.penalty)
-    return Smoother(E, weights, Y - ridge.predict(E, workers), *ridge[1:3], *tuned[5:])
+    residuals = Y - ridge.predict(E, workers)
+    return tuned._replace(
+        rows=E,
+        weights=weights,
+        residuals=residuals,
+        coefficients=ridge.coefficients,
+        whitener=ridge.whitener,
+    )
 
 
 def _with_best_correction(
     smoother: Smoother, near: Near, probe: Probe, misses: np.ndarray, pulls: np.ndarray
 ) -> Smoother:
     """Without a probe row, its neighbours' residuals would be larger by `pulls` times its miss."""
-    reach = near.distances[:, min(_TYPICAL_NEIGHBOUR, near.rows.shape[1] - 1)]
-    best, most, typical = smoother, 0.0, float(np.median(reach))
+    radii = near.distances[:, min(_TYPICAL_NEIGHBOUR, near.rows.shape[1] - 1)]
+    best, most, typical = smoother, 0.0, float(np.median(radii))
     for width in _WIDTHS if 0 < typical < np.inf else ():
         trial = smoother._replace(width=width * typical)
         kernel = trial._kernel(near)

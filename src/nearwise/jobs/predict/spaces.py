@@ -6,19 +6,25 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from nearwise.core.rows import Rows
 from nearwise.core.workers import Workers, spans
 from nearwise.encode.tables.bends import EFFECT_WEIGHT, Bends, Layout, fit_bends, ramps
 from nearwise.jobs.predict.network import learn_map
+from nearwise.jobs.predict.row_keys import row_keys
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
 from nearwise.learn.affine import Affine
 from nearwise.learn.solvers.gradient_products import FeatureMachine, Round
 from nearwise.learn.solvers.kernel_ridge import scale_for_kernel
-from nearwise.supervise.regressands import Merged, merge_copies
+from nearwise.supervise.regressands import Merged, merge_copies, regressands
 
 RFM, DIAGONAL_RFM, NETWORK = "RFM", "diagonal RFM", "RBF network"
+# A round of an RFM costs the square of its columns, and more for each direction that it keeps. So
+# ramps are thinned, wide rows go to their principal axes, and directions of little variance are
+# dropped. The power of 0.5 softens each round's step, and the blocks bound the memory.
 _POWER, _MOST_RAMPS, _BLOCK_ROWS = 0.5, 24, 8192
 _MOST_UNREDUCED, _PRINCIPAL = 400, 256
 _DIRECTIONS, _LOST_VARIANCE = 64, 0.002
@@ -94,6 +100,35 @@ class Table(NamedTuple):
     def views(self, rows: np.ndarray) -> Views:
         weights = self.data.validation.info.weights
         return Views(self.X[rows], self.spreads, None if weights is None else weights[rows])
+
+
+def table_of(data: Folds, rng: np.random.RandomState) -> tuple[Table, np.ndarray]:
+    """With the numbers that have empty cells, each of which gains a column that marks those."""
+    X, rows, copies = data.X, data.validation.rows, data.validation.info.copies
+    layout, spreads = data.layout(data.encoder), data.spreads()
+    gap_columns = np.arange(0)
+    if data.encoder is None:
+        numbers = np.empty((len(copies), 0)) if sparse.issparse(X) else X
+        categories = pd.DataFrame()
+    else:
+        cells = data.encoder.schema.named(data.table)
+        numbers = data.encoder.schema.numbers(cells)
+        parts = data.encoder.columns_.items()
+        categories = cells[[name for name, part in parts if part["kind"] == "category"]]
+        gaps = np.isnan(numbers)
+        gap_columns = np.flatnonzero(gaps[rows].any(axis=0))
+        spreads = np.r_[spreads, np.ones(len(gap_columns))]
+    if len(gap_columns):  # Each is a category of its own: empty or not.
+        added = range(X.shape[1], X.shape[1] + len(gap_columns))
+        marks = tuple((column, column + 1) for column in added)
+        layout = layout._replace(categories=layout.categories + marks)
+        X = np.column_stack([X, gaps[:, gap_columns]])
+    data.validation.keys = row_keys(numbers, categories, copies, rng)
+    known = regressands(data.y[rows])
+    Y = np.zeros((len(copies), known.shape[1]))
+    Y[rows] = known
+    view = "cosine" if sparse.issparse(X) else "raw" if data.vectors else "standardised"
+    return Table(X, Y, copies, spreads, layout, view, data), gap_columns
 
 
 class Training:

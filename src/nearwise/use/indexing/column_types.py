@@ -21,20 +21,20 @@ def widened(schema: pa.Schema, segments: Sequence[Segment], table: pa.Table) -> 
         raise ValueError(
             f"A column holds a different type of value than in the earlier rows: {error}."
         ) from None
-    for place, old in enumerate(schema):
+    for position, old in enumerate(schema):
         if old.name not in table.column_names or pa.types.is_null(old.type):
             continue
         if _holds(old.type, new := table[old.name]):
-            fields[place] = old
+            fields[position] = old
             continue
         columns = _columns([*(segment.living_records() for segment in segments), table], old.name)
-        if (kind := _first_to_hold([fields[place].type, new.type], columns)) is None:
+        if (kind := _first_to_hold([fields[position].type, new.type], columns)) is None:
             raise ValueError(
                 f"Column {old.name.split('.', 1)[-1]!r} holds {old.type} in the earlier rows and "
                 f"{new.type} in these, and no type holds all of their values exactly. Convert "
                 "the new values to the earlier type. Nothing was added."
             )
-        fields[place] = old.with_type(kind)
+        fields[position] = old.with_type(kind)
     return pa.schema(fields)
 
 

@@ -15,14 +15,21 @@ from nearwise.encode.text.bm25 import BLEND_DEPTH, BM25
 from nearwise.engine.lookup import check_spread, nearest_of
 from nearwise.use.indexing import column_types, records
 from nearwise.use.indexing.filters import passing, read_where
-from nearwise.use.indexing.lookups import Method, graph_of
 from nearwise.use.indexing.records import ID, METADATA
-from nearwise.use.indexing.segments import Segment, end_to_end, located, merged, tidied
+from nearwise.use.indexing.segments import (
+    Method,
+    Segment,
+    end_to_end,
+    graph_of,
+    located,
+    merged,
+    tidied,
+)
 
 Answers = tuple[np.ndarray, np.ndarray]
-"""A line of gaps and a line of row numbers for each query, the best first."""
+"""The gaps and the row numbers for each query, the best first."""
 Allowed = list[np.ndarray | None]
-_FIRST_DEPTH = 32
+_FIRST_DEPTH = 32  # A search within a radius starts small, and asks again for four times as many.
 
 
 @dataclass(frozen=True)
@@ -110,7 +117,7 @@ class Contents:
         return [own if alive is None else own & alive for own, alive in pairs]
 
     def nearest(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
-        """The lines are shorter than `k` if fewer rows are allowed.
+        """There are fewer than `k` answers if fewer rows are allowed.
 
         An empty text lies amid all texts, where it would beat good answers. So it comes last.
         """
@@ -134,8 +141,8 @@ class Contents:
             return self._blended(queries, k, allowed, method)
         answers = []
         for segment, own in zip(self.segments, allowed, strict=True):
-            gaps, places = segment.nearest(queries.E, k, own, method.exact)
-            answers.append((gaps, segment.numbers[places]))
+            gaps, positions = segment.nearest(queries.E, k, own, method.exact)
+            answers.append((gaps, segment.numbers[positions]))
         return nearest_of(answers, k)
 
     def _blended(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
@@ -146,12 +153,12 @@ class Contents:
         proposals = self._bm25.proposals(
             list(queries.texts),
             queries.E,
-            lambda places: self.coordinates(self._numbers[places])[0],
+            lambda positions: self.coordinates(self._numbers[positions])[0],
             self._numbers.searchsorted(found),
             end_to_end(self.segments, allowed),
         )
-        scores, places = proposals.best(queries.blend, min(k, found.shape[1]))
-        return -scores, self._numbers[places]
+        scores, positions = proposals.best(queries.blend, min(k, found.shape[1]))
+        return -scores, self._numbers[positions]
 
     def are_empty(self, numbers: np.ndarray) -> np.ndarray:
         """Whether each of the rows with these numbers is an empty text."""
@@ -160,45 +167,66 @@ class Contents:
 
     def coordinates(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the rows with these numbers, and whether each of them is there."""
-        owners, places = located(self.segments, numbers)
+        owners, positions = located(self.segments, numbers)
         E = np.zeros((*numbers.shape, self.width or 0))
         for owner, segment in enumerate(self.segments):
             check_spread(segment.vectors)
-            E[owners == owner] = segment.vectors[places[owners == owner]]
+            E[owners == owner] = segment.vectors[positions[owners == owner]]
         return E, owners >= 0
 
-    def gaps_to(self, queries: Queries, lines: np.ndarray, method: Method) -> np.ndarray:
-        """From each query to the rows in its line. One that is not there is infinitely far."""
-        gaps, cells = np.empty(lines.shape), lines.shape[1] * queries.E.shape[1]
-        for block in spans(len(lines), 1 + (1 << 20) // cells):
-            (near, is_there), asked = self.coordinates(lines[block]), queries.E[block, None]
+    def reranked(self, queries: Queries, given: np.ndarray, k: int, method: Method) -> Answers:
+        """The best `k` of the row numbers that are `given` for each query. -1 is no row."""
+        if given.dtype.kind not in "iu" or given.ndim != 2 or len(given) != len(queries.E):
+            raise ValueError(
+                "candidates must be a 2D array of row numbers, with one list for each of the "
+                f"{len(queries.E)} queries."
+            )
+        if k > given.shape[1]:
+            raise ValueError(f"k={k} is more than the {given.shape[1]} candidates of each query.")
+        if given.min() < -1 or given.max() >= self.n_added or not self.n_added:
+            raise ValueError(
+                f"candidates must be -1 or among the {self.n_added} rows of the index."
+            )
+        numbers = np.sort(given.astype(np.intp), axis=1)
+        numbers[:, 1:][numbers[:, 1:] == numbers[:, :-1]] = -1
+        gaps = self._gaps_to(queries, numbers, method)
+        numbers[np.isinf(gaps)] = -1
+        order = np.lexsort((gaps, self.are_empty(numbers), numbers < 0))[:, :k]
+        gaps = np.maximum.accumulate(np.take_along_axis(gaps, order, 1), axis=1)
+        return gaps, np.take_along_axis(numbers, order, 1)
+
+    def _gaps_to(self, queries: Queries, numbers: np.ndarray, method: Method) -> np.ndarray:
+        """From each query to the rows of its `numbers`. One that is not there is infinitely far."""
+        gaps, cells = np.empty(numbers.shape), numbers.shape[1] * queries.E.shape[1]
+        for block in spans(len(numbers), 1 + (1 << 20) // cells):
+            (near, is_there), asked = self.coordinates(numbers[block]), queries.E[block, None]
             if method.is_similarity:
                 own = -np.vecdot(near, asked)
             else:
                 own = np.linalg.norm(near - asked, 1 if method.is_manhattan else None, axis=2)
             gaps[block] = np.where(is_there, own, np.inf)
         if queries.texts is not None and self.segments:
-            places = self._numbers.searchsorted(lines).clip(max=len(self._numbers) - 1)
-            for block in spans(len(lines), 1 + (1 << 22) // self.n_rows):
+            positions = self._numbers.searchsorted(numbers).clip(max=len(self._numbers) - 1)
+            for block in spans(len(numbers), 1 + (1 << 22) // self.n_rows):
                 scores = self._bm25.scores(list(queries.texts[block]))
-                gaps[block] -= queries.blend * np.take_along_axis(scores, places[block], 1)
+                gaps[block] -= queries.blend * np.take_along_axis(scores, positions[block], 1)
         return gaps
 
     def listing(
         self, queries: np.ndarray, numbers: np.ndarray, measure: str, values: np.ndarray
     ) -> pd.DataFrame:
-        """A line for each answer: its query, its row's id, its `measure`, and the metadata."""
+        """A row for each answer: its query, its row's id, its `measure`, and the metadata."""
         fields = [pa.field(ID, self.id_kind or pa.int64())]
         fields += [field for field in self.schema if field.name.startswith(METADATA)]
-        owners, places = located(self.segments, numbers)
+        owners, positions = located(self.segments, numbers)
         parts = [
             [records.column_of(segment.records, field, own) for field in fields]
             for owner, segment in enumerate(self.segments)
-            if len(own := pa.array(places[owners == owner]))
+            if len(own := pa.array(positions[owners == owner]))
         ]
         ids, *columns = (
-            pa.concat_arrays([part[place] for part in parts] or [pa.array([], field.type)])
-            for place, field in enumerate(fields)
+            pa.concat_arrays([part[position] for part in parts] or [pa.array([], field.type)])
+            for position, field in enumerate(fields)
         )
         if len(parts) > 1:
             order = np.argsort(owners.argsort(kind="stable"))
@@ -212,7 +240,7 @@ class Contents:
         """Removed rows are left out, except where a graph needs their coordinates."""
         pairs = [(segment, graph_of(segment)) for segment in self.segments]
         pairs = [(segment if graph else merged([segment]), graph) for segment, graph in pairs]
-        own = {name: getattr(self, name) for name in ("width", "n_added", "has_ids", "names")}
+        own = {name: vars(self)[name] for name in ("width", "n_added", "has_ids", "names")}
         own["segments"] = [segment.state(graph) for segment, graph in pairs]
         own["schema"] = records.to_bytes(self.schema.empty_table())
         return {"parts": [segment.vectors for segment, _ in pairs], "contents": own}
@@ -246,8 +274,8 @@ def within(
         gaps, numbers = search(asked, depth)
         is_inside = gaps <= limit
         goes_on = (is_inside.sum(axis=1) == depth) & (k is None)
-        lines, places = np.nonzero(is_inside & ~goes_on[:, None])
-        parts.append((asked[lines], gaps[lines, places], numbers[lines, places]))
+        rows, ranks = np.nonzero(is_inside & ~goes_on[:, None])
+        parts.append((asked[rows], gaps[rows, ranks], numbers[rows, ranks]))
         asked, depth = asked[goes_on], 4 * depth
     queries, gaps, numbers = map(np.concatenate, zip(*parts, strict=True))
     order = queries.argsort(kind="stable")

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.utils import get_tags
 
 from nearwise.core.devices import on_host
 from nearwise.core.rows import as_pandas, as_texts, checked_coordinates, feature_names
 from nearwise.encode.steps import steps_of
 from nearwise.encode.tables.frames import from_records, selected
+from nearwise.encode.text.encoder import TextEncoder
 from nearwise.learn.base import is_similarity
+from nearwise.use.indexing import records
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
@@ -50,13 +53,15 @@ def embedded(metric: Any, X: Any, *, as_queries: bool) -> np.ndarray:
 def declared_similarity(metric: Any) -> str | None:
     """That of a text encoder, unless a later step changes its vectors."""
     steps = steps_of(metric)
-    return getattr(steps[0], "similarity_", None) if len(steps) == 1 else None
+    return steps[0].similarity_ if len(steps) == 1 and isinstance(steps[0], TextEncoder) else None
 
 
 def _transformed(metric: Any, X: Any, *, as_queries: bool) -> Any:
     first, *rest = steps_of(metric) or [metric]
     # A step that learned from labels knows only the vectors that `transform` gave it.
-    if not _reads_texts(first) or any(get_tags(step).target_tags.required for step in rest):
+    if not isinstance(first, TextEncoder) or any(
+        get_tags(step).target_tags.required for step in rest
+    ):
         return metric.transform(X)
     X = first.transform_queries(X) if as_queries else first.transform_documents(X)
     for step in rest:
@@ -65,15 +70,34 @@ def _transformed(metric: Any, X: Any, *, as_queries: bool) -> Any:
     return X
 
 
-def empty_texts(metric: Any, X: Any) -> np.ndarray | None:
-    """Which rows are empty texts, or None if none is. A table's empty cells are not such rows."""
-    if isinstance(X := as_pandas(X), pd.DataFrame) and not any(
-        map(_reads_texts, steps_of(metric)[:1])
-    ):
+def kept_columns(metric: Any, X: Any, *, keep_rows: bool) -> dict[str, pa.Array]:
+    """What the records hold of the rows `X`: they themselves, marks of empty texts, and words."""
+    kept = {}
+    if keep_rows:
+        names = feature_names(metric)
+        kept = records.kept_rows(from_records(X, () if names is None else list(names)))
+    first = next(iter(steps_of(metric)), None)
+    reads_texts = isinstance(first, TextEncoder) or _blend_of(first) is not None
+    # A table's empty cells are not empty texts.
+    if reads_texts or not isinstance(as_pandas(X), pd.DataFrame):
+        is_empty = [not text.replace("\0", "").strip() for text in as_texts(as_pandas(X)) or ()]
+        if any(is_empty):
+            kept[records.EMPTY] = pa.array(is_empty)
+    return kept | records.kept_texts(blended_texts(metric, X))
+
+
+def blended_texts(metric: Any, X: Any) -> list[str] | None:
+    """The texts, if the metric also scores their keywords."""
+    if not _blend_of(metric):
         return None
-    is_empty = np.array([not text.replace("\0", "").strip() for text in as_texts(X) or ()])
-    return is_empty if is_empty.any() else None
+    if (texts := as_texts(X)) is None:
+        raise ValueError(
+            "This adapter also scores keywords with BM25, so it searches texts and not "
+            "vectors. To score vectors alone, use transform_queries and transform_documents."
+        )
+    return texts
 
 
-def _reads_texts(step: Any) -> bool:
-    return hasattr(step, "transform_queries") and hasattr(step, "transform_documents")
+def _blend_of(metric: Any) -> float | None:
+    """None for all but a search adapter, whose class lies in a higher layer."""
+    return getattr(metric, "blend_", None)

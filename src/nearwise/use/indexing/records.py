@@ -23,7 +23,8 @@ def _column(values: Any, name: str) -> pa.Array:
         raise ValueError(
             f"{name} must hold values of one type, such as numbers or texts: {error}."
         ) from None
-    array = pa.concat_arrays(getattr(array, "chunks", [array]))  # a copy, in one piece
+    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+    array = pa.concat_arrays(chunks)  # a copy, in one piece
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if pa.types.is_floating(array.type):  # Another Arrow array may still hold NaN.
@@ -119,12 +120,12 @@ def joined(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
 
-def column_of(records: pa.Table, wanted: pa.Field, places: pa.Array | None = None) -> Any:
-    """Its cells at these `places`, or all. Rows that were added before a column are empty in it."""
+def column_of(records: pa.Table, wanted: pa.Field, positions: pa.Array | None = None) -> Any:
+    """Its cells at these `positions`, or all. Rows from before a column are empty in it."""
     if records.schema.get_field_index(wanted.name) < 0:
-        return pa.nulls(len(records if places is None else places), wanted.type)
+        return pa.nulls(len(records if positions is None else positions), wanted.type)
     column = records[wanted.name]
-    column = column if places is None else column.take(places).combine_chunks()
+    column = column if positions is None else column.take(positions).combine_chunks()
     return column if column.type == wanted.type else column.cast(wanted.type)
 
 

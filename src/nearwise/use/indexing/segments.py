@@ -1,20 +1,27 @@
-"""Runs of an index's rows. None ever changes, so a search needs no lock."""
+"""Runs of an index's rows, and how each is searched. None ever changes, so a search needs no lock.
+
+A search gives gaps, the smaller the better: distances, or similarities with a minus sign.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from nearwise.core.devices import engine_device
 from nearwise.encode.text.bm25 import WordCounts
-from nearwise.engine.lookup import nearest_in
+from nearwise.engine.lookup import Lookup, ManhattanLookup, ProductLookup, nearest_in
 from nearwise.use.indexing.records import EMPTY, ID, TEXT, from_bytes, joined, to_bytes
 
 Prepare = Callable[[np.ndarray], Any]
-_SMALL, _SPARE, _ROWS_PER_ANSWER = 512, 8, 20
+_SMALL = 512  # rows, which cost less to copy into one segment than to search apart
+# Searching all rows and dropping some pays only if over an eighth are allowed, and if they
+# are many more than the answers. Otherwise it is quicker to copy out the allowed ones.
+_SPARE, _ROWS_PER_ANSWER = 8, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,20 +75,20 @@ class Segment:
             own = self.records[ID]
             known = pd.Index(own.drop_null().to_numpy(), ids.dtype)
             self._ids.append((known, np.flatnonzero(own.is_valid().to_numpy())))
-        known, places = self._ids[0]
+        known, positions = self._ids[0]
         had = (found := known.get_indexer(pd.Index(ids, ids.dtype))) >= 0
         if self.alive is not None:
-            had &= self.alive[places[found]]
+            had &= self.alive[positions[found]]
         if not had.any():
             return self, had
         alive = np.ones(len(self.numbers), bool) if self.alive is None else self.alive.copy()
-        alive[places[found[had]]] = False
+        alive[positions[found[had]]] = False
         return replace(self, alive=alive), had
 
     def nearest(
         self, queries: np.ndarray, k: int, allowed: np.ndarray | None, exact: Prepare
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The gaps and places of the `k` nearest `allowed` rows, or of all if there are fewer.
+        """The gaps and positions of the `k` nearest `allowed` rows, or of all if there are fewer.
 
         It asks for more rows and drops the others, so a filter costs no recall. Where few rows are
         allowed, or too few came up, those alone are searched by a lookup that is `exact`.
@@ -94,17 +101,17 @@ class Segment:
             return np.empty((len(queries), 0)), np.empty((len(queries), 0), np.intp)
         # Enough for k, unless chance falls short by about three standard deviations.
         wanted = int((k + 3 * np.sqrt(k * (1 - count / n))) * n / count) + 1
-        gaps, places = np.empty((len(queries), k)), np.empty((len(queries), k), np.intp)
+        gaps, positions = np.empty((len(queries), k)), np.empty((len(queries), k), np.intp)
         short = np.ones(len(queries), bool)
         if _ROWS_PER_ANSWER * wanted < count and _SPARE * count > n:
             found = self.lookup.nearest(queries, wanted)
             passes = allowed[found[1]]
             first = np.arange(len(queries))[:, None], (~passes).argsort(1, kind="stable")[:, :k]
-            gaps, places, short = found[0][first], found[1][first], ~passes[first][:, -1]
+            gaps, positions, short = found[0][first], found[1][first], ~passes[first][:, -1]
         if short.any():
             rest = nearest_in(self.vectors, np.flatnonzero(allowed), queries[short], k, exact)
-            gaps[short], places[short] = rest
-        return gaps, places
+            gaps[short], positions[short] = rest
+        return gaps, positions
 
     def state(self, graph: dict[str, Any] | None) -> dict[str, Any]:
         """All but the vectors. Nothing is kept of a removed row's record."""
@@ -161,12 +168,69 @@ def _size(segments: list[Segment]) -> int:
 
 
 def located(segments: Sequence[Segment], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The segment of each row number, or -1 if that row is gone, and its place there."""
-    owners, places = np.full(numbers.shape, -1), np.zeros(numbers.shape, np.intp)
+    """The segment of each row number, or -1 if that row is gone, and its position there."""
+    owners, positions = np.full(numbers.shape, -1), np.zeros(numbers.shape, np.intp)
     for owner, segment in enumerate(segments):
         own = np.minimum(np.searchsorted(segment.numbers, numbers), len(segment.numbers) - 1)
         is_here = segment.numbers[own] == numbers
         if segment.alive is not None:
             is_here &= segment.alive[own]
-        owners[is_here], places[is_here] = owner, own[is_here]
-    return owners, places
+        owners[is_here], positions[is_here] = owner, own[is_here]
+    return owners, positions
+
+
+class _ProductGaps(ProductLookup):
+    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        products, rows = super().nearest(queries, k)
+        return -products, rows
+
+
+class Method(NamedTuple):
+    """The settings of an `Index`."""
+
+    is_similarity: bool
+    is_manhattan: bool
+    approximate: bool
+    target_recall: float
+    n_probes: int | None
+    n_jobs: int | None
+    device: Any
+
+    def exact(self, E: np.ndarray) -> Any:
+        kind = ManhattanLookup if self.is_manhattan else Lookup
+        return self._lookup(E.astype(float, copy=False), partial(kind, n_jobs=self.n_jobs))
+
+    def prepared(self, segment: Segment) -> Segment:
+        if segment.lookup is not None:
+            return segment
+        E = segment.vectors
+        if self.approximate:
+            lookup = self._lookup(E, self._approximate(segment.graph))
+        elif (device := engine_device(self.device)) is not None:
+            from nearwise.engine.torch.search import TorchLookup
+
+            lookup = self._lookup(E.astype(float, copy=False), partial(TorchLookup, device=device))
+        else:
+            lookup = self.exact(E)
+        # The lookup's own copy of the rows spares a second one.
+        vectors = lookup.rows if lookup.rows.dtype == E.dtype else E
+        words = segment.counted_words() if TEXT in segment.records.column_names else None
+        return replace(segment, vectors=vectors, graph=None, lookup=lookup, words=words)
+
+    def _approximate(self, graph: dict[str, Any] | None) -> Prepare:
+        from nearwise.engine.approximate import CellLookup, GraphLookup
+
+        if self.n_probes is not None:
+            return partial(CellLookup, n_jobs=self.n_jobs, n_probes=self.n_probes)
+        return partial(GraphLookup, n_jobs=self.n_jobs, target=self.target_recall, saved=graph)
+
+    def _lookup(self, E: np.ndarray, prepare: Prepare) -> Any:
+        if self.is_similarity:
+            return _ProductGaps(E.astype(float, copy=False), prepare)
+        return prepare(E)
+
+
+def graph_of(segment: Segment) -> dict[str, Any] | None:
+    """What a file must hold, so that the segment's lookup need not be built again."""
+    lookup = segment.lookup._lookup if isinstance(segment.lookup, ProductLookup) else segment.lookup
+    return lookup.state() if hasattr(lookup, "state") else segment.graph
