@@ -17,9 +17,8 @@ from nearwise.jobs.predict.row_keys import row_keys
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
 from nearwise.learn.affine import Affine
-from nearwise.learn.solvers.gradient_products import FeatureMachine, Round
-from nearwise.learn.solvers.kernel_ridge import scale_for_kernel
-from nearwise.supervise.regressands import Merged, merge_copies, regressands
+from nearwise.learn.solvers.kernel_ridge import FeatureMachine, Round, scale_for_kernel
+from nearwise.supervise.targets import Merged, merge_copies, regressands
 
 RFM, DIAGONAL_RFM, NETWORK = "RFM", "diagonal RFM", "RBF network"
 # A round of an RFM costs the square of its columns, and more for each direction that it keeps. So

@@ -10,7 +10,6 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from nearwise.core.devices import on_host
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import (
     ColumnLike,
     Device,
@@ -42,13 +41,14 @@ from nearwise.learn.solvers.working_set import Solution, minimise
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.targets import Targets
 
+# The pairs that one step may meet. A trial of alpha need only be rough.
 _TRIAL_PAIRS, _FINAL_PAIRS = 1 << 22, 1 << 25
+# From the first, a search is worth saving. The second is plenty to choose between two alphas.
 _MANY_ROWS, _TRIAL_ROWS = 2000, 20_000
-_PER_NOISE = 10.0
-_NARROWINGS = 1.0, 1.1, 1.25, 1.5, 2.0, 3.0
+_PER_NOISE = 10.0  # The noisier the targets, the more a free map overfits.
+_NARROWINGS = 1.0, 1.1, 1.25, 1.5, 2.0, 3.0  # Each costs a pass over the pairs, so there are few.
 
 
-@documented
 @estimator
 class MLKR(RegressorMixin, LinearMetric):
     """Make targets predictable from near rows: metric learning for kernel regression.
@@ -184,13 +184,12 @@ class MLKR(RegressorMixin, LinearMetric):
         if lists.is_sampled and run.progress.seconds_left > 0:
             # All rows lie closer together than the sample did, and want a narrower kernel.
             share = engine.n_anchors / engine.n_rows
-            L = min(
-                (L * factor for factor in _NARROWINGS),
-                key=lambda L: (
-                    share * loss_over_all_rows(engine, L, loss, _FINAL_PAIRS)
-                    + lists.penalty.value(L)
-                ),
-            )
+
+            def whole_value(L: np.ndarray) -> float:
+                error = loss_over_all_rows(engine, L, loss, _FINAL_PAIRS)
+                return share * error + lists.penalty.value(L)
+
+            L = min((L * factor for factor in _NARROWINGS), key=whole_value)
         if problem.anchors is not None:
             return Solution(L, softmax_estimate(problem, L, loss))
         n_pairs = EXACT_PAIRS if self.time_budget is None else _FINAL_PAIRS
@@ -257,9 +256,8 @@ def _validated(
     limits = Progress(min(run.settings.max_iter, 32), 2e-3, run.progress.seconds_left / 6)
     precise = problem._needs_float64(0.1)
     options = {"precise": precise, "n_jobs": run.settings.n_jobs, "device": run.device}
-    return at_rows(
-        problem.Z, rows, partial(_better_alpha, Y[rows], start, unscaled, variance, limits, options)
-    )
+    choose = partial(_better_alpha, Y[rows], start, unscaled, variance, limits, options)
+    return at_rows(problem.Z, rows, choose)
 
 
 def _better_alpha(

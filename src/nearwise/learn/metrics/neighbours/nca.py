@@ -4,25 +4,22 @@ from typing import Self
 
 import numpy as np
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionLike
 from nearwise.core.registry import estimator
 from nearwise.learn.base import LinearMetric
 from nearwise.learn.fitting.anchors import on_more_anchors, softmax_estimate
-from nearwise.learn.fitting.data import check_data
-from nearwise.learn.fitting.problem import prepare, softmax_start, solve, store
+from nearwise.learn.fitting.problem import softmax_start, solve, store
 from nearwise.learn.fitting.run import fitting
-from nearwise.learn.fitting.sampling import Cost, for_budget, for_search
+from nearwise.learn.fitting.sampling import Cost, prepare_search
 from nearwise.learn.losses.softmax import NCALoss
 from nearwise.learn.objectives.edges import Penalty
 from nearwise.learn.objectives.softmax import NeighbourLists
 from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import minimise
 
-_USUAL_PULL = 2.0
+_USUAL_PULL = 2.0  # as much as a few rows' loss, so that it fades as rows are added
 
 
-@documented
 @estimator
 class NCA(LinearMetric):
     """Make a row's near neighbours likely to share its class: neighbourhood components analysis.
@@ -108,9 +105,7 @@ class NCA(LinearMetric):
         {fit_on_labels}
         """
         with fitting(self, X) as run:
-            data = for_search(check_data(self, X, y, needs="classes"), run)
-            problem = prepare(for_budget(data, run, Cost(products=10, sweeps=5)), run)
-            del data  # Its copy of the rows would add to the peak.
+            problem = prepare_search(self, X, y, run, Cost(products=10, sweeps=5), "classes")
             engine, loss = problem.engine(resolution=0.1), NCALoss(negligible=self.tol / 100)
             width = min(problem.n_components, problem.Z.shape[1])
             lists = NeighbourLists(engine, loss, width, exact=not run.settings.may_sample)
@@ -133,6 +128,5 @@ def _penalised_start(
 ) -> np.ndarray:
     """With no penalty at all, the scale runs away and hardens the softmax at a poor optimum."""
     lists.penalty = Penalty.toward(L, _USUAL_PULL)
-    return minimise(
-        lists, L, Progress(1 + progress.max_iter // 2, tol, progress.seconds_left / 2)
-    ).L
+    half = Progress(1 + progress.max_iter // 2, tol, progress.seconds_left / 2)
+    return minimise(lists, L, half).L

@@ -9,7 +9,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import MatrixLike, Seed, SupervisionLike
 from nearwise.core.notices import quiet
 from nearwise.core.registry import estimator
@@ -25,12 +24,11 @@ from nearwise.learn.metrics.neighbours.lmnn import LMNN
 from nearwise.learn.objectives.margins import FIRST_SMOOTHING, find_targets, usual_slack
 from nearwise.learn.solvers.progress import Progress
 
-_SEARCH_EVERY = 5  # trees
-_SORTING_TREES = 10
+_SEARCH_EVERY = 5  # trees, since one tree moves the rows too little to need a search
+_SORTING_TREES = 10  # They part the classes when all rows start at one point.
 _MOST_COLUMNS = 1024  # Past this, the trees split on the linear map's output.
 
 
-@documented
 @estimator
 class GBLMNN(Metric):
     """Fit `LMNN`, and then add regression trees that make its map nonlinear: gradient-boosted LMNN.
@@ -137,9 +135,8 @@ class GBLMNN(Metric):
             self.linear_ = linear_start(self, X, y, run.progress)
             data = for_search(usable(self, X, y), run)
             X, labels, E = data.X, data.y.classes(), self.linear_._embed(data.X)
-            targets = find_targets(
-                X, labels, self.n_neighbors, partial(engine_for, run), self.units
-            )
+            new_engine = partial(engine_for, run)
+            targets = find_targets(X, labels, self.n_neighbors, new_engine, self.units)
             width = E.shape[1]
             varying = varying_columns(*column_range(X))
             self.columns_ = varying if len(varying) <= _MOST_COLUMNS else None
@@ -191,9 +188,8 @@ class GBLMNN(Metric):
                 continue
             # The lowest point of a parabola through one trial, checked if the trial lost.
             for _ in range(20):
-                rise = (
-                    engine_for(run, E + step * move, labels).value(identity, edges, smooth) - value
-                )
+                trial = engine_for(run, E + step * move, labels)
+                rise = trial.value(identity, edges, smooth) - value
                 step *= np.clip(-slope * step / max(2 * (rise - slope * step), 1e-300), 0.1, 2)
                 if rise < 0:
                     tree["value"] *= np.float32(self.learning_rate * step)
@@ -234,10 +230,8 @@ def _dense_if_narrow(X: Rows) -> Rows:
 
 def linear_start(owner: Any, X: Rows, y: Any, progress: Progress) -> LMNN:
     """Fit an LMNN with the settings of `owner`, in half of its time, and count its steps there."""
-    shared = {
-        name: value for name, value in owner.get_params().items() if name in LMNN().get_params()
-    }
-    linear = LMNN(**shared)
+    names = LMNN().get_params()
+    linear = LMNN(**{name: value for name, value in owner.get_params().items() if name in names})
     linear.set_params(time_budget=owner.time_budget and owner.time_budget / 2, verbose=False)
     with quiet(ConvergenceWarning):
         linear.fit(X, y)

@@ -16,7 +16,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.devices import on_host
-from nearwise.core.docstrings import documented
 from nearwise.core.hints import Estimator, MatrixLike, Seed, SupervisionLike, TableLike
 from nearwise.core.memory import require_memory, require_within
 from nearwise.core.parameters import FINITE, in_own_units, one_of
@@ -31,6 +30,7 @@ from nearwise.supervise.base import Supervision
 from nearwise.supervise.values import as_values
 
 KERNELS = "rbf", "laplacian", "poly", "linear"
+# The kernel among the first takes 800 MB. The second keeps the inner learner quick.
 _MOST_LANDMARKS, _USUAL_FEATURES = 10_000, 300
 _NEGLIGIBLE = 1e-7  # of the largest eigenvalue
 
@@ -39,7 +39,6 @@ def _inner_is_similarity(model: Kernelized) -> bool:
     return is_similarity(model._inner())
 
 
-@documented
 @estimator
 class Kernelized(Metric):
     """Make any learner nonlinear, by running it on kernel features of the rows.
@@ -150,10 +149,8 @@ class Kernelized(Metric):
         with atomic_fit(self):
             X, learner = check_rows(X, self, reset=True), clone(self._inner())
             task = "real" if is_regressor(learner) else "auto"
-            if (
-                y is not None
-                and not (known := Supervision.of(y, X.shape[0], self, task=task).is_known).all()
-            ):
+            known = None if y is None else Supervision.of(y, X.shape[0], self, task=task).is_known
+            if known is not None and not known.all():
                 X, y = X[known], as_values(on_host(y))[known]
             self._fit_features(X)
             features = self._map(X)
@@ -220,7 +217,7 @@ class Kernelized(Metric):
         kept = spectrum > max(_NEGLIGIBLE * spectrum[0], 0)
         if not kept.any():
             raise ValueError("The kernel has the same value for all rows. Raise gamma.")
-        axes = axes[:, kept] - exact * axes[:, kept].mean(axis=0)
+        axes = axes[:, kept] - (axes[:, kept].mean(axis=0) if exact else 0)
         return with_fixed_signs(axes.T).T / np.sqrt(spectrum[kept])
 
     def _map(self, X: Rows) -> np.ndarray:
