@@ -119,8 +119,9 @@ def column_weights(model: Estimator, X: TableLike) -> pd.Series:
     """
     parts = parts_of(model, X)
     count = int(np.clip(_WORK / len(parts.sources) / len(parts.names), 2, _MOST_PAIRS))
-    X = X if parts.encoder is None else parts.encoder.schema.as_table(X)
-    table = X if isinstance(X, pd.DataFrame) else check_rows(X)
+    table = X if parts.encoder is None else parts.encoder.schema.as_table(X)
+    if not isinstance(table, pd.DataFrame):  # Only an encoder takes an array with empty cells.
+        table = check_rows(X) if parts.encoder is None else parts.encoder.schema.named(X)
     picks = np.random.default_rng(0).integers(table.shape[0], size=2 * count)
     rows = parts.encode(take_rows(table, picks))
     return pd.Series(

@@ -57,3 +57,9 @@ def test_retrieval_verifiers_and_clusters_take_a_classifier(sales):
     assert nw.PairVerifier(nw.AutoClassifier()).fit(X[:160], y[:160]).score(X[160:], y[160:]) > 0.7
     clusters = nw.ConstrainedKMeans(2, learner=nw.AutoClassifier()).fit(X[:160], y[:160])
     assert np.mean((clusters.predict(X[160:]) == clusters.labels_[0]) == (y[160:] == y[0])) > 0.8
+
+
+def test_an_array_with_empty_cells_is_explained_as_its_frame_is(sales):
+    X, y = sales[0][["area", "noise"]].to_numpy(), sales[1]
+    model = nw.AutoRegressor().fit(X, y)
+    assert nw.column_weights(model, X).equals(nw.column_weights(model, pd.DataFrame(X)))
