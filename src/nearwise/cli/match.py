@@ -1,5 +1,6 @@
 """`match`: the duplicates in one table, or the links between two."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from nearwise.cli.arguments.exploring import Match
 from nearwise.cli.match_input import File
 from nearwise.cli.output import check_outputs, print_json, verdict_facts
 from nearwise.cli.terminal import note, printable
+from nearwise.cli.wording import with_flags
 from nearwise.core.notices import ConflictWarning, quiet
 from nearwise.io.fit_file import connected
 from nearwise.io.read.nested import distinct_names
@@ -59,6 +61,7 @@ def match(args: Match) -> None:
         write_table(_result(files, found), args.output)
         if save_model:
             nw.save(matcher, save_model)
+        matcher.verdict_ = replace(matcher.verdict_, reason=with_flags(matcher.verdict_.reason))
         if report:
             from nearwise.report.match_page import Shown, write_match_page
 

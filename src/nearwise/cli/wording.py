@@ -14,6 +14,7 @@ _FLAGS = {
     "coverage": "--interval",
     "groups": "--group",
     "k": "-k",
+    "id_column": "--id",
     "kinds": "--kind",
     "n_clusters": "--clusters",
     "n_components": "--dim",

@@ -196,11 +196,11 @@ class AnswerFile:
         """Row numbers change when a table is sorted, and ids do not."""
         if not answers or all(side.ids is not None for side in self._sides):
             return
-        rows = np.array([own.rows for own in answers.values()])
+        rows = np.array([answer.rows for answer in answers.values()])
         sides = self._sides_of(next(iter(answers.values())).kind)
-        keys = [side.keys.of(own) for side, own in zip(sides, rows.T, strict=True) if side.keys]
-        for index, *own in zip(answers, *keys, strict=True):
-            lines[index][KEYS] = " ".join(own)
+        keys = [side.keys.of(some) for side, some in zip(sides, rows.T, strict=True) if side.keys]
+        for index, *found in zip(answers, *keys, strict=True):
+            lines[index][KEYS] = " ".join(found)
 
     def _check_unchanged(self) -> None:
         if self._on_disk() != self._content:
@@ -213,7 +213,7 @@ def _records(path: Path, content: bytes) -> list[list[str]]:
     names = text.partition("\n")[0].strip().split(",")
     header = [name for name in names if name not in (DRAWN, KEYS)]
     if header not in _HEADERS.values() or "\ufffd" in text:
-        headers = " or ".join(repr(",".join(own)) for own in _HEADERS.values())
+        headers = " or ".join(repr(",".join(top)) for top in _HEADERS.values())
         raise ValueError(
             f"{path} does not start with {headers}, so new answers would not fit in it. Save it as "
             "comma-separated UTF-8 with such a header, or choose a new name."

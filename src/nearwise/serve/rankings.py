@@ -11,7 +11,7 @@ import pandas as pd
 
 from nearwise.core.notices import quiet
 from nearwise.encode.images.encoder import ImageEncoder, layer_widths
-from nearwise.encode.tables.passing import take_rows
+from nearwise.encode.steps import take_rows
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.linking import Linker

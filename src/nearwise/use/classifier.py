@@ -14,7 +14,7 @@ from nearwise.core.parameters import NOT_NEGATIVE, one_of
 from nearwise.core.registry import estimator
 from nearwise.core.rows import Rows
 from nearwise.core.workers import Workers
-from nearwise.encode.tables.passing import rows_to_fit, rows_to_use, take_rows
+from nearwise.encode.steps import rows_to_fit, rows_to_use, take_rows
 from nearwise.engine.interface import as_pairs
 from nearwise.engine.opening import new_engine, open_engine
 from nearwise.learn.base import Learner

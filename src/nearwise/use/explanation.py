@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.hints import Estimator, TableLike
 from nearwise.core.rows import check_rows, densified, feature_names
 from nearwise.core.workers import spans
-from nearwise.encode.steps import first_encoder, has_stages, steps_of
+from nearwise.encode.steps import first_encoder, has_stages, steps_of, take_rows
 from nearwise.encode.tables.encoder import TableEncoder
-from nearwise.encode.tables.passing import take_rows
 from nearwise.learn.affine import as_affine
 from nearwise.learn.base import is_metric
 

@@ -13,7 +13,7 @@ from nearwise.core.hints import Estimator, Seed, SupervisionLike, TableLike
 from nearwise.core.notices import quiet
 from nearwise.core.registry import estimator
 from nearwise.core.rows import Rows, check_paired, random_stream
-from nearwise.encode.tables.passing import rows_to_fit, rows_to_use, take_rows
+from nearwise.encode.steps import rows_to_fit, rows_to_use, take_rows
 from nearwise.learn.base import Learner, is_similarity, pair_gaps
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.metrics.constraints.itml import ITML

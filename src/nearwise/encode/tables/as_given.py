@@ -54,7 +54,7 @@ class Given(NamedTuple):
             return ""
         return (
             f"The baselines also saw {', '.join(map(repr, self.left_out[:3]))}, which the model "
-            "leaves out as a row number. If it means more than that, pass keep=."
+            "leaves out as a row number. If it means more than that, fit with keep=."
         )
 
 

@@ -65,7 +65,7 @@ class Bends(NamedTuple):
         """Each column's effect. Beyond the last knot it stays level."""
         columns = [*map(np.interp, values.T, self.knots, self.effects)]
         rest = zip(self.categories, self.effects[len(columns) :], strict=True)
-        return np.column_stack(columns + [X[:, slice(*block)] @ own for block, own in rest])
+        return np.column_stack(columns + [X[:, slice(*block)] @ effect for block, effect in rest])
 
 
 def ramps(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
@@ -86,15 +86,15 @@ def fit_bends(
         _target_encoding(_category_keys(X, block), target, weights, folds)
         for block in layout.hashed
     ]
-    keys, means, held_out = ([own[part] for own in encodings] for part in range(3))
+    keys, means, held_out = ([found[part] for found in encodings] for part in range(3))
     values = np.column_stack([X[:, list(layout.numbers)], *held_out])
     n_bins = int(np.clip(min(np.sqrt(len(X)) / 3, _MOST_RAMPS / (values.shape[1] or 1)), 4, 128))
     rows = slice(_MOST_ROWS)
     knots = [_knots(column, n_bins) for column in values[rows].T]
     bases = [*map(_basis_at_knots, values[rows].T, knots)]
     parts = [
-        _interpolation(*own) @ basis
-        for *own, basis in zip(values[rows].T, knots, bases, strict=True)
+        _interpolation(column, its_knots) @ basis
+        for column, its_knots, basis in zip(values[rows].T, knots, bases, strict=True)
     ]
     parts += [X[rows, slice(*block)] for block in layout.categories]
     # A number's two trends have a penalty of their own, apart from its ramps'.
@@ -104,12 +104,12 @@ def fit_bends(
     coefficients = _additive_fit(design, sizes, Y[rows], weights[rows])
     pieces = np.split(coefficients, np.cumsum([part.shape[1] for part in parts])[:-1])
     if Y.shape[1] > 1:  # Each column keeps the one mix of the targets that it moves most.
-        pieces = [own @ _main_axis(part @ own) for part, own in zip(parts, pieces, strict=True)]
-    spreads = np.array([(part @ own).var() for part, own in zip(parts, pieces, strict=True)])
+        pieces = [W @ _main_axis(part @ W) for part, W in zip(parts, pieces, strict=True)]
+    spreads = np.array([(part @ W).var() for part, W in zip(parts, pieces, strict=True)])
     # A column that matters as much as is usual gets a variance of 1.
     scale = np.sqrt(spreads.sum() / (spreads @ spreads)) if spreads.any() else 0.0
-    effects = [basis @ own for basis, own in zip(bases, pieces, strict=False)]
-    effects = [scale * own.ravel() for own in effects + pieces[len(bases) :]]
+    effects = [basis @ W for basis, W in zip(bases, pieces, strict=False)]
+    effects = [scale * effect.ravel() for effect in effects + pieces[len(bases) :]]
     return Bends(*layout, keys, means, knots, effects), values
 
 
@@ -123,10 +123,10 @@ def _target_encoding(
     keys: np.ndarray, target: np.ndarray, weights: np.ndarray, folds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The different keys, their shrunk mean targets, and each row's mean from the other folds."""
-    distinct, places = np.unique(keys, return_inverse=True)
-    cells, shape = (folds, places), (_FOLDS, len(distinct))
+    distinct, codes = np.unique(keys, return_inverse=True)
+    cells, shape = (folds, codes), (_FOLDS, len(distinct))
     sums, sizes = (
-        sparse.coo_array((own, cells), shape).toarray() for own in (weights * target, weights)
+        sparse.coo_array((terms, cells), shape).toarray() for terms in (weights * target, weights)
     )
     total, size = sums.sum(axis=0), sizes.sum(axis=0)
     # The weight of the prior mean, from the share of the target's variance that lies between keys.
@@ -169,9 +169,9 @@ def _basis_at_knots(column: np.ndarray, knots: np.ndarray) -> np.ndarray:
 
 def _interpolation(column: np.ndarray, knots: np.ndarray) -> sparse.csr_array:
     """The matrix that takes values at the knots to values at the rows."""
-    place = np.interp(column, knots, np.arange(len(knots)))
-    ends = np.column_stack([np.floor(place), np.ceil(place)]).astype(np.int32)
-    shares = np.column_stack([1 - place % 1, place % 1])
+    position = np.interp(column, knots, np.arange(len(knots)))
+    ends = np.column_stack([np.floor(position), np.ceil(position)]).astype(np.int32)
+    shares = np.column_stack([1 - position % 1, position % 1])
     starts = np.arange(0, ends.size + 1, 2)
     return sparse.csr_array((shares.ravel(), ends.ravel(), starts), (len(column), len(knots)))
 
@@ -189,13 +189,13 @@ def _additive_fit(
     is_binary = Y.shape[1] == 1 and Y.min() >= 0 and Y.max() <= 1
     usual = _USUAL_PENALTY / (1 if is_binary else Y.var() or 1)
     penalties, noise = np.append(np.full(len(sizes), usual), 1e-4), 0.3 * (Y.var() or 1)
-    fitted, targets, own = first_log_odds(Y) if is_binary else Y, Y, weights
+    fitted, targets, step_weights = first_log_odds(Y) if is_binary else Y, Y, weights
     for step in range(_STEPS + 2 * is_binary):
         if is_binary:
             targets, curvature = newton_problem(fitted, Y)
-            own, noise = weights * curvature, 1.0
+            step_weights, noise = weights * curvature, 1.0
         if is_binary or not step:
-            root = np.sqrt(own, dtype=np.float32)[:, None]
+            root = np.sqrt(step_weights, dtype=np.float32)[:, None]
             scaled = design * root
             gram, right = scaled.T @ scaled, scaled.T @ (root * targets.astype(np.float32))
             rounding = 1e-5 * gram.diagonal()  # of float32, which could outweigh a light penalty

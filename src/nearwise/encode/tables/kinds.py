@@ -45,18 +45,18 @@ _YEARS = 1800, 2100
 def distinct_text(
     column: pd.Series | np.ndarray, keep: Collection[str] = ()
 ) -> tuple[np.ndarray, list[str]]:
-    """Each cell's place among the column's different values, or -1, and those values as keys.
+    """Each cell's index among the column's different values, or -1, and those values as keys.
 
     The usual marks for empty are no values, but for those in `keep`.
     """
     (codes, values), missing = pd.factorize(column), MISSING.difference(keep)
     cells = (int(v) if isinstance(v, float) and v % 1 == 0 else v for v in values.tolist())
     known: dict[str, int] = {}
-    places = [
+    indices = [
         -1 if key in missing else known.setdefault(key, len(known))
         for key in map(name_key, map(str, cells))
     ]
-    return np.array([*places, -1])[codes], list(known)
+    return np.array([*indices, -1])[codes], list(known)
 
 
 def refuse_cell(name: str, column: pd.Series, row: Any, kind: str) -> NoReturn:
@@ -240,8 +240,8 @@ def profile_of(cells: pd.Series, keep: Collection[str] = ()) -> Profile:
     counts = np.bincount(codes[codes >= 0], minlength=len(distinct))
     text = pd.Series(distinct).astype("string[pyarrow]")
     if len(text) <= _SAMPLE:  # Among more, a few other spellings change no share.
-        places, keys = distinct_text(pd.Series(distinct), keep)
-        counts = np.bincount(places[places >= 0], counts[places >= 0], len(keys)).astype(int)
+        indices, keys = distinct_text(pd.Series(distinct), keep)
+        counts = np.bincount(indices[indices >= 0], counts[indices >= 0], len(keys)).astype(int)
         text = pd.Series(keys, dtype="string[pyarrow]")
     else:
         is_filled = ~text.str.strip().str.lower().isin(MISSING.difference(keep)).to_numpy(bool)

@@ -138,11 +138,11 @@ def read_seconds(text: list[str], clock: str | None) -> tuple[np.ndarray, str]:
         is_timed = any(m[4] or m[5] or int(m[2]) > 24 for m in found if m)
         clock = "m:s" if is_timed else "h:m"
     seconds = np.full(len(text), np.nan)
-    for place, match in enumerate(found):
+    for row, match in enumerate(found):
         if match:
             days, first, second, third = (int(part or 0) for part in match.groups()[:4])
             first = first % 12 + 12 * (match[6] == "p") if match[6] else first
             scale = 60 if match[4] or match[6] or clock == "h:m" else 1
             fraction = float(f"0.{match[5] or 0}")
-            seconds[place] = 86_400 * days + scale * (60 * first + second) + third + fraction
+            seconds[row] = 86_400 * days + scale * (60 * first + second) + third + fraction
     return seconds, clock

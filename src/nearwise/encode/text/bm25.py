@@ -56,9 +56,9 @@ class WordCounts(NamedTuple):
 
     def columns(self, words: pd.Index) -> sparse.csc_array:
         """The counts of these words, which the texts need not have."""
-        places = self.words.get_indexer(words)
-        known, sizes = self.counts[:, places[places >= 0]], np.zeros(len(words) + 1, np.intp)
-        sizes[1:][places >= 0] = np.diff(known.indptr)
+        found = self.words.get_indexer(words)
+        known, sizes = self.counts[:, found[found >= 0]], np.zeros(len(words) + 1, np.intp)
+        sizes[1:][found >= 0] = np.diff(known.indptr)
         shape = len(self.lengths), len(words)
         return sparse.csc_array((known.data, known.indices, sizes.cumsum()), shape)
 

@@ -61,11 +61,11 @@ def embed(texts: list[str], fitted: dict[str, Any]) -> Iterator[tuple[Any, np.nd
     for rows in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(costs)) + 1):
         counts, terms = _counts([texts[row] for row in rows])
         idf = np.full(len(terms), fitted["rare_idf"])
-        own, known = _shared(terms, fitted["terms"])
-        idf[own] = fitted["idf"][known]
+        columns, known = _shared(terms, fitted["terms"])
+        idf[columns] = fitted["idf"][known]
         weights = _weighted(counts, terms, idf)
-        own, known = _shared(terms, fitted["projected"])
-        main = weights[:, own].astype(np.float32) @ fitted["axes"][known].astype(np.float32)
+        columns, known = _shared(terms, fitted["projected"])
+        main = weights[:, columns].astype(np.float32) @ fitted["axes"][known].astype(np.float32)
         hashed_axes = fitted["hashed_axes"].astype(float)
         rest = (weights @ _hashes(terms, hashed_axes.shape[1])).toarray() - main @ hashed_axes
         vectors = np.hstack([main, _REST_WEIGHT * rest])
@@ -75,9 +75,9 @@ def embed(texts: list[str], fitted: dict[str, Any]) -> Iterator[tuple[Any, np.nd
 
 def _shared(terms: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The indices, in each of two sorted arrays, of the terms that both have."""
-    places = np.searchsorted(known, terms).clip(max=len(known) - 1)
-    own = np.flatnonzero(known[places] == terms)
-    return own, places[own]
+    found = np.searchsorted(known, terms).clip(max=len(known) - 1)
+    shared = np.flatnonzero(known[found] == terms)
+    return shared, found[shared]
 
 
 def _counts(texts: list[str]) -> tuple[sparse.csr_array, np.ndarray]:
@@ -114,8 +114,8 @@ def _words(token: str) -> list[str]:
 def _terms(word: str) -> list[int]:
     padded, sizes = (word, (1, 2)) if UNSPACED.search(word) else (f" {word} ", (3, 4))
     ngrams = (padded[i : i + size] for size in sizes for i in range(len(padded) - size + 1))
-    own = murmurhash3_32(word, positive=True) | 1
-    return [own, *(murmurhash3_32(ngram, positive=True) & ~1 for ngram in ngrams)]
+    whole = murmurhash3_32(word, positive=True) | 1
+    return [whole, *(murmurhash3_32(ngram, positive=True) & ~1 for ngram in ngrams)]
 
 
 def _weighted(counts: sparse.csr_array, terms: np.ndarray, idf: np.ndarray) -> sparse.csr_array:

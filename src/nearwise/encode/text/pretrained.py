@@ -135,11 +135,11 @@ def _transformers_in(network: Any, folder: Path) -> Iterator[tuple[Any, Path]]:
 
 def _check_weights(module: Any, folder: Path) -> None:
     """sentence-transformers drops the report of what was missing, so the files are opened again."""
-    own = module.auto_model
+    model = module.auto_model
     # sentence-transformers finds this encoder's weights inside those of a larger model.
-    renames = {r"^model\.encoder\.": ""} if type(own).__name__ == "T5Gemma2Encoder" else None
-    _, report = type(own).from_pretrained(
-        folder, config=own.config, dtype="auto", key_mapping=renames, use_safetensors=True,
+    renames = {r"^model\.encoder\.": ""} if type(model).__name__ == "T5Gemma2Encoder" else None
+    _, report = type(model).from_pretrained(
+        folder, config=model.config, dtype="auto", key_mapping=renames, use_safetensors=True,
         local_files_only=True, output_loading_info=True,
     )  # fmt: skip
     outputs = [way["method_output_name"] for way in module.modality_config.values()]

@@ -80,15 +80,15 @@ def _warn_of_losses(adapter: SearchAdapter, path: Path, suffix: str) -> None:
 
 
 def _arrays(adapter: SearchAdapter) -> dict[str, Any]:
-    own, measure = maps_of(adapter), measure_of(adapter)
+    learned, measure = maps_of(adapter), measure_of(adapter)
     same = np.eye(adapter.n_features_in_ + measure.n_added, dtype=np.float32)
     arrays = {
-        "query_map": same if own.queries is None else own.queries,
-        "document_map": same if own.documents is None else own.documents,
+        "query_map": same if learned.queries is None else learned.queries,
+        "document_map": same if learned.documents is None else learned.documents,
     }
-    if own.moves is not None and own.keys is not None:
-        arrays |= {"moves": own.moves, "keys": own.keys, "probes": maps.keys_of(same)}
-        arrays["radius"] = np.array(maps._SAME)
+    if learned.moves is not None and learned.keys is not None:
+        arrays |= {"moves": learned.moves, "keys": learned.keys, "probes": maps.keys_of(same)}
+        arrays["radius"] = np.array(maps.KEY_RADIUS)
     arrays = {name: np.asarray(array, np.float32) for name, array in arrays.items()}
     if measure.keeps_lengths:
         arrays["similarity"] = np.array(measure.similarity)

@@ -139,8 +139,8 @@ def check_whole(model: Any) -> None:
         require_parts(kind.removeprefix(CUSTOM), "components_", vars(model))
     if kind == "TableEncoder":
         for name, part in model.columns_.items():
-            own = _COLUMNS.get(part.get("kind"), "fill mean spread")
-            require_parts(f"column {name!r}", f"kind {own}", part)
+            wanted = _COLUMNS.get(part.get("kind"), "fill mean spread")
+            require_parts(f"column {name!r}", f"kind {wanted}", part)
             check_whole(part.get("encoder"))
     for name, wanted in _GROUPED.items():
         if name in _FITTED.get(kind, "").split():
@@ -168,13 +168,13 @@ def check_whole(model: Any) -> None:
 def _needed(kind: str, model: Any) -> str:
     if kind in _WITHOUT_COLUMNS:
         return _WITHOUT_COLUMNS[kind]
-    own = vars(model)
+    fitted = vars(model)
     depending = {
         "components_": isinstance(model, LinearMetric),
         "feature_names_in_": kind == "TableEncoder"
-        and not all(map(str.isdecimal, own.get("columns_", ()))),
-        "offset_": kind == "ClassicalMDS" and own.get("mean_") is None,
-        "margin_": kind == "MetricClassifier" and own.get("margins_") is not None,
+        and not all(map(str.isdecimal, fitted.get("columns_", ()))),
+        "offset_": kind == "ClassicalMDS" and fitted.get("mean_") is None,
+        "margin_": kind == "MetricClassifier" and fitted.get("margins_") is not None,
     }
     names = [name for name, is_needed in depending.items() if is_needed]
     return " ".join(["n_features_in_", _FITTED.get(kind, ""), *names])

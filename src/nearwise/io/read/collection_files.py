@@ -110,7 +110,7 @@ def check_ids(collection: Collection, rows: np.ndarray) -> None:
         first, second = map(table.place, rows[ids == repeated][:2])
         raise ValueError(
             f"{path} has the id {repeated!r} on {first} and again on {second}. Give each row its "
-            "own, or name another column with id=."
+            "own, or name another column with id_column=."
         )
 
 

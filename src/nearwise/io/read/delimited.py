@@ -197,7 +197,7 @@ def _separates(mark: str, sample: list[str], records: _Records, suffix: str) -> 
     if not split:
         return False
     columns = zip_longest(*(split[1:] or split), fillvalue="")
-    n_numeric = sum(2 * sum(map(is_number, map(str.strip, own))) > len(own) for own in columns)
+    n_numeric = sum(2 * sum(map(is_number, map(str.strip, col))) > len(col) for col in columns)
     if mark == " ":  # Words alone never show a table, and one number may be part of a name.
         if suffix == ".csv":
             return n_numeric > 1 and _is_even(records, 1.0)

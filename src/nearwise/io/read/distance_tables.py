@@ -112,17 +112,17 @@ def _pairs(rows: Rows, required: bool) -> Found | None:
     rows = rows[1:] if not _is_value(rows[0][-1]) else rows
     if len(rows) < 3 or any(len(row) != 3 or not _is_value(row[2]) for row in rows):
         return None
-    places = {name: None for row in rows for name in row[:2]}
-    n, pairs = len(places), {frozenset(row[:2]) for row in rows if row[0] != row[1]}
-    are_names = not any(map(_is_value, places))
+    points = {name: None for row in rows for name in row[:2]}
+    n, pairs = len(points), {frozenset(row[:2]) for row in rows if row[0] != row[1]}
+    are_names = not any(map(_is_value, points))
     is_whole = len(pairs) == n * (n - 1) // 2 and len({(a, b) for a, b, _ in rows}) == len(rows)
     if not (is_whole and (are_names or n > 4)) and not (required and len(rows) > 4):
         return None
     require_memory(40 * n * n, f"Distances between {n} points", "Use fewer points.")
-    numbers, square = {name: i for i, name in enumerate(places)}, [[""] * n for _ in places]
+    numbers, square = {name: i for i, name in enumerate(points)}, [[""] * n for _ in points]
     for first, second, distance in rows:
         square[numbers[first]][numbers[second]] = distance
-    return square, list(places)
+    return square, list(points)
 
 
 def _named(rows: Rows, path: Path, required: bool) -> Found | None:
@@ -140,7 +140,7 @@ def _named(rows: Rows, path: Path, required: bool) -> Found | None:
         return _squared([[], *cells]), [rows[start][-n], *names]  # R prints no first row.
     if len(set(keys)) == n and set(keys) == set(columns) and max(map(len, cells)) <= n:
         order = [columns.index(key) for key in keys]
-        square = [[row[place] for place in order] for row in _squared(cells)]
+        square = [[row[column] for column in order] for row in _squared(cells)]
         has_zeros = not any(re.search("[1-9]", square[i][i]) for i in range(n))
         if required or has_zeros or not all(map(_is_value, keys)):
             return square, names

@@ -156,7 +156,9 @@ class _Lines:
         if (line := first_of((rows < 0) & ~has_keys & ~may_go)) is not None:
             if side.ids is None:
                 last = side.n_rows - 1
-                known = f"rows{side.of} are numbered from 0 to {last}; to use names, pass id=COL"
+                known = (
+                    f"rows{side.of} are numbered from 0 to {last}; to use names, pass id_column=COL"
+                )
             else:
                 known = f"no row{side.of} has that {side.ids.name!r}"
             raise ValueError(

@@ -186,10 +186,12 @@ def _rows(cells: pd.Series, collection: Collection, path: Path, place: _Place) -
     numbers = f"has no ids, so its rows are numbered from 0 to {last}"
     if len(unknown := np.flatnonzero(rows < 0)):
         cell = cells.iloc[unknown[0]]
-        cause = f"has no such {'text' if ' ' in cell else 'id'}. Correct the line, or check id="
+        cause = (
+            f"has no such {'text' if ' ' in cell else 'id'}. Correct the line, or check id_column="
+        )
         if not collection.id_column and " " not in cell:
             is_array = format_of(collection.path) in (".npy", ".npz")
-            mend = "save them as ids in a .npz file" if is_array else "pass id=COL"
+            mend = "save them as ids in a .npz file" if is_array else "pass id_column=COL"
             cause = f"{numbers}. To use names, {mend}"
         more = f" {len(unknown) - 1} more links have the same problem." if len(unknown) > 1 else ""
         raise ValueError(

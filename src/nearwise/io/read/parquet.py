@@ -51,13 +51,14 @@ def open_dataset(path: Path, *, may_read: bool = False) -> Any:
         return dataset.dataset([_renamed(file) for file in files])
     form, sources = dataset.ParquetFileFormat(**_TIMES), list(map(str, files))
     # By itself, Arrow takes the columns of the first file for those of all.
-    schemas = [own.physical_schema for own in dataset.dataset(sources, format=form).get_fragments()]
+    fragments = dataset.dataset(sources, format=form).get_fragments()
+    schemas = [file.physical_schema for file in fragments]
     schema = pa.unify_schemas(list(map(_without_views, schemas)), promote_options="permissive")
     # polars also stores the keys in the files. Others stay text, so that 007 differs from 7.
     keys = [
         schema.field(key) if key in schema.names else pa.field(key, pa.string())
         for key in _partition_keys(path, files)
-        if not all(key in own.names for own in schemas)
+        if not all(key in stored.names for stored in schemas)
     ]
     if not keys:
         return dataset.dataset(sources, schema, form)

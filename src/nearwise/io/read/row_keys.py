@@ -51,11 +51,12 @@ class RowKeys:
     def of(self, rows: np.ndarray) -> list[str]:
         cells = ([tag + cell for cell in self._cells(tag, rows)] for tag in self._telling)
         parts = zip(self._wholes(rows), *cells, strict=True)
-        return [f"k{whole}{self._layout}{''.join(own)}" for whole, *own in parts]
+        return [f"k{whole}{self._layout}{''.join(rest)}" for whole, *rest in parts]
 
     def find(self, keys: list[str], numbers: np.ndarray) -> np.ndarray:
         """The row that has each key now, or -1. `numbers` say where each was."""
-        wanted = list(dict.fromkeys(zip(keys, numbers.tolist(), strict=True)))
+        asked = list(zip(keys, numbers.tolist(), strict=True))
+        wanted = list(dict.fromkeys(asked))
         old = np.array([number for _, number in wanted], int).clip(0, len(self._table) - 1)
         found = {
             (key, number): row
@@ -66,7 +67,7 @@ class RowKeys:
         alike = np.unique(np.concatenate([old[:0], *moved.values()]))
         wholes = dict(zip(alike.tolist(), self._wholes(alike), strict=True))
         taken, turns, guessed = set(found.values()), Counter[str](), []
-        for key, number in (own for own in wanted if own not in found):
+        for key, number in (pair for pair in wanted if pair not in found):
             rows = [row for row in moved[key].tolist() if wholes[row] == key[1:13]]
             if not rows and key[13:17] != self._layout and len({*map(wholes.get, moved[key])}) == 1:
                 rows = moved[key].tolist()  # With other columns, only the few cells can tell.
@@ -75,10 +76,8 @@ class RowKeys:
                 found[key, number] = rows[turns[key] % len(rows)]  # Copies stay different rows.
                 turns[key] += 1
         if 2 * len(found) <= len(wanted):  # In another table, a few cells may agree by chance.
-            found = {own: row for own, row in found.items() if own not in guessed}
-        return np.array(
-            [found.get(own, -1) for own in zip(keys, numbers.tolist(), strict=True)], int
-        )
+            found = {pair: row for pair, row in found.items() if pair not in guessed}
+        return np.array([found.get(pair, -1) for pair in asked], int)
 
     def _holding(self, key: str) -> np.ndarray:
         """The rows with its cells, if the table still has at least half of their columns."""
@@ -87,7 +86,8 @@ class RowKeys:
         if not known or 2 * len(known) < len(cells):
             return np.empty(0, int)
         for tag in {tag for tag, _ in known} - set(self._holders):
-            self._holders[tag] = pd.Series(own := self._cells(tag)).groupby(np.array(own)).indices
+            hashes = self._cells(tag)
+            self._holders[tag] = pd.Series(hashes).groupby(np.array(hashes)).indices
         rows, *others = sorted(
             (self._holders[tag].get(cell, np.empty(0, int)) for tag, cell in known), key=len
         )

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from nearwise.jobs.search.vectors import unit
 
 # Rounding a vector moves its key by less than this radius, and another document by far more.
-_KEY_LENGTH, _SAME = 32, 0.01
+_KEY_LENGTH, KEY_RADIUS = 32, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Maps:
             return D
         E = D.copy() if self.documents is None else D @ self.documents.T
         if self.moves is not None:
-            gaps, found = self._key_tree.query(keys_of(D), distance_upper_bound=_SAME)
+            gaps, found = self._key_tree.query(keys_of(D), distance_upper_bound=KEY_RADIUS)
             E[np.isfinite(gaps)] += self.moves[found[np.isfinite(gaps)]]
         return E if self.keeps_lengths else unit(E)
 
