@@ -179,11 +179,12 @@ def test_new_records_meet_a_saved_model_alone_or_together(shops, tmp_path):
     assert alone == pytest.approx(probability, abs=1e-4)
 
 
-def test_a_one_to_one_linkage_takes_one_assignment_for_links_and_entities(unlabelled, monkeypatch):
-    entities, calls = unlabelled.cluster(LEFT, to=RIGHT, one_to_one=True), []
+def test_a_one_to_one_linkage_takes_one_assignment_for_links_and_entities(monkeypatch):
+    matcher = nw.Matcher().fit(LEFT, to=RIGHT)
+    entities, calls = matcher.cluster(LEFT, to=RIGHT, one_to_one=True), []
     solve = linking.one_partner_each
     monkeypatch.setattr(linking, "one_partner_each", lambda *a: calls.append(1) or solve(*a))
-    found = linker_of(unlabelled, LEFT, RIGHT).link(one_to_one=True)
+    found = linker_of(matcher, LEFT, RIGHT).link(one_to_one=True)
     assert len(calls) == 1
     assert_array_equal(found.entities, entities)
     assert len(found.links.pairs) == len(entities) - len(set(entities)) > 0
