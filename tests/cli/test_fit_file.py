@@ -10,7 +10,7 @@ import nearwise as nw
 
 
 def test_a_metric_is_the_commands_own_and_the_commands_know_its_columns(run, trees):
-    trees = trees.assign(plot=np.arange(160) // 4)
+    trees = trees.drop(columns=["site", "year"]).assign(plot=np.arange(160) // 4)
     trees.to_csv("trees.csv", index=False, sep=";", decimal=",")
     run("fit trees.csv --target kind --id tag --ignore c11 --group plot --method lda -o m.nw")
     given = nw.AutoMetric(learner=nw.LDA())
@@ -26,7 +26,7 @@ def test_a_metric_is_the_commands_own_and_the_commands_know_its_columns(run, tre
 
 
 def test_a_predictor_keeps_the_spelling_of_its_classes(run, trees):
-    y = trees["kind"].str.title()
+    y, trees = trees["kind"].str.title(), trees.drop(columns=["site", "year"])
     trees.assign(kind=y.mask(y.index % 10 == 0, y.str.upper())).to_csv("trees.csv", index=False)
     model = nw.fit_file(nw.AutoClassifier(), "trees.csv", "kind", id_column="tag")
     X = nw.read_table("trees.csv").drop(columns=["kind", "tag"])

@@ -180,7 +180,7 @@ def test_cluster_saves_the_metric_that_it_clustered_by(run, monkeypatch, d):
             clustered.append(super().fit(X, y)._embed(X))
             return self
 
-    monkeypatch.setattr(cluster, "ConstrainedKMeans", Watched)
+    monkeypatch.setattr(nw, "ConstrainedKMeans", Watched)
     line = "cluster t.csv -k 3 --pairs a.csv"
     learned = run(f"{line} --id name --save-model c.nw").out
     D = cdist(clustered[0], clustered[0])

@@ -117,6 +117,7 @@ def test_the_command_reads_all_of_a_parquet_folder(tmp_path, capsys):
     known = labels.notna().to_numpy()
     whole = nw.LDA(units="own").fit(X[known], y[known])
     assert_allclose(distances(nw.load(tmp_path / "m.nw"), table), distances(whole, X), 0.01)
-    in_python = nw.fit_file(nw.AutoMetric(learner=nw.LDA()), folder, "tree")
+    with pytest.warns(UserWarning, match="a sample of 2,000"):
+        in_python = nw.fit_file(nw.AutoMetric(learner=nw.LDA()), folder, "tree")
     assert in_python.n_rows_ == 3960
     assert_allclose(distances(in_python, table), distances(whole, X), 0.01)
