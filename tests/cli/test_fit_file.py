@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwise as nw
 
+pytestmark = pytest.mark.filterwarnings("ignore:Column .c0. alone predicts")
+
 
 def test_a_metric_is_the_commands_own_and_the_commands_know_its_columns(run, trees):
     trees = trees.drop(columns=["site", "year"]).assign(plot=np.arange(160) // 4)

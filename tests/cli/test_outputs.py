@@ -14,7 +14,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
-from nearwise.cli import cluster, main
+from nearwise.cli import main
 from samples import hidden_classes
 
 FIT = "fit trees.csv --target kind --id tag --method lda -o m.nw"

@@ -1,10 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 import trimesh
 from PIL import Image
 
 from bodies import tube
+from nearwise import shapes
+from nearwise.shapes import protocol
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +39,16 @@ def test_evaluate_scores_each_metric(run, tmp_path):
     )
     assert [scores[name]["mAP"] for name in ("plain", "learned", "dictionary")] == [1, 1, 1]
     assert (tmp_path / "maps.png").exists()
+
+
+def test_the_dictionary_is_scored_on_meshes_that_it_did_not_learn_from(tmp_path):
+    paths, y = np.array(sorted(tmp_path.glob("tubes/*/*.ply"))), np.arange(10) % 2
+    [(train, held)] = protocol.class_splits(y, 0.4, 1, 3)
+    dictionary = shapes.SupervisedDictionary(random_state=3).fit(paths[train], y[train])
+    codes = dictionary.transform(paths[held])
+    expected = shapes.ranking_scores(codes, y[held], metric="cityblock")
+    assert expected["mAP"] < 0.9  # These labels say nothing of the shapes.
+    assert shapes.evaluate_dictionary(paths, y, n_splits=1, random_state=3) == pytest.approx(expected)
 
 
 def test_meshes_without_classes_are_searched_but_not_scored(run):

@@ -249,7 +249,7 @@ def test_the_winner_of_a_race_on_a_sample_is_fitted_on_all_rows(client, tmp_path
     assert (model.n_rows_, model.verdict_.n_held_out) == (700, 50)
     assert plain.nearest_accuracy(model.transform(table), y) > 0.95
     address = client.scheduler.address
-    with pytest.warns(UserWarning, match="a sample of 200 "):
+    with pytest.warns(UserWarning, match="a sample of 200 |alone predicts"):
         in_python = nw.fit_file(nw.AutoMetric(), tmp_path / "t.parquet", "kind", scheduler=address)
     assert (in_python.n_rows_, in_python.method_) == (700, model.method_)
 

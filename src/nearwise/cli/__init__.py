@@ -11,8 +11,7 @@ import nearwise
 from nearwise.cli.arguments import exploring, learning, using
 from nearwise.cli.arguments import shapes as meshes
 from nearwise.cli.commands import new_app
-from nearwise.cli.terminal import note
-from nearwise.cli.wording import with_flags
+from nearwise.cli.wording import note, with_flags
 from nearwise.core.devices import naming_lack_of_memory
 
 _OUT_OF_MEMORY = "This machine ran out of memory. Use fewer rows or columns."

@@ -6,7 +6,7 @@ from nearwise.cli import match_input
 from nearwise.cli.arguments.exploring import Ask
 from nearwise.cli.cluster import embedded_rows
 from nearwise.cli.output import check_output, print_table
-from nearwise.cli.terminal import note, printable
+from nearwise.cli.wording import note, printable
 from nearwise.io.answer_file import AnswerFile, ContradictionError, Judgement, resumed
 from nearwise.io.read import json_tables, judgement_files, parquet
 from nearwise.io.read.judgement_files import RowNames

@@ -11,8 +11,8 @@ import nearwise as nw
 from nearwise.cli.arguments.exploring import Ask, Cluster
 from nearwise.cli.model_input import load_metric, read_for
 from nearwise.cli.output import check_outputs, emit, print_json
-from nearwise.cli.terminal import note, shortened
 from nearwise.cli.training_input import read_rows
+from nearwise.cli.wording import note, shortened
 from nearwise.core.notices import ConflictWarning, quiet
 from nearwise.io.file_rows import FileRows
 from nearwise.io.read.judgement_files import read_pairs

@@ -1,11 +1,10 @@
 """Turning the classes in `arguments` into commands, whose code is imported only when they run."""
 
-import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import fields
 from importlib import import_module
-from inspect import Parameter
+from inspect import Parameter, Signature, getdoc
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +55,7 @@ def new_app(*kinds: type, module: str | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     )
     for kind in kinds:
-        name, text = kind.__name__.lower(), inspect.getdoc(kind) or ""
+        name, text = kind.__name__.lower(), getdoc(kind) or ""
         add = app.command(name, cls=_SectionedCommand, help=text, short_help=text.split("\n")[0])
         add(_runner(kind, f"nearwise.cli.{module or _SHARED.get(name, name)}", name))
     return app
@@ -73,11 +72,8 @@ def _runner(kind: type, module: str, name: str) -> Callable[..., None]:
             given["reading"] = options.reading()
         getattr(import_module(module), name)(kind(**given))
 
-    run.__annotations__ = {part.name: part.type for part in (*own, *shared)}
-    vars(run)["__signature__"] = inspect.Signature(
-        [
-            Parameter(part.name, Parameter.KEYWORD_ONLY, default=part.metadata["typer"])
-            for part in (*own, *shared)
-        ]
-    )
+    parts, by_name = [*own, *shared], Parameter.KEYWORD_ONLY
+    parameters = [Parameter(p.name, by_name, default=p.metadata["typer"]) for p in parts]
+    vars(run)["__signature__"] = Signature(parameters)
+    run.__annotations__ = {part.name: part.type for part in parts}
     return run

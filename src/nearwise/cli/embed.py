@@ -10,8 +10,8 @@ import nearwise as nw
 from nearwise.cli.arguments.exploring import MAP_NAMES, Embed
 from nearwise.cli.model_input import load_metric, note_imputed, read_for
 from nearwise.cli.output import check_outputs, emit
-from nearwise.cli.terminal import note
 from nearwise.cli.training_input import read_rows
+from nearwise.cli.wording import note
 from nearwise.core.registry import KINDS
 from nearwise.io.file_rows import FileRows
 from nearwise.io.read.distance_tables import read_distances

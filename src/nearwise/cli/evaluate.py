@@ -10,8 +10,7 @@ from nearwise.cli.arguments.exploring import Match
 from nearwise.cli.arguments.learning import Evaluate
 from nearwise.cli.model_input import as_metric_or_predictor, read_for
 from nearwise.cli.output import print_json, refuse, verdict_facts
-from nearwise.cli.terminal import note
-from nearwise.cli.wording import with_flags
+from nearwise.cli.wording import note, with_flags
 from nearwise.core.rows import feature_names
 from nearwise.encode.steps import first_encoder, steps_of
 from nearwise.encode.tables.spelling import name_key
@@ -89,11 +88,8 @@ def _of_metric(metric: Any, args: Evaluate) -> Verdict:
     y_test: Any
     if judgements := args.pairs or args.triplets:
         read = read_pairs if args.pairs else read_triplets
-        names = new.names
-        y, y_test = (
-            None,
-            _unlearned(read(judgements, names), TableSource.of(metric).are_taught(names)),
-        )
+        is_taught = TableSource.of(metric).are_taught(names := new.names)
+        y, y_test = None, _unlearned(read(judgements, names), is_taught)
     else:
         y, y_test = (_targets(metric, rows) for rows in (known, new))
         if (y.dtype.kind == "f") != (y_test.dtype.kind == "f"):  # Only one file has just numbers.

@@ -7,7 +7,7 @@ from nearwise.cli import search_input
 from nearwise.cli.arguments.using import Export, Transform
 from nearwise.cli.model_input import as_metric, load_metric, read_for
 from nearwise.cli.output import check_output, check_outputs, print_json
-from nearwise.cli.terminal import note, printable
+from nearwise.cli.wording import note, printable
 from nearwise.encode.steps import first_encoder
 from nearwise.io.export import metrics as exports
 from nearwise.io.export.formats import export_format

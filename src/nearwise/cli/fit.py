@@ -15,9 +15,8 @@ from nearwise.cli.model_input import note_imputed
 from nearwise.cli.neighbors import neighbors
 from nearwise.cli.output import check_outputs, print_json, print_table, refuse, verdict_facts
 from nearwise.cli.search import fit_search
-from nearwise.cli.terminal import note, printable
 from nearwise.cli.training_input import read_images, read_rows, read_supervision
-from nearwise.cli.wording import reword_results
+from nearwise.cli.wording import note, printable, reword_results
 from nearwise.core import clock
 from nearwise.io.file_rows import FileRows, read_per_row
 from nearwise.io.fit_file import fit_rows

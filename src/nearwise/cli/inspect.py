@@ -8,9 +8,8 @@ import pandas as pd
 from nearwise.cli.arguments.learning import Inspect
 from nearwise.cli.model_input import as_metric_or_predictor, conventions_of
 from nearwise.cli.output import print_json, print_table
-from nearwise.cli.terminal import printable
 from nearwise.cli.training_input import read_task
-from nearwise.cli.wording import with_flags
+from nearwise.cli.wording import printable, with_flags
 from nearwise.core.notices import quiet
 from nearwise.encode.tables.kinds import Reason, distinct_text
 from nearwise.encode.tables.reading import SEPARATORS, UNSET, Reading

@@ -12,7 +12,7 @@ from nearwise.cli import match_input
 from nearwise.cli.arguments.exploring import Match
 from nearwise.cli.match_input import File
 from nearwise.cli.output import check_outputs, print_json, verdict_facts
-from nearwise.cli.terminal import note, printable
+from nearwise.cli.wording import note, printable
 from nearwise.core.notices import ConflictWarning, quiet
 from nearwise.io.fit_file import connected
 from nearwise.io.read.nested import distinct_names

@@ -17,7 +17,6 @@ from nearwise.io.read.tables import Table
 from nearwise.io.source import MatchSource
 from nearwise.jobs.match.answers import read_answers
 from nearwise.jobs.match.columns import ROW_ID
-from nearwise.supervise.links import Links
 
 Arguments = Ask | Match | Serve
 _CELL_FLAGS = "missing", "decimal", "date_order", "last_year"
@@ -48,12 +47,12 @@ def read_files(left: Path, args: Arguments, saved: object = None) -> list[File]:
     files = []
     for side, table in enumerate(tables):
         wanted, known = id_columns[side] or id_columns[0], source.ids[side]
-        own = table.require(wanted) if wanted else known and table.find(known, by_position=False)
+        key = table.require(wanted) if wanted else known and table.find(known, by_position=False)
         cells = pd.DataFrame({name: table.text(name) for name in table.names})
-        left_out = {own, *map(table.find, ignore or [])}
+        left_out = {key, *map(table.find, ignore or [])}
         if not (names := [name for name in table.names if name not in left_out]):
             raise ValueError(f"{table.path} has no column left to compare.")
-        ids = _checked_ids(table, cells[own]) if own else None
+        ids = _checked_ids(table, cells[key]) if key else None
         records = pd.DataFrame({name: _read(table, name, cells[name], reading) for name in names})
         of = f" of {table.path}" if right else ""
         files.append(File(table, cells, records, RowNames.in_table(table, ids, of)))
@@ -63,7 +62,7 @@ def read_files(left: Path, args: Arguments, saved: object = None) -> list[File]:
 def source_for(files: list[File], reading: Reading) -> MatchSource:
     """What a saved matcher needs to read later files as it read these."""
     ids = [None if f.names.ids is None else f.names.ids.name for f in (files[0], files[-1])]
-    flags = {part: getattr(reading, part) for part in _CELL_FLAGS}
+    flags = {part: vars(reading)[part] for part in _CELL_FLAGS}
     return MatchSource(ids, flags, files[0].table.reading.encoding)
 
 
@@ -87,7 +86,7 @@ def _checked_ids(table: Table, ids: pd.Series) -> pd.Series:
 
 def _read(table: Table, name: str, typed: pd.Series, reading: Reading) -> pd.Series:
     """A matcher reads text itself, and forgives more than a table does. So only flags need this."""
-    if any(getattr(reading, part) for part in _CELL_FLAGS):
+    if any(vars(reading)[part] for part in _CELL_FLAGS):
         with suppress(ValueError):
             return table.values([name], allow_text=True)[name]
     return typed.mask(typed.isin(reading.missing), "")
@@ -113,10 +112,9 @@ def read_answer_file(path: Path, files: list[File]) -> nw.Pairs | nw.Links:
     sizes = [len(file.cells) for file in files]
     for file in files:
         warn_of_unused_ids(path, file)
+    y: nw.Pairs | nw.Links
     if len(files) == 1:
-        y: nw.Pairs | Links = nw.Pairs(
-            index, same, n_rows=sizes[0], weights=weights, stands_for=drawn
-        )
+        y = nw.Pairs(index, same, n_rows=sizes[0], weights=weights, stands_for=drawn)
     else:
         kept, to = weights > 0, files[1].records
         y = nw.Links(index[kept], to, same[kept], n_rows=sizes[0], stands_for=drawn[kept])

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import nearwise as nw
-from nearwise.cli.terminal import note
+from nearwise.cli.wording import note
 from nearwise.core.rows import feature_names
 from nearwise.encode.steps import first_encoder, steps_of
 from nearwise.encode.tables.reading import Reading

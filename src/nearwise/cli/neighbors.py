@@ -9,7 +9,7 @@ import nearwise as nw
 from nearwise.cli.arguments.using import Neighbors
 from nearwise.cli.model_input import load_metric, read_for
 from nearwise.cli.output import check_outputs, emit, print_json, print_table
-from nearwise.cli.terminal import printable
+from nearwise.cli.wording import printable
 from nearwise.io.file_rows import FileRows
 from nearwise.learn.base import is_similarity
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 
-from nearwise.cli.terminal import note, printable
+from nearwise.cli.wording import note, printable
 from nearwise.core.atomic import check_writable
 from nearwise.io.read import images, parquet
 from nearwise.io.read.folders import walk
@@ -28,14 +28,14 @@ def verdict_facts(verdict: Verdict) -> dict[str, Any]:
 
 
 def print_table(records: list[dict[str, Any]]) -> None:
-    lines = [list(records[0])] + [list(record.values()) for record in records]
+    rows = [list(records[0])] + [list(record.values()) for record in records]
     cells = [
-        [f"{cell:.6g}" if isinstance(cell, float) else printable(str(cell)) for cell in line]
-        for line in lines
+        [f"{cell:.6g}" if isinstance(cell, float) else printable(str(cell)) for cell in row]
+        for row in rows
     ]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for line in cells:
-        padded = (c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True))
+    for row in cells:
+        padded = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
         print("  ".join(padded).rstrip())
 
 

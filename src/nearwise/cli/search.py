@@ -10,14 +10,13 @@ from nearwise.cli import search_input as given
 from nearwise.cli.arguments.learning import Fit
 from nearwise.cli.arguments.using import Search
 from nearwise.cli.output import check_outputs, emit, print_json, refuse, verdict_facts
-from nearwise.cli.terminal import printable, shortened
-from nearwise.cli.wording import reword_results
+from nearwise.cli.wording import printable, reword_results, shortened
 from nearwise.io.read.collection_files import DOCUMENTS, QUERIES, Columns
 from nearwise.io.read.link_files import rows_of_themselves
 from nearwise.io.source import SearchSource
 from nearwise.jobs.search.adapter import measure_of
 
-_SHOWN = 70  # characters
+_SHOWN = 70  # characters of a text, so that each result fits on one line
 
 
 def search(args: Search) -> None:
@@ -36,29 +35,21 @@ def search(args: Search) -> None:
     if queries:
         X, names = given.content_for(adapter, queries[0]), queries[0].ids
         given.note_themselves(itself := rows_of_themselves(queries[0], documents))
-    scores, rows = ranked(adapter, X, given.content_for(adapter, documents), itself, args.k)
-    asked, ranks = np.nonzero(rows >= 0)
-    if not len(rows := rows[asked, ranks]):
+    index = nw.Index(adapter).add(given.content_for(adapter, documents))
+    # A query that is also a document needs one more, since it does not retrieve itself.
+    scores, found = index.search(X, min(args.k + bool((itself >= 0).any()), len(index)))
+    ranks = np.cumsum(is_other := found != itself[:, None], axis=1)
+    listed = asked, _ = np.nonzero(is_other & (ranks <= args.k))
+    if not len(rows := found[listed]):
         raise ValueError(f"{args.docs} holds nothing but the query itself.")
-    table = pd.DataFrame({"query": names[asked], "rank": ranks + 1, "id": documents.ids[rows]})
-    table["score"] = scores[asked, ranks]
+    table = pd.DataFrame({"query": names[asked], "rank": ranks[listed], "id": documents.ids[rows]})
+    table["score"] = scores[listed]
     is_shown = not (args.output or args.as_json)
     if texts := documents.texts:
         table["text"] = [shortened(texts[row], _SHOWN) if is_shown else texts[row] for row in rows]
     if is_shown and not queries:
         del table["query"]
     emit(table, args.output, args.as_json)
-
-
-def ranked(
-    adapter: nw.SearchAdapter, queries: Any, documents: Any, itself: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and rows of at most `k` documents. A query's own row gives way to a -1 at the end."""
-    index = nw.Index(adapter).add(documents)
-    scores, rows = index.search(queries, min(k + bool((itself >= 0).any()), len(index)))
-    rows = np.where(rows == itself[:, None], -1, rows)
-    order = np.argsort(rows < 0, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
 
 
 def fit_search(args: Fit) -> None:
@@ -95,10 +86,9 @@ def fit_search(args: Fit) -> None:
         )  # fmt: skip
     if args.as_json:
         return print_json(_summary(adapter, judged))
-    is_plain = adapter.method_ == adapter.verdict_.plain_metric
-    kept = (
-        f"Kept plain {measure_of(adapter).full_name}" if is_plain else f"Learned {adapter.method_}"
-    )
+    kept = f"Learned {adapter.method_}"
+    if adapter.method_ == adapter.verdict_.plain_metric:
+        kept = f"Kept plain {measure_of(adapter).full_name}"
     print(f"{kept}, on {len(queries.ids)} queries and {len(documents.ids)} documents")
     print(adapter.verdict_, adapter.unseen_verdict_, sep="\n\n", end="\n\n")
     print(printable(f"Saved {args.output}" + (f" and {args.report}" if args.report else "")))

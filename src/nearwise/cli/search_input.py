@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import nearwise as nw
-from nearwise.cli.terminal import note
+from nearwise.cli.wording import note
 from nearwise.encode.tables.reading import Reading
 from nearwise.io.file_rows import RowColumns, read_per_row
 from nearwise.io.read.collection_files import (

@@ -1,8 +1,7 @@
 from contextlib import ExitStack, closing
 
 from nearwise.cli.arguments.exploring import Serve
-from nearwise.cli.terminal import note
-from nearwise.cli.wording import with_flags
+from nearwise.cli.wording import note, with_flags
 from nearwise.core import extras
 
 

@@ -13,7 +13,7 @@ from nearwise.cli import training_input as given
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.output import check_output, refuse
 from nearwise.cli.predict import is_training_file
-from nearwise.cli.terminal import note
+from nearwise.cli.wording import note
 from nearwise.encode.steps import first_encoder
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import UNSET

@@ -9,12 +9,12 @@ import pandas as pd
 import nearwise as nw
 from nearwise.cli.arguments.shapes import Evaluate, Index, Query
 from nearwise.cli.output import check_output, check_outputs, emit, print_json
-from nearwise.cli.terminal import note, printable
+from nearwise.cli.wording import note, printable
 from nearwise.core.folders import cache_folder
 from nearwise.io.read.folders import list_files
 from nearwise.io.read.shape_labels import read_labels
 from nearwise.io.source import ShapeSource
-from nearwise.shapes import ShapeIndex, SpectralDescriptor, SupervisedDictionary, protocol
+from nearwise.shapes import ShapeIndex, SpectralDescriptor, evaluate_dictionary, protocol
 from nearwise.shapes.meshes import SUFFIXES, read_mesh
 
 
@@ -111,19 +111,17 @@ def evaluate(args: Evaluate) -> None:
         raise ValueError(
             "The meshes have no classes. Put them in subfolders, or give --labels FILE."
         )
-    y, paths = np.array(meshes.labels, object), np.array(meshes.paths)
-    parts = list(protocol.class_splits(y, args.train_share, args.splits, args.seed))
-    vectors = meshes.descriptor.fit_transform(paths)
-    scores = protocol.evaluate(
-        vectors, y, train_share=args.train_share, n_splits=args.splits, random_state=args.seed
-    )
+    y = np.array(meshes.labels, object)
+    # Before the long work, since it also checks that the classes are large enough.
+    train, held = next(protocol.class_splits(y, args.train_share, args.splits, args.seed))
+    splits: dict[str, Any] = {"train_share": args.train_share, "n_splits": args.splits}
+    splits["random_state"] = args.seed
+    vectors = meshes.descriptor.fit_transform(meshes.paths)
+    scores = protocol.evaluate(vectors, y, **splits)
     if args.baseline:
-        dictionary, lines = SupervisedDictionary(meshes.descriptor, random_state=args.seed), []
-        for number, (train, held) in enumerate(parts):
-            note(f"Training dictionary {number + 1} of {args.splits}")
-            codes = dictionary.fit(paths[train], y[train]).transform(paths[held])
-            lines.append(protocol.ranking_scores(codes, y[held], metric="cityblock"))
-        scores.loc["dictionary"] = pd.DataFrame(lines).mean()
+        scores.loc["dictionary"] = evaluate_dictionary(
+            meshes.paths, y, descriptor=meshes.descriptor, verbose=True, **splits
+        )
     if args.as_json:
         print_json({"n_meshes": len(y), "skipped": meshes.skipped, **scores.to_dict("index")})
     else:
@@ -131,7 +129,6 @@ def evaluate(args: Evaluate) -> None:
     if args.plot:
         from nearwise.report.plots import picture, plot_map
 
-        train, held = parts[0]
         learned = protocol.new_learner(None).fit(vectors[train], y[train]).transform(vectors[held])
         with picture(args.plot, 9, 4.8) as figure:
             stages = {"before": vectors[held], "after": learned}

@@ -11,7 +11,7 @@ import pandas as pd
 import nearwise as nw
 from nearwise.cli.arguments.exploring import Ask, Cluster, Embed, Serve
 from nearwise.cli.arguments.learning import Compare, Fit
-from nearwise.cli.terminal import note
+from nearwise.cli.wording import note
 from nearwise.encode.tables import dates
 from nearwise.encode.tables.spelling import lookalikes
 from nearwise.io import file_rows

@@ -1,10 +1,11 @@
-"""The library's messages, with the running command's flags in place of Python's parameters.
+"""Text for the terminal: safe to show, and with the command's flags for Python's parameters.
 
 A message names a parameter as ``keep=``, ``bend=True`` or ``quote='none'``. A name with an
 underscore, and one that opens "... must be", needs no equals sign.
 """
 
 import re
+import sys
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -39,6 +40,20 @@ _PARAMETER = (
 
 _options: list[str] = []
 _paths: list[str] = []
+
+
+def printable(text: str) -> str:
+    """Show control characters as escapes, so that a cell cannot drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def note(message: str) -> None:
+    print(printable(" ".join(message.split())), file=sys.stderr)
+
+
+def shortened(text: str, length: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 3] + "..."
 
 
 def start_command(options: Collection[str], paths: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """Find the same 3D shape in another pose. The names in `__all__` are public."""
 
 from nearwise.shapes.descriptor import SpectralDescriptor
-from nearwise.shapes.dictionary import SupervisedDictionary
+from nearwise.shapes.dictionary import SupervisedDictionary, evaluate_dictionary
 from nearwise.shapes.gallery import ShapeIndex
 from nearwise.shapes.meshes import read_mesh
 from nearwise.shapes.protocol import evaluate, ranking_scores
@@ -11,6 +11,7 @@ __all__ = [
     "SpectralDescriptor",
     "SupervisedDictionary",
     "evaluate",
+    "evaluate_dictionary",
     "ranking_scores",
     "read_mesh",
 ]

@@ -1,10 +1,12 @@
 """Supervised dictionary learning (Litman, Bronstein, Bronstein and Castellani 2014)."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import field
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import cdist
 from sklearn.base import TransformerMixin, clone
 from sklearn.preprocessing import normalize
@@ -18,6 +20,7 @@ from nearwise.core.workers import Workers, spans
 from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.shapes.descriptor import SpectralDescriptor
+from nearwise.shapes.protocol import class_splits, ranking_scores
 from nearwise.shapes.survey import MeshLike
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.sampling import deal_batches
@@ -272,3 +275,63 @@ class SupervisedDictionary(TransformerMixin, Learner):
         """
         first = self.transform(A)
         return cdist(first, first if B is None else self.transform(B), "cityblock")
+
+
+def evaluate_dictionary(
+    meshes: Iterable[MeshLike],
+    labels: ColumnLike,
+    *,
+    descriptor: SpectralDescriptor | None = None,
+    train_share: float = 0.4,
+    n_splits: int = 5,
+    random_state: Seed = 0,
+    verbose: bool = False,
+) -> dict[str, float]:
+    """Score supervised dictionary learning, on the splits that `evaluate` makes from the same seed.
+
+    Parameters
+    ----------
+    meshes : iterable of meshes
+        Each is the path of a file, or a pair of vertices and faces.
+    labels : array-like of shape (n_shapes,)
+        The class of each mesh. None or NaN marks a mesh with no class.
+    descriptor : SpectralDescriptor or None
+        What describes each point of a mesh, as for `SupervisedDictionary`.
+    train_share : float
+        The fraction of each class, rounded up, that is learned from.
+    n_splits : int
+        The number of random splits to average over.
+    random_state : int, numpy.random.RandomState or None
+        The seed of the splits and of the dictionaries.
+    verbose : bool
+        Whether to count the splits on standard error.
+
+    Returns
+    -------
+    dict
+        The mean `ranking_scores` of the held-out meshes, under the Manhattan distance of codes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nearwise.shapes import SpectralDescriptor, evaluate_dictionary
+    >>> faces = [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]
+    >>> heights = [1, 1.1, 1.2, 1.3, 3, 3.1, 3.2, 3.3]
+    >>> meshes = [(np.vstack([[0, 0, 0], np.diag([1, 1, h])]), faces) for h in heights]
+    >>> small = SpectralDescriptor(n_eigenvalues=10)
+    >>> scores = evaluate_dictionary(meshes, [*"aaaabbbb"], descriptor=small, n_splits=1)
+    >>> list(scores)
+    ['NN', 'first tier', 'second tier', 'E', 'DCG', 'mAP']
+    """
+    meshes, y, scores = list(meshes), np.asarray(labels, object), []
+    if len(meshes) != len(y):
+        raise ValueError(f"labels must hold one class for each of the {len(meshes)} meshes.")
+    splits = list(class_splits(y, train_share, n_splits, random_state))
+    dictionary = SupervisedDictionary(descriptor, random_state=random_state)
+    for number, (train, held) in enumerate(splits, 1):
+        if verbose:
+            print(f"Training dictionary {number} of {n_splits}", file=sys.stderr)
+        dictionary.fit([meshes[row] for row in train], y[train])
+        codes = dictionary.transform([meshes[row] for row in held])
+        scores.append(ranking_scores(codes, y[held], metric="cityblock"))
+    return pd.DataFrame(scores).mean().to_dict()

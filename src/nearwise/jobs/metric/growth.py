@@ -16,7 +16,7 @@ from nearwise.learn.metrics.closed_form.lda import LDA
 from nearwise.learn.metrics.closed_form.rca import RCA
 from nearwise.supervise.validation import Split
 
-_FACTOR = 4
+_FACTOR = 4  # Each step halves the sampling error, and all earlier ones cost a third of the last.
 _MOST_COPIED = 40_000_000  # cells, for a learner that does not read its rows in blocks
 
 
@@ -85,4 +85,6 @@ def _most_rows(learner: Any, n_rows: int, n_columns: int) -> int:
 
 
 def _left_out(count: int, n_rows: int, cause: str) -> str:
-    return f" It learned from {count:,} of the {n_rows:,} rows, since {cause}" * (count < n_rows)
+    if count >= n_rows:
+        return ""
+    return f" It learned from {count:,} of the {n_rows:,} rows, since {cause}"

@@ -20,7 +20,7 @@ from nearwise.learn.affine import Affine
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.row_info import RowInfo
 
-_BLOCK_CELLS = 1 << 22
+_BLOCK_CELLS = 1 << 22  # 32 MB of floats: little memory, and few enough calls
 
 
 class WholeTable(NamedTuple):
