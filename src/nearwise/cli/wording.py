@@ -15,6 +15,7 @@ _FLAGS = {
     "coverage": "--interval",
     "groups": "--group",
     "k": "-k",
+    "id_column": "--id",
     "kinds": "--kind",
     "n_clusters": "--clusters",
     "n_components": "--dim",

@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.hints import Estimator, TableLike
 from nearwise.core.rows import check_rows, densified, feature_names
 from nearwise.core.workers import spans
-from nearwise.encode.steps import first_encoder, has_stages, steps_of
+from nearwise.encode.steps import first_encoder, has_stages, steps_of, take_rows
 from nearwise.encode.tables.encoder import TableEncoder
-from nearwise.encode.tables.passing import take_rows
 from nearwise.learn.affine import as_affine
 from nearwise.learn.base import is_metric
 
@@ -119,8 +118,9 @@ def column_weights(model: Estimator, X: TableLike) -> pd.Series:
     """
     parts = parts_of(model, X)
     count = int(np.clip(_WORK / len(parts.sources) / len(parts.names), 2, _MOST_PAIRS))
-    X = X if parts.encoder is None else parts.encoder.schema.as_table(X)
-    table = X if isinstance(X, pd.DataFrame) else check_rows(X)
+    table = X if parts.encoder is None else parts.encoder.schema.as_table(X)
+    if not isinstance(table, pd.DataFrame):  # Only an encoder takes an array with empty cells.
+        table = check_rows(X) if parts.encoder is None else parts.encoder.schema.named(X)
     picks = np.random.default_rng(0).integers(table.shape[0], size=2 * count)
     rows = parts.encode(take_rows(table, picks))
     return pd.Series(
