@@ -48,7 +48,9 @@ def test_the_dictionary_is_scored_on_meshes_that_it_did_not_learn_from(tmp_path)
     codes = dictionary.transform(paths[held])
     expected = shapes.ranking_scores(codes, y[held], metric="cityblock")
     assert expected["mAP"] < 0.9  # These labels say nothing of the shapes.
-    assert shapes.evaluate_dictionary(paths, y, n_splits=1, random_state=3) == pytest.approx(expected)
+    assert shapes.evaluate_dictionary(paths, y, n_splits=1, random_state=3) == pytest.approx(
+        expected
+    )
 
 
 def test_meshes_without_classes_are_searched_but_not_scored(run):

@@ -13,8 +13,7 @@ from nearwise.cli import match_input
 from nearwise.cli.arguments.exploring import Match
 from nearwise.cli.match_input import File
 from nearwise.cli.output import check_outputs, print_json, verdict_facts
-from nearwise.cli.wording import note, printable
-from nearwise.cli.wording import with_flags
+from nearwise.cli.wording import note, printable, with_flags
 from nearwise.core.notices import ConflictWarning, quiet
 from nearwise.io.fit_file import connected
 from nearwise.io.read.nested import distinct_names
