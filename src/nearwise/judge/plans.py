@@ -38,7 +38,8 @@ class Plan:
 
     @property
     def family(self) -> str:
-        return "" if self.learner is None else type(self.learner).__name__
+        """Each setting and reduction gives quite another metric, with luck of its own."""
+        return "" if self.learner is None else self.name
 
     @cached_property
     def name(self) -> str:
