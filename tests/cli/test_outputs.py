@@ -14,7 +14,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
-from nearwise.cli import cluster, main
+from nearwise.cli import main
 from samples import hidden_classes
 
 FIT = "fit trees.csv --target kind --id tag --method lda -o m.nw"
@@ -180,7 +180,7 @@ def test_cluster_saves_the_metric_that_it_clustered_by(run, monkeypatch, d):
             clustered.append(super().fit(X, y)._embed(X))
             return self
 
-    monkeypatch.setattr(cluster, "ConstrainedKMeans", Watched)
+    monkeypatch.setattr(nw, "ConstrainedKMeans", Watched)
     line = "cluster t.csv -k 3 --pairs a.csv"
     learned = run(f"{line} --id name --save-model c.nw").out
     D = cdist(clustered[0], clustered[0])
