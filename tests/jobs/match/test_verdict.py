@@ -77,3 +77,11 @@ def test_random_questions_stand_for_all_the_pairs_of_the_entities():
         ratios.append(np.mean(stands_for * np.equal(*found[rows.T])))
     sizes = np.bincount(found)
     assert np.mean(ratios) == pytest.approx(sizes @ (sizes - 1) / 2, rel=0.1)
+
+
+def test_labels_that_the_start_already_gets_right_leave_it_in_place():
+    table, people = records.repeated_people(200)
+    matcher = nw.Matcher().fit(table, people)
+    start, *taught = (entry["score"] for entry in matcher.race_[1:])
+    assert start >= max(taught)
+    assert matcher.method_ == "Fellegi-Sunter"

@@ -98,7 +98,8 @@ class MatchJob(Job):
             # Such cases have no fair standard error, so the handicaps stand in for one.
             return Standing(best_of(others).plan, plain)
         usual = min(board.options[others[0].plan.method], key=lambda option: option.handicap)
-        holder = board.entry(usual, usual.by_records.f1(board.chosen_by) - usual.handicap)
+        # The start wins a near tie, even against the words.
+        holder = board.entry(usual, usual.by_records.f1(board.chosen_by) + _NEAR_TIE)
         return Standing(holder.plan, plain, holder, others)
 
     def test(self, plan: Plan) -> Tested:
