@@ -60,6 +60,17 @@ def test_a_predictor_needs_no_data_and_answers_as_in_python(run, sales):
     assert judged["score"] == pytest.approx(fitted["score"], abs=0.2)
 
 
+def test_a_predictor_s_distance_serves_the_other_commands(run, sales):
+    run("fit sales.csv --target size --ignore price --id ref --predictor -o m.nw")
+    run("transform m.nw sales.csv -o rows.csv")
+    E = pd.read_csv("rows.csv").filter(like="dim").to_numpy()
+    nearest = np.argsort(np.linalg.norm(E - E[1], axis=1))[1:4]
+    found = json.loads(run("neighbors m.nw sales.csv --row 00001 -k 3 --explain --json").out)
+    assert [record["row"] for record in found] == nearest.tolist()
+    grouped = json.loads(run("cluster sales.csv --model m.nw --clusters 2 --json").out)
+    assert len(grouped["rows"]) == len(E)
+
+
 def test_what_a_predictor_cannot_do_is_named(run, sales):
     run("fit sales.csv --target size --ignore price --id ref --predictor -o m.nw")
     sales[:260][::-1].to_csv("sorted.csv", index=False)
@@ -69,7 +80,7 @@ def test_what_a_predictor_cannot_do_is_named(run, sales):
         "predict m.nw --query new.csv -k 4": "needs --explain",
         "predict m.nw --query new.csv --explain": "known rows",
         "predict m.nw sorted.csv --query new.csv --explain": "not fitted on sorted.csv",
-        "neighbors m.nw sales.csv --row 00001": "holds a predictor",
+        "export m.nw -o m.npz": "Only a linear metric",
         "fit sales.csv --target price --predictor --method nca -o x.nw": "--method",
         "fit sales.csv --target price --target age --predictor -o x.nw": "one --target",
     }.items():

@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.serve_input import read_dataset, start_teaching
-from nearwise.cli.wording import with_flags
+from nearwise.cli.wording import start_command, with_flags
 from nearwise.serve.app import create_app
 from samples import hidden_classes
 
@@ -19,6 +19,7 @@ PATHS = "right", "model", "answers"
 def serve(tmp_path, monkeypatch):
     """Serve files of a fresh folder within this process, and return a client."""
     monkeypatch.chdir(tmp_path)
+    start_command(["--target"], [])
 
     def serve(data, *, token=None, run=operator.call, **flags):
         flags |= {name: Path(flags[name]) for name in PATHS if name in flags}

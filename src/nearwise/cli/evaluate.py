@@ -8,7 +8,7 @@ from sklearn.base import is_regressor
 from nearwise.cli import match_input, search_input
 from nearwise.cli.arguments.exploring import Match
 from nearwise.cli.arguments.learning import Evaluate
-from nearwise.cli.model_input import as_metric_or_predictor, read_for
+from nearwise.cli.model_input import as_metric, read_for
 from nearwise.cli.output import print_json, refuse, verdict_facts
 from nearwise.cli.wording import note, with_flags
 from nearwise.core.rows import feature_names
@@ -35,7 +35,7 @@ def evaluate(args: Evaluate) -> None:
     elif isinstance(model, Matcher):
         verdict = _of_matcher(model, args)
     else:
-        verdict = _of_metric(as_metric_or_predictor(model, args.model), args)
+        verdict = _of_metric(as_metric(model, args.model), args)
     verdict = replace(verdict, reason=with_flags(verdict.reason))
     if args.as_json:
         print_json(verdict_facts(verdict))

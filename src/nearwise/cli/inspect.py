@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from nearwise.cli.arguments.learning import Inspect
-from nearwise.cli.model_input import as_metric_or_predictor, conventions_of
+from nearwise.cli.model_input import conventions_of, load_metric
 from nearwise.cli.output import print_json, print_table
 from nearwise.cli.training_input import read_task
 from nearwise.cli.wording import printable, with_flags
@@ -17,7 +17,6 @@ from nearwise.encode.tables.spelling import MISSING
 from nearwise.encode.tables.survey import survey
 from nearwise.io.file_rows import kinds_of
 from nearwise.io.read.tables import Table, name_lines
-from nearwise.io.source import load_model
 from nearwise.supervise.base import Supervision
 
 # What fits on a screen or two. The JSON has every column.
@@ -28,7 +27,7 @@ _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 def inspect(args: Inspect) -> None:
     fitted = UNSET
     if args.model:
-        fitted = conventions_of(as_metric_or_predictor(load_model(args.model), args.model))
+        fitted = conventions_of(load_metric(args.model))
     expected = [*(args.target or []), *filter(None, [args.id_column]), *fitted.columns]
     table = Table(args.data, args.reading, fitted, expected=expected, sample=None)
     roles = {table.require(name): "left out" for name in args.ignore or []}

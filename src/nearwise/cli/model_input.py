@@ -11,7 +11,6 @@ from nearwise.encode.tables.reading import Reading
 from nearwise.io.file_rows import FileRows, read_image_rows
 from nearwise.io.read.tables import Table
 from nearwise.io.source import TableSource, load_model
-from nearwise.jobs.predict.predictor import Predictor
 from nearwise.learn.base import is_metric, is_similarity
 
 
@@ -19,20 +18,11 @@ def load_metric(path: Path, *, coordinates: bool = False) -> Any:
     return as_metric(load_model(path), path, coordinates=coordinates)
 
 
-def as_metric_or_predictor(model: Any, path: Path) -> Any:
-    return model if isinstance(model, Predictor) else as_metric(model, path)
-
-
 def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
     if isinstance(model, nw.SearchAdapter):
         raise ValueError(
             f"{path} holds a search model, which ranks documents for queries. Use 'nearwise "
             "search', or 'nearwise export' for its vectors."
-        )
-    if isinstance(model, Predictor):
-        raise ValueError(
-            f"{path} holds a predictor, which works only with 'nearwise predict' and 'nearwise "
-            "evaluate'. For a distance between rows, fit again without --predictor."
         )
     has_distance = any(map(is_metric, steps_of(model)[-1:]))
     if not (has_distance or is_similarity(model)):

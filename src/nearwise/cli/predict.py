@@ -7,12 +7,12 @@ import pandas as pd
 
 import nearwise as nw
 from nearwise.cli.arguments.using import Predict
-from nearwise.cli.model_input import as_metric_or_predictor, read_for
+from nearwise.cli.model_input import load_metric, read_for
 from nearwise.cli.output import check_outputs, emit, refuse
 from nearwise.cli.training_input import read_task
 from nearwise.core.notices import warn
 from nearwise.io.file_rows import FileRows, file_digest
-from nearwise.io.source import TableSource, load_model
+from nearwise.io.source import TableSource
 from nearwise.io.writing import table_format
 from nearwise.jobs.metric.prediction import are_out_of_range
 from nearwise.jobs.predict.predictor import Predictor
@@ -28,7 +28,7 @@ def predict(args: Predict) -> None:
         raise ValueError(
             f"--interval is a share between 0 and 1, such as 0.9, not {args.interval:g}."
         )
-    model = as_metric_or_predictor(load_model(args.model), args.model)
+    model = load_metric(args.model)
     if is_predictor := isinstance(model, Predictor):
         if TableSource.of(model).targets:
             refuse(args, "A predictor", "target")

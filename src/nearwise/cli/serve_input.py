@@ -52,7 +52,7 @@ def read_dataset(args: Serve) -> Dataset:
     if isinstance(model, SearchAdapter):
         return _documents(args, model)
     if args.model:
-        model = model_input.as_metric_or_predictor(model, args.model)
+        model = model_input.as_metric(model, args.model)
     return _rows(args, model)
 
 
