@@ -29,7 +29,7 @@ def test_the_python_runs(page, tmp_path, monkeypatch, request):
     if page.stem == "images":  # The encoder's own tests download the real model.
         folder = request.getfixturevalue("tiny_network")
         code = code.replace("facebook/dinov2-small", folder.as_posix())
-    if page.stem == "postgres":
+    if page.stem.endswith("postgres"):
         pytest.skip("make test-postgres runs this page, with a server")
     monkeypatch.chdir(tmp_path)
     (script := tmp_path / "snippets.py").write_text(code)

@@ -10,6 +10,7 @@ from nearwise.io.export.metrics import export as export
 from nearwise.io.fit_file import fit_file as fit_file
 from nearwise.io.model.file import load as load
 from nearwise.io.model.file import save as save
+from nearwise.io.read.documents import read_documents as read_documents
 from nearwise.io.read.read_table import read_table as read_table
 from nearwise.jobs.evaluation import evaluate as evaluate
 from nearwise.jobs.importance import column_importance as column_importance
@@ -127,6 +128,7 @@ __all__ = [
     "fit_file",
     "load",
     "predict_by_neighbors",
+    "read_documents",
     "read_table",
     "retrieval_scores",
     "save",

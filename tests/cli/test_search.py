@@ -53,7 +53,7 @@ def test_the_commands_rank_by_a_declared_similarity(run, name, words, tmp_path):
     np.savez("d.npz", X=D, ids=[f"d{row}" for row in range(40)])
     np.savez("q.npz", X=Q, ids=[f"q{row}" for row in range(100)])
     Path("train.txt").write_text("".join(f"q{q} 0 d{d} 1\n" for q, d in enumerate(ranks[:, 0])))
-    assert f"Kept plain {words}" in run(f"{FIT} --encoder {tmp_path / 'model'}").out
+    assert f"Kept plain {words}" in run(f"{FIT} --no-votes --encoder {tmp_path / 'model'}").out
     found = json.loads(run("search m.nw d.npz --query q.npz -k 3 --json").out)
     assert [row["id"] for row in found] == [f"d{row}" for row in ranks[:, :3].ravel()]
     verdict = json.loads(run("evaluate m.nw d.npz --test q.npz --links train.txt --json").out)

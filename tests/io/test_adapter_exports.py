@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.spatial
+from sklearn.metrics import ndcg_score
 
 import nearwise as nw
 from nearwise.encode.text.encoder import network_of
+from searches import two_sided
 
 rng = np.random.default_rng(0)
 D, ANSWERS = 3 * rng.normal(size=(80, 16)), rng.integers(50, size=300)
@@ -18,10 +20,10 @@ LINKS = nw.Links(np.column_stack([range(300), ANSWERS]), D, n_rows=300)
 @pytest.fixture(scope="module", params=["cosine", "queries", "moves"])
 def adapter(request):
     if request.param == "cosine":
-        adapter = nw.SearchAdapter().fit(D[ANSWERS] + Q / 100, LINKS)
+        adapter = nw.SearchAdapter(votes=False).fit(D[ANSWERS] + Q / 100, LINKS)
     else:
         options = {"reindex": True, "n_components": 8} if request.param == "moves" else {}
-        adapter = nw.SearchAdapter(**options).fit(Q, LINKS)
+        adapter = nw.SearchAdapter(votes=False, **options).fit(Q, LINKS)
     assert request.param in adapter.method_
     return adapter
 
@@ -69,11 +71,26 @@ def test_what_a_format_cannot_carry_is_said(adapter, tmp_path):
     with pytest.raises(ValueError, match="fitted on vectors"):
         nw.export(adapter, tmp_path / "folder")
     other = copy.copy(adapter)
+    other.verdict_ = None  # as for a fit without judgements
     other.blend_, other.encoder_ = 0.1, nw.TextEncoder(n_components=16).fit(["an oak", "an elm"])
     with pytest.raises(ValueError, match="fitted on n-grams"):
         nw.export(other, tmp_path / "folder")
     with pytest.warns(UserWarning, match="BM25"), pytest.warns(UserWarning, match="n-gram"):
         nw.export(other, tmp_path / "a.npz")
+
+
+def test_an_export_that_lacks_the_votes_is_scored_as_it_is(tmp_path):
+    queries, links = two_sided(3000)
+    adapter = nw.SearchAdapter().fit(queries[:600], links[:600])
+    promised = adapter.verdict_.forms["vectors alone"]
+    with pytest.warns(UserWarning, match=f"votes.*is {promised:.2%}, where"):
+        nw.export(adapter, tmp_path / "a.npz", links.to)
+    with np.load(tmp_path / "a.npz") as saved:
+        scores = queries[600:] @ saved["query_map"].T @ saved["documents"].T
+    real = ndcg_score(links[600:].relevance().toarray(), scores, k=10)
+    assert real == pytest.approx(promised, abs=0.05)
+    assert real < adapter.score(queries[600:], links[600:]) - 0.1
+    assert f"Its vectors alone score {promised:.2%}" in str(adapter.verdict_)
 
 
 def test_a_folder_encodes_each_side_with_its_prompt_and_map(minilm, tmp_path):
@@ -82,7 +99,8 @@ def test_a_folder_encodes_each_side_with_its_prompt_and_map(minilm, tmp_path):
     encoder = copy.copy(minilm).set_params(query_prompt="ask: ", document_prompt="tell: ")
     wide, texts = np.linalg.qr(rng.normal(size=(384, 16)))[0].T, ["an oak", "tall green elms"]
     links = nw.Links(LINKS.index, D @ wide, n_rows=300)
-    adapter = nw.SearchAdapter(encoder, reindex=True, n_components=8).fit(Q @ wide, links)
+    adapter = nw.SearchAdapter(encoder, reindex=True, votes=False, n_components=8)
+    adapter.fit(Q @ wide, links).verdict_ = None
     folder = tmp_path / "adapted"
     with pytest.warns(UserWarning, match="changes to single documents"):
         nw.export(adapter, folder)

@@ -130,12 +130,12 @@ def test_a_repeated_id_is_named_with_both_lines(write, name, text):
         read(write(name, text))
 
 
-def test_equal_answers_are_one_document_and_a_repeated_question_has_all_its_answers(write):
+def test_equal_answers_are_one_document_and_a_repeated_question_is_one_query(write):
     path = write("a.csv", "Question,Answer\nwhy,oak\nhow,oak\nwhy,elm\nwho,\n")
     queries, documents = read(path, "queries"), read(path)
     assert (documents.texts, documents.ids.tolist()) == (["oak", "elm"], [0, 2])
     links = links_within(queries, documents, None)[["query", "document"]]
-    assert sorted(links.to_numpy().tolist()) == [[0, 0], [0, 1], [1, 0], [2, 0], [2, 1]]
+    assert sorted(links.to_numpy().tolist()) == [[0, 0], [0, 1], [1, 0]]
 
 
 def test_a_query_is_a_document_only_if_id_and_text_agree(write, sides):

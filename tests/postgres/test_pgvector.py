@@ -1,4 +1,4 @@
-"""The guide, against a real server. `make test-postgres` puts its programs on the PATH."""
+"""The guides, against a real server. `make test-postgres` puts its programs on the PATH."""
 
 import os
 import runpy
@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nearwise as nw
+from searches import check_deployment
 from test_manual import ROOT, snippets
 
 
@@ -62,3 +63,12 @@ def test_sql_returns_our_neighbours(server, tmp_path, monkeypatch):
         assert agreement(2009) > 0.95
         connection.execute("DROP INDEX houses_embedding_idx")
         assert agreement(0) == agreement(2008) == 1
+
+
+def test_a_deployed_adapter_gives_our_ranking(server, tmp_path):
+    (script := tmp_path / "guide.py").write_text(
+        snippets(ROOT / "docs/search-postgres.md", "python")
+    )
+    with (guide := runpy.run_path(str(script)))["connection"] as connection:
+        connection.execute("SET enable_seqscan = off")
+        check_deployment(guide)

@@ -1,6 +1,7 @@
 """Empty texts in an index, and its BM25 scores while it changes."""
 
 import pickle
+from collections import Counter
 
 import bm25s
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import nearwise as nw
 from nearwise.encode.text import bm25
+from nearwise.encode.text.words import Language
 from nearwise.use.indexing import segments
 
 RNG = np.random.default_rng(0)
@@ -23,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.* are empty")
 @pytest.fixture(scope="module")
 def adapter():
     links = nw.Links(np.column_stack([np.arange(80)] * 2), TEXTS, n_rows=80)
-    fitted = nw.SearchAdapter().fit(QUERIES, links)
+    fitted = nw.SearchAdapter(votes=False).fit(QUERIES, links)
     fitted.blend_ = 0.5
     return fitted
 
@@ -52,13 +54,22 @@ def test_a_row_of_a_table_is_no_empty_text():
     assert index.search(table, 1)[1].ravel().tolist() == [0, 1, 2, 3]
 
 
-def test_scores_are_those_of_bm25s():
+@pytest.mark.parametrize("language", [Language("en", ("the",)), Language(None)])
+def test_scores_are_those_of_bm25s_at_a_fixed_scale_or_as_in_version_1(language):
     texts, queries = [*TEXTS, ""], [*QUERIES[:9], f"{WORDS[0]} {WORDS[0]} {WORDS[1]}"]
+    written, asked = ([list(map(str, own)) for own in language.terms(t)] for t in (texts, queries))
     reference = bm25s.BM25()
-    reference.index(bm25._words(texts), show_progress=False)
-    expected = np.array([reference.get_scores(words) for words in bm25._words(queries)])
-    ours = bm25.BM25([bm25.WordCounts.of(part) for part in (texts[:50], texts[50:-1], [""])])
-    assert_allclose(ours.scores(queries), expected / expected.max(axis=1, keepdims=True), atol=1e-6)
+    reference.index(written, show_progress=False)
+    expected = np.array([reference.get_scores(words) for words in asked])
+    parts = [bm25.WordCounts.of(part, language) for part in (texts[:50], texts[50:-1], [""])]
+    ours = bm25.BM25(parts, bm25.Keywords.of(bm25.WordCounts.of(texts, language), language))
+    found, scales = ours.scores(queries), expected.max(axis=1, keepdims=True)
+    if language.code:
+        counts = [Counter(words).items() for words in asked]
+        holders = Counter(word for words in written for word in set(words))
+        rarity = {word: np.log(82 / (max(holders[word], 1) + 0.5)) for own in asked for word in own}
+        scales = np.sqrt([[sum((n * rarity[word]) ** 2 for word, n in own)] for own in counts])
+    assert_allclose(found, expected / scales, atol=1e-6)
     assert not ours.scores(["", "the", "unheard"]).any()
     assert not ours.scores(["the"]).any()
 
@@ -66,9 +77,9 @@ def test_scores_are_those_of_bm25s():
 @pytest.mark.parametrize("small", [0, 512])
 def test_a_changed_index_reads_only_new_texts_and_scores_as_a_new_one(adapter, small, monkeypatch):
     monkeypatch.setattr(segments, "_SMALL", small)
-    index, read, words = nw.Index(adapter).add(TEXTS[:60]), [], bm25._words
+    index, read, words = nw.Index(adapter).add(TEXTS[:60]), [], Language.terms
     index.search(QUERIES[:1])
-    monkeypatch.setattr(bm25, "_words", lambda texts: read.extend(texts) or words(texts))
+    monkeypatch.setattr(Language, "terms", lambda s, texts: read.extend(texts) or words(s, texts))
     for text in TEXTS[60:]:
         index.add([text]).search(QUERIES[:1])
     scores, rows = index.remove(range(10)).search(QUERIES, 5)

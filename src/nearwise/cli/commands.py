@@ -1,5 +1,6 @@
 """Turning the classes in `arguments` into commands, whose code is imported only when they run."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import fields
@@ -30,6 +31,7 @@ class _SectionedCommand(TyperCommand):
 
     def invoke(self, ctx: Any) -> Any:
         paths = [str(value) for value in ctx.params.values() if isinstance(value, Path)]
+        paths += [v for v in ctx.params.values() if isinstance(v, str) and v and os.path.exists(v)]
         start_command([flag for part in self.params for flag in part.opts], paths)
         return super().invoke(ctx)
 
@@ -38,7 +40,8 @@ class _SectionedCommand(TyperCommand):
         for parameter in self.get_params(ctx):
             usual = f"{parameter.param_type_name.title()}s"
             title = getattr(parameter, "rich_help_panel", None) or usual
-            sections[title].append(parameter.get_help_record(ctx))
+            if record := parameter.get_help_record(ctx):
+                sections[title].append(record)
         for title in sorted(sections, key=lambda title: title == SECTION):
             with formatter.section(title):
                 formatter.write_dl(sections[title])

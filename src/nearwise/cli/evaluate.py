@@ -45,7 +45,7 @@ def evaluate(args: Evaluate) -> None:
 
 def _of_adapter(adapter: SearchAdapter, args: Evaluate) -> Verdict:
     refuse(args, search_input.SUBJECT, "target", "pairs", "triplets", "measure")
-    named = Columns(args.id_column, args.query_column, args.document_column)
+    named = Columns(args.id_column, args.query_column, args.document_column, args.grade_column)
     columns = args.group, None, args.weight
     judged = search_input.read_judged(
         args.test, args.data, args.links, named, args.reading, columns, adapter

@@ -10,6 +10,7 @@ from nearwise.cli.output import check_output, check_outputs, print_json
 from nearwise.cli.wording import note, printable
 from nearwise.encode.steps import first_encoder
 from nearwise.io.export import metrics as exports
+from nearwise.io.export.adapters import export_score
 from nearwise.io.export.formats import export_format
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
 from nearwise.io.source import load_model
@@ -81,7 +82,12 @@ def _export_adapter(adapter: nw.SearchAdapter, args: Export) -> None:
     columns = exports.export(adapter, output, X)
     is_scaled = suffix == ".npz" and measure_of(adapter).keeps_lengths
     note(_USE_SCALED if is_scaled else _USE[suffix])
+    score, verdict = export_score(adapter, suffix), adapter.verdict_
     if args.as_json:
-        print_json({"output": str(output), "columns": columns, **facts})
-    else:
-        print(printable(f"Wrote {output}"))
+        return print_json({"output": str(output), "columns": columns, "score": score, **facts})
+    print(printable(f"Wrote {output}"))
+    if verdict and score is not None:
+        print(
+            f"On the held-out queries its {verdict.measure} is {score:.2%}. The whole model scores "
+            f"{verdict.score:.2%}, and plain {verdict.plain_metric} {verdict.baseline:.2%}."
+        )

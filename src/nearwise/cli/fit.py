@@ -66,7 +66,7 @@ def fit(args: Fit) -> None:
 
 def _is_about_search(args: Fit) -> bool:
     named = args.documents or args.links or args.query_column or args.document_column
-    if named or args.reindex or args.new_documents:
+    if named or args.grade_column or args.reindex or args.new_documents or args.no_votes:
         return True
     has_supervision = args.target or args.pairs or args.triplets
     return not has_supervision and has_questions_and_answers(args.data, args.reading)

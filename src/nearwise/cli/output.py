@@ -10,13 +10,18 @@ from rich.cells import cell_len
 
 from nearwise.cli.wording import note, printable
 from nearwise.core.atomic import check_writable
-from nearwise.io.read import images, parquet
+from nearwise.io.read import documents, images, parquet
 from nearwise.io.read.folders import walk
 from nearwise.io.writing import table_format, write_table
 from nearwise.judge.verdict import Verdict
 from nearwise.shapes import meshes
 
-_FOLDER_KINDS: list[tuple[str, ...]] = [parquet.SUFFIXES, images.SUFFIXES, meshes.SUFFIXES]
+_FOLDER_KINDS: list[tuple[str, ...]] = [
+    parquet.SUFFIXES,
+    documents.SUFFIXES,
+    images.SUFFIXES,
+    meshes.SUFFIXES,
+]
 
 
 def print_json(result: Any) -> None:

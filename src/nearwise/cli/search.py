@@ -1,5 +1,7 @@
 """`search`, and what `fit` does with queries and their documents."""
 
+from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -10,46 +12,102 @@ from nearwise.cli import search_input as given
 from nearwise.cli.arguments.learning import Fit
 from nearwise.cli.arguments.using import Search
 from nearwise.cli.output import check_outputs, emit, print_json, refuse, verdict_facts
-from nearwise.cli.wording import printable, reword_results, shortened
-from nearwise.io.read.collection_files import DOCUMENTS, QUERIES, Columns
+from nearwise.cli.wording import note, printable, reword_results, shortened
+from nearwise.encode.text.passages import excerpt
+from nearwise.io.model.file import is_model_file
+from nearwise.io.read.collection_files import (
+    DOCUMENTS,
+    QUERIES,
+    Collection,
+    Columns,
+    is_folder_of_documents,
+)
 from nearwise.io.read.link_files import rows_of_themselves
+from nearwise.io.searching import NAME, TEXT, folder_index, index_of, load_adapter
 from nearwise.io.source import SearchSource
 from nearwise.jobs.search.adapter import measure_of
 
-_SHOWN = 70  # characters of a text, so that each result fits on one line
+# Characters of a text, so that a result fits on one line, and of a passage, on three.
+_SHOWN, _EXCERPT, _LINE = 70, 270, 100
 
 
 def search(args: Search) -> None:
-    if bool(args.question and args.question.strip()) == bool(args.query):
-        raise ValueError("Give either a question, in quotes, or --query FILE.")
-    check_outputs(args.model, args.docs, args.query, table=args.output)
-    if not isinstance(adapter := nw.load(args.model), nw.SearchAdapter):
-        raise ValueError(
-            f"{args.model} is not a search model. Use 'nearwise neighbors', or fit a search model "
-            "with --documents and --links."
-        )
-    paths = {DOCUMENTS: args.docs} | ({QUERIES: args.query} if args.query else {})
-    named = Columns(args.id_column, args.query_column, args.document_column)
-    documents, *queries = given.read_sides(paths, named, args.reading, adapter)
-    X, names, itself = [args.question], np.array([args.question], object), np.array([-1])
+    model, docs, question = _arguments(args)
+    check_outputs(model, docs, args.query, table=args.output)
+    if model:
+        refuse(args, "A saved model, whose encoder is already chosen,", "encoder")
+    index, documents, queries = _read(args, model, docs)
+    X, names, itself = [question], np.array([question], object), np.array([-1])
     if queries:
-        X, names = given.content_for(adapter, queries[0]), queries[0].ids
-        given.note_themselves(itself := rows_of_themselves(queries[0], documents))
-    index = nw.Index(adapter).add(given.content_for(adapter, documents))
+        X, names = given.content_for(index.metric, queries), queries.ids
+        itself = rows_of_themselves(queries, documents) if documents else np.full(len(names), -1)
+        given.note_themselves(itself)
     # A query that is also a document needs one more, since it does not retrieve itself.
-    scores, found = index.search(X, min(args.k + bool((itself >= 0).any()), len(index)))
-    ranks = np.cumsum(is_other := found != itself[:, None], axis=1)
-    listed = asked, _ = np.nonzero(is_other & (ranks <= args.k))
-    if not len(rows := found[listed]):
-        raise ValueError(f"{args.docs} holds nothing but the query itself.")
-    table = pd.DataFrame({"query": names[asked], "rank": ranks[listed], "id": documents.ids[rows]})
-    table["score"] = scores[listed]
-    is_shown = not (args.output or args.as_json)
-    if texts := documents.texts:
-        table["text"] = [shortened(texts[row], _SHOWN) if is_shown else texts[row] for row in rows]
-    if is_shown and not queries:
-        del table["query"]
-    emit(table, args.output, args.as_json)
+    found = index.lookup(X, args.k + bool((itself >= 0).any()))
+    found = found[found["id"] != itself[found["query"]]].groupby("query").head(args.k)
+    if found.empty:
+        raise ValueError(f"{docs} holds nothing but the query itself.")
+    table = pd.DataFrame({"query": names[found["query"]]}, index=found.index)
+    table["rank"], table["id"] = found.groupby("query").cumcount() + 1, found[NAME]
+    table["score"] = found["score"]
+    if (texts := found.get("passage", found.get(TEXT))) is not None:
+        table["text"] = texts
+    if args.output or args.as_json:
+        return emit(table, args.output, args.as_json)
+    if question and ("passage" in found or not documents):
+        return _print_passages(table, question)
+    if texts is not None:
+        table["text"] = [shortened(text, _SHOWN) for text in texts]
+    emit(table if queries else table.drop(columns="query"), None, as_json=False)
+
+
+def _arguments(args: Search) -> tuple[Path | None, Path, str | None]:
+    """The model, the documents and the question, of which the first and the last may be absent."""
+    words = [word for word in (args.first, args.second, args.third) if word is not None]
+    has_model = is_model_file(Path(words[0]))
+    if len(words) == 3 and not has_model and Path(words[0]).exists():
+        raise ValueError(
+            f"{words[0]} is not a saved model. Put a question of several words in quotes."
+        )
+    model = Path(words.pop(0)) if has_model or len(words) == 3 else None
+    if not words:
+        raise ValueError(f"{model} is a model, and holds no documents. Name those after it.")
+    if bool(words[1:] and words[1].strip()) == bool(args.query):
+        raise ValueError("Give either a question, in quotes, or --query FILE.")
+    return model, Path(words[0]), None if args.query else words[1]
+
+
+def _read(
+    args: Search, model: Path | None, docs: Path
+) -> tuple[Any, Collection | None, Collection | None]:
+    """The index, the documents and the queries. A folder's documents are not read again."""
+    named = Columns(args.id_column, args.query_column, args.document_column, args.grade_column)
+    asked = {QUERIES: args.query} if args.query else {}
+    if is_folder_of_documents(docs):
+        if not asked:
+            refuse(args, "A folder of documents", "id_column", "query_column", "document_column")
+        index: Any = folder_index(docs, model, args.encoder, args.reading.encoding)
+        queries = given.read_sides(asked, named, args.reading, index.metric)
+        return index, None, next(iter(queries), None)
+    adapter = load_adapter(model) if model else None
+    documents, *queries = given.read_sides({DOCUMENTS: docs} | asked, named, args.reading, adapter)
+    if adapter is None:
+        are_vectors = any(side.texts is None for side in queries)
+        adapter = nw.SearchAdapter(args.encoder).fit(documents.content(prefer_vectors=are_vectors))
+    given.add_own_questions(adapter, documents, named, args.reading)
+    X = given.content_for(adapter, documents)
+    return (
+        index_of(adapter, X, documents.ids, documents.texts),
+        documents,
+        next(iter(queries), None),
+    )
+
+
+def _print_passages(table: pd.DataFrame, question: str) -> None:
+    for rank, name, score, text in table[["rank", "id", "score", "text"]].itertuples(index=False):
+        print(printable(f"{rank}. {name}  (score {score:.2f})"))
+        shown = printable(excerpt(text, question, _EXCERPT))
+        print(fill(shown, _LINE, initial_indent="   ", subsequent_indent="   "))
 
 
 def fit_search(args: Fit) -> None:
@@ -58,7 +116,7 @@ def fit_search(args: Fit) -> None:
         "new_classes", "task", "keep_case", "device", "scheduler", "checkpoint", "measure",
         "predictor", "bend",
     )  # fmt: skip
-    columns = Columns(args.id_column, args.query_column, args.document_column)
+    columns = Columns(args.id_column, args.query_column, args.document_column, args.grade_column)
     per_row = args.group, args.time, args.weight
     judged = given.read_judged(
         args.data, args.documents, args.links, columns, args.reading, per_row
@@ -68,6 +126,7 @@ def fit_search(args: Fit) -> None:
         args.encoder,
         reindex=args.reindex,
         new_documents=args.new_documents,
+        votes=not args.no_votes,
         n_components=args.dim,
         time_budget=args.time_budget,
         random_state=args.seed,
@@ -76,7 +135,9 @@ def fit_search(args: Fit) -> None:
     SearchSource(columns._asdict(), judged.links.to is documents.vectors).attach(adapter)
     nw.save(adapter, args.output)
     reword_results(adapter)
-    if args.report:
+    if args.report and not len(adapter.held_out_["query"]):
+        note("No report was written, since there are too few queries for a test.")
+    elif args.report:
         from nearwise.report.search_page import write_search_report
 
         write_search_report(
@@ -84,14 +145,23 @@ def fit_search(args: Fit) -> None:
             title=f"Learned search of {documents.path.name}", ids=queries.ids,
             document_ids=documents.ids, documents=documents.texts,
         )  # fmt: skip
+    verdict, unseen = adapter.verdict_, adapter.unseen_verdict_
+    assert verdict is not None
+    assert unseen is not None
     if args.as_json:
-        return print_json(_summary(adapter, judged))
+        facts = verdict_facts(verdict) | {"unseen": verdict_facts(unseen)}
+        return print_json(_summary(adapter, judged) | facts)
     kept = f"Learned {adapter.method_}"
-    if adapter.method_ == adapter.verdict_.plain_metric:
+    if adapter.method_ == verdict.plain_metric:
         kept = f"Kept plain {measure_of(adapter).full_name}"
     print(f"{kept}, on {len(queries.ids)} queries and {len(documents.ids)} documents")
-    print(adapter.verdict_, adapter.unseen_verdict_, sep="\n\n", end="\n\n")
-    print(printable(f"Saved {args.output}" + (f" and {args.report}" if args.report else "")))
+    print(*([verdict, unseen] if verdict.n_held_out else [verdict.reason]), sep="\n\n", end="\n\n")
+    print(
+        printable(
+            f"Saved {args.output}"
+            + (f" and {args.report}" if args.report and verdict.n_held_out else "")
+        )
+    )
 
 
 def _summary(adapter: nw.SearchAdapter, judged: given.Judged) -> dict[str, Any]:
@@ -103,7 +173,5 @@ def _summary(adapter: nw.SearchAdapter, judged: given.Judged) -> dict[str, Any]:
         "dropped": {},
         "leaks": {},
         "method": adapter.method_,
-        **verdict_facts(adapter.verdict_),
         "skipped": adapter.skipped_,
-        "unseen": verdict_facts(adapter.unseen_verdict_),
     }

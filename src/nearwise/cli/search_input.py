@@ -7,6 +7,7 @@ import numpy as np
 
 import nearwise as nw
 from nearwise.cli.wording import note
+from nearwise.core.notices import quiet
 from nearwise.encode.tables.reading import Reading
 from nearwise.io.file_rows import RowColumns, read_per_row
 from nearwise.io.read.collection_files import (
@@ -16,7 +17,7 @@ from nearwise.io.read.collection_files import (
     Columns,
     read_collection,
 )
-from nearwise.io.read.link_files import links_within, read_links, rows_of_themselves
+from nearwise.io.read.link_files import first_copies, links_within, read_links, rows_of_themselves
 from nearwise.io.source import SearchSource
 
 SUBJECT = "A search model, which learns from queries and their documents,"
@@ -33,15 +34,19 @@ class Judged(NamedTuple):
     n_left_out: int
 
 
+def columns_for(fitted: nw.SearchAdapter | None, named: Columns) -> Columns:
+    usual = dict(SearchSource.of(fitted).columns)
+    return Columns(**usual | {key: name for key, name in named._asdict().items() if name})
+
+
 def read_sides(
     paths: dict[str, Path], named: Columns, reading: Reading, fitted: nw.SearchAdapter | None = None
 ) -> list[Collection]:
     """A column that is `named` must be in some file. Those of the fit count where they are."""
-    usual = dict(SearchSource.of(fitted).columns)
-    columns = Columns(**usual | {key: name for key, name in named._asdict().items() if name})
+    columns = columns_for(fitted, named)
     sides = [read_collection(path, side, columns, reading) for side, path in paths.items()]
     tables = [side.table for side in sides if side.table]
-    for name in filter(None, named):
+    for name in filter(None, [named.id, named.query, named.document]):
         is_array = name != named.id and any(side.path.suffix == ".npz" for side in sides)
         if not is_array and not any(table.find(name) for table in tables):
             if not tables:
@@ -72,19 +77,20 @@ def read_judged(
             f"{documents.path} has no columns of questions and answers. Give --documents DOCS and "
             "--links FILE, or name the two columns with --query-column and --document-column."
         )
+    columns, n_queries = columns_for(fitted, named), len(queries.ids)
     if links is None or links.samefile(asked):
-        usual = SearchSource.of(fitted).columns.get("document")
-        if (lines := links_within(queries, documents, named.document or usual)) is None:
+        n_queries = len(np.unique(first_copies(queries)))
+        if (lines := links_within(queries, documents, columns.document, columns.grade)) is None:
             raise ValueError(
                 f"{asked} has no column of answers. Give --documents DOCS and --links FILE, or "
                 "name its two columns with --query-column and --document-column."
             )
     else:
-        lines = read_links(links, queries, documents)
+        lines = read_links(links, queries, documents, columns.grade)
     relevant = lines[lines["grade"] > 0]
     if not len(kept := np.unique(relevant["query"])):
         raise ValueError(f"{links or asked} gives no query a relevant document.")
-    if n_left_out := len(queries.ids) - len(kept):
+    if n_left_out := n_queries - len(kept):
         note(f"Left out {n_left_out} of the queries in {asked}, which have no relevant document.")
     itself = rows_of_themselves(queries, documents)
     # A document that was judged to answer a query is not that query, however alike they are.
@@ -105,6 +111,25 @@ def read_judged(
     index = lines[["query", "document"]].to_numpy()
     y = nw.Links(index, to, lines["grade"].to_numpy(), n_rows=n_rows, itself=itself)[kept]
     return Judged(queries, documents, X, y, arguments, n_left_out)
+
+
+def add_own_questions(
+    adapter: nw.SearchAdapter, documents: Collection, named: Columns, reading: Reading
+) -> None:
+    """Each question in a table of questions and answers finds its answer, with no fit."""
+    if not (documents.has_answers and adapter.votes):
+        return
+    columns = columns_for(adapter, named)
+    with quiet():  # The same file has just been read.
+        questions = read_collection(documents.path, QUERIES, columns, reading)
+    lines = links_within(questions, documents, columns.document, columns.grade)
+    if lines is None or not len(kept := np.unique(lines["query"][lines["grade"] > 0])):
+        return
+    index, to = lines[["query", "document"]].to_numpy(), content_for(adapter, documents)
+    links = nw.Links(index, to, lines["grade"].to_numpy(), n_rows=len(questions.ids))
+    X = content_for(adapter, questions.at(kept))
+    if adapter.encoder_ is not None or not isinstance(X, list):
+        adapter.add_judgements(X, links[kept])
 
 
 def note_themselves(itself: np.ndarray) -> None:

@@ -60,6 +60,7 @@ PUBLIC = {
     "fit_file": "io.fit_file",
     "load": "io.model.file",
     "predict_by_neighbors": "jobs.metric.prediction",
+    "read_documents": "io.read.documents",
     "read_table": "io.read.read_table",
     "retrieval_scores": "use.retrieval",
     "save": "io.model.file",
@@ -71,11 +72,13 @@ SAVED = {
     "BellmanBasis": "rl.basis",
     "BentRFM": "judge.bent_learner",
     "ColumnWeights": "judge.column_learner",
+    "Keywords": "encode.text.bm25",
     "MatchVerdict": "jobs.match.verdict",
     "ShapeIndex": "shapes.gallery",
     "SpectralDescriptor": "shapes.descriptor",
     "SupervisedDictionary": "shapes.dictionary",
     "Verdict": "judge.verdict",
+    "Votes": "use.votes",
 }
 """The other classes that a model file may name."""
 

@@ -14,15 +14,23 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.hints import ColumnLike, Estimator, SupervisionLike, TableLike
 from nearwise.core.notices import warn
 from nearwise.core.parameters import Settings
-from nearwise.core.rows import Rows, as_pandas, as_texts, check_rows, densified
+from nearwise.core.rows import Rows, as_pandas, check_rows, densified
 from nearwise.encode.steps import first_encoder, has_stages, steps_of
 from nearwise.encode.tables.as_given import as_given
+from nearwise.encode.text.inputs import texts_of
 from nearwise.engine.hashes import duplicate_groups
 from nearwise.jobs.match.evaluation import judge_matcher
 from nearwise.jobs.match.matcher import Matcher
 from nearwise.jobs.metric.auto_metric import AutoMetric
 from nearwise.jobs.predict.predictor import Predictor
-from nearwise.jobs.search.adapter import SearchAdapter, query_scores, unlearned
+from nearwise.jobs.search.adapter import (
+    SearchAdapter,
+    are_stored,
+    measure_of,
+    query_scores,
+    unlearned,
+)
+from nearwise.jobs.search.job import MEASURE
 from nearwise.judge.folds import are_vectors, read_row_info
 from nearwise.judge.neighbours import HeldOut, against_the_table
 from nearwise.judge.plans import Views
@@ -101,8 +109,10 @@ def evaluate(
     for step in before:
         X, X_test = None if X is None else step.transform(X), step.transform(X_test)
     check_is_fitted(model)
-    if isinstance(model, Matcher | SearchAdapter) and measure not in (None, model.verdict_.measure):
-        raise ValueError(f"A {type(model).__name__} is judged by {model.verdict_.measure} alone.")
+    if isinstance(model, Matcher | SearchAdapter):
+        own = model.verdict_.measure if isinstance(model, Matcher) else MEASURE
+        if measure not in (None, own):
+            raise ValueError(f"A {type(model).__name__} is judged by {own} alone.")
     per_row = PerRow(groups, None, sample_weight)
     if isinstance(model, Matcher):
         return judge_matcher(model, X_test, y_test, per_row)
@@ -116,13 +126,13 @@ def evaluate(
 def _judge_adapter(
     adapter: SearchAdapter, X: Any, X_test: Any, links: Any, per_row: PerRow
 ) -> Verdict:
-    plain, name = unlearned(adapter), adapter.verdict_.plain_metric
+    plain, name = unlearned(adapter), measure_of(adapter).name
     baseline = query_scores(plain, X_test, links)
     n = len(baseline)
     info = read_row_info(n, per_row.groups, None, per_row.sample_weight)
     weights = links.is_known * (1.0 if info.weights is None else info.weights)
     copies = _copies_among(plain, [X_test] if X is None else [X_test, X])
-    is_old = np.isin(copies[:n], copies[n:]) & (weights > 0)
+    is_old = (np.isin(copies[:n], copies[n:]) | are_stored(adapter, X_test)) & (weights > 0)
     if len(kept := np.flatnonzero(weights * ~is_old)) < 2:
         raise ValueError(
             f"A test needs at least 2 new queries with a relevant document, but there are "
@@ -132,16 +142,15 @@ def _judge_adapter(
         warn(f"Left out {is_old.sum()} of the test queries, which equal a known query.")
     units = copies[:n] if info.groups is None else info.groups
     before = after = Scores(baseline[kept], baseline[kept], weights[kept], units[kept])
-    if adapter.method_ != name:
-        values = query_scores(adapter, X_test, links)[kept]
+    if not np.array_equal(values := query_scores(adapter, X_test, links)[kept], before.values):
         after = Scores(values, values, weights[kept], units[kept])
-    verdict = judge(before, after, adapter.verdict_.measure, name)
-    return replace(verdict, dimensions=adapter.verdict_.dimensions)
+    verdict = judge(before, after, MEASURE, name)
+    return replace(verdict, dimensions=adapter.verdict_.dimensions if adapter.verdict_ else None)
 
 
 def _copies_among(adapter: SearchAdapter, parts: list[Any]) -> np.ndarray:
     """A number for each query of all the `parts`, which equal queries share."""
-    if all(texts := [as_texts(part) or [] for part in parts]):
+    if all(texts := [texts_of(part) or [] for part in parts]):
         return pd.factorize(pd.Series([text for part in texts for text in part], dtype=object))[0]
     return duplicate_groups(np.vstack([np.asarray(adapter.transform_queries(p)) for p in parts]))
 

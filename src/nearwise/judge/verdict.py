@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from typing import NamedTuple
 
@@ -39,7 +39,8 @@ class Verdict:
     For a predictor, `boosting` is a second verdict, with gradient boosting as its baseline. If the
     rows may come in groups that the user did not name, and testing on whole groups gives another
     result than testing on random rows, this is the more cautious one and `other_reading` the other.
-    `on_suspected_groups` says which of the two is the test on groups.
+    `on_suspected_groups` says which of the two is the test on groups. For a search adapter,
+    `forms` holds the scores of its simpler forms, such as its "vectors alone", on the same cases.
     """
 
     outcome: str
@@ -56,6 +57,7 @@ class Verdict:
     boosting: Verdict | None = None
     other_reading: Verdict | None = None
     on_suspected_groups: bool = False
+    forms: dict[str, float] | None = field(default=None, hash=False)
 
     @property
     def as_good_and_shorter(self) -> bool:
@@ -101,6 +103,7 @@ class Verdict:
         if self.n_held_out:
             parts.append(f"<p><strong>{escape(self.sentence)}</strong></p>")
             parts.append(pd.DataFrame(self._records()).to_html(index=False, border=0))
+        parts += [f"<p>{escape(line.strip())}</p>" for line in self._form_lines()]
         if self.reason:
             parts.append(f"<p>{escape(self.reason)}</p>")
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
@@ -125,10 +128,15 @@ class Verdict:
         lines = self._table()
         how = f" ({self.held_out})" if self.held_out else ""
         lines[0] += f", on {self.n_held_out} held-out cases{how}"
+        lines += self._form_lines()
         lines += self.retrieval._table() if self.retrieval else []
         if self.boosting:
             lines += ["The same test, against gradient boosting", *self.boosting._table("{}")[1:]]
         return lines
+
+    def _form_lines(self) -> list[str]:
+        forms = (self.forms or {}).items()
+        return [f"  Its {name} score {score:.2%}." for name, score in forms if score != self.score]
 
     def _table(self, baseline: str = "plain ({})") -> list[str]:
         (low, high), plain = self.interval, baseline.format(self.plain_metric)

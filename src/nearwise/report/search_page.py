@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.hints import FilePath
-from nearwise.core.rows import as_texts
+from nearwise.encode.text.inputs import texts_of
 from nearwise.jobs.search.adapter import SearchAdapter, measure_of
 from nearwise.report import plots
 from nearwise.report.rendering import png_of, shortened, write_page
@@ -30,13 +30,15 @@ def write_search_report(
 ) -> None:
     """`documents` are texts to show where those of the links are vectors."""
     check_is_fitted(adapter)
+    if adapter.verdict_ is None or not adapter.verdict_.n_held_out:
+        raise ValueError("A report shows an adapter's test, and this one had too few judgements.")
     held, n = adapter.held_out_, X.shape[0] if hasattr(X, "shape") else len(X)
     is_theirs = isinstance(links, Links) and links.n_rows == n > held["query"].max()
     if not is_theirs or not links.is_known[held["query"]].all():
         raise ValueError("A report needs the queries and the Links that the adapter was fitted on.")
     if ids is not None and len(ids := np.asarray(ids, object)) != n:
         raise ValueError(f"There are {len(ids)} ids for {n} queries. Give one for each.")
-    asked, written, relevance = as_texts(X), documents or as_texts(links.to), links.relevance()
+    asked, written, relevance = texts_of(X), documents or texts_of(links.to), links.relevance()
     gains = held["score"] - held["baseline"]
 
     def example(position: int) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from nearwise.core.hints import ColumnLike, MatrixLike, TableLike
 from nearwise.supervise.base import Gaps, Nearest, Supervision
+from nearwise.supervise.clicks import click_grades
 from nearwise.supervise.judgements import read_index, read_stands_for, whole_numbers
 from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.validation import Validation
@@ -26,7 +27,7 @@ class Links(Supervision):
     ----------
     index : array-like of shape (m, 2)
         For each link, a row number of X and then a row number of `to`, counting from 0.
-    to : array-like, list of str or data frame
+    to : array-like, list or dict of str, or data frame
         The whole other collection, such as all the documents. It is not copied.
     grades : float or array-like of shape (m,)
         How relevant each link is, where 0 means judged not relevant. If a link is given more than
@@ -100,6 +101,61 @@ class Links(Supervision):
                 f"`itself` must hold a row number of `to`, or -1, for each of the {n_rows} rows."
             )
 
+    @classmethod
+    def from_clicks(
+        cls,
+        index: MatrixLike,
+        to: TableLike,
+        clicks: ColumnLike,
+        *,
+        n_rows: int,
+        positions: ColumnLike | None = None,
+        impressions: ColumnLike | None = None,
+    ) -> Links:
+        """Turn a log of the results that were shown, and of the clicks on them, into links.
+
+        A link's grade is its clicks for each time that it was looked at, and so is 0 for a result
+        that nobody clicked. With `positions`, a result that stood lower counts as looked at less.
+
+        Parameters
+        ----------
+        index : array-like of shape (m, 2)
+            For each line of the log, the row number of its query and then that of its document.
+            All lines of one query should have the same row number.
+        to : array-like, list of str or data frame
+            All the documents.
+        clicks : array-like of shape (m,)
+            Whether the result was clicked, or how often.
+        n_rows : int
+            The number of queries.
+        positions : array-like of shape (m,) or None
+            The result's position in its list, counted from 0 or from 1.
+        impressions : array-like of shape (m,) or None
+            How often it was shown. None means once, or as often as it was clicked.
+
+        Returns
+        -------
+        Links
+            One link for each different query and document.
+
+        Examples
+        --------
+        >>> from nearwise import Links
+        >>> shown, trees = [[0, 0], [0, 1], [0, 2]], ["oak", "elm", "ash"]
+        >>> links = Links.from_clicks(shown, trees, [1, 0, 1], n_rows=1, positions=[1, 2, 3])
+        >>> links.grades.round(2)
+        array([0.5 , 0.  , 0.75])
+        """
+        lines = cls(index, to, _counts(clicks, "clicks", len(np.asarray(index))), n_rows=n_rows)
+        m, clicked = len(lines.index), lines.grades
+        if not m:
+            return lines
+        shown = np.ones(m) if impressions is None else _counts(impressions, "impressions", m)
+        ranks = None if positions is None else _counts(positions, "positions", m)
+        different, pairs = np.unique(lines.index, axis=0, return_inverse=True)
+        grades = click_grades(pairs.ravel(), clicked, np.maximum(shown, clicked), ranks)
+        return cls(different, to, grades, n_rows=n_rows)
+
     def _at(self, rows: np.ndarray) -> dict[str, Any]:
         m = len(self.index)
         owned = sparse.csr_array((np.ones(m), (self.index[:, 0], np.arange(m))), (self.n_rows, m))
@@ -117,11 +173,8 @@ class Links(Supervision):
         scipy.sparse.csr_array of shape (n_rows, len(to))
             The highest grade that was given to each link.
         """
-        kept = np.flatnonzero(self.grades > 0)
-        kept = kept[np.argsort(-self.grades[kept], kind="stable")]
-        kept = kept[np.unique(self.index[kept] @ np.array([self.n_to, 1]), return_index=True)[1]]
-        shape = self.n_rows, self.n_to
-        return sparse.csr_array((self.grades[kept], tuple(self.index[kept].T)), shape)
+        rows, columns = self.index[kept := self.grades > 0].T
+        return highest(self.grades[kept], rows, columns, (self.n_rows, self.n_to))
 
     @property
     def is_known(self) -> np.ndarray:
@@ -137,3 +190,20 @@ class Links(Supervision):
 
     def __repr__(self) -> str:
         return f"<{len(self.index)} Links from {self.n_rows} rows to {self.n_to}>"
+
+
+def _counts(values: Any, name: str, m: int) -> np.ndarray:
+    given = np.asarray(values)
+    if given.dtype.kind not in "biuf" or given.shape != (m,) or not (given >= 0).all():
+        raise ValueError(f"{name} must hold a number of at least 0 for each of the {m} lines.")
+    return given.astype(float)
+
+
+def highest(
+    grades: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
+) -> sparse.csr_array:
+    """A matrix in which a cell that is given several times has its highest grade."""
+    order = np.argsort(-grades, kind="stable")
+    cells = rows[order].astype(np.int64) * shape[1] + columns[order]
+    kept = order[np.unique(cells, return_index=True)[1]]
+    return sparse.csr_array((grades[kept], (rows[kept], columns[kept])), shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -35,15 +35,9 @@ class Hits:
 
     def ndcg(self, depth: float = np.inf, grades: np.ndarray | float = 1.0) -> np.ndarray:
         """`grades` are those of all the relevant rows: query by query, and the highest first."""
-        counts = self._n_relevant
-        if np.ndim(grades) == 0:  # A large class would otherwise be listed for each of its rows.
-            counts = np.minimum(counts, depth).astype(int)
-
-        def dcg(query: np.ndarray, rank: np.ndarray, gains: np.ndarray | float) -> np.ndarray:
-            return self._sums(query, gains * (rank < depth) / np.log2(rank + 2))
-
-        ideal = dcg(np.repeat(np.arange(len(counts)), counts), _ranks(counts), grades)
-        return dcg(self._query, self._rank, self._gains) / np.where(ideal > 0, ideal, 1)
+        ideal = _ideal_dcg(self._n_relevant, grades, depth)
+        found = _dcg(self._query, self._rank, self._gains, depth, len(ideal))
+        return found / np.where(ideal > 0, ideal, 1)
 
     def _sums(self, query: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(query, values, len(self._n_relevant))
@@ -54,6 +48,26 @@ def _ranks(counts: np.ndarray) -> np.ndarray:
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
+def _dcg(query: np.ndarray, rank: np.ndarray, gains: Any, depth: float, n: int) -> np.ndarray:
+    return np.bincount(query, gains * (rank < depth) / np.log2(rank + 2), n)
+
+
+def _ideal_dcg(counts: np.ndarray, grades: np.ndarray | float, depth: float) -> np.ndarray:
+    if np.ndim(grades) == 0:  # A large class would otherwise be listed for each of its rows.
+        counts = np.minimum(counts, depth).astype(int)
+    return _dcg(np.arange(len(counts)).repeat(counts), _ranks(counts), grades, depth, len(counts))
+
+
+def _highest_first(relevance: sparse.csr_array) -> np.ndarray:
+    queries = np.arange(relevance.shape[0]).repeat(np.diff(relevance.indptr))
+    return relevance.data[np.lexsort((-relevance.data, queries))]
+
+
+def ideal_dcg(relevance: sparse.csr_array, depth: int) -> np.ndarray:
+    """For each query, the divisor of its nDCG."""
+    return _ideal_dcg(np.diff(relevance.indptr), _highest_first(relevance), depth)
+
+
 def ndcg(found: np.ndarray, relevance: sparse.csr_array, depth: int) -> np.ndarray:
     """For each query's `found` rows, best first, where -1 is no row.
 
@@ -61,8 +75,7 @@ def ndcg(found: np.ndarray, relevance: sparse.csr_array, depth: int) -> np.ndarr
     """
     found, queries, counts = found[:, :depth], np.arange(len(found)), np.diff(relevance.indptr)
     gains = relevance[np.repeat(queries, found.shape[1]), found.ravel()].reshape(found.shape)
-    grades = relevance.data[np.lexsort((-relevance.data, np.repeat(queries, counts)))]
-    return Hits(gains * (found >= 0), counts).ndcg(depth, grades)
+    return Hits(gains * (found >= 0), counts).ndcg(depth, _highest_first(relevance))
 
 
 class RankingMeasure(NamedTuple):

@@ -18,8 +18,9 @@ from nearwise.core.parameters import COUNT, RULES, SWITCH, check, number_rule
 from nearwise.core.registry import register
 from nearwise.core.rows import feature_names
 from nearwise.learn.base import is_similarity
+from nearwise.use.hybrid import Queries
 from nearwise.use.indexing import inputs, records
-from nearwise.use.indexing.contents import Contents, Queries, within
+from nearwise.use.indexing.contents import Contents, within
 from nearwise.use.indexing.segments import Method, Segment, merged
 
 _RECALL = number_rule(lambda value: 0 < value <= 1, "above 0 and at most 1")
@@ -160,7 +161,8 @@ class Index:
             and the columns of a data frame are matched by name to those of the first one added.
         ids : array-like of shape (n_rows,) or None
             A different id for each row, as all strings or all integers. By default, a row's id
-            is its number. Once ids have been given, every later call must give them too.
+            is its number, or its key in a dict of texts. Once ids have been given, every later
+            call must give them too.
         metadata : data frame, dict of columns or None
             Values for each row, which `lookup` returns and can filter by. They are refused
             if a column could not hold both them and its earlier values exactly.
@@ -177,21 +179,22 @@ class Index:
         2
         """
         names = self._contents.names
-        rows, kept, E = self._read(X)
+        rows = self._read(X)
+        ids = inputs.own_ids(self.metric, X) if ids is None else ids
         with self._lock:
             old = self._contents
             if old.names != names:  # Another thread has just named the columns.
-                rows, kept, E = self._read(X)
+                rows = self._read(X)
             if old.names is None and self.metric is None:
-                old = replace(old, names=inputs.column_names(rows))
+                old = replace(old, names=inputs.column_names(X))
             if ids is not None:
                 own = records.read_ids(ids, old.id_kind, distinct=True)
                 old = replace(old.without(own)[0], has_ids=True)
             elif old.has_ids:
                 raise ValueError("The rows of this index have ids, so new ones need ids too.")
             else:
-                own = pa.array(np.arange(old.n_added, old.n_added + len(E)))
-            new = old.added(E, records.read_records(own, metadata, kept, len(E)))
+                own = pa.array(np.arange(old.n_added, old.n_added + len(rows)))
+            new = old.added(rows, records.read_records(own, metadata, rows.kept, len(rows)))
             self.device = wanted_device(self.device, X)
             self._contents = new.settled(self._method())
         return self
@@ -281,6 +284,7 @@ class Index:
         pandas.DataFrame
             One row for each result, nearest first within each query. The columns are "query"
             (the query's position), "id", "distance" ("score" for a similarity) and the metadata.
+            If a search adapter has cut some of the texts, "passage" holds each one's best part.
 
         Examples
         --------
@@ -302,7 +306,11 @@ class Index:
             5 if k is None and radius is None else k and int(k),
             np.inf if radius is None else sign * radius,
         )
-        return contents.listing(askers, numbers, "score" if sign < 0 else "distance", sign * gaps)
+        found = contents.listing(askers, numbers, "score" if sign < 0 else "distance", sign * gaps)
+        if contents.has_passages:
+            found = found.rename(columns={"passage": "passage (column)"})
+            found.insert(3, "passage", contents.best_passages(asked, askers, numbers, method))
+        return found
 
     def recall(self, queries: TableLike, k: int = 5) -> float:
         """Measure how many of the true nearest rows an approximate search finds.
@@ -389,13 +397,15 @@ class Index:
         names = old.names if metric is None else None
         if old.segments:
             whole = merged(old.segments)
-            X = records.restored_rows(whole.records) if self.keep_rows else whole.vectors
+            given = whole.records.filter(whole.is_first)
+            X = records.restored_rows(given) if self.keep_rows else whole.vectors
             if not self.keep_rows and old.names and (names or feature_names(metric) is not None):
                 X = pd.DataFrame(X, columns=old.names)
             names = inputs.column_names(X) if metric is None else None
-            _, kept, E = index._read(X)
-            table = records.with_rows(whole.records, kept)
-            segments, width = (Segment(E, whole.numbers, table),), E.shape[1]
+            rows = index._read(X)
+            table = rows.records(records.with_rows(given, rows.kept))
+            numbers, width = whole.numbers[whole.is_first][rows.owners], rows.E.shape[1]
+            segments = (Segment(rows.E, numbers, table, words=rows.words),)
         index._contents = Contents(
             segments, table.schema, width, old.n_added, old.has_ids, names=names
         )
@@ -409,11 +419,13 @@ class Index:
         Returns
         -------
         ndarray of shape (n_rows, n_dimensions)
-            A copy of the rows that are in the index, in the order of their numbers.
+            A copy of the rows that are in the index, in the order of their numbers. A text that
+            was cut gives its first passage.
         """
         if not (segments := self._contents.segments):
             return np.empty((0, self._contents.width or 0))
-        return np.array(merged(segments).vectors, float)
+        whole = merged(segments)
+        return np.asarray(whole.vectors[whole.is_first], float)
 
     def prepare(self) -> Self:
         """Do now the work that would delay the first search, such as building the graph.
@@ -430,7 +442,9 @@ class Index:
         settings = self.approximate, self.target_recall, self.n_probes, self.n_jobs, self.device
         declared = inputs.declared_similarity(self.metric)
         is_product = is_similarity(self.metric) or declared == "dot"
-        return Method(is_product, declared == "manhattan", *settings)
+        return Method(
+            is_product, declared == "manhattan", *settings, inputs.scored_keywords(self.metric)
+        )
 
     def _ready(self) -> Contents:
         if (contents := self._contents).is_prepared:
@@ -447,23 +461,16 @@ class Index:
         return contents
 
     def _queries(self, X: Any) -> Queries:
-        texts = inputs.blended_texts(self.metric, X)
-        E = inputs.embedded(self.metric, self._arranged(X), as_queries=True)
-        self._contents.check_width(E)
-        if texts is None:
-            return Queries(E)
-        assert self.metric is not None
-        return Queries(E, np.array(texts, object), self.metric.blend_)
+        asked = inputs.read_queries(self.metric, self._arranged(X))
+        self._contents.check_width(asked.E)
+        return asked
 
     def _arranged(self, X: Any) -> Any:
         """A metric finds its own columns."""
         return inputs.arranged(X, self._contents.names) if self.metric is None else X
 
-    def _read(self, X: Any) -> tuple[Any, dict[str, pa.Array], np.ndarray]:
-        """Rows to add: with their columns in order, as the records keep them, and as vectors."""
-        rows = self._arranged(X)
-        kept = inputs.kept_columns(self.metric, rows, keep_rows=self.keep_rows)
-        return rows, kept, inputs.embedded(self.metric, rows, as_queries=False)
+    def _read(self, X: Any) -> inputs.Rows:
+        return inputs.read_rows(self.metric, self._arranged(X), keep_rows=self.keep_rows)
 
     def __getstate__(self) -> dict[str, Any]:
         settings = {name: vars(self)[name] for name in ("metric", "n_jobs", *_SETTINGS)}

@@ -6,6 +6,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import nearwise as nw
 from nearwise.encode.text import ngrams
+from searches import random_texts
 
 DOCUMENTS = [
     "reset your password from the login page",
@@ -27,7 +28,7 @@ def test_a_small_collection_keeps_its_tf_idf_cosines():
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
         expected += share * rows @ rows.T
     E = nw.TextEncoder().fit_transform(DOCUMENTS)
-    assert (E.shape, E.dtype) == ((4, 384), np.float32)
+    assert (E.shape, E.dtype) == ((4, 1536), np.float32)
     assert_allclose(E @ E.T, expected, atol=2e-3)
 
 
@@ -67,13 +68,13 @@ def test_empty_texts_are_zeros_and_get_one_warning():
         E = encoder.transform(["parcel", None, " \n", ""])
     assert (len(caught), E.any(axis=1).tolist()) == (1, [True, False, False, False])
     with pytest.warns(UserWarning, match="1 of 1 queries are empty"):
-        assert_array_equal(encoder.transform_queries(""), np.zeros((1, 384)))
+        assert_array_equal(encoder.transform_queries(""), np.zeros((1, 1536)))
 
 
 @pytest.mark.parametrize(
     ("options", "X", "message"),
     [
-        ({}, np.eye(3), "takes a list, array or series of strings"),
+        ({}, np.eye(3), "takes a list, array, series or dict of strings"),
         ({}, [], "holds no string"),
         ({}, ["", " "], "All 2 texts are empty"),
         ({"n_components": 1}, DOCUMENTS, "at least 2"),
@@ -92,3 +93,11 @@ def test_the_unique_values_of_a_column_are_texts(dtype):
     texts = ["red apple", "green pear"]
     encoder, unique = nw.TextEncoder().fit(texts), pd.Series(texts * 2, dtype=dtype).unique()
     assert encoder.transform(unique).tolist() == encoder.transform(texts).tolist()
+
+
+def test_texts_that_are_added_later_are_found_as_well_as_the_fitted_ones():
+    rng = np.random.default_rng(0)
+    documents = random_texts(rng, 200, 120)
+    queries = [" ".join(rng.choice(text.split(), 10)) for text in documents[150:] for _ in range(4)]
+    index = nw.Index(nw.TextEncoder().fit(documents[:150])).add(documents)
+    assert np.mean(index.search(queries, 1)[1][:, 0] == np.arange(150, 200).repeat(4)) > 0.92

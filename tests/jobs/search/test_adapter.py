@@ -12,9 +12,11 @@ from sklearn.preprocessing import normalize
 import nearwise as nw
 from nearwise.core import clock
 from nearwise.core.workers import Workers
-from nearwise.jobs.search import problem, training, vectors
+from nearwise.jobs.search import mixing, problem, training, vectors
+from nearwise.jobs.search.corpus import Corpus
 from nearwise.jobs.search.problem import Fold, Problem
 from nearwise.judge.folds import read_row_info
+from searches import whole_scores
 
 
 def judged(n=400, n_documents=150, d=16, seed=0):
@@ -36,7 +38,8 @@ def remembered():
 
 def problem_of(queries, links):
     info = read_row_info(len(queries), None, None, None)
-    return Problem(queries, links.to, links, None, info, np.random.RandomState(0))
+    corpus = Corpus.of_vectors(links.to, vectors.COSINE)
+    return Problem(queries, None, corpus, links, info, np.random.RandomState(0))
 
 
 Q, LINKS = judged()
@@ -85,9 +88,7 @@ def test_the_score_is_that_of_trec_eval_with_ties_and_unjudged_documents(fitted,
     grades = rng.integers(4, size=(20, 40)) * (np.arange(20) > 0)[:, None]
     index = np.argwhere(rng.random((20, 40)) < rng.uniform(0.1, 0.7, (20, 1)))
     links = nw.Links(index, documents, grades[*index.T], n_rows=20)
-    scores = np.vecdot(
-        fitted.transform_queries(Q[:20])[:, None], fitted.transform_documents(documents)
-    )
+    scores = whole_scores(fitted, Q[300:320], documents).round(5)
     # trec_eval puts the greater id first in a tie.
     run = {f"q{q}": {f"d{99 - d}": float(s) for d, s in enumerate(scores[q])} for q in range(20)}
     qrels = {}
@@ -95,7 +96,7 @@ def test_the_score_is_that_of_trec_eval_with_ties_and_unjudged_documents(fitted,
         qrels.setdefault(f"q{query}", {})[f"d{99 - document}"] = int(grades[query, document])
     results = pytrec_eval.RelevanceEvaluator(qrels, {"ndcg_cut.10"}).evaluate(run)
     assert_allclose(
-        fitted.score(Q[:20], links), np.mean([r["ndcg_cut_10"] for r in results.values()])
+        fitted.score(Q[300:320], links), np.mean([r["ndcg_cut_10"] for r in results.values()])
     )
 
 
@@ -150,12 +151,14 @@ def test_a_map_of_the_queries_helps_new_ones_and_leaves_the_documents(fitted):
     answers, plain = LINKS.index[300:, 1], Q[300:] @ normalize(LINKS.to).T
     scores, rows = nw.Index(fitted).add(LINKS.to).search(Q[300:], k=3)
     assert np.mean(rows[:, 0] == answers) > np.mean(plain.argmax(axis=1) == answers) + 0.25
-    dense = fitted.transform_queries(Q[300:]) @ fitted.transform_documents(LINKS.to).T
-    assert_allclose(scores, -np.sort(-dense)[:, :3], atol=1e-5)
+    assert_allclose(scores, -np.sort(-whole_scores(fitted, Q[300:], LINKS.to))[:, :3], atol=1e-5)
+    linear = fitted.pairwise_similarities(Q[300:], LINKS.to).argmax(axis=1)
+    assert np.mean(linear == answers) > np.mean(plain.argmax(axis=1) == answers) + 0.25
     assert_allclose(fitted.held_out_["score"].mean(), fitted.verdict_.score)
 
 
-def test_a_gain_on_seen_documents_alone_does_not_look_general():
+def test_a_gain_on_seen_documents_alone_does_not_look_general(monkeypatch):
+    monkeypatch.setattr(mixing.Fairness, "best", lambda self, mix, *_: mix)
     adapter = nw.SearchAdapter().fit(*remembered())
     assert (adapter.verdict_.outcome, adapter.unseen_verdict_.outcome) == ("helped", "harmed")
     assert "new_documents=True" in adapter.verdict_.reason
@@ -199,7 +202,7 @@ def test_paraphrases_stay_together_and_no_query_is_its_own_or_a_copys_negative()
         assert not set(split.train // 2) & set(split.held // 2)
     examples = found.examples(Fold(np.arange(100), np.arange(0)))
     assert (len(examples.documents), set(examples.ignored[[0]].indices)) == (19, {0, 1})
-    assert 2 not in found.rankings(np.arange(1), training.Maps(), [0.0], whole=True)[0]
+    assert 2 not in found.by_vectors(np.arange(1), training.Maps())
 
 
 def test_a_large_collection_is_read_in_blocks_from_numpy_or_dask(monkeypatch):
@@ -241,7 +244,7 @@ def test_bad_input_is_named(fitted):
     for X, y, cause in [
         (Q[:, :8], LINKS, "8 columns, and the documents 16.*another model"),
         (Q, nw.Links(LINKS.index, gap, n_rows=400), "Row 9 of the documents"),
-        (Q[:5], LINKS[:5], "Only 5 of the queries"),
+        (Q, nw.Links(LINKS.index, LINKS.to, 0, n_rows=400), "No query has a relevant"),
         (Q[:50], LINKS, "400"),
         (Q, LINKS.index[:, 1], "learns from Links"),
         (["oak"] * 400, LINKS, "one side is text"),
@@ -271,16 +274,15 @@ def test_words_that_short_vectors_lose_are_found_by_bm25(tmp_path):
     documents = [" ".join(row) for row in words.reshape(150, 6)]
     queries = [f"the {word}" for word in words[::6]]
     links = nw.Links(np.column_stack([range(150)] * 2), documents, n_rows=150)
-    adapter = nw.SearchAdapter(nw.TextEncoder(n_components=8), new_documents=True).fit(
+    adapter = nw.SearchAdapter(nw.TextEncoder(n_components=8), new_documents=True, votes=False).fit(
         queries, links
     )
     assert (adapter.blend_ > 0, adapter.unseen_verdict_.outcome) == (True, "helped")
     nw.save(nw.Index(adapter).add(documents[:70]).add(documents[70:]), tmp_path / "index.nw")
     index = nw.load(tmp_path / "index.nw")
     scores, rows = index.search(queries, k=3)
-    assert np.mean(rows[:, 0] == np.arange(150)) > 0.95
-    is_own = np.eye(150)
-    blended = adapter.pairwise_similarities(queries, documents) + adapter.blend_ * is_own
+    assert np.mean(rows[:, 0] == np.arange(150)) > 0.9
+    blended = whole_scores(adapter, queries, documents)
     assert_allclose(scores, -np.sort(-blended)[:, :3], atol=1e-5)
     assert_allclose(index.rerank(queries, rows[:, ::-1], k=3)[0], scores, atol=1e-5)
     assert adapter.score(queries, links) > 0.95

@@ -11,9 +11,8 @@ from sklearn.pipeline import make_pipeline
 
 import nearwise as nw
 from nearwise.jobs.search import problem, training
-from nearwise.jobs.search.adapter import maps_of, measure_of
-from nearwise.judge.folds import read_row_info
 from nearwise.report import write_report
+from searches import whole_scores
 from text_models import save_model
 
 TEXTS = [" ".join(words) for n in (1, 2, 3) for words in itertools.product("abc", repeat=n)]
@@ -59,7 +58,7 @@ def test_an_adapter_with_nothing_to_learn_ranks_as_the_model(name, large, models
             monkeypatch.setattr(module, "MOST_UNMINED", 50)
     encoder, model = models[name]
     Q, D, answers = judged(model, 1)
-    adapter = nw.SearchAdapter(encoder).fit(Q, links := links_to(D, answers))
+    adapter = nw.SearchAdapter(encoder, votes=False).fit(Q, links := links_to(D, answers))
     assert adapter.method_ == adapter.verdict_.plain_metric == NAMES[name]
     assert adapter.verdict_.baseline == adapter.score(Q, links) == 1
     later = np.vstack([D, 2 * D[:20] + 1])
@@ -72,7 +71,8 @@ def test_an_adapter_with_nothing_to_learn_ranks_as_the_model(name, large, models
 def test_every_use_of_a_learned_adapter_agrees(name, options, models, tmp_path):
     encoder, model = models[name]
     Q, D, answers = judged(model, 0.1)
-    nw.save(nw.SearchAdapter(encoder, **options).fit(Q, links_to(D, answers)), tmp_path / "m.nw")
+    adapter = nw.SearchAdapter(encoder, votes=False, **options).fit(Q, links_to(D, answers))
+    nw.save(adapter, tmp_path / "m.nw")
     adapter = nw.load(tmp_path / "m.nw")
     held, verdict = adapter.held_out_["query"], adapter.verdict_
     assert verdict.outcome == "helped"
@@ -108,7 +108,7 @@ def test_every_use_of_a_learned_adapter_agrees(name, options, models, tmp_path):
 def test_a_folder_ranks_by_the_dot_product_and_refuses_a_distance(models, tmp_path):
     def fitted(name):
         Q, D, answers = judged(models[name][1], 0.1)
-        return nw.SearchAdapter(models[name][0]).fit(Q, links_to(D, answers))
+        return nw.SearchAdapter(models[name][0], votes=False).fit(Q, links_to(D, answers))
 
     nw.export(adapter := fitted("dot"), tmp_path / "dot")
     model = type(models["dot"][1])(str(tmp_path / "dot"), device="cpu")
@@ -126,20 +126,25 @@ def test_texts_are_ranked_and_reported_by_the_model(name, models, tmp_path):
     scores = similarities(model, asked, TEXTS)
     links = links_to(TEXTS, answers := scores.argmax(axis=1))
     adapter = nw.SearchAdapter(encoder).fit(asked, links)
-    assert (adapter.method_, adapter.verdict_.baseline) == (NAMES[name], 1)
+    assert (adapter.method_.startswith(NAMES[name]), adapter.verdict_.baseline) == (True, 1)
     assert_array_equal(nw.Index(adapter).add(TEXTS).search(asked, 1)[1][:, 0], answers)
     write_report(adapter, asked, links, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
     assert f"plain {NAMES[name]} scores" in page
     assert "plain cosine" not in page
 
-    adapter.blend_ = 0.4
-    info, measure = read_row_info(len(asked), None, None, None), measure_of(adapter)
-    sides = encoder.transform(asked), encoder.transform(TEXTS)
-    texts, rng = problem.Texts(asked, TEXTS), np.random.RandomState(0)
-    raced = problem.Problem(*sides, links, texts, info, rng, measure)
-    [rows] = raced.rankings(np.arange(len(asked)), maps_of(adapter), [0.4], whole=True)
-    assert_array_equal(rows[:, :3], nw.Index(adapter).add(TEXTS).search(asked, 3)[1])
+
+@pytest.mark.parametrize("name", NAMES)
+def test_votes_are_added_to_the_declared_similarity(name, models):
+    encoder, model = models[name]
+    Q, D, answers = judged(model, 0.1)
+    adapter = nw.SearchAdapter(encoder).fit(Q[:300], links_to(D, answers[:300]))
+    scores = whole_scores(adapter, Q[300:], D)
+    assert_allclose(
+        nw.Index(adapter).add(D).search(Q[300:])[0], -np.sort(-scores)[:, :5], atol=1e-4
+    )
+    assert_allclose(adapter.score(Q[300:], links_to(D, answers[300:])), ndcg(scores, answers[300:]))
+    assert_array_equal(nw.Index(adapter).add(D).search(Q[:300], 1)[1][:, 0], answers[:300])
 
 
 def test_an_adapter_refuses_manhattan_distance(models):

@@ -136,6 +136,12 @@ LINKS_FILE = option(
 )
 QUERY_COLUMN = option("COL", "This column holds the questions.", section=SEARCH)
 DOCUMENT_COLUMN = option("COL", "This column holds the answers or documents.", section=SEARCH)
+GRADE_COLUMN = option(
+    "COL",
+    "This column says how good each answer is, or whether it was clicked. With none, every answer "
+    "counts as relevant.",
+    section=SEARCH,
+)
 
 OUTPUT = output("OUT", "Write the result to this .csv, .tsv, .xlsx or .parquet file.", None)
 AS_JSON = switch("--json", "Print the result as JSON.")

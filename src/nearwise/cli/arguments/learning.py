@@ -81,8 +81,8 @@ class Fit:
     )
     predictor: bool = switch(
         "--predictor",
-        "Learn to predict the target as accurately as possible. The model then works with "
-        "'nearwise predict' and 'nearwise evaluate', but lists no neighbours.",
+        "Learn to predict the target as accurately as possible, for 'nearwise predict'. Such a "
+        "model cannot be exported.",
     )
     bend: bool = switch(
         "--bend",
@@ -120,6 +120,7 @@ class Fit:
     links: Path | None = flags.LINKS_FILE
     query_column: str | None = flags.QUERY_COLUMN
     document_column: str | None = flags.DOCUMENT_COLUMN
+    grade_column: str | None = flags.GRADE_COLUMN
     reindex: bool = switch(
         "--reindex",
         "Change the documents' vectors as well as the queries'. This usually gains more, but "
@@ -129,6 +130,11 @@ class Fit:
     new_documents: bool = switch(
         "--new-documents",
         "Choose the method that does best on documents that no training query was linked to.",
+        SEARCH,
+    )
+    no_votes: bool = switch(
+        "--no-votes",
+        "Store no queries in the model, which may then be shared without revealing them.",
         SEARCH,
     )
     as_json: bool = flags.AS_JSON
@@ -192,5 +198,6 @@ class Evaluate:
     links: Path | None = flags.LINKS_FILE
     query_column: str | None = flags.QUERY_COLUMN
     document_column: str | None = flags.DOCUMENT_COLUMN
+    grade_column: str | None = flags.GRADE_COLUMN
     as_json: bool = flags.AS_JSON
     reading: Reading = UNSET

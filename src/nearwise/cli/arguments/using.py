@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import typer
+
 from nearwise.cli.arguments import flags
 from nearwise.cli.arguments.flags import argument, command, option, switch
 from nearwise.encode.tables.reading import UNSET, Reading
@@ -58,21 +60,29 @@ class Neighbors:
 class Search:
     """List the documents that best answer a question.
 
-    The model comes from 'nearwise fit' on queries and their documents. It holds no documents
-    itself, so DOCS may have changed since then.
+    DOCS is a folder of text, Markdown, HTML and PDF files, or a file of texts or vectors. With no
+    model, documents are ranked by their words and spellings, or by the --encoder that you name. A
+    model from 'nearwise fit' ranks better. It holds no documents, so DOCS may have changed since.
 
     \b
+    nearwise search handbook/ "How many days of leave do I get?"
     nearwise search faq.nw faq.csv "Where is my parcel?"
     """
 
-    model: Path = flags.MODEL_PATH
-    docs: Path = argument("DOCS", "The file of texts or vectors to search.")
-    question: str | None = argument("QUESTION", "The question, in quotes.", default=None)
+    first: str = argument("[MODEL] DOCS", "Any model that 'nearwise fit' saved, and the documents.")
+    second: str | None = argument("[QUESTION]", "The question, in quotes.", default=None)
+    third: str | None = typer.Argument(None, metavar="", hidden=True)
     query: Path | None = option("FILE", "Answer each query of this file, instead of one question.")
     k: int = option("N", "List this many documents.", "-k", min=1, default=10)
+    encoder: str | None = option(
+        "NAME",
+        "With no MODEL, also compare meanings by this pretrained model, such as "
+        "sentence-transformers/all-MiniLM-L6-v2.",
+    )
     id_column: str | None = flags.MODEL_ID
     query_column: str | None = flags.QUERY_COLUMN
     document_column: str | None = flags.DOCUMENT_COLUMN
+    grade_column: str | None = flags.GRADE_COLUMN
     output: Path | None = flags.OUTPUT
     as_json: bool = flags.AS_JSON
     reading: Reading = UNSET

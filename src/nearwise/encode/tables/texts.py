@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from nearwise.core.notices import quiet
 from nearwise.core.rows import as_pandas, as_texts
 from nearwise.encode.tables.kinds import distinct_text
-from nearwise.encode.text.encoder import TextEncoder
+from nearwise.encode.text.encoder import unfitted
 from nearwise.learn.geometry.directions import principal_directions
 
 COLUMN = "text"
@@ -49,7 +48,7 @@ def measure(
     """
     cells = _cells(column[is_filled(column, description)])
     cells = [cells[row] for row in np.random.RandomState(0).permutation(len(cells))[:most]]
-    encoder = clone(model) if isinstance(model, TextEncoder) else TextEncoder(model)
+    encoder = unfitted(model)
     with quiet():  # Encoding all of the rows gives any warning.
         E = encoder.fit(cells)._as_features(cells[:_MEASURED]).astype(float)
     centre, axes = E.mean(axis=0), None

@@ -1,125 +1,166 @@
-"""BM25 scores of texts, and their blend with the scores of vectors."""
+"""BM25 scores of texts, which are the products of sparse vectors with fixed scales."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearwise.core.workers import spans
+from nearwise.core.registry import register
+from nearwise.encode.text.words import N_TERMS, Language
 
-BLEND_DEPTH = 100
-"""How many documents each of the two scores proposes, at the least."""
 _SATURATION, _LENGTH_WEIGHT = 1.5, 0.75  # k1 and b
-# Chinese and Japanese have no spaces, so each of their signs counts as a word.
-_WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{2,}"
-
-
-class Proposals(NamedTuple):
-    """For each query, the documents that either score puts first, in the order of their rows."""
-
-    rows: np.ndarray
-    dense: np.ndarray
-    """Minus infinity for a repeat."""
-    lexical: np.ndarray
-
-    def best(self, weight: float, k: int) -> tuple[np.ndarray, np.ndarray]:
-        scores = self.dense + weight * self.lexical
-        order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
-        return np.take_along_axis(scores, order, 1), np.take_along_axis(self.rows, order, 1)
 
 
 class WordCounts(NamedTuple):
-    """How often each of some texts has each word, without English stop words and endings."""
+    """How often each of some texts has each keyword."""
 
-    words: pd.Index
+    terms: np.ndarray
+    """The keywords' hashes, which rise."""
     counts: sparse.csc_array
     lengths: np.ndarray
 
     @classmethod
-    def of(cls, texts: list[str]) -> Self:
-        lists = _words(texts)
-        lengths = np.array([len(words) for words in lists], np.intp)
-        columns, words = pd.factorize(np.array([w for words in lists for w in words], object))
-        cells = np.ones(len(columns), np.float32), (np.arange(len(texts)).repeat(lengths), columns)
-        counts = sparse.csc_array(cells, (len(texts), len(words)))
-        return cls(pd.Index(words, object), counts, lengths)
+    def of(cls, texts: list[str], language: Language) -> Self:
+        lists = language.terms(texts)
+        lengths = np.array([len(own) for own in lists], np.intp)
+        columns, terms = pd.factorize(np.fromiter(chain.from_iterable(lists), np.int32), sort=True)
+        rows = np.arange(len(texts), dtype=np.int32).repeat(lengths)
+        cells = np.ones(len(columns), np.float32), (rows, columns.astype(np.int32))
+        return cls(terms, sparse.csc_array(cells, (len(texts), len(terms))), lengths)
 
     @classmethod
     def joined(cls, parts: Sequence["WordCounts"], kept: np.ndarray) -> Self:
         """The `kept` texts of all the parts, none of which is read again."""
-        words = pd.Index(pd.unique(np.concatenate([part.words for part in parts])), object)
-        counts = sparse.vstack([part.columns(words) for part in parts], "csr")[kept].tocsc()
+        terms = np.unique(np.concatenate([part.terms for part in parts]))
+        counts = sparse.vstack([part.columns(terms) for part in parts], "csr")[kept].tocsc()
         used = np.flatnonzero(np.diff(counts.indptr))
-        return cls(words[used], counts[:, used], np.concatenate([p.lengths for p in parts])[kept])
+        return cls(terms[used], counts[:, used], np.concatenate([p.lengths for p in parts])[kept])
 
-    def columns(self, words: pd.Index) -> sparse.csc_array:
-        """The counts of these words, which the texts need not have."""
-        found = self.words.get_indexer(words)
-        known, sizes = self.counts[:, found[found >= 0]], np.zeros(len(words) + 1, np.intp)
+    def columns(self, terms: np.ndarray) -> sparse.csc_array:
+        """The counts of these terms, which the texts need not have."""
+        found = _positions(terms, self.terms)
+        known = self.counts[:, found[found >= 0]]
+        sizes = np.zeros(len(terms) + 1, known.indptr.dtype)
         sizes[1:][found >= 0] = np.diff(known.indptr)
-        shape = len(self.lengths), len(words)
-        return sparse.csc_array((known.data, known.indices, sizes.cumsum()), shape)
+        starts, shape = sizes.cumsum(dtype=sizes.dtype), (len(self.lengths), len(terms))
+        return sparse.csc_array((known.data, known.indices, starts), shape)
+
+    def state(self) -> dict[str, np.ndarray]:
+        own = {"counts": self.counts.data, "rows": self.counts.indices}
+        return own | {"starts": self.counts.indptr, "terms": self.terms}
+
+    @classmethod
+    def from_state(cls, state: dict[str, np.ndarray], n_texts: int) -> Self:
+        shape = n_texts, len(state["terms"])
+        counts = sparse.csc_array((state["counts"], state["rows"], state["starts"]), shape)
+        counts.check_format()
+        return cls(state["terms"], counts, counts.sum(axis=1).astype(np.intp))
+
+
+@register
+@dataclass(frozen=True, eq=False)
+class Keywords:
+    """What a fit learned of a collection's words. No later document changes any score."""
+
+    code: str | None
+    stop_words: tuple[str, ...]
+    n_texts: int
+    usual_length: float
+    terms: np.ndarray
+    """Those that several texts had. Any other counts as being in one."""
+    holders: np.ndarray
+    """How many texts had each."""
+
+    @classmethod
+    def of(cls, words: WordCounts, language: Language) -> Self:
+        holders, usual = np.diff(words.counts.indptr), float(words.lengths.mean()) or 1.0
+        shared = holders > 1
+        return cls(*language, len(words.lengths), usual, words.terms[shared], holders[shared])
+
+    @property
+    def language(self) -> Language:
+        return Language(self.code, self.stop_words)
+
+    @property
+    def are_fixed(self) -> bool:
+        """Format version 1 stored no such facts, and took them from the searched texts."""
+        return self.code is not None
+
+    def query_weights(self, asked: WordCounts) -> sparse.csr_array:
+        """Over `asked.terms`. A query's weights have length 1, as its dense vector has."""
+        holders = np.append(self.holders, 1)[_positions(asked.terms, self.terms)]
+        weights = asked.counts.tocsr()
+        weights.data *= _rarity(holders, self.n_texts)[weights.indices]
+        rows = np.arange(weights.shape[0]).repeat(np.diff(weights.indptr))
+        weights.data /= np.sqrt(np.bincount(rows, weights.data**2))[rows].astype(np.float32)
+        return weights
+
+    def scorer(self, documents: list[str]) -> "BM25":
+        return BM25([WordCounts.of(documents, self.language)], self)
+
+    def of_queries(self, texts: list[str]) -> sparse.csr_array:
+        asked = WordCounts.of(texts, self.language)
+        return _by_hash(self.query_weights(asked), asked.terms)
+
+    def of_documents(self, texts: list[str]) -> sparse.csr_array:
+        words = WordCounts.of(texts, self.language)
+        counts, damping = words.counts, _damping(words.lengths, self.usual_length)
+        counts.data /= counts.data + damping[counts.indices]
+        return _by_hash(counts.tocsr(), words.terms)
 
 
 class BM25:
-    """Lucene's BM25 over the documents of all `parts`, of which only those that are `alive` count.
+    """The keyword scores of the documents of all `parts`. A new part costs the others nothing."""
 
-    Words are weighed when they are asked for, so a new part costs nothing in the others.
-    """
-
-    def __init__(self, parts: Sequence[WordCounts], alive: np.ndarray | None = None) -> None:
+    def __init__(
+        self, parts: Sequence[WordCounts], keywords: Keywords, alive: np.ndarray | None = None
+    ) -> None:
         lengths = np.concatenate([part.lengths for part in parts])
-        self._parts, self._count = parts, len(lengths)
-        self._alive = np.ones(self._count, bool) if alive is None else alive
-        self._n_alive, usual = np.count_nonzero(self._alive), lengths[self._alive].mean() or 1
-        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * lengths / usual)
-        self._damping = damping.astype(np.float32)
+        self._parts, self._keywords = parts, keywords
+        self._alive = np.ones(len(lengths), bool) if alive is None else alive
+        usual = keywords.usual_length if keywords.are_fixed else lengths[self._alive].mean() or 1
+        self._damping = _damping(lengths, usual)
 
     def scores(self, queries: list[str]) -> np.ndarray:
-        """A row for each query, scaled so that its best document has 1."""
-        asked = WordCounts.of(queries)
-        if not len(asked.words):
-            return np.zeros((len(queries), self._count), np.float32)
-        parts = [part.columns(asked.words) for part in self._parts]
+        """A row for each query, and a column for each document."""
+        asked = WordCounts.of(queries, self._keywords.language)
+        if not len(asked.terms):
+            return np.zeros((len(queries), len(self._alive)), np.float32)
+        parts = [part.columns(asked.terms) for part in self._parts]
         found = parts[0] if len(parts) == 1 else sparse.vstack(parts, "csc")
-        if self._n_alive < self._count:
-            found.data *= self._alive[found.indices]
-            found.eliminate_zeros()
+        found.data /= found.data + self._damping[found.indices]
+        if self._keywords.are_fixed:
+            return (self._keywords.query_weights(asked) @ found.T).toarray()
+        found.data *= self._alive[found.indices]
+        found.eliminate_zeros()
         holders = np.diff(found.indptr)
-        rarity = np.log1p((self._n_alive - holders + 0.5) / (holders + 0.5)).astype(np.float32)
-        found.data *= rarity.repeat(holders) / (found.data + self._damping[found.indices])
+        found.data *= _rarity(holders, int(self._alive.sum())).repeat(holders)
         scores = (asked.counts.tocsr() @ found.T).toarray()
         return scores / np.maximum(scores.max(axis=1, keepdims=True), 1e-30)
 
-    def proposals(
-        self,
-        texts: list[str],
-        queries: np.ndarray,
-        vectors_of: Callable[[np.ndarray], np.ndarray],
-        found: np.ndarray,
-        allowed: np.ndarray | None = None,
-    ) -> Proposals:
-        """Add as many `allowed` documents by their words as were `found` by their vectors."""
-        k, parts = found.shape[1], []
-        for span in spans(len(texts), 1 + (1 << 22) // max(self._count, 2 * k * queries.shape[1])):
-            scores = self.scores(texts[span])
-            ranks = -scores if allowed is None else np.where(allowed, -scores, np.inf)
-            rows = np.hstack([found[span], np.argpartition(ranks, k - 1, axis=1)[:, :k]])
-            rows.sort(axis=1)
-            vectors = vectors_of(rows)
-            dense = (vectors @ queries[span, :, None].astype(vectors.dtype))[..., 0]
-            dense[:, 1:][rows[:, 1:] == rows[:, :-1]] = -np.inf
-            parts.append((rows, dense, np.take_along_axis(scores, rows, 1)))
-        return Proposals(*map(np.concatenate, zip(*parts, strict=True)))
+
+def _rarity(holders: np.ndarray, n_texts: int) -> np.ndarray:
+    """Lucene's inverse document frequency."""
+    return np.log1p((n_texts - holders + 0.5) / (holders + 0.5)).astype(np.float32)
 
 
-def _words(texts: list[str]) -> list[list[str]]:
-    import bm25s
-    from Stemmer import Stemmer
+def _damping(lengths: np.ndarray, usual: float) -> np.ndarray:
+    damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * lengths / usual)
+    return damping.astype(np.float32)
 
-    return bm25s.tokenize(
-        texts, token_pattern=_WORD, stopwords="en", stemmer=Stemmer("english"), return_ids=False,
-        show_progress=False,
-    )  # fmt: skip
+
+def _positions(terms: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Where each term stands `among` sorted ones, or -1."""
+    if not len(among):
+        return np.full(len(terms), -1)
+    found = among.searchsorted(terms).clip(max=len(among) - 1)
+    return np.where(among[found] == terms, found, -1)
+
+
+def _by_hash(weights: sparse.csr_array, terms: np.ndarray) -> sparse.csr_array:
+    cells = weights.data, terms[weights.indices], weights.indptr
+    return sparse.csr_array(cells, (weights.shape[0], N_TERMS))

@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -17,19 +17,18 @@ from nearwise.core.hints import Device, FilePath, SupervisionLike, TableLike
 from nearwise.core.notices import warn
 from nearwise.core.parameters import COUNT, Rule
 from nearwise.core.registry import estimator
-from nearwise.core.rows import as_texts
 from nearwise.encode.pretrained import cache, hub
 from nearwise.encode.text import ngrams, pretrained
+from nearwise.encode.text.inputs import texts_of
 from nearwise.learn.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.learn.fitting.run import atomic_fit
 
-_USUAL_WIDTH = 384  # as that of small pretrained models, such as MiniLM
 _BATCH = 128  # texts, after which the cache is written
 _RECIPE = 2  # Part of each cache key. Raise it when an entry's meaning changes.
 _STRING = Rule(lambda v: isinstance(v, str | None), "a string or None")
 _documented = documented_with("""
-X : list, array or series of str, or data frame
-    The texts. The text columns of a data frame, such as a title and a body, are joined.
+X : list, array, series or dict of str, or data frame, or list or dict of records
+    The texts. The text columns of a data frame or a record, such as a title and a body, are joined.
 vectors : ndarray of float32 of shape (n_texts, n_dimensions)
     A vector for each text, of length 1 if `similarity_` is "cosine". An empty text gives zeros,
     with a warning.
@@ -56,7 +55,8 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         A sentence-transformers model, as its name on the Hugging Face hub or its folder. Code
         that comes with a model is never run. None uses word and character n-grams.
     n_components : int or None
-        The length of the n-gram vectors, by default 384. It cannot be set with a `model`.
+        The length of the n-gram vectors. It cannot be set with a `model`. None gives 384, or 1,536
+        for a fit on under 1,000 texts, so that texts which are added later are found as well.
     revision : str or None
         A branch, tag or commit of the model on the hub. None takes the latest.
     query_prompt, document_prompt : str or None
@@ -167,7 +167,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
                 raise ValueError(f"All {len(texts)} texts are empty, so there is nothing to learn.")
             else:
                 different = list(dict.fromkeys(filter(None, texts)))
-                self.ngrams_ = ngrams.fit(different, self.n_components or _USUAL_WIDTH)
+                self.ngrams_ = ngrams.fit(different, self.n_components)
         return self
 
     def transform(self, X: TableLike) -> np.ndarray:
@@ -304,6 +304,14 @@ ENCODER_RULE = Rule(
 )
 
 
+def unfitted(model: FilePath | TextEncoder | None) -> TextEncoder:
+    """The encoder that a learner's parameter names. Wide n-grams would cost its fit too much."""
+    encoder = clone(model) if isinstance(model, TextEncoder) else TextEncoder(model)
+    if encoder.model is None and encoder.n_components is None:
+        encoder.n_components = ngrams.USUAL_WIDTH
+    return encoder
+
+
 def network_of(encoder: TextEncoder) -> Any:
     """Its pretrained model, loaded. Other encoders share that, so copy it before changing it."""
     if encoder.model is None or encoder.revision_ is None:
@@ -325,9 +333,9 @@ def prompts_of(encoder: TextEncoder) -> tuple[str, str]:
 
 
 def _checked(X: Any) -> list[str]:
-    if (texts := as_texts(X)) is None:
+    if (texts := texts_of(X)) is None:
         raise ValueError(
-            "TextEncoder takes a list, array or series of strings, or a data frame with a column "
+            "TextEncoder takes a list, array, series or dict of strings, or a table with a column "
             f"of them. This {type(X).__name__} is not one of those, or it holds no strings."
         )
     # A lone surrogate, which a bad decoding leaves behind, can be neither hashed nor tokenised.

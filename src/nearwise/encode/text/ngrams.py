@@ -25,12 +25,18 @@ UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u34
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # The squares of the first two add up to 1. The hashed rest has collisions, so it counts for less.
 _WORD_WEIGHT, _NGRAM_WEIGHT, _REST_WEIGHT = 0.6, 0.8, 0.3
+USUAL_WIDTH = 384  # as that of small pretrained models, such as MiniLM
+# The axes of few texts hold just those texts, and a later one lies nearly all in the hashed rest.
+# To be found as well as they are, it needs many columns there, which count nearly in full.
+_FEW_TEXTS, _WIDTH_FOR_FEW, _REST_WEIGHT_FOR_FEW = 1000, 1536, 0.9
 _MOST_WEIGHED, _MOST_PROJECTED = 1 << 16, 1 << 14  # terms
 _FIT_TEXTS, _FIT_CHARACTERS, _BLOCK_CHARACTERS = 10_000, 5_000_000, 2_000_000
 
 
-def fit(texts: list[str], n_components: int) -> dict[str, Any]:
+def fit(texts: list[str], n_components: int | None) -> dict[str, Any]:
     """The commonest `terms` with their `idf`, and the `axes` for those that are `projected`."""
+    is_wide = n_components is None and len(texts) < _FEW_TEXTS
+    n_components = n_components or USUAL_WIDTH
     step = 1 + max((len(texts) - 1) // _FIT_TEXTS, sum(map(len, texts)) // _FIT_CHARACTERS)
     # Shuffled, since a stride through rows that alternate would miss whole topics.
     texts = [texts[row] for row in np.random.RandomState(0).permutation(len(texts))[::step]]
@@ -44,13 +50,16 @@ def fit(texts: list[str], n_components: int) -> dict[str, Any]:
     with Workers(1):  # Threads gain little on matrices so thin, and lose much on a busy machine.
         _, strengths, axes = randomized_svd(rows, count, n_iter=1, random_state=0)
     axes = axes[strengths > 1e-3 * strengths[0]].T.astype(np.float16, order="C")
-    hashes = _hashes(terms[projected], n_components - axes.shape[1])
+    hashes = _hashes(
+        terms[projected], (_WIDTH_FOR_FEW if is_wide else n_components) - axes.shape[1]
+    )
     return {
         "terms": terms[weighed],
         "idf": idf[weighed].astype(np.float32),
         "rare_idf": float(np.log((len(texts) + 1) / 1.5)),
         "projected": terms[projected],
         "axes": axes,
+        "rest_weight": _REST_WEIGHT_FOR_FEW if is_wide else _REST_WEIGHT,
         "hashed_axes": (hashes.T @ axes.astype(float)).T.astype(np.float32),
     }
 
@@ -68,7 +77,7 @@ def embed(texts: list[str], fitted: dict[str, Any]) -> Iterator[tuple[Any, np.nd
         main = weights[:, columns].astype(np.float32) @ fitted["axes"][known].astype(np.float32)
         hashed_axes = fitted["hashed_axes"].astype(float)
         rest = (weights @ _hashes(terms, hashed_axes.shape[1])).toarray() - main @ hashed_axes
-        vectors = np.hstack([main, _REST_WEIGHT * rest])
+        vectors = np.hstack([main, fitted["rest_weight"] * rest])
         vectors[~vectors.any(axis=1), -1] = 1  # Among very few columns, hashes can cancel.
         yield rows, normalize(vectors)
 

@@ -15,9 +15,12 @@ from nearwise.core.atomic import remove_abandoned_drafts, replacing
 from nearwise.core.notices import warn
 from nearwise.encode.text.encoder import TextEncoder, network_of, prompts_of
 from nearwise.io.export import formats
-from nearwise.jobs.search import maps
 from nearwise.jobs.search.adapter import SearchAdapter, maps_of, measure_of
+from nearwise.jobs.search.job import UNMOVED, VECTORS_ALONE
 from nearwise.jobs.search.vectors import Measure
+from nearwise.use.votes import KEY_RADIUS, keys_of
+
+_SMALL_LOSS = 0.005  # in nDCG, which is well within the interval of any verdict
 
 
 def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
@@ -58,19 +61,31 @@ def export_adapter(adapter: SearchAdapter, path: Path, X: Any) -> list[str]:
     return [f"x{column}" for column in range(adapter.n_features_in_)]
 
 
+def export_score(adapter: SearchAdapter, suffix: str) -> float | None:
+    """That of this format on the verdict's held-out queries, if the fit measured it."""
+    forms = (adapter.verdict_ and adapter.verdict_.forms) or {}
+    return forms.get(UNMOVED if not suffix and UNMOVED in forms else VECTORS_ALONE)
+
+
 def _warn_of_losses(adapter: SearchAdapter, path: Path, suffix: str) -> None:
-    differs = (
-        "so it ranks differently from the adapter, and the adapter's test scores do not apply to it"
-    )
-    if adapter.blend_:
+    lacks = {
+        "the blend with BM25 keyword scores": bool(adapter.blend_),
+        "the votes of past queries": bool(adapter.vote_weight_ and adapter.votes_),
+        "the learned changes to single documents' vectors": not suffix
+        and adapter.moves_ is not None,
+    }
+    lacking = " or ".join(part for part, is_lacking in lacks.items() if is_lacking)
+    verdict, score = adapter.verdict_, export_score(adapter, suffix)
+    mend = "To deploy the whole score, use the adapter's hybrid_queries and hybrid_documents."
+    if verdict is None or score is None:
+        if lacking:
+            warn(
+                f"{path} cannot include {lacking}, so it ranks differently from the adapter. {mend}"
+            )
+    elif score < verdict.score - _SMALL_LOSS:
         warn(
-            f"{path} cannot include the blend with BM25 keyword scores, {differs}. For an adapter "
-            "that has no blend, fit on the texts' vectors."
-        )
-    if not suffix and adapter.moves_ is not None:
-        warn(
-            f"{path} cannot include the learned changes to single documents' vectors, {differs}. "
-            "Use it for the queries alone, and take the documents from a .npz or .faiss export."
+            f"{path} cannot include {lacking or 'passages'}, so its {verdict.measure} on the "
+            f"held-out queries is {score:.2%}, where the adapter's is {verdict.score:.2%}. {mend}"
         )
     if adapter.encoder_ is not None and adapter.encoder_.model is None:
         warn(
@@ -87,8 +102,8 @@ def _arrays(adapter: SearchAdapter) -> dict[str, Any]:
         "document_map": same if learned.documents is None else learned.documents,
     }
     if learned.moves is not None and learned.keys is not None:
-        arrays |= {"moves": learned.moves, "keys": learned.keys, "probes": maps.keys_of(same)}
-        arrays["radius"] = np.array(maps.KEY_RADIUS)
+        arrays |= {"moves": learned.moves, "keys": learned.keys, "probes": keys_of(same)}
+        arrays["radius"] = np.array(KEY_RADIUS)
     arrays = {name: np.asarray(array, np.float32) for name, array in arrays.items()}
     if measure.keeps_lengths:
         arrays["similarity"] = np.array(measure.similarity)

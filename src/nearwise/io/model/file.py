@@ -4,6 +4,7 @@ import json
 import os
 import struct
 import zipfile
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -151,6 +152,13 @@ def load(path: FilePath, *, mmap: bool = False) -> Estimator | Index:
             raise ValueError(
                 f"{path} is not a nearwise model file, or it is cut short or damaged ({error})."
             ) from error
+
+
+def is_model_file(path: Path) -> bool:
+    """By its name, or else by what it holds. A workbook is a zip archive too."""
+    with suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return _MANIFEST in archive.namelist()
+    return path.suffix.lower() == ".nw"
 
 
 def _read(archive: zipfile.ZipFile, file: BinaryIO, *, mmap: bool) -> Any:

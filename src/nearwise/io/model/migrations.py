@@ -15,7 +15,7 @@ def migrated(value: Any, version: int) -> Any:
     if value.get("kind") in ("AutoClassifier", "AutoRegressor") and "fitted" in value:
         value["fitted"].setdefault("seen_", None)
     if value.get("kind") == "SearchAdapter" and value.get("fitted"):
-        value["fitted"]["scale_"] = 1.0
+        _adapter_from_1(value["fitted"])
     if value.get("kind") == "TableEncoder" and "fitted" in value:
         _table_encoder_from_1(value["fitted"])
     if value.get("kind") == "Matcher" and "fitted" in value:
@@ -28,6 +28,17 @@ def migrated(value: Any, version: int) -> Any:
 def _text_encoder_from_1(fitted: dict[str, Any]) -> None:
     """Version 1 ignored these parts of a model, and its saved vectors must still be matched."""
     fitted.update(similarity_="cosine", feature_prompt_=None, pins_template_=False)
+    if fitted.get("ngrams_"):
+        fitted["ngrams_"]["dict"]["rest_weight"] = 0.3
+
+
+def _adapter_from_1(fitted: dict[str, Any]) -> None:
+    """Version 1 had no votes or passages, and weighed words by the texts that were searched."""
+    fitted.update(scale_=1.0, votes_=None, vote_weight_=0.0, handicap_=0.0, passage_length_=None)
+    words = dict.fromkeys(["code", "n_texts", "usual_length", "terms", "holders"])
+    keywords = {"kind": "Keywords", "state": words | {"stop_words": {"tuple": []}}}
+    fitted["keywords_"] = keywords if fitted.get("blend_") else None
+    fitted["hybrid_map_"] = fitted.get("query_map_")
 
 
 def _matcher_from_1(fitted: dict[str, Any]) -> None:

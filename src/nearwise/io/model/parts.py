@@ -61,7 +61,8 @@ _FITTED = {
     "PairVerifier": "learner_ threshold_",
     "RFM": "task_",
     "SearchAdapter": "query_map_ document_map_ moves_ move_keys_ blend_ encoder_ quiet_directions_ "
-    "method_ race_ scale_ verdict_ unseen_verdict_",
+    "method_ race_ scale_ verdict_ unseen_verdict_ hybrid_map_ keywords_ votes_ vote_weight_ "
+    "handicap_ passage_length_",
     "Siamese": "loss_ mean_ n_components_ own_network_ scale_ shape_ weights_",
     "TableEncoder": "columns_ dropped_ dropped_kinds_ leaks_",
     "sklearn.MaxAbsScaler": "scale_",
@@ -85,13 +86,15 @@ _GROUPED = {
     "space_": "plain bends knots matrix",
 }
 _COLUMNS = {"category": "values", "text": "encoder centre axes n_columns spread"}
-_NGRAMS = "terms idf rare_idf projected axes hashed_axes"
+_NGRAMS = "terms idf rare_idf projected axes hashed_axes rest_weight"
 _MATCH_DISTANCE = "evidence prior ranking weights vocabulary prior_falls"
 STATE = {
     "Affine": "centre matrix normalize_input normalize_output",
     "Index": "metric n_jobs parts",
+    "Keywords": "code stop_words n_texts usual_length terms holders",
     "MatchVerdict": "outcome measure baseline score interval plain_metric n_held_out learned plain",
     "Verdict": "outcome measure baseline score interval plain_metric n_held_out",
+    "Votes": "matrix queries names keys starts slots grades",
 }
 
 

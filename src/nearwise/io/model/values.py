@@ -100,7 +100,7 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:
                 raise ValueError("it sets attributes that are not fitted ones")
             model = built(kind, each(parameters), each(fitted))
             return model.set_output(transform=output) if output else model
-        case {"kind": "Affine" | "Verdict" | "MatchVerdict" as kind, "state": state}:
+        case {"kind": kind, "state": state} if kind in STATE and kind != "Index":
             require_parts(kind, STATE[kind], state)
             return KINDS[kind](**each(state))
         case {"kind": "Index", "state": state}:

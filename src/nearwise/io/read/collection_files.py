@@ -13,11 +13,17 @@ import pandas as pd
 from nearwise.core.notices import quiet, warn
 from nearwise.encode.tables.reading import Reading
 from nearwise.encode.tables.spelling import column_key
+from nearwise.encode.text.ngrams import UNSPACED
+from nearwise.io.read import parquet
 from nearwise.io.read.arrays import check_arrays
+from nearwise.io.read.documents import SUFFIXES, read_documents
+from nearwise.io.read.folders import walk
 from nearwise.io.read.tables import Table, errors_of
 from nearwise.io.read.text import format_of, read_text
 
 QUERIES, DOCUMENTS = "queries", "documents"
+FILE = "file"
+"""What the ids of a folder's documents are called."""
 TEXT_NAMES = {
     QUERIES: ("question", "query", "questions", "queries"),
     DOCUMENTS: ("answer", "document", "passage", "response", "answers", "documents"),
@@ -39,6 +45,7 @@ class Columns(NamedTuple):
     id: str | None = None
     query: str | None = None
     document: str | None = None
+    grade: str | None = None
 
 
 class Collection(NamedTuple):
@@ -68,6 +75,11 @@ class Collection(NamedTuple):
 
 def read_collection(path: Path, side: str, columns: Columns, reading: Reading) -> Collection:
     """Of a table of questions and answers, the documents are the different answers."""
+    if is_folder_of_documents(path):
+        texts = read_documents(path, encoding=reading.encoding)
+        return Collection(
+            path, np.array(list(texts), object), list(texts.values()), None, None, FILE
+        )
     if format_of(path) in (".npy", ".npz"):
         return _from_arrays(path, side, columns)
     if format_of(path) == ".txt" and reading.separator is None and reading.header is None:
@@ -79,6 +91,15 @@ def read_collection(path: Path, side: str, columns: Columns, reading: Reading) -
             return Collection(path, np.arange(len(lines)), [*map(str.strip, lines)], None)
         reading = replace(reading, separator="\t", quote=reading.quote or "")
     return _from_table(_table(path, columns, reading), side, columns)
+
+
+def is_folder_of_documents(path: Path) -> bool:
+    """Otherwise a folder is a Parquet table, which may have a README."""
+    if not path.is_dir():
+        return False
+    suffixes = [Path(name).suffix.lower() for name, _ in walk(path)]
+    n_parts = sum(suffix in parquet.SUFFIXES for suffix in suffixes)
+    return not n_parts or sum(suffix in SUFFIXES for suffix in suffixes) > n_parts + 1
 
 
 def has_questions_and_answers(path: Path, reading: Reading) -> bool:
@@ -149,7 +170,7 @@ def _from_table(table: Table, side: str, columns: Columns) -> Collection:
     if body and len(numbered) < _SHORTEST_BESIDE_TEXT:
         numbered = []
     elif not (body or numbered):
-        numbered = [name for name in others if name != id_column]
+        numbered = [name for name in others if name != id_column and table.text(name).any()]
     if not body and len(numbered) < 2:
         raise ValueError(f"{table.path} has neither a column of text nor vectors.")
     texts = None if body is None else table.text(body)
@@ -190,11 +211,20 @@ def _vector_columns(table: Table, id_column: str | None, prefix: str) -> list[st
         if name != id_column and name[-1:].isdecimal() and not name.startswith("metadata"):
             runs[name.rstrip("0123456789")].append(name)
     longest = max(runs.values(), key=len, default=[])
-    return longest if len(longest) > 1 and not _is_text(table, longest[-1]) else []
+    return longest if len(longest) > 1 and _is_numbers(table, longest[-1]) else []
 
 
 def _is_text(table: Table, name: str) -> bool:
-    return bool(table.text(name).head(200).str.contains(r"[^\d\s.,eE+-]").mean() > 0.5)
+    """By its filled cells, since a catalogue may give a product further rows for its pictures."""
+    cells = table.text(name)
+    return bool(
+        cells[cells != ""].head(200).str.contains(r"[^\d\s.,eE+-]").astype(float).mean() > 0.5
+    )
+
+
+def _is_numbers(table: Table, name: str) -> bool:
+    """A vector has them in most of its rows, and a catalogue's spare columns do not."""
+    return bool((table.text(name).head(200) != "").mean() > 0.5) and not _is_text(table, name)
 
 
 def _guessed_columns(
@@ -209,7 +239,8 @@ def _guessed_columns(
     texts = [n for n in names if n != id_column and not n.startswith("metadata")]
     if not (texts := [name for name in texts if _is_text(table, name)]):
         return None, id_column
-    body = max(texts, key=lambda name: table.text(name).str.len().mean())
+    # Addresses and codes can be long too, but they have no spaces.
+    body = max(texts, key=lambda name: _prose(table.text(name)))
     if has_vectors and not table.text(body).str.contains(" ").any():
         return None, id_column
     if set(texts) - {body, find_column(table, None, ["title"])}:
@@ -218,6 +249,12 @@ def _guessed_columns(
             "query_column= or document_column=."
         )
     return body, id_column
+
+
+def _prose(cells: pd.Series) -> tuple[float, float]:
+    lengths = cells.str.len()
+    is_prose = cells.str.contains(" ") | cells.str.contains(UNSPACED.pattern)
+    return lengths[is_prose].sum(), lengths.sum()
 
 
 def _from_arrays(path: Path, side: str, columns: Columns) -> Collection:

@@ -1,8 +1,7 @@
 """Files that say which documents answer which queries, by their ids or their texts."""
 
 import re
-from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
@@ -20,43 +19,40 @@ from nearwise.io.read.collection_files import (
     find_column,
     plain_name,
 )
-from nearwise.io.read.tables import Table, as_floats, errors_of, first_of, has_grid
+from nearwise.io.read.grades import CLICK_NAMES, GRADE_NAMES, WANTED_NAMES, Place, read_grades
+from nearwise.io.read.tables import Table, errors_of, has_grid
 from nearwise.io.read.text import format_of, read_text
+from nearwise.use.votes import names_of
 
-_GRADE_NAMES = "score", "grade", "relevance", "rel", "relevant", "label"
 _HEADINGS = (
     (*ID_NAMES[QUERIES], *TEXT_NAMES[QUERIES], "topic"),
     (*ID_NAMES[DOCUMENTS], *TEXT_NAMES[DOCUMENTS], "doc"),
-    _GRADE_NAMES,
+    (*GRADE_NAMES, *CLICK_NAMES, "label", *WANTED_NAMES),
 )
 _TREC = re.compile(r"\s*[^\s,;]+[ \t]+(Q0|[\d.]+)[ \t]+\S+[ \t]+-?[\d.]+[ \t]*(\n|$)")
 # Short of equal, since a document may add a title to the same text. Equal ids alone prove nothing.
 _SAME_WORDS, _SAME_DIRECTION = 0.8, 0.95
 
-_Place = Callable[[int], str]
-"""The number of a link -> where it stands in its file."""
+_MOST_ABSENT = 0.05  # of the links. Published collections lack a few, and more are a mistake.
 
 
-def read_links(path: Path, queries: Collection, documents: Collection) -> pd.DataFrame:
-    """The row of a `query`, that of a `document`, and a `grade`, for each line."""
+def read_links(
+    path: Path, queries: Collection, documents: Collection, grade: str | None = None
+) -> pd.DataFrame:
+    """The row of a `query`, that of a `document`, and a `grade`, for each link."""
     check_ids(queries, np.arange(len(queries.ids)))
     usual = Reading(encoding=queries.table.reading.encoding if queries.table else None)
-    cells, place = _trec_cells(path, usual) or _table_cells(path, usual, queries, documents)
-    return pd.DataFrame(
-        {
-            "query": _rows(cells[0], queries, path, place),
-            "document": _rows(cells[1], documents, path, place),
-            "grade": _grades(cells[2], path, place) if 2 in cells else 1.0,
-        }
-    )
+    cells, place = _trec_cells(path, usual) or _table_cells(path, usual, queries, documents, grade)
+    asked = _rows(cells.iloc[:, 0], queries, path, place)
+    return _graded(asked, cells.iloc[:, 1], cells.iloc[:, 2:], documents, path, place, grade)
 
 
 def links_within(
-    queries: Collection, documents: Collection, given: str | None
+    queries: Collection, documents: Collection, given: str | None, grade: str | None = None
 ) -> pd.DataFrame | None:
     """As `read_links`, where each query's own row holds its answer, or that document's id.
 
-    None says that no column holds answers.
+    The first row of a repeated query takes the links of all. None says that no column has answers.
     """
     usual = _telling_id(documents), *_HEADINGS[1]
     if not (table := queries.table) or not (name := find_column(table, given, usual)):
@@ -69,18 +65,42 @@ def links_within(
     def place(link: int) -> str:
         return table.place(rows[link])
 
-    # A score beside an answer is as often its votes, so only these names count.
-    grade = find_column(table, None, ["grade", "relevance"])
-    links = pd.DataFrame(
-        {
-            "query": rows,
-            "text": asked.to_numpy()[rows],
-            "document": _rows(table.text(name).iloc[rows], documents, queries.path, place),
-            "grade": _grades(table.text(grade).iloc[rows], queries.path, place) if grade else 1.0,
-        }
+    firsts = first_copies(queries)[rows]
+    # A score beside an answer is as often its votes, so that name does not count here.
+    taken = {name, queries.text_column, queries.id_column}
+    taken |= {None if grade else find_column(table, None, ["score"])}
+    taken |= {n for n in table.names if queries.vectors is not None and n[-1:].isdecimal()}
+    others = pd.DataFrame(
+        {n: table.text(n, rows).array for n in table.names if n not in taken}, rows
     )
-    # Each copy of a question has all of its answers, or they would be each other's negatives.
-    return links[["query", "text"]].merge(links.drop(columns="query").drop_duplicates())
+    return _graded(
+        firsts, table.text(name).iloc[rows], others, documents, queries.path, place, grade
+    )
+
+
+def first_copies(queries: Collection) -> np.ndarray:
+    """For each query, the first row that has the same text."""
+    if not queries.texts:
+        return np.arange(len(queries.ids))
+    numbers = pd.factorize(names_of(queries.texts, len(queries.texts)))[0]
+    return np.unique(numbers, return_index=True)[1][numbers]
+
+
+def _graded(
+    queries: np.ndarray,
+    named: pd.Series,
+    others: pd.DataFrame,
+    documents: Collection,
+    path: Path,
+    place: Place,
+    grade: str | None,
+) -> pd.DataFrame:
+    """`named` holds the document of each line, and `others` the rest of its cells."""
+    found = _rows(named, documents, path, place, most_absent=_MOST_ABSENT)
+    index, is_there = np.column_stack([queries, found]), found >= 0
+    grades = read_grades(others, queries, path, place, grade)
+    index, values = grades.of_links(index, is_there, len(documents.ids))
+    return pd.DataFrame({"query": index[:, 0], "document": index[:, 1], "grade": values})
 
 
 def rows_of_themselves(queries: Collection, documents: Collection) -> np.ndarray:
@@ -102,7 +122,7 @@ def rows_of_themselves(queries: Collection, documents: Collection) -> np.ndarray
     return found
 
 
-def _trec_cells(path: Path, usual: Reading) -> tuple[pd.DataFrame, _Place] | None:
+def _trec_cells(path: Path, usual: Reading) -> tuple[pd.DataFrame, Place] | None:
     """TREC's lines of query, round, document and grade, which any white space may part."""
     if not has_grid(path) or format_of(path) in workbooks.SUFFIXES:
         return None
@@ -116,14 +136,14 @@ def _trec_cells(path: Path, usual: Reading) -> tuple[pd.DataFrame, _Place] | Non
             f"Line {odd} of {path} has {len(lines[odd])} cells. Each line of TREC qrels has "
             "four: a query, 0, a document and a grade."
         )
-    cells = pd.DataFrame(lines.values()).drop(columns=1).set_axis(range(3), axis=1)
+    cells = pd.DataFrame(lines.values()).drop(columns=1).set_axis([0, 1, "grade"], axis=1)
     return cells, lambda link: f"line {list(lines)[link]}"
 
 
 def _table_cells(
-    path: Path, fitted: Reading, queries: Collection, documents: Collection
-) -> tuple[pd.DataFrame, _Place]:
-    """The columns are put in the order of query, document and any grade."""
+    path: Path, fitted: Reading, queries: Collection, documents: Collection, grade: str | None
+) -> tuple[pd.DataFrame, Place]:
+    """The query and the document come first. The other columns have their names, or "grade"."""
     table = Table(path, Reading(header=0), fitted)
     cells = table.all_text()
     cells = cells.set_axis(range(cells.shape[1]), axis=1)
@@ -150,15 +170,21 @@ def _table_cells(
             f"{path} has {cells.shape[1]} columns. Keep a query, a document and a grade, or give "
             "them the header query-id, corpus-id, score."
         )
-    if None not in named[:2] and named[2] is None and rest:
-        warn(f"{path} has no column named score or grade, so every link counts as relevant.")
-        rest = []
-    order = [rest.pop(0) if n is None and rest else n for n in named]
-    if None in order[:2]:
+    is_unnamed = None in named[:2]
+    order = [rest.pop(0) if n is None and rest else n for n in named[:2]]
+    if None in order:
         raise ValueError(f"{path} needs a column of queries and one of documents.")
-    cells = cells.iloc[int(has_header) :][[n for n in order if n is not None]]
+    rest = [column for column in cells if column not in order]
+    names = [cells.iloc[0][column] for column in rest]
+    if named[2] is None and is_unnamed:
+        names = ["grade"] * len(rest)
+    elif named[2] is not None and first[named[2]] == "label":
+        names[rest.index(named[2])] = "grade"
+    elif named[2] is None and rest and not grade:
+        warn(f"{path} has no column named score or grade, so every link counts as relevant.")
+    cells = cells.iloc[int(has_header) :][order + rest].set_axis([0, 1, *names], axis=1)
     skipped = len(table) - len(cells)
-    return cells.set_axis(range(cells.shape[1]), axis=1), lambda link: table.place(link + skipped)
+    return cells, lambda link: table.place(link + skipped)
 
 
 def _telling_id(collection: Collection) -> str:
@@ -172,6 +198,16 @@ def _found(cells: pd.Series, collection: Collection) -> np.ndarray:
     keys, table = [collection.ids.astype(str).tolist(), collection.texts], collection.table
     if table and collection.text_column and len(table) == len(collection.ids):
         keys.append(table.text(collection.text_column).tolist())  # without any title
+    if collection.path.is_dir() and not table:  # A file may go by less than its whole path.
+        paths = [PurePosixPath(name) for name in collection.ids]
+        short = (
+            [str(p.with_suffix("")) for p in paths],
+            [p.name for p in paths],
+            [p.stem for p in paths],
+        )
+        keys += [names for names in short if len(set(names)) == len(names)]
+        cells = cells.str.replace("\\", "/").str.removeprefix("./")
+        keys.append([f"{collection.path.resolve().name}/{path}" for path in paths])
     best = np.full(len(cells), -1)
     for names in filter(None, keys):
         if (best < 0).any():
@@ -181,10 +217,23 @@ def _found(cells: pd.Series, collection: Collection) -> np.ndarray:
     return best
 
 
-def _rows(cells: pd.Series, collection: Collection, path: Path, place: _Place) -> np.ndarray:
+def _rows(
+    cells: pd.Series, collection: Collection, path: Path, place: Place, most_absent: float = 0.0
+) -> np.ndarray:
+    """Up to the share `most_absent` of the cells may name nothing, and get -1."""
     rows, last = _found(cells, collection), len(collection.ids) - 1
     numbers = f"has no ids, so its rows are numbered from 0 to {last}"
-    if len(unknown := np.flatnonzero(rows < 0)):
+    unknown = np.flatnonzero(rows < 0)
+    # A row number that is too high more likely shows that the links count from 1.
+    if 0 < len(unknown) <= most_absent * len(rows) and (
+        collection.id_column or not cells.str.isdecimal().all()
+    ):
+        warn(
+            f"Left out {len(unknown)} of the {len(rows)} links, whose documents are not in "
+            f"{collection.path}. The first is {cells.iloc[unknown[0]][:80]!r}, on "
+            f"{place(unknown[0])} of {path}."
+        )
+    elif len(unknown):
         cell = cells.iloc[unknown[0]]
         cause = (
             f"has no such {'text' if ' ' in cell else 'id'}. Correct the line, or check id_column="
@@ -204,15 +253,3 @@ def _rows(cells: pd.Series, collection: Collection, path: Path, place: _Place) -
             "count from 1."
         )
     return rows
-
-
-def _grades(cells: pd.Series, path: Path, place: _Place) -> np.ndarray:
-    """TREC marks spam and broken pages by grades below 0."""
-    text = cells.str.lower().replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
-    grades = as_floats(text.str.replace(",", "."))
-    if (link := first_of(~np.isfinite(grades))) is not None:
-        raise ValueError(
-            f"On {place(link)}, {path} has the grade {cells.iloc[link][:40]!r}. Write a number, "
-            "with 0 for a document that is not relevant."
-        )
-    return np.maximum(grades, 0)

@@ -16,15 +16,12 @@ from nearwise.encode.tables import dates, numbers
 from nearwise.encode.tables.columns import na_is_a_code
 from nearwise.encode.tables.spelling import MISSING, SPREADSHEET_ERROR
 from nearwise.encode.text.ngrams import UNSPACED, folded
+from nearwise.encode.text.words import PLAIN_LETTERS
 
 TEXT = pa.large_string()
 _LONGEST = 2000  # characters of a cell, so that one huge cell cannot slow its every comparison
 _EMPTY = MISSING | {"none", "unknown", "not known", "not available", "missing"}
 # Letters that Unicode does not take apart into a plain one and an accent.
-_PLAIN_LETTERS = str.maketrans(
-    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe"}
-    | {"\N{LATIN SMALL LETTER DOTLESS I}": "i"}
-)
 _UNSPACED_RUN = re.compile(f"{UNSPACED.pattern}+")
 _NO_LETTER = r"[^\pL\pM\pN]"
 SIGN = "plus"
@@ -102,7 +99,7 @@ def plain_text(text: pd.Series) -> Any:
 
 
 def _unaccented(cell: str) -> str:
-    return _UNSPACED_RUN.sub(r" \g<0> ", folded(cell).translate(_PLAIN_LETTERS))
+    return _UNSPACED_RUN.sub(r" \g<0> ", folded(cell).translate(PLAIN_LETTERS))
 
 
 def letters_only(text: Any, gap: str = "") -> Any:

@@ -1,25 +1,40 @@
-"""The job of adapting a search: the maps that it races, its two tests and its last fit."""
+"""The job of adapting a search: the plans that it races, its two tests and its last fit."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from nearwise.core.notices import warn
 from nearwise.jobs.search.maps import Maps
-from nearwise.jobs.search.problem import DEPTH, Fold, Problem
-from nearwise.jobs.search.training import Examples, Method, solve, start_map
-from nearwise.judge.race import Budget, Entry, Race, best_of, clearly_beats, winners
+from nearwise.jobs.search.mixing import (
+    USUAL_SHARE,
+    Fairness,
+    Mix,
+    Shortlists,
+    fitted_mix,
+    merits_of_shares,
+)
+from nearwise.jobs.search.plans import Plan
+from nearwise.jobs.search.problem import DEPTH, Fold, Problem, Ranker
+from nearwise.jobs.search.training import Method, solve, start_map
+from nearwise.judge.race import Budget, Entry, Race, clearly_beats, winners
 from nearwise.judge.select import Job, Standing, Tested
 from nearwise.judge.verdict import Verdict, judge
 from nearwise.supervise.validation import N_FOLDS, Scores
 
-# Steps of a factor of 3 and of 2. Finer ones would differ by less than a race can tell.
-_PENALTIES = 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3
-_BLENDS = 0.0, 0.04, 0.08, 0.15, 0.25, 0.4, 0.7, 1.5
+VECTORS_ALONE, UNMOVED = "vectors alone", "vectors alone, without the moves of documents,"
+"""The forms that an export may have."""
+MEASURE = f"nDCG@{DEPTH}"
+# Steps of a factor of 3. Finer ones would differ by less than a race can tell.
+_USUAL_PENALTY, _HEAVIER, _LIGHTER = 10.0, (30.0, 100.0, 300.0), (3.0, 1.0, 0.3)
 # The most queries to learn from and to hold out. More would cost time, and hardly change a result.
-_RACE_ROWS, _RACE_HELD, _VERDICT_HELD = 6000, 2000, 4000
+_RACE_ROWS, _RACE_HELD, _VERDICT_HELD = 6000, 1500, 2500
+_FEWEST_QUERIES = 8  # Both the race and the test must hold out two.
 _ENOUGH = 30  # queries, for a test to show anything
+_FEW = 200  # With so few queries, each one that a fold does not learn from costs it much.
+_PLENTY = 100  # queries with unseen documents, to tell what a mix costs those
 _NOISE = 0.003  # A gain in the race under this ends the search for a penalty.
 # The shares of a time budget by which the verdicts' fits and the last fit should be over.
 _VERDICT_ENDS, _FIT_ENDS = 0.65, 0.9
@@ -47,47 +62,93 @@ class _Judged(NamedTuple):
     scores: Scores
 
 
+class _Heat(NamedTuple):
+    """The held-out queries of the race, and which of them serve which purpose."""
+
+    folds: list[Fold]
+    rows: np.ndarray
+    counts: np.ndarray
+    """Those that are scored. A query whose documents were withheld is no fair sample."""
+    are_unseen: np.ndarray
+
+
+class _Fitted(NamedTuple):
+    method: Method
+    maps: list[Maps]
+    """For each fold."""
+    lists: Shortlists
+    merits: dict[float, float]
+    """Of each share of the map, by itself."""
+
+    @property
+    def best_share(self) -> float:
+        """The least of those that do about equally well."""
+        least = max(self.merits.values()) - _NOISE / 2
+        return next(share for share, merit in self.merits.items() if merit >= least)
+
+    @property
+    def merit(self) -> float:
+        return self.merits[self.best_share]
+
+
 @dataclass
 class SearchJob(Job):
     problem: Problem
+    usual: Plan
+    """What is used where the judgements are too few to tune anything."""
+    least_blend: float
+    has_votes: bool
     reindex: bool
     new_documents: bool
-    n_components: int | None
     budget: Budget
     rng: np.random.RandomState
     race_ends = 0.4
 
     def __post_init__(self) -> None:
         rows = self.problem.validation.rows
-        self._outer = self._folds(rows, 1, len(rows), _VERDICT_HELD)[0]
-        self._plain = Method(measure=self.problem.measure)
-        self.fallback = replace(self._plain, n_components=self.n_components)
-        self._controls: dict[Method, Scores] = {}
+        self.fallback = replace(self.usual, mix=Mix())
+        self._plain = Plan(Method(measure=self.problem.measure))
+        self._n_components = self.usual.method.n_components
+        self._controls: dict[Plan, Scores] = {}
+        self._inner: list[Fold] = []
+        if len(rows) >= _FEWEST_QUERIES and (
+            outer := self._folds(rows, 1, len(rows), _VERDICT_HELD)
+        ):
+            self._outer, n = outer[0], len(outer[0].train)
+            count = N_FOLDS if n <= 700 else 2 if n <= 1200 else 1
+            self._inner = self._folds(self._outer.train, count, _RACE_ROWS, _RACE_HELD)
 
-    def test(self, method: Method) -> Tested:
+    @property
+    def can_test(self) -> bool:
+        """Whether there are enough different queries, groups and times to hold some out twice."""
+        return bool(self._inner)
+
+    def test(self, plan: Plan) -> Tested:
         outer, problem = self._outer, self.problem
-        seen = self._judge(outer, method)
+        ranker = self._learn(outer, plan, _VERDICT_ENDS)
+        seen = self._judge(outer.held, plan, ranker)
         unseen = _part(seen, problem.are_unseen(outer))
         how = "queries whose documents no training query was linked to"
         if len(unseen.rows) < max(_ENOUGH, len(outer.held) / 10):
             fold = problem.with_unseen_documents(outer, self.rng)
             if len(fold.held) > len(unseen.rows):
-                unseen = self._judge(fold, method)
+                unseen = self._judge(fold.held, plan, self._learn(fold, plan, _VERDICT_ENDS))
                 how = "queries whose documents were withheld from training"
+        verdict = self._verdict(seen, problem.validation.describe(outer.held))
         trial = Trial(
-            self._verdict(seen, problem.validation.describe(outer.held)),
+            replace(verdict, forms=self._forms(seen, ranker.maps.weakened(plan.linear_share))),
             self._verdict(unseen, how),
             {"query": seen.rows, "baseline": seen.baseline.values, "score": seen.scores.values},
         )
         return Tested(trial.unseen_verdict if self.new_documents else trial.verdict, trial)
 
-    def fit(self, method: Method, tested: Tested) -> Maps:
+    def fit(self, plan: Plan, tested: Tested | None = None) -> Ranker:
         rows = self.problem.validation.rows
-        self.budget.show(f"Fitting on {len(rows)} queries: {method.name}")
-        return self._learn(Fold(rows, rows[:0]), method, _FIT_ENDS)
+        self.budget.show(f"Fitting on {len(rows)} queries: {plan.name}")
+        return self._learn(Fold(rows, rows[:0]), plan, _FIT_ENDS)
 
-    def remarks(self, race: Race, method: Method, tested: Tested) -> str:
-        is_known = self.new_documents or self.n_components
+    def remarks(self, race: Race, plan: Plan, tested: Tested) -> str:
+        is_known = self.new_documents or self._n_components
         if is_known or tested.details.unseen_verdict.outcome != "harmed":
             return ""
         return (
@@ -98,133 +159,210 @@ class SearchJob(Job):
     def _folds(self, rows: np.ndarray, count: int, most: int, most_held: int) -> list[Fold]:
         validation = self.problem.validation
         splits = [s for s in validation.splits(rows, count, self.rng) if len(s.held)]
-        if not splits:
-            raise ValueError(
-                "There are too few different queries, groups or times to hold some out, both for "
-                "choosing an adapter and for testing it. Add more judged queries."
-            )
         return [Fold(*validation.thinned(s, most, most_held, self.rng)[:2]) for s in splits]
 
+    def _heat(self) -> _Heat:
+        """Unless many queries have unseen documents, more folds withhold some from training."""
+        problem, folds = self.problem, self._inner
+        if len(self._outer.train) <= _FEW and problem.validation.info.times is None:
+            folds = [half for fold in folds for half in _halves(fold, problem.validation.groups)]
+        are_unseen = np.concatenate([problem.are_unseen(fold) for fold in folds])
+        n_natural = len(are_unseen)
+        if are_unseen.sum() < min(n_natural / 2, _PLENTY):
+            made = [problem.with_unseen_documents(fold, self.rng) for fold in self._inner]
+            if made := [fold for fold in made if len(fold.held)]:
+                folds, n_made = folds + made, sum(len(fold.held) for fold in made)
+                are_unseen = np.concatenate([are_unseen, np.ones(n_made, bool)])
+        if self.new_documents and not are_unseen.any():
+            raise ValueError(
+                "new_documents needs queries whose documents can be withheld from training, "
+                "but nearly all queries share theirs. Judge more different documents."
+            )
+        rows, is_natural = (
+            np.concatenate([f.held for f in folds]),
+            np.arange(len(are_unseen)) < n_natural,
+        )
+        # A query that is unseen in both kinds of fold counts once.
+        are_unseen[are_unseen] = ~pd.Index(rows[are_unseen]).duplicated()
+        return _Heat(folds, rows, are_unseen if self.new_documents else is_natural, are_unseen)
+
     def race(self, race: Race) -> Standing:
-        n = len(self._outer.train)
-        count = N_FOLDS if n <= 400 else 2 if n <= 1200 else 1
-        folds = self._folds(self._outer.train, count, _RACE_ROWS, _RACE_HELD)
-        if self.new_documents:
-            unseen = [self.problem.with_unseen_documents(fold, self.rng) for fold in folds]
-            if not (folds := [fold for fold in unseen if len(fold.held)]):
-                raise ValueError(
-                    "new_documents needs queries whose documents can be withheld from training, "
-                    "but nearly all queries share theirs. Judge more different documents."
-                )
-        race.add(self._entries(folds, self._plain, [Maps()] * len(folds)))
-        if self.n_components:
-            maps = [self._learn(fold, self.fallback, 1) for fold in folds]
-            race.add(self._entries(folds, self.fallback, maps))
-        examples = [self.problem.examples(fold) for fold in folds]
+        heat, problem = self._heat(), self.problem
+        rows = heat.rows[heat.counts]
+        found = problem.by_vectors(rows, Maps())
+        race.add([plain := self._entry(self._plain, rows, problem.scores(rows, found), found)])
+        start = [self._maps(fold, self.usual.method, 1) for fold in heat.folds]
+        # Votes can show their worth only on documents that two queries share.
+        can_tune_votes = np.count_nonzero(heat.counts & ~heat.are_unseen) >= _ENOUGH
+        keeps_votes = bool(self.usual.mix.votes) and not can_tune_votes
+        lists = self._lists(heat, start, with_votes=keeps_votes)
+        counted, unseen = lists[heat.counts], lists[heat.are_unseen]
+        mix = Mix(blend=self.usual.mix.blend)
+        if mix.blend:
+            mix = self._floored(fitted_mix(counted, mix, {"blend"}))
+        fairness = None
+        if heat.are_unseen.any() and not self.new_documents and not self._n_components:
+            share = heat.are_unseen[heat.counts].mean()
+            fairness = Fairness(
+                unseen.merit(mix), share, bool(self.usual.mix.votes) and not keeps_votes
+            )
+        if keeps_votes:
+            mix = mix._replace(votes=self.usual.mix.votes, handicap=self.usual.mix.handicap)
+        holder, plan = plain, replace(self.usual, mix=mix)
+        if plan != self._plain:
+            race.add([holder := self._entry(plan, rows, counted.scores(mix), counted.found(mix))])
         for family in self._families():
-            self._tune(race, folds, examples, family)
-        return self._standing(race.entries)
-
-    def _tune(
-        self, race: Race, folds: list[Fold], examples: list[Examples], family: Method
-    ) -> None:
-        """From the usual penalty, go on to heavier ones, or else lighter ones, while that gains."""
-
-        def merit_of(penalty: float) -> float:
-            method = replace(family, penalty=penalty)
-            if not race.admits(method.name):
-                return -np.inf
-            maps = [solve(part, method, race.deadline) for part in examples]
-            race.add(found := self._entries(folds, method, maps))
-            return best_of(found).merit
-
-        start = _PENALTIES.index(30.0 if self.new_documents else 10.0)
-        # A second family is given up if it starts far behind.
-        is_second = any(entry.plan.family for entry in race.entries)
-        usual = merit_of(_PENALTIES[start])
-        if usual == -np.inf or (is_second and usual < best_of(race.entries).merit - 3 * _NOISE):
-            return
-        for penalties in _PENALTIES[:start][::-1], _PENALTIES[start + 1 :]:
-            merits = [usual]
-            for penalty in penalties:
-                merits.append(merit_of(penalty))
-                if merits[-1] < merits[-2] + _NOISE:
-                    break
-            if max(merits) > usual:
-                return
+            if fitted := self._tuned(race, heat, family):
+                entries = self._entries(heat, fitted, mix, fairness, tunes_votes=not keeps_votes)
+                race.add([entry for entry in entries if entry.plan.name != plan.name])
+        return self._standing(plain, holder, race.entries)
 
     def _families(self) -> list[Method]:
         """The likeliest to win comes first, in case time runs out."""
-        moves = self.reindex and not self.new_documents
-        both = replace(self.fallback, penalty=1.0, maps_documents=True, moves_documents=moves)
-        if self.n_components:
-            return [both]
-        queries = replace(self._plain, penalty=1.0)
-        return [both, queries] if self.reindex else [queries]
+        moves, method = self.reindex and not self.new_documents, self.usual.method
+        both = replace(method, maps_documents=True, moves_documents=moves)
+        return [both] if self._n_components else [both, method] if self.reindex else [method]
 
-    def _learn(self, fold: Fold, method: Method, ends: float) -> Maps:
-        if method.penalty is None:
-            queries = self.problem.queries[fold.train]
-            start = start_map(queries, self.problem.pool, method.n_components)
-            return Maps(start, start, keeps_lengths=method.measure.keeps_lengths)
-        return solve(self.problem.examples(fold), method, self.budget.deadline(ends))
+    def _tuned(self, race: Race, heat: _Heat, family: Method) -> _Fitted | None:
+        """From the usual penalty, go on to heavier ones, or else lighter ones, while that gains."""
 
-    def _entries(self, folds: list[Fold], method: Method, maps: list[Maps]) -> list[Entry]:
-        """The method alone and, for text, under its best blend."""
-        problem = self.problem
-        blends = list(_BLENDS if problem.texts else _BLENDS[:1])
-        lists = [
-            problem.rankings(f.held, m, blends, whole=False)
-            for f, m in zip(folds, maps, strict=True)
-        ]
-        rows, entries = np.concatenate([fold.held for fold in folds]), []
-        found = {b: np.vstack([own[place] for own in lists]) for place, b in enumerate(blends)}
-        for blend, ranking in found.items():
-            entries.append(Entry(replace(method, blend=blend), problem.scores(rows, ranking)))
-        entries = entries[:1] + ([best_of(entries[1:])] if entries[1:] else [])
-        for entry in entries:
-            others = np.random.default_rng(0).permutation(found[entry.plan.blend])
-            self._controls[entry.plan] = problem.scores(rows, others)
-        return entries
+        def fitted(penalty: float) -> _Fitted | None:
+            method = replace(family, penalty=penalty)
+            if not race.admits(Plan(method, Mix(1.0)).name):
+                return None
+            maps = [self._maps(fold, method, self.race_ends) for fold in heat.folds]
+            has_votes = bool(self.usual.mix.votes)
+            lists = self._lists(heat, maps, with_votes=has_votes)
+            return _Fitted(method, maps, lists, merits_of_shares(lists[heat.counts]))
 
-    def _standing(self, entries: list[Entry]) -> Standing:
+        if not (usual := fitted(_USUAL_PENALTY)):
+            return None
+        best = usual
+        # A share of a map of the queries does what another penalty would, unless it is at an end.
+        first, second, *_, before_last, last = usual.merits.values()
+        ways = (_HEAVIER, first > second + _NOISE), (_LIGHTER, last > before_last + 3 * _NOISE)
+        for penalties, may_gain in ways:
+            for penalty in penalties if may_gain or family.maps_documents else ():
+                if not (other := fitted(penalty)) or other.merit < best.merit + _NOISE:
+                    break
+                best = other
+            if best is not usual:
+                break
+        return best
+
+    def _lists(self, heat: _Heat, maps: list[Maps], *, with_votes: bool) -> Shortlists:
+        problem, parts = self.problem, []
+        for fold, own in zip(heat.folds, maps, strict=True):
+            votes = problem.votes(fold, own) if with_votes else None
+            parts.append(problem.shortlists(fold.held, Ranker(own, votes=votes)))
+        return Shortlists.joined(parts)
+
+    def _entries(
+        self,
+        heat: _Heat,
+        fitted: _Fitted,
+        start: Mix,
+        fairness: Fairness | None,
+        *,
+        tunes_votes: bool,
+    ) -> list[Entry]:
+        """The map alone, the votes alone and the two together, each beside any keywords."""
+        counted, unseen = fitted.lists[heat.counts], fitted.lists[heat.are_unseen]
+        free = {"blend"} if start.blend else set()
+        start = start._replace(share=fitted.best_share)
+        mixes = [fitted_mix(counted, start, free | {"share"}) if free else start]
+        if self.usual.mix.votes and tunes_votes:
+            start = start._replace(share=USUAL_SHARE, votes=self.usual.mix.votes)
+            if not fitted.method.maps_documents:
+                mixes.append(fitted_mix(counted, start._replace(share=0.0), free | {"votes"}))
+            mixes.insert(0, fitted_mix(counted, start, free | {"share", "votes"}))
+        entries: dict[str, Entry] = {}
+        for mix in map(self._floored, mixes):
+            mix = fairness.best(mix, counted, unseen) if fairness else mix
+            is_linear = not (self.has_votes or mix.blend)  # Then an export holds everything.
+            plan = Plan(fitted.method, mix, mix.share if is_linear else fitted.best_share)
+            if plan.family and plan.name not in entries:
+                entry = self._entry(
+                    plan, heat.rows[heat.counts], counted.scores(mix), counted.found(mix)
+                )
+                # Few queries cannot tell these apart, and then the two together are the best bet.
+                entries[plan.name] = entry._replace(default=next(iter(entries.values()), None))
+        return list(entries.values())
+
+    def _floored(self, mix: Mix) -> Mix:
+        return mix._replace(blend=max(mix.blend, self.least_blend))
+
+    def _entry(self, plan: Plan, rows: np.ndarray, scores: Scores, found: np.ndarray) -> Entry:
+        others = np.random.default_rng(0).permutation(found)
+        self._controls[plan] = self.problem.scores(rows, others)
+        return Entry(plan, scores)
+
+    def _standing(self, plain: Entry, holder: Entry, entries: list[Entry]) -> Standing:
         def beats_chance(entry: Entry, confidence: float) -> bool:
             return clearly_beats(entry, Entry(None, self._controls[entry.plan]), confidence)
 
-        plain, fitting = (
-            entries[0],
-            [e for e in entries if e.plan.n_components == self.n_components],
-        )
         # Ranking popular documents first gains even where the links are random.
-        able = [entry for entry in fitting if beats_chance(entry, 0.99)]
+        able = [entry for entry in entries if entry is not plain and beats_chance(entry, 0.99)]
         if len(plain.scores.values) >= _ENOUGH and not beats_chance(plain, 0.95):
             warn(_PLAIN_AT_CHANCE.format(self._plain.name) if able else _ALL_AT_CHANCE)
-        blends = [entry for entry in able if entry.plan.blend and not entry.plan.family]
-        holder = (winners(fitting[0], blends) or fitting)[0]
+        if not self._n_components and winners(holder, [plain], 0.95):
+            holder = plain
         # What a map does to unseen documents is mostly harm, so there it takes more evidence.
-        confidence = 0.95 if self.new_documents and not self.n_components else 0.0
-        maps = [entry for entry in able if entry.plan.family]
-        return Standing(holder.plan, plain, holder, maps, confidence)
+        confidence = 0.95 if self.new_documents and not self._n_components else 0.0
+        learned = [entry for entry in able if entry.plan.family]
+        return Standing(holder.plan, plain, holder, learned, confidence)
 
-    def _judge(self, fold: Fold, method: Method) -> _Judged:
-        def scores(maps: Maps, blend: float) -> Scores:
-            found = self.problem.rankings(fold.held, maps, [blend], whole=True)[0]
-            return self.problem.scores(fold.held, found)
+    def _maps(self, fold: Fold, method: Method, ends: float) -> Maps:
+        if method.penalty is not None:
+            return solve(self.problem.examples(fold), method, self.budget.deadline(ends))
+        start = start_map(self.problem.queries[fold.train], self.problem.pool, method.n_components)
+        return Maps(start, start, keeps_lengths=method.measure.keeps_lengths)
 
-        baseline = scores(Maps(), 0.0)
-        if method == self._plain:
-            return _Judged(fold.held, baseline, baseline)
-        maps = self._learn(fold, method, _VERDICT_ENDS)
-        return _Judged(fold.held, baseline, scores(maps, method.blend))
+    def _learn(self, fold: Fold, plan: Plan, ends: float) -> Ranker:
+        maps = self._maps(fold, plan.method, ends)
+        return Ranker(maps, plan.mix, self.problem.votes(fold, maps) if self.has_votes else None)
+
+    def _judge(self, rows: np.ndarray, plan: Plan, ranker: Ranker) -> _Judged:
+        problem = self.problem
+        baseline = problem.scores(rows, problem.by_vectors(rows, Maps()))
+        # Only with times can a held-out query be a stored one.
+        is_plain = plan == self._plain and not problem.corpus.is_cut
+        if is_plain and problem.validation.info.times is None:
+            return _Judged(rows, baseline, baseline)
+        return _Judged(rows, baseline, problem.scores(rows, problem.by_whole_score(rows, ranker)))
+
+    def _forms(self, judged: _Judged, linear: Maps) -> dict[str, float]:
+        def score(maps: Maps) -> float:
+            if maps.queries is None:
+                return judged.baseline.mean()
+            return self.problem.scores(
+                judged.rows, self.problem.by_vectors(judged.rows, maps)
+            ).mean()
+
+        forms = {VECTORS_ALONE: score(linear)}
+        if linear.moves is not None:
+            forms[UNMOVED] = score(replace(linear, moves=None))
+        return forms
 
     def _verdict(self, judged: _Judged, how: str) -> Verdict:
-        measure, plain = f"nDCG@{DEPTH}", self._plain.name
         if not len(judged.rows):
             reason = "This was not tested, since too many queries share the same documents."
-            return Verdict("no_evidence", measure, 0.0, 0.0, (-1.0, 1.0), plain, 0, reason, how)
-        sizes = (self.problem.queries.shape[1], self.n_components) if self.n_components else None
-        verdict = judge(judged.baseline, judged.scores, measure, plain)
+            return replace(untested(self._plain, reason), held_out=how)
+        sizes = (self.problem.queries.shape[1], self._n_components) if self._n_components else None
+        verdict = judge(judged.baseline, judged.scores, MEASURE, self._plain.name)
         return replace(verdict, held_out=how, dimensions=sizes)
+
+
+def _halves(fold: Fold, groups: np.ndarray) -> list[Fold]:
+    """Two folds that each hold out half as many groups, and so learn from more."""
+    is_first = np.unique(groups[fold.held], return_inverse=True)[1] % 2 == 0
+    halves = (own for own in (is_first, ~is_first) if own.any())
+    return [Fold(np.union1d(fold.train, fold.held[~own]), fold.held[own]) for own in halves]
+
+
+def untested(plan: Plan, reason: str) -> Verdict:
+    plain = plan.method.measure.name
+    return Verdict("no_evidence", MEASURE, 0.0, 0.0, (-1.0, 1.0), plain, 0, reason)
 
 
 def _part(judged: _Judged, kept: np.ndarray) -> _Judged:

@@ -1,15 +1,13 @@
 """What an adapter does to queries and to documents."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from nearwise.jobs.search.vectors import unit
-
-# Rounding a vector moves its key by less than this radius, and another document by far more.
-_KEY_LENGTH, KEY_RADIUS = 32, 0.01
+from nearwise.use.votes import keys_of, matching_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,19 +30,25 @@ class Maps:
             return D
         E = D.copy() if self.documents is None else D @ self.documents.T
         if self.moves is not None:
-            gaps, found = self._key_tree.query(keys_of(D), distance_upper_bound=KEY_RADIUS)
-            E[np.isfinite(gaps)] += self.moves[found[np.isfinite(gaps)]]
+            found = matching_keys(self._key_tree, keys_of(D))
+            E[found >= 0] += self.moves[found[found >= 0]]
         return E if self.keeps_lengths else unit(E)
+
+    def weakened(self, share: float) -> "Maps":
+        """With a `share` of 0, a query is mapped like a document, and with 1 as it was learned."""
+        if self.queries is None or not share:
+            return replace(self, queries=self.documents)
+        usual = np.eye(len(self.queries), dtype="f") if self.documents is None else self.documents
+        return replace(self, queries=usual + np.float32(share) * (self.queries - usual))
+
+    def balanced(self, Q: np.ndarray) -> "Maps":
+        """The same, but the two matrices make these queries equally long, so that they mix well."""
+        assert self.queries is not None
+        sample = Q[:: 1 + len(Q) // 500]
+        usual = sample if self.documents is None else sample @ self.documents.T
+        scale = np.linalg.norm(usual) / (np.linalg.norm(sample @ self.queries.T) or 1.0)
+        return replace(self, queries=np.float32(scale or 1) * self.queries)
 
     @cached_property
     def _key_tree(self) -> KDTree:
         return KDTree(self.keys)
-
-
-def keys_of(D: np.ndarray) -> np.ndarray:
-    """A short projection, by which a document is known again in any order and after rounding.
-
-    Saved adapters depend on it. RandomState's stream never changes.
-    """
-    probes = np.random.RandomState(0).normal(size=(D.shape[1], _KEY_LENGTH)) / _KEY_LENGTH**0.5
-    return D @ probes.astype(np.float32)

@@ -9,9 +9,10 @@ from scipy import sparse
 
 from nearwise.core import clock
 from nearwise.core.workers import Workers, spans
-from nearwise.jobs.search.maps import Maps, keys_of
+from nearwise.jobs.search.maps import Maps
 from nearwise.jobs.search.vectors import COSINE, Measure, best_rows, unit_and_lengths
 from nearwise.learn.solvers.lbfgs import LBFGS, new_memory
+from nearwise.use.votes import keys_of
 
 TEMPERATURE = 0.05  # as sentence embeddings are usually trained with
 MOST_UNMINED = 6000
@@ -31,27 +32,8 @@ class Method:
     penalty: float | None = None
     maps_documents: bool = False
     moves_documents: bool = False
-    blend: float = 0.0
     n_components: int | None = None
     measure: Measure = COSINE
-
-    @property
-    def family(self) -> str:
-        """The maps of all penalties and blends rise and fall together."""
-        return "" if self.penalty is None else "map"
-
-    @property
-    def name(self) -> str:
-        if self.penalty is None:
-            text = self.measure.name
-            if self.n_components:
-                text += f" of {self.n_components} principal components"
-        else:
-            text = "map of both sides" if self.maps_documents else "map of the queries"
-            if self.moves_documents:
-                text += " and moves of the judged documents"
-            text += f" (penalty {self.penalty:g})"
-        return f"{text} + {self.blend:g} BM25" if self.blend else text
 
 
 class Examples(NamedTuple):
@@ -101,7 +83,7 @@ def solve(examples: Examples, method: Method, deadline: float) -> Maps:
                 break
             if step > 2 and before - solver.value < _TOLERANCE * before:
                 break
-    return objective.maps(solver.x)
+    return objective.maps(solver.x).balanced(examples.queries)
 
 
 class Objective:

@@ -11,11 +11,13 @@ import pyarrow as pa
 
 from nearwise.core.memory import require_memory
 from nearwise.core.workers import spans
-from nearwise.encode.text.bm25 import BLEND_DEPTH, BM25
+from nearwise.encode.text.bm25 import BM25
 from nearwise.engine.lookup import check_spread, nearest_of
+from nearwise.use.hybrid import Collection, Queries
 from nearwise.use.indexing import column_types, records
 from nearwise.use.indexing.filters import passing, read_where
-from nearwise.use.indexing.records import ID, METADATA
+from nearwise.use.indexing.inputs import Rows
+from nearwise.use.indexing.records import CUT, ID, METADATA, TEXT
 from nearwise.use.indexing.segments import (
     Method,
     Segment,
@@ -30,17 +32,6 @@ Answers = tuple[np.ndarray, np.ndarray]
 """The gaps and the row numbers for each query, the best first."""
 Allowed = list[np.ndarray | None]
 _FIRST_DEPTH = 32  # A search within a radius starts small, and asks again for four times as many.
-
-
-@dataclass(frozen=True)
-class Queries:
-    E: np.ndarray
-    texts: np.ndarray | None = None
-    blend: float = 0.0
-    """The weight of the texts' BM25 score."""
-
-    def __getitem__(self, rows: Any) -> "Queries":
-        return Queries(self.E[rows], None if self.texts is None else self.texts[rows], self.blend)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +61,17 @@ class Contents:
                 f"These rows have {E.shape[1]} columns, but those in the index have {self.width}."
             )
 
-    def added(self, E: np.ndarray, table: pa.Table) -> "Contents":
-        self.check_width(E)
+    def added(self, rows: Rows, table: pa.Table) -> "Contents":
+        """`table` has a record for each row."""
+        self.check_width(rows.E)
+        n_added, table = self.n_added + len(table), rows.records(table)
         records.check_same_form(self.schema, table.schema)
         schema = column_types.widened(self.schema, self.segments, table)
-        numbers = np.arange(self.n_added, n_added := self.n_added + len(E))
-        segments = column_types.conformed((*self.segments, Segment(E, numbers, table)), schema)
-        return replace(self, segments=segments, schema=schema, width=E.shape[1], n_added=n_added)
+        new = Segment(rows.E, self.n_added + rows.owners, table, words=rows.words)
+        segments = column_types.conformed((*self.segments, new), schema)
+        return replace(
+            self, segments=segments, schema=schema, width=rows.E.shape[1], n_added=n_added
+        )
 
     def without(self, ids: pa.Array) -> tuple["Contents", np.ndarray]:
         """The contents without the rows of these ids, and which of the ids were there."""
@@ -99,20 +94,48 @@ class Contents:
         return replace(self, segments=tuple(map(method.prepared, self.segments)), is_prepared=True)
 
     @cached_property
-    def _bm25(self) -> BM25:
-        alive = end_to_end(self.segments, self.allowed())
-        return BM25([segment.counted_words() for segment in self.segments], alive)
-
-    @cached_property
     def _numbers(self) -> np.ndarray:
-        """The number of each row that BM25 scores, including the removed ones."""
+        """The row number of each passage, including the removed ones."""
         return np.concatenate([segment.numbers for segment in self.segments])
+
+    def _collection(self, queries: Queries, allowed: Allowed, method: Method) -> Collection:
+        starts = np.cumsum([0, *(len(segment.numbers) for segment in self.segments)])
+
+        def nearest(E: np.ndarray, k: int) -> np.ndarray:
+            found = (
+                s.nearest(E, k, own, method.exact)
+                for s, own in zip(self.segments, allowed, strict=True)
+            )
+            return nearest_of(
+                [(g, p + start) for (g, p), start in zip(found, starts, strict=False)], k
+            )[1]
+
+        bm25 = None
+        if method.keywords:
+            words = [segment.counted_words(method.keywords.language) for segment in self.segments]
+            bm25 = BM25(words, method.keywords, end_to_end(self.segments, self.allowed()))
+        return Collection(
+            [segment.vectors for segment in self.segments],
+            nearest,
+            self._numbers,
+            np.concatenate([segment.slots(queries.votes) for segment in self.segments]),
+            bm25,
+            None if all(own is None for own in allowed) else end_to_end(self.segments, allowed),
+        )
+
+    def _is_hybrid(self, queries: Queries) -> bool:
+        """Whether a score is more than that of one vector."""
+        return queries.texts is not None or queries.bonuses is not None or self.has_passages
+
+    @property
+    def has_passages(self) -> bool:
+        return CUT in self.schema.names
 
     def allowed(self, where: Mapping[str, Any] | None = None) -> Allowed:
         """For each segment, the rows that are there and pass, or None for all."""
         if where is None or not (conditions := read_where(where)):
             return [segment.alive for segment in self.segments]
-        marks = (passing(segment.records, self.schema, conditions) for segment in self.segments)
+        marks = (s.for_passages(passing(s.records, self.schema, conditions)) for s in self.segments)
         pairs = zip(marks, self.allowed(), strict=True)
         return [own if alive is None else own & alive for own, alive in pairs]
 
@@ -137,28 +160,38 @@ class Contents:
         require_memory(48 * m * k, f"{k} answers to {m} queries", "Search in batches.")
         if not k:
             return np.empty((m, 0)), np.empty((m, 0), np.intp)
-        if queries.texts is not None:
-            return self._blended(queries, k, allowed, method)
+        if self._is_hybrid(queries):
+            return self._by_whole_score(queries, k, allowed, method)
         answers = []
         for segment, own in zip(self.segments, allowed, strict=True):
             gaps, positions = segment.nearest(queries.E, k, own, method.exact)
             answers.append((gaps, segment.numbers[positions]))
         return nearest_of(answers, k)
 
-    def _blended(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
-        assert queries.texts is not None
-        gaps, found = self._nearest(Queries(queries.E), max(k, BLEND_DEPTH), allowed, method)
-        if not found.size:
-            return gaps, found
-        proposals = self._bm25.proposals(
-            list(queries.texts),
-            queries.E,
-            lambda positions: self.coordinates(self._numbers[positions])[0],
-            self._numbers.searchsorted(found),
-            end_to_end(self.segments, allowed),
+    def _by_whole_score(
+        self, queries: Queries, k: int, allowed: Allowed, method: Method
+    ) -> Answers:
+        pairs = zip(self.segments, allowed, strict=True)
+        count = sum(
+            np.count_nonzero(s.is_first if own is None else s.is_first & own) for s, own in pairs
         )
-        scores, positions = proposals.best(queries.blend, min(k, found.shape[1]))
+        if not (k := min(k, int(count))):
+            return np.empty((len(queries.E), 0)), np.empty((len(queries.E), 0), np.intp)
+        scores, positions = self._collection(queries, allowed, method).search(queries, k)
         return -scores, self._numbers[positions]
+
+    def best_passages(
+        self, queries: Queries, askers: np.ndarray, numbers: np.ndarray, method: Method
+    ) -> list[str]:
+        """The text that gives each of these rows its score for its query."""
+        if not len(numbers):
+            return []
+        collection = self._collection(queries, self.allowed(), method)
+        texts = [records.column_of(s.records, self.schema.field(TEXT)) for s in self.segments]
+        chunks = [chunk for own in texts for chunk in getattr(own, "chunks", [own])]
+        positions = collection.rescored(queries, askers, numbers)[1]
+        whole = pa.chunked_array(chunks)
+        return [whole[position].as_py() for position in positions.tolist()]
 
     def are_empty(self, numbers: np.ndarray) -> np.ndarray:
         """Whether each of the rows with these numbers is an empty text."""
@@ -197,6 +230,13 @@ class Contents:
 
     def _gaps_to(self, queries: Queries, numbers: np.ndarray, method: Method) -> np.ndarray:
         """From each query to the rows of its `numbers`. One that is not there is infinitely far."""
+        if self._is_hybrid(queries) and self.segments:
+            gaps, is_there = np.full(numbers.shape, np.inf), located(self.segments, numbers)[0] >= 0
+            collection = self._collection(queries, self.allowed(), method)
+            gaps[is_there] = -collection.rescored(
+                queries, is_there.nonzero()[0], numbers[is_there]
+            )[0]
+            return gaps
         gaps, cells = np.empty(numbers.shape), numbers.shape[1] * queries.E.shape[1]
         for block in spans(len(numbers), 1 + (1 << 20) // cells):
             (near, is_there), asked = self.coordinates(numbers[block]), queries.E[block, None]
@@ -205,11 +245,6 @@ class Contents:
             else:
                 own = np.linalg.norm(near - asked, 1 if method.is_manhattan else None, axis=2)
             gaps[block] = np.where(is_there, own, np.inf)
-        if queries.texts is not None and self.segments:
-            positions = self._numbers.searchsorted(numbers).clip(max=len(self._numbers) - 1)
-            for block in spans(len(numbers), 1 + (1 << 22) // self.n_rows):
-                scores = self._bm25.scores(list(queries.texts[block]))
-                gaps[block] -= queries.blend * np.take_along_axis(scores, positions[block], 1)
         return gaps
 
     def listing(
@@ -258,8 +293,9 @@ class Contents:
             return cls(segments, schema, *rest, names=own.get("names"))
         if not state["parts"]:
             return cls()
-        E, texts = np.concatenate(state["parts"]), records.kept_texts(state.get("texts"))
-        return cls().added(E, pa.table({ID: np.arange(len(E)), **texts}))
+        E = np.concatenate(state["parts"])
+        rows = Rows(E, np.arange(len(E)), {}, state.get("texts"))
+        return cls().added(rows, pa.table({ID: rows.owners}))
 
 
 def within(

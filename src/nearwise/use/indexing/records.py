@@ -11,7 +11,7 @@ from scipy import sparse
 from nearwise.core.devices import on_host
 from nearwise.core.rows import as_pandas, exact_frame
 
-ID, METADATA, TEXT, EMPTY = "id", "metadata.", "text", "empty"
+ID, METADATA, TEXT, EMPTY, CUT = "id", "metadata.", "text", "empty", "cut"
 _COLUMN, _WHOLE = "column.", "row"  # of the rows that are kept for a rebuild
 _LONGEST_EXACT = 2**53  # of the whole numbers in a float
 

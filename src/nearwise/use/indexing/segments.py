@@ -13,9 +13,11 @@ import pandas as pd
 import pyarrow as pa
 
 from nearwise.core.devices import engine_device
-from nearwise.encode.text.bm25 import WordCounts
+from nearwise.encode.text.bm25 import Keywords, WordCounts
+from nearwise.encode.text.words import Language
 from nearwise.engine.lookup import Lookup, ManhattanLookup, ProductLookup, nearest_in
 from nearwise.use.indexing.records import EMPTY, ID, TEXT, from_bytes, joined, to_bytes
+from nearwise.use.votes import Votes
 
 Prepare = Callable[[np.ndarray], Any]
 _SMALL = 512  # rows, which cost less to copy into one segment than to search apart
@@ -28,19 +30,47 @@ _SPARE, _ROWS_PER_ANSWER = 8, 20
 class Segment:
     vectors: np.ndarray
     numbers: np.ndarray
-    """The rows' numbers in the index, which rise."""
+    """The rows' numbers in the index, which never fall. A row's further passages repeat its."""
     records: pa.Table
+    """That of a further passage holds only its text."""
     alive: np.ndarray | None = None
     """False for a row that was removed. None if all are there."""
     graph: dict[str, Any] | None = None
     """From a file, until the first search."""
     lookup: Any = None
     words: WordCounts | None = None
-    """For BM25, once searches have begun."""
+    """For BM25. An older file has none, until the first search."""
+    _slots: dict[Votes, np.ndarray] = field(default_factory=dict)
     _ids: list[tuple[pd.Index, np.ndarray]] = field(default_factory=list)
 
     def __len__(self) -> int:
+        """The rows that are there, however many passages they have."""
+        return int(
+            np.count_nonzero(self.is_first if self.alive is None else self.is_first & self.alive)
+        )
+
+    @property
+    def size(self) -> int:
+        """The vectors that are there."""
         return len(self.numbers) if self.alive is None else int(np.count_nonzero(self.alive))
+
+    @cached_property
+    def is_first(self) -> np.ndarray:
+        """False for a row's further passages."""
+        return np.diff(self.numbers, prepend=-1) > 0
+
+    def for_passages(self, marks: np.ndarray) -> np.ndarray:
+        """Each passage takes the mark of its row's first."""
+        return marks if self.is_first.all() else marks[self.is_first][self.is_first.cumsum() - 1]
+
+    def slots(self, votes: Votes | None) -> np.ndarray:
+        """That of each vector among the `votes`' documents, or -1."""
+        if votes is None:
+            return np.full(len(self.numbers), -1)
+        if (found := self._slots.get(votes)) is None:
+            self._slots.clear()  # Those of earlier votes will not be asked for again.
+            self._slots[votes] = found = votes.slots_of(self.vectors)
+        return found
 
     @cached_property
     def is_empty(self) -> np.ndarray | None:
@@ -58,10 +88,10 @@ class Segment:
             return ~self.is_empty, self.is_empty
         return allowed & ~self.is_empty, allowed & self.is_empty
 
-    def counted_words(self) -> WordCounts:
+    def counted_words(self, language: Language) -> WordCounts:
         if self.words is not None:
             return self.words
-        return WordCounts.of(self.records[TEXT].fill_null("").to_pylist())
+        return WordCounts.of(self.records[TEXT].fill_null("").to_pylist(), language)
 
     def living_records(self) -> pa.Table:
         """The records, with empty cells for each removed row."""
@@ -83,7 +113,7 @@ class Segment:
             return self, had
         alive = np.ones(len(self.numbers), bool) if self.alive is None else self.alive.copy()
         alive[positions[found[had]]] = False
-        return replace(self, alive=alive), had
+        return replace(self, alive=self.for_passages(alive)), had
 
     def nearest(
         self, queries: np.ndarray, k: int, allowed: np.ndarray | None, exact: Prepare
@@ -116,14 +146,16 @@ class Segment:
     def state(self, graph: dict[str, Any] | None) -> dict[str, Any]:
         """All but the vectors. Nothing is kept of a removed row's record."""
         own = {"numbers": self.numbers, "records": to_bytes(self.living_records())}
-        return own | {"alive": self.alive, "graph": graph}
+        words = self.words.state() if self.words and self.alive is None else None
+        return own | {"alive": self.alive, "graph": graph, "words": words}
 
     @classmethod
     def from_state(cls, vectors: np.ndarray, state: dict[str, Any]) -> "Segment":
         numbers, records, alive = state["numbers"], from_bytes(state["records"]), state["alive"]
         if {len(numbers), len(records), len(numbers if alive is None else alive)} != {len(vectors)}:
             raise ValueError("the parts of its index differ in length")
-        return cls(vectors, numbers, records, alive, state["graph"])
+        words = WordCounts.from_state(own, len(numbers)) if (own := state.get("words")) else None
+        return cls(vectors, numbers, records, alive, state["graph"], words=words)
 
 
 def merged(segments: Sequence[Segment]) -> Segment:
@@ -138,10 +170,10 @@ def merged(segments: Sequence[Segment]) -> Segment:
     ]
     vectors, numbers, records = zip(*parts, strict=True)
     whole = Segment(np.concatenate(vectors), np.concatenate(numbers), joined(records))
-    if all(s.words is None for s in segments):
+    if len(words := [s.words for s in segments if s.words]) < len(segments):
         return whole
     kept = end_to_end(segments, [s.alive for s in segments])
-    return replace(whole, words=WordCounts.joined([s.counted_words() for s in segments], kept))
+    return replace(whole, words=WordCounts.joined(words, kept))
 
 
 def end_to_end(segments: Sequence[Segment], marks: Sequence[np.ndarray | None]) -> np.ndarray:
@@ -158,13 +190,13 @@ def tidied(segments: Sequence[Segment]) -> list[Segment]:
         while len(runs) > 1 and _size(runs[-2]) <= max(2 * _size(runs[-1]), _SMALL):
             runs[-2:] = [runs[-2] + runs[-1]]
     return [
-        run[0] if len(run) == 1 and 2 * len(run[0]) > len(run[0].numbers) else merged(run)
+        run[0] if len(run) == 1 and 2 * run[0].size > len(run[0].numbers) else merged(run)
         for run in runs
     ]
 
 
 def _size(segments: list[Segment]) -> int:
-    return sum(map(len, segments))
+    return sum(segment.size for segment in segments)
 
 
 def located(segments: Sequence[Segment], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -195,6 +227,8 @@ class Method(NamedTuple):
     n_probes: int | None
     n_jobs: int | None
     device: Any
+    keywords: Keywords | None
+    """None unless they are scored."""
 
     def exact(self, E: np.ndarray) -> Any:
         kind = ManhattanLookup if self.is_manhattan else Lookup
@@ -214,7 +248,7 @@ class Method(NamedTuple):
             lookup = self.exact(E)
         # The lookup's own copy of the rows spares a second one.
         vectors = lookup.rows if lookup.rows.dtype == E.dtype else E
-        words = segment.counted_words() if TEXT in segment.records.column_names else None
+        words = segment.counted_words(self.keywords.language) if self.keywords else None
         return replace(segment, vectors=vectors, graph=None, lookup=lookup, words=words)
 
     def _approximate(self, graph: dict[str, Any] | None) -> Prepare:

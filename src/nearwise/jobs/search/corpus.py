@@ -1,0 +1,100 @@
+"""The documents of a fit as passages, with their vectors and their keywords."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise.encode.text.bm25 import BM25, Keywords, WordCounts
+from nearwise.encode.text.passages import Passages
+from nearwise.encode.text.words import Language
+from nearwise.engine.lookup import nearest_of
+from nearwise.jobs.search import vectors
+from nearwise.jobs.search.vectors import Measure
+from nearwise.use.hybrid import Collection, Queries
+from nearwise.use.votes import Votes
+
+# Keywords' usual weights beside a pretrained model's vectors and beside n-grams. Anything from
+# half to twice as much did about as well, on five collections.
+USUAL_BLEND, NGRAM_BLEND = 0.4, 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    documents: Any
+    """A vector for each whole document, as it was given or embedded."""
+    passages: Any
+    """The same, unless some documents were cut."""
+    owners: np.ndarray
+    measure: Measure
+    texts: list[str] | None = None
+    """Those of the whole documents."""
+    keywords: Keywords | None = None
+    words: WordCounts | None = None
+
+    @classmethod
+    def of_vectors(cls, documents: Any, measure: Measure) -> "Corpus":
+        return cls(documents, documents, np.arange(documents.shape[0]), measure)
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.owners) > self.documents.shape[0]
+
+    @cached_property
+    def bm25(self) -> BM25 | None:
+        return BM25([self.words], self.keywords) if self.words and self.keywords else None
+
+    @cached_property
+    def members(self) -> sparse.csr_array:
+        """From each document to its passages."""
+        n = len(self.owners)
+        return sparse.csr_array((np.ones(n), (self.owners, np.arange(n))))
+
+
+def best_passages(
+    links: sparse.csr_array,
+    queries: np.ndarray,
+    texts: list[str] | None,
+    E: np.ndarray,
+    owners: np.ndarray,
+    bm25: BM25 | None,
+) -> sparse.csr_array:
+    """Each link to a document, as one to the passage of it that suits the query best."""
+    found, collection = links.tocoo(), in_memory(E, owners, None, vectors.COSINE, bm25)
+    asked = Queries(queries, np.array(texts, object) if texts else None, USUAL_BLEND)
+    rows = collection.rescored(asked, found.row, found.col)[1]
+    return sparse.csr_array((found.data, (found.row, rows)), (links.shape[0], len(E)))
+
+
+def best_in_blocks(
+    queries: Queries, documents: Any, k: int, transform: vectors.Transform, measure: Measure
+) -> np.ndarray:
+    """Each query's `k` best documents by vectors and votes. They are never all in memory."""
+    best: list[tuple[np.ndarray, np.ndarray]] = []
+    for start, block in vectors.blocks(documents, "documents", measure):
+        collection = in_memory(
+            transform(block), np.arange(len(block)), queries.votes, measure, None
+        )
+        scores, rows = collection.search(queries, min(k, len(block)))
+        best = [nearest_of([*best, (-scores, start + rows)], k)]
+    return best[0][1]
+
+
+def keywords_of(passages: Passages) -> tuple[Keywords, WordCounts]:
+    language = Language.of(passages.texts)
+    words = WordCounts.of(passages.texts, language)
+    return Keywords.of(words, language), words
+
+
+def in_memory(
+    E: np.ndarray, owners: np.ndarray, votes: Votes | None, measure: Measure, bm25: BM25 | None
+) -> Collection:
+    """`E` are the passages' vectors as they are searched."""
+
+    def nearest(queries: np.ndarray, k: int) -> np.ndarray:
+        return vectors.best_rows(queries, E, k, None, measure.unchanged)
+
+    slots = votes.slots_of(E) if votes else np.full(len(E), -1)
+    return Collection([E], nearest, owners, slots, bm25)

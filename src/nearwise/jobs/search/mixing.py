@@ -1,0 +1,223 @@
+"""How much the map, the keywords and the votes each count, as held-out queries show it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from nearwise.jobs.search.training import TEMPERATURE
+from nearwise.supervise.validation import Scores
+
+# Between the weights that four collections chose. They stand where nothing can be tuned.
+USUAL_SHARE, USUAL_VOTES, USUAL_HANDICAP = 0.6, 0.6, 0.03
+_SHARES = 0.25, 0.5, 0.75, 1.0  # Finer steps would differ by less than a race can tell.
+_HANDICAPS = 0.02, 0.04, 0.06, 0.09, 0.13, 0.18, 0.24, 0.32, 0.45, 0.6, 0.8
+# Factors for the map and the votes. Stronger votes win back what a handicap takes from the
+# documents that they vote for.
+_VARIANTS = (1.0, 1.0), (1.0, 1.5), (0.7, 1.5), (0.4, 1.0), (0.2, 0.4)
+# A point that is lost on unseen documents costs this many points of the usual queries. It costs
+# more where many of those have such documents, and where there is much gain to spare. A high price
+# for all would leave a small collection no gain.
+_PRICE, _PRICE_PER_SHARE, _PRICE_PER_GAIN = 0.3, 2.5, 14.0
+_DOUBT = 300  # With so many queries the price is halved, since part of any loss is chance.
+_MARGIN = 0.15  # The last fit learns from more queries, and so harms about this much more.
+_NOISE = 0.003  # in merit
+_PRIOR = 0.1  # The weights stay near the usual ones until some dozens of queries say otherwise.
+_MOST = 1.25, 4.0, 3.0  # of the map, keywords and votes, where the vectors alone say nothing
+
+
+class Mix(NamedTuple):
+    share: float = 0.0
+    """Of the learned map of the queries."""
+    blend: float = 0.0
+    votes: float = 0.0
+    handicap: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlists:
+    """For each held-out query, the passages that any part of the score ranks well."""
+
+    plain: np.ndarray
+    """The products under no learned map of the queries."""
+    change: np.ndarray
+    """What the map adds to those."""
+    keywords: np.ndarray
+    votes: np.ndarray
+    is_judged: np.ndarray
+    documents: np.ndarray
+    """The number of each passage's document. They never fall."""
+    is_skipped: np.ndarray
+    """For a repeat, and for the query itself."""
+    grades: np.ndarray
+    ideal: np.ndarray
+    """The best possible DCG at each of the two depths."""
+    weights: np.ndarray
+    groups: np.ndarray
+    depths: tuple[int, int]
+
+    def __getitem__(self, rows: np.ndarray) -> "Shortlists":
+        arrays = {name: vars(self)[name][rows] for name in _ARRAYS}
+        return Shortlists(**arrays, depths=self.depths)
+
+    @classmethod
+    def joined(cls, parts: list["Shortlists"]) -> "Shortlists":
+        width = max(part.plain.shape[1] for part in parts)
+
+        def widened(part: Shortlists, name: str) -> np.ndarray:
+            if (array := vars(part)[name]).shape != part.plain.shape or name == "ideal":
+                return array
+            added = ((0, 0), (0, width - array.shape[1]))
+            if name == "is_skipped":
+                return np.pad(array, added, constant_values=True)
+            return np.pad(array, added, "edge")
+
+        arrays = {name: np.concatenate([widened(p, name) for p in parts]) for name in _ARRAYS}
+        return cls(**arrays, depths=parts[0].depths)
+
+    def ranking(self, mix: Mix) -> np.ndarray:
+        """The positions of each query's best documents in its list, where -1 is none."""
+        gaps = np.where(self.is_skipped, np.inf, -self._sums(mix))
+        if self._are_cut:
+            order = np.lexsort((gaps, self.documents))
+            is_lesser = np.zeros(gaps.shape, bool)
+            np.put_along_axis(is_lesser, order[:, 1:], np.diff(self.documents) == 0, 1)
+            gaps[is_lesser] = np.inf
+        order = np.argsort(gaps, axis=1)[:, : self.depths[1]]
+        return np.where(np.isinf(np.take_along_axis(gaps, order, 1)), -1, order)
+
+    def found(self, mix: Mix) -> np.ndarray:
+        order = self.ranking(mix)
+        return np.where(order < 0, -1, np.take_along_axis(self.documents, order, 1))
+
+    def scores(self, mix: Mix) -> Scores:
+        order = self.ranking(mix)
+        gains = np.take_along_axis(self.grades, order, 1) * (order >= 0)
+        gains = gains / np.log2(np.arange(order.shape[1]) + 2)
+        usual, finer = (
+            gains[:, :d].sum(axis=1) / self.ideal[:, i] for i, d in enumerate(self.depths)
+        )
+        return Scores(usual, (usual + finer) / 2, self.weights, self.groups)
+
+    def merit(self, mix: Mix) -> float:
+        return self.scores(mix).smoothed().mean()
+
+    def _sums(self, mix: Mix) -> np.ndarray:
+        sums, parts = self.plain.copy(), (self.change, self.keywords, self.votes, self.is_judged)
+        for weight, part in zip((*mix[:3], -mix.handicap), parts, strict=True):
+            if weight:
+                sums += np.float32(weight) * part
+        return sums
+
+    @cached_property
+    def _are_cut(self) -> bool:
+        return bool(((np.diff(self.documents) == 0) & ~self.is_skipped[:, 1:]).any())
+
+
+_ARRAYS = [name for name in Shortlists.__annotations__ if name != "depths"]
+
+
+def merits_of_shares(lists: Shortlists) -> dict[float, float]:
+    """For the map alone."""
+    return {share: lists.merit(Mix(share)) for share in _SHARES}
+
+
+def fitted_mix(lists: Shortlists, usual: Mix, free: set[str]) -> Mix:
+    """The `free` weights, by a softmax over each list in which its relevant documents compete.
+
+    Whether a document was judged is one more input, so that the weights need not stand in for it.
+    """
+    names = [name for name in Mix._fields[:3] if name in free]
+    parts = {"share": lists.change, "blend": lists.keywords, "votes": lists.votes}
+    base = lists._sums(usual._replace(**dict.fromkeys(names, 0.0)))
+    X = np.stack([base, lists.is_judged, *(parts[name] for name in names)], dtype=np.float32)
+    grades = lists.grades * ~lists.is_skipped
+    if lists._are_cut:  # Only the passage that answers is relevant, and the others are left out.
+        best = np.zeros((len(grades), grades.shape[1] + 1), bool)
+        np.put_along_axis(best, lists.ranking(usual), True, 1)
+        is_out, grades = lists.is_skipped | ((grades > 0) & ~best[:, :-1]), grades * best[:, :-1]
+    else:
+        is_out = lists.is_skipped
+    weights = (lists.weights * grades.any(axis=1)).astype(np.float32)
+    shares = grades * (weights / np.maximum(grades.sum(axis=1), 1e-30))[:, None]
+    flat, floor = X.reshape(len(X), -1), np.where(is_out, np.float32(-1e9), np.float32(0))
+    wanted = flat @ shares.astype(np.float32).ravel()
+    start = np.array([1, 0, *(getattr(usual, name) for name in names)]) / TEMPERATURE
+    scale = (
+        max(weights.sum(), 1) / 100
+    )  # With it, the solver's first step has about the right size.
+
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        sums = (x.astype(np.float32) @ flat).reshape(floor.shape) + floor
+        tops = sums.max(axis=1)
+        odds = np.exp(np.maximum(sums - tops[:, None], -60))
+        totals = odds.sum(axis=1)
+        value = weights @ (np.log(totals) + tops).astype(float) - wanted @ x
+        slopes = flat @ (odds * (weights / totals)[:, None]).ravel() - wanted
+        away = x - start
+        return (value + _PRIOR * away @ away / 2) / scale, (slopes + _PRIOR * away) / scale
+
+    bounds = [(1, None), (None, None), *[(0, None)] * len(names)]
+    x = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-5, "maxfun": 40}).x
+    most = dict(zip(Mix._fields, _MOST, strict=False))
+    found = {name: min(own / x[0], most[name]) for name, own in zip(names, x[2:], strict=True)}
+    return usual._replace(**{name: round(float(own), 2) for name, own in found.items()})
+
+
+class Fairness(NamedTuple):
+    """What a mix is charged for any loss on documents that no training query had."""
+
+    least: float
+    """The merit that the queries of such documents have when nothing is learned."""
+    share: float
+    """Of the usual queries, that of those."""
+    tunes_votes: bool
+    """And the handicap. Both need queries whose documents were judged, to show what they cost."""
+
+    def best(self, mix: Mix, lists: Shortlists, unseen: Shortlists) -> Mix:
+        """The best for the `lists`, after that charge, among some mixes like this one.
+
+        Only their judged documents count. The last fit has fewer of the others than the race, so
+        what a handicap gains on those would not last.
+        """
+        lists = replace(lists, grades=lists.grades * lists.is_judged) if self.tunes_votes else lists
+        gain = max(lists.merit(mix) - lists.merit(Mix(blend=mix.blend)), 0)
+        price = _PRICE + _PRICE_PER_SHARE * self.share + _PRICE_PER_GAIN * gain
+        price *= len(lists.plain) / (len(lists.plain) + _DOUBT)
+        merits: dict[Mix, float] = {}
+        for of_map, of_votes in _VARIANTS:
+            best = max(merits.values(), default=-np.inf)
+            own = mix._replace(share=round(mix.share * of_map, 2))
+            if self.tunes_votes:
+                own = own._replace(votes=round(mix.votes * of_votes, 2))
+            losses = self._losses(own, unseen)
+            merits |= _until_past_peak((m, lists.merit(m) - price * loss) for m, loss in losses)
+            # A weaker map is tried only while there is a loss, and while that gains.
+            chosen = max(merits, key=merits.__getitem__)
+            is_fair = chosen.handicap == mix.handicap and unseen.merit(chosen) >= self.least
+            if of_votes > 1 and (is_fair or (of_map < 1 and merits[chosen] <= best)):
+                break
+        return chosen
+
+    def _losses(self, mix: Mix, unseen: Shortlists) -> Iterator[tuple[Mix, float]]:
+        """Under ever larger handicaps, until none is left."""
+        loss = max(self.least - unseen.merit(mix), 0)
+        yield mix, (1 + _MARGIN) * loss
+        wanted = self.least + _MARGIN * loss
+        for handicap in _HANDICAPS if self.tunes_votes else ():
+            if not loss:
+                return
+            own = mix._replace(handicap=handicap)
+            yield own, (loss := max(wanted - unseen.merit(own), 0))
+
+
+def _until_past_peak(merits: Iterator[tuple[Mix, float]]) -> dict[Mix, float]:
+    found: dict[Mix, float] = {}
+    for mix, merit in merits:
+        found[mix] = merit
+        if merit < max(found.values()) - _NOISE:
+            break
+    return found

@@ -1,0 +1,232 @@
+"""Judged queries, which vote for their own documents when a similar query is asked."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.spatial import KDTree
+from sklearn.preprocessing import normalize
+
+from nearwise.core.registry import register
+from nearwise.core.workers import Workers, spans
+from nearwise.engine.hashes import duplicate_groups
+from nearwise.supervise.links import highest
+
+# Rounding a vector moves its key by less than this radius, and another document by far more.
+_KEY_LENGTH, KEY_RADIUS = 32, 0.01
+# These three did best over four collections, though twice or half of each does nearly as well.
+_N_VOTERS, _RIDGE, _SHRINKAGE = 30, 0.3, 4.0
+_SAME = 1 - 1e-5  # a cosine that allows for rounding alone
+_BLOCK_ROWS, _BLOCK_CELLS = 256, 1 << 22  # of the queries whose voters are found at once
+
+
+class Judged(NamedTuple):
+    """Queries, and the documents that answer them."""
+
+    queries: np.ndarray
+    names: np.ndarray
+    """As `names_of` gives them."""
+    documents: np.ndarray
+    """As they are searched."""
+    grades: sparse.csr_array
+
+
+class Ballots(NamedTuple):
+    """Each has a row for each query, and a column for each slot."""
+
+    similar: sparse.csr_array
+    same: sparse.csr_array
+    """The grades of the stored query that this very one is, if any."""
+
+
+@register
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """The stored queries. Each of their documents has a *slot*, which it keeps."""
+
+    matrix: np.ndarray | None
+    """The map under which queries are compared, once they are centred."""
+    queries: np.ndarray
+    names: np.ndarray
+    keys: np.ndarray
+    """Of the document in each slot."""
+    starts: np.ndarray
+    slots: np.ndarray
+    grades: np.ndarray
+    """With the two before, a sparse matrix from queries to slots. A query's best grade is 1."""
+
+    @classmethod
+    def of(cls, judged: Judged, query_map: np.ndarray | None = None) -> Self:
+        nothing, no_keys = np.empty(0, np.int64), np.empty((0, _KEY_LENGTH), np.float32)
+        matrix, queries = _learned_map(judged, query_map), judged.queries[:0].astype(np.float16)
+        starts, grades = np.zeros(1, np.int64), np.empty(0, np.float32)
+        return cls(matrix, queries, nothing, no_keys, starts, nothing, grades).added(judged)
+
+    def added(self, judged: Judged) -> Self:
+        """The new judgements of a query replace its earlier ones."""
+        keys, slots = self._with_slots(judged.documents, np.unique(judged.grades.indices))
+        numbers = copies_of(judged.queries, judged.names)
+        first, links = np.unique(numbers, return_index=True)[1], judged.grades.tocoo()
+        shape = len(first), len(keys)
+        new = highest(links.data, numbers[links.row], slots[links.col], shape)
+        queries, names = judged.queries[first], judged.names[first]
+        is_kept = np.ones(len(self.queries), bool)
+        if len(self.queries):
+            same = self.stored_as(queries, names)
+            is_kept[same[same >= 0]] = False
+        old = sparse.csr_array((self.grades, self.slots, self.starts), (len(is_kept), len(keys)))
+        is_answered = np.diff(new.indptr) > 0
+        new = normalize(new, "max") if new.nnz else new
+        grades = sparse.vstack([old[is_kept], new[is_answered]], "csr")
+        return replace(
+            self,
+            queries=np.vstack([self.queries[is_kept], queries[is_answered].astype(np.float16)]),
+            names=np.concatenate([self.names[is_kept], names[is_answered]]),
+            keys=keys,
+            starts=grades.indptr,
+            slots=grades.indices,
+            grades=grades.data.astype(np.float32),
+        )
+
+    def _with_slots(self, documents: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The keys with those of the `used` documents, and each document's slot."""
+        own, slots = keys_of(documents[used]), np.full(len(documents), -1)
+        slots[used] = found = matching_keys(self._key_tree, own)
+        new, numbers = own[found < 0], duplicate_groups(documents[used[found < 0]])
+        heads = np.unique(numbers, return_index=True)[1]
+        slots[used[found < 0]] = len(self.keys) + numbers
+        return np.vstack([self.keys, new[heads]]) if len(new) else self.keys, slots
+
+    def slots_of(self, documents: np.ndarray) -> np.ndarray:
+        """-1 for a document that no query was linked to."""
+        return matching_keys(self._key_tree, keys_of(documents))
+
+    def cast(self, queries: np.ndarray, names: np.ndarray) -> Ballots:
+        """Kernel ridge regression on each query's nearest voters, so that like ones count once."""
+        shape = len(queries), len(self.queries)
+        if not shape[1]:
+            return Ballots(*[sparse.csr_array((shape[0], len(self.keys)), dtype=np.float32)] * 2)
+        voters, cosines, weights = self._nearest(queries, min(_N_VOTERS, shape[1]))
+        starts = np.arange(len(queries) + 1) * voters.shape[1]
+        similar = sparse.csr_array((weights.ravel(), voters.ravel(), starts), shape)
+        found = self._same_among(voters, cosines, names)
+        rows = np.flatnonzero(found >= 0)
+        same = sparse.csr_array((np.ones(len(rows), np.float32), (rows, found[rows])), shape)
+        return Ballots(similar @ self._grades, same @ self._grades)
+
+    def stored_as(self, queries: np.ndarray, names: np.ndarray) -> np.ndarray:
+        """The stored query that each one is, or -1."""
+        if not len(self.queries):
+            return np.full(len(queries), -1)
+        voters, cosines, _ = self._nearest(queries, 1)
+        return self._same_among(voters, cosines, names)
+
+    def _same_among(self, voters: np.ndarray, cosines: np.ndarray, names: np.ndarray) -> np.ndarray:
+        """Two texts may share a vector, so where both have names, those decide."""
+        nearest = voters[np.arange(len(voters)), cosines.argmax(axis=1)]
+        is_same = (cosines.max(axis=1) > _SAME) & ((names == 0) | (self.names[nearest] == 0))
+        named, rows = self._named
+        by_name = np.append(rows, -1)[named.get_indexer(names)]
+        return np.where((by_name < 0) & is_same, nearest, by_name)
+
+    def _nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
+        """Each query's `k` voters, in no order, with their cosines and their weights."""
+        stored = self._placed_queries
+
+        def of_block(block: slice) -> tuple[np.ndarray, ...]:
+            cosines = self._placed(queries[block]) @ stored.T
+            voters = np.argpartition(cosines, -k, axis=1)[:, -k:].copy()
+            cosines, near = np.take_along_axis(cosines, voters, 1), stored[voters]
+            kernel = np.maximum(near @ near.mT, 0) ** 2 + np.float32(_RIDGE) * np.eye(k, dtype="f")
+            weights = np.linalg.solve(kernel, np.maximum(cosines, 0)[..., None] ** 2)[..., 0]
+            return voters, cosines, weights
+
+        blocks = spans(len(queries), min(_BLOCK_ROWS, 1 + _BLOCK_CELLS // len(stored)))
+        with Workers(None) as workers:
+            return tuple(map(np.concatenate, zip(*workers.map(of_block, blocks), strict=True)))
+
+    def _placed(self, queries: np.ndarray) -> np.ndarray:
+        Z = (queries - self._centre) * queries.any(axis=1, keepdims=True)
+        Z = Z if self.matrix is None else Z @ self.matrix.T
+        return Z / np.maximum(np.sqrt(np.vecdot(Z, Z)), np.float32(1e-30))[:, None]
+
+    @cached_property
+    def _centre(self) -> np.ndarray:
+        """Short of the mean, so that a lone query keeps a direction."""
+        return (self.queries.sum(axis=0, dtype=float) / (len(self.queries) + 1)).astype(np.float32)
+
+    @cached_property
+    def _placed_queries(self) -> np.ndarray:
+        return self._placed(self.queries.astype(np.float32))
+
+    @cached_property
+    def _named(self) -> tuple[pd.Index, np.ndarray]:
+        return pd.Index(self.names[rows := np.flatnonzero(self.names)]), rows
+
+    @cached_property
+    def _grades(self) -> sparse.csr_array:
+        shape = len(self.queries), len(self.keys)
+        grades = sparse.csr_array((self.grades, self.slots, self.starts), shape)
+        grades.check_format()  # They may come from a file.
+        return grades
+
+    @cached_property
+    def _key_tree(self) -> KDTree:
+        return KDTree(self.keys)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {part.name: vars(self)[part.name] for part in fields(self)}
+
+
+def _learned_map(judged: Judged, query_map: np.ndarray | None) -> np.ndarray | None:
+    """After the `query_map`, it shrinks the directions in which one document's queries differ."""
+    grades = judged.grades[
+        :, np.bincount(judged.grades.indices, minlength=len(judged.documents)) > 1
+    ]
+    if not grades.nnz:
+        return query_map
+    shares = sparse.csr_array(normalize(grades, "l1"), dtype=np.float32)
+    Z = judged.queries if query_map is None else judged.queries @ query_map.T
+    Z = Z - Z.mean(axis=0)
+    spread = Z * np.sqrt(shares.sum(axis=1))[:, None]
+    between = (shares.T @ Z) / np.sqrt(shares.sum(axis=0))[:, None]
+    scatter = (spread.T @ spread - between.T @ between).astype(float)
+    if (usual := np.trace(scatter) / len(scatter)) <= 1e-4 * np.vdot(spread, spread) / len(scatter):
+        return query_map  # Each document's queries are copies of each other.
+    root = np.linalg.cholesky(scatter / usual + _SHRINKAGE * np.eye(len(scatter)))
+    first = np.eye(len(root)) if query_map is None else query_map
+    return np.ascontiguousarray(np.linalg.solve(root, first), np.float32)
+
+
+def names_of(texts: list[str] | None, n_queries: int) -> np.ndarray:
+    """A hash of each text, whatever its case, spaces and closing mark. 0 stands for no text."""
+    plain = [" ".join(text.casefold().split()).rstrip("?!. ") for text in texts or [""] * n_queries]
+    hashes = (
+        blake2b(text.encode(errors="replace"), digest_size=8).digest() if text else bytes(8)
+        for text in plain
+    )
+    return np.frombuffer(b"".join(hashes), "<i8")
+
+
+def copies_of(queries: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Give equal queries the same number, counting from 0."""
+    return pd.factorize(names)[0] if names.any() else duplicate_groups(queries)
+
+
+def keys_of(D: np.ndarray) -> np.ndarray:
+    """A short projection, by which a document is known again in any order and after rounding.
+
+    Saved adapters depend on it. RandomState's stream never changes.
+    """
+    probes = np.random.RandomState(0).normal(size=(D.shape[1], _KEY_LENGTH)) / _KEY_LENGTH**0.5
+    return D @ probes.astype(np.float32)
+
+
+def matching_keys(known: KDTree, keys: np.ndarray) -> np.ndarray:
+    """The position of each key among the `known` ones, or -1."""
+    gaps, found = known.query(keys, distance_upper_bound=KEY_RADIUS)
+    return np.where(np.isfinite(gaps), found, -1)
