@@ -140,7 +140,7 @@ class Collection:
         owners = self.owners[rows]
         is_first = np.ones(rows.shape, bool)
         is_first[:, 1:] = owners[:, 1:] != owners[:, :-1]
-        if self._are_cut:
+        if (~is_first[:, 1:] & (rows[:, 1:] != rows[:, :-1])).any():
             order = np.lexsort((-scores, owners))
             scores, rows = np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
         gaps = np.where(is_first, -scores, np.inf)
@@ -205,10 +205,6 @@ class Collection:
     @cached_property
     def _judged(self) -> np.ndarray:
         return np.flatnonzero((self.slots >= 0) & (True if self.allowed is None else self.allowed))
-
-    @cached_property
-    def _are_cut(self) -> bool:
-        return bool((self.owners[1:] == self.owners[:-1]).any())
 
 
 def _highest(scores: np.ndarray, rows: np.ndarray, k: int, found: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from nearwise.core.jit import kernel
 from nearwise.core.registry import register
 from nearwise.encode.text.words import N_TERMS, Language
 
@@ -128,19 +129,50 @@ class BM25:
     def scores(self, queries: list[str]) -> np.ndarray:
         """A row for each query, and a column for each document."""
         asked = WordCounts.of(queries, self._keywords.language)
+        scores, start = np.zeros((len(queries), len(self._alive)), np.float32), 0
         if not len(asked.terms):
-            return np.zeros((len(queries), len(self._alive)), np.float32)
-        parts = [part.columns(asked.terms) for part in self._parts]
-        found = parts[0] if len(parts) == 1 else sparse.vstack(parts, "csc")
-        found.data /= found.data + self._damping[found.indices]
+            return scores
+        weights = (
+            self._keywords.query_weights(asked) if self._keywords.are_fixed else self._live(asked)
+        )
+        for part in self._parts:
+            counts, damping = part.counts, self._damping[start : start + len(part.lengths)]
+            columns = _positions(asked.terms, part.terms)[weights.indices]
+            postings = counts.indptr, counts.indices, counts.data
+            _add_scores(weights.indptr, columns, weights.data, postings, damping, scores, start)
+            start += len(damping)
         if self._keywords.are_fixed:
-            return (self._keywords.query_weights(asked) @ found.T).toarray()
-        found.data *= self._alive[found.indices]
-        found.eliminate_zeros()
-        holders = np.diff(found.indptr)
-        found.data *= _rarity(holders, int(self._alive.sum())).repeat(holders)
-        scores = (asked.counts.tocsr() @ found.T).toarray()
+            return scores
+        scores *= self._alive
         return scores / np.maximum(scores.max(axis=1, keepdims=True), 1e-30)
+
+    def _live(self, asked: WordCounts) -> sparse.csr_array:
+        """The weights of format version 1, by how rare the words are among these documents."""
+        found = sparse.vstack([part.columns(asked.terms) for part in self._parts], "csc")
+        holders, weights = self._alive.astype(int) @ (found > 0), asked.counts.tocsr()
+        weights.data *= _rarity(holders, int(self._alive.sum()))[weights.indices]
+        return weights
+
+
+@kernel
+def _add_scores(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    postings: tuple[np.ndarray, np.ndarray, np.ndarray],
+    damping: np.ndarray,
+    scores: np.ndarray,
+    first: int,
+) -> None:
+    """Each query has a run of `columns` of the `postings`, in which -1 is a word that they lack."""
+    ends, rows, counts = postings
+    for query in range(len(starts) - 1):
+        for term in range(starts[query], starts[query + 1]):
+            column = columns[term]
+            if column >= 0:
+                for cell in range(ends[column], ends[column + 1]):
+                    share = counts[cell] / (counts[cell] + damping[rows[cell]])
+                    scores[query, first + rows[cell]] += weights[term] * share
 
 
 def _rarity(holders: np.ndarray, n_texts: int) -> np.ndarray:

@@ -94,6 +94,11 @@ class Contents:
         return replace(self, segments=tuple(map(method.prepared, self.segments)), is_prepared=True)
 
     @cached_property
+    def _bm25(self) -> list[BM25]:
+        """The first search by keywords puts it here."""
+        return []
+
+    @cached_property
     def _numbers(self) -> np.ndarray:
         """The row number of each passage, including the removed ones."""
         return np.concatenate([segment.numbers for segment in self.segments])
@@ -110,16 +115,17 @@ class Contents:
                 [(g, p + start) for (g, p), start in zip(found, starts, strict=False)], k
             )[1]
 
-        bm25 = None
-        if method.keywords:
+        if method.keywords and not self._bm25:
             words = [segment.counted_words(method.keywords.language) for segment in self.segments]
-            bm25 = BM25(words, method.keywords, end_to_end(self.segments, self.allowed()))
+            self._bm25.append(
+                BM25(words, method.keywords, end_to_end(self.segments, self.allowed()))
+            )
         return Collection(
             [segment.vectors for segment in self.segments],
             nearest,
             self._numbers,
             np.concatenate([segment.slots(queries.votes) for segment in self.segments]),
-            bm25,
+            self._bm25[0] if self._bm25 else None,
             None if all(own is None for own in allowed) else end_to_end(self.segments, allowed),
         )
 

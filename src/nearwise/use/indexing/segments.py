@@ -20,6 +20,8 @@ from nearwise.use.indexing.records import EMPTY, ID, TEXT, from_bytes, joined, t
 from nearwise.use.votes import Votes
 
 Prepare = Callable[[np.ndarray], Any]
+_CODED_CELLS = 1 << 22  # Fewer are searched in a millisecond as they are.
+_FEW_QUERIES = 4  # For more, one pass over the exact rows is quicker.
 _SMALL = 512  # rows, which cost less to copy into one segment than to search apart
 # Searching all rows and dropping some pays only if over an eighth are allowed, and if they
 # are many more than the answers. Otherwise it is quicker to copy out the allowed ones.
@@ -217,6 +219,26 @@ class _ProductGaps(ProductLookup):
         return -products, rows
 
 
+class _CodedProductGaps:
+    """For many rows that stay. It answers a few queries sooner, and just as exactly."""
+
+    def __init__(self, rows: np.ndarray, n_jobs: int | None) -> None:
+        from nearwise.engine.cpu.codes import Codes
+
+        self.rows, self._codes, self._n_jobs = rows, Codes(rows, n_jobs), n_jobs
+
+    @cached_property
+    def _for_many(self) -> _ProductGaps:
+        """It takes three times the memory of the rows, which lone queries never need."""
+        return _ProductGaps(self.rows.astype(float), partial(Lookup, n_jobs=self._n_jobs))
+
+    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        if len(queries) <= _FEW_QUERIES and all(found := [self._codes.best(q, k) for q in queries]):
+            products, rows = map(np.array, zip(*found, strict=True))
+            return -products, rows
+        return self._for_many.nearest(queries, k)
+
+
 class Method(NamedTuple):
     """The settings of an `Index`."""
 
@@ -244,6 +266,8 @@ class Method(NamedTuple):
             from nearwise.engine.torch.search import TorchLookup
 
             lookup = self._lookup(E.astype(float, copy=False), partial(TorchLookup, device=device))
+        elif self.is_similarity and E.size >= _CODED_CELLS:
+            lookup = _CodedProductGaps(E, self.n_jobs)
         else:
             lookup = self.exact(E)
         # The lookup's own copy of the rows spares a second one.
