@@ -1,25 +1,26 @@
 """Judged queries, which vote for their own documents when a similar query is asked."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.spatial import KDTree
 from sklearn.preprocessing import normalize
 
 from nearwise.core.registry import register
 from nearwise.core.workers import Workers, spans
-from nearwise.engine.hashes import duplicate_groups
+from nearwise.engine.hashes import row_hashes
 from nearwise.supervise.links import highest
 
 # Rounding a vector moves its key by less than this radius, and another document by far more.
 _KEY_LENGTH, KEY_RADIUS = 32, 0.01
 # These three did best over four collections, though twice or half of each does nearly as well.
 _N_VOTERS, _RIDGE, _SHRINKAGE = 30, 0.3, 4.0
+_SCATTER_ROWS = 4000  # More would hardly change the distance between queries.
 _SAME = 1 - 1e-5  # a cosine that allows for rounding alone
 _BLOCK_ROWS, _BLOCK_CELLS = 256, 1 << 22  # of the queries whose voters are found at once
 
@@ -96,7 +97,7 @@ class Votes:
         """The keys with those of the `used` documents, and each document's slot."""
         own, slots = keys_of(documents[used]), np.full(len(documents), -1)
         slots[used] = found = matching_keys(self._key_tree, own)
-        new, numbers = own[found < 0], duplicate_groups(documents[used[found < 0]])
+        new, numbers = own[found < 0], _copies(documents[used[found < 0]])
         heads = np.unique(numbers, return_index=True)[1]
         slots[used[found < 0]] = len(self.keys) + numbers
         return np.vstack([self.keys, new[heads]]) if len(new) else self.keys, slots
@@ -184,22 +185,25 @@ class Votes:
 
 def _learned_map(judged: Judged, query_map: np.ndarray | None) -> np.ndarray | None:
     """After the `query_map`, it shrinks the directions in which one document's queries differ."""
-    grades = judged.grades[
-        :, np.bincount(judged.grades.indices, minlength=len(judged.documents)) > 1
-    ]
+    rows = slice(None, None, 1 + len(judged.queries) // _SCATTER_ROWS)
+    queries, grades = judged.queries[rows], judged.grades[rows]
+    grades = grades[:, np.bincount(grades.indices, minlength=grades.shape[1]) > 1]
     if not grades.nnz:
         return query_map
     shares = sparse.csr_array(normalize(grades, "l1"), dtype=np.float32)
-    Z = judged.queries if query_map is None else judged.queries @ query_map.T
+    Z = queries if query_map is None else queries @ query_map.T
     Z = Z - Z.mean(axis=0)
     spread = Z * np.sqrt(shares.sum(axis=1))[:, None]
     between = (shares.T @ Z) / np.sqrt(shares.sum(axis=0))[:, None]
-    scatter = (spread.T @ spread - between.T @ between).astype(float)
-    if (usual := np.trace(scatter) / len(scatter)) <= 1e-4 * np.vdot(spread, spread) / len(scatter):
+    scatter, d = spread.T @ spread - between.T @ between, Z.shape[1]
+    if (total := np.trace(scatter)) <= 1e-4 * np.vdot(spread, spread):
         return query_map  # Each document's queries are copies of each other.
-    root = np.linalg.cholesky(scatter / usual + _SHRINKAGE * np.eye(len(scatter)))
-    first = np.eye(len(root)) if query_map is None else query_map
-    return np.ascontiguousarray(np.linalg.solve(root, first), np.float32)
+    with Workers(1):  # Threads gain little on one small matrix, and lose much between libraries.
+        root = linalg.cholesky(
+            scatter * (d / total) + np.eye(d, dtype="f") * _SHRINKAGE, lower=True
+        )
+        first = np.eye(d, dtype="f") if query_map is None else query_map
+        return np.ascontiguousarray(linalg.solve_triangular(root, first, lower=True), np.float32)
 
 
 def names_of(texts: list[str] | None, n_queries: int) -> np.ndarray:
@@ -214,7 +218,12 @@ def names_of(texts: list[str] | None, n_queries: int) -> np.ndarray:
 
 def copies_of(queries: np.ndarray, names: np.ndarray) -> np.ndarray:
     """Give equal queries the same number, counting from 0."""
-    return pd.factorize(names)[0] if names.any() else duplicate_groups(queries)
+    return pd.factorize(names)[0] if names.any() else _copies(queries)
+
+
+def _copies(X: np.ndarray) -> np.ndarray:
+    """In float64, two different rows all but never share a hash."""
+    return pd.factorize(row_hashes(X))[0]
 
 
 def keys_of(D: np.ndarray) -> np.ndarray:
@@ -222,8 +231,13 @@ def keys_of(D: np.ndarray) -> np.ndarray:
 
     Saved adapters depend on it. RandomState's stream never changes.
     """
-    probes = np.random.RandomState(0).normal(size=(D.shape[1], _KEY_LENGTH)) / _KEY_LENGTH**0.5
-    return D @ probes.astype(np.float32)
+    return D @ _probes(D.shape[1])
+
+
+@cache
+def _probes(d: int) -> np.ndarray:
+    probes = np.random.RandomState(0).normal(size=(d, _KEY_LENGTH)) / _KEY_LENGTH**0.5
+    return probes.astype(np.float32)
 
 
 def matching_keys(known: KDTree, keys: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearwise.core.workers import Workers, spans
 from nearwise.encode.text.bm25 import BM25, Keywords, WordCounts
 from nearwise.encode.text.passages import Passages
 from nearwise.encode.text.words import Language
@@ -19,6 +20,7 @@ from nearwise.use.votes import Votes
 # Keywords' usual weights beside a pretrained model's vectors and beside n-grams. Anything from
 # half to twice as much did about as well, on five collections.
 USUAL_BLEND, NGRAM_BLEND = 0.4, 1.0
+_MOST_SCANNED, _BLOCK = 10_000, 128  # For so few passages, a bare product beats a search.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,17 @@ def in_memory(
     """`E` are the passages' vectors as they are searched."""
 
     def nearest(queries: np.ndarray, k: int) -> np.ndarray:
-        return vectors.best_rows(queries, E, k, None, measure.unchanged)
+        """In no order."""
+        if k >= len(E):
+            return np.tile(np.arange(len(E)), (len(queries), 1))
+        if len(E) > _MOST_SCANNED:
+            return vectors.best_rows(queries, E, k, None, measure.unchanged)
+        with Workers(None) as workers:
+            blocks = workers.map(
+                lambda block: np.argpartition(queries[block] @ E.T, -k, axis=1)[:, -k:].copy(),
+                spans(len(queries), _BLOCK),
+            )
+        return np.vstack(blocks)
 
     slots = votes.slots_of(E) if votes else np.full(len(E), -1)
     return Collection([E], nearest, owners, slots, bm25)

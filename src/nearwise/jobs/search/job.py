@@ -1,5 +1,6 @@
 """The job of adapting a search: the plans that it races, its two tests and its last fit."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ MEASURE = f"nDCG@{DEPTH}"
 # Steps of a factor of 3. Finer ones would differ by less than a race can tell.
 _USUAL_PENALTY, _HEAVIER, _LIGHTER = 10.0, (30.0, 100.0, 300.0), (3.0, 1.0, 0.3)
 # The most queries to learn from and to hold out. More would cost time, and hardly change a result.
-_RACE_ROWS, _RACE_HELD, _VERDICT_HELD = 6000, 1500, 2500
+_RACE_ROWS, _RACE_HELD, _VERDICT_HELD = 4000, 1200, 2000
 _FEWEST_QUERIES = 8  # Both the race and the test must hold out two.
 _ENOUGH = 30  # queries, for a test to show anything
 _FEW = 200  # With so few queries, each one that a fold does not learn from costs it much.
@@ -110,6 +111,7 @@ class SearchJob(Job):
         self._plain = Plan(Method(measure=self.problem.measure))
         self._n_components = self.usual.method.n_components
         self._controls: dict[Plan, Scores] = {}
+        self._solved: dict[Method, list[tuple[np.ndarray, Maps]]] = defaultdict(list)
         self._inner: list[Fold] = []
         if len(rows) >= _FEWEST_QUERIES and (
             outer := self._folds(rows, 1, len(rows), _VERDICT_HELD)
@@ -314,7 +316,13 @@ class SearchJob(Job):
 
     def _maps(self, fold: Fold, method: Method, ends: float) -> Maps:
         if method.penalty is not None:
-            return solve(self.problem.examples(fold), method, self.budget.deadline(ends))
+            solved = sorted(self._solved[method], key=lambda own: -len(own[0]))
+            # A map that saw only some of these queries is a start that gives nothing away.
+            starts = (m for rows, m in solved if np.isin(rows, fold.train).all())
+            examples, deadline = self.problem.examples(fold), self.budget.deadline(ends)
+            maps = solve(examples, method, deadline, next(starts, None))
+            self._solved[method].append((fold.train, maps))
+            return maps
         start = start_map(self.problem.queries[fold.train], self.problem.pool, method.n_components)
         return Maps(start, start, keeps_lengths=method.measure.keeps_lengths)
 

@@ -103,7 +103,13 @@ class Shortlists:
         return Scores(usual, (usual + finer) / 2, self.weights, self.groups)
 
     def merit(self, mix: Mix) -> float:
-        return self.scores(mix).smoothed().mean()
+        if mix not in self._merits:
+            self._merits[mix] = self.scores(mix).smoothed().mean()
+        return self._merits[mix]
+
+    @cached_property
+    def _merits(self) -> dict[Mix, float]:
+        return {}
 
     def _sums(self, mix: Mix) -> np.ndarray:
         sums, parts = self.plain.copy(), (self.change, self.keywords, self.votes, self.is_judged)

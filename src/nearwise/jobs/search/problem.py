@@ -256,7 +256,7 @@ def near_duplicates(queries: np.ndarray) -> np.ndarray:
     if len(queries) == 1:
         return np.zeros(1, np.intp)
     n, centred = len(queries), unit(queries - queries.mean(axis=0))
-    copies = np.column_stack([np.arange(n), _firsts(duplicate_groups(queries))])
+    copies = np.column_stack([np.arange(n), _firsts(copies_of(queries, names_of(None, n)))])
     near = Lookup(keys_of(centred), None).nearest_others(min(3, n - 1))[1]
     cosines = np.column_stack([np.vecdot(centred, centred[rank]) for rank in near.T])
     # In few dimensions, or among templates, such links would chain most queries together.

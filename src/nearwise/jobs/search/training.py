@@ -20,7 +20,7 @@ MOST_UNMINED = 6000
 # A batch shares its queries' negatives, so few of each are enough. A tile bounds the memory.
 _NEGATIVES, _BATCH, _TILE = 12, 256, 1 << 23
 # A small problem takes as many steps as these products buy, while each gains this share.
-_FEWEST_STEPS, _MOST_STEPS, _CHEAP_STEPS, _TOLERANCE = 6, 30, 4e9, 0.01
+_FEWEST_STEPS, _MOST_STEPS, _CHEAP_STEPS, _TOLERANCE = 4, 30, 2e9, 0.01
 # A part's penalty is divided by the square of its scale.
 _MOVE_SCALE, _DOCUMENT_SCALE = 2.0, 0.5
 
@@ -65,15 +65,21 @@ def start_map(queries: np.ndarray, documents: np.ndarray, n_components: int | No
     return np.ascontiguousarray(np.linalg.eigh(moments)[1][:, ::-1].T[:n_components], np.float32)
 
 
-def solve(examples: Examples, method: Method, deadline: float) -> Maps:
-    """A few preconditioned steps do: more lower the loss, but not the held-out error."""
+def solve(examples: Examples, method: Method, deadline: float, earlier: Maps | None = None) -> Maps:
+    """A few preconditioned steps do: more lower the loss, but not the held-out error.
+
+    Fewer do from an `earlier` map of the queries, which was learned from a part of these.
+    """
     (n, d), n_documents = examples.queries.shape, len(examples.documents)
     work = (n + d * (1 + 2 * method.maps_documents)) * d * (d + n_documents)
     n_steps = int(np.clip(_CHEAP_STEPS / work, _FEWEST_STEPS, _MOST_STEPS))
     with Workers(None) as workers:
         objective = Objective(examples, method, workers)
-        objective.mine(objective.start)
-        solver = LBFGS(objective, objective.start, new_memory(4), objective.preconditioner())
+        x = objective.start
+        if earlier and earlier.queries is not None and not method.maps_documents:
+            x, n_steps = earlier.queries.ravel(), max(n_steps // 2, _FEWEST_STEPS - 1)
+        objective.mine(x)
+        solver = LBFGS(objective, x, new_memory(4), objective.preconditioner())
         for step in range(n_steps):
             if step and step % 3 == 0 and n_documents > MOST_UNMINED:
                 objective.mine(solver.x)
@@ -127,8 +133,9 @@ class Objective:
         curvature = 1 / (d * TEMPERATURE**2)
 
         def inverse(X: np.ndarray, counts: np.ndarray) -> np.ndarray:
-            moments = curvature * (X.T * counts.astype(np.float32)) @ X
-            return np.linalg.inv(moments + penalty * np.eye(d)).astype(np.float32)
+            step = 1 + len(X) // (8 * d)  # A sample shows the directions well enough.
+            sample = X[::step] * np.sqrt(step * curvature * counts[::step, None], dtype=np.float32)
+            return np.linalg.inv(sample.T @ sample + np.float32(penalty) * np.eye(d, dtype="f"))
 
         for_queries, used = inverse(Q, weights), np.flatnonzero(uses)
         has_map = self._ends[1] > self._ends[0]
