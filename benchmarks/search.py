@@ -13,10 +13,13 @@ import psutil
 from sklearn.preprocessing import normalize
 
 import nearwise as nw
-from nearwise.encode.text.bm25 import BM25, WordCounts
+from nearwise.encode.text.bm25 import BM25, Keywords, WordCounts
+from nearwise.encode.text.passages import Passages
+from nearwise.encode.text.words import Language
 from nearwise.supervise.rankings import ndcg
 from processes import apart
 from search_peers import adam_adapter, fine_tuned, nudge, rank_fusion, top
+from search_texts import folders, one_query
 from tables import header, line
 
 SETS = "cranfield", "nfcorpus", "scifact", "toole"
@@ -37,10 +40,10 @@ class Collection(NamedTuple):
     test: Queries
 
     def scores(self, found):
-        """nDCG@10 on all test queries, and on those whose documents no training query had."""
+        """The mean nDCG@10, and that of each query whose documents no training query had."""
         values = 100 * ndcg(found, self.test.relevance, 10)
         unseen = self.test.relevance @ (self.train.relevance.sum(axis=0) > 0) == 0
-        return values.mean(), values[unseen].mean() if unseen.any() else np.nan
+        return values.mean(), values[unseen]
 
 
 def read(folder):
@@ -79,6 +82,14 @@ def adapted(**options):
     return fit
 
 
+def vectors_alone(**options):
+    def fit(c):
+        adapter = nw.SearchAdapter(**options).fit(c.train.vectors, c.train.links)
+        return lambda: top(adapter.pairwise_similarities(c.test.vectors, c.vectors))
+
+    return fit
+
+
 def from_text(**options):
     def fit(c):
         y = c.train.links
@@ -99,23 +110,31 @@ def by_nudge(c):
     return lambda: top(c.test.vectors @ moved.T)
 
 
+def keyword_scores(c):
+    words = WordCounts.of(c.texts, language := Language.of(c.texts))
+    return BM25([words], Keywords.of(words, language)).scores(c.test.texts)
+
+
 def by_words(c):
-    return lambda: top(BM25([WordCounts.of(c.texts)]).scores(c.test.texts))
+    return lambda: top(keyword_scores(c))
 
 
 def by_fusion(c):
-    return lambda: top(
-        rank_fusion(
-            c.test.vectors @ c.vectors.T, BM25([WordCounts.of(c.texts)]).scores(c.test.texts)
-        )
-    )
+    return lambda: top(rank_fusion(c.test.vectors @ c.vectors.T, keyword_scores(c)))
+
+
+def unjudged(c):
+    adapter = nw.SearchAdapter(MODEL).fit(c.texts)
+    return lambda: nw.Index(adapter).add(c.texts).search(c.test.texts, 10)[1]
 
 
 VECTORS = {
     "cosine": cosine,
     "`SearchAdapter()`": adapted(),
+    "its vectors alone": vectors_alone(),
     "linear adapter, Adam": by_adam,
     "`reindex=True`": adapted(reindex=True),
+    "its vectors alone, with `reindex=True`": vectors_alone(reindex=True),
     "NUDGE": by_nudge,
     "`new_documents=True`": adapted(new_documents=True),
     "`n_components=96`": adapted(n_components=96),
@@ -124,25 +143,26 @@ VECTORS = {
 TEXTS = {
     "BM25": by_words,
     "rank fusion of cosine and BM25": by_fusion,
+    "from text, with no judgements": unjudged,
+    "from text": from_text(),
     "from text, `reindex=True`": from_text(reindex=True),
     "from text, `new_documents=True`": from_text(new_documents=True),
 }
 
 
 def table(title, sets, methods):
-    unseen = [f"{name}, unseen" for name in ("cranfield", "scifact")]
-    header(f"{title}: nDCG@10 (seconds a fit)", "method", *SETS, "mean gain", *unseen)
+    header(f"{title}: nDCG@10 (seconds a fit)", "method", *SETS, "mean gain", "unseen, pooled")
     plain = np.mean([c.scores(cosine(c)())[0] for c in sets])
     for name, method in methods.items():
-        cells, scores = [], []
+        cells, scores, unseen = [], [], []
         for c in sets:
             began = time.perf_counter()
             search = method(c)
             seconds = time.perf_counter() - began
-            scores.append(c.scores(search()))
-            cells.append(f"{scores[-1][0]:.1f}" + f" ({seconds:.1f})" * (seconds > 0.01))
-        gain = np.mean(scores, axis=0)[0] - plain
-        line(name, *cells, f"{gain:+.1f}", *(f"{scores[place][1]:.1f}" for place in (0, 2)))
+            score, own = c.scores(search())
+            scores.append(score), unseen.extend(own)
+            cells.append(f"{score:.1f}" + f" ({seconds:.1f})" * (seconds > 0.01))
+        line(name, *cells, f"{np.mean(scores) - plain:+.1f}", f"{np.mean(unseen):.1f}")
 
 
 def fine_tuning(c):
@@ -222,10 +242,13 @@ def run(options):
         method(sets[0])
     table("From vectors", sets, VECTORS)
     shuffled(sets)
+    folders(options.data / "xquad")
+    one_query(sets[SETS.index("scifact")])
     if options.slow:
         encoder = nw.TextEncoder(MODEL).fit(["a text"])
         for c in sets:  # so that the fits find their vectors in the cache
             encoder.transform_documents(c.texts), encoder.transform_queries(c.train.texts)
+            encoder.transform_documents(Passages.of(c.texts, 1000).texts)
         table("From text", sets, TEXTS)
         fine_tuning(sets[0])
         apart(at_scale)  # Memory that the tables above freed would hide what a fit takes.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from nearwise.core.notices import warn
+from nearwise.jobs.search.heats import FEW_QUERIES, Heat, heat_of
 from nearwise.jobs.search.maps import Maps
 from nearwise.jobs.search.mixing import (
     USUAL_SHARE,
@@ -34,8 +34,6 @@ _USUAL_PENALTY, _HEAVIER, _LIGHTER = 10.0, (30.0, 100.0, 300.0), (3.0, 1.0, 0.3)
 _RACE_ROWS, _RACE_HELD, _VERDICT_HELD = 4000, 1200, 2000
 _FEWEST_QUERIES = 8  # Both the race and the test must hold out two.
 _ENOUGH = 30  # queries, for a test to show anything
-_FEW = 200  # With so few queries, each one that a fold does not learn from costs it much.
-_PLENTY = 100  # queries with unseen documents, to tell what a mix costs those
 _NOISE = 0.003  # A gain in the race under this ends the search for a penalty.
 # The shares of a time budget by which the verdicts' fits and the last fit should be over.
 _VERDICT_ENDS, _FIT_ENDS = 0.65, 0.9
@@ -61,16 +59,6 @@ class _Judged(NamedTuple):
     rows: np.ndarray
     baseline: Scores
     scores: Scores
-
-
-class _Heat(NamedTuple):
-    """The held-out queries of the race, and which of them serve which purpose."""
-
-    folds: list[Fold]
-    rows: np.ndarray
-    counts: np.ndarray
-    """Those that are scored. A query whose documents were withheld is no fair sample."""
-    are_unseen: np.ndarray
 
 
 class _Fitted(NamedTuple):
@@ -163,33 +151,9 @@ class SearchJob(Job):
         splits = [s for s in validation.splits(rows, count, self.rng) if len(s.held)]
         return [Fold(*validation.thinned(s, most, most_held, self.rng)[:2]) for s in splits]
 
-    def _heat(self) -> _Heat:
-        """Unless many queries have unseen documents, more folds withhold some from training."""
-        problem, folds = self.problem, self._inner
-        if len(self._outer.train) <= _FEW and problem.validation.info.times is None:
-            folds = [half for fold in folds for half in _halves(fold, problem.validation.groups)]
-        are_unseen = np.concatenate([problem.are_unseen(fold) for fold in folds])
-        n_natural = len(are_unseen)
-        if are_unseen.sum() < min(n_natural / 2, _PLENTY):
-            made = [problem.with_unseen_documents(fold, self.rng) for fold in self._inner]
-            if made := [fold for fold in made if len(fold.held)]:
-                folds, n_made = folds + made, sum(len(fold.held) for fold in made)
-                are_unseen = np.concatenate([are_unseen, np.ones(n_made, bool)])
-        if self.new_documents and not are_unseen.any():
-            raise ValueError(
-                "new_documents needs queries whose documents can be withheld from training, "
-                "but nearly all queries share theirs. Judge more different documents."
-            )
-        rows, is_natural = (
-            np.concatenate([f.held for f in folds]),
-            np.arange(len(are_unseen)) < n_natural,
-        )
-        # A query that is unseen in both kinds of fold counts once.
-        are_unseen[are_unseen] = ~pd.Index(rows[are_unseen]).duplicated()
-        return _Heat(folds, rows, are_unseen if self.new_documents else is_natural, are_unseen)
-
     def race(self, race: Race) -> Standing:
-        heat, problem = self._heat(), self.problem
+        problem = self.problem
+        heat = heat_of(problem, self._inner, self.rng, new_documents=self.new_documents)
         rows = heat.rows[heat.counts]
         found = problem.by_vectors(rows, Maps())
         race.add([plain := self._entry(self._plain, rows, problem.scores(rows, found), found)])
@@ -216,7 +180,10 @@ class SearchJob(Job):
         for family in self._families():
             if fitted := self._tuned(race, heat, family):
                 entries = self._entries(heat, fitted, mix, fairness, tunes_votes=not keeps_votes)
-                race.add([entry for entry in entries if entry.plan.name != plan.name])
+                # Few queries cannot tell these apart, and then the first is the best bet.
+                for entry in (own for own in entries if own.plan.name != plan.name):
+                    first = next((own for own in race.entries if own.plan.family), None)
+                    race.add([entry._replace(default=first)])
         return self._standing(plain, holder, race.entries)
 
     def _families(self) -> list[Method]:
@@ -225,7 +192,7 @@ class SearchJob(Job):
         both = replace(method, maps_documents=True, moves_documents=moves)
         return [both] if self._n_components else [both, method] if self.reindex else [method]
 
-    def _tuned(self, race: Race, heat: _Heat, family: Method) -> _Fitted | None:
+    def _tuned(self, race: Race, heat: Heat, family: Method) -> _Fitted | None:
         """From the usual penalty, go on to heavier ones, or else lighter ones, while that gains."""
 
         def fitted(penalty: float) -> _Fitted | None:
@@ -243,8 +210,9 @@ class SearchJob(Job):
         # A share of a map of the queries does what another penalty would, unless it is at an end.
         first, second, *_, before_last, last = usual.merits.values()
         ways = (_HEAVIER, first > second + _NOISE), (_LIGHTER, last > before_last + 3 * _NOISE)
+        can_tell = family.maps_documents and len(self._outer.train) > FEW_QUERIES
         for penalties, may_gain in ways:
-            for penalty in penalties if may_gain or family.maps_documents else ():
+            for penalty in penalties if may_gain or can_tell else ():
                 if not (other := fitted(penalty)) or other.merit < best.merit + _NOISE:
                     break
                 best = other
@@ -252,7 +220,7 @@ class SearchJob(Job):
                 break
         return best
 
-    def _lists(self, heat: _Heat, maps: list[Maps], *, with_votes: bool) -> Shortlists:
+    def _lists(self, heat: Heat, maps: list[Maps], *, with_votes: bool) -> Shortlists:
         problem, parts = self.problem, []
         for fold, own in zip(heat.folds, maps, strict=True):
             votes = problem.votes(fold, own) if with_votes else None
@@ -261,14 +229,14 @@ class SearchJob(Job):
 
     def _entries(
         self,
-        heat: _Heat,
+        heat: Heat,
         fitted: _Fitted,
         start: Mix,
         fairness: Fairness | None,
         *,
         tunes_votes: bool,
     ) -> list[Entry]:
-        """The map alone, the votes alone and the two together, each beside any keywords."""
+        """The map and the votes together, and then each alone, all beside any keywords."""
         counted, unseen = fitted.lists[heat.counts], fitted.lists[heat.are_unseen]
         free = {"blend"} if start.blend else set()
         start = start._replace(share=fitted.best_share)
@@ -287,8 +255,7 @@ class SearchJob(Job):
                 entry = self._entry(
                     plan, heat.rows[heat.counts], counted.scores(mix), counted.found(mix)
                 )
-                # Few queries cannot tell these apart, and then the two together are the best bet.
-                entries[plan.name] = entry._replace(default=next(iter(entries.values()), None))
+                entries[plan.name] = entry
         return list(entries.values())
 
     def _floored(self, mix: Mix) -> Mix:
@@ -359,13 +326,6 @@ class SearchJob(Job):
         sizes = (self.problem.queries.shape[1], self._n_components) if self._n_components else None
         verdict = judge(judged.baseline, judged.scores, MEASURE, self._plain.name)
         return replace(verdict, held_out=how, dimensions=sizes)
-
-
-def _halves(fold: Fold, groups: np.ndarray) -> list[Fold]:
-    """Two folds that each hold out half as many groups, and so learn from more."""
-    is_first = np.unique(groups[fold.held], return_inverse=True)[1] % 2 == 0
-    halves = (own for own in (is_first, ~is_first) if own.any())
-    return [Fold(np.union1d(fold.train, fold.held[~own]), fold.held[own]) for own in halves]
 
 
 def untested(plan: Plan, reason: str) -> Verdict:

@@ -26,6 +26,7 @@ _DOUBT = 300  # With so many queries the price is halved, since part of any loss
 _MARGIN = 0.15  # The last fit learns from more queries, and so harms about this much more.
 _NOISE = 0.003  # in merit
 _PRIOR = 0.1  # The weights stay near the usual ones until some dozens of queries say otherwise.
+_BLEND_FACTORS = 1.3, 2.0
 _MOST = 1.25, 4.0, 3.0  # of the map, keywords and votes, where the vectors alone say nothing
 
 
@@ -170,7 +171,12 @@ def fitted_mix(lists: Shortlists, usual: Mix, free: set[str]) -> Mix:
     x = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-5, "maxfun": 40}).x
     most = dict(zip(Mix._fields, _MOST, strict=False))
     found = {name: min(own / x[0], most[name]) for name, own in zip(names, x[2:], strict=True)}
-    return usual._replace(**{name: round(float(own), 2) for name, own in found.items()})
+    mix = usual._replace(**{name: round(float(own), 2) for name, own in found.items()})
+    if "blend" not in free:
+        return mix
+    # The softmax cares for deep ranks too, and so gives keywords less than the first ten would.
+    tried = (mix._replace(blend=round(min(mix.blend * own, _MOST[1]), 2)) for own in _BLEND_FACTORS)
+    return max(tried, key=lists.merit)
 
 
 class Fairness(NamedTuple):

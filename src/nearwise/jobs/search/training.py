@@ -72,7 +72,8 @@ def solve(examples: Examples, method: Method, deadline: float, earlier: Maps | N
     """
     (n, d), n_documents = examples.queries.shape, len(examples.documents)
     work = (n + d * (1 + 2 * method.maps_documents)) * d * (d + n_documents)
-    n_steps = int(np.clip(_CHEAP_STEPS / work, _FEWEST_STEPS, _MOST_STEPS))
+    fewest = _FEWEST_STEPS * 3 // 2 if method.maps_documents else _FEWEST_STEPS
+    n_steps = int(np.clip(_CHEAP_STEPS / work, fewest, _MOST_STEPS))
     with Workers(None) as workers:
         objective = Objective(examples, method, workers)
         x = objective.start
