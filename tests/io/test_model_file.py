@@ -75,6 +75,14 @@ def answers(model, rows):
         pytest.importorskip("transformers")
         with contextlib.chdir(SAVED):  # Its network is the folder of that name.
             return model.set_params(cache_dir=False).transform(bars(2)[0])
+    if isinstance(model, nw.Index) and isinstance(model.metric, nw.SearchAdapter):
+        asked = [
+            "Where are the lost parcels?",
+            "a café in C#",
+            "密码 पासवर्ड oak",
+            "which word is 3",
+        ]
+        return np.hstack(model.search(asked, 3))
     if isinstance(model, nw.Index) and model._contents.has_ids:
         pytest.importorskip("faiss")
         found = model.lookup(rows, 2, where={"kind": [0, 1]})

@@ -21,6 +21,9 @@ from nearwise.jobs.predict.job import PredictionJob
 from nearwise.jobs.predict.spaces import Training
 from nearwise.jobs.search import job as search_job
 from nearwise.jobs.search.maps import Maps
+from nearwise.jobs.search.mixing import Mix
+from nearwise.jobs.search.plans import Plan as SearchPlan
+from nearwise.jobs.search.training import Method
 from nearwise.judge.plans import Plan
 from nearwise.judge.select import Standing
 
@@ -160,7 +163,7 @@ def spoil_predictor(monkeypatch):
 
 def spoil_adapter(monkeypatch):
     monkeypatch.setattr(search_job, "solve", lambda *_: Maps(np.eye(16, dtype="f")[::-1]))
-    return search_job.SearchJob, lambda race: race.entries[-1].plan
+    return search_job.SearchJob, lambda race: SearchPlan(Method(10.0), Mix(share=1.0), 1.0)
 
 
 def spoil_matcher(monkeypatch):

@@ -9,6 +9,7 @@ from sklearn.preprocessing import normalize
 
 import nearwise as nw
 from records import products, repeated_people
+from searches import whole_scores
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,7 @@ def test_an_adapter_is_scored_by_ndcg_against_the_cosine(search):
     adapter, queries, links = search
     new, truth, weights = queries[350:], links[np.arange(350, 500)], np.arange(150) % 3
     verdict = nw.evaluate(adapter, None, None, new, truth, sample_weight=weights)
-    tables = adapter.pairwise_similarities(new, links.to), new @ normalize(links.to).T
+    tables = whole_scores(adapter, new, links.to), new @ normalize(links.to).T
     grades = truth.relevance().toarray()
     expected = [ndcg_score(grades, table, k=10, sample_weight=weights) for table in tables]
     assert [verdict.score, verdict.baseline] == pytest.approx(expected)

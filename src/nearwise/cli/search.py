@@ -23,7 +23,7 @@ from nearwise.io.read.collection_files import (
     is_folder_of_documents,
 )
 from nearwise.io.read.link_files import rows_of_themselves
-from nearwise.io.searching import NAME, TEXT, folder_index, index_of, load_adapter
+from nearwise.io.searching import NAME, TEXT, folder_index, index_of
 from nearwise.io.source import SearchSource
 from nearwise.jobs.search.adapter import measure_of
 
@@ -83,17 +83,17 @@ def _read(
     """The index, the documents and the queries. A folder's documents are not read again."""
     named = Columns(args.id_column, args.query_column, args.document_column, args.grade_column)
     asked = {QUERIES: args.query} if args.query else {}
+    adapter = given.load_adapter(model) if model else nw.SearchAdapter(args.encoder)
     if is_folder_of_documents(docs):
         if not asked:
             refuse(args, "A folder of documents", "id_column", "query_column", "document_column")
-        index: Any = folder_index(docs, model, args.encoder, args.reading.encoding)
+        index: Any = folder_index(docs, adapter, model, args.reading.encoding)
         queries = given.read_sides(asked, named, args.reading, index.metric)
         return index, None, next(iter(queries), None)
-    adapter = load_adapter(model) if model else None
     documents, *queries = given.read_sides({DOCUMENTS: docs} | asked, named, args.reading, adapter)
-    if adapter is None:
+    if not model:
         are_vectors = any(side.texts is None for side in queries)
-        adapter = nw.SearchAdapter(args.encoder).fit(documents.content(prefer_vectors=are_vectors))
+        adapter.fit(documents.content(prefer_vectors=are_vectors))
     given.add_own_questions(adapter, documents, named, args.reading)
     X = given.content_for(adapter, documents)
     return (

@@ -34,6 +34,15 @@ class Judged(NamedTuple):
     n_left_out: int
 
 
+def load_adapter(path: Path) -> nw.SearchAdapter:
+    if not isinstance(adapter := nw.load(path), nw.SearchAdapter):
+        raise ValueError(
+            f"{path} is not a search model. Use 'nearwise neighbors', or fit a search model with "
+            "--documents and --links."
+        )
+    return adapter
+
+
 def columns_for(fitted: nw.SearchAdapter | None, named: Columns) -> Columns:
     usual = dict(SearchSource.of(fitted).columns)
     return Columns(**usual | {key: name for key, name in named._asdict().items() if name})

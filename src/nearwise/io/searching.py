@@ -31,26 +31,17 @@ def index_of(adapter: SearchAdapter, X: Any, names: np.ndarray, texts: list[str]
     return Index(adapter).add(X, metadata=metadata)
 
 
-def load_adapter(path: Path) -> SearchAdapter:
-    if not isinstance(adapter := load(path), SearchAdapter):
-        raise ValueError(
-            f"{path} is not a search model. Use 'nearwise neighbors', or fit a search model with "
-            "--documents and --links."
-        )
-    return adapter
-
-
 def folder_index(
-    folder: Path, model: Path | None, encoder: str | None, encoding: str | None
+    folder: Path, adapter: SearchAdapter, model: Path | None, encoding: str | None
 ) -> Index:
-    """Under a saved `model`, or else under the `encoder` with no judgements.
+    """Under the `adapter` that was loaded from `model`. With no model, it is fitted on the folder.
 
     It is built again whenever a file has changed, so it is always what a first search would build.
     Only the changed files are then read. A cache that is damaged or cannot be written costs time.
     """
     with quiet():
         stamps = {name: _stamp(folder / name) for name in list_files(folder, SUFFIXES)}
-    state = None
+    state, encoder = None, adapter.encoder
     if model:
         with model.open("rb") as file:
             state = file_digest(file, "sha256").hexdigest()
@@ -63,11 +54,10 @@ def folder_index(
         if isinstance(index := load(path), Index):
             return index
 
-    adapter = load_adapter(model) if model else None
     list_files(folder, SUFFIXES)  # for its warning, which one search need give
     documents = _texts(folder, stamps, encoding, path.with_name(f"{prefix}.json"))
     texts, names = list(documents.values()), np.array(_encodable(list(documents)), object)
-    index = index_of(adapter or SearchAdapter(encoder).fit(texts), texts, names, texts)
+    index = index_of(adapter if model else adapter.fit(texts), texts, names, texts)
     with suppress(OSError, ValueError):
         make_private_folder(path.parent)
         for earlier in path.parent.glob(f"{kind}-*.nw"):

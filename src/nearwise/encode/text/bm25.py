@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearwise.core.jit import kernel
 from nearwise.core.registry import register
 from nearwise.encode.text.words import N_TERMS, Language
 
@@ -128,6 +127,8 @@ class BM25:
 
     def scores(self, queries: list[str]) -> np.ndarray:
         """A row for each query, and a column for each document."""
+        from nearwise.encode.text.bm25_kernel import add_scores  # Opening a model needs no numba.
+
         asked = WordCounts.of(queries, self._keywords.language)
         scores, start = np.zeros((len(queries), len(self._alive)), np.float32), 0
         if not len(asked.terms):
@@ -139,7 +140,7 @@ class BM25:
             counts, damping = part.counts, self._damping[start : start + len(part.lengths)]
             columns = _positions(asked.terms, part.terms)[weights.indices]
             postings = counts.indptr, counts.indices, counts.data
-            _add_scores(weights.indptr, columns, weights.data, postings, damping, scores, start)
+            add_scores(weights.indptr, columns, weights.data, postings, damping, scores, start)
             start += len(damping)
         if self._keywords.are_fixed:
             return scores
@@ -152,27 +153,6 @@ class BM25:
         holders, weights = self._alive.astype(int) @ (found > 0), asked.counts.tocsr()
         weights.data *= _rarity(holders, int(self._alive.sum()))[weights.indices]
         return weights
-
-
-@kernel
-def _add_scores(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    postings: tuple[np.ndarray, np.ndarray, np.ndarray],
-    damping: np.ndarray,
-    scores: np.ndarray,
-    first: int,
-) -> None:
-    """Each query has a run of `columns` of the `postings`, in which -1 is a word that they lack."""
-    ends, rows, counts = postings
-    for query in range(len(starts) - 1):
-        for term in range(starts[query], starts[query + 1]):
-            column = columns[term]
-            if column >= 0:
-                for cell in range(ends[column], ends[column + 1]):
-                    share = counts[cell] / (counts[cell] + damping[rows[cell]])
-                    scores[query, first + rows[cell]] += weights[term] * share
 
 
 def _rarity(holders: np.ndarray, n_texts: int) -> np.ndarray:

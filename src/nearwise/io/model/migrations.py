@@ -38,7 +38,7 @@ def _adapter_from_1(fitted: dict[str, Any]) -> None:
     words = dict.fromkeys(["code", "n_texts", "usual_length", "terms", "holders"])
     keywords = {"kind": "Keywords", "state": words | {"stop_words": {"tuple": []}}}
     fitted["keywords_"] = keywords if fitted.get("blend_") else None
-    fitted["hybrid_map_"] = fitted.get("query_map_")
+    fitted["map_share_"] = 1.0
 
 
 def _matcher_from_1(fitted: dict[str, Any]) -> None:

@@ -61,7 +61,7 @@ _FITTED = {
     "PairVerifier": "learner_ threshold_",
     "RFM": "task_",
     "SearchAdapter": "query_map_ document_map_ moves_ move_keys_ blend_ encoder_ quiet_directions_ "
-    "method_ race_ scale_ verdict_ unseen_verdict_ hybrid_map_ keywords_ votes_ vote_weight_ "
+    "method_ race_ scale_ verdict_ unseen_verdict_ map_share_ keywords_ votes_ vote_weight_ "
     "handicap_ passage_length_",
     "Siamese": "loss_ mean_ n_components_ own_network_ scale_ shape_ weights_",
     "TableEncoder": "columns_ dropped_ dropped_kinds_ leaks_",

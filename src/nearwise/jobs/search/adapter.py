@@ -135,8 +135,8 @@ class SearchAdapter(HybridScorer):
     query_map_ : ndarray of shape (n_components, n_features) or None
         The linear map of the queries that does best by itself, or None if they are not mapped.
         For Euclidean distance, all maps take one more column; see `transform_documents`.
-    hybrid_map_ : ndarray of shape (n_components, n_features) or None
-        The map that takes its place beside keywords and votes. It is usually milder.
+    map_share_ : float
+        How much of that map's change is used beside keywords and votes, where 1 is all of it.
     document_map_ : ndarray of shape (n_components, n_features) or None
         The linear map of the documents, or None if they are not mapped.
     scale_ : float
@@ -340,7 +340,7 @@ class SearchAdapter(HybridScorer):
     def _keep(self, plan: Plan, ranker: Ranker) -> None:
         maps, mix = ranker.maps, plan.mix
         self.query_map_ = maps.weakened(plan.linear_share).queries
-        self.hybrid_map_ = maps.weakened(mix.share).queries
+        self.map_share_ = mix.share / plan.linear_share if plan.linear_share else 1.0
         self.document_map_, self.moves_, self.move_keys_ = maps.documents, maps.moves, maps.keys
         self.blend_, self.vote_weight_, self.handicap_ = mix.blend, mix.votes, mix.handicap
         self.votes_, self.method_ = ranker.votes, plan.name
@@ -562,7 +562,7 @@ class SearchAdapter(HybridScorer):
     def _asked(self, X: Any) -> Queries:
         check_is_fitted(self)
         texts, Q, votes = scored_texts(self, X), self._plain_queries(X), self.votes_
-        asked = Queries(Maps(self.hybrid_map_).of_queries(Q))
+        asked = Queries(maps_of(self).of_queries_weakened(Q, self.map_share_))
         if self.blend_:
             asked = replace(asked, texts=np.array(texts, object), blend=self.blend_)
         if votes is None:
@@ -636,7 +636,7 @@ def maps_of(adapter: SearchAdapter) -> Maps:
 def unlearned(adapter: SearchAdapter) -> SearchAdapter:
     """A copy that ranks by the plain similarity."""
     plain = copy.copy(adapter)
-    plain.query_map_ = plain.hybrid_map_ = plain.document_map_ = plain.moves_ = None
+    plain.query_map_ = plain.document_map_ = plain.moves_ = None
     plain.votes_, plain.passage_length_, plain.blend_ = None, None, 0.0
     return plain
 

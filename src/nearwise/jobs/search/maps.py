@@ -25,6 +25,13 @@ class Maps:
     def of_queries(self, Q: np.ndarray) -> np.ndarray:
         return Q if self.queries is None else unit(Q @ self.queries.T)
 
+    def of_queries_weakened(self, Q: np.ndarray, share: float) -> np.ndarray:
+        """As `weakened` would map them, without making its matrix."""
+        if self.queries is None or share == 1:
+            return self.of_queries(Q)
+        usual = Q if self.documents is None else Q @ self.documents.T
+        return unit(usual + np.float32(share) * (Q @ self.queries.T - usual))
+
     def of_documents(self, D: np.ndarray) -> np.ndarray:
         if self.documents is None and self.moves is None:
             return D
