@@ -8,11 +8,15 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 from PIL import Image
 
 import nearwise as nw
+from nearwise.cli.arguments.exploring import Serve
+from nearwise.cli.serve_input import read_dataset
 from nearwise.encode.text import ngrams
 from nearwise.io.read import documents
+from nearwise.serve.app import create_app
 from searches import random_texts
 
 FILLER = "Our office is open on weekdays, and the canteen serves soup. " * 60
@@ -90,8 +94,10 @@ def test_a_second_search_reads_only_the_files_that_changed(run, folder, monkeypa
 def test_a_bad_file_is_named_and_the_others_are_searched(run, folder):
     (folder / "torn.pdf").write_bytes(b"%PDF-1.4 and no more")
     write_pdf(folder / "scan.pdf", "")
+    (folder / "plan.docx").touch()
     result = run("search docs stairs")
-    assert all(name in result.err for name in ("torn.pdf", "scan.pdf", "screenshot0.png"))
+    assert all(name in result.err for name in ("torn.pdf", "scan.pdf", "plan.docx"))
+    assert "screenshot" not in result.err
     assert result.out.startswith("1. fire.pdf")
     for line, words in {
         "search docs lost key": "in quotes",
@@ -104,6 +110,17 @@ def test_a_bad_file_is_named_and_the_others_are_searched(run, folder):
         assert (result.code, words in result.err) == (1, True), result.err
 
 
+def test_pages_are_not_taken_for_their_screenshots(run, folder):
+    (folder / "travel.md").write_text("Take the train.")
+    result = run("fit docs -o m.nw")
+    assert (result.code, "'nearwise search'" in result.err) == (1, True)
+    with pytest.warns(UserWarning, match="utf-16"):
+        dataset = read_dataset(Serve(data=folder))
+    client = TestClient(create_app("docs", dataset, None, None), "http://localhost:8000")
+    found = client.post("/search", json={"text": "stairs", "k": 1}).json()
+    assert "fire.pdf" in json.dumps(found)
+
+
 def test_judgements_name_the_files_of_a_folder(run, folder):
     rows = [("Where do I park?", "bikes"), ("A baby is due", "leave"), ("Locked out", "Keys")]
     pd.DataFrame(rows, columns=["question", "document"]).to_csv("asked.csv", index=False)
@@ -111,7 +128,7 @@ def test_judgements_name_the_files_of_a_folder(run, folder):
     Path("new.txt").write_text("a baby is due\nwhere can I park\n")
     found = json.loads(run("search m.nw docs --query new.txt -k 1 --json").out)
     assert [row["id"] for row in found] == ["staff/leave.md", "bikes.html"]
-    with pytest.warns(UserWarning, match="screenshot|utf-16"):
+    with pytest.warns(UserWarning, match="utf-16"):
         assert list(nw.read_documents("docs")) == [
             "bikes.html",
             "fire.pdf",

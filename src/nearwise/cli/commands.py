@@ -31,7 +31,7 @@ class _SectionedCommand(TyperCommand):
 
     def invoke(self, ctx: Any) -> Any:
         paths = [str(value) for value in ctx.params.values() if isinstance(value, Path)]
-        paths += [v for v in ctx.params.values() if isinstance(v, str) and v and os.path.exists(v)]
+        paths += filter(os.path.exists, ctx.params.get("words", ()))
         start_command([flag for part in self.params for flag in part.opts], paths)
         return super().invoke(ctx)
 
@@ -40,8 +40,7 @@ class _SectionedCommand(TyperCommand):
         for parameter in self.get_params(ctx):
             usual = f"{parameter.param_type_name.title()}s"
             title = getattr(parameter, "rich_help_panel", None) or usual
-            if record := parameter.get_help_record(ctx):
-                sections[title].append(record)
+            sections[title].append(parameter.get_help_record(ctx))
         for title in sorted(sections, key=lambda title: title == SECTION):
             with formatter.section(title):
                 formatter.write_dl(sections[title])

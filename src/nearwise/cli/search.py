@@ -63,13 +63,13 @@ def search(args: Search) -> None:
 
 def _arguments(args: Search) -> tuple[Path | None, Path, str | None]:
     """The model, the documents and the question, of which the first and the last may be absent."""
-    words = [word for word in (args.first, args.second, args.third) if word is not None]
-    has_model = is_model_file(Path(words[0]))
-    if len(words) == 3 and not has_model and Path(words[0]).exists():
-        raise ValueError(
-            f"{words[0]} is not a saved model. Put a question of several words in quotes."
-        )
-    model = Path(words.pop(0)) if has_model or len(words) == 3 else None
+    words, first = list(args.words), Path(args.words[0])
+    # Of three words, a first that names nothing is most likely a model.
+    has_model = is_model_file(first) or (len(words) == 3 and not first.exists())
+    model = Path(words.pop(0)) if has_model else None
+    if len(words) > 2:
+        lack = "" if model else f"{first} is not a saved model. "
+        raise ValueError(f"{lack}Put a question of several words in quotes.")
     if not words:
         raise ValueError(f"{model} is a model, and holds no documents. Name those after it.")
     if bool(words[1:] and words[1].strip()) == bool(args.query):

@@ -21,6 +21,7 @@ from nearwise.io.answer_file import AnswerFile
 from nearwise.io.file_rows import FileRows
 from nearwise.io.read import images
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
+from nearwise.io.read.images import are_illustrations
 from nearwise.io.read.judgement_files import RowNames
 from nearwise.io.read.parquet import is_parquet
 from nearwise.io.read.tables import Table
@@ -51,6 +52,8 @@ def read_dataset(args: Serve) -> Dataset:
     refuse(args, "One table", "right_id", "column")
     if isinstance(model, SearchAdapter):
         return _documents(args, model)
+    if model is None and _are_images(args) and are_illustrations(args.data):
+        return _documents(args, SearchAdapter(args.encoder))
     if args.model:
         model = model_input.as_metric(model, args.model)
     return _rows(args, model)
@@ -77,6 +80,9 @@ def _documents(args: Serve, adapter: SearchAdapter) -> Dataset:
     refuse(args, "A search model", "target", "ignore")
     paths, named = {DOCUMENTS: args.data}, Columns(args.id_column)
     [documents] = search_input.read_sides(paths, named, args.reading, adapter)
+    if not args.model:
+        adapter.fit(documents.texts)
+    search_input.add_own_questions(adapter, documents, named, args.reading)
     ids, texts = pd.Series(documents.ids, name="id").astype("string"), documents.texts
     cells = pd.DataFrame({"text": texts} if texts else {}, index=ids.index, dtype="string")
     content = search_input.content_for(adapter, documents)

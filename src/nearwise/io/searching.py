@@ -15,8 +15,7 @@ from nearwise.core.notices import quiet
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.encode.text.passages import Passages
 from nearwise.io.model.file import load, save
-from nearwise.io.read.documents import SUFFIXES, read_files, require_text
-from nearwise.io.read.folders import list_files
+from nearwise.io.read.documents import document_names, read_files, require_text
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.use.index import Index
 
@@ -40,7 +39,7 @@ def folder_index(
     Only the changed files are then read. A cache that is damaged or cannot be written costs time.
     """
     with quiet():
-        stamps = {name: _stamp(folder / name) for name in list_files(folder, SUFFIXES)}
+        stamps = {name: _stamp(folder / name) for name in document_names(folder)}
     state, encoder = None, adapter.encoder
     if model:
         with model.open("rb") as file:
@@ -54,7 +53,7 @@ def folder_index(
         if isinstance(index := load(path), Index):
             return index
 
-    list_files(folder, SUFFIXES)  # for its warning, which one search need give
+    document_names(folder)  # for its warning, which one search need give
     documents = _texts(folder, stamps, encoding, path.with_name(f"{prefix}.json"))
     texts, names = list(documents.values()), np.array(_encodable(list(documents)), object)
     index = index_of(adapter if model else adapter.fit(texts), texts, names, texts)

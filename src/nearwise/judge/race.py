@@ -152,7 +152,7 @@ def best_winner(able: list[Entry], challengers: Sequence[Entry]) -> tuple[Entry,
     if any(top is entry for entry in able):
         cause = "this one did as well on a finer score"
     elif top.default is not None and not clearly_beats(top, top.default):
-        cause = "not clearly higher than with its default settings"
+        cause = f"not clearly higher than {top.default.plan.name}"
     else:
         cause = "its lead was less sure"
     return best, f"In cross-validation {top.plan.name} scored higher, but {cause}."

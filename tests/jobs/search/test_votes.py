@@ -67,6 +67,15 @@ def test_a_stored_question_finds_its_answer_however_small_the_faq(n, tmp_path):
     assert (adapter.verdict_.outcome, adapter.verdict_.n_held_out) == ("no_evidence", 0)
 
 
+def test_a_large_faq_keeps_its_votes_though_no_test_can_show_their_worth():
+    rng = np.random.default_rng(0)
+    documents, wordings, noise = rng.normal(size=(3, 1500, 32))
+    queries, links = 0.7 * documents + wordings, links_to(documents, range(1500))
+    adapter = nw.SearchAdapter().fit(queries, links)
+    assert "cannot show what the votes gain" in adapter.verdict_.reason
+    assert adapter.score(queries + 0.6 * noise, links) > adapter.verdict_.baseline + 0.2
+
+
 def test_a_stored_vector_finds_its_answer_after_rounding():
     queries, links = two_sided(200)
     adapter = nw.SearchAdapter().fit(queries, links)

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import typer
-
 from nearwise.cli.arguments import flags
 from nearwise.cli.arguments.flags import argument, command, option, switch
 from nearwise.encode.tables.reading import UNSET, Reading
@@ -69,9 +67,10 @@ class Search:
     nearwise search faq.nw faq.csv "Where is my parcel?"
     """
 
-    first: str = argument("[MODEL] DOCS", "Any model that 'nearwise fit' saved, and the documents.")
-    second: str | None = argument("[QUESTION]", "The question, in quotes.", default=None)
-    third: str | None = typer.Argument(None, metavar="", hidden=True)
+    words: list[str] = argument(
+        "[MODEL] DOCS [QUESTION]",
+        "Any model that 'nearwise fit' saved, the documents, and the question in quotes.",
+    )
     query: Path | None = option("FILE", "Answer each query of this file, instead of one question.")
     k: int = option("N", "List this many documents.", "-k", min=1, default=10)
     encoder: str | None = option(

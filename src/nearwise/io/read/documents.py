@@ -7,20 +7,22 @@ from pathlib import Path
 from nearwise.core.hints import FilePath
 from nearwise.core.notices import warn
 from nearwise.encode.tables.spelling import listed
-from nearwise.io.read.folders import list_files
+from nearwise.io.read import images
+from nearwise.io.read.folders import list_files, walk
 from nearwise.io.read.tables import errors_of
 from nearwise.io.read.text import format_of, read_text
 
-_PAGES = ".html", ".htm", ".xhtml"
-SUFFIXES = ".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", *_PAGES, ".pdf"
+_HTML = ".html", ".htm", ".xhtml"
+SUFFIXES = ".txt", ".text", *images.PAGE_SUFFIXES
+_ASSETS = {*images.SUFFIXES, ".svg", ".css", ".js", ".map", ".woff", ".woff2", ".ttf", ".eot"}
 _MOST_NAMED = 5  # so that a warning stays a few lines long
 
 
 def read_documents(folder: FilePath, *, encoding: str | None = None) -> dict[str, str]:
     """Read the text, Markdown, HTML and PDF files of a folder and of its subfolders.
 
-    Hidden files are left out. A warning names the files of other kinds, those that are damaged,
-    and those that hold no text, such as scanned pages.
+    Hidden files, pictures, styles and scripts are left out. A warning names the files of other
+    kinds, those that are damaged, and those that hold no text, such as scanned pages.
 
     Parameters
     ----------
@@ -49,7 +51,13 @@ def read_documents(folder: FilePath, *, encoding: str | None = None) -> dict[str
     {'oak.html': 'Oaks grow slowly.'}
     """
     folder = Path(folder).expanduser()
-    return require_text(folder, read_files(folder, list_files(folder, SUFFIXES), encoding))
+    return require_text(folder, read_files(folder, document_names(folder), encoding))
+
+
+def document_names(folder: Path) -> list[str]:
+    """The pictures, styles and scripts of pages are no documents, so they bring no warning."""
+    found = (own for own in walk(folder) if Path(own[0]).suffix.lower() not in _ASSETS)
+    return list_files(folder, SUFFIXES, found)
 
 
 def read_files(folder: Path, names: Iterable[str], encoding: str | None) -> dict[str, str]:
@@ -86,7 +94,7 @@ def _text_of(path: Path, encoding: str | None) -> str:
             log.addHandler(logging.NullHandler())
         return "\n\n".join(page.extract_text() for page in PdfReader(path).pages)
     text = read_text(path, encoding).content
-    if format_of(path) in _PAGES:
+    if format_of(path) in _HTML:
         from html_text import extract_text
 
         return extract_text(text)

@@ -1,5 +1,6 @@
 """A folder of images as rows: pixels at one size, or the vectors of an encoder."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pandas as pd
 from nearwise.core.memory import require_memory
 from nearwise.encode.images.encoder import ImageEncoder
 from nearwise.encode.images.pictures import deep_white, on_white, upright
-from nearwise.io.read.folders import list_files, subfolder_labels
+from nearwise.io.read.folders import list_files, subfolder_labels, walk
 from nearwise.io.read.tables import Table
 
 # Pillow's own list also has videos, vector drawings and scientific data.
@@ -20,6 +21,9 @@ SUFFIXES = (
     *(".tga", ".icb", ".vda", ".vst", ".sgi", ".rgb", ".rgba", ".bw", ".ras", ".pcx", ".dcx"),
     *(".ico", ".icns", ".cur", ".psd", ".qoi", ".dds", ".blp", ".xbm", ".xpm", ".im", ".msp"),
 )
+PAGE_SUFFIXES = ".md", ".markdown", ".mdx", ".rst", ".adoc", ".html", ".htm", ".xhtml", ".pdf"
+"""Those of documents that may show images. A .txt file beside an image is often its label."""
+_FEWEST_PAGES, _IMAGES_PER_PAGE = 4, 5  # A data set may have a README, a licence and a paper.
 FILE, CLASS = "file", "class"
 _LONGEST_SIDE = 48  # pixels. Each is a column, so larger images would slow every learner.
 
@@ -50,7 +54,19 @@ def embed_images(path: Path, encoder: ImageEncoder) -> tuple[np.ndarray, Table]:
     return encoder.transform(files), table
 
 
+def are_illustrations(folder: Path) -> bool:
+    """Whether any images only serve its pages. A data set has few pages, and many images."""
+    kinds = Counter(Path(name).suffix.lower() for name, _ in walk(folder))
+    n_pages, n_images = (sum(kinds[suffix] for suffix in own) for own in (PAGE_SUFFIXES, SUFFIXES))
+    return n_pages >= max(_FEWEST_PAGES, n_images / _IMAGES_PER_PAGE)
+
+
 def _listed(path: Path) -> tuple[list[Path], Table]:
+    if path.is_dir() and are_illustrations(path):
+        raise ValueError(
+            f"{path} holds pages of text, and its images seem only to illustrate them. To search "
+            "the pages, use 'nearwise search'. To use the images, name a folder of those alone."
+        )
     folder = path if path.is_dir() else path.parent
     names = list_files(path, SUFFIXES) if path.is_dir() else [path.name]
     frame = pd.DataFrame({FILE: names, CLASS: subfolder_labels(names)}, dtype="string")

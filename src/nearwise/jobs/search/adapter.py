@@ -335,7 +335,9 @@ class SearchAdapter(HybridScorer):
             blend = NGRAM_BLEND if self.encoder_.model is None else USUAL_BLEND
         if self.new_documents or not self.votes:
             return Plan(method, Mix(blend=blend))
-        return Plan(method, Mix(0.0, blend, USUAL_VOTES, USUAL_HANDICAP))
+        scale = 1 + blend  # Keywords widen the gaps between scores that votes must bridge.
+        votes, handicap = (round(scale * own, 2) for own in (USUAL_VOTES, USUAL_HANDICAP))
+        return Plan(method, Mix(0.0, blend, votes, handicap))
 
     def _keep(self, plan: Plan, ranker: Ranker) -> None:
         maps, mix = ranker.maps, plan.mix

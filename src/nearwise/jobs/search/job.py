@@ -34,6 +34,7 @@ _USUAL_PENALTY, _HEAVIER, _LIGHTER = 10.0, (30.0, 100.0, 300.0), (3.0, 1.0, 0.3)
 _RACE_ROWS, _RACE_HELD, _VERDICT_HELD = 4000, 1200, 2000
 _FEWEST_QUERIES = 8  # Both the race and the test must hold out two.
 _ENOUGH = 30  # queries, for a test to show anything
+_NEARLY_ALL = 0.9  # of the documents
 _NOISE = 0.003  # A gain in the race under this ends the search for a penalty.
 # The shares of a time budget by which the verdicts' fits and the last fit should be over.
 _VERDICT_ENDS, _FIT_ENDS = 0.65, 0.9
@@ -138,6 +139,11 @@ class SearchJob(Job):
         return self._learn(Fold(rows, rows[:0]), plan, _FIT_ENDS)
 
     def remarks(self, race: Race, plan: Plan, tested: Tested) -> str:
+        if plan.mix.votes and self.problem.are_unseen(self._outer).mean() > _NEARLY_ALL:
+            return (
+                "Hardly any two queries share a document, so the test cannot show what the votes "
+                "gain when a known question is asked in other words."
+            )
         is_known = self.new_documents or self._n_components
         if is_known or tested.details.unseen_verdict.outcome != "harmed":
             return ""
@@ -174,6 +180,9 @@ class SearchJob(Job):
             )
         if keeps_votes:
             mix = mix._replace(votes=self.usual.mix.votes, handicap=self.usual.mix.handicap)
+            # As in a FAQ. A handicap then costs nothing until other documents are added.
+            if fairness and np.mean(problem.relevance.sum(axis=0) > 0) > _NEARLY_ALL:
+                mix = fairness.with_handicap(mix, unseen)
         holder, plan = plain, replace(self.usual, mix=mix)
         if plan != self._plain:
             race.add([holder := self._entry(plan, rows, counted.scores(mix), counted.found(mix))])

@@ -214,6 +214,11 @@ class Fairness(NamedTuple):
                 break
         return chosen
 
+    def with_handicap(self, mix: Mix, unseen: Shortlists) -> Mix:
+        """The least one that leaves no loss, if it is more than the `mix` has."""
+        tried = [mix._replace(handicap=max(own, mix.handicap)) for own in _HANDICAPS]
+        return next((own for own in tried if unseen.merit(own) >= self.least - _NOISE), mix)
+
     def _losses(self, mix: Mix, unseen: Shortlists) -> Iterator[tuple[Mix, float]]:
         """Under ever larger handicaps, until none is left."""
         loss = max(self.least - unseen.merit(mix), 0)
