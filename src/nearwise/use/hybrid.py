@@ -35,6 +35,8 @@ class Queries:
     """Those whose slots are meant."""
 
     def __getitem__(self, rows: Any) -> "Queries":
+        if np.array_equal(every := np.arange(len(self.E)), every[rows]):
+            return self  # Cutting a sparse matrix is slow, beside a search for one query.
         texts, bonuses = (
             None if part is None else part[rows] for part in (self.texts, self.bonuses)
         )
@@ -210,5 +212,5 @@ class Collection:
 def _highest(scores: np.ndarray, rows: np.ndarray, k: int, found: np.ndarray) -> np.ndarray:
     """The best `k` of the `rows`. One that scores nothing gives way to a repeat of one `found`."""
     k = min(k, len(rows))
-    best = np.argpartition(-scores, k - 1, axis=1)[:, :k]
+    best = np.argpartition(scores, -k, axis=1)[:, -k:]
     return np.where(np.take_along_axis(scores, best, 1) > 0, rows[best], found[:, :1])

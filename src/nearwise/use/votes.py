@@ -116,7 +116,8 @@ class Votes:
         similar = sparse.csr_array((weights.ravel(), voters.ravel(), starts), shape)
         found = self._same_among(voters, cosines, names)
         rows = np.flatnonzero(found >= 0)
-        same = sparse.csr_array((np.ones(len(rows), np.float32), (rows, found[rows])), shape)
+        starts = np.append(0, np.cumsum(found >= 0))
+        same = sparse.csr_array((np.ones(len(rows), np.float32), found[rows], starts), shape)
         return Ballots(similar @ self._grades, same @ self._grades)
 
     def stored_as(self, queries: np.ndarray, names: np.ndarray) -> np.ndarray:
@@ -147,6 +148,8 @@ class Votes:
             return voters, cosines, weights
 
         blocks = spans(len(queries), min(_BLOCK_ROWS, 1 + _BLOCK_CELLS // len(stored)))
+        if len(blocks) == 1:
+            return of_block(blocks[0])
         with Workers(None) as workers:
             return tuple(map(np.concatenate, zip(*workers.map(of_block, blocks), strict=True)))
 

@@ -10,6 +10,7 @@ from nearwise.core.jit import summing_kernel
 from nearwise.core.workers import Workers, spans
 
 _ROUNDING = 1e-4  # of a row's length, which is more than a sum in float32 loses
+_RUN = 16  # rows. The k-th best of the runs is nearly that of all rows, and far sooner found.
 _MOST_MEASURED = 1 / 8  # of the rows. With more in doubt, an ordinary search is quicker.
 
 
@@ -28,15 +29,21 @@ class Codes:
         """The products and their rows, where the earlier wins a tie. None if many are in doubt."""
         if not 0 < (length := np.linalg.norm(query)) < np.inf:
             return None
-        direction, rough = (query / length).astype(np.float32), np.empty(len(self._rows))
-        with Workers(self._n_jobs) as workers:
-            workers.map(
-                lambda s: _scan(self._codes[s], self._steps[s], direction, rough[s]),
-                spans(len(rough), -(-len(rough) // workers.count)),
+        direction, highest = (query / length).astype(np.float32), np.empty(len(self._rows))
+        lowest = np.full(-(-len(highest) // _RUN), -np.inf)
+
+        def scan(runs: slice) -> None:
+            s = slice(runs.start * _RUN, runs.stop * _RUN)
+            _scan(
+                self._codes[s], self._steps[s], self._errors[s], direction, highest[s], lowest[runs]
             )
-        least = np.partition(rough - self._errors, -k)[-k]
-        able = np.flatnonzero(rough + self._errors >= least)
-        if not k <= len(able) <= _MOST_MEASURED * len(rough):
+
+        with Workers(self._n_jobs) as workers:
+            workers.map(scan, spans(len(lowest), -(-len(lowest) // workers.count)))
+        if k > len(lowest):
+            return None
+        able = np.flatnonzero(highest >= np.partition(lowest, -k)[-k])
+        if not k <= len(able) <= _MOST_MEASURED * len(highest):
             return None
         products = np.vecdot(query, self._rows[able])
         order = np.argsort(-products, kind="stable")[:k]
@@ -59,9 +66,18 @@ def _encode(rows: np.ndarray, codes: np.ndarray, steps: np.ndarray, errors: np.n
 
 
 @summing_kernel
-def _scan(codes: np.ndarray, steps: np.ndarray, query: np.ndarray, rough: np.ndarray) -> None:
+def _scan(
+    codes: np.ndarray,
+    steps: np.ndarray,
+    errors: np.ndarray,
+    query: np.ndarray,
+    highest: np.ndarray,
+    lowest: np.ndarray,
+) -> None:
+    """The most that each row's product can be, and the least that each run's best can be."""
     for row in range(len(codes)):
         total = np.float32(0)
         for column in range(len(query)):
             total += np.float32(codes[row, column]) * query[column]
-        rough[row] = steps[row] * total
+        highest[row] = steps[row] * total + errors[row]
+        lowest[row // _RUN] = max(lowest[row // _RUN], steps[row] * total - errors[row])

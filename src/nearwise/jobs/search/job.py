@@ -193,6 +193,9 @@ class SearchJob(Job):
                 for entry in (own for own in entries if own.plan.name != plan.name):
                     first = next((own for own in race.entries if own.plan.family), None)
                     race.add([entry._replace(default=first)])
+            # A map of both sides that gains is kept, since it does far better in an export.
+            if winners(holder, [entry for entry in race.entries if entry.plan.family]):
+                break
         return self._standing(plain, holder, race.entries)
 
     def _families(self) -> list[Method]:
