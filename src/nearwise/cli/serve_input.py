@@ -81,7 +81,7 @@ def _documents(args: Serve, adapter: SearchAdapter) -> Dataset:
     paths, named = {DOCUMENTS: args.data}, Columns(args.id_column)
     [documents] = search_input.read_sides(paths, named, args.reading, adapter)
     if not args.model:
-        adapter.fit(documents.texts)
+        adapter.fit(documents.content(prefer_vectors=False))
     search_input.add_own_questions(adapter, documents, named, args.reading)
     ids, texts = pd.Series(documents.ids, name="id").astype("string"), documents.texts
     cells = pd.DataFrame({"text": texts} if texts else {}, index=ids.index, dtype="string")
