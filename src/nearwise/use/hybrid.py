@@ -16,7 +16,7 @@ from nearwise.learn.base import Learner
 from nearwise.use.votes import Ballots, Votes
 
 _DEPTH = 100  # passages that each part of the score proposes, at the least
-_SAME_QUERY = 10.0  # for a stored query's own answer, and more than all other parts can give
+_SAME_QUERY = 10.0  # For its own answer, a stored query gives this many times the other weights.
 _BLOCK_CELLS = 1 << 22  # 32 MB of float64 at a time
 _ROWS_PER_GATHER = 25  # A matrix product is about this many times quicker than gathering rows.
 
@@ -70,8 +70,8 @@ def passages_for(scorer: HybridScorer, documents: Any) -> Passages | None:
     return Passages.of(texts, scorer.passage_length_) if texts else None
 
 
-def bonuses_of(ballots: Ballots, vote_weight: float) -> sparse.csr_array:
-    same = ballots.same * np.float32(_SAME_QUERY)
+def bonuses_of(ballots: Ballots, vote_weight: float, blend: float) -> sparse.csr_array:
+    same = ballots.same * np.float32(_SAME_QUERY * (1 + blend))
     return same + ballots.similar * np.float32(vote_weight) if vote_weight else same
 
 

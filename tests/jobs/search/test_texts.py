@@ -149,6 +149,15 @@ def test_a_changing_index_of_passages_gives_the_whole_score(adapter, small, monk
         assert all(text in PAGES[row] for row, text in odd[["id", "passage"]].to_numpy())
 
 
+def test_a_stored_question_finds_its_document_though_all_end_alike():
+    footer = "\n\n" + "Write to our office with any question about a parcel. " * 18
+    texts = [text[:950] for text in random_texts(np.random.default_rng(0), 6, 130)]
+    pages = [f"{a}.\n\n{b}.{footer}" for a, b in zip(texts[::2], texts[1::2], strict=True)]
+    adapter = nw.SearchAdapter().fit(["Who takes a question about a parcel?"], links_to(pages, [2]))
+    assert len(set(adapter.hybrid_documents(pages).text)) == 7
+    assert nw.Index(adapter).add(pages).search(["who takes a question about a parcel"], 1)[1] == 2
+
+
 def test_one_huge_document_does_not_crowd_out_the_others(monkeypatch):
     monkeypatch.setattr(hybrid, "_DEPTH", 4)
     pages = ["Oak trees grow. " * 3000, "An elm.", "An ash."]

@@ -569,7 +569,7 @@ class SearchAdapter(HybridScorer):
             asked = replace(asked, texts=np.array(texts, object), blend=self.blend_)
         if votes is None:
             return asked
-        bonuses = bonuses_of(votes.cast(Q, names_of(texts, len(Q))), self.vote_weight_)
+        bonuses = bonuses_of(votes.cast(Q, names_of(texts, len(Q))), self.vote_weight_, self.blend_)
         return replace(asked, bonuses=bonuses, handicap=self.handicap_, votes=votes)
 
     def _plain_queries(self, X: Any) -> np.ndarray:

@@ -1,16 +1,18 @@
 """The documents of a fit as passages, with their vectors and their keywords."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from nearwise.core.workers import Workers, spans
 from nearwise.encode.text.bm25 import BM25, Keywords, WordCounts
 from nearwise.encode.text.passages import Passages
 from nearwise.encode.text.words import Language
+from nearwise.engine.hashes import row_hashes
 from nearwise.engine.lookup import nearest_of
 from nearwise.jobs.search import vectors
 from nearwise.jobs.search.vectors import Measure
@@ -20,6 +22,7 @@ from nearwise.use.votes import Votes
 # Keywords' usual weights beside a pretrained model's vectors and beside n-grams. Anything from
 # half to twice as much did about as well, on five collections.
 USUAL_BLEND, NGRAM_BLEND = 0.4, 1.0
+_LAST_RESORT = 100.0  # more than any passage scores
 _MOST_SCANNED, _BLOCK = 10_000, 128  # For so few passages, a bare product beats a search.
 
 
@@ -63,9 +66,16 @@ def best_passages(
     owners: np.ndarray,
     bm25: BM25 | None,
 ) -> sparse.csr_array:
-    """Each link to a document, as one to the passage of it that suits the query best."""
+    """Each link to a document, as one to the passage of it that suits the query best.
+
+    One that other documents have too, such as a footer, is a last resort: votes would reach all.
+    """
+    copies = pd.Series(owners).groupby(row_hashes(E))
+    is_shared = (copies.transform("min") < copies.transform("max")).to_numpy()
     found, collection = links.tocoo(), in_memory(E, owners, None, vectors.COSINE, bm25)
-    asked = Queries(queries, np.array(texts, object) if texts else None, USUAL_BLEND)
+    collection = replace(collection, slots=np.where(is_shared, 0, -1))
+    words = np.array(texts, object) if texts else None
+    asked = Queries(queries, words, USUAL_BLEND, handicap=_LAST_RESORT)
     rows = collection.rescored(asked, found.row, found.col)[1]
     return sparse.csr_array((found.data, (found.row, rows)), (links.shape[0], len(E)))
 

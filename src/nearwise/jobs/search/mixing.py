@@ -26,7 +26,7 @@ _DOUBT = 300  # With so many queries the price is halved, since part of any loss
 _MARGIN = 0.15  # The last fit learns from more queries, and so harms about this much more.
 _NOISE = 0.003  # in merit
 _PRIOR = 0.1  # The weights stay near the usual ones until some dozens of queries say otherwise.
-_BLEND_FACTORS = 1.3, 2.0
+_BLEND_FACTORS = 1.3, 2.0  # Four collections did best with so much more than the softmax gives.
 _MOST = 1.25, 4.0, 3.0  # of the map, keywords and votes, where the vectors alone say nothing
 
 

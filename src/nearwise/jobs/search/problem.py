@@ -219,7 +219,7 @@ class Problem:
             queries = replace(queries, texts=self._texts[rows])
         if ranker.votes:
             ballots = ranker.votes.cast(Q, self._names[rows])
-            queries = replace(queries, bonuses=bonuses_of(ballots, mix.votes))
+            queries = replace(queries, bonuses=bonuses_of(ballots, mix.votes, mix.blend))
         k = min(_FINE_DEPTH + 1, len(np.unique(collection.owners)))
         return without(collection.owners[collection.search(queries, k)[1]], self._itself[rows])
 
