@@ -33,8 +33,19 @@ def equal_rows(X: Any, pairs: np.ndarray) -> np.ndarray:
     return equal
 
 
+def hash_groups(X: Any) -> np.ndarray:
+    """As `duplicate_groups`, but quicker, and very seldom two different rows share a number."""
+    return pd.factorize(row_hashes(X))[0]
+
+
+def firsts(groups: np.ndarray) -> np.ndarray:
+    """For each entry, the position of the first one of its group."""
+    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
 def duplicate_groups(X: Any) -> np.ndarray:
     """Give equal rows the same number."""
     if sparse.issparse(X):
-        return pd.factorize(row_hashes(X))[0]
+        return hash_groups(X)
     return pd.factorize(np.array([hash((row + 0.0).tobytes()) for row in X]))[0]

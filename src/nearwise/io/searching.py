@@ -13,6 +13,7 @@ from nearwise.core.atomic import replacing
 from nearwise.core.folders import cache_folder, make_private_folder
 from nearwise.core.notices import quiet
 from nearwise.encode.text.encoder import TextEncoder
+from nearwise.encode.text.inputs import encodable
 from nearwise.encode.text.passages import Passages
 from nearwise.io.model.file import load, save
 from nearwise.io.read.documents import document_names, read_files, require_text
@@ -26,7 +27,7 @@ NAME, TEXT = "name", "text"
 def index_of(adapter: SearchAdapter, X: Any, names: np.ndarray, texts: list[str] | None) -> Index:
     """`X` is either the `texts` or their vectors."""
     is_cut = X is texts and texts and Passages.of(texts, adapter.passage_length_).are_cut
-    metadata = {NAME: names} | ({TEXT: _encodable(texts)} if texts and not is_cut else {})
+    metadata = {NAME: names} | ({TEXT: encodable(texts)} if texts and not is_cut else {})
     return Index(adapter).add(X, metadata=metadata)
 
 
@@ -55,7 +56,7 @@ def folder_index(
 
     document_names(folder)  # for its warning, which one search need give
     documents = _texts(folder, stamps, encoding, path.with_name(f"{prefix}.json"))
-    texts, names = list(documents.values()), np.array(_encodable(list(documents)), object)
+    texts, names = list(documents.values()), np.array(encodable(list(documents)), object)
     index = index_of(adapter if model else adapter.fit(texts), texts, names, texts)
     with suppress(OSError, ValueError):
         make_private_folder(path.parent)
@@ -89,8 +90,3 @@ def _stamp(path: Path) -> list[int]:
 
 def _digest(value: Any) -> str:
     return sha256(json.dumps(value).encode()).hexdigest()[:24]
-
-
-def _encodable(texts: list[str]) -> list[str]:
-    """Half a surrogate pair, which a PDF or a file's name may hold, cannot be stored."""
-    return [text if text.isascii() else text.encode(errors="replace").decode() for text in texts]

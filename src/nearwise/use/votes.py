@@ -13,7 +13,7 @@ from sklearn.preprocessing import normalize
 
 from nearwise.core.registry import register
 from nearwise.core.workers import Workers, spans
-from nearwise.engine.hashes import row_hashes
+from nearwise.engine.hashes import hash_groups
 from nearwise.supervise.links import highest
 
 # Rounding a vector moves its key by less than this radius, and another document by far more.
@@ -75,10 +75,7 @@ class Votes:
         shape = len(first), len(keys)
         new = highest(links.data, numbers[links.row], slots[links.col], shape)
         queries, names = judged.queries[first], judged.names[first]
-        is_kept = np.ones(len(self.queries), bool)
-        if len(self.queries):
-            same = self.stored_as(queries, names)
-            is_kept[same[same >= 0]] = False
+        is_kept = ~np.isin(np.arange(len(self.queries)), self.stored_as(queries, names))
         old = sparse.csr_array((self.grades, self.slots, self.starts), (len(is_kept), len(keys)))
         is_answered = np.diff(new.indptr) > 0
         new = normalize(new, "max") if new.nnz else new
@@ -97,7 +94,7 @@ class Votes:
         """The keys with those of the `used` documents, and each document's slot."""
         own, slots = keys_of(documents[used]), np.full(len(documents), -1)
         slots[used] = found = matching_keys(self._key_tree, own)
-        new, numbers = own[found < 0], _copies(documents[used[found < 0]])
+        new, numbers = own[found < 0], hash_groups(documents[used[found < 0]])
         heads = np.unique(numbers, return_index=True)[1]
         slots[used[found < 0]] = len(self.keys) + numbers
         return np.vstack([self.keys, new[heads]]) if len(new) else self.keys, slots
@@ -221,12 +218,7 @@ def names_of(texts: list[str] | None, n_queries: int) -> np.ndarray:
 
 def copies_of(queries: np.ndarray, names: np.ndarray) -> np.ndarray:
     """Give equal queries the same number, counting from 0."""
-    return pd.factorize(names)[0] if names.any() else _copies(queries)
-
-
-def _copies(X: np.ndarray) -> np.ndarray:
-    """In float64, two different rows all but never share a hash."""
-    return pd.factorize(row_hashes(X))[0]
+    return pd.factorize(names)[0] if names.any() else hash_groups(queries)
 
 
 def keys_of(D: np.ndarray) -> np.ndarray:

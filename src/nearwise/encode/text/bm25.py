@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from nearwise.core.registry import register
+from nearwise.encode.text.ngrams import positions
 from nearwise.encode.text.words import N_TERMS, Language
 
 _SATURATION, _LENGTH_WEIGHT = 1.5, 0.75  # k1 and b
@@ -42,7 +43,7 @@ class WordCounts(NamedTuple):
 
     def columns(self, terms: np.ndarray) -> sparse.csc_array:
         """The counts of these terms, which the texts need not have."""
-        found = _positions(terms, self.terms)
+        found = positions(terms, self.terms)
         known = self.counts[:, found[found >= 0]]
         sizes = np.zeros(len(terms) + 1, known.indptr.dtype)
         sizes[1:][found >= 0] = np.diff(known.indptr)
@@ -92,7 +93,7 @@ class Keywords:
 
     def query_weights(self, asked: WordCounts) -> sparse.csr_array:
         """Over `asked.terms`. A query's weights have length 1, as its dense vector has."""
-        holders = np.append(self.holders, 1)[_positions(asked.terms, self.terms)]
+        holders = np.append(self.holders, 1)[positions(asked.terms, self.terms)]
         weights = asked.counts.tocsr()
         weights.data *= _rarity(holders, self.n_texts)[weights.indices]
         rows = np.arange(weights.shape[0]).repeat(np.diff(weights.indptr))
@@ -138,7 +139,7 @@ class BM25:
         )
         for part in self._parts:
             counts, damping = part.counts, self._damping[start : start + len(part.lengths)]
-            columns = _positions(asked.terms, part.terms)[weights.indices]
+            columns = positions(asked.terms, part.terms)[weights.indices]
             postings = counts.indptr, counts.indices, counts.data
             add_scores(weights.indptr, columns, weights.data, postings, damping, scores, start)
             start += len(damping)
@@ -163,14 +164,6 @@ def _rarity(holders: np.ndarray, n_texts: int) -> np.ndarray:
 def _damping(lengths: np.ndarray, usual: float) -> np.ndarray:
     damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * lengths / usual)
     return damping.astype(np.float32)
-
-
-def _positions(terms: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """Where each term stands `among` sorted ones, or -1."""
-    if not len(among):
-        return np.full(len(terms), -1)
-    found = among.searchsorted(terms).clip(max=len(among) - 1)
-    return np.where(among[found] == terms, found, -1)
 
 
 def _by_hash(weights: sparse.csr_array, terms: np.ndarray) -> sparse.csr_array:

@@ -19,7 +19,7 @@ from nearwise.core.parameters import COUNT, Rule
 from nearwise.core.registry import estimator
 from nearwise.encode.pretrained import cache, hub
 from nearwise.encode.text import ngrams, pretrained
-from nearwise.encode.text.inputs import texts_of
+from nearwise.encode.text.inputs import encodable, texts_of
 from nearwise.learn.base import Learner, paired_similarities, pairwise_similarities
 from nearwise.learn.fitting.run import atomic_fit
 
@@ -338,6 +338,4 @@ def _checked(X: Any) -> list[str]:
             "TextEncoder takes a list, array, series or dict of strings, or a table with a column "
             f"of them. This {type(X).__name__} is not one of those, or it holds no strings."
         )
-    # A lone surrogate, which a bad decoding leaves behind, can be neither hashed nor tokenised.
-    whole = (text if text.isascii() else text.encode(errors="replace").decode() for text in texts)
-    return [text.replace("\0", " ").strip() for text in whole]
+    return [text.replace("\0", " ").strip() for text in encodable(texts)]

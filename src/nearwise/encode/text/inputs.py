@@ -25,3 +25,8 @@ def ids_of(X: Any) -> list[Any] | None:
         isinstance(value, Mapping) or not pd.api.types.is_list_like(value) for value in X.values()
     )
     return list(X) if is_by_id else None
+
+
+def encodable(texts: list[str]) -> list[str]:
+    """A lone surrogate, which a bad decoding leaves behind, can be neither hashed nor stored."""
+    return [text if text.isascii() else text.encode(errors="replace").decode() for text in texts]

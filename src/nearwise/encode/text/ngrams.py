@@ -82,10 +82,18 @@ def embed(texts: list[str], fitted: dict[str, Any]) -> Iterator[tuple[Any, np.nd
         yield rows, normalize(vectors)
 
 
+def positions(terms: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Where each term stands `among` sorted ones, or -1."""
+    if not len(among):
+        return np.full(len(terms), -1)
+    found = among.searchsorted(terms).clip(max=len(among) - 1)
+    return np.where(among[found] == terms, found, -1)
+
+
 def _shared(terms: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The indices, in each of two sorted arrays, of the terms that both have."""
-    found = np.searchsorted(known, terms).clip(max=len(known) - 1)
-    shared = np.flatnonzero(known[found] == terms)
+    found = positions(terms, known)
+    shared = np.flatnonzero(found >= 0)
     return shared, found[shared]
 
 

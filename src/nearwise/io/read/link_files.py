@@ -8,6 +8,7 @@ import pandas as pd
 
 from nearwise.core.notices import quiet, warn
 from nearwise.encode.tables.reading import Reading
+from nearwise.engine.hashes import firsts
 from nearwise.io.read import workbooks
 from nearwise.io.read.collection_files import (
     DOCUMENTS,
@@ -65,7 +66,7 @@ def links_within(
     def place(link: int) -> str:
         return table.place(rows[link])
 
-    firsts = first_copies(queries)[rows]
+    heads = first_copies(queries)[rows]
     # A score beside an answer is as often its votes, so that name does not count here.
     taken = {name, queries.text_column, queries.id_column}
     taken |= {None if grade else find_column(table, None, ["score"])}
@@ -74,7 +75,7 @@ def links_within(
         {n: table.text(n, rows).array for n in table.names if n not in taken}, rows
     )
     return _graded(
-        firsts, table.text(name).iloc[rows], others, documents, queries.path, place, grade
+        heads, table.text(name).iloc[rows], others, documents, queries.path, place, grade
     )
 
 
@@ -82,8 +83,7 @@ def first_copies(queries: Collection) -> np.ndarray:
     """For each query, the first row that has the same text."""
     if not queries.texts:
         return np.arange(len(queries.ids))
-    numbers = pd.factorize(names_of(queries.texts, len(queries.texts)))[0]
-    return np.unique(numbers, return_index=True)[1][numbers]
+    return firsts(names_of(queries.texts, len(queries.texts)))
 
 
 def _graded(

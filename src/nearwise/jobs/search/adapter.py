@@ -288,7 +288,7 @@ class SearchAdapter(HybridScorer):
         start = start_map(sample[:0], sample, plan.method.n_components)
         self._keep(plan, Ranker(Maps(start, start), plan.mix))
         self.method_ = replace(plan, mix=plan.mix._replace(votes=0.0)).name
-        self.quiet_directions_ = vectors.quiet_directions(sample[:0, : self.n_features_in_])
+        self.quiet_directions_ = np.zeros((0, self.n_features_in_), np.float32)
 
     def _fit_queries(
         self, queries: Any, texts: list[str] | None, corpus: Corpus, links: Links, info: RowInfo

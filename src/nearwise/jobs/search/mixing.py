@@ -153,9 +153,8 @@ def fitted_mix(lists: Shortlists, usual: Mix, free: set[str]) -> Mix:
     flat, floor = X.reshape(len(X), -1), np.where(is_out, np.float32(-1e9), np.float32(0))
     wanted = flat @ shares.astype(np.float32).ravel()
     start = np.array([1, 0, *(getattr(usual, name) for name in names)]) / TEMPERATURE
-    scale = (
-        max(weights.sum(), 1) / 100
-    )  # With it, the solver's first step has about the right size.
+    # With this scale, the solver's first step has about the right size.
+    scale = max(weights.sum(), 1) / 100
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
         sums = (x.astype(np.float32) @ flat).reshape(floor.shape) + floor

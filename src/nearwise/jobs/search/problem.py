@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearwise.engine.hashes import duplicate_groups
+from nearwise.engine.hashes import duplicate_groups, firsts, hash_groups
 from nearwise.engine.lookup import Lookup
 from nearwise.jobs.search.corpus import Corpus, best_passages, in_memory
 from nearwise.jobs.search.maps import Maps
@@ -68,7 +68,7 @@ class Problem:
         if info.groups is not None:
             n = len(queries)
             joined = [
-                np.column_stack([np.arange(n), _firsts(g)]) for g in (paraphrases, info.groups)
+                np.column_stack([np.arange(n), firsts(g)]) for g in (paraphrases, info.groups)
             ]
             info = info._replace(groups=linked_groups(np.vstack(joined), n))
         self.validation = links.validation(info._replace(copies=paraphrases), rng)
@@ -109,16 +109,20 @@ class Problem:
         to_distinct = sparse.csr_array((np.ones(len(groups)), (self._pool_rows, groups)), shape)
         return self.pool if len(first) == len(groups) else self.pool[first], to_distinct
 
-    def examples(self, fold: Fold) -> Examples:
-        (documents, to_distinct), links = self._distinct, self._links
-        rows, relevant = fold.train, self._learned[fold.train]
+    @cached_property
+    def _refused_and_ignored(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """For all queries, over the documents."""
 
         def marked(pairs: np.ndarray) -> sparse.csr_array:
             return sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), self.relevance.shape)
 
         own = np.column_stack([np.arange(len(self.queries)), self._itself])[self._itself >= 0]
-        others = marked(links.index[links.grades == 0]), self.relevance + marked(own)
-        matrices = relevant, *(whole[rows] @ self.corpus.members for whole in others)
+        return marked(self._links.index[self._links.grades == 0]), self.relevance + marked(own)
+
+    def examples(self, fold: Fold) -> Examples:
+        (documents, to_distinct), rows = self._distinct, fold.train
+        others = (whole[rows] @ self.corpus.members for whole in self._refused_and_ignored)
+        matrices = self._learned[rows], *others
         weights = self.validation.weights[rows]
         return Examples(
             self.queries[rows], weights, documents, *(m @ to_distinct for m in matrices)
@@ -143,7 +147,7 @@ class Problem:
             copies = pd.factorize(np.array(self.corpus.texts, object))[0]
         else:
             copies = np.arange(len(self.corpus.owners))
-            copies[self._pool_rows] = self._pool_rows[_firsts(self._distinct[1].indices)]
+            copies[self._pool_rows] = self._pool_rows[firsts(self._distinct[1].indices)]
         links = self.relevance.tocoo()
         return sparse.csr_array((links.data, (links.row, copies[links.col])), links.shape)
 
@@ -256,7 +260,7 @@ def near_duplicates(queries: np.ndarray) -> np.ndarray:
     if len(queries) == 1:
         return np.zeros(1, np.intp)
     n, centred = len(queries), unit(queries - queries.mean(axis=0))
-    copies = np.column_stack([np.arange(n), _firsts(copies_of(queries, names_of(None, n)))])
+    copies = np.column_stack([np.arange(n), firsts(hash_groups(queries))])
     near = Lookup(keys_of(centred), None).nearest_others(min(3, n - 1))[1]
     cosines = np.column_stack([np.vecdot(centred, centred[rank]) for rank in near.T])
     # In few dimensions, or among templates, such links would chain most queries together.
@@ -266,11 +270,6 @@ def near_duplicates(queries: np.ndarray) -> np.ndarray:
         if np.bincount(groups).max() <= max(8, n / 20) and groups.max() > n / 6:
             return groups
     return linked_groups(copies, n)
-
-
-def _firsts(groups: np.ndarray) -> np.ndarray:
-    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
-    return first[inverse]
 
 
 def _at_most(
@@ -299,7 +298,7 @@ def own_documents(
     else:
         asked = [hash(vector.tobytes()) for vector in read_whole(queries, "documents", measure)]
         written = [(row, hash(vector.tobytes())) for row, vector in documents]
-    firsts = {key: row for row, key in reversed(written)}  # Of several copies, it ranks first.
-    found = np.array([firsts.get(key, -1) for key in asked])
+    earliest = {key: row for row, key in reversed(written)}  # Of several copies, it ranks first.
+    found = np.array([earliest.get(key, -1) for key in asked])
     found[links.relevance()[np.arange(len(found)), found] > 0] = -1
     return np.where(links.itself >= 0, links.itself, found)

@@ -104,17 +104,6 @@ class Contents:
         return np.concatenate([segment.numbers for segment in self.segments])
 
     def _collection(self, queries: Queries, allowed: Allowed, method: Method) -> Collection:
-        starts = np.cumsum([0, *(len(segment.numbers) for segment in self.segments)])
-
-        def nearest(E: np.ndarray, k: int) -> np.ndarray:
-            found = (
-                s.nearest(E, k, own, method.exact)
-                for s, own in zip(self.segments, allowed, strict=True)
-            )
-            return nearest_of(
-                [(g, p + start) for (g, p), start in zip(found, starts, strict=False)], k
-            )[1]
-
         if method.keywords and not self._bm25:
             words = [segment.counted_words(method.keywords.language) for segment in self.segments]
             self._bm25.append(
@@ -122,7 +111,7 @@ class Contents:
             )
         return Collection(
             [segment.vectors for segment in self.segments],
-            nearest,
+            lambda E, k: self._by_vectors(E, k, allowed, method)[1],
             self._numbers,
             np.concatenate([segment.slots(queries.votes) for segment in self.segments]),
             self._bm25[0] if self._bm25 else None,
@@ -168,10 +157,16 @@ class Contents:
             return np.empty((m, 0)), np.empty((m, 0), np.intp)
         if self._is_hybrid(queries):
             return self._by_whole_score(queries, k, allowed, method)
-        answers = []
+        gaps, positions = self._by_vectors(queries.E, k, allowed, method)
+        return gaps, self._numbers[positions]
+
+    def _by_vectors(self, E: np.ndarray, k: int, allowed: Allowed, method: Method) -> Answers:
+        """The gaps, and the positions among the passages of all the segments."""
+        answers, start = [], 0
         for segment, own in zip(self.segments, allowed, strict=True):
-            gaps, positions = segment.nearest(queries.E, k, own, method.exact)
-            answers.append((gaps, segment.numbers[positions]))
+            gaps, positions = segment.nearest(E, k, own, method.exact)
+            answers.append((gaps, start + positions))
+            start += len(segment.numbers)
         return nearest_of(answers, k)
 
     def _by_whole_score(
