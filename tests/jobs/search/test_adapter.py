@@ -12,8 +12,9 @@ from sklearn.preprocessing import normalize
 import nearwise as nw
 from nearwise.core import clock
 from nearwise.core.workers import Workers
-from nearwise.jobs.search import mixing, problem, training, vectors
+from nearwise.jobs.search import problem, training, vectors
 from nearwise.jobs.search.corpus import Corpus
+from nearwise.jobs.search.fairness import Fairness
 from nearwise.jobs.search.problem import Fold, Problem
 from nearwise.judge.folds import read_row_info
 from searches import whole_scores
@@ -158,7 +159,7 @@ def test_a_map_of_the_queries_helps_new_ones_and_leaves_the_documents(fitted):
 
 
 def test_a_gain_on_seen_documents_alone_does_not_look_general(monkeypatch):
-    monkeypatch.setattr(mixing.Fairness, "best", lambda self, mix, *_: mix)
+    monkeypatch.setattr(Fairness, "best", lambda self, mix, *_, **__: mix)
     adapter = nw.SearchAdapter().fit(*remembered())
     assert (adapter.verdict_.outcome, adapter.unseen_verdict_.outcome) == ("helped", "harmed")
     assert "new_documents=True" in adapter.verdict_.reason

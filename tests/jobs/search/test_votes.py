@@ -124,9 +124,21 @@ def test_the_default_does_not_harm_documents_that_no_query_had():
     adapter = nw.SearchAdapter().fit(queries[:900], links[:900])
     assert adapter.verdict_.score > adapter.verdict_.baseline + 0.2
     plain = ndcg_score(np.eye(90)[answers[900:]], queries[900:] @ normalize(documents).T, k=10)
-    assert adapter.score(queries[900:], links[900:]) > plain - 0.02
+    assert adapter.score(queries[900:], links[900:]) > plain - 0.005
     adapter.handicap_ = 0.0
     assert adapter.score(queries[900:], links[900:]) < plain - 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_gain_is_not_bought_with_a_loss_on_unjudged_documents(seed):
+    rng = np.random.default_rng(seed)
+    documents, topics = rng.normal(size=(2, 200, 32))
+    answers = np.r_[rng.integers(120, size=500), rng.integers(120, 200, size=3000)]
+    queries = documents[answers] + 0.3 * topics[answers] + 1.7 * rng.normal(size=(3500, 32))
+    links = links_to(documents, answers)
+    adapter = nw.SearchAdapter().fit(queries[:500], links[:500])
+    plain = ndcg_score(np.eye(200)[answers[500:]], queries[500:] @ normalize(documents).T, k=10)
+    assert adapter.score(queries[500:], links[500:]) > plain - 0.005
 
 
 def test_a_repeated_query_is_one_query_with_all_its_answers():

@@ -7,16 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise.core.notices import warn
+from nearwise.jobs.search.fairness import Fairness
 from nearwise.jobs.search.heats import FEW_QUERIES, Heat, heat_of
 from nearwise.jobs.search.maps import Maps
-from nearwise.jobs.search.mixing import (
-    USUAL_SHARE,
-    Fairness,
-    Mix,
-    Shortlists,
-    fitted_mix,
-    merits_of_shares,
-)
+from nearwise.jobs.search.mixing import USUAL_SHARE, Mix, Shortlists, fitted_mix, merits_of_shares
 from nearwise.jobs.search.plans import Plan
 from nearwise.jobs.search.problem import DEPTH, Fold, Problem, Ranker
 from nearwise.jobs.search.training import Method, solve, start_map
@@ -100,6 +94,7 @@ class SearchJob(Job):
         self._plain = Plan(Method(measure=self.problem.measure))
         self._n_components = self.usual.method.n_components
         self._controls: dict[Plan, Scores] = {}
+        self._unfair: set[Plan] = set()  # They race, but harm unjudged documents and cannot win.
         self._solved: dict[Method, list[tuple[np.ndarray, Maps]]] = defaultdict(list)
         self._inner: list[Fold] = []
         if len(rows) >= _FEWEST_QUERIES and (
@@ -166,35 +161,30 @@ class SearchJob(Job):
         start = [self._maps(fold, self.usual.method, 1) for fold in heat.folds]
         # Votes can show their worth only on documents that two queries share.
         can_tune_votes = np.count_nonzero(heat.counts & ~heat.are_unseen) >= _ENOUGH
-        keeps_votes = bool(self.usual.mix.votes) and not can_tune_votes
-        lists = self._lists(heat, start, with_votes=keeps_votes)
+        tunes_votes = bool(self.usual.mix.votes and can_tune_votes)
+        lists = self._lists(heat, start)
         counted, unseen = lists[heat.counts], lists[heat.are_unseen]
         mix = Mix(blend=self.usual.mix.blend)
         if mix.blend:
             mix = self._floored(fitted_mix(counted, mix, {"blend"}))
         fairness = None
-        if heat.are_unseen.any() and not self.new_documents and not self._n_components:
-            share = heat.are_unseen[heat.counts].mean()
-            fairness = Fairness(
-                unseen.merit(mix), share, bool(self.usual.mix.votes) and not keeps_votes
-            )
-        if keeps_votes:
+        if heat.are_unseen.any() and self.usual.mix.votes and not self._n_components:
+            fairness = Fairness(unseen.merit(mix))
+        if self.usual.mix.votes and not tunes_votes:
             mix = mix._replace(votes=self.usual.mix.votes, handicap=self.usual.mix.handicap)
-            # As in a FAQ. A handicap then costs nothing until other documents are added.
-            if fairness and np.mean(problem.relevance.sum(axis=0) > 0) > _NEARLY_ALL:
-                mix = fairness.with_handicap(mix, unseen)
+            mix = (fairness and fairness.with_handicap(mix, unseen)) or mix
         holder, plan = plain, replace(self.usual, mix=mix)
         if plan != self._plain:
             race.add([holder := self._entry(plan, rows, counted.scores(mix), counted.found(mix))])
         for family in self._families():
             if fitted := self._tuned(race, heat, family):
-                entries = self._entries(heat, fitted, mix, fairness, tunes_votes=not keeps_votes)
+                entries = self._entries(heat, fitted, mix, fairness, tunes_votes=tunes_votes)
                 # Few queries cannot tell these apart, and then the first is the best bet.
                 for entry in (own for own in entries if own.plan.name != plan.name):
                     first = next((own for own in race.entries if own.plan.family), None)
                     race.add([entry._replace(default=first)])
             # A map of both sides that gains is kept, since it does far better in an export.
-            if winners(holder, [entry for entry in race.entries if entry.plan.family]):
+            if winners(holder, self._eligible(race.entries)):
                 break
         return self._standing(plain, holder, race.entries)
 
@@ -212,8 +202,7 @@ class SearchJob(Job):
             if not race.admits(Plan(method, Mix(1.0)).name):
                 return None
             maps = [self._maps(fold, method, self.race_ends) for fold in heat.folds]
-            has_votes = bool(self.usual.mix.votes)
-            lists = self._lists(heat, maps, with_votes=has_votes)
+            lists = self._lists(heat, maps)
             return _Fitted(method, maps, lists, merits_of_shares(lists[heat.counts]))
 
         if not (usual := fitted(_USUAL_PENALTY)):
@@ -232,10 +221,10 @@ class SearchJob(Job):
                 break
         return best
 
-    def _lists(self, heat: Heat, maps: list[Maps], *, with_votes: bool) -> Shortlists:
+    def _lists(self, heat: Heat, maps: list[Maps]) -> Shortlists:
         problem, parts = self.problem, []
         for fold, own in zip(heat.folds, maps, strict=True):
-            votes = problem.votes(fold, own) if with_votes else None
+            votes = problem.votes(fold, own) if self.usual.mix.votes else None
             parts.append(problem.shortlists(fold.held, Ranker(own, votes=votes)))
         return Shortlists.joined(parts)
 
@@ -253,16 +242,22 @@ class SearchJob(Job):
         free = {"blend"} if start.blend else set()
         start = start._replace(share=fitted.best_share)
         mixes = [fitted_mix(counted, start, free | {"share"}) if free else start]
-        if self.usual.mix.votes and tunes_votes:
+        if tunes_votes:
             start = start._replace(share=USUAL_SHARE, votes=self.usual.mix.votes)
             if not fitted.method.maps_documents:
                 mixes.append(fitted_mix(counted, start._replace(share=0.0), free | {"votes"}))
             mixes.insert(0, fitted_mix(counted, start, free | {"share", "votes"}))
+        if fairness and fitted.method.maps_documents:
+            # Its rise is from a map that both sides share, which already gains on new documents.
+            fairness = fairness._replace(for_a_rise=0.0)
         entries: dict[str, Entry] = {}
         for mix in map(self._floored, mixes):
-            mix = fairness.best(mix, counted, unseen) if fairness else mix
+            fair = fairness.best(mix, counted, unseen, tunes_votes=tunes_votes) if fairness else mix
+            mix = fair or mix
             is_linear = not (self.has_votes or mix.blend)  # Then an export holds everything.
             plan = Plan(fitted.method, mix, mix.share if is_linear else fitted.best_share)
+            if not fair:
+                self._unfair.add(plan)
             if plan.family and plan.name not in entries:
                 entry = self._entry(
                     plan, heat.rows[heat.counts], counted.scores(mix), counted.found(mix)
@@ -290,8 +285,10 @@ class SearchJob(Job):
             holder = plain
         # What a map does to unseen documents is mostly harm, so there it takes more evidence.
         confidence = 0.95 if self.new_documents and not self._n_components else 0.0
-        learned = [entry for entry in able if entry.plan.family]
-        return Standing(holder.plan, plain, holder, learned, confidence)
+        return Standing(holder.plan, plain, holder, self._eligible(able), confidence)
+
+    def _eligible(self, entries: list[Entry]) -> list[Entry]:
+        return [own for own in entries if own.plan.family and own.plan not in self._unfair]
 
     def _maps(self, fold: Fold, method: Method, ends: float) -> Maps:
         if method.penalty is not None:

@@ -1,7 +1,6 @@
 """How much the map, the keywords and the votes each count, as held-out queries show it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,17 +13,6 @@ from nearwise.supervise.validation import Scores
 # Between the weights that four collections chose. They stand where nothing can be tuned.
 USUAL_SHARE, USUAL_VOTES, USUAL_HANDICAP = 0.6, 0.6, 0.03
 _SHARES = 0.25, 0.5, 0.75, 1.0  # Finer steps would differ by less than a race can tell.
-_HANDICAPS = 0.02, 0.04, 0.06, 0.09, 0.13, 0.18, 0.24, 0.32, 0.45, 0.6, 0.8
-# Factors for the map and the votes. Stronger votes win back what a handicap takes from the
-# documents that they vote for.
-_VARIANTS = (1.0, 1.0), (1.0, 1.5), (0.7, 1.5), (0.4, 1.0), (0.2, 0.4)
-# A point that is lost on unseen documents costs this many points of the usual queries. It costs
-# more where many of those have such documents, and where there is much gain to spare. A high price
-# for all would leave a small collection no gain.
-_PRICE, _PRICE_PER_SHARE, _PRICE_PER_GAIN = 0.3, 2.5, 14.0
-_DOUBT = 300  # With so many queries the price is halved, since part of any loss is chance.
-_MARGIN = 0.15  # The last fit learns from more queries, and so harms about this much more.
-_NOISE = 0.003  # in merit
 _PRIOR = 0.1  # The weights stay near the usual ones until some dozens of queries say otherwise.
 _BLEND_FACTORS = 1.3, 2.0  # Four collections did best with so much more than the softmax gives.
 _MOST = 1.25, 4.0, 3.0  # of the map, keywords and votes, where the vectors alone say nothing
@@ -81,7 +69,7 @@ class Shortlists:
 
     def ranking(self, mix: Mix) -> np.ndarray:
         """The positions of each query's best documents in its list, where -1 is none."""
-        gaps = np.where(self.is_skipped, np.inf, -self._sums(mix))
+        gaps = np.where(self.is_skipped, np.inf, -self.sums(mix))
         if self._are_cut:
             order = np.lexsort((gaps, self.documents))
             is_lesser = np.zeros(gaps.shape, bool)
@@ -112,7 +100,7 @@ class Shortlists:
     def _merits(self) -> dict[Mix, float]:
         return {}
 
-    def _sums(self, mix: Mix) -> np.ndarray:
+    def sums(self, mix: Mix) -> np.ndarray:
         sums, parts = self.plain.copy(), (self.change, self.keywords, self.votes, self.is_judged)
         for weight, part in zip((*mix[:3], -mix.handicap), parts, strict=True):
             if weight:
@@ -139,7 +127,7 @@ def fitted_mix(lists: Shortlists, usual: Mix, free: set[str]) -> Mix:
     """
     names = [name for name in Mix._fields[:3] if name in free]
     parts = {"share": lists.change, "blend": lists.keywords, "votes": lists.votes}
-    base = lists._sums(usual._replace(**dict.fromkeys(names, 0.0)))
+    base = lists.sums(usual._replace(**dict.fromkeys(names, 0.0)))
     X = np.stack([base, lists.is_judged, *(parts[name] for name in names)], dtype=np.float32)
     grades = lists.grades * ~lists.is_skipped
     if lists._are_cut:  # Only the passage that answers is relevant, and the others are left out.
@@ -176,64 +164,3 @@ def fitted_mix(lists: Shortlists, usual: Mix, free: set[str]) -> Mix:
     # The softmax cares for deep ranks too, and so gives keywords less than the first ten would.
     tried = (mix._replace(blend=round(min(mix.blend * own, _MOST[1]), 2)) for own in _BLEND_FACTORS)
     return max(tried, key=lists.merit)
-
-
-class Fairness(NamedTuple):
-    """What a mix is charged for any loss on documents that no training query had."""
-
-    least: float
-    """The merit that the queries of such documents have when nothing is learned."""
-    share: float
-    """Of the usual queries, that of those."""
-    tunes_votes: bool
-    """And the handicap. Both need queries whose documents were judged, to show what they cost."""
-
-    def best(self, mix: Mix, lists: Shortlists, unseen: Shortlists) -> Mix:
-        """The best for the `lists`, after that charge, among some mixes like this one.
-
-        Only their judged documents count. The last fit has fewer of the others than the race, so
-        what a handicap gains on those would not last.
-        """
-        lists = replace(lists, grades=lists.grades * lists.is_judged) if self.tunes_votes else lists
-        gain = max(lists.merit(mix) - lists.merit(Mix(blend=mix.blend)), 0)
-        price = _PRICE + _PRICE_PER_SHARE * self.share + _PRICE_PER_GAIN * gain
-        price *= len(lists.plain) / (len(lists.plain) + _DOUBT)
-        merits: dict[Mix, float] = {}
-        for of_map, of_votes in _VARIANTS:
-            best = max(merits.values(), default=-np.inf)
-            own = mix._replace(share=round(mix.share * of_map, 2))
-            if self.tunes_votes:
-                own = own._replace(votes=round(mix.votes * of_votes, 2))
-            losses = self._losses(own, unseen)
-            merits |= _until_past_peak((m, lists.merit(m) - price * loss) for m, loss in losses)
-            # A weaker map is tried only while there is a loss, and while that gains.
-            chosen = max(merits, key=merits.__getitem__)
-            is_fair = chosen.handicap == mix.handicap and unseen.merit(chosen) >= self.least
-            if of_votes > 1 and (is_fair or (of_map < 1 and merits[chosen] <= best)):
-                break
-        return chosen
-
-    def with_handicap(self, mix: Mix, unseen: Shortlists) -> Mix:
-        """The least one that leaves no loss, if it is more than the `mix` has."""
-        tried = [mix._replace(handicap=max(own, mix.handicap)) for own in _HANDICAPS]
-        return next((own for own in tried if unseen.merit(own) >= self.least - _NOISE), mix)
-
-    def _losses(self, mix: Mix, unseen: Shortlists) -> Iterator[tuple[Mix, float]]:
-        """Under ever larger handicaps, until none is left."""
-        loss = max(self.least - unseen.merit(mix), 0)
-        yield mix, (1 + _MARGIN) * loss
-        wanted = self.least + _MARGIN * loss
-        for handicap in _HANDICAPS if self.tunes_votes else ():
-            if not loss:
-                return
-            own = mix._replace(handicap=handicap)
-            yield own, (loss := max(wanted - unseen.merit(own), 0))
-
-
-def _until_past_peak(merits: Iterator[tuple[Mix, float]]) -> dict[Mix, float]:
-    found: dict[Mix, float] = {}
-    for mix, merit in merits:
-        found[mix] = merit
-        if merit < max(found.values()) - _NOISE:
-            break
-    return found
