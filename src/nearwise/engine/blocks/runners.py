@@ -6,9 +6,10 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
-from operator import call
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -25,6 +26,7 @@ _ITEMS_PER_BLOCK = (
     8192  # enough to hide the cost of a task, and few enough to keep its arrays small
 )
 _UNORDERED = "diskshuffle", "p2pshuffle", "hashjoinp2p"  # Dask's names for such tasks
+_is_in_task = ContextVar("is_in_task", default=False)
 
 
 class Lane(NamedTuple):
@@ -229,12 +231,27 @@ def map_blocks(
     A worker is sent `function` only once, so it may hold large arguments.
     """
     blocks = [items[span] for span in spans(len(items), size)] or [items]
+    return np.concatenate(map_tasks(function, blocks))
+
+
+def map_tasks(function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+    """As `map_blocks`, for any tasks. One that maps tasks of its own does them itself."""
+    if _is_in_task.get():
+        return list(map(function, tasks))
     if (client := current_client()) is None:
         with Workers(None) as workers:
-            return np.concatenate(workers.map(function, blocks))
+            return workers.map(partial(as_task, function), tasks)
     cluster = Cluster(client)
-    (handle,) = client.scatter([function], broadcast=True, hash=False)
-    return np.concatenate(cluster.results([cluster.later(call, handle, b) for b in blocks]))
+    shared = cluster.later(_unchanged, _Bound(function, [_GAP]))
+    return cluster.results([cluster.later(as_task, shared, task) for task in tasks])
+
+
+def as_task(function: Callable[..., Any], *arguments: Any) -> Any:
+    token = _is_in_task.set(True)
+    try:
+        return function(*arguments)
+    finally:
+        _is_in_task.reset(token)
 
 
 def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:

@@ -1,6 +1,6 @@
 """Blocking: the records that are worth comparing with each record, from an inverted index."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +29,8 @@ class _Index(NamedTuple):
     """The records that have each term."""
     squares: np.ndarray
     """Each term's squared weight."""
-    vectors: tuple[np.ndarray, np.ndarray, np.ndarray, int]
-    """The tf-idf vectors, as the cells' `Lists`, the weights, and the cells in a record."""
+    vectors: tuple[np.ndarray, np.ndarray, np.ndarray]
+    """The tf-idf vectors, as the records' `Lists` and the weights."""
     lengths: np.ndarray
     budget: int
 
@@ -51,22 +51,29 @@ class Candidates:
     """
 
     def __init__(self, records: Records, count: int) -> None:
-        from nearwise.jobs.match import kernels
-
-        n, offset = len(records), records.offset
+        n = len(records)
         count = min(count, max(n, 10))
         require_memory(100 * n * count, f"{count} candidates for {n:,} records", "Ask for fewer.")
+        self._records, self._offset = records, records.offset
+        self._lists, self._is_known = np.empty((n, count), np.int32), np.zeros(n, bool)
+
+    @cached_property
+    def _indexes(self) -> list[_Index]:
+        from nearwise.jobs.match.kernels import distinct_terms
+
+        records, n, offset = self._records, len(self._records), self._offset
         budget = int(np.clip(_ALL_POSTINGS // n, _FEWEST_POSTINGS, _MOST_POSTINGS))
         trigrams, weights = _with_minor_values(records)
         has_term, squares = _search_terms(records, trigrams, len(weights), budget)
-        vectors = trigrams.starts, trigrams.items, weights, len(records.columns)
-        terms, lengths = Lists.of(has_term), kernels.lengths(*vectors)
-        self._lists, self._is_known = np.empty((n, count), np.int32), np.zeros(n, bool)
-        self._offset, self._indexes = offset, []
+        ends, items, lengths = distinct_terms(*trigrams, weights, len(records.columns))
+        terms, indexes = Lists.of(has_term), []
         for first, last in [(0, offset), (offset, n)] if offset else [(0, n)]:
-            starts, items = Lists.of(has_term[first:last].tocsc())
-            postings = Lists(starts, items + first)
-            self._indexes.append(_Index(terms, postings, squares, vectors, lengths, budget))
+            starts, holders = Lists.of(has_term[first:last].tocsc())
+            postings = Lists(starts, holders + first)
+            indexes.append(
+                _Index(terms, postings, squares, (ends, items, weights), lengths, budget)
+            )
+        return indexes
 
     @property
     def count(self) -> int:
@@ -82,9 +89,9 @@ class Candidates:
     def _search(self, queries: np.ndarray, groups: np.ndarray) -> np.ndarray:
         lists = np.empty((len(queries), self.count), np.int32)
         opposite = queries >= self._offset, queries < self._offset
-        for index, asks in zip(self._indexes, opposite, strict=False):
+        for side, asks in enumerate(opposite):
             if asks.any():
-                nearest = partial(index.nearest, self.count, groups)
+                nearest = partial(self._indexes[side].nearest, self.count, groups)
                 lists[asks] = map_blocks(nearest, queries[asks], _BLOCK)
         return lists
 
@@ -169,6 +176,11 @@ def _value_pairs(records: Records) -> list[sparse.csr_array]:
         codes, distinct = pd.factorize(key[rows])
         parts.append(incidence(rows, codes.astype(np.int32), (len(records), len(distinct))))
     return parts
+
+
+def stable_order(numbers: np.ndarray) -> np.ndarray:
+    """A stable argsort of numbers from 0 to 2**31. Sorting values is many times quicker."""
+    return np.sort(numbers.astype(np.int64) << 32 | np.arange(len(numbers))) & 0xFFFFFFFF
 
 
 def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """From scored pairs to entities, or to one partner for each record."""
 
-import heapq
-from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,15 +8,17 @@ from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from nearwise.jobs.match.answers import Known
-from nearwise.jobs.match.candidates import distinct_pairs
-from nearwise.supervise.sampling import linked_groups
+from nearwise.jobs.match.candidates import distinct_pairs, stable_order
+from nearwise.supervise.sampling import linked_groups, links_to_first
+from nearwise.engine.blocks.runners import map_tasks
+from nearwise.jobs.match.bars import Bars, Rules, bars_of, no_rules
 
 _FOLLOWED = 4  # links of each record, since following all would be quadratic in an entity's size
 # In log-odds past the threshold. No link is so sure that a plain mismatch cannot outvote it.
 _MOST_AGAINST, _MOST_FOR = -12.0, 7.0
 # A pair with little to compare objects only this much, and more for each unit that it differs by.
 _UNPROVEN, _FOR_A_DIFFERENCE = -2.0, 3
-_UNSEEN = 1.5  # against a merge, for each record of the smaller group that lacks a scored pair
+_PAIRS_IN_A_TASK = 100_000
 
 
 def implied_pairs(links: np.ndarray, strengths: np.ndarray, n: int, steps: int) -> np.ndarray:
@@ -40,7 +41,7 @@ def pairs_within(groups: np.ndarray) -> np.ndarray:
 
     Records are in the order of their hashes, so these are as good as random.
     """
-    order = np.argsort(groups, kind="stable")
+    order = stable_order(groups)
     sizes = np.bincount(groups)
     starts, sizes = (np.cumsum(sizes) - sizes)[groups[order]], sizes[groups[order]]
     turns = np.arange(len(order)) - starts
@@ -76,93 +77,79 @@ def votes(scores: np.ndarray, threshold: float, prior: float) -> np.ndarray:
     )
 
 
-def average_linkage(pairs: np.ndarray, leads: np.ndarray, known: Known) -> np.ndarray:
+def average_linkage(
+    pairs: np.ndarray, leads: np.ndarray, known: Known, rules: Rules | None = None
+) -> np.ndarray:
     """Entities, numbered in the order of their first records.
 
     Two groups merge while the pairs that were scored between them lead on average, unless an
-    answer parts them. Two large groups need more than one weak link.
+    answer or a rule parts them. Two large groups need more than one weak link.
     """
-    n = len(known.entities)
-    # A unit is a record, or all the records that the answers tie together.
-    units = np.where(known.entities < 0, np.arange(n) + known.entities.max() + 1, known.entities)
-    ends, n_units = units[pairs], max(units.max(), known.apart.max(initial=0)) + 1
+    n, rules = len(known.entities), rules or no_rules(len(known.entities))
+    # A unit is a record, or all the records that the answers and the identifiers tie together.
+    ties = np.vstack([links_to_first(known.entities), links_to_first(rules.settled)])
+    units = linked_groups(ties, n)
+    ends, bars = units[pairs], bars_of(known, rules).among(units, n)
     is_between = np.not_equal(*ends.T)
     ends, leads = ends[is_between], leads[is_between].clip(_MOST_AGAINST, _MOST_FOR)
-    labelled = np.unique(known.entities[known.entities >= 0]) if known.are_labels else units[:0]
-    entities = _merged(ends, leads, known.apart, labelled, n_units)
-    if len(labelled) or len(known.apart):
+    entities = merged(ends, leads, bars)
+    if len(bars.apart) or (known.are_labels and known.entities.max() >= 0):
         # A stray record that joined half of an entity early would keep the other half away for
         # ever. So the answers are also applied last, and each group keeps the better result.
-        late = _merged_late(ends, leads, known.apart, labelled, n_units)
-        groups = linked_groups(ends[leads >= 0], n_units)
+        labelled = units[(known.entities >= 0) & known.are_labels]
+        late = _merged_late(ends, leads, bars, labelled)
+        groups = linked_groups(ends[leads >= 0], n)
         gains = leads * (np.equal(*late[ends.T]).astype(int) - np.equal(*entities[ends.T]))
-        is_better = np.bincount(groups[ends[:, 0]], gains, n_units) > 0
-        entities = np.where(is_better[groups], n_units + late, entities)
+        is_better = np.bincount(groups[ends[:, 0]], gains, n) > 0
+        entities = np.where(is_better[groups], n + late, entities)
     return pd.factorize(entities[units])[0]
 
 
 def _merged_late(
-    ends: np.ndarray, leads: np.ndarray, apart: np.ndarray, labelled: np.ndarray, n: int
+    ends: np.ndarray, leads: np.ndarray, bars: Bars, labelled: np.ndarray
 ) -> np.ndarray:
-    """Groups form without the labelled units, and shed the looser unit of each pair `apart`."""
-    is_free = ~np.isin(ends, labelled).any(axis=1)
-    groups = _merged(ends[is_free], leads[is_free], apart[:0], labelled[:0], n)
+    """Groups form without the labelled units, and shed the looser unit of each pair apart."""
+    is_free, apart, n = ~np.isin(ends, labelled).any(axis=1), bars.apart, len(bars.traits)
+    groups = merged(ends[is_free], leads[is_free], bars._replace(apart=apart[:0]))
     is_inside = np.equal(*groups[ends.T])
     ties = np.bincount(ends[is_inside].ravel(), np.repeat(leads[is_inside], 2), n)
     clashes = apart[np.equal(*groups[apart.T])]
     strays = np.where(np.less(*ties[clashes.T]), *clashes.T)
     groups[strays] = n + strays
-    return _merged(groups[ends], leads, groups[apart], groups[labelled], 2 * n)[groups]
+    return merged(groups[ends], leads, bars.among(groups, 2 * n))[groups]
 
 
-def _merged(
-    ends: np.ndarray, leads: np.ndarray, apart: np.ndarray, labelled: np.ndarray, n: int
-) -> np.ndarray:
-    """The group of each of `n` units. `ends` are the two units of each scored pair."""
-    is_between = np.not_equal(*ends.T)
-    ends = np.vstack([ends[is_between], apart])
-    leads = np.append(leads[is_between], np.full(len(apart), -np.inf))
+def merged(ends: np.ndarray, leads: np.ndarray, bars: Bars) -> np.ndarray:
+    """The group of each unit. `ends` are the two units of each scored pair."""
+    is_between, n = np.not_equal(*ends.T), len(bars.traits)
+    ends = np.vstack([ends[is_between], bars.apart.astype(ends.dtype)])
+    leads = np.append(leads[is_between], np.full(len(bars.apart), -np.inf, leads.dtype))
     groups = linked_groups(ends[leads >= 0], n)
     # Most groups hold no pair that objects, and need no more thought.
-    is_inside = np.equal(*groups[ends.T])
-    is_doubted = np.bincount(groups[labelled], minlength=n) > 1
+    is_inside, is_doubted = np.equal(*groups[ends.T]), bars.are_broken(groups)
     is_doubted[groups[ends[is_inside & (leads < 0), 0]]] = True
     is_open = is_inside & is_doubted[groups[ends[:, 0]]]
-    merges = _merges(ends[is_open].tolist(), leads[is_open].tolist(), set(labelled.tolist()))
-    sure = ends[(leads >= 0) & ~is_open]
-    return linked_groups(np.vstack([sure, np.array(merges, int).reshape(-1, 2)]), n)
+    (order,) = np.nonzero(is_open)
+    order = order[stable_order(groups[ends[order, 0]])]
+    cuts = np.flatnonzero(np.diff(groups[ends[order, 0]], prepend=-1, append=-1))
+    edges = np.unique(cuts[np.searchsorted(cuts, np.arange(0, len(order), _PAIRS_IN_A_TASK))])
+    tasks = [
+        _task(ends[own], leads[own], groups, bars) for own in np.split(order, edges) if len(own)
+    ]
+    return linked_groups(np.vstack([ends[(leads >= 0) & ~is_open], *map_tasks(_joins, tasks)]), n)
 
 
-def _merges(ends: list[list[int]], leads: list[float], labelled: set[int]) -> list[tuple[int, int]]:
-    """The best two groups first. Those that each hold a `labelled` one never merge."""
-    between: dict[int, dict[int, tuple[float, int]]] = defaultdict(dict)
-    queue: list[tuple[float, int, int]] = []
+def _task(ends: np.ndarray, leads: np.ndarray, groups: np.ndarray, bars: Bars) -> tuple[Any, ...]:
+    """Whole groups, with their units numbered afresh."""
+    own, units = pd.factorize(ends.ravel())
+    cuts = np.flatnonzero(np.diff(groups[ends[:, 0]], prepend=-1, append=-1))
+    holders = pd.Index(units).get_indexer(bars.sources[:, 0])
+    sources = np.column_stack([holders, bars.sources[:, 1]])[holders >= 0]
+    return units, own.reshape(-1, 2), leads.astype(float), cuts, bars.traits[units], sources
 
-    def add(first: int, second: int, total: float, count: int) -> None:
-        old_total, old_count = between[first].get(second, (0.0, 0))
-        total, count = total + old_total, count + old_count
-        between[first][second] = between[second][first] = total, count
-        if total >= 0:
-            heapq.heappush(queue, (-total / count, first, second))
 
-    for (first, second), lead in zip(ends, leads, strict=True):
-        add(first, second, lead, 1)
-    merges, sizes = [], defaultdict[int, int](lambda: 1)
-    while queue:
-        cost, kept, gone = heapq.heappop(queue)
-        total, count = between[kept].get(gone, (-1.0, 1))
-        if cost != -total / count or {kept, gone} <= labelled:
-            continue
-        if total < _UNSEEN * (min(sizes[kept], sizes[gone]) - count):
-            continue
-        if len(between[kept]) < len(between[gone]):
-            kept, gone = gone, kept
-        merges.append((kept, gone))
-        sizes[kept] += sizes[gone]
-        if gone in labelled:
-            labelled.add(kept)
-        for other, sums in between.pop(gone).items():
-            del between[other][gone]
-            if other != kept:
-                add(kept, other, *sums)
-    return merges
+def _joins(task: tuple[Any, ...]) -> np.ndarray:
+    from nearwise.jobs.match.merging import merges
+
+    units, *arguments = task
+    return np.column_stack([units, units[merges(*arguments)]])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearwise.core.jit import kernel
+from nearwise.core.jit import kernel, summing_kernel
 from nearwise.jobs.match.cells import NUMBER, PLAIN
 
 
@@ -34,8 +34,8 @@ def overlaps(
             whole = both = 0.0
             for column in range(width):
                 cell, total = pairs[pair, side] * width + column, 0.0
-                for at in range(starts[cell], starts[cell + 1]):
-                    term = terms[at]
+                for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+                    term = np.uint32(terms[at])
                     weight = weights[term] * weights[term]
                     is_new = held[term, side] != pair
                     total += weight
@@ -49,8 +49,8 @@ def overlaps(
             turn = pair * width + column
             for side in range(2):
                 cell, anywhere, same = pairs[pair, side] * width + column, 0.0, 0.0
-                for at in range(starts[cell], starts[cell + 1]):
-                    term = terms[at]
+                for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+                    term = np.uint32(terms[at])
                     weight = weights[term] * weights[term]
                     anywhere += weight * (held[term, 1 - side] == pair)
                     same += weight * (in_cell[term] == turn)
@@ -113,18 +113,6 @@ def word_evidence(
 
 
 @kernel
-def lengths(starts: np.ndarray, terms: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
-    """Of each record's tf-idf vector."""
-    squares = np.zeros((len(starts) - 1) // width, np.float32)
-    last = np.full(len(weights), -1, np.int32)
-    for record in range(len(squares)):
-        for term in terms[starts[record * width] : starts[(record + 1) * width]]:
-            squares[record] += weights[term] * weights[term] * (last[term] != record)
-            last[term] = record
-    return np.sqrt(squares)
-
-
-@kernel
 def _offer(best: np.ndarray, scores: np.ndarray, record: int, score: float) -> None:
     """Put a record into a list that is sorted by score. The last drops out."""
     at = len(best) - 1
@@ -150,15 +138,15 @@ def shortlists(
     Terms are numbered from the rarest, so those that are left unread say least.
     """
     found = np.full((len(queries), count), -1, np.int32)
-    sums, met = np.zeros(len(lengths), np.float32), np.empty(budget + 1, np.int32)
+    sums, met = np.zeros(len(lengths), np.float32), np.empty(budget + 1, np.uint32)
     for number, query in enumerate(queries):
         left, n_met = budget, 0
         for term in terms[1][terms[0][query] : terms[0][query + 1]]:
             first, square = postings[0][term], squares[term]
             last = min(postings[0][term + 1], first + left)
-            for at in range(first, last):
-                record = postings[1][at]
-                met[n_met] = record
+            for at in range(np.uint64(first), np.uint64(last)):  # Signs would cost a test each.
+                record = np.uint32(postings[1][at])
+                met[np.uint32(n_met)] = record
                 n_met += sums[record] == 0
                 sums[record] += square
             left -= last - first
@@ -173,11 +161,28 @@ def shortlists(
 
 
 @kernel
+def distinct_terms(
+    starts: np.ndarray, terms: np.ndarray, weights: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `Lists` of whole records, with each term once, and the lengths of their vectors."""
+    n = (len(starts) - 1) // width
+    ends, kept, squares = np.zeros(n + 1, np.int64), np.empty_like(terms), np.zeros(n, np.float32)
+    last, count = np.full(len(weights), -1, np.int32), 0
+    for record in range(n):
+        for term in terms[starts[record * width] : starts[(record + 1) * width]]:
+            if last[term] != record:
+                last[term], kept[count] = record, term
+                squares[record] += weights[term] * weights[term]
+                count += 1
+        ends[record + 1] = count
+    return ends, kept[:count], np.sqrt(squares)
+
+
+@summing_kernel
 def nearest_listed(
     starts: np.ndarray,
     terms: np.ndarray,
     weights: np.ndarray,
-    width: int,
     lengths: np.ndarray,
     queries: np.ndarray,
     listed: np.ndarray,
@@ -185,24 +190,73 @@ def nearest_listed(
 ) -> np.ndarray:
     """Of each query's `listed` records, those with the highest cosine."""
     found = np.full((len(queries), count), -1, np.int32)
-    squares, last = np.zeros(len(weights), np.float32), np.zeros(len(weights), np.int32)
-    turn = 0
+    squares = np.zeros(len(weights), np.float32)
     for number, query in enumerate(queries):
-        query_terms = terms[starts[query * width] : starts[(query + 1) * width]]
+        query_terms = terms[starts[query] : starts[query + 1]]
         scores = np.zeros(count, np.float32)
         for term in query_terms:
             squares[term] = weights[term] * weights[term]
         for record in listed[number]:
             if record < 0:
                 break
-            turn, product = turn + 1, 0.0
-            for term in terms[starts[record * width] : starts[(record + 1) * width]]:
-                if squares[term]:
-                    product += squares[term] * (last[term] != turn)
-                    last[term] = turn
+            product, own = 0.0, terms[starts[record] : starts[record + 1]]
+            for at in range(len(own)):
+                product += squares[np.uint32(own[at])]
             score = np.float32(product / lengths[record])
             if score > scores[-1]:
                 _offer(found[number], scores, record, score)
         for term in query_terms:
             squares[term] = 0
     return found
+
+
+@kernel
+def shared_counts(starts: np.ndarray, items: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """How many items lists `a` and `b` both have. Each list is sorted."""
+    counts = np.zeros(len(a), np.int32)
+    for pair in range(len(a)):
+        first, second = starts[a[pair]], starts[b[pair]]
+        while first < starts[a[pair] + 1] and second < starts[b[pair] + 1]:
+            x, y = items[first], items[second]
+            counts[pair] += x == y
+            first, second = first + (x <= y), second + (y <= x)
+    return counts
+
+
+@summing_kernel
+def class_logs(levels: np.ndarray, logs: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """For each pair and class, the sum of its columns' `logs`, below that of the best class."""
+    out = np.empty((len(levels), len(priors)), np.float32)
+    for pair in range(len(levels)):
+        own = out[pair]
+        for k in range(len(own)):
+            own[k] = priors[k]
+        for column in range(levels.shape[1]):
+            added = logs[column, levels[pair, column]]
+            for k in range(len(own)):
+                own[k] += added[k]
+        best = own[0]
+        for k in range(len(own)):
+            best = own[k] if own[k] > best else best
+        for k in range(len(own)):
+            # Far smaller chances would be subnormal numbers, with which every later sum is slow.
+            own[k] = max(own[k] - best, np.float32(-50))
+    return out
+
+
+@summing_kernel
+def class_counts(
+    levels: np.ndarray, odds: np.ndarray, weights: np.ndarray, n_levels: int
+) -> np.ndarray:
+    """For each column, level and class, the weight of its pairs. Each is shared by its `odds`."""
+    counts = np.zeros((levels.shape[1], n_levels, odds.shape[1]))
+    for pair in range(len(levels)):
+        own, total = odds[pair], np.float32(0)
+        for k in range(len(own)):
+            total += own[k]
+        scale = weights[pair] / total
+        for column in range(levels.shape[1]):
+            sums = counts[column, levels[pair, column]]
+            for k in range(len(own)):
+                sums[k] += scale * own[k]
+    return counts

@@ -16,10 +16,11 @@ from scipy import sparse
 from scipy.stats import entropy
 
 from nearwise.core.workers import Workers
+from nearwise.jobs.match.candidates import stable_order
 from nearwise.jobs.match.cells import incidence
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.sampling import Sample
-from nearwise.jobs.match.similarities import N_LEVELS, Level, equal_levels
+from nearwise.jobs.match.similarities import N_LEVELS, Level, equal_levels, shared_members
 
 # Classes start around this many ranked pairs, and around this many patterns that recur.
 _N_RANKED, _N_PATTERNS, _FEWEST_OF_A_PATTERN = 20, 6, 5
@@ -95,22 +96,24 @@ class Classes(NamedTuple):
         rates = self.rates[:, :, None]
         return rates * self.hits + (1 - rates) * self.misses + 1e-30
 
-    def memberships(self, one_hot: sparse.csr_array) -> np.ndarray:
-        """For each pair, its chance of being in each class. An empty cell says nothing."""
-        logs = (np.log(self.shown) * _IS_FILLED).reshape(len(self.sizes), -1).astype(np.float32)
-        logs = one_hot @ logs.T + np.log(self.sizes, dtype=np.float32)
-        # Far smaller chances would be subnormal numbers, with which every later sum is slow.
-        chances = np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-50))
-        return chances / chances.sum(axis=1, keepdims=True)
+    def odds(self, levels: np.ndarray) -> np.ndarray:
+        """For each row of `levels`, of each class against the likeliest. An empty cell says nothing."""
+        from nearwise.jobs.match.kernels import class_logs
+
+        logs = np.moveaxis(np.log(self.shown) * _IS_FILLED, 0, -1).astype(np.float32, "C")
+        odds = class_logs(levels, logs, np.log(self.sizes, dtype=np.float32))
+        return np.exp(odds, out=odds)
 
 
 def _fit_classes(thin: Sample, classes: Classes, usual: np.ndarray, n_records: int) -> Classes:
-    one_hot = thin.one_hot()
+    from nearwise.jobs.match.kernels import class_counts
+
+    thin = thin.by_pattern()[0]
+    levels = np.ascontiguousarray(thin.levels.T)
     for _ in range(_STEPS):
-        members = classes.memberships(one_hot) * thin.weights[:, None]
-        counts = (one_hot.T @ members).T.reshape(classes.hits.shape) * _IS_FILLED
+        counts = class_counts(levels, classes.odds(levels), thin.weights, N_LEVELS)
+        sizes, counts = counts[0].sum(axis=0) + 1e-3, np.moveaxis(counts, -1, 0) * _IS_FILLED
         hits = counts * classes.rates[:, :, None] * classes.hits / classes.shown
-        sizes = members.sum(axis=0) + 1e-3
         rates = (hits.sum(axis=2) + 0.5) / (counts.sum(axis=2) + 1)
         shown = as_shares(hits + _IMAGINED_HITS * usual)
         # A few clean copies must not be lost in a larger class.
@@ -121,23 +124,24 @@ def _fit_classes(thin: Sample, classes: Classes, usual: np.ndarray, n_records: i
 
 
 def _first_classes(
-    sample: Sample, merits: np.ndarray, usual: np.ndarray, n: int, rng: np.random.RandomState
+    sample: Sample, order: np.ndarray, usual: np.ndarray, n: int, rng: np.random.RandomState
 ) -> Classes:
     """A class around each of some pairs, from the likeliest on, and around common patterns.
 
-    `n` is the number of records.
+    `sample` holds each pattern once, and `order` is that of the pairs among them. `n` is the
+    number of records.
     """
     d, misses = len(usual), as_shares(sample.tally(sample.weights) + 0.5)
-    order = np.argsort(-merits, kind="stable")[: 40 * n]
+    order = order[: 40 * n]
     spaced = np.geomspace(min(10, len(order)), len(order), _N_RANKED)
     ranks = (spaced * rng.uniform(0.7, 1, _N_RANKED)).astype(int)
     hit_chances = (usual + 1e-12) / (usual + misses + 2e-12)
-    is_hit = np.take_along_axis(hit_chances, sample.levels[:, order], 1)
-    patterns = (is_hit[:, :n] >= 0.5).T @ 2 ** np.arange(d)
+    is_hit = np.take_along_axis(hit_chances, sample.levels, 1)
+    patterns = ((is_hit >= 0.5).T @ 2 ** np.arange(d))[order[:n]]
     _, firsts, counts = np.unique(patterns, return_index=True, return_counts=True)
     ranks = np.union1d(ranks, np.sort(firsts[counts >= _FEWEST_OF_A_PATTERN])[:_N_PATTERNS])
     clean = np.full(d, 1 - min(0.05, _CLEAN_MISSES / d))
-    rates = np.vstack([np.zeros(d), clean, 0.1 + 0.8 * is_hit[:, ranks].T])
+    rates = np.vstack([np.zeros(d), clean, 0.1 + 0.8 * is_hit[:, order[ranks]].T])
     hits = np.tile(usual, (len(rates), 1, 1))
     hits[1, :, Level.EQUALS] *= max(1, d / 2.5)  # A clean copy has about one slip in all.
     hits[1][:, [Level.NEAREST, Level.NEARER, Level.NEAR, Level.FAINT, Level.RENUMBERED]] /= 10
@@ -149,7 +153,8 @@ class Chances(NamedTuple):
     """For each pair of the sample."""
     are_contested: bool
     """Whether many depend on how a pair stands among its rivals."""
-    merits: np.ndarray
+    to_stay: np.ndarray
+    """Each pair's chance of staying in a thinned sample."""
 
 
 class _Columns(NamedTuple):
@@ -167,27 +172,33 @@ class _Columns(NamedTuple):
 def chances_of_matching(records: Records, sample: Sample, rng: np.random.RandomState) -> Chances:
     (major,) = np.nonzero([not column.is_minor for column in records.columns])
     usual, sample = usual_hits(records)[major], sample._replace(levels=sample.levels[major])
-    merits, one_hot = _merits_of(sample, usual), sample.one_hot()
-    columns, n = _columns(records, major, sample.thinned(merits, rng)[1]), len(records)
+    (distinct, patterns), n = sample.by_pattern(), len(records)
+    ranks = np.unique(-_merits_of(distinct, usual), return_inverse=True)[1][patterns]
+    order = stable_order(ranks)
+    to_stay, levels = sample.chances_to_stay(order), np.ascontiguousarray(distinct.levels.T)
+    columns = _columns(records, major, sample.thinned(to_stay, rng)[1])
     starts = [
-        (sample.thinned(merits, rng)[1], _first_classes(sample, merits, usual, n, rng))
+        (sample.thinned(to_stay, rng)[1], _first_classes(distinct, patterns[order], usual, n, rng))
         for _ in range(_RUNS)
     ]
 
     def run(start: tuple[Sample, Classes]) -> list[np.ndarray]:
         classes = _fit_classes(*start, usual, n)
-        return _judged(records, sample, columns, classes, classes.memberships(one_hot))
+        odds = classes.odds(levels)
+        return _judged(records, distinct, columns, classes, odds / odds.sum(axis=1, keepdims=True))
 
     with Workers(None) as workers:
-        chances, contested, possible = np.mean(workers.map(run, starts), axis=0).clip(0, 1)
-    chances = np.maximum(chances, possible * _share_partners(sample.pairs, chances > _SURE, n))
+        by_pattern = np.mean(workers.map(run, starts), axis=0).clip(0, 1)
+    chances, contested, possible = by_pattern[:, patterns]
+    is_shared = _share_partners(sample.pairs, chances > _SURE, n, possible > chances)
+    chances = np.maximum(chances, possible * is_shared)
     are_contested = contested @ sample.is_candidate > _CONTESTED * (chances @ sample.is_candidate)
     if are_contested:
         both = (chances + contested).clip(0, 1) * sample.is_candidate
         odds = _CONTESTED_ODDS * both / (1 - both).clip(1e-4)
         rivalry = np.bincount(sample.pairs.ravel(), np.repeat(odds, 2))[sample.pairs].max(axis=1)
         chances += (1 - chances) * odds / (1 + rivalry)
-    return Chances(chances, bool(are_contested), merits)
+    return Chances(chances, bool(are_contested), to_stay)
 
 
 def _columns(records: Records, major: np.ndarray, sample: Sample) -> _Columns:
@@ -273,13 +284,11 @@ def _are_relatives(
     return (is_renamed & (differs_in_more | is_usual)) | (is_partly_renamed & differs_in_date)
 
 
-def _share_partners(pairs: np.ndarray, is_link: np.ndarray, n: int) -> np.ndarray:
+def _share_partners(
+    pairs: np.ndarray, is_link: np.ndarray, n: int, is_asked: np.ndarray
+) -> np.ndarray:
     """Whether both records are linked to the same others. A longer chain could join whole towns."""
-    links = pairs[is_link]
+    links, shared = pairs[is_link], np.zeros(len(pairs), bool)
     graph = incidence(links.ravel(), links[:, ::-1].ravel(), (n, n))
-    (linked,) = np.nonzero(np.diff(graph.indptr)[pairs].min(axis=1) >= _SHARED_PARTNERS)
-    shared = np.zeros(len(pairs), bool)
-    for part in np.array_split(linked, 1 + len(linked) // 20_000):
-        both = graph[pairs[part, 0]].multiply(graph[pairs[part, 1]])
-        shared[part] = np.diff(both.indptr) >= _SHARED_PARTNERS
+    shared[is_asked] = shared_members(graph, *pairs[is_asked].T)[0] >= _SHARED_PARTNERS
     return shared

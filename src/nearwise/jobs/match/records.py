@@ -19,7 +19,7 @@ from nearwise.jobs.match import cells
 from nearwise.jobs.match.cells import Cells, Lists
 from nearwise.jobs.match.columns import AMOUNTS, Column, columns_of
 
-_MIX = np.uint64(0x9E3779B97F4A7C15)  # The usual multiplier of Fibonacci hashing.
+MIX = np.uint64(0x9E3779B97F4A7C15)  # The usual multiplier of Fibonacci hashing.
 
 _QUANTILES = np.linspace(0, 1, 101)
 _MOST_MAJOR = 24  # columns that get weights of their own. Each adds about a dozen to a fit.
@@ -54,7 +54,7 @@ class Sheet(NamedTuple):
     def answer_keys(self) -> np.ndarray:
         """What an answer knows a row by. The copies within a table each have their own."""
         copies = pd.Series(self.keys).groupby([self.sides, self.keys], sort=False).cumcount()
-        return self.keys * _MIX + copies.to_numpy(np.uint64)
+        return self.keys * MIX + copies.to_numpy(np.uint64)
 
     def distinct(self, entities: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """A row for each record, and each row's record. Their order depends on the values alone.
@@ -81,7 +81,7 @@ def read_sheet(tables: list[pd.DataFrame], columns: list[Column]) -> Sheet:
     ends = np.cumsum([len(column.text) for column in read])
     bags = np.split(in_values.astype(np.uint64) @ cells.hashes_of(words), ends[:-1])
     by_row = [hashes[column.ids] for hashes, column in zip(bags, read, strict=True)]
-    keys = reduce(lambda key, part: key * _MIX + part, by_row)
+    keys = reduce(lambda key, part: key * MIX + part, by_row)
     return Sheet(sizes, read, bags, in_values, words, keys, reduce(np.add, by_row))
 
 
@@ -154,8 +154,8 @@ class Values(NamedTuple):
 
     ids: np.ndarray
     """The number of each record's value."""
-    letters: Any
-    """Arrow strings, without spaces and signs."""
+    letters: np.ndarray
+    """Strings, without spaces and signs."""
     lengths: np.ndarray
     amounts: np.ndarray
     counts: np.ndarray
@@ -259,6 +259,7 @@ def records_of(
         counts = weigher.counts(f"column {number}", hashes, ids)
         items = cells.items_in(text, column.separator) if column.separator else None
         numbered = _numerals(in_values, numerals) if column.has_numerals else None
+        letters = letters.to_numpy(zero_copy_only=False)
         values.append(Values(ids, letters, lengths, amounts, counts, items, numbered))
     words = Lists.of(sheet.in_values[in_sheet.ravel()])
     trigrams = Lists.of((sheet.in_values @ in_words)[in_sheet.ravel()])
@@ -276,7 +277,8 @@ def records_of(
 def _numerals(in_values: sparse.csr_array, words: np.ndarray) -> sparse.csr_array:
     """The columns of these `words`, of which -1 is one that no value has."""
     (known,) = np.nonzero(words >= 0)
-    return in_values @ cells.incidence(words[known], known, (in_values.shape[1], len(words)))
+    chosen = cells.incidence(words[known], known, (in_values.shape[1], len(words)))
+    return (in_values @ chosen).sorted_indices()
 
 
 class _Weigher:

@@ -4,11 +4,12 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from nearwise.engine.blocks.runners import map_blocks
 from nearwise.jobs.match.candidates import Candidates, positions_among
-from nearwise.jobs.match.records import Records
+from nearwise.jobs.match.records import MIX, Records
 from nearwise.jobs.match.similarities import N_LEVELS, compare, cosines_of
 
 # These bound the time of learning without answers, however long the tables are.
@@ -48,13 +49,26 @@ class Sample(NamedTuple):
             total += figures[levels]
         return total
 
-    def thinned(self, merits: np.ndarray, rng: np.random.RandomState) -> tuple[np.ndarray, Self]:
-        """All the pairs of most merit and ever fewer of the others, which then weigh more."""
-        ranks = np.argsort(np.argsort(-merits, kind="stable")) + 1
-        typical = _TYPICAL * self.weights / self.weights.sum()
-        chances = np.maximum(_LIKELIEST / ranks, typical).clip(max=1)
-        (kept,) = np.nonzero(rng.random(len(ranks)) < chances)
-        return kept, self.take(kept)._replace(weights=(self.weights / chances)[kept])
+    def by_pattern(self) -> tuple[Self, np.ndarray]:
+        """One pair for all that look the same, with their weight, and where each pair went."""
+        keys = self.is_candidate.astype(np.uint64)
+        for levels in self.levels:
+            keys = keys * MIX + levels.astype(np.uint64)
+        patterns = pd.factorize(keys)[0]
+        first = np.empty(patterns.max(initial=-1) + 1, np.intp)
+        first[patterns] = np.arange(len(patterns))
+        return self.take(first)._replace(weights=np.bincount(patterns, self.weights)), patterns
+
+    def chances_to_stay(self, order: np.ndarray) -> np.ndarray:
+        """1 for the first pairs in this `order`, and ever less for the others."""
+        chances = _TYPICAL * self.weights / self.weights.sum()
+        chances[order] = np.maximum(chances[order], _LIKELIEST / np.arange(1, len(order) + 1))
+        return chances.clip(max=1)
+
+    def thinned(self, chances: np.ndarray, rng: np.random.RandomState) -> tuple[np.ndarray, Self]:
+        """The pairs that stay by these `chances`, which then weigh more."""
+        (kept,) = np.nonzero(rng.random(len(chances)) < chances)
+        return kept, self.take(kept)._replace(weights=self.weights[kept] / chances[kept])
 
 
 def draw_sample(records: Records, candidates: Candidates, rng: np.random.RandomState) -> Sample:

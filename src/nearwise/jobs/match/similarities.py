@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
@@ -117,12 +118,12 @@ def compare(records: Records, pairs: np.ndarray) -> Comparison:
         if column.kind == "number" and not (column.quantiles or column.is_point):
             likeness = np.fmax(likeness, _closeness(values, a, b, column))
         if values.items is not None:
-            shared, *sizes = _shared(values.items, a, b)
+            shared, *sizes = shared_members(values.items, a, b)
             # Lists with an item in common are similar, and close if one holds most of the other.
             overlap = _SIMILAR + 0.3 * _ratio(shared, np.minimum(*sizes))
             likeness = np.maximum(likeness, (shared > 0) * overlap)
         # From the weakest level to the strongest, each of which overrules those before it.
-        level = np.full(len(pairs), Level.UNLIKE)
+        level = np.full(len(pairs), Level.UNLIKE, "i1")
         level[np.maximum(likeness, anywhere[number]) >= _FAINT] = Level.FAINT
         level[likeness >= _SIMILAR] = Level.SIMILAR
         level[anywhere[number] >= _ELSEWHERE] = Level.ELSEWHERE
@@ -161,16 +162,21 @@ def are_equal(levels: np.ndarray) -> np.ndarray:
     return (levels >= Level.EQUALS.start) & (levels < Level.EQUALS.stop)
 
 
-def _shared(sets: sparse.csr_array, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
-    """How many members both of two sets have, and how many each has."""
-    sizes = np.diff(sets.indptr)
-    return [np.diff(sets[a].multiply(sets[b]).indptr), sizes[a], sizes[b]]
+def shared_members(sets: sparse.csr_array, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
+    """How many members both of two sets have, and how many each has. Their indices are sorted."""
+    from nearwise.jobs.match.kernels import shared_counts
+
+    starts, a, b = sets.indptr.astype(np.int32, copy=False), a.astype("i4"), b.astype("i4")
+    shared = shared_counts(starts, sets.indices.astype(np.int32, copy=False), a, b)
+    return [shared, starts[a + 1] - starts[a], starts[b + 1] - starts[b]]
 
 
 def _are_renumbered(numerals: sparse.csr_array, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Whether each name has a number that the other lacks, or only one has a sign."""
-    shared, *sizes = _shared(numerals, a, b)
-    signs = [numerals[ids][:, [0]].toarray()[:, 0] for ids in (a, b)]
+    shared, *sizes = shared_members(numerals, a, b)
+    signs = np.zeros((2, len(a)), bool)
+    for own, ids, size in zip(signs, (a, b), sizes, strict=True):
+        own[size > 0] = numerals.indices[numerals.indptr[ids[size > 0]]] == 0
     return (np.minimum(*sizes) > shared) | np.not_equal(*signs)
 
 
@@ -203,11 +209,13 @@ def equal_levels(counts: np.ndarray) -> np.ndarray:
 
 def _edit_distances(values: Values, a: np.ndarray, b: np.ndarray, kind: str) -> np.ndarray:
     """Swapping two neighbouring letters is one edit, and so is swapping the day and the month."""
-    first, second = values.letters.take(a), values.letters.take(b)
-    n_edits = cpdist(first.to_pylist(), second.to_pylist(), scorer=OSA.distance)
+    n_edits = cpdist(values.letters[a], values.letters[b], scorer=OSA.distance)
     if kind == "date":
+        # A swap stays within the year. Cells that were not read as dates have no amount.
+        (rest,) = np.nonzero((n_edits > 1) & ~(np.abs(values.amounts[a] - values.amounts[b]) > 366))
+        first, second = (pa.array(values.letters[ids[rest]], pa.string()) for ids in (a, b))
         swapped = pc.replace_substring_regex(first, r"^(\d{4})(\d\d)(\d\d)$", r"\1\3\2")
-        n_edits[pc.equal(swapped, second).to_numpy(zero_copy_only=False) & (n_edits > 1)] = 1
+        n_edits[rest[pc.equal(swapped, second).to_numpy(zero_copy_only=False)]] = 1
     return n_edits
 
 

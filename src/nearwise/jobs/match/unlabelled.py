@@ -79,7 +79,7 @@ def _by_levels(
     records: Records, sample: Sample, found: Chances, rng: np.random.RandomState
 ) -> Start:
     """It learns from the classes, and then again with what the resulting entities add to them."""
-    kept, thin = sample.thinned(found.merits, rng)
+    kept, thin = sample.thinned(found.to_stay, rng)
     chances = found.matching[kept]
     distance = _regressed(records, thin, chances)
     if sample.weights[0] < 1.5:  # Otherwise the sample holds too little of each entity.
@@ -142,6 +142,9 @@ def _regressed(records: Records, sample: Sample, chances: np.ndarray) -> Distanc
     # A random pair stands for very many. If it happens to match, it must not outweigh the rest.
     most = max(2, _MOST_OF_ONE_PAIR * sample.weights @ chances)
     chances = np.minimum(chances, most / sample.weights)
+    matching = chances * sample.weights
+    sample, patterns = sample.by_pattern()
+    chances = np.bincount(patterns, matching) / sample.weights
     start = _independent(records, sample, chances)
     is_minor = np.array([column.is_minor for column in records.columns])
     major = sample._replace(levels=sample.levels[~is_minor]).one_hot()
