@@ -12,7 +12,7 @@ import matching_entities
 import nearwise as nw
 from matching_peer import beside_splink, peer_header, timed_entities
 from matching_people import many_people
-from nearwise.jobs.match.matcher import linker_of
+from nearwise.jobs.match.applying import linker_of
 from tables import header, line
 
 # Ditto's F1, from Li et al. (2020).

@@ -18,9 +18,9 @@ from nearwise.core.notices import ConflictWarning, quiet
 from nearwise.io.fit_file import connected
 from nearwise.io.read.nested import distinct_names
 from nearwise.io.writing import check_fits, write_table
+from nearwise.jobs.match.applying import linker_of
 from nearwise.jobs.match.columns import Column
 from nearwise.jobs.match.linking import Linkage, check_one_to_one
-from nearwise.jobs.match.matcher import linker_of
 
 
 def match(args: Match) -> None:

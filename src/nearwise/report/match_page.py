@@ -10,10 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.hints import FilePath
 from nearwise.core.workers import thread_limit
 from nearwise.io.read.judgement_files import RowNames
+from nearwise.jobs.match.applying import linker_of
 from nearwise.jobs.match.columns import Column, tables_of
 from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.linking import Linkage, Linker
-from nearwise.jobs.match.matcher import Matcher, linker_of
+from nearwise.jobs.match.matcher import Matcher
 from nearwise.report.rendering import png_of, shortened, write_page
 from nearwise.supervise.links import Links
 
@@ -66,7 +67,7 @@ def write_match_page(
     above, below = (side[np.argsort(np.abs(leads[side]), kind="stable")[:_SHOWN]] for side in sides)
     shown = np.concatenate([above, below])
     rows = records.rows_of(pairs[shown])
-    reasons = explanations(linker.scorer, cells, rows + records.row_shift)
+    reasons = explanations(linker.whole, cells, rows + records.row_shift)
     described = [
         {
             "left": names[0].name(left),

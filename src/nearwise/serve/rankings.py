@@ -13,9 +13,10 @@ from nearwise.core.notices import quiet
 from nearwise.encode.images.encoder import ImageEncoder, layer_widths
 from nearwise.encode.steps import take_rows
 from nearwise.encode.text.encoder import TextEncoder
+from nearwise.jobs.match.applying import linker_of
 from nearwise.jobs.match.explanation import explanations
 from nearwise.jobs.match.linking import Linker
-from nearwise.jobs.match.matcher import Matcher, linker_of
+from nearwise.jobs.match.matcher import Matcher
 from nearwise.jobs.match.similarities import compare
 from nearwise.learn.base import is_similarity
 from nearwise.learn.maps.classical_mds import ClassicalMDS
@@ -161,7 +162,9 @@ class Tables:
             self.chart = Chart(sample, self._encoder.transform(texts))
 
     def ranked_by(self, matcher: Matcher) -> "MatchRanking":
-        return MatchRanking(matcher, linker_of(matcher, self.left, self.right), self, self.chart)
+        return MatchRanking(
+            matcher, linker_of(matcher, self.left, self.right, whole=True), self, self.chart
+        )
 
     def places(self, query: pd.DataFrame, rows: np.ndarray) -> list[Place]:
         texts = _texts(query) + _texts(self.searched.iloc[rows])
@@ -185,7 +188,11 @@ class MatchRanking:
     def nearest(self, asked: Asked, k: int, *, explain: bool) -> Found:
         row, left, linker = asked.row, self.tables.left, self.linker
         if row is None:
-            row, left, linker = 0, asked.X, linker_of(self.matcher, asked.X, self.tables.searched)
+            row, left, linker = (
+                0,
+                asked.X,
+                linker_of(self.matcher, asked.X, self.tables.searched, whole=True),
+            )
         rows, scores = linker.ranked(row, by_cosine=self.measure == "similarity")
         rows, scores = rows[:k], scores[:k]
         reasons: list[list[Reason]] = [[] for _ in rows]
@@ -196,13 +203,13 @@ class MatchRanking:
 
     def _reasons(self, linker: Linker, left: Any, pairs: np.ndarray) -> list[list[Reason]]:
         """`pairs` are of rows."""
-        records = linker.records
+        records = linker.whole.records
         if self.measure == "similarity":
             names = [column.label for column in records.columns]
             cosines = compare(records, records.of_rows[pairs]).cosines[:-1]
             return [_weightiest(names, by_column) for by_column in cosines.T]
         tables = [left, self.tables.searched][: len(records.sizes)]
-        found = explanations(linker.scorer, tables, pairs)
+        found = explanations(linker.whole, tables, pairs)
         return [_strongest(why["effect"].iloc[:-1]) for why in found]  # without the prior
 
 

@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 import nearwise as nw
 import records
 from nearwise.jobs.match import linking
-from nearwise.jobs.match.matcher import linker_of
+from nearwise.jobs.match.applying import linker_of
 from nearwise.jobs.match.training import Trainer
 from nearwise.report import write_report
 

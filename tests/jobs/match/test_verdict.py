@@ -6,8 +6,8 @@ import pytest
 
 import nearwise as nw
 import records
+from nearwise.jobs.match.applying import linker_of
 from nearwise.jobs.match.asking import random_questions
-from nearwise.jobs.match.matcher import linker_of
 from nearwise.jobs.match.verdict import entity_f1
 
 

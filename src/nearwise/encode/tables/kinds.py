@@ -163,6 +163,7 @@ class Reason(StrEnum):
     ROW_NUMBER = "looks like an id or a row number"
     UNIQUE = "looks like an id, as it differs in nearly every row"
     OWN_OUTPUT = "was written by an earlier match"
+    SOURCE = "names the source"
     UNPAIRED = "has no counterpart in the other table"
 
     @property
@@ -262,7 +263,7 @@ def profile_of(cells: pd.Series, keep: Collection[str] = ()) -> Profile:
         n_rows=len(cells),
         n_filled=n_filled,
         n_distinct=len(text),
-        serial=_serial_share(text, sample) if len(text) == n_filled else 0.0,
+        serial=serial_share(text, sample) if len(text) == n_filled else 0.0,
         dates=float(is_date.mean()),
         numbers=float(numbers.parse(sample).is_number.mean()),
         digit_strings=float(sample.str.fullmatch(_DIGITS).mean()),
@@ -272,7 +273,7 @@ def profile_of(cells: pd.Series, keep: Collection[str] = ()) -> Profile:
     )
 
 
-def _serial_share(text: pd.Series, sample: pd.Series) -> float:
+def serial_share(text: pd.Series, sample: pd.Series) -> float:
     if not all(part.str.fullmatch(_NUMBERED).all() for part in (sample, text)):
         return 0.0
     serials = text.str.replace(r"\D", "", regex=True).astype("int64[pyarrow]").to_numpy(float)

@@ -234,11 +234,13 @@ def map_blocks(
     return np.concatenate(map_tasks(function, blocks))
 
 
-def map_tasks(function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-    """As `map_blocks`, for any tasks. One that maps tasks of its own does them itself."""
+def map_tasks(
+    function: Callable[[Any], Any], tasks: Sequence[Any], *, here: bool = False
+) -> list[Any]:
+    """As `map_blocks`, for any tasks, which may have to run `here`. A task does its own in turn."""
     if _is_in_task.get():
         return list(map(function, tasks))
-    if (client := current_client()) is None:
+    if here or (client := current_client()) is None:
         with Workers(None) as workers:
             return workers.map(partial(as_task, function), tasks)
     cluster = Cluster(client)

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from nearwise.core.notices import ConflictWarning, warn
 from nearwise.jobs.match.candidates import pair_keys
-from nearwise.jobs.match.records import Records, Sheet
+from nearwise.jobs.match.records import Numbering, RowHashes
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.links import Links
 from nearwise.supervise.sampling import linked_groups, links_to_first
@@ -37,7 +37,7 @@ class Answers(NamedTuple):
         pairs, same, weights = self.pairs[kept], self.same[kept], self.weights[kept]
         return Answers(pairs, same, weights, self.are_labels, drawn)
 
-    def among(self, records: Records) -> "Answers":
+    def among(self, records: Numbering) -> "Answers":
         """From pairs of rows to pairs of records, each once and in order."""
         pairs = np.sort(records.of_rows[self.pairs], axis=1)
         kept = np.unique(pair_keys(*pairs.T), return_index=True)[1]
@@ -69,13 +69,13 @@ def read_answers(
         if -1 in np.ravel(y.class_names).tolist():
             warn("The rows labelled -1 were treated as one entity. Mark unlabelled rows with None.")
         return Answers(pairs, np.ones(len(pairs), bool), np.ones(len(pairs)), are_labels=True)
-    _check_agreement(pairs, same, sizes, name or (lambda record: _row_name(record, sizes)))
+    _check_agreement(pairs, same, sizes, name or (lambda record: row_name(record, sizes)))
     kept = np.unique(pair_keys(*pairs.T), return_index=True)[1]
     kept = kept[np.not_equal(*pairs[kept].T)]
     return Answers(pairs.astype(np.int32), same, weights, False, y.stands_for).take(kept)
 
 
-def _row_name(record: int, sizes: list[int]) -> str:
+def row_name(record: int, sizes: list[int]) -> str:
     if len(sizes) == 1:
         return f"row {record}"
     return f"left row {record}" if record < sizes[0] else f"right row {record - sizes[0]}"
@@ -119,10 +119,15 @@ class Known(NamedTuple):
     links: np.ndarray
     """Pairs of records that were judged the same."""
 
-    def among(self, records: Records) -> "Known":
+    def among(self, records: Numbering) -> "Known":
         """From rows to records."""
         entities, links = self.entities[records.rows], records.of_rows[self.links]
         return self._replace(entities=entities, links=links)
+
+    def take(self, rows: np.ndarray) -> "Known":
+        """About these sorted rows alone."""
+        links = self.links[np.isin(self.links, rows).all(axis=1)]
+        return self._replace(entities=self.entities[rows], links=np.searchsorted(rows, links))
 
     def differ(self, pairs: np.ndarray) -> np.ndarray:
         first, second = self.entities[pairs.T]
@@ -138,6 +143,8 @@ class Known(NamedTuple):
 def known_from(answers: Answers, n_records: int) -> Known:
     """The transitive closure of the matches, but for any group that an answer contradicts."""
     pairs, same = answers.pairs, answers.same
+    if not len(pairs):
+        return Known(np.full(n_records, -1, np.int32), pairs, answers.are_labels, pairs)
     groups, apart = linked_groups(pairs[same], n_records), pairs[~same]
     clashing = groups[apart[np.equal(*groups[apart.T]), 0]]
     entities = linked_groups(pairs[same & ~np.isin(groups[pairs[:, 0]], clashing)], n_records)
@@ -145,31 +152,31 @@ def known_from(answers: Answers, n_records: int) -> Known:
     return Known(entities, entities[apart], answers.are_labels, pairs[same])
 
 
-def to_save(answers: Answers, sheet: Sheet) -> dict[str, Any]:
+def to_save(answers: Answers, hashes: RowHashes) -> dict[str, Any]:
     """Rows are known by hashes of their values, so that their order may change."""
-    by_table = len(sheet.sizes) > 1
-    keys = _keys(sheet, by_table) if len(answers.pairs) else sheet.keys
+    by_table = len(hashes.sizes) > 1
+    keys = _keys(hashes, by_table) if len(answers.pairs) else hashes.keys
     ends, are_labels = keys[answers.pairs], answers.are_labels
     return {"keys": ends, "same": answers.same, "are_labels": are_labels, "by_table": by_table}
 
 
-def recalled(saved: dict[str, Any], sheet: Sheet) -> Known:
+def recalled(saved: dict[str, Any], hashes: RowHashes) -> Known:
     """A row that is absent still links the others that were judged the same as it."""
     if not len(saved["same"]):
-        return known_from(NO_ANSWERS, len(sheet.keys))
+        return known_from(NO_ANSWERS, len(hashes.keys))
     ends, keys = pd.factorize(saved["keys"].ravel())
     answers = Answers(ends.reshape(-1, 2), saved["same"], np.empty(0), saved["are_labels"])
     known = known_from(answers, len(keys))
-    positions = pd.Index(keys).get_indexer(_keys(sheet, saved["by_table"]))
+    positions = pd.Index(keys).get_indexer(_keys(hashes, saved["by_table"]))
     rows = np.full(len(keys) + 1, -1, np.int32)
     rows[positions] = np.arange(len(positions))
     links = rows[known.links]
     links = links[(links.min(axis=1) >= 0) & np.not_equal(*links.T)]
-    if len(sheet.sizes) > 1:
-        links = links[np.not_equal(*sheet.sides[links.T])]
+    if len(hashes.sizes) > 1:
+        links = links[np.not_equal(*hashes.sides[links.T])]
     return known._replace(entities=np.append(known.entities, -1)[positions], links=links)
 
 
-def _keys(sheet: Sheet, by_table: bool) -> np.ndarray:
-    keys = sheet.answer_keys()
-    return np.where(by_table & (sheet.sides > 0), ~keys, keys)
+def _keys(hashes: RowHashes, by_table: bool) -> np.ndarray:
+    keys = hashes.answer_keys()
+    return np.where(by_table & (hashes.sides > 0), ~keys, keys)

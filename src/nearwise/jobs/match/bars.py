@@ -7,6 +7,9 @@ import pandas as pd
 
 from nearwise.jobs.match.answers import Known
 
+CERTAIN = 1000.0
+"""In log-odds, which no distance reaches, and a probability of exactly 1."""
+
 
 class Rules(NamedTuple):
     """Each has an entry for each record."""
@@ -17,6 +20,14 @@ class Rules(NamedTuple):
     """Its source, of which an entity may have only one record, or -1."""
     settled: np.ndarray
     """A number that it shares with the records that have its identifier, or -1."""
+
+    def take(self, rows: np.ndarray) -> "Rules":
+        return Rules(self.agreed[rows], self.sources[rows], self.settled[rows])
+
+    def overruled(self, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """A NaN stays."""
+        signs = np.where(self.forbid(pairs), -1, self.settle(pairs))
+        return np.where(signs == 0, scores, CERTAIN * signs + 0 * scores).astype(scores.dtype)
 
     def forbid(self, pairs: np.ndarray) -> np.ndarray:
         (first, second), sources = self.agreed[pairs.T], self.sources[pairs.T]

@@ -190,8 +190,13 @@ def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def distinct_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Each pair once, in order, with the earlier record first."""
-    keys = np.sort(pair_keys(first, second))
-    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return pairs_of_keys(pair_keys(first, second))
+
+
+def pairs_of_keys(keys: np.ndarray) -> np.ndarray:
+    """As `distinct_pairs`. It sorts the `keys` in place."""
+    keys.sort()
+    keys = keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]]
     return np.column_stack([(keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)])
 
 

@@ -19,8 +19,8 @@ from nearwise.encode.text.ngrams import UNSPACED, folded
 from nearwise.encode.text.words import PLAIN_LETTERS
 
 TEXT = pa.large_string()
-_LONGEST = 2000  # characters of a cell, so that one huge cell cannot slow its every comparison
-_EMPTY = MISSING | {"none", "unknown", "not known", "not available", "missing"}
+LONGEST = 2000  # characters of a cell, so that one huge cell cannot slow its every comparison
+EMPTY = MISSING | {"none", "unknown", "not known", "not available", "missing"}
 # Letters that Unicode does not take apart into a plain one and an accent.
 _UNSPACED_RUN = re.compile(f"{UNSPACED.pattern}+")
 _NO_LETTER = r"[^\pL\pM\pN]"
@@ -50,16 +50,19 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
         ids, values = pd.factorize(column)
     except TypeError:  # lists or other values with no hash
         ids, values = pd.factorize(column.map(str, na_action="ignore"))
-    text = pd.Series(values).astype("string[pyarrow]").str.strip().str.slice(0, _LONGEST)
+    typed = pa.chunked_array(pa.array(pd.Series(values).astype("string[pyarrow]"))).cast(TEXT)
+    text = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(typed.combine_chunks()), 0, LONGEST)
     if pd.api.types.infer_dtype(values) != "string":  # One gap turns whole numbers into floats.
-        text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
-    order = pc.sort_indices(pa.array(text)).to_numpy().astype(int)
-    text, ranks = text.take(order), np.append(np.argsort(order), len(order))
-    lower = text.str.lower()
-    is_empty = lower.isin(_EMPTY - {"na"} if na_is_a_code(text[:1000]) else _EMPTY)
-    is_empty |= lower.str.fullmatch(SPREADSHEET_ERROR.pattern)
-    text = pd.concat([text.mask(is_empty, ""), pd.Series([""], dtype=text.dtype)])
-    return ranks[ids], text.reset_index(drop=True)
+        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+    order = pc.sort_indices(text).to_numpy().astype(int)
+    text, ranks = text.take(order), np.full(len(order) + 1, len(order))
+    ranks[order], lower = np.arange(len(order)), pc.utf8_lower(text)
+    is_code = pc.index(text, "NA").as_py() >= 0 and na_is_a_code(text[:1000].to_pandas())
+    marks = pa.array(EMPTY - {"na"} if is_code else EMPTY, TEXT)
+    is_error = pc.match_substring_regex(lower, f"^({SPREADSHEET_ERROR.pattern})$")
+    nothing = pa.array([""], TEXT)
+    text = pc.if_else(pc.or_(pc.is_in(lower, marks), is_error), nothing[0], text)
+    return ranks[ids], pd.Series(pd.array(pa.concat_arrays([text, nothing]), "string[pyarrow]"))
 
 
 def date_order(text: pd.Series) -> str | None:

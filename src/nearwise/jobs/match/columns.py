@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from nearwise.encode.tables.frames import as_frame, from_records
 from nearwise.encode.tables.kinds import MOSTLY, Profile, Reason, profile_of
 from nearwise.encode.tables.spelling import MISSING, Names
 from nearwise.encode.text.ngrams import UNSPACED
+from nearwise.engine.blocks.partitions import Frame, Partitioned
 from nearwise.jobs.match import cells
 
 _COMPARED_AS = {"category": "name", "duration": "number", "mixed": "number"}
@@ -27,9 +28,10 @@ _FEWEST_ROWS = 20  # in which a constant is no sign that the rows are one entity
 _SAMPLE = 2000  # cells, which are enough to show a column's spelling
 _ALIKE = 0.15  # The least overlap of two columns' words at which they hold the same sort of thing.
 _LISTED = 0.2  # of a column's cells must hold several items, since many lists have only one
-_WHOLE_NUMBERING = 2 / 3  # Sparser numbers may be keys that two tables take from one register.
+_MOST_SOURCES = 20  # which are enough to show whether each numbers its own rows
+WHOLE_NUMBERING = 2 / 3  # Sparser numbers may be keys that two tables take from one register.
 ROW_ID = re.compile(r"(?i)(row|rec|record|unique)?[ _.-]?(id|uuid|guid)|unnamed.*|index|row")
-_OUTPUT_NAME = re.compile(r"(entity|probability)(\.\d+)?")
+_OUTPUT_NAME = re.compile(r"((previous_|next_)?entity|probability)(\.\d+)?")
 _ID_NAME = re.compile(r"(?i:(.*[ _.#-])?(id|uuid|guid))|.*[a-z](Id|ID)")
 
 
@@ -68,7 +70,7 @@ class Column(NamedTuple):
 
 def as_table(X: Any, columns: Sequence[Column] = ()) -> pd.DataFrame:
     """The fitted `columns` tell one record from a column of texts, which are both a series."""
-    X = as_pandas(X.compute() if is_lazy(X) else X)
+    X = X.whole() if isinstance(X, Partitioned) else as_pandas(X.compute() if is_lazy(X) else X)
     for side in 0, 1:
         X = from_records(X, [name for column in columns if (name := column.names[side])])
     if isinstance(X, pd.Series):
@@ -84,27 +86,45 @@ def tables_of(X: Any, to: Any, columns: Sequence[Column] = ()) -> list[pd.DataFr
     return [as_table(table, columns) for table in ([X] if to is None else [X, to])]
 
 
+def frames_of(X: Any, to: Any, columns: Sequence[Column] = ()) -> list[Frame]:
+    """As `tables_of`, but a lone table that is in parts stays so."""
+    return [X] if isinstance(X, Partitioned) and to is None else [*tables_of(X, to, columns)]
+
+
 def find_columns(
-    tables: list[pd.DataFrame], mapping: Mapping[str, str], kinds: Mapping[str, str]
+    tables: list[pd.DataFrame],
+    mapping: Mapping[str, str],
+    kinds: Mapping[str, str],
+    source: str | None = None,
+    numbering: Collection[str] = (),
 ) -> tuple[list[Column], dict[str, str]]:
-    """The columns to compare, and why each of the others is left out."""
+    """The columns to compare, and why each of the others is left out.
+
+    `numbering` are known to number the rows.
+    """
     for table in tables:
         _check_width(table.shape[1], f"A table of {table.shape[1]} columns")
     left, right = tables[0], tables[-1]
-    given = {_named(left, a): _named(right, b) for a, b in mapping.items()}
-    kinds = {_named(left if name in left else right, name): kind for name, kind in kinds.items()}
-    values = [_filled_cells(table) for table in tables]
-    pairs = _lined_up(values[0], values[1], given) if values[1:] else [(n, n) for n in left]
+    given = {named_in(left, a): named_in(right, b) for a, b in mapping.items()}
+    kinds = {named_in(left if name in left else right, name): kind for name, kind in kinds.items()}
+    values = [filled_cells(table) for table in tables]
+    pairs = lined_up(values[0], values[1], given) if values[1:] else [(n, n) for n in left]
     columns, dropped, output = [], dict[str, str](), set[str]().union(*map(_earlier_output, values))
     any_varies = any(_varies([column]) for table in values for column in table.values())
     is_long = any_varies and sum(map(len, tables)) >= _FEWEST_ROWS
+    sources = {named_in(table, source) for table in tables if source is not None}
+    by_source = _by_source(left, *sources) if sources and len(tables) == 1 else []
     for pair in pairs:
         sides = values[0].get(pair[0]), values[-1].get(pair[1])
         present = [column for column in sides[: len(tables)] if column is not None]
         kind = kinds.get(pair[0] or "") or kinds.get(pair[1] or "")
         is_wanted = bool(kind) or pair[0] in given
         profiles = [profile_of(column, MISSING) for column in present]
-        if output.intersection(pair) and not is_wanted:
+        if sources.intersection(pair):
+            dropped |= dict.fromkeys(filter(None, pair), Reason.SOURCE)
+        elif not is_wanted and (pair[0] in numbering or _numbers_sources(pair[0], by_source)):
+            dropped[pair[0]] = Reason.ROW_NUMBER
+        elif output.intersection(pair) and not is_wanted:
             dropped |= dict.fromkeys(filter(None, pair), Reason.OWN_OUTPUT)
         elif reason := _reason_to_drop(pair, present, profiles, is_wanted, is_long):
             dropped |= dict.fromkeys(filter(None, pair), reason)
@@ -122,6 +142,36 @@ def find_columns(
         )
     _check_width(len(columns), "The comparison of the tables")
     return columns, dropped
+
+
+def _by_source(table: pd.DataFrame, source: str) -> list[dict[str, pd.Series]]:
+    """The cells of each of the largest sources."""
+    ids = pd.factorize(table[source], sort=True)[0] + 1
+    largest = np.argsort(-np.bincount(ids), kind="stable")[:_MOST_SOURCES]
+    return [filled_cells(table[ids == own]) for own in largest if (ids == own).any()]
+
+
+def _numbers_sources(name: str, by_source: list[dict[str, pd.Series]]) -> bool:
+    """Whether each source numbers its own rows in this column, as two tables may."""
+    sides = [own[name] for own in by_source if len(own[name])]
+    if len(sides) < 2 or not all(side.is_unique for side in sides):
+        return False
+    profiles = [profile_of(side, MISSING) for side in sides]
+    return _reason_to_drop((name, name), sides, profiles, False, False) == Reason.ROW_NUMBER
+
+
+def respelled(columns: list[Column], tables: list[pd.DataFrame]) -> list[Column]:
+    """With the signs, numerals and lists that these tables show."""
+    sides = [columns_of(table, columns, side) for side, table in enumerate(tables)]
+    found = []
+    for column, *both in zip(columns, *sides, strict=True):
+        filled = [
+            filled_cells(own.to_frame("v"), repeats=True)["v"] for own in both if own is not None
+        ]
+        is_worded = column.kind not in AMOUNTS and any(map(len, filled))
+        own = _with_spelling(column, filled) if is_worded else column
+        found.append(own if own.kind == column.kind else column)
+    return found
 
 
 def _check_width(count: int, job: str) -> None:
@@ -149,6 +199,8 @@ def _with_spelling(column: Column, sides: list[pd.Series]) -> Column:
 def _separator(sample: pd.Series) -> str:
     """Lists differ in their length, and have the same sort of item at each position."""
     for mark in "**", "|", ";", ",":
+        if sample.str.contains(mark, regex=False).mean() < _LISTED:
+            continue
         lists = sample.str.strip("[]{}" + mark).str.split(mark, regex=False)
         lengths = lists.str.len()
         if (lengths > 1).mean() < _LISTED or lengths.value_counts(normalize=True).max() > MOSTLY:
@@ -174,19 +226,19 @@ def columns_of(table: pd.DataFrame, columns: list[Column], side: int) -> list[pd
     raise ValueError(f"The records lack the column {lacking[0]!r}, which the matcher compares.")
 
 
-def _named(table: pd.DataFrame, wanted: Any) -> str:
+def named_in(table: Frame, wanted: Any) -> str:
     if (name := (names := Names(list(table))).find(str(wanted))) is None:
         raise ValueError(f"There is no column {wanted!r} among {names}.")
     return name
 
 
-def _filled_cells(table: pd.DataFrame) -> dict[str, pd.Series]:
-    """Of each column, sorted. A row that occurs again counts once."""
+def filled_cells(table: pd.DataFrame, *, repeats: bool = False) -> dict[str, pd.Series]:
+    """Of each column, sorted. A row that occurs again counts once, unless `repeats` count."""
     read = {name: cells.distinct_cells(table[name]) for name in table}
     keys = np.zeros(len(table), np.uint64)
     for ids, _ in read.values():
         keys = pd.util.hash_array(keys + ids.astype(np.uint64))
-    rows = np.flatnonzero(~pd.Series(keys).duplicated())
+    rows = np.flatnonzero(~pd.Series(keys).duplicated() | repeats)
     columns = {name: text.take(np.sort(ids[rows])) for name, (ids, text) in read.items()}
     return {name: text[text != ""] for name, text in columns.items()}
 
@@ -228,17 +280,17 @@ def _reason_to_drop(
         return Reason.CONSTANT
     if is_wanted or not all(len(side) and side.is_unique for side in sides):
         return None
-    least = _WHOLE_NUMBERING if len(sides) == 2 else 0.0
+    least = WHOLE_NUMBERING if len(sides) > 1 else 0.0
     if all(profile.serial > least for profile in profiles):
         return Reason.ROW_NUMBER
     names = list(filter(None, pair))
     # An id that both tables use is the best evidence there is.
-    is_shared = len(sides) == 2 and sides[0].isin(sides[1]).sum() > 0.05 * min(map(len, sides))
+    is_shared = len(sides) > 1 and sides[0].isin(sides[1]).sum() > 0.05 * min(map(len, sides[:2]))
     is_named = any(map(_ID_NAME.fullmatch, names)) and not is_shared
     return Reason.ROW_NUMBER if is_named or any(map(ROW_ID.fullmatch, names)) else None
 
 
-def _lined_up(
+def lined_up(
     left: dict[str, pd.Series], right: dict[str, pd.Series], given: dict[str, str]
 ) -> list[tuple[Any, Any]]:
     """By the user's word, then by name, and then by what the cells hold."""

@@ -14,14 +14,17 @@ from scipy import sparse
 
 from nearwise.core.workers import spans
 from nearwise.engine.blocks.runners import map_blocks
+from nearwise.jobs.match.bars import CERTAIN
 from nearwise.jobs.match.candidates import Candidates, by_record, distinct_pairs, positions_among
 from nearwise.jobs.match.cells import incidence
 from nearwise.jobs.match.records import Records
-from nearwise.jobs.match.similarities import Comparison, Measure, compare, measures
+from nearwise.jobs.match.similarities import Comparison, Measure, compare, cosines_of, measures
 
 _MARGIN_PAIRS = 1 << 18  # at once, since each pair takes a whole list of rivals in memory
 N_MARGINS = 5  # for each record of a pair
 _FLOOR = -8.0  # Log-odds below this are no rivalry.
+# In log-odds. Equal rows must be far rarer than chance, and an answer still outranks them.
+_DOUBT, _SUREST = 3.0, 30.0
 
 USUAL_THRESHOLD = -0.5
 """In log-odds, until there are answers enough to choose one. F1 peaks at a probability of half
@@ -159,9 +162,12 @@ class Scorer:
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
         if not self.sides:
-            return map_blocks(self._score, pairs)[:, 0]
+            return with_equals(self.records, pairs, map_blocks(self._score, pairs)[:, 0])
         direct, ranks, from_margins = self.with_rivals(pairs)
-        return direct + from_margins(ranks)
+        return with_equals(self.records, pairs, direct + from_margins(ranks))
+
+    def cosines(self, pairs: np.ndarray) -> np.ndarray:
+        return cosines_of(self.records, pairs)
 
     def with_rivals(
         self, pairs: np.ndarray
@@ -196,3 +202,25 @@ def _score(
     if words is not None:
         scores[:, 0] += unshared_words(words, pairs) @ weights.words
     return scores
+
+
+def with_equals(records: Records, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Equal records match unless they could be so by chance. Empty ones match nothing."""
+    keys = records.keys[pairs]
+    (equal,) = np.nonzero(np.equal(*keys.T))
+    scores = np.where((keys == 0).any(axis=1), -CERTAIN, scores).astype(np.float32)
+    equal = equal[keys[equal, 0] != 0]
+    scores[equal] = np.maximum(scores[equal], _log_odds_of_equals(records, pairs[equal, 0]))
+    return scores
+
+
+def _log_odds_of_equals(records: Records, numbers: np.ndarray) -> np.ndarray:
+    """For rows that equal these records, by how many would be expected to do so by chance."""
+    n, n_tables = max(records.counts["records"], 2), len(records.sizes)
+    ids = np.array([values.ids[numbers] for values in records.values])
+    # A value that a sample has only once may be held by many of the other records.
+    is_sampled = (records.sampled < 1) & ((ids > 0).sum(axis=0) > 1)
+    expected, fewest = np.log(n / records.sampled**is_sampled), np.where(is_sampled, 0.5, 1e-3)
+    for own, values in zip(ids, records.values, strict=True):
+        expected += np.log((values.counts[own] - n_tables).clip(fewest) / n) * (own > 0)
+    return (-expected - _DOUBT).clip(max=_SUREST)

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
+from nearwise.engine.blocks.runners import map_tasks
 from nearwise.jobs.match.answers import Known
+from nearwise.jobs.match.bars import Bars, Rules, bars_of, no_rules
 from nearwise.jobs.match.candidates import distinct_pairs, stable_order
 from nearwise.supervise.sampling import linked_groups, links_to_first
-from nearwise.engine.blocks.runners import map_tasks
-from nearwise.jobs.match.bars import Bars, Rules, bars_of, no_rules
 
 _FOLLOWED = 4  # links of each record, since following all would be quadratic in an entity's size
 # In log-odds past the threshold. No link is so sure that a plain mismatch cannot outvote it.
@@ -21,13 +21,13 @@ _UNPROVEN, _FOR_A_DIFFERENCE = -2.0, 3
 _PAIRS_IN_A_TASK = 100_000
 
 
-def implied_pairs(links: np.ndarray, strengths: np.ndarray, n: int, steps: int) -> np.ndarray:
+def implied_pairs(links: np.ndarray, strengths: np.ndarray, steps: int) -> np.ndarray:
     """The pairs that a chain of `steps` links joins. A bad link shows in their low scores."""
     starts, ends = np.vstack([links, links[:, ::-1]]).T
     order = np.lexsort((-np.tile(strengths, 2), starts))
     starts, ends = starts[order], ends[order]
     ranks = np.arange(len(starts)) - np.searchsorted(starts, starts)
-    best = np.full((n, _FOLLOWED), -1, np.int32)
+    best = np.full((links.max(initial=0) + 1, _FOLLOWED), -1, np.int32)
     best[starts[ranks < _FOLLOWED], ranks[ranks < _FOLLOWED]] = ends[ranks < _FOLLOWED]
     for _ in range(steps - 1):
         starts, ends = np.repeat(starts, _FOLLOWED), best[ends].ravel()
@@ -41,8 +41,9 @@ def pairs_within(groups: np.ndarray) -> np.ndarray:
 
     Records are in the order of their hashes, so these are as good as random.
     """
-    order = stable_order(groups)
-    sizes = np.bincount(groups)
+    (order,) = np.nonzero(np.bincount(groups)[groups] > 2)
+    order = order[stable_order(groups[order])]
+    sizes = np.bincount(groups[order])
     starts, sizes = (np.cumsum(sizes) - sizes)[groups[order]], sizes[groups[order]]
     turns = np.arange(len(order)) - starts
     parts = []

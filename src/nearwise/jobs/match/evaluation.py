@@ -10,11 +10,11 @@ from scipy.special import expit
 from nearwise.core.notices import warn
 from nearwise.core.workers import thread_limit
 from nearwise.jobs.match.answers import NO_ANSWERS, Answers, Known, known_from, read_answers
+from nearwise.jobs.match.applying import linker_of
 from nearwise.jobs.match.entities import votes
 from nearwise.jobs.match.examples import Examples, judged_examples
 from nearwise.jobs.match.linking import Linker, Scored
-from nearwise.jobs.match.matcher import Matcher, linker_of, second_table
-from nearwise.jobs.match.similarities import cosines_of
+from nearwise.jobs.match.matcher import Matcher, second_table
 from nearwise.jobs.match.trials import EntityTrial, PairTrial, entities_of
 from nearwise.jobs.match.verdict import MatchVerdict, Tally, judge_tallies
 from nearwise.judge.folds import read_row_info
@@ -33,18 +33,18 @@ def judge_matcher(matcher: Matcher, X: Any, y: Any, per_row: PerRow) -> MatchVer
         n_rows = records.row_sizes[0]
         info = read_row_info(n_rows, per_row.groups, None, per_row.sample_weight)
         row_weights = np.ones(n_rows) if info.weights is None else info.weights
-        cosines = cosines_of(records, scored.pairs)
+        cosines = linker.scorer.cosines(scored.pairs)
         plain_leads = (10 * (cosines - cut) for cut in _COSINES)  # on the scale of log-odds
         if answers.are_labels:
             by_label = _new_entities(linker, scored, remembered, answers)
             rows, note = by_label.records, ""
             weights, units = row_weights[rows], np.arange(len(rows))
             learned = by_label.counted(linker.entities(scored, one_to_one=False))[1]
-            found = (entities_of(scored.pairs, leads, len(records)) for leads in plain_leads)
+            found = (entities_of(scored.pairs, leads, linker.rules) for leads in plain_leads)
             plains = [by_label.counted(entities[records.of_rows])[1] for entities in found]
         else:
             examples = _new_pairs(linker, remembered, answers.among(records))
-            by_pair = PairTrial(scored.pairs, examples, len(records), not records.offset)
+            by_pair = PairTrial(scored.pairs, examples, linker.rules, not records.offset)
             rows, note = records.rows[by_pair.records], examples.note
             weights = examples.weighted(row_weights[records.rows[: records.sizes[0]]]).tested
             units = linked_groups(examples.pairs[examples.same], len(records))[by_pair.records]
@@ -92,7 +92,8 @@ def _new_entities(
     is_old = (labels >= 0) & (remembered.entities[of_rows] >= 0)
     rows = np.flatnonzero((labels >= 0) & ~is_old)
     _leave_out(int(is_old.sum()), len(rows), "row(s)")
-    return EntityTrial(scored.pairs, rows, pd.factorize(labels[rows])[0], np.ones(len(of_rows)))
+    cases, n = pd.factorize(labels[rows])[0], len(of_rows)
+    return EntityTrial(scored.pairs, rows, cases, np.ones(n), linker.rules, n)
 
 
 def _new_pairs(linker: Linker, remembered: Known, answers: Answers) -> Examples:

@@ -59,7 +59,7 @@ def labelled_examples(
 
     The candidates of a large entity's records are all matches, and alone would teach that any is.
     """
-    n, candidates = len(known.entities), plain.scorer.candidates
+    n, candidates = len(known.entities), plain.whole.candidates
     groups = n + known.entities.max() + np.arange(n)
     groups[rows] = known.entities[rows]
     full = rows[np.bincount(groups[rows])[groups[rows]] > candidates.count / 2]
@@ -88,7 +88,7 @@ def judged_examples(
     )
     tested = weights * (np.nan_to_num(drawn) if are_drawn else is_given)
     # Matches that stand only beside easy mismatches would teach that every candidate is one.
-    candidates = plain.scorer.candidates
+    candidates = plain.candidates
     if are_drawn or 4 * np.count_nonzero(candidates.hold(pairs[~same])) >= same.sum():
         return Examples(pairs, same, weights, tested, note if are_drawn else "")
     others = candidates.pairs(np.unique(pairs[same][: MOST_PAIRS // (2 * _PARTNERS)]))
@@ -127,7 +127,7 @@ NO_GUESSES = Guesses()
 
 def guessed_pairs(plain: Linker, rng: np.random.RandomState) -> Guesses:
     """Among some records' two nearest, the cleanest third of the matches, and the mismatches."""
-    records, candidates = plain.records, plain.scorer.candidates
+    records, candidates = plain.whole.records, plain.whole.candidates
     rows = rng.permutation(records.smaller_table())[:_GUESSED_RECORDS]
     pairs = listed_pairs(rows, candidates.of(rows)[:, :2])
     scores = plain.scorer.log_odds(pairs)

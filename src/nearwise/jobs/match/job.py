@@ -9,7 +9,7 @@ import pandas as pd
 
 from nearwise.jobs.match.answers import Answers, Known
 from nearwise.jobs.match.candidates import distinct_pairs, positions_among
-from nearwise.jobs.match.distance import USUAL_THRESHOLD, Distance, Scorer
+from nearwise.jobs.match.distance import USUAL_THRESHOLD, Distance, Scorer, with_equals
 from nearwise.jobs.match.entities import votes
 from nearwise.jobs.match.examples import (
     PLENTY,
@@ -20,7 +20,7 @@ from nearwise.jobs.match.examples import (
     some_entities,
 )
 from nearwise.jobs.match.held_out import folds_of, held_out_scores
-from nearwise.jobs.match.linking import Linker, with_equals
+from nearwise.jobs.match.linking import Linker
 from nearwise.jobs.match.similarities import cosines_of
 from nearwise.jobs.match.thresholds import COSINE, Option, Plan, Scoreboard
 from nearwise.jobs.match.training import CAUTIOUS, WEIGHTED, WITH_WORDS, Method, Trainer
@@ -65,6 +65,10 @@ class MatchJob(Job):
     info: RowInfo
     budget: Budget
     rng: np.random.RandomState
+    focus: np.ndarray | None = None
+    """In a sample of a large table, the labelled records whose neighbours it holds."""
+    n_whole: int = 0
+    """The records of that table."""
     race_ends = 0.7
 
     def __post_init__(self) -> None:
@@ -75,7 +79,11 @@ class MatchJob(Job):
         self._rows, self.examples = self._examples()
 
     def race(self, race: Race) -> Standing:
-        records, candidates, start = self.plain.records, self.plain.scorer.candidates, self.start
+        records, candidates, start = (
+            self.plain.whole.records,
+            self.plain.whole.candidates,
+            self.start,
+        )
         examples = self.examples
         self.budget.show(f"Comparing methods on {len(examples.pairs):,} pairs")
         guesses = guessed_pairs(self.plain, self.rng)
@@ -130,7 +138,7 @@ class MatchJob(Job):
     def _examples(self) -> tuple[np.ndarray, Examples]:
         """With the records that they are about."""
         if self.answers.are_labels:
-            rows = some_entities(self.known, self.rng)
+            rows = some_entities(self.known, self.rng) if self.focus is None else self.focus
             examples = labelled_examples(self.known, rows, self.plain, self.rng)
         else:
             examples = judged_examples(self.answers, self.known, self.plain, self.rng)
@@ -144,17 +152,16 @@ class MatchJob(Job):
         records, around = self.plain.records, rows
         if not (records.offset or self.answers.are_labels) and len(rows) < PLENTY:
             # A pair's entity lies around it.
-            around = np.union1d(rows, self.plain.scorer.candidates.pairs(rows))
+            around = np.union1d(rows, self.plain.candidates.pairs(rows))
         compared = distinct_pairs(*np.vstack([own.scored_pairs(around).pairs for own in linkers]).T)
         if self.answers.are_labels:
-            return EntityTrial(
-                compared, rows, pd.factorize(self.known.entities[rows])[0], records.n_copies
-            )
+            cases, n = pd.factorize(self.known.entities[rows])[0], self.n_whole or len(records)
+            return EntityTrial(compared, rows, cases, records.n_copies, self.plain.rules, n)
         if records.offset:
             compared = compared[
                 positions_among(distinct_pairs(*examples.pairs.T), *compared.T) >= 0
             ]
-        return PairTrial(compared, examples, len(records), not records.offset)
+        return PairTrial(compared, examples, self.plain.rules, not records.offset)
 
     def _are_reached(self, matches: np.ndarray, compared: np.ndarray) -> np.ndarray:
         """Within one table, a chain of compared matches is enough."""
@@ -184,7 +191,7 @@ class MatchJob(Job):
 
     def _scoreboard(self, race: Race, trial: PairTrial | EntityTrial) -> Scoreboard:
         examples = self.examples
-        records, start, pairs = self.plain.records, self.start, trial.compared
+        records, start, pairs = self.plain.whole.records, self.start, trial.compared
         handicaps, side = self._handicaps(examples), len(records.sizes) - 1
         folds = folds_of(self.known, self.info, examples.pairs, self.rng)
         untaught, *methods = handicaps

@@ -211,7 +211,9 @@ def nearest_listed(
 
 
 @kernel
-def shared_counts(starts: np.ndarray, items: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def shared_counts(
+    starts: np.ndarray, items: np.ndarray, a: np.ndarray, b: np.ndarray
+) -> np.ndarray:
     """How many items lists `a` and `b` both have. Each list is sorted."""
     counts = np.zeros(len(a), np.int32)
     for pair in range(len(a)):

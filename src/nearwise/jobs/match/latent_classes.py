@@ -12,7 +12,6 @@ that is a category or a household, however large its agreement is beside that of
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.stats import entropy
 
 from nearwise.core.workers import Workers
@@ -97,7 +96,7 @@ class Classes(NamedTuple):
         return rates * self.hits + (1 - rates) * self.misses + 1e-30
 
     def odds(self, levels: np.ndarray) -> np.ndarray:
-        """For each row of `levels`, of each class against the likeliest. An empty cell says nothing."""
+        """For each pair, of each class against the likeliest. An empty cell says nothing."""
         from nearwise.jobs.match.kernels import class_logs
 
         logs = np.moveaxis(np.log(self.shown) * _IS_FILLED, 0, -1).astype(np.float32, "C")

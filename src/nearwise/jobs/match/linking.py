@@ -1,7 +1,7 @@
 """A fitted distance and its answers, applied to one or two tables."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,14 @@ from scipy.special import expit
 
 from nearwise.core.memory import require_memory
 from nearwise.jobs.match.answers import NO_ANSWERS, Known, known_from
-from nearwise.jobs.match.candidates import Candidates, distinct_pairs, positions_among
+from nearwise.jobs.match.bars import CERTAIN, Rules, no_rules
+from nearwise.jobs.match.candidates import (
+    Candidates,
+    distinct_pairs,
+    pair_keys,
+    positions_among,
+    stable_order,
+)
 from nearwise.jobs.match.distance import USUAL_THRESHOLD, Distance, Scorer
 from nearwise.jobs.match.entities import (
     average_linkage,
@@ -18,17 +25,17 @@ from nearwise.jobs.match.entities import (
     pairs_within,
     votes,
 )
-from nearwise.jobs.match.records import Records, Sheet, records_of
-from nearwise.jobs.match.similarities import cosines_of
-from nearwise.supervise.sampling import linked_groups
+from nearwise.jobs.match.records import Numbering, Records, Sheet, records_of
+from nearwise.supervise.sampling import linked_groups, links_to_first
 
-_ANSWERED = 1000.0  # in log-odds, which no distance reaches, and a probability of exactly 1
+if TYPE_CHECKING:
+    from nearwise.jobs.match.large.batches import BatchScorer
+    from nearwise.jobs.match.large.joins import KeyPairs
+
 _FULL = 0.7  # of a record's candidates, which if they match may hide more matches
 _MOST_ROUNDS, _MOST_SCOUTS = 8, 200  # of the search for those, and of the records of one group
 
 _MOST_PARTNERS = 10  # among the copies of one record, or their pairs would grow quadratically
-# In log-odds. Equal rows must be far rarer than chance, and an answer still outranks them.
-_DOUBT, _SUREST = 3.0, 30.0
 
 
 def check_one_to_one(one_to_one: bool, has_two_tables: bool) -> None:
@@ -40,7 +47,7 @@ class Scored(NamedTuple):
     pairs: np.ndarray
     scores: np.ndarray
 
-    def take(self, kept: np.ndarray) -> "Scored":
+    def take(self, kept: np.ndarray | slice) -> "Scored":
         return Scored(self.pairs[kept], self.scores[kept])
 
 
@@ -54,13 +61,14 @@ class Linkage(NamedTuple):
 
     def summary(self, sizes: list[int], titles: list[str]) -> str:
         """`sizes` and `titles` are those of the tables."""
-        counts = np.bincount(self.entities)
+        entities = pd.factorize(self.entities)[0]
+        counts = np.bincount(entities)
         if len(sizes) == 1:
             return (
                 f"The {sizes[0]:,} rows are {len(counts):,} entities. {(counts > 1).sum():,} of "
                 f"those have more than one row, and the largest has {counts.max():,}."
             )
-        left, right = np.split(counts[self.entities] > 1, sizes[:1])
+        left, right = np.split(counts[entities] > 1, sizes[:1])
         return (
             f"{len(self.links.pairs):,} matches join {left.sum():,} of the {len(left):,} rows of "
             f"{titles[0]} with {right.sum():,} of the {len(right):,} rows of {titles[1]}."
@@ -71,21 +79,34 @@ class Linkage(NamedTuple):
 class Linker:
     """It compares records. Only its matches and its entities are those of rows."""
 
-    scorer: Scorer
+    scorer: "Scorer | BatchScorer"
     known: Known
+    rules: Rules
     threshold: float
     """In log-odds."""
+    blocked: "KeyPairs | None" = None
+    """Candidates in place of the scorer's own."""
 
     @property
-    def records(self) -> Records:
+    def records(self) -> Numbering:
         return self.scorer.records
 
+    @property
+    def whole(self) -> Scorer:
+        """The scorer, where the tables were read whole."""
+        assert isinstance(self.scorer, Scorer)
+        return self.scorer
+
+    @property
+    def candidates(self) -> "Candidates | KeyPairs":
+        return self.blocked or self.scorer.candidates
+
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
-        """An answer overrules the distance."""
-        scores = with_equals(self.records, pairs, self.scorer.log_odds(pairs))
+        """An answer or a rule overrules the distance."""
+        scores = self.rules.overruled(pairs, self.scorer.log_odds(pairs))
         if self.known.entities.max() >= 0:
-            scores[self.known.differ(pairs)] = -_ANSWERED
-            scores[self.known.agree(pairs)] = _ANSWERED
+            scores[self.known.differ(pairs)] = -CERTAIN
+            scores[self.known.agree(pairs)] = CERTAIN
         return scores
 
     def ranked(self, row: int, *, by_cosine: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +115,9 @@ class Linker:
         The rows of a second table are numbered after those of the first.
         """
         records, record = self.records, self.records.of_rows[row]
-        listed = np.append(self.scorer.candidates.of(np.array([record])), record)
+        listed = np.append(self.whole.candidates.of(np.array([record])), record)
+        if (settled := self.rules.settled[record]) >= 0:
+            listed = np.append(listed, np.flatnonzero(self.rules.settled == settled))
         rows = np.flatnonzero(np.isin(records.of_rows, listed))
         rows = rows[(rows != row) & (rows >= records.row_shift[1])]
         if not len(rows):
@@ -102,7 +125,7 @@ class Linker:
         others, positions = np.unique(records.of_rows[rows], return_inverse=True)
         pairs = np.column_stack([np.full_like(others, record), others])
         scores = (
-            cosines_of(records, pairs) if by_cosine else expit(self.log_odds(pairs).astype(float))
+            self.scorer.cosines(pairs) if by_cosine else expit(self.log_odds(pairs).astype(float))
         )
         order = np.argsort(-scores[positions], kind="stable")
         return rows[order], scores[positions[order]]
@@ -111,18 +134,33 @@ class Linker:
         """The candidates of these records or of all, judged matches, and what their links imply."""
         records, n = self.records, len(self.records)
         rows = np.arange(n, dtype=np.int32) if rows is None else rows
-        pairs = self.scorer.candidates.pairs(rows)
-        scored = self._grown(self._with(self.known.links, Scored(pairs, self.log_odds(pairs))))
+        pairs = self.candidates.pairs(rows)
+        if len(more := np.vstack([self.known.links, self._settled_pairs()])):
+            pairs = distinct_pairs(*np.vstack([pairs, more]).T)
+        scored = self._grown(Scored(pairs, self.log_odds(pairs)))
         links = scored.take(scored.scores >= self.threshold)
-        more = [implied_pairs(*links, n, steps=len(records.sizes) + 1)]
+        groups = linked_groups(links.pairs, n)
+        links = links.take(np.bincount(groups)[groups[links.pairs[:, 0]]] > 2)
+        more = implied_pairs(*links, steps=len(records.sizes) + 1)
         if not records.offset:  # A record's pair with itself stands for those of its copies.
             copied = rows[records.n_copies[rows] > 1]
-            more += [pairs_within(linked_groups(links.pairs, n)), np.column_stack([copied, copied])]
-        return self._with(np.vstack(more), scored)
+            more = np.vstack([more, pairs_within(groups), np.column_stack([copied, copied])])
+        return self._with(more, scored)
+
+    def _settled_pairs(self) -> np.ndarray:
+        """Enough to join the records of each identifier. With two tables, all lie across them."""
+        settled, offset = self.rules.settled, self.records.offset
+        pairs = links_to_first(settled)
+        if not offset:
+            return pairs[np.not_equal(*pairs.T)]
+        pairs = np.vstack([pairs, len(settled) - 1 - links_to_first(settled[::-1])])
+        return pairs[np.not_equal(*(pairs >= offset).T)]
 
     def _grown(self, scored: Scored) -> Scored:
         """A record whose candidates are mostly matches looks for more, outside its own group."""
-        candidates, n = self.scorer.candidates, len(self.records)
+        candidates, n = self.candidates, len(self.records)
+        if not isinstance(candidates, Candidates):  # A key has no limit on its records.
+            return scored
         n_links = np.bincount(scored.pairs[scored.scores >= self.threshold].ravel(), minlength=n)
         full, sizes = np.flatnonzero(n_links >= _FULL * candidates.count), np.zeros(n, int)
         for _ in range(_MOST_ROUNDS if len(full) else 0):
@@ -139,11 +177,9 @@ class Linker:
         more = more[positions_among(scored.pairs, *more.T) < 0]
         if not len(more):
             return scored
-        merged = distinct_pairs(*np.vstack([scored.pairs, more]).T)
-        scores = np.empty(len(merged), np.float32)
-        scores[positions_among(merged, *scored.pairs.T)] = scored.scores
-        scores[positions_among(merged, *more.T)] = self.log_odds(more)
-        return Scored(merged, scores)
+        places = np.searchsorted(pair_keys(*scored.pairs.T), pair_keys(*more.T))
+        pairs = np.insert(scored.pairs, places, more, axis=0)
+        return Scored(pairs, np.insert(scored.scores, places, self.log_odds(more)))
 
     def matches(self, scored: Scored, one_to_one: bool) -> Scored:
         """As pairs of rows."""
@@ -156,7 +192,7 @@ class Linker:
 
     def record_entities(self, scored: Scored) -> np.ndarray:
         leads = votes(scored.scores, self.threshold, self.scorer.distance.prior)
-        return average_linkage(scored.pairs, leads, self.known)
+        return average_linkage(scored.pairs, leads, self.known, self.rules)
 
     def entities(self, scored: Scored, one_to_one: bool) -> np.ndarray:
         """Of each row, numbered in the order of their first rows."""
@@ -168,13 +204,20 @@ class Linker:
         is_self_match = np.equal(*scored.pairs.T) & (scored.scores >= self.threshold)
         is_whole[scored.pairs[is_self_match, 0]] = True
         rows, alone = records.of_rows, len(records) + np.arange(len(records.of_rows))
-        return pd.factorize(np.where(is_whole[rows], entities[rows], alone))[0]
+        entities = entities[rows]
+        if (is_parted := (records.n_copies > 1) & (self.rules.sources >= 0)).any():
+            # The first copies of an entity's records stay together, and so do the second ones.
+            (own,) = np.nonzero(is_parted[rows])
+            turns = pd.Series(rows[own]).groupby(rows[own]).cumcount().to_numpy()
+            entities[own] += turns << 32
+        return pd.factorize(np.where(is_whole[rows], entities, alone))[0]
 
     def _partners(self, links: Scored) -> np.ndarray:
         return pd.factorize(linked_groups(links.pairs, len(self.records.of_rows)))[0]
 
-    def link(self, one_to_one: bool) -> Linkage:
-        scored = self.scored_pairs()
+    def link(self, one_to_one: bool, rows: np.ndarray | None = None) -> Linkage:
+        """`rows` are as for `scored_pairs`."""
+        scored = self.scored_pairs(rows)
         links = self.matches(scored, one_to_one)
         entities = self._partners(links) if one_to_one else self.entities(scored, False)
         return Linkage(scored, links.take(np.equal(*entities[links.pairs.T])), entities)
@@ -183,47 +226,26 @@ class Linker:
 def plain_linker(distance: Distance, records: Records, candidates: Candidates) -> Linker:
     """One that knows no answer."""
     scorer = Scorer(distance, records, candidates, 2)
-    return Linker(scorer, known_from(NO_ANSWERS, len(records)), USUAL_THRESHOLD)
+    n = len(records)
+    return Linker(scorer, known_from(NO_ANSWERS, n), no_rules(n), USUAL_THRESHOLD)
 
 
-def with_copies_apart(plain: Linker, sheet: Sheet, known: Known) -> Linker:
-    """Where these answers about rows say different things of equal ones."""
-    records = plain.records
-    if len(sheet.distinct(known.entities)[0]) == len(records):
-        return plain
-    records = records_of(sheet, records.columns, records.counts, known.entities)
-    candidates = Candidates(records, plain.scorer.candidates.count)
-    return plain_linker(plain.scorer.distance, records, candidates)
+def with_copies_apart(plain: Linker, sheet: Sheet, labels: np.ndarray, rules: Rules) -> Linker:
+    """With these rules about rows, and a record for each label that equal rows have."""
+    records, candidates = plain.whole.records, plain.whole.candidates
+    if len(sheet.distinct(labels)[0]) > len(records):
+        records = records_of(sheet, records.columns, records.counts, labels)
+        plain = plain_linker(plain.scorer.distance, records, Candidates(records, candidates.count))
+    return replace(plain, rules=rules.take(records.rows))
 
 
-def with_equals(records: Records, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Equal records match unless they could be so by chance. Empty ones match nothing."""
-    keys = records.keys[pairs]
-    (equal,) = np.nonzero(np.equal(*keys.T))
-    scores = np.where((keys == 0).any(axis=1), -_ANSWERED, scores).astype(np.float32)
-    equal = equal[keys[equal, 0] != 0]
-    scores[equal] = np.maximum(scores[equal], _log_odds_of_equals(records, pairs[equal, 0]))
-    return scores
-
-
-def _log_odds_of_equals(records: Records, numbers: np.ndarray) -> np.ndarray:
-    """For rows that equal these records, by how many would be expected to do so by chance."""
-    n, n_tables = max(records.counts["records"], 2), len(records.sizes)
-    expected = np.full(len(numbers), np.log(n))
-    for values in records.values:
-        ids = values.ids[numbers]
-        others = (values.counts[ids] - n_tables).clip(1e-3)
-        expected += np.log(others / n) * (ids > 0)
-    return (-expected - _DOUBT).clip(max=_SUREST)
-
-
-def _row_pairs(records: Records, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _row_pairs(records: Numbering, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pairs of rows that pairs of records stand for, in order, and the pair that each is from.
 
     If both records have many copies, each copy is paired with only a few of the other's.
     """
     counts = records.n_copies
-    by_record, starts = np.argsort(records.of_rows, kind="stable"), np.cumsum(counts) - counts
+    by_record, starts = stable_order(records.of_rows), np.cumsum(counts) - counts
     a, b = counts[pairs.T]
     longer = np.maximum(a, b)
     sizes = longer * np.minimum(a, b).clip(max=_MOST_PARTNERS)

@@ -1,32 +1,40 @@
 """The estimator that finds the records which stand for the same thing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn.metrics import f1_score
-from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed, SupervisionLike, TableLike
-from nearwise.core.notices import warn
-from nearwise.core.parameters import COUNT, SHARE, Rule, check
+from nearwise.core.notices import ConflictWarning, quiet, warn
+from nearwise.core.parameters import COUNT, SWITCH, Rule
 from nearwise.core.registry import estimator
 from nearwise.core.rows import as_pandas, random_stream
 from nearwise.core.workers import Workers, thread_limit
 from nearwise.encode.tables.reading import KINDS
-from nearwise.jobs.match.answers import known_from, read_answers, recalled, to_save
+from nearwise.engine.blocks.partitions import Frame
+from nearwise.jobs.match.answers import Answers, Known, known_from, read_answers, to_save
+from nearwise.jobs.match.applying import columns_in, linker_of, rule_columns
 from nearwise.jobs.match.asking import MatchPicker
-from nearwise.jobs.match.candidates import Candidates
-from nearwise.jobs.match.columns import Column, find_columns, tables_of
-from nearwise.jobs.match.distance import Distance, Scorer
+from nearwise.jobs.match.columns import frames_of, tables_of
+from nearwise.jobs.match.doubts import weakest_links
 from nearwise.jobs.match.explanation import explanations
-from nearwise.jobs.match.job import Fitted, MatchJob
-from nearwise.jobs.match.linking import Linker, check_one_to_one, plain_linker, with_copies_apart
-from nearwise.jobs.match.records import Records, Sheet, read_sheet, records_of, with_frequencies
-from nearwise.jobs.match.unlabelled import learn_unlabelled
+from nearwise.jobs.match.fitting import Basis, basis_of, job_of, read_whole
+from nearwise.jobs.match.given import Given, answer_hashes, likeness_among
+from nearwise.jobs.match.job import Fitted
+from nearwise.jobs.match.large.hashing import in_hashes, row_keys
+from nearwise.jobs.match.linking import check_one_to_one
+from nearwise.jobs.match.records import Numbering, records_of
+from nearwise.jobs.match.rules import read_rules
+from nearwise.jobs.match.sources import as_one_table
+from nearwise.jobs.match.stable import read_entities
+from nearwise.jobs.match.survivorship import merged_rows, preference_of
+from nearwise.jobs.match.updating import FEWEST_ROWS, Earlier, update
 from nearwise.jobs.match.verdict import entity_f1, no_verdict
 from nearwise.judge.folds import read_row_info
 from nearwise.judge.race import Budget
@@ -37,10 +45,9 @@ from nearwise.supervise.links import Links
 from nearwise.supervise.tuples import Pairs
 from nearwise.use.questions import picker_for
 
-_FEWEST_RIVALS = 30  # records in a table, for the best of them to mean what it did in the fit
 _UNJUDGED = "No pairs were judged the same or different, so the matches have not been tested."
 _documented = documented_with("""
-X : data frame, list of dict or list of str
+X : data frame, list of dict, list of str or ParquetTable
     The records, with the columns of the fit. They may be new ones.
 to : data frame, list of dict, list of str or None
     A second table to match the records of `X` against. None matches `X` against itself.
@@ -49,7 +56,16 @@ index : array-like of int of shape (n_pairs, 2)
 one_to_one : bool
     Whether each row may have at most one partner in the other table. The partners are then
     chosen to be the most probable as a whole. It needs two tables.
+entities : array-like of int
+    The entity of each row of `X`, and then of each row of `to`, as `cluster` gives them.
 """)
+_NAMES = Rule(
+    lambda v: (
+        isinstance(v, str | None)
+        or (isinstance(v, list | tuple) and all(isinstance(name, str | int) for name in v))
+    ),
+    "a list of column names",
+)
 
 
 @estimator
@@ -74,9 +90,19 @@ class Matcher(Learner):
         as a postcode or a model number), "text" (many words), "number" or "date". The other
         kinds of `TableEncoder` serve too: a "category" is compared as a name, and a "duration" or
         a "mixed" column as a number.
+    must_agree : list of str or None
+        Columns in which the rows of an entity never differ. An empty cell differs from nothing.
+    identifiers : list of str or None
+        Columns in which an equal value settles a match, unless it is a placeholder such as
+        000-00-0000. Different values do not keep two rows apart. The other rules outrank these.
+    source : str or None
+        The column that says where each row came from. It is not compared.
+    one_per_source : bool
+        Whether an entity has at most one row from each source. With two tables and no `source`,
+        each table is one.
     n_candidates : int
         The number of similar records with which each record is compared in detail. A record of a
-        larger entity gets more.
+        larger entity gets more. It has no effect where `blocking_` is used.
     time_budget : float or None
         The seconds that the fit should take. It shortens only the tests on held-out answers, and
         not the reading and comparing of records. None sets no limit.
@@ -116,6 +142,15 @@ class Matcher(Learner):
         How often the common words and values occurred in the fit, by their hashes.
     answers_ : dict
         The answers, whose records are recognised by hashes. The tables themselves are not kept.
+    blocking_ : dict or None
+        For a table of more than 80,000 records, the keys that bring likely pairs together. Its
+        "recall" is the share of a sample's matches that they find. None means a full search.
+    placeholders_ : ndarray or None
+        The hashes of the identifiers that were found to stand for none.
+    seen_ : ndarray or None
+        For a table of 10,000 rows or more, their hashes, by which `cluster` notices a changed row.
+    issued_ : list of int
+        What `cluster` remembers so as never to reuse a number. The last is the next free one.
     sizes_ : list of int
         The number of rows of each table in the fit.
     n_features_in_ : int
@@ -139,7 +174,8 @@ class Matcher(Learner):
     on held-out entities.
 
     **Cost.** Candidates come from an inverted index, so time and memory grow in proportion to
-    the number of records. A table may have up to 1,000 columns.
+    the number of records. More than 80,000 are learned from a sample, and matched in batches by
+    blocking keys. A table may have up to 1,000 columns.
 
     References
     ----------
@@ -171,11 +207,19 @@ class Matcher(Learner):
             lambda v: v is None or (isinstance(v, Mapping) and all(k in KINDS for k in v.values())),
             f"a dict from column names to {', '.join(map(repr, KINDS))}",
         ),
+        "must_agree": _NAMES,
+        "identifiers": _NAMES,
+        "source": Rule(lambda v: isinstance(v, str | None), "the name of a column"),
+        "one_per_source": SWITCH,
         "n_candidates": COUNT,
     }
 
     columns: Mapping[str, str] | None = None
     kinds: Mapping[str, str] | None = None
+    must_agree: Sequence[str] | None = None
+    identifiers: Sequence[str] | None = None
+    source: str | None = None
+    one_per_source: bool = False
     n_candidates: int = 10
     time_budget: float | None = None
     random_state: Seed = 0
@@ -196,7 +240,7 @@ class Matcher(Learner):
 
         Parameters
         ----------
-        X : data frame, list of dict or list of str
+        X : data frame, list of dict, list of str or ParquetTable
             The records.
         y : Pairs, Links, array-like of shape (n_rows,) or None
             The answers, if any. Within one table, they are `Pairs`, or a label for each row that
@@ -216,63 +260,59 @@ class Matcher(Learner):
         # One BLAS thread is quickest for these narrow products.
         with atomic_fit(self), thread_limit(self.n_jobs), Workers(1):
             budget, rng = Budget(self.time_budget, self.verbose), random_stream(self.random_state)
-            tables = tables_of(X, second_table(y, to))
-            sizes = [len(table) for table in tables]
+            tables = frames_of(X, second_table(y, to))
+            self.sizes_ = sizes = [len(table) for table in tables]
             answers = read_answers(y, sizes, self)
             info = read_row_info(sizes[0], groups, order, sample_weight)
-            sheet, columns, self.dropped_ = self._read(tables)
-            records = records_of(sheet, columns)
-            budget.show(f"Finding candidates among {len(records):,} records")
-            candidates = Candidates(records, self.n_candidates)
-            start = learn_unlabelled(records, candidates, rng)
+            known = known_from(answers, sum(sizes))
+            basis = basis_of(self, tables, known, budget, rng)
+            start, given = basis.start, self._read(basis, tables, known)
             self.method_, fitted = start.name, Fitted(start.distance, start.threshold)
             self.verdict_: Any = no_verdict(_UNJUDGED)
             self.race_, self.skipped_ = list[dict[str, Any]](), dict[str, str]()
             if len(answers.pairs):
-                known = known_from(answers, sum(sizes))
-                plain = plain_linker(start.distance, records, candidates)
-                plain = with_copies_apart(plain, sheet, known)
-                job = MatchJob(plain, start, answers, known, info, budget, rng)
+                job = job_of(basis, given, answers, info, budget, rng)
                 if job.examples.taught.any():
                     choice = select(job, budget)
                     self.method_, fitted = choice.plan.name, choice.model
                     self.verdict_, self.race_ = choice.verdict, choice.race
                     self.skipped_ = choice.skipped
-            self._store(fitted, records)
+            self.distance_ = fitted.distance._asdict()
+            self.threshold_ = float(expit(fitted.threshold))
+            self.candidate_recall_ = fitted.candidate_recall
             precision = self.verdict_.precision
             self.false_match_share_ = start.false_share if precision is None else 1 - precision
-            self.answers_, self.n_features_in_ = to_save(answers, sheet), tables[0].shape[1]
+            self._remember(given, answers)
         return self
 
-    def _store(self, fitted: Fitted, records: Records) -> None:
-        self.distance_, self.threshold_ = fitted.distance._asdict(), float(expit(fitted.threshold))
-        self.columns_ = [column._asdict() for column in records.columns]
-        self.counts_, self.sizes_ = records.counts, records.row_sizes
-        self.candidate_recall_ = fitted.candidate_recall
+    def _read(self, basis: Basis, tables: list[Frame], known: Known) -> Given:
+        """Keep what the records show, and apply the rules to them."""
+        records, sampled = basis.plain.whole.records, basis.sampled
+        self.columns_, self.dropped_ = [c._asdict() for c in records.columns], basis.dropped
+        self.counts_ = records.counts | {"sizes": (sampled.whole if sampled else records).sizes}
+        self.blocking_ = sampled.keys._asdict() if sampled else None
+        self.n_features_in_ = tables[0].shape[1]
+        keys = sampled.row_keys if sampled else basis.sheet.keys
+        named = rule_columns(self, records.columns)
+        likeness = partial(likeness_among, tables, records.columns, self.counts_)
+        with quiet(ConflictWarning):  # They are reported when the rows are matched.
+            ruling = read_rules(named, tables, keys, known, likeness, None)
+        self.placeholders_ = ruling.placeholders
+        return Given.of(tables, keys if sampled else basis.sheet, known, ruling)
 
-    def _read(self, tables: list[pd.DataFrame]) -> tuple[Sheet, list[Column], dict[str, str]]:
-        if sum(map(len, tables)) < 2:
-            raise ValueError("The table has only one row, and a match needs two. Give more rows.")
-        columns, dropped = find_columns(tables, self.columns or {}, self.kinds or {})
-        sheet = read_sheet(tables, columns)
-        return sheet, with_frequencies(sheet, columns), dropped
+    def _remember(self, given: Given, answers: Answers) -> None:
+        columns, n, quick = columns_in(self), len(given.keys), given.keys
+        if given.sheet:
+            quick = row_keys(in_hashes(given.tables, columns)) if n >= FEWEST_ROWS else quick[:0]
+        judged = np.unique(quick[answers.pairs]) if len(quick) else None
+        if given.sheet:
+            hashes = given.sheet.hashes
+        else:
+            hashes = answer_hashes(given.tables, columns, np.isin(quick, np.array(judged)))
+        self.answers_ = to_save(answers, hashes) | {"quick_keys": judged}
+        self.seen_, self.issued_ = np.sort(quick) if len(quick) else None, [0, n, n]
 
-    @property
-    def _columns(self) -> list[Column]:
-        return [Column(**part) for part in self.columns_]
-
-    def _sides(self, sizes: list[int]) -> int:
-        """How many records of a pair have rivals as they had in the fit.
-
-        A few new records are not all the rivals that an old one has, so those are left out.
-        """
-        fitted = self.counts_["sizes"]
-        if sizes[-1] < min(fitted[-1], _FEWEST_RIVALS) or len(sizes) < len(fitted):
-            return 0
-        is_whole = sizes[0] >= min(fitted[0], _FEWEST_RIVALS) and len(sizes) == len(fitted)
-        return 2 if is_whole and 2 * sizes[0] * fitted[-1] >= fitted[0] * sizes[-1] else 1
-
-    def _pairs(self, index: MatrixLike, records: Records) -> np.ndarray:
+    def _pairs(self, index: MatrixLike, records: Numbering) -> np.ndarray:
         """Of rows, checked as answers are."""
         n = records.row_sizes[0]
         if records.offset:
@@ -349,7 +389,7 @@ class Matcher(Learner):
             labelled rows, of which those that `cluster` puts together count as matched.
         """
         to = second_table(y, None)
-        answers = read_answers(y, sizes := [len(table) for table in tables_of(X, to)], self)
+        answers = read_answers(y, sizes := [len(table) for table in frames_of(X, to)], self)
         if not len(answers.pairs):
             raise ValueError("No pair is judged, so there is nothing to score.")
         if answers.are_labels:
@@ -381,27 +421,99 @@ class Matcher(Learner):
         return pd.DataFrame({"left": left, "right": right, "probability": chances})
 
     def cluster(
-        self, X: TableLike, *, to: TableLike | None = None, one_to_one: bool = False
+        self,
+        X: TableLike,
+        *,
+        to: TableLike | None = None,
+        one_to_one: bool = False,
+        previous: ColumnLike | None = None,
     ) -> np.ndarray:
         """Group the records into entities, each of which stands for one real thing.
 
         Groups of records merge by average linkage, so one false match does not join two entities.
-        Records that were judged different are never in the same entity.
+        Records that an answer or a rule keeps apart are never in the same entity.
 
         Parameters
         ----------
         {X, to, one_to_one}
+        previous : array-like of int or None
+            Each row's earlier entity, or -1 for a new row. An entity then keeps its number. In a
+            merge the larger one keeps it, and in a split the larger part. No number is reused; if
+            you delete rows, save the matcher again so that it remembers their numbers. If a large
+            table has gained rows since the fit, only its new and changed rows are matched.
 
         Returns
         -------
         ndarray of int
-            The entity of each row of `X`, and then of each row of `to`. Entities are numbered
-            from 0 in the order of their first rows.
+            The entity of each row of `X`, and then of each row of `to`. Without `previous`, they
+            are numbered from 0 in the order of their first rows.
         """
         check_one_to_one(one_to_one, to is not None)
         with thread_limit(self.n_jobs):
+            if previous is None:
+                linker = linker_of(self, X, to)
+                return linker.entities(linker.scored_pairs(), one_to_one)
+            tables = frames_of(X, to, columns_in(self))
+            earlier = Earlier(read_entities(previous, sum(map(len, tables)), "previous"))
+            return update(self, tables, None, earlier, one_to_one=one_to_one).linkage.entities
+
+    def merge(
+        self,
+        X: TableLike,
+        entities: ColumnLike,
+        *,
+        to: TableLike | None = None,
+        prefer: str | Sequence[str] | None = None,
+        latest: str | bool = False,
+    ) -> pd.DataFrame:
+        """Make one row for each entity, from the best value of each column.
+
+        The most frequent value wins, whatever its case or spelling, and then the most complete,
+        which is the longest. An empty cell or a placeholder never wins against a value.
+
+        Parameters
+        ----------
+        {X, entities, to}
+        prefer : str, list of str or None
+            Sources whose values win, from the best. They are values of the column `source`, or
+            "left" and "right" for two tables.
+        latest : str or bool
+            A column of dates or numbers, by which the latest row's value wins. With True, that of
+            the last row does. A preferred source comes first.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns "entity" and "n_rows", and then all the table's own, in the order of the
+            entities' numbers. For each, a column such as "name_row" has the position of the row
+            that its value came from.
+        """
+        columns = columns_in(self)
+        table, source = as_one_table(tables_of(X, to, columns), columns, self.source)
+        preference = preference_of(table, source, prefer, latest)
+        entities = read_entities(entities, len(table), "entities", allow_none=False)
+        return merged_rows(table, entities, np.arange(len(table)), columns, preference)
+
+    def weakest_links(
+        self, X: TableLike, entities: ColumnLike, *, to: TableLike | None = None
+    ) -> pd.DataFrame:
+        """List the entities from the most doubtful, each with the two rows that match least.
+
+        Parameters
+        ----------
+        {X, entities, to}
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each entity that has several. It has the "entity", its "n_rows", the
+            positions "left" and "right" of the two rows, and the "probability" that they match.
+            The rows of `to` are counted after those of `X`.
+        """
+        with thread_limit(self.n_jobs):
             linker = linker_of(self, X, to)
-            return linker.entities(linker.scored_pairs(), one_to_one)
+            n = len(linker.records.of_rows)
+            return weakest_links(linker, read_entities(entities, n, "entities", allow_none=False))
 
     def explain(
         self, X: TableLike, pair: ColumnLike, *, to: TableLike | None = None
@@ -424,7 +536,8 @@ class Matcher(Learner):
             up to the pair's log-odds, leaving aside any answer about it.
         """
         with thread_limit(self.n_jobs):
-            scorer, tables = linker_of(self, X, to).scorer, tables_of(X, to, self._columns)
+            tables = tables_of(X, to, columns_in(self))
+            scorer = linker_of(self, tables[0], to, whole=True).whole
             return explanations(scorer, tables, self._pairs(np.array([pair]), scorer.records))[0]
 
 
@@ -432,33 +545,10 @@ class Matcher(Learner):
 def picker_of(matcher: Matcher, X: Any, to: Any, seed: int) -> MatchPicker:
     """What `Questions` chooses by, if its learner is a matcher."""
     check_parameters(matcher)
-    records, rng = (
-        records_of(*matcher._read(tables_of(X, to))[:2]),
-        random_stream(matcher.random_state),
-    )
+    records = records_of(*read_whole(matcher, frames_of(X, to))[:2])
+    rng = random_stream(matcher.random_state)
     with thread_limit(matcher.n_jobs), Workers(1):
         return MatchPicker(records, matcher.n_candidates, matcher.n_jobs, rng, seed)
-
-
-def linker_of(matcher: Matcher, X: Any, to: Any, y: Any = None) -> Linker:
-    """Apply a fitted matcher to these tables. Any answers `y` replace those of the fit."""
-    check_is_fitted(matcher)
-    check_parameters(matcher)
-    check("threshold_", matcher.threshold_, SHARE)
-    sheet = read_sheet(tables_of(X, to, matcher._columns), matcher._columns)
-    known = (
-        recalled(matcher.answers_, sheet)
-        if y is None
-        else known_from(read_answers(y, sheet.sizes, matcher), sum(sheet.sizes))
-    )
-    records = records_of(sheet, matcher._columns, matcher.counts_, known.entities)
-    distance = Distance.of(matcher.distance_).among_more(
-        max(records.sizes) / max(matcher.counts_["sizes"])
-    )
-    candidates, sides = Candidates(records, matcher.n_candidates), matcher._sides(records.sizes)
-    scorer = Scorer(distance, records, candidates, sides)
-    threshold = float(logit(np.clip(matcher.threshold_, 1e-300, 1 - 1e-16)))
-    return Linker(scorer, known.among(records), threshold)
 
 
 def second_table(y: Any, to: Any) -> Any:

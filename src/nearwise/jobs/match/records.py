@@ -32,6 +32,21 @@ _RARELY = 0.01  # The share of pairs that agree in a column which nearly identif
 _MOST_SAVED = 1 << 16  # counts of each sort of term, which bounds the size of a saved matcher
 
 
+class RowHashes(NamedTuple):
+    sizes: list[int]
+    keys: np.ndarray
+    """As in `Sheet`."""
+
+    @property
+    def sides(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    def answer_keys(self) -> np.ndarray:
+        """What an answer knows a row by. The copies within a table each have their own."""
+        copies = pd.Series(self.keys).groupby([self.sides, self.keys], sort=False).cumcount()
+        return self.keys * MIX + copies.to_numpy(np.uint64)
+
+
 class Sheet(NamedTuple):
     sizes: list[int]
     """The rows of each table."""
@@ -48,25 +63,19 @@ class Sheet(NamedTuple):
     """Another, which the order of the columns does not change."""
 
     @property
-    def sides(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+    def hashes(self) -> RowHashes:
+        return RowHashes(self.sizes, self.keys)
 
-    def answer_keys(self) -> np.ndarray:
-        """What an answer knows a row by. The copies within a table each have their own."""
-        copies = pd.Series(self.keys).groupby([self.sides, self.keys], sort=False).cumcount()
-        return self.keys * MIX + copies.to_numpy(np.uint64)
-
-    def distinct(self, entities: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def distinct(self, labels: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """A row for each record, and each row's record. Their order depends on the values alone.
 
-        Equal rows of a table are one record, unless the answers say different things of them.
-        `entities` are then those of `Known`, for each row.
+        Equal rows of a table are one record, unless they have different `labels`.
         """
-        entities = np.full(len(self.keys), -1) if entities is None else entities
-        order = np.lexsort((entities, self.keys, self.ranks, self.sides))
-        keys, sides, entities = self.keys[order], self.sides[order], entities[order]
+        labels, sides = np.zeros(len(self.keys)) if labels is None else labels, self.hashes.sides
+        order = np.lexsort((labels, self.keys, self.ranks, sides))
+        keys, sides, labels = self.keys[order], sides[order], labels[order]
         is_new = (keys[1:] != keys[:-1]) | (sides[1:] != sides[:-1])
-        is_new = np.r_[True, is_new | (entities[1:] != entities[:-1])]
+        is_new = np.r_[True, is_new | (labels[1:] != labels[:-1])]
         records = np.empty(len(order), np.int32)
         records[order] = np.cumsum(is_new) - 1
         return order[is_new], records
@@ -167,10 +176,9 @@ class Values(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Records:
-    """Those of the second table follow those of the first. Equal rows are one record."""
+class Numbering:
+    """The records of the second table follow those of the first. Equal rows are one record."""
 
-    columns: list[Column]
     sizes: list[int]
     """The records of each table."""
     row_sizes: list[int]
@@ -178,22 +186,6 @@ class Records:
     """Each row's record."""
     rows: np.ndarray
     """A row of each record."""
-    values: list[Values]
-    words: Lists
-    """Of each cell, record by record."""
-    trigrams: Lists
-    """The same."""
-    spellings: Lists
-    """The trigrams inside each word."""
-    word_keys: np.ndarray
-    word_kinds: np.ndarray
-    word_weights: np.ndarray
-    trigram_weights: np.ndarray
-    """Inverse document frequencies, from near 0 to 1."""
-    keys: np.ndarray
-    """A hash of each record's values, which is 0 if it has none."""
-    counts: dict[str, Any]
-    """How common each term is, to be saved with a model."""
 
     def __len__(self) -> int:
         return sum(self.sizes)
@@ -213,11 +205,6 @@ class Records:
         """The rows of each record."""
         return np.bincount(self.of_rows)
 
-    @property
-    def is_worded(self) -> np.ndarray:
-        """For each column, whether its cells are words, and not amounts."""
-        return np.array([column.kind not in AMOUNTS for column in self.columns])
-
     def rows_of(self, pairs: np.ndarray) -> np.ndarray:
         """For each pair of different records, a row of `X` and a later one, or one of `to`."""
         return np.sort(self.rows[pairs], axis=-1) - self.row_shift
@@ -227,20 +214,59 @@ class Records:
         return min(np.split(np.arange(len(self)), self.sizes[:-1]), key=len)
 
 
+def numbering_of(row_sizes: list[int], keys: np.ndarray, labels: np.ndarray) -> Numbering:
+    """As `Sheet.distinct`, by one quick sort of the rows' hashes."""
+    keys = (keys ^ (labels.astype(np.uint64) * MIX >> np.uint64(40))) >> np.uint64(1)
+    keys[row_sizes[0] :] |= np.uint64(1 << 63)
+    order = np.argsort(keys)
+    is_new, of_rows = np.r_[True, np.diff(keys[order]) > 0], np.empty(len(keys), np.int32)
+    of_rows[order] = np.cumsum(is_new, dtype=np.int32) - 1
+    sizes = [np.count_nonzero(own) for own in np.split(is_new, row_sizes[:-1])]
+    return Numbering(list(map(int, sizes)), row_sizes, of_rows, order[is_new])
+
+
+@dataclass(frozen=True)
+class Records(Numbering):
+    columns: list[Column]
+    values: list[Values]
+    words: Lists
+    """Of each cell, record by record."""
+    trigrams: Lists
+    """The same."""
+    spellings: Lists
+    """The trigrams inside each word."""
+    word_keys: np.ndarray
+    word_kinds: np.ndarray
+    word_weights: np.ndarray
+    trigram_weights: np.ndarray
+    """Inverse document frequencies, from near 0 to 1."""
+    keys: np.ndarray
+    """A hash of each record's values, which is 0 if it has none."""
+    counts: dict[str, Any]
+    """How common each term is, to be saved with a model."""
+    sampled: float
+    """The share of the fit's records that its counts are from."""
+
+    @property
+    def is_worded(self) -> np.ndarray:
+        """For each column, whether its cells are words, and not amounts."""
+        return np.array([column.kind not in AMOUNTS for column in self.columns])
+
+
 def records_of(
     sheet: Sheet,
     columns: list[Column],
     fitted: dict[str, Any] | None = None,
-    entities: np.ndarray | None = None,
+    labels: np.ndarray | None = None,
 ) -> Records:
     """`fitted` are the `counts` of the fit, so that a few new records are weighed as it was.
 
-    `entities` are as for `Sheet.distinct`.
+    `labels` are as for `Sheet.distinct`.
     """
     from nearwise.jobs.match import kernels
 
-    rows, of_rows = sheet.distinct(entities)
-    sizes = np.bincount(sheet.sides[rows]).tolist()
+    rows, of_rows = sheet.distinct(labels)
+    sizes = np.bincount(sheet.hashes.sides[rows], minlength=len(sheet.sizes)).tolist()
     firsts = np.cumsum([0, *(len(column.text) for column in sheet.cells)])
     in_words, spellings, trigram_keys = cells.trigrams_in(sheet.words)
     word_keys, weigher = cells.hashes_of(sheet.words), _Weigher(len(rows), fitted)
@@ -268,9 +294,9 @@ def records_of(
         for name, keys, lists in (("words", word_keys, words), ("trigrams", trigram_keys, trigrams))
     )
     return Records(
-        columns, sizes, sheet.sizes, of_rows, rows, values, words,
+        sizes, sheet.sizes, of_rows, rows, columns, values, words,
         trigrams, spellings, word_keys, cells.kinds_of(sheet.words), word_weights, trigram_weights,
-        sheet.keys[rows], weigher.saved | {"sizes": sizes},
+        sheet.keys[rows], weigher.saved | {"sizes": sizes}, weigher.sampled,
     )  # fmt: skip
 
 
@@ -289,6 +315,7 @@ class _Weigher:
         self.n = self._fitted.get("records", n_records)
         self._scale = min(1, self.n / n_records)
         self.saved: dict[str, Any] = {"records": n_records}
+        self.sampled = min(1, self.n / sum(self._fitted.get("sizes", [self.n])))
 
     def _counted(self, name: str, keys: np.ndarray, found: np.ndarray) -> np.ndarray:
         common = np.argsort(-found, kind="stable")[: min(np.count_nonzero(found > 1), _MOST_SAVED)]

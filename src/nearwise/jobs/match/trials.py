@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearwise.jobs.match.answers import NO_ANSWERS, known_from
+from nearwise.jobs.match.bars import Rules
 from nearwise.jobs.match.candidates import positions_among
 from nearwise.jobs.match.entities import average_linkage
 from nearwise.jobs.match.examples import Examples
 from nearwise.jobs.match.verdict import Tally
 
 
-def entities_of(pairs: np.ndarray, leads: np.ndarray, n: int) -> np.ndarray:
-    """No answer overrules the scores here."""
-    is_scored = np.isfinite(leads)
-    return average_linkage(pairs[is_scored], leads[is_scored], known_from(NO_ANSWERS, n))
+def entities_of(pairs: np.ndarray, leads: np.ndarray, rules: Rules) -> np.ndarray:
+    """The rules overrule the scores here, and no answer does."""
+    is_scored, unknown = np.isfinite(leads), known_from(NO_ANSWERS, len(rules.settled))
+    return average_linkage(
+        pairs[is_scored], rules.overruled(pairs, leads)[is_scored], unknown, rules
+    )
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class PairTrial:
     compared: np.ndarray
     """As `distinct_pairs`."""
     examples: Examples
-    n_records: int
+    rules: Rules
     is_one_table: bool
     spread = 1.0
 
@@ -36,9 +39,10 @@ class PairTrial:
     def tallies(self, leads: np.ndarray) -> tuple[Tally, Tally]:
         """To choose by, and to report. `leads` are those of the `compared` pairs."""
         pairs, same = self.examples.pairs, self.examples.same
-        accepted = np.append(leads, -1)[positions_among(self.compared, *pairs.T)] >= 0
+        accepted = np.append(leads, -1)[positions_among(self.compared, *pairs.T)]
+        accepted = self.rules.overruled(pairs, accepted) >= 0
         if self.is_one_table:
-            joined = np.equal(*entities_of(self.compared, leads, self.n_records)[pairs.T])
+            joined = np.equal(*entities_of(self.compared, leads, self.rules)[pairs.T])
             accepted = np.where(np.equal(*pairs.T), accepted, joined)
         tally = Tally(*np.array([accepted & same, accepted, same], float))
         return tally, tally
@@ -55,6 +59,9 @@ class EntityTrial:
     """The entity of each, numbered from 0."""
     n_copies: np.ndarray
     """Of every record."""
+    rules: Rules
+    n_records: int
+    """In the whole table, of which these may be a sample."""
 
     @property
     def records(self) -> np.ndarray:
@@ -62,7 +69,7 @@ class EntityTrial:
 
     @property
     def _share(self) -> float:
-        return len(self.rows) / len(self.n_copies)
+        return len(self.rows) / self.n_records
 
     @property
     def spread(self) -> float:
@@ -71,7 +78,7 @@ class EntityTrial:
 
     def tallies(self, leads: np.ndarray) -> tuple[Tally, Tally]:
         """By records, since copies must not change a choice, and by rows."""
-        return self.counted(entities_of(self.compared, leads, len(self.n_copies)))
+        return self.counted(entities_of(self.compared, leads, self.rules))
 
     def counted(self, found: np.ndarray) -> tuple[Tally, Tally]:
         """The same, given the entity that was `found` for every record."""

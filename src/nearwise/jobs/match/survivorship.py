@@ -1,0 +1,155 @@
+"""One merged row for each entity, with the row that each of its values came from."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from nearwise.encode.tables import dates
+from nearwise.encode.tables.spelling import Names, listed
+from nearwise.engine.blocks.partitions import Frame, Partitioned
+from nearwise.jobs.match import cells
+from nearwise.jobs.match.columns import Column, named_in
+
+
+class Preference(NamedTuple):
+    """What outranks a value's frequency."""
+
+    source: str | None = None
+    prefer: Sequence[str] = ()
+    """The sources, from the best."""
+    latest: str | bool = False
+    """A column of times or numbers, or True for the order of the rows."""
+
+    def ranks(self, table: pd.DataFrame, rows: np.ndarray) -> list[np.ndarray]:
+        """Keys to sort by, of which the last counts most. Lower is better."""
+        ranks = []
+        if self.latest:
+            times = rows if self.latest is True else _times(table[named_in(table, self.latest)])
+            ranks.append(np.nan_to_num(-times.astype(float), nan=np.inf))
+        if self.prefer:
+            names = table[named_in(table, self.source)].astype("string").str.strip().str.casefold()
+            wanted = pd.Index([str(name).strip().casefold() for name in self.prefer]).unique()
+            ranks.append(
+                wanted.get_indexer(names.to_numpy(object, na_value="")) % (len(wanted) + 1)
+            )
+        return ranks
+
+
+def preference_of(
+    table: Frame, source: str | None, prefer: str | Sequence[str] | None, latest: str | bool
+) -> Preference:
+    wanted = [prefer] if isinstance(prefer, str) else list(map(str, prefer or ()))
+    if not isinstance(latest, bool):
+        latest = named_in(table, latest)
+    if not wanted:
+        return Preference(latest=latest)
+    if source is None:
+        raise ValueError("To prefer a source, name the column that holds them with source=COL.")
+    parts = Partitioned.of(table).map(partial(_distinct, source := named_in(table, source)))
+    names = sorted(set[str]().union(*parts))
+    known = {name.casefold() for name in names}
+    if unknown := [name for name in wanted if name.strip().casefold() not in known]:
+        choices = listed(list(map(repr, names)), 12)
+        raise ValueError(f"No row has the source {unknown[0]!r}. Choose from {choices}.")
+    return Preference(source, wanted, latest)
+
+
+def _distinct(name: str, frame: pd.DataFrame, _: np.ndarray) -> set[str]:
+    return set(frame[name].astype("string").dropna().str.strip())
+
+
+def _times(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind in "mM":
+        return dates.as_days(column)
+    ids, text = cells.distinct_cells(column)
+    times = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
+    if np.isnan(times[text != ""]).any():
+        keys = text.str.lower().tolist()
+        orders, ambiguous = dates.possible_orders(keys, str(column.name))
+        if ambiguous and {"dmy", "mdy"} <= set(orders):
+            raise ValueError(
+                f"In column {column.name!r}, {ambiguous!r} may have the day or the month first. "
+                "Write its dates as 2024-12-31."
+            )
+        times = dates.read_days(keys, orders[0], None)[0]
+    if len(odd := text[np.isnan(times) & (text != "")]):
+        raise ValueError(
+            f"Column {column.name!r} has {odd.iloc[0][:40]!r}, which is no date or number, so it "
+            "cannot say which row is the latest."
+        )
+    return times[ids]
+
+
+def merged_rows(
+    table: pd.DataFrame,
+    entities: np.ndarray,
+    rows: np.ndarray,
+    columns: list[Column],
+    preference: Preference,
+) -> pd.DataFrame:
+    """`rows` are the numbers by which the result names those of the `table`."""
+    numbers, groups, sizes = np.unique(entities, return_inverse=True, return_counts=True)
+    (contested,), finder = np.nonzero(sizes[groups] > 1), Names(list(table))
+    compared = {finder.find(name): c for c in columns for name in c.names[::-1] if name}
+    ranks = [rank[contested] for rank in preference.ranks(table, rows)]
+    values, origins = [], []
+    for name in table:
+        column, winners = table[name], np.empty(len(numbers), np.intp)
+        winners[groups] = np.arange(len(groups))
+        own = compared.get(name, Column(name, name, "name"))
+        best = _best(column.iloc[contested], groups[contested], rows[contested], ranks, own)
+        winners[groups[contested[best]]] = contested[best]
+        values.append(value := column.iloc[winners].reset_index(drop=True))
+        is_empty = (value.isna() | (value.astype("string").str.strip() == "")).to_numpy(bool)
+        origins.append(pd.Series(rows[winners], dtype="Int64", name=f"{name}_row").mask(is_empty))
+    own = pd.DataFrame({"entity": numbers, "n_rows": sizes})
+    merged = pd.concat([own, *values, *origins], axis=1)
+    return merged.set_axis(_apart(list(merged), len(own.columns), len(values)), axis=1)
+
+
+def _apart(names: list[str], first: int, count: int) -> list[str]:
+    """The user's `count` columns, from the `first`, keep their names."""
+    taken, found = set(names[first : first + count]), []
+    for position, name in enumerate(names):
+        own, turn = name, 0
+        while own in taken and not first <= position < first + count:
+            own = f"{name}.{(turn := turn + 1)}"
+        taken.add(own)
+        found.append(own)
+    return found
+
+
+def _best(
+    column: pd.Series, groups: np.ndarray, rows: np.ndarray, ranks: list[np.ndarray], own: Column
+) -> np.ndarray:
+    """The position of each group's value. Spellings of one value count together."""
+    if not len(column):
+        return np.empty(0, np.intp)
+    read, typed = (
+        cells.read_cells(column, own.kind, own.date_orders[0]),
+        cells.distinct_cells(column)[1],
+    )
+    in_values, words = cells.words_in(read.text)
+    bags = in_values.astype(np.uint64) @ cells.hashes_of(words)
+    is_mark = np.isin(bags, np.array(own.placeholders, np.uint64))
+    lengths = pc.utf8_length(read.text).to_numpy()
+    values = (
+        pc.replace_substring_regex(read.text, r"\s+", " ").dictionary_encode().indices.to_numpy()
+    )
+
+    def frequency(ids: np.ndarray) -> np.ndarray:
+        keys = pd.factorize(groups.astype(np.int64) << 32 | ids)[0]
+        return np.bincount(keys)[keys]
+
+    # A mark such as "unknown" is used only where nothing else is, and beats an empty cell.
+    worth = (
+        np.where(lengths == 0, 0, np.where(is_mark, 1, 2))[read.ids] * 2 + column.notna().to_numpy()
+    )
+    ties = rows, read.ids, -typed.str.len().to_numpy(int)[read.ids], -frequency(read.ids)
+    usual = -lengths[read.ids], -frequency(values[read.ids])
+    order = np.lexsort((*ties, *usual, *ranks, -worth, groups))
+    return order[np.diff(groups[order], prepend=-1) != 0]
