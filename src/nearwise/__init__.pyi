@@ -10,11 +10,14 @@ from nearwise.io.export.metrics import export as export
 from nearwise.io.fit_file import fit_file as fit_file
 from nearwise.io.model.file import load as load
 from nearwise.io.model.file import save as save
+from nearwise.io.parquet_parts import open_parquet as open_parquet
+from nearwise.io.parquet_parts import write_parquet as write_parquet
 from nearwise.io.read.documents import read_documents as read_documents
 from nearwise.io.read.read_table import read_table as read_table
 from nearwise.jobs.evaluation import evaluate as evaluate
 from nearwise.jobs.importance import column_importance as column_importance
 from nearwise.jobs.match.matcher import Matcher as Matcher
+from nearwise.jobs.match.review import Review as Review
 from nearwise.jobs.metric.auto_metric import AutoMetric as AutoMetric
 from nearwise.jobs.metric.auto_metric import compare as compare
 from nearwise.jobs.metric.prediction import predict_by_neighbors as predict_by_neighbors

@@ -7,7 +7,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from nearwise.cli.arguments.exploring import Serve
-from nearwise.cli.serve_input import read_dataset, start_teaching
+from nearwise.cli.serve_input import read_dataset, review_path, start_teaching
 from nearwise.cli.wording import start_command, with_flags
 from nearwise.serve.app import create_app
 from samples import hidden_classes
@@ -27,7 +27,7 @@ def serve(tmp_path, monkeypatch):
         if teaching := start_teaching(dataset, options, run):
             stack.callback(teaching.close)
             stack.callback(teaching.settled)
-        app = create_app(data, dataset, teaching, token, with_flags)
+        app = create_app(data, dataset, teaching, token, with_flags, review_path(options))
         return stack.enter_context(TestClient(app, "http://localhost:8000"))
 
     with ExitStack() as stack:

@@ -62,7 +62,7 @@ def _about_matches(args: Ask) -> tuple[_Sides, Questions]:
         raise ValueError(
             "Questions about matches are chosen from your earlier answers alone. Leave out --model."
         )
-    files = match_input.read_files(args.data, args)
+    files = match_input.read_files([args.data, args.right], args)
     if args.answers.exists():
         for file in files:
             match_input.warn_of_unused_ids(args.answers, file)

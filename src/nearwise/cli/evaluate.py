@@ -61,7 +61,7 @@ def _of_matcher(matcher: Matcher, args: Evaluate) -> Verdict:
     options = Match(
         left=args.test, right=right, output=Path(), id_column=args.id_column, reading=args.reading
     )
-    files = match_input.read_files(args.test, options, matcher)
+    files = match_input.read_files(options.paths, options, matcher)
     table = files[0].table
     if args.pairs and not args.target:
         y: Any = match_input.read_answer_file(args.pairs, files)

@@ -1,76 +1,109 @@
-"""`match`: the duplicates in one table, or the links between two."""
+"""`match`: the entities of one table or of several sources, or the links between two tables."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 import nearwise as nw
-from nearwise.cli import match_input
+from nearwise.cli import match_input, match_output
 from nearwise.cli.arguments.exploring import Match
-from nearwise.cli.match_input import File
-from nearwise.cli.output import check_outputs, print_json, verdict_facts
+from nearwise.cli.match_files import Inputs, is_folder, read_inputs
+from nearwise.cli.output import check_output, check_outputs, print_json, refuse
 from nearwise.cli.wording import note, printable, with_flags
 from nearwise.core.notices import ConflictWarning, quiet
+from nearwise.engine.blocks.partitions import Frame
+from nearwise.io.earlier_entities import Recalled, Today, read_earlier
 from nearwise.io.fit_file import connected
-from nearwise.io.read.nested import distinct_names
-from nearwise.io.writing import check_fits, write_table
-from nearwise.jobs.match.applying import linker_of
-from nearwise.jobs.match.columns import Column
-from nearwise.jobs.match.linking import Linkage, check_one_to_one
+from nearwise.io.parquet_parts import check_folder
+from nearwise.io.read.judgement_files import name_among
+from nearwise.io.writing import check_fits, table_format
+from nearwise.jobs.match.applying import columns_in, given_to, linker_for
+from nearwise.jobs.match.columns import Column, frames_of
+from nearwise.jobs.match.large.limits import is_large
+from nearwise.jobs.match.rules import RuleConflictError
+from nearwise.jobs.match.sources import as_one_table
+from nearwise.jobs.match.survivorship import Preference, preference_of
+from nearwise.jobs.match.updating import Update, update
 
 
 def match(args: Match) -> None:
-    model, save_model, pairs, report = args.model, args.save_model, args.pairs, args.report
-    if model and save_model:
+    _check(args)
+    has_column_flags = args.column or args.keep or args.reading.columns
+    saved = _saved_matcher(args.model, has_column_flags) if args.model else None
+    with connected(args.scheduler):
+        inputs = read_inputs(args, saved)
+        files, name = inputs.files, partial(match_input.row_name, inputs.files)
+        if len(files) == 1 and isinstance(files[0].cells, pd.DataFrame):
+            check_fits(files[0].cells, args.output)  # A limit of the format shows before the work.
+        y = match_input.read_answer_file(args.pairs, files) if args.pairs else None
+        try:
+            matcher = _matcher(args, inputs, saved, y)
+            recalled = (
+                read_earlier(args.previous, _today(matcher, inputs)) if args.previous else None
+            )
+            table, preference = _to_merge(args, matcher, inputs)
+            found = _found(args, matcher, inputs, recalled, y if saved else None)
+        except RuleConflictError as error:
+            raise ValueError(error.naming(name)) from None
+        entities = found.linkage.entities
+        as_folder = is_folder(args.output, args)
+        match_output.write_result(files, found, recalled, args.output, as_folder=as_folder)
+        if args.merged:
+            ids = files[0].names.ids if len(files) == 1 else None
+            as_folder = is_folder(args.merged, args)
+            match_output.write_merged_rows(
+                matcher, table, entities, preference, ids, args.merged, as_folder=as_folder
+            )
+        if args.save_model:
+            nw.save(matcher, args.save_model)
+        matcher.verdict_ = replace(matcher.verdict_, reason=with_flags(matcher.verdict_.reason))
+        if args.report and found.linker:
+            from nearwise.report.match_page import Shown, write_match_page
+
+            shown = [
+                Shown(f.cells, f.records, f.names, t)
+                for f, t in zip(files, inputs.titles, strict=True)
+            ]
+            write_match_page(matcher, found.linker, found.linkage, shown, args.report)
+        _print(args, matcher, inputs, found, recalled)
+        if args.review:
+            _review(args.review, matcher, inputs, table, entities, args.seed)
+
+
+def _check(args: Match) -> None:
+    if args.model and args.save_model:
         raise ValueError(
             "--model uses a saved model, and --save-model fits a new one. Choose one of them."
         )
-    if model and not model.exists():
-        raise FileNotFoundError(f"There is no file {model}. To fit a new model, use --save-model.")
-    inputs = args.left, args.right, pairs, model
-    check_outputs(*inputs, table=args.output, model=save_model, report=report)
-    if args.output.suffix.lower() == ".npy":
-        raise ValueError(
-            f"{args.output} could not hold the records' text. Use .csv, .xlsx or .parquet."
+    if args.model and not args.model.exists():
+        raise FileNotFoundError(
+            f"There is no file {args.model}. To fit a new model, use --save-model."
         )
-    check_one_to_one(args.one_to_one, args.right is not None)
-    saved = model and _saved_matcher(model, args.column or args.keep or args.reading.columns)
-    files = match_input.read_files(args.left, args, saved)
-    if not args.right:  # Every row is written, so a limit of the format shows before the work.
-        check_fits(files[0].cells, args.output)
-    y = match_input.read_answer_file(pairs, files) if pairs else None
-    X, to = files[0].records, files[1].records if args.right else None
-    with connected(args.scheduler), quiet(ConflictWarning):  # They were named above, by id.
-        matcher = saved or match_input.new_matcher(files, args)
-        if not saved:
-            matcher.set_params(time_budget=args.time_budget, verbose=True).fit(X, y, to=to)
-            match_input.source_for(files, args.reading).attach(matcher.set_params(verbose=False))
-        matcher.threshold_ = matcher.threshold_ if args.threshold is None else args.threshold
-        linker = linker_of(matcher, X, to, y if saved else None)
-        if saved and y is not None:
-            note(
-                f"{model} was not fitted again. The answers in {pairs} replace the ones that it "
-                "holds."
+    if args.review and args.as_json:
+        raise ValueError("--review asks questions in the terminal, so it takes no --json.")
+    if not args.merged:
+        refuse(args, "Without --merged, the command", "prefer_source", "latest")
+    inputs, files = [*args.paths, args.pairs, args.model], dict[str, Path]()
+    for title, path in ("table", args.output), ("merged table", args.merged):
+        if path and path.suffix.lower() == ".npy":
+            raise ValueError(
+                f"{path} could not hold the records' text. Use .csv, .xlsx or .parquet."
             )
-        found, titles = linker.link(args.one_to_one), [file.table.path.name for file in files]
-        write_table(_result(files, found), args.output)
-        if save_model:
-            nw.save(matcher, save_model)
-        matcher.verdict_ = replace(matcher.verdict_, reason=with_flags(matcher.verdict_.reason))
-        if report:
-            from nearwise.report.match_page import Shown, write_match_page
-
-            shown = [Shown(f.cells, f.names, t) for f, t in zip(files, titles, strict=True)]
-            write_match_page(matcher, linker, found, shown, report)
-    if args.as_json:
-        return print_json(_facts(matcher, linker.records.row_sizes, found))
-    _print_account(matcher, found.summary(linker.records.row_sizes, titles))
-    written = filter(None, [args.output, save_model, report])
-    print(printable(f"Wrote {', '.join(map(str, written))}"))
+        if path and is_folder(path, args):
+            check_folder(path)
+            if any(path.resolve().is_relative_to(own.resolve()) for own in args.paths):
+                raise ValueError(f"{path} is within an input. Choose another name for the output.")
+        elif path:
+            table_format(files.setdefault(title, path))
+    if args.merged and args.merged.resolve() == args.output.resolve():
+        raise ValueError("The table and the merged table need different names.")
+    check_outputs(*inputs, **files, model=args.save_model, report=args.report, review=args.review)
+    for path in files.get("merged table"), args.save_model, args.report, args.review:
+        check_output(path, args.previous)  # OUT alone may replace the earlier result.
 
 
 def _saved_matcher(path: Path, has_column_flags: Any) -> nw.Matcher:
@@ -85,66 +118,100 @@ def _saved_matcher(path: Path, has_column_flags: Any) -> nw.Matcher:
     return matcher
 
 
-def _result(files: list[File], found: Linkage) -> pd.DataFrame:
-    """For one table, each row with its likeliest link. For two, each link with both its rows."""
-    links, entities = found.links.pairs, found.entities
-    chances = expit(found.links.scores.astype(float)).round(6)
-    if len(files) == 1:
-        best = np.full(len(entities), np.nan)
-        np.fmax.at(best, links.ravel(), np.repeat(chances, 2))
-        cells, own = files[0].cells, pd.DataFrame({"entity": entities, "probability": best})
-        if files[0].names.ids is None:
-            own.insert(0, "row", range(len(own)))
-        parts = [cells, own]
-    else:
-        heads, rests = [], []
-        linked = links[:, 0], links[:, 1] - len(files[0].cells)
-        for side, file, rows in zip(("left", "right"), files, linked, strict=True):
-            cells, ids = file.cells.iloc[rows].reset_index(drop=True), file.names.ids
-            head = pd.DataFrame({"row": rows}) if ids is None else cells.pop(ids.name).to_frame()
-            heads.append(head.add_prefix(f"{side}_"))
-            rests.append(cells.add_prefix(f"{side}_"))
-        own = pd.DataFrame({"probability": chances, "entity": entities[links[:, 0]]})
-        parts = [*heads, own, *rests]
-    table = pd.concat(parts, axis=1)
-    names = distinct_names(list(table))
-    for old, new in zip(table, names, strict=True):
-        if old != new:
-            note(f"The rows already have a column {old!r}, so the new one is named {new!r}.")
-    return table.set_axis(names, axis=1)
-
-
-def _print_account(matcher: nw.Matcher, summary: str) -> None:
-    columns = (f"{Column(**part).label} ({part['kind']})" for part in matcher.columns_)
-    print(printable(f"Compared {', '.join(columns)}"))
-    for name, reason in matcher.dropped_.items():
-        print(printable(f"Left out {name}, which {reason}"))
-    print(
-        f"The method is {matcher.method_}. Two rows match if their probability is at least "
-        f"{matcher.threshold_:.1%}."
+def _matcher(args: Match, inputs: Inputs, saved: nw.Matcher | None, y: Any) -> nw.Matcher:
+    """Rules on the command line are added to those of a saved model."""
+    matcher = saved or nw.Matcher(
+        columns=inputs.columns, kinds=inputs.kinds, random_state=args.seed
     )
-    if matcher.candidate_recall_ is not None:
-        print(
-            f"The first, quick search for likely pairs found {matcher.candidate_recall_:.1%} of "
-            "the judged matches."
+    agreeing, identifying = (
+        list(dict.fromkeys([*_listed(own), *(given or [])])) or None
+        for own, given in (
+            (matcher.must_agree, args.must_agree),
+            (matcher.identifiers, args.identifier),
         )
-    if matcher.false_match_share_ and not matcher.verdict_.n_held_out:
-        print(
-            f"The model estimates that {matcher.false_match_share_:.1%} of its matches are false."
+    )
+    matcher.set_params(must_agree=agreeing, identifiers=identifying, source=inputs.source)
+    matcher.set_params(one_per_source=matcher.one_per_source or args.one_per_source)
+    if not saved:
+        X, *to = (file.records for file in inputs.files)
+        with quiet(ConflictWarning):  # They were named as the answers were read, by id.
+            matcher.set_params(time_budget=args.time_budget, verbose=True)
+            matcher.fit(X, y, to=to[0] if to else None)
+        inputs.noted.attach(matcher.set_params(verbose=False))
+    elif y is not None:
+        note(
+            f"{args.model} was not fitted again. The answers in {args.pairs} replace the ones that "
+            "it holds."
         )
-    print(f"\n{matcher.verdict_}\n\n{printable(summary)}")
+    matcher.threshold_ = matcher.threshold_ if args.threshold is None else args.threshold
+    return matcher
 
 
-def _facts(matcher: nw.Matcher, sizes: list[int], found: Linkage) -> dict[str, Any]:
-    return {
-        "n_rows": sizes,
-        "n_matches": len(found.links.pairs),
-        "n_entities": int(found.entities.max()) + 1,
-        "columns": [{key: c[key] for key in ("left", "right", "kind")} for c in matcher.columns_],
-        "dropped": matcher.dropped_,
-        "method": matcher.method_,
-        "threshold": matcher.threshold_,
-        "candidate_recall": matcher.candidate_recall_,
-        "false_match_share": matcher.false_match_share_,
-        **verdict_facts(matcher.verdict_),
-    }
+def _listed(names: Any) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _today(matcher: nw.Matcher, inputs: Inputs) -> list[Today]:
+    ruled, found = _listed(matcher.must_agree) + _listed(matcher.identifiers), []
+    for side, file in enumerate(inputs.files):
+        kinds = dict.fromkeys(ruled, "name") | {c.names[side]: c.kind for c in columns_in(matcher)}
+        columns = [Column(name, name, kind) for name, kind in kinds.items() if name]
+        key = None if file.names.ids is None else str(file.names.ids.name)
+        found.append(Today(file.cells, columns, key, inputs.source, inputs.are_stacked))
+    return found
+
+
+def _to_merge(args: Match, matcher: nw.Matcher, inputs: Inputs) -> tuple[Frame, Preference]:
+    """All the rows as they were typed, if they are needed in one table."""
+    table, source, prefer = inputs.files[0].cells, inputs.source, args.prefer_source
+    if len(inputs.files) == 2 and (args.merged or args.review):
+        tables = [file.cells for file in inputs.files]
+        names = inputs.titles if len(set(inputs.titles)) == 2 else ["left", "right"]
+        table, source = as_one_table(tables, columns_in(matcher), source, names)
+    return table, preference_of(table, source, prefer, args.latest or False)
+
+
+def _found(
+    args: Match, matcher: nw.Matcher, inputs: Inputs, recalled: Recalled | None, y: Any
+) -> Update:
+    X, *to = (file.records for file in inputs.files)
+    tables = frames_of(X, to[0] if to else None, columns_in(matcher))
+    if recalled is None:
+        given = given_to(matcher, tables, y, quickly=is_large(list(map(len, tables))))
+        linkage = (linker := linker_for(matcher, given)).link(args.one_to_one)
+        return Update(linkage, linker, np.ones(len(linkage.entities), bool), 0)
+    earlier = recalled.earlier
+    # Only the same model can leave the old rows as they were, and a report shows them all.
+    if not args.model or args.threshold is not None or args.report:
+        earlier = earlier._replace(is_changed=np.ones(len(earlier.entities), bool))
+    return update(matcher, tables, y, earlier, one_to_one=args.one_to_one)
+
+
+def _print(
+    args: Match, matcher: nw.Matcher, inputs: Inputs, found: Update, recalled: Recalled | None
+) -> None:
+    sizes, linkage = [len(file.cells) for file in inputs.files], found.linkage
+    changes = recalled and match_output.changes_of(recalled, linkage.entities)
+    if args.as_json:
+        facts = match_output.facts_of(matcher, sizes, linkage)
+        return print_json(facts | ({"changes": changes} if changes else {}))
+    match_output.print_account(matcher, linkage.summary(sizes, inputs.titles))
+    if changes and args.previous:
+        match_output.print_changes(changes, args.previous)
+    written = filter(None, [args.output, args.merged, args.save_model, args.report])
+    print(printable(f"Wrote {', '.join(map(str, written))}"))
+
+
+def _review(
+    path: Path, matcher: nw.Matcher, inputs: Inputs, table: Frame, entities: np.ndarray, seed: int
+) -> None:
+    from nearwise.cli.match_review import run_review
+
+    X, *to = (file.records for file in inputs.files)
+    with quiet(ConflictWarning):
+        review = nw.Review(matcher, X, entities, to=to[0] if to else None, random_state=seed)
+    names = [file.names for file in inputs.files]
+    # The compared columns come first, since a screen may have no room for the others.
+    shown = dict.fromkeys([*(c.left for c in columns_in(matcher) if c.left in table), *table])
+    shown.pop(getattr(names[0].ids, "name", None), None)
+    run_review(review, path, lambda rows: table.take(rows)[list(shown)], partial(name_among, names))

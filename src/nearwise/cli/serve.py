@@ -22,7 +22,9 @@ def serve(args: Serve) -> None:
         if teaching := serve_input.start_teaching(dataset, args, worker):
             stack.callback(teaching.close)
         title = " and ".join(path.resolve().name for path in (args.data, args.right) if path)
-        app = create_app(title, dataset, teaching, args.token, with_flags)
+        app = create_app(
+            title, dataset, teaching, args.token, with_flags, serve_input.review_path(args)
+        )
         suffix = ", with /?token=TOKEN after it" if args.token else ""
         note(f"Open this address in a browser{suffix}. Press Ctrl-C to stop the server.")
         print(guards.address_of(listener), flush=True)

@@ -63,8 +63,7 @@ def start_teaching(dataset: Dataset, args: Serve, run: Run) -> Teaching | None:
     if dataset.teacher is None:
         refuse(args, f"{args.model}, which does not learn from answers here,", "answers")
         return None
-    files = (path.resolve().name.removesuffix(".gz") for path in (args.data, args.right) if path)
-    path = args.answers or Path("-".join(Path(name).stem for name in files) + ".answers.csv")
+    path = _answers_path(args)
     file = AnswerFile(path, [side.names for side in dataset.sides], are_matches=dataset.matches)
     if file.kind and file.kind not in dataset.teacher.kinds:
         raise ValueError(f"{path} holds triplets, and records are matched from pairs.")
@@ -74,6 +73,16 @@ def start_teaching(dataset: Dataset, args: Serve, run: Run) -> Teaching | None:
     teaching = Teaching(dataset.teacher, dataset.start, file, run)
     teaching.ask()  # The first question loads kernels, which a user should not wait for.
     return teaching
+
+
+def _answers_path(args: Serve) -> Path:
+    files = (path.resolve().name.removesuffix(".gz") for path in (args.data, args.right) if path)
+    return args.answers or Path("-".join(Path(name).stem for name in files) + ".answers.csv")
+
+
+def review_path(args: Serve) -> Path:
+    answers = _answers_path(args)
+    return answers.with_name(answers.stem.removesuffix(".answers") + ".review.jsonl")
 
 
 def _documents(args: Serve, adapter: SearchAdapter) -> Dataset:
@@ -95,7 +104,7 @@ def _records(args: Serve, model: Any) -> Dataset:
     refuse(args, "Matching", "target", "encoder")
     if not isinstance(model, Matcher | None):
         raise ValueError(f"{args.model} holds no Matcher, so it cannot match records.")
-    files = match_input.read_files(args.data, args, model)
+    files = match_input.read_files([args.data, args.right], args, model)
     sides, source = [Rows(file.names, _shown_cells(file.table, file.names)) for file in files], None
     if model is None:
         model = match_input.new_matcher(files, args)

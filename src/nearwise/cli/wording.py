@@ -14,6 +14,7 @@ _FLAGS = {
     "columns": "--column",
     "coverage": "--interval",
     "groups": "--group",
+    "identifiers": "--identifier",
     "k": "-k",
     "id_column": "--id",
     "kinds": "--kind",

@@ -62,6 +62,29 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def drafted_folder(path: Path) -> Iterator[Path]:
+    """A name beside `path` for a folder that is being written. Nothing is left under it after."""
+    path = path.resolve()
+    remove_abandoned_drafts(path.parent)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def replace_folder(draft: Path, path: Path) -> None:
+    with drafted_folder(path := path.resolve()) as old:
+        try:
+            if path.exists():  # No rename replaces a folder that has files.
+                path.rename(old)
+            draft.rename(path)
+        finally:
+            if old.exists() and not path.exists():
+                old.rename(path)
+
+
 def append(path: Path, content: bytes) -> None:
     """Add all of `content` or none of it, and return only once it is on the disk."""
     is_new = not path.exists()

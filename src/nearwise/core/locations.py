@@ -44,6 +44,7 @@ PUBLIC = {
     "Pairs": "supervise.tuples",
     "Quadruplets": "supervise.tuples",
     "Questions": "use.questions",
+    "Review": "jobs.match.review",
     "SearchAdapter": "jobs.search.adapter",
     "Siamese": "learn.metrics.siamese.estimator",
     "TableEncoder": "encode.tables.encoder",
@@ -59,11 +60,13 @@ PUBLIC = {
     "export": "io.export.metrics",
     "fit_file": "io.fit_file",
     "load": "io.model.file",
+    "open_parquet": "io.parquet_parts",
     "predict_by_neighbors": "jobs.metric.prediction",
     "read_documents": "io.read.documents",
     "read_table": "io.read.read_table",
     "retrieval_scores": "use.retrieval",
     "save": "io.model.file",
+    "write_parquet": "io.parquet_parts",
 }
 """The names that `nearwise` offers."""
 

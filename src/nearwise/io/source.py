@@ -83,6 +83,8 @@ class MatchSource(Source):
     reading: Mapping[str, Any] = field(default_factory=dict)
     """The parts of the `Reading` that change what a cell means."""
     encoding: str | None = None
+    stacked: bool = False
+    """Whether several files were read as one table, with their names as its sources."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from nearwise.io.source import save_model
 from nearwise.serve import routes, schemas
 from nearwise.serve.dataset import Dataset
 from nearwise.serve.guards import LARGEST_BODY, Guard, refusal
+from nearwise.serve.reviewing import Reviewing, add_review_routes
 from nearwise.serve.rows import NotFoundError
 from nearwise.serve.teaching import Fit, Learned, Teaching
 
@@ -41,6 +42,7 @@ def create_app(
     teaching: Teaching | None,
     token: str | None,
     reword: Callable[[str], str] = str,
+    review_file: Path | None = None,
 ) -> FastAPI:
     """`reword` turns the parameters that an error names into the command's options."""
     app = FastAPI(
@@ -59,6 +61,8 @@ def create_app(
     _add_general_routes(app, title, dataset, teaching)
     routes.add_browsing_routes(app, dataset, latest)
     routes.add_teach_routes(app, dataset, teaching)
+    if review_file and dataset.matches:
+        add_review_routes(app, Reviewing(dataset, latest, review_file))
     app.get("/", include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
     app.get("/docs", include_in_schema=False)(lambda: _reference_page(app))
     mimetypes.add_type("text/javascript", ".js")  # Windows may say that it is plain text.

@@ -187,6 +187,34 @@ class Turn(BaseModel):
     status: Status
 
 
+class ReviewedRow(Row):
+    number: int = _told("Its position. The rows of a second table follow those of the first.")
+    is_member: bool = _told("Whether it is in the entity under review.")
+
+
+class ReviewTurn(BaseModel):
+    run: str = _told("It names the entities under review, and changes when they do.")
+    case: list[ReviewedRow] = _told(
+        "A drawn row, and then the rows to compare it with. It is empty if no case is left."
+    )
+    n_reviewed: int
+    n_advised: int
+    precision: tuple[float, float, float] = _told("The estimate, and its 95% interval.")
+    recall: tuple[float, float, float] = _told("The estimate, and its 95% interval.")
+    file: str = _told("The file that the answers are saved in.")
+
+
+class ReviewAnswer(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    run: Text = _told("That of the case.")
+    row: int = _told("The number of the drawn row.")
+    same: list[int] | None = _told(
+        "The numbers of the rows that are the same thing as it, or null to skip the case.",
+        max_length=MOST_NEIGHBOURS,
+    )
+
+
 class Health(BaseModel):
     status: Literal["ok"]
     n_rows: int

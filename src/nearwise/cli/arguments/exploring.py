@@ -41,7 +41,7 @@ class Cluster:
 
 @command
 class Match:
-    """Find duplicates in one table, or matching rows in two.
+    """Find duplicates in one table or in several, or matching rows in two.
 
     Rows that describe the same thing, such as one customer or one product, get the same number in
     the column 'entity'. No labels are needed. With judged --pairs, the matching also learns from
@@ -50,18 +50,52 @@ class Match:
     \b
     nearwise match customers.csv -o entities.csv
     nearwise match ours.csv theirs.csv --one-to-one -o links.csv
+    nearwise match crm.csv shop.csv mail.csv -o entities.csv --merged customers.csv
+    nearwise match customers.csv --id id --model m.nw --previous entities.csv -o entities.csv
     """
 
     left: Path = argument("LEFT", "The table of records.")
     right: Path | None = flags.RIGHT
+    more: list[Path] | None = argument(
+        "MORE...", "Further tables. All are then matched as the sources of one.", default=None
+    )
     output: Path = flags.output(
-        "OUT", "Write the result to this .csv, .tsv, .xlsx or .parquet file."
+        "OUT",
+        "Write the result to this .csv, .tsv, .xlsx or .parquet file. For Parquet tables, which "
+        "may be larger than memory, a name with no dot gives a folder of Parquet files.",
     )
     pairs: Path | None = flags.PAIRS_FILE
     id_column: str | None = flags.ID
     right_id: str | None = flags.RIGHT_ID
     one_to_one: bool = switch(
         "--one-to-one", "Match each row with at most one row of the other table."
+    )
+    must_agree: list[str] | None = option(
+        "COL", "Never match rows that differ in this column. The option may be repeated."
+    )
+    identifier: list[str] | None = option(
+        "COL",
+        "Match the rows that have the same value here, unless it is a placeholder. The option may "
+        "be repeated.",
+    )
+    source: str | None = option(
+        "COL", "This column says where each row came from. For several files, it is added."
+    )
+    one_per_source: bool = switch(
+        "--one-per-source", "Give an entity at most one row from each source."
+    )
+    previous: Path | None = option("OUT", "Keep the entity numbers of this earlier result.")
+    merged: Path | None = option("FILE", "Also write one merged row for each entity.")
+    prefer_source: list[str] | None = option(
+        "NAME", "In a merged row, prefer this source's values. Repeat it for the next best."
+    )
+    latest: str | None = option(
+        "COL", "In a merged row, prefer the values of the latest row by this column."
+    )
+    review: Path | None = option(
+        "FILE",
+        "Then show 50 drawn entities to check, and estimate the precision and the recall. The "
+        "answers are saved in this file.",
     )
     threshold: float | None = option(
         "P", "Match two rows if their probability is at least this.", min=0, max=1
@@ -72,13 +106,17 @@ class Match:
     ignore: list[str] | None = flags.IGNORE
     keep: list[str] | None = flags.KEEP
     report: Path | None = option(
-        "PAGE.html", "Also write a report that shows the least certain pairs."
+        "PAGE.html", "Also write a report that shows the least certain entities and pairs."
     )
     time_budget: float | None = flags.TIME_BUDGET
-    scheduler: str | None = option("ADDRESS", "Compare the rows on this Dask cluster.")
+    scheduler: str | None = option("ADDRESS", "Do the work on this Dask cluster.")
     seed: int = flags.SEED
     as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.left, *filter(None, [self.right]), *(self.more or [])]
 
 
 @command

@@ -13,6 +13,8 @@ from nearwise.engine.blocks.runners import map_tasks
 
 FRAME_ROWS = 1 << 17
 """The most rows that are handled at once, which bounds the memory of a task."""
+MOST_COPIED = 2_000_000
+"""Of a table that is in memory, the rows for which a working copy may be kept there too."""
 
 
 class Part(NamedTuple):

@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nearwise.core.workers import Workers, spans
-from nearwise.engine.blocks.partitions import Task
+from nearwise.engine.blocks.partitions import MOST_COPIED, Partitioned, Task
 from nearwise.engine.blocks.runners import as_task, current_client, map_tasks
 
 BUCKET = "bucket"
@@ -32,13 +32,13 @@ def regroup(
     schema: pa.Schema,
     consume: Consumer,
     extras: Sequence[Any],
-    *,
-    in_memory: bool,
+    tables: Sequence[Partitioned],
 ) -> list[Any]:
     """``consume(rows, extras[bucket])`` for each bucket, whose rows come in no fixed order."""
-    if in_memory:
+    is_local, are_held = current_client() is None, all(own.frame is not None for own in tables)
+    if are_held and (sum(map(len, tables)) <= MOST_COPIED or not is_local):
         return _in_memory(work, schema, consume, extras)
-    if current_client() is None:
+    if is_local:
         return _on_disk(work, schema, consume, extras)
     return _on_cluster(work, schema, consume, extras)
 
@@ -128,7 +128,7 @@ def _on_cluster(
 
 
 def _as_pandas(table: pa.Table) -> pd.DataFrame:
-    return table.to_pandas(types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get)
+    return table.to_pandas(types_mapper=pd.ArrowDtype).astype({BUCKET: np.int32})
 
 
 def _frame(job: Callable[[], pa.Table]) -> pd.DataFrame:

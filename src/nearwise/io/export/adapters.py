@@ -2,8 +2,6 @@
 
 import copy
 import json
-import shutil
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core import extras
-from nearwise.core.atomic import remove_abandoned_drafts, replacing
+from nearwise.core.atomic import drafted_folder, replace_folder, replacing
 from nearwise.core.notices import warn
 from nearwise.encode.text.encoder import TextEncoder, network_of, prompts_of
 from nearwise.io.export import formats
@@ -177,18 +175,8 @@ def _write_folder(
     network.prompts = dict(zip(["query", "document"], prompts_of(encoder), strict=True))
     network.default_prompt_name = "document" if network.prompts["document"] else None
     network.similarity_fn_name = encoder.similarity_
-    path = path.resolve()
-    remove_abandoned_drafts(path.parent)
-    draft, old = (path.with_name(f".{uuid.uuid4().hex}.part") for _ in range(2))
-    try:
+    with drafted_folder(path) as draft:
         network.save(str(draft), create_model_card=False)
         (draft / formats.LIST_OF_FILES).write_text(json.dumps(formats.contents(draft), indent=2))
-        formats.check_replaceable(path)
-        if path.exists():  # No rename replaces a folder that has files.
-            path.rename(old)
-        draft.rename(path)
-    finally:
-        if old.exists() and not path.exists():
-            old.rename(path)
-        for folder in draft, old:
-            shutil.rmtree(folder, ignore_errors=True)
+        formats.check_replaceable(path.resolve())
+        replace_folder(draft, path)

@@ -66,6 +66,11 @@ class RowNames(NamedTuple):
         return np.where(is_row, numbers, -1).astype(int)
 
 
+def name_among(sides: list[RowNames], row: int) -> str:
+    """The rows of a second table follow those of the first."""
+    return sides[0].name(row) if row < sides[0].n_rows else sides[1].name(row - sides[0].n_rows)
+
+
 class Judged(NamedTuple):
     """Pairs or triplets. A triplet is a row, its nearer one and its farther one."""
 

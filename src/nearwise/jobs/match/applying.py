@@ -161,6 +161,8 @@ def keys_by(linker: Linker, tables: list[Frame], drawn: Drawn, sizes: list[int])
         scored.pairs[scored.scores >= linker.threshold],
     )
     links = links[np.equal(*entities[links.T]) & np.not_equal(*links.T)]
+    # Other judged matches will test the keys, and so must not choose them.
+    links = links[np.isin(entities[links[:, 0]], entities[anchors])]
     strangers = drawn.anchors[np.unique(entities[anchors], return_index=True)[1]]
     read = hashed_tables(in_memory(tables), records.columns)
     keys = learn_keys(read, records.columns, strangers, records.rows[links], sizes)

@@ -150,12 +150,16 @@ def random_questions(plain: Linker, rng: np.random.RandomState) -> Draws:
     totals = np.bincount(is_inside, shares, 2)[is_inside.astype(int)]
     shares *= np.where(is_inside, _INSIDE, 1 - _INSIDE) / totals
     shares /= shares.sum()
-    # A sequence that fills the range evenly gives both sorts their share from the first few on.
     order = np.lexsort((scores, is_inside))
-    steps = (rng.random() + np.arange(_N_DRAWS) * (np.sqrt(5) - 1) / 2) % 1
-    picks = order[np.searchsorted(np.cumsum(shares[order]), steps).clip(max=len(order) - 1)]
+    picks = order[evenly_drawn(shares[order], _N_DRAWS, rng)]
     picks = picks[np.sort(np.unique(picks, return_index=True)[1])]
     return Draws(pairs[picks], (sizes / shares)[picks])
+
+
+def evenly_drawn(chances: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
+    """Positions, of which any run gets its share of the draws from the first few on."""
+    steps = (rng.random() + np.arange(count) * (np.sqrt(5) - 1) / 2) % 1
+    return np.searchsorted(np.cumsum(chances), steps).clip(max=len(chances) - 1)
 
 
 def _n_pairs(n_rows: np.ndarray, groups: np.ndarray) -> np.ndarray:

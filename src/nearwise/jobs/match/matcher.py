@@ -47,7 +47,7 @@ from nearwise.use.questions import picker_for
 
 _UNJUDGED = "No pairs were judged the same or different, so the matches have not been tested."
 _documented = documented_with("""
-X : data frame, list of dict, list of str or ParquetTable
+X : data frame, list of dict, list of str or the result of open_parquet
     The records, with the columns of the fit. They may be new ones.
 to : data frame, list of dict, list of str or None
     A second table to match the records of `X` against. None matches `X` against itself.
@@ -240,7 +240,7 @@ class Matcher(Learner):
 
         Parameters
         ----------
-        X : data frame, list of dict, list of str or ParquetTable
+        X : data frame, list of dict, list of str or the result of open_parquet
             The records.
         y : Pairs, Links, array-like of shape (n_rows,) or None
             The answers, if any. Within one table, they are `Pairs`, or a label for each row that

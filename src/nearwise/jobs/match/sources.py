@@ -1,6 +1,6 @@
 """Several tables as one, with a column that says where each row came from."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,10 @@ _SAMPLE = 20_000  # rows of a table, which show what its columns hold
 
 
 def as_one_table(
-    tables: list[pd.DataFrame], columns: list[Column], source: str | None
+    tables: Sequence[pd.DataFrame],
+    columns: list[Column],
+    source: str | None,
+    titles: Sequence[str] = ("left", "right"),
 ) -> tuple[pd.DataFrame, str | None]:
     """One table or two of a fit, and its column of sources."""
     if len(tables) == 1:
@@ -30,7 +33,7 @@ def as_one_table(
     if source is not None:
         return pd.concat(map(_renamed, layouts, tables), ignore_index=True), source
     source = free_name("source", [name for layout in layouts for name in layout.values()])
-    return Partitioned.of(stacked(tables, layouts, ["left", "right"], source)).whole(), source
+    return Partitioned.of(stacked(tables, layouts, titles, source)).whole(), source
 
 
 def free_name(name: str, taken: Collection[str]) -> str:
@@ -55,15 +58,22 @@ def _sample(table: Frame) -> pd.DataFrame:
     return table.take(np.arange(0, len(table), 1 + len(table) // _SAMPLE))
 
 
-def layouts_of(tables: list[Frame], given: Mapping[str, str]) -> list[dict[str, str]]:
+def layouts_of(
+    tables: list[Frame], given: Mapping[str, str], fixed: list[dict[str, str]]
+) -> list[dict[str, str]]:
     """For each table, the shared name of each column, which is that of its first counterpart.
 
-    `given` maps some columns of the first table to their names in any of the others.
+    `given` maps some columns of the first table to their names in any of the others, and
+    `fixed` does so for each table.
     """
     layouts, known = [], dict[str, pd.Series]()
-    for table in tables:
+    for table, certain in zip(tables, fixed, strict=True):
         values, finder = filled_cells(_sample(table)), Names(list(table))
-        own = {a: name for a, b in given.items() if a in known and (name := finder.find(b))}
+        own = {
+            a: name
+            for a, b in (certain | dict(given)).items()
+            if a in known and (name := finder.find(b))
+        }
         pairs = {b: a for a, b in lined_up(known, values, own) if a and b}
         layouts.append(layout := _completed(pairs, list(table), known))
         known = {layout[name]: column for name, column in values.items()} | known
@@ -71,12 +81,9 @@ def layouts_of(tables: list[Frame], given: Mapping[str, str]) -> list[dict[str, 
 
 
 def stacked(
-    tables: list[Frame] | list[pd.DataFrame],
-    layouts: list[dict[str, str]],
-    names: list[str],
-    source: str,
+    tables: Sequence[Frame], layouts: list[dict[str, str]], names: Sequence[str], source: str | None
 ) -> Frame:
-    """`names` are those of the tables, which fill the new first column `source`."""
+    """`names` are those of the tables, which fill a new first column if `source` names one."""
     shared = list(dict.fromkeys(name for layout in layouts for name in layout.values()))
     types: dict[str, set[object]] = {name: set() for name in shared}
     for table, layout in zip(tables, layouts, strict=True):
@@ -100,11 +107,12 @@ def _renamed(layout: Mapping[str, str], frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _widened(
-    layout: Mapping[str, str], shared: list[str], as_text: list[str], source: str, name: str,
+    layout: Mapping[str, str], shared: list[str], as_text: list[str], source: str | None, name: str,
     frame: pd.DataFrame,
 ) -> pd.DataFrame:  # fmt: skip
     frame = _renamed(layout, frame).reindex(columns=shared).astype(dict.fromkeys(as_text, "string"))
-    frame.insert(0, source, pd.Series(name, frame.index, "string"))
+    if source is not None:
+        frame.insert(0, source, pd.Series(name, frame.index, "string"))
     return frame
 
 

@@ -14,6 +14,8 @@ from nearwise.engine.blocks.partitions import Frame, Partitioned
 from nearwise.jobs.match import cells
 from nearwise.jobs.match.columns import Column, named_in
 
+_CHECKED = 20_000  # different times in each part of a table, which show how they are written
+
 
 class Preference(NamedTuple):
     """What outranks a value's frequency."""
@@ -23,12 +25,14 @@ class Preference(NamedTuple):
     """The sources, from the best."""
     latest: str | bool = False
     """A column of times or numbers, or True for the order of the rows."""
+    date_order: str | None = None
+    """Of that column, if it holds dates as text."""
 
     def ranks(self, table: pd.DataFrame, rows: np.ndarray) -> list[np.ndarray]:
         """Keys to sort by, of which the last counts most. Lower is better."""
         ranks = []
         if self.latest:
-            times = rows if self.latest is True else _times(table[named_in(table, self.latest)])
+            times = rows if self.latest is True else _times(table[self.latest], self.date_order)
             ranks.append(np.nan_to_num(-times.astype(float), nan=np.inf))
         if self.prefer:
             names = table[named_in(table, self.source)].astype("string").str.strip().str.casefold()
@@ -43,10 +47,11 @@ def preference_of(
     table: Frame, source: str | None, prefer: str | Sequence[str] | None, latest: str | bool
 ) -> Preference:
     wanted = [prefer] if isinstance(prefer, str) else list(map(str, prefer or ()))
+    order = None
     if not isinstance(latest, bool):
-        latest = named_in(table, latest)
+        order = _checked_order(table, latest := named_in(table, latest))
     if not wanted:
-        return Preference(latest=latest)
+        return Preference(latest=latest, date_order=order)
     if source is None:
         raise ValueError("To prefer a source, name the column that holds them with source=COL.")
     parts = Partitioned.of(table).map(partial(_distinct, source := named_in(table, source)))
@@ -55,33 +60,46 @@ def preference_of(
     if unknown := [name for name in wanted if name.strip().casefold() not in known]:
         choices = listed(list(map(repr, names)), 12)
         raise ValueError(f"No row has the source {unknown[0]!r}. Choose from {choices}.")
-    return Preference(source, wanted, latest)
+    return Preference(source, wanted, latest, order)
 
 
 def _distinct(name: str, frame: pd.DataFrame, _: np.ndarray) -> set[str]:
     return set(frame[name].astype("string").dropna().str.strip())
 
 
-def _times(column: pd.Series) -> np.ndarray:
+def _checked_order(table: Frame, name: str) -> str | None:
+    """The order of a column's dates, or None if it has numbers or is stored as times."""
+    if (parted := Partitioned.of(table)).empty[name].dtype.kind in "mMfiu":
+        return None
+    text = pd.concat(parted.map(partial(_some_values, name))).drop_duplicates()
+    if pd.to_numeric(text, errors="coerce").notna().all():
+        return None
+    orders, ambiguous = dates.possible_orders(text.str.lower().tolist(), name)
+    if ambiguous and {"dmy", "mdy"} <= set(orders):
+        raise ValueError(
+            f"In column {name!r}, {ambiguous!r} may have the day or the month first. Write its "
+            "dates as 2024-12-31."
+        )
+    if len(odd := text[np.isnan(_times(text, orders[0]))]):
+        raise ValueError(
+            f"Column {name!r} has {odd.iloc[0][:40]!r}, which is no date or number, so it cannot "
+            "say which row is the latest."
+        )
+    return orders[0]
+
+
+def _some_values(name: str, frame: pd.DataFrame, _: np.ndarray) -> pd.Series:
+    text = cells.distinct_cells(frame[name])[1]
+    return text[text != ""][:: 1 + len(text) // _CHECKED]
+
+
+def _times(column: pd.Series, date_order: str | None) -> np.ndarray:
     if column.dtype.kind in "mM":
         return dates.as_days(column)
     ids, text = cells.distinct_cells(column)
-    times = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
-    if np.isnan(times[text != ""]).any():
-        keys = text.str.lower().tolist()
-        orders, ambiguous = dates.possible_orders(keys, str(column.name))
-        if ambiguous and {"dmy", "mdy"} <= set(orders):
-            raise ValueError(
-                f"In column {column.name!r}, {ambiguous!r} may have the day or the month first. "
-                "Write its dates as 2024-12-31."
-            )
-        times = dates.read_days(keys, orders[0], None)[0]
-    if len(odd := text[np.isnan(times) & (text != "")]):
-        raise ValueError(
-            f"Column {column.name!r} has {odd.iloc[0][:40]!r}, which is no date or number, so it "
-            "cannot say which row is the latest."
-        )
-    return times[ids]
+    if date_order is None:
+        return pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)[ids]
+    return dates.read_days(text.str.lower().tolist(), date_order, None)[0][ids]
 
 
 def merged_rows(
@@ -90,12 +108,14 @@ def merged_rows(
     rows: np.ndarray,
     columns: list[Column],
     preference: Preference,
+    id_column: str | None = None,
 ) -> pd.DataFrame:
-    """`rows` are the numbers by which the result names those of the `table`."""
+    """The result names the rows of the `table` by their ids, or else by these numbers."""
     numbers, groups, sizes = np.unique(entities, return_inverse=True, return_counts=True)
     (contested,), finder = np.nonzero(sizes[groups] > 1), Names(list(table))
     compared = {finder.find(name): c for c in columns for name in c.names[::-1] if name}
     ranks = [rank[contested] for rank in preference.ranks(table, rows)]
+    names = pd.Series(rows, dtype="Int64") if id_column is None else table[id_column]
     values, origins = [], []
     for name in table:
         column, winners = table[name], np.empty(len(numbers), np.intp)
@@ -105,7 +125,9 @@ def merged_rows(
         winners[groups[contested[best]]] = contested[best]
         values.append(value := column.iloc[winners].reset_index(drop=True))
         is_empty = (value.isna() | (value.astype("string").str.strip() == "")).to_numpy(bool)
-        origins.append(pd.Series(rows[winners], dtype="Int64", name=f"{name}_row").mask(is_empty))
+        origins.append(
+            names.iloc[winners].reset_index(drop=True).mask(is_empty).rename(f"{name}_row")
+        )
     own = pd.DataFrame({"entity": numbers, "n_rows": sizes})
     merged = pd.concat([own, *values, *origins], axis=1)
     return merged.set_axis(_apart(list(merged), len(own.columns), len(values)), axis=1)

@@ -38,7 +38,7 @@ class MatchVerdict(Verdict):
             f"{'':25}{''.join(f'{name:24}' for name in MEASURES)}".rstrip(),
         ]
         for name, figures in (f"plain ({PLAIN})", self.plain), ("learned", self.learned):
-            cells = (_written(*figure) for figure in figures.values())
+            cells = (with_interval(*figure) for figure in figures.values())
             lines.append(f"  {name:23}{''.join(f'{cell:23} ' for cell in cells)}".rstrip())
         gain, (low, high) = 100 * (self.score - self.baseline), 100 * np.array(self.interval)
         lines.append(f"  {'difference in F1':23}{gain:+.1f} points ({low:+.1f} to {high:+.1f})")
@@ -50,11 +50,11 @@ class MatchVerdict(Verdict):
         records = {"F1": f1} | {name: dict.fromkeys(f1, "") for name in ("precision", "recall")}
         for column, figures in ("baseline's score", self.plain), ("learned score", self.learned):
             for name, figure in figures.items():
-                records[name] |= {"measure": name, column: _written(*figure)}
+                records[name] |= {"measure": name, column: with_interval(*figure)}
         return list(records.values())
 
 
-def _written(value: float, low: float, high: float) -> str:
+def with_interval(value: float, low: float, high: float) -> str:
     return f"{value:.1%} ({100 * low:.1f} to {100 * high:.1f})"
 
 
@@ -110,11 +110,16 @@ def _figures(
         sizes = np.sqrt(np.bincount(groups, weights * tally.whole_of(measure)))
         n = 4 * sizes.sum() ** 2 / (sizes @ sizes + 1e-300) / spread**2
         n = min(n, value * (1 - value) / error**2) if error > 1e-9 else n / 4
-        hits, misses = n * value, n * (1 - value)
-        low = betaincinv(hits, misses + 1, 0.025) if hits > 1e-6 else 0
-        high = betaincinv(hits + 1, misses, 0.975) if misses > 1e-6 else 1
-        figures[measure] = value, float(low), float(high)
+        figures[measure] = binomial_interval(value, n)
     return figures
+
+
+def binomial_interval(share: float, n: float) -> tuple[float, float, float]:
+    """The share of `n` cases, with the ends of Clopper and Pearson's 95% interval."""
+    hits, misses = n * share, n * (1 - share)
+    low = betaincinv(hits, misses + 1, 0.025) if hits > 1e-6 else 0
+    high = betaincinv(hits + 1, misses, 0.975) if misses > 1e-6 else 1
+    return share, float(low), float(high)
 
 
 def entity_f1(true: np.ndarray, found: np.ndarray) -> float:

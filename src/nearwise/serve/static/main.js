@@ -1,6 +1,7 @@
 import { action, api, request, showError } from "./api.js";
 import { byId, choose, html } from "./dom.js";
 import { startLook } from "./look.js";
+import { startReview } from "./review.js";
 import { startTeach } from "./teach.js";
 import { showVerdict } from "./verdict.js";
 
@@ -8,7 +9,7 @@ const POLL_MS = 300;
 
 async function start() {
   const about = await api("about");
-  const [look, ask] = [startLook(about), startTeach(about, onStatus)];
+  const [look, ask, review] = [startLook(about), startTeach(about, onStatus), startReview()];
   let timer = null;
 
   function onStatus(status) {
@@ -26,10 +27,12 @@ async function start() {
   }
 
   async function route() {
-    const view = location.hash === "#teach" && about.answers_file ? "teach" : "look";
-    for (const name of ["look", "teach"]) byId(`${name}-view`).hidden = name !== view;
+    const offered = { "#teach": about.answers_file, "#review": about.matches };
+    const view = offered[location.hash] ? location.hash.slice(1) : "look";
+    for (const name of ["look", "teach", "review"]) byId(`${name}-view`).hidden = name !== view;
     choose(document.querySelector("nav"), (link) => link.hash === `#${view}`);
     if (view === "teach") return ask();
+    if (view === "review") return review();
     const status = await api("status");
     onStatus(status);
     await look(status);
@@ -38,6 +41,7 @@ async function start() {
   document.title = `${about.title} · nearwise`;
   byId("title").textContent = `${about.title} · ${about.n_rows.toLocaleString()} rows`;
   byId("teach-link").hidden = !about.answers_file;
+  byId("review-link").hidden = !about.matches;
   byId("download").onclick = action(download);
   window.onhashchange = action(route);
   await route();

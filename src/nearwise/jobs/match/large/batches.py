@@ -80,9 +80,8 @@ class BatchScorer:
             tasks = table.tasks(rows[span] - shift, *(extra[span] for extra in extras))
             work += [(task, partial(_texts, columns, side)) for task in tasks]
         consume = partial(_measured, self.comparer, measure)
-        in_memory = all(table.frame is not None for table in parted)
         scores = np.empty(len(pairs), np.float32)
-        parts = regroup(work, _schema(columns), consume, batches, in_memory=in_memory)
+        parts = regroup(work, _schema(columns), consume, batches, parted)
         scores[order] = np.concatenate(parts)
         return scores
 

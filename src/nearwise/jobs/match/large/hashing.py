@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearwise.engine.blocks.partitions import Frame, Partitioned
+from nearwise.engine.blocks.partitions import MOST_COPIED, Frame, Partitioned
 from nearwise.engine.blocks.runners import map_tasks
 from nearwise.jobs.match import cells
 from nearwise.jobs.match.columns import Column, columns_of
@@ -89,7 +89,7 @@ def _plain(text: Any, kind: str, date_order: str | None) -> tuple[Any, np.ndarra
         "number": kernels.ZERO_FIRST | kernels.LETTERED | kernels.SIGNED,
         "date": kernels.LETTERED | kernels.SIGNED,
     }
-    is_odd = flags & (kernels.FOREIGN | odd_flags.get(kind, 0)) > 0
+    is_odd = flags & (kernels.FOREIGN | kernels.ERROR | odd_flags.get(kind, 0)) > 0
     if kind == "date" and len(data):  # 1971-03-25 has the digits of its plain form.
         dashes = data.take(offsets[:-1] + np.array([[4], [7]]), mode="clip") == ord("-")
         is_odd &= ~(dashes.all(axis=0) & (lengths == 10) & (flags == kernels.SIGNED))
@@ -118,7 +118,7 @@ def _marks() -> tuple[np.ndarray, np.ndarray]:
 
 
 class HashedTable:
-    """A table that is hashed once if it is in memory, and otherwise at each pass."""
+    """A table that is hashed once if memory allows, and otherwise at each pass."""
 
     def __init__(self, table: Frame, columns: list[Column], side: int = 0) -> None:
         self._table, self._hashed = (
@@ -129,7 +129,7 @@ class HashedTable:
 
     def map(self, function: Callable[[Hashed], Any]) -> list[Any]:
         """For each run of rows, in order."""
-        if self._table.frame is None:
+        if self._table.frame is None or len(self._table) > MOST_COPIED:
             return self._table.map(partial(_of_frame, self._hashed, function))
         self._kept = self._kept or self._table.map(lambda frame, _: self._hashed(frame))
         return map_tasks(function, self._kept, here=True)

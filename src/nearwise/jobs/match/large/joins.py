@@ -37,8 +37,7 @@ class KeyPairs:
             for side, table in enumerate(parted)
             for task in table.tasks(None, by_side[side])
         ]
-        in_memory = all(table.frame is not None for table in parted)
-        found = regroup(work, _SCHEMA, _pairs, [records.offset] * count, in_memory=in_memory)
+        found = regroup(work, _SCHEMA, _pairs, [records.offset] * count, parted)
         self._pairs, self._n_records = pairs_of_keys(np.concatenate(found)), len(records)
 
     def pairs(self, rows: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ import numpy as np
 
 from nearwise.core.jit import kernel
 
-FOREIGN, LETTERED, SIGNED, ZERO_FIRST = 1, 2, 4, 8
-"""What a cell has: a byte beyond ASCII, a letter, a sign or a space, and a leading zero."""
+FOREIGN, LETTERED, SIGNED, ZERO_FIRST, ERROR = 1, 2, 4, 8, 16
+"""What a cell has: a byte beyond ASCII, a letter, a sign or a space, a leading zero, and
+the # that begins a spreadsheet's error."""
 _PRIME, _MIX = np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15)  # FNV's and Fibonacci's
 _SPACE, _LAST_FOUR = np.uint64(32), np.uint64(0xFFFFFFFF)
 # Each byte in lower case, or 0 for one that parts words.
@@ -42,8 +43,11 @@ def cell_hashes(offsets: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, np.n
             found |= _FLAGS[byte]
             own = (own ^ _LOWER[byte]) * _PRIME if _LOWER[byte] else own
             other += (own + _MIX) * np.uint64(byte if byte > 32 and not _LOWER[byte] else 0)
-        if own and data[offsets[cell]] == 48:
-            found |= ZERO_FIRST
+        if own:
+            first = data[offsets[cell]]
+            found |= ZERO_FIRST * (first == 48) + ERROR * (
+                first == 35 and not _LOWER[data[offsets[cell + 1] - 1]]
+            )
         letters[cell], signs[cell], flags[cell] = _mixed(own), other, found
     return letters, signs, flags
 

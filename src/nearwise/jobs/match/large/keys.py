@@ -145,7 +145,7 @@ class _Costs:
         return np.maximum(self._chances, self._given[key].max(axis=0, initial=0))
 
     def pairs(self, key: list[int]) -> float:
-        """The sample is too small to show a rare key. One shared pair in the sample may be a missed match."""
+        """A sample cannot show a rare key, and one shared pair there may be a missed match."""
         measured = (self._n_pairs(tuple(sorted(key))) - 1) / self._drawn
         expected = np.prod([self.chances(key[:turn])[slot] for turn, slot in enumerate(key)])
         return float(self._all * max(measured, expected))

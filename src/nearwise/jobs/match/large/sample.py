@@ -31,17 +31,26 @@ def draw(tables: list[HashedTable], records: Numbering, also: np.ndarray) -> Dra
     """Some records are anchors `also`. All are in the order of their hashes, so any are random."""
     smaller = records.smaller_table()
     drawn = records.rows[smaller[:N_ANCHORS]]
-    rows = [anchors := np.union1d(drawn, records.rows[also])]
-    sides = np.split(anchors, np.searchsorted(anchors, records.row_sizes[:-1]))
-    for side, own in enumerate(sides):
-        if len(own):
-            other, read = len(tables) - 1 - side, tables[side].take(own - records.row_shift[side])
-            found = neighbours(read, tables[other], _N_NEIGHBOURS)[:, 1]
-            rows.append(records.rows[records.of_rows[found + records.row_shift[other]]])
+    anchors = np.union1d(drawn, records.rows[also])
+    found = neighbours_of(tables, records, anchors, _N_NEIGHBOURS)[:, 1]
+    rows = [anchors, records.rows[records.of_rows[found]]]
     if records.offset:  # The larger table may have no neighbour at all.
         rows.append(records.rows[[0, -1]])
     sample = np.unique(np.concatenate(rows))
     return Drawn(sample, np.searchsorted(sample, drawn))
+
+
+def neighbours_of(
+    tables: list[HashedTable], records: Numbering, rows: np.ndarray, count: int
+) -> np.ndarray:
+    """Each of these sorted rows with its nearest in the opposite table, or in its only one."""
+    pairs, shifts = [], records.row_shift
+    for side, own in enumerate(np.split(rows, np.searchsorted(rows, records.row_sizes[:-1]))):
+        if len(own):
+            other, read = len(tables) - 1 - side, tables[side].take(own - shifts[side])
+            anchors, found = neighbours(read, tables[other], count).T
+            pairs.append(np.column_stack([own[anchors], found + shifts[other]]))
+    return np.vstack(pairs)
 
 
 def columns_by_sample(
