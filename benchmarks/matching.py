@@ -9,9 +9,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import f1_score, precision_recall_curve
 
 import matching_entities
+import matching_large
 import nearwise as nw
 from matching_peer import beside_splink, peer_header, timed_entities
-from matching_people import many_people
+from matching_people import many_people, read_febrl
 from nearwise.jobs.match.applying import linker_of
 from tables import header, line
 
@@ -117,10 +118,6 @@ def few_answers(data):
         line(name, f"{none:.1f}", f"{full:.1f}", *(f"{f1:.1f} ({f1 / full:.0%})" for f1 in scores))
 
 
-def read_febrl(data, name):
-    return pd.read_csv(data / "febrl" / f"dataset{name}.csv.gz", dtype="string")
-
-
 def people(data):
     peer_header("Matching people, with no answers")
     table = pd.read_csv(data / "fake_1000.csv", dtype="string")
@@ -133,26 +130,16 @@ def people(data):
 
 def scale(data):
     peer_header("Matching many people, with no answers")
+    timed_entities(many_people(read_febrl(data, "4a"), SIZES[0])[0])  # This compiles the kernels.
     for n in SIZES:
         table, true = many_people(read_febrl(data, "4a").drop(columns="rec_id"), n)
         beside_splink(f"{n:,}", "large", [table], true)
 
 
-def on_a_cluster(data):
-    from distributed import Client, LocalCluster
-
-    header("Matching on two Dask workers", "rows", "time", "over one process", "the same entities")
-    table = many_people(read_febrl(data, "4a").drop(columns="rec_id"), SIZES[0])[0]
-    alone, seconds = timed_entities(table)
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
-        spread, longer = timed_entities(table)
-    line(f"{len(table):,}", f"{longer:.1f} s", f"{longer / seconds:.2f}", (alone == spread).all())
-
-
 def run(options):
     if options.data:
         warnings.filterwarnings("ignore", "The answers call")  # Three in Walmart-Amazon clash.
-        for part in judged_pairs, few_answers, people, scale, on_a_cluster:
+        for part in judged_pairs, few_answers, people, scale:
             part(options.data / "matching")
         matching_entities.run(options.data)
+        matching_large.run(options.data, options.slow)

@@ -38,21 +38,25 @@ def ours(paths):
 
 def timed_entities(left, right=None):
     nw.Matcher().fit(left[:50]).cluster(left[:50])
-    began = time.perf_counter()
-    return nw.Matcher().fit(left, to=right).cluster(left, to=right), time.perf_counter() - began
+    began, used = time.perf_counter(), time.process_time()
+    found = nw.Matcher().fit(left, to=right).cluster(left, to=right)
+    return found, time.perf_counter() - began, time.process_time() - used
 
 
 def beside_splink(name, setup, tables, true):
     with tempfile.TemporaryDirectory() as folder:
         peer, paths = splink(setup, tables, folder)
-        (found, seconds), megabytes = apart(ours, paths)
+        (found, seconds, used), megabytes = apart(ours, paths)
     line(
         name, f"{100 * entity_f1(true, found):.2f}",
         f"{100 * max(entity_f1(true, own) for own in peer['entities']):.2f}",
-        f"{seconds:.1f} s", f"{peer['seconds']:.1f} s", f"{peer['seconds'] / seconds:.2f}",
+        f"{seconds:.1f} s", f"{peer['seconds']:.1f} s", f"{seconds / peer['seconds']:.2f}",
+        f"{used / peer['used']:.2f}",
         f"{megabytes:.0f} MB", f"{peer['megabytes']:.0f} MB",
     )  # fmt: skip
 
 
 def peer_header(title):
-    header(title, "set", "F1", "Splink", "time", "Splink", "over ours", "memory", "Splink")
+    header(
+        title, "set", "F1", "Splink", "time", "Splink", "ratio", "of CPU time", "memory", "Splink"
+    )

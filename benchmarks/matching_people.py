@@ -4,6 +4,10 @@ import numpy as np
 import pandas as pd
 
 
+def read_febrl(data, name):
+    return pd.read_csv(data / "febrl" / f"dataset{name}.csv.gz", dtype="string")
+
+
 def many_people(sample, n):
     """Each column's values are drawn from a FEBRL `sample`. Returns the table and its entities."""
     rng, n_people = np.random.default_rng(0), n * 7 // 10

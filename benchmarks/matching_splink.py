@@ -126,7 +126,7 @@ def untuned(tables):
 def main(name, output, *paths):
     tables = [pq.read_table(path) for path in paths]
     setup = untuned(tables) if name == "untuned" else globals()[name]()
-    began, database = time.perf_counter(), DuckDBAPI()
+    began, used, database = time.perf_counter(), time.process_time(), DuckDBAPI()
     settings = SettingsCreator(
         link_type="dedupe_only" if len(tables) == 1 else "link_only",
         comparisons=setup["comparisons"],
@@ -148,8 +148,9 @@ def main(name, output, *paths):
         found = linker.clustering.cluster_pairwise_predictions_at_threshold(scored, threshold)
         found = found.as_duckdbpyrelation().order("unique_id").fetchnumpy()["cluster_id"]
         entities.append(np.unique(found, return_inverse=True)[1])
-        seconds.append(time.perf_counter() - began)
-    np.savez(output, entities=entities, seconds=seconds[0], megabytes=peak_megabytes())
+        seconds.append((time.perf_counter() - began, time.process_time() - used))
+    wall, used = seconds[0]
+    np.savez(output, entities=entities, seconds=wall, used=used, megabytes=peak_megabytes())
 
 
 if __name__ == "__main__":

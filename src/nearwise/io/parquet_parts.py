@@ -93,7 +93,9 @@ def _frames(
     size, held = min(FRAME_ROWS, 1 + _FRAME_CELLS // len(names)), list[pa.RecordBatch]()
     options = {
         "batch_size": size,
-        "fragment_scan_options": dataset.ParquetFragmentScanOptions(pre_buffer=False),
+        "fragment_scan_options": dataset.ParquetFragmentScanOptions(
+            pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 18
+        ),
         "batch_readahead": 0,
         "use_threads": False,
     }

@@ -94,7 +94,7 @@ def test_a_cluster_gives_them_too_though_it_loses_a_worker(fitted, folder):
         lost = None
 
         def transition(self, key, start, finish, *_, worker=None, **__):
-            if "transfer" in str(key) and finish == "memory" and not Loss.lost:
+            if "shuffle" in str(key) and finish == "memory" and not Loss.lost:
                 Loss.lost = worker
                 cluster.scheduler.close_worker(worker)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from nearwise.core.workers import spans
 from nearwise.engine.blocks.runners import map_tasks
 
-FRAME_ROWS = 1 << 17
+FRAME_ROWS = 1 << 16
 """The most rows that are handled at once, which bounds the memory of a task."""
 MOST_COPIED = 2_000_000
 """Of a table that is in memory, the rows for which a working copy may be kept there too."""
@@ -44,8 +44,18 @@ class Task(NamedTuple):
                 frame = frame.take(rows - first)
             if len(rows):
                 results.append(function(frame, rows, *(extra[own] for extra in self.extras)))
+            if self.rows is not None and end > self.rows[-1]:
+                break
             first = end
         return results
+
+    def pieces(self) -> list["Task"]:
+        """Smaller tasks, each of which reads the part again up to its own rows."""
+        rows = self.first + np.arange(self.part.n_rows) if self.rows is None else self.rows
+        return [
+            self._replace(rows=rows[own].astype(np.int32), extras=[e[own] for e in self.extras])
+            for own in spans(len(rows), FRAME_ROWS)
+        ]
 
 
 @dataclass(frozen=True, eq=False)

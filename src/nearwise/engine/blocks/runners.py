@@ -6,7 +6,8 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -16,16 +17,19 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearwise.core.devices import is_lazy
+from nearwise.core.memory import TooLargeError
 from nearwise.core.notices import warn
 from nearwise.core.workers import Workers, spans
 
 _PATIENCE = 120  # seconds to wait for a first worker, which an adaptive cluster must start
 # Dask spills at 0.6 of a worker's limit. Its libraries and a fit's own copies need the rest.
 _MEMORY_SHARE = 0.2
+_LEAST_WORKER_MEMORY = 600e6  # Dask pauses a worker at 0.8 of its limit, and libraries take 450 MB.
 _ITEMS_PER_BLOCK = (
     8192  # enough to hide the cost of a task, and few enough to keep its arrays small
 )
 _UNORDERED = "diskshuffle", "p2pshuffle", "hashjoinp2p"  # Dask's names for such tasks
+_is_local = ContextVar("is_local", default=False)
 _is_in_task = ContextVar("is_in_task", default=False)
 
 
@@ -231,7 +235,21 @@ def map_blocks(
     A worker is sent `function` only once, so it may hold large arguments.
     """
     blocks = [items[span] for span in spans(len(items), size)] or [items]
-    return np.concatenate(map_tasks(function, blocks))
+    if _is_in_task.get() or _is_local.get() or (client := current_client()) is None:
+        return np.concatenate(map_tasks(function, blocks, here=True))
+    cluster = Cluster(client)
+    (handle,) = client.scatter([function], broadcast=True, hash=False)
+    return np.concatenate(cluster.results([cluster.later(on_worker, handle, b) for b in blocks]))
+
+
+@contextmanager
+def blocks_kept_local() -> Iterator[None]:
+    """For a small part of a large job, which would only fill the workers' memory."""
+    token = _is_local.set(True)
+    try:
+        yield
+    finally:
+        _is_local.reset(token)
 
 
 def map_tasks(
@@ -242,18 +260,35 @@ def map_tasks(
         return list(map(function, tasks))
     if here or (client := current_client()) is None:
         with Workers(None) as workers:
-            return workers.map(partial(as_task, function), tasks)
+            return workers.map(partial(_as_task, function), tasks)
     cluster = Cluster(client)
+    limits = filter(None, client.run(_memory_limit, on_error="ignore").values())
+    if (least := min(limits, default=_LEAST_WORKER_MEMORY)) < _LEAST_WORKER_MEMORY:
+        raise TooLargeError(
+            f"A Dask worker is limited to {least / 1e6:,.0f} MB, and would stall. Give each "
+            f"at least {_LEAST_WORKER_MEMORY / 1e6:.0f} MB."
+        )
     shared = cluster.later(_unchanged, _Bound(function, [_GAP]))
-    return cluster.results([cluster.later(as_task, shared, task) for task in tasks])
+    return cluster.results([cluster.later(on_worker, shared, task) for task in tasks])
 
 
-def as_task(function: Callable[..., Any], *arguments: Any) -> Any:
+def _as_task(function: Callable[..., Any], *arguments: Any) -> Any:
     token = _is_in_task.set(True)
     try:
         return function(*arguments)
     finally:
         _is_in_task.reset(token)
+
+
+def on_worker(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A task for Dask, which would pause a worker for ever for memory that Arrow's pool keeps."""
+    import pyarrow
+
+    pyarrow.set_memory_pool(pyarrow.system_memory_pool())
+    try:
+        return _as_task(function, *arguments)
+    finally:
+        pyarrow.system_memory_pool().release_unused()
 
 
 def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:

@@ -3,21 +3,20 @@
 On one machine DuckDB sorts them, and spills what does not fit. On a cluster Dask shuffles them.
 """
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from nearwise.core.workers import Workers, spans
 from nearwise.engine.blocks.partitions import MOST_COPIED, Partitioned, Task
-from nearwise.engine.blocks.runners import as_task, current_client, map_tasks
+from nearwise.engine.blocks.runners import current_client, map_tasks, on_worker
 
 BUCKET = "bucket"
 _SORTING_MEMORY = 500  # MB for each thread. With more, DuckDB spills less but is hardly quicker.
@@ -48,18 +47,19 @@ def _produced(schema: pa.Schema, job: tuple[Task, Producer]) -> pa.Table:
     return pa.concat_tables([schema.empty_table(), *task.results(produce)])
 
 
+def _by_bucket(schema: pa.Schema, count: int, job: tuple[Task, Producer]) -> list[pa.Table]:
+    buckets = (table := _produced(schema, job))[BUCKET].to_numpy()
+    # NumPy sorts such short numbers by their digits, in linear time.
+    order = np.argsort(buckets.astype(np.min_scalar_type(count)), kind="stable")
+    cuts = np.append(0, np.cumsum(np.bincount(buckets, minlength=count)))
+    table = table.drop_columns(BUCKET).combine_chunks()
+    return [table.take(order[a:b]) for a, b in pairwise(cuts)]
+
+
 def _in_memory(
     work: Sequence[tuple[Task, Producer]], schema: pa.Schema, consume: Consumer, extras: Any
 ) -> list[Any]:
-    def by_bucket(job: tuple[Task, Producer]) -> list[pa.Table]:
-        buckets = (table := _produced(schema, job))[BUCKET].to_numpy()
-        # NumPy sorts such short numbers by their digits, in linear time.
-        order = np.argsort(buckets.astype(np.min_scalar_type(len(extras))), kind="stable")
-        cuts = np.append(0, np.cumsum(np.bincount(buckets, minlength=len(extras))))
-        table = table.drop_columns(BUCKET)
-        return [table.take(order[a:b]) for a, b in pairwise(cuts)]
-
-    pieces = map_tasks(by_bucket, work, here=True)
+    pieces = map_tasks(partial(_by_bucket, schema, len(extras)), work, here=True)
     tables = map(pa.concat_tables, zip(*pieces, strict=True))
     return map_tasks(partial(_consumed, consume), list(zip(tables, extras, strict=False)))
 
@@ -110,34 +110,37 @@ def _on_disk(
 def _on_cluster(
     work: Sequence[tuple[Task, Producer]], schema: pa.Schema, consume: Consumer, extras: Any
 ) -> list[Any]:
-    """Dask makes again whatever a lost worker held."""
-    from dask import dataframe
+    """Dask makes again whatever a lost worker held.
 
-    dask = sys.modules["dask"]
-    settings = {
-        "dataframe.convert-string": False,
-        "distributed.admin.large-graph-warning-threshold": "100GB",  # It holds numbers of rows.
-    }
-    with dask.config.set(settings):
-        jobs = [partial(_produced, schema, job) for job in work]
-        rows = dataframe.from_map(_frame, jobs, meta=_as_pandas(schema.empty_table()))
-        parts = rows.set_index(BUCKET, divisions=list(range(len(extras) + 1))).to_delayed()
-        later = dask.delayed(_consumed_frame, pure=False)
-        bound = (partial(_consumed_with, consume, extra) for extra in extras)
-        return list(dask.compute(*map(later, parts, bound)))
+    Its bags pass whole Arrow tables on, where its data frames would copy them several times.
+    """
+    from dask import bag, config
 
-
-def _as_pandas(table: pa.Table) -> pd.DataFrame:
-    return table.to_pandas(types_mapper=pd.ArrowDtype).astype({BUCKET: np.int32})
-
-
-def _frame(job: Callable[[], pa.Table]) -> pd.DataFrame:
-    return _as_pandas(as_task(job))
+    jobs = [(piece, produce) for task, produce in work for piece in task.pieces()]
+    numbered = list(enumerate(extras))
+    sources = [
+        partial(_labelled, schema, len(extras), job, numbered[turn :: len(jobs)])
+        for turn, job in enumerate(jobs)
+    ]
+    pieces = bag.from_sequence(sources, partition_size=1).map(on_worker).flatten()
+    results = pieces.groupby(itemgetter(0), shuffle="tasks")
+    # The graph holds the numbers of the wanted rows, and none of their cells.
+    with config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        found = dict(results.map(partial(on_worker, _gathered, schema, consume)).compute())
+    return [found[bucket] for bucket in range(len(extras))]
 
 
-def _consumed_with(consume: Consumer, extra: Any, table: pa.Table) -> Any:
-    return consume(table, extra)
+def _labelled(
+    schema: pa.Schema, count: int, job: tuple[Task, Producer], extras: list[tuple[int, Any]]
+) -> list[tuple[int, Any]]:
+    """Some buckets' extras travel with the rows."""
+    return [piece for piece in enumerate(_by_bucket(schema, count, job)) if len(piece[1])] + extras
 
 
-def _consumed_frame(frame: pd.DataFrame, bound: Callable[[pa.Table], Any]) -> Any:
-    return as_task(bound, pa.Table.from_pandas(frame, preserve_index=False))
+def _gathered(schema: pa.Schema, consume: Consumer, group: tuple[int, Any]) -> tuple[int, Any]:
+    bucket, pieces = group[0], [piece for _, piece in group[1]]
+    [extra] = [piece for piece in pieces if not isinstance(piece, pa.Table)]
+    tables = [piece for piece in pieces if piece is not extra]
+    return bucket, consume(
+        pa.concat_tables([schema.empty_table().drop_columns(BUCKET), *tables]), extra
+    )

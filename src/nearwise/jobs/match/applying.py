@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.notices import warn
 from nearwise.core.parameters import SHARE, check
 from nearwise.engine.blocks.partitions import Frame
+from nearwise.engine.blocks.runners import blocks_kept_local
 from nearwise.jobs.match.answers import Known, known_from, read_answers, recalled
 from nearwise.jobs.match.columns import Column, frames_of
 from nearwise.jobs.match.distance import Distance
@@ -138,6 +139,7 @@ def saved_keys(matcher: "Matcher", n_records: int) -> Keys | None:
     return keys if keys and n_records <= _OUTGROWN * keys.n_records else None
 
 
+@blocks_kept_local()
 def _keys_for(matcher: "Matcher", given: Given, records: Numbering) -> Keys | None:
     """None if the tables are better read whole."""
     if keys := saved_keys(matcher, len(records)):

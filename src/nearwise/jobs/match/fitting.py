@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nearwise.engine.blocks.partitions import Frame
+from nearwise.engine.blocks.runners import blocks_kept_local
 from nearwise.jobs.match.answers import Answers, Known
 from nearwise.jobs.match.applying import keys_by
 from nearwise.jobs.match.candidates import Candidates
@@ -96,6 +97,7 @@ def _unlabelled(
     return start, plain_linker(start.distance, records, candidates)
 
 
+@blocks_kept_local()
 def _of_sample(
     matcher: "Matcher",
     tables: list[Frame],

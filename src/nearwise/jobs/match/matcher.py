@@ -1,6 +1,7 @@
 """The estimator that finds the records which stand for the same thing."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -18,6 +19,7 @@ from nearwise.core.rows import as_pandas, random_stream
 from nearwise.core.workers import Workers, thread_limit
 from nearwise.encode.tables.reading import KINDS
 from nearwise.engine.blocks.partitions import Frame
+from nearwise.engine.blocks.runners import blocks_kept_local
 from nearwise.jobs.match.answers import Answers, Known, known_from, read_answers, to_save
 from nearwise.jobs.match.applying import columns_in, linker_of, rule_columns
 from nearwise.jobs.match.asking import MatchPicker
@@ -271,9 +273,10 @@ class Matcher(Learner):
             self.verdict_: Any = no_verdict(_UNJUDGED)
             self.race_, self.skipped_ = list[dict[str, Any]](), dict[str, str]()
             if len(answers.pairs):
-                job = job_of(basis, given, answers, info, budget, rng)
-                if job.examples.taught.any():
-                    choice = select(job, budget)
+                with blocks_kept_local() if basis.sampled else nullcontext():
+                    job = job_of(basis, given, answers, info, budget, rng)
+                    choice = select(job, budget) if job.examples.taught.any() else None
+                if choice:
                     self.method_, fitted = choice.plan.name, choice.model
                     self.verdict_, self.race_ = choice.verdict, choice.race
                     self.skipped_ = choice.skipped

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nearwise.engine.blocks.partitions import Frame
+from nearwise.engine.blocks.runners import blocks_kept_local
 from nearwise.jobs.match.applying import given_to, linker_for, linker_within, saved_keys
 from nearwise.jobs.match.bars import bars_of
 from nearwise.jobs.match.given import Given
@@ -82,6 +83,7 @@ def _are_changed(matcher: "Matcher", given: Given, earlier: Earlier) -> np.ndarr
     return is_unseen if is_unseen[earlier.entities < 0].any() else None
 
 
+@blocks_kept_local()
 def _added(
     matcher: "Matcher", given: Given, previous: np.ndarray, is_changed: np.ndarray
 ) -> tuple[Linkage, np.ndarray] | None:

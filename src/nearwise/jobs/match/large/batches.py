@@ -20,7 +20,7 @@ from nearwise.jobs.match.large.joins import KeyPairs
 from nearwise.jobs.match.records import Numbering, read_sheet, records_of
 from nearwise.supervise.sampling import linked_groups
 
-_BATCH_CELLS, _MOST_PAIRS = 400_000, 40_000  # Larger batches are no quicker, and take more memory.
+_BATCH_CELLS, _MOST_PAIRS = 250_000, 25_000  # Larger batches are no quicker, and take more memory.
 
 
 class Comparer(NamedTuple):

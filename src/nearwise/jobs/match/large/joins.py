@@ -17,7 +17,7 @@ from nearwise.jobs.match.records import Numbering
 RECORD_BITS = 30
 """An entry holds a record in these, and a key in the others."""
 _WINDOW = 5  # records of a block that each one meets. Links bring in the rest of a large entity.
-_BUCKET_ENTRIES = 2_000_000
+_BUCKET_ENTRIES = 1_000_000
 _SCHEMA = pa.schema({"entry": pa.int64(), BUCKET: pa.int32()})
 
 

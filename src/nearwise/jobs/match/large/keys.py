@@ -24,7 +24,7 @@ _MOST_KEYS, _LONGEST_KEY = 48, 5
 _KEY_COST, _MOST_PAIRS = 0.02, 0.5
 _EXAMINED = 1000  # pairs that agree in a slot, which show what else they agree in
 _MINHASH_COST = 0.02  # for one cell, and four times as much for a whole row
-_LEAST_GAIN = 0.0003  # of the matches, which a further key must find for its cost
+_LEAST_GAIN = 0.0002  # of the matches, which a further key must find for its cost
 # Imagined matches stand in for the rare ones that a sample lacks. They count as this many in all.
 _N_IMAGINED, _IMAGINED_WEIGHT, _SURVIVES = 2000, 50, 0.75
 
