@@ -117,7 +117,8 @@ def folders(data, sizes):
             (alone, seconds), megabytes = apart(command, folder)
             score = f"{100 * entity_f1(true, alone):.2f}"
             line(f"{n:,}", "one process", score, f"{seconds:.1f} s", f"{megabytes:.0f}", "")
-            for kill_after, where in (0, "two workers"), (seconds * 1.1, "one of them killed"):
+            runs = [(0, "two workers"), (seconds * 1.1, "one of them killed")]
+            for kill_after, where in runs if n == sizes[0] else runs[:1]:
                 found, longer, peak = on_workers(folder, megabytes / 2, kill_after)
                 line(f"{n:,}", where, "", f"{longer:.1f} s", f"{peak:.0f}", (alone == found).all())
 

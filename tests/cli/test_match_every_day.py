@@ -89,8 +89,13 @@ def test_files_with_their_own_names_dates_and_ids_are_sources(run):
     run(
         "match a.csv b.csv c.csv --id id --one-per-source -o one.csv --merged m.csv --report r.html"
     )
-    assert not (one := read("one.csv")).duplicated(["source", "entity"]).any()
-    assert len(read("m.csv")) == one["entity"].nunique()
+    one, merged = read("one.csv"), read("m.csv")
+    assert not one.duplicated(["source", "entity"]).any()
+    assert len(merged) == one["entity"].nunique()
+    named = one.set_index(one["source"] + ":" + one["id"])
+    assert named.loc[merged["first_row"], "first"].tolist() == merged["first"].tolist()
+    own = named.loc[merged["source"] + ":" + merged["id"], "entity"]
+    assert own.tolist() == merged["entity"].tolist()
     Path("b.csv").rename("later.csv")
     run("match a.csv later.csv c.csv --model m.nw --previous out.csv -o again.csv")
     assert read("again.csv")["previous_entity"].equals(out["entity"])
@@ -128,6 +133,7 @@ def test_a_parquet_folder_becomes_one_with_its_types(run, monkeypatch):
         monkeypatch.setattr(f"nearwise.io.{module}.FRAME_ROWS", 120)
     table = TABLE.assign(n=pd.array([None, 2**60] * 150), land=["DE"] * 150 + ["FR"] * 150)
     table["day"] = pd.to_datetime(PEOPLE["born"], errors="coerce", format="%Y-%m-%d").dt.date
+    table["land"] = table.pop("land")  # A partition's key is read as the last column.
     parquet.write_to_dataset(pa.Table.from_pandas(table), "in", partition_cols=["land"])
     flags = "--id id --must-agree land --ignore n"
     assert not run(f"match in {flags} -o out --merged golden --report r.html --save-model m").code

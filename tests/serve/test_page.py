@@ -1,39 +1,40 @@
 """The real command, in a real browser."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pandas as pd
 import psutil
 import pytest
 
 import nearwise as nw
+import records
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
 
+@contextmanager
+def started(folder, *arguments):
+    line = [sys.executable, "-m", "nearwise", "serve", *arguments, "--port", "0"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(line, cwd=folder, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 @pytest.fixture
 def server(trees, tmp_path):
     trees.assign(**{MARKUP: MARKUP}).to_csv(tmp_path / "trees.csv", index=False)
-    line = [
-        sys.executable,
-        "-m",
-        "nearwise",
-        "serve",
-        "trees.csv",
-        "--target",
-        "kind",
-        "--port",
-        "0",
-    ]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(line, cwd=tmp_path, text=True, **pipes) as process:
+    with started(tmp_path, "trees.csv", "--target", "kind") as process:
         yield process
-        process.kill()
 
 
 @pytest.fixture
@@ -41,6 +42,21 @@ def browser():
     expect.set_options(timeout=60_000)
     with sync_api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+def test_a_review_of_entities(browser, tmp_path):
+    records.repeated_people(80)[0].assign(note=MARKUP).to_csv(tmp_path / "p.csv", index=False)
+    with started(tmp_path, "p.csv", "--match") as server:
+        page = browser.new_page(viewport={"width": 375, "height": 700})
+        page.goto(server.stdout.readline().strip() + "#review")
+        expect(page.locator("#reviewed")).to_have_text("0 cases")
+        page.locator("#case input").last.click()
+        ticked = page.locator("#case :checked").evaluate_all("all => all.map(box => +box.value)")
+        page.keyboard.press("Enter")
+        expect(page.locator("#reviewed")).to_have_text("1 case")
+        expect(page.locator("#accuracy")).to_contain_text("Recall")
+        assert_fits(page)
+    assert json.loads((tmp_path / "p.review.jsonl").read_text())["same"] == sorted(ticked)
 
 
 def test_look_and_teach_on_a_laptop_and_a_phone(server, browser, trees, tmp_path):

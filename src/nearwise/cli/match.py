@@ -24,9 +24,9 @@ from nearwise.io.writing import check_fits, table_format
 from nearwise.jobs.match.applying import columns_in, given_to, linker_for
 from nearwise.jobs.match.columns import Column, frames_of
 from nearwise.jobs.match.large.limits import is_large
-from nearwise.jobs.match.rules import RuleConflictError
+from nearwise.jobs.match.rules import RuleConflictError, RuleWarning
 from nearwise.jobs.match.sources import as_one_table
-from nearwise.jobs.match.survivorship import Preference, preference_of
+from nearwise.jobs.match.survivorship import Layout, Preference, layout_of, preference_of
 from nearwise.jobs.match.updating import Update, update
 
 
@@ -45,18 +45,18 @@ def match(args: Match) -> None:
             recalled = (
                 read_earlier(args.previous, _today(matcher, inputs)) if args.previous else None
             )
-            table, preference = _to_merge(args, matcher, inputs)
-            found = _found(args, matcher, inputs, recalled, y if saved else None)
+            table, layout, preference = _to_merge(args, matcher, inputs)
+            with quiet(ConflictWarning):
+                found = _found(args, matcher, inputs, recalled, y if saved else None)
         except RuleConflictError as error:
             raise ValueError(error.naming(name)) from None
         entities = found.linkage.entities
         as_folder = is_folder(args.output, args)
         match_output.write_result(files, found, recalled, args.output, as_folder=as_folder)
         if args.merged:
-            ids = files[0].names.ids if len(files) == 1 else None
             as_folder = is_folder(args.merged, args)
             match_output.write_merged_rows(
-                matcher, table, entities, preference, ids, args.merged, as_folder=as_folder
+                table, entities, layout, preference, args.merged, as_folder=as_folder
             )
         if args.save_model:
             nw.save(matcher, args.save_model)
@@ -161,14 +161,22 @@ def _today(matcher: nw.Matcher, inputs: Inputs) -> list[Today]:
     return found
 
 
-def _to_merge(args: Match, matcher: nw.Matcher, inputs: Inputs) -> tuple[Frame, Preference]:
+def _to_merge(args: Match, matcher: nw.Matcher, inputs: Inputs) -> tuple[Frame, Layout, Preference]:
     """All the rows as they were typed, if they are needed in one table."""
-    table, source, prefer = inputs.files[0].cells, inputs.source, args.prefer_source
-    if len(inputs.files) == 2 and (args.merged or args.review):
-        tables = [file.cells for file in inputs.files]
+    files, columns, source = inputs.files, columns_in(matcher), inputs.source
+    table, ids = files[0].cells, [file.names.ids for file in files]
+    keys = (
+        [] if any(own is None for own in ids) else [str(own.name) for own in ids if own is not None]
+    )
+    if len(files) == 2 and (args.merged or args.review):
         names = inputs.titles if len(set(inputs.titles)) == 2 else ["left", "right"]
-        table, source = as_one_table(tables, columns_in(matcher), source, names)
-    return table, preference_of(table, source, prefer, args.latest or False)
+        paired = [*columns, Column(keys[0], keys[1], "code")] if keys else columns
+        table, source = as_one_table([file.cells for file in files], paired, source, names)
+    layout = layout_of(columns, matcher.dropped_, source)
+    if keys:
+        id_columns = [source, keys[0]] if source and (files[1:] or inputs.ids_repeat) else keys[:1]
+        layout = Layout(columns, [*layout.naming, keys[0]], id_columns)
+    return table, layout, preference_of(table, source, args.prefer_source, args.latest or False)
 
 
 def _found(
@@ -208,7 +216,7 @@ def _review(
     from nearwise.cli.match_review import run_review
 
     X, *to = (file.records for file in inputs.files)
-    with quiet(ConflictWarning):
+    with quiet(RuleWarning):
         review = nw.Review(matcher, X, entities, to=to[0] if to else None, random_state=seed)
     names = [file.names for file in inputs.files]
     # The compared columns come first, since a screen may have no room for the others.

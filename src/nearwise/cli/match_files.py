@@ -35,6 +35,8 @@ class Inputs(NamedTuple):
     source: str | None
     are_stacked: bool
     noted: MatchSource
+    ids_repeat: bool
+    """Between sources, so that a row is named by both."""
 
 
 def is_folder(path: Path | None, args: Match) -> bool:
@@ -60,18 +62,18 @@ def read_inputs(args: Match, saved: nw.Matcher | None) -> Inputs:
     if parted:
         files = _read_parts(parted, args, saved)
     else:
-        files = match_input.read_files(paths, args, saved, unique_ids=not args.source)
+        files = match_input.read_files(paths, args, saved, unique_ids=not _source(args, saved))
     model, noted = match_input.new_matcher(files, args), match_input.source_for(files, args.reading)
     titles, columns, kinds = (
         [p.name for p in paths],
         dict(model.columns or {}),
         dict(model.kinds or {}),
     )
-    source = args.source or (saved and saved.source) or None
+    source = _source(args, saved)
     if not are_stacked:
         source = source and files[0].table.require(source, by_position=False)
-        files = [_with_distinct_ids(file, source) for file in files]
-        return Inputs(files, titles, columns, kinds, source, False, noted)
+        named = [_with_distinct_ids(file, source) for file in files]
+        return Inputs(named, titles, columns, kinds, source, False, noted, named[0] is not files[0])
     names = titles if len(set(titles)) == len(titles) else list(map(str, paths))
     if len(set(names)) < len(names):
         raise ValueError("A file is named twice. Give each source once.")
@@ -80,7 +82,12 @@ def read_inputs(args: Match, saved: nw.Matcher | None) -> Inputs:
     kinds = {shared[name]: kind for name, kind in kinds.items()}
     title = ", ".join(titles)
     wanted = {name: name for name in columns}
-    return Inputs([file], [title], wanted, kinds, source, True, replace(noted, stacked=True))
+    own, noted = _with_distinct_ids(file, source), replace(noted, stacked=True)
+    return Inputs([own], [title], wanted, kinds, source, True, noted, own is not file)
+
+
+def _source(args: Match, saved: nw.Matcher | None) -> str | None:
+    return args.source or (saved.source if saved else None)
 
 
 def _are_large(paths: list[Path]) -> bool:
@@ -91,7 +98,7 @@ def _are_large(paths: list[Path]) -> bool:
     return is_large([count])
 
 
-def _read_parts(parted: list[Partitioned], args: Match, saved: object) -> list[File]:
+def _read_parts(parted: list[Partitioned], args: Match, saved: nw.Matcher | None) -> list[File]:
     reading = match_input.reading_for(args, saved)
     heads = (own.take(np.arange(min(len(own), _PROFILED))) for own in parted)
     tables = [Table(p, reading, frame=head) for p, head in zip(args.paths, heads, strict=True)]
@@ -104,7 +111,7 @@ def _read_parts(parted: list[Partitioned], args: Match, saved: object) -> list[F
         records = cells.changed(partial(_records, table.path, reading, names))
         ids = key and pd.concat(cells.map(partial(_text, key)), ignore_index=True)
         if key:
-            match_input.check_ids(table, ids, unique=not args.source)
+            match_input.check_ids(table, ids, unique=not _source(args, saved))
         files.append(File(table, cells, records, RowNames(ids, len(cells))))
     return files
 
@@ -151,4 +158,4 @@ def _stacked(
         all_ids = pd.concat(ids, ignore_index=True).rename(key)
     file = File(files[0].table, cells, records, RowNames(all_ids, len(cells)))
     source = new or str(found[0])
-    return _with_distinct_ids(file, source), source, layouts
+    return file, source, layouts

@@ -21,7 +21,7 @@ from nearwise.io.writing import write_table
 from nearwise.jobs.match.applying import columns_in
 from nearwise.jobs.match.linking import Linkage
 from nearwise.jobs.match.stable import changes_between
-from nearwise.jobs.match.survivorship import Preference, merged_rows
+from nearwise.jobs.match.survivorship import Layout, Preference, merged_rows
 from nearwise.jobs.match.updating import Update
 
 _MOST_LISTED = 10  # changes of each kind. The JSON has them all.
@@ -82,23 +82,19 @@ def _note_renamed(names: list[str]) -> None:
 
 
 def write_merged_rows(
-    matcher: nw.Matcher,
     table: Frame,
     entities: np.ndarray,
+    layout: Layout,
     preference: Preference,
-    ids: pd.Series | None,
     path: Path,
     *,
     as_folder: bool,
 ) -> None:
-    """A value's row is named by its id, if there are ids."""
-    columns, key = columns_in(matcher), None if ids is None else str(ids.name)
     if isinstance(table, Partitioned):
         with writing_parts(path, as_folder=as_folder) as folder:
-            write_merged(table, entities, columns, preference, key, folder)
+            write_merged(table, entities, layout, preference, folder)
     else:
-        rows = np.arange(len(table))
-        write_table(merged_rows(table, entities, rows, columns, preference, key), path)
+        write_table(merged_rows(table, entities, np.arange(len(table)), layout, preference), path)
 
 
 def print_account(matcher: nw.Matcher, summary: str) -> None:

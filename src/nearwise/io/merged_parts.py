@@ -10,16 +10,14 @@ import pyarrow as pa
 from nearwise.engine.blocks.partitions import FRAME_ROWS, Partitioned
 from nearwise.engine.blocks.shuffle import BUCKET, regroup
 from nearwise.io.parquet_parts import write_part
-from nearwise.jobs.match.columns import Column
-from nearwise.jobs.match.survivorship import Preference, merged_rows
+from nearwise.jobs.match.survivorship import Layout, Preference, merged_rows
 
 
 def write_merged(
     table: Partitioned,
     entities: np.ndarray,
-    columns: list[Column],
+    layout: Layout,
     preference: Preference,
-    id_column: str | None,
     folder: Path,
 ) -> None:
     """Each part has whole entities, in the order of their numbers."""
@@ -32,7 +30,7 @@ def write_merged(
         | {"row": pa.int64(), "entity": pa.int64(), BUCKET: pa.int32()}
     )
     work = [(task, partial(_rows, schema)) for task in table.tasks(None, entities, buckets)]
-    merge = partial(_merge, schema, table.empty, columns, preference, id_column, folder)
+    merge = partial(_merge, schema, table.empty, layout, preference, folder)
     regroup(work, schema, merge, range(len(cuts) + 1), [table])
 
 
@@ -44,9 +42,8 @@ def _rows(schema: pa.Schema, frame: pd.DataFrame, *numbers: np.ndarray) -> pa.Ta
 def _merge(
     schema: pa.Schema,
     empty: pd.DataFrame,
-    columns: list[Column],
+    layout: Layout,
     preference: Preference,
-    id_column: str | None,
     folder: Path,
     table: pa.Table,
     bucket: int,
@@ -58,4 +55,4 @@ def _merge(
         }
     )
     entities, rows = table["entity"].to_numpy(), table["row"].to_numpy()
-    write_part(merged_rows(frame, entities, rows, columns, preference, id_column), folder, bucket)
+    write_part(merged_rows(frame, entities, rows, layout, preference), folder, bucket)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import dataset, parquet
 
 from nearwise.core.atomic import check_parent, drafted_folder, replace_folder, replacing
@@ -62,7 +63,7 @@ def open_parquet(path: FilePath) -> Partitioned:
         names = [name for name in data.schema.names if not _INDEX_NAME.fullmatch(name)]
         if not (names and data.count_rows()):
             raise ValueError("it has no rows")
-        nested = [name for name in names if pa.types.is_nested(data.schema.field(name).type)]
+        nested = [name for name in names if _is_nested(data.schema.field(name).type)]
         flat = list(as_frame(data.head(_PROFILED, columns=nested))) if nested else []
         groups = [own for file in data.get_fragments() for own in file.split_by_row_group()]
         read, parts = partial(_frames, path, data.schema, names, flat), list[Part]()
@@ -114,18 +115,44 @@ def _frame(table: pa.Table, flat: list[str]) -> pd.DataFrame:
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
-        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        if _lists_texts(column.type):
+            column = _joined(column.combine_chunks())
+        if _is_text(column.type):
             columns[name.strip()] = pd.array(column, "string[pyarrow]")
         elif not pa.types.is_nested(column.type):
             columns[name.strip()] = pd.arrays.ArrowExtensionArray(column)
     frame = pd.DataFrame(columns, index=range(len(table)), copy=False)
-    nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
+    nested = [field.name for field in table.schema if _is_nested(field.type)]
     if not nested:
         return frame
     flattened = as_frame(table.select(nested)).astype("string")
     if lost := [name for name in flattened if name not in flat and flattened[name].notna().any()]:
         raise ValueError(f"its column {lost[0]!r} has another layout in later rows; flatten it")
     return frame.join(flattened.reindex(columns=flat).astype("string[pyarrow]"))
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def _lists_texts(kind: pa.DataType) -> bool:
+    return (pa.types.is_list(kind) or pa.types.is_large_list(kind)) and _is_text(kind.value_type)
+
+
+def _is_nested(kind: pa.DataType) -> bool:
+    """In a way that takes `as_frame`, which is slow."""
+    return pa.types.is_nested(kind) and not _lists_texts(kind)
+
+
+def _joined(lists: Any) -> Any:
+    """As `as_frame` writes lists of texts."""
+    items = lists.flatten().cast(pa.large_string())
+    is_filled = pc.fill_null(pc.not_equal(items, ""), False).to_numpy(zero_copy_only=False)
+    ends = np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy())
+    offsets = np.append(0, np.cumsum(is_filled))[np.append(0, ends)]
+    filled = pa.LargeListArray.from_arrays(offsets, items.filter(is_filled))
+    joined = pc.binary_join(filled, pa.scalar("|", items.type))
+    return pc.if_else(np.diff(offsets) > 0, joined, None)
 
 
 def write_parquet(table: TableLike, path: FilePath, **columns: ColumnLike) -> None:

@@ -61,6 +61,13 @@ def test_the_larger_entity_and_the_larger_part_keep_a_number(found, previous, ex
     assert_array_equal(renumbered(np.array(found), np.array(previous), keys, 20), expected)
 
 
+def test_the_first_call_after_a_fit_gives_what_later_ones_do():
+    swapped = TABLE.assign(first=TABLE["first"].to_numpy()[::-1])
+    for table in TABLE, swapped:
+        matcher = nw.Matcher().fit(TABLE)
+        pd.testing.assert_frame_equal(matcher.match(table), matcher.match(table))
+
+
 def test_the_changes_are_listed():
     changes = changes_between(np.array([1, 2, 2, 3, 3, -1, -1]), np.array([2, 2, 2, 3, 8, 9, 3]))
     assert changes == ({2: [1, 2]}, {3: [3, 8]}, [9])

@@ -85,6 +85,13 @@ def test_a_folder_gives_the_same_entities_and_is_written_back(fitted, folder, tm
         nw.write_parquet(table, folder)
 
 
+def test_lists_and_records_are_flattened_as_in_memory(tmp_path):
+    tags, box = [["a", None, "", "b"], [], None, ["c"]], [{"x": 1}, {"x": 2}, None, {"x": 4}]
+    pd.DataFrame({"tags": tags, "box": box}).to_parquet(path := tmp_path / "t.parquet")
+    whole = nw.open_parquet(path).whole().fillna("")
+    assert whole.to_dict("list") == {"tags": ["a|b", "", "", "c"], "box.x": ["1", "2", "", "4"]}
+
+
 def test_a_cluster_gives_them_too_though_it_loses_a_worker(fitted, folder):
     distributed = pytest.importorskip("distributed")
 

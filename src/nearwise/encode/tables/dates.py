@@ -23,6 +23,7 @@ _SHORT_YEAR = re.compile(
     rf"(\d{{1,2}}[-/.]\d{{1,2}}[-/.]|{_DAY}\.?[- ]{_MONTH}[-, ]+)(\d\d)({_TIME})"
 )
 COMPACT = re.compile(r"(?:1[89]|2[01])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _EIGHT_DIGITS = re.compile(r"\d{8}")
 _PLAIN_FORMAT = r"(%d.%m.|%m.%d.|%d.%[bB].|%[bB] %d,? )%Y( %H:%M(:%S)?)?"
 _SERIAL_1970 = 25_569  # a spreadsheet's number for 1 January 1970
@@ -113,6 +114,8 @@ def _parse(cells: pd.Series, day_first: bool) -> np.ndarray:
 
     # One format for all is many times quicker than a guess for each, unless the year comes first.
     first = cells.iloc[0]
+    if _matches(cells.tolist(), _ISO).all():  # A guess would be slow at every mistyped one.
+        return read(cells, "%Y-%m-%d")
     form = None if first[:4].isdigit() else guess_datetime_format(first.title(), day_first)
     if not (form and re.fullmatch(_PLAIN_FORMAT, form)):
         return read(cells, "mixed")

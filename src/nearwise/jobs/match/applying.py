@@ -24,6 +24,7 @@ from nearwise.jobs.match.large.keys import Keys, learn_keys
 from nearwise.jobs.match.large.sample import Drawn, draw
 from nearwise.jobs.match.linking import Linker
 from nearwise.jobs.match.records import Numbering, RowHashes, Sheet, numbering_of, read_sheet
+from nearwise.jobs.match.reuse import reuse_search
 from nearwise.jobs.match.rules import RuleColumns, read_rules
 from nearwise.learn.base import check_parameters
 
@@ -105,7 +106,9 @@ def linker_within(
     columns = columns_in(matcher)
     sheet = given.sheet or read_sheet(in_memory(given.tables), columns)
     sizes = sizes or np.bincount(sheet.hashes.sides[sheet.distinct(given.labels)[0]]).tolist()
-    linker = _linker(matcher, _comparer(matcher, sizes).scorer(sheet, given.labels), given)
+    scorer = _comparer(matcher, sizes).scorer(sheet, given.labels)
+    reuse_search(matcher, sheet, scorer.records, scorer.candidates)
+    linker = _linker(matcher, scorer, given)
     return replace(linker, blocked=keys and KeyPairs(keys, given.tables, columns, linker.records))
 
 

@@ -1,5 +1,6 @@
 """Blocking: the records that are worth comparing with each record, from an inverted index."""
 
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -43,6 +44,18 @@ class _Index(NamedTuple):
         return nearest_listed(*vectors, lengths, queries, listed, count)
 
 
+@dataclass
+class Searched:
+    """What is known so far."""
+
+    lists: np.ndarray
+    is_known: np.ndarray
+    pairs: np.ndarray
+    """Some candidates, as `distinct_pairs`."""
+    levels: np.ndarray
+    """Theirs, with a row for each column."""
+
+
 class Candidates:
     """Each record's nearest in the opposite table, or in its only one, found when first needed.
 
@@ -55,7 +68,8 @@ class Candidates:
         count = min(count, max(n, 10))
         require_memory(100 * n * count, f"{count} candidates for {n:,} records", "Ask for fewer.")
         self._records, self._offset = records, records.offset
-        self._lists, self._is_known = np.empty((n, count), np.int32), np.zeros(n, bool)
+        nothing = np.empty((0, 2), np.int32), np.empty((len(records.columns), 0), np.int8)
+        self.searched = Searched(np.empty((n, count), np.int32), np.zeros(n, bool), *nothing)
 
     @cached_property
     def _indexes(self) -> list[_Index]:
@@ -77,14 +91,15 @@ class Candidates:
 
     @property
     def count(self) -> int:
-        return self._lists.shape[1]
+        return self.searched.lists.shape[1]
 
     def of(self, rows: np.ndarray) -> np.ndarray:
         """A row of candidates for each of these records."""
-        new = np.unique(rows[~self._is_known[rows]]).astype(np.int32)
-        self._lists[new] = self._search(new, np.arange(len(self._lists)))
-        self._is_known[new] = True
-        return self._lists[rows]
+        lists, is_known = self.searched.lists, self.searched.is_known
+        new = np.unique(rows[~is_known[rows]]).astype(np.int32)
+        lists[new] = self._search(new, np.arange(len(lists)))
+        is_known[new] = True
+        return lists[rows]
 
     def _search(self, queries: np.ndarray, groups: np.ndarray) -> np.ndarray:
         lists = np.empty((len(queries), self.count), np.int32)

@@ -18,7 +18,14 @@ from nearwise.jobs.match.bars import CERTAIN
 from nearwise.jobs.match.candidates import Candidates, by_record, distinct_pairs, positions_among
 from nearwise.jobs.match.cells import incidence
 from nearwise.jobs.match.records import Records
-from nearwise.jobs.match.similarities import Comparison, Measure, compare, cosines_of, measures
+from nearwise.jobs.match.similarities import (
+    Comparison,
+    Measure,
+    compare,
+    cosines_of,
+    levels_of,
+    measures,
+)
 
 _MARGIN_PAIRS = 1 << 18  # at once, since each pair takes a whole list of rivals in memory
 N_MARGINS = 5  # for each record of a pair
@@ -161,10 +168,23 @@ class Scorer:
         self._score = partial(_score, distance, records, self.sides, self.words)
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
+        if self.distance.ranking is None:
+            return with_equals(self.records, pairs, self._by_levels(pairs))
         if not self.sides:
             return with_equals(self.records, pairs, map_blocks(self._score, pairs)[:, 0])
         direct, ranks, from_margins = self.with_rivals(pairs)
         return with_equals(self.records, pairs, direct + from_margins(ranks))
+
+    def _by_levels(self, pairs: np.ndarray) -> np.ndarray:
+        searched = self.candidates.searched
+        known = positions_among(searched.pairs, *pairs.T)
+        levels = np.empty((len(self.records.columns), len(pairs)), np.int8)
+        levels[:, known >= 0] = searched.levels[:, known[known >= 0]]
+        levels[:, known < 0] = levels_of(self.records, pairs[known < 0])
+        scores = np.full(len(pairs), self.distance.prior, np.float32)
+        for evidence, own in zip(self.distance.evidence, levels, strict=True):
+            scores += evidence[own]
+        return scores
 
     def cosines(self, pairs: np.ndarray) -> np.ndarray:
         return cosines_of(self.records, pairs)
@@ -193,10 +213,8 @@ class Scorer:
 def _score(
     distance: Distance, records: Records, sides: int, words: Any, pairs: np.ndarray
 ) -> np.ndarray:
-    """For each pair, its log-odds apart from its margins and, if it has any, its ranking score."""
-    if distance.ranking is None:
-        evidence = level_evidence(distance.evidence, compare(records, pairs))
-        return np.float32(distance.prior) + evidence.sum(axis=0)[:, None]
+    """For each pair, its log-odds apart from its margins, and its ranking score."""
+    assert distance.ranking is not None
     weights, values = distance.weights[sides], features(records, distance.evidence, pairs).values
     scores = values @ np.column_stack([weights.measures, distance.ranking]).astype(np.float32)
     if words is not None:

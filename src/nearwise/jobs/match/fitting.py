@@ -28,6 +28,7 @@ from nearwise.jobs.match.records import (
     records_of,
     with_frequencies,
 )
+from nearwise.jobs.match.reuse import keep_search
 from nearwise.jobs.match.unlabelled import Start, learn_unlabelled
 from nearwise.judge.race import Budget
 from nearwise.supervise.row_info import RowInfo
@@ -83,7 +84,9 @@ def basis_of(
     ):
         return basis
     sheet, columns, dropped = read_whole(matcher, tables)
-    return Basis(sheet, dropped, *_unlabelled(matcher, sheet, columns, budget, rng))
+    start, plain = _unlabelled(matcher, sheet, columns, budget, rng)
+    keep_search(matcher, sheet, plain.whole.records, plain.whole.candidates)
+    return Basis(sheet, dropped, start, plain)
 
 
 def _unlabelled(

@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 
 from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import ColumnLike, MatrixLike, Seed, SupervisionLike, TableLike
-from nearwise.core.notices import ConflictWarning, quiet, warn
+from nearwise.core.notices import quiet, warn
 from nearwise.core.parameters import COUNT, SWITCH, Rule
 from nearwise.core.registry import estimator
 from nearwise.core.rows import as_pandas, random_stream
@@ -32,10 +32,10 @@ from nearwise.jobs.match.job import Fitted
 from nearwise.jobs.match.large.hashing import in_hashes, row_keys
 from nearwise.jobs.match.linking import check_one_to_one
 from nearwise.jobs.match.records import Numbering, records_of
-from nearwise.jobs.match.rules import read_rules
+from nearwise.jobs.match.rules import RuleWarning, read_rules
 from nearwise.jobs.match.sources import as_one_table
 from nearwise.jobs.match.stable import read_entities
-from nearwise.jobs.match.survivorship import merged_rows, preference_of
+from nearwise.jobs.match.survivorship import layout_of, merged_rows, preference_of
 from nearwise.jobs.match.updating import FEWEST_ROWS, Earlier, update
 from nearwise.jobs.match.verdict import entity_f1, no_verdict
 from nearwise.judge.folds import read_row_info
@@ -298,7 +298,7 @@ class Matcher(Learner):
         keys = sampled.row_keys if sampled else basis.sheet.keys
         named = rule_columns(self, records.columns)
         likeness = partial(likeness_among, tables, records.columns, self.counts_)
-        with quiet(ConflictWarning):  # They are reported when the rows are matched.
+        with quiet(RuleWarning):  # They are reported when the rows are matched.
             ruling = read_rules(named, tables, keys, known, likeness, None)
         self.placeholders_ = ruling.placeholders
         return Given.of(tables, keys if sampled else basis.sheet, known, ruling)
@@ -472,7 +472,8 @@ class Matcher(Learner):
         """Make one row for each entity, from the best value of each column.
 
         The most frequent value wins, whatever its case or spelling, and then the most complete,
-        which is the longest. An empty cell or a placeholder never wins against a value.
+        which is the longest. An empty cell or a placeholder never wins against a value. The
+        source and any row numbers are those of the row that gave most.
 
         Parameters
         ----------
@@ -495,7 +496,8 @@ class Matcher(Learner):
         table, source = as_one_table(tables_of(X, to, columns), columns, self.source)
         preference = preference_of(table, source, prefer, latest)
         entities = read_entities(entities, len(table), "entities", allow_none=False)
-        return merged_rows(table, entities, np.arange(len(table)), columns, preference)
+        layout = layout_of(columns, self.dropped_, source)
+        return merged_rows(table, entities, np.arange(len(table)), layout, preference)
 
     def weakest_links(
         self, X: TableLike, entities: ColumnLike, *, to: TableLike | None = None

@@ -261,17 +261,16 @@ def _nearest_outside(linker: Linker, scored: Scored, groups: np.ndarray) -> pd.D
 def _by_amounts(linker: Linker, rows: np.ndarray) -> np.ndarray:
     """Each of these rows with those of the nearest amounts, which need share no digit with it."""
     pairs, records = [np.empty((0, 2), int)], linker.records
+    sides = np.split(np.arange(len(records.of_rows)), records.row_sizes[:-1])
     for values in records.values if isinstance(records, Records) else ():
         amounts = values.amounts[values.ids[records.of_rows]].real
-        is_second = np.arange(len(amounts)) >= records.row_shift[1]
-        for is_asked, is_other in [
-            (~is_second, is_second),
-            (is_second, ~is_second | is_second.all()),
-        ]:
-            own = rows[is_asked[rows] & np.isfinite(amounts[rows])]
-            (others,) = np.nonzero(is_other & np.isfinite(amounts))
+        filled = [own[np.isfinite(amounts[own])] for own in sides]
+        for own, others in zip(filled, filled[::-1], strict=True):
+            own, others = (
+                np.intersect1d(rows, own),
+                others[np.argsort(amounts[others], stable=True)],
+            )
             if len(own) and len(others):
-                others = others[np.argsort(amounts[others], kind="stable")]
                 places = np.searchsorted(amounts[others], amounts[own])[:, None] - _WIDE // 2
                 near = others.take(places + np.arange(_WIDE), mode="clip")
                 pairs.append(np.column_stack([own.repeat(_WIDE), near.ravel()]))

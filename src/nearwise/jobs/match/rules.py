@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nearwise.core.notices import ConflictWarning, warn
+from nearwise.core.notices import warn
 from nearwise.encode.tables.spelling import Names
 from nearwise.engine.blocks.partitions import Frame, Partitioned
 from nearwise.jobs.match import cells
@@ -32,10 +32,15 @@ _MADE_UP = rf"{_RUNS}|9876543210?|{'|'.join(f'{sign}{{3,}}' for sign in '1234567
 _FEWEST_HOLDERS, _TIMES_THE_USUAL = 5, 3
 _MOST_SUSPECTS, _EXAMINED = 5000, 12  # values, and holders of each
 _STRANGERS = 0.25  # Most pairs of different things have a lower cosine, and most matches a higher.
+_MEND = "Correct the answers or the rows, or drop the rule."
 _SETTLED = 1e9  # as a lead, which no number of unseen pairs outweighs
 
 Likeness = Callable[[np.ndarray, Column], np.ndarray]
 """The cosines of some pairs of rows, without one column."""
+
+
+class RuleWarning(UserWarning):
+    """Two rules say different things of some rows."""
 
 
 class RuleConflictError(ValueError):
@@ -223,9 +228,6 @@ def _check_answers(rules: Rules, known: Known, named: RuleColumns, sizes: list[i
         raise RuleConflictError(f"the same, but {cause}. {_MEND}", rows, sizes)
 
 
-_MEND = "Correct the answers or the rows, or drop the rule."
-
-
 def _settled(
     identifiers: list[np.ndarray], rules: Rules, keys: np.ndarray, known: Known, sizes: list[int]
 ) -> np.ndarray:
@@ -248,7 +250,7 @@ def _settled(
         warn(
             f"{np.count_nonzero(~is_kept):,} pair(s) of rows have the same identifier, but another "
             f"rule keeps them apart. The first are {first} and {second}, counting from 0.",
-            ConflictWarning,
+            RuleWarning,
         )
     apart = bars_of(known, rules).apart
     rows = np.sort(apart[np.equal(*groups[apart.T])][:1].ravel())

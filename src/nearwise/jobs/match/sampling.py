@@ -1,16 +1,14 @@
 """Some pairs of records that stand for all pairs, with the level at which each column agrees."""
 
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearwise.engine.blocks.runners import map_blocks
 from nearwise.jobs.match.candidates import Candidates, positions_among
 from nearwise.jobs.match.records import MIX, Records
-from nearwise.jobs.match.similarities import N_LEVELS, compare, cosines_of
+from nearwise.jobs.match.similarities import N_LEVELS, cosines_of, levels_of
 
 # These bound the time of learning without answers, however long the tables are.
 _MOST_RECORDS, _RANDOM_PAIRS, _SHARING_PAIRS = 60_000, 40_000, 60_000
@@ -84,12 +82,9 @@ def draw_sample(records: Records, candidates: Candidates, rng: np.random.RandomS
     pairs = np.vstack([listed, others[is_new]])
     scale = 1 / (1 - (1 - len(rows) / len(records)) ** 2)  # Either record brings a pair in.
     weights = np.r_[np.full(len(listed), scale), weights[is_new]]
-    levels = np.ascontiguousarray(map_blocks(partial(_levels, records), pairs).T)
+    levels = levels_of(records, pairs)
+    candidates.searched.pairs, candidates.searched.levels = listed, levels[:, : len(listed)]
     return Sample(pairs, levels, weights, np.arange(len(pairs)) < len(listed))
-
-
-def _levels(records: Records, pairs: np.ndarray) -> np.ndarray:
-    return compare(records, pairs).levels.T
 
 
 def _weighted_draws(records: Records, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:

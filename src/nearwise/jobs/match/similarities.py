@@ -141,6 +141,15 @@ def compare(records: Records, pairs: np.ndarray) -> Comparison:
     return Comparison(sums, cosines, edits, levels)
 
 
+def levels_of(records: Records, pairs: np.ndarray) -> np.ndarray:
+    """A row for each column."""
+    return np.ascontiguousarray(map_blocks(partial(_levels, records), pairs).T)
+
+
+def _levels(records: Records, pairs: np.ndarray) -> np.ndarray:
+    return compare(records, pairs).levels.T
+
+
 def cosines_of(records: Records, pairs: np.ndarray) -> np.ndarray:
     """Of the whole records, which is the plain similarity."""
     return map_blocks(partial(_whole_cosines, records), pairs)

@@ -1,6 +1,6 @@
 """One merged row for each entity, with the row that each of its values came from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from nearwise.encode.tables import dates
+from nearwise.encode.tables.kinds import Reason
 from nearwise.encode.tables.spelling import Names, listed
 from nearwise.engine.blocks.partitions import Frame, Partitioned
 from nearwise.jobs.match import cells
@@ -102,35 +103,62 @@ def _times(column: pd.Series, date_order: str | None) -> np.ndarray:
     return dates.read_days(text.str.lower().tolist(), date_order, None)[0][ids]
 
 
+class Layout(NamedTuple):
+    """What the columns of a table are."""
+
+    compared: list[Column]
+    naming: list[str]
+    """Those that say which row it is, such as its source and its id. They come from one row."""
+    id_columns: Sequence[str] = ()
+    """Those whose cells together name a row in the result. Without any, its number does."""
+
+
+def layout_of(columns: list[Column], dropped: Mapping[str, str], source: str | None) -> Layout:
+    numbering = [name for name, reason in dropped.items() if reason == Reason.ROW_NUMBER]
+    return Layout(columns, [*numbering, *filter(None, [source])])
+
+
 def merged_rows(
     table: pd.DataFrame,
     entities: np.ndarray,
     rows: np.ndarray,
-    columns: list[Column],
+    layout: Layout,
     preference: Preference,
-    id_column: str | None = None,
 ) -> pd.DataFrame:
-    """The result names the rows of the `table` by their ids, or else by these numbers."""
+    """`rows` are the numbers of those of the `table`."""
     numbers, groups, sizes = np.unique(entities, return_inverse=True, return_counts=True)
     (contested,), finder = np.nonzero(sizes[groups] > 1), Names(list(table))
-    compared = {finder.find(name): c for c in columns for name in c.names[::-1] if name}
-    ranks = [rank[contested] for rank in preference.ranks(table, rows)]
-    names = pd.Series(rows, dtype="Int64") if id_column is None else table[id_column]
-    values, origins = [], []
+    compared = {finder.find(name): c for c in layout.compared for name in c.names[::-1] if name}
+    ranks, naming = preference.ranks(table, rows), set(map(finder.find, layout.naming))
+    winners, n_won = {}, np.zeros(len(table), int)
+    for name in (name for name in table if name not in naming):
+        winners[name] = np.empty(len(numbers), np.intp)
+        winners[name][groups] = np.arange(len(groups))
+        parts = table[name].iloc[contested], groups[contested], rows[contested]
+        column = compared.get(name, Column(name, name, "name"))
+        best = contested[_best(*parts, [rank[contested] for rank in ranks], column)]
+        winners[name][groups[best]] = best
+        n_won[best] += 1
+    order = np.lexsort((rows, -n_won, *ranks, groups))
+    main = order[np.diff(groups[order], prepend=-1) != 0]
+    names, values, origins = _row_names(table, rows, layout.id_columns), [], []
     for name in table:
-        column, winners = table[name], np.empty(len(numbers), np.intp)
-        winners[groups] = np.arange(len(groups))
-        own = compared.get(name, Column(name, name, "name"))
-        best = _best(column.iloc[contested], groups[contested], rows[contested], ranks, own)
-        winners[groups[contested[best]]] = contested[best]
-        values.append(value := column.iloc[winners].reset_index(drop=True))
+        chosen = winners.get(name, main)
+        values.append(value := table[name].iloc[chosen].reset_index(drop=True))
         is_empty = (value.isna() | (value.astype("string").str.strip() == "")).to_numpy(bool)
         origins.append(
-            names.iloc[winners].reset_index(drop=True).mask(is_empty).rename(f"{name}_row")
+            names.iloc[chosen].reset_index(drop=True).mask(is_empty).rename(f"{name}_row")
         )
     own = pd.DataFrame({"entity": numbers, "n_rows": sizes})
     merged = pd.concat([own, *values, *origins], axis=1)
     return merged.set_axis(_apart(list(merged), len(own.columns), len(values)), axis=1)
+
+
+def _row_names(table: pd.DataFrame, rows: np.ndarray, id_columns: Sequence[str]) -> pd.Series:
+    if len(id_columns) < 2:
+        return table[id_columns[0]] if id_columns else pd.Series(rows, dtype="Int64")
+    source, own = (table[name].astype("string").fillna("") for name in id_columns)
+    return source + ":" + own
 
 
 def _apart(names: list[str], first: int, count: int) -> list[str]:

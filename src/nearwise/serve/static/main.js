@@ -32,10 +32,9 @@ async function start() {
     for (const name of ["look", "teach", "review"]) byId(`${name}-view`).hidden = name !== view;
     choose(document.querySelector("nav"), (link) => link.hash === `#${view}`);
     if (view === "teach") return ask();
-    if (view === "review") return review();
     const status = await api("status");
     onStatus(status);
-    await look(status);
+    await (view === "review" ? review() : look(status));
   }
 
   document.title = `${about.title} · nearwise`;
