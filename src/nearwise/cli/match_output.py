@@ -106,6 +106,8 @@ def print_account(matcher: nw.Matcher, summary: str) -> None:
         f"The method is {matcher.method_}. Two rows match if their probability is at least "
         f"{matcher.threshold_:.1%}."
     )
+    if matcher.across_sources_:
+        print("Only rows of different sources were compared.")
     if matcher.candidate_recall_ is not None:
         print(
             f"The first, quick search for likely pairs found {matcher.candidate_recall_:.1%} of "

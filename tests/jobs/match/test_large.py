@@ -13,6 +13,7 @@ from nearwise.jobs.match.applying import linker_of
 from nearwise.jobs.match.columns import Column
 from nearwise.jobs.match.large.hashing import hashed
 from nearwise.jobs.match.large.kernels import block_pairs
+from nearwise.jobs.match.large.keys import Keys
 from nearwise.jobs.match.verdict import entity_f1
 
 TABLE, TRUTH = made_up.repeated_people(2000)
@@ -145,6 +146,21 @@ def test_rules_and_answers_hold_after_saving(fitted, tmp_path):
     found = nw.load(tmp_path / "m.nw").cluster(table[::-1])[::-1]
     assert (len({*found[[a, b, c]]}), len({*found[twins]})) == (1, 2)
     assert table["land"].replace("", None).groupby(found).nunique().max() == 1
+
+
+def test_sources_have_one_row_each_in_batches_too():
+    shops = pd.Series(TRUTH).groupby(TRUTH).cumcount() % 3
+    table = TABLE.assign(shop=shops)
+    found = nw.Matcher(source="shop", one_per_source=True).fit(table).cluster(table)
+    assert not table.assign(entity=found).duplicated(["entity", "shop"]).any()
+    assert entity_f1(TRUTH, found) > 0.9
+
+
+def test_the_hashes_that_saved_matchers_hold_never_change():
+    read = hashed(pd.DataFrame({"v": ["Ann Lee+"]}), [Column("v", "v", "name")], 0)
+    slots, members = np.array([[0, 0], [0, 1], [-1, -1]]), np.ones((1, 3), bool)
+    keys = Keys(slots, members, np.array([7]), 1, 1.0).values(read)
+    assert (read.keys[0], keys[0, 0]) == (3830850007894041747, 16454036565279510327)
 
 
 def test_labels_give_a_verdict_that_holds_for_the_other_entities():

@@ -290,7 +290,9 @@ def test_a_report_shows_the_doubtful_pairs(shops, tmp_path):
     write_report(shops, LEFT, links(), tmp_path / "r.html", ids=ids)
     page = (tmp_path / "r.html").read_text()
     assert f"{len(shops.match(LEFT, to=RIGHT))} matches join" in page
-    assert page.count("&lt;b&gt;") == 20
+    assert page.partition("Just accepted")[2].count("&lt;b&gt;") == 20
+    assert "<b><" not in page.partition("The most doubtful entities")[2]
+    assert "its weakest link has" in page
     with pytest.raises(ValueError, match="Give y as Links"):
         write_report(shops, LEFT, None, tmp_path / "r.html")
 

@@ -130,6 +130,21 @@ def test_each_of_two_tables_is_a_source():
     assert len({*left} & {*right}) > 30
 
 
+@pytest.mark.parametrize("one_per_source", [False, True])
+def test_catalogues_in_one_table_match_as_well_as_two_tables_do(one_per_source):
+    left, right, partners = made_up.products()
+    table = pd.concat([left.assign(shop="a"), right.assign(shop="b")], ignore_index=True)
+    truth = np.r_[np.where(partners < 0, -1 - np.arange(len(left)), partners), : len(right)]
+    matcher = nw.Matcher(source="shop", one_per_source=one_per_source).fit(table)
+    apart = nw.Matcher().fit(left, to=right).cluster(left, to=right)
+    assert entity_f1(truth, matcher.cluster(table)) >= entity_f1(truth, apart) - 0.02 > 0.5
+    assert matcher.across_sources_
+
+
+def test_a_source_alone_leaves_the_duplicates_within_it():
+    assert_array_equal(entities_of(TABLE.assign(shop=SHOPS), source="shop"), entities_of(TABLE))
+
+
 def test_the_row_numbers_of_each_source_are_not_compared():
     table = TABLE.assign(shop=SHOPS, n=pd.Series(SHOPS).groupby(SHOPS).cumcount())
     assert set(nw.Matcher(source="shop").fit(table).dropped_) == {"shop", "n"}

@@ -45,6 +45,7 @@ def _matcher_from_1(fitted: dict[str, Any]) -> None:
     """Version 1 counted every row as a record, and had no rules, keys or estimate of errors."""
     fitted.setdefault("false_match_share_", None)
     n_rows = sum(fitted.get("sizes_", ()))
+    fitted["across_sources_"] = False
     fitted.update(blocking_=None, placeholders_=None, seen_=None, issued_=[0, n_rows, n_rows])
     if "counts_" in fitted and "sizes_" in fitted:
         fitted["counts_"]["dict"]["sizes"] = fitted["sizes_"]

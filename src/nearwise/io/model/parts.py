@@ -52,7 +52,8 @@ _FITTED = {
     "MLKR": "embedding_ targets_",
     "MVU": _GRAPH,
     "Matcher": "answers_ candidate_recall_ columns_ counts_ distance_ dropped_ method_ race_ "
-    "sizes_ threshold_ verdict_ false_match_share_ blocking_ placeholders_ seen_ issued_",
+    "sizes_ threshold_ verdict_ false_match_share_ blocking_ placeholders_ seen_ issued_ "
+    "across_sources_",
     "MetricClassifier": "classes_ index_ labels_ learner_ margins_",
     "MultiMetricLMNN": "classes_ components_ embedding_ labels_",
     "OASIS": "basis_ matrix_ n_seen_",

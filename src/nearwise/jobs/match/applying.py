@@ -25,7 +25,7 @@ from nearwise.jobs.match.large.sample import Drawn, draw
 from nearwise.jobs.match.linking import Linker
 from nearwise.jobs.match.records import Numbering, RowHashes, Sheet, numbering_of, read_sheet
 from nearwise.jobs.match.reuse import reuse_search
-from nearwise.jobs.match.rules import RuleColumns, read_rules
+from nearwise.jobs.match.rules import RuleColumns, read_rules, sources_in
 from nearwise.learn.base import check_parameters
 
 if TYPE_CHECKING:
@@ -67,7 +67,8 @@ def given_to(matcher: "Matcher", tables: list[Frame], y: Any, *, quickly: bool) 
     likeness = partial(likeness_among, tables, columns, matcher.counts_)
     keys, named = read.keys if isinstance(read, Sheet) else read, rule_columns(matcher, columns)
     ruling = read_rules(named, tables, keys, known, likeness, matcher.placeholders_)
-    return replace(Given.of(tables, read, known, ruling), hashes=hashes)
+    sources = sources_in(tables, matcher.source) if matcher.across_sources_ else None
+    return replace(Given.of(tables, read, known, ruling, sources), hashes=hashes)
 
 
 def _recalled(
@@ -87,7 +88,7 @@ def _recalled(
 
 def linker_for(matcher: "Matcher", given: Given, *, whole: bool = False) -> Linker:
     if not whole and limits.is_large(given.sizes):
-        records = numbering_of(given.sizes, given.keys, given.labels)
+        records = numbering_of(given.sizes, given.keys, given.labels, given.sources)
         if limits.is_large(records.sizes) and (keys := _keys_for(matcher, given, records)):
             scorer = BatchScorer(
                 _comparer(matcher, records.sizes),
@@ -106,7 +107,7 @@ def linker_within(
     columns = columns_in(matcher)
     sheet = given.sheet or read_sheet(in_memory(given.tables), columns)
     sizes = sizes or np.bincount(sheet.hashes.sides[sheet.distinct(given.labels)[0]]).tolist()
-    scorer = _comparer(matcher, sizes).scorer(sheet, given.labels)
+    scorer = _comparer(matcher, sizes).scorer(sheet, given.labels, given.sources)
     reuse_search(matcher, sheet, scorer.records, scorer.candidates)
     linker = _linker(matcher, scorer, given)
     return replace(linker, blocked=keys and KeyPairs(keys, given.tables, columns, linker.records))

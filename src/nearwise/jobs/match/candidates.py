@@ -67,7 +67,7 @@ class Candidates:
         n = len(records)
         count = min(count, max(n, 10))
         require_memory(100 * n * count, f"{count} candidates for {n:,} records", "Ask for fewer.")
-        self._records, self._offset = records, records.offset
+        self._records, self._offset, self.sources = records, records.offset, records.sources
         nothing = np.empty((0, 2), np.int32), np.empty((len(records.columns), 0), np.int8)
         self.searched = Searched(np.empty((n, count), np.int32), np.zeros(n, bool), *nothing)
 
@@ -97,7 +97,10 @@ class Candidates:
         """A row of candidates for each of these records."""
         lists, is_known = self.searched.lists, self.searched.is_known
         new = np.unique(rows[~is_known[rows]]).astype(np.int32)
-        lists[new] = self._search(new, np.arange(len(lists)))
+        groups = np.arange(len(lists))
+        if self.sources is not None:
+            groups = np.where(self.sources < 0, groups, -1 - self.sources)
+        lists[new] = self._search(new, groups)
         is_known[new] = True
         return lists[rows]
 

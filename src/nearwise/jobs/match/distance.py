@@ -46,6 +46,7 @@ class Rivals:
     def __init__(self, candidates: Candidates, rows: np.ndarray, scored: np.ndarray) -> None:
         self._rows, self._lists = rows, candidates.of(rows)
         self._positions = positions_among(scored, rows[:, None], self._lists)
+        self._sources = candidates.sources
 
     def scores(self, scores: np.ndarray, pairs: np.ndarray, floor: float) -> list[np.ndarray]:
         """The best of the other candidates of each pair's first record, and a middle one.
@@ -54,6 +55,8 @@ class Rivals:
         """
         firsts = np.searchsorted(self._rows, pairs[:, 0])
         positions = np.where(self._lists[firsts] == pairs[:, 1:], -1, self._positions[firsts])
+        if self._sources is not None:  # A record may have a match in every other source.
+            positions[self._sources[self._lists[firsts]] != self._sources[pairs[:, 1:]]] = -1
         ranked = np.sort(np.append(scores, np.float32(floor))[positions], axis=1).clip(floor)
         return [ranked[:, -1], ranked[:, ranked.shape[1] // 3]]
 
@@ -234,7 +237,7 @@ def with_equals(records: Records, pairs: np.ndarray, scores: np.ndarray) -> np.n
 
 def _log_odds_of_equals(records: Records, numbers: np.ndarray) -> np.ndarray:
     """For rows that equal these records, by how many would be expected to do so by chance."""
-    n, n_tables = max(records.counts["records"], 2), len(records.sizes)
+    n, n_tables = max(records.counts["records"], 2), 1 + records.are_across
     ids = np.array([values.ids[numbers] for values in records.values])
     # A value that a sample has only once may be held by many of the other records.
     is_sampled = (records.sampled < 1) & ((ids > 0).sum(axis=0) > 1)

@@ -10,9 +10,9 @@ from nearwise.engine.blocks.runners import blocks_kept_local
 from nearwise.jobs.match.answers import Answers, Known
 from nearwise.jobs.match.applying import keys_by
 from nearwise.jobs.match.candidates import Candidates
-from nearwise.jobs.match.columns import Column, find_columns, respelled
+from nearwise.jobs.match.columns import Column, find_columns, named_in, respelled
 from nearwise.jobs.match.examples import MOST_PAIRS, some_entities
-from nearwise.jobs.match.given import Given, in_memory
+from nearwise.jobs.match.given import Given, in_memory, labels_of
 from nearwise.jobs.match.job import MatchJob
 from nearwise.jobs.match.large import limits
 from nearwise.jobs.match.large.hashing import in_hashes, row_keys, rows_of
@@ -22,6 +22,7 @@ from nearwise.jobs.match.large.sample import columns_by_sample, draw
 from nearwise.jobs.match.linking import Linker, plain_linker, with_copies_apart
 from nearwise.jobs.match.records import (
     Numbering,
+    Records,
     Sheet,
     numbering_of,
     read_sheet,
@@ -29,12 +30,16 @@ from nearwise.jobs.match.records import (
     with_frequencies,
 )
 from nearwise.jobs.match.reuse import keep_search
+from nearwise.jobs.match.rules import sources_in
+from nearwise.jobs.match.texts import are_closer_across, are_texts
 from nearwise.jobs.match.unlabelled import Start, learn_unlabelled
 from nearwise.judge.race import Budget
 from nearwise.supervise.row_info import RowInfo
 
 if TYPE_CHECKING:
     from nearwise.jobs.match.matcher import Matcher
+
+_TESTED = 1000  # records, which show whether their look-alikes lie in other sources
 
 
 class Sampled(NamedTuple):
@@ -79,21 +84,41 @@ def basis_of(
     budget: Budget,
     rng: np.random.RandomState,
 ) -> Basis:
+    if matcher.source is not None:
+        named_in(tables[0], matcher.source)
+    sources = sources_in(tables, matcher.source)
     if limits.is_large(list(map(len, tables))) and (
-        basis := _of_sample(matcher, tables, known, budget, rng)
+        basis := _of_sample(matcher, tables, known, sources, budget, rng)
     ):
         return basis
     sheet, columns, dropped = read_whole(matcher, tables)
-    start, plain = _unlabelled(matcher, sheet, columns, budget, rng)
+    start, plain = _unlabelled(matcher, _records(matcher, sheet, columns, sources), budget, rng)
     keep_search(matcher, sheet, plain.whole.records, plain.whole.candidates)
     return Basis(sheet, dropped, start, plain)
 
 
+def _records(
+    matcher: "Matcher", sheet: Sheet, columns: list[Column], sources: np.ndarray | None
+) -> Records:
+    """Sources are matched as separate tables are if a rule says so, or their texts show it.
+
+    Within one list, two titles that differ in some words are different things. Between two lists,
+    they are often the same thing in each seller's words.
+    """
+    if sources is not None:
+        parted = records_of(sheet, columns, None, sources, sources)
+        rows = (smaller := parted.smaller_table())[:: 1 + len(smaller) // _TESTED]
+        if len(rows) and (
+            matcher.one_per_source
+            or (are_texts(parted) and are_closer_across(parted, matcher.n_candidates, rows))
+        ):
+            return parted
+    return records_of(sheet, columns)
+
+
 def _unlabelled(
-    matcher: "Matcher", sheet: Sheet, columns: list[Column], budget: Budget,
-    rng: np.random.RandomState,
-) -> tuple[Start, Linker]:  # fmt: skip
-    records = records_of(sheet, columns)
+    matcher: "Matcher", records: Records, budget: Budget, rng: np.random.RandomState
+) -> tuple[Start, Linker]:
     budget.show(f"Finding candidates among {len(records):,} records")
     candidates = Candidates(records, matcher.n_candidates)
     start = learn_unlabelled(records, candidates, rng)
@@ -105,6 +130,7 @@ def _of_sample(
     matcher: "Matcher",
     tables: list[Frame],
     known: Known,
+    sources: np.ndarray | None,
     budget: Budget,
     rng: np.random.RandomState,
 ) -> Basis | None:
@@ -114,7 +140,7 @@ def _of_sample(
     else:
         columns, dropped = find_columns(in_memory(tables), *_choices(matcher))
     quick = row_keys(read := in_hashes(tables, columns))
-    whole = numbering_of(list(map(len, tables)), quick, known.entities)
+    whole = numbering_of(list(map(len, tables)), quick, labels_of(known, sources))
     if not limits.is_large(whole.sizes):
         return None
     budget.show(f"Drawing a sample of the {len(whole):,} records")
@@ -126,7 +152,9 @@ def _of_sample(
     drawn = draw(read, whole, focus)
     frames = rows_of(tables, drawn.rows)
     sheet = read_sheet(frames, columns := respelled(columns, frames))
-    start, plain = _unlabelled(matcher, sheet, with_frequencies(sheet, columns), budget, rng)
+    sources = None if sources is None else sources[drawn.rows]
+    records = _records(matcher, sheet, with_frequencies(sheet, columns), sources)
+    start, plain = _unlabelled(matcher, records, budget, rng)
     informed = replace(plain, known=known.take(drawn.rows).among(plain.records))
     if not (keys := keys_by(informed, frames, drawn, whole.sizes)):
         rng.set_state(state)

@@ -27,17 +27,23 @@ class Given:
     rules: Rules
     labels: np.ndarray
     """They tell apart the equal rows of which the answers or the rules say different things."""
+    sources: np.ndarray | None
+    """As in `Numbering`, for each row."""
     hashes: list[HashedTable] = field(default_factory=list)
     """Of the tables that a user gave."""
 
     @classmethod
     def of(
-        cls, tables: list[Frame], read: Sheet | np.ndarray, known: Known, ruling: Ruling
+        cls,
+        tables: list[Frame],
+        read: Sheet | np.ndarray,
+        known: Known,
+        ruling: Ruling,
+        sources: np.ndarray | None,
     ) -> "Given":
         keys, sheet = (read.keys, read) if isinstance(read, Sheet) else (read, None)
-        return cls(
-            tables, keys, sheet, known, ruling.rules, ruling.labels << 32 | known.entities + 1
-        )
+        labels = labels_of(known, sources, ruling.labels)
+        return cls(tables, keys, sheet, known, ruling.rules, labels, sources)
 
     @property
     def sizes(self) -> list[int]:
@@ -50,7 +56,14 @@ class Given:
             self.known.take(rows),
             self.rules.take(rows),
         )
-        return Given(tables, self.keys[rows], None, known, rules, self.labels[rows])
+        sources = None if self.sources is None else self.sources[rows]
+        return Given(tables, self.keys[rows], None, known, rules, self.labels[rows], sources)
+
+
+def labels_of(known: Known, sources: np.ndarray | None, ruled: np.ndarray | int = 0) -> np.ndarray:
+    """`ruled` are the labels of a `Ruling`."""
+    hashes = np.int64(0) + ruled + (0 if sources is None else sources + 1)
+    return hashes << 32 | known.entities + 1
 
 
 def in_memory(tables: list[Frame]) -> list[pd.DataFrame]:

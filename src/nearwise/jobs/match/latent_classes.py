@@ -12,6 +12,7 @@ that is a category or a household, however large its agreement is beside that of
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.stats import entropy
 
 from nearwise.core.workers import Workers
@@ -195,7 +196,11 @@ def chances_of_matching(records: Records, sample: Sample, rng: np.random.RandomS
     if are_contested:
         both = (chances + contested).clip(0, 1) * sample.is_candidate
         odds = _CONTESTED_ODDS * both / (1 - both).clip(1e-4)
-        rivalry = np.bincount(sample.pairs.ravel(), np.repeat(odds, 2))[sample.pairs].max(axis=1)
+        ends = sample.pairs
+        if records.sources is not None:  # A pair's rivals join the same two sources.
+            ends = ends.astype(np.int64) << 32 | 1 + records.sources[ends[:, ::-1]]
+            ends = pd.factorize(ends.ravel())[0].reshape(-1, 2)
+        rivalry = np.bincount(ends.ravel(), np.repeat(odds, 2))[ends].max(axis=1)
         chances += (1 - chances) * odds / (1 + rivalry)
     return Chances(chances, bool(are_contested), to_stay)
 
@@ -238,7 +243,7 @@ def _judged(
     exact = classes.rates * (classes.hits * columns.credits).sum(axis=2)
     near = classes.rates * (classes.hits * columns.near_credits).sum(axis=2)
     # Between two tables, near amounts count for a class that the search for candidates finds.
-    agreement = exact + near * nearness[:, None] ** 2 if records.offset else exact
+    agreement = exact + near * nearness[:, None] ** 2 if records.are_across else exact
     worth = (filled + 1e-3) * columns.worth
     shares = np.average(agreement, axis=1, weights=worth)
     # Matches are candidates, unless the entities are too large for the lists.
@@ -248,15 +253,22 @@ def _judged(
     merits = shares + _FOR_NEARNESS * np.maximum(nearness, crowding)
     may_match = merits > min(_NEEDED)
     is_related = _are_relatives(columns, classes, agreement, filled, sizes * may_match)
-    rate = sizes @ (may_match & ~is_related) / min(records.sizes)
+    rate = sizes @ (may_match & ~is_related) / _most_partners(records)
     needed = np.interp(np.log(rate + 1e-9), np.log(_MATCH_RATES), _NEEDED)
     is_match = (merits > needed) & ~is_related
     is_loose = np.average(exact + near, axis=1, weights=worth) >= _OPEN
-    may_contest = records.offset > 0 and rate > min(_MATCH_RATES)
+    may_contest = records.are_across and rate > min(_MATCH_RATES)
     is_open = ~(is_match | is_related) & is_loose & may_contest
     likely = members @ is_match * np.maximum(sample.is_candidate, crowding)
     clean = members @ (is_match & (shares > _CLEAN))
     return [np.maximum(likely, clean), members @ is_open, members @ (shares > _POSSIBLE)]
+
+
+def _most_partners(records: Records) -> int:
+    """The records that a rate of matches is counted against: those of a smaller table or source."""
+    if records.sources is None:
+        return min(records.sizes)
+    return max(len(records) - int(np.bincount(records.sources + 1).max()), 1)
 
 
 def _are_relatives(

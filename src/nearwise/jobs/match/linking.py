@@ -135,6 +135,7 @@ class Linker:
         records, n = self.records, len(self.records)
         rows = np.arange(n, dtype=np.int32) if rows is None else rows
         pairs = self.candidates.pairs(rows)
+        pairs = pairs if records.sources is None else pairs[records.may_meet(pairs)]
         if len(more := np.vstack([self.known.links, self._settled_pairs()])):
             pairs = distinct_pairs(*np.vstack([pairs, more]).T)
         scored = self._grown(Scored(pairs, self.log_odds(pairs)))
@@ -174,7 +175,8 @@ class Linker:
 
     def _with(self, more: np.ndarray, scored: Scored) -> Scored:
         more = distinct_pairs(*more.T)
-        more = more[positions_among(scored.pairs, *more.T) < 0]
+        is_open = self.records.may_meet(more) | np.equal(*more.T)
+        more = more[is_open & (positions_among(scored.pairs, *more.T) < 0)]
         if not len(more):
             return scored
         places = np.searchsorted(pair_keys(*scored.pairs.T), pair_keys(*more.T))
@@ -234,7 +236,8 @@ def with_copies_apart(plain: Linker, sheet: Sheet, labels: np.ndarray, rules: Ru
     """With these rules about rows, and a record for each label that equal rows have."""
     records, candidates = plain.whole.records, plain.whole.candidates
     if len(sheet.distinct(labels)[0]) > len(records):
-        records = records_of(sheet, records.columns, records.counts, labels)
+        sources = None if records.sources is None else records.sources[records.of_rows]
+        records = records_of(sheet, records.columns, records.counts, labels, sources)
         plain = plain_linker(plain.scorer.distance, records, Candidates(records, candidates.count))
     return replace(plain, rules=rules.take(records.rows))
 

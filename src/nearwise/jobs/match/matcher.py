@@ -32,7 +32,7 @@ from nearwise.jobs.match.job import Fitted
 from nearwise.jobs.match.large.hashing import in_hashes, row_keys
 from nearwise.jobs.match.linking import check_one_to_one
 from nearwise.jobs.match.records import Numbering, records_of
-from nearwise.jobs.match.rules import RuleWarning, read_rules
+from nearwise.jobs.match.rules import RuleWarning, read_rules, sources_in
 from nearwise.jobs.match.sources import as_one_table
 from nearwise.jobs.match.stable import read_entities
 from nearwise.jobs.match.survivorship import layout_of, merged_rows, preference_of
@@ -144,6 +144,9 @@ class Matcher(Learner):
         How often the common words and values occurred in the fit, by their hashes.
     answers_ : dict
         The answers, whose records are recognised by hashes. The tables themselves are not kept.
+    across_sources_ : bool
+        Whether only rows of different sources are compared, as those of two tables are. That is so
+        with `one_per_source`, and for texts whose look-alikes lie mostly in other sources.
     blocking_ : dict or None
         For a table of more than 80,000 records, the keys that bring likely pairs together. Its
         "recall" is the share of a sample's matches that they find. None means a full search.
@@ -301,7 +304,9 @@ class Matcher(Learner):
         with quiet(RuleWarning):  # They are reported when the rows are matched.
             ruling = read_rules(named, tables, keys, known, likeness, None)
         self.placeholders_ = ruling.placeholders
-        return Given.of(tables, keys if sampled else basis.sheet, known, ruling)
+        self.across_sources_ = records.sources is not None
+        sources = sources_in(tables, self.source) if self.across_sources_ else None
+        return Given.of(tables, keys if sampled else basis.sheet, known, ruling, sources)
 
     def _remember(self, given: Given, answers: Answers) -> None:
         columns, n, quick = columns_in(self), len(given.keys), given.keys

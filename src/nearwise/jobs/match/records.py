@@ -4,7 +4,7 @@ A `Sheet` has them row by row, with the second table after the first. The freque
 show each column's placeholders, scale and worth. In `Records`, equal rows have become one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -186,6 +186,8 @@ class Numbering:
     """Each row's record."""
     rows: np.ndarray
     """A row of each record."""
+    sources: np.ndarray | None = field(default=None, kw_only=True)
+    """For one table whose records are matched only across its sources, that of each, or -1."""
 
     def __len__(self) -> int:
         return sum(self.sizes)
@@ -194,6 +196,18 @@ class Numbering:
     def offset(self) -> int:
         """The first record of `to`, or 0 if there is one table."""
         return len(self) - self.sizes[-1]
+
+    @property
+    def are_across(self) -> bool:
+        """Whether matches join different tables or sources, and so have one record from each."""
+        return bool(self.offset) or self.sources is not None
+
+    def may_meet(self, pairs: np.ndarray) -> np.ndarray:
+        """Whether each pair lies across the `sources`, if there are any."""
+        if self.sources is None:
+            return np.ones(len(pairs), bool)
+        first, second = self.sources[pairs.T]
+        return (first != second) | (first < 0)
 
     @property
     def row_shift(self) -> np.ndarray:
@@ -210,11 +224,15 @@ class Numbering:
         return np.sort(self.rows[pairs], axis=-1) - self.row_shift
 
     def smaller_table(self) -> np.ndarray:
-        """Its records, which more often have a match."""
+        """Its records, or those outside the largest source, which more often have a match."""
+        if self.sources is not None:
+            return np.flatnonzero(self.sources != np.bincount(self.sources + 1).argmax() - 1)
         return min(np.split(np.arange(len(self)), self.sizes[:-1]), key=len)
 
 
-def numbering_of(row_sizes: list[int], keys: np.ndarray, labels: np.ndarray) -> Numbering:
+def numbering_of(
+    row_sizes: list[int], keys: np.ndarray, labels: np.ndarray, sources: np.ndarray | None = None
+) -> Numbering:
     """As `Sheet.distinct`, by one quick sort of the rows' hashes."""
     keys = (keys ^ (labels.astype(np.uint64) * MIX >> np.uint64(40))) >> np.uint64(1)
     keys[row_sizes[0] :] |= np.uint64(1 << 63)
@@ -222,7 +240,9 @@ def numbering_of(row_sizes: list[int], keys: np.ndarray, labels: np.ndarray) -> 
     is_new, of_rows = np.r_[True, np.diff(keys[order]) > 0], np.empty(len(keys), np.int32)
     of_rows[order] = np.cumsum(is_new, dtype=np.int32) - 1
     sizes = [np.count_nonzero(own) for own in np.split(is_new, row_sizes[:-1])]
-    return Numbering(list(map(int, sizes)), row_sizes, of_rows, order[is_new])
+    rows = order[is_new]
+    own = None if sources is None else sources[rows]
+    return Numbering(list(map(int, sizes)), row_sizes, of_rows, rows, sources=own)
 
 
 @dataclass(frozen=True)
@@ -258,10 +278,11 @@ def records_of(
     columns: list[Column],
     fitted: dict[str, Any] | None = None,
     labels: np.ndarray | None = None,
+    sources: np.ndarray | None = None,
 ) -> Records:
     """`fitted` are the `counts` of the fit, so that a few new records are weighed as it was.
 
-    `labels` are as for `Sheet.distinct`.
+    `labels` are as for `Sheet.distinct`, and differ wherever the rows' `sources` do.
     """
     from nearwise.jobs.match import kernels
 
@@ -297,6 +318,7 @@ def records_of(
         sizes, sheet.sizes, of_rows, rows, columns, values, words,
         trigrams, spellings, word_keys, cells.kinds_of(sheet.words), word_weights, trigram_weights,
         sheet.keys[rows], weigher.saved | {"sizes": sizes}, weigher.sampled,
+        sources=None if sources is None else sources[rows],
     )  # fmt: skip
 
 

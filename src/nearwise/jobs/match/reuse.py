@@ -26,6 +26,7 @@ def reuse_search(matcher: Any, sheet: Sheet, records: Records, candidates: Candi
 
 def _digest(sheet: Sheet, records: Records, candidates: Candidates) -> bytes:
     digest = blake2b(repr((records.columns, records.sizes, candidates.count)).encode())
+    digest.update(b"" if records.sources is None else records.sources.tobytes())
     for part in records.of_rows, records.trigram_weights, *(own.counts for own in records.values):
         digest.update(part.tobytes())
     for cells in sheet.cells:

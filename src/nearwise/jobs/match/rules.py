@@ -81,7 +81,7 @@ class RuleColumns(NamedTuple):
             wanted = [names] if isinstance(names, str) else map(str, names or ())
             return [known.get(finder.find(n) or "", Column(n, n, "name")) for n in wanted]
 
-        own = next(iter(named(source if one_per_source else None)), None)
+        own = next(iter(named(source)), None)
         return cls(named(must_agree), named(identifiers), own, bool(one_per_source))
 
 
@@ -109,7 +109,7 @@ def read_rules(
         return Ruling(no_rules(n), np.broadcast_to(np.int64(0), n), placeholders)
     agreed = [_hashes(tables, column, _spelled) for column in named.must_agree]
     sources = np.zeros(n, np.uint64)
-    if named.source:
+    if named.one_per_source and named.source:
         sources = _hashes(tables, named.source, _as_source)
     elif named.one_per_source and len(tables) == 2:
         sources = np.repeat(np.array([1, 2], np.uint64), sizes)
@@ -129,6 +129,14 @@ def read_rules(
     if identifiers:
         rules = rules._replace(settled=_settled(identifiers, rules, keys, known, sizes))
     return Ruling(rules, (labels >> np.uint64(33)).astype(np.int64), placeholders)
+
+
+def sources_in(tables: list[Frame], source: str | None) -> np.ndarray | None:
+    """For one table that has several sources, a number for that of each row, or -1."""
+    if source is None or len(tables) > 1:
+        return None
+    sources = _numbered(_hashes(tables, Column(source, source, "name"), _as_source)) - 1
+    return sources if sources.max() > 0 else None
 
 
 def _numbered(hashes: np.ndarray) -> np.ndarray:

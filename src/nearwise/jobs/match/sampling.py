@@ -74,7 +74,8 @@ def draw_sample(records: Records, candidates: Candidates, rng: np.random.RandomS
     rows = rng.permutation(len(records))[: min(_MOST_RECORDS, _MOST_CELLS // len(records.columns))]
     listed = candidates.pairs(rows)
     others, weights = _weighted_draws(records, rng)
-    is_new = np.not_equal(*others.T) & (positions_among(listed, *others.T) < 0)
+    is_new = np.not_equal(*others.T) & records.may_meet(others)
+    is_new &= positions_among(listed, *others.T) < 0
     if len(rows) < len(records):  # The other records' candidates are spoken for.
         cosines = cosines_of(records, others)
         alike = np.flatnonzero(is_new & (cosines > np.quantile(cosines, 1 - _ALIKE)))

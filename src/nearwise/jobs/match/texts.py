@@ -39,7 +39,9 @@ def are_texts(records: Records) -> bool:
         is_varied = [len(np.unique(v.ids)) >= len(records) ** 0.5 for v in records.values]
         return bool(by_column @ (records.is_worded & is_varied) >= _SOME * by_column.sum())
     is_text = np.array([column.kind == "text" for column in records.columns])
-    if records.offset:  # Two tables may each spread that text over their columns in their own way.
+    if (
+        records.are_across
+    ):  # Two tables may each spread that text over their columns in their own way.
         return bool(by_column @ is_text >= _MOST * by_column.sum())
     # A list, such as of authors, is shared by many things, and vouches for none.
     by_column *= [not column.separator for column in records.columns]
@@ -76,17 +78,17 @@ def guess_matches(
         _share_paired(rows, pairs, alike * kind)
         for kind in (wording.is_nested, ~wording.is_nested, is_plain & wording.is_vouched_for)
     )
-    copied = np.mean(records.n_copies[rows] > 1) if not records.offset else 0.0
+    copied = np.mean(records.n_copies[rows] > 1) if not records.are_across else 0.0
     are_reworded = (
         len(records) < _FEWEST_FOR_CLASSES
         or nested + copied > _NESTED_FOR_A_DECOY * decoys
         or coded > _SOME_CODES
     )
-    if not records.offset:
+    if not records.are_across:
         return Guess(np.maximum(alike, by_columns) * is_plain, are_reworded)
     # Two sources word one thing differently. But if hardly any pair is plain, they share little.
     trust = np.interp(alike @ is_plain / (alike.sum() + 1), _PLAIN_SHARES, (0, 1))
-    are_reworded = are_reworded or _are_closer_across(records, candidates.count, rows)
+    are_reworded = are_reworded or are_closer_across(records, candidates.count, rows)
     return Guess(alike * np.maximum(is_plain, trust), are_reworded)
 
 
@@ -104,7 +106,7 @@ def _alike(records: Records, candidates: Candidates, pairs: np.ndarray) -> np.nd
     cosines = cosines_of(records, listed)
     rivals, cosine = Rivals(candidates, rows, listed), cosines[positions_among(listed, *pairs.T)]
     best, middle = np.max([rivals.scores(cosines, ends, 0) for ends in (pairs, pairs[:, ::-1])], 0)
-    if records.offset:
+    if records.are_across:
         return _past(cosine, *_COSINE_ACROSS) * _past(cosine - best, *_LEAD_ACROSS)
     lift = (cosine - middle) / (1.001 - middle)
     return _past(lift, *_LIFT_WITHIN) * _past(cosine - best, *_LEAD_WITHIN)
@@ -121,15 +123,18 @@ def _share_paired(rows: np.ndarray, pairs: np.ndarray, chances: np.ndarray) -> f
     return float(best[rows].mean())
 
 
-def _are_closer_across(records: Records, count: int, rows: np.ndarray) -> bool:
-    """Whether plain pairs join the two tables far more often than they lie within one."""
-    together = replace(records, sizes=[len(records)])
+def are_closer_across(records: Records, count: int, rows: np.ndarray) -> bool:
+    """Whether plain pairs join the tables or the sources far more often than lie within one."""
+    together = replace(records, sizes=[len(records)], sources=None)
     candidates = Candidates(together, count)
     pairs = listed_pairs(rows, candidates.of(rows))
     chances = _alike(together, candidates, pairs) * ~_wording(records, pairs).is_contrasted
-    is_across = np.not_equal(*(pairs >= records.offset).T)
+    sides = (
+        np.arange(len(records)) >= records.offset if records.sources is None else records.sources
+    )
+    is_across, sizes = np.not_equal(*sides[pairs.T]), np.bincount(sides + 1)
     across, within = (_share_paired(rows, pairs, chances * m) for m in (is_across, ~is_across))
-    expected = (within + 1 / len(rows)) * max(records.sizes) / min(records.sizes)
+    expected = (within + 1 / len(rows)) * np.mean(len(sides) / sizes[sides[rows] + 1] - 1)
     return across - expected > _CLOSER * np.sqrt(2 * expected / len(rows))
 
 

@@ -51,7 +51,7 @@ def learn_unlabelled(records: Records, candidates: Candidates, rng: np.random.Ra
     if not sample.is_candidate.any():
         return Start("Fellegi-Sunter", _independent(records, sample, 0 * sample.weights), 0.0)
     by_text, chances = are_texts(records), np.zeros(len(sample.pairs))
-    if not by_text or (len(records.columns) > 2 and not records.offset):
+    if not by_text or (len(records.columns) > 2 and not records.are_across):
         found = chances_of_matching(records, sample, rng)
         if not (by_text or found.are_contested):
             return _by_levels(records, sample, found, rng)

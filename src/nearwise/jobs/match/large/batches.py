@@ -17,7 +17,7 @@ from nearwise.jobs.match.columns import Column, columns_of
 from nearwise.jobs.match.distance import Distance, Scorer
 from nearwise.jobs.match.large.hashing import as_text
 from nearwise.jobs.match.large.joins import KeyPairs
-from nearwise.jobs.match.records import Numbering, read_sheet, records_of
+from nearwise.jobs.match.records import Numbering, Sheet, read_sheet, records_of
 from nearwise.supervise.sampling import linked_groups
 
 _BATCH_CELLS, _MOST_PAIRS = 250_000, 25_000  # Larger batches are no quicker, and take more memory.
@@ -32,8 +32,8 @@ class Comparer(NamedTuple):
     n_candidates: int
     sides: int
 
-    def scorer(self, sheet: Any, labels: np.ndarray | None = None) -> Scorer:
-        records = records_of(sheet, self.columns, self.counts, labels)
+    def scorer(self, sheet: Sheet, labels: np.ndarray | None, sources: np.ndarray | None) -> Scorer:
+        records = records_of(sheet, self.columns, self.counts, labels, sources)
         return Scorer(self.distance, records, Candidates(records, self.n_candidates), self.sides)
 
 
@@ -67,7 +67,8 @@ class BatchScorer:
         for own in np.array_split(order, 1 + len(order) // size):
             members, ends = np.unique(pairs[own], return_inverse=True)
             n_first = int(np.searchsorted(members, records.sizes[0]))
-            batches.append((ends.reshape(-1, 2).astype(np.int32), n_first))
+            sources = None if records.sources is None else records.sources[members]
+            batches.append((ends.reshape(-1, 2).astype(np.int32), n_first, sources))
             wanted.append(members)
         members = np.concatenate(wanted)
         buckets = np.repeat(np.arange(len(wanted), dtype=np.int32), list(map(len, wanted)))
@@ -102,14 +103,16 @@ def _measured(
     comparer: Comparer,
     measure: Callable[..., np.ndarray],
     table: pa.Table,
-    batch: tuple[np.ndarray, int],
+    batch: tuple[np.ndarray, int, np.ndarray | None],
 ) -> np.ndarray:
-    (pairs, n_first), table = batch, table.sort_by("record")
+    (pairs, n_first, sources), table = batch, table.sort_by("record")
     names = [f"c{number}" for number in range(len(comparer.columns))]
     columns = [c._replace(left=n, right=n) for c, n in zip(comparer.columns, names, strict=True)]
     frame = pd.DataFrame(
         {name: pd.array(table[name].cast(TEXT), "string[pyarrow]") for name in names}
     )
     frames = [own for own in (frame[:n_first], frame[n_first:]) if len(own)]
-    scorer = comparer._replace(columns=columns).scorer(read_sheet(frames, columns))
+    scorer = comparer._replace(columns=columns).scorer(
+        read_sheet(frames, columns), sources, sources
+    )
     return measure(scorer, scorer.records.of_rows[pairs])
