@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -101,7 +102,12 @@ def on_workers(folder, megabytes, kill_after):
 
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     limits = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": int(megabytes * 1e6)}
-    with LocalCluster(**limits, **local) as cluster, Client(cluster) as client:
+    # Dask leaves a limit of one thread in the environment, which later processes would inherit.
+    with (
+        patch.dict(os.environ),
+        LocalCluster(**limits, **local) as cluster,
+        Client(cluster) as client,
+    ):
         if kill_after:
             victim = next(iter(client.run(os.getpid).values()))
             threading.Timer(kill_after, os.kill, (victim, signal.SIGKILL)).start()

@@ -28,7 +28,7 @@ from nearwise.jobs.match.stable import read_entities
 from nearwise.jobs.match.verdict import binomial_interval, with_interval
 
 USUAL_COUNT = 50
-"""So many cases give intervals that are 10 to 20 points wide."""
+"""So many cases give intervals that are 10 to 40 points wide."""
 _N_DRAWS = 400
 # Of the draws: by the pairs that a row has, by those that it may lack, and evenly.
 _FOR_PRECISION, _FOR_RECALL, _FOR_SURPRISES = 0.6, 0.35, 0.05
@@ -70,7 +70,7 @@ class Review:
 
     Each case is a row that was drawn at random, with other rows of its entity and the likeliest
     rows outside it. The reviewer says which of them are the same thing as that row. About 50 cases
-    give intervals that are 10 to 20 points wide.
+    give intervals that are 10 to 40 points wide.
 
     Parameters
     ----------
