@@ -21,9 +21,8 @@ from nearwise.io.fit_file import connected
 from nearwise.io.parquet_parts import check_folder
 from nearwise.io.read.judgement_files import name_among
 from nearwise.io.writing import check_fits, table_format
-from nearwise.jobs.match.applying import columns_in, given_to, linker_for
+from nearwise.jobs.match.applying import columns_in, linker_of
 from nearwise.jobs.match.columns import Column, frames_of
-from nearwise.jobs.match.large.limits import is_large
 from nearwise.jobs.match.rules import RuleConflictError, RuleWarning
 from nearwise.jobs.match.sources import as_one_table
 from nearwise.jobs.match.survivorship import Layout, Preference, layout_of, preference_of
@@ -182,16 +181,17 @@ def _to_merge(args: Match, matcher: nw.Matcher, inputs: Inputs) -> tuple[Frame, 
 def _found(
     args: Match, matcher: nw.Matcher, inputs: Inputs, recalled: Recalled | None, y: Any
 ) -> Update:
-    X, *to = (file.records for file in inputs.files)
-    tables = frames_of(X, to[0] if to else None, columns_in(matcher))
+    X, *others = (file.records for file in inputs.files)
+    to = others[0] if others else None
     if recalled is None:
-        given = given_to(matcher, tables, y, quickly=is_large(list(map(len, tables))))
-        linkage = (linker := linker_for(matcher, given)).link(args.one_to_one)
+        linker = linker_of(matcher, X, to, y)
+        linkage = linker.link(args.one_to_one)
         return Update(linkage, linker, np.ones(len(linkage.entities), bool), 0)
     earlier = recalled.earlier
     # Only the same model can leave the old rows as they were, and a report shows them all.
     if not args.model or args.threshold is not None or args.report:
         earlier = earlier._replace(is_changed=np.ones(len(earlier.entities), bool))
+    tables = frames_of(X, to, columns_in(matcher))
     return update(matcher, tables, y, earlier, one_to_one=args.one_to_one)
 
 

@@ -16,8 +16,10 @@ def weakest_links(linker: Linker, entities: np.ndarray) -> pd.DataFrame:
     (rows,) = np.nonzero(np.bincount(groups)[groups] > 1)
     # One row for each record of an entity, in the order of the records.
     keys = groups[rows].astype(np.int64) << 32 | records.of_rows[rows]
-    _, first, counts = np.unique(keys, return_index=True, return_counts=True)
-    members, by_key = rows[first], rows[stable_order(np.unique(keys, return_inverse=True)[1])]
+    _, first, codes, counts = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
+    members, by_key = rows[first], rows[stable_order(codes)]
     sizes = np.bincount(groups[members])[groups[members]]
     starts = np.searchsorted(groups[members], groups[members])
     (lone,) = np.nonzero(sizes == 1)  # Such an entity has only copies.

@@ -53,10 +53,8 @@ def update(
     may_skip = len(tables) == 1 and len(previous) >= FEWEST_ROWS
     given = given_to(matcher, tables, y, quickly=may_skip or limits.is_large(sizes))
     is_changed = _are_changed(matcher, given, earlier) if may_skip else None
-    found, linker = (
-        None if is_changed is None else _added(matcher, given, previous, is_changed),
-        None,
-    )
+    found = None if is_changed is None else _added(matcher, given, previous, is_changed)
+    linker = None
     if found is None:
         linker = linker_for(matcher, given)
         found = linker.link(one_to_one), np.ones(len(previous), bool)
