@@ -60,6 +60,28 @@ def test_a_predictor_needs_no_data_and_answers_as_in_python(run, sales):
     assert judged["score"] == pytest.approx(fitted["score"], abs=0.2)
 
 
+def test_a_classifier_names_the_classes_that_stay_in(run, sales):
+    run("fit sales.csv --target size --ignore price --id ref --predictor -o m.nw")
+    found = answers(run("predict m.nw --query new.csv --interval 0.95 --json"))
+    sets = [classes.split(" | ") for classes in found["classes"]]
+    assert np.mean([size in own for size, own in zip(sales["size"][260:], sets, strict=True)]) > 0.9
+    assert np.mean([*map(len, sets)]) < 1.4
+
+
+def test_why_gives_each_columns_effect_as_text_and_as_columns(run, sales):
+    run("fit sales.csv --target price --ignore size --id ref --predictor -o m.nw")
+    sales[260:264].to_csv("few.csv", index=False)
+    found = answers(run("predict m.nw sales.csv --query few.csv --why --explain --json"))
+    effects = found[["effect of area", "effect of age"]]
+    assert_allclose(found["usual"] + effects.sum(axis=1), found["prediction"])
+    assert_allclose(effects["effect of area"], 2 * (sales["area"][260:264] - 100), atol=15)
+    text = run("predict m.nw sales.csv --query few.csv --why").out
+    assert f"Query 00260\nThe prediction is {found['prediction'][0]:.4g}." in text
+    assert f"{found['half rows'][0]} training rows carry half of the weight" in text
+    run("fit sales.csv --target price --ignore size --id ref --method rfm -o metric.nw")
+    assert "without --predictor" in run("predict metric.nw sales.csv --query few.csv --why").err
+
+
 def test_a_predictor_s_distance_serves_the_other_commands(run, sales):
     run("fit sales.csv --target size --ignore price --id ref --predictor -o m.nw")
     run("transform m.nw sales.csv -o rows.csv")
@@ -75,7 +97,7 @@ def test_what_a_predictor_cannot_do_is_named(run, sales):
     run("fit sales.csv --target size --ignore price --id ref --predictor -o m.nw")
     sales[:260][::-1].to_csv("sorted.csv", index=False)
     for line, cause in {
-        "predict m.nw --query new.csv --interval 0.9": "for a target that is a number",
+        "predict m.nw --query new.csv --why": "known rows",
         "predict m.nw --query new.csv --interval 90": "such as 0.9",
         "predict m.nw --query new.csv -k 4": "needs --explain",
         "predict m.nw --query new.csv --explain": "known rows",

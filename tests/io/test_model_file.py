@@ -226,7 +226,7 @@ def parts_of(value):
     if isinstance(value, dict):
         column = value.get("dict", {}) if "kind" in value.get("dict", {}) else {}
         owner = value.get("fitted", value.get("state", column))
-        for group in {"bends_", "smoother_", "space_"} & set(owner):
+        for group in {"bends_", "smoother_", "space_", "possible_", "intervals_"} & set(owner):
             yield from ((owner[group]["dict"], name) for name in list(owner[group]["dict"]))
         yield from ((owner, name) for name in list(owner))
         value = list(value.values())
@@ -256,6 +256,14 @@ def test_a_file_without_a_part_is_refused_or_gives_its_old_answers(saved, tmp_pa
             assert_allclose(answers(model, rows), expected, atol=1e-6, err_msg=name)
     assert refusals
     assert all(refusals)
+
+
+@pytest.mark.filterwarnings("ignore:.* lie far from all training rows")
+def test_a_classifier_of_the_first_format_gives_sets():
+    model, rows = nw.load(SAVED / "1" / "autoclassifier.nw"), pd.read_csv(SAVED / "rows.csv")
+    sets, chances = model.predict_set(rows, 0.8), model.predict_proba(rows)
+    assert sets.any()
+    assert chances[sets].min() > chances[~sets].max()
 
 
 def test_a_model_with_no_fitted_part_is_refused(path):

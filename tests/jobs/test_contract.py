@@ -27,6 +27,8 @@ from nearwise.jobs.search.training import Method
 from nearwise.judge.plans import Plan
 from nearwise.judge.select import Standing
 
+# A few of any 800 new rows lie farther out than nearly all the held-out ones did.
+pytestmark = pytest.mark.filterwarnings("ignore:Do not trust the predictions")
 N = 400
 
 
@@ -158,6 +160,7 @@ def spoil_predictor(monkeypatch):
         return np.eye(Z.shape[1])[3:5] if method.learner else np.eye(Z.shape[1])
 
     monkeypatch.setattr(Training, "_first_map", first_map)
+    monkeypatch.setattr("nearwise.jobs.predict.job.suits_trees", lambda table: False)
     return PredictionJob, lambda race: race.entries[0].plan
 
 
@@ -181,7 +184,6 @@ def spoil_matcher(monkeypatch):
         ("match", spoil_matcher),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Do not trust the predictions")
 def test_a_winner_that_harmed_is_not_what_the_user_gets(name, spoil, monkeypatch):
     task, (job, worst) = TASKS[name], spoil(monkeypatch)
     usual = job.race

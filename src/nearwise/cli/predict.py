@@ -4,18 +4,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import _safe_indexing
 
 import nearwise as nw
 from nearwise.cli.arguments.using import Predict
 from nearwise.cli.model_input import load_metric, read_for
 from nearwise.cli.output import check_outputs, emit, refuse
 from nearwise.cli.training_input import read_task
-from nearwise.core.notices import warn
+from nearwise.cli.wording import printable
+from nearwise.core.notices import quiet, warn
 from nearwise.io.file_rows import FileRows, file_digest
 from nearwise.io.source import TableSource
 from nearwise.io.writing import table_format
 from nearwise.jobs.metric.prediction import are_out_of_range
-from nearwise.jobs.predict.predictor import Predictor
+from nearwise.jobs.predict.predictor import Predictor, explainer
+from nearwise.jobs.predict.reasons import Reasons
 from nearwise.judge.far_rows import far_notice
 from nearwise.use.predictions import Predictions
 
@@ -34,7 +37,9 @@ def predict(args: Predict) -> None:
             refuse(args, "A predictor", "target")
         if args.k and not args.explain:
             raise ValueError("A predictor chooses its own neighbours, so -k needs --explain.")
-    rows = _known_rows(model, args) if args.explain or not is_predictor else None
+    else:
+        refuse(args, "A model that was fitted without --predictor", "why")
+    rows = _known_rows(model, args) if args.explain or args.why or not is_predictor else None
     queries = read_for(model, args.query, args.reading)
     if rows is None or is_predictor:
         k = (args.k or _SHOWN_ROWS) if args.explain else None
@@ -55,13 +60,42 @@ def predict(args: Predict) -> None:
         table["probability" if is_predictor else "agreement"] = found.probability
     if found.interval is not None:
         table[["low", "high"]] = found.interval
+    if found.sets is not None:
+        table["classes"] = [" | ".join(map(str, model.classes_[kept])) for kept in found.sets]
     if far := table["query"][found.is_far].tolist():
         warn(far_notice(far, len(table)))
     if is_predictor or args.interval or args.explain:
         table["far"] = found.is_far
     if rows is not None and args.explain:
         table = pd.concat([table, _evidence_columns(found, rows)], axis=1)
-    emit(table, args.output, args.as_json)
+    if rows is None or not args.why:
+        emit(table, args.output, args.as_json)
+        return
+    reasons = _reasons(model, rows, queries)
+    if args.output or args.as_json:
+        emit(table.assign(**_reason_columns(reasons)), args.output, args.as_json)
+        return
+    emit(table, None, as_json=False)
+    for name, own in zip(table["query"], reasons, strict=True):
+        print("", *map(printable, f"Query {name}\n{own}".split("\n")), sep="\n")
+
+
+def _reasons(model: Predictor, rows: FileRows, queries: FileRows) -> list[Reasons]:
+    if not rows.targets:
+        raise ValueError("--why needs the known rows with their target. Name it with --target COL.")
+    explain = explainer(model, rows.X, _targets(model, rows))
+    with quiet():  # The far rows have had their warning.
+        return [explain(_safe_indexing(queries.X, [row])) for row in range(len(queries.X))]
+
+
+def _reason_columns(reasons: list[Reasons]) -> dict[str, Any]:
+    effects = pd.DataFrame([own.columns["effect"] for own in reasons])
+    effects = effects[effects.abs().mean().sort_values(ascending=False, kind="stable").index]
+    return {
+        "half rows": [len(own.rows) for own in reasons],
+        "usual": [own.usual for own in reasons],
+        **{f"effect of {name}": column.to_numpy() for name, column in effects.items()},
+    }
 
 
 def _are_numbers(found: Predictions) -> bool:
@@ -125,6 +159,8 @@ def _evidence_columns(found: Predictions, known: FileRows) -> pd.DataFrame:
             key = f"{name} {rank}" if known.targets[1:] else f"target {rank}"
             columns[key] = known.table.text(name).to_numpy()[rows]
         columns[f"weight {rank}"] = np.round(weights, 4)
+    if found.n_half is not None:
+        columns["half rows"] = found.n_half
     return pd.DataFrame(columns)
 
 

@@ -16,6 +16,17 @@ def ordered_errors(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def error_bound(errors: np.ndarray, coverage: float) -> float:
     """The error that a new row, drawn as the held-out ones were, keeps to with this probability."""
+    return float(errors[_rank(errors, coverage) - 1])
+
+
+def error_range(errors: np.ndarray, coverage: float, share_below: float) -> np.ndarray:
+    """The same for errors that have a sign. This share of the misses lies below the range."""
+    rank, largest = _rank(errors, coverage), np.abs(errors).max()
+    first, padded = round(share_below * (len(errors) + 1 - rank)), np.r_[-largest, errors, largest]
+    return padded[[first, first + rank]]
+
+
+def _rank(errors: np.ndarray, coverage: float) -> int:
     check("coverage", coverage, SHARE)
     if coverage in (0, 1):
         raise ValueError(f"coverage must lie between 0 and 1, such as 0.9, not at {coverage}.")
@@ -24,4 +35,4 @@ def error_bound(errors: np.ndarray, coverage: float) -> float:
             f"The {len(errors)} held-out rows of this fit can vouch for a coverage of at most "
             f"{len(errors) / (len(errors) + 1):.3f}. Ask for less, or fit on more rows."
         )
-    return float(errors[max(rank, 1) - 1])
+    return max(rank, 1)

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from nearwise.core.workers import spans
+from nearwise.encode.tables.encoder import TableEncoder
+from nearwise.encode.tables.schema import NUMERIC
 from nearwise.engine.hashes import row_hashes
 from nearwise.engine.lookup import Lookup
 
@@ -10,6 +13,8 @@ _USUAL_SHARE, _MARGIN, _LEAST_SHARE = 0.995, 1.1, 0.25
 _FEWEST_ROWS, _PROBES, _HELD_PROBES = 20, 2000, 500  # The probes suffice for such a quantile.
 # Each of these marks many usual rows by itself, and both together mark few.
 _NEAR_SHARE, _LEAST_VOTE = 0.9, 0.5
+# A column may go on for twice as far as its last ten rows reach in, and for an eighth of its range.
+_TAIL_ROWS, _TAIL_REACH, _LEAST_ROOM, _BLOCK_CELLS = 10, 2.0, 0.125, 1 << 21
 
 
 def usual_reach(nearest: np.ndarray, E: np.ndarray) -> float:
@@ -56,15 +61,39 @@ def are_strangers(nearest: np.ndarray, votes: np.ndarray, limits: np.ndarray) ->
     return (nearest > limits[0]) & (votes.max(axis=1) < limits[1])
 
 
-def usual_range(numbers: np.ndarray) -> np.ndarray:
-    """Each column's lowest and highest value, moved outward by the width between them.
+def usual_range(numbers: np.ndarray, encoder: TableEncoder | None) -> np.ndarray:
+    """The lowest and highest value that each column may be expected to have.
 
-    A distance that ignores a column cannot tell that a row is far out in it.
+    A distance that ignores a column, or levels it off at its ends, cannot tell that a row is far
+    out in it. `numbers` are those of the `encoder`, if there is one.
     """
-    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    with np.errstate(over="ignore"):
-        width = np.where(high > low, high - low, np.inf)
-        return np.array([low - width, high + width])
+    is_date = np.zeros(numbers.shape[1], bool)
+    if encoder is not None:
+        kinds = np.array([part["kind"] for part in encoder.columns_.values()])
+        is_date = kinds[np.isin(kinds, NUMERIC)] == "date"
+    found = np.empty((2, numbers.shape[1]))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for some in spans(numbers.shape[1], 1 + _BLOCK_CELLS // len(numbers)):
+            columns = numbers[:, some].astype(float)
+            found[:, some] = (
+                -_usual_end(-columns, is_date[some]),
+                _usual_end(columns, is_date[some]),
+            )
+    return found
+
+
+def _usual_end(columns: np.ndarray, is_date: np.ndarray) -> np.ndarray:
+    """Past each column's highest value, by more the thinner its tail is."""
+    ordered = -np.sort(-columns, axis=0)  # Empty cells come last.
+    last, width = ordered[0], ordered[0] - np.fmin.reduce(columns)
+    # The next value of a scale, such as a sixth child, is no stranger.
+    step = last - np.fmax.reduce(np.where(columns < last, columns, np.nan))
+    tail = last - ordered[min(_TAIL_ROWS, len(ordered)) - 1]
+    room = np.fmin(np.maximum(_TAIL_REACH * np.maximum(tail, step), _LEAST_ROOM * width), width)
+    end = last + np.where(is_date, width, room)  # New rows are mostly later ones.
+    # Where many rows lie on 0 and none beyond, a number past it is a code or a slip.
+    is_bounded = (last == 0) & (tail == 0) & ~is_date
+    return np.where(width > 0, np.where(is_bounded, step / 2, end), np.inf)
 
 
 def are_outside(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:

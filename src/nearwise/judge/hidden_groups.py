@@ -27,6 +27,7 @@ _LARGEST_GROUP = 48  # rows. Larger groups are more like categories than like pa
 _JUMPS: Any = (3.0, 1, 0.6), (2.0, 1, 0.9), (2.0, 2, 0.6), (1.5, 3, 0.8)
 # Noise in the other columns hides groups, so ever fewer of the weightiest are tried.
 _MAIN_COLUMNS, _MOST_COLUMNS = (16, 8, 6, 5, 4, 3, 2), 256
+_MOST_DISAGREEMENT, _FEWEST_PAIRS = 0.25, 50  # within a group, and the pairs that can show it
 _OTHER_SCORE = 0.05  # Two tests of one model on different rows often differ by a few points.
 
 
@@ -131,14 +132,8 @@ def decide_the_target(groups: np.ndarray, y: Supervision) -> bool:
     fewest = max(8, 2 * len(np.unique(values))) if values.ndim == 1 else 8
     if later.sum() < len(groups) / 3 or len(first) < fewest:
         return False
-    own, leaders = values[later], values[first[inverse]][later]
-    if values.ndim == 1:
-        shares = np.bincount(values) / len(values)
-        return bool(np.mean(own != leaders) < 0.25 * (1 - shares @ shares))
-    size = np.abs(values).max(axis=0)
-    return bool(
-        np.any(np.mean(((own - leaders) / size) ** 2, axis=0) < 0.5 * (values / size).var(axis=0))
-    )
+    leaders = values[first[inverse]][later]
+    return _disagreement(values[later], leaders, values) < _MOST_DISAGREEMENT
 
 
 def near_copies(
@@ -160,11 +155,17 @@ def near_copies(
         sizes = np.where(is_jump.any(axis=1), k - 1 - is_jump[:, ::-1].argmax(axis=1), 0)
         return np.arange(k) < sizes[:, None]
 
-    probed = neighbours(np.random.default_rng(0).permutation(len(E))[:_PROBES])[0]
+    probes = np.random.default_rng(0).permutation(len(E))[:_PROBES]
+    probed, nearest = neighbours(probes)
     # Rows that share their categories and counts lie in clumps anyway, so there it takes more.
     is_continuous = (X[:1000] % 1 != 0).any(axis=0).all()
     rules = _JUMPS if is_continuous else _JUMPS[:2]
-    jumps = [rule for *rule, share in rules if within_jump(probed, *rule)[:, 0].mean() >= share]
+    jumps = []
+    for *rule, share in rules:
+        has_jump = within_jump(probed, *rule)[:, 0]
+        pairs = first[probes[has_jump]], first[nearest[has_jump, 0]]
+        if has_jump.mean() >= share and _may_share_targets(*pairs, y):
+            jumps.append(rule)
     if not jumps:
         return None
     distances, found = neighbours(np.arange(len(E)))
@@ -178,6 +179,27 @@ def near_copies(
             if decide_the_target(groups, y):
                 return groups
     return None
+
+
+def _may_share_targets(rows: np.ndarray, others: np.ndarray, y: Supervision) -> bool:
+    """`decide_the_target` on a few pairs and with room for luck, to spare a search of all rows."""
+    assert y.row_values is not None
+    values, are_known = y.row_values, y.is_known[rows] & y.is_known[others]
+    if np.count_nonzero(are_known) < _FEWEST_PAIRS:
+        return True
+    pairs = values[rows[are_known]], values[others[are_known]]
+    return _disagreement(*pairs, values[y.is_known]) < 2 * _MOST_DISAGREEMENT
+
+
+def _disagreement(own: np.ndarray, others: np.ndarray, values: np.ndarray) -> float:
+    """That of these pairs of targets, where random pairs of the `values` have 1."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if values.ndim == 1:
+            shares = np.bincount(values) / len(values)
+            return float(np.mean(own != others) / (1 - shares @ shares))
+        size = np.abs(values).max(axis=0)
+        squares = np.mean((own / size - others / size) ** 2, axis=0)
+        return float(np.fmin.reduce(squares / (2 * (values / size).var(axis=0))))
 
 
 def near_copies_in_main_columns(

@@ -23,7 +23,12 @@ def by_predictor(
         )
     k = min(query.k, fit.model.n_rows_) if query.explain else None
     found = fit.model.predict_details(asked.X, coverage=query.coverage, k=k)
-    return _answer(found, inputs.rows, explain=query.explain)
+    result = _answer(found, inputs.rows, explain=query.explain)
+    if found.sets is not None:
+        result.classes = [*map(str, fit.model.classes_[found.sets[0]])]
+    if found.n_half is not None:
+        result.n_half = int(found.n_half[0])
+    return result
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,8 @@ class SearchQuery(Query):
 
 class PredictQuery(Query):
     coverage: float | None = _told(
-        "For a target that is a number, add a range that holds this share of the true values.",
+        "Add a range that holds this share of the true values. A predictor of classes adds those "
+        "that it cannot rule out.",
         None,
         gt=0,
         lt=1,
@@ -110,6 +111,12 @@ class Prediction(BaseModel):
     )
     interval: tuple[float, float] | None = _told(
         "The range of the prediction, if a coverage was given.", None
+    )
+    classes: list[str] | None = _told(
+        "The classes that a predictor cannot rule out, if a coverage was given.", None
+    )
+    n_half: int | None = _told(
+        "With explain, how few of a predictor's training rows carry half of the weight.", None
     )
     far: bool | None = _told("For a predictor, whether the row is unlike all that it knows.", None)
     evidence: list[Evidence] = _told("With explain, the rows behind the prediction.", [])

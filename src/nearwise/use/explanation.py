@@ -65,7 +65,7 @@ def explain(
     >>> explain(metric, [0, 0, 0], [3, 4, 0])["share"].round(2).to_dict()
     {'x1': 0.64, 'x0': 0.36, 'x2': 0.0}
     """
-    rows = [_one_row(row) for row in (a, b)]
+    rows = [one_row(row) for row in (a, b)]
     parts = parts_of(model, rows[0])
     encoded = [parts.encode(row) for row in rows]
     if any(len(row) != 1 for row in encoded):
@@ -202,7 +202,7 @@ def parts_of(model: Any, X: Any) -> Parts:
     return Parts(None, labels, np.arange(d), partial(_numbers, first), embed)
 
 
-def _one_row(row: Any) -> Any:
+def one_row(row: Any) -> Any:
     if isinstance(row, pd.Series):
         return row.to_frame().T.infer_objects()
     return [list(row)] if np.ndim(row) == 1 else row

@@ -10,11 +10,6 @@ from nearwise.supervise.labels import CLASS_VOTERS
 from nearwise.supervise.targets import REAL_VOTERS
 from nearwise.supervise.values import vote
 
-NO_INTERVAL = (
-    "coverage= is for a target that is a number. For classes, the output already says how sure "
-    "each prediction is."
-)
-
 
 class Predictions(NamedTuple):
     """Each part has an entry for each query, or is None if it does not apply."""
@@ -28,6 +23,10 @@ class Predictions(NamedTuple):
     rows: np.ndarray | None = None
     """The positions of the known rows that the prediction rests on, the heaviest first."""
     weights: np.ndarray | None = None
+    n_half: np.ndarray | None = None
+    """How few of a predictor's training rows carry half of the weight."""
+    sets: np.ndarray | None = None
+    """For a classifier, whether each of its classes stays in at the coverage."""
 
 
 def count_voters(k: int | None, *, is_real: bool) -> int:
@@ -51,7 +50,10 @@ def by_voters(
     votes, weights = targets[voters], np.full(voters.shape, 1 / voters.shape[1])
     if targets.dtype.kind != "f":
         if coverage is not None:
-            raise ValueError(NO_INTERVAL)
+            raise ValueError(
+                "coverage= is for a target that is a number, or for a predictor. For classes, the "
+                "output already says how many of the neighbours agree."
+            )
         codes, classes = pd.factorize(votes.ravel())
         winners = vote(codes := codes.reshape(voters.shape))
         shares = np.mean(codes == winners[:, None], axis=1)

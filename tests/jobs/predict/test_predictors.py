@@ -112,13 +112,14 @@ def test_probabilities_come_near_the_true_ones(n_classes):
 
 
 def test_the_weights_of_all_rows_rebuild_the_prediction(monkeypatch):
-    monkeypatch.setattr(job, "_MOST_LANDMARKS", 20)  # so that the nearest rows have a part
+    monkeypatch.setattr(job, "_LANDMARKS_BESIDE_TREES", 20)  # so that the nearest rows have a part
     frame = pd.concat([FRAME[:300], FRAME[:40]], ignore_index=True)
     y, weights = np.r_[MEAN[:300], PRICES[:40]], np.random.default_rng(0).integers(4, size=340)
     y[7] = np.nan
     model = nw.AutoRegressor().fit(frame, y, sample_weight=weights)
     rows, shares = model.evidence(NEW[:30], k=model.n_rows_)
     assert model.smoother_["gain"] > 0
+    assert 0.1 < model.tree_share_ < 0.9
     assert set(rows[0]) == set(np.flatnonzero(weights)) - {7}
     assert_allclose(shares.sum(axis=1), 1, atol=1e-6)
     assert_allclose(np.sum(shares * y[rows], axis=1), model.predict(NEW[:30]), atol=1e-6)
@@ -149,7 +150,7 @@ def test_removing_the_evidence_moves_a_prediction_more_than_removing_plain_neigh
             kept = np.delete(np.arange(400), model.places_[named[side][query]])
             fewer = refit_smoother(E[kept], targets[kept], weights[kept], 400, whole, workers)
             moves[side, query] = (
-                scores(fewer, located.E[[query]]) - scores(whole, located.E[[query]])
+                scores(fewer, located.placed.E[[query]]) - scores(whole, located.placed.E[[query]])
             ).item()
     assert np.abs(moves[0]).mean() > 1.5 * np.abs(moves[1]).mean()
 
@@ -174,6 +175,24 @@ def test_a_row_far_from_all_others_is_flagged_even_in_a_column_that_does_not_cou
     with pytest.warns(UserWarning, match="2 of 4 row.*: 1, 2"):
         assert np.isfinite(regressor.predict_interval(rows)).all()
     assert regressor.is_far(NEW).mean() < 0.01
+
+
+@pytest.mark.parametrize("kind", [nw.AutoRegressor, nw.AutoMetric])
+def test_a_code_outside_a_columns_range_is_far_and_the_next_value_is_not(kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.integers(18, 65, 500), "children": rng.integers(5, size=500)})
+    X = X.assign(x=rng.normal(size=500), day=pd.date_range("2020-01-01", periods=500))
+    X["day"] = rng.permutation(X["day"])
+    model = kind().fit(X, y := X["x"] + 0.5 * rng.normal(size=500))
+
+    def share_far(**cells):
+        rows = X[:40].assign(**cells)
+        if kind is nw.AutoMetric:
+            return nw.predict_by_neighbors(model, X, y, rows).is_far.mean()
+        return model.is_far(rows).mean()
+
+    assert share_far(age=-1) == share_far(age=0) == share_far(age=99) == share_far(children=-1) == 1
+    assert share_far(age=66, children=5, day=pd.Timestamp("2021-10-01")) < 0.2
 
 
 def test_a_stranger_between_the_known_classes_is_flagged():
@@ -266,9 +285,13 @@ def test_nothing_is_learned_from_the_held_out_rows_before_the_verdict(per_row, m
     assert "order" not in per_row or before.max() < held.min()
 
 
-def test_it_says_when_boosting_is_better():
+def test_trees_learn_sharp_interactions_and_without_them_it_says_boosting_is_better(monkeypatch):
     X = np.random.default_rng(0).uniform(-1, 1, (900, 6))
     steps = np.sum((X[:, ::2] > 0.3) & (X[:, 1::2] > 0), axis=1)
+    model = nw.AutoRegressor().fit(X[:600], steps[:600])
+    assert model.tree_share_ > 0.8
+    assert model.score(X[600:], steps[600:]) > 0.93
+    monkeypatch.setattr(job, "suits_trees", lambda table: False)
     verdict = nw.AutoRegressor().fit(X, steps).verdict_
     assert verdict.boosting.baseline > verdict.boosting.score
     assert "Gradient boosting predicts better." in str(verdict)
@@ -279,6 +302,7 @@ def test_the_network_learns_an_interaction(monkeypatch):
     monkeypatch.setattr(job, "methods_for", lambda table, _: usual(table, 10**6)[:1])
     X = np.random.default_rng(0).normal(size=(2400, 8))
     y = X[:, 0] * X[:, 1] > 0
+    monkeypatch.setattr(job, "suits_trees", lambda table: False)
     model = nw.AutoClassifier().fit(X[:2000], y[:2000])
     assert model.method_.endswith("RBF network")
     assert model.score(X[2000:], y[2000:]) > 0.93

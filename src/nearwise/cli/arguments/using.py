@@ -103,7 +103,7 @@ class Predict:
     data: Path | None = argument(
         "DATA",
         "The rows whose target is known. A model that was fitted with --predictor needs them "
-        "only for --explain.",
+        "only for --explain and --why.",
         default=None,
     )
     query: Path = option("FILE", "Predict the rows of this file.", default=flags.REQUIRED)
@@ -117,9 +117,12 @@ class Predict:
     interval: float | None = option(
         "SHARE",
         "Add a range to each predicted number that holds this share of the true values, such "
-        "as 0.9.",
+        "as 0.9. A predictor of classes adds those that it cannot rule out.",
     )
     explain: bool = switch("--explain", "Add the rows of DATA that each prediction rests on.")
+    why: bool = switch(
+        "--why", "Say what each column added or took away. It needs a predictor, and DATA."
+    )
     target: list[str] | None = flags.TARGET
     id_column: str | None = flags.MODEL_ID
     output: Path | None = flags.OUTPUT

@@ -8,9 +8,9 @@ effect. A column of very many categories is first replaced by its categories' me
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
+from nearwise.encode.tables.mean_targets import fit_mean_targets, main_axis, mean_targets
 from nearwise.learn.solvers.kernel_ridge import first_log_odds, newton_problem, whitener_of
 
 Blocks = tuple[tuple[int, int], ...]
@@ -19,8 +19,7 @@ Blocks = tuple[tuple[int, int], ...]
 MOST_NUMBERS = 120  # More could not each have four of the `_MOST_RAMPS`.
 EFFECT_WEIGHT = 4.0
 """How much more than a standardised column an effect counts, before any learning."""
-# The regression costs rows x ramps squared. Each mean target leaves out a fifth of the rows.
-_MOST_RAMPS, _MOST_ROWS, _FOLDS = 480, 50_000, 5
+_MOST_RAMPS, _MOST_ROWS = 480, 50_000  # The regression costs rows x ramps squared.
 # Each update of the penalties is a solve. A weak prior keeps that of a useless column finite.
 _STEPS, _USUAL_PENALTY, _PRIOR_WEIGHT = 4, 10.0, 0.3
 
@@ -57,8 +56,7 @@ class Bends(NamedTuple):
     def values(self, X: np.ndarray) -> np.ndarray:
         columns = [X[:, list(self.numbers)]]
         for block, keys, means in zip(self.hashed, self.keys, self.means, strict=True):
-            found = pd.Index(keys).get_indexer(_category_keys(X, block))
-            columns.append(np.append(means, 0.0)[found])
+            columns.append(mean_targets(X, block, keys, means))
         return np.column_stack(columns)
 
     def apply(self, X: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -81,11 +79,7 @@ def fit_bends(
 
     The rows are in random order. One column of `Y` within 0 and 1 is taken for two classes.
     """
-    target, folds = _main_direction(Y, weights), pd.factorize(groups)[0] % _FOLDS
-    encodings = [
-        _target_encoding(_category_keys(X, block), target, weights, folds)
-        for block in layout.hashed
-    ]
+    encodings = [fit_mean_targets(X, block, Y, weights, groups) for block in layout.hashed]
     keys, means, held_out = ([found[part] for found in encodings] for part in range(3))
     values = np.column_stack([X[:, list(layout.numbers)], *held_out])
     n_bins = int(np.clip(min(np.sqrt(len(X)) / 3, _MOST_RAMPS / (values.shape[1] or 1)), 4, 128))
@@ -104,46 +98,13 @@ def fit_bends(
     coefficients = _additive_fit(design, sizes, Y[rows], weights[rows])
     pieces = np.split(coefficients, np.cumsum([part.shape[1] for part in parts])[:-1])
     if Y.shape[1] > 1:  # Each column keeps the one mix of the targets that it moves most.
-        pieces = [W @ _main_axis(part @ W) for part, W in zip(parts, pieces, strict=True)]
+        pieces = [W @ main_axis(part @ W) for part, W in zip(parts, pieces, strict=True)]
     spreads = np.array([(part @ W).var() for part, W in zip(parts, pieces, strict=True)])
     # A column that matters as much as is usual gets a variance of 1.
     scale = np.sqrt(spreads.sum() / (spreads @ spreads)) if spreads.any() else 0.0
     effects = [basis @ W for basis, W in zip(bases, pieces, strict=False)]
     effects = [scale * effect.ravel() for effect in effects + pieces[len(bases) :]]
     return Bends(*layout, keys, means, knots, effects), values
-
-
-def _category_keys(X: np.ndarray, block: tuple[int, int]) -> np.ndarray:
-    """A whole number for each pattern of signs. Saved models depend on it."""
-    signs = X[:, slice(*block)] > 0
-    return signs @ np.random.RandomState(0).randint(1 << 52, size=signs.shape[1], dtype=np.int64)
-
-
-def _target_encoding(
-    keys: np.ndarray, target: np.ndarray, weights: np.ndarray, folds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The different keys, their shrunk mean targets, and each row's mean from the other folds."""
-    distinct, codes = np.unique(keys, return_inverse=True)
-    cells, shape = (folds, codes), (_FOLDS, len(distinct))
-    sums, sizes = (
-        sparse.coo_array((terms, cells), shape).toarray() for terms in (weights * target, weights)
-    )
-    total, size = sums.sum(axis=0), sizes.sum(axis=0)
-    # The weight of the prior mean, from the share of the target's variance that lies between keys.
-    between = (total**2 / size).sum() - len(distinct) * weights @ weights / weights.sum()
-    prior = 1 / np.clip(between / weights.sum(), 0.01, 0.9) - 1
-    others = (total - sums) / (size - sizes + prior)
-    return distinct, total / (size + prior), others[cells]
-
-
-def _main_axis(Y: np.ndarray) -> np.ndarray:
-    centred = Y - Y.mean(axis=0)
-    return np.linalg.eigh(centred.T @ centred)[1][:, -1:]
-
-
-def _main_direction(Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    target = (Y @ _main_axis(Y))[:, 0]
-    return (target - np.average(target, weights=weights)) / (target.std() or 1)
 
 
 def _knots(column: np.ndarray, n_bins: int) -> np.ndarray:

@@ -13,7 +13,7 @@ def migrated(value: Any, version: int) -> Any:
         return [migrated(item, version) for item in value]
     value = {key: migrated(item, version) for key, item in value.items()}
     if value.get("kind") in ("AutoClassifier", "AutoRegressor") and "fitted" in value:
-        value["fitted"].setdefault("seen_", None)
+        _predictor_from_1(value["fitted"], value["kind"])
     if value.get("kind") == "SearchAdapter" and value.get("fitted"):
         _adapter_from_1(value["fitted"])
     if value.get("kind") == "TableEncoder" and "fitted" in value:
@@ -23,6 +23,19 @@ def migrated(value: Any, version: int) -> Any:
     if value.get("kind") == "TextEncoder" and value.get("fitted"):
         _text_encoder_from_1(value["fitted"])
     return value
+
+
+def _predictor_from_1(fitted: dict[str, Any], kind: str) -> None:
+    """Version 1 had no trees or limits, and its intervals were even on both sides."""
+    fitted.setdefault("seen_", None)
+    fitted.update(trees_=None, tree_share_=0.0)
+    if "smoother_" in fitted:
+        fitted["smoother_"]["dict"]["labels"] = None
+    if kind == "AutoClassifier":
+        fitted["doubts_"] = None
+    else:
+        unlimited = {"low": {"float": "-inf"}, "high": {"float": "inf"}, "are_whole": False}
+        fitted.update(intervals_=None, possible_={"dict": unlimited})
 
 
 def _text_encoder_from_1(fitted: dict[str, Any]) -> None:

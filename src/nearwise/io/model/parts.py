@@ -31,13 +31,13 @@ _GRAPH = "embedding_ rows_ distinct_ n_neighbors_ eigenvalues_"
 _STREAM = "basis_ iterate_ levels_ n_seen_ opening_ scale_ snapshots_"
 _PREDICTOR = (
     "encoder_ gap_columns_ space_ smoother_ rows_ places_ row_shares_ checksums_ reach_ range_ "
-    "stranger_limits_ method_ race_ verdict_ held_out_ n_rows_ seen_"
+    "stranger_limits_ method_ race_ verdict_ held_out_ n_rows_ seen_ trees_ tree_share_"
 )
 # Besides n_features_in_, and the components_ of a linear metric.
 _FITTED = {
-    "AutoClassifier": f"{_PREDICTOR} calibration_ class_shares_ classes_",
+    "AutoClassifier": f"{_PREDICTOR} calibration_ class_shares_ classes_ doubts_",
     "AutoMetric": "encoder_ map_ learner_ class_names_ task_ method_ plan_ race_ verdict_ n_rows_",
-    "AutoRegressor": f"{_PREDICTOR} errors_ mean_ spread_",
+    "AutoRegressor": f"{_PREDICTOR} errors_ mean_ spread_ possible_ intervals_",
     "BellmanBasis": "coef_ partitions_",
     "BentRFM": "bends_ learner_",
     "ClassicalMDS": "embedding_ eigenvalues_ mean_ projection_",
@@ -83,11 +83,14 @@ _WITHOUT_COLUMNS = {
 }
 _GROUPED = {
     "bends_": "numbers categories hashed keys means knots effects",
-    "smoother_": "rows weights residuals coefficients whitener penalty width prior gain",
+    "smoother_": "rows weights residuals coefficients whitener penalty width prior gain labels",
+    "possible_": "low high are_whole",
+    "intervals_": "shape drift",
     "space_": "plain bends knots matrix",
 }
 _COLUMNS = {"category": "values", "text": "encoder centre axes n_columns spread"}
 _NGRAMS = "terms idf rare_idf projected axes hashed_axes rest_weight"
+_TREES = "binning columns cuts start values bins weights rate"
 _MATCH_DISTANCE = "evidence prior ranking weights vocabulary prior_falls"
 STATE = {
     "Affine": "centre matrix normalize_input normalize_output",
@@ -147,8 +150,10 @@ def check_whole(model: Any) -> None:
             require_parts(f"column {name!r}", f"kind {wanted}", part)
             check_whole(part.get("encoder"))
     for name, wanted in _GROUPED.items():
-        if name in _FITTED.get(kind, "").split():
+        if name in _FITTED.get(kind, "").split() and vars(model)[name] is not None:
             require_parts(name, wanted, vars(model)[name])
+    if kind in ("AutoClassifier", "AutoRegressor") and model.trees_ is not None:
+        require_parts("trees", _TREES, model.trees_)
     if kind == "TextEncoder" and model.revision_ is None:
         require_parts("n-gram model", _NGRAMS, model.ngrams_ or ())
     if kind == "Matcher":

@@ -104,4 +104,4 @@ def are_out_of_range(metric: Any, X: Any, queries: Any) -> np.ndarray:
     known, new = np.asarray(X), np.asarray(queries)
     if known.ndim != 2 or known.dtype.kind not in "fiu":  # Texts and sparse rows have no range.
         return np.zeros(len(new) if new.ndim else queries.shape[0], bool)
-    return far_rows.are_outside(new, far_rows.usual_range(known))
+    return far_rows.are_outside(new, far_rows.usual_range(known, encoder))

@@ -5,7 +5,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 _MOST_CELLS = 200_000  # rows times classes, which is ample for three parameters
-_PULL = 0.5  # toward the usual values, which decide where held-out rows say little
+# Toward the usual values, which decide where held-out rows say little. Log odds are nearly right.
+_PULLS, _PULLS_OF_LOG_ODDS = (0.02, 0.5, 0.045), (10.0, 10.0)
 
 
 def class_numbers(Y: np.ndarray) -> np.ndarray:
@@ -34,11 +35,13 @@ def fit_calibration(
         return usual
     rows = slice(None, None, 1 + scores.size // _MOST_CELLS)
     scores, labels, weights = scores[rows], labels[rows], weights[rows] / weights[rows].mean()
+    pulls = np.array(_PULLS_OF_LOG_ODDS if len(shares) == 2 else _PULLS)
 
     def loss(parameters: np.ndarray) -> float:
         logs = log_softmax(_logits(scores, shares, parameters), axis=1)
-        change = (parameters - usual) * (1 if len(shares) == 2 else [0.2, 1, 0.3])
-        return (_PULL * change @ change - weights @ logs[np.arange(len(logs)), labels]) / len(logs)
+        return (
+            pulls @ (parameters - usual) ** 2 - weights @ logs[np.arange(len(logs)), labels]
+        ) / len(logs)
 
     bounds = [(0.05, 20), (-20, 20)] if len(shares) == 2 else [(0, 50), (0.05, 20), (-10, 3)]
     return minimize(loss, usual, bounds=bounds, tol=1e-6).x

@@ -1,5 +1,7 @@
 """Classes, with calibrated probabilities and evidence."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
@@ -8,13 +10,16 @@ from nearwise.core.hints import TableLike
 from nearwise.core.memory import require_within
 from nearwise.core.registry import estimator
 from nearwise.jobs.predict.calibration import fit_calibration, probabilities
-from nearwise.jobs.predict.job import HeldOut
+from nearwise.jobs.predict.job import Trial
 from nearwise.jobs.predict.predictor import Located, Predictor, documented
+from nearwise.jobs.predict.spaces import Table
+from nearwise.judge.conformal import error_bound, ordered_errors
 from nearwise.judge.folds import Folds
 from nearwise.supervise.base import Supervision
-from nearwise.use.predictions import NO_INTERVAL, Predictions
+from nearwise.use.predictions import Predictions
 
 _MOST_CLASSES = 2000  # The fit holds several numbers for every row and class.
+_MOST_KEPT = 400_000  # held-out probabilities, which is all of them for up to 100 classes
 
 
 @estimator
@@ -23,8 +28,10 @@ class AutoClassifier(ClassifierMixin, Predictor):
     """Predict a class from similar training rows, under a distance that is learned for the job.
 
     It takes a table as it is, and needs no tuning. Besides calibrated probabilities, it can name
-    the training rows behind each prediction (`evidence`), and flag the rows that are unlike any
-    it has seen (`is_far`). Each fit tests itself on held-out rows, and reports in `verdict_`.
+    the classes that cannot be ruled out (`predict_set`) and the training rows behind a prediction
+    (`evidence`), say what each column added (`explain_prediction`), and flag the rows that are
+    unlike any it has seen (`is_far`). Each fit tests itself on held-out rows, and reports in
+    `verdict_`.
 
     Parameters
     ----------
@@ -46,7 +53,8 @@ class AutoClassifier(ClassifierMixin, Predictor):
         The parameters of the curve that turns scores into probabilities.
     held_out_ : dict of arrays
         The positions of the held-out rows as "row", with their "truth" and their "probabilities".
-    {method_, race_, skipped_, encoder_, n_rows_, n_features_in_, feature_names_in_}
+        With hundreds of classes, it has only a sample of those rows.
+    {method_, race_, skipped_, tree_share_, encoder_, n_rows_, n_features_in_, feature_names_in_}
 
     See Also
     --------
@@ -57,13 +65,14 @@ class AutoClassifier(ClassifierMixin, Predictor):
     -----
     The fit sets a quarter of the rows aside, at most 4,000. On the others it compares several
     distances, of which most are learned by a recursive feature machine (RFM). Under the best one,
-    kernel ridge regression on at most 1,600 of the rows gives the broad shape, and the errors of
-    the 24 nearest rows correct it. This model is tested on the rows that were set aside, and is
-    then fitted again on all rows. The probabilities are calibrated to the smallest log loss on the
-    rows that were set aside.
+    kernel ridge regression gives the broad shape, and the errors of the 24 nearest rows correct it.
+    For up to 64 classes that is blended with boosted trees, under which rows are near if they share
+    leaves. This model is tested on the rows that were set aside, and is then fitted again on all
+    rows. The probabilities are calibrated to the smallest log loss on the rows that were set aside.
 
     **Cost.** The time and memory of a fit grow linearly with the rows and with the classes, of
     which there may be 2,000. The model keeps every training row, and searches them to predict.
+    Its size grows with the rows plus the classes, and not with their product.
 
     References
     ----------
@@ -102,13 +111,26 @@ class AutoClassifier(ClassifierMixin, Predictor):
         self.class_shares_ = np.average(Y[rows], 0, data.validation.weights[rows])
         return Y[:, 1:] if len(names) == 2 else Y, self.class_shares_
 
-    def _calibrate(self, held_out: HeldOut, data: Folds) -> None:
+    def _calibrate(self, trial: Trial, table: Table) -> None:
+        held_out, data = trial.held_out, table.data
         truth = np.asarray(data.y.class_names)[data.y.classes()[held_out.rows]]
         labels, weights = pd.Index(self.classes_).get_indexer(truth), data.validation.weights
         scores, shares = held_out.scores, self.class_shares_
         self.calibration_ = fit_calibration(scores, labels, weights[held_out.rows], shares)
         chances = probabilities(scores, shares, self.calibration_)
-        self.held_out_ = {"row": held_out.rows, "truth": truth, "probabilities": chances}
+        self.doubts_: np.ndarray | None = ordered_errors(
+            _doubts(chances, labels), weights[held_out.rows]
+        )
+        kept = np.arange(0, len(truth), 1 + chances.size // _MOST_KEPT)
+        self.held_out_ = {
+            "row": held_out.rows[kept],
+            "truth": truth[kept],
+            "probabilities": chances[kept],
+        }
+
+    def _explained(self, scores: np.ndarray, prediction: Any) -> np.ndarray:
+        chances = probabilities(scores, self.class_shares_, self.calibration_)
+        return chances[:, self._as_numbers(np.array([prediction], self.classes_.dtype))[0]]
 
     def _truth(self, data: Folds) -> np.ndarray:
         return self._as_numbers(np.asarray(data.y.class_names))[data.y.classes()[self.rows_]]
@@ -160,11 +182,48 @@ class AutoClassifier(ClassifierMixin, Predictor):
         """
         return self._chances(self._locate(X))
 
+    def predict_set(self, X: TableLike, coverage: float = 0.9) -> np.ndarray:
+        """Mark the classes that cannot be ruled out for each row.
+
+        A class stays in if it is at least as probable as the true class was for this share of the
+        held-out rows, or if its probability reaches the coverage. So an unsure row may keep several
+        classes. If the model is right more often than the coverage asks, an unsure row keeps none,
+        and a higher coverage avoids that. The coverage holds on average over all rows, and a rare
+        class gets less.
+
+        Parameters
+        ----------
+        {X}
+        coverage : float
+            The fraction of the rows whose set should hold their true class, such as 0.9.
+
+        Returns
+        -------
+        ndarray of bool of shape (n_rows, n_classes)
+            True for the classes that stay in, in the order of `classes_`.
+
+        Raises
+        ------
+        ValueError
+            If the fit held out too few rows to support so high a coverage.
+        """
+        return self._sets(self.predict_proba(X), coverage)
+
+    def _sets(self, chances: np.ndarray, coverage: float) -> np.ndarray:
+        if (doubts := self.doubts_) is None:  # A file of format version 1 has every held-out row.
+            labels = self._as_numbers(self.held_out_["truth"])
+            doubts = np.sort(_doubts(self.held_out_["probabilities"], labels))
+        return chances >= min(-error_bound(doubts, coverage), coverage)
+
     def _predictions(self, located: Located, coverage: float | None) -> Predictions:
-        if coverage is not None:
-            raise ValueError(NO_INTERVAL)
         chances = self._chances(located)
-        return Predictions(self.classes_[chances.argmax(axis=1)], chances.max(axis=1))
+        sets = None if coverage is None else self._sets(chances, coverage)
+        return Predictions(self.classes_[chances.argmax(axis=1)], chances.max(axis=1), sets=sets)
 
     def _chances(self, located: Located) -> np.ndarray:
         return probabilities(located.scores, self.class_shares_, self.calibration_)
+
+
+def _doubts(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Minus the probability of each row's true class. One minus it would round small ones away."""
+    return -chances[np.arange(len(labels)), labels]

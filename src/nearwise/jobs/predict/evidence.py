@@ -34,3 +34,8 @@ def heaviest(weights: np.ndarray, k: int) -> np.ndarray:
     rows, columns = np.nonzero(weights >= least)
     order = np.lexsort((-weights[rows, columns], rows))
     return columns[order][np.searchsorted(rows, np.arange(len(weights)))[:, None] + np.arange(k)]
+
+
+def count_half(weights: np.ndarray) -> np.ndarray:
+    """For each row of weights, how few of them add up to a half."""
+    return 1 + np.argmax(np.cumsum(np.sort(weights)[:, ::-1], axis=1) >= 0.5, axis=1)

@@ -57,12 +57,9 @@ class Comparison:
         except ValueError as error:
             return str(error)
 
-    def verdict(
-        self, guesses: np.ndarray, views: Views, view: str, boosting: Scores | str, reason: str
-    ) -> Verdict:
+    def neighbours(self, views: Views, view: str) -> Scores:
         """`views` are those of the rows `train`. Plain neighbours get the better of two tables."""
-        measure = "Brier skill score" if self.are_classes else "R squared"
-        ours, given = self._skill(guesses), self.given
+        given = self.given
         tables = [[*map(views.plain(view).apply, (views.X, self.X[self.held]))]]
         if given is not None and not given.is_as_encoded:
             tables.append(given.standardised(self.train, self.held))
@@ -72,7 +69,13 @@ class Comparison:
             for train, held in tables
             for own in baselines.neighbour_means(train, held, Y, weights)
         )
-        plain = best_of([Entry(None, self._skill(own)) for own in means]).scores
+        return best_of([Entry(None, self._skill(own)) for own in means]).scores
+
+    def verdict(
+        self, guesses: np.ndarray, plain: Scores, view: str, boosting: Scores | str
+    ) -> Verdict:
+        measure = "Brier skill score" if self.are_classes else "R squared"
+        ours, given, reason = self._skill(guesses), self.given, ""
         verdict = judge(plain, ours, measure, PLAIN_NAMES[view])
         if isinstance(boosting, str):
             reason += f" Gradient boosting was not compared: {boosting}"

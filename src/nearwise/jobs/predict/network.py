@@ -15,7 +15,7 @@ from nearwise.learn.solvers.kernel_ridge import distances
 # A step costs the product of these three, and the most steps then bound the time for any rows.
 # A small table needs the fewest steps, since its epochs are short. Decay fades as the rows grow.
 _DIMENSIONS, _CENTRES, _BATCH = 16, 160, 256
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _WARM_UP = 40, 500, 4500, 20
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _WARM_UP = 16, 400, 1600, 20
 _RATE, _OUTPUT_RATE, _DECAY_ROWS = 0.03, 0.09, 8000
 _SOFTENING = 0.01  # The kernel has a corner at each centre.
 

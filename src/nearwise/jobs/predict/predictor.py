@@ -1,6 +1,6 @@
 """What the classifier and the regressor share: the fit, the evidence and the far rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -23,12 +23,15 @@ from nearwise.encode.tables.bends import Bends
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.engine.hashes import row_hashes
-from nearwise.jobs.predict.evidence import Evidence, heaviest
-from nearwise.jobs.predict.job import HeldOut, PredictionJob
+from nearwise.jobs.predict.blend import Blend, Placed
+from nearwise.jobs.predict.evidence import Evidence, count_half, heaviest
+from nearwise.jobs.predict.job import PredictionJob, Trial
 from nearwise.jobs.predict.judging import PLAIN_NAMES, Comparison
+from nearwise.jobs.predict.reasons import Known, Reasons
 from nearwise.jobs.predict.row_keys import are_same_rows, are_same_targets, fingerprints
-from nearwise.jobs.predict.smoother import Near, Smoother
+from nearwise.jobs.predict.smoother import Smoother
 from nearwise.jobs.predict.spaces import Space, Table, table_of
+from nearwise.jobs.predict.trees import stored_trees
 from nearwise.judge import far_rows
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
@@ -41,6 +44,7 @@ from nearwise.learn.fitting.run import atomic_fit
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.validation import Split, Validation
 from nearwise.supervise.values import as_values
+from nearwise.use.explanation import one_row
 from nearwise.use.predictions import Predictions
 
 # Evidence weighs every training row for each new one, so it takes new rows in blocks of 64 MB.
@@ -70,6 +74,9 @@ race_ : list of dict
     95% "interval" of its gain over the unlearned distance, and whether it was "chosen".
 skipped_ : dict of str to str
     For each distance or baseline that was not tried, the reason.
+tree_share_ : float
+    The share of each prediction that rests on the rows with which it shares the leaves of boosted
+    trees. The rest comes from the rows that are near under the chosen distance.
 encoder_ : TableEncoder or None
     The encoder of the table's columns. It is None if X was an array of numbers with no NaN.
 n_rows_ : int
@@ -78,10 +85,9 @@ n_rows_ : int
 
 
 class Located(NamedTuple):
-    """New rows in the learned space, with their nearest training rows and the smoother's scores."""
+    """New rows, with the blend's scores."""
 
-    E: np.ndarray
-    near: Near
+    placed: Placed
     scores: np.ndarray
     is_far: np.ndarray
 
@@ -105,6 +111,7 @@ class Predictor(Metric):
     verbose: bool = False
     encoder_: TableEncoder | None = field(init=False)
     held_out_: dict[str, np.ndarray] = field(init=False)
+    trees_: dict[str, Any] | None = field(init=False)
     seen_: dict[str, np.ndarray] | None = field(init=False)
 
     def fit(
@@ -145,18 +152,25 @@ class Predictor(Metric):
             targets, shares = self._targets(data)
             if as_values(as_pandas(y)).ndim == 2:
                 warn(_COLUMN_VECTOR, DataConversionWarning)
-            table, self.gap_columns_ = table_of(data, rng)
+            table, self.gap_columns_ = table_of(data, targets, rng)
             with Workers(None) as workers:
-                choice = select(PredictionJob(table, targets, shares, budget, rng, workers), budget)
+                choice = select(
+                    PredictionJob(table, shares, self._limits, budget, rng, workers), budget
+                )
             self._keep(choice, table)
-            self._calibrate(choice.tested.details.held_out, data)
+            self._calibrate(choice.tested.details, table)
         return self
 
     def _targets(self, data: Folds) -> tuple[np.ndarray, np.ndarray | None]:
         """The columns to predict, and the shares of any classes."""
         raise NotImplementedError
 
-    def _calibrate(self, held_out: HeldOut, data: Folds) -> None:
+    @property
+    def _limits(self) -> np.ndarray:
+        """The lowest and the highest possible score."""
+        return np.array([-np.inf, np.inf])
+
+    def _calibrate(self, trial: Trial, table: Table) -> None:
         raise NotImplementedError
 
     def _truth(self, data: Folds) -> np.ndarray:
@@ -172,21 +186,28 @@ class Predictor(Metric):
     def _predictions(self, located: Located, coverage: float | None) -> Predictions:
         raise NotImplementedError
 
+    def _explained(self, scores: np.ndarray, prediction: Any) -> np.ndarray:
+        """The number that columns add to: the target, or the probability of this class."""
+        raise NotImplementedError
+
     def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
         """`y` as columns to predict, and the predictions of the same columns."""
         raise NotImplementedError
 
     def _keep(self, choice: Choice, table: Table) -> None:
-        (space, smoother, rows, places), held_out = choice.model, choice.tested.details.held_out
+        (blend, rows, places), held_out = choice.model, choice.tested.details.held_out
+        space, smoother, trees, self.tree_share_ = blend
         self.rows_ = table.data.with_copies(rows)  # A copy shares its original's evidence.
         self.places_ = places[np.searchsorted(rows, table.data.repeats.originals[self.rows_])]
         self.space_ = space._asdict() | {"bends": space.bends and space.bends._asdict()}
         self.smoother_ = smoother._asdict()
+        self.trees_ = trees and trees._asdict() | {"binning": trees.binning._asdict()}
         weights = table.data.validation.weights[self.rows_]
         self.row_shares_ = weights / np.bincount(self.places_, weights)[self.places_]
-        self.reach_ = far_rows.usual_reach(held_out.nearest, smoother.rows)
-        self.stranger_limits_ = far_rows.stranger_limits(held_out.nearest, held_out.scores)
-        self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_])
+        nearest = held_out.placed.near.distances[:, 0]
+        self.reach_ = far_rows.usual_reach(nearest, smoother.rows)
+        self.stranger_limits_ = far_rows.stranger_limits(nearest, held_out.scores)
+        self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_], self.encoder_)
         self.checksums_ = row_hashes(table.X[self._checked_rows])
         self.seen_ = fingerprints(table.X, table.spreads, self.rows_, self._truth(table.data))
         self.method_, self.n_rows_ = choice.plan.name, len(self.rows_)
@@ -277,23 +298,32 @@ class Predictor(Metric):
     def _smoother(self) -> Smoother:
         return Smoother(**self.smoother_)
 
+    @property
+    def _blend(self) -> Blend:
+        if (parts := self.trees_) is None:
+            return Blend(self._space, self._smoother)
+        return Blend(self._space, self._smoother, stored_trees(parts), self.tree_share_)
+
     def _locate(self, X: Any, *, warns: bool = True) -> Located:
         check_is_fitted(self)
         X = X if self.encoder_ is None else self.encoder_.schema.matched(X)
-        E = self._space.embed(rows := self._encoded(X))
-        with thread_limit(self.n_jobs):
-            near = self._smoother.nearest(E)
-        with Workers(self.n_jobs) as workers:
-            scores = self._smoother.predict(E, near, workers)
+        placed, scores = self._scored(rows := self._encoded(X))
+        nearest = placed.near.distances[:, 0]
         # A wild value is far, though its encoding has pulled it in.
         numbers = self._numbers(rows) if self.encoder_ is None else self.encoder_.schema.numbers(X)
         is_far = far_rows.are_outside(numbers, self.range_)
-        is_far |= near.distances[:, 0] > self.reach_
-        is_far |= far_rows.are_strangers(near.distances[:, 0], scores, self.stranger_limits_)
+        is_far |= nearest > self.reach_
+        is_far |= far_rows.are_strangers(nearest, scores, self.stranger_limits_)
         if warns and is_far.any():
-            notice = far_rows.far_notice(np.flatnonzero(is_far).tolist(), len(E))
+            notice = far_rows.far_notice(np.flatnonzero(is_far).tolist(), len(scores))
             warn(f"{notice} The method is_far says which rows these are.")
-        return Located(E, near, scores, is_far)
+        return Located(placed, scores, is_far)
+
+    def _scored(self, rows: Rows) -> tuple[Placed, np.ndarray]:
+        with thread_limit(self.n_jobs):
+            placed = self._blend.place(rows)
+        with Workers(self.n_jobs) as workers:
+            return placed, self._blend.predict(placed, workers)
 
     def is_far(self, X: TableLike) -> np.ndarray:
         """Mark the rows that are unlike all training rows, whose predictions are unreliable.
@@ -301,7 +331,7 @@ class Predictor(Metric):
         Predicting such a row gives a warning. A row is far in any of these cases:
 
         - Its nearest training row is farther than it was for nearly all the held-out rows.
-        - One of its numbers lies outside the column's range by more than the width of that range.
+        - One of its numbers lies well outside the column's range, as -1 does among adults' ages.
         - There are three classes or more, the row is fairly far, and no class has even half the
           usual share of its evidence. This often happens to a row of an unknown class.
 
@@ -321,7 +351,7 @@ class Predictor(Metric):
 
         A prediction is a weighted sum of the training targets. For classes, that sum is a score
         which is then turned into a probability. The weights of all the training rows add up to 1,
-        and a few small ones are negative. A notebook shows the result as one table.
+        and some are negative. A notebook shows the result as one table.
 
         Parameters
         ----------
@@ -337,7 +367,7 @@ class Predictor(Metric):
         weights : ndarray of shape (n_rows, k)
             The weight of each of those rows in the prediction.
         """
-        found = Evidence(*self._evidence(self._locate(X), k))
+        found = Evidence(*self._evidence(self._locate(X), k)[:2])
         if self.seen_ is not None:
             positions = pd.Index(self.rows_).get_indexer(found.rows.ravel())
             found.targets = self._as_targets(self.seen_["targets"][positions]).reshape(-1, k)
@@ -352,7 +382,7 @@ class Predictor(Metric):
         ----------
         {X}
         coverage : float or None
-            For a regressor, the fraction of the targets that the intervals should hold.
+            The fraction of the targets that the intervals, or the sets of classes, should hold.
         k : int or None
             The number of training rows to give as evidence for each row.
 
@@ -360,36 +390,93 @@ class Predictor(Metric):
         -------
         named tuple
             Arrays with an entry for each row, or None where they were not asked for or do not
-            apply: the `prediction`, its `probability` or its `interval`, whether the row `is_far`,
-            and the `rows` and `weights` of its `evidence`. A far row gives no warning here.
+            apply: the `prediction`, its `probability`, its `interval` or its `sets` of classes,
+            whether the row `is_far`, the `rows` and `weights` of its `evidence`, and `n_half`,
+            the fewest rows that carry half of the weight. A far row gives no warning here.
         """
         located = self._locate(X, warns=False)
         found = self._predictions(located, coverage)
-        rows, weights = (None, None) if k is None else self._evidence(located, k)
-        return found._replace(is_far=located.is_far, rows=rows, weights=weights)
+        found = found._replace(is_far=located.is_far)
+        if k is None:
+            return found
+        rows, weights, n_half = self._evidence(located, k)
+        return found._replace(rows=rows, weights=weights, n_half=n_half)
 
-    def _evidence(self, located: Located, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def _evidence(self, located: Located, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         check("k", k, COUNT)
         if k > self.n_rows_:
             raise ValueError(f"k={k} is more than the {self.n_rows_} training rows. Ask for fewer.")
-        E, near = located.E, located.near
-        require_memory(16 * len(E) * k, f"Evidence for {len(E)} rows", "Use a smaller k.")
-        rows, weights = np.empty((len(E), k), np.intp), np.empty((len(E), k))
+        n = len(located.scores)
+        require_memory(16 * n * k, f"Evidence for {n} rows", "Use a smaller k.")
+        rows, weights, n_half = np.empty((n, k), np.intp), np.empty((n, k)), np.empty(n, np.intp)
+        for span in spans(n, min(8 + _BLOCK_CELLS // self.n_rows_, _MOST_ASKED)):
+            every = self._row_weights(located.placed.take(span))
+            top = heaviest(every, k)
+            rows[span], weights[span] = self.rows_[top], np.take_along_axis(every, top, 1)
+            n_half[span] = count_half(every)
+        return rows, weights, n_half
+
+    def _row_weights(self, placed: Placed) -> np.ndarray:
+        """For each of these rows, the weight of each of the `rows_`."""
         with Workers(self.n_jobs) as workers:
-            for span in spans(len(E), min(8 + _BLOCK_CELLS // self.n_rows_, _MOST_ASKED)):
-                own = Near(near.distances[span], near.rows[span])
-                every = self._smoother.row_weights(E[span], own, workers)
-                every = every[:, self.places_] * self.row_shares_
-                top = heaviest(every, k)
-                rows[span], weights[span] = self.rows_[top], np.take_along_axis(every, top, 1)
-        return rows, weights
+            return self._blend.row_weights(placed, workers)[:, self.places_] * self.row_shares_
+
+    def explain_prediction(self, row: TableLike, X: TableLike, y: ColumnLike) -> Reasons:
+        """Say what each column added to one prediction, and which training rows it rests on.
+
+        A column's effect is its Shapley value: how far the prediction moves, on average, when a
+        typical training row takes this row's cell there. It describes the model, and not a cause.
+
+        Parameters
+        ----------
+        row : data frame, series, dict or array-like
+            One new row.
+        X : data frame, array-like or list of str
+            The rows that the model was fitted on, of up to 500 columns.
+        y : array-like of shape (n_rows,)
+            Their targets.
+
+        Returns
+        -------
+        Reasons
+            Print it to read it. Its table `columns` has the effects, which add up to the
+            prediction less that of typical rows. For a classifier they are in the probability of
+            the predicted class. Its `rows` are the fewest that carry half of the weight, and its
+            `targets` summarise theirs.
+        """
+        return self._explainer(X, y)(row)
+
+    def _explainer(self, X: Any, y: Any) -> Callable[[Any], Reasons]:
+        """The work on the training rows is done once, for any number of new ones."""
+        if not self.was_fitted_on(X, y):
+            raise ValueError(
+                "The model was not fitted on X and y as they are now, so they cannot explain its "
+                "predictions. Give the rows that it was fitted on, or fit again."
+            )
+        known = _safe_indexing(as_pandas(X), self.rows_)
+        targets = self._as_numbers(as_values(as_pandas(y)).ravel())[self.rows_]
+        training = Known(self.stages, known, self._as_targets(targets), self.rows_)
+
+        def explain(row: Any) -> Reasons:
+            located = self._locate(row := one_row(row))
+            if len(located.scores) != 1:
+                raise ValueError(f"row must be one row, and not {len(located.scores)}.")
+            prediction = self._predictions(located, None).prediction[0]
+
+            def values(rows: np.ndarray) -> np.ndarray:
+                return self._explained(self._scored(rows)[1], prediction)
+
+            every = self._row_weights(located.placed)[0]
+            return training.reasons(row, prediction, values, every, is_class=self.task == "classes")
+
+        return explain
 
     def _judged(
         self, X_test: Any, rows: Rows, given: Given | None, validation: Validation, split: Split
     ) -> Verdict:
         """For `evaluate`. `rows` are encoded: the known ones, and then those of `X_test`."""
         located = self._locate(X_test)
-        first, spreads = rows.shape[0] - len(located.E), None
+        first, spreads = rows.shape[0] - len(located.scores), None
         if self.encoder_ is not None:
             spreads = np.r_[self.encoder_.schema.spreads(), np.ones(len(self.gap_columns_))]
         Y, guesses = self._beside_truth(validation.y, located)
@@ -397,8 +484,8 @@ class Predictor(Metric):
             validation, rows, given, Y, self.task == "classes", split.train, split.held
         )
         view = next(own for own, name in PLAIN_NAMES.items() if name == self.verdict_.plain_metric)
-        views, boosting = Views(rows[split.train], spreads), comparison.boosting()
-        return comparison.verdict(guesses[split.held - first], views, view, boosting, "")
+        plain = comparison.neighbours(Views(rows[split.train], spreads), view)
+        return comparison.verdict(guesses[split.held - first], plain, view, comparison.boosting())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -409,6 +496,11 @@ class Predictor(Metric):
 def fit_predictor(model: Predictor, X: Any, y: Any, per_row: PerRow) -> None:
     """`Predictor.fit`, for a reader of files, which knows more about each row."""
     model._fit(X, y, per_row)
+
+
+def explainer(model: Predictor, X: Any, y: Any) -> Callable[[Any], Reasons]:
+    """`Predictor.explain_prediction`, for many rows."""
+    return model._explainer(X, y)
 
 
 def with_gaps_as_frame(X: Any) -> Any:

@@ -28,6 +28,9 @@ class Near(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
 
+    def take(self, rows: slice) -> "Near":
+        return Near(self.distances[rows], self.rows[rows])
+
 
 class Smoother(NamedTuple):
     """The first of its `rows` are the landmarks. The rest is as in `Ridge` and `_shares`."""
@@ -41,6 +44,8 @@ class Smoother(NamedTuple):
     width: float = 1.0
     prior: float = 1.0
     gain: float = 0.0
+    labels: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+    """The targets as the parts of a CSR matrix, if they stand in for the `residuals`."""
 
     @property
     def landmarks(self) -> np.ndarray:
@@ -50,19 +55,40 @@ class Smoother(NamedTuple):
         return Near(*Lookup(self.rows, None).nearest(E, min(_NEIGHBOURS, len(self.rows))))
 
     def predict(self, E: np.ndarray, near: Near, workers: Workers) -> np.ndarray:
-        broad = kernel_product(E, self.landmarks, self.coefficients, workers)
-        return broad + self._shares(near) @ self.residuals
+        if self.labels is None:
+            broad = kernel_product(E, self.landmarks, self.coefficients, workers)
+            return broad + self._shares(near) @ self.residuals
+        targets = sparse.csr_array(self.labels, (len(self.rows), self.coefficients.shape[1]))
+
+        def of_block(rows: slice) -> np.ndarray:
+            features, shares = self._corrected(E[rows], near.take(rows))
+            return features @ self.coefficients + shares @ targets
+
+        return np.vstack(workers.map(of_block, spans(len(E), _BLOCK_ROWS)))
 
     def row_weights(self, E: np.ndarray, near: Near, workers: Workers) -> np.ndarray:
         """The matrix whose product with the targets is `predict`. Each row sums to 1."""
-        shares, used = self._shares(near), np.unique(near.rows)
-        asked = kernel_features(E, self.landmarks)
-        asked -= shares[:, used] @ kernel_features(self.rows[used], self.landmarks)
-        solved = self.whitener.T @ (self.whitener @ asked.T)
+        features, shares = self._corrected(E, near)
+        solved = self.whitener.T @ (self.whitener @ features.T)
         return self.weights * kernel_product(self.rows, self.landmarks, solved, workers).T + shares
 
+    def with_labels(self, Y: np.ndarray) -> "Smoother":
+        """Without the residuals, which are a number for every row and class. `Y` is mostly 0."""
+        targets = sparse.csr_array(Y)
+        labels = targets.data, targets.indices, targets.indptr
+        return self._replace(residuals=np.empty((len(Y), 0)), labels=labels)
+
+    def _corrected(self, E: np.ndarray, near: Near) -> tuple[np.ndarray, sparse.csr_array]:
+        """The rows' kernel features less those of their neighbours, and the neighbours' shares."""
+        shares, used = self._shares(near), np.unique(near.rows)
+        around = shares[:, used] @ kernel_features(self.rows[used], self.landmarks)
+        return kernel_features(E, self.landmarks) - around, shares
+
     def difficulty(self, near: Near) -> np.ndarray:
-        """How large errors are around each row, where 1 is the average."""
+        """How large errors are around each row, where 1 is the average.
+
+        The intervals in files of format version 1 were measured in this unit.
+        """
         sizes = np.abs(self.residuals[:, 0]) + 1e-12
         local = np.average(sizes[near.rows], 1, self.weights[near.rows])
         return _EVEN_SHARE + (1 - _EVEN_SHARE) * local / np.average(sizes, weights=self.weights)

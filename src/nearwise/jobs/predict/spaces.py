@@ -12,7 +12,9 @@ from scipy import sparse
 from nearwise.core.rows import Rows
 from nearwise.core.workers import Workers, spans
 from nearwise.encode.tables.bends import EFFECT_WEIGHT, Bends, Layout, fit_bends, ramps
+from nearwise.jobs.predict.binning import Sample
 from nearwise.jobs.predict.network import learn_map
+from nearwise.jobs.predict.possible import on_fitting_scale
 from nearwise.jobs.predict.row_keys import row_keys
 from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
@@ -80,15 +82,28 @@ class Space(NamedTuple):
 
 
 class Table(NamedTuple):
-    """All rows of a fit, encoded. `Y` holds their `regressands`."""
+    """All rows of a fit, encoded."""
 
     X: Rows
     Y: np.ndarray
+    """What a distance is learned from: the `regressands`, of a real target `on_fitting_scale`."""
+    targets: np.ndarray
+    """What is predicted: a standardised column, 0 and 1 for two classes, or a column for each."""
     copies: np.ndarray
     spreads: np.ndarray
     layout: Layout
     view: str
     data: Folds
+
+    @property
+    def is_logistic(self) -> bool:
+        return self.data.y.labels is not None and self.targets.shape[1] == 1
+
+    def sample(self, rows: np.ndarray) -> Sample:
+        merged = self.merged(rows, self.targets)
+        distinct = rows[merged.rows]
+        groups = self.data.validation.groups[distinct]
+        return Sample(self.X[distinct], merged.Y, merged.weights, groups)
 
     def merged(self, rows: np.ndarray, Y: np.ndarray) -> Merged:
         validation = self.data.validation
@@ -101,7 +116,9 @@ class Table(NamedTuple):
         return Views(self.X[rows], self.spreads, None if weights is None else weights[rows])
 
 
-def table_of(data: Folds, rng: np.random.RandomState) -> tuple[Table, np.ndarray]:
+def table_of(
+    data: Folds, targets: np.ndarray, rng: np.random.RandomState
+) -> tuple[Table, np.ndarray]:
     """With the numbers that have empty cells, each of which gains a column that marks those."""
     X, rows, copies = data.X, data.validation.rows, data.validation.info.copies
     layout, spreads = data.layout(data.encoder), data.spreads()
@@ -124,10 +141,12 @@ def table_of(data: Folds, rng: np.random.RandomState) -> tuple[Table, np.ndarray
         X = np.column_stack([X, gaps[:, gap_columns]])
     data.validation.keys = row_keys(numbers, categories, copies, rng)
     known = regressands(data.y[rows])
+    if data.y.labels is None:
+        known = on_fitting_scale(known)
     Y = np.zeros((len(copies), known.shape[1]))
     Y[rows] = known
     view = "cosine" if sparse.issparse(X) else "raw" if data.vectors else "standardised"
-    return Table(X, Y, copies, spreads, layout, view, data), gap_columns
+    return Table(X, Y, targets, copies, spreads, layout, view, data), gap_columns
 
 
 class Training:
