@@ -40,6 +40,7 @@ docs: .venv/installed-for-tests
 	$(BIN)/sphinx-build -qW docs build/docs
 
 benchmark: .venv/installed-for-tests
+	$(BIN)/pip install -q catboost
 	$(BIN)/python benchmarks/run.py $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 .venv/postgres:

@@ -1,29 +1,47 @@
-"""The predictors beside LightGBM on public tables, with their intervals and their evidence."""
+"""The predictors beside CatBoost and LightGBM on public tables, with intervals and evidence."""
 
 import time
 import warnings
 
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
-from sklearn.metrics import roc_auc_score, root_mean_squared_error
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import make_pipeline
 
 import nearwise as nw
 from processes import apart
 from tables import header, line
 
-REAL = "california", "diamonds", "ames"
-TABLES = *REAL, "adult", "bank_marketing", "magic", "churn", "credit_data"
-LARGE = "california", "diamonds", "adult", "bank_marketing", "magic"
-CAREFUL = {"learning_rate": 0.03, "subsample": 0.8, "subsample_freq": 1, "colsample_bytree": 0.8}
+TABLES = (
+    "california",
+    "diamonds",
+    "ames",
+    "adult",
+    "bank_marketing",
+    "magic",
+    "churn",
+    "credit_data",
+)
+HARDER = "bike", "hotel_rates", "insurance", "nmes_visits", "insteval", "mammography"
+REAL = *TABLES[:3], *HARDER[:5]
+SMALL = "ames", "churn", "credit_data", "insurance", "nmes_visits"
+DATES = {"bike": "dteday", "hotel_rates": "arrival_date"}
 
 
-def split(folder, name, most):
+def read(folder, name):
+    return pd.read_csv(folder / ("tables" if name in TABLES else "more_tables") / f"{name}.csv.gz")
+
+
+def split(folder, name, most, seed=0):
     """A fifth of the shuffled rows are for testing, and at most `most` others for training."""
-    frame = pd.read_csv(folder / "tables" / f"{name}.csv.gz")
-    frame = frame.iloc[np.random.default_rng(0).permutation(len(frame))].reset_index(drop=True)
+    frame = read(folder, name)
+    frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))].reset_index(drop=True)
     y, cut = frame.pop("target"), len(frame) - len(frame) // 5
     y = y.to_numpy(float) if name in REAL else pd.factorize(y, sort=True)[0]
     return frame[: min(cut, most)], y[: min(cut, most)], frame[cut:], y[cut:]
@@ -37,70 +55,88 @@ def answers(name, model, X):
     return model.predict(X) if name in REAL else model.predict_proba(X)[:, 1]
 
 
-def loss(name, truth, guesses):
-    if name in REAL:
-        return root_mean_squared_error(truth, guesses)
-    return 1 - roc_auc_score(truth, guesses)
+def timed(name, model, X, y, X_test, y_test):
+    """The loss, and the seconds of the fit."""
+    began = time.perf_counter()
+    model.fit(X, y)
+    seconds, guesses = time.perf_counter() - began, answers(name, model, X_test)
+    return (root_mean_squared_error if name in REAL else log_loss)(y_test, guesses), seconds
 
 
-def calibration_error(truth, chances):
-    """The expected calibration error, in ten bins of equal width."""
-    bins = np.minimum((10 * chances).astype(int), 9)
-    return np.abs(np.bincount(bins, chances - truth)).sum() / len(truth)
+def coverage(model, X, y):
+    """The share of the targets in their 90% intervals or sets, and the mean size of those."""
+    if isinstance(model, nw.AutoClassifier):
+        sets = model.predict_set(X, 0.9)
+        return f"{sets[np.arange(len(y)), y].mean():.1%}", f"{sets.sum(axis=1).mean():.2f}"
+    low, high = model.predict_interval(X, 0.9).T
+    return f"{np.mean((low <= y) & (y <= high)):.1%}", _short(np.mean(high - low))
+
+
+def _short(number):
+    return f"{number:.4g}" if number < 1000 else f"{number:.0f}"
 
 
 def ours(folder, name, most):
     warnings.simplefilter("ignore")
-    X, y, X_test, y_test = split(folder, name, most)
-    predictor(name).fit(X[:300], y[:300])  # loads the kernels
-    began = time.perf_counter()
-    model = predictor(name).fit(X, y)
-    seconds, guesses = time.perf_counter() - began, answers(name, model, X_test)
-    if name in REAL:
-        low, high = model.predict_interval(X_test, 0.9).T
-        honesty = f"{np.mean((low <= y_test) & (y_test <= high)):.1%} covered"
-    else:
-        # On few test rows, even labels that are drawn from the probabilities show an error.
-        drawn = np.random.default_rng(0).random((200, len(guesses))) < guesses
-        floor = np.mean([calibration_error(labels, guesses) for labels in drawn])
-        honesty = f"calibration error {calibration_error(y_test, guesses):.3f} ({floor:.3f})"
-    return len(X), loss(name, y_test, guesses), seconds, honesty
+    X, y, X_test, y_test = rows = split(folder, name, most)
+    predictor(name).fit(X[:500], y[:500])  # loads the kernels
+    found = timed(name, model := predictor(name), *rows)
+    return len(X), found, coverage(model, X_test, y_test)
 
 
-def boosting(folder, name, most, settings):
-    """LightGBM, stopped after 100 rounds without a gain on a fifth of the training rows."""
-    warnings.simplefilter("ignore")
+def peers(folder, name, most):
+    """Both at their defaults. They get a date as a number, which suits them better than a name."""
     X, y, X_test, y_test = split(folder, name, most)
-    kinds = {
-        c: pd.CategoricalDtype(X[c].dropna().unique()) for c in X.select_dtypes(exclude="number")
-    }
-    X, X_test, cut = X.astype(kinds), X_test.astype(kinds), len(X) - len(X) // 5
-    kind = lightgbm.LGBMRegressor if name in REAL else lightgbm.LGBMClassifier
-    model = kind(n_estimators=10_000, verbose=-1, random_state=0, n_jobs=-1, **settings)
-    stop = lightgbm.early_stopping(100, verbose=False)
-    began = time.perf_counter()
-    model.fit(X[:cut], y[:cut], eval_set=[(X[cut:], y[cut:])], callbacks=[stop])
-    return loss(name, y_test, answers(name, model, X_test)), time.perf_counter() - began
+    both = pd.concat([X, X_test])
+    if name in DATES:
+        both[DATES[name]] = pd.to_datetime(both[DATES[name]]).map(pd.Timestamp.toordinal)
+    names = both.select_dtypes(exclude="number").columns.tolist()
+    both[names] = both[names].fillna("").astype("category")
+    cat = catboost.CatBoostRegressor if name in REAL else catboost.CatBoostClassifier
+    light = lightgbm.LGBMRegressor if name in REAL else lightgbm.LGBMClassifier
+    models = cat(cat_features=names, verbose=0, allow_writing_files=False), light(verbose=-1)
+    return [timed(name, model, both[: len(X)], y, both[len(X) :], y_test) for model in models]
 
 
 def accuracy_table(folder, names, most):
-    columns = "rows", "loss", "loss over LightGBM's", "seconds", "time over LightGBM's", "peak MB"
-    header(f"Prediction from at most {most:,} rows", "table", *columns, "test rows")
+    columns = "rows", "loss", "loss over CatBoost's", "seconds", "time over CatBoost's", "peak MB"
+    header(f"Prediction from at most {most:,} rows", "table", *columns, "covered", "size")
     ratios = []
     for name in names:
-        (n_rows, found, seconds, honesty), megabytes = apart(ours, folder, name, most)
-        peers = np.array([boosting(folder, name, most, settings) for settings in (CAREFUL, {})])
-        ratios.append([found, seconds] / peers)
-        shown = f"{found:.4g}" if found < 1 else f"{found:.0f}"
+        (n_rows, (loss, seconds), covered), megabytes = apart(ours, folder, name, most)
+        ratios.append(np.divide([loss, seconds], peers(folder, name, most)))
         losses, times = _both(ratios[-1])
-        line(name, n_rows, shown, losses, f"{seconds:.1f}", times, f"{megabytes:.0f}", honesty)
+        cells = _short(loss), losses, f"{seconds:.1f}", times, f"{megabytes:.0f}"
+        line(name, n_rows, *cells, *covered)
     losses, times = _both(gmean(ratios))
-    line("geometric mean", "", "", losses, "", times, "", "")
+    line("geometric mean", "", "", losses, "", times, "", "", "")
 
 
 def _both(ratios):
-    (careful_loss, careful_time), (default_loss, default_time) = ratios
-    return f"{careful_loss:.2f} ({default_loss:.2f})", f"{careful_time:.1f} ({default_time:.1f})"
+    (cat_loss, cat_time), (light_loss, light_time) = ratios
+    return f"{cat_loss:.3f} ({light_loss:.2f})", f"{cat_time:.2f} ({light_time:.0f})"
+
+
+def time_table(folder):
+    header("The last fifth in time, from the rest", "table", "R squared", "covered", "width")
+    for name, date in DATES.items():
+        X = read(folder, name).sort_values(date, kind="stable")
+        y, cut = X.pop("target").to_numpy(float), len(X) - len(X) // 5
+        model = nw.AutoRegressor().fit(X[:cut], y[:cut], order=X[date][:cut])
+        line(name, f"{model.score(X[cut:], y[cut:]):.3f}", *coverage(model, X[cut:], y[cut:]))
+
+
+def class_table(folder, n_splits=6):
+    header("Accuracy on 100 classes", "table", "ours", "tf-idf with logistic regression")
+    scores = []
+    for seed in range(n_splits):
+        X, y, X_test, y_test = split(folder, "tate_artist100", 5000, seed)
+        texts = [own.fillna("").astype(str).agg(" ".join, axis=1) for own in (X, X_test)]
+        words = TfidfVectorizer(ngram_range=(1, 2))
+        peer = make_pipeline(words, LogisticRegression(C=30, max_iter=500)).fit(texts[0], y)
+        model = nw.AutoClassifier().fit(X, y)
+        scores.append([model.score(X_test, y_test), peer.score(texts[1], y_test)])
+    line("tate_artist100", *(f"{score:.1%}" for score in np.mean(scores, axis=0)))
 
 
 def evidence_table(folder, n_rows=800, n_queries=12, k=10):
@@ -130,8 +166,10 @@ def evidence_table(folder, n_rows=800, n_queries=12, k=10):
 def run(options):
     if options.data is None:
         return
-    accuracy_table(options.data, TABLES, 5000)
-    accuracy_table(options.data, LARGE, 50_000)
-    if options.slow:
-        with warnings.catch_warnings(action="ignore"):
+    accuracy_table(options.data, TABLES + HARDER, 5000)
+    accuracy_table(options.data, [name for name in TABLES + HARDER if name not in SMALL], 100_000)
+    with warnings.catch_warnings(action="ignore"):
+        time_table(options.data)
+        class_table(options.data)
+        if options.slow:
             evidence_table(options.data)

@@ -31,6 +31,7 @@ shown = ["neighbourhood", "built", "living_area", "bedrooms", "price"]
 print(house[shown].to_string())
 print(f"\nValued at ${value:,.0f}, with a 90% interval from ${low:,.0f} to ${high:,.0f}, by:")
 print(similar[[*shown, "weight"]].to_string())
+print(model.explain_prediction(house, known.drop(columns="price"), known["price"]))
 
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
 left.scatter("living_area", "price", 6, "lightgrey", data=known, label="all sales")

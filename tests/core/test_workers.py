@@ -72,3 +72,20 @@ def test_another_packages_blas_without_threads_sets_no_limit(monkeypatch):
     module._pools.cache_clear()
     with threadpool_limits(2), Workers(None) as workers:
         assert workers.count == 2
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_task_for_later_runs_once_and_does_not_hold_up_a_map(n_jobs):
+    mapped, calls = threading.Event(), []
+
+    def slow():
+        calls.append(mapped.wait(30))
+        return "done"
+
+    with Workers(n_jobs) as workers:
+        result, failure = workers.later(slow), workers.later(lambda: 1 / 0)
+        assert workers.map(abs, [-1, -2, -3]) == [1, 2, 3]
+        mapped.set()
+        assert (result(), result(), calls) == ("done", "done", [True])
+        with pytest.raises(ZeroDivisionError):
+            failure()

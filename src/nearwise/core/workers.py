@@ -104,7 +104,7 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         try:
-            self._pool.shutdown()
+            self._pool.shutdown(cancel_futures=True)
         finally:
             _blas.release(1, is_cap=False)
 
@@ -130,8 +130,24 @@ class Workers:
         helpers = [self._pool.submit(drain) for _ in range(min(self.count, len(queue)) - 1)]
         drain()
         for helper in helpers:
-            helper.result()
+            if not helper.cancel():  # Its thread may still be busy with a task for `later`.
+                helper.result()
         return results
+
+    def later(self, task: Callable[[], Result]) -> Callable[[], Result]:
+        """Start `task` once a thread is free, and return a function that waits for its result.
+
+        If no thread has started it by then, the waiting one runs it.
+        """
+        lock, once = threading.Lock(), cache(task)
+
+        def result() -> Result:
+            with lock:
+                return once()
+
+        if self.count > 1:
+            self._pool.submit(result)
+        return result
 
 
 def spans(count: int, size: int) -> list[slice]:

@@ -122,8 +122,7 @@ def test_a_class_that_is_nearly_sure_is_never_ruled_out():
 
 def test_a_model_of_many_classes_does_not_grow_with_rows_times_classes(tmp_path, monkeypatch):
     monkeypatch.setattr("nearwise.jobs.predict.classifier._MOST_KEPT", 10_000)
-    monkeypatch.setattr(job, "_FEWEST_LANDMARKS", 100)
-    monkeypatch.setattr(job, "_MOST_LANDMARKS", 100)
+    monkeypatch.setattr(job.PredictionJob, "_count_landmarks", lambda job, n_rows: 100)
     rng, y = np.random.default_rng(0), np.arange(2100) % 200
     rows = pd.DataFrame(rng.normal(size=(200, 8))[y] + 0.2 * rng.normal(size=(2100, 8)))
     nw.save(nw.AutoClassifier().fit(rows[:2000], y[:2000]), path := tmp_path / "m.nw")

@@ -1,13 +1,11 @@
 """The job of predicting: the distances that it races, its test and its last fit."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from nearwise.core.workers import Workers
 from nearwise.jobs.predict.blend import Blend, Placed, best_share, mixed
@@ -16,7 +14,8 @@ from nearwise.jobs.predict.candidates import Fold, entry_of, methods_for, suits_
 from nearwise.jobs.predict.judging import BOOSTING, Comparison
 from nearwise.jobs.predict.smoother import Smoother, as_log_odds, refit_smoother, tune_smoother
 from nearwise.jobs.predict.spaces import Method, Space, Table, Training
-from nearwise.jobs.predict.trees import Growth, Splits, Trees, fit_trees, grow_while_it_helps
+from nearwise.jobs.predict.tree_fits import Grown, fit_on_all, grow_again, grow_for_test
+from nearwise.jobs.predict.trees import Trees
 from nearwise.judge.hidden_groups import Suspects, suspected_groups
 from nearwise.judge.race import Budget, Entry, Race
 from nearwise.judge.select import Job, Standing, Tested
@@ -28,6 +27,7 @@ _RACE_ROWS, _RACE_HELD, _LEARNING_ROWS = 6000, 2000, 100_000
 _VERDICT_HELD, _PROBE_ROWS = 4000, 1000
 # A regression's time grows as the square of its landmarks. Trees add the detail that few miss.
 _FEWEST_LANDMARKS, _MOST_LANDMARKS, _LANDMARKS_BESIDE_TREES = 640, 1600, 480
+_LANDMARKS_A_CLASS, _MOST_FOR_CLASSES = 16, 1300  # A class with no landmark has no peak.
 _FEW_CLASSES = 32  # Residuals predict more quickly, so they are kept while they take little room.
 _MORE_ROWS = 1.2  # times those of the test, from which the last fit learns its distances again
 _VERDICT_ENDS, _FIT_ENDS = 0.5, 0.8  # shares of a time budget, by which each distance is learned
@@ -55,13 +55,6 @@ class HeldOut(NamedTuple):
     scores: np.ndarray
 
 
-class Grown(NamedTuple):
-    """Trees that were grown without the test rows, and their scores of them."""
-
-    splits: Splits
-    scores: np.ndarray
-
-
 class Trial(NamedTuple):
     """A method that was fitted without the test rows, and its predictions of them."""
 
@@ -82,6 +75,7 @@ class PredictionJob(Job):
     budget: Budget
     rng: np.random.RandomState
     workers: Workers
+    test_ends: float = _VERDICT_ENDS
     race_ends = 0.35
 
     def __post_init__(self) -> None:
@@ -93,9 +87,17 @@ class PredictionJob(Job):
         self._comparison = Comparison(validation, self.table.X, data.given, *facts)
         self._seed = self.rng.randint(1 << 30)
         self.fallback = Method(self.table.view, is_local=True)
+        # These need no result of the race, so they run beside it.
+        self._grown = self.workers.later(self._grow)
+        deadline = self.budget.deadline(self.test_ends)
+        self._boosting = self.workers.later(partial(self._comparison.boosting, deadline))
+        self._plain = self.workers.later(
+            lambda: self._comparison.neighbours(self.table.views(known), self.table.view)
+        )
 
     def race(self, race: Race) -> Standing:
         table, validation = self.table, self.table.data.validation
+        self._trees = self.workers.later(self._fit_trees)
         methods, folds = methods_for(table, len(self._outer.train)), []
         for split in self._splits(self._outer.train, 2 if len(self._outer.train) <= 1000 else 1):
             most = self._affordable(_RACE_ROWS, 0.3)
@@ -109,36 +111,28 @@ class PredictionJob(Job):
             is_wanted = method is methods[0] or race.admits(method.name)
             return entry_of(table, folds, method, race) if is_wanted else None
 
-        # The trees and the baseline need no result of the race, so they run beside it.
-        first, *later = (partial(entered, method) for method in methods)
-        trees, boosting = (
-            partial(own, race.deadline) for own in (self._grow, self._comparison.boosting)
-        )
-        self._grown, usual, self._boosting, *others = self._together(trees, first, boosting, *later)
-        if isinstance(self._boosting, str):
-            race.skipped[BOOSTING] = self._boosting
-        race.add([usual, *filter(None, others)])
-        plain = next((entry for entry in race.entries if not entry.plan.learner), usual)
-        return Standing(usual.plan, plain, usual, race.entries[1:])
+        race.add([*filter(None, self.workers.map(entered, methods))])
+        usual, *others = race.entries
+        plain = next((entry for entry in others if not entry.plan.learner), usual)
+        return Standing(usual.plan, plain, usual, others)
+
+    def skipped(self) -> dict[str, str]:
+        """The baseline, if it had to be left out, with the reason."""
+        return {BOOSTING: boosting} if isinstance(boosting := self._boosting(), str) else {}
 
     def test(self, method: Method) -> Tested:
         table, (train, held), against = self.table, self._outer[:2], self._comparison
 
-        def smoothed() -> tuple[Learned, Model, Placed, np.ndarray]:
-            with Workers(None) as workers:
-                learned = self._learn(method, train, _VERDICT_ENDS, workers)
-                model = self._smooth(method, learned, train, None, workers)
-                placed = model.blend.place(table.X[held])
-                return learned, model, placed, model.blend.predict(placed, workers)
-
-        neighbours = partial(against.neighbours, table.views(against.train), table.view)
-        (learned, model, placed, scores), plain = self._together(smoothed, neighbours)
-        share = 0.0
-        if self._grown is not None and not method.is_local:
-            share, scores = self._blended(scores, self._grown.scores)
+        learned = self._learn(method, train, self.test_ends)
+        model = self._smooth(method, learned, train, None)
+        placed = model.blend.place(table.X[held])
+        share, scores, plain = 0.0, model.blend.predict(placed, self.workers), self._plain()
+        boosting = self._boosting()
+        if not method.is_local and (grown := self._grown()) is not None:
+            share, scores = self._blended(scores, grown.scores)
         scores = scores.clip(*self.limits)
         guesses = self._calibrated_apart(scores) if against.are_classes else scores
-        verdict = against.verdict(guesses, plain, table.view, self._boosting)
+        verdict = against.verdict(guesses, plain, table.view, boosting)
         verdict = replace(verdict, held_out=table.data.validation.describe(held))
         return Tested(verdict, Trial(learned, model, share, HeldOut(held, placed, scores)))
 
@@ -158,78 +152,49 @@ class PredictionJob(Job):
     def in_groups(self, groups: np.ndarray) -> Self:
         rng = copy.deepcopy(self.rng)  # The model's own random choices stay as they were.
         table = self.table._replace(data=self.table.data.in_groups(groups, rng))
-        job = replace(self, table=table, rng=rng)
-        deadline = self.budget.deadline(_FIT_ENDS)
-        tasks = partial(job._grow, deadline), partial(job._comparison.boosting, deadline)
-        job._grown, job._boosting = self._together(*tasks)
-        return job
+        # Much of the time is spent, and a test whose trees were cut short would be unkind.
+        return replace(self, table=table, rng=rng, test_ends=_FIT_ENDS)
 
     def fit(self, method: Method, tested: Tested) -> Model:
-        validation, (learned, tried, share, _) = self.table.data.validation, tested.details
-        rows, growing = validation.rows, self._for_trees(validation.rows)
+        rows, (learned, tried, share, _) = self.table.data.validation.rows, tested.details
         self.budget.show(f"Fitting on {len(rows)} rows: {method.name}")
-        has_time = not self.budget.is_past(_FIT_ENDS - 0.1)
-        # A few more rows would not change a distance, unless they are the latest.
-        are_news = (
-            len(rows) > _MORE_ROWS * len(self._outer.train) or validation.info.times is not None
-        )
-
-        def smoothed() -> Model:
-            with Workers(None) as workers:
-                own = (
-                    self._learn(method, rows, _FIT_ENDS, workers)
-                    if has_time and are_news
-                    else learned
-                )
-                return self._smooth(method, own, rows, tried.blend.smoother, workers)
-
-        def boosted() -> Trees | None:
-            if not share or self._grown is None:
-                return None
-            splits, table = self._grown.splits, self.table
-            if has_time and are_news:
-                splits = self._regrown(splits, growing)
-            return fit_trees(splits, table.sample(rows), table.layout, table.is_logistic)
-
-        model, trees = self._together(smoothed, boosted)
+        if self._learns_again():
+            learned = self._learn(method, rows, _FIT_ENDS)
+        model = self._smooth(method, learned, rows, tried.blend.smoother)
+        trees = self._trees() if share else None
         return model._replace(blend=model.blend._replace(trees=trees, share=share))
 
-    def _together(self, *tasks: Callable[[], Any]) -> list[Any]:
-        return self.workers.map(lambda task: task(), tasks)
+    def _learns_again(self) -> bool:
+        """A few more rows would not change a distance, unless they are the latest."""
+        validation = self.table.data.validation
+        are_many = len(validation.rows) > _MORE_ROWS * len(self._outer.train)
+        has_time = not self.budget.is_past(_FIT_ENDS - 0.1)
+        return has_time and (are_many or validation.info.times is not None)
+
+    def _grow(self) -> Grown | None:
+        if not suits_trees(self.table):
+            return None
+        rows, deadline = self._for_trees(self._outer.train), self.budget.deadline(self.test_ends)
+        return grow_for_test(self.table, rows, self._outer.held, self._seed, deadline)
+
+    def _fit_trees(self) -> Trees | None:
+        if (grown := self._grown()) is None:
+            return None
+        splits, deadline = grown.splits, self.budget.deadline(_FIT_ENDS)
+        if self._learns_again():
+            rows = self._for_trees(self.table.data.validation.rows)
+            splits = grow_again(self.table, splits, rows, self._seed, deadline)
+        return fit_on_all(self.table, splits)
 
     def _for_trees(self, rows: np.ndarray) -> np.ndarray:
         rng = np.random.RandomState(self._seed)  # The trees grow on a thread of their own.
         return self.table.data.validation.sample(rows, self._affordable(_LEARNING_ROWS, 2), rng)
 
-    def _grow(self, deadline: float) -> Grown | None:
-        table, (train, held) = self.table, self._outer[:2]
-        if not suits_trees(table):
-            return None
-        sample, halves = table.sample(self._for_trees(train)), self._halves()
-        growth = Growth(sample, table.layout, table.is_logistic, self._seed, table.X[held])
-        weights = table.data.validation.weights[held] * np.array([*halves, np.ones(len(held))])
-        facts = table.targets[held], weights, table.is_logistic, deadline
-        (_, by_odd), (_, by_even), (count, _) = grow_while_it_helps(growth, *facts)
-        return Grown(growth.splits(count), np.where(halves[0][:, None], by_even, by_odd))
-
-    def _regrown(self, splits: Splits, rows: np.ndarray) -> Splits:
-        table, sample = self.table, self.table.sample(rows)
-        growth = Growth(sample, table.layout, table.is_logistic, self._seed, sample.X[:0])
-        # More rows bear more trees before they overfit.
-        count = round(len(splits.cuts) * np.sqrt(len(sample.X) / splits.n_rows))
-        growth.grow(count, self.budget.deadline(_FIT_ENDS))
-        return growth.splits(growth.count)
-
-    def _halves(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the held-out rows. Each is scored as the other tunes it, so none judges itself."""
-        is_odd = pd.factorize(self.table.data.validation.groups[self._outer.held])[0] % 2 == 1
-        return is_odd, ~is_odd
-
     def _blended(self, of_smoother: np.ndarray, of_trees: np.ndarray) -> tuple[float, np.ndarray]:
         """The trees' share, and the held-out rows' scores."""
         table, held, scores = self.table, self._outer.held, np.empty(of_trees.shape)
         Y, weights = table.targets[held], table.data.validation.weights[held]
-        for half in self._halves():
+        for half in self.table.halves(self._outer.held):
             share = best_share(
                 of_smoother[~half], of_trees[~half], Y[~half], weights[~half], table.is_logistic
             )
@@ -244,36 +209,34 @@ class PredictionJob(Job):
     def _affordable(self, most: int, share: float) -> int:
         return int(np.clip(share * _ROWS_A_SECOND * (self.budget.seconds or np.inf), 1000, most))
 
-    def _learn(self, method: Method, rows: np.ndarray, ends: float, workers: Workers) -> Learned:
+    def _learn(self, method: Method, rows: np.ndarray, ends: float) -> Learned:
         rows = self.table.data.validation.sample(
             rows, self._affordable(_LEARNING_ROWS, 1), self.rng
         )
         training = Training(self.table, rows, self.rng)
         n_landmarks = self._count_landmarks(len(rows)) // 2
-        space, E = training.learn(method, n_landmarks, self.budget.deadline(ends), workers)
+        space, E = training.learn(method, n_landmarks, self.budget.deadline(ends), self.workers)
         return Learned(space, training.rows, E)
 
     def _count_landmarks(self, n_rows: int) -> int:
         wanted = np.clip(9 * np.sqrt(n_rows), _FEWEST_LANDMARKS, _MOST_LANDMARKS)
         if suits_trees(self.table):
             wanted = _LANDMARKS_BESIDE_TREES
+        wanted = max(
+            wanted, min(_LANDMARKS_A_CLASS * self.table.targets.shape[1], _MOST_FOR_CLASSES)
+        )
         affordable = np.sqrt(_PRODUCTS_A_SECOND * (self.budget.seconds or np.inf) / n_rows)
         return int(min(wanted, max(affordable, 64)))
 
     def _smooth(
-        self,
-        method: Method,
-        learned: Learned,
-        rows: np.ndarray,
-        tuned: Smoother | None,
-        workers: Workers,
+        self, method: Method, learned: Learned, rows: np.ndarray, tuned: Smoother | None
     ) -> Model:
         merged = self.table.merged(rows, self.table.targets)
         E, Y, weights = self._places(learned, rows[merged.rows]), merged.Y, merged.weights
         # One landmark gives little more than the mean, which the nearest rows then correct.
         count = 1 if method.is_local else self._count_landmarks(len(E))
         if self.table.is_logistic:
-            Y, weights = as_log_odds(E, Y, weights, max(count // 4, 1), workers)
+            Y, weights = as_log_odds(E, Y, weights, max(count // 4, 1), self.workers)
         if tuned is None:
             held = self._dependent_rows(rows, merged.places)
             # A landmark that is left out keeps its own peak, which the other rows then misuse.
@@ -282,10 +245,10 @@ class PredictionJob(Job):
             others = (
                 weights if held is None else np.where(np.isin(np.arange(len(E)), held), 0, weights)
             )
-            tuned = tune_smoother(E, Y, others, count, Probe(probed, weights[probed]), workers)
+            tuned = tune_smoother(E, Y, others, count, Probe(probed, weights[probed]), self.workers)
             if held is None:
                 return Model(Blend(learned.space, tuned), rows, merged.places)
-        smoother = refit_smoother(E, Y, weights, count, tuned, workers)
+        smoother = refit_smoother(E, Y, weights, count, tuned, self.workers)
         if Y.shape[1] > max(E.shape[1], _FEW_CLASSES):
             smoother = smoother.with_labels(Y)
         return Model(Blend(learned.space, smoother), rows, merged.places)
@@ -316,7 +279,7 @@ class PredictionJob(Job):
         rows, chances = self._outer.held, np.empty(scores.shape)
         labels = class_numbers(self.table.targets[rows])
         weights = self.table.data.validation.weights[rows]
-        for half in self._halves():
+        for half in self.table.halves(self._outer.held):
             fitted = fit_calibration(scores[~half], labels[~half], weights[~half], self.shares)
             chances[half] = probabilities(scores[half], self.shares, fitted)[:, -scores.shape[1] :]
         return chances

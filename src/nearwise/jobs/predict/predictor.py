@@ -154,9 +154,9 @@ class Predictor(Metric):
                 warn(_COLUMN_VECTOR, DataConversionWarning)
             table, self.gap_columns_ = table_of(data, targets, rng)
             with Workers(None) as workers:
-                choice = select(
-                    PredictionJob(table, shares, self._limits, budget, rng, workers), budget
-                )
+                job = PredictionJob(table, shares, self._limits, budget, rng, workers)
+                choice = select(job, budget)
+                choice.skipped.update(job.skipped())
             self._keep(choice, table)
             self._calibrate(choice.tested.details, table)
         return self

@@ -99,6 +99,11 @@ class Table(NamedTuple):
     def is_logistic(self) -> bool:
         return self.data.y.labels is not None and self.targets.shape[1] == 1
 
+    def halves(self, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of held-out rows. Each is scored as the other tunes it, so none judges itself."""
+        is_odd = pd.factorize(self.data.validation.groups[held])[0] % 2 == 1
+        return is_odd, ~is_odd
+
     def sample(self, rows: np.ndarray) -> Sample:
         merged = self.merged(rows, self.targets)
         distinct = rows[merged.rows]
