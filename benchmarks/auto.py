@@ -67,7 +67,11 @@ def speed_table(folder):
             seconds = time.process_time() - began
             verdict = nw.evaluate(metric, X, y, X_test, y_test)
         errors = (f"{100 * (1 - score):.1f}" for score in (verdict.baseline, verdict.score))
-        line(name, len(y), f"{seconds:.1f}", *errors, type(metric.plan_["learner"]).__name__)
+        line(name, len(y), f"{seconds:.1f}", *errors, _chosen(metric))
+
+
+def _chosen(metric):
+    return "an average" if metric.plan_["parts"] else type(metric.plan_["learner"]).__name__
 
 
 def fit_folder(folder, flags):

@@ -7,6 +7,7 @@ import auto
 import classical
 import cluster
 import drop_in
+import few_labels
 import gpu
 import images
 import index
@@ -26,7 +27,19 @@ import shapes
 import values
 
 SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, index, serve, cluster, gpu
-QUALITY = papers, auto, prediction, search, matching, noise, questions, shapes, images, values
+QUALITY = (
+    papers,
+    auto,
+    few_labels,
+    prediction,
+    search,
+    matching,
+    noise,
+    questions,
+    shapes,
+    images,
+    values,
+)
 SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def test_it_enters_the_race_and_can_win(monkeypatch, tmp_path):
     rows, labels = hidden_classes(n=240, d=12, blur=0.2)
     nw.save(nw.AutoMetric(candidates=[PCCA()]).fit(rows, labels), tmp_path / "model.nw")
     metric = nw.load(tmp_path / "model.nw")
-    assert (metric.method_.split()[-1], metric.verdict_.outcome) == ("PCCA", "helped")
+    assert ("PCCA" in metric.method_, metric.verdict_.outcome) == (True, "helped")
 
 
 def test_a_saved_one_loads_only_where_its_class_is_registered(tmp_path):

@@ -114,7 +114,7 @@ def test_a_cell_cannot_drive_the_terminal(run, trees):
         ("neighbors m.nw trees.csv", "either --row"),
         ("neighbors m.nw trees.csv --row 7x", "No rows"),
         ("neighbors m.nw trees.csv --row 0001 -k 160", "159 rows"),
-        ("fit trees.csv -o m.nw", "Give one of"),
+        ("fit trees.csv --method nca -o m.nw", "Give one of"),
         ("fit trees.csv --target kind --pairs trees.csv -o m.nw", "Give one of"),
         ("fit trees.csv --target c1 --method lmnn -o m.nw", "MLKR"),
         (f"{FIT} --new-classes", "needs 10 classes"),

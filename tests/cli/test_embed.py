@@ -43,7 +43,7 @@ def test_a_table_of_distances_is_recognised(run, table):
         ("Bath,3,0,5", "Bath,3,0,7", "", "(Bath, Cork) is 7"),
         ("\nCork", "\nCrok", "", "'cork' does not"),
         ("", "", "--method isomap", "holds distances"),
-        ("", "", "--method tsne", "Choose from"),
+        ("", "", "--method umap", "Choose from"),
         ("", "", "-k 3", "--neighbors does not apply"),
         ("", "", "--plot map.doc", "ends in .png"),
     ],

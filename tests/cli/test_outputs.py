@@ -177,7 +177,7 @@ def test_cluster_saves_the_metric_that_it_clustered_by(run, monkeypatch, d):
 
     class Watched(nw.ConstrainedKMeans):
         def fit(self, X, y):
-            clustered.append(super().fit(X, y)._embed(X))
+            clustered.append(super().fit(X, y)._in_learned_space(X))
             return self
 
     monkeypatch.setattr(nw, "ConstrainedKMeans", Watched)

@@ -27,7 +27,7 @@ def write(path, truth, **options):
 
 @pytest.mark.parametrize(
     ("truth", "n_pictures"),
-    [(NAMES, 5), (np.sin(X[:, :2] + X[:, 2:4] / 5), 5), (judged_pairs(y, m=200), 4)],
+    [(NAMES, 6), (np.sin(X[:, :2] + X[:, 2:4] / 5), 6), (judged_pairs(y, m=200), 5)],
     ids=["labels", "real", "pairs"],
 )
 def test_the_page_has_every_part_and_needs_no_other_file(tmp_path, truth, n_pictures):
@@ -59,7 +59,7 @@ def test_in_a_browser_the_users_text_stays_text(tmp_path):
     shown = subprocess.run(
         [*command, path.as_uri()], capture_output=True, text=True, timeout=120
     ).stdout
-    assert 'data-seen="1,true,true,true,true,true,false"' in shown
+    assert 'data-seen="1,true,true,true,true,true,true,false"' in shown
     assert "<b>&lt;script&gt;document.title='ran'&lt;/script&gt;</b> is constant" in shown
 
 
@@ -82,10 +82,10 @@ def test_the_plots_draw_the_data_on_the_axis_they_are_given():
 
 @pytest.mark.parametrize(
     ("labels", "last_key"),
-    [(["a", "b", None] * 20, "no label"), ([*map(str, range(60))], "others")],
+    [(["a", "b", None] * 20, "no label"), ([*map(str, range(150))], "others")],
 )
 def test_the_legend_says_what_the_grey_dots_are(labels, last_key):
     ax = report.plot_map(
-        np.random.default_rng(0).normal(size=(60, 2)), labels, ax=Figure().subplots()
+        np.random.default_rng(0).normal(size=(len(labels), 2)), labels, ax=Figure().subplots()
     )
     assert ax.get_legend().get_texts()[-1].get_text() == last_key

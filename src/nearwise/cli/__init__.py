@@ -26,6 +26,7 @@ app = new_app(
     using.Neighbors,
     using.Search,
     using.Predict,
+    using.Verify,
     exploring.Cluster,
     exploring.Match,
     exploring.Ask,

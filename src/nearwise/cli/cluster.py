@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import nearwise as nw
 from nearwise.cli.arguments.exploring import Ask, Cluster
@@ -46,15 +47,15 @@ def cluster(args: Cluster) -> None:
             "A distance is learned, and can be saved, only with --pairs and no --model."
         )
     rows, E, encoder = embedded_rows(args)
-    answers, learner = read_pairs(args.pairs, rows.names) if args.pairs else None, None
-    if not args.model and answers is not None and answers.weights.any():
-        learner = nw.ITML(gamma=1.0, tol=1e-4, n_components=min(E.shape), random_state=args.seed)
-    elif args.save_model:
+    answers = read_pairs(args.pairs, rows.names) if args.pairs else None
+    if args.save_model and not (answers is not None and answers.weights.any()):
         raise ValueError(
             f"{args.pairs} holds no answer to learn from, so there is no distance to save."
         )
     with quiet(ConflictWarning):  # They are named below, by id.
-        result = nw.ConstrainedKMeans(args.n_clusters, learner=learner, random_state=args.seed)
+        result = nw.ConstrainedKMeans(
+            args.n_clusters, learner=None if args.model else "auto", random_state=args.seed
+        )
         result.fit(E, answers)
     names = pd.Series(range(len(E)), name="row") if rows.ids is None else rows.ids.rename("id")
     contradictions = names.to_numpy()[result.contradictions_].tolist()
@@ -73,7 +74,8 @@ def cluster(args: Cluster) -> None:
         for profile in clusters:
             note(_described(profile))
     if args.save_model and answers is not None:
-        metric = make_pipeline(encoder, result.learner_)
+        unlearned = StandardScaler(with_std=False).fit(E[:1])  # It changes no distance.
+        metric = make_pipeline(encoder, result.learner_ or unlearned)
         rows.source(rows.X).with_taught(rows.names, answers.index).attach(metric)
         nw.save(metric, args.save_model)
         note(

@@ -7,6 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
+
 import nearwise as nw
 from nearwise.cli.arguments.learning import Compare, Demo, Fit
 from nearwise.cli.arguments.using import Neighbors
@@ -15,14 +17,22 @@ from nearwise.cli.model_input import note_imputed
 from nearwise.cli.neighbors import neighbors
 from nearwise.cli.output import check_outputs, print_json, print_table, refuse, verdict_facts
 from nearwise.cli.search import fit_search
-from nearwise.cli.training_input import read_images, read_rows, read_supervision
+from nearwise.cli.training_input import (
+    is_folder_of_images,
+    read_images,
+    read_rows,
+    read_supervision,
+    untested,
+)
+from nearwise.cli.verify import fit_verifier
 from nearwise.cli.wording import note, printable, reword_results
 from nearwise.core import clock
 from nearwise.io.file_rows import FileRows, read_per_row
 from nearwise.io.fit_file import fit_rows
 from nearwise.io.read.collection_files import has_questions_and_answers
-from nearwise.io.read.parquet import is_parquet
 from nearwise.io.source import save_model
+from nearwise.jobs.metric.auto_metric import require_tested
+from nearwise.judge.plans import Plan
 
 _LEGEND = (
     "The star marks the chosen method. Gains are in percentage points over the best plain\n"
@@ -40,13 +50,18 @@ def fit(args: Fit) -> None:
             args, "A predictor", "pairs", "triplets", "method", "dim", "new_classes", "device",
             "scheduler", "checkpoint", "measure",
         )  # fmt: skip
+    if args.false_accept_rate is not None:
+        names = "predictor", "triplets", "report", "scheduler", "group", "time", "weight"
+        refuse(args, "A fit with --false-accept-rate", *names)
     rows, task = _read(args)
-    y, task = read_supervision(rows, args, task)
-    model = _new_predictor(rows, task) if args.predictor else _new_metric(args, rows, task)
+    y, task = (None, task) if _has_no_labels(args, rows) else read_supervision(rows, args, task)
+    model = _new_predictor(rows, task) if args.predictor else _new_metric(args, rows, y, task)
     encoder, seconds = None if rows.image_encoder else args.encoder, _time_left(args, began)
     model.set_params(encoder=encoder, time_budget=seconds, random_state=args.seed, verbose=True)
+    if args.false_accept_rate is not None:
+        return fit_verifier(model, rows, y, task, args)
     model = fit_rows(model, rows, y, task, keep_case=args.keep_case, scheduler=args.scheduler)
-    if args.scheduler and model.plan_["learner"] is None:
+    if args.scheduler and not Plan(**model.plan_).learns:
         note("No learner beat the plain distance, so there is nothing to fit on the cluster.")
     note_imputed(model.encoder_, rows.X)
     save_model(model, args.output)
@@ -60,7 +75,7 @@ def fit(args: Fit) -> None:
         write_report(model, rows.X, shown, args.report, ids=rows.ids, title=title, **per_row)
     if args.as_json:
         return print_json(_summary(model, rows))
-    print(_outcome(model))
+    print(_outcome(model) if y is not None else f"{_fitted(model)}\n{untested(rows)}")
     print(printable(f"Saved {args.output}" + (f" and {args.report}" if args.report else "")))
 
 
@@ -72,10 +87,16 @@ def _is_about_search(args: Fit) -> bool:
     return not has_supervision and has_questions_and_answers(args.data, args.reading)
 
 
+def _has_no_labels(args: Fit, rows: FileRows) -> bool:
+    """Some options make no sense without any, and then the lack is an error."""
+    needs_some = args.method, args.predictor, args.report, args.scheduler, args.false_accept_rate
+    return not (rows.targets or args.pairs or args.triplets or any(needs_some) or args.checkpoint)
+
+
 def _read(args: Fit) -> tuple[FileRows, str]:
     """The rows, and the task as far as the options settle it."""
     is_judged = bool(args.pairs or args.triplets)
-    if is_parquet(args.data) or not args.data.is_dir():
+    if not is_folder_of_images(args.data):
         # Judgements may name any row, so they leave no room for a sample.
         sample = False if is_judged else bool(args.scheduler) or None
         is_real = args.task == "auto" and (args.method or "").lower().endswith("mlkr")
@@ -85,7 +106,7 @@ def _read(args: Fit) -> tuple[FileRows, str]:
     ):
         raise ValueError(f"{args.data} is a folder of images, so it has no columns to name.")
     rows = read_images(args.data, args.encoder)
-    if not (is_judged or rows.targets):
+    if not (is_judged or rows.targets or _has_no_labels(args, rows)):
         raise ValueError(
             f"Put the images of {args.data} in a subfolder for each class, or give --pairs FILE."
         )
@@ -98,8 +119,13 @@ def _new_predictor(rows: FileRows, task: str) -> Any:
     return nw.AutoRegressor() if task == "real" else nw.AutoClassifier()
 
 
-def _new_metric(args: Fit, rows: FileRows, task: str) -> Any:
-    learner = learner_for(args, task, len(rows.X), rows.image_shape)
+def _new_metric(args: Fit, rows: FileRows, y: Any, task: str) -> Any:
+    # A network learns from images that are alike, so with none the pixels are compared as they are.
+    has_none = y is None or (
+        task == "classes" and isinstance(y, pd.Series) and y.dropna().is_unique
+    )
+    shape = None if has_none and not args.method else rows.image_shape
+    learner = learner_for(args, task, len(rows.X), shape)
     return _racing_metric(args).set_params(learner=learner, device=args.device, bend=args.bend)
 
 
@@ -126,17 +152,21 @@ def _summary(model: Any, rows: FileRows) -> dict[str, Any]:
         "dropped": rows.left_out | (encoder.dropped_ if encoder else {}),
         "leaks": encoder.leaks_ if encoder else {},
         "method": model.method_ if learner is None else type(learner).__name__,
-        **verdict_facts(model.verdict_),
+        **(verdict_facts(model.verdict_) if model.verdict_ else {"outcome": "untested"}),
         "skipped": model.skipped_,
     }
 
 
 def _outcome(model: Any) -> str:
-    is_plain = model.method_ == model.verdict_.plain_metric
+    return f"{_fitted(model)}\n{model.verdict_ or 'Nothing was tested.'}"
+
+
+def _fitted(model: Any) -> str:
+    is_plain = isinstance(model, nw.AutoMetric) and " > " not in model.method_
     kept = f"Kept the plain {model.method_} distance" if is_plain else f"Fitted {model.method_}"
     count = len(model.encoder_.columns_) if model.encoder_ else 0
     size = f"rows and {count} column{'s' if count > 1 else ''}" if count else "images"
-    return f"{kept}, on {model.n_rows_} {size}\n{model.verdict_}"
+    return f"{kept}, on {model.n_rows_} {size}"
 
 
 def compare(args: Compare) -> None:
@@ -146,6 +176,7 @@ def compare(args: Compare) -> None:
         encoder=args.encoder, time_budget=args.time_budget, random_state=args.seed, verbose=True
     )
     model = fit_rows(model, rows, y, task, keep_case=args.keep_case)
+    require_tested(model, "A comparison")
     reword_results(model)
     race = sorted(model.race_, key=lambda entry: -entry["score"])
     if args.as_json:

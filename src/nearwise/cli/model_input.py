@@ -24,6 +24,8 @@ def as_metric(model: Any, path: Path, *, coordinates: bool = False) -> Any:
             f"{path} holds a search model, which ranks documents for queries. Use 'nearwise "
             "search', or 'nearwise export' for its vectors."
         )
+    if isinstance(model, nw.PairVerifier):
+        TableSource.of(model).attach(model := model.learner_)
     has_distance = any(map(is_metric, steps_of(model)[-1:]))
     if not (has_distance or is_similarity(model)):
         raise ValueError(f"{path} holds a {type(model).__name__}, and a metric is needed here.")

@@ -1,5 +1,6 @@
 """`neighbors`: the nearest rows under a saved distance, and what makes them near."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import pandas as pd
 import nearwise as nw
 from nearwise.cli.arguments.using import Neighbors
 from nearwise.cli.model_input import load_metric, read_for
-from nearwise.cli.output import check_outputs, emit, print_json, print_table
+from nearwise.cli.output import check_outputs, emit, print_json, print_table, refuse
+from nearwise.cli.training_input import unlabelled_metric
 from nearwise.cli.wording import printable
 from nearwise.io.file_rows import FileRows
+from nearwise.io.model.file import is_model_file
 from nearwise.learn.base import is_similarity
 
 _SHOWN = 5  # columns of an explanation, which is printed for every neighbour
@@ -21,8 +24,16 @@ def neighbors(args: Neighbors) -> None:
     if (args.row is None) == (args.query is None):
         raise ValueError("Give either --row ID or --query FILE.")
     check_outputs(args.model, args.data, args.query, table=args.output)
-    metric = load_metric(args.model)
-    rows = read_for(metric, args.data, args.reading, args.id_column)
+    if args.data is not None:
+        refuse(
+            args, "A saved model, whose columns are already chosen,", "ignore", "keep", "encoder"
+        )
+        metric = load_metric(args.model)
+        rows = read_for(metric, args.data, args.reading, args.id_column)
+    elif is_model_file(args.model):
+        raise ValueError(f"{args.model} is a model, and holds no rows. Name those after it.")
+    else:
+        metric, rows = unlabelled_metric(args := replace(args, data=args.model))
     shown = _shown_columns(rows, args.show or [])
     available = len(rows.X) - (args.row is not None)
     if args.k > available:

@@ -11,19 +11,23 @@ import pandas as pd
 import nearwise as nw
 from nearwise.cli.arguments.exploring import Ask, Cluster, Embed, Serve
 from nearwise.cli.arguments.learning import Compare, Fit
+from nearwise.cli.arguments.using import Neighbors
+from nearwise.cli.model_input import note_imputed
 from nearwise.cli.wording import note
 from nearwise.encode.tables import dates
 from nearwise.encode.tables.spelling import lookalikes
 from nearwise.io import file_rows
 from nearwise.io.file_rows import FileRows
+from nearwise.io.fit_file import fit_rows
 from nearwise.io.read.judgement_files import read_pairs, read_triplets
+from nearwise.io.read.parquet import is_parquet
 from nearwise.io.read.tables import Table
 
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|dob|born|birthday)(?![a-z]))|[a-z]Date")
 
 
 def read_rows(
-    args: Ask | Cluster | Compare | Embed | Fit | Serve,
+    args: Ask | Cluster | Compare | Embed | Fit | Neighbors | Serve,
     targets: Sequence[str] | None = None,
     *,
     sample: bool | None = False,
@@ -32,6 +36,7 @@ def read_rows(
     if isinstance(args, Compare | Fit):
         per_row = args.group, args.time, args.weight
     columns = targets or [], args.id_column, args.ignore or [], args.keep or []
+    assert args.data is not None
     rows = file_rows.read_file_rows(args.data, args.reading, *columns, per_row, sample)
     # A name never changes how a column is read, but it can show the user what to say.
     for name, dtype in rows.X.dtypes.items():
@@ -54,6 +59,36 @@ def read_images(folder: Path, encoder: str | None) -> FileRows:
     else:
         note(f"Embedded {len(rows.X)} images with {encoder}.")
     return rows
+
+
+def is_folder_of_images(path: Path) -> bool:
+    return path.is_dir() and not is_parquet(path)
+
+
+def unlabelled_metric(
+    args: Embed | Neighbors, targets: Sequence[str] = ()
+) -> tuple[nw.AutoMetric, FileRows]:
+    """For a command that was given no model. Any `targets` are only shown."""
+    assert args.data is not None
+    if is_folder_of_images(args.data):
+        if any([targets, args.id_column, args.ignore, args.keep]):
+            raise ValueError(f"{args.data} is a folder of images, so it has no columns to name.")
+        rows, encoder = read_images(args.data, args.encoder), None
+    else:
+        rows, encoder = read_rows(args, targets), args.encoder
+    metric = fit_rows(nw.AutoMetric(encoder=encoder), rows, None, "auto", keep_case=False)
+    note_imputed(metric.encoder_, rows.X)
+    note(untested(rows))
+    return metric, rows
+
+
+def untested(rows: FileRows) -> str:
+    text = "This distance comes from the rows alone, and nothing was tested."
+    if rows.image_shape:
+        return (
+            f"{text} It compares pixels; --encoder facebook/dinov2-small compares what they show."
+        )
+    return f"{text} With labels or judged pairs, 'nearwise fit' learns one and tests it."
 
 
 def read_supervision(rows: FileRows, args: Compare | Fit, task: str) -> tuple[Any, str]:

@@ -85,5 +85,6 @@ def _reworded(found: re.Match[str]) -> str:
 
 def reword_results(model: Any) -> None:
     """Its verdict's reason, and why methods were skipped. Save it first, for Python to read."""
-    model.verdict_ = replace(model.verdict_, reason=with_flags(model.verdict_.reason))
+    if model.verdict_ is not None:
+        model.verdict_ = replace(model.verdict_, reason=with_flags(model.verdict_.reason))
     model.skipped_ = {name: with_flags(cause) for name, cause in model.skipped_.items()}

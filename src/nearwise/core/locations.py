@@ -82,6 +82,7 @@ SAVED = {
     "SupervisedDictionary": "shapes.dictionary",
     "Verdict": "judge.verdict",
     "Votes": "use.votes",
+    "WCCN": "judge.identity_learner",
 }
 """The other classes that a model file may name."""
 

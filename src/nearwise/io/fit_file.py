@@ -20,6 +20,7 @@ from nearwise.io.read.tables import Table
 from nearwise.jobs.metric.auto_metric import AutoMetric, fit_metric, refit_on_cluster
 from nearwise.jobs.metric.many_rows import WholeTable
 from nearwise.jobs.predict.predictor import Predictor, fit_predictor
+from nearwise.judge.plans import Plan
 from nearwise.judge.reading import PerRow, task_for
 from nearwise.learn.base import LinearMetric
 from nearwise.supervise.base import Supervision
@@ -125,7 +126,7 @@ def fit_rows(
         model.set_params(task=task, time_budget=model.time_budget and model.time_budget / 2)
         with connected(scheduler):
             fit_metric(model, rows.X, y, per_row, None)
-            if model.plan_["learner"] is not None:
+            if Plan(**model.plan_).learns and model.verdict_:
                 _refit_on_all_rows(model, rows, keep_case)
     elif isinstance(model, Predictor):
         if task == "classes":  # They keep the file's own spelling, since the model gives them back.

@@ -198,7 +198,9 @@ def _judge_rows(
     validation.use_measure(measure or (auto.measure if auto else "auto"), vectors=vectors)
     held = split.held - (0 if y is None else n)
     train, test = train[split.train], test[held]
-    view = auto.verdict_.plain_metric if auto else "cosine" if vectors else "standardised"
+    view = "cosine" if vectors else "standardised"
+    if auto and auto.verdict_:
+        view = auto.verdict_.plain_metric
     plain = Views(train, None if encoder is None else encoder.schema.spreads()).plain(view)
     baseline = validation.score(split, HeldOut(None, plain.apply(train), plain.apply(test)))
     if auto and auto.method_ == view:

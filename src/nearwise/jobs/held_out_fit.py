@@ -15,7 +15,7 @@ from nearwise.core.notices import quiet
 from nearwise.core.rows import Rows, as_pandas, check_rows, densified, random_stream
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.frames import from_records
-from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.jobs.metric.auto_metric import AutoMetric, require_tested
 from nearwise.jobs.predict.predictor import Predictor, with_gaps_as_frame
 from nearwise.judge.folds import Folds, read_row_info
 from nearwise.judge.neighbours import HeldOut
@@ -61,6 +61,7 @@ class HeldOutFit:
                 "AutoMetric(learner=...), to get one."
             )
         check_is_fitted(model)
+        self.verdict = require_tested(model, "A score on held-out rows")
         rng, self._given = random_stream(model.random_state), (X, y)
         self.task = model.task_ if isinstance(model, AutoMetric) else model.task
         rows = model.encoder_.schema.read_whole(X) if model.encoder_ else check_rows(X, model)
@@ -119,7 +120,7 @@ class HeldOutFit:
 
     @cached_property
     def plain(self) -> tuple[Rows, Rows]:
-        view = self.model.verdict_.plain_metric.removesuffix(" k-NN")
+        view = self.verdict.plain_metric.removesuffix(" k-NN")
         return self._planned(self.split, Plan(view), {}).embedded()
 
     @cached_property
@@ -128,7 +129,7 @@ class HeldOutFit:
 
     def spaces(self) -> dict[str, tuple[Rows, Rows]]:
         """Both sides under the plain distance and, if there is one, under the learned one."""
-        name = self.model.verdict_.plain_metric
+        name = self.verdict.plain_metric
         plain = {f"plain ({name})": self.plain}
         return plain if self.model.method_ == name else plain | {"learned": self.learned}
 

@@ -1,6 +1,7 @@
 """The rows and supervision of one automatic fit, and the folds that are cut from them."""
 
 import copy
+from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
 
@@ -14,11 +15,13 @@ from nearwise.encode.tables.as_given import Given, as_given
 from nearwise.encode.tables.bends import STRAIGHT, Layout
 from nearwise.encode.tables.columns import ColumnReader
 from nearwise.encode.tables.encoder import TableEncoder, refitted
+from nearwise.engine.hashes import row_hashes
 from nearwise.judge.far_rows import relative_reach
 from nearwise.judge.neighbours import HeldOut
 from nearwise.judge.plans import Fitted, Views, column_spreads
 from nearwise.judge.repeats import find_repeats
 from nearwise.judge.wild_targets import without_wild_targets
+from nearwise.learn import spreading
 from nearwise.learn.geometry.columns import column_range, share_a_unit, varying_columns
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.row_info import RowInfo, read_groups, read_times, read_weights
@@ -108,6 +111,23 @@ class Folds:
         rows = self.validation.rows
         self.validation.rows = rows[self.repeats.originals[rows] == rows]
         self.validation.use_measure(self._model.measure, vectors=self.vectors)
+
+    @cached_property
+    def unlabelled(self) -> np.ndarray:
+        """Rows with no class, in an order that their contents set. None, unless they may help."""
+        labels, rows = self.y.labels, np.arange(0)
+        if labels is not None and isinstance(self.X, np.ndarray):
+            rows = np.flatnonzero(~self.y.is_known & (self.validation.weights > 0))
+            rows = rows[np.unique(self.repeats.copies[rows], return_index=True)[1]]
+            if not spreading.may_help(labels[self.validation.rows], len(rows)):
+                return rows[:0]
+            rows = rows[np.argsort(pd.util.hash_array(row_hashes(self.X[rows])))]
+        return rows[: spreading.MOST_ROWS]
+
+    @property
+    def can_go_untested(self) -> bool:
+        """Whether too few rows to hold out is just few examples, and no test that was asked for."""
+        return self.y.labels is not None and self.is_split_at_random
 
     def with_copies(self, rows: np.ndarray) -> np.ndarray:
         """These rows, and the copies that they stand for."""
@@ -219,7 +239,7 @@ class Folds:
             texts = self.X[np.ix_(own, self.encoder.schema.text_columns())]
             return encoder.schema.encode(self.table.iloc[own], texts)
 
-        views = self._views(encoded(rows), rows, encoder)
+        views = self._views(encoded, rows, encoder)
         trains = [views.X if split.train is rows else encoded(split.train) for split in splits]
         return [
             Fold(split, train, encoded(split.held), views, y, encoder)
@@ -228,7 +248,7 @@ class Folds:
 
     def views(self, rows: np.ndarray) -> Views:
         """For the last fit, under the encoder that the model keeps."""
-        return self._views(self.X[rows], rows, self.encoder)
+        return self._views(self.X.__getitem__, rows, self.encoder)
 
     def in_own_columns(self, matrix: np.ndarray, encoder: TableEncoder | None) -> np.ndarray:
         """A matrix on the columns of a fold's `encoder`, which may have met other categories."""
@@ -238,7 +258,9 @@ class Folds:
         columns = [indices.get(name, -1) for name in self.encoder.get_feature_names_out()]
         return np.pad(matrix, ((0, 0), (0, 1)))[:, columns]
 
-    def _views(self, X: Rows, rows: np.ndarray, encoder: TableEncoder | None) -> Views:
+    def _views(
+        self, encoded: Callable[[np.ndarray], Rows], rows: np.ndarray, encoder: TableEncoder | None
+    ) -> Views:
         weights, learned_from = (
             None if v is None else v[rows]
             for v in (self.validation.info.weights, self._learned_from)
@@ -246,7 +268,9 @@ class Folds:
         spreads, blocks = (
             (encoder.schema.spreads(), encoder.schema.text_blocks()) if encoder else (None, ())
         )
-        return Views(X, spreads, weights, learned_from, blocks, self.layout(encoder))
+        others = (lambda most: encoded(self.unlabelled[:most])) if len(self.unlabelled) else None
+        layout = self.layout(encoder)
+        return Views(encoded(rows), spreads, weights, learned_from, blocks, layout, others)
 
 
 def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:

@@ -1,5 +1,6 @@
 """A candidate metric: a plain view of the rows, perhaps a reduction, and perhaps a learner."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,21 +12,26 @@ from sklearn.base import clone
 from sklearn.utils.extmath import randomized_svd
 
 from nearwise.core.parameters import in_own_units
-from nearwise.core.rows import Rows
+from nearwise.core.rows import Rows, densified
 from nearwise.encode.tables.bends import STRAIGHT, Blocks, Layout
 from nearwise.judge.bent_learner import BentRFM
 from nearwise.judge.column_learner import ColumnWeights
 from nearwise.learn.affine import Affine, affine_of
 from nearwise.learn.geometry.columns import Columns
 from nearwise.learn.geometry.directions import principal_directions
+from nearwise.learn.metrics.closed_form.lda import LDA
+from nearwise.learn.metrics.closed_form.rca import RCA
 from nearwise.learn.metrics.neighbours.cosine_nca import CosineNCA
 from nearwise.learn.metrics.neighbours.mlkr import MLKR
 from nearwise.learn.metrics.neighbours.rfm import RFM
+from nearwise.learn.spreading import MANY_CLASSES, MOST_ROWS, spread_labels
 from nearwise.supervise.base import Supervision
+from nearwise.supervise.labels import Labels
+from nearwise.supervise.values import UNLABELLED
 
 VIEWS = "standardised", "raw", "cosine"
 PIXELS = "pixels"  # The view of a learner that needs its images untouched.
-MOST_PRINCIPAL = 320
+MOST_PRINCIPAL, MOST_AVERAGED = 320, 400  # columns
 _COVARIANCE_COLUMNS, _PCA_ROWS = 1200, 20_000
 
 
@@ -35,20 +41,45 @@ class Plan:
     learner: Any = None
     n_principal: int | None = None
     normalize: bool = False
+    spreads: bool = False
+    """Whether the labels are first spread to the unlabelled rows."""
+    parts: tuple[tuple[Any, int | None], ...] = ()
+    """In place of one learner, several with their `n_principal`, whose metrics are averaged."""
+
+    @property
+    def learns(self) -> bool:
+        return self.learner is not None or bool(self.parts)
+
+    @property
+    def part_plans(self) -> list["Plan"]:
+        return [Plan(self.view, *part) for part in self.parts]
 
     @property
     def family(self) -> str:
         """Each setting and reduction gives quite another metric, with luck of its own."""
-        return "" if self.learner is None else self.name
+        return self.name if self.learns else ""
 
     @cached_property
     def name(self) -> str:
         steps = [self.view]
+        if self.spreads:
+            steps.append("spread labels")
+        if self.parts:
+            names = (type(part).__name__ if part is not None else "plain" for part, _ in self.parts)
+            counted = (name if n == 1 else f"{n} {name}" for name, n in Counter(names).items())
+            steps.append(f"average of {', '.join(counted)}")
         if self.n_principal:
             steps.append(f"PCA to {self.n_principal}")
         if self.learner is not None:
             steps.append("".join(repr(self.learner).split()).replace("()", "").replace(",", ", "))
         return " > ".join([*steps, *["cosine"] * self.normalize])
+
+
+def spreading_plan(view: str, y: Supervision, vectors: bool) -> Plan:
+    """Inferred labels are often wrong, so they teach a learner that only takes means of them."""
+    if len(np.unique(y.classes())) >= MANY_CLASSES:
+        return Plan(view, LDA(shrinkage=0.05), normalize=vectors, spreads=True)
+    return Plan(view, RCA(shrinkage=0.5), spreads=True)
 
 
 class Fitted(NamedTuple):
@@ -82,8 +113,13 @@ class Views:
         learned_from: np.ndarray | None = None,
         blocks: Blocks = (),
         layout: Layout = STRAIGHT,
+        unlabelled: Callable[[int], np.ndarray] | None = None,
     ) -> None:
-        """`blocks` start and stop the runs of columns that count as one, as a text's do."""
+        """`blocks` start and stop the runs of columns that count as one, as a text's do.
+
+        `unlabelled` gives up to so many further rows, to which labels may be spread.
+        """
+        self.unlabelled, self._maps = unlabelled, dict[str, Affine]()
         self.X, self._learned_from, self._blocks = X, learned_from, blocks
         self.layout = layout
         self._sample = slice(None, None, 1 + X.shape[0] // _PCA_ROWS)
@@ -138,6 +174,8 @@ class Views:
         `instead` gives other rows to learn from, under the map that these rows define. `start`
         is an earlier fit's whole matrix, from which a learner may go on.
         """
+        if plan.parts:
+            return self._average(plan, y, settings, instead)
         before = self.before(plan)
         if plan.learner is None:
             return Fitted(replace(before, normalize_output=plan.normalize), None)
@@ -146,6 +184,12 @@ class Views:
             kept = self._learned_from
             rows, y = (self.X, y) if kept is None else (self.X[kept], y[kept])
             rows = before.apply(rows)
+            if plan.spreads and self.unlabelled is not None:
+                others = before.apply(self.unlabelled(settings.get("n_unlabelled", MOST_ROWS)))
+                labels = np.append(y.classes(), np.full(len(others), UNLABELLED))
+                rows = np.vstack([rows, others])
+                labels = spread_labels(rows, labels, by_angle=plan.view != "standardised")
+                rows, y = rows[labels >= 0], Labels(labels[labels >= 0])
         else:
             rows = instead(before)
         names = {name: name.rpartition("__")[2] for name in learner.get_params()}
@@ -173,4 +217,20 @@ class Views:
         if sparse.issparse(rows) and after.normalize_output:  # It saw the rows uncentred.
             after = replace(after, centre=after.centre - before.centre)
         normalize = after.normalize_output or plan.normalize
+        if self.X.shape[1] <= MOST_AVERAGED:
+            self._maps[plan.name] = after
         return Fitted(replace(after, normalize_output=normalize), None, search)
+
+    def _average(
+        self, plan: Plan, y: Supervision, settings: dict[str, Any], instead: Any
+    ) -> Fitted:
+        """The mean of the parts' squared distances, each at the same variance."""
+        if seconds := settings.get("time_budget"):
+            settings = settings | {"time_budget": seconds / len(plan.parts)}
+        matrices, rows = [], densified(self.X)
+        for part in plan.part_plans:
+            own = self._maps.get(part.name) or self.fit(part, y, settings, instead=instead).map
+            matrix = np.diag(own.matrix) if own.matrix.ndim == 1 else own.matrix
+            matrices.append(matrix / (np.sqrt(own.apply(rows).var(axis=0).sum()) or 1))
+        matrix = np.linalg.qr(np.vstack(matrices), mode="r") / np.sqrt(len(matrices))
+        return Fitted(replace(self.plain(plan.view), matrix=matrix), None)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgb
 
-from nearwise.report.plots import label
+from nearwise.report.rendering import label
 from nearwise.shapes.meshes import Mesh
 
 _LOOKS = {None: ("#b9c0c7", ""), True: ("#6fb1e4", "right"), False: ("#f0955a", "wrong")}

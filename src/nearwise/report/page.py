@@ -7,22 +7,25 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise.core import clock
 from nearwise.core.hints import ColumnLike, FilePath, SupervisionLike, TableLike
 from nearwise.jobs.held_out_fit import HeldOutFit
 from nearwise.jobs.importance import has_few_columns, importance_in
 from nearwise.jobs.match.matcher import Matcher
-from nearwise.jobs.metric.auto_metric import AutoMetric, has_distance
+from nearwise.jobs.metric.auto_metric import AutoMetric, has_distance, require_tested
 from nearwise.jobs.predict.classifier import AutoClassifier
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter
 from nearwise.judge.neighbours import HeldOut
 from nearwise.judge.reading import PerRow
-from nearwise.report import numbers, plots
+from nearwise.learn.maps.tsne import can_map
+from nearwise.report import classes, numbers, plots
 from nearwise.report.match_page import write_match_report
 from nearwise.report.rendering import png_of, write_page
 from nearwise.report.search_page import write_search_report
 
 _EXAMPLES, _NEIGHBOURS, _SHOWN_COLUMNS = 6, 3, 4  # what can be read at a glance
+_TSNE_ROWS = 1000
 
 
 def write_report(
@@ -88,7 +91,7 @@ def write_report(
             "AutoMetric(learner=...), and fit that."
         )
     check_is_fitted(model)
-    sections, event = {}, None
+    verdict, sections, event = require_tested(model, "A report"), {}, None
     if isinstance(model, AutoClassifier):
         event = (
             f"the class {model.classes_[1]}" if len(model.classes_) == 2 else "the likeliest class"
@@ -106,7 +109,7 @@ def write_report(
         title=title,
         model=model,
         event=event,
-        verdict=model.verdict_,
+        verdict=verdict,
         skipped=vars(model).get("skipped_", {}),
         race=race,
         sections=sections | {"race": png_of(lambda ax: plots.plot_race(model, ax=ax), height)},
@@ -129,17 +132,27 @@ def _about_the_space(
         colours = (numbers.as_quantities(truth) if run.task == "real" else truth)[run.split.held]
     spaces, scores = run.spaces(), run.by_dimension()
 
+    labels = colours if run.task == "classes" else None
+    neighbour_map = _neighbour_map(run, colours, 6 + classes.legend_height(labels))
+    has_one_legend = bool(neighbour_map) and classes.are_many(labels)
+
     def maps(*axes: Any) -> None:
         for ax, (name, (_, E)) in zip(axes, spaces.items(), strict=True):
             plots.plot_map(E, colours, ax=ax).set_title(name)
+            if has_one_legend:  # It is long, and stands under the next map.
+                ax.get_legend().remove()
 
     sections: dict[str, Any] = {
-        "maps": png_of(maps, 4.4, n_axes=len(spaces)),
+        "maps": png_of(
+            maps,
+            4.4 if has_one_legend else 4.4 + 2 * classes.legend_height(labels),
+            n_axes=len(spaces),
+        ),
         "dimensions": png_of(
-            lambda ax: plots.plot_dimensions(scores, ax=ax, measure=model.verdict_.measure), 3.6
+            lambda ax: plots.plot_dimensions(scores, ax=ax, measure=run.verdict.measure), 3.6
         ),
     }
-    sections |= _prediction_picture(run, model)
+    sections |= _prediction_picture(run, model) | neighbour_map
     cells = model.encoder_.schema.named(X) if model.encoder_ and has_few_columns(model) else None
     first = [] if cells is None else list(cells)[:_SHOWN_COLUMNS]
     if has_few_columns(model) and (table := importance_in(run)) is not None:
@@ -149,6 +162,17 @@ def _about_the_space(
         first = list(table.index[:_SHOWN_COLUMNS])
     sections["examples"] = _examples(run, truth, ids, None if cells is None else cells[first])
     return sections
+
+
+def _neighbour_map(run: HeldOutFit, colours: np.ndarray | None, height: float) -> dict[str, str]:
+    """In two dimensions the first maps already show all, and t-SNE may take some seconds."""
+    E = run.learned[1]
+    shown = np.random.default_rng(0).permutation(E.shape[0])[:_TSNE_ROWS]
+    is_worthwhile = isinstance(E, np.ndarray) and E.shape[1] > 2 and can_map(E[shown], 2)
+    if not is_worthwhile or clock.now() > run.deadline:
+        return {}
+    own = None if colours is None else colours[shown]
+    return {"tsne": png_of(lambda ax: plots.plot_map(E[shown], own, method="tsne", ax=ax), height)}
 
 
 def _prediction_picture(run: HeldOutFit, model: AutoMetric) -> dict[str, str]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import binomtest
@@ -14,18 +13,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise.core.hints import ColumnLike, Estimator, MatrixLike, TableLike
+from nearwise.core.parameters import check, one_of
 from nearwise.core.rows import check_rows, densified
+from nearwise.learn.maps.tsne import TSNE
 from nearwise.learn.metrics.closed_form.pca import PCA
 from nearwise.report import numbers
-from nearwise.report.rendering import shortened
+from nearwise.report.classes import COLOURS, draw_classes
+from nearwise.report.rendering import label
 from nearwise.supervise.task import guess_task
 from nearwise.supervise.values import check_length
 from nearwise.use.explanation import column_weights
 
-# More points would only hide each other, and more colours, bars or bins could not be told apart.
-_MOST_POINTS, _MOST_COLOURS, _MOST_BARS, _BINS = 3000, 10, 15, 10
+# More points would only hide each other, and more bars or bins could not be told apart.
+_MOST_POINTS, _MOST_BARS, _BINS = 3000, 15, 10
+_TSNE_COLUMNS = 50
 _ACCENT, _MUTED = "#1f6fb2", "#9aa3ab"
-_COLOURS = [*(colormaps["tab10"](i) for i in range(10) if i != 7), "black"]  # Grey is for the rest.
 
 
 def _axis(ax: Any) -> Any:
@@ -57,24 +59,19 @@ def _or_model(
     return decorate
 
 
-def label(text: Any, width: int = 36) -> str:
-    """Short, and with no pair of dollar signs for Matplotlib to read as a formula."""
-    text = "".join(c if c.isprintable() else " " for c in str(text))
-    return shortened(text, width).replace("$", r"\$")
-
-
 @_or_model(numbers.coordinates)
 def plot_map(
     E: MatrixLike,
     y: ColumnLike | None = None,
     *,
     names: ColumnLike | None = None,
+    method: str = "pca",
     ax: Axes | None = None,
 ) -> Axes:
     """Draw rows as points in a plane, coloured by their class or their target.
 
-    Rows of more than two columns are shown along the two directions in which they vary most. At
-    most 3,000 rows are drawn, and the ten largest classes get a colour.
+    At most 3,000 rows are drawn. Each of up to 120 classes has its own colour and marker. With more
+    than ten, they are also numbered on the map.
 
     ``plot_map(model, X, y)`` draws the rows `X` under a fitted metric, predictor or adapter.
 
@@ -86,6 +83,9 @@ def plot_map(
         A class or a number for each row, which sets its colour.
     names : array-like of shape (n_rows,), optional
         A name to write beside each row.
+    method : {"pca", "tsne"}
+        "pca" shows rows of more than two columns along the two directions in which they vary most.
+        "tsne" keeps each row beside its neighbours, but not the gaps between clusters.
     ax : matplotlib.axes.Axes, optional
         The axes to draw on. By default, pyplot makes a new figure.
 
@@ -102,13 +102,15 @@ def plot_map(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['ash', 'oak']
     """
+    check("method", method, one_of("pca", "tsne"))
     rows, ax = check_rows(E), _axis(ax)
     shown = np.random.default_rng(0).permutation(rows.shape[0])[:_MOST_POINTS]
-    points = (
-        densified(rows[shown])
-        if rows.shape[1] <= 2
-        else PCA(n_components=2).fit_transform(rows[shown])
-    )
+    if method == "tsne":
+        points = TSNE().fit_transform(_dense_enough(rows[shown]))
+    elif rows.shape[1] <= 2:
+        points = densified(rows[shown])
+    else:
+        points = PCA(n_components=2).fit_transform(rows[shown])
     if points.shape[1] == 1:  # Spread out, or the rows would hide each other.
         points = np.column_stack(
             [points, np.random.default_rng(0).normal(0, points.std() / 10, len(points))]
@@ -122,23 +124,7 @@ def plot_map(
         values = np.asarray(y, float).reshape(rows.shape[0], -1)[shown, 0]
         ax.figure.colorbar(ax.scatter(*points.T, c=values, **style), ax=ax, shrink=0.8)
     else:
-        every = pd.Series(np.asarray(y, object).ravel())
-        labels = every.iloc[shown]
-        named = sorted(every.value_counts().index[:_MOST_COLOURS], key=str)
-        dots = [
-            ax.scatter(*points[(labels == name).to_numpy()].T, color=colour, **style)
-            for name, colour in zip(named, _COLOURS, strict=False)
-        ]
-        if (rest := ~labels.isin(named).to_numpy()).any():
-            dots.append(ax.scatter(*points[rest].T, color="#d5d9dd", zorder=0, **style))
-            named.append("no label" if labels[rest].isna().all() else "others")
-        keys = [label(name, 22) for name in named]
-        legend = ax.legend(
-            dots, keys, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=8,
-            ncols=int(np.clip(48 // (max(map(len, keys)) + 4), 1, 6)),
-        )  # fmt: skip
-        for dot in legend.legend_handles:
-            dot.set_sizes([30])
+        draw_classes(ax, points, pd.Series(np.asarray(y, object).ravel()[shown]), style)
     if names is not None:
         check_length(names, rows.shape[0])
         for name, point in zip(np.asarray(names, object)[shown], points, strict=True):
@@ -149,6 +135,13 @@ def plot_map(
     ax.set(xticks=[], yticks=[])
     ax.set_aspect("equal", adjustable="datalim")
     return ax
+
+
+def _dense_enough(rows: Any) -> np.ndarray:
+    """Sparse rows may be far too wide to fill in."""
+    if isinstance(rows, np.ndarray):
+        return rows
+    return PCA(n_components=min(_TSNE_COLUMNS, *rows.shape)).fit_transform(rows)
 
 
 def plot_race(model: Estimator, *, ax: Axes | None = None) -> Axes:
@@ -439,7 +432,7 @@ def plot_dimensions(
     2
     """
     ax = _axis(ax)
-    for (name, line), colour in zip(scores.items(), [_ACCENT, _MUTED, *_COLOURS[1:]], strict=False):
+    for (name, line), colour in zip(scores.items(), [_ACCENT, _MUTED, *COLOURS[1:]], strict=False):
         ax.plot(list(line), list(line.values()), "o-", color=colour, label=label(name))
     ticks = sorted({size for line in scores.values() for size in line})
     ax.set_xscale("log")

@@ -52,3 +52,9 @@ def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
     yield figure
     with replacing(path) as file:
         figure.savefig(file, format=kind)
+
+
+def label(text: Any, width: int = 36) -> str:
+    """Short, and with no pair of dollar signs for Matplotlib to read as a formula."""
+    text = "".join(c if c.isprintable() else " " for c in str(text))
+    return shortened(text, width).replace("$", r"\$")

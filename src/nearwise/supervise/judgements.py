@@ -192,7 +192,12 @@ class TupleValidation(Validation):
             return list(filter(self._is_usable, scored))
         y, splits = self.y[rows], []
         for number in range(count):
-            if final or len(y.index) >= _PLENTY or self.info.groups is not None:
+            if (
+                final
+                or len(y.index) >= _PLENTY
+                or self.info.groups is not None
+                or self.tests_new_classes
+            ):
                 # A few draws, since one may leave a side without a kind of pair.
                 tries = (self._by_rows(rows, y, rng) for _ in range(20))
                 splits += [next(filter(self._is_usable, tries), None)]

@@ -95,10 +95,9 @@ class ClassValidation(Validation):
 
     def __init__(self, y: Labels, info: RowInfo) -> None:
         super().__init__(y, info)
-        values.check_classes(y.labels[self.rows])
-        sizes = np.bincount(y.labels[self.rows])
+        sizes = values.class_sizes(y.labels[self.rows])
         self._sizes = sizes = sizes[sizes > 1]
-        self._balances = sizes.max() > _IMBALANCE * sizes.min()
+        self._balances = len(sizes) > 0 and sizes.max() > _IMBALANCE * sizes.min()
         self.use_measure("auto", vectors=False)
 
     def use_measure(self, name: str, *, vectors: bool) -> None:
@@ -206,6 +205,7 @@ class NewClassValidation(ClassValidation):
     """Whole classes are held out, and their rows look for each other."""
 
     fewest_held, fewest_splits, _searches_held = 2, 2, True
+    tests_new_classes = True
 
     def _folds(self, rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
         sizes = np.bincount(self.y.labels[rows])

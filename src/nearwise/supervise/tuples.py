@@ -16,6 +16,7 @@ from nearwise.supervise.row_info import RowInfo
 from nearwise.supervise.validation import Validation
 from nearwise.supervise.values import nearest_accuracy
 
+FEWEST_IDENTITIES = 9  # so that each of three folds has three, and so some different pairs
 documented = documented_with("""
 n_rows : int
     The number of rows of X.
@@ -178,15 +179,39 @@ def _share_below(values: np.ndarray, others: np.ndarray, weights: np.ndarray) ->
     return (below[left] + below[right]) / 2
 
 
+def are_identities(groups: np.ndarray) -> bool:
+    """Whether these groups of similar rows are enough to hold some out, and not lone pairs."""
+    sizes = np.bincount(groups[groups >= 0])
+    sizes = sizes[sizes > 1]
+    return bool(np.count_nonzero(sizes > 2) >= FEWEST_IDENTITIES and 4 * sizes.max() <= sizes.sum())
+
+
 class _PairValidation(TupleValidation):
     task, measures = "pairs", ("auc",)
 
     def __init__(self, y: Pairs, info: RowInfo) -> None:
         super().__init__(y, info)
         self._n_kinds = len(np.unique(self.y.similar))
+        if self._n_kinds == 2 and info.groups is None and info.times is None:
+            links = np.vstack([y.index[y.similar], sampling.links_to_first(info.copies)])
+            identities = sampling.linked_groups(links, y.n_rows)
+            if are_identities(identities):
+                self.groups, self.tests_new_classes = identities, True
         self.measure = "area under the ROC curve of pairs"
         if self._n_kinds < 2:
             self.measure += ", against random ones"
+
+    def with_new_classes(self) -> Validation:
+        if not self.tests_new_classes:
+            raise ValueError(
+                "new_classes=True holds out whole classes, so it needs class labels, or similar "
+                f"pairs that join at least {FEWEST_IDENTITIES} separate groups of 3 rows."
+            )
+        return self
+
+    def describe(self, held: np.ndarray) -> str:
+        own = "whole identities" if self.tests_new_classes else ""
+        return ", ".join(filter(None, [own, super().describe(held)]))
 
     def to_score(self, held: Pairs, rng: np.random.RandomState) -> Pairs:
         n, m = held.n_rows, len(held.index)

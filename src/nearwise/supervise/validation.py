@@ -73,6 +73,8 @@ class Validation:
     measures: tuple[str, ...]
     """The names by which a user may ask for one."""
     fewest_held, fewest_splits = 1, 1
+    tests_new_classes = False
+    """Whether no held-out row is of a class that was learned from."""
     too_few = "rows", "more", "NCA"
     """For an error: what there are too few of, how many to give, and a learner for so few."""
     keys: np.ndarray | None = None

@@ -54,15 +54,20 @@ def number_classes(y: Any, n_rows: int) -> np.ndarray:
 
 def check_classes(labels: np.ndarray) -> None:
     """Refuse labels from which nothing can be learned."""
-    sizes = np.bincount(labels[labels != UNLABELLED])
-    if len(sizes) < 2:
-        count = "1 class" if len(sizes) else "no labelled row"
-        raise ValueError(f"y has {count}, and at least 2 classes are needed.")
-    if sizes.max() < 2:
+    if (sizes := class_sizes(labels)).max() < 2:
         raise ValueError(
             f"No class has 2 rows: y has {len(sizes)} labels for {sizes.sum()} rows. "
             "Check that it is not a column of ids or of real targets."
         )
+
+
+def class_sizes(labels: np.ndarray) -> np.ndarray:
+    """Of two classes or more."""
+    sizes = np.bincount(labels[labels != UNLABELLED])
+    if np.count_nonzero(sizes) < 2:
+        count = "1 class" if len(sizes) else "no labelled row"
+        raise ValueError(f"y has {count}, and at least 2 classes are needed.")
+    return sizes
 
 
 def rows_by_class(labels: np.ndarray) -> np.ndarray:

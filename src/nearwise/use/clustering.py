@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import field
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,20 +16,24 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import Estimator, Seed, SupervisionLike, TableLike
 from nearwise.core.notices import ConflictWarning, warn
+from nearwise.core.parameters import Rule
 from nearwise.core.registry import estimator
 from nearwise.core.rows import as_pandas, check_rows, check_size, densified, random_stream
 from nearwise.learn.base import Learner
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.geometry.directions import group_means
+from nearwise.learn.metrics.closed_form.rca import RCA
 from nearwise.supervise.base import Supervision
 from nearwise.supervise.sampling import linked_groups
 from nearwise.supervise.tuples import Pairs
 from nearwise.supervise.values import number_classes
+from nearwise.use.cluster_metric import consensus, some_rows
 from nearwise.use.index import Index
 
 # Each start finds only a local optimum. The limit on rounds ends assignments that go in circles.
 _STARTS, _MOST_ROUNDS = 4, 50
 _MOST_EXACT = 6000  # pairs times clusters, beyond which the integer programme is too slow
+_SHRINKAGE = 0.3  # The consensus is rough, so its metric stays near the plain one.
 _documented = documented_with("""
 X : array-like of shape (n_rows, n_features)
     The rows, as numbers, or in any form that the learner takes.
@@ -47,16 +51,18 @@ class ConstrainedKMeans(ClusterMixin, Learner):
 
     Use it when you know of some rows whether they belong together. Rows that similar pairs link
     always share a cluster. A dissimilar pair that cannot be kept apart is named in a warning.
-    With a `learner`, the same judgements first teach a metric, so that they also affect the rows
-    that were not judged.
+    The same judgements first teach a metric, so that they also affect the rows that were not
+    judged.
 
     Parameters
     ----------
     n_clusters : int
         The number of clusters.
-    learner : estimator or None
+    learner : "auto", estimator or None
         A metric, such as `ITML`, to fit on the same rows and judgements before clustering. It is
-        cloned. None means Euclidean distance.
+        cloned. None means Euclidean distance. "auto" suits a few judgements: it makes several
+        clusterings, weighs each by the judgements that it gets right, and learns `RCA` from their
+        consensus. With no judgements it learns nothing.
     random_state : int, numpy.random.RandomState or None
         The seed of the starting centres. None gives a new seed each time.
 
@@ -65,7 +71,7 @@ class ConstrainedKMeans(ClusterMixin, Learner):
     labels_ : ndarray of shape (n_rows,)
         The cluster of each row. Clusters are numbered in the order of their first rows.
     cluster_centers_ : ndarray of shape (n_clusters, n_components)
-        The mean of each cluster, in the learned space.
+        The mean of each cluster, in the space of a `learner` that you gave, or else in that of X.
     inertia_ : float
         The sum of the squared distances from the rows to their centres.
     contradictions_ : ndarray of shape (n_contradictions, 2)
@@ -110,9 +116,14 @@ class ConstrainedKMeans(ClusterMixin, Learner):
     """
 
     _needs_y = False
+    _own_rules: ClassVar = {
+        "learner": Rule(
+            lambda v: v in ("auto", None) or hasattr(v, "fit"), '"auto", None or a metric learner'
+        )
+    }
 
     n_clusters: int = field(default=8, kw_only=False)
-    learner: Estimator | None = None
+    learner: Estimator | str | None = "auto"
     random_state: Seed = 0
 
     def fit(self, X: TableLike, y: SupervisionLike | None = None) -> Self:
@@ -129,7 +140,7 @@ class ConstrainedKMeans(ClusterMixin, Learner):
         """
         with atomic_fit(self):
             X = as_pandas(X)
-            self.learner_ = None if self.learner is None else clone(self.learner).fit(X, y)
+            self.learner_ = clone(self.learner).fit(X, y) if self._has_own_learner else None
             E = self._embed(X, reset=True)
             pairs, k = self._as_pairs(y, len(E)), self.n_clusters
             groups = linked_groups(pairs.index[pairs.similar], len(E))
@@ -138,12 +149,12 @@ class ConstrainedKMeans(ClusterMixin, Learner):
                     f"n_clusters={k} is too many. With n_samples={len(E)}, and the rows that must "
                     f"share a cluster joined, it can be at most {groups.max() + 1}."
                 )
-            different = pairs.index[~pairs.similar]
+            rng, Z = random_stream(self.random_state), E
+            if self.learner is not None and not self._has_own_learner:
+                self.learner_ = _learned_metric(E, pairs, k, random_stream(self.random_state))
+                Z = self._in_learned_space(E)
+            labels, different = _constrained_labels(Z, pairs, k, rng), pairs.index[~pairs.similar]
             is_torn = np.equal(*groups[different.T])
-            apart = np.unique(np.sort(groups[different[~is_torn]]), axis=0)
-            centre = E.mean(axis=0)
-            means, sizes = group_means(E - centre, groups), np.bincount(groups)
-            labels = _cluster(means, sizes, apart, k, random_stream(self.random_state))[groups]
             # Numbered as they first appear, so that the starts do not show in the result.
             self.labels_ = number_classes(labels, len(E)).astype(np.int32)
             self.cluster_centers_ = group_means(E, self.labels_)
@@ -152,6 +163,14 @@ class ConstrainedKMeans(ClusterMixin, Learner):
             self.unmet_ = different[~is_torn & np.equal(*labels[different.T])]
             self._warn_of_faults(k)
         return self
+
+    @property
+    def _has_own_learner(self) -> bool:
+        return not isinstance(self.learner, str | None)
+
+    def _in_learned_space(self, E: np.ndarray) -> np.ndarray:
+        """For rows that `_embed` gave, which applies only a learner of the user's."""
+        return E if self._has_own_learner or self.learner_ is None else self.learner_.transform(E)
 
     def _warn_of_faults(self, k: int) -> None:
         for faults, cause in (
@@ -174,10 +193,11 @@ class ConstrainedKMeans(ClusterMixin, Learner):
         return y.constraints()
 
     def _embed(self, X: Any, *, reset: bool = False) -> np.ndarray:
-        if self.learner_ is None:
+        if not self._has_own_learner:
             E = densified(check_rows(X, self, reset=reset)).astype(float)
             check_size(E)
             return E
+        assert self.learner_ is not None
         if reset:
             self.n_features_in_ = self.learner_.n_features_in_
         return np.asarray(self.learner_.transform(as_pandas(X)))
@@ -212,8 +232,34 @@ class ConstrainedKMeans(ClusterMixin, Learner):
             The cluster of each row.
         """
         check_is_fitted(self)
-        _, nearest = Index().add(self.cluster_centers_).search(self._embed(X), 1)
+        centres, rows = map(self._in_learned_space, (self.cluster_centers_, self._embed(X)))
+        _, nearest = Index().add(centres).search(rows, 1)
         return nearest[:, 0].astype(np.int32)
+
+
+def _learned_metric(E: np.ndarray, pairs: Pairs, k: int, rng: np.random.RandomState) -> RCA | None:
+    """None if there is nothing to learn from, or a single column leaves nothing to learn."""
+    if not len(pairs.index) or k == 1 or np.count_nonzero(np.ptp(E, axis=0)) < 2:
+        return None
+    rows = some_rows(pairs, rng)
+    E, pairs = E[rows], pairs[rows]
+    if linked_groups(pairs.index[pairs.similar], len(E)).max() < k:  # The answers say it all.
+        labels = linked_groups(pairs.index[pairs.similar], len(E))
+    else:
+        labels = _constrained_labels(consensus(E, pairs, k, rng), pairs, k, rng)
+    if not 1 < len(np.unique(labels)) < len(E):
+        return None
+    return RCA(n_components=min(E.shape), units="own", shrinkage=_SHRINKAGE).fit(E, labels)
+
+
+def _constrained_labels(
+    E: np.ndarray, pairs: Pairs, k: int, rng: np.random.RandomState
+) -> np.ndarray:
+    groups = linked_groups(pairs.index[pairs.similar], len(E))
+    ends = groups[pairs.index[~pairs.similar]]
+    apart = np.unique(np.sort(ends[ends[:, 0] != ends[:, 1]]), axis=0)
+    means, sizes = group_means(E - E.mean(axis=0), groups), np.bincount(groups)
+    return _cluster(means, sizes, apart, k, rng)[groups]
 
 
 class _Solution(NamedTuple):

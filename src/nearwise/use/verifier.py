@@ -1,8 +1,8 @@
 """Same or different: a learned metric with a threshold."""
 
-from collections.abc import Iterator
 from dataclasses import field
-from typing import Any, Self
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -11,19 +11,21 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise.core.docstrings import documented_with
 from nearwise.core.hints import Estimator, Seed, SupervisionLike, TableLike
 from nearwise.core.notices import quiet
+from nearwise.core.parameters import Rule
 from nearwise.core.registry import estimator
 from nearwise.core.rows import Rows, check_paired, random_stream
 from nearwise.encode.steps import rows_to_fit, rows_to_use, take_rows
+from nearwise.judge.folds import are_vectors
+from nearwise.judge.identity_learner import MOST_COLUMNS, WCCN
 from nearwise.learn.base import Learner, is_similarity, pair_gaps
 from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.metrics.constraints.itml import ITML
 from nearwise.supervise.base import Supervision
-from nearwise.supervise.labels import Labels
 from nearwise.supervise.tuples import Pairs
-from nearwise.supervise.validation import balanced_folds, class_folds
 from nearwise.supervise.values import check_classes, check_length
+from nearwise.use.verification import Measured, rates_at
+from nearwise.use.verifier_folds import classes_of, folds_for, many_pairs
 
-_FOLDS = 3  # Each costs a fit, and with two a metric would learn from only half of the pairs.
 _documented = documented_with("""
 X : array-like or data frame of shape (n_rows, n_features)
     The rows, in any form that the learner takes.
@@ -44,14 +46,19 @@ class PairVerifier(Learner):
 
     Use it for questions such as whether two photographs show the same person. A metric does too
     well on the pairs that it learned from, so the threshold is chosen on held-out pairs, by
-    cross-validation with three folds. With labels, whole rows are held out. The final metric then
-    learns from all the data.
+    cross-validation. With nine classes or more, whole classes are held out, so
+    that its figures hold for new ones. Rows that similar pairs join count as a class. The final
+    metric then learns from all the data.
 
     Parameters
     ----------
     learner : estimator or None
-        The metric to learn. It is cloned. None means `ITML`. `AutoMetric`, and a pipeline that
-        starts with a `TableEncoder`, also take a data frame of mixed columns.
+        The metric to learn. It is cloned. `AutoMetric`, and a pipeline that starts with a
+        `TableEncoder`, also take a data frame of mixed columns. None means `ITML` or, for
+        embeddings of many classes, the cosine after shrinking what varies within a class.
+    false_accept_rate : float or None
+        The share of the dissimilar pairs that may be called alike, such as 0.01. None chooses the
+        most accurate threshold.
     random_state : int, numpy.random.RandomState or None
         The seed of the folds, and of any pairs that are drawn. None gives a new seed each time.
 
@@ -63,6 +70,14 @@ class PairVerifier(Learner):
         Two rows are alike at this distance or less or, for `OASIS`, at this similarity or more.
     accuracy_ : float
         The accuracy on the held-out pairs by which the threshold was chosen.
+    true_accept_rate_ : float
+        The share of the similar held-out pairs that it calls alike.
+    true_accept_interval_ : tuple of float
+        The 95% interval of that share.
+    false_accept_rate_ : float
+        The share of the dissimilar held-out pairs that it calls alike.
+    held_out_ : {"classes", "rows", "pairs"}
+        What the metric had not seen of those pairs. Only "classes" speaks for new ones.
     {n_features_in_, feature_names_in_}
 
     See Also
@@ -71,9 +86,12 @@ class PairVerifier(Learner):
 
     Notes
     -----
-    **Objective.** The threshold has the highest weighted accuracy on the held-out pairs.
+    **Objective.** The threshold has the highest weighted accuracy on the held-out pairs. With a
+    `false_accept_rate` r, it is the loosest that accepts at most r * r / (r + e) of the dissimilar
+    ones, where e is the standard error of that rate over draws of whole classes.
 
-    **Cost.** The learner is fitted four times: once for each fold, and once on all the data.
+    **Cost.** The learner is fitted once for each fold, and once on all the data. There are three
+    folds, or eight for 20 to 59 classes, or four for more.
 
     Examples
     --------
@@ -84,7 +102,15 @@ class PairVerifier(Learner):
     [True, False]
     """
 
+    _own_rules: ClassVar = {
+        "false_accept_rate": Rule(
+            lambda v: v is None or (isinstance(v, Real) and 0 < float(v) < 1),
+            "None, or a share between 0 and 1",
+        )
+    }
+
     learner: Estimator | None = field(default=None, kw_only=False)
+    false_accept_rate: float | None = None
     random_state: Seed = 0
 
     def fit(self, X: TableLike, y: SupervisionLike | None = None) -> Self:
@@ -102,28 +128,39 @@ class PairVerifier(Learner):
         with atomic_fit(self):
             X, rng = rows_to_fit(self, self.learner, X), random_stream(self.random_state)
             supervision, pairs = self._with_pairs(y, X.shape[0])
-            learner = self.learner or ITML(gamma=1.0)
+            classes = classes_of(supervision, pairs)
+            self.held_out_, folds = folds_for(supervision, pairs, rng)
+            learner = self.learner or _usual_learner(X, self.held_out_)
             self.learner_, parts = clone(learner).fit(X, y), []
-            labels = supervision.labels
-            folds = _by_pairs(X, pairs, rng) if labels is None else _by_rows(X, labels, rng)
-            for rows, known, held in folds:
+            for fold in folds:
                 with quiet():  # The fit on all has given any that matter.
-                    model = clone(learner).fit(rows, known)
-                # Each fit has its own scale. The same unlabelled pairs bring them to a common one.
-                low, size = self._scale_of(model, X, pairs)
-                gaps = (pair_gaps(model, X, held.index) - low) / size
-                parts.append((gaps, held.similar, held.weights))
-            cut, self.accuracy_ = _best_cut(*map(np.concatenate, zip(*parts, strict=True)))
-            low, size = self._scale_of(self.learner_, X, pairs)
+                    model = clone(learner).fit(take_rows(X, fold.rows), fold.y)
+                low, size = self._scale_of(model, X, pairs, fold.rows)
+                gaps = (pair_gaps(model, X, fold.held.index) - low) / size
+                parts.append((gaps, fold.held.similar, fold.held.weights, classes[fold.held.index]))
+            cut = self._measure(Measured(*map(np.concatenate, zip(*parts, strict=True))), rng)
+            low, size = self._scale_of(self.learner_, X, pairs, np.ones(X.shape[0], bool))
             self.threshold_ = self._sign * (low + size * cut)
         return self
+
+    def _measure(self, pairs: Measured, rng: np.random.RandomState) -> float:
+        """Note the rates, and return their threshold."""
+        rates = rates_at(pairs, self.false_accept_rate, rng)
+        self.accuracy_, self.false_accept_rate_ = rates.accuracy, rates.false_accepts
+        self.true_accept_rate_, self.true_accept_interval_ = rates.true_accepts, rates.interval
+        return rates.cut
 
     @property
     def _sign(self) -> int:
         return -1 if is_similarity(self.learner_) else 1
 
-    def _scale_of(self, model: Any, X: Rows, pairs: Pairs) -> tuple[float, float]:
-        gaps = pair_gaps(model, X, pairs.index)
+    def _scale_of(self, model: Any, X: Rows, pairs: Pairs, rows: np.ndarray) -> tuple[float, float]:
+        """Each fit has its own, which the dissimilar pairs among the `rows` that taught it show.
+
+        Similar pairs would not do, since a fit on fewer rows draws them closer.
+        """
+        is_used = ~pairs.similar & rows[pairs.index].all(axis=1)
+        gaps = pair_gaps(model, X, pairs.index[is_used if is_used.sum() > 1 else slice(None)])
         low = float(gaps.mean()) if is_similarity(model) else 0.0
         return low, float(np.abs(gaps - low).mean()) or 1.0
 
@@ -142,20 +179,18 @@ class PairVerifier(Learner):
         Returns
         -------
         self
-            The estimator, with the same metric and a new `threshold_` and `accuracy_`.
+            The estimator, with the same metric and a new `threshold_` and new rates.
         """
-        gaps, pairs = self._measured(X, y)
-        cut, self.accuracy_ = _best_cut(gaps, pairs.similar, pairs.weights)
-        self.threshold_ = self._sign * cut
-        return self
-
-    def _measured(self, X: TableLike, y: SupervisionLike) -> tuple[np.ndarray, Pairs]:
         check_is_fitted(self)
-        rows = rows_to_use(self, X)
-        pairs = self._with_pairs(y, rows.shape[0])[1]
-        if not len(pairs.index):
-            raise ValueError("There are no Pairs among these rows. Give at least one pair.")
-        return pair_gaps(self.learner_, rows, pairs.index), pairs
+        rows, rng = rows_to_use(self, X), random_stream(self.random_state)
+        supervision, pairs = self._with_pairs(y, rows.shape[0])
+        classes = classes_of(supervision, _some(pairs))
+        if supervision.labels is not None and self.false_accept_rate is not None:
+            pairs = many_pairs(supervision.labels, rng)
+        gaps = pair_gaps(self.learner_, rows, pairs.index)
+        measured = Measured(gaps, pairs.similar, pairs.weights, classes[pairs.index])
+        self.threshold_ = self._sign * self._measure(measured, rng)
+        return self
 
     def decision_function(self, A: TableLike, B: TableLike | Pairs) -> np.ndarray:
         """Say how far within the threshold each pair of rows lies.
@@ -207,53 +242,21 @@ class PairVerifier(Learner):
         float
             The weighted fraction of the pairs that `predict` gets right.
         """
-        gaps, pairs = self._measured(X, y)
+        check_is_fitted(self)
+        rows = rows_to_use(self, X)
+        pairs = _some(self._with_pairs(y, rows.shape[0])[1])
+        gaps = pair_gaps(self.learner_, rows, pairs.index)
         right = (gaps <= self._sign * self.threshold_) == pairs.similar
         return float(np.average(right, weights=pairs.weights))
 
 
-def _by_pairs(
-    X: Rows, pairs: Pairs, rng: np.random.RandomState
-) -> Iterator[tuple[Rows, Any, Pairs]]:
-    """For each fold: the rows and the `y` to learn from, and the pairs that are held out."""
-    if (fewer := min(pairs.similar.sum(), (~pairs.similar).sum())) < 2:
-        raise ValueError(
-            "Choosing a threshold needs at least 2 similar and 2 dissimilar pairs, but one of "
-            f"the two kinds has {fewer}. Judge more pairs."
-        )
-    folds = balanced_folds(pairs.similar, _FOLDS, rng)
-    for fold in range(folds.max() + 1):
-        yield X, pairs.subset(folds != fold), pairs.subset(folds == fold)
+def _some(pairs: Pairs) -> Pairs:
+    if not len(pairs.index):
+        raise ValueError("There are no Pairs among these rows. Give at least one pair.")
+    return pairs
 
 
-def _by_rows(
-    X: Rows, labels: np.ndarray, rng: np.random.RandomState
-) -> Iterator[tuple[Rows, Any, Pairs]]:
-    folds = class_folds(labels, _FOLDS, rng)
-    for fold in range(_FOLDS):
-        known = (folds != fold) & (labels >= 0)
-        yield take_rows(X, known), labels[known], _pairs_of_held_rows(labels, folds == fold, rng)
-
-
-def _pairs_of_held_rows(labels: np.ndarray, held: np.ndarray, rng: np.random.RandomState) -> Pairs:
-    """Among the held rows or, if their classes are too small for that, with one end there."""
-    pairs = Labels(np.where(held, labels, -1)).pairs(rng)
-    if pairs.similar.any() and not pairs.similar.all():
-        return pairs
-    pairs = Labels(labels).pairs(rng)
-    return pairs.subset(held[pairs.index].any(axis=1))
-
-
-def _best_cut(gaps: np.ndarray, similar: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The most accurate threshold, and its accuracy. It never falls between equal distances."""
-    if similar.all() or not similar.any():
-        raise ValueError("Choosing a threshold needs both similar and dissimilar pairs.")
-    order = np.argsort(gaps, kind="stable")
-    gaps, size = gaps[order], np.abs(gaps).max() or 1.0
-    ends = np.concatenate([[gaps[0] - 1e-3 * size], gaps, [gaps[-1] + 1e-3 * size]])
-    gains = np.where(similar, weights, -weights)[order]
-    right = weights[~similar].sum() + np.concatenate([[0], np.cumsum(gains)])
-    right[np.diff(ends) <= 1e-9 * size] = -1
-    best = np.flatnonzero(right >= right.max() - 1e-9 * weights.sum())
-    middle = best[len(best) // 2]
-    return float(ends[middle : middle + 2].mean()), float(right[middle] / weights.sum())
+def _usual_learner(X: Any, held_out: str) -> Any:
+    is_dense = isinstance(X, np.ndarray) and X.shape[1] <= MOST_COLUMNS
+    is_embedding = is_dense and are_vectors(X, None)
+    return WCCN() if is_embedding and held_out == "classes" else ITML(gamma=1.0)

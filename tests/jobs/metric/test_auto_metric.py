@@ -42,7 +42,7 @@ def test_real_structure_is_found_and_credited(kind):
     assert nw.retrieval_scores(metric.transform(NEW), TRUTH)["P@1"] > 0.9
 
 
-def test_shuffled_labels_are_not_credited_and_keep_the_plain_metric():
+def test_shuffled_labels_are_not_credited_and_stay_near_the_plain_metric():
     fits = [
         nw.AutoMetric(random_state=seed).fit(
             X[:100, :6], np.random.default_rng(seed).permutation(y[:100])
@@ -50,7 +50,9 @@ def test_shuffled_labels_are_not_credited_and_keep_the_plain_metric():
         for seed in range(30)
     ]
     assert sum(fit.verdict_.outcome == "helped" for fit in fits) <= 1
-    assert sum(fit.method_ == fit.verdict_.plain_metric for fit in fits) >= 22
+    plain = pdist(X[:100, :6] / X[:100, :6].std(axis=0))
+    likeness = [np.corrcoef(pdist(fit.transform(X[:100, :6])), plain)[0, 1] for fit in fits]
+    assert np.count_nonzero(np.greater(likeness, 0.75)) >= 22
 
 
 def test_where_cosine_is_already_perfect_it_is_kept_exactly():

@@ -8,8 +8,8 @@ from scipy.special import softmax
 from scipy.stats import skew
 
 import nearwise as nw
-from nearwise.jobs.predict import job
 from nearwise.jobs.predict.possible import on_fitting_scale, possible_answers
+from nearwise.jobs.predict.smoother_fits import SmootherFits
 from nearwise.judge.conformal import error_range
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* lie far from all training rows")
@@ -122,7 +122,7 @@ def test_a_class_that_is_nearly_sure_is_never_ruled_out():
 
 def test_a_model_of_many_classes_does_not_grow_with_rows_times_classes(tmp_path, monkeypatch):
     monkeypatch.setattr("nearwise.jobs.predict.classifier._MOST_KEPT", 10_000)
-    monkeypatch.setattr(job.PredictionJob, "_count_landmarks", lambda job, n_rows: 100)
+    monkeypatch.setattr(SmootherFits, "_count_landmarks", lambda fits, n_rows: 100)
     rng, y = np.random.default_rng(0), np.arange(2100) % 200
     rows = pd.DataFrame(rng.normal(size=(200, 8))[y] + 0.2 * rng.normal(size=(2100, 8)))
     nw.save(nw.AutoClassifier().fit(rows[:2000], y[:2000]), path := tmp_path / "m.nw")

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import nearwise as nw
 from nearwise.core import clock
 from nearwise.core.workers import Workers
-from nearwise.jobs.predict import job
+from nearwise.jobs.predict import job, smoother_fits
 from nearwise.jobs.predict.smoother import refit_smoother
 from nearwise.jobs.predict.spaces import Training
 from nearwise.judge.conformal import error_bound, ordered_errors
@@ -112,7 +112,9 @@ def test_probabilities_come_near_the_true_ones(n_classes):
 
 
 def test_the_weights_of_all_rows_rebuild_the_prediction(monkeypatch):
-    monkeypatch.setattr(job, "_LANDMARKS_BESIDE_TREES", 20)  # so that the nearest rows have a part
+    monkeypatch.setattr(
+        smoother_fits, "_LANDMARKS_BESIDE_TREES", 20
+    )  # so that the nearest rows have a part
     frame = pd.concat([FRAME[:300], FRAME[:40]], ignore_index=True)
     y, weights = np.r_[MEAN[:300], PRICES[:40]], np.random.default_rng(0).integers(4, size=340)
     y[7] = np.nan

@@ -7,7 +7,7 @@ from nearwise.cli.arguments.flags import argument, command, option, switch
 from nearwise.core.locations import classes_in
 from nearwise.encode.tables.reading import UNSET, Reading
 
-MAP_NAMES = {name.lower(): name for name in [*classes_in("nearwise.learn.maps"), "PCA"]}
+MAP_NAMES = {name.lower(): name for name in [*classes_in("nearwise.learn.maps"), "PCA", "TSNE"]}
 
 _MODEL = option("MODEL", "Measure distances with this saved model, not the plain way.", "--model")
 _MATCH = switch("--match", "Look for rows of one table that describe the same thing.")
@@ -197,7 +197,8 @@ class Serve:
 class Embed:
     """Place the rows on a map, so that similar rows lie close together.
 
-    DATA is an ordinary table, or a square table of distances such as a mileage chart.
+    DATA is an ordinary table, a folder of images, or a square table of distances such as a mileage
+    chart. The method tsne keeps each row beside its neighbours, and so shows clusters best.
 
     \b
     nearwise embed flowers.csv --target species --plot map.png
@@ -206,6 +207,7 @@ class Embed:
     data: Path = flags.DATA
     method: str = option("NAME", f"Use this method: {', '.join(MAP_NAMES)}.", default="mds")
     model: Path | None = _MODEL
+    encoder: str | None = flags.ENCODER
     plot: Path | None = option("PICTURE", "Draw the map in this .png, .svg or .pdf file.")
     dim: int = option("N", "Give the map this many dimensions.", min=1, default=2)
     neighbors: int | None = option(

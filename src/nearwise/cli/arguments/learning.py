@@ -51,7 +51,8 @@ class Fit:
 
     Say what to learn from with --target, --pairs or --triplets. Several methods are tried, and the
     best is tested on held-out rows, which it did not learn from. The result says whether it beats
-    the plain distance, which uses no learning. If none does, the plain distance is saved.
+    the plain distance, which uses no learning. If none does, the plain distance is saved. With
+    nothing to learn from, the distance comes from the rows alone, and is not tested.
 
     Given queries and their documents, or a table with columns named question and answer, this
     learns to rank documents for 'nearwise search'.
@@ -64,8 +65,8 @@ class Fit:
 
     data: Path = argument(
         "DATA",
-        "The data to learn from: a table, a folder of Parquet files, a folder of images with a "
-        "subfolder for each class, or a file of search queries.",
+        "The data to learn from: a table, a folder of Parquet files, a folder of images with any "
+        "classes as subfolders, or a file of search queries.",
     )
     output: Path = flags.output("MODEL", "Save the model to this file, such as model.nw.")
     target: list[str] | None = flags.TARGET
@@ -88,6 +89,11 @@ class Fit:
         "--bend",
         "Allow a model that passes each column through a learned curve. It may be more "
         "accurate, but cannot be exported.",
+    )
+    false_accept_rate: float | None = option(
+        "SHARE",
+        "Also choose a threshold for 'nearwise verify', which calls this share of the different "
+        "pairs alike, such as 0.01.",
     )
     dim: int | None = flags.DIM
     time_budget: float | None = flags.TIME_BUDGET

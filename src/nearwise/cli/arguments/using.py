@@ -27,16 +27,19 @@ class Transform:
 
 @command
 class Neighbors:
-    """List the nearest rows under a learned distance.
+    """List the nearest rows, under a learned distance or with no model.
 
-    Give either --row, for one row of DATA, or --query, for each row of another file.
+    Give either --row, for one row of DATA, or --query, for each row of another file. With no
+    MODEL, the distance comes from the rows alone, and is not tested. DATA may then be a table,
+    texts or a folder of images.
 
     \b
+    nearwise neighbors flowers.csv --row 0
     nearwise neighbors flowers.nw flowers.csv --row 0 --explain
     """
 
-    model: Path = flags.MODEL_PATH
-    data: Path = argument("DATA", "The rows to search.")
+    model: Path = argument("[MODEL]", "Any model that 'nearwise fit' saved.")
+    data: Path | None = argument("DATA", "The rows to search.", default=None)
     row: str | None = option(
         "ID",
         "List the neighbours of this row of DATA. Give its id, or its number from 0 if the "
@@ -49,6 +52,9 @@ class Neighbors:
         "COL", "Also list this column of DATA. The option may be repeated."
     )
     id_column: str | None = flags.MODEL_ID
+    ignore: list[str] | None = flags.IGNORE
+    keep: list[str] | None = flags.KEEP
+    encoder: str | None = flags.ENCODER
     output: Path | None = flags.OUTPUT
     as_json: bool = flags.AS_JSON
     reading: Reading = UNSET
@@ -124,6 +130,28 @@ class Predict:
         "--why", "Say what each column added or took away. It needs a predictor, and DATA."
     )
     target: list[str] | None = flags.TARGET
+    id_column: str | None = flags.MODEL_ID
+    output: Path | None = flags.OUTPUT
+    as_json: bool = flags.AS_JSON
+    reading: Reading = UNSET
+
+
+@command
+class Verify:
+    """Say whether the two rows of each pair are alike, such as two photographs of one person.
+
+    The model comes from 'nearwise fit --false-accept-rate'. In the result, 'margin' is how far
+    within its threshold a pair lies.
+
+    \b
+    nearwise verify faces.nw visitors --pairs claims.csv
+    """
+
+    model: Path = flags.MODEL_PATH
+    data: Path = argument("DATA", "The rows or images that the pairs name.")
+    pairs: Path = option(
+        "FILE", "Each line of this file names two rows of DATA.", default=flags.REQUIRED
+    )
     id_column: str | None = flags.MODEL_ID
     output: Path | None = flags.OUTPUT
     as_json: bool = flags.AS_JSON

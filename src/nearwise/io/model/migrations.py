@@ -28,7 +28,7 @@ def migrated(value: Any, version: int) -> Any:
 def _predictor_from_1(fitted: dict[str, Any], kind: str) -> None:
     """Version 1 had no trees or limits, and its intervals were even on both sides."""
     fitted.setdefault("seen_", None)
-    fitted.update(trees_=None, tree_share_=0.0)
+    fitted.update(trees_=None, tree_share_=0.0, inferred_=[])
     if "smoother_" in fitted:
         fitted["smoother_"]["dict"]["labels"] = None
     if kind == "AutoClassifier":

@@ -31,7 +31,8 @@ _GRAPH = "embedding_ rows_ distinct_ n_neighbors_ eigenvalues_"
 _STREAM = "basis_ iterate_ levels_ n_seen_ opening_ scale_ snapshots_"
 _PREDICTOR = (
     "encoder_ gap_columns_ space_ smoother_ rows_ places_ row_shares_ checksums_ reach_ range_ "
-    "stranger_limits_ method_ race_ verdict_ held_out_ n_rows_ seen_ trees_ tree_share_"
+    "stranger_limits_ method_ race_ verdict_ held_out_ n_rows_ seen_ trees_ tree_share_ "
+    "inferred_"
 )
 # Besides n_features_in_, and the components_ of a linear metric.
 _FITTED = {
@@ -66,6 +67,7 @@ _FITTED = {
     "handicap_ passage_length_",
     "Siamese": "loss_ mean_ n_components_ own_network_ scale_ shape_ weights_",
     "TableEncoder": "columns_ dropped_ dropped_kinds_ leaks_",
+    "WCCN": "mean_",
     "sklearn.MaxAbsScaler": "scale_",
     "sklearn.MinMaxScaler": "min_ scale_",
     "sklearn.RobustScaler": "center_ scale_",

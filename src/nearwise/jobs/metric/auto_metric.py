@@ -29,12 +29,20 @@ from nearwise.core.workers import thread_limit
 from nearwise.encode.steps import Stages
 from nearwise.encode.tables.encoder import ENCODER_RULE, KINDS_RULE, TableEncoder
 from nearwise.jobs.metric.job import Fitter, MetricJob
-from nearwise.jobs.metric.many_rows import WholeTable, blocks_of, sampled_if_large
+from nearwise.jobs.metric.many_rows import (
+    WholeTable,
+    blocks_of,
+    sampled_if_large,
+    sampled_without_labels,
+)
+from nearwise.jobs.metric.untested import Untested, from_examples, without_labels
 from nearwise.judge.conformal import ordered_errors
+from nearwise.judge.folds import TooFewRowsError
 from nearwise.judge.plans import Fitted, Plan, Views
 from nearwise.judge.race import Budget
-from nearwise.judge.reading import PerRow, read_data, task_for
+from nearwise.judge.reading import PerRow, read_data, read_unlabelled, task_for, warn_untested
 from nearwise.judge.select import Choice, select
+from nearwise.judge.verdict import Verdict
 from nearwise.learn.affine import Affine
 from nearwise.learn.base import (
     Metric,
@@ -68,7 +76,11 @@ class AutoMetric(Metric):
     called the race, and a learner wins it only if it clearly beats the best plain distance. The
     winner and that plain distance are then compared on the test rows, and the result is called
     the verdict. Last, the winner is fitted again with the test rows. If the verdict is that it
-    does harm, the plain distance is kept.
+    does harm, the plain distance is kept. On a small table the best few learners are averaged, and
+    a few labels may first be spread to the unlabelled rows.
+
+    With no `y`, embeddings keep their own distances, and a table's columns are standardised so that
+    repeated ones count once. Nothing is tested then, nor if each class has only one row.
 
     Parameters
     ----------
@@ -114,10 +126,10 @@ class AutoMetric(Metric):
 
     Attributes
     ----------
-    verdict_ : Verdict
+    verdict_ : Verdict or None
         The result on the test rows. Print it to read it. Its `outcome` is "helped", "harmed" or
         "no_evidence", its `score` and `baseline` are those of the learned and the plain distance,
-        and its `interval` is the 95% interval of their difference.
+        and its `interval` is the 95% interval of their difference. It is None if there was no test.
     method_ : str
         The steps of the metric that was kept.
     race_ : list of dict
@@ -138,7 +150,7 @@ class AutoMetric(Metric):
     plan_ : dict
         The winner's steps and settings.
     task_ : str
-        What `y` was taken for, such as "classes" or "real".
+        What `y` was taken for, such as "classes" or "real", or "none".
     class_names_ : ndarray or None
         The labels, if `y` held classes.
     n_rows_ : int
@@ -173,6 +185,7 @@ class AutoMetric(Metric):
     ('standardised', 45)
     """
 
+    _needs_y = False
     _own_rules: ClassVar = {
         "measure": Rule(lambda v: isinstance(v, str), "the name of a measure"),
         "bend": SWITCH,
@@ -203,6 +216,7 @@ class AutoMetric(Metric):
     bend: bool = False
     encoder_: TableEncoder | None = field(init=False)
     task_: str = field(init=False)
+    verdict_: Verdict | None = field(init=False)
     class_names_: np.ndarray | None = field(init=False)
 
     def fit(
@@ -220,8 +234,9 @@ class AutoMetric(Metric):
         ----------
         X : array-like, data frame or list of str
             The rows.
-        y : array-like, Pairs, Triplets, Quadruplets or Chunks
+        y : array-like, Pairs, Triplets, Quadruplets, Chunks or None
             Each row's label, set of tags or real targets, or judgements of which rows are alike.
+            A label of None or NaN marks an unlabelled row.
         {groups, order, sample_weight}
 
         Returns
@@ -241,6 +256,13 @@ class AutoMetric(Metric):
         errors, is_plain = trial.scores.errors, plan.name == choice.verdict.plain_metric
         self.errors_ = None if errors is None else ordered_errors(errors, trial.scores.weights)
         self.reach_ = 0.0 if is_plain else trial.fold.reach(trial.fitted)
+
+    def _keep_untested(self, untested: Untested, n_rows: int) -> None:
+        plan, fitted = untested
+        self.verdict_, self.race_, self.skipped_ = None, [], {}
+        self.map_, self.learner_ = self._widened(fitted), None
+        self.n_rows_, self.search_, self.errors_, self.reach_ = n_rows, "exact", None, 0.0
+        self.method_, self.plan_ = plan.name, {f.name: getattr(plan, f.name) for f in fields(plan)}
 
     def _fitter(self, device: Any = None) -> Fitter:
         exact = None if self.exact == "auto" else self.exact
@@ -372,6 +394,8 @@ def fit_metric(
             find_device(device)
         fitter, rng = model._fitter(device), random_stream(model.random_state)
         X, y = as_pandas(X), as_pandas(in_memory(y))
+        if y is None and model.learner is None and not model.candidates:
+            return _fit_without_labels(model, X, per_row, rng)
         task = task_for(model, X, y)
         if table is None:
             X, y, per_row, table = sampled_if_large(model, X, y, task, per_row, rng)
@@ -382,11 +406,32 @@ def fit_metric(
             table = WholeTable(n, np.arange(n), lambda: data.y, partial(blocks_of, data.X))
         else:
             table = table.encoded_by(model._encoded)
-        job = MetricJob(data, table, fitter, model.candidates, model.bend, rng)
-        model._keep(select(job, fitter.budget))
+        model.task_, model.class_names_ = data.validation.task, data.validation.y.class_names
+        try:
+            job = MetricJob(data, table, fitter, model.candidates, model.bend, rng)
+            model._keep(select(job, fitter.budget))
+        except TooFewRowsError:
+            if model.learner is not None or not data.can_go_untested:
+                raise
+            warn_untested(data)
+            return model._keep_untested(from_examples(data, model.n_components), n)
         if model.n_rows_ < len(data.validation.rows) or model.n_rows_ <= n < table.n_rows:
             model.search_ = "sampled"
-        model.task_, model.class_names_ = data.validation.task, data.validation.y.class_names
+
+
+def _fit_without_labels(
+    model: AutoMetric, X: Any, per_row: PerRow, rng: np.random.RandomState
+) -> None:
+    if model.new_classes or per_row.groups is not None or per_row.order is not None:
+        raise ValueError("new_classes=, groups= and order= shape a test, which needs y.")
+    sample, weights, is_sample = sampled_without_labels(X, per_row.sample_weight, rng)
+    rows = read_unlabelled(model, sample, weights)
+    n, d = rows.shape
+    count_components(model.n_components, d, f"X has {d} features", d)
+    model._keep_untested(without_labels(rows, model.encoder_, model.n_components), n)
+    model.task_, model.class_names_ = "none", None
+    if is_sample:
+        model.search_ = "sampled"
 
 
 def refit_on_cluster(model: AutoMetric, sample: pd.DataFrame, rows: Any, y: Supervision) -> None:
@@ -447,9 +492,19 @@ def compare(
     """
     metric = AutoMetric().set_params(**options)
     metric.fit(X, y, groups=groups, order=order, sample_weight=sample_weight)
+    require_tested(metric, "A comparison")
     table = pd.DataFrame(metric.race_).sort_values("score", ascending=False, kind="stable")
     table.attrs.update(verdict=metric.verdict_, skipped=metric.skipped_)
     return table.reset_index(drop=True)
+
+
+def require_tested(model: Any, subject: str) -> Verdict:
+    if model.verdict_ is None:
+        raise ValueError(
+            f"{subject} needs a model that was tested, and this one had too few labels for that. "
+            "Label several rows of each class."
+        )
+    return model.verdict_
 
 
 def encoder_of(model: Any) -> TableEncoder | None:

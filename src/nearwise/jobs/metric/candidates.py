@@ -13,9 +13,11 @@ from nearwise.core.notices import quiet, warn
 from nearwise.judge.bent_learner import BentRFM
 from nearwise.judge.column_learner import ColumnWeights
 from nearwise.judge.folds import Fold
+from nearwise.judge.identity_learner import MOST_COLUMNS, WCCN
 from nearwise.judge.neighbours import HeldOut
-from nearwise.judge.plans import MOST_PRINCIPAL, Plan
+from nearwise.judge.plans import MOST_AVERAGED, MOST_PRINCIPAL, Plan, spreading_plan
 from nearwise.judge.race import NO_TIME, Entry, Race, best_of, clearly_beats
+from nearwise.learn.base import LinearMetric
 from nearwise.learn.geometry.columns import unit_rows
 from nearwise.learn.metrics.closed_form.gmml import GMML
 from nearwise.learn.metrics.closed_form.lda import LDA
@@ -37,6 +39,8 @@ _WIDE = 24  # columns, from which reductions and cosines are worth trying
 _MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns, past which a candidate is too slow
 # With this many rows, neither PCA before a learner nor another penalty changes much.
 _AMPLE_ROWS, _AMPLE_ROWS_A_COLUMN = 1500, 25
+_AVERAGED, _LIKELY = 4, 0.5  # metrics in an average, and the confidence that its lead needs
+_UNLABELLED_IN_RACE = 3000
 
 
 @dataclass
@@ -62,7 +66,9 @@ class CrossValidation:
         sharing = [list(folds) for _, folds in groupby(self.folds, lambda fold: id(fold.views))]
         if np.isfinite(left):
             settings["time_budget"] = max(left / 2 / len(sharing), 1e-3)
-        variants: dict[bool, list[Scores]] = {False: [], True: []} if also_cosine else {False: []}
+        variants: dict[bool, list[Scores]] = (
+            {False: [], True: []} if also_cosine else {plan.normalize: []}
+        )
         for folds in sharing:
             if not (required or race.admits(plan.name)):
                 return None
@@ -75,7 +81,7 @@ class CrossValidation:
                 race.skipped[plan.name] = str(error)
                 race.budget.show(f" failed  {plan.name}: {error}")
                 return None
-            if len(fitted.map.matrix) < _FEWEST_FOR_COSINE:
+            if also_cosine and len(fitted.map.matrix) < _FEWEST_FOR_COSINE:
                 variants.pop(True, None)
             for fold in folds:
                 sides = fold.sides(fitted)
@@ -100,8 +106,11 @@ class CrossValidation:
 
 
 class CandidateSearch:
-    def __init__(self, cv: CrossValidation, view: str) -> None:
-        self._cv, self._race, self._view = cv, cv.race, view
+    """After `race`, any `favourite` is the entry to keep where the evidence says little."""
+
+    def __init__(self, cv: CrossValidation, view: str, vectors: bool) -> None:
+        self._cv, self._race, self._view, self._vectors = cv, cv.race, view, vectors
+        self.favourite: Entry | None = None
         self._n, self._d = cv.folds[0].views.X.shape
         # With several rows to a landmark, a kernel regression's gradients hardly change.
         self._n_landmarks = int(np.clip(self._n // 8, 192, 512))
@@ -137,11 +146,51 @@ class CandidateSearch:
         by_task.get(self._cv.validation.task, self._comparisons)()
         if self._cv.validation.task in ("classes", "real") and self._n >= _ROWS_FOR_RFM:
             self._feature_machines(self._race.entries[first:])
+        if "n_components" not in self._cv.settings:
+            self._favourites()
         return self._race.entries[first:]
+
+    def _favourites(self) -> None:
+        """Each is for a case in which a race has too little to go on."""
+        cv, fold = self._cv, self._cv.folds[0]
+        is_dense = isinstance(fold.views.X, np.ndarray)
+        is_small = len(fold.split.train) < _AMPLE_ROWS
+        if is_small and self._d <= MOST_AVERAGED and fold.y.row_values is not None:
+            self._average()
+        if (
+            is_dense
+            and self._vectors
+            and cv.validation.tests_new_classes
+            and self._d <= MOST_COLUMNS
+        ):
+            self.favourite = cv.run(Plan("raw", WCCN())) or self.favourite
+        if fold.views.unlabelled is not None:
+            plan = spreading_plan(self._view, fold.y, self._vectors)
+            spread = cv.run(plan, n_unlabelled=_UNLABELLED_IN_RACE)
+            # Classes form clusters among embeddings, and in a table they often do not.
+            self.favourite = (spread if self._vectors else None) or self.favourite
+
+    def _average(self) -> None:
+        """On few rows the best score is mostly luck, and the mean of the best few does better."""
+        plain = next(entry for entry in self._race.entries if entry.plan.name == self._view)
+        entries = [
+            e for e in self._race.entries if e.plan.view == self._view and _is_linear(e.plan)
+        ]
+        best = sorted(entries, key=lambda entry: -entry.merit)[:_AVERAGED]
+        if len(best) < 2 or best[0] is plain:
+            return
+        parts = tuple((entry.plan.learner, entry.plan.n_principal) for entry in best)
+        average = self._cv.run(Plan(self._view, parts=parts))
+        if average and not clearly_beats(average, plain):  # It is shrunk toward the plain one.
+            average = self._cv.run(Plan(self._view, parts=(*parts, (None, None), (None, None))))
+        if average and clearly_beats(average, plain, _LIKELY):
+            self.favourite = average
 
     def _feature_machines(self, earlier: list[Entry]) -> None:
         size = self._size_after(best_of(earlier) if earlier else None)
         self._run(RFM(), size, n_landmarks=self._n_landmarks)
+        if not self._is_ample and not self._vectors:  # Its softer steps overfit less.
+            self._run(RFM(power=0.5), size, n_landmarks=self._n_landmarks)
         if self._cv.folds[0].views.layout.can_bend and self._n >= _ROWS_TO_BEND:
             self._cv.run(Plan("standardised", BentRFM()), n_landmarks=self._n_landmarks)
 
@@ -223,3 +272,8 @@ class CandidateSearch:
         first = self._best([BoostMetric(corrective=True, trace_weight=0.1)], self._sizes)
         learners = [BoostMetric(corrective=True, trace_weight=price) for price in (0.01, 0.4)]
         self._best([*learners, BoostMetric(tol=0.03)], [self._size_after(first)])
+
+
+def _is_linear(plan: Plan) -> bool:
+    is_map = plan.learner is None or isinstance(plan.learner, LinearMetric)
+    return is_map and not (plan.normalize or isinstance(plan.learner, CosineNCA))

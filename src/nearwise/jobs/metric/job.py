@@ -32,7 +32,9 @@ _FIT_ROWS, _VERDICT_HELD = 100_000, 10_000
 # The shares of a time budget by which the folds, the verdict's fit and the last fit should be made.
 _FOLDS_END, _VERDICT_ENDS, _FIT_ENDS = 0.1, 0.68, 0.95
 # Leaving the standardised distance makes a result depend on the units, so it takes more evidence.
+# So does leaving a favourite for the luckiest of many challengers.
 _SURE = 0.995
+_DOUBT = 0.8  # the confidence with which the plain distance displaces a favourite
 
 
 @dataclass(frozen=True)
@@ -106,18 +108,25 @@ class MetricJob(Job):
         elif not data.vectors and view == "standardised":
             holder = standardised
         self.fallback = fallback.plan
-        challengers = self._challengers(cv, view, holder, fallback)
+        search = CandidateSearch(cv, view, data.vectors)
+        challengers = self._challengers(cv, search, holder, fallback)
+        favourite = next(
+            (e for e in challengers if search.favourite and e.plan is search.favourite.plan), None
+        )
+        if favourite and not clearly_beats(fallback, favourite, _DOUBT):
+            others = [entry for entry in challengers if entry is not favourite]
+            return Standing(favourite.plan, plain, favourite, others, _SURE)
         return Standing(fallback.plan, plain, holder, challengers)
 
     def _challengers(
-        self, cv: CrossValidation, view: str, holder: Entry, fallback: Entry
+        self, cv: CrossValidation, search: CandidateSearch, holder: Entry, fallback: Entry
     ) -> list[Entry]:
         def allowed(entries: list[Entry]) -> list[Entry]:
             if holder is fallback:
                 return entries
             return [entry for entry in entries if not clearly_beats(fallback, entry, _SURE)]
 
-        learned = CandidateSearch(cv, view).race(self.candidates)
+        learned = search.race(self.candidates)
         learned = [entry for entry in learned if self.bend or not _is_bent(entry)]
         is_near_miss = learned and best_of(learned).merit > holder.merit
         learned_from_part = cv.folds[0].train is not cv.folds[0].views.X
@@ -192,10 +201,15 @@ class MetricJob(Job):
 
 
 def _best_plain(plains: list[Entry], *, vectors: bool) -> Entry:
-    """The first entry is the standardised distance, which a table leaves only on evidence."""
-    if not vectors:
-        better = [entry for entry in plains[1:] if clearly_beats(entry, plains[0], _SURE)]
-        plains = better or plains[:1]
+    """A table leaves the standardised distance, which is first, only on evidence.
+
+    Embeddings keep their own geometry, unless standardising clearly beats it.
+    """
+    standardised, *own = plains
+    if vectors:
+        plains = [standardised] if clearly_beats(standardised, best_of(own)) else own
+    else:
+        plains = [e for e in own if clearly_beats(e, standardised, _SURE)] or [standardised]
     return max(plains, key=lambda entry: round(entry.scores.mean() + entry.merit, 9))
 
 
@@ -203,7 +217,7 @@ def _about_units(entries: list[Entry], plain: Entry, kept: Entry) -> str:
     view = plain.plan.view
     if kept is plain and view != "standardised":
         return f"The {view} distance clearly beat the standardised one."
-    plains = [entry for entry in entries if entry.plan.learner is None]
+    plains = [entry for entry in entries if not entry.plan.learns]
     if kept is plain and any(entry.scores.mean() > plain.scores.mean() for entry in plains):
         return "A table leaves the standardised distance only on strong evidence."
     if view != "standardised" and plain.scores.mean() > kept.scores.mean():

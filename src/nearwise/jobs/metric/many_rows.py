@@ -18,7 +18,7 @@ from nearwise.engine.blocks.runners import as_row_chunks
 from nearwise.judge.reading import MOST_CELLS, MOST_ROWS, SAMPLE_ROWS, PerRow
 from nearwise.learn.affine import Affine
 from nearwise.supervise.base import Supervision
-from nearwise.supervise.row_info import RowInfo
+from nearwise.supervise.row_info import RowInfo, read_weights
 
 _BLOCK_CELLS = 1 << 22  # 32 MB of floats: little memory, and few enough calls
 
@@ -89,7 +89,26 @@ def sampled_if_large(
         if values is not None and len(values) != n:
             raise ValueError(f"{name} must hold one value for each of the {n} rows.")
     rows = some_of(whole, np.flatnonzero(whole.is_known), SAMPLE_ROWS, rng)
-    blocks = list(blocks_of(X, rows))
-    sample = pd.concat(blocks) if isinstance(blocks[0], pd.DataFrame) else np.vstack(blocks)
+    sample = _rows_of(X, rows)
     y, *given = (v if v is None else _safe_indexing(v, rows) for v in (y, *given))
     return sample, y, PerRow(*given), WholeTable(n, rows, lambda: whole, partial(blocks_of, X))
+
+
+def sampled_without_labels(
+    X: Any, weights: Any, rng: np.random.RandomState
+) -> tuple[Any, Any, bool]:
+    """`X` and its weights or, since a sample gives the scales as well, that, and whether it is."""
+    if is_lazy(X) and not hasattr(X, "columns"):
+        X = as_row_chunks(X)
+    X, weights = as_pandas(X), as_pandas(in_memory(weights))
+    is_table = (is_lazy(X) or isinstance(X, np.ndarray | pd.DataFrame)) and X.ndim == 2
+    if not is_table or (n := len(X)) <= SAMPLE_ROWS:
+        return X.compute() if is_lazy(X) else X, weights, False
+    rows = np.sort(rng.choice(n, SAMPLE_ROWS, replace=False))
+    weights = read_weights(weights, n)
+    return _rows_of(X, rows), None if weights is None else weights[rows], True
+
+
+def _rows_of(X: Any, rows: np.ndarray) -> Any:
+    blocks = list(blocks_of(X, rows))
+    return pd.concat(blocks) if isinstance(blocks[0], pd.DataFrame) else np.vstack(blocks)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearwise.encode.tables.bends import Blocks, Layout
 from nearwise.encode.tables.mean_targets import fit_mean_targets, mean_targets
-from nearwise.jobs.predict.tree_kernels import MOST_BINS
+from nearwise.jobs.predict.tree_inputs import MOST_BINS
 
 _SORTED_ROWS = 20_000  # Plenty for so few quantiles.
 

@@ -26,6 +26,11 @@ def _logits(scores: np.ndarray, shares: np.ndarray, parameters: np.ndarray) -> n
     return slope * scores + power * np.log(scores.clip(0) + np.exp(log_floor) * shares)
 
 
+def cautious_calibration(shares: np.ndarray) -> np.ndarray:
+    """With no held-out row, a class gets about 2/3 at most, as Laplace's rule gives one success."""
+    return np.array([0.25, 0.0] if len(shares) == 2 else [0.0, 1.0, np.log(0.5)])
+
+
 def fit_calibration(
     scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:

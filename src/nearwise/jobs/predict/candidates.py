@@ -34,6 +34,10 @@ def methods_for(table: Table, n_rows: int) -> list[Method]:
     methods.append(Method(table.view))
     if n_rows >= _NETWORK_RACES:
         methods.insert(1 if n_rows < _NETWORK_LEADS else 0, Method(table.view, bends, NETWORK))
+    if len(table.data.unlabelled):  # Classes form clusters among embeddings, but not all tables.
+        methods.insert(
+            0 if table.data.vectors else 1, Method(table.view, learner=RFM, spreads=True)
+        )
     return methods
 
 
@@ -49,6 +53,8 @@ def entry_of(table: Table, folds: list[Fold], method: Method, race: Race) -> Ent
         ):
             Z = space.inputs(table.X[fold.held]) - centre if Z is None else Z
             guesses = found.ridge.predict(Z @ found.L.T, workers)
+            if len(table.data.unlabelled):
+                guesses = _at_best_confidence(guesses, table.Y[fold.held])
             yield skill(table.data.validation, table.Y, fold.held, guesses)
 
     entries: list[Entry] = []
@@ -64,6 +70,13 @@ def entry_of(table: Table, folds: list[Fold], method: Method, race: Race) -> Ent
             if count == _MOST_ROUNDS or race.budget.is_past(race.ends):
                 break
     return entries[-1]
+
+
+def _at_best_confidence(guesses: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """Inferred labels make a model too sure and few make it unsure, which calibration mends."""
+    centre = guesses.mean(axis=0)
+    moves = guesses - centre
+    return centre + moves * max(np.vdot(moves, Y - centre) / (np.vdot(moves, moves) or 1), 0)
 
 
 def suits_trees(table: Table) -> bool:

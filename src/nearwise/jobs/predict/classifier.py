@@ -9,10 +9,16 @@ from sklearn.base import ClassifierMixin
 from nearwise.core.hints import TableLike
 from nearwise.core.memory import require_within
 from nearwise.core.registry import estimator
-from nearwise.jobs.predict.calibration import fit_calibration, probabilities
+from nearwise.jobs.predict.calibration import (
+    cautious_calibration,
+    class_numbers,
+    fit_calibration,
+    probabilities,
+)
 from nearwise.jobs.predict.job import Trial
 from nearwise.jobs.predict.predictor import Located, Predictor, documented
-from nearwise.jobs.predict.spaces import Table
+from nearwise.jobs.predict.smoother_fits import Model
+from nearwise.jobs.predict.spaces import Method, Table
 from nearwise.judge.conformal import error_bound, ordered_errors
 from nearwise.judge.folds import Folds
 from nearwise.supervise.base import Supervision
@@ -39,18 +45,23 @@ class AutoClassifier(ClassifierMixin, Predictor):
 
     Attributes
     ----------
-    verdict_ : Verdict
+    verdict_ : Verdict or None
         The result of the test on held-out rows; print it to read it. Its `score` is this model's
         Brier skill score (1 for perfect probabilities, and 0 for the classes' overall shares), and
         its `baseline` that of k nearest neighbours with no learning. `interval` is the 95% interval
         of their difference, and `outcome` is "helped", "harmed" or "no_evidence". Its `boosting`
-        is the same comparison with scikit-learn's histogram gradient boosting.
+        is the same comparison with scikit-learn's histogram gradient boosting. It is None if the
+        labels were too few to hold any out, as with one example of each class.
+    inferred_ : ndarray
+        The positions of the unlabelled rows that got a class from their neighbours.
     classes_ : ndarray of shape (n_classes,)
         The classes in sorted order, which is the order of the columns of `predict_proba`.
     class_shares_ : ndarray of shape (n_classes,)
         The weighted fraction of the training rows in each class.
     calibration_ : ndarray
         The parameters of the curve that turns scores into probabilities.
+    doubts_ : ndarray
+        Minus the probability of each held-out row's true class, from which the sets are made.
     held_out_ : dict of arrays
         The positions of the held-out rows as "row", with their "truth" and their "probabilities".
         With hundreds of classes, it has only a sample of those rows.
@@ -132,8 +143,14 @@ class AutoClassifier(ClassifierMixin, Predictor):
         chances = probabilities(scores, self.class_shares_, self.calibration_)
         return chances[:, self._as_numbers(np.array([prediction], self.classes_.dtype))[0]]
 
-    def _truth(self, data: Folds) -> np.ndarray:
-        return self._as_numbers(np.asarray(data.y.class_names))[data.y.classes()[self.rows_]]
+    def _keep_untested(self, method: Method, model: Model) -> None:
+        super()._keep_untested(method, model)
+        self.calibration_, self.doubts_ = cautious_calibration(self.class_shares_), np.empty(0)
+        chances = np.empty((0, len(self.classes_)))
+        self.held_out_ = {"row": np.arange(0), "truth": self.classes_[:0], "probabilities": chances}
+
+    def _truth(self, table: Table) -> np.ndarray:
+        return class_numbers(table.targets[self.rows_])
 
     def _as_numbers(self, targets: np.ndarray) -> np.ndarray:
         return pd.Index(self.classes_).get_indexer(targets)

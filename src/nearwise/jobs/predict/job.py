@@ -8,45 +8,23 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nearwise.core.workers import Workers
-from nearwise.jobs.predict.blend import Blend, Placed, best_share, mixed
+from nearwise.jobs.predict.blend import Placed, best_share, mixed
 from nearwise.jobs.predict.calibration import class_numbers, fit_calibration, probabilities
 from nearwise.jobs.predict.candidates import Fold, entry_of, methods_for, suits_trees
 from nearwise.jobs.predict.judging import BOOSTING, Comparison
-from nearwise.jobs.predict.smoother import Smoother, as_log_odds, refit_smoother, tune_smoother
-from nearwise.jobs.predict.spaces import Method, Space, Table, Training
+from nearwise.jobs.predict.smoother_fits import LEARNING_ROWS, Learned, Model, SmootherFits
+from nearwise.jobs.predict.spaces import Method, Table, Training
 from nearwise.jobs.predict.tree_fits import Grown, fit_on_all, grow_again, grow_for_test
 from nearwise.jobs.predict.trees import Trees
 from nearwise.judge.hidden_groups import Suspects, suspected_groups
 from nearwise.judge.race import Budget, Entry, Race
 from nearwise.judge.select import Job, Standing, Tested
-from nearwise.learn.solvers.kernel_ridge import Probe
 from nearwise.supervise.validation import N_FOLDS, Split
 
 # The most rows to learn from and to hold out. More would cost time, and hardly change a result.
-_RACE_ROWS, _RACE_HELD, _LEARNING_ROWS = 6000, 2000, 100_000
-_VERDICT_HELD, _PROBE_ROWS = 4000, 1000
-# A regression's time grows as the square of its landmarks. Trees add the detail that few miss.
-_FEWEST_LANDMARKS, _MOST_LANDMARKS, _LANDMARKS_BESIDE_TREES = 640, 1600, 480
-_LANDMARKS_A_CLASS, _MOST_FOR_CLASSES = 16, 1300  # A class with no landmark has no peak.
-_FEW_CLASSES = 32  # Residuals predict more quickly, so they are kept while they take little room.
+_RACE_ROWS, _RACE_HELD, _VERDICT_HELD, _UNLABELLED_IN_RACE = 6000, 2000, 4000, 4000
 _MORE_ROWS = 1.2  # times those of the test, from which the last fit learns its distances again
 _VERDICT_ENDS, _FIT_ENDS = 0.5, 0.8  # shares of a time budget, by which each distance is learned
-_ROWS_A_SECOND, _PRODUCTS_A_SECOND = 5000, 1.5e9  # of a time budget
-
-
-class Learned(NamedTuple):
-    """A space, and the places in it of the `rows` that it was learned from."""
-
-    space: Space
-    rows: np.ndarray
-    E: np.ndarray
-
-
-class Model(NamedTuple):
-    blend: Blend
-    rows: np.ndarray
-    places: np.ndarray
-    """For each of these training rows, the blend's row that stands for it and its copies."""
 
 
 class HeldOut(NamedTuple):
@@ -82,9 +60,10 @@ class PredictionJob(Job):
         data, validation = self.table.data, self.table.data.validation
         outer = self._splits(validation.rows, 1)[0]
         self._outer = validation.with_fewer_held(outer, _VERDICT_HELD, self.rng)
-        known = validation.sample(self._outer.train, _LEARNING_ROWS, self.rng)
+        known = validation.sample(self._outer.train, LEARNING_ROWS, self.rng)
         facts = self.table.targets, self.shares is not None, known, self._outer.held
         self._comparison = Comparison(validation, self.table.X, data.given, *facts)
+        self._fits = SmootherFits(self.table, self.budget, self.rng, self.workers)
         self._seed = self.rng.randint(1 << 30)
         self.fallback = Method(self.table.view, is_local=True)
         # These need no result of the race, so they run beside it.
@@ -100,16 +79,22 @@ class PredictionJob(Job):
         self._trees = self.workers.later(self._fit_trees)
         methods, folds = methods_for(table, len(self._outer.train)), []
         for split in self._splits(self._outer.train, 2 if len(self._outer.train) <= 1000 else 1):
-            most = self._affordable(_RACE_ROWS, 0.3)
+            most = self._fits.affordable(_RACE_ROWS, 0.3)
             split = validation.thinned(split, most, min(most, _RACE_HELD), self.rng)
             if np.ptp(table.Y[split.train], axis=0).any():
                 folds.append(Fold(Training(table, split.train, self.rng), split.held))
         if not folds:
             raise ValueError("Nearly all rows have the same target. Add rows with other targets.")
 
+        spread_folds = []
+        for fold in folds if len(table.data.unlabelled) else ():
+            inferred = table.with_spread_labels(fold.training.rows, _UNLABELLED_IN_RACE)
+            spread_folds.append(Fold(Training(*inferred, self.rng), fold.held))
+
         def entered(method: Method) -> Entry | None:
             is_wanted = method is methods[0] or race.admits(method.name)
-            return entry_of(table, folds, method, race) if is_wanted else None
+            own = spread_folds if method.spreads else folds
+            return entry_of(table, own, method, race) if is_wanted else None
 
         race.add([*filter(None, self.workers.map(entered, methods))])
         usual, *others = race.entries
@@ -123,12 +108,13 @@ class PredictionJob(Job):
     def test(self, method: Method) -> Tested:
         table, (train, held), against = self.table, self._outer[:2], self._comparison
 
-        learned = self._learn(method, train, self.test_ends)
-        model = self._smooth(method, learned, train, None)
+        fits, train = self._fits_for(method, train)
+        learned = fits.learn(method, train, self.test_ends)
+        model = fits.smooth(method, learned, train, None)
         placed = model.blend.place(table.X[held])
         share, scores, plain = 0.0, model.blend.predict(placed, self.workers), self._plain()
         boosting = self._boosting()
-        if not method.is_local and (grown := self._grown()) is not None:
+        if not (method.is_local or method.spreads) and (grown := self._grown()) is not None:
             share, scores = self._blended(scores, grown.scores)
         scores = scores.clip(*self.limits)
         guesses = self._calibrated_apart(scores) if against.are_classes else scores
@@ -158,11 +144,19 @@ class PredictionJob(Job):
     def fit(self, method: Method, tested: Tested) -> Model:
         rows, (learned, tried, share, _) = self.table.data.validation.rows, tested.details
         self.budget.show(f"Fitting on {len(rows)} rows: {method.name}")
-        if self._learns_again():
-            learned = self._learn(method, rows, _FIT_ENDS)
-        model = self._smooth(method, learned, rows, tried.blend.smoother)
+        fits, rows = self._fits_for(method, rows)
+        if self._learns_again() or method.spreads:
+            learned = fits.learn(method, rows, _FIT_ENDS)
+        model = fits.smooth(method, learned, rows, tried.blend.smoother)
         trees = self._trees() if share else None
         return model._replace(blend=model.blend._replace(trees=trees, share=share))
+
+    def _fits_for(self, method: Method, rows: np.ndarray) -> tuple[SmootherFits, np.ndarray]:
+        """With the rows to fit on, which are more if the method spreads their labels."""
+        if not method.spreads:
+            return self._fits, rows
+        table, rows = self.table.with_spread_labels(rows)
+        return replace(self._fits, table=table), rows
 
     def _learns_again(self) -> bool:
         """A few more rows would not change a distance, unless they are the latest."""
@@ -188,7 +182,7 @@ class PredictionJob(Job):
 
     def _for_trees(self, rows: np.ndarray) -> np.ndarray:
         rng = np.random.RandomState(self._seed)  # The trees grow on a thread of their own.
-        return self.table.data.validation.sample(rows, self._affordable(_LEARNING_ROWS, 2), rng)
+        return self.table.data.validation.sample(rows, self._fits.affordable(LEARNING_ROWS, 2), rng)
 
     def _blended(self, of_smoother: np.ndarray, of_trees: np.ndarray) -> tuple[float, np.ndarray]:
         """The trees' share, and the held-out rows' scores."""
@@ -205,74 +199,6 @@ class PredictionJob(Job):
         data, splits = self.table.data, partial(self.table.data.validation.splits, rows)
         # Of very few rows, none may fall into the first folds.
         return data.required(splits(count, self.rng) or splits(N_FOLDS, self.rng)[:count])
-
-    def _affordable(self, most: int, share: float) -> int:
-        return int(np.clip(share * _ROWS_A_SECOND * (self.budget.seconds or np.inf), 1000, most))
-
-    def _learn(self, method: Method, rows: np.ndarray, ends: float) -> Learned:
-        rows = self.table.data.validation.sample(
-            rows, self._affordable(_LEARNING_ROWS, 1), self.rng
-        )
-        training = Training(self.table, rows, self.rng)
-        n_landmarks = self._count_landmarks(len(rows)) // 2
-        space, E = training.learn(method, n_landmarks, self.budget.deadline(ends), self.workers)
-        return Learned(space, training.rows, E)
-
-    def _count_landmarks(self, n_rows: int) -> int:
-        wanted = np.clip(9 * np.sqrt(n_rows), _FEWEST_LANDMARKS, _MOST_LANDMARKS)
-        if suits_trees(self.table):
-            wanted = _LANDMARKS_BESIDE_TREES
-        wanted = max(
-            wanted, min(_LANDMARKS_A_CLASS * self.table.targets.shape[1], _MOST_FOR_CLASSES)
-        )
-        affordable = np.sqrt(_PRODUCTS_A_SECOND * (self.budget.seconds or np.inf) / n_rows)
-        return int(min(wanted, max(affordable, 64)))
-
-    def _smooth(
-        self, method: Method, learned: Learned, rows: np.ndarray, tuned: Smoother | None
-    ) -> Model:
-        merged = self.table.merged(rows, self.table.targets)
-        E, Y, weights = self._places(learned, rows[merged.rows]), merged.Y, merged.weights
-        # One landmark gives little more than the mean, which the nearest rows then correct.
-        count = 1 if method.is_local else self._count_landmarks(len(E))
-        if self.table.is_logistic:
-            Y, weights = as_log_odds(E, Y, weights, max(count // 4, 1), self.workers)
-        if tuned is None:
-            held = self._dependent_rows(rows, merged.places)
-            # A landmark that is left out keeps its own peak, which the other rows then misuse.
-            first = count if 4 * count < 3 * len(E) else 0
-            probed = (np.arange(first, len(E)) if held is None else held)[:_PROBE_ROWS]
-            others = (
-                weights if held is None else np.where(np.isin(np.arange(len(E)), held), 0, weights)
-            )
-            tuned = tune_smoother(E, Y, others, count, Probe(probed, weights[probed]), self.workers)
-            if held is None:
-                return Model(Blend(learned.space, tuned), rows, merged.places)
-        smoother = refit_smoother(E, Y, weights, count, tuned, self.workers)
-        if Y.shape[1] > max(E.shape[1], _FEW_CLASSES):
-            smoother = smoother.with_labels(Y)
-        return Model(Blend(learned.space, smoother), rows, merged.places)
-
-    def _dependent_rows(self, rows: np.ndarray, places: np.ndarray) -> np.ndarray | None:
-        """With groups or times, leaving out one row flatters, so these are left out together."""
-        validation = self.table.data.validation
-        if validation.info.groups is None and validation.info.times is None:
-            return None
-        for split in validation.splits(rows, 1, self.rng):
-            held = np.unique(places[np.searchsorted(rows, split.held)])
-            if 0 < len(held) < places.max():
-                return held
-        return None
-
-    def _places(self, learned: Learned, rows: np.ndarray) -> np.ndarray:
-        """Rows that were learned from keep the places that their out-of-fold mean targets gave."""
-        copies, known = self.table.copies, np.full(len(self.table.copies), -1)
-        known[copies[learned.rows]] = np.arange(len(learned.rows))
-        found = known[copies[rows]]
-        E = learned.E[found]
-        if (is_new := found < 0).any():
-            E[is_new] = learned.space.embed(self.table.X[rows[is_new]])
-        return E
 
     def _calibrated_apart(self, scores: np.ndarray) -> np.ndarray:
         assert self.shares is not None

@@ -26,17 +26,19 @@ from nearwise.engine.hashes import row_hashes
 from nearwise.jobs.predict.blend import Blend, Placed
 from nearwise.jobs.predict.evidence import Evidence, count_half, heaviest
 from nearwise.jobs.predict.job import PredictionJob, Trial
-from nearwise.jobs.predict.judging import PLAIN_NAMES, Comparison
+from nearwise.jobs.predict.judging import Comparison
 from nearwise.jobs.predict.reasons import Known, Reasons
 from nearwise.jobs.predict.row_keys import are_same_rows, are_same_targets, fingerprints
 from nearwise.jobs.predict.smoother import Smoother
-from nearwise.jobs.predict.spaces import Space, Table, table_of
+from nearwise.jobs.predict.smoother_fits import Model, SmootherFits
+from nearwise.jobs.predict.spaces import Method, Space, Table, table_of
 from nearwise.jobs.predict.trees import stored_trees
+from nearwise.jobs.predict.untested import fit_on_examples
 from nearwise.judge import far_rows
-from nearwise.judge.folds import Folds
+from nearwise.judge.folds import Folds, TooFewRowsError
 from nearwise.judge.plans import Views
 from nearwise.judge.race import Budget
-from nearwise.judge.reading import PerRow, read_data
+from nearwise.judge.reading import PerRow, read_data, warn_untested
 from nearwise.judge.select import Choice, select
 from nearwise.judge.verdict import Verdict
 from nearwise.learn.base import Metric
@@ -49,6 +51,7 @@ from nearwise.use.predictions import Predictions
 
 # Evidence weighs every training row for each new one, so it takes new rows in blocks of 64 MB.
 _BLOCK_CELLS, _MOST_ASKED = 1 << 23, 256
+_FEWEST_FOR_RANGES = 100
 _CHECKED_ROWS = 500  # Saved checksums are of this sample, so it must not change.
 _COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected, so it was flattened."
 documented = documented_with("""
@@ -80,7 +83,7 @@ tree_share_ : float
 encoder_ : TableEncoder or None
     The encoder of the table's columns. It is None if X was an array of numbers with no NaN.
 n_rows_ : int
-    The number of training rows that had a target and a weight above 0.
+    The number of training rows that had a target, or got one, and a weight above 0.
 """)
 
 
@@ -112,6 +115,7 @@ class Predictor(Metric):
     encoder_: TableEncoder | None = field(init=False)
     held_out_: dict[str, np.ndarray] = field(init=False)
     trees_: dict[str, Any] | None = field(init=False)
+    verdict_: Verdict | None = field(init=False)
     seen_: dict[str, np.ndarray] | None = field(init=False)
 
     def fit(
@@ -132,7 +136,7 @@ class Predictor(Metric):
             empty cells. An array or a sparse matrix holds numbers.
         y : array-like of shape (n_rows,)
             The class of each row for a classifier, or its number for a regressor. A row whose
-            target is None or NaN is left out.
+            target is None or NaN is left out, but a classifier with few labels may infer its class.
         {groups, order}
         sample_weight : array-like of shape (n_rows,) or None
             The weight of each row, in the fit and in every score. A weight of 0 leaves it out.
@@ -154,10 +158,17 @@ class Predictor(Metric):
                 warn(_COLUMN_VECTOR, DataConversionWarning)
             table, self.gap_columns_ = table_of(data, targets, rng)
             with Workers(None) as workers:
-                job = PredictionJob(table, shares, self._limits, budget, rng, workers)
-                choice = select(job, budget)
+                try:
+                    job = PredictionJob(table, shares, self._limits, budget, rng, workers)
+                    choice = select(job, budget)
+                except TooFewRowsError:
+                    if not data.can_go_untested:
+                        raise
+                    warn_untested(data)
+                    self._keep_untested(*fit_on_examples(SmootherFits(table, budget, rng, workers)))
+                    return self
                 choice.skipped.update(job.skipped())
-            self._keep(choice, table)
+            self._keep_tested(choice)
             self._calibrate(choice.tested.details, table)
         return self
 
@@ -173,7 +184,7 @@ class Predictor(Metric):
     def _calibrate(self, trial: Trial, table: Table) -> None:
         raise NotImplementedError
 
-    def _truth(self, data: Folds) -> np.ndarray:
+    def _truth(self, table: Table) -> np.ndarray:
         """The target of each of the `rows_`, as a number."""
         raise NotImplementedError
 
@@ -194,9 +205,8 @@ class Predictor(Metric):
         """`y` as columns to predict, and the predictions of the same columns."""
         raise NotImplementedError
 
-    def _keep(self, choice: Choice, table: Table) -> None:
-        (blend, rows, places), held_out = choice.model, choice.tested.details.held_out
-        space, smoother, trees, self.tree_share_ = blend
+    def _keep(self, method: Method, model: Model) -> None:
+        (space, smoother, trees, self.tree_share_), rows, places, table = model
         self.rows_ = table.data.with_copies(rows)  # A copy shares its original's evidence.
         self.places_ = places[np.searchsorted(rows, table.data.repeats.originals[self.rows_])]
         self.space_ = space._asdict() | {"bends": space.bends and space.bends._asdict()}
@@ -204,14 +214,27 @@ class Predictor(Metric):
         self.trees_ = trees and trees._asdict() | {"binning": trees.binning._asdict()}
         weights = table.data.validation.weights[self.rows_]
         self.row_shares_ = weights / np.bincount(self.places_, weights)[self.places_]
-        nearest = held_out.placed.near.distances[:, 0]
-        self.reach_ = far_rows.usual_reach(nearest, smoother.rows)
-        self.stranger_limits_ = far_rows.stranger_limits(nearest, held_out.scores)
         self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_], self.encoder_)
         self.checksums_ = row_hashes(table.X[self._checked_rows])
-        self.seen_ = fingerprints(table.X, table.spreads, self.rows_, self._truth(table.data))
-        self.method_, self.n_rows_ = choice.plan.name, len(self.rows_)
+        self.seen_ = fingerprints(table.X, table.spreads, self.rows_, self._truth(table))
+        self.inferred_ = self.rows_[~table.data.y.is_known[self.rows_]]
+        self.method_, self.n_rows_ = method.name, len(self.rows_)
+
+    def _keep_tested(self, choice: Choice) -> None:
+        self._keep(choice.plan, choice.model)
+        held_out = choice.tested.details.held_out
+        nearest = held_out.placed.near.distances[:, 0]
+        self.reach_ = far_rows.usual_reach(nearest, self._smoother.rows)
+        self.stranger_limits_ = far_rows.stranger_limits(nearest, held_out.scores)
         self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
+
+    def _keep_untested(self, method: Method, model: Model) -> None:
+        self._keep(method, model)
+        self.reach_ = far_rows.reach_among(self._smoother.rows, 0.0)
+        self.stranger_limits_ = np.array([np.inf, 0.0])
+        self.verdict_, self.race_, self.skipped_ = None, [], {}
+        if len(self.rows_) < _FEWEST_FOR_RANGES:  # So few rows do not show what a column can be.
+            self.range_[:] = [[-np.inf], [np.inf]]
 
     @property
     def _checked_rows(self) -> np.ndarray:
@@ -243,7 +266,8 @@ class Predictor(Metric):
         if self.seen_ is None:
             rows, truth = self.held_out_["row"], self._as_numbers(self.held_out_["truth"])
         elif are_same_rows(self.seen_, self._encoded(_safe_indexing(X, self.rows_))):
-            rows, truth = self.rows_, self.seen_["targets"]
+            is_given = ~np.isin(self.rows_, self.inferred_)
+            rows, truth = self.rows_[is_given], self.seen_["targets"][is_given]
         else:
             return False
         if y is None:
@@ -455,6 +479,8 @@ class Predictor(Metric):
             )
         known = _safe_indexing(as_pandas(X), self.rows_)
         targets = self._as_numbers(as_values(as_pandas(y)).ravel())[self.rows_]
+        if self.seen_ is not None:  # It has the inferred classes too.
+            targets = self.seen_["targets"]
         training = Known(self.stages, known, self._as_targets(targets), self.rows_)
 
         def explain(row: Any) -> Reasons:
@@ -483,7 +509,7 @@ class Predictor(Metric):
         comparison = Comparison(
             validation, rows, given, Y, self.task == "classes", split.train, split.held
         )
-        view = next(own for own, name in PLAIN_NAMES.items() if name == self.verdict_.plain_metric)
+        view = self.method_.partition(" > ")[0]
         plain = comparison.neighbours(Views(rows[split.train], spreads), view)
         return comparison.verdict(guesses[split.held - first], plain, view, comparison.boosting())
 

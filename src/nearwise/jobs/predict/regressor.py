@@ -49,6 +49,8 @@ class AutoRegressor(RegressorMixin, Predictor):
         The "low" and the "high" limit of all answers, and whether the targets "are_whole" numbers.
     errors_ : ndarray
         The scaled errors on the held-out rows, from which the intervals are made.
+    intervals_ : dict
+        The "shape" of the intervals, and the "drift" that they allow for.
     held_out_ : dict of arrays
         The positions of the held-out rows as "row", with their "truth" and their "prediction".
     {method_, race_, skipped_, tree_share_, encoder_, n_rows_, n_features_in_, feature_names_in_}
@@ -147,8 +149,8 @@ class AutoRegressor(RegressorMixin, Predictor):
     def _explained(self, scores: np.ndarray, prediction: Any) -> np.ndarray:
         return self._values(scores)
 
-    def _truth(self, data: Folds) -> np.ndarray:
-        return data.y.targets().ravel()[self.rows_]
+    def _truth(self, table: Table) -> np.ndarray:
+        return table.data.y.targets().ravel()[self.rows_]
 
     def _beside_truth(self, y: Supervision, located: Located) -> tuple[np.ndarray, np.ndarray]:
         truth = (y.targets().reshape(-1, 1) - self.mean_) / self.spread_

@@ -20,6 +20,7 @@ from nearwise.judge.folds import Folds
 from nearwise.judge.plans import Views
 from nearwise.learn.affine import Affine
 from nearwise.learn.solvers.kernel_ridge import FeatureMachine, Round, scale_for_kernel
+from nearwise.learn.spreading import spread_labels
 from nearwise.supervise.targets import Merged, merge_copies, regressands
 
 RFM, DIAGONAL_RFM, NETWORK = "RFM", "diagonal RFM", "RBF network"
@@ -40,6 +41,8 @@ class Method:
     rounds: int = 0
     is_local: bool = False
     """Whether only the nearest rows vote, with no kernel regression beneath them."""
+    spreads: bool = False
+    """Whether the labels are first spread to the unlabelled rows, which then count as the rest."""
 
     @property
     def family(self) -> str:
@@ -50,7 +53,8 @@ class Method:
         last = "nearest rows" if self.is_local else self.learner
         if self.rounds:
             last += ", 1 round" if self.rounds == 1 else f", {self.rounds} rounds"
-        return " > ".join(filter(None, [self.view, "bends" if self.bends else "", last]))
+        steps = "spread labels" if self.spreads else "", "bends" if self.bends else ""
+        return " > ".join(filter(None, [self.view, *steps, last]))
 
 
 class Space(NamedTuple):
@@ -94,6 +98,22 @@ class Table(NamedTuple):
     layout: Layout
     view: str
     data: Folds
+    is_inferred: bool = False
+    """Whether unlabelled rows were given classes."""
+
+    def with_spread_labels(
+        self, rows: np.ndarray, most: int | None = None
+    ) -> tuple["Table", np.ndarray]:
+        """Return these labelled `rows` too, with those that got a class from them."""
+        others, labels = self.data.unlabelled[:most], self.data.y.classes()
+        both = np.append(rows, others)
+        E = self.views(both).plain(self.view).apply(self.X[both])
+        found = spread_labels(E, labels[both], by_angle=self.data.vectors)[len(rows) :]
+        others, example = others[found >= 0], np.zeros(labels.max() + 1, int)
+        example[labels[rows]] = rows
+        Y, targets, examples = self.Y.copy(), self.targets.copy(), example[found[found >= 0]]
+        Y[others], targets[others] = Y[examples], targets[examples]
+        return self._replace(Y=Y, targets=targets, is_inferred=True), np.union1d(rows, others)
 
     @property
     def is_logistic(self) -> bool:

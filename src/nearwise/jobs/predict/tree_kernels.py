@@ -4,37 +4,15 @@
 each level, a table's row goes right if its bin in that column is above the cut.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from nearwise.core.jit import kernel, summing_kernel
+from nearwise.jobs.predict.tree_inputs import MOST_BINS, Draws, Targets
 
-MOST_BINS = 256  # A bin is a byte.
 PENALTY = 2.0
 """The weight of a residual of 0 in every leaf. Saved models depend on it."""
 # Noise on a split's gain, in units of the gain that chance gives, makes the trees differ.
 _NOISE = 3.0
-
-
-class Targets(NamedTuple):
-    Y: np.ndarray
-    """A row for each target."""
-    weights: np.ndarray
-    is_logistic: bool
-    """Whether the loss is log loss, and not squared error."""
-    rate: float
-    """The share of its mean residual that a leaf adds."""
-
-
-class Draws(NamedTuple):
-    """The random choices of some trees."""
-
-    mixes: np.ndarray
-    """The mix of the targets that a tree's splits are chosen for."""
-    candidates: np.ndarray
-    """For each tree and level, the columns that it tries."""
-    noise: np.ndarray
 
 
 @kernel

@@ -12,9 +12,8 @@ from scipy.special import logit
 from nearwise.core import clock
 from nearwise.core.workers import Workers, spans
 from nearwise.encode.tables.bends import Layout
-from nearwise.jobs.predict import tree_kernels
 from nearwise.jobs.predict.binning import Binning, Sample, fit_binning
-from nearwise.jobs.predict.tree_kernels import Draws, Targets
+from nearwise.jobs.predict.tree_inputs import Draws, Targets
 from nearwise.learn.solvers.kernel_ridge import newton_problem
 
 # A leaf's number fits a byte. The most values bound the size of a model of many classes.
@@ -50,6 +49,8 @@ class Trees(NamedTuple):
     rate: float
 
     def predict(self, X: np.ndarray, workers: Workers) -> np.ndarray:
+        from nearwise.jobs.predict import tree_kernels
+
         def of_block(rows: slice) -> np.ndarray:
             bins = self.binning.apply(X[rows])
             scores = np.repeat(self.start[:, None], bins.shape[1], axis=1)
@@ -60,6 +61,8 @@ class Trees(NamedTuple):
 
     def row_weights(self, X: np.ndarray, workers: Workers) -> np.ndarray:
         """The matrix whose product with the targets is `predict`. Each row sums to 1."""
+
+        from nearwise.jobs.predict import tree_kernels
 
         def of_block(rows: slice) -> np.ndarray:
             facts = self.binning.apply(X[rows]), self.columns, self.cuts, self.weights, self.rate
@@ -104,6 +107,8 @@ class Growth:
 
     def grow(self, count: int, deadline: float) -> None:
         """Until there are `count` trees. The `deadline` may leave fewer, but not none."""
+        from nearwise.jobs.predict import tree_kernels
+
         while self.count < min(count, self.most) and (not self.count or clock.now() < deadline):
             new = slice(self.count, min(self.count + _STEP, count, self.most))
             draws, splits = self._draw(new.stop - new.start), (self._columns[new], self._cuts[new])
@@ -161,6 +166,8 @@ def fit_trees(splits: Splits, rows: Sample, layout: Layout, is_logistic: bool) -
 
     Log loss is not linear in the targets, so its fit only sets a Newton step's targets and weights.
     """
+    from nearwise.jobs.predict import tree_kernels
+
     binning, bins = fit_binning(rows, layout, splits.binning)
     targets = _targets(rows, is_logistic)
     if is_logistic:

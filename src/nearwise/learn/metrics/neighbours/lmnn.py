@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionLike
@@ -29,7 +30,9 @@ from nearwise.learn.objectives.margins import Margins, find_targets, whiten_targ
 from nearwise.learn.solvers.working_set import Solution
 
 _FRESH_ANCHORS = 8192  # half as many as a fit has, so that the estimate is the cheaper
-_WIDE_PENALTY = 2.0  # With more columns than rows, a free map can meet every margin by overfitting.
+# With more columns than rows, a free map can meet every margin by overfitting. The first of these
+# penalties wins a tie, and is the one for rows too few to try them on.
+_WIDE_PENALTIES, _TRIAL_ROWS, _FEWEST_HELD = (2.0, 0.2, 0.02), 600, 10
 _LOOSEST_TOL = 0.01  # Looser still would stop a fit while it gains much.
 
 _PILOT_ROWS = 12_288  # A third are held out, which leaves 8,192 for a quick NCA.
@@ -65,7 +68,8 @@ class LMNN(LinearMetric):
     {time_budget, warm_start, random_state, exact, checkpoint_dir, n_jobs, device, verbose}
     penalty_weight : "auto" or float
         The weight of a penalty that holds the map near its start. 0 is the published method.
-        "auto" is 0 unless more columns vary than there are rows, and then it is 2.
+        "auto" is 0 unless more columns vary than there are rows. It is then 2, 0.2 or 0.02,
+        whichever best ranks a third of the rows after a fit on the others.
     targets : {"auto", "euclidean", "learned"}
         The metric in which the first targets are chosen. "euclidean" is the published method,
         and uses X as given. "learned" keeps noisy columns from deciding them. It fits NCA and a
@@ -77,6 +81,8 @@ class LMNN(LinearMetric):
     Attributes
     ----------
     {components_}
+    penalty_weight_ : float
+        The weight that was used.
     objective_ : float
         The pull and the push where the fit ended, without the penalty. After sampling, it is an
         unbiased estimate of their sum over all rows, made from a fresh sample.
@@ -164,6 +170,7 @@ class LMNN(LinearMetric):
             problem, labels = prepare(data, run), data.y.classes()
             k = min(self.n_neighbors, np.bincount(labels).max() - 1)
             is_sampled = data.anchors is not None
+            self.penalty_weight_ = self._penalty_weight(problem, labels)
             has_pilot = is_sampled if self.targets == "auto" else self.targets == "learned"
             chooser: np.ndarray | None
             if has_pilot:
@@ -184,6 +191,27 @@ class LMNN(LinearMetric):
             store(self, problem, *self._solve(problem, loss, targets, chooser, has_pilot))
         return self
 
+    def _penalty_weight(self, problem: Problem, labels: np.ndarray) -> float:
+        if self.penalty_weight != "auto":
+            return float(self.penalty_weight)
+        if not problem.space.is_wide:
+            return 0.0
+        rows = some_rows(labels, _TRIAL_ROWS, np.random.RandomState(0))
+        rows = np.arange(len(labels)) if rows is None else rows
+        rows = rows[np.argsort(labels[rows], kind="stable")]
+        seconds = problem.run.progress.seconds_left
+        trial = LMNN(
+            n_neighbors=self.n_neighbors,
+            units="own",
+            pull_weight=self.pull_weight,
+            n_impostors=self.n_impostors,
+            tol=_LOOSEST_TOL,
+            time_budget=None if seconds == np.inf else max(seconds / 12, 1e-3),
+            n_jobs=self.n_jobs,
+        )
+        own = np.unique(labels[rows], return_inverse=True)[1]
+        return at_rows(problem.Z, rows, partial(_best_penalty, trial, own))
+
     def _solve(
         self,
         problem: Problem,
@@ -197,8 +225,7 @@ class LMNN(LinearMetric):
         engine, resumed = problem.engine(resolution), problem._resumed()
         is_named = isinstance(self.init, str)
         objective = Margins(engine, targets, loss, is_rough_start=is_named and resumed is None)
-        usual = _WIDE_PENALTY if problem.space.is_wide else 0.0
-        weight = usual if self.penalty_weight == "auto" else float(self.penalty_weight)
+        weight = self.penalty_weight_
         if has_pilot and is_named and chooser is not None:
             L = objective.rescaled(chooser)
         else:
@@ -223,6 +250,28 @@ class LMNN(LinearMetric):
         if chooser is not None and (problem.anchors is not None or objective.is_sampled):
             return Solution(L, _estimate(problem, loss, chooser, L))
         return Solution(L, (value - penalty.value(L)) * engine.n_rows / engine.n_anchors)
+
+
+def _best_penalty(trial: LMNN, labels: np.ndarray, Z: np.ndarray) -> float:
+    """By mean average precision, since so few rows are often all classified rightly."""
+    held = _every_third(labels)
+    if np.count_nonzero(held) < _FEWEST_HELD or not np.ptp(Z[~held], axis=0).any():
+        return _WIDE_PENALTIES[0]
+
+    def precision(weight: float) -> float:
+        with quiet():
+            L = trial.set_params(penalty_weight=weight).fit(Z[~held], labels[~held]).components_
+        order = cdist(Z[held] @ L.T, Z[~held] @ L.T).argsort(axis=1, kind="stable")
+        hits = labels[~held][order] == labels[held, None]
+        shares = hits * hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
+        return float(np.mean(shares.sum(axis=1) / hits.sum(axis=1)))
+
+    return max(_WIDE_PENALTIES, key=precision)
+
+
+def _every_third(labels: np.ndarray) -> np.ndarray:
+    """Of each class. The labels are sorted."""
+    return (np.arange(len(labels)) - np.searchsorted(labels, labels)) % 3 == 2
 
 
 def _estimate(problem: Problem, loss: MarginLoss, chooser: np.ndarray, L: np.ndarray) -> float:
@@ -259,7 +308,7 @@ def pilot_map(problem: Problem) -> np.ndarray:
 
 def _better_map(nca: NCA, labels: np.ndarray, Z: np.ndarray) -> np.ndarray:
     """NCA follows classes of any shape. LDA is less noisy where each class is one cloud."""
-    held = (np.arange(len(labels)) - np.searchsorted(labels, labels)) % 3 == 2
+    held = _every_third(labels)
     known, y = Z[~held], labels[~held]
     with quiet(ConvergenceWarning):
         flexible = nca.fit(known, y).components_
