@@ -13,8 +13,8 @@ MOST_ROWS = 20_000
 """Unlabelled ones. More would cost time, and hardly change which class a region gets."""
 MANY_CLASSES = 10
 """From here, the directions between the classes' means make a whole space."""
-_NEIGHBOURS, _KEPT, _STEPS = 12, 0.95, 30  # A label keeps this share of its weight at each step.
-_LEARNED_SHARE = 0.7  # of the second graph, whose mistakes the first one checks
+_NEIGHBOURS, _KEPT, _STEPS = 24, 0.95, 30  # A label keeps this share of its weight at each step.
+_ROUNDS, _LEARNED_SHARE = 2, 0.7  # A learned graph repeats mistakes, which the first one checks.
 _MOST_LABELLED, _MOST_CLASSES = 5000, 1000  # With more labels, unlabelled rows add little.
 
 
@@ -46,17 +46,20 @@ def spread_labels(E: np.ndarray, labels: np.ndarray, *, by_angle: bool) -> np.nd
     found = spread(graph := _graph(E, by_angle))
     if len(classes) < MANY_CLASSES:
         return found
-    with quiet():
-        learned = LDA(units="own", shrinkage=0.05).fit(E[found >= 0], found[found >= 0])
-    second = _graph(E @ learned.components_.T, by_angle)
-    return spread(_LEARNED_SHARE * second + (1 - _LEARNED_SHARE) * graph)
+    for _ in range(_ROUNDS):
+        with quiet():
+            learned = LDA(units="own", shrinkage=0.05).fit(E[found >= 0], found[found >= 0])
+        second = _graph(E @ learned.components_.T, by_angle)
+        found = spread(_LEARNED_SHARE * second + (1 - _LEARNED_SHARE) * graph)
+    return found
 
 
 def _graph(E: np.ndarray, by_angle: bool) -> sparse.csr_array:
-    """Each row is joined to its neighbours, with weights that the rows' degrees normalise."""
+    """Each row is joined to its neighbours, by one over their rank. The degrees normalise that."""
     k = min(_NEIGHBOURS, len(E) - 1)
     nearest = Lookup(unit_rows(E) if by_angle else E, None).nearest_others(k)[1]
-    parts = np.ones(nearest.size, np.float32), nearest.ravel(), np.arange(0, nearest.size + 1, k)
+    weights = np.tile(1 / np.arange(1, k + 1, dtype=np.float32), len(E))
+    parts = weights, nearest.ravel(), np.arange(0, nearest.size + 1, k)
     edges = sparse.csr_array(parts, (len(E), len(E)))
     edges = edges + edges.T
     scaling = sparse.diags_array(edges.sum(axis=1) ** -0.5)

@@ -113,7 +113,7 @@ class MetricJob(Job):
         favourite = next(
             (e for e in challengers if search.favourite and e.plan is search.favourite.plan), None
         )
-        if favourite and not clearly_beats(fallback, favourite, _DOUBT):
+        if favourite and not winners(favourite, [fallback], _DOUBT):
             others = [entry for entry in challengers if entry is not favourite]
             return Standing(favourite.plan, plain, favourite, others, _SURE)
         return Standing(fallback.plan, plain, holder, challengers)

@@ -69,7 +69,7 @@ class LMNN(LinearMetric):
     penalty_weight : "auto" or float
         The weight of a penalty that holds the map near its start. 0 is the published method.
         "auto" is 0 unless more columns vary than there are rows. It is then 2, 0.2 or 0.02,
-        whichever best ranks a third of the rows after a fit on the others.
+        as a fit on two thirds of the rows shows on the rest.
     targets : {"auto", "euclidean", "learned"}
         The metric in which the first targets are chosen. "euclidean" is the published method,
         and uses X as given. "learned" keeps noisy columns from deciding them. It fits NCA and a
@@ -202,6 +202,7 @@ class LMNN(LinearMetric):
         seconds = problem.run.progress.seconds_left
         trial = LMNN(
             n_neighbors=self.n_neighbors,
+            n_components=self.n_components,
             units="own",
             pull_weight=self.pull_weight,
             n_impostors=self.n_impostors,
@@ -253,20 +254,29 @@ class LMNN(LinearMetric):
 
 
 def _best_penalty(trial: LMNN, labels: np.ndarray, Z: np.ndarray) -> float:
-    """By mean average precision, since so few rows are often all classified rightly."""
+    """A lighter one must rank held-out rows' whole classes better, and their nearest no worse."""
     held = _every_third(labels)
     if np.count_nonzero(held) < _FEWEST_HELD or not np.ptp(Z[~held], axis=0).any():
         return _WIDE_PENALTIES[0]
+    if trial.n_components is not None:
+        trial.n_components = min(trial.n_components, Z.shape[1])
 
-    def precision(weight: float) -> float:
+    def scores(weight: float) -> tuple[float, float]:
+        """The accuracy of the nearest row, and the mean average precision."""
         with quiet():
             L = trial.set_params(penalty_weight=weight).fit(Z[~held], labels[~held]).components_
         order = cdist(Z[held] @ L.T, Z[~held] @ L.T).argsort(axis=1, kind="stable")
         hits = labels[~held][order] == labels[held, None]
         shares = hits * hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
-        return float(np.mean(shares.sum(axis=1) / hits.sum(axis=1)))
+        return float(hits[:, 0].mean()), float(np.mean(shares.sum(axis=1) / hits.sum(axis=1)))
 
-    return max(_WIDE_PENALTIES, key=precision)
+    best, (accuracy, precision) = _WIDE_PENALTIES[0], scores(_WIDE_PENALTIES[0])
+    for weight in _WIDE_PENALTIES[1:]:
+        new_accuracy, new_precision = scores(weight)
+        if new_accuracy < accuracy or new_precision <= precision:
+            break
+        best, accuracy, precision = weight, new_accuracy, new_precision
+    return best
 
 
 def _every_third(labels: np.ndarray) -> np.ndarray:
