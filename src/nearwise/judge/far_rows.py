@@ -47,6 +47,14 @@ def reach_among(E: np.ndarray, relative: float) -> float:
     return max(usual_reach(nearest, E), relative * _spread(E))
 
 
+def reach_of_test(nearest: np.ndarray, E: np.ndarray) -> float:
+    """`usual_reach`. Few held-out rows do not show the farthest, so `E` then counts too."""
+    reach = usual_reach(nearest, E)
+    if len(nearest) * (1 - _USUAL_SHARE) >= 1 or np.isinf(own := reach_among(E, 0.0)):
+        return reach
+    return max(reach, own)
+
+
 def stranger_limits(nearest: np.ndarray, votes: np.ndarray) -> np.ndarray:
     """From held-out rows, with a column of `votes` for each class: a reach, and a least vote.
 

@@ -124,6 +124,7 @@ def test_unlabelled_rows_help_a_classifier_and_a_distance(n_labelled, tmp_path):
     assert model.score(new, truth) > alone.score(new, truth) + 0.03
     assert_array_equal(model.inferred_, np.arange(known.stop, 720))
     assert model.was_fitted_on(X, given)
+    assert np.mean(model._locate(new).placed.near.distances[:, 0] > model.reach_) < 0.02
     assert model.verdict_ is None or model.verdict_.n_held_out <= known.stop / 3
     metric = nw.AutoMetric().fit(X, given)
     spaces = [(metric.transform(new), metric.transform(X[known])), (new, X[known])]

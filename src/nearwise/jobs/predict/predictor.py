@@ -224,7 +224,7 @@ class Predictor(Metric):
         self._keep(choice.plan, choice.model)
         held_out = choice.tested.details.held_out
         nearest = held_out.placed.near.distances[:, 0]
-        self.reach_ = far_rows.usual_reach(nearest, self._smoother.rows)
+        self.reach_ = far_rows.reach_of_test(nearest, self._smoother.rows)
         self.stranger_limits_ = far_rows.stranger_limits(nearest, held_out.scores)
         self.verdict_, self.race_, self.skipped_ = choice.verdict, choice.race, choice.skipped
 
