@@ -22,6 +22,7 @@ from nearwise.io.fit_file import fit_rows
 from nearwise.io.read.judgement_files import read_pairs, read_triplets
 from nearwise.io.read.parquet import is_parquet
 from nearwise.io.read.tables import Table
+from nearwise.learn.spreading import may_help
 
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|dob|born|birthday)(?![a-z]))|[a-z]Date")
 
@@ -122,7 +123,11 @@ def read_supervision(rows: FileRows, args: Compare | Fit, task: str) -> tuple[An
             for mark in marks[marks != ""].unique()[:2]
         ]
         names = " or ".join(map(repr, rows.targets))
-        note(f"Left out {is_missing.sum()} row(s) with no {names}.{''.join(mend)}")
+        count = int(is_missing.sum())
+        text = f"Left out {count} row(s) with no {names}."
+        if task == "classes" and may_help(pd.factorize(y.dropna())[0], count):
+            text = f"{count} row(s) have no {names}, so the labels may be spread to them."
+        note(text + "".join(mend))
     return y, task
 
 

@@ -1,6 +1,7 @@
 """New rows that are unlike every training row, so that no neighbour speaks for them."""
 
 import numpy as np
+import pandas as pd
 
 from nearwise.core.workers import spans
 from nearwise.encode.tables.encoder import TableEncoder
@@ -15,6 +16,7 @@ _FEWEST_ROWS, _PROBES, _HELD_PROBES = 20, 2000, 500  # The probes suffice for su
 _NEAR_SHARE, _LEAST_VOTE = 0.9, 0.5
 # A column may go on for twice as far as its last ten rows reach in, and for an eighth of its range.
 _TAIL_ROWS, _TAIL_REACH, _LEAST_ROOM, _BLOCK_CELLS = 10, 2.0, 0.125, 1 << 21
+_FOLLOWS = 0.85  # The number of a year has this correlation with the time, once there are two.
 
 
 def usual_reach(nearest: np.ndarray, E: np.ndarray) -> float:
@@ -69,11 +71,14 @@ def are_strangers(nearest: np.ndarray, votes: np.ndarray, limits: np.ndarray) ->
     return (nearest > limits[0]) & (votes.max(axis=1) < limits[1])
 
 
-def usual_range(numbers: np.ndarray, encoder: TableEncoder | None) -> np.ndarray:
+def usual_range(
+    numbers: np.ndarray, encoder: TableEncoder | None, times: np.ndarray | None = None
+) -> np.ndarray:
     """The lowest and highest value that each column may be expected to have.
 
     A distance that ignores a column, or levels it off at its ends, cannot tell that a row is far
-    out in it. `numbers` are those of the `encoder`, if there is one.
+    out in it. `numbers` are those of the `encoder`, if there is one. A column that follows
+    any `times` of the rows, as a year does, goes on as a date would.
     """
     is_date = np.zeros(numbers.shape[1], bool)
     if encoder is not None:
@@ -83,6 +88,10 @@ def usual_range(numbers: np.ndarray, encoder: TableEncoder | None) -> np.ndarray
     with np.errstate(over="ignore", invalid="ignore"):
         for some in spans(numbers.shape[1], 1 + _BLOCK_CELLS // len(numbers)):
             columns = numbers[:, some].astype(float)
+            if times is not None:
+                is_date[some] |= (
+                    pd.DataFrame(columns).corrwith(pd.Series(times)).abs().to_numpy() > _FOLLOWS
+                )
             found[:, some] = (
                 -_usual_end(-columns, is_date[some]),
                 _usual_end(columns, is_date[some]),

@@ -37,7 +37,7 @@ def test_with_no_labels_a_table_is_standardised_and_nothing_is_tested(tmp_path):
     )
     with pytest.raises(ValueError, match="needs a model that was tested"):
         nw.column_importance(metric, TABLE, TABLE["a"] > 0)
-    with pytest.raises(ValueError, match="needs y"):
+    with pytest.raises(ValueError, match="needs labels"):
         nw.AutoMetric().fit(TABLE, groups=TABLE["town"])
 
 

@@ -197,6 +197,15 @@ def test_a_code_outside_a_columns_range_is_far_and_the_next_value_is_not(kind):
     assert share_far(age=66, children=5, day=pd.Timestamp("2021-10-01")) < 0.2
 
 
+def test_a_later_year_is_not_far_if_the_rows_came_in_its_order():
+    year = np.repeat(np.arange(2000.0, 2015), 40) + np.random.default_rng(0).uniform(size=600)
+    X = FRAME[:600].assign(year=year)
+    ordered, shuffled = (
+        nw.AutoRegressor().fit(X[:440], PRICES[:440], order=own) for own in (year[:440], None)
+    )
+    assert ordered.is_far(X[540:]).mean() < 0.2 < 0.9 < shuffled.is_far(X[540:]).mean()
+
+
 def test_a_stranger_between_the_known_classes_is_flagged():
     rng = np.random.default_rng(0)
     people, y = rng.normal(size=(30, 60)), np.arange(200) % 20

@@ -423,7 +423,7 @@ def _fit_without_labels(
     model: AutoMetric, X: Any, per_row: PerRow, rng: np.random.RandomState
 ) -> None:
     if model.new_classes or per_row.groups is not None or per_row.order is not None:
-        raise ValueError("new_classes=, groups= and order= shape a test, which needs y.")
+        raise ValueError("new_classes=, groups= and order= shape a test, which needs labels.")
     sample, weights, is_sample = sampled_without_labels(X, per_row.sample_weight, rng)
     rows = read_unlabelled(model, sample, weights)
     n, d = rows.shape

@@ -214,7 +214,9 @@ class Predictor(Metric):
         self.trees_ = trees and trees._asdict() | {"binning": trees.binning._asdict()}
         weights = table.data.validation.weights[self.rows_]
         self.row_shares_ = weights / np.bincount(self.places_, weights)[self.places_]
-        self.range_ = far_rows.usual_range(self._numbers(table.X)[self.rows_], self.encoder_)
+        numbers, times = self._numbers(table.X)[self.rows_], table.data.validation.info.times
+        times = None if times is None else times[self.rows_]
+        self.range_ = far_rows.usual_range(numbers, self.encoder_, times)
         self.checksums_ = row_hashes(table.X[self._checked_rows])
         self.seen_ = fingerprints(table.X, table.spreads, self.rows_, self._truth(table))
         self.inferred_ = self.rows_[~table.data.y.is_known[self.rows_]]

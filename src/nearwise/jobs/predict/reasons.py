@@ -68,10 +68,12 @@ class Reasons:
                 f"{count} half of the weight. By weight, the classes there are {shares}.",
             )
         low, mean, high = (_short(self.targets[name]) for name in ("low", "mean", "high"))
+        targets = f"The targets there run from {low} to {high}, with a weighted mean of {mean}."
+        if low == high:
+            targets = f"The target there is {low}."
         return (
             f"The prediction is {_short(self.value)}. For typical rows it is {_short(self.usual)}.",
-            f"{count} half of the weight. The targets there run from {low} to {high}, with a "
-            f"weighted mean of {mean}.",
+            f"{count} half of the weight. {targets}",
         )
 
     def _shown(self) -> pd.DataFrame:
