@@ -114,7 +114,7 @@ class Folds:
 
     @cached_property
     def unlabelled(self) -> np.ndarray:
-        """Rows with no class, in an order that their contents set. None, unless they may help."""
+        """Rows with no class, in an order that their contents set. Empty unless they may help."""
         labels, rows = self.y.labels, np.arange(0)
         if labels is not None and isinstance(self.X, np.ndarray):
             rows = np.flatnonzero(~self.y.is_known & (self.validation.weights > 0))

@@ -243,9 +243,8 @@ def _learned_metric(E: np.ndarray, pairs: Pairs, k: int, rng: np.random.RandomSt
         return None
     rows = some_rows(pairs, rng)
     E, pairs = E[rows], pairs[rows]
-    if linked_groups(pairs.index[pairs.similar], len(E)).max() < k:  # The answers say it all.
-        labels = linked_groups(pairs.index[pairs.similar], len(E))
-    else:
+    labels = linked_groups(pairs.index[pairs.similar], len(E))
+    if labels.max() >= k:  # With fewer groups, the answers say it all.
         labels = _constrained_labels(consensus(E, pairs, k, rng), pairs, k, rng)
     if not 1 < len(np.unique(labels)) < len(E):
         return None

@@ -46,9 +46,9 @@ class PairVerifier(Learner):
 
     Use it for questions such as whether two photographs show the same person. A metric does too
     well on the pairs that it learned from, so the threshold is chosen on held-out pairs, by
-    cross-validation. With nine classes or more, whole classes are held out, so
-    that its figures hold for new ones. Rows that similar pairs join count as a class. The final
-    metric then learns from all the data.
+    cross-validation. With nine classes or more, whole classes are held out, so that its figures
+    hold for new ones. Rows that similar pairs join count as a class. The final metric then learns
+    from all the data.
 
     Parameters
     ----------

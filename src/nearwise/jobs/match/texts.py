@@ -39,9 +39,8 @@ def are_texts(records: Records) -> bool:
         is_varied = [len(np.unique(v.ids)) >= len(records) ** 0.5 for v in records.values]
         return bool(by_column @ (records.is_worded & is_varied) >= _SOME * by_column.sum())
     is_text = np.array([column.kind == "text" for column in records.columns])
-    if (
-        records.are_across
-    ):  # Two tables may each spread that text over their columns in their own way.
+    # Two tables may each spread that text over their columns in their own way.
+    if records.are_across:
         return bool(by_column @ is_text >= _MOST * by_column.sum())
     # A list, such as of authors, is shared by many things, and vouches for none.
     by_column *= [not column.separator for column in records.columns]

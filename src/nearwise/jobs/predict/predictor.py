@@ -346,10 +346,11 @@ class Predictor(Metric):
         return Located(placed, scores, is_far)
 
     def _scored(self, rows: Rows) -> tuple[Placed, np.ndarray]:
+        blend = self._blend
         with thread_limit(self.n_jobs):
-            placed = self._blend.place(rows)
+            placed = blend.place(rows)
         with Workers(self.n_jobs) as workers:
-            return placed, self._blend.predict(placed, workers)
+            return placed, blend.predict(placed, workers)
 
     def is_far(self, X: TableLike) -> np.ndarray:
         """Mark the rows that are unlike all training rows, whose predictions are unreliable.
@@ -480,9 +481,10 @@ class Predictor(Metric):
                 "predictions. Give the rows that it was fitted on, or fit again."
             )
         known = _safe_indexing(as_pandas(X), self.rows_)
-        targets = self._as_numbers(as_values(as_pandas(y)).ravel())[self.rows_]
         if self.seen_ is not None:  # It has the inferred classes too.
             targets = self.seen_["targets"]
+        else:
+            targets = self._as_numbers(as_values(as_pandas(y)).ravel())[self.rows_]
         training = Known(self.stages, known, self._as_targets(targets), self.rows_)
 
         def explain(row: Any) -> Reasons:

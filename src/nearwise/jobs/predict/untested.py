@@ -13,11 +13,8 @@ _PENALTY = 0.01  # Nearly every example is then given its own class.
 
 def fit_on_examples(fits: SmootherFits) -> tuple[Method, Model]:
     """Under the plain distance. Leaving one out would lose its class, so they tune nothing."""
-    table, tuned = fits.table, None
-    rows, method = (
-        table.data.validation.rows,
-        Method(table.view, spreads=bool(len(table.data.unlabelled))),
-    )
+    table, rows, tuned = fits.table, fits.table.data.validation.rows, None
+    method = Method(table.view, spreads=bool(len(table.data.unlabelled)))
     if method.spreads:
         table, rows = table.with_spread_labels(rows)
         fits = replace(fits, table=table)
