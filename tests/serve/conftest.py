@@ -7,7 +7,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from nearwise.cli.arguments.exploring import Serve
-from nearwise.cli.serve_input import read_dataset, review_path, start_teaching
+from nearwise.cli.serve_files import beside_answers, start_teaching, titles
+from nearwise.cli.serve_input import read_dataset
 from nearwise.cli.wording import start_command, with_flags
 from nearwise.serve.app import create_app
 from samples import hidden_classes
@@ -19,7 +20,7 @@ PATHS = "right", "model", "answers"
 def serve(tmp_path, monkeypatch):
     """Serve files of a fresh folder within this process, and return a client."""
     monkeypatch.chdir(tmp_path)
-    start_command(["--target"], [])
+    start_command(["--target", "--search"], [])
 
     def serve(data, *, token=None, run=operator.call, **flags):
         flags |= {name: Path(flags[name]) for name in PATHS if name in flags}
@@ -27,7 +28,8 @@ def serve(tmp_path, monkeypatch):
         if teaching := start_teaching(dataset, options, run):
             stack.callback(teaching.close)
             stack.callback(teaching.settled)
-        app = create_app(data, dataset, teaching, token, with_flags, review_path(options))
+        review = beside_answers(options, "review.jsonl")
+        app = create_app(titles(options), dataset, teaching, token, with_flags, review)
         return stack.enter_context(TestClient(app, "http://localhost:8000"))
 
     with ExitStack() as stack:

@@ -8,7 +8,7 @@ from nearwise.core import extras
 def serve(args: Serve) -> None:
     for module in "fastapi", "uvicorn":
         extras.require(module, "serve")
-    from nearwise.cli import serve_input
+    from nearwise.cli import serve_files, serve_input
     from nearwise.serve import guards
     from nearwise.serve.app import create_app
     from nearwise.serve.worker import Worker
@@ -19,12 +19,10 @@ def serve(args: Serve) -> None:
         dataset = serve_input.read_dataset(args)
         dataset.warm_up()
         worker = stack.enter_context(closing(Worker()))
-        if teaching := serve_input.start_teaching(dataset, args, worker):
+        if teaching := serve_files.start_teaching(dataset, args, worker):
             stack.callback(teaching.close)
-        title = " and ".join(path.resolve().name for path in (args.data, args.right) if path)
-        app = create_app(
-            title, dataset, teaching, args.token, with_flags, serve_input.review_path(args)
-        )
+        files, review = serve_files.titles(args), serve_files.beside_answers(args, "review.jsonl")
+        app = create_app(files, dataset, teaching, args.token, with_flags, review)
         suffix = ", with /?token=TOKEN after it" if args.token else ""
         note(f"Open this address in a browser{suffix}. Press Ctrl-C to stop the server.")
         print(guards.address_of(listener), flush=True)

@@ -1,4 +1,4 @@
-"""The rows, the model and the answers that `serve` works on."""
+"""The rows and the model that `serve` works on."""
 
 from dataclasses import replace
 from functools import cache, partial
@@ -8,32 +8,37 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearwise.cli import match_input, model_input, search_input
+from nearwise.cli import match_input, match_output, model_input, search_input
 from nearwise.cli import training_input as given
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.output import check_output, refuse
 from nearwise.cli.predict import is_training_file
+from nearwise.cli.serve_files import answers_path
 from nearwise.cli.wording import note
 from nearwise.encode.steps import first_encoder
 from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.encode.tables.reading import UNSET
-from nearwise.io.answer_file import AnswerFile
 from nearwise.io.file_rows import FileRows
+from nearwise.io.mark_file import MarkFile
 from nearwise.io.read import images
 from nearwise.io.read.collection_files import DOCUMENTS, Columns
 from nearwise.io.read.images import are_illustrations
 from nearwise.io.read.judgement_files import RowNames
 from nearwise.io.read.parquet import is_parquet
 from nearwise.io.read.tables import Table
-from nearwise.io.source import TableSource, load_model
+from nearwise.io.source import MatchSource, TableSource, load_model
+from nearwise.jobs.match.linking import Linkage
 from nearwise.jobs.match.matcher import Matcher
+from nearwise.jobs.match.updating import Update
+from nearwise.jobs.metric.prediction import held_out_errors
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter
-from nearwise.serve import predictions
 from nearwise.serve.dataset import Dataset, match_dataset, metric_dataset, search_dataset
-from nearwise.serve.rankings import Run, layer_regions, pixel_regions
-from nearwise.serve.rows import Inputs, Rows
-from nearwise.serve.teaching import MetricTeacher, Teaching
+from nearwise.serve.marking import Marking
+from nearwise.serve.predictions import ByNeighbours, ByPredictor
+from nearwise.serve.queries import Inputs
+from nearwise.serve.reasons import layer_regions, pixel_regions
+from nearwise.serve.rows import Rows
 
 _SAVED = "A saved model, whose columns are already chosen,"
 
@@ -52,37 +57,13 @@ def read_dataset(args: Serve) -> Dataset:
     refuse(args, "One table", "right_id", "column")
     if isinstance(model, SearchAdapter):
         return _documents(args, model)
-    if model is None and _are_images(args) and are_illustrations(args.data):
+    if model is not None:
+        refuse(args, f"{args.model}, which is no search model,", "search")
+    elif args.search or (_are_images(args) and are_illustrations(args.data)):
         return _documents(args, SearchAdapter(args.encoder))
     if args.model:
         model = model_input.as_metric(model, args.model)
     return _rows(args, model)
-
-
-def start_teaching(dataset: Dataset, args: Serve, run: Run) -> Teaching | None:
-    if dataset.teacher is None:
-        refuse(args, f"{args.model}, which does not learn from answers here,", "answers")
-        return None
-    path = _answers_path(args)
-    file = AnswerFile(path, [side.names for side in dataset.sides], are_matches=dataset.matches)
-    if file.kind and file.kind not in dataset.teacher.kinds:
-        raise ValueError(f"{path} holds triplets, and records are matched from pairs.")
-    if isinstance(dataset.teacher, MetricTeacher):
-        dataset.teacher.resume(file.answers)
-    note(f"Answers are saved in {path}, which holds {len(file.answers)} so far.")
-    teaching = Teaching(dataset.teacher, dataset.start, file, run)
-    teaching.ask()  # The first question loads kernels, which a user should not wait for.
-    return teaching
-
-
-def _answers_path(args: Serve) -> Path:
-    files = (path.resolve().name.removesuffix(".gz") for path in (args.data, args.right) if path)
-    return args.answers or Path("-".join(Path(name).stem for name in files) + ".answers.csv")
-
-
-def review_path(args: Serve) -> Path:
-    answers = _answers_path(args)
-    return answers.with_name(answers.stem.removesuffix(".answers") + ".review.jsonl")
 
 
 def _documents(args: Serve, adapter: SearchAdapter) -> Dataset:
@@ -97,20 +78,34 @@ def _documents(args: Serve, adapter: SearchAdapter) -> Dataset:
     content = search_input.content_for(adapter, documents)
     X = np.array(content, object) if content is texts else np.asarray(content)
     texts = None if adapter.encoder_ is None else texts or [""] * len(X)
-    return search_dataset(Inputs(Rows(RowNames(ids, len(X)), cells), X, texts), adapter)
+    rows = Rows(RowNames(ids if documents.id_column else None, len(X)), cells)
+    dataset = search_dataset(Inputs(rows, X, texts), adapter)
+    if not (texts and adapter.votes):
+        return dataset
+    names = documents.texts if documents.texts and not documents.id_column else ids.tolist()
+    check_output(path := answers_path(args, "marks.csv"), args.data, args.model)
+    note(f"Marks are saved in {path}, which holds {len((file := MarkFile(path)).marks)} so far.")
+    return replace(dataset, marking=Marking(dataset.start.model, X, names, file))
 
 
 def _records(args: Serve, model: Any) -> Dataset:
-    refuse(args, "Matching", "target", "encoder")
+    refuse(args, "Matching", "target", "encoder", "search")
     if not isinstance(model, Matcher | None):
         raise ValueError(f"{args.model} holds no Matcher, so it cannot match records.")
     files = match_input.read_files([args.data, args.right], args, model)
-    sides, source = [Rows(file.names, _shown_cells(file.table, file.names)) for file in files], None
+    sides = [Rows(file.names, _shown_cells(file.table, file.names)) for file in files]
+    source = MatchSource.of(model)
     if model is None:
         model = match_input.new_matcher(files, args)
         source = match_input.source_for(files, args.reading)
     right = files[1].records if args.right else None
-    return match_dataset(Inputs(sides[0], files[0].records), sides[-1], right, model, source)
+    dataset = match_dataset(Inputs(sides[0], files[0].records), sides[-1], right, model, source)
+    return replace(dataset, write_matches=partial(_write_matches, files))
+
+
+def _write_matches(files: list[match_input.File], linkage: Linkage, path: Path) -> None:
+    found = Update(linkage, None, np.ones(len(linkage.entities), bool), 0)
+    match_output.write_result(files, found, None, path, as_folder=False)
 
 
 def _rows(args: Serve, model: Any) -> Dataset:
@@ -130,14 +125,14 @@ def _rows(args: Serve, model: Any) -> Dataset:
     else:
         rows = Rows(names, _shown_cells(table, names), labels)
         inputs = _table_inputs(rows, found.X, encoder)
-    dataset = metric_dataset(inputs, encoder, model, source, args.seed)
+    dataset = metric_dataset(inputs, model, source, args.seed)
     if isinstance(model, Predictor):
         can_explain = cache(partial(is_training_file, model, found))
-        return replace(dataset, predict=partial(predictions.by_predictor, can_explain, inputs))
+        return replace(dataset, predict=ByPredictor(rows, can_explain))
     if found.targets and (targets := _targets(found, model, args)) is not None:
         fitted = [table.find(name, by_position=False) for name in TableSource.of(model).targets]
-        is_own_target = fitted in ([], found.targets)
-        return replace(dataset, predict=predictions.ByNeighbours(rows, targets, is_own_target))
+        errors = held_out_errors(model) if fitted in ([], found.targets) else None
+        return replace(dataset, predict=ByNeighbours(inputs, targets, errors, model is None))
     return dataset
 
 
@@ -184,8 +179,8 @@ def _for_model(args: Serve, model: Any) -> Read:
 def _table_inputs(rows: Rows, X: Any, encoder: Any) -> Inputs:
     column = next(iter(encoder.schema.texts()), None)
     if column and len(encoder.columns_) == 1:
-        return Inputs(rows, X, X.iloc[:, 0].fillna("").astype(str).tolist())
-    return Inputs(rows, X, text_column=column)
+        return Inputs(rows, X, X.iloc[:, 0].fillna("").astype(str).tolist(), encoder=encoder)
+    return Inputs(rows, X, text_column=column, encoder=encoder)
 
 
 def _image_inputs(rows: Rows, X: np.ndarray, source: TableSource) -> Inputs:

@@ -11,16 +11,19 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
-from jinja2 import Environment, PackageLoader
 
 from nearwise.io.answer_file import ConflictError
 from nearwise.io.source import save_model
 from nearwise.serve import routes, schemas
+from nearwise.serve.about import about_of
 from nearwise.serve.dataset import Dataset
 from nearwise.serve.guards import LARGEST_BODY, Guard, refusal
+from nearwise.serve.reference import examples_for, reference_page
 from nearwise.serve.reviewing import Reviewing, add_review_routes
 from nearwise.serve.rows import NotFoundError
-from nearwise.serve.teaching import Fit, Learned, Teaching
+from nearwise.serve.teach_routes import add_teach_routes
+from nearwise.serve.teachers import Fit
+from nearwise.serve.teaching import Learned, Teaching
 
 _STATIC = Path(__file__).with_name("static")
 _STATUSES = {
@@ -37,7 +40,7 @@ _DESCRIPTION = (
 
 
 def create_app(
-    title: str,
+    files: list[str],
     dataset: Dataset,
     teaching: Teaching | None,
     token: str | None,
@@ -58,13 +61,19 @@ def create_app(
         return teaching.learned.fit if teaching else dataset.start
 
     routes.add_query_routes(app, dataset, latest)
-    _add_general_routes(app, title, dataset, teaching)
+    _add_general_routes(app, files, dataset, teaching)
     routes.add_browsing_routes(app, dataset, latest)
-    routes.add_teach_routes(app, dataset, teaching)
-    if review_file and dataset.matches:
-        add_review_routes(app, Reviewing(dataset, latest, review_file))
+    add_teach_routes(app, dataset, teaching, files)
+    reviewing = Reviewing(dataset, latest, review_file) if review_file and dataset.matches else None
+    if reviewing:
+        add_review_routes(app, reviewing)
+
+    @app.get("/docs", include_in_schema=False)
+    def reference() -> HTMLResponse:
+        examples = examples_for(dataset, teaching, reviewing.turn if reviewing else None)
+        return HTMLResponse(reference_page(app.openapi(), examples))
+
     app.get("/", include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
-    app.get("/docs", include_in_schema=False)(lambda: _reference_page(app))
     mimetypes.add_type("text/javascript", ".js")  # Windows may say that it is plain text.
     app.mount("/static", StaticFiles(directory=_STATIC))
     for kind in *_STATUSES, RequestValidationError:
@@ -74,7 +83,7 @@ def create_app(
 
 
 def _add_general_routes(
-    app: FastAPI, title: str, dataset: Dataset, teaching: Teaching | None
+    app: FastAPI, files: list[str], dataset: Dataset, teaching: Teaching | None
 ) -> None:
     inputs = dataset.inputs
 
@@ -86,42 +95,44 @@ def _add_general_routes(
     @app.get("/about")
     def about() -> schemas.About:
         """Describe the served rows, and the queries that they take."""
-        return schemas.About(
-            title=title,
-            n_rows=len(inputs.rows),
-            forms=inputs.forms,
-            columns=inputs.columns,
-            target=None if inputs.rows.labels is None else str(inputs.rows.labels.name),
-            are_texts=bool(inputs.texts),
-            matches=dataset.matches,
-            searches_itself=dataset.searched is inputs.rows,
-            answers_file=str(teaching.file.path) if teaching else None,
-        )
+        return about_of(dataset, teaching, files)
+
+    def settled() -> Fit:
+        learned = teaching.settled() if teaching else Learned(dataset.start)
+        if learned.problem:
+            raise ConflictError(learned.problem)
+        return learned.fit
 
     @app.get("/model", response_class=Response)
-    def download() -> Response:
+    def download_model() -> Response:
         """Give the model file, once it has learned from every answer so far."""
-        fit, _, _, problem = teaching.settled() if teaching else Learned(dataset.start)
-        if problem or fit.model is None:
-            raise ConflictError(problem or "Nothing has been learned yet. Answer a question first.")
-        with TemporaryDirectory() as folder:
-            save_model(fit.model, path := Path(folder, "model.nw"))
-            headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
-            return Response(path.read_bytes(), 200, headers, "application/octet-stream")
+        if (model := settled().model) is None:
+            raise ConflictError("Nothing has been learned yet. Answer a question first.")
+        return _download(partial(save_model, model), "model.nw", "application/octet-stream")
+
+    @app.get("/matches.csv", response_class=Response)
+    def download_matches() -> Response:
+        """Give the table that the command `match` writes, with every answer so far."""
+        if not (dataset.write_matches and (matched := settled().matched)):
+            raise ConflictError(routes.NOT_MATCHING)
+        return _download(partial(dataset.write_matches, matched.linkage), "matches.csv", "text/csv")
 
 
-def _reference_page(app: FastAPI) -> HTMLResponse:
-    """The page about the API. FastAPI's own would load its scripts from another site."""
-    templates = Environment(loader=PackageLoader("nearwise", "serve"), autoescape=True)
-    return HTMLResponse(templates.get_template("reference.html").render(app.openapi()))
+def _download(write: Callable[[Path], None], name: str, media_type: str) -> Response:
+    with TemporaryDirectory() as folder:
+        write(path := Path(folder, name))
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return Response(path.read_bytes(), 200, headers, media_type)
 
 
-def _refuse(reword: Callable[[str], str], _: Request, error: Exception) -> Response:
+def _refuse(reword: Callable[[str], str], request: Request, error: Exception) -> Response:
     """One sentence, where FastAPI would send the whole request back."""
     if not isinstance(error, RequestValidationError):
         status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
         return refusal(status, reword(str(error)))
     fault = error.errors()[0]
+    if fault["loc"][0] == "body" and "json" not in request.headers.get("content-type", "").lower():
+        return refusal(415, "Send JSON, with the header 'Content-Type: application/json'.")
     field = ".".join(part for part in fault["loc"][1:3] if isinstance(part, str))[:80]
     message = fault["msg"].removeprefix("Value error, ")
     return refusal(422, f"In {field or 'the request'}: {message}.")

@@ -3,23 +3,30 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from nearwise.core.notices import quiet
 from nearwise.encode.steps import steps_of
-from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.io.source import MatchSource, TableSource
+from nearwise.jobs.match.applying import columns_in
+from nearwise.jobs.match.linking import Linkage
 from nearwise.jobs.match.matcher import Matcher
 from nearwise.jobs.metric.few_answers import plain_model
 from nearwise.jobs.predict.predictor import Predictor
 from nearwise.jobs.search.adapter import SearchAdapter, measure_of, unlearned
 from nearwise.learn.base import is_similarity
-from nearwise.serve.rankings import Ranking, Space, Tables, by_words, space_of
-from nearwise.serve.rows import Asked, Inputs, Rows
-from nearwise.serve.schemas import Prediction, PredictQuery
-from nearwise.serve.teaching import Fit, MatchTeacher, MetricTeacher, Teacher
+from nearwise.serve.marking import Marking
+from nearwise.serve.matches import MatchRanking, Tables
+from nearwise.serve.predictions import ByNeighbours, ByPredictor
+from nearwise.serve.queries import Asked, Inputs
+from nearwise.serve.rankings import Space, space_of
+from nearwise.serve.reasons import by_words
+from nearwise.serve.rows import Rows
+from nearwise.serve.schemas import PlacedRow
+from nearwise.serve.teachers import Fit, MatchTeacher, MetricTeacher, Teacher
 
 
 @dataclass(frozen=True)
@@ -27,16 +34,24 @@ class Dataset:
     inputs: Inputs
     searched: Rows
     """The rows of `inputs`, or the second of two tables."""
-    plain: Ranking
+    plain: Space | MatchRanking
     start: Fit
     """The learned distance, before any answer."""
     teacher: Teacher | None = None
-    predict: Callable[[Fit, Asked, PredictQuery], Prediction] | None = None
+    predict: ByNeighbours | ByPredictor | None = None
+    marking: Marking | None = None
+    write_matches: Callable[[Linkage, Path], None] | None = None
 
     @property
     def sides(self) -> list[Rows]:
         """Whose the first, second and third row of a question are."""
         return [self.inputs.rows, self.searched, self.searched]
+
+    def placed(self, number: int) -> PlacedRow:
+        """The rows of a second table are numbered after those of the first."""
+        table = int(number >= (n_first := len(self.inputs.rows)))
+        [row] = self.sides[table].shown([number - table * n_first])
+        return PlacedRow(**dict(row), table=table)
 
     def warm_up(self) -> None:
         """Load the kernels of a search, which the first request should not wait for."""
@@ -49,12 +64,10 @@ class Dataset:
         return self.start.ranking.measure == "probability"
 
 
-def metric_dataset(
-    inputs: Inputs, encoder: TableEncoder | None, model: Any, source: TableSource, seed: int
-) -> Dataset:
-    """`encoder` is fitted, or None for images. A taught model gets the `source` as its own."""
-    untaught = plain_model(inputs.X, encoder)
-    plain = space_of(untaught, inputs)
+def metric_dataset(inputs: Inputs, model: Any, source: TableSource, seed: int) -> Dataset:
+    """A taught model gets the `source` as its own."""
+    untaught = plain_model(inputs.X, inputs.encoder)
+    plain = space_of(untaught, inputs, is_plain=True)
     start = Fit(plain)
     if model is not None:
         start = Fit(space_of(model, inputs), model, getattr(model, "verdict_", None))
@@ -72,8 +85,9 @@ def search_dataset(inputs: Inputs, adapter: SearchAdapter) -> Dataset:
     else:
         E = untaught.transform_documents(inputs.X)
         plain = Space(E, untaught.transform_queries, by_words(inputs))
-    start = Fit(space_of(adapter, inputs), adapter, adapter.verdict_)
-    return Dataset(inputs, inputs.rows, plain, start)
+    space = space_of(adapter, inputs)
+    # The index has a copy of its own, which is the one that marks change.
+    return Dataset(inputs, inputs.rows, plain, Fit(space, space.index.metric, adapter.verdict_))
 
 
 def match_dataset(
@@ -81,16 +95,12 @@ def match_dataset(
     searched: Rows,
     right: pd.DataFrame | None,
     matcher: Matcher,
-    source: MatchSource | None,
+    source: MatchSource,
 ) -> Dataset:
-    """With a `source` for its models, the `matcher` is an unfitted one, which can be taught."""
-    tables, teacher = Tables(inputs.X, right), None
-    if source is None:
-        start = Fit(tables.ranked_by(matcher), matcher, matcher.verdict_)
-    else:
-        teacher = MatchTeacher(matcher, tables, source)
-        start = teacher.fit((), operator.call)
+    """The `matcher` may be fitted or not. Its taught copies get the `source` as their own."""
+    teacher = MatchTeacher(matcher, Tables(inputs.X, right), source)
+    start = teacher.fit((), operator.call)
     plain = replace(start.ranking, measure="similarity")
-    worded = (part["left"] for part in start.model.columns_ if part["kind"] in ("text", "name"))
+    worded = (own.left for own in columns_in(start.model) if own.kind in ("text", "name"))
     inputs = replace(inputs, text_column=next(filter(None, worded), None))
     return Dataset(inputs, searched, plain, start, teacher)

@@ -2,60 +2,130 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nearwise.jobs.metric.prediction import held_out_errors
-from nearwise.serve.rankings import Ranking
-from nearwise.serve.rows import Asked, Inputs, Rows
+from nearwise.encode.steps import take_rows
+from nearwise.jobs.metric.prediction import Jackknife, range_test, reach_of, within_possible
+from nearwise.serve.queries import Asked, Inputs
+from nearwise.serve.rankings import Space
+from nearwise.serve.rows import Rows
 from nearwise.serve.schemas import Evidence, Prediction, PredictQuery
-from nearwise.serve.teaching import Fit
+from nearwise.serve.teachers import Fit
+from nearwise.use.index import Index
 from nearwise.use.predictions import Predictions, by_voters, count_voters
 
 
-def by_predictor(
-    can_explain: Callable[[], bool], inputs: Inputs, fit: Fit, asked: Asked, query: PredictQuery
-) -> Prediction:
-    if query.explain and not can_explain():
-        raise ValueError(
-            "The model was not fitted on these rows, so they cannot explain its predictions."
-        )
-    k = min(query.k, fit.model.n_rows_) if query.explain else None
-    found = fit.model.predict_details(asked.X, coverage=query.coverage, k=k)
-    result = _answer(found, inputs.rows, explain=query.explain)
-    if found.sets is not None:
-        result.classes = [*map(str, fit.model.classes_[found.sets[0]])]
-    if found.n_half is not None:
-        result.n_half = int(found.n_half[0])
-    return result
-
-
 @dataclass(frozen=True)
-class ByNeighbours:
+class ByPredictor:
     rows: Rows
+    can_explain: Callable[[], bool]
+    """Whether these are the rows of its fit."""
+    takes_coverage = True
+
+    def __call__(self, fit: Fit, asked: Asked, query: PredictQuery) -> Prediction:
+        if query.explain and not self.can_explain():
+            raise ValueError(
+                "The model was not fitted on these rows, so they cannot explain its predictions."
+            )
+        k = min(query.k, fit.model.n_rows_) if query.explain else None
+        found = fit.model.predict_details(asked.X, coverage=query.coverage, k=k)
+        result = _answer(found, self.rows, explain=query.explain)
+        if found.sets is not None:
+            result.classes = [*map(str, fit.model.classes_[found.sets[0]])]
+        if found.n_half is not None:
+            result.n_half = int(found.n_half[0])
+        result.notes = list(asked.notes)
+        if asked.gaps:
+            result.notes.append(
+                f"The predictor filled in {len(asked.gaps)} empty cell(s), so it is less sure "
+                "than it says, unless its own rows often lacked them."
+            )
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class ByNeighbours:
+    inputs: Inputs
     targets: pd.Series
     """Floats or the names of classes, and missing where they are unknown."""
-    is_own_target: bool
-    """Whether the model's held-out errors may be those of these targets."""
+    errors: np.ndarray | None
+    """Those of the given model's own test, if that was on these targets."""
+    is_blind: bool
+    """Whether the distance never saw the targets, so that the served rows can test it."""
+
+    @property
+    def takes_coverage(self) -> bool:
+        return self._is_real and (self.is_blind or self.errors is not None)
+
+    def can_explain(self) -> bool:
+        return True
+
+    @property
+    def _is_real(self) -> bool:
+        return self.targets.dtype.kind == "f"
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return np.flatnonzero(self.targets.notna())
+
+    @cached_property
+    def _is_out_of_range(self) -> Callable[[Any], np.ndarray]:
+        return range_test(self.inputs.encoder, take_rows(self.inputs.X, self.known))
 
     def __call__(self, fit: Fit, asked: Asked, query: PredictQuery) -> Prediction:
         asked_k = query.k if "k" in query.model_fields_set else None
-        k = count_voters(asked_k, is_real=self.targets.dtype.kind == "f")
-        voters = self._voters(fit.ranking, asked, k)
-        errors = held_out_errors(fit.model) if self.is_own_target else None
-        found = by_voters(self.targets.to_numpy(), voters[None], query.coverage, errors)
-        return _answer(found, self.rows, explain=query.explain)
+        space, targets = fit.ranking, self.targets.to_numpy()
+        voters, scores = self._voters(space, asked, count_voters(asked_k, is_real=self._is_real))
+        errors = None
+        if query.coverage and self.takes_coverage:
+            errors = self._errors(space, asked, targets[voters])
+        found = by_voters(targets, voters[None], query.coverage, errors)
+        is_far = self._is_out_of_range(asked.X)
+        if space.measure == "distance":
+            is_far |= scores[0] > _reach(self, fit.model, space.index_for(asked))
+        found = within_possible(found, targets[self.known])._replace(is_far=is_far)
+        result = _answer(found, self.inputs.rows, explain=query.explain)
+        result.notes = list(asked.notes)
+        return result
 
-    def _voters(self, ranking: Ranking, asked: Asked, k: int) -> np.ndarray:
-        """The search goes deeper until it has `k` rows with a target, or has seen all."""
-        depth, known = k, np.empty(0, int)
-        while len(known) < k and depth < 8 * max(len(self.rows), k):
-            rows = ranking.nearest(asked, depth, explain=False).rows
-            depth, known = 8 * depth, rows[self.targets.iloc[rows].notna()]
+    def _errors(self, space: Space, asked: Asked, votes: np.ndarray) -> np.ndarray:
+        """The model's own test had whole rows, and fewer columns tell less."""
+        index = space.index_for(asked)
+        if self.errors is not None and index is space.index:
+            return self.errors
+        if len(self.known) <= len(votes):
+            raise ValueError("Too few rows have a target to measure an interval on.")
+        left_out = _jackknife(self, index).errors(votes)
+        if self.errors is None:
+            return left_out
+        return np.maximum(self.errors, np.quantile(left_out, np.linspace(0, 1, len(self.errors))))
+
+    def _voters(self, space: Space, asked: Asked, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """With their scores. The search goes deeper until it has `k` rows with a target."""
+        depth = k
+        while True:
+            found = space.nearest(asked, depth, explain=False)
+            known = np.flatnonzero(self.targets.iloc[found.rows].notna())[:k]
+            if len(known) == k or depth >= len(self.targets):
+                break
+            depth *= 8
         if not len(known):
             raise ValueError("No other row has a target to predict from.")
-        return known[:k]
+        return found.rows[known], found.scores[known]
+
+
+@lru_cache(maxsize=4)
+def _reach(voting: ByNeighbours, model: Any, index: Index) -> float:
+    return reach_of(model, index.vectors()[voting.known])
+
+
+@lru_cache(maxsize=4)
+def _jackknife(voting: ByNeighbours, index: Index) -> Jackknife:
+    return Jackknife(index.vectors()[voting.known], voting.targets.to_numpy()[voting.known])
 
 
 def _answer(found: Predictions, served: Rows, *, explain: bool) -> Prediction:

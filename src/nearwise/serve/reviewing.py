@@ -12,12 +12,12 @@ from nearwise.io.review_file import ReviewFile
 from nearwise.jobs.match.review import USUAL_COUNT, Review
 from nearwise.serve import schemas
 from nearwise.serve.dataset import Dataset
-from nearwise.serve.teaching import Fit
+from nearwise.serve.teachers import Fit
 
 
 class Reviewing:
     def __init__(self, dataset: Dataset, latest: Callable[[], Fit], path: Path) -> None:
-        self._sides, self._latest, self._path = dataset.sides, latest, path
+        self._row, self._latest, self._path = dataset.placed, latest, path
         self._lock = threading.Lock()
         self._held: tuple[Fit, ReviewFile] | None = None
 
@@ -29,10 +29,6 @@ class Reviewing:
                 review = Review(fit.model, tables.left, to=tables.right)
                 self._held = fit, ReviewFile(self._path, review, lambda row: self._row(row).id)
         return self._held[1]
-
-    def _row(self, row: int) -> schemas.Row:
-        side = int(row >= len(self._sides[0]))
-        return self._sides[side].shown([row - side * len(self._sides[0])])[0]
 
     def turn(self, answer: schemas.ReviewAnswer | None = None) -> schemas.ReviewTurn:
         with self._lock:

@@ -1,27 +1,24 @@
-"""The served rows and the queries: as the page shows them, and as a model takes them."""
+"""The served rows: as the page shows them, and as a person finds them."""
 
-import base64
 import io
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearwise.encode.images.pictures import on_white, upright
 from nearwise.io.read.judgement_files import RowNames, check_ids
-from nearwise.serve.schemas import Form, Query, Row
+from nearwise.serve.schemas import LONGEST_TEXT, Row
 
-_MOST_CELLS, _LONGEST_CELL = 40, 2000  # A response stays small, whatever the table.
+_MOST_CELLS = 200  # of a row in a list, so that a response stays small whatever the table
 _THUMBNAIL_SIDE = 384  # pixels, which is enough for the images of a question
-_MOST_PIXELS = 25_000_000  # A small file can hold a huge image, and decoding it takes memory.
-
-Regions = tuple[list[str], np.ndarray]
-"""The names of the parts of an image, and for each column the number of its part."""
 
 
 class NotFoundError(ValueError):
@@ -58,13 +55,28 @@ class Rows:
         return row
 
     def containing(self, text: str, most: int) -> np.ndarray:
-        """The row with this id, and then those that hold the text in their id or in a cell."""
-        found = [row] if (row := self._numbers.get(text)) is not None else []
-        for column in self.ids, *(cells for _, cells in self.cells.iloc[:, :_MOST_CELLS].items()):
-            if len(found) < most:
-                held = np.flatnonzero(column.str.contains(text, case=False, regex=False))
-                found = list(dict.fromkeys([*found, *held[:most]]))
-        return np.array(found[:most], int)
+        """The rows that hold every word of the text, with the closest fits first.
+
+        A row's number is no part of it, so that takes a "#".
+        """
+        names = [text] * (self.names.ids is not None) + [text[1:]] * text.startswith("#")
+        named = [self._numbers[name] for name in names if name in self._numbers]
+        words, rows, lines = text.split(), np.arange(len(self)), self._lines
+        for word in words:
+            is_held = _matching(lines, re.escape(word))
+            rows, lines = rows[is_held], lines.filter(is_held)
+        phrase = " +".join(map(re.escape, words))
+        fits = rf"(^|\t){phrase}(\t|$)", rf"(^|[^\pL\pN]){phrase}([^\pL\pN]|$)", phrase
+        order = np.lexsort([~_matching(lines, fit) for fit in reversed(fits)])
+        return np.array(list(dict.fromkeys([*named, *rows[order[:most]]]))[:most], int)
+
+    @cached_property
+    def _lines(self) -> pa.Array:
+        """Each row's cells and any id of its own, between tabs."""
+        own = [] if self.names.ids is None else [self.ids]
+        columns = [*own, *(column for _, column in self.cells.items())] or [[""] * len(self)]
+        arrays = (pa.array(column, pa.large_string()) for column in columns)
+        return pc.binary_join_element_wise(*arrays, pa.scalar("\t", pa.large_string()))
 
     def heads(self, rows: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
         """The id, label and image of each of these rows."""
@@ -75,12 +87,22 @@ class Rows:
             for row, name, label in zip(rows, self.ids.iloc[rows].tolist(), labels, strict=True)
         ]
 
-    def shown(self, rows: Sequence[int] | np.ndarray) -> list[Row]:
-        cells = self.cells.iloc[list(rows), :_MOST_CELLS]
+    def shown(self, rows: Sequence[int] | np.ndarray, wanted: Collection[str] = ()) -> list[Row]:
+        """For a list. Of very many columns, each row has the first ones and the `wanted` ones."""
+        names = self.cells.columns
+        is_kept = (np.arange(len(names)) < _MOST_CELLS) | names.isin(wanted)
+        cells, kept = self.cells.iloc[list(rows), is_kept].to_numpy(object), names[is_kept].tolist()
         return [
-            Row(**head, cells=dict(zip(cells, map(_cut, texts), strict=True)))
-            for head, texts in zip(self.heads(rows), cells.to_numpy(object), strict=True)
+            Row(
+                **head,
+                cells=dict(zip(kept, map(_cut, texts), strict=True)),
+                is_cut=not is_kept.all() or any(len(text) > LONGEST_TEXT for text in texts),
+            )
+            for head, texts in zip(self.heads(rows), cells, strict=True)
         ]
+
+    def whole(self, row: int) -> Row:
+        return Row(**self.heads([row])[0], cells=self.cells.iloc[row].to_dict(), is_cut=False)
 
     def thumbnail(self, row: int) -> bytes:
         """Only pixels leave the server, and never those of a link that leads out of the folder."""
@@ -91,8 +113,17 @@ class Rows:
         raise NotFoundError(f"The served folder holds no image for row {row}.")
 
 
+def sample_of(n_rows: int, most: int) -> np.ndarray:
+    """The same rows every time, in a random order."""
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
+
+
+def _matching(lines: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(lines, pattern, ignore_case=True), bool)
+
+
 def _cut(cell: str) -> str:
-    return cell if len(cell) <= _LONGEST_CELL else cell[: _LONGEST_CELL - 1] + "…"
+    return cell if len(cell) <= LONGEST_TEXT else cell[: LONGEST_TEXT - 1] + "…"
 
 
 @lru_cache(maxsize=2000)
@@ -102,97 +133,3 @@ def _thumbnail(file: Path) -> bytes:
     small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     small.save(content, "JPEG", quality=90, subsampling=0)
     return content.getvalue()
-
-
-class Asked(NamedTuple):
-    X: Any
-    """One row."""
-    row: int | None = None
-    """Its number, if it is a served one."""
-    text: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    rows: Rows
-    X: Any
-    """A data frame, or an array of vectors or texts."""
-    texts: list[str] | None = None
-    """One for each row, if a text by itself is a query."""
-    text_column: str | None = None
-    """Without `texts`, the one cell that a text fills in a new row."""
-    read_image: Callable[[Any], np.ndarray] | None = None
-    """For images, gives a Pillow image's row of `X`."""
-    regions: Regions | None = None
-
-    @property
-    def columns(self) -> list[str]:
-        return list(map(str, self.X.columns)) if isinstance(self.X, pd.DataFrame) else []
-
-    @cached_property
-    def _are_numbers(self) -> bool:
-        dtypes = self.X.dtypes if self.columns else [self.X.dtype]
-        return all(dtype.kind in "fiu" for dtype in dtypes)
-
-    @property
-    def forms(self) -> list[Form]:
-        taken: dict[Form, Any] = {
-            "id": True,
-            "text": self.texts or self.text_column,
-            "cells": self.columns,
-            "vector": self._are_numbers and not self.read_image,
-            "image": self.read_image,
-        }
-        return [form for form, is_taken in taken.items() if is_taken]
-
-    def asked(self, query: Query) -> Asked:
-        if query.forms[0] not in self.forms:
-            raise ValueError(
-                f"A query for these rows holds {' or '.join(self.forms)}, not {query.forms[0]}."
-            )
-        if query.id is not None:
-            row = self.rows.number(query.id)
-            return Asked(self.X[row : row + 1], row, self.texts[row] if self.texts else None)
-        if query.text is not None:
-            if not query.text.strip():
-                raise ValueError("The text is empty.")
-            X = [query.text] if self.texts else self._new_row({str(self.text_column): query.text})
-            return Asked(X, text=query.text)
-        if query.cells is not None:
-            return Asked(self._new_row(query.cells))
-        if self.read_image and query.image is not None:
-            return Asked(self.read_image(_decoded(query.image)).reshape(1, -1))
-        if (n := len(query.vector or [])) != self.X.shape[1]:
-            raise ValueError(f"The vector has {n} numbers, and a row has {self.X.shape[1]}.")
-        X = np.array([query.vector])
-        return Asked(pd.DataFrame(X, columns=self.X.columns) if self.columns else X)
-
-    def _new_row(self, cells: dict[str, Any]) -> pd.DataFrame:
-        """A copy of a served row may come with its id, its target and its ignored columns."""
-        known = {*self.columns, *self.rows.cells, self.rows.ids.name}
-        if unknown := [name for name in cells if name not in known]:
-            names = ", ".join(map(repr, self.columns[:20]))
-            raise ValueError(f"There is no column {unknown[0][:80]!r}. Choose from {names}.")
-        values = [_whole(cells.get(name)) for name in self.columns]
-        if all(value in (None, "") for value in values):
-            raise ValueError("The new row is empty. Fill in at least one of its cells.")
-        return pd.DataFrame([values], columns=self.X.columns)
-
-
-def _whole(cell: Any) -> Any:
-    """A category or a code may be a number, and the file did not spell it as 7.0."""
-    return int(cell) if isinstance(cell, float) and abs(cell) < 2**53 and cell % 1 == 0 else cell
-
-
-def _decoded(text: str) -> Any:
-    try:
-        content = io.BytesIO(base64.b64decode(text, validate=True))
-        image = Image.open(content, formats=["PNG", "JPEG", "WEBP"])
-        if image.width * image.height <= _MOST_PIXELS:
-            image.load()
-            return image
-    except (OSError, ValueError, SyntaxError):
-        raise ValueError("The image is not a complete PNG, JPEG or WebP file in base64.") from None
-    except Image.DecompressionBombError:
-        pass
-    raise ValueError(f"The image has more than {_MOST_PIXELS:,} pixels. Send a smaller copy.")

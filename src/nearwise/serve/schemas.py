@@ -12,6 +12,8 @@ Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
 Form = Literal["id", "text", "cells", "vector", "image"]
 Distance = Literal["learned", "plain"]
 Measure = Literal["distance", "similarity", "probability"]
+Asking = Literal["pairs", "triplets", "doubts"]
+Mark = Literal["right", "wrong"]
 Place = tuple[float, float]
 
 
@@ -27,7 +29,7 @@ class Query(BaseModel):
     )
     text: Text | None = _told("A new text. In a table, it fills the first column of text.", None)
     cells: dict[Text, FiniteFloat | Text | None] | None = _told(
-        "A new row, by its columns' names. A column that is left out is empty.", None
+        "A new row, by its columns' names. Its neighbours are found by the cells that it has.", None
     )
     vector: list[FiniteFloat] | None = _told("A new row, if all its cells are numbers.", None)
     image: str | None = _told("A new PNG, JPEG or WebP image, in base64.", None)
@@ -63,7 +65,8 @@ class PredictQuery(Query):
 
 class Row(BaseModel):
     id: str
-    cells: dict[str, str] = _told("The row's cells as the file has them, with long ones cut short.")
+    cells: dict[str, str] = _told("The row's cells as the file has them.")
+    is_cut: bool = _told("Whether a very wide or long row was cut short. /row gives all of it.")
     label: str | None = _told("The row's target, if there is one.")
     image: str | None = _told("The path of a small copy, if the row is an image.")
 
@@ -82,6 +85,8 @@ class Neighbour(Row):
         "The reasons why the row is near, with the strongest first. It is empty without explain."
     )
     place: Place = _told("The row's position on the map of the same distance.")
+    excerpt: str | None = _told("With explain, the part of a long text that suits a new one.", None)
+    mark: Mark | None = _told("How this result was marked for this text, if it was.", None)
 
 
 class Neighbours(BaseModel):
@@ -91,6 +96,11 @@ class Neighbours(BaseModel):
     neighbours: list[Neighbour] = _told(
         "The neighbours, with the nearest first, and without the query itself."
     )
+    gaps: list[str] = _told(
+        "The columns that a new row lacks, which are left out of its distances."
+    )
+    notes: list[str] = _told("A sentence about each cell of a new row that could not be used.")
+    marked_wrong: list[str] = _told("The ids of the documents that were marked wrong for a text.")
 
 
 class Matches(BaseModel):
@@ -118,8 +128,9 @@ class Prediction(BaseModel):
     n_half: int | None = _told(
         "With explain, how few of a predictor's training rows carry half of the weight.", None
     )
-    far: bool | None = _told("For a predictor, whether the row is unlike all that it knows.", None)
+    far: bool | None = _told("Whether the row is unlike all the known ones.", None)
     evidence: list[Evidence] = _told("With explain, the rows behind the prediction.", [])
+    notes: list[str] = _told("Sentences about the cells that were left out or filled in.", [])
 
 
 class Point(BaseModel):
@@ -129,17 +140,39 @@ class Point(BaseModel):
     image: str | None
 
 
+class FormField(BaseModel):
+    name: str = _told("A column that a query's cells may name.")
+    shown_as: str = _told("Its name in the served file, which a saved model may spell otherwise.")
+    kind: str | None = _told("What it holds, such as a number, a date, a category or a text.")
+    choices: list[str] = _told("The known values of a category.")
+
+
+class Predicting(BaseModel):
+    takes_coverage: bool
+    can_explain: bool
+
+
 class About(BaseModel):
     title: str
+    files: list[str] = _told("The name of each served table.")
     n_rows: int
     forms: list[Form] = _told("The fields that a query may hold.")
     columns: list[str] = _told("The columns that a query's cells may name.")
+    fields: list[FormField] = _told("The same columns, as a form would ask for them.")
+    ignored: list[list[str]] = _told("For each table, the columns that no distance uses.")
+    paired: dict[str, str] = _told(
+        "For each column of a second table, the one of the first that it is compared with."
+    )
     target: str | None
+    predicts: Predicting | None = _told("What /predict can give. It is null without a target.")
     are_texts: bool = _told("Whether a row is nothing but a text.")
     matches: bool = _told("Whether the rows are records to match.")
     searches_itself: bool = _told("It is false if neighbours come from a second table.")
     answers_file: str | None = _told(
-        "The file that answers are saved in. It is null if the model cannot be taught here."
+        "The file that answers are saved in. It is null if the model takes no answers."
+    )
+    marks_file: str | None = _told(
+        "The file that marked results are saved in. It is null if the model takes no marks."
     )
 
 
@@ -162,8 +195,27 @@ class Progress(BaseModel):
     score: float
 
 
+class Change(BaseModel):
+    n_answers: int = _told("How many of the last answers it is about.")
+    n_added: int
+    n_removed: int
+
+
+class MatchCount(BaseModel):
+    n_matches: int = _told("The pairs of rows that match.")
+    summary: str
+    n_doubtful: int = _told("The entities whose weakest match is under 90% sure, and unanswered.")
+    change: Change | None = _told("What the last answers did to the matches.")
+
+
 class Status(BaseModel):
-    n_answers: int = _told("The number of answers in the file, including skipped questions.", 0)
+    n_answers: int = _told("The number of answers in the file, without the skipped questions.", 0)
+    n_skipped: int = 0
+    n_marks: int = _told("The number of marked search results.", 0)
+    n_missing: int | None = _told(
+        "While there is no verdict, the fewest further answers that could give one.", None
+    )
+    matches: MatchCount | None = _told("For records, what the latest matcher finds.", None)
     kinds: list[Kind] = _told("The kinds of question that may be asked. A file holds one kind.", [])
     fitting: bool = _told(
         "Whether the distance is still being fitted to the latest answers.", False
@@ -174,7 +226,7 @@ class Status(BaseModel):
         "on answers that it did not learn from. It is null until there are enough answers for "
         "that."
     )
-    history: list[Progress] = _told("The verdicts since the server started.", [])
+    history: list[Progress] = _told("The verdicts so far.", [])
     problem: str | None = _told("Why the last fit failed, if it did.", None)
 
 
@@ -187,14 +239,28 @@ class Answer(BaseModel):
     )
 
 
+class PlacedRow(Row):
+    table: int = _told("0 for the first table, and 1 for the second.")
+
+
 class Turn(BaseModel):
     question: list[Row] = _told(
         "The next question's two or three rows, or none if no question is left."
     )
+    probability: float | None = _told("For a doubt, how likely the two rows are to match.", None)
+    others: list[PlacedRow] = _told("For a doubt, some other rows of their entity.", [])
     status: Status
 
 
-class ReviewedRow(Row):
+class Marked(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    text: Text = _told("The query.")
+    id: int | Text = _told("One of the served documents.")
+    mark: Mark | None = _told("Whether it answers the query, or null to take a mark back.")
+
+
+class ReviewedRow(PlacedRow):
     number: int = _told("Its position. The rows of a second table follow those of the first.")
     is_member: bool = _told("Whether it is in the entity under review.")
 

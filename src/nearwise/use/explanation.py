@@ -1,7 +1,5 @@
 """What a distance is made of, in the user's own columns."""
 
-import re
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,7 +18,6 @@ from nearwise.learn.base import is_metric
 
 # Each pair is embedded once for every column, so a wide table gets fewer: about `_WORK` cells.
 _MOST_PAIRS, _WORK = 200, 2e8
-_COMMON = 0.15  # A word that is in a larger share of the texts says nothing about two of them.
 
 
 class Parts(NamedTuple):
@@ -143,34 +140,6 @@ def column_effects(parts: Parts, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         moved = parts.embed(swapped.reshape(-1, d)).reshape(len(swapped), m, -1)
         effects[differ[block]] = np.sum((moved - base) ** 2, axis=2)
     return effects
-
-
-def column_savings(
-    parts: Parts, row: np.ndarray, near: np.ndarray, usual: np.ndarray
-) -> np.ndarray:
-    """How much nearer each column puts each `near` row to `row` than it puts the `usual` ones.
-
-    All are encoded. The result has a row for each of `near`, and a value for each user's column.
-    """
-    others = np.vstack([near, usual])
-    effects = column_effects(parts, row.repeat(len(others), axis=0), others).T
-    return (effects[len(near) :].mean(axis=0) - effects[: len(near)]).clip(0)
-
-
-class Rarity:
-    """How rare each word is among some typical texts."""
-
-    def __init__(self, texts: list[str]) -> None:
-        self._n, self._counts = len(texts), Counter(word for text in texts for word in _words(text))
-
-    def shared(self, a: str, b: str) -> tuple[list[str], np.ndarray]:
-        """The uncommon words that two texts share, and their inverse document frequencies."""
-        words = sorted(w for w in _words(a) & _words(b) if self._counts[w] <= 2 + _COMMON * self._n)
-        return words, np.log([(2 + self._n) / (1 + self._counts[word]) for word in words])
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w\w+", text.casefold()))
 
 
 def parts_of(model: Any, X: Any) -> Parts:

@@ -58,14 +58,18 @@ class Votes:
     starts: np.ndarray
     slots: np.ndarray
     grades: np.ndarray
-    """With the two before, a sparse matrix from queries to slots. A query's best grade is 1."""
+    """With the two before, a sparse matrix from queries to slots. A query's best grade is 1, and
+    a document that was marked as wrong for it has -1."""
+
+    @classmethod
+    def empty(cls, width: int, matrix: np.ndarray | None = None) -> Self:
+        nothing, no_keys = np.empty(0, np.int64), np.empty((0, _KEY_LENGTH), np.float32)
+        queries, starts = np.empty((0, width), np.float16), np.zeros(1, np.int64)
+        return cls(matrix, queries, nothing, no_keys, starts, nothing, np.empty(0, np.float32))
 
     @classmethod
     def of(cls, judged: Judged, query_map: np.ndarray | None = None) -> Self:
-        nothing, no_keys = np.empty(0, np.int64), np.empty((0, _KEY_LENGTH), np.float32)
-        matrix, queries = _learned_map(judged, query_map), judged.queries[:0].astype(np.float16)
-        starts, grades = np.zeros(1, np.int64), np.empty(0, np.float32)
-        return cls(matrix, queries, nothing, no_keys, starts, nothing, grades).added(judged)
+        return cls.empty(judged.queries.shape[1], _learned_map(judged, query_map)).added(judged)
 
     def added(self, judged: Judged) -> Self:
         """The new judgements of a query replace its earlier ones."""
@@ -84,6 +88,29 @@ class Votes:
             self,
             queries=np.vstack([self.queries[is_kept], queries[is_answered].astype(np.float16)]),
             names=np.concatenate([self.names[is_kept], names[is_answered]]),
+            keys=keys,
+            starts=grades.indptr,
+            slots=grades.indices,
+            grades=grades.data.astype(np.float32),
+        )
+
+    def marked(self, judged: Judged, grade: float) -> Self:
+        """The linked documents get this grade, and a query keeps its other ones.
+
+        The queries must all differ.
+        """
+        keys, slots = self._with_slots(judged.documents, np.unique(judged.grades.indices))
+        rows, links = self.stored_as(judged.queries, judged.names), judged.grades.tocoo()
+        is_new = rows < 0
+        rows[is_new] = len(self.queries) + np.arange(is_new.sum())
+        shape, old = (len(self.queries) + is_new.sum(), len(keys)), self._grades.copy()
+        old.resize(shape)
+        is_marked = highest(np.ones(links.nnz), rows[links.row], slots[links.col], shape)
+        grades = old - old * is_marked + grade * is_marked
+        return replace(
+            self,
+            queries=np.vstack([self.queries, judged.queries[is_new].astype(np.float16)]),
+            names=np.concatenate([self.names, judged.names[is_new]]),
             keys=keys,
             starts=grades.indptr,
             slots=grades.indices,
@@ -115,7 +142,7 @@ class Votes:
         rows = np.flatnonzero(found >= 0)
         starts = np.append(0, np.cumsum(found >= 0))
         same = sparse.csr_array((np.ones(len(rows), np.float32), found[rows], starts), shape)
-        return Ballots(similar @ self._grades, same @ self._grades)
+        return Ballots(similar @ self._answers, same @ self._grades)
 
     def stored_as(self, queries: np.ndarray, names: np.ndarray) -> np.ndarray:
         """The stored query that each one is, or -1."""
@@ -174,6 +201,11 @@ class Votes:
         grades = sparse.csr_array((self.grades, self.slots, self.starts), shape)
         grades.check_format()  # They may come from a file.
         return grades
+
+    @cached_property
+    def _answers(self) -> sparse.csr_array:
+        """What is wrong for one query is often right for a similar one, so that casts no vote."""
+        return self._grades.maximum(0)
 
     @cached_property
     def _key_tree(self) -> KDTree:

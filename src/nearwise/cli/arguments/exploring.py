@@ -167,7 +167,7 @@ class Serve:
     answers: Path | None = option(
         "FILE",
         "Add the answers to this CSV file. By default it is in the current folder, and has "
-        "DATA's name with the ending .answers.csv.",
+        "DATA's name with the ending .answers.csv, or .marks.csv for a search.",
     )
     port: int = option(
         "N", "Listen on this port. With 0, any free port is used.", min=0, max=65535, default=8000
@@ -183,6 +183,9 @@ class Serve:
     target: str | None = option("COL", "Predict this column, and colour the map by it.")
     task: flags.Task = flags.TASK
     match: bool = _MATCH
+    search: bool = switch(
+        "--search", "Search the rows as documents, and learn from results that you mark."
+    )
     id_column: str | None = flags.ID
     right_id: str | None = flags.RIGHT_ID
     column: list[str] | None = flags.COLUMN_PAIRS

@@ -76,7 +76,7 @@ def words_of(token: str) -> list[str]:
         if position % 2:
             words += [*part, *(part[start : start + 2] for start in range(len(part) - 1))]
         else:
-            words += _word_pattern().findall(part)
+            words += word_pattern().findall(part)
     return words
 
 
@@ -88,7 +88,7 @@ def _folded(token: str) -> str:
 
 
 @cache
-def _word_pattern() -> re.Pattern[str]:
+def word_pattern() -> re.Pattern[str]:
     r"""\w alone would break Indic words at their vowel signs. C, C# and C++ are three words."""
     marks = "".join(s for s in map(chr, range(0x300, 0x2000)) if unicodedata.category(s)[0] == "M")
     return re.compile(rf"[^\W_](?:[^\W_]|[{marks}])*(?:\+\+|#(?!\w))?")

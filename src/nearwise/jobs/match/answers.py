@@ -160,6 +160,16 @@ def to_save(answers: Answers, hashes: RowHashes) -> dict[str, Any]:
     return {"keys": ends, "same": answers.same, "are_labels": are_labels, "by_table": by_table}
 
 
+def saved_with(saved: dict[str, Any], answers: Answers, hashes: RowHashes) -> dict[str, Any]:
+    """With these answers in place of any about the same pairs. Labels become their matches."""
+    if not len(saved["same"]):
+        return to_save(answers, hashes)
+    keys = np.vstack([_keys(hashes, saved["by_table"])[answers.pairs], saved["keys"]])
+    same = np.append(answers.same, saved["same"])
+    kept = np.unique(np.sort(keys, axis=1), axis=0, return_index=True)[1]
+    return saved | {"keys": keys[kept], "same": same[kept], "are_labels": False, "quick_keys": None}
+
+
 def recalled(saved: dict[str, Any], hashes: RowHashes) -> Known:
     """A row that is absent still links the others that were judged the same as it."""
     if not len(saved["same"]):

@@ -15,6 +15,7 @@ from nearwise.jobs.match.distance import USUAL_THRESHOLD, Distance
 from nearwise.jobs.match.examples import guessed_pairs
 from nearwise.jobs.match.linking import Linker, plain_linker
 from nearwise.jobs.match.records import Records
+from nearwise.jobs.match.thresholds import FEWEST_UNITS
 from nearwise.jobs.match.training import Trainer
 from nearwise.jobs.match.unlabelled import learn_unlabelled
 
@@ -122,6 +123,11 @@ class MatchPicker:
         if (positions_among(own, *pairs.T) < 0).any():
             self._trainer = self._new_trainer(distinct_pairs(*np.vstack([own, pairs]).T))
         return self._trainer
+
+
+def n_missing(n_answers: int, n_drawn: int) -> int:
+    """The fewest further answers that could give a verdict, which only the drawn ones count in."""
+    return _RANDOM_EVERY * max(FEWEST_UNITS - n_drawn, 1) - n_answers % _RANDOM_EVERY
 
 
 class Draws(NamedTuple):

@@ -5,9 +5,22 @@ import pandas as pd
 from scipy.special import expit
 
 from nearwise.jobs.match.candidates import distinct_pairs, stable_order
-from nearwise.jobs.match.linking import Linker
+from nearwise.jobs.match.linking import Linkage, Linker, Scored
 
 _PARTNERS = 12  # of each record. An entity of up to twice as many is compared in full.
+
+
+def doubtful_pairs(linker: Linker, linkage: Linkage) -> Scored:
+    """For each entity, from the most doubtful, the two rows that a person should check.
+
+    With two tables they are a row of each, since only such a pair can be answered.
+    """
+    if not linker.records.offset:
+        found = weakest_links(linker, linkage.entities)
+        return Scored(found[["left", "right"]].to_numpy(), found["probability"].to_numpy())
+    links = linkage.links.take(np.argsort(linkage.links.scores, kind="stable"))
+    links = links.take(~pd.Series(linkage.entities[links.pairs[:, 0]]).duplicated().to_numpy())
+    return Scored(links.pairs, expit(links.scores.astype(float)))
 
 
 def weakest_links(linker: Linker, entities: np.ndarray) -> pd.DataFrame:

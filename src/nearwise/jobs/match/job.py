@@ -97,7 +97,7 @@ class MatchJob(Job):
         self._compared = trial.compared
         self._board = board = self._scoreboard(race, trial)
         if not board.chosen_by @ board.options[COSINE][0].by_records.wanted:
-            return Standing(Plan(WEIGHTED, USUAL_THRESHOLD))
+            return Standing(Plan(CAUTIOUS if self._is_saved else WEIGHTED, self._taught_threshold))
         race.add([board.entry(*board.best(method, board.chosen_by)) for method in board.options])
         cosine, *others = race.entries
         self.fallback = cosine.plan
@@ -128,6 +128,14 @@ class MatchJob(Job):
         matches = examples.pairs[examples.same & np.not_equal(*examples.pairs.T)]
         recall = float(self._are_reached(matches, self._compared).mean()) if len(matches) else None
         return Fitted(distance, threshold, recall)
+
+    @property
+    def _is_saved(self) -> bool:
+        return self.start.saved_threshold is not None
+
+    @property
+    def _taught_threshold(self) -> float:
+        return self.start.threshold if self._is_saved else USUAL_THRESHOLD
 
     def _taught(self, method: Method) -> Distance:
         trainer, examples = self._trainer, self.examples
@@ -178,8 +186,9 @@ class MatchJob(Job):
         """The methods that race, each with the F1 by which it must beat the usual one."""
         count, untaught = int(np.count_nonzero(examples.taught)), Method(self.start.name, False)
         methods = [untaught, WEIGHTED, *[WITH_WORDS] * self._are_enough(examples)]
-        # A start that the columns vouch for is worth staying near. One from a text is a guess.
-        if count < PLENTY and self.start.distance.ranking is None:
+        # A start that the columns or earlier answers vouch for is worth staying near. One from a
+        # text is a guess.
+        if count < PLENTY and (self.start.distance.ranking is None or self._is_saved):
             methods.append(CAUTIOUS)
         if self.answers.are_typical:
             # Words gain most from the answers that a held-out fit lacks, so they win a near tie.
@@ -206,7 +215,7 @@ class MatchJob(Job):
             options[COSINE].append(Option(Plan(COSINE, cut), 0, *trial.tallies(leads)))
         for method, own in ({untaught: self.plain.scorer.log_odds(pairs)} | scores).items():
             own = with_equals(records, pairs, own + gaps)
-            usual = USUAL_THRESHOLD if method.is_taught else start.threshold
+            usual = self._taught_threshold if method.is_taught else start.threshold
             for cut in _THRESHOLDS[side].tolist() if self._are_enough(examples) else [usual]:
                 handicap = handicaps[method] + _OFF_CENTRE * (cut - _CENTRES[side]) ** 2
                 leads = votes(own, cut, start.distance.prior)

@@ -31,7 +31,7 @@ from nearwise.jobs.match.given import Given, answer_hashes, likeness_among
 from nearwise.jobs.match.job import Fitted
 from nearwise.jobs.match.large.hashing import in_hashes, row_keys
 from nearwise.jobs.match.linking import check_one_to_one
-from nearwise.jobs.match.records import Numbering, records_of
+from nearwise.jobs.match.records import Numbering, read_sheet, records_of
 from nearwise.jobs.match.rules import RuleWarning, read_rules, sources_in
 from nearwise.jobs.match.sources import as_one_table
 from nearwise.jobs.match.stable import read_entities
@@ -553,9 +553,14 @@ class Matcher(Learner):
 
 @picker_for.register
 def picker_of(matcher: Matcher, X: Any, to: Any, seed: int) -> MatchPicker:
-    """What `Questions` chooses by, if its learner is a matcher."""
+    """What `Questions` chooses by, if its learner is a matcher. A fitted one keeps its columns."""
     check_parameters(matcher)
-    records = records_of(*read_whole(matcher, frames_of(X, to))[:2])
+    if hasattr(matcher, "columns_"):
+        columns = columns_in(matcher)
+        sheet = read_sheet(tables_of(X, to, columns), columns)
+        records = records_of(sheet, columns, matcher.counts_)
+    else:
+        records = records_of(*read_whole(matcher, frames_of(X, to))[:2])
     rng = random_stream(matcher.random_state)
     with thread_limit(matcher.n_jobs), Workers(1):
         return MatchPicker(records, matcher.n_candidates, matcher.n_jobs, rng, seed)

@@ -21,6 +21,7 @@ def logistic(
     centre: np.ndarray,
     signs: np.ndarray,
     words: sparse.csr_array | None = None,
+    offsets: np.ndarray | float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients of `X`, whose first column is all 1, and those of the `words`.
 
@@ -28,7 +29,7 @@ def logistic(
     neither bounds nor a penalty with a centre.
     """
     words = sparse.csr_array((len(X), 0)) if words is None else words
-    d, offsets, by_word = X.shape[1], X @ centre, words.T.tocsr()
+    d, offsets, by_word = X.shape[1], offsets + X @ centre, words.T.tocsr()
     # Centred columns take a fraction of the steps.
     means = np.append(0, np.average(X[:, 1:], axis=0, weights=weights)).astype(np.float32)
     X, penalties = X - means, np.repeat([_PENALTY, _WORD_PENALTY], [d, words.shape[1]])

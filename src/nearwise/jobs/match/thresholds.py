@@ -9,7 +9,7 @@ from nearwise.jobs.match.verdict import PLAIN, MatchVerdict, Tally, judge_tallie
 from nearwise.judge.race import Entry
 
 COSINE = Method(PLAIN, is_taught=False)
-_FEWEST_UNITS = 4  # Fewer have no standard error to speak of.
+FEWEST_UNITS = 4  # Fewer have no standard error to speak of.
 
 
 class Plan(NamedTuple):
@@ -48,7 +48,7 @@ class Scoreboard(NamedTuple):
     def has_enough(self, weights: np.ndarray) -> bool:
         """Whether the cases of these `weights` hold a match, and can say how sure a score is."""
         has_match = bool(weights @ self.options[COSINE][0].by_rows.wanted)
-        return has_match and len(np.unique(self.units[weights > 0])) >= _FEWEST_UNITS
+        return has_match and len(np.unique(self.units[weights > 0])) >= FEWEST_UNITS
 
     def best(self, method: Method, weights: np.ndarray) -> tuple[Option, float]:
         """With its merit. Neighbouring thresholds steady each other."""

@@ -101,7 +101,10 @@ class Trainer:
         *,
         all_sides: bool = True,
     ) -> Distance:
-        """The penalty pulls towards `start`, so that a few answers change it only a little."""
+        """The penalty pulls towards `start`, so that a few answers change it only a little.
+
+        If `start` has weights for words, they stay, and no others are learned.
+        """
         start = self._weighted(start)
         standing_in = self._guesses.weights(same, weights, method.is_cautious)
         if standing_in.any():
@@ -114,19 +117,23 @@ class Trainer:
         assert start.ranking is not None
         ranking = logistic(sample.values, same, weights, start.ranking, self._signs)[0]
         counts = np.bincount(sample.words[weights > 0].indices)
-        known = np.flatnonzero((counts >= _FEWEST_WITH_WORD) & method.with_words)
+        adds_words = method.with_words and not len(start.vocabulary)
+        known = np.flatnonzero((counts >= _FEWEST_WITH_WORD) & adds_words)
         fitted, signs = list(start.weights), self._all_signs
         for sides in range(0 if all_sides else 2, 3):
             X = np.hstack([sample.values, self._margins(ranking, sample, sides)])
-            centre = start.weights[sides].dense
-            dense, words = logistic(X, same, weights, centre, signs, sample.words[:, known])
+            centre, offsets = start.weights[sides].dense, self._by_words(start, sample, sides)
+            dense, words = logistic(
+                X, same, weights, centre, signs, sample.words[:, known], offsets
+            )
+            words = np.append(start.weights[sides].words, words)
             fitted[sides] = Weights(dense[: len(ranking)], dense[len(ranking) :], words)
         if method.is_cautious:  # Only half of the way is kept.
             fitted = [
                 Weights(*((new + old) / 2 for new, old in zip(*both, strict=True)))
                 for both in zip(fitted, first.weights, strict=True)
             ]
-        vocabulary = self._records.word_keys[known]
+        vocabulary = np.append(start.vocabulary, self._records.word_keys[known])
         return start._replace(ranking=ranking, weights=tuple(fitted), vocabulary=vocabulary)
 
     def cosine(self, threshold: float, slope: float) -> Distance:
@@ -142,10 +149,15 @@ class Trainer:
         """With the rivals of both records."""
         distance = self._weighted(distance)
         assert distance.ranking is not None
-        measures, margins, words = distance.weights[2]
-        known = np.flatnonzero(np.isin(self._records.word_keys, distance.vocabulary))
-        scores = sample.values @ measures + sample.words[:, known] @ words
+        measures, margins, _ = distance.weights[2]
+        scores = sample.values @ measures + self._by_words(distance, sample, 2)
         return scores + self._margins(distance.ranking, sample, 2) @ margins
+
+    def _by_words(self, distance: Distance, sample: Sample, sides: int) -> np.ndarray:
+        """What the words of the distance's vocabulary add to each pair's log-odds."""
+        keys = self._records.word_keys, distance.vocabulary
+        _, here, there = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+        return sample.words[:, here] @ distance.weights[sides].words[there]
 
     def _margins(self, ranking: np.ndarray, sample: Sample, sides: int) -> np.ndarray:
         ranking = ranking.astype(np.float32)
@@ -163,8 +175,9 @@ class Trainer:
         start = self._tempered(start, sample, same, weights)
         assert start.ranking is not None
         X = np.hstack([sample.values, self._margins(start.ranking, sample, 2)])
-        centre = start.weights[2].dense
-        return (X @ logistic(X, same, weights, centre, self._all_signs)[0] > 0) != same
+        centre, offsets = start.weights[2].dense, self._by_words(start, sample, 2)
+        dense = logistic(X, same, weights, centre, self._all_signs, offsets=offsets)[0]
+        return (X @ dense + offsets > 0) != same
 
     def _tempered(
         self, start: Distance, sample: Sample, same: np.ndarray, weights: np.ndarray

@@ -39,10 +39,14 @@ class Start(NamedTuple):
     distance: Distance
     false_share: float
     """Of the pairs that it accepts, by the chances that it learned from."""
+    saved_threshold: float | None = None
+    """That of a fitted matcher, if the start is its distance."""
 
     @property
     def threshold(self) -> float:
         """In log-odds. A self-taught distance errs towards matches already."""
+        if self.saved_threshold is not None:
+            return self.saved_threshold
         return USUAL_THRESHOLD if self.distance.ranking is None else 0.0
 
 

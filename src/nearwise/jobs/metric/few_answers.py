@@ -71,6 +71,13 @@ def learn_from_answers(
     return choice.model, choice.verdict if choice.verdict.n_held_out else None
 
 
+def n_missing(y: Any) -> int:
+    """The fewest further answers that could give a verdict."""
+    counts = np.bincount(y.similar, minlength=2) if isinstance(y, Pairs) else [len(y.index)]
+    scarce = sum(max(_FEWEST_OF_A_KIND - count, 0) for count in counts)
+    return int(max(_FEWEST_JUDGED - sum(counts), scarce))
+
+
 def _distance_bounds(Z: np.ndarray, seed: int) -> tuple[float, float]:
     """From all rows, since the judged ones are few and were not drawn at random."""
     pairs = np.random.default_rng(seed).integers(len(Z), size=(5000, 2))
@@ -95,9 +102,8 @@ class _FewAnswers(Job):
     def test(self, plan: _Plan) -> Tested:
         rows, start = np.unique(self.testable.index), self.fallback.name
         Z, y = self.Z[rows], self.testable[rows]
-        counts = np.bincount(y.similar, minlength=2) if isinstance(y, Pairs) else [len(y.index)]
         plain, learned, held = [], [], []
-        if sum(counts) >= _FEWEST_JUDGED and min(counts) >= _FEWEST_OF_A_KIND:
+        if not n_missing(y):
             rng, info = np.random.RandomState(self.seed), read_row_info(len(Z), None, None, None)
             validation = y.validation(info._replace(copies=duplicate_groups(Z)), rng)
             # One split of a few dozen answers would be mostly luck, so several are pooled.

@@ -1,5 +1,6 @@
 """Predictions from the nearest known rows, under any fitted metric."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,18 @@ from nearwise.core.hints import ColumnLike, Estimator, TableLike
 from nearwise.core.parameters import check, one_of
 from nearwise.core.rows import as_pandas
 from nearwise.encode.steps import first_encoder
+from nearwise.encode.tables.encoder import TableEncoder
 from nearwise.jobs.metric.auto_metric import AutoMetric
+from nearwise.jobs.predict.possible import possible_answers
 from nearwise.judge import far_rows
 from nearwise.learn.base import is_similarity
 from nearwise.supervise.base import Supervision
+from nearwise.supervise.targets import REAL_VOTERS
 from nearwise.supervise.task import guess_task
 from nearwise.use.index import Index
 from nearwise.use.predictions import Predictions, by_voters, count_voters
+
+_MOST_LEFT_OUT = 2000  # rows, which settle a quantile of the errors
 
 
 def predict_by_neighbors(
@@ -83,11 +89,47 @@ def predict_by_neighbors(
     found = by_voters(targets, known[nearest], coverage, held_out_errors(metric))
     if not is_real:
         found = found._replace(prediction=np.asarray(given.class_names)[found.prediction])
+    found = within_possible(found, targets[known])
     is_far = are_out_of_range(metric, X, queries)
     if not is_similarity(metric):
-        relative = vars(metric).get("reach_", 0.0) if isinstance(metric, AutoMetric) else 0.0
-        is_far |= distances[:, 0] > far_rows.reach_among(index.vectors(), relative)
+        is_far |= distances[:, 0] > reach_of(metric, index.vectors())
     return found._replace(is_far=is_far)
+
+
+def within_possible(found: Predictions, targets: np.ndarray) -> Predictions:
+    """An interval ends where the known `targets` show that the scale does, such as at 0."""
+    if found.interval is None:
+        return found
+    return found._replace(
+        interval=possible_answers(targets, may_drift=True).clipped(found.interval)
+    )
+
+
+def reach_of(metric: Any, E: np.ndarray) -> float:
+    """How far a usual query may lie from all of the known rows `E`."""
+    relative = vars(metric).get("reach_", 0.0) if isinstance(metric, AutoMetric) else 0.0
+    return far_rows.reach_among(E, relative)
+
+
+class Jackknife:
+    """The errors of predicting some rows from the others.
+
+    They hold for new rows only if the coordinates `E` were not learned from the targets.
+    """
+
+    def __init__(self, E: np.ndarray, targets: np.ndarray) -> None:
+        rows = np.random.default_rng(0).permutation(len(E))[:_MOST_LEFT_OUT]
+        nearest = Index().add(E).search(E[rows], min(REAL_VOTERS + 1, len(E)))[1]
+        # Among many copies a row may not find itself, and then the last one is left out.
+        order = np.argsort(nearest == rows[:, None], axis=1, kind="stable")[:, :-1]
+        votes = targets[np.take_along_axis(nearest, order, axis=1)]
+        errors, spreads = np.abs(votes.mean(axis=1) - targets[rows]), votes.std(axis=1)
+        self._usual = spreads.mean() or 1.0  # Five targets may agree by chance.
+        self._relative = np.sort(errors / (spreads + self._usual))
+
+    def errors(self, votes: np.ndarray) -> np.ndarray:
+        """Sorted, for a query with these neighbours' targets. Those that disagree err more."""
+        return self._relative * (votes.std() + self._usual)
 
 
 def held_out_errors(metric: Any) -> np.ndarray | None:
@@ -97,11 +139,20 @@ def held_out_errors(metric: Any) -> np.ndarray | None:
 
 def are_out_of_range(metric: Any, X: Any, queries: Any) -> np.ndarray:
     """For each query, whether one of its numbers lies far outside those of the known rows."""
-    if (encoder := first_encoder(metric)) is not None:
-        X, queries = encoder.schema.numbers(X), encoder.schema.numbers(queries)
-    elif isinstance(X, pd.DataFrame) and isinstance(queries, pd.DataFrame):
-        queries = queries[X.columns]
-    known, new = np.asarray(X), np.asarray(queries)
-    if known.ndim != 2 or known.dtype.kind not in "fiu":  # Texts and sparse rows have no range.
-        return np.zeros(len(new) if new.ndim else queries.shape[0], bool)
-    return far_rows.are_outside(new, far_rows.usual_range(known, encoder))
+    return range_test(first_encoder(metric), X)(queries)
+
+
+def range_test(encoder: TableEncoder | None, X: Any) -> Callable[[Any], np.ndarray]:
+    """`are_out_of_range`, for queries that come one by one."""
+
+    def numbers(rows: Any) -> np.ndarray:
+        if encoder is not None:
+            return encoder.schema.numbers(rows)
+        by_name = isinstance(X, pd.DataFrame) and isinstance(rows, pd.DataFrame)
+        return np.asarray(rows[X.columns] if by_name else rows)
+
+    if (known := numbers(X)).ndim != 2 or known.dtype.kind not in "fiu":
+        # Texts and sparse rows have no range.
+        return lambda queries: np.zeros(np.shape(queries)[0], bool)
+    limits = far_rows.usual_range(known, encoder)
+    return lambda queries: far_rows.are_outside(numbers(queries).astype(float), limits)

@@ -438,6 +438,12 @@ class SearchAdapter(HybridScorer):
         check_is_fitted(self)
         if not self.votes:
             raise ValueError("This adapter stores no queries. Fit it again with votes=True.")
+        judged = self._judged(X, y)
+        self.votes_ = self.votes_.added(judged) if self.votes_ else Votes.of(judged)
+        return self
+
+    def _judged(self, X: Any, y: Links, *, all_passages: bool = False) -> Judged:
+        """A long document is linked by the passage that suits the query, or by all of them."""
         Q, texts = self._plain_queries(X), texts_of(X)
         Supervision.of(links := links_of(y), len(Q), self)
         relevance, measure = links.relevance(), measure_of(self)
@@ -447,15 +453,15 @@ class SearchAdapter(HybridScorer):
             with quiet():  # An index gives any warning about these texts.
                 E = vectors.whole(self._checked(passages.texts, "documents"), "documents", measure)
             grades = relevance[:, used]
-            if passages.are_cut:
+            if all_passages:
+                grades = grades[:, passages.owners]
+            elif passages.are_cut:
                 bm25 = self.keywords_.scorer(passages.texts) if self.keywords_ else None
                 grades = best_passages(grades, Q, texts, E, passages.owners, bm25)
         else:
             E = vectors.gathered(self._checked(links.to, "documents"), used, measure)
             grades = relevance[:, used]
-        judged = Judged(Q, names_of(texts, len(Q)), maps_of(self).of_documents(E), grades)
-        self.votes_ = self.votes_.added(judged) if self.votes_ else Votes.of(judged)
-        return self
+        return Judged(Q, names_of(texts, len(Q)), maps_of(self).of_documents(E), grades)
 
     def _vectors(self, X: Any, side: str) -> Any:
         if (texts := texts_of(X)) is None:
@@ -663,6 +669,14 @@ def query_scores(adapter: SearchAdapter, X: Any, y: Any) -> np.ndarray:
         near = list(zip(rows, vectors.gathered(D, rows, measure), strict=True))
     itself = own_documents(links, texts, written, Q, near, measure)
     return ndcg(without(found, itself), links.relevance(), DEPTH)
+
+
+def marked_votes(
+    adapter: SearchAdapter, votes: Votes | None, X: Any, y: Links, *, are_right: bool
+) -> Votes:
+    """The `votes`, with these documents marked as right or as wrong for these different queries."""
+    judged = adapter._judged(X, y, all_passages=not are_right)
+    return (votes or Votes.empty(judged.queries.shape[1])).marked(judged, 1 if are_right else -1)
 
 
 def are_stored(adapter: SearchAdapter, X: Any) -> np.ndarray:

@@ -12,8 +12,16 @@ function filled(node, attributes, children) {
   return node;
 }
 
+/** If the focus was inside, it goes to the new element with the same data-key, or else to `node`. */
 export function fill(node, ...children) {
+  const focused = node !== document.activeElement && node.contains(document.activeElement);
+  const key = document.activeElement?.dataset?.key;
   node.replaceChildren(...children.flat(3).filter(Boolean));
+  if (!focused) return;
+  const keyed = [...node.querySelectorAll("[data-key]:not(:disabled)")];
+  const next = keyed.find((own) => own.dataset.key === key);
+  if (!next) node.tabIndex = -1;
+  (next ?? node).focus({ preventScroll: true });
 }
 
 export function html(tag, attributes = {}, ...children) {
@@ -28,5 +36,8 @@ export function svg(tag, attributes = {}, ...children) {
 export function choose(group, isChosen) {
   for (const option of group.children) option.setAttribute("aria-current", isChosen(option));
 }
+
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
 
 export const percent = (share) => `${Math.round(100 * share)}%`;

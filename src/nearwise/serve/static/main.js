@@ -1,5 +1,5 @@
 import { action, api, request, showError } from "./api.js";
-import { byId, choose, html } from "./dom.js";
+import { byId, choose, counted, html } from "./dom.js";
 import { startLook } from "./look.js";
 import { startReview } from "./review.js";
 import { startTeach } from "./teach.js";
@@ -9,7 +9,7 @@ const POLL_MS = 300;
 
 async function start() {
   const about = await api("about");
-  const [look, ask, review] = [startLook(about), startTeach(about, onStatus), startReview()];
+  const [look, ask, review] = [startLook(about), startTeach(about, onStatus), startReview(about)];
   let timer = null;
 
   function onStatus(status) {
@@ -23,32 +23,36 @@ async function start() {
     const status = await api("status");
     if (own !== timer) return; // An answer has brought a newer status meanwhile.
     onStatus(status);
-    if (!status.fitting && !byId("look-view").hidden) await look(status);
+    if (!status.fitting && !byId("look-view").hidden) await look.refresh(status);
   }
 
   async function route() {
-    const offered = { "#teach": about.answers_file, "#review": about.matches };
-    const view = offered[location.hash] ? location.hash.slice(1) : "look";
-    for (const name of ["look", "teach", "review"]) byId(`${name}-view`).hidden = name !== view;
-    choose(document.querySelector("nav"), (link) => link.hash === `#${view}`);
-    if (view === "teach") return ask();
+    const [name, parameters] = location.hash.slice(1).split("?");
+    const offered = { teach: about.answers_file, review: about.matches };
+    const view = offered[name] ? name : "look";
+    const wasLooking = !byId("look-view").hidden;
+    for (const own of ["look", "teach", "review"]) byId(`${own}-view`).hidden = own !== view;
+    choose(document.querySelector("nav"), (link) => link.hash.startsWith(`#${view}`));
+    if (view === "teach") return ask(about.matches && parameters === "doubts");
+    if (view === "look" && wasLooking) return look.open();
     const status = await api("status");
     onStatus(status);
-    await (view === "review" ? review() : look(status));
+    await (view === "review" ? review() : look.refresh(status));
   }
 
   document.title = `${about.title} · nearwise`;
-  byId("title").textContent = `${about.title} · ${about.n_rows.toLocaleString()} rows`;
+  byId("title").textContent = `${about.title} · ${counted(about.n_rows, "row")}`;
   byId("teach-link").hidden = !about.answers_file;
-  byId("review-link").hidden = !about.matches;
-  byId("download").onclick = action(download);
-  window.onhashchange = action(route);
+  byId("review-link").hidden = byId("download-matches").hidden = !about.matches;
+  byId("download").onclick = action(() => download("model", "model.nw"));
+  byId("download-matches").onclick = action(() => download("matches.csv", "matches.csv"));
+  window.onpopstate = action(route);
   await route();
 }
 
-async function download() {
-  const href = URL.createObjectURL(await (await request("model")).blob());
-  html("a", { href, download: "model.nw" }).click();
+async function download(path, name) {
+  const href = URL.createObjectURL(await (await request(path)).blob());
+  html("a", { href, download: name }).click();
 }
 
 action(start)();

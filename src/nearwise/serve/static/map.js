@@ -1,7 +1,7 @@
 // The map of the rows, with the query and its neighbours on it.
 import { byId, fill, html, svg } from "./dom.js";
 
-const [WIDTH, HEIGHT, MARGIN, PICTURE, MOST_PICTURES] = [400, 320, 14, 22, 200];
+const [WIDTH, HEIGHT, MARGIN, PICTURE, RING, MOST_PICTURES] = [400, 320, 14, 22, 4, 200];
 const COLOURS = [
   "#3b6fe0",
   "#e8843c",
@@ -14,8 +14,8 @@ const COLOURS = [
 ];
 const GREY = "#98a2ad";
 
-/** `found` is a search's result, and `pick` takes the id of the row nearest to a click. */
-export function drawMap(points, found, about, pick) {
+/** `found` is a search's result. A click gives an id to `onNeighbour`, or else to `onPoint`. */
+export function drawMap(points, found, about, onPoint, onNeighbour) {
   const at = scaleFor(points);
   const [colourOf, legend] = colouring(points, about.target);
   const drawn = points[0].image ? points.slice(0, MOST_PICTURES) : points;
@@ -24,11 +24,15 @@ export function drawMap(points, found, about, pick) {
   fill(
     map,
     drawn.map((point) => mark(point, at(point.place), colourOf(point.label), drawn.length)),
-    found.neighbours.map(({ place }) => {
+    found.neighbours.map(({ id, place }) => {
       const [x2, y2] = at(place);
       return [
         svg("line", { class: "link", x1, y1, x2, y2 }),
-        svg("circle", { class: "near", cx: x2, cy: y2, r: 4 }),
+        svg(
+          "circle",
+          { class: "near", "data-id": id, cx: x2, cy: y2, r: RING },
+          svg("title", {}, id),
+        ),
       ];
     }),
     svg("circle", { class: "asked", cx: x1, cy: y1, r: 6 }),
@@ -38,14 +42,18 @@ export function drawMap(points, found, about, pick) {
       map.getScreenCTM().inverse(),
     );
     const gap = ({ place }) => Math.hypot(at(place)[0] - x, at(place)[1] - y);
-    pick(event.target.dataset.id ?? drawn.reduce((a, b) => (gap(a) <= gap(b) ? a : b)).id);
+    const nearest = (rows) => rows.reduce((a, b) => (gap(a) <= gap(b) ? a : b));
+    // Rings lie over the dots, and most neighbours have no dot of their own.
+    const ringed = found.neighbours.filter((row) => gap(row) <= 2 * RING);
+    if (ringed.length) return onNeighbour(nearest(ringed).id);
+    onPoint(event.target.matches("image") ? event.target.dataset.id : nearest(drawn).id);
   };
   const count = drawn.length.toLocaleString();
   const share = drawn.length < about.n_rows ? `The map shows ${count} of the rows. ` : "";
   fill(
     byId("legend"),
     !points[0].image && legend,
-    html("span", {}, `${share}Click on a row to see its neighbours.`),
+    html("span", {}, `${share}Rings mark the neighbours. Click on a row to open it.`),
   );
 }
 

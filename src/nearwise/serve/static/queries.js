@@ -1,37 +1,42 @@
 // The ways to give a query: typing, picking, filling in a row, or choosing an image.
 import { action, api, latestOnly } from "./api.js";
 import { byId, fill, html } from "./dom.js";
-import { nameOf } from "./rows.js";
+import { takeCells } from "./form.js";
+import { linkTo, nameOf } from "./rows.js";
 
-const MOST_FIELDS = 40;
 const LONGEST_SIDE = 448; // pixels, which keeps a photo within the server's limit
+const LONGEST_SOUGHT = 200; // characters
 
-/** `show` takes a query and, unless that is a served row, a row to stand for it. */
-export function takeQueries(about, show, currentCells) {
-  takeTyping(about, show);
-  if (about.forms.includes("cells") && !about.are_texts)
-    takeCells(about.columns, show, currentCells);
-  if (about.forms.includes("image")) takeImage(show);
+/** `go` takes a query, or no query and an image. */
+export function takeQueries(about, go, currentCells) {
+  takeTyping(about, go);
+  if (about.forms.includes("cells") && !about.are_texts) takeCells(about.fields, go, currentCells);
+  if (about.forms.includes("image")) takeImage(go);
 }
 
-function takeTyping(about, show) {
+function takeTyping(about, go) {
   const takesText = about.forms.includes("text");
-  const [input, list] = [byId("text"), byId("suggestions")];
-  const find = latestOnly((text) =>
-    text ? api(`rows?containing=${encodeURIComponent(text.slice(0, 200))}`) : [],
+  const [input, list, also] = [byId("text"), byId("suggestions"), byId("also")];
+  const find = latestOnly((containing) =>
+    containing && containing.length <= LONGEST_SOUGHT
+      ? api(`rows?${new URLSearchParams({ containing })}`)
+      : [],
   );
-  const suggestion = (row) =>
-    html(
-      "button",
-      { type: "button", click: action(() => show({ id: row.id })) },
-      html("b", {}, nameOf(row)),
-      ` ${Object.values(row.cells).join(" · ")}`,
-    );
-  input.placeholder = takesText
-    ? "Type a query, or find a row"
-    : "Find a row by its id or contents";
+  input.placeholder = about.are_texts
+    ? "Type a query, or a row's #id"
+    : "Find a row by its contents or #id";
   input.oninput = action(async () => {
-    const rows = await find(input.value.trim());
+    also.hidden = true;
+    const text = input.value.trim();
+    const rows = await find(text);
+    const suggestion = (row) =>
+      html(
+        "button",
+        { type: "button", click: action(() => go({ id: row.id })) },
+        html("b", {}, nameOf(row)),
+        " ",
+        html("bdi", {}, summaryOf(row, text)),
+      );
     fill(list, rows.map(suggestion));
     list.hidden = !rows.length;
   });
@@ -40,37 +45,31 @@ function takeTyping(about, show) {
     event.preventDefault();
     const text = input.value.trim();
     if (!text) return;
-    const [row] = await find(text);
-    list.hidden = true;
-    if (takesText && row?.id !== text) return show({ text }, { id: "Your query", cells: { text } });
-    if (!row) throw new Error(`No row contains “${text}”.`);
-    await show({ id: row.id });
+    const [row, ...others] = await find(about.are_texts && text[0] !== "#" ? "" : text);
+    list.hidden = also.hidden = true;
+    const opens = row && (!about.are_texts || text === `#${row.id}`);
+    if (!opens && takesText) return go({ text });
+    if (!opens) throw new Error(`No row contains “${text}”.`);
+    if (text !== `#${row.id}` && others.length) {
+      fill(also, "It is also in", others.map(linkTo));
+      also.hidden = false;
+    }
+    await go({ id: row.id });
   });
 }
 
-function takeCells(columns, show, currentCells) {
-  const form = byId("new-row");
-  const inputs = new Map(columns.slice(0, MOST_FIELDS).map((name) => [name, html("input")]));
-  fill(
-    byId("fields"),
-    [...inputs].map(([name, input]) =>
-      html("label", {}, html("span", { class: "quiet" }, name), input),
-    ),
-  );
-  byId("edit").hidden = false;
-  byId("edit").onclick = () => {
-    form.hidden = !form.hidden;
-    const cells = new Map(Object.entries(currentCells()));
-    for (const [name, input] of inputs) input.value = cells.get(name) ?? "";
-  };
-  form.onsubmit = action((event) => {
-    event.preventDefault();
-    const cells = Object.fromEntries([...inputs].map(([name, input]) => [name, input.value]));
-    return show({ cells }, { id: "Your row", cells });
-  });
+/** The cells that hold the text come first, since a line has room for only a few. */
+function summaryOf(row, text) {
+  const words = text.toLowerCase().split(/\s+/);
+  const holds = (cell) => words.some((word) => cell.toLowerCase().includes(word));
+  const cells = Object.values(row.cells).filter(Boolean);
+  return cells
+    .sort((a, b) => holds(b) - holds(a))
+    .join(" · ")
+    .slice(0, LONGEST_SOUGHT);
 }
 
-function takeImage(show) {
+function takeImage(go) {
   const input = byId("image-file");
   byId("choose-image").hidden = false;
   byId("choose-image").onclick = () => input.click();
@@ -84,7 +83,6 @@ function takeImage(show) {
       height: Math.ceil(picture.height * scale),
     });
     canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
-    const image = canvas.toDataURL("image/png");
-    await show({ image: image.split(",")[1] }, { id: file.name, cells: {}, image });
+    await go(null, { name: file.name, image: canvas.toDataURL("image/png") });
   });
 }

@@ -1,10 +1,10 @@
 // Drawn entities, checked one by one, and the accuracy that they show.
 import { action, api } from "./api.js";
-import { byId, fill, html, percent } from "./dom.js";
-import { nameOf } from "./rows.js";
+import { byId, counted, fill, html, percent } from "./dom.js";
+import { cellsOf, isIgnored, nameOf } from "./rows.js";
 
 /** Returns the function that shows the current case. */
-export function startReview() {
+export function startReview(about) {
   let [turn, isBusy] = [null, false];
 
   // A key that is pressed before the next case shows must not answer it unseen.
@@ -12,7 +12,7 @@ export function startReview() {
     if (isBusy) return;
     isBusy = true;
     try {
-      show((turn = await api("review", ...request)));
+      show((turn = await api("review", ...request)), about);
     } finally {
       isBusy = false;
     }
@@ -29,12 +29,22 @@ export function startReview() {
   return () => take();
 }
 
-function show({ case: rows, n_reviewed: count, n_advised: advised, precision, recall, file }) {
-  fill(byId("case"), rows.length ? tableOf(rows) : html("p", {}, "There are no more cases."));
+function show(turn, about) {
+  const { case: rows, n_reviewed: count, n_advised: advised, precision, recall, file } = turn;
+  fill(
+    byId("case"),
+    rows.length ? tableOf(rows, about) : html("p", {}, "There are no more cases."),
+  );
   byId("confirm").disabled = byId("pass").disabled = !rows.length;
-  byId("reviewed").textContent = `${count} case${count === 1 ? "" : "s"}`;
+  byId("reviewed").textContent = counted(count, "case");
   const line = (name, [value, low, high], meaning) => [
-    html("p", {}, `${name} `, html("b", {}, percent(value)), ` (${percent(low)} to ${percent(high)})`),
+    html(
+      "p",
+      {},
+      `${name} `,
+      html("b", {}, percent(value)),
+      ` (${percent(low)} to ${percent(high)})`,
+    ),
     html("p", { class: "quiet" }, meaning),
   ];
   fill(
@@ -50,20 +60,25 @@ function show({ case: rows, n_reviewed: count, n_advised: advised, precision, re
   );
 }
 
-function tableOf([first, ...others]) {
-  const names = [...new Set([first, ...others].flatMap(({ cells }) => Object.keys(cells)))];
-  const shown = names.filter((name) => [first, ...others].some(({ cells }) => cells[name]));
-  const cells = (row) =>
-    shown.map((name) => {
-      const [value, wanted] = [row.cells[name] ?? "", first.cells[name]];
-      return html("td", { class: row !== first && value && value === wanted ? "agrees" : "" }, value);
-    });
-  const line = (row) => {
+function tableOf(rows, about) {
+  const cells = rows.map((row) => cellsOf(row, about, row.table));
+  const names = [...new Set(cells.flatMap((own) => [...own.keys()]))]
+    .filter((name) => cells.some((own) => own.get(name)))
+    .sort((a, b) => isIgnored(a, about) - isIgnored(b, about));
+  const line = (row, place) => {
     const box = html("input", { type: "checkbox", value: row.number });
     box.checked = row.is_member;
-    return html("tr", {}, html("th", {}, html("label", {}, box, nameOf(row))), cells(row));
+    const file = about.files[1] && html("small", { class: "quiet" }, about.files[row.table]);
+    const cell = (name) => {
+      const value = cells[place].get(name) ?? "";
+      const agrees = place && value && value === cells[0].get(name) ? "agrees" : "";
+      return html("td", { class: isIgnored(name, about) ? "ignored" : agrees, dir: "auto" }, value);
+    };
+    const head = html("th", {}, html("label", {}, place > 0 && box, nameOf(row)), file);
+    return html("tr", { class: place ? "" : "drawn" }, head, names.map(cell));
   };
-  const head = html("tr", {}, html("th", {}), shown.map((name) => html("th", {}, name)));
-  const drawn = html("tr", { class: "drawn" }, html("th", {}, nameOf(first)), cells(first));
-  return html("table", {}, html("thead", {}, head, drawn), html("tbody", {}, others.map(line)));
+  const heading = (name) => html("th", {}, name, isIgnored(name, about) && " (ignored)");
+  const [drawn, ...others] = rows.map(line);
+  const head = html("thead", {}, html("tr", {}, html("th", {}), names.map(heading)), drawn);
+  return html("table", {}, head, html("tbody", {}, others));
 }

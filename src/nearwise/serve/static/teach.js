@@ -16,9 +16,9 @@ const REPLIES = {
 const SKIP = { answer: "skip", label: "Skip", keys: ["S", "ArrowDown"] };
 const UNDO = { label: "Undo", keys: ["U", "Backspace"] };
 
-/** Returns the function that asks a question. `onStatus` hears what each turn says. */
+/** Returns the function that asks a question, or a doubt. `onStatus` hears what each turn says. */
 export function startTeach(about, onStatus) {
-  let [turn, isBusy, buttons] = [null, false, new Map()];
+  let [turn, isBusy, buttons, areDoubts] = [null, false, new Map(), false];
 
   // A key that is pressed before the next question shows must not answer it unseen.
   const take = action(async (...request) => {
@@ -32,8 +32,8 @@ export function startTeach(about, onStatus) {
   });
 
   function reply(option) {
-    if (option === UNDO) return take(`answers/${turn.status.n_answers}`, "DELETE");
-    return take("answers", "POST", {
+    if (option === UNDO) return take(`answers/${linesOf(turn.status)}`, "DELETE");
+    return take(`answers?doubts=${areDoubts}`, "POST", {
       ids: turn.question.map((row) => row.id),
       answer: option.answer,
     });
@@ -42,21 +42,22 @@ export function startTeach(about, onStatus) {
   function show(next) {
     const { question, status } = (turn = next);
     const replies = REPLIES[question.length] ?? REPLIES[2];
-    byId("prompt").textContent = promptFor(question.length, about);
+    byId("prompt").textContent = promptFor(question.length, about, areDoubts);
     byId("kinds").hidden = status.kinds.length < 2;
     choose(
       byId("kinds"),
       (option) => (option.dataset.kind === "triplets") === (question.length === 3),
     );
-    fill(byId("question"), questionView(question, about));
+    fill(byId("question"), questionView(turn, about));
     buttons = new Map(
       [...replies, SKIP, UNDO].map((option) => {
         const attributes = {
           class: replies.includes(option) ? "primary" : "",
+          "data-key": option.label,
           click: () => reply(option),
         };
         const button = html("button", attributes, option.label, html("kbd", {}, option.keys[0]));
-        button.disabled = option === UNDO ? !status.n_answers : !question.length;
+        button.disabled = option === UNDO ? !linesOf(status) : !question.length;
         return [option, button];
       }),
     );
@@ -77,11 +78,19 @@ export function startTeach(about, onStatus) {
   byId("kinds").onclick = ({ target }) =>
     target.dataset.kind && take(`question?kind=${target.dataset.kind}`);
   byId("saved").textContent = `Each answer is saved at once, in ${about.answers_file}.`;
-  return () => turn ?? take("question");
+  byId("sources").hidden = !about.matches;
+  return (wantsDoubts) => {
+    if (wantsDoubts !== areDoubts) [turn, areDoubts] = [null, wantsDoubts];
+    choose(byId("sources"), (link) => link.hash.endsWith("doubts") === areDoubts);
+    return turn ?? take(areDoubts ? "question?kind=doubts" : "question");
+  };
 }
 
-function promptFor(count, about) {
+const linesOf = (status) => status.n_answers + status.n_skipped;
+
+function promptFor(count, about, areDoubts) {
   if (count === 3) return "Which of the two is nearer to this one?";
-  if (count === 2) return about.matches ? "Are these the same thing?" : "Are these of the same kind?";
-  return "There are no more questions.";
+  if (count === 2)
+    return about.matches ? "Are these the same thing?" : "Are these of the same kind?";
+  return areDoubts ? "No doubtful entity is left." : "There are no more questions.";
 }
