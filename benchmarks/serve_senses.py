@@ -7,7 +7,7 @@ import numpy as np
 import nearwise as nw
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.serve_input import read_dataset
-from nearwise.io.answer_file import Judgement, judged
+from nearwise.io.answer_file import Judgement, judged, resumed
 from tables import header, line
 
 NETWORK = "facebook/dinov2-small"
@@ -29,7 +29,7 @@ def lesson(folder, labels, kind, seed, fit_every=FIT_EVERY):
     dataset, answers = read_dataset(Serve(data=folder, encoder=NETWORK, seed=seed)), ()
     fit = dataset.start
     for count in range(1, N_QUESTIONS + 1):
-        answers += (by_trait(labels, dataset.teacher.ask(fit, answers, kind)),)
+        answers += (by_trait(labels, resumed(fit.questions, answers, kind).ask()),)
         if count % fit_every == 0 and judged(answers):
             fit = dataset.teacher.fit(answers, operator.call)
     unasked = np.setdiff1d(np.arange(len(labels)), [answer.rows for answer in answers])

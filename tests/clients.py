@@ -2,6 +2,16 @@
 
 from pathlib import Path
 
+import pytest
+
+from nearwise.cli import main
+
+
+def run(*words):
+    """A command that must succeed."""
+    with pytest.raises(SystemExit, match="0"):
+        main(list(words))
+
 
 def ok(response):
     assert response.status_code == 200, response.text

@@ -2,9 +2,11 @@ import operator
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
+from PIL import Image
 
 from nearwise.cli.arguments.exploring import Serve
 from nearwise.cli.serve_files import beside_answers, start_teaching, titles
@@ -45,3 +47,15 @@ def trees(tmp_path):
         tmp_path / "trees.csv", index_label="tag"
     )
     return table
+
+
+@pytest.fixture
+def patches(tmp_path):
+    """Noise in one of two hues."""
+    for number, noise in enumerate(np.random.default_rng(0).integers(160, size=(16, 12, 12, 3))):
+        (folder := tmp_path / "patches" / ("red", "green")[number % 2]).mkdir(
+            parents=True, exist_ok=True
+        )
+        pixels = noise + 90 * (np.arange(3) == number % 2)
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
+    return tmp_path / "patches"

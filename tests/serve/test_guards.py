@@ -57,6 +57,13 @@ def test_a_large_or_broken_body_is_refused(client):
     assert {post(content)[:3] for content in broken} <= {"400", "422"}
 
 
+@pytest.mark.parametrize("headers", [{}, {"Content-Type": "application/x-www-form-urlencoded"}])
+def test_a_body_that_is_not_declared_as_json_is_told_so(client, headers):
+    response = client.post("/search", content=b'{"id": "t0"}', headers=headers)
+    if headers or response.is_error:  # Old releases of FastAPI take JSON that has no type.
+        assert "415 Send JSON, with the header 'Content-Type" in refused(response)
+
+
 def test_the_pages_list_the_routes_and_need_no_other_site(client):
     page, routes = client.get("/docs"), ok(client.get("/openapi.json"))["paths"]
     assert {"/search", "/predict", "/match", "/health"} <= set(routes)

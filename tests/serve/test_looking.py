@@ -37,7 +37,8 @@ def test_both_distances_give_the_true_neighbours_and_their_reasons(serve, trees)
     assert_allclose(pdist([points[f"t{row}"] for row in range(150)]), pdist(E), atol=1e-6)
     assert found[0]["place"] == pytest.approx(points[found[0]["id"]])
     assert [row["id"] for row in ok(client.get("/rows?containing=t14&k=2"))] == ["t14", "t140"]
-    assert refused(client.post("/search", json={"cells": {"c0": 1}})).startswith("422")
+    gaps = np.abs(X["c0"] - 1) * np.linalg.norm(metric.components_[:, 0])
+    assert_allclose([row["score"] for row in nearest(client, cells={"c0": 1})], np.sort(gaps)[:5])
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_both_distances_give_the_true_neighbours_and_their_reasons(serve, trees)
         ("search", {"id": 1, "text": "a"}, "422 .*exactly one"),
         ("search", {"text": "a"}, "422 .*holds id or cells"),
         ("search", {"cells": {"c9": 1}}, "422 There is no column 'c9'"),
-        ("search", {"cells": {"c0": "tall"}}, "422 .*'tall'"),
+        ("search", {"cells": {"c0": "tall"}}, "422 In 'c0', 'tall' cannot be read as a n[^-]*'-?"),
         ("search", {"cells": {}}, "422 The new row is empty"),
         ("predict", {"id": 1}, "409 .*--target"),
         ("match", {"id": 1}, "409 .*two tables"),
@@ -74,8 +75,8 @@ def test_a_metric_predicts_from_the_nearest_rows_with_a_target(serve):
     client = serve("t.csv", target="y", ignore=["z"])
     result = ok(client.post("/predict", json={"cells": {"x": 0.2}, "k": 2, "explain": True}))
     assert (result["prediction"], [row["id"] for row in result["evidence"]]) == (2, ["0", "8"])
-    assert "when the model was tested" in refused(
-        client.post("/predict", json={"id": 0, "coverage": 0.9})
+    assert "Too few rows" in refused(
+        client.post("/predict", json={"cells": {"x": 1}, "coverage": 0.9})
     )
     result = ok(serve("t.csv", target="z", ignore=["y"]).post("/predict", json={"cells": {"x": 0}}))
     assert (result["prediction"], result["probability"]) == ("a", pytest.approx(2 / 3))
@@ -145,18 +146,6 @@ def test_the_plain_side_of_an_adapter_is_its_models_similarity(serve, name, tmp_
     found = nearest(serve("docs.csv", model="s.nw"), text="b q", distance="plain")
     [scores] = model.similarity(model.encode(["b q"]), model.encode(documents)).numpy()
     assert [int(row["id"]) for row in found] == np.argsort(-scores)[: len(found)].tolist()
-
-
-@pytest.fixture
-def patches(tmp_path):
-    """Noise in one of two hues."""
-    for number, noise in enumerate(np.random.default_rng(0).integers(160, size=(16, 12, 12, 3))):
-        (folder := tmp_path / "patches" / ("red", "green")[number % 2]).mkdir(
-            parents=True, exist_ok=True
-        )
-        pixels = noise + 90 * (np.arange(3) == number % 2)
-        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
-    return tmp_path / "patches"
 
 
 @pytest.mark.parametrize("has_network", [False, True])

@@ -39,7 +39,25 @@ def test_answers_teach_a_model_that_works_elsewhere(serve, trees):
     again.get("/model")
     for server in client, again:
         assert_allclose([row["score"] for row in nearest(server, id="t0")], expected[1:])
+    assert ok(again.get("/status"))["history"] == status["history"]
+    assert len(status["history"]) > 5
+    other = serve("trees.csv", ignore=["c1"], **TREES)
+    other.get("/model")
+    assert len(ok(other.get("/status"))["history"]) == 1
     assert ok(again.get("/question"))["question"] == ok(client.get("/question"))["question"]
+
+
+def test_the_status_counts_down_to_the_first_verdict(serve, trees):
+    client, missing = serve("trees.csv", **TREES), []
+    ok(answer(client, ["t100", "t101"], "skip"))
+    for row in range(12):
+        missing.append(ok(client.get("/status"))["n_missing"])
+        ok(answer(client, [f"t{row}", f"t{row + 20}"], ("same", "different")[row % 2]))
+        client.get("/model")
+    status = ok(client.get("/status"))
+    assert missing == [*range(12, 0, -1)]
+    assert (status["n_answers"], status["n_skipped"], status["n_missing"]) == (12, 1, None)
+    assert [step["n_answers"] for step in status["history"]] == [12]
 
 
 def test_a_verdict_counts_no_answer_that_the_given_model_learned_from(serve, trees):
@@ -129,7 +147,7 @@ def test_a_bad_answer_or_a_full_disk_changes_nothing(serve, trees, monkeypatch):
     assert [answer(client, *given).status_code for given in bad] == [422, 404, 422, 422]
     monkeypatch.setattr(os, "fsync", full_disk)
     assert "500 Cannot write a.csv: No space" in refused(answer(client, ["t2", "t3"], "same"))
-    assert (Path("a.csv").read_bytes(), ok(client.get("/status"))["n_answers"]) == (before, 1)
+    assert (Path("a.csv").read_bytes(), ok(client.get("/status"))["n_skipped"]) == (before, 1)
 
 
 def test_questions_go_on_during_a_fit_and_after_one_fails(serve, trees):

@@ -94,9 +94,12 @@ class MatchRanking:
             return [weightiest(names, by_column) for by_column in cosines.T]
         tables = [left, self.tables.searched][: len(records.sizes)]
         found = explanations(linker.whole, tables, pairs)
-        return [_strongest(why["effect"].iloc[:-1]) for why in found]  # without the prior
+        return [_strongest(why.iloc[:-1]) for why in found]  # without the prior
 
 
-def _strongest(effects: pd.Series) -> list[Reason]:
+def _strongest(why: pd.DataFrame) -> list[Reason]:
+    """An empty cell is no reason. The last row, of the rivals, has no cells."""
+    is_given = why[["left", "right"]].astype("string").fillna("").ne("").all(axis=1)
+    effects = why["effect"][is_given | (np.arange(len(why)) == len(why) - 1)]
     effects = effects[effects.abs() >= _LEAST_EFFECT].sort_values(key=abs, ascending=False)
     return [Reason(name=name, weight=size) for name, size in effects.iloc[:_MOST_EFFECTS].items()]

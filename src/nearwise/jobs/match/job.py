@@ -100,7 +100,7 @@ class MatchJob(Job):
             return Standing(Plan(CAUTIOUS if self._is_saved else WEIGHTED, self._taught_threshold))
         race.add([board.entry(*board.best(method, board.chosen_by)) for method in board.options])
         cosine, *others = race.entries
-        self.fallback = cosine.plan
+        self.fallback = (cosine if self.answers.are_typical else board.fairest_cosine()).plan
         plain = cosine if board.has_enough(board.tested) else None
         if not (self.answers.are_typical and board.has_enough(board.chosen_by)):
             # Such cases have no fair standard error, so the handicaps stand in for one.
@@ -113,7 +113,7 @@ class MatchJob(Job):
     def test(self, plan: Plan) -> Tested:
         if not self._board.has_enough(self._board.tested):
             return Tested(no_verdict(_TOO_FEW))
-        verdict = self._board.verdict(plan.method)
+        verdict = self._board.verdict(plan.method, are_typical=self.answers.are_typical)
         return Tested(replace(verdict, reason=self.examples.note, held_out=self._held_out()))
 
     def fit(self, plan: Plan, tested: Tested) -> Fitted:

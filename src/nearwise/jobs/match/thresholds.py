@@ -65,7 +65,11 @@ class Scoreboard(NamedTuple):
         scores = tally.scores(self.chosen_by[kept], self.units[kept])
         return Entry(option.plan, scores._replace(smooth=scores.values - scores.mean() + merit))
 
-    def verdict(self, winner: Method) -> MatchVerdict:
+    def fairest_cosine(self) -> Option:
+        """The best one in the test. Hard pairs would choose one that fails on the usual ones."""
+        return max(self.options[COSINE], key=lambda option: option.by_rows.f1(self.tested))
+
+    def verdict(self, winner: Method, *, are_typical: bool) -> MatchVerdict:
         """Choosing a threshold flatters a score, so each half of the units takes the other's."""
         wanted = self.options[COSINE][0].by_records.wanted
         sizes = np.bincount(self.units, wanted * (self.chosen_by > 0))
@@ -73,6 +77,8 @@ class Scoreboard(NamedTuple):
         is_tested = self.tested > 0
 
         def crossed(method: Method) -> Tally:
+            if method == COSINE and not are_typical:
+                return Tally(*np.array(self.fairest_cosine().by_rows)[:, is_tested])
             for_odd = self.best(method, self.chosen_by * ~is_odd)[0].by_rows
             for_even = self.best(method, self.chosen_by * is_odd)[0].by_rows
             return Tally(*np.where(is_odd, for_odd, for_even)[:, is_tested])

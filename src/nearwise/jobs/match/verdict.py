@@ -1,6 +1,6 @@
 """Precision, recall and F1 of held-out entities or links, beside those of the plain cosine."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +94,8 @@ def judge_tallies(
     before, after = (tally.scores(weights, groups, spread=spread) for tally in (plain, learned))
     of_plain, of_learned = (_figures(tally, weights, groups, spread) for tally in (plain, learned))
     verdict = judge(before, after, "F1", PLAIN)
+    low, high = np.clip(verdict.interval, -1, 1).tolist()
+    verdict = replace(verdict, interval=(low, high))
     return MatchVerdict(**asdict(verdict), learned=of_learned, plain=of_plain)
 
 

@@ -183,7 +183,7 @@ function caption(distance, measure, about, status) {
       : `${rows} the chance of a match, and show what each column adds to it.`;
   }
   const sense =
-    measure === "distance" ? "A lower distance is nearer." : "A higher score is nearer.";
+    measure === "distance" ? "A lower distance is nearer." : "A higher similarity is nearer.";
   if (distance === "plain") {
     const parts = about.are_texts ? "words" : about.forms.includes("image") ? "parts" : "columns";
     return `Without any learning, and with the ${parts} that make each near. ${sense}`;

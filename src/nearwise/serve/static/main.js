@@ -42,7 +42,7 @@ async function start() {
 
   document.title = `${about.title} · nearwise`;
   byId("title").textContent = `${about.title} · ${counted(about.n_rows, "row")}`;
-  byId("teach-link").hidden = !about.answers_file;
+  document.querySelector("nav").classList.toggle("unused", !about.answers_file);
   byId("review-link").hidden = byId("download-matches").hidden = !about.matches;
   byId("download").onclick = action(() => download("model", "model.nw"));
   byId("download-matches").onclick = action(() => download("matches.csv", "matches.csv"));

@@ -72,7 +72,8 @@ function tableOf(rows, about) {
     const cell = (name) => {
       const value = cells[place].get(name) ?? "";
       const agrees = place && value && value === cells[0].get(name) ? "agrees" : "";
-      return html("td", { class: isIgnored(name, about) ? "ignored" : agrees, dir: "auto" }, value);
+      const kind = isIgnored(name, about) ? "ignored" : agrees;
+      return html("td", { class: kind, "data-name": name }, value && html("bdi", {}, value));
     };
     const head = html("th", {}, html("label", {}, place > 0 && box, nameOf(row)), file);
     return html("tr", { class: place ? "" : "drawn" }, head, names.map(cell));

@@ -5,7 +5,7 @@ import { fill, html, percent } from "./dom.js";
 
 // What a card shows before "Show all": characters of one value and of the other cells, and lines.
 const [LONGEST_VALUE, OTHER_CELLS, MOST_LINES] = [280, 220, 8];
-const SCORES = { distance: "distance", similarity: "score", probability: "match" };
+const SCORES = { distance: "distance", similarity: "similarity", probability: "match" };
 
 export const nameOf = (row) => (/^\d+$/.test(row.id) ? `#${row.id}` : row.id);
 
@@ -138,7 +138,7 @@ function shortened(value) {
 
 function scoreOf(score, measure) {
   if (measure === "probability") return percent(score);
-  return String(Number(score.toPrecision(3)));
+  return Math.abs(score) < 1e-6 ? "0" : String(Number(score.toPrecision(3)));
 }
 
 function reasonView({ name, weight }, value, measure) {
