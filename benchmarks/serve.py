@@ -93,8 +93,8 @@ def kills(folder):
                     ids, reply = simulated_answer(turn, rng)
                     turn = call(own, "/answers", {"ids": ids, "answer": reply})
                     acknowledged.append((*ids, reply))
-        saved = pd.read_csv(folder / "killed.csv", dtype=str).itertuples(index=False, name=None)
-        n_lost = len(set(acknowledged) - set(saved))
+        saved = pd.read_csv(folder / "killed.csv", dtype=str)[["a", "b", "answer"]]
+        n_lost = len(set(acknowledged) - set(saved.itertuples(index=False, name=None)))
     print(f"\n{N_KILLS} kills lost {n_lost} of {len(acknowledged)} acknowledged answers.")
 
 

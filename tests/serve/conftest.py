@@ -25,7 +25,7 @@ def serve(tmp_path, monkeypatch):
     start_command(["--target", "--search"], [])
 
     def serve(data, *, token=None, run=operator.call, **flags):
-        flags |= {name: Path(flags[name]) for name in PATHS if name in flags}
+        flags |= {name: Path(flags[name]) for name in PATHS if flags.get(name)}
         dataset = read_dataset(options := Serve(data=Path(data), **flags))
         if teaching := start_teaching(dataset, options, run):
             stack.callback(teaching.close)

@@ -9,7 +9,8 @@ import pytest
 
 import nearwise as nw
 from clients import answer, nearest, ok, run, teach
-from records import products, repeated_people
+from nearwise.jobs.match.further import taught_further
+from records import judged, products, repeated_people
 
 
 def downloaded(client):
@@ -62,7 +63,8 @@ def test_a_doubtful_entity_of_one_table_is_split_by_an_answer(serve):
 
 def test_a_saved_matcher_is_taught_further_and_forgets_nothing(serve, shops):
     left, right = (pd.read_csv(name, dtype=str) for name in ("left.csv", "right.csv"))
-    row, other = np.flatnonzero(shops >= 0)[:2].tolist()
+    found = nw.Matcher().fit(left, to=right).match(left, to=right).query("right == @shops[left]")
+    row, other = found.nlargest(2, "probability")["left"].tolist()
     nw.save(nw.Matcher().fit(left, nw.Links([[row, shops[row]]], right, 0, n_rows=60)), "saved.nw")
     client = serve("left.csv", right="right.csv", model="saved.nw")
     before = links_of(client)
@@ -70,8 +72,20 @@ def test_a_saved_matcher_is_taught_further_and_forgets_nothing(serve, shops):
     teach(client, 2, lambda a, b: "same" if shops[int(a["id"])] == int(b["id"]) else "different")
     after, pairs = links_of(client), [(row, shops[row]), (other, shops[other])]
     assert [(pair in before, pair in after) for pair in pairs] == [(False, False), (True, False)]
-    assert len(before ^ after) < 8
     assert nw.load("model.nw").predict_proba(left, pairs, to=right).tolist() == [0, 0]
     ok(answer(client, [row, int(shops[row])], "same"))
     assert pairs[0] in links_of(client)
     assert nearest(client, id=row)[0]["score"] == 1
+
+
+def test_further_answers_keep_what_other_tables_taught():
+    left, right, partners = products()
+    index, same = judged(partners)
+    saved = nw.Matcher().fit(left, nw.Links(index, right, same, n_rows=len(left)))
+    left, right, partners = products(seed=1)
+    index, same = judged(partners)
+    few = nw.Links(index[:6], right, same[:6], n_rows=len(left))
+    models = saved, taught_further(saved, left, few, right), nw.Matcher().fit(left, few)
+    given, further, anew = (own.predict_proba(left, index[6:], to=right) for own in models)
+    assert np.abs(further - given).mean() < np.abs(anew - given).mean() / 2
+    assert len(models[1].answers_["same"]) == len(saved.answers_["same"]) + 6

@@ -84,11 +84,16 @@ def test_an_unknown_category_is_named_with_the_likely_one(serve):
     assert "'OneFam'" in refused(client.post("/search", json={"cells": {"building": "x"}}))
 
 
-@pytest.mark.parametrize("columns", [slice(None), ["built"], ["neighbourhood", "lot_area"]])
-def test_intervals_hold_for_new_rows_however_few_their_cells(serve, columns):
-    houses = pd.read_csv(HOUSES).sample(frac=1, random_state=0)
+@pytest.mark.parametrize(
+    ("model", "columns"),
+    [(None, slice(None)), (None, ["neighbourhood", "lot_area"]), ("m.nw", ["built", "style"])],
+)
+def test_intervals_hold_for_new_rows_however_few_their_cells(serve, model, columns):
+    houses = pd.read_csv(HOUSES).sample(1000, random_state=0)
     houses[150:].to_csv("t.csv", index=False)
-    client, prices = serve("t.csv", target="price"), houses.pop("price")[:150]
+    if model:
+        nw.save(nw.fit_file(nw.AutoRegressor(), "t.csv", "price"), model)
+    client, prices = serve("t.csv", target="price", model=model), houses.pop("price")[:150]
     low, high = np.transpose(
         [
             ok(client.post("/predict", json={"cells": cells, "coverage": 0.8}))["interval"]

@@ -128,7 +128,7 @@ def _rows(args: Serve, model: Any) -> Dataset:
     dataset = metric_dataset(inputs, model, source, args.seed)
     if isinstance(model, Predictor):
         can_explain = cache(partial(is_training_file, model, found))
-        return replace(dataset, predict=ByPredictor(rows, can_explain))
+        return replace(dataset, predict=ByPredictor(inputs, can_explain))
     if found.targets and (targets := _targets(found, model, args)) is not None:
         fitted = [table.find(name, by_position=False) for name in TableSource.of(model).targets]
         errors = held_out_errors(model) if fitted in ([], found.targets) else None

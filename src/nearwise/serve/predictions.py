@@ -10,18 +10,22 @@ import pandas as pd
 
 from nearwise.encode.steps import take_rows
 from nearwise.jobs.metric.prediction import Jackknife, range_test, reach_of, within_possible
+from nearwise.jobs.predict.possible import Possible
 from nearwise.serve.queries import Asked, Inputs
 from nearwise.serve.rankings import Space
-from nearwise.serve.rows import Rows
+from nearwise.serve.rows import Rows, sample_of
 from nearwise.serve.schemas import Evidence, Prediction, PredictQuery
 from nearwise.serve.teachers import Fit
 from nearwise.use.index import Index
 from nearwise.use.predictions import Predictions, by_voters, count_voters
 
+_N_BLANKED = 300  # served rows, which show what the lack of some columns costs a predictor
+_SELDOM = 0.02  # A predictor's own test covers a gap that more of the rows have.
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class ByPredictor:
-    rows: Rows
+    inputs: Inputs
     can_explain: Callable[[], bool]
     """Whether these are the rows of its fit."""
     takes_coverage = True
@@ -33,18 +37,39 @@ class ByPredictor:
             )
         k = min(query.k, fit.model.n_rows_) if query.explain else None
         found = fit.model.predict_details(asked.X, coverage=query.coverage, k=k)
-        result = _answer(found, self.rows, explain=query.explain)
+        lacking = self.inputs.are_filled_in.mean()
+        unusual = asked.gaps.difference(lacking.index[lacking > _SELDOM])
+        if unusual and query.coverage and found.interval is not None:
+            shifts = _shifts(self.inputs, fit.model, unusual)
+            found = _widened(found, shifts, query.coverage, fit.model)
+        result = _answer(found, self.inputs.rows, explain=query.explain)
         if found.sets is not None:
             result.classes = [*map(str, fit.model.classes_[found.sets[0]])]
         if found.n_half is not None:
             result.n_half = int(found.n_half[0])
         result.notes = list(asked.notes)
-        if asked.gaps:
+        if unusual:
             result.notes.append(
-                f"The predictor filled in {len(asked.gaps)} empty cell(s), so it is less sure "
-                "than it says, unless its own rows often lacked them."
+                f"The predictor took usual values for {len(unusual)} empty cell(s). Fill them in "
+                "for a surer answer."
             )
         return result
+
+
+@lru_cache(maxsize=16)
+def _shifts(inputs: Inputs, model: Any, gaps: frozenset[str]) -> np.ndarray:
+    """How far the predictions of served rows move when they regain these columns."""
+    whole = inputs.X.iloc[sample_of(len(inputs.X), _N_BLANKED)]
+    return model.predict(whole) - model.predict(whole.assign(**dict.fromkeys(gaps)))
+
+
+def _widened(found: Predictions, shifts: np.ndarray, coverage: float, model: Any) -> Predictions:
+    """The interval was measured on whole rows. The two errors are taken to be independent."""
+    assert found.interval is not None
+    moved = np.quantile(shifts, [(1 - coverage) / 2, (1 + coverage) / 2])
+    reach = np.hypot(found.interval - found.prediction[:, None], (moved * [-1, 1]).clip(0))
+    interval = found.prediction[:, None] + reach * [-1, 1]
+    return found._replace(interval=Possible(**model.possible_).narrowed(interval))
 
 
 @dataclass(frozen=True, eq=False)

@@ -165,7 +165,7 @@ function notesOn(query, { gaps, notes }, about) {
     gaps.length > 0 && `It is measured on ${measured}.`,
     query.id && ignored && `The distances ignore ${ignored}.`,
     query.text &&
-      about.are_texts &&
+      !about.matches &&
       about.answers_file &&
       "To mark results as right or wrong, start the server with --search.",
   ];

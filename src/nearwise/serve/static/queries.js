@@ -1,4 +1,5 @@
 // The ways to give a query: typing, picking, filling in a row, or choosing an image.
+import { addressOf } from "./address.js";
 import { action, api, latestOnly } from "./api.js";
 import { byId, fill, html } from "./dom.js";
 import { takeCells } from "./form.js";
@@ -50,8 +51,9 @@ function takeTyping(about, go) {
     const opens = row && (!about.are_texts || text === `#${row.id}`);
     if (!opens && takesText) return go({ text });
     if (!opens) throw new Error(`No row contains “${text}”.`);
-    if (text !== `#${row.id}` && others.length) {
-      fill(also, "It is also in", others.map(linkTo));
+    if (text !== `#${row.id}` && (others.length || takesText)) {
+      const instead = html("a", { href: addressOf({ text }) }, "Search for similar texts instead");
+      fill(also, others.length > 0 && ["It is also in", others.map(linkTo)], takesText && instead);
       also.hidden = false;
     }
     await go({ id: row.id });

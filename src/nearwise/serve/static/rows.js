@@ -92,7 +92,7 @@ function bodyOf(row, about, measure, table, isWhole) {
   });
   const ignored = (name) => about.ignored[table].includes(name);
   const others = [...cells].sort(([a], [b]) => ignored(a) - ignored(b));
-  let room = isWhole ? Infinity : OTHER_CELLS * (measure || innerWidth < 900 ? 1 : 3);
+  let room = isWhole ? Infinity : OTHER_CELLS;
   const kept = others.filter(
     ([name, value]) => room > 0 && ((room -= name.length + value.length), true),
   );
