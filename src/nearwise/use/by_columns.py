@@ -87,9 +87,9 @@ class ByColumns:
         An empty text is as far from any other as two unrelated ones are.
         """
         assert self._parts.encoder is not None
-        part = self._parts.encoder.columns_[name] | {"axes": None}
+        part = self._parts.encoder.columns_[name]
         E = np.zeros((len(X), len(part["centre"]) + 1), np.float32)
-        texts.encode(X[name], part, E)
+        texts.encode(X[name], part | {"axes": None}, E)
         E[:, -1] = ~E.any(axis=1) * np.linalg.norm(E, axis=1).max()
         return E
 
