@@ -119,3 +119,17 @@ def test_new_rows_of_known_classes_are_not_far_under_a_metric_that_overfits(run)
     run("fit faces.csv --target person --method lda -o m.nw")
     found = answers(run("predict m.nw faces.csv --query new.csv --explain --json"))
     assert found["far"].mean() <= 0.1
+
+
+@pytest.mark.parametrize("names", [("Large", "Small"), ("Large", "small"), ("3", "12")])
+def test_a_classifier_is_evaluated_whatever_the_case_of_its_classes(run, sales, names):
+    sales = sales.assign(size=np.where(sales["price"] > 200, *names))[:-1]
+    sales[:260].to_csv("sales.csv", index=False)
+    sales[260:].assign(size=sales["size"].str.upper()).to_csv("new.csv", index=False)
+    run("fit sales.csv --target size --ignore price --id ref --predictor -o m.nw")
+    result = run("evaluate m.nw sales.csv --test new.csv --json")
+    assert result.code == 0, result.err
+    verdict = nw.evaluate(
+        nw.load("m.nw"), sales[:260], sales["size"][:260], sales[260:], sales["size"][260:]
+    )
+    assert json.loads(result.out)["score"] == pytest.approx(verdict.score)

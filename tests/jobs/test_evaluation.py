@@ -136,3 +136,13 @@ def test_groups_and_weights_count_in_a_matchers_verdict(matcher):
     weighted = nw.evaluate(matcher, None, None, table, entities, sample_weight=1.0 * weights)
     assert weighted.recall > plain.recall
     assert weighted.n_held_out == len(set(entities[weights]))
+
+
+def test_a_metric_keeps_the_measure_of_its_fit_whatever_the_test_rows():
+    y = np.repeat([0, 1, 1], [100, 30, 40])
+    X = np.random.default_rng(0).normal(size=(170, 2)) + y[:, None]
+    metric = nw.AutoMetric(learner=nw.LDA()).fit(X[:130], y[:130])
+    assert metric.verdict_.measure == "balanced 3-NN accuracy"
+    assert (
+        nw.evaluate(metric, X[:130], y[:130], X[130:], y[130:]).measure == metric.verdict_.measure
+    )

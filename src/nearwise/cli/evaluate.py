@@ -8,7 +8,7 @@ from sklearn.base import is_regressor
 from nearwise.cli import match_input, search_input
 from nearwise.cli.arguments.exploring import Match
 from nearwise.cli.arguments.learning import Evaluate
-from nearwise.cli.model_input import as_metric, read_for
+from nearwise.cli.model_input import as_metric, predictor_targets, read_for
 from nearwise.cli.output import print_json, refuse, verdict_facts
 from nearwise.cli.wording import note, with_flags
 from nearwise.core.rows import feature_names
@@ -141,6 +141,9 @@ def _targets(metric: Any, rows: FileRows) -> Any:
     if task == "real":
         return table.values(rows.targets, allow_text=False).to_numpy()
     labels = table.labels(rows.targets[0], keep_case=keep_case)
+    if isinstance(last, Predictor):  # It has its own spelling of each class.
+        known = predictor_targets(last, rows)
+        return known.where(known.notna() | labels.isna().to_numpy(), labels.to_numpy(object))
     has_fractions = labels.dtype.kind == "f" and (labels % 1).any()
     return labels.map(repr, na_action="ignore") if task == "classes" and has_fractions else labels
 

@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 import nearwise as nw
 from nearwise.cli.wording import note
 from nearwise.core.rows import feature_names
@@ -11,6 +14,7 @@ from nearwise.encode.tables.reading import Reading
 from nearwise.io.file_rows import FileRows, read_image_rows
 from nearwise.io.read.tables import Table
 from nearwise.io.source import TableSource, load_model
+from nearwise.jobs.predict.predictor import Predictor
 from nearwise.learn.base import is_metric, is_similarity
 
 
@@ -104,3 +108,25 @@ def note_imputed(encoder: nw.TableEncoder | None, X: Any) -> None:
         columns = ", ".join(map(repr, counts[counts > 0].index[:5]))
         more = " and more" if (counts > 0).sum() > 5 else ""
         note(f"Filled in {counts.sum()} empty or unseen cell(s), in {columns}{more}.")
+
+
+def predictor_targets(model: Predictor, rows: FileRows) -> pd.Series:
+    """Numbers, or the model's own classes. Anything else is missing."""
+    table, name = rows.table, rows.targets[0]
+    if not isinstance(model, nw.AutoClassifier):
+        return table.values([name], allow_text=False)[name]
+    classes = {label: label for label in model.classes_.tolist()}
+    written = {str(label).strip(): label for label in classes}
+    folded = {text.casefold(): label for text, label in written.items()}
+    labels = table.labels(name, keep_case=TableSource.of(model).keep_case)
+    # From the strictest reading to the loosest, since a fit in Python may have had True or 1.0.
+    readings = [
+        (table.text(name), written),
+        (table.spelled(name, labels), written),
+        (labels, classes),
+        (table.text(name).str.casefold(), folded),
+    ]
+    found = np.full(len(table), None)
+    for cells, known in readings:
+        found = np.where(pd.isna(found), np.array([*map(known.get, cells)], object), found)
+    return pd.Series(found, dtype=object)

@@ -8,7 +8,7 @@ from sklearn.utils import _safe_indexing
 
 import nearwise as nw
 from nearwise.cli.arguments.using import Predict
-from nearwise.cli.model_input import load_metric, read_for
+from nearwise.cli.model_input import load_metric, predictor_targets, read_for
 from nearwise.cli.output import check_outputs, emit, refuse
 from nearwise.cli.training_input import read_task
 from nearwise.cli.wording import printable
@@ -83,7 +83,7 @@ def predict(args: Predict) -> None:
 def _reasons(model: Predictor, rows: FileRows, queries: FileRows) -> list[Reasons]:
     if not rows.targets:
         raise ValueError("--why needs the known rows with their target. Name it with --target COL.")
-    explain = explainer(model, rows.X, _targets(model, rows))
+    explain = explainer(model, rows.X, predictor_targets(model, rows))
     with quiet():  # The far rows have had their warning.
         return [explain(_safe_indexing(queries.X, [row])) for row in range(len(queries.X))]
 
@@ -173,26 +173,4 @@ def is_training_file(model: Predictor, rows: FileRows) -> bool:
     own = source.targets
     if not rows.targets or (own and rows.table.find(own[0], by_position=False) != rows.targets[0]):
         return model.was_fitted_on(rows.X)
-    return model.was_fitted_on(rows.X, _targets(model, rows))
-
-
-def _targets(model: Predictor, rows: FileRows) -> pd.Series:
-    """Numbers, or the model's own classes. Anything else is missing."""
-    table, name = rows.table, rows.targets[0]
-    if not isinstance(model, nw.AutoClassifier):
-        return table.values([name], allow_text=False)[name]
-    classes = {label: label for label in model.classes_.tolist()}
-    written = {str(label).strip(): label for label in classes}
-    folded = {text.casefold(): label for text, label in written.items()}
-    labels = table.labels(name, keep_case=TableSource.of(model).keep_case)
-    # From the strictest reading to the loosest, since a fit in Python may have had True or 1.0.
-    readings = [
-        (table.text(name), written),
-        (table.spelled(name, labels), written),
-        (labels, classes),
-        (table.text(name).str.casefold(), folded),
-    ]
-    found = np.full(len(table), None)
-    for cells, known in readings:
-        found = np.where(pd.isna(found), np.array([*map(known.get, cells)], object), found)
-    return pd.Series(found, dtype=object)
+    return model.was_fitted_on(rows.X, predictor_targets(model, rows))

@@ -195,7 +195,7 @@ def _judge_rows(
         if is_predictor:
             return model._judged(X_test, stacked, given, validation, split)
     vectors = are_vectors(train, encoder)
-    validation.use_measure(measure or (auto.measure if auto else "auto"), vectors=vectors)
+    validation.use_measure(measure or _own_measure(auto, validation), vectors=vectors)
     held = split.held - (0 if y is None else n)
     train, test = train[split.train], test[held]
     view = "cosine" if vectors else "standardised"
@@ -212,6 +212,15 @@ def _judge_rows(
     verdict = against_the_table(verdict, scores, given, validation, split)
     width = Settings.of(model).n_components
     return replace(verdict, dimensions=(d, width)) if width and width < d else verdict
+
+
+def _own_measure(auto: AutoMetric | None, validation: Validation) -> str:
+    """With the test rows, the classes may seem more even or less so than they did in the fit."""
+    if auto is None:
+        return "auto"
+    if auto.measure == "auto" and auto.verdict_ and auto.task_ == validation.task == "classes":
+        return "balanced_accuracy" if auto.verdict_.measure.startswith("balanced") else "accuracy"
+    return auto.measure
 
 
 def _joined(first: Any, second: Any) -> Any:

@@ -85,3 +85,17 @@ def test_labels_that_the_start_already_gets_right_leave_it_in_place():
     start, *taught = (entry["score"] for entry in matcher.race_[1:])
     assert start >= max(taught)
     assert matcher.method_ == "Fellegi-Sunter"
+
+
+def test_hard_questions_do_not_make_a_straw_man_of_the_cosine():
+    left, right, partners = records.products()
+    questions = nw.Questions(left, to=right).follow(nw.Matcher().fit(left, to=right))
+    for _ in range(100):
+        row, other = questions.ask()
+        questions.tell(row, other, partners[row] == other)
+    index, same = records.judged(partners)
+    matcher = nw.Matcher().fit(left, questions.answers)
+    with pytest.warns(UserWarning, match="Left out"):
+        whole = nw.evaluate(matcher, None, None, left, nw.Links(index, right, same, n_rows=240))
+    assert matcher.verdict_.baseline > whole.baseline - 0.1
+    assert -1 <= matcher.verdict_.interval[0] < matcher.verdict_.interval[1] <= 1

@@ -1,5 +1,6 @@
 """The held-out F1 of each method at each threshold."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -76,12 +77,23 @@ class Scoreboard(NamedTuple):
         is_odd = np.argsort(np.argsort(-sizes, kind="stable"))[self.units] % 2 == 1
         is_tested = self.tested > 0
 
-        def crossed(method: Method) -> Tally:
-            if method == COSINE and not are_typical:
-                return Tally(*np.array(self.fairest_cosine().by_rows)[:, is_tested])
-            for_odd = self.best(method, self.chosen_by * ~is_odd)[0].by_rows
-            for_even = self.best(method, self.chosen_by * is_odd)[0].by_rows
-            return Tally(*np.where(is_odd, for_odd, for_even)[:, is_tested])
+        def crossed(method: Method, weights: np.ndarray) -> Tally:
+            for_odd = self.best(method, weights * ~is_odd)[0].by_rows
+            for_even = self.best(method, weights * is_odd)[0].by_rows
+            return Tally(*np.where(is_odd, for_odd, for_even))
 
-        weights, units = self.tested[is_tested], self.units[is_tested]
-        return judge_tallies(crossed(COSINE), crossed(winner), weights, units, self.spread)
+        def against(plain: Tally) -> MatchVerdict:
+            both = (Tally(*np.array(own)[:, is_tested]) for own in (plain, learned))
+            weights, units = self.tested[is_tested], self.units[is_tested]
+            return judge_tallies(next(both), next(both), weights, units, self.spread)
+
+        learned = crossed(winner, self.chosen_by)
+        if are_typical:
+            return against(crossed(COSINE, self.chosen_by))
+        # The drawn cases are few. So a gain must hold against the threshold that suits them best,
+        # and a loss against one that they did not flatter.
+        learned = self.fairest_cosine().by_rows if winner == COSINE else learned
+        verdict = against(self.fairest_cosine().by_rows)
+        high = max(verdict.interval[1], against(crossed(COSINE, self.tested)).interval[1])
+        outcome = "no_evidence" if verdict.outcome == "harmed" and high >= 0 else verdict.outcome
+        return replace(verdict, outcome=outcome, interval=(verdict.interval[0], high))
