@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import nearwise as nw
 from nearwise.encode.tables.encoder import refitted
-from nearwise.jobs.metric.candidates import CrossValidation
+from nearwise.jobs.metric.cross_validation import CrossValidation
 from nearwise.judge.plans import Plan
 from nearwise.judge.race import Budget, Entry, Race, best_winner, winners
 from nearwise.judge.reading import PerRow, read_data

@@ -278,6 +278,6 @@ def _under(model: Any, train: Rows, test: Rows, y: Supervision) -> HeldOut:
     rows = HeldOut(model.learner_, model.map_.apply(train), model.map_.apply(test))
     if (guesses := rows.predicted_classes()) is None or model.class_names_ is None:
         return rows
-    rows = _Predicted(*rows)
+    rows = _Predicted(rows.learner, rows.train, rows.held)
     rows.guesses = pd.Index(y.class_names).get_indexer(model.class_names_[guesses])
     return rows

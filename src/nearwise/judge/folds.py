@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,8 @@ class TooFewRowsError(ValueError):
     """No split leaves enough rows on both sides."""
 
 
-class Fold(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Fold:
     """Candidates learn from `views` and `y`, and the `held` rows then search those of `train`."""
 
     split: Split
@@ -50,6 +52,15 @@ class Fold(NamedTuple):
     views: Views
     y: Supervision
     encoder: Any = None
+    _principal: dict[str, "Fold"] = field(default_factory=dict)
+
+    def principal(self, view: str) -> "Fold":
+        """The same fold in the coordinates of `Views.principal`."""
+        if view not in self._principal:
+            views, to_axes = self.views.principal(view), self.views.reduced(view, None)
+            train = views.X if self.train is self.views.X else to_axes.apply(self.train)
+            self._principal[view] = Fold(self.split, train, to_axes.apply(self.held), views, self.y)
+        return self._principal[view]
 
     def sides(self, fitted: Fitted) -> list[Rows]:
         return [fitted.map.apply(rows) for rows in (self.train, self.held)]
@@ -250,14 +261,6 @@ class Folds:
         """For the last fit, under the encoder that the model keeps."""
         return self._views(self.X.__getitem__, rows, self.encoder)
 
-    def in_own_columns(self, matrix: np.ndarray, encoder: TableEncoder | None) -> np.ndarray:
-        """A matrix on the columns of a fold's `encoder`, which may have met other categories."""
-        if encoder is None or self.encoder is None:
-            return matrix
-        indices = {name: index for index, name in enumerate(encoder.get_feature_names_out())}
-        columns = [indices.get(name, -1) for name in self.encoder.get_feature_names_out()]
-        return np.pad(matrix, ((0, 0), (0, 1)))[:, columns]
-
     def _views(
         self, encoded: Callable[[np.ndarray], Rows], rows: np.ndarray, encoder: TableEncoder | None
     ) -> Views:
@@ -271,6 +274,17 @@ class Folds:
         others = (lambda most: encoded(self.unlabelled[:most])) if len(self.unlabelled) else None
         layout = self.layout(encoder)
         return Views(encoded(rows), spreads, weights, learned_from, blocks, layout, others)
+
+
+def in_columns(
+    matrix: np.ndarray, encoder: TableEncoder | None, wanted: TableEncoder | None
+) -> np.ndarray:
+    """From the columns of one fold's `encoder` to another's, which may have other categories."""
+    if encoder is None or wanted is None:
+        return matrix
+    indices = {name: index for index, name in enumerate(encoder.get_feature_names_out())}
+    columns = [indices.get(name, -1) for name in wanted.get_feature_names_out()]
+    return np.pad(matrix, ((0, 0), (0, 1)))[:, columns]
 
 
 def are_vectors(X: Rows, encoder: TableEncoder | None) -> bool:

@@ -1,7 +1,7 @@
 """Held-out rows' neighbours and gaps, under whatever a candidate turns out to be."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,16 +15,25 @@ from nearwise.learn.base import nearest_rows, pair_gaps, squared_lengths
 from nearwise.supervise.validation import Scores, Split, Validation
 
 
-class HeldOut(NamedTuple):
+@dataclass(eq=False)
+class HeldOut:
     """See `HeldOutRows`. `learner` is what is left to apply to the rows, or None."""
 
     learner: Any
     train: Rows
     held: Rows
+    _found: np.ndarray | None = field(default=None, init=False)
+    """The last search of all training rows, whose start answers a shorter one."""
 
     def nearest(self, k: int, among: np.ndarray | None = None, *, held: bool = False) -> np.ndarray:
         rows = self.held if held else self.train
-        rows = rows if among is None else rows[among]
+        if held or among is not None:
+            return self._search(rows if among is None else rows[among], k)
+        if self._found is None or self._found.shape[1] < k:
+            self._found = self._search(rows, k)
+        return self._found[:, :k]
+
+    def _search(self, rows: Rows, k: int) -> np.ndarray:
         k = min(k, rows.shape[0])
         if self.learner is None and sparse.issparse(rows):
             search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(rows)

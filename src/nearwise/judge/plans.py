@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import pinvh
 from sklearn.base import clone
-from sklearn.utils.extmath import randomized_svd
 
 from nearwise.core.parameters import in_own_units
 from nearwise.core.rows import Rows, densified
@@ -18,7 +18,7 @@ from nearwise.judge.bent_learner import BentRFM
 from nearwise.judge.column_learner import ColumnWeights
 from nearwise.learn.affine import Affine, affine_of
 from nearwise.learn.geometry.columns import Columns
-from nearwise.learn.geometry.directions import principal_directions
+from nearwise.learn.geometry.directions import main_axes
 from nearwise.learn.metrics.closed_form.lda import LDA
 from nearwise.learn.metrics.closed_form.rca import RCA
 from nearwise.learn.metrics.neighbours.cosine_nca import CosineNCA
@@ -32,7 +32,9 @@ from nearwise.supervise.values import UNLABELLED
 VIEWS = "standardised", "raw", "cosine"
 PIXELS = "pixels"  # The view of a learner that needs its images untouched.
 MOST_PRINCIPAL, MOST_AVERAGED = 320, 400  # columns
-_COVARIANCE_COLUMNS, _PCA_ROWS = 1200, 20_000
+_PCA_ROWS = 20_000
+MANY_COLUMNS = 200  # past which a fit is costly
+_WARM_TOL = 0.05  # A costly fit that starts from an earlier one has little left to gain.
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,9 @@ class Views:
         self._spread = column_spreads(X[self._sample], self._shares) if spread is None else spread
         self._plain: dict[str, Affine] = {}
         self._axes: dict[str, np.ndarray] = {}
+        self._principal: dict[str, Views] = {}
+        self.axes_of_source: np.ndarray | None = None
+        """If these are the `principal` coordinates of other rows, the matrix that gives them."""
 
     def plain(self, view: str) -> Affine:
         if view == PIXELS:
@@ -142,16 +147,42 @@ class Views:
             self._plain[view] = replace(uncentred, centre=np.asarray(mean).ravel(), matrix=scale)
         return self._plain[view]
 
-    def reduced(self, view: str, count: int) -> Affine:
-        if len(self._axes.get(view, ())) < min(count, *self.X.shape):
+    def reduced(self, view: str, count: int | None) -> Affine:
+        """None gives all the axes that are found at once."""
+        if view not in self._axes or len(self._axes[view]) < min(count or 0, *self._most_axes):
             rows = self.plain(view).apply(self.X[self._sample])
-            rows, most = rows / (abs(rows).max() or 1), min(max(count, MOST_PRINCIPAL), *rows.shape)
-            if sparse.issparse(rows) or rows.shape[1] > _COVARIANCE_COLUMNS:
-                n_iter = 0 if most == min(rows.shape) else 3
-                self._axes[view] = randomized_svd(rows, most, n_iter=n_iter, random_state=0)[2]
-            else:
-                self._axes[view] = principal_directions(rows, most)
+            most = min(max(count or 0, MOST_PRINCIPAL), *rows.shape)
+            self._axes[view] = main_axes(rows / (abs(rows).max() or 1), most)
         return self.plain(view).then(self._axes[view][:count])
+
+    @property
+    def _most_axes(self) -> tuple[int, int]:
+        return len(range(self.X.shape[0])[self._sample]), self.X.shape[1]
+
+    def may_reduce(self, plan: Plan) -> bool:
+        """Whether the `principal` coordinates hold all that the plan's learner would see."""
+        if plan.learner is None or plan.spreads or isinstance(plan.learner, BentRFM):
+            return False
+        return bool(plan.n_principal) or (
+            self.is_spanned and getattr(plan.learner, "units", "") == "own"
+        )
+
+    @property
+    def is_spanned(self) -> bool:
+        """Whether the rows are so few that their main axes are all of them."""
+        n, d = self.X.shape
+        return isinstance(self.X, np.ndarray) and n <= MOST_PRINCIPAL < d
+
+    def principal(self, view: str) -> "Views":
+        """The rows on the view's main axes. A plan gives the same metric there, for less work."""
+        if view not in self._principal:
+            to_axes = self.reduced(view, None)
+            E = to_axes.apply(self.X)
+            own = Views(E, np.ones(count := E.shape[1]), None, self._learned_from)
+            own._plain[view] = Affine(np.zeros(count), np.ones(count))
+            own._axes[view], own.axes_of_source = np.eye(count), to_axes.matrix
+            self._principal[view] = own
+        return self._principal[view]
 
     def before(self, plan: Plan) -> Affine:
         """The map whose rows the learner sees."""
@@ -207,9 +238,11 @@ class Views:
             learner = in_own_units(learner)
         # Others spend their time on first searches, and would only stop sooner than they should.
         if start is not None and isinstance(learner, MLKR | CosineNCA):
-            A = before.matrix
             learner.set_params(warm_start=True)
-            learner.components_ = start / A if A.ndim == 1 else start @ np.linalg.pinv(A)
+            if isinstance(learner, CosineNCA) and self.X.shape[1] > MANY_COLUMNS:
+                learner.set_params(tol=_WARM_TOL)
+            A = before.matrix
+            learner.components_ = start / A if A.ndim == 1 else start @ A.T @ pinvh(A @ A.T)
         learner.fit(rows, y.as_y())
         search = getattr(learner, "search_", "exact")
         if not fold_in or (after := affine_of(learner, before)) is None:

@@ -39,9 +39,10 @@ class Affine:
             E = X @ self.matrix.T - self.matrix @ self.centre
         else:
             E = np.empty((len(X), len(self.matrix)))
-            for rows in spans(len(X), 1 + (1 << 21) // X.shape[1]):
+            product, factor = np.multiply if self.matrix.ndim == 1 else np.matmul, self.matrix.T
+            for rows in spans(len(X), 256 + (1 << 17) // X.shape[1]):
                 part = (unit_rows(X[rows]) if self.normalize_input else X[rows]) - self.centre
-                E[rows] = part * self.matrix if self.matrix.ndim == 1 else part @ self.matrix.T
+                product(part, factor, out=E[rows])
         return unit_rows(E) if self.normalize_output else E
 
     def then(self, L: np.ndarray) -> Affine:

@@ -118,6 +118,11 @@ class ClassValidation(Validation):
         quick._retrieval = self._retrieval._replace(most_relevant=_RELEVANT_IN_RACE)
         return quick
 
+    def by_measure_alone(self) -> Self:
+        quick = copy.copy(self)
+        quick._adds_retrieval = False
+        return quick
+
     def with_new_classes(self) -> Validation:
         if len(self._sizes) < 10:
             raise ValueError(

@@ -35,6 +35,12 @@ class Scores(NamedTuple):
     def mean(self) -> float:
         return float(np.average(self.values, weights=self.weights))
 
+    def first(self, count: int) -> Scores:
+        """Of so many entries, and without a second measure."""
+        return Scores._make(None if own is None else own[:count] for own in self)._replace(
+            retrieval=None
+        )
+
     def smoothed(self) -> Scores:
         return self._replace(values=self.smooth)
 
@@ -121,6 +127,10 @@ class Validation:
 
     def for_race(self) -> Validation:
         """One with the same splits and measure, whose other scores may be rougher."""
+        return self
+
+    def by_measure_alone(self) -> Validation:
+        """One that spares the work of any second measure."""
         return self
 
     def with_new_classes(self) -> Validation:

@@ -14,7 +14,7 @@ from sklearn.utils.extmath import row_norms
 from nearwise.core.workers import Workers, spans
 from nearwise.engine import edge_lists
 from nearwise.engine.cpu import edge_kernels
-from nearwise.engine.cpu.grids import grids, sweep
+from nearwise.engine.cpu.grids import WIDEST_FOR_KERNEL, grid_forces, grids, sweep
 from nearwise.engine.cpu.search import NO_PAIRS, NO_ROW, between, nearest_among, others_within
 from nearwise.engine.cpu.simd import padded_rows
 from nearwise.engine.cpu.sketch import Frame, taken
@@ -188,14 +188,31 @@ class CpuEngine(Engine):
         asked = edges, loss, self._L
         if self._swept and all(map(operator.is_, asked, self._swept[0])):
             return self._swept[1], 2 * self._swept[2]
-        E, value, gradient = self._E[:, : len(self._L)], 0.0, np.zeros(self._L.shape)
-        for batch in spans(len(edges), max(self._workers.count, (1 << 22) // gradient.size)):
-            tasks = [grid._replace(y=self._y) for grid in edges[batch]]
-            for part, slope in self._workers.map(lambda grid: sweep(E, grid, loss, Z), tasks):
-                value += part
-                gradient += slope
+        E = self._E[:, : len(self._L)]
+        if Z is not None and Z.shape[1] > WIDEST_FOR_KERNEL and not edges[0].cosine:
+            value, gradient = self._by_forces(E, edges, loss)
+        else:
+            value, gradient = 0.0, np.zeros(self._L.shape)
+            for batch in spans(len(edges), max(self._workers.count, (1 << 22) // gradient.size)):
+                tasks = [grid._replace(y=self._y) for grid in edges[batch]]
+                for part, slope in self._workers.map(lambda grid: sweep(E, grid, loss, Z), tasks):
+                    value += part
+                    gradient += slope
         self._swept = None if Z is None else (asked, value, gradient)
         return value, 2 * gradient
+
+    def _by_forces(self, E: np.ndarray, edges: EdgeList, loss: Loss) -> tuple[float, np.ndarray]:
+        """Many grids share their heads, whose wide rows are then multiplied only once."""
+        value, F = 0.0, np.zeros_like(E)
+        size = max(self._workers.count, (1 << 22) // (len(edges[0].heads) * E.shape[1]))
+        for batch in spans(len(edges), size):
+            tasks = [grid._replace(y=self._y) for grid in edges[batch]]
+            found = self._workers.map(lambda grid: grid_forces(E, grid, loss), tasks)
+            for grid, (part, on_anchors, on_heads) in zip(tasks, found, strict=True):
+                value += part
+                F[grid.rows] += on_anchors
+                F[grid.heads] += on_heads
+        return value, self._times_rows(F)
 
     def _embed(self, L: np.ndarray) -> None:
         L = L.astype(self._Z.dtype)

@@ -12,7 +12,7 @@ from nearwise.engine.interface import Array, Grid, Loss
 
 # A tile's distances stay in a core's cache, and a task is long enough to hide its overhead.
 _TILE_PAIRS, _TASK_PAIRS = 1 << 17, 1 << 23
-_WIDEST_FOR_KERNEL = 64  # columns; past that, BLAS wins back the cost of its own passes
+WIDEST_FOR_KERNEL = 64  # columns; past that, BLAS wins back the cost of its own passes
 
 
 def grids(n_rows: int, n_heads: int, n_columns: int) -> list[Grid]:
@@ -31,17 +31,36 @@ def sweep(E: np.ndarray, grid: Grid, loss: Loss, Z: np.ndarray | None) -> tuple[
     if grid.cosine:
         value, forces = cosine_forces(E, grid, loss, _TILE_PAIRS)
         return value, np.zeros(()) if Z is None else forces.T @ Z[grid.rows]
+    if (kernel := _kernel_for(E, grid, loss, (E if Z is None else Z).shape[1])) is not None:
+        return _in_one_pass(kernel, *_centred(E, grid), grid, Z)
+    value, on_anchors, on_heads = grid_forces(E, grid, loss, with_forces=Z is not None)
+    if Z is None:
+        return value, np.zeros(())
+    return value, on_anchors.T @ Z[grid.rows] + on_heads.T @ Z[grid.heads]
+
+
+def _kernel_for(E: np.ndarray, grid: Grid, loss: Loss, width: int) -> Callable[..., Any] | None:
+    if width <= WIDEST_FOR_KERNEL and hasattr(loss, "grid_kernel"):
+        return loss.grid_kernel(E, grid)
+    return None
+
+
+def _centred(E: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The anchors and the heads."""
     sample = np.sort(E[grid.heads[:: 1 + len(grid.heads) // 64]], axis=0)
     centre = sample[len(sample) // 2]
-    A, B = E[grid.rows] - centre, E.take(grid.heads, axis=0) - centre
-    is_narrow = (E if Z is None else Z).shape[1] <= _WIDEST_FOR_KERNEL
-    if is_narrow and hasattr(loss, "grid_kernel") and (kernel := loss.grid_kernel(E, grid)):
-        return _in_one_pass(kernel, A, B, grid, Z)
+    return E[grid.rows] - centre, E.take(grid.heads, axis=0) - centre
+
+
+def grid_forces(
+    E: np.ndarray, grid: Grid, loss: Loss, *, with_forces: bool = True
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The loss, and half of its derivative in each embedded anchor and in each head."""
     # The two extra columns make one product yield whole distances, and another the weights' sums.
-    A, B = _with_ones(A), _with_ones(B)
+    A, B = map(_with_ones, _centred(E, grid))
     left = np.column_stack([-2 * A[:, :-1], row_norms(A[:, :-1], squared=True), A[:, -1]])
     right = np.column_stack([B, row_norms(B[:, :-1], squared=True)]).T.copy()
-    on_anchors, on_heads, value = np.empty_like(A), np.zeros_like(B), 0.0
+    on_anchors, on_heads, value = np.zeros_like(A), np.zeros_like(B), 0.0
     for tile in spans(len(A), max(32, _TILE_PAIRS // len(B))):
         rows = slice(grid.rows.start + tile.start, grid.rows.start + tile.stop)
         D = left[tile] @ right
@@ -50,15 +69,14 @@ def sweep(E: np.ndarray, grid: Grid, loss: Loss, Z: np.ndarray | None) -> tuple[
         D[itself] = np.finfo(D.dtype).max / 4
         part, weights = loss(D, grid._replace(rows=rows))
         value += part
-        if Z is not None:
+        if with_forces:
             weights[itself] = 0
             on_anchors[tile] = weights @ B
             on_heads += weights.T @ A[tile]
-    if Z is None:
-        return value, np.zeros(())
-    ends = (A, on_anchors, grid.rows), (B, on_heads, grid.heads)
-    first, second = ((P * sums[:, -1:] - sums)[:, :-1].T @ Z[rows] for P, sums, rows in ends)
-    return value, first + second
+    first, second = (
+        (P * sums[:, -1:] - sums)[:, :-1] for P, sums in [(A, on_anchors), (B, on_heads)]
+    )
+    return value, first, second
 
 
 def _in_one_pass(
@@ -97,7 +115,10 @@ def cosine_forces(E: Array, grid: Grid, loss: Loss, tile_cells: int) -> tuple[fl
         rows = slice(grid.rows.start + tile.start, grid.rows.start + tile.stop)
         part, slopes = loss(D, grid._replace(rows=rows))
         slopes[itself] = 0
-        pulls[tile] += slopes @ U
-        pulls += slopes.T @ U[tile]
+        if len(slopes) == len(U):  # One product then serves both ends of each edge.
+            pulls = (slopes + slopes.T) @ U
+        else:
+            pulls[tile] += slopes @ U
+            pulls += slopes.T @ U[tile]
         value += part
     return value, (U * xp.vecdot(pulls, U)[:, None] - pulls) / lengths

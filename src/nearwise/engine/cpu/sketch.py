@@ -17,6 +17,7 @@ _LEAST_SCALE = 1e-150  # Its square is divided by.
 _ROWS_TO_SHORTEN = 5000  # With fewer, finding the axes takes longer than they save.
 _RECHECK_COST = 20  # measuring one pair exactly, against its share of a full matrix product
 
+_SAMPLE_CELLS = 1 << 14  # A median of more would take longer than a small search does.
 _CROWD = 64  # Fewer copies than this cost less to measure than to find.
 
 
@@ -33,7 +34,7 @@ class Frame(NamedTuple):
     @classmethod
     def around(cls, E: np.ndarray) -> Frame:
         # A median, because one far outlier would drag a mean away from all the other rows.
-        sample = E[:: 1 + len(E) // 128]
+        sample = E[:: 1 + len(E) // int(np.clip(_SAMPLE_CELLS // E.shape[1], 16, 128))]
         centre = np.median(sample, axis=0)
         return cls(centre, max(float(np.abs(sample - centre).max()) or 1.0, _LEAST_SCALE))
 

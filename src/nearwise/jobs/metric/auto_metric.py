@@ -136,7 +136,7 @@ class AutoMetric(Metric):
         Each candidate's `method`, its `score` in the race, the 95% `interval` of that score less
         the best plain one, and whether it was `chosen`.
     skipped_ : dict
-        The cause, for each candidate that failed or had no time.
+        The cause, for each candidate that failed, had no time or was dropped after a first round.
     errors_ : ndarray or None
         For one real target, the sorted errors of 5-NN regression on the test rows.
     reach_ : float

@@ -1,24 +1,19 @@
 """The candidates for each kind of supervision: cheap ones first, and then the best refined."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from nearwise.core import clock
-from nearwise.core.notices import quiet, warn
+from nearwise.core.notices import warn
+from nearwise.core.parameters import in_own_units
+from nearwise.jobs.metric.cross_validation import FEWEST_FOR_COSINE, CrossValidation
 from nearwise.judge.bent_learner import BentRFM
 from nearwise.judge.column_learner import ColumnWeights
-from nearwise.judge.folds import Fold
 from nearwise.judge.identity_learner import MOST_COLUMNS, WCCN
-from nearwise.judge.neighbours import HeldOut
-from nearwise.judge.plans import MOST_AVERAGED, MOST_PRINCIPAL, Plan, spreading_plan
+from nearwise.judge.plans import MANY_COLUMNS, MOST_AVERAGED, MOST_PRINCIPAL, Plan, spreading_plan
 from nearwise.judge.race import NO_TIME, Entry, Race, best_of, clearly_beats
 from nearwise.learn.base import LinearMetric
-from nearwise.learn.geometry.columns import unit_rows
 from nearwise.learn.metrics.closed_form.gmml import GMML
 from nearwise.learn.metrics.closed_form.lda import LDA
 from nearwise.learn.metrics.closed_form.rca import RCA
@@ -29,87 +24,31 @@ from nearwise.learn.metrics.neighbours.lmnn import LMNN
 from nearwise.learn.metrics.neighbours.mlkr import MLKR
 from nearwise.learn.metrics.neighbours.nca import NCA
 from nearwise.learn.metrics.neighbours.rfm import RFM
-from nearwise.supervise.validation import Scores, Validation
 
 _SIZES = 10, 20, 40, 80, 160, MOST_PRINCIPAL  # of PCA. Nearer sizes would score alike.
 _ROWS_FOR_RFM, _ROWS_TO_BEND = 100, 200  # Fewer cannot show a kernel's gradients, or a curve.
+_RFM_SIZE = 160  # of many columns that share a unit, among which RFM seldom wins
 _REGRESSION_RANK = 20  # One target seldom varies along more directions.
-_FEWEST_FOR_COSINE = 3  # dimensions. In fewer, scaling to length 1 leaves next to nothing.
 _WIDE = 24  # columns, from which reductions and cosines are worth trying
 _MOST_UNREDUCED, _MOST_WEIGHED = 1100, 200  # columns, past which a candidate is too slow
 # With this many rows, neither PCA before a learner nor another penalty changes much.
 _AMPLE_ROWS, _AMPLE_ROWS_A_COLUMN = 1500, 25
 _AVERAGED, _LIKELY = 4, 0.5  # metrics in an average, and the confidence that its lead needs
 _UNLABELLED_IN_RACE = 3000
-
-
-@dataclass
-class CrossValidation:
-    """Enters plans in a race, each by its scores on the same folds of the training rows."""
-
-    race: Race
-    validation: Validation
-    folds: list[Fold]
-    settings: dict[str, Any]
-
-    def run(
-        self, plan: Plan, *, also_cosine: bool = False, required: bool = False, **rough: Any
-    ) -> Entry | None:
-        """Enter `plan`, if there is time and its learner can take these rows, and return it.
-
-        The `rough` settings make the learner cheaper, in the race alone.
-        """
-        race = self.race
-        if any(entry.plan.name == plan.name for entry in race.entries):
-            return None
-        settings, left = self.settings | rough, race.deadline - clock.now()
-        sharing = [list(folds) for _, folds in groupby(self.folds, lambda fold: id(fold.views))]
-        if np.isfinite(left):
-            settings["time_budget"] = max(left / 2 / len(sharing), 1e-3)
-        variants: dict[bool, list[Scores]] = (
-            {False: [], True: []} if also_cosine else {plan.normalize: []}
-        )
-        for folds in sharing:
-            if not (required or race.admits(plan.name)):
-                return None
-            try:
-                with quiet():  # The held-out score is the judge of any fault.
-                    fitted = folds[0].views.fit(plan, folds[0].y, settings)
-            except ValueError as error:
-                if required:
-                    raise
-                race.skipped[plan.name] = str(error)
-                race.budget.show(f" failed  {plan.name}: {error}")
-                return None
-            if also_cosine and len(fitted.map.matrix) < _FEWEST_FOR_COSINE:
-                variants.pop(True, None)
-            for fold in folds:
-                sides = fold.sides(fitted)
-                for normalize, scores in variants.items():
-                    rows = HeldOut(fitted.learner, *(map(unit_rows, sides) if normalize else sides))
-                    scores.append(self.validation.score(fold.split, rows))
-        entries = [
-            Entry(replace(plan, normalize=normalize), Scores.joined(scores))
-            for normalize, scores in variants.items()
-        ]
-        race.add(entries)
-        return best_of(entries)
-
-    def run_again(self, entry: Entry, folds: list[Fold]) -> Entry | None:
-        """Replace an `entry` by its scores on other `folds` of the same splits."""
-        again = replace(self, race=Race(self.race.budget, self.race.ends), folds=folds)
-        if not again.run(replace(entry.plan, normalize=False), also_cosine=entry.plan.normalize):
-            return None
-        new = again.race.entries[-1]._replace(default=entry.default)
-        self.race.entries = [new if old is entry else old for old in self.race.entries]
-        return new
+# Among many columns, these settings rank the learners as whole fits would, in a third of the time.
+_ROUGH: dict[type, dict[str, Any]] = {
+    CosineNCA: {"max_iter": 6},
+    NCA: {"max_iter": 6},
+    LMNN: {"max_iter": 10},
+    RFM: {"max_iter": 2},
+}
 
 
 class CandidateSearch:
     """After `race`, any `favourite` is the entry to keep where the evidence says little."""
 
     def __init__(self, cv: CrossValidation, view: str, vectors: bool) -> None:
-        self._cv, self._race, self._view, self._vectors = cv, cv.race, view, vectors
+        self._cv, self._view, self._vectors = cv, view, vectors
         self.favourite: Entry | None = None
         self._n, self._d = cv.folds[0].views.X.shape
         # With several rows to a landmark, a kernel regression's gradients hardly change.
@@ -122,9 +61,16 @@ class CandidateSearch:
             limit = 0
         fitting = [size for size in _SIZES if self._least <= size <= limit]
         self._sizes: list[int | None] = [*fitting[-4:]]
+        self._averages = n_train < _AMPLE_ROWS and self._d <= MOST_AVERAGED
+        # An average needs the scores of the losers too.
+        self._is_costly = self._d > MANY_COLUMNS and not self._averages
         self._whole_is_cheap = min(self._n, self._d) <= _MOST_UNREDUCED
         if not self._sizes or self._d <= min(400, self._n):
             self._sizes.append(None)
+
+    @property
+    def _race(self) -> Race:
+        return self._cv.race
 
     def race(self, extra: Sequence[Any]) -> list[Entry]:
         """Run the user's `extra` learners and the usual ones, and return their entries."""
@@ -143,9 +89,15 @@ class CandidateSearch:
             "pairs": self._pairs,
             "tags": self._pairs,
         }
-        by_task.get(self._cv.validation.task, self._comparisons)()
-        if self._cv.validation.task in ("classes", "real") and self._n >= _ROWS_FOR_RFM:
+        whole, task = self._cv, self._cv.validation.task
+        if self._is_costly and task in ("classes", "real"):
+            self._cv = whole.first_round()
+        by_task.get(task, self._comparisons)()
+        if task in ("classes", "real") and self._n >= _ROWS_FOR_RFM:
             self._feature_machines(self._race.entries[first:])
+        if self._cv is not whole:
+            whole.take_from(self._cv)
+            self._cv = whole
         if "n_components" not in self._cv.settings:
             self._favourites()
         return self._race.entries[first:]
@@ -154,8 +106,7 @@ class CandidateSearch:
         """Each is for a case in which a race has too little to go on."""
         cv, fold = self._cv, self._cv.folds[0]
         is_dense = isinstance(fold.views.X, np.ndarray)
-        is_small = len(fold.split.train) < _AMPLE_ROWS
-        if is_small and self._d <= MOST_AVERAGED and fold.y.row_values is not None:
+        if self._averages and fold.y.row_values is not None:
             self._average()
         if (
             is_dense
@@ -188,6 +139,8 @@ class CandidateSearch:
 
     def _feature_machines(self, earlier: list[Entry]) -> None:
         size = self._size_after(best_of(earlier) if earlier else None)
+        if self._is_costly and self._vectors and _RFM_SIZE in self._sizes:
+            size = min(size or _RFM_SIZE, _RFM_SIZE)
         self._run(RFM(), size, n_landmarks=self._n_landmarks)
         if not self._is_ample and not self._vectors:  # Its softer steps overfit less.
             self._run(RFM(power=0.5), size, n_landmarks=self._n_landmarks)
@@ -197,12 +150,14 @@ class CandidateSearch:
     def _run(
         self, learner: Any, size: int | None, view: str | None = None, **rough: Any
     ) -> Entry | None:
-        is_roomy = self._cv.settings.get("n_components", self._d) >= _FEWEST_FOR_COSINE
+        is_roomy = self._cv.settings.get("n_components", self._d) >= FEWEST_FOR_COSINE
         is_cosine = isinstance(learner, CosineNCA)
         if is_cosine and not is_roomy:
             return None
         is_wide = self._d >= _WIDE and self._cv.validation.task != "real"
         also_cosine = is_roomy and is_wide and not is_cosine
+        if self._cv.shares_work:
+            rough = _ROUGH.get(type(learner), {}) | rough
         return self._cv.run(
             Plan(view or self._view, learner, size), also_cosine=also_cosine, **rough
         )
@@ -210,6 +165,22 @@ class CandidateSearch:
     def _best(self, learners: list[Any], sizes: list[int | None], **rough: Any) -> Entry | None:
         entries = [self._run(learner, size, **rough) for size in sizes for learner in learners]
         return best_of(found) if (found := [entry for entry in entries if entry]) else None
+
+    def _climb(self, learners: list[Any], sizes: list[int | None]) -> Entry | None:
+        """As `_best`, but each goes on to smaller sizes, or else to larger ones, while it gains."""
+        found = []
+        for learner in learners:
+            middle = max(len(sizes) - 2, 0)
+            if not (first := self._run(learner, sizes[middle])):
+                continue
+            best = first
+            for way in sizes[:middle][::-1], sizes[middle + 1 :]:
+                for size in way if best is first else ():
+                    if not (entry := self._run(learner, size)) or entry.merit < best.merit:
+                        break
+                    best = entry
+            found.append(best)
+        return best_of(found) if found else None
 
     def _size_after(self, entry: Entry | None) -> int | None:
         size = entry.plan.n_principal if entry else None
@@ -221,7 +192,10 @@ class CandidateSearch:
         if 32 <= d <= _MOST_UNREDUCED and self._view != "standardised":
             embedding = self._run(CosineNCA(), None)
         whole = [None] if self._whole_is_cheap and None not in self._sizes else []
-        quick = self._best([LDA(), RCA(shrinkage=0.5 if d >= _WIDE else 0.05)], self._sizes + whole)
+        formulas = [LDA(), RCA(shrinkage=0.5 if d >= _WIDE else 0.05)]
+        if self._is_costly and self._cv.folds[0].views.is_spanned:
+            formulas = list(map(in_own_units, formulas))  # Then no fit needs all the columns.
+        quick = (self._climb if self._is_costly else self._best)(formulas, self._sizes + whole)
         if d >= _WIDE and self._view != "cosine" and quick and quick.plan.normalize:
             unit = self._run(quick.plan.learner, quick.plan.n_principal, "cosine")
             if unit and unit.merit > quick.merit:
@@ -246,6 +220,10 @@ class CandidateSearch:
         }
         if self._is_ample:
             refinements = {NCA: [], LMNN: refinements[LMNN][:1], CosineNCA: []}
+        if self._is_costly:  # A rough fit ends before LMNN's would differ.
+            refinements[LMNN] = []
+            if len(self._cv.folds[0].split.train) >= 2 * _AMPLE_ROWS:
+                refinements = {NCA: [], LMNN: [], CosineNCA: []}
         self._best(refinements[type(leader.learner)], [leader.n_principal])
         refined = self._race.entries[first_refinement:]
         self._race.entries[first_refinement:] = [e._replace(default=leading) for e in refined]
@@ -253,13 +231,16 @@ class CandidateSearch:
             self._best([leader.learner], self._sizes[-2:])
 
     def _real(self) -> None:
-        # Among many columns, a few learned directions are quicker and better than all of them.
-        is_wide = self._d > 2.5 * _REGRESSION_RANK and self._n > 2.5 * _REGRESSION_RANK
-        kernel = partial(MLKR, tol=2e-3, n_components=_REGRESSION_RANK if is_wide else None)
         sizes = self._sizes[::-2] if self._n < 4 * self._d else self._sizes[-1:]
-        first = self._best([kernel(alpha=3.0)], sizes, tol=1e-2)
-        alphas = [12.0] if is_wide else [0.3] if self._is_ample else [0.3, 12.0]
-        self._best([kernel(alpha=alpha) for alpha in alphas], [self._size_after(first)], tol=1e-2)
+        if min(self._n, self._d) > 2.5 * _REGRESSION_RANK:
+            # A few learned directions are quicker and better than all of them, as is an early stop.
+            kernel = MLKR(alpha=6.0, tol=0.03, n_components=_REGRESSION_RANK)
+            self._best([kernel], sizes, max_iter=12)
+            return
+        first = self._best([MLKR(alpha=3.0, tol=2e-3)], sizes, tol=1e-2)
+        alphas = [0.3] if self._is_ample else [0.3, 12.0]
+        others = [MLKR(alpha=alpha, tol=2e-3) for alpha in alphas]
+        self._best(others, [self._size_after(first)], tol=1e-2)
 
     def _pairs(self) -> None:
         quick = self._best([RCA(shrinkage=0.05), RCA(shrinkage=0.5), GMML()], self._sizes)

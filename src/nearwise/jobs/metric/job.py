@@ -11,11 +11,13 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from nearwise.core.notices import quiet
-from nearwise.jobs.metric.candidates import CandidateSearch, CrossValidation
+from nearwise.core.workers import Workers
+from nearwise.jobs.metric.candidates import CandidateSearch
+from nearwise.jobs.metric.cross_validation import CrossValidation
 from nearwise.jobs.metric.growth import Grown, grow
 from nearwise.jobs.metric.many_rows import WholeTable
 from nearwise.judge.bent_learner import BentRFM
-from nearwise.judge.folds import Fold, Folds
+from nearwise.judge.folds import Fold, Folds, in_columns
 from nearwise.judge.hidden_groups import Suspects, suspected_groups
 from nearwise.judge.neighbours import against_the_table
 from nearwise.judge.plans import PIXELS, VIEWS, Fitted, Plan, Views
@@ -74,6 +76,8 @@ class MetricJob(Job):
     rng: np.random.RandomState
     race_ends = 0.5
     _plain: Entry = field(init=False)
+    _cv: CrossValidation | None = field(init=False, default=None)
+    """None in a test on other groups, whose held-out rows the race has learned from."""
     _note: str = field(init=False, default="")
 
     def __post_init__(self) -> None:
@@ -83,10 +87,15 @@ class MetricJob(Job):
         self._shortens = (self._n_components or np.inf) < self.data.X.shape[1]
 
     def race(self, race: Race) -> Standing:
+        # BLAS gains little from threads on such small jobs, and its idle ones spin against ours.
+        with Workers(None):
+            return self._race(race)
+
+    def _race(self, race: Race) -> Standing:
         data, deadline = self.data, race.budget.deadline(_FOLDS_END)
         folds = data.race_folds(self._outer, _RACE_ROWS, _RACE_HELD, deadline, self.rng)
         settings = {"n_components": self._n_components} if self._n_components else {}
-        cv = CrossValidation(race, data.validation.for_race(), folds, settings)
+        self._cv = cv = CrossValidation(race, data.validation.for_race(), folds, settings)
         race.budget.show(f"Comparing methods by {cv.validation.measure}. A > joins their steps.")
         names = [view for view in VIEWS if view != "cosine" or folds[0].views.X.shape[1] > 1]
         plains = [entry for view in names if (entry := cv.run(Plan(view), required=True))]
@@ -143,8 +152,11 @@ class MetricJob(Job):
         baseline = scores = fold.score(validation, fitted)
         if plan is not self._plain.plan:
             ends = self.race_ends if self.is_named else _VERDICT_ENDS
+            start = None
+            if self._cv and (start := self._cv.start_for(plan)) is not None:
+                start = in_columns(start, self._cv.folds[0].encoder, fold.encoder)
             with quiet():  # The last fit gives any warning that matters.
-                fitted = self.fitter.fit(fold.views, plan, outer.y_train, ends)
+                fitted = self.fitter.fit(fold.views, plan, outer.y_train, ends, start=start)
                 scores = fold.score(validation, fitted)
         verdict = judge(baseline, scores, validation.measure, self._plain.plan.view)
         verdict = against_the_table(verdict, scores, data.given, validation, outer)
@@ -157,7 +169,7 @@ class MetricJob(Job):
         if tested.verdict.outcome != "helped" or fitted.map.matrix.ndim == 1:
             return suspected_groups(self.data)
         return suspected_groups(
-            self.data, self.data.in_own_columns(fitted.map.matrix, fold.encoder)
+            self.data, in_columns(fitted.map.matrix, fold.encoder, self.data.encoder)
         )
 
     def in_groups(self, groups: np.ndarray) -> Self:
@@ -177,7 +189,7 @@ class MetricJob(Job):
         data, validation, fitter = self.data, self.data.validation, self.fitter
         rows, start, is_linear = validation.rows, None, isinstance(plan.learner, LinearMetric)
         if is_linear and not self.is_named:  # A user's own is fitted as it would be by itself.
-            start = data.in_own_columns(trial.fitted.map.matrix, trial.fold.encoder)
+            start = in_columns(trial.fitted.map.matrix, trial.fold.encoder, data.encoder)
         if not fitter.settings.get("exact") and len(rows) > _FIT_ROWS:
             is_plain_table = data.y.row_values is not None and not sparse.issparse(data.X)
             is_full = len(self._outer.train) == _FIT_ROWS

@@ -3,12 +3,14 @@
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, eigh, solve_triangular, svd
-from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.extmath import randomized_svd, safe_sparse_dot
 
 from nearwise.core.rows import Rows
 from nearwise.engine.blocks.matrix import Blocked, each, gram, largest, summed
 
 _LEAST_SHRINKAGE = 1e-12  # keeps a column that is constant within classes, the best of all
+# Sides of a matrix of products. The first still has its whole spectrum in a tenth of a second.
+_LARGEST_EXACT, _LARGEST_PRODUCTS = 800, 6000
 
 
 def rank_of(scatter: np.ndarray) -> int:
@@ -81,6 +83,32 @@ def principal_directions(Z: np.ndarray, count: int) -> np.ndarray:
     if d > 512 and count < d / 4 and not isinstance(Z, Blocked):
         return randomized_svd(Z, count, random_state=0)[2]
     return with_fixed_signs(eigh(gram(Z), subset_by_index=(d - count, d - 1))[1].T[::-1])
+
+
+def main_axes(rows: Rows, count: int) -> np.ndarray:
+    """As `principal_directions`, by way of the smaller of the two matrices of products.
+
+    Sparse rows are taken as they are, uncentred. Axes that the rows do not span are 0.
+    """
+    n, d = rows.shape
+    if min(n, d) > _LARGEST_PRODUCTS:
+        return randomized_svd(rows, count, n_iter=3, random_state=0)[2]
+    products = safe_sparse_dot(*((rows.T, rows) if d <= n else (rows, rows.T)), dense_output=True)
+    if len(products) > _LARGEST_EXACT:
+        _, values, axes = randomized_svd(
+            products.astype(np.float32), count, n_iter=1, random_state=0
+        )
+        axes = axes.astype(float)
+    else:
+        values, vectors = np.linalg.eigh(products)
+        values, axes = values[::-1][:count], vectors.T[::-1][:count]
+    if d <= n:
+        return with_fixed_signs(axes)
+    # Rough axes of the products are not quite orthogonal once they are carried over.
+    is_real = values > 1e-12 * values[0]
+    mixes = axes[is_real] / np.sqrt(values[is_real, None])
+    mixes = solve_triangular(np.linalg.cholesky(mixes @ products @ mixes.T), mixes, lower=True)
+    return np.pad(mixes, ((0, count - len(mixes)), (0, 0))) @ rows
 
 
 def discriminant_directions(
