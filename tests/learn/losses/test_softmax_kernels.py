@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 import plain
 from nearwise.engine.opening import open_engine
-from nearwise.learn.losses.softmax import MLKRLoss, NCALoss
+from nearwise.learn.losses.softmax import MCMLLoss, MLKRLoss, NCALoss
 
 
 def problem(loss, n, p, d):
@@ -13,7 +13,8 @@ def problem(loss, n, p, d):
     Z, L = rng.normal(size=(n, d)), 3 * rng.normal(size=(p, d)) / np.sqrt(p * d)
     Z[0] *= 30  # The nearest row of this one is far enough for exp to underflow.
     Z = Z[np.argsort(Z[:, 0])]
-    return Z, L, np.digitize(Z[:, 0], [-1, 0, 1]) if loss is NCALoss else np.sin(3 * Z[:, :1])
+    edges = [-1, 0, 1, Z[-1, 0]]  # The last row is alone in its class.
+    return Z, L, np.sin(3 * Z[:, :1]) if loss is MLKRLoss else np.digitize(Z[:, 0], edges)
 
 
 @pytest.mark.parametrize("loss", [NCALoss, MLKRLoss])
@@ -33,7 +34,7 @@ def test_the_compiled_losses_are_their_formulas(loss):
             assert_allclose(gradient, slope, atol=1e-3 * np.abs(slope).max())
 
 
-@pytest.mark.parametrize("loss", [NCALoss, MLKRLoss])
+@pytest.mark.parametrize("loss", [NCALoss, MLKRLoss, MCMLLoss])
 @pytest.mark.parametrize(
     ("n_heads", "p", "d"), [(1501, 5, 8), (400, 1, 7), (65, 4, 4), (400, 3, 70)]
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
+from scipy import sparse
 
 from nearwise.engine.interface import Array, Edges, Grid
 
@@ -67,10 +68,41 @@ def _grid_kernel(_: Any, E: np.ndarray, grid: Grid) -> Callable[..., Any] | None
     """The loss and its products in one pass, for `engine.cpu.grids`."""
     if not _has_kernel(E, grid):
         return None
-    from nearwise.learn.losses.softmax_kernels import grid_loss
+    from nearwise.learn.losses.softmax_kernels import CLASSES, REAL, grid_loss
 
     own, theirs = (grid.y[rows].ravel().astype(E.dtype) for rows in (grid.rows, grid.heads))
-    return partial(grid_loss, own, theirs, grid.y.ndim > 1)
+    return partial(grid_loss, own, theirs, REAL if grid.y.ndim > 1 else CLASSES)
+
+
+def _collapsing(
+    own: np.ndarray,
+    theirs: np.ndarray,
+    A: np.ndarray,
+    B: np.ndarray,
+    positions: np.ndarray,
+    factors: tuple[np.ndarray, ...],
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """`grid_loss` for MCML. Its pull toward a row's class needs only the sums of each class."""
+    from nearwise.learn.losses.softmax_kernels import LOG_SUM, grid_loss
+
+    n_classes, n_heads, p = max(own.max(), theirs.max()) + 1, *B.shape
+    parts = [factor for factor in factors if factor.size]
+    terms = np.column_stack([B, np.vecdot(B, B), *parts, np.ones(n_heads)])
+    members = sparse.csr_array((np.ones(n_heads), (theirs, range(n_heads))), (n_classes, n_heads))
+    is_head = positions >= 0
+    sums = (members @ terms)[own]
+    sums[is_head] -= terms[positions[is_head]]
+    has_class = sums[:, -1] > 0
+    shares = has_class / np.maximum(sums[:, -1], 1)
+    means = sums * shares[:, None]
+
+    weights, no_class = has_class.astype(A.dtype), np.full(n_heads, -1, A.dtype)
+    value, products, by_head = grid_loss(weights, no_class, LOG_SUM, A, B, positions, factors)
+    value += means[:, p].sum() - 2 * np.vdot(A, means[:, :p]) + np.log(shares[has_class]).sum()
+    products += means[:, p + 1 :]
+    by_head += np.bincount(own, shares, n_classes)[theirs]
+    by_head[positions[is_head]] -= shares[is_head]
+    return value, products, by_head
 
 
 @dataclass(frozen=True)
@@ -98,6 +130,11 @@ class NCALoss:
 @dataclass(frozen=True)
 class MCMLLoss:
     """The divergence of each anchor's softmax from an even choice among the rows of its class."""
+
+    def grid_kernel(self, E: np.ndarray, grid: Grid) -> Callable[..., Any] | None:
+        if not _has_kernel(E, grid):
+            return None
+        return partial(_collapsing, *(grid.y[rows].astype(int) for rows in (grid.rows, grid.heads)))
 
     def __call__(self, D: Array, grid: Grid) -> tuple[float, Array]:
         xp = array_namespace(D)

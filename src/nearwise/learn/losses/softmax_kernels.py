@@ -1,7 +1,7 @@
 """The softmax losses, compiled for float32.
 
 NCA's and MLKR's are a function of each anchor's mean gain under its softmax. A head's gain is its
-target if `is_real`, and otherwise 1 if it has the anchor's class.
+target if the targets are real, and otherwise 1 if it has the anchor's class.
 """
 
 import numpy as np
@@ -22,6 +22,7 @@ from nearwise.engine.cpu.lanes import (
 _F = np.float32
 _LOG2_E = _F(np.log2(np.e))
 _RUN = 64  # heads, whose weights stay in the nearest cache
+CLASSES, REAL, LOG_SUM = range(3)  # the kinds of `grid_loss`
 
 
 @summing_kernel
@@ -62,7 +63,7 @@ def list_loss(
 def grid_loss(
     own: np.ndarray,
     theirs: np.ndarray,
-    is_real: bool,
+    kind: int,
     A: np.ndarray,
     B: np.ndarray,
     positions: np.ndarray,
@@ -73,12 +74,16 @@ def grid_loss(
     `positions` says where each anchor is among the heads, or is -1. With W the derivatives, it also
     returns W times each of the `factors`, side by side and then W's sums by anchor, and W's sums
     by head. Each anchor has a lane, so a softmax needs no sum across lanes.
+
+    `LOG_SUM` is the log of the softmax's denominator, less the anchor's own squared norm, and
+    times its entry of `own`. No entry of `theirs` may then equal one of those.
     """
+    is_real = kind == REAL
     value, (n_anchors, p), n_heads, width = 0.0, A.shape, len(B), 0
     for factor in factors:
         width += factor.shape[1]
     products, by_head = np.zeros((n_anchors, width + 1), _F), np.zeros(n_heads, _F)
-    W, anchors, partial, spare = vectors(n_heads), vectors(p), vectors(width + 1), vectors(3)
+    W, anchors, partial, spare = vectors(n_heads), vectors(p), vectors(width + 1), vectors(4)
     norms = np.zeros(n_heads, _F)
     for j in range(n_heads):
         for k in range(p):
@@ -116,8 +121,14 @@ def grid_loss(
             mass, gained = mass + run_mass, gained + run_gained
         store(spare, 1, gained)
         store(spare, 2, mass)
+        store(spare, 3, nearest)
         for lane in range(LANES):
             mean, counts = spare[1, lane] / spare[2, lane], lane < count
+            if kind == LOG_SUM:
+                share = counts * spare[0, lane]
+                value += share * (np.log(spare[2, lane]) - spare[3, lane] / _LOG2_E)
+                spare[1, lane], spare[2, lane] = 1, -share / spare[2, lane]
+                continue
             error = mean - spare[0, lane]
             value += counts * (error * error if is_real else -mean)
             spare[1, lane] = mean
