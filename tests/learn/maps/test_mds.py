@@ -122,3 +122,16 @@ def test_gaps_that_cannot_be_bridged_are_named():
 def test_threads_do_not_change_the_map():
     X = np.random.default_rng(0).normal(size=(700, 3))
     assert_array_equal(*(nw.MDS(n_jobs=n, tol=1e-3).fit_transform(X) for n in (1, 3)))
+
+
+def test_many_rows_reach_the_stress_of_a_fit_in_full_precision():
+    X = np.random.default_rng(0).normal(size=(1000, 5)) * [5, 3, 1, 1, 1]
+    quick, precise = nw.MDS().fit(X), nw.MDS(tol=1e-8).fit(X)
+    stress = np.sum((pdist(X) - pdist(quick.embedding_)) ** 2)
+    assert quick.objective_ == pytest.approx(stress, rel=1e-5)
+    assert stress == pytest.approx(precise.objective_, rel=1e-3)
+
+
+def test_many_rows_in_a_plane_keep_their_distances():
+    X = np.random.default_rng(0).normal(size=(1000, 2)) @ [[1, 2, 3], [0, 1, -1]]
+    assert_allclose(pdist(nw.MDS().fit_transform(X)), pdist(X), atol=1e-9)

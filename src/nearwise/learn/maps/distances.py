@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -121,7 +122,12 @@ class DistanceEmbedding(Embedding):
             D[rows] = self._from_landmarks(marked[rows])
 
         with Workers(Settings.of(self).n_jobs) as workers:
-            workers.map(fill, spans(len(D), 512))
+            if self.metric == "euclidean":
+                workers.map(
+                    partial(_fill_both_halves, D, _centred(marked, marked)), spans(len(D), 256)
+                )
+            else:
+                workers.map(fill, spans(len(D), 512))
         if not np.nanmax(D):
             raise ValueError(f"All {len(D)} landmarks are 0 apart. Raise n_landmarks.")
         return D
@@ -134,7 +140,8 @@ class DistanceEmbedding(Embedding):
         if self.landmark_rows_ is None:
             return X.take(self.landmarks_, axis=1)
         if self.metric == "euclidean":
-            return _euclidean(X, self.landmark_rows_)
+            marks = self.landmark_rows_
+            return _euclidean(_centred(X, marks), _centred(marks, marks))
         return pairwise_distances(X, self.landmark_rows_, metric=self.metric)
 
     def __sklearn_tags__(self) -> Tags:
@@ -145,10 +152,17 @@ class DistanceEmbedding(Embedding):
         return tags
 
 
+def _centred(X: np.ndarray, on: np.ndarray) -> np.ndarray:
+    return X - np.median(on[:: 1 + len(on) // 128], axis=0)
+
+
+def _fill_both_halves(D: np.ndarray, X: np.ndarray, rows: slice) -> None:
+    block = _euclidean(X[rows], X[rows.start :])
+    D[rows, rows.start :], D[rows.stop :, rows] = block, block[:, len(block) :].T
+
+
 def _euclidean(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """By a matrix product, except for the rows so close that it would leave only rounding."""
-    centre = np.median(B[:: 1 + len(B) // 128], axis=0)
-    A, B = A - centre, B - centre
+    """By a product of centred rows, except for those so close that it would leave only rounding."""
     sizes = np.vecdot(A, A)[:, None]
     D = (-2 * A) @ B.T
     D += sizes
@@ -176,15 +190,18 @@ class Scaling(NamedTuple):
 
 
 def scale(D: np.ndarray, n_components: int, n_values: int | None = None) -> Scaling:
-    """Columns for which no eigenvalue is above 0 are 0. Fewer `n_values` take less time."""
+    """Columns for which no eigenvalue is above 0 are 0. Fewer `n_values` take less time.
+
+    Distances in float32 give a rough map, which is enough for a start.
+    """
     n, unit = len(D), D.max()
     B, means = _products(D / unit)
     count = min(n, n_values or max(n_components + 1, SPECTRUM_LENGTH))
     if n <= _DENSE_UP_TO or count > n / 8:
         values, vectors = np.linalg.eigh(B)
     else:
-        start = np.random.default_rng(0).normal(size=n)
-        values, vectors = eigsh(B, count, which="LA", v0=start, tol=1e-11)
+        start, tol = np.random.default_rng(0).normal(size=n), 1e-11 if B.itemsize > 4 else 1e-4
+        values, vectors = eigsh(B, count, which="LA", v0=start.astype(B.dtype), tol=tol)
     values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
     real = values > 1e-11 * values[0]
     projection = with_columns(vectors[:, real] / np.sqrt(values[real]) / -2, n_components)

@@ -23,6 +23,8 @@ _MOST_WAYPOINTS = 256  # Each costs a pass over the gaps, and a start need only 
 
 _PLAIN_STEPS = 8  # They are safe while the map still changes its shape.
 _STALL_STEPS = 3
+# float32 is over twice as quick. It serves from so many rows, for this `tol` and share of stress.
+_FEWEST_FOR_FLOAT32, _FINEST_IN_FLOAT32, _LEAST_IN_FLOAT32 = 1000, 1e-6, 1e-4
 
 
 @estimator
@@ -136,14 +138,29 @@ class MDS(DistanceEmbedding):
             D /= unit
             W = self._weigh(D, None if given is None else given[np.ix_(marks, marks)])
             self.embedding_ = np.empty((len(X), self.n_components))
-            Y, stress = minimise_stress(self._start(D, W, len(X), unit), D, W, run)
+            squares = np.vdot(D, D) if len(W) == 1 else np.vdot(W * D, D)
+            Y, stress = self._solve(D, W, len(X), unit, squares, run)
             self.embedding_[marks] = Y * unit
-            self.stress_ = float(np.sqrt(2 * stress / np.vecdot(W * D, D).sum()))
+            self.stress_ = float(np.sqrt(2 * stress / squares))
             self.objective_ = stress * unit ** (1 if isinstance(self.weights, str) else 2)
             if len(marks) < len(X):
                 self.embedding_ = self._settled(X, given, run.workers)
                 self.embedding_[marks] = Y * unit
         return self
+
+    def _solve(
+        self, D: np.ndarray, W: np.ndarray, n: int, unit: float, squares: float, run: Run
+    ) -> tuple[np.ndarray, float]:
+        is_usual = len(W) == 1 and self.n_components == 2 and self.tol >= _FINEST_IN_FLOAT32
+        if not is_usual or len(D) < _FEWEST_FOR_FLOAT32:
+            return minimise_stress(self._start(D, W, n, unit), D, W, run)
+        rough = D.astype(np.float32)
+        Y, stress = minimise_stress(self._start(rough, W, n, unit), rough, W, run)
+        if stress > _LEAST_IN_FLOAT32 * squares:
+            return Y, stress
+        # The rows lie nearly in a plane, and rounding would be much of what is left.
+        run.progress.converged = False
+        return minimise_stress(Y, D, W, run)
 
     def _given_weights(self, n: int) -> np.ndarray | None:
         if self.weights is None or isinstance(self.weights, str):
@@ -182,7 +199,7 @@ class MDS(DistanceEmbedding):
             return random_stream(self.random_state).uniform(size=(len(D), self.n_components))
         whole = D if len(W) == 1 else _filled(D, W > 0)
         projection, offset, _ = scale(whole, self.n_components, self.n_components)
-        return whole**2 @ projection + offset
+        return whole**2 @ projection.astype(D.dtype) + offset.astype(float)
 
     def _place(self, X: Any) -> np.ndarray:
         with Workers(self.n_jobs) as workers:
@@ -251,16 +268,16 @@ def minimise_stress(
     n, progress = len(D), run.progress
     # The constant makes the Laplacian definite, and adds nothing while the map is centred.
     R = None if len(W) == 1 else cholesky(np.diag(W.sum(axis=1)) - W + W.mean())
-    blocks = spans(n, max(1 + (1 << 19) // n, n // 64))
+    blocks, weights = spans(n, max(1 + (1 << 19) // n, n // 64)), W.astype(D.dtype, copy=False)
 
     def solved(A: np.ndarray, trans: str) -> np.ndarray:
         return A / np.sqrt(n) if R is None else solve_triangular(R, A, trans, check_finite=False)
 
     def stress(Z: np.ndarray) -> tuple[float, np.ndarray]:
-        Y = np.ascontiguousarray(solved(Z, "N"))
+        Y = np.ascontiguousarray(solved(Z, "N"), D.dtype)
         anchors = Y.T.copy()
-        parts = run.workers.map(lambda b: pull(Y, anchors, D, W, b.start, b.stop), blocks)
-        forces = np.sum([part for _, part in parts], axis=0).T
+        parts = run.workers.map(lambda b: pull(Y, anchors, D, weights, b.start, b.stop), blocks)
+        forces = np.sum([part for _, part in parts], axis=0, dtype=float).T
         return sum(value for value, _ in parts), 2 * (Z - solved(forces, "T"))
 
     Y, memory = Y - Y.mean(axis=0), new_memory()

@@ -61,22 +61,27 @@ def pull_pairs(
 def pull_pairs_in_plane(
     Y: np.ndarray, anchors: np.ndarray, D: np.ndarray, W: np.ndarray, start: int, stop: int
 ) -> tuple[float, np.ndarray]:
-    """`pull_pairs` for two dimensions, in one pass over the pairs, which saves 40% of its time."""
-    stress, forces = 0.0, np.zeros(anchors.shape)
+    """`pull_pairs` for two dimensions, in one pass over the pairs, which saves 40% of its time.
+
+    It works in the precision of `D`, which all the arrays must have.
+    """
+    stress, forces = 0.0, np.zeros(anchors.shape, D.dtype)
+    zero, shortest = D.dtype.type(0), np.sqrt(np.finfo(D.dtype).tiny)
     for i in range(start, stop):
         wanted, weights = D[i, i + 1 :], W[i % len(W), i + 1 :]
         xs, ys = anchors[0, i + 1 :], anchors[1, i + 1 :]
         pushed_x, pushed_y = forces[0, i + 1 :], forces[1, i + 1 :]
-        x, y, force_x, force_y = Y[i, 0], Y[i, 1], 0.0, 0.0
+        x, y, own, force_x, force_y = Y[i, 0], Y[i, 1], zero, zero, zero
         for j in range(len(wanted)):
             dx, dy = x - xs[j], y - ys[j]
             length = np.sqrt(dx * dx + dy * dy)
-            stress += weights[j] * (wanted[j] - length) * (wanted[j] - length)
-            ratio = weights[j] * wanted[j] / max(length, 1e-150)
+            own += weights[j] * (wanted[j] - length) * (wanted[j] - length)
+            ratio = weights[j] * wanted[j] / max(length, shortest)
             force_x += ratio * dx
             force_y += ratio * dy
             pushed_x[j] -= ratio * dx
             pushed_y[j] -= ratio * dy
+        stress += own
         forces[0, i] += force_x
         forces[1, i] += force_y
     return stress, forces
