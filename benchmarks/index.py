@@ -1,5 +1,6 @@
 """The index beside bare FAISS on a million clustered rows, and one row of a data frame."""
 
+import itertools
 import tempfile
 import time
 from importlib.resources import files
@@ -74,16 +75,24 @@ def approximate_table(rows, queries, truth):
     bare.hnsw.efSearch = K
     while recall(bare.search(queries, K)[1], truth) < 0.95:
         bare.hnsw.efSearch += 1
+    counter = itertools.count(1)
+
+    def anew(low, high):
+        """The same rows, by a range that the index has not met."""
+        return slice(low, high + 0.5 / next(counter))
+
     searches = {
         "FAISS HNSW": lambda q: bare.search(q, K),
         "nearwise, `search`": lambda q: ours.search(q, K),
         "`lookup`": lambda q: ours.lookup(q, K),
         "`lookup`, half the rows pass": lambda q: ours.lookup(q, K, where={"shop": slice(0, 49)}),
         "`lookup`, 1% pass": lambda q: ours.lookup(q, K, where={"shop": 7}),
+        "half pass, a new filter": lambda q: ours.lookup(q, K, where={"shop": anew(0, 49)}),
+        "1% pass, a new filter": lambda q: ours.lookup(q, K, where={"shop": anew(7, 7)}),
     }
     times = one_by_one(searches.values(), queries)
     shares = [f"{recall(index.search(queries, K)[1], truth):.3f}" for index in (bare, ours)]
-    facts = [*zip((f"{s:.0f}" for s in builds[::-1]), shares, strict=True), *[("", "")] * 3]
+    facts = [*zip((f"{s:.0f}" for s in builds[::-1]), shares, strict=True), *[("", "")] * 5]
     for name, own, ms in zip(searches, facts, times, strict=True):
         line(name, *own, f"{ms:.2f}", f"{ms / times[0]:.2f}")
 

@@ -334,3 +334,33 @@ def test_rows_that_were_added_as_records_can_be_rebuilt():
     encoder = nw.TableEncoder().fit(frame)
     index = nw.Index(encoder, keep_rows=True).add(frame[:2].to_dict("records")).add(frame.iloc[2])
     assert index.rebuild(encoder).search(frame, k=1)[1].tolist() == [[0], [1], [2]]
+
+
+@pytest.mark.parametrize("is_product", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_query_among_scattered_rows_is_answered_as_many_are(is_product, dtype):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 40)).astype(dtype)[rng.integers(5000, size=20_000)]  # with copies
+    shops, queries = rng.integers(10, size=len(X)), rng.normal(size=(6, 40))
+    metric = nw.OASIS().fit(X[:200], shops[:200]) if is_product else None
+    index = nw.Index(metric).add(X, metadata={"shop": shops})
+    together = index.lookup(queries, 30, where={"shop": 3})
+    alone = pd.concat([index.lookup(query[None], 30, where={"shop": 3}) for query in queries])
+    assert_array_equal(alone["id"], together["id"])
+    assert_allclose(alone.iloc[:, 2], together.iloc[:, 2], rtol=1e-12)
+
+
+def test_a_filter_that_recurs_sees_each_change_and_is_told_from_its_look_alikes():
+    index = nw.Index().add(np.arange(4.0)[:, None], metadata={"size": [7, 7, 8, 7]})
+
+    def found(wanted):
+        return index.lookup([[0.0]], where={"size": wanted})["id"].tolist()
+
+    assert found(7) == found(7) == [0, 1, 3]
+    with pytest.raises(ValueError, match="cannot be filtered"):
+        found("7")
+    index.remove([1])
+    assert found(7) == [0, 3]
+    index.add([[0.5]], metadata={"size": [7]})
+    assert found(7) == [0, 4, 3]
+    assert found(np.arange(8, 3000)) == [2]

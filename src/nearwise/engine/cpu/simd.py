@@ -266,3 +266,26 @@ def lowest_bit(_: Any, bits: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(1))
 
     return bits(bits), emit
+
+
+@intrinsic
+def prefetch_row(_: Any, A: Any, i: Any) -> Any:
+    """Begin to bring ``A[i]`` into the cache. `A` may be any matrix whose rows lie in one piece."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array, byte, word = (
+            context.make_array(A)(context, builder, args[0]),
+            ir.IntType(8),
+            ir.IntType(32),
+        )
+        row = context.cast(builder, args[1], i, types.intp)
+        offset = builder.mul(row, builder.extract_value(array.strides, 0))
+        start = builder.gep(builder.bitcast(array.data, byte.as_pointer()), [offset])
+        size = builder.mul(builder.extract_value(array.shape, 1), array.itemsize)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, size.type(0), size, size.type(LINE_BYTES)) as (at, _):
+            builder.call(fetch, [builder.gep(start, [at]), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(A, i), emit

@@ -15,7 +15,7 @@ from nearwise.encode.text.bm25 import BM25
 from nearwise.engine.lookup import check_spread, nearest_of
 from nearwise.use.hybrid import Collection, Queries
 from nearwise.use.indexing import column_types, records
-from nearwise.use.indexing.filters import passing, read_where
+from nearwise.use.indexing.filters import key_of, passing, read_where
 from nearwise.use.indexing.inputs import Rows
 from nearwise.use.indexing.records import CUT, ID, METADATA, TEXT
 from nearwise.use.indexing.segments import (
@@ -31,6 +31,7 @@ from nearwise.use.indexing.segments import (
 Answers = tuple[np.ndarray, np.ndarray]
 """The gaps and the row numbers for each query, the best first."""
 Allowed = list[np.ndarray | None]
+_KEPT_FILTERS = 32  # Each takes a byte for each row.
 _FIRST_DEPTH = 32  # A search within a radius starts small, and asks again for four times as many.
 
 
@@ -130,9 +131,21 @@ class Contents:
         """For each segment, the rows that are there and pass, or None for all."""
         if where is None or not (conditions := read_where(where)):
             return [segment.alive for segment in self.segments]
+        if (known := self._filters.get(key := key_of(conditions, self.schema))) is not None:
+            return known
         marks = (s.for_passages(passing(s.records, self.schema, conditions)) for s in self.segments)
         pairs = zip(marks, self.allowed(), strict=True)
-        return [own if alive is None else own & alive for own, alive in pairs]
+        allowed: Allowed = [own if alive is None else own & alive for own, alive in pairs]
+        if len(self._filters) >= _KEPT_FILTERS:
+            self._filters.clear()
+        if key is not None:
+            self._filters[key] = allowed
+        return allowed
+
+    @cached_property
+    def _filters(self) -> dict[str | None, Allowed]:
+        """Testing every row takes longer than an approximate search, and filters recur."""
+        return {}
 
     def nearest(self, queries: Queries, k: int, allowed: Allowed, method: Method) -> Answers:
         """There are fewer than `k` answers if fewer rows are allowed.
@@ -164,7 +177,7 @@ class Contents:
         """The gaps, and the positions among the passages of all the segments."""
         answers, start = [], 0
         for segment, own in zip(self.segments, allowed, strict=True):
-            gaps, positions = segment.nearest(E, k, own, method.exact)
+            gaps, positions = segment.nearest(E, k, own, method)
             answers.append((gaps, start + positions))
             start += len(segment.numbers)
         return nearest_of(answers, k)

@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 from nearwise.use.indexing.column_types import is_list
 from nearwise.use.indexing.records import ID, METADATA, column_of
 
+_PLAIN = {str, int, float, bool, type(None), np.str_, np.int64, np.int32}
+
 
 def read_where(where: Any) -> dict[str, Any]:
     """The conditions, with a list for each collection of values."""
@@ -33,6 +35,17 @@ def read_where(where: Any) -> dict[str, Any]:
     return conditions
 
 
+def key_of(conditions: dict[str, Any], schema: pa.Schema) -> str | None:
+    """A text that only conditions with the same result share, or None if there is none."""
+    for name, wanted in conditions.items():
+        kind = _field(schema, name).type
+        values = [wanted.start, wanted.stop] if isinstance(wanted, slice) else wanted
+        is_plain = all(type(v) in _PLAIN for v in (values if type(values) is list else [values]))
+        if not is_plain or pa.types.is_temporal(kind.value_type if is_list(kind) else kind):
+            return None  # Another type's text may be cut short, and a date may be "now".
+    return repr(conditions)
+
+
 def passing(records: pa.Table, schema: pa.Schema, conditions: dict[str, Any]) -> np.ndarray:
     """`schema` has the columns of the whole index."""
     marks = []
@@ -44,8 +57,16 @@ def passing(records: pa.Table, schema: pa.Schema, conditions: dict[str, Any]) ->
             raise ValueError(
                 f"Column {name!r} holds {column.type}, and cannot be filtered by {wanted!r}."
             ) from error
-        marks.append(pc.fill_null(passes, False).to_numpy(zero_copy_only=False))
-    return reduce(operator.and_, marks)
+        marks.append(passes)
+    return _as_marks(reduce(pc.and_, marks))
+
+
+def _as_marks(passes: Any) -> np.ndarray:
+    """Empty cells fail. NumPy unpacks the bits many times as fast as Arrow's `to_numpy` does."""
+    whole = pc.fill_null(passes, False)
+    whole = whole.combine_chunks() if isinstance(whole, pa.ChunkedArray) else whole
+    bits = np.unpackbits(np.frombuffer(whole.buffers()[1], np.uint8), bitorder="little")
+    return bits[whole.offset :][: len(whole)].view(bool)
 
 
 def _field(schema: pa.Schema, name: Any) -> pa.Field:

@@ -21,6 +21,7 @@ from nearwise.use.votes import Votes
 
 Prepare = Callable[[np.ndarray], Any]
 _CODED_CELLS = 1 << 22  # Fewer are searched in a millisecond as they are.
+_COPIED_CELLS = 1 << 15  # Fewer are copied out and searched in no time.
 _FEW_QUERIES = 4  # For more, one pass over the exact rows is quicker.
 _SMALL = 512  # rows, which cost less to copy into one segment than to search apart
 # Searching all rows and dropping some pays only if over an eighth are allowed, and if they
@@ -118,12 +119,12 @@ class Segment:
         return replace(self, alive=self.for_passages(alive)), had
 
     def nearest(
-        self, queries: np.ndarray, k: int, allowed: np.ndarray | None, exact: Prepare
+        self, queries: np.ndarray, k: int, allowed: np.ndarray | None, method: "Method"
     ) -> tuple[np.ndarray, np.ndarray]:
         """The gaps and positions of the `k` nearest `allowed` rows, or of all if there are fewer.
 
         It asks for more rows and drops the others, so a filter costs no recall. Where few rows are
-        allowed, or too few came up, those alone are searched by a lookup that is `exact`.
+        allowed, or too few came up, those alone are searched, exactly.
         """
         n = len(self.numbers)
         if allowed is None:
@@ -141,7 +142,7 @@ class Segment:
             first = np.arange(len(queries))[:, None], (~passes).argsort(1, kind="stable")[:, :k]
             gaps, positions, short = found[0][first], found[1][first], ~passes[first][:, -1]
         if short.any():
-            rest = nearest_in(self.vectors, np.flatnonzero(allowed), queries[short], k, exact)
+            rest = method.nearest_in(self.vectors, np.flatnonzero(allowed), queries[short], k)
             gaps[short], positions[short] = rest
         return gaps, positions
 
@@ -255,6 +256,19 @@ class Method(NamedTuple):
     def exact(self, E: np.ndarray) -> Any:
         kind = ManhattanLookup if self.is_manhattan else Lookup
         return self._lookup(E.astype(float, copy=False), partial(kind, n_jobs=self.n_jobs))
+
+    def nearest_in(
+        self, E: np.ndarray, positions: np.ndarray, queries: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An exact search of the rows at these `positions`, which are at least `k`."""
+        is_small = len(positions) * E.shape[1] <= _COPIED_CELLS
+        if is_small or len(queries) > _FEW_QUERIES or self.is_manhattan:
+            return nearest_in(E, positions, queries, k, self.exact)
+        from nearwise.engine.cpu.scattered import nearest_at
+
+        found = [nearest_at(E, positions, q, k, by_product=self.is_similarity) for q in queries]
+        gaps, rows = map(np.array, zip(*found, strict=True))
+        return gaps, rows
 
     def prepared(self, segment: Segment) -> Segment:
         if segment.lookup is not None:
