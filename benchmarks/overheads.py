@@ -22,13 +22,6 @@ QUICK = {
     "nearwise fit --help": ["-m", "nearwise", "fit", "--help"],
     "nearwise --version": ["-m", "nearwise", "--version"],
 }
-EVERY_KERNEL = """
-import numpy as np, nearwise as nw
-for n in 100, 4000:
-    y = np.arange(n) % 4
-    X = np.random.default_rng(0).normal(size=(n, 8)) + 4 * np.eye(8)[y]
-    nw.LMNN().fit(X, y).score(X, y), nw.NCA().fit(X, y)
-"""
 
 
 def least_seconds(action, repeat=5):
@@ -57,6 +50,11 @@ def kernel_share(d):
     return f"{search_rate / product_rate:.0%} of {2 * product_rate / 1e9:.0f} GFLOP/s"
 
 
+def demo_twice():
+    with tempfile.TemporaryDirectory() as cache:
+        return process_seconds(*[["-m", "nearwise", "demo"]] * 2, repeat=1, NUMBA_CACHE_DIR=cache)
+
+
 def run(options):
     header("Overheads", "measure", "result")
     for d in 16, 164:
@@ -67,6 +65,5 @@ def run(options):
     for name, seconds in zip(("NCA", "LMNN"), ours, strict=True):
         result = f"{seconds:.2f} s, {seconds / peer:.2f} times scikit-learn's NCA"
         line(f"whole process, {name} on iris", result)
-    with tempfile.TemporaryDirectory() as cache:
-        cold, warm = process_seconds(*[["-c", EVERY_KERNEL]] * 2, repeat=1, NUMBA_CACHE_DIR=cache)
-    line("compiling the kernels of LMNN, NCA and search, once", f"{cold - warm:.1f} s")
+    first, second = np.median([demo_twice() for _ in range(3)], axis=0)
+    line("`nearwise demo`, on a new machine and again", f"{first:.1f} s and {second:.1f} s")

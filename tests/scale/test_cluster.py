@@ -107,13 +107,13 @@ def test_labels_stay_with_rows_that_come_in_a_new_order_each_time(name, form, cl
     assert plain.nearest_accuracy(X @ L.T, y) > 0.95
 
 
-def test_arrays_from_separate_runs_of_a_shuffle_bring_a_warning(client):
+def test_arrays_from_separate_runs_of_a_shuffle_are_refused(client):
     import dask.dataframe as dd
 
     X, y = hidden_classes()
     rows = dd.from_pandas(pd.DataFrame(X).add_prefix("c").assign(kind=y), 2).shuffle("c1")
-    with pytest.warns(UserWarning, match="separate runs"):
-        distributed.wait(runners.persisted(rows[["c0", "c2"]].values, rows["kind"].values))
+    with pytest.raises(ValueError, match="separate runs"):
+        nw.LDA().fit(rows[["c0", "c2"]].values, rows["kind"].values)
 
 
 def test_transform_computes_nothing_until_asked(client):

@@ -16,7 +16,7 @@ from nearwise.engine.blocks import checks as block_input
 from nearwise.engine.blocks import engine as block_engine
 from nearwise.engine.blocks import matrix as blocks
 from nearwise.jobs.metric import job
-from nearwise.learn.fitting import sampling
+from nearwise.learn.fitting import anchors, sampling
 from samples import hidden_classes, overlapping_classes
 
 NEIGHBOURS = ["LMNN", "NCA", "MCML", "MLKR"]
@@ -44,6 +44,17 @@ def test_past_the_limit_anchors_are_sampled_unless_told_otherwise(name, lower_li
     assert (sampled.search_, sampled.n_anchors_) == ("sampled", 600)
     assert (exact.search_, exact.n_anchors_) == ("exact", 1600)
     assert plain.nearest_accuracy(sampled.transform(X[1600:]), y[1600:]) > 0.98
+
+
+def test_nca_learns_as_well_among_a_sample_of_the_rows(lower_limits, monkeypatch):
+    lower_limits(n_anchors=300)
+    X, y = hidden_classes(n=4000, blur=0.15)
+    among_all = nw.NCA().fit(X[:3200], y[:3200])
+    monkeypatch.setattr(anchors, "_MOST_HEADS", 600)
+    monkeypatch.setattr(anchors, "_HEADS_PER_CLASS", 50)
+    thinned = nw.NCA().fit(X[:3200], y[:3200])
+    assert not np.allclose(thinned.components_, among_all.components_)
+    assert plain.nearest_accuracy(thinned.transform(X[3200:]), y[3200:]) > 0.98
 
 
 def test_the_sampled_objective_estimates_the_whole_one(lower_limits):

@@ -66,6 +66,7 @@ def test_answers_that_cannot_be_honoured_are_reported():
     assert model.unmet_.tolist() == [[0, 1]]
 
 
-def test_minus_one_is_a_label_with_a_warning():
-    with pytest.warns(UserWarning, match="Mark unlabelled rows with None"):
-        nw.ConstrainedKMeans(3).fit([[0], [1], [5], [9]], [0, -1, -1, 1])
+def test_minus_one_marks_an_unlabelled_row_unless_there_is_one_other_label():
+    X, model = [[0], [1], [8], [9]], nw.ConstrainedKMeans(2, learner=None)
+    assert adjusted_rand_score(model.fit(X, [0, -1, -1, 1]).labels_, [0, 0, 1, 1]) == 1
+    assert adjusted_rand_score(model.fit(X, [1, -1, -1, 1]).labels_, [0, 1, 1, 0]) == 1

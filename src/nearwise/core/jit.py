@@ -53,7 +53,9 @@ class _Kernel:
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         update_wrapper(self, function)
         self._function = function
-        self._jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+        # No kernel is passed as a C function, and that wrapper takes a tenth of the compiling.
+        options = options | {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        self._jit = partial(numba.njit, function, **options)
         self._loaded: dict[Hashable, Callable[..., Any]] = {}
         self._ready: dict[Hashable, Callable[..., Any]] = {}
         self.uncached = self._jit()

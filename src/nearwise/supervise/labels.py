@@ -42,6 +42,14 @@ class Labels(Supervision):
     def classes(self) -> np.ndarray:
         return self.labels
 
+    def without_minus_one(self) -> "Labels":
+        """Among numbers of groups, -1 means "none", as it does in scikit-learn's clusterings."""
+        numbers = [number for number, name in enumerate(self.class_names) if name in (-1, "-1")]
+        if not numbers:
+            return self
+        labels = np.where(self.labels == numbers[0], UNLABELLED, self.labels)
+        return Labels(labels - (labels > numbers[0]), self._given)
+
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:
         return self.labels, np.ones(self.n_rows)
 

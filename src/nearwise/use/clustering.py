@@ -24,6 +24,7 @@ from nearwise.learn.fitting.run import atomic_fit
 from nearwise.learn.geometry.directions import group_means
 from nearwise.learn.metrics.closed_form.rca import RCA
 from nearwise.supervise.base import Supervision
+from nearwise.supervise.labels import Labels
 from nearwise.supervise.sampling import linked_groups
 from nearwise.supervise.tuples import Pairs
 from nearwise.supervise.values import number_classes
@@ -188,8 +189,8 @@ class ConstrainedKMeans(ClusterMixin, Learner):
         y = Supervision.of(Pairs([], n_rows=n) if y is None else y, n, self)
         if y.labels is not None and (count := y.labels.max() + 1) > max(self.n_clusters, 100):
             raise ValueError(f"y has {count} classes, far more than n_clusters={self.n_clusters}.")
-        if y.labels is not None and y.labels.max() > 1 and -1 in np.ravel(y.class_names).tolist():
-            warn("The rows labelled -1 were kept in one cluster. Mark unlabelled rows with None.")
+        if isinstance(y, Labels) and y.labels.max() > 1:  # Two classes may be -1 and +1.
+            y = y.without_minus_one()
         return y.constraints()
 
     def _embed(self, X: Any, *, reset: bool = False) -> np.ndarray:

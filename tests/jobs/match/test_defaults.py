@@ -171,3 +171,31 @@ def test_the_estimate_of_false_matches_rises_with_the_doubt():
         share = np.mean(people[found["left"]] != people[found["right"]])
         assert matcher.false_match_share_ == pytest.approx(share, abs=0.15)
     assert clear.false_match_share_ < 0.02 < murky.false_match_share_
+
+
+def test_a_long_text_does_not_drown_the_columns_that_name_a_record():
+    rng = np.random.default_rng(0)
+    vocabulary = records.words(rng, 20_000)
+
+    def texts(count, length):
+        return [" ".join(words) for words in rng.choice(vocabulary, (count, length))]
+
+    discs = pd.DataFrame(
+        {"artist": texts(1500, 2), "title": texts(1500, 3), "tracks": texts(1500, 40)}
+    ).assign(genre=rng.choice(["rock", "jazz", "folk", "pop"], 1500))
+    # A second listing leaves out some tracks, has others, and is filed under another genre.
+    again = discs[:60].assign(genre="misc")
+    again["tracks"] = again["tracks"].str[:230] + " " + texts(60, 7)
+    found = entities(pd.concat([discs, again], ignore_index=True))
+    assert np.mean(found[1500:] == found[:60]) > 0.9
+    assert len(set(found[:1500])) == 1500
+
+
+def test_rows_with_the_label_minus_one_are_unlabelled():
+    table = with_repeats(staff(200), 100)
+    labels = np.r_[np.arange(200), np.arange(100)]
+    hidden = (labels >= 60) & (labels < 160)
+    marked = [np.where(hidden, mark, labels) for mark in (-1, None)]
+    first, second = (nw.Matcher().fit(table, y).cluster(table) for y in marked)
+    assert_array_equal(first, second)
+    assert adjusted_rand_score(labels, first) > 0.9

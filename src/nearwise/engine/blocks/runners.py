@@ -18,7 +18,6 @@ import numpy as np
 
 from nearwise.core.devices import is_lazy
 from nearwise.core.memory import TooLargeError
-from nearwise.core.notices import warn
 from nearwise.core.workers import Workers, spans
 
 _PATIENCE = 120  # seconds to wait for a first worker, which an adaptive cluster must start
@@ -299,7 +298,7 @@ def persisted(X: Any, y: Any = None) -> tuple[Any, Any]:
     if not is_lazy(X):
         return X, y
     if is_lazy(y) and _are_shuffled_apart(X, y):
-        warn(
+        raise ValueError(
             "X and y come from separate runs of a Dask shuffle or merge, so their rows may be in "
             "different orders. Pass columns of the data frame itself, or persist() it first."
         )

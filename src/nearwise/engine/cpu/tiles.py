@@ -20,6 +20,7 @@ from nearwise.engine.cpu.simd import (
 
 TILE_ROWS, TILE_COLUMNS = 256, 512  # The queries and rows in which work is dealt out to threads.
 _CACHED_CELLS = 1 << 17  # of the rows' sketches, which stay in cache while all the queries pass
+_NO_SINGLES, _NO_DOUBLES = ((np.empty((0, 0), dtype),) * 2 for dtype in (np.float32, np.float64))
 
 
 class Points(NamedTuple):
@@ -66,7 +67,6 @@ def _next_open(
     return stop
 
 
-@kernel
 def scan(
     queries: Points,
     rows: Points,
@@ -82,9 +82,29 @@ def scan(
     If `mirrored`, the queries are the rows, and each pair serves both of its ends. Listed pairs
     go to `found` while they fit; their full number is returned.
     """
+    # One kernel takes both precisions, since compiling it is the longest wait of a first fit.
+    ends, is_double = (queries.exact, rows.exact), rows.exact.itemsize == 8
+    exact = (_NO_SINGLES, ends) if is_double else (ends, _NO_DOUBLES)
+    sketches = queries[1:], rows[1:]
+    return _scan(*exact, *sketches, wanted, mirrored_gates, mirrored, round_ties, box, found)
+
+
+@kernel
+def _scan(
+    singles: tuple[np.ndarray, np.ndarray],
+    doubles: tuple[np.ndarray, np.ndarray],
+    queries: tuple[np.ndarray, np.ndarray, float],
+    rows: tuple[np.ndarray, np.ndarray, float],
+    wanted: Wanted,
+    mirrored_gates: np.ndarray,
+    mirrored: bool,
+    round_ties: bool,
+    box: tuple[int, int, int, int],
+    found: np.ndarray,
+) -> int:
     first, last, bounds, gates, rates, heap_distances, heap_rows = wanted
-    A, query_sketch, query_halves, unit = queries
-    B, sketch, halves, _ = rows
+    (A, B), (wide_A, wide_B) = singles, doubles
+    (query_sketch, query_halves, unit), (sketch, halves, _) = queries, rows
     k, count = heap_rows.shape[1], 0
     width, sides = sketch.shape[1], (halves if mirrored else query_halves, gates)
     room = np.zeros((width + 1) * GATE_WIDTH, np.float32)
@@ -100,7 +120,8 @@ def scan(
             # A query or two would leave most lanes idle, so they go row by row.
             is_few = bottom - top <= 1 + (width > 64) and not mirrored
             few_sketches, few_gates = query_sketch[top:bottom], gates[top:bottom]
-            words[:] = ((1 << bottom - top) - 1) * (1 + (1 << GATE_WIDTH)) * is_few
+            for word in range(len(words)):
+                words[word] = ((1 << bottom - top) - 1) * (1 + (1 << GATE_WIDTH)) * is_few
             if STRIP % 2:
                 words[-1] &= np.uint64((1 << GATE_WIDTH) - 1)
             for column in range(np.uint64(width)):
@@ -123,7 +144,10 @@ def scan(
                         i, j = top + (bit & GATE_WIDTH - 1), strip + 2 * word + (bit >= GATE_WIDTH)
                         if i >= bottom or j >= stop or j < first[i] or j >= last[i]:
                             continue
-                        distance = np.float64(squared_gap(A, i, B, j))
+                        if len(A):
+                            distance = np.float64(squared_gap(A, i, B, j))
+                        else:
+                            distance = squared_gap(wide_A, i, wide_B, j)
                         if round_ties:
                             distance = np.float64(np.float32(distance))
                         for side in range(1 + mirrored):

@@ -12,6 +12,7 @@ from nearwise.core.notices import ConflictWarning, warn
 from nearwise.jobs.match.candidates import pair_keys
 from nearwise.jobs.match.records import Numbering, RowHashes
 from nearwise.supervise.base import Supervision
+from nearwise.supervise.labels import Labels
 from nearwise.supervise.links import Links
 from nearwise.supervise.sampling import linked_groups, links_to_first
 from nearwise.supervise.tuples import Chunks, Pairs
@@ -65,9 +66,8 @@ def read_answers(
         y = y.constraints()
         pairs, same, weights = np.sort(y.index, axis=1), y.similar, y.weights
     else:
-        pairs = np.sort(links_to_first(y.classes()), axis=1).astype(np.int32)
-        if -1 in np.ravel(y.class_names).tolist():
-            warn("The rows labelled -1 were treated as one entity. Mark unlabelled rows with None.")
+        labels = (y.without_minus_one() if isinstance(y, Labels) else y).classes()
+        pairs = np.sort(links_to_first(labels), axis=1).astype(np.int32)
         return Answers(pairs, np.ones(len(pairs), bool), np.ones(len(pairs)), are_labels=True)
     _check_agreement(pairs, same, sizes, name or (lambda record: row_name(record, sizes)))
     kept = np.unique(pair_keys(*pairs.T), return_index=True)[1]

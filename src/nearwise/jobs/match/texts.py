@@ -17,6 +17,7 @@ _OWN_WORDS, _STRAY_WORDS = 0.15, 0.05
 _RETYPED = 0.9  # of a cell's letters stay as they are, so a long cell may have several slips
 _FEWEST_FOR_CLASSES = 20  # records. Fewer have too few pairs to fit latent classes to.
 _SOME, _MOST = 1 / 3, 0.5  # of the trigrams' weight lies in texts, in a small table and in others
+_TO_VOUCH = 3  # columns of words, each mostly of different values, outweigh the longest of them
 _PLAIN_SHARES = 0.04, 0.1  # of look-alikes are plain, as trust in the others rises from 0 to 1
 # Lists with no duplicates have up to a third as many nested look-alikes as decoys, and under 2% of
 # their records share a rare code with one.
@@ -43,7 +44,13 @@ def are_texts(records: Records) -> bool:
     if records.are_across:
         return bool(by_column @ is_text >= _MOST * by_column.sum())
     # A list, such as of authors, is shared by many things, and vouches for none.
-    by_column *= [not column.separator for column in records.columns]
+    is_single = np.array([not column.separator for column in records.columns])
+    by_column *= is_single
+    # A text may be long and yet not say it all, as a disc's tracks beside its artist and title.
+    is_own = [2 * len(np.unique(values.ids)) > len(records) for values in records.values]
+    is_named = np.array([column.kind in ("name", "text") for column in records.columns])
+    if np.count_nonzero(is_own & is_named & is_single) >= _TO_VOUCH:
+        return False
     return bool((by_column * is_text).max() > _MOST * by_column.sum())
 
 

@@ -112,7 +112,7 @@ class CrossValidation:
         """A race on the first folds, by the measure alone. `take_from` ends it."""
         self.shares_work = True
         counts = np.cumsum([len(fold.split.held) for fold in self.folds])
-        n_folds = min(np.searchsorted(counts, _FIRST_CASES) + 1, max(len(counts) // 2, 1))
+        n_folds = min(int(np.searchsorted(counts, _FIRST_CASES)) + 1, max(len(counts) // 2, 1))
         count = int(counts[n_folds - 1])
         entries = [entry._replace(scores=entry.scores.first(count)) for entry in self.race.entries]
         self.race.budget.show(f"A first round, on {count} cases:")

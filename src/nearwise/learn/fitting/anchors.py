@@ -1,4 +1,4 @@
-"""After a fit on a sample of anchors: the loss over all rows, and more steps on other anchors."""
+"""Fits on a sample of anchors: the rows that they meet, the loss over all rows, and more steps."""
 
 from dataclasses import replace
 from functools import partial, reduce
@@ -9,6 +9,7 @@ from nearwise.core.workers import Workers, spans
 from nearwise.engine.blocks.matrix import at_rows, by_block
 from nearwise.engine.interface import Array, Edges, Engine, Loss
 from nearwise.learn.fitting.problem import Problem
+from nearwise.learn.fitting.run import engine_for
 from nearwise.learn.losses.softmax import MCMLLoss, MLKRLoss, NCALoss, closeness
 from nearwise.learn.objectives.edges import EdgeObjective, Penalty
 from nearwise.learn.solvers.progress import Progress
@@ -16,6 +17,7 @@ from nearwise.learn.solvers.working_set import minimise
 
 # An estimate meets about this many pairs, from enough anchors to make its noise small.
 _PAIRS, _FEWEST, _MOST = 1 << 28, 1024, 4096
+_MOST_HEADS, _HEADS_PER_CLASS = 1 << 17, 1024  # of a thinned engine
 _TILE_ROWS, _TILE_ANCHORS = 4096, 64  # so that a tile of distances stays in the cache
 
 # Of the number of anchors: less would not repay the work, and more would outlast the fit.
@@ -31,6 +33,21 @@ def fresh_anchors(problem: Problem, count: int) -> np.ndarray:
     count = min(count, n if problem.anchors is None else len(problem.anchors))
     count = count if problem.run.settings.time_budget is None else count // 4
     return np.sort(rng.choice(n, max(count, 1), replace=False))
+
+
+def thinned_engine(problem: Problem) -> Engine:
+    """The engine on the anchors and a sample of the other rows, if each class can spare them.
+
+    Among so many rows, more of them bring the neighbours nearer, but hardly turn the best map.
+    """
+    labels, anchors = problem.y.classes(), problem.anchors
+    count = max(_MOST_HEADS, _HEADS_PER_CLASS * (labels.max() + 1))
+    if anchors is None or 1.5 * count > len(labels):
+        return problem.engine(resolution=0.1)
+    rng = np.random.default_rng([problem.run.rng().randint(2**31), 3])
+    rows = np.union1d(anchors, rng.choice(len(labels), count, replace=False))
+    options = {"precise": problem._needs_float64(0.1), "anchors": np.searchsorted(rows, anchors)}
+    return engine_for(problem.run, problem.Z[rows], labels[rows], **options)
 
 
 def softmax_estimate(problem: Problem, L: np.ndarray, loss: Loss) -> float:

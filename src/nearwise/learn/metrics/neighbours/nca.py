@@ -7,7 +7,7 @@ import numpy as np
 from nearwise.core.hints import Device, FilePath, MatrixLike, Seed, SupervisionLike
 from nearwise.core.registry import estimator
 from nearwise.learn.base import LinearMetric
-from nearwise.learn.fitting.anchors import on_more_anchors, softmax_estimate
+from nearwise.learn.fitting.anchors import on_more_anchors, softmax_estimate, thinned_engine
 from nearwise.learn.fitting.problem import softmax_start, solve, store
 from nearwise.learn.fitting.run import fitting
 from nearwise.learn.fitting.sampling import Cost, prepare_search
@@ -106,7 +106,7 @@ class NCA(LinearMetric):
         """
         with fitting(self, X) as run:
             problem = prepare_search(self, X, y, run, Cost(products=10, sweeps=5), "classes")
-            engine, loss = problem.engine(resolution=0.1), NCALoss(negligible=self.tol / 100)
+            engine, loss = thinned_engine(problem), NCALoss(negligible=self.tol / 100)
             width = min(problem.n_components, problem.Z.shape[1])
             lists = NeighbourLists(engine, loss, width, exact=not run.settings.may_sample)
             initial, start = softmax_start(problem, lists), problem._resumed()
