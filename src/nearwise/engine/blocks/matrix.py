@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -90,6 +90,11 @@ class Blocked:
     @property
     def size(self) -> int:
         return len(self) * self.width
+
+    @cached_property
+    def largest(self) -> float:
+        """It is kept, since a fit asks several times and each would take a pass over the rows."""
+        return max(by_block(self, largest))
 
     @property
     def blocks(self) -> list[tuple[slice, Any, Recipe]]:
@@ -202,7 +207,7 @@ def gram(Z: Any) -> np.ndarray:
 
 def largest(Z: Any) -> float:
     """The largest magnitude of any cell."""
-    return max(by_block(Z, lambda rows: float(max(rows.max(), -rows.min()))))
+    return Z.largest if isinstance(Z, Blocked) else float(max(Z.max(), -Z.min()))
 
 
 def at_rows(Z: Any, rows: np.ndarray, function: Callable[[Any], Any]) -> Any:

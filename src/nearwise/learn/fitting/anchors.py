@@ -10,7 +10,7 @@ from nearwise.engine.blocks.matrix import at_rows, by_block
 from nearwise.engine.interface import Array, Edges, Engine, Loss
 from nearwise.learn.fitting.problem import Problem
 from nearwise.learn.fitting.run import engine_for
-from nearwise.learn.losses.softmax import MCMLLoss, MLKRLoss, NCALoss, closeness
+from nearwise.learn.losses.softmax import MCMLLoss, MLKRLoss, NCALoss
 from nearwise.learn.objectives.edges import EdgeObjective, Penalty
 from nearwise.learn.solvers.progress import Progress
 from nearwise.learn.solvers.working_set import minimise
@@ -91,19 +91,25 @@ def _sums(
     numbers: np.ndarray,
 ) -> Sums:
     def tile(E: np.ndarray, y: np.ndarray, first: int, run: slice) -> Sums:
-        D = left[run] @ E
+        shape = run.stop - run.start, len(y)
+        D, same = (own_cells[: shape[0] * shape[1]].reshape(shape) for own_cells in cells)
+        np.matmul(left[run], E, out=D)
         inside = np.flatnonzero((first <= anchors[run]) & (anchors[run] < first + len(y)))
-        itself = inside, anchors[run][inside] - first
-        same = (own[run, None] == y).astype(D.dtype) if y.ndim == 1 else None
-        to_class = np.zeros(len(D)) if same is None else np.vecdot(D, same)
-        D[itself] = 1e30
-        weights, least = closeness(D)
-        gains = weights @ y.astype(D.dtype) if same is None else np.vecdot(weights, same)
+        to_class = np.zeros(len(D))
+        if y.ndim == 1:
+            to_class = np.vecdot(D, np.equal(own[run, None], y, out=same))
+        D[inside, anchors[run][inside] - first] = 1e30
+        least = D.min(axis=1, keepdims=True)
+        # The floor keeps float32 clear of subnormal numbers, which are very slow.
+        weights = np.exp(np.maximum(np.subtract(least, D, out=D), floor[: len(y)], out=D), out=D)
+        gains = np.vecdot(weights, same) if y.ndim == 1 else weights @ y.astype(D.dtype)
         return least[:, 0].astype(float), np.column_stack([weights.sum(axis=1), gains]), to_class
 
     squares, parts = np.vecdot(embedded, embedded), []
     dtype = np.float32 if squares.max() < 1e5 else np.float64  # Distances need two decimals.
     left = np.column_stack([-2 * embedded, squares, np.ones(len(embedded))]).astype(dtype)
+    # All tiles share this memory, since a Dask worker gets each new array afresh from the system.
+    cells, floor = np.empty((2, _TILE_ANCHORS * _TILE_ROWS), dtype), np.full(_TILE_ROWS, -40, dtype)
     with Workers(1):
         for span in spans(len(rows), _TILE_ROWS):
             E = rows[span] @ L.T
