@@ -132,8 +132,6 @@ class Views:
         self._plain: dict[str, Affine] = {}
         self._axes: dict[str, np.ndarray] = {}
         self._principal: dict[str, Views] = {}
-        self.axes_of_source: np.ndarray | None = None
-        """If these are the `principal` coordinates of other rows, the matrix that gives them."""
 
     def plain(self, view: str) -> Affine:
         if view == PIXELS:
@@ -176,11 +174,10 @@ class Views:
     def principal(self, view: str) -> "Views":
         """The rows on the view's main axes. A plan gives the same metric there, for less work."""
         if view not in self._principal:
-            to_axes = self.reduced(view, None)
-            E = to_axes.apply(self.X)
+            E = self.reduced(view, None).apply(self.X)
             own = Views(E, np.ones(count := E.shape[1]), None, self._learned_from)
             own._plain[view] = Affine(np.zeros(count), np.ones(count))
-            own._axes[view], own.axes_of_source = np.eye(count), to_axes.matrix
+            own._axes[view] = np.eye(count)
             self._principal[view] = own
         return self._principal[view]
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise.core.workers import Workers, spans
-from nearwise.engine.blocks.runners import Cluster, Lane, Runner
+from nearwise.engine.blocks.runners import Cluster, Lane, Runner, Threads
 
 # A block is about 16 MB, with rows enough to hide a task's cost, and few enough to share out.
 _BLOCK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1 << 21, 2048, 32_768
@@ -225,6 +225,13 @@ def loaded(Z: Any) -> np.ndarray:
     for (rows, _, _), block in zip(Z.blocks, by_block(Z, np.asarray), strict=True):
         whole[rows] = block
     return whole
+
+
+def with_memory(Z: Any) -> Any:
+    """The same rows, of which an engine may keep those that it needs."""
+    if not (isinstance(Z, Blocked) and isinstance(Z.runner, Threads)):
+        return Z
+    return replace(Z, runner=replace(Z.runner, low_memory=False))
 
 
 def is_on_cluster(Z: Any) -> bool:

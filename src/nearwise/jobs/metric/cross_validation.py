@@ -144,11 +144,11 @@ class CrossValidation:
 
     def start_for(self, plan: Plan) -> np.ndarray | None:
         """The plan's matrix on the columns of the first fold, if its fit was kept."""
-        trained = self._trained.get((_fit_name(plan), self.folds[0].views))
+        trained = self._trained.get((_fit_name(plan), views := self.folds[0].views))
         if trained is None or trained.fitted.learner is not None or plan.learner is None:
             return None
-        axes, matrix = trained.views.axes_of_source, trained.fitted.map.matrix
-        return matrix if axes is None else matrix @ axes
+        matrix = trained.fitted.map.matrix
+        return matrix if trained.views is views else matrix @ views.reduced(plan.view, None).matrix
 
 
 def _fit_name(plan: Plan) -> str:

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from nearwise.core.workers import Workers, spans
-from nearwise.engine.blocks.matrix import at_rows, by_block
+from nearwise.engine.blocks.matrix import at_rows, by_block, with_memory
 from nearwise.engine.interface import Array, Edges, Engine, Loss
 from nearwise.learn.fitting.problem import Problem
 from nearwise.learn.fitting.run import engine_for
@@ -47,7 +47,10 @@ def thinned_engine(problem: Problem) -> Engine:
     rng = np.random.default_rng([problem.run.rng().randint(2**31), 3])
     rows = np.union1d(anchors, rng.choice(len(labels), count, replace=False))
     options = {"precise": problem._needs_float64(0.1), "anchors": np.searchsorted(rows, anchors)}
-    return engine_for(problem.run, problem.Z[rows], labels[rows], **options)
+    Z = problem.Z[rows]
+    if 6 * len(rows) <= len(labels):  # So small a part of a memory map need not be read anew.
+        Z = with_memory(Z)
+    return engine_for(problem.run, Z, labels[rows], **options)
 
 
 def softmax_estimate(problem: Problem, L: np.ndarray, loss: Loss) -> float:
