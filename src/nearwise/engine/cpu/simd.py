@@ -273,11 +273,8 @@ def prefetch_row(_: Any, A: Any, i: Any) -> Any:
     """Begin to bring ``A[i]`` into the cache. `A` may be any matrix whose rows lie in one piece."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array, byte, word = (
-            context.make_array(A)(context, builder, args[0]),
-            ir.IntType(8),
-            ir.IntType(32),
-        )
+        array = context.make_array(A)(context, builder, args[0])
+        byte, word = ir.IntType(8), ir.IntType(32)
         row = context.cast(builder, args[1], i, types.intp)
         offset = builder.mul(row, builder.extract_value(array.strides, 0))
         start = builder.gep(builder.bitcast(array.data, byte.as_pointer()), [offset])
@@ -285,6 +282,7 @@ def prefetch_row(_: Any, A: Any, i: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         with cgutils.for_range_slice(builder, size.type(0), size, size.type(LINE_BYTES)) as (at, _):
+            # The flags mean: for reading, into every level of the cache, as data.
             builder.call(fetch, [builder.gep(start, [at]), word(0), word(3), word(1)])
         return context.get_dummy_value()
 

@@ -123,9 +123,8 @@ class DistanceEmbedding(Embedding):
 
         with Workers(Settings.of(self).n_jobs) as workers:
             if self.metric == "euclidean":
-                workers.map(
-                    partial(_fill_both_halves, D, _centred(marked, marked)), spans(len(D), 256)
-                )
+                centred = _centred(marked, marked)
+                workers.map(partial(_fill_both_halves, D, centred), spans(len(D), 256))
             else:
                 workers.map(fill, spans(len(D), 512))
         if not np.nanmax(D):
