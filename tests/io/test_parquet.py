@@ -123,6 +123,7 @@ def test_stored_values_stay_exact(tmp_path):
     assert found == {"owner": owners, "until": ends, "in.a": owners}
 
 
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="It cannot write string views.")
 def test_a_table_of_string_views_can_be_sampled(tmp_path, monkeypatch):
     monkeypatch.setattr("nearwise.io.read.parquet.SAMPLE_ROWS", 2)
     pq.write_table(pa.table({"k": pa.array(["oak"] * 5, pa.string_view())}), tmp_path / "t.parquet")

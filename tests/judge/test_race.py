@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import nearwise as nw
 from nearwise.encode.tables.encoder import refitted
 from nearwise.jobs.metric.cross_validation import CrossValidation
+from nearwise.judge.folds import in_columns
 from nearwise.judge.plans import Plan
 from nearwise.judge.race import Budget, Entry, Race, best_winner, winners
 from nearwise.judge.reading import PerRow, read_data
@@ -62,7 +63,7 @@ def test_a_matrix_keeps_its_meaning_under_an_encoder_with_more_categories():
     data, rows = race_on(table, rng.integers(2, size=120))[0], table[table["wood"] != "ash"]
     fewer = refitted(data.encoder, rows)
     matrix = rng.normal(size=(2, len(fewer.get_feature_names_out())))
-    wider = data.in_own_columns(matrix, fewer)
+    wider = in_columns(matrix, fewer, data.encoder)
     assert wider.shape[1] > matrix.shape[1]
     assert data.encoder.schema.encode(rows) @ wider.T == pytest.approx(
         fewer.transform(rows) @ matrix.T

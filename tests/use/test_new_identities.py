@@ -69,7 +69,7 @@ def test_calibrating_on_other_people_keeps_to_the_rate():
 def test_wccn_is_the_cosine_after_whitening_by_the_shrunk_covariance(count):
     rows, labels = people(count, 3)
     within = np.cov((rows - np.array([rows[labels == c].mean(0) for c in labels])).T)
-    whitening = np.linalg.inv(sqrtm(0.8 * within + 0.2 * np.trace(within) / 48 * np.eye(48)))
+    whitening = np.linalg.inv(sqrtm(0.8 * within + 0.2 * np.trace(within) / 48 * np.eye(48))).real
     expected = pdist((NEW[:20] - rows.mean(axis=0)) @ whitening, "cosine")
     found = pdist(WCCN().fit(rows, labels).transform(NEW[:20]), "sqeuclidean")
     assert_allclose(found, 2 * expected, atol=1e-9)

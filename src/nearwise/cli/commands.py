@@ -11,6 +11,7 @@ from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
+from typer.models import TyperPath
 
 from nearwise.cli.arguments.reading import SECTION, ReadingOptions
 from nearwise.cli.wording import start_command
@@ -30,7 +31,8 @@ class _SectionedCommand(TyperCommand):
     """Typer sorts options into sections only with Rich, which would double the time of --help."""
 
     def invoke(self, ctx: Any) -> Any:
-        paths = [str(value) for value in ctx.params.values() if isinstance(value, Path)]
+        given = (ctx.params[part.name] for part in self.params if isinstance(part.type, TyperPath))
+        paths = [str(value) for value in given if isinstance(value, str | Path)]
         paths += filter(os.path.exists, ctx.params.get("words", ()))
         start_command([flag for part in self.params for flag in part.opts], paths)
         return super().invoke(ctx)

@@ -33,7 +33,7 @@ _QUALIFIED = re.compile(r"[<>≤≥~≈= $€£¥]*[-+]?[\d.,]*\d ?(\D{0,12})")
 _SAMPLE = 2000  # cells
 _NEARLY_ALL = 0.9
 _SENTENCE, _PHRASE = 4.5, 2  # mean words of a text, and of a cell that is more than a label
-_DIGITS = r"\d{4,}|\+?[\d ()-]{9,}"
+_DIGITS = r"(?:\d{4,}|\+?[\d ()-]{9,})"
 _NUMBERED = r"[^\d ]{0,8}[0-9]{1,15}"
 _WORD = re.compile(r"\S{2,}")
 # Row numbers may have gaps where rows were deleted. Measurements that lay so densely would be

@@ -148,7 +148,7 @@ def _exact(table: Table, name: str, values: pd.Series) -> pd.Series:
         return values
     text = table.text(name).mask(values.isna())
     filled = text.dropna()
-    if filled.str.fullmatch("(?i)true|false").all():
+    if filled.str.fullmatch("(?i)(?:true|false)").all():
         return values.astype("boolean" if values.isna().any() else bool)
     if not filled.str.fullmatch(r"-?[0-9]+").all():
         return values

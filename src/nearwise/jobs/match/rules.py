@@ -186,10 +186,11 @@ def _as_identifier(column: pd.Series, *_: object) -> np.ndarray:
     """A hash whose last bit says that the value looks made up."""
     ids, text = cells.distinct_cells(column)
     text = pd.Series(cells.plain_text(text), dtype="string[pyarrow]")
-    text = text.mask(text.str.fullmatch(_NO_IDENTIFIER), "")
+    # Without the group, older pandas anchors only the first and the last of the alternatives.
+    text = text.mask(text.str.fullmatch(f"(?:{_NO_IDENTIFIER})"), "")
     is_address = text.str.contains("@", regex=False)
     text = text.where(is_address, text.str.replace(r"[\s./()-]+", "", regex=True))
-    is_made_up = text.str.fullmatch(_MADE_UP).to_numpy(bool)
+    is_made_up = text.str.fullmatch(f"(?:{_MADE_UP})").to_numpy(bool)
     text = text.str.replace(r"^0+(\d+)$", r"\1", regex=True)
     return (_hashed(text) << np.uint64(1) | is_made_up)[ids]
 
