@@ -11,7 +11,6 @@ from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
-from typer.models import TyperPath
 
 from nearwise.cli.arguments.reading import SECTION, ReadingOptions
 from nearwise.cli.wording import start_command
@@ -31,8 +30,10 @@ class _SectionedCommand(TyperCommand):
     """Typer sorts options into sections only with Rich, which would double the time of --help."""
 
     def invoke(self, ctx: Any) -> Any:
-        given = (ctx.params[part.name] for part in self.params if isinstance(part.type, TyperPath))
-        paths = [str(value) for value in given if isinstance(value, str | Path)]
+        paths = [str(value) for value in ctx.params.values() if isinstance(value, Path)]
+        # An older Typer has not yet turned the names of files into paths.
+        texts = [value for value in ctx.params.values() if isinstance(value, str)]
+        paths += filter(os.path.isfile, texts)
         paths += filter(os.path.exists, ctx.params.get("words", ()))
         start_command([flag for part in self.params for flag in part.opts], paths)
         return super().invoke(ctx)
