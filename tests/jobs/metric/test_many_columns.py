@@ -9,6 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import nearwise as nw
 from nearwise.judge.plans import Plan, Views
+from nearwise.learn.geometry.columns import unit_rows
 from nearwise.learn.geometry.directions import main_axes
 from nearwise.supervise.labels import Labels
 
@@ -40,6 +41,13 @@ def test_a_plan_learns_the_same_distance_on_the_principal_coordinates(learner):
     coordinates = views.reduced("raw", None).apply(X[400:])
     shared = views.principal("raw").fit(plan, Labels(y[:400]), {}).map.apply(coordinates)
     assert_allclose(pdist(shared), pdist(direct), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "X", [np.uint8([[30, 40]]), np.float32([[3e-22, 4e-22]]), np.array([[3.0, 4]])]
+)
+def test_rows_of_any_type_are_scaled_to_length_one(X):
+    assert_allclose(unit_rows(X), [[0.6, 0.8]], rtol=1e-6)
 
 
 def test_a_first_round_drops_most_candidates_and_keeps_a_good_one():

@@ -131,10 +131,11 @@ def unit_rows(X: Rows) -> Rows:
     X = X.astype(float, copy=False)
     if sparse.issparse(X):
         return normalize(X / (abs(X).max() or 1))
-    with np.errstate(over="ignore"):
-        squares = np.vecdot(X, X)
-    if len(X) and 1e-280 < squares.min() <= squares.max() < np.inf:
-        return X / np.sqrt(squares)[:, None]
+    if X.dtype == np.float64 and len(X):  # Narrower squares could wrap round, or lose digits.
+        with np.errstate(over="ignore"):
+            squares = np.vecdot(X, X)
+        if 1e-280 < squares.min() <= squares.max() < np.inf:
+            return X / np.sqrt(squares)[:, None]
     largest = np.abs(X).max(axis=1, keepdims=True)  # Divided out, so that no square overflows.
     return normalize(X / np.where(largest > 0, largest, 1))
 
