@@ -83,17 +83,18 @@ class Scoreboard(NamedTuple):
             return Tally(*np.where(is_odd, for_odd, for_even))
 
         def against(plain: Tally) -> MatchVerdict:
-            both = (Tally(*np.array(own)[:, is_tested]) for own in (plain, learned))
+            before, after = (Tally(*np.array(own)[:, is_tested]) for own in (plain, learned))
             weights, units = self.tested[is_tested], self.units[is_tested]
-            return judge_tallies(next(both), next(both), weights, units, self.spread)
+            return judge_tallies(before, after, weights, units, self.spread)
 
         learned = crossed(winner, self.chosen_by)
         if are_typical:
             return against(crossed(COSINE, self.chosen_by))
         # The drawn cases are few. So a gain must hold against the threshold that suits them best,
         # and a loss against one that they did not flatter.
-        learned = self.fairest_cosine().by_rows if winner == COSINE else learned
-        verdict = against(self.fairest_cosine().by_rows)
+        fairest = self.fairest_cosine().by_rows
+        learned = fairest if winner == COSINE else learned
+        verdict = against(fairest)
         high = max(verdict.interval[1], against(crossed(COSINE, self.tested)).interval[1])
         outcome = "no_evidence" if verdict.outcome == "harmed" and high >= 0 else verdict.outcome
         return replace(verdict, outcome=outcome, interval=(verdict.interval[0], high))

@@ -123,7 +123,7 @@ class DistanceEmbedding(Embedding):
 
         with Workers(Settings.of(self).n_jobs) as workers:
             if self.metric == "euclidean":
-                centred = _centred(marked, marked)
+                centred = marked - _centre_of(marked)
                 workers.map(partial(_fill_both_halves, D, centred), spans(len(D), 256))
             else:
                 workers.map(fill, spans(len(D), 512))
@@ -139,8 +139,8 @@ class DistanceEmbedding(Embedding):
         if self.landmark_rows_ is None:
             return X.take(self.landmarks_, axis=1)
         if self.metric == "euclidean":
-            marks = self.landmark_rows_
-            return _euclidean(_centred(X, marks), _centred(marks, marks))
+            centre = _centre_of(self.landmark_rows_)
+            return _euclidean(X - centre, self.landmark_rows_ - centre)
         return pairwise_distances(X, self.landmark_rows_, metric=self.metric)
 
     def __sklearn_tags__(self) -> Tags:
@@ -151,8 +151,8 @@ class DistanceEmbedding(Embedding):
         return tags
 
 
-def _centred(X: np.ndarray, on: np.ndarray) -> np.ndarray:
-    return X - np.median(on[:: 1 + len(on) // 128], axis=0)
+def _centre_of(X: np.ndarray) -> np.ndarray:
+    return np.median(X[:: 1 + len(X) // 128], axis=0)
 
 
 def _fill_both_halves(D: np.ndarray, X: np.ndarray, rows: slice) -> None:
