@@ -119,6 +119,26 @@ def passing(cells, wanted):
     return added(nw.Index(), cells).lookup([[0]], 99, where={"cell": wanted})["id"].tolist()
 
 
+@pytest.mark.parametrize("n_values", [1, 256, 257, 65_536, 70_000])
+def test_a_filter_passes_the_same_rows_however_many_values_differ(n_values):
+    cells = np.random.default_rng(0).permutation(140_000) % n_values
+    cells = pd.Series(cells, dtype="Int64").mask((cells == 0) & (n_values > 1))
+    index, top = added(nw.Index(), cells), n_values - 1
+    for wanted, passes in [
+        (slice(top - 2.5, None), cells > top - 2.5),
+        (slice(2, 4), cells.between(2, 4)),
+        ([3, top, None], cells.isin([3, top]) | cells.isna()),
+        (-1, cells < 0),
+    ]:
+        found = index.lookup([[0]], len(cells), where={"cell": wanted})["id"]
+        assert found.tolist() == np.flatnonzero(passes.fillna(False)).tolist()
+
+
+@pytest.mark.parametrize("cell", [np.float16(1), {"a": 1}, b"a", True, dt.timedelta(1), Decimal(1)])
+def test_empty_cells_are_found_among_any_type(cell):
+    assert passing(pa.array([cell, None, cell]).to_pandas(), None) == [1]
+
+
 # In Berlin, the clocks went forward on 30 March 2025.
 TIMES = ["2025-03-29 23:59", "2025-03-30 00:00", "2025-03-30 23:30", "2025-03-31 00:00", None]
 

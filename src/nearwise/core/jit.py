@@ -1,5 +1,6 @@
 """The decorator for compiled kernels: cached on disk, free of the GIL, announced once."""
 
+import gc
 import logging
 import threading
 import time
@@ -20,7 +21,7 @@ from nearwise.core import clock, kernel_cache
 _loading = threading.Lock()
 
 
-class _CompileNotice(event.Listener):
+class _Compiling(event.Listener):
     """numba compiles under one lock, so these calls nest but never interleave."""
 
     announced = False
@@ -28,7 +29,8 @@ class _CompileNotice(event.Listener):
 
     def on_start(self, compilation: event.Event) -> None:
         if not self.depth:
-            self.began = time.perf_counter()
+            self.began, self.was_collecting = time.perf_counter(), gc.isenabled()
+            gc.disable()  # Its passes over the compiler's many objects would add a sixth.
         self.depth += 1
         module = compilation.data["dispatcher"].py_func.__module__ or ""
         if module.startswith("nearwise.") and not self.announced:
@@ -42,9 +44,11 @@ class _CompileNotice(event.Listener):
         self.depth -= 1
         if not self.depth:
             clock.discount(time.perf_counter() - self.began)
+            if self.was_collecting:
+                gc.enable()
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _Compiling())
 
 
 class _Kernel:

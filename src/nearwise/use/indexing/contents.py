@@ -133,7 +133,7 @@ class Contents:
             return [segment.alive for segment in self.segments]
         if (known := self._filters.get(key := key_of(conditions, self.schema))) is not None:
             return known
-        marks = (s.for_passages(passing(s.records, self.schema, conditions)) for s in self.segments)
+        marks = (passing(segment, self.schema, conditions) for segment in self.segments)
         pairs = zip(marks, self.allowed(), strict=True)
         allowed: Allowed = [own if alive is None else own & alive for own, alive in pairs]
         if len(self._filters) >= _KEPT_FILTERS:

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearwise.use.indexing.column_types import is_list
-from nearwise.use.indexing.records import ID, METADATA, column_of
+from nearwise.use.indexing.records import ID, METADATA
+from nearwise.use.indexing.segments import Segment
 
 _PLAIN = {str, int, float, bool, type(None), np.str_, np.int64, np.int32}
 
@@ -46,19 +47,19 @@ def key_of(conditions: dict[str, Any], schema: pa.Schema) -> str | None:
     return repr(conditions)
 
 
-def passing(records: pa.Table, schema: pa.Schema, conditions: dict[str, Any]) -> np.ndarray:
+def passing(segment: Segment, schema: pa.Schema, conditions: dict[str, Any]) -> np.ndarray:
     """`schema` has the columns of the whole index."""
     marks = []
     for name, wanted in conditions.items():
-        column = column_of(records, _field(schema, name))
+        levels = segment.levels(_field(schema, name))
         try:
-            passes = _passes(column, wanted)
+            passes = _passes(levels.values, wanted)
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise ValueError(
-                f"Column {name!r} holds {column.type}, and cannot be filtered by {wanted!r}."
+                f"Column {name!r} holds {levels.values.type}, and cannot be filtered by {wanted!r}."
             ) from error
-        marks.append(passes)
-    return _as_marks(reduce(pc.and_, marks))
+        marks.append(levels.for_rows(_as_marks(passes)))
+    return segment.for_passages(reduce(operator.and_, marks))
 
 
 def _as_marks(passes: Any) -> np.ndarray:

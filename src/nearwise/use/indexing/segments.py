@@ -16,7 +16,8 @@ from nearwise.core.devices import engine_device
 from nearwise.encode.text.bm25 import Keywords, WordCounts
 from nearwise.encode.text.words import Language
 from nearwise.engine.lookup import Lookup, ManhattanLookup, ProductLookup, nearest_in
-from nearwise.use.indexing.records import EMPTY, ID, TEXT, from_bytes, joined, to_bytes
+from nearwise.use.indexing.levels import Levels
+from nearwise.use.indexing.records import EMPTY, ID, TEXT, column_of, from_bytes, joined, to_bytes
 from nearwise.use.votes import Votes
 
 Prepare = Callable[[np.ndarray], Any]
@@ -44,6 +45,7 @@ class Segment:
     words: WordCounts | None = None
     """For BM25. An older file has none, until the first search."""
     _slots: dict[Votes, np.ndarray] = field(default_factory=dict)
+    _levels: dict[pa.Field, Levels] = field(default_factory=dict)
     _ids: list[tuple[pd.Index, np.ndarray]] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -65,6 +67,11 @@ class Segment:
     def for_passages(self, marks: np.ndarray) -> np.ndarray:
         """Each passage takes the mark of its row's first."""
         return marks if self.is_first.all() else marks[self.is_first][self.is_first.cumsum() - 1]
+
+    def levels(self, wanted: pa.Field) -> Levels:
+        if wanted not in self._levels:
+            self._levels[wanted] = Levels.of(column_of(self.records, wanted))
+        return self._levels[wanted]
 
     def slots(self, votes: Votes | None) -> np.ndarray:
         """That of each vector among the `votes`' documents, or -1."""
