@@ -108,6 +108,16 @@ def test_the_editions_in_a_catalogue_stay_apart_and_retyped_titles_are_found():
     assert_array_equal(found, np.r_[: len(titles), :5])
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_things_that_are_each_worded_in_many_ways_are_found_whole(seed):
+    rng, mentions = np.random.default_rng(seed), []
+    for name, kind, *extras in rng.permutation(records.words(rng, 2000))[:320].reshape(40, 8):
+        for _ in range(25):
+            mentions.append(" ".join([name, kind, *rng.choice(extras, rng.integers(4), False)]))
+    found = entities(pd.DataFrame({"organisation": mentions}))
+    assert adjusted_rand_score(np.repeat(np.arange(40), 25), found) > 0.9
+
+
 def test_two_catalogues_of_other_editions_have_no_links():
     titles = editions(150)
     left, right = titles[::2], titles[1::2]

@@ -96,26 +96,30 @@ class Candidates:
     def of(self, rows: np.ndarray) -> np.ndarray:
         """A row of candidates for each of these records."""
         lists, is_known = self.searched.lists, self.searched.is_known
-        new = np.unique(rows[~is_known[rows]]).astype(np.int32)
-        groups = np.arange(len(lists))
-        if self.sources is not None:
-            groups = np.where(self.sources < 0, groups, -1 - self.sources)
-        lists[new] = self._search(new, groups)
+        new = np.unique(rows[~is_known[rows]])
+        lists[new] = self.nearest(new, self.count)
         is_known[new] = True
         return lists[rows]
 
-    def _search(self, queries: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        lists = np.empty((len(queries), self.count), np.int32)
+    def nearest(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """As `of`, for any `count`. These lists are not kept."""
+        groups = np.arange(len(self._records))
+        if self.sources is not None:
+            groups = np.where(self.sources < 0, groups, -1 - self.sources)
+        return self._search(rows.astype(np.int32), groups, count)
+
+    def _search(self, queries: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+        lists = np.empty((len(queries), count), np.int32)
         opposite = queries >= self._offset, queries < self._offset
         for side, asks in enumerate(opposite):
             if asks.any():
-                nearest = partial(self._indexes[side].nearest, self.count, groups)
+                nearest = partial(self._indexes[side].nearest, count, groups)
                 lists[asks] = map_blocks(nearest, queries[asks], _BLOCK)
         return lists
 
     def outside(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Each of these records with its nearest in other `groups`, as `distinct_pairs`."""
-        lists = self._search(rows.astype(np.int32), groups.astype(np.int64))
+        lists = self._search(rows.astype(np.int32), groups.astype(np.int64), self.count)
         return listed_pairs(rows, lists)
 
     def pairs(self, rows: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from nearwise.jobs.match.distance import Rivals
 from nearwise.jobs.match.records import Records
 from nearwise.jobs.match.sampling import Sample
 from nearwise.jobs.match.similarities import Level, are_equal, compare, cosines_of, word_evidence
+from nearwise.supervise.sampling import linked_groups
 
 # As shares of a record's weight: words that no slip explains, and words too few to matter.
 _OWN_WORDS, _STRAY_WORDS = 0.15, 0.05
@@ -22,6 +23,10 @@ _PLAIN_SHARES = 0.04, 0.1  # of look-alikes are plain, as trust in the others ri
 # Lists with no duplicates have up to a third as many nested look-alikes as decoys, and under 2% of
 # their records share a rare code with one.
 _NESTED_FOR_A_DECOY, _SOME_CODES = 0.5, 0.06
+# In catalogues and lists of names, chains of plain pairs join under a fifth of the look-alikes that
+# differ in words. Trust in those rises from 0 to 1 between these shares, with some imagined pairs.
+_CHAINED_SHARES, _IMAGINED_UNCHAINED = (0.2, 0.35), 20
+_PAST_ENTITIES = 64  # A record's rival of this rank is seldom of its own entity.
 _CLOSER = 3  # standard errors of the difference between two counts
 # Soft cuts, each as the value that gives even chances and the steepness there. Between two tables
 # a match has a fair cosine, and is its records' best or ties with it. Within one, an entity may
@@ -61,8 +66,10 @@ class Guess(NamedTuple):
 
 
 class _Wording(NamedTuple):
+    is_recoded: np.ndarray
+    """Each record has a code or a number that the other lacks."""
     is_contrasted: np.ndarray
-    """Each record has a code that the other lacks, or words that no slip explains."""
+    """That, or each has words that no slip explains."""
     is_nested: np.ndarray
     """Not that, and one record has next to no word that the other lacks."""
     is_vouched_for: np.ndarray
@@ -91,11 +98,40 @@ def guess_matches(
         or coded > _SOME_CODES
     )
     if not records.are_across:
-        return Guess(np.maximum(alike, by_columns) * is_plain, are_reworded)
+        chances = np.maximum(alike, by_columns) * is_plain
+        if are_reworded:
+            chances = np.maximum(chances, _among_many_wordings(records, candidates, pairs))
+        return Guess(chances, are_reworded)
     # Two sources word one thing differently. But if hardly any pair is plain, they share little.
     trust = np.interp(alike @ is_plain / (alike.sum() + 1), _PLAIN_SHARES, (0, 1))
     are_reworded = are_reworded or are_closer_across(records, candidates.count, rows)
     return Guess(alike * np.maximum(is_plain, trust), are_reworded)
+
+
+def _among_many_wordings(records: Records, candidates: Candidates, pairs: np.ndarray) -> np.ndarray:
+    """Chances for a table that words each thing in many ways, or zeros for any other.
+
+    There, "IBM Almaden" chains "IBM Almaden Research Center" to "IBM Almaden, San Jose". So words
+    of their own do not part two records, and all of a record's candidates may be its matches.
+    """
+    near = candidates.pairs(np.unique(pairs))
+    alike, wording = _alike(records, candidates, near), _wording(records, near)
+    groups = linked_groups(near[(alike > 0.5) & ~wording.is_contrasted], len(records))
+    own, is_chained = positions_among(near, *pairs.T), np.equal(*groups[pairs.T])
+    reworded = (alike * (wording.is_contrasted & ~wording.is_recoded))[own]
+    share = reworded @ is_chained / (reworded.sum() + _IMAGINED_UNCHAINED)
+    if not (trust := np.interp(share, _CHAINED_SHARES, (0, 1))):
+        return np.zeros(len(pairs))
+    alike = _alike(records, candidates, pairs, _far_cosines(records, candidates, pairs))
+    return trust * alike * (is_chained | ~wording.is_recoded[own])
+
+
+def _far_cosines(records: Records, candidates: Candidates, pairs: np.ndarray) -> np.ndarray:
+    """How alike a stranger is: for each pair, the higher cosine of a record with its far rival."""
+    rows = np.unique(pairs)
+    far = candidates.nearest(rows, min(_PAST_ENTITIES, 2 * len(records) // 3))[:, -1]
+    cosines = cosines_of(records, np.column_stack([rows, far.clip(0)])) * (far >= 0)
+    return cosines[np.searchsorted(rows, pairs)].max(axis=1)
 
 
 def are_retyped(records: Records, sample: Sample) -> np.ndarray:
@@ -105,8 +141,13 @@ def are_retyped(records: Records, sample: Sample) -> np.ndarray:
     return is_retyped
 
 
-def _alike(records: Records, candidates: Candidates, pairs: np.ndarray) -> np.ndarray:
-    """From 0 to 1. A match is alike, and more so than its rivals are."""
+def _alike(
+    records: Records, candidates: Candidates, pairs: np.ndarray, strangers: np.ndarray | None = None
+) -> np.ndarray:
+    """From 0 to 1. A match is alike, and more so than its rivals are.
+
+    The cosines of `strangers` take the place of the middle rivals'.
+    """
     rows = np.unique(pairs)
     listed = candidates.pairs(rows)
     cosines = cosines_of(records, listed)
@@ -114,7 +155,8 @@ def _alike(records: Records, candidates: Candidates, pairs: np.ndarray) -> np.nd
     best, middle = np.max([rivals.scores(cosines, ends, 0) for ends in (pairs, pairs[:, ::-1])], 0)
     if records.are_across:
         return _past(cosine, *_COSINE_ACROSS) * _past(cosine - best, *_LEAD_ACROSS)
-    lift = (cosine - middle) / (1.001 - middle)
+    usual = middle if strangers is None else strangers
+    lift = (cosine - usual) / (1.001 - usual)
     return _past(lift, *_LIFT_WITHIN) * _past(cosine - best, *_LEAD_WITHIN)
 
 
@@ -154,8 +196,7 @@ def _wording(records: Records, pairs: np.ndarray) -> _Wording:
     have_own_words = (lacking > _OWN_WORDS * (held + lacking)).all(axis=0)
     is_retyped = (_are_slips(found.levels) | (found.edits > _RETYPED)).all(axis=0)
     shares_code = evidence.share_code
-    is_renumbered = (found.levels == Level.RENUMBERED).any(axis=0)
-    is_unexplained = have_own_words & ~is_retyped & ~shares_code
-    is_contrasted = evidence.have_own_codes | is_renumbered | is_unexplained
+    is_recoded = evidence.have_own_codes | (found.levels == Level.RENUMBERED).any(axis=0)
+    is_contrasted = is_recoded | (have_own_words & ~is_retyped & ~shares_code)
     is_nested = is_retyped | (lacking <= _STRAY_WORDS * (held + lacking)).any(axis=0)
-    return _Wording(is_contrasted, is_nested & ~is_contrasted, shares_code & ~is_retyped)
+    return _Wording(is_recoded, is_contrasted, is_nested & ~is_contrasted, shares_code & ~is_retyped)
