@@ -74,6 +74,16 @@ def test_the_links_of_two_tables_keep_their_numbers(run):
     assert (merged["n_rows"].sum(), {*merged["source"][merged["n_rows"] > 1]}) == (300, {"b.csv"})
 
 
+def test_they_do_so_under_a_rule_on_a_column_that_each_file_names_differently(run):
+    TABLE[:150].drop(columns="id").to_csv("a.csv", index=False)
+    TABLE[150:].drop(columns="id").rename(columns={"town": "city"}).to_csv("b.csv", index=False)
+    line = "match a.csv b.csv --column town=city --must-agree town"
+    assert run(f"{line} -o first.csv").code == 0
+    again = run(f"{line} --previous first.csv -o out.csv")
+    assert again.code == 0, again.err
+    assert read("out.csv")["entity"].equals(read("first.csv")["entity"])
+
+
 def test_files_with_their_own_names_dates_and_ids_are_sources(run):
     table = records.people(200).iloc[TRUTH].reset_index(drop=True).drop(columns="phone")
     table["last"] = PEOPLE["last"]

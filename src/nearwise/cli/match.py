@@ -21,7 +21,7 @@ from nearwise.io.fit_file import connected
 from nearwise.io.parquet_parts import check_folder
 from nearwise.io.read.judgement_files import name_among
 from nearwise.io.writing import check_fits, table_format
-from nearwise.jobs.match.applying import columns_in, linker_of
+from nearwise.jobs.match.applying import columns_in, linker_of, rule_columns
 from nearwise.jobs.match.columns import Column, frames_of
 from nearwise.jobs.match.rules import RuleConflictError, RuleWarning
 from nearwise.jobs.match.sources import as_one_table
@@ -151,9 +151,9 @@ def _listed(names: Any) -> list[str]:
 
 
 def _today(matcher: nw.Matcher, inputs: Inputs) -> list[Today]:
-    ruled, found = _listed(matcher.must_agree) + _listed(matcher.identifiers), []
+    ruled, found = rule_columns(matcher, compared := columns_in(matcher)), []
     for side, file in enumerate(inputs.files):
-        kinds = dict.fromkeys(ruled, "name") | {c.names[side]: c.kind for c in columns_in(matcher)}
+        kinds = {c.names[side]: c.kind for c in (*ruled.must_agree, *ruled.identifiers, *compared)}
         columns = [Column(name, name, kind) for name, kind in kinds.items() if name]
         key = None if file.names.ids is None else str(file.names.ids.name)
         found.append(Today(file.cells, columns, key, inputs.source, inputs.are_stacked))

@@ -32,6 +32,7 @@ _OF_THE_FIT = "--bend", "--dim", "--encoder", "--group", "--keep"
 """A command that lacks one of these may still advise another fit with it."""
 _PHRASES = {
     " to read_table": "",
+    "The method is_far says": "The command 'nearwise predict' says",
     "Open it with nearwise.load": "The command's --help shows where the model goes",
 }
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
