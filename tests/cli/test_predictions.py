@@ -47,7 +47,8 @@ def test_intervals_hold_the_prices_and_the_evidence_is_named_by_id(run, sales, f
 def test_a_score_on_far_rows_names_the_command_that_lists_them(run, sales):
     run("fit sales.csv --target price --ignore size --id ref --predictor -o m.nw")
     sales.assign(area=sales["area"] * 100).to_csv("far.csv", index=False)
-    assert "'nearwise predict' says which" in " ".join(run("evaluate m.nw sales.csv --test far.csv").err.split())
+    result = run("evaluate m.nw sales.csv --test far.csv")
+    assert "'nearwise predict' says which" in " ".join(result.err.split())
 
 
 def test_a_predictor_needs_no_data_and_answers_as_in_python(run, sales):

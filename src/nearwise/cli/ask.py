@@ -1,11 +1,10 @@
-import sys
-
 import pandas as pd
 
 from nearwise.cli import match_input
 from nearwise.cli.arguments.exploring import Ask
 from nearwise.cli.cluster import embedded_rows
 from nearwise.cli.output import check_output, print_table
+from nearwise.cli.prompts import read_reply
 from nearwise.cli.wording import note, printable
 from nearwise.io.answer_file import AnswerFile, ContradictionError, Judgement, resumed
 from nearwise.io.read import json_tables, judgement_files, parquet
@@ -15,6 +14,7 @@ from nearwise.use.questions import Questions
 _REPLIES: dict[str, bool | None] = {"?": None, "skip": None}
 _REPLIES |= dict.fromkeys(["y", "yes", "same"], True)
 _REPLIES |= dict.fromkeys(["n", "no", "different"], False)
+_HELP = "Type y for yes, n for no, ? to skip, or q to quit: "
 _BINARY = ".npy", ".npz", ".xlsx", ".xlsm", ".gz"
 _NOT_CSV = {*parquet.SUFFIXES, *json_tables.SUFFIXES, *_BINARY}
 _MOST_SHOWN = 30  # columns, so that a question fits on one screen
@@ -45,7 +45,8 @@ def ask(args: Ask) -> None:
         rows = [cells.iloc[row, :_MOST_SHOWN] for (cells, _), row in zip(sides, pair, strict=True)]
         print()
         _show(f"{words[0]} {first}", f"{words[1]} {second}", rows, 70 if is_matching else 40)
-        if (reply := _reply("Are they the same?" if is_matching else "Are they alike?")) is None:
+        question = "Are they the same?" if is_matching else "Are they alike?"
+        if (reply := read_reply(f"{question} {_HELP}", lambda own: own in _REPLIES)) is None:
             break
         try:
             file.add(Judgement(pair, _REPLIES[reply], stands_for=questions.stands_for(*pair)))
@@ -89,15 +90,3 @@ def _show(first: str, second: str, rows: list[pd.Series], width: int) -> None:
             for name in dict.fromkeys([*left.index, *right.index])
         ]
     )
-
-
-def _reply(question: str) -> str | None:
-    while True:
-        print(f"{question} Type y for yes, n for no, ? to skip, or q to quit: ", end="", flush=True)
-        line = sys.stdin.readline()
-        if not sys.stdin.isatty() or not line:
-            print()
-        if not line or line.strip().lower() in ("q", "quit"):
-            return None
-        if line.strip().lower() in _REPLIES:
-            return line.strip().lower()

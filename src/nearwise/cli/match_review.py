@@ -1,18 +1,20 @@
 """A review of drawn entities, in the terminal."""
 
-import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from nearwise.cli.output import print_table
+from nearwise.cli.prompts import read_reply
 from nearwise.cli.wording import note, printable, shortened
 from nearwise.io.review_file import ReviewFile
 from nearwise.jobs.match.review import USUAL_COUNT, Case, Review
 
 _MOST_COLUMNS, _WIDTH = 10, 150  # so that a case fits on one screen
+_SKIPS = "?", "skip"
 _HELP = (
     "Rows marked = are in its entity. Press Enter if exactly those are the same as the first. "
     "Otherwise type the numbers whose marks are wrong, ? to skip, or q to quit."
@@ -33,10 +35,10 @@ def run_review(
     while len(review.answers) < goal and (case := review.ask()):
         print(f"\nCase {len(review.answers) + 1} of {goal}")
         _show(case, cells_of(np.r_[case.row, case.others]), name)
-        if (reply := _reply(len(case.others))) == "q":
+        if (reply := read_reply(f"{_HELP}\n> ", partial(_is_valid, len(case.others)))) is None:
             break
         is_same = case.is_member ^ np.isin(1 + np.arange(len(case.others)), _numbers(reply))
-        file.tell(case.row, None if reply == "?" else case.others[is_same].tolist())
+        file.tell(case.row, None if reply in _SKIPS else case.others[is_same].tolist())
     print(f"\n{review.accuracy()}")
     print(printable(f"{path} holds {len(review.answers)} case(s)."))
 
@@ -63,18 +65,7 @@ def _numbers(reply: str) -> list[int]:
     return [int(word) for word in reply.replace(",", " ").split() if word.isdecimal()]
 
 
-def _reply(count: int) -> str:
-    while True:
-        print(f"{_HELP}\n> ", end="", flush=True)
-        line = sys.stdin.readline()
-        if not sys.stdin.isatty() or not line:
-            print()
-        if not line or (reply := line.strip().lower()) in ("q", "quit"):
-            return "q"
-        if reply in ("?", "skip"):
-            return "?"
-        numbers = _numbers(reply)
-        if len(numbers) == len(reply.replace(",", " ").split()) and all(
-            0 < n <= count for n in numbers
-        ):
-            return reply
+def _is_valid(count: int, reply: str) -> bool:
+    numbers = _numbers(reply)
+    are_all_numbers = len(numbers) == len(reply.replace(",", " ").split())
+    return reply in _SKIPS or (are_all_numbers and all(0 < n <= count for n in numbers))

@@ -156,6 +156,11 @@ def random_stream(seed: Any) -> np.random.RandomState:
     return np.random.RandomState() if seed is None else check_random_state(seed)
 
 
+def sample_of(n_rows: int, most: int) -> np.ndarray:
+    """The same rows every time, in a random order."""
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
+
+
 def as_texts(X: Any) -> list[str] | None:
     """A string for each row, with "" for a missing one, or None if `X` does not hold text.
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nearwise.core.notices import quiet
+from nearwise.core.rows import sample_of
 from nearwise.encode.text.encoder import TextEncoder
 from nearwise.jobs.match.applying import linker_of
 from nearwise.jobs.match.doubts import doubtful_pairs
@@ -17,7 +18,6 @@ from nearwise.jobs.match.similarities import compare
 from nearwise.serve.queries import Asked
 from nearwise.serve.rankings import MOST_POINTS, Chart, Found
 from nearwise.serve.reasons import weightiest
-from nearwise.serve.rows import sample_of
 from nearwise.serve.schemas import Measure, Place, Reason
 
 _CHART_WIDTH = 32  # components of the records' n-grams, which are enough for a plane

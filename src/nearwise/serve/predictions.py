@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nearwise.core.rows import sample_of
 from nearwise.encode.steps import take_rows
 from nearwise.jobs.metric.prediction import Jackknife, range_test, reach_of, within_possible
 from nearwise.jobs.predict.possible import Possible
 from nearwise.serve.queries import Asked, Inputs
 from nearwise.serve.rankings import Space
-from nearwise.serve.rows import Rows, sample_of
+from nearwise.serve.rows import Rows
 from nearwise.serve.schemas import Evidence, Prediction, PredictQuery
 from nearwise.serve.teachers import Fit
 from nearwise.use.index import Index

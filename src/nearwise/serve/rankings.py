@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise.core.notices import quiet
+from nearwise.core.rows import sample_of
 from nearwise.learn.base import is_similarity
 from nearwise.learn.maps.classical_mds import ClassicalMDS
 from nearwise.serve.queries import Asked, Inputs
 from nearwise.serve.reasons import Why, by_columns, by_words
-from nearwise.serve.rows import sample_of
 from nearwise.serve.schemas import Measure, Place, Reason
 from nearwise.use.by_columns import ByColumns
 from nearwise.use.explanation import parts_of

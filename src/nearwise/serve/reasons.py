@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from nearwise.core.rows import sample_of
 from nearwise.encode.images.encoder import ImageEncoder, layer_widths
 from nearwise.serve.queries import Asked, Inputs, Regions
-from nearwise.serve.rows import sample_of
 from nearwise.serve.schemas import LONGEST_TEXT, Reason
 from nearwise.use.by_columns import ByColumns
 from nearwise.use.shared_words import Rarity

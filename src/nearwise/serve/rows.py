@@ -113,11 +113,6 @@ class Rows:
         raise NotFoundError(f"The served folder holds no image for row {row}.")
 
 
-def sample_of(n_rows: int, most: int) -> np.ndarray:
-    """The same rows every time, in a random order."""
-    return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
-
-
 def _matching(lines: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(lines, pattern, ignore_case=True), bool)
 

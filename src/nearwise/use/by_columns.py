@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nearwise.core.rows import sample_of
 from nearwise.encode.steps import take_rows
 from nearwise.encode.tables import texts
 from nearwise.use.explanation import Parts, column_effects
@@ -29,8 +30,7 @@ class ByColumns:
 
     @cached_property
     def _usual(self) -> np.ndarray:
-        rows = np.random.default_rng(0).permutation(len(self._X))[:_N_USUAL]
-        return self._parts.encode(take_rows(self._X, rows))
+        return self._parts.encode(take_rows(self._X, sample_of(len(self._X), _N_USUAL)))
 
     @cached_property
     def _encoded(self) -> np.ndarray:

@@ -199,4 +199,5 @@ def _wording(records: Records, pairs: np.ndarray) -> _Wording:
     is_recoded = evidence.have_own_codes | (found.levels == Level.RENUMBERED).any(axis=0)
     is_contrasted = is_recoded | (have_own_words & ~is_retyped & ~shares_code)
     is_nested = is_retyped | (lacking <= _STRAY_WORDS * (held + lacking)).any(axis=0)
-    return _Wording(is_recoded, is_contrasted, is_nested & ~is_contrasted, shares_code & ~is_retyped)
+    is_nested &= ~is_contrasted
+    return _Wording(is_recoded, is_contrasted, is_nested, shares_code & ~is_retyped)

@@ -163,24 +163,22 @@ class CandidateSearch:
         )
 
     def _best(self, learners: list[Any], sizes: list[int | None], **rough: Any) -> Entry | None:
-        entries = [self._run(learner, size, **rough) for size in sizes for learner in learners]
-        return best_of(found) if (found := [entry for entry in entries if entry]) else None
+        return _best_found([self._run(own, size, **rough) for size in sizes for own in learners])
 
-    def _climb(self, learners: list[Any], sizes: list[int | None]) -> Entry | None:
-        """As `_best`, but each goes on to smaller sizes, or else to larger ones, while it gains."""
-        found = []
-        for learner in learners:
-            middle = max(len(sizes) - 2, 0)
-            if not (first := self._run(learner, sizes[middle])):
-                continue
-            best = first
-            for way in sizes[:middle][::-1], sizes[middle + 1 :]:
-                for size in way if best is first else ():
-                    if not (entry := self._run(learner, size)) or entry.merit < best.merit:
-                        break
-                    best = entry
-            found.append(best)
-        return best_of(found) if found else None
+    def _climb(self, learner: Any, sizes: list[int | None]) -> Entry | None:
+        """From the last size but one, go to smaller sizes, or else to larger, while they gain."""
+        middle = max(len(sizes) - 2, 0)
+        if not (first := self._run(learner, sizes[middle])):
+            return None
+        best = self._while_gaining(first, learner, sizes[:middle][::-1])
+        return self._while_gaining(first, learner, sizes[middle + 1 :]) if best is first else best
+
+    def _while_gaining(self, best: Entry, learner: Any, sizes: list[int | None]) -> Entry:
+        for size in sizes:
+            if not (entry := self._run(learner, size)) or entry.merit < best.merit:
+                break
+            best = entry
+        return best
 
     def _size_after(self, entry: Entry | None) -> int | None:
         size = entry.plan.n_principal if entry else None
@@ -195,7 +193,10 @@ class CandidateSearch:
         formulas = [LDA(), RCA(shrinkage=0.5 if d >= _WIDE else 0.05)]
         if self._is_costly and self._cv.folds[0].views.is_spanned:
             formulas = list(map(in_own_units, formulas))  # Then no fit needs all the columns.
-        quick = (self._climb if self._is_costly else self._best)(formulas, self._sizes + whole)
+        if self._is_costly:
+            quick = _best_found([self._climb(own, self._sizes + whole) for own in formulas])
+        else:
+            quick = self._best(formulas, self._sizes + whole)
         if d >= _WIDE and self._view != "cosine" and quick and quick.plan.normalize:
             unit = self._run(quick.plan.learner, quick.plan.n_principal, "cosine")
             if unit and unit.merit > quick.merit:
@@ -205,10 +206,8 @@ class CandidateSearch:
         if embedding is None and (size or d) >= 10:
             learners.append(CosineNCA())
         first = self._best(learners, [size])
-        found = [entry for entry in (first, embedding) if entry]
-        if not found:
+        if not (leading := _best_found([first, embedding])):
             return
-        leading = best_of(found)
         leader, first_refinement = leading.plan, len(self._race.entries)
         self._view = leader.view
         if clearly_beats(best_of(self._race.entries), leading):  # No setting would close that gap.
@@ -253,6 +252,10 @@ class CandidateSearch:
         first = self._best([BoostMetric(corrective=True, trace_weight=0.1)], self._sizes)
         learners = [BoostMetric(corrective=True, trace_weight=price) for price in (0.01, 0.4)]
         self._best([*learners, BoostMetric(tol=0.03)], [self._size_after(first)])
+
+
+def _best_found(entries: list[Entry | None]) -> Entry | None:
+    return best_of(found) if (found := [entry for entry in entries if entry]) else None
 
 
 def _is_linear(plan: Plan) -> bool:

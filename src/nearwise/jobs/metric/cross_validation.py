@@ -125,11 +125,12 @@ class CrossValidation:
             return
         leader, finalists = best_of(entries), _finalists(entries)
         self.race.budget.show("The best of those, on all cases:")
+        with_cosine = {_fit_name(own.plan) for own in finalists if own.plan.normalize}
         for entry in (own for own in finalists if not own.plan.normalize):
-            has_twin = any(own.plan.name == f"{entry.plan.name} > cosine" for own in finalists)
+            name = _fit_name(entry.plan)
             # Without its leader, a race that is out of time would have learned nothing.
-            is_leader = _fit_name(entry.plan) == _fit_name(leader.plan)
-            self.run(entry.plan, also_cosine=has_twin, required=is_leader)
+            is_leader = name == _fit_name(leader.plan)
+            self.run(entry.plan, also_cosine=name in with_cosine, required=is_leader)
         done = {entry.plan.name: entry for entry in self.race.entries}
         for entry in entries:
             if (name := entry.plan.name) not in done:
