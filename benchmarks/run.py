@@ -1,46 +1,16 @@
 """Measure nearwise beside its peers, and print the results as Markdown."""
 
 import argparse
+from importlib import import_module
 from pathlib import Path
 
-import auto
-import classical
-import cluster
-import drop_in
-import few_labels
-import gpu
-import images
-import index
-import maps
-import matching
-import neighbours
-import noise
-import online
-import overheads
-import papers
-import prediction
-import questions
-import scale
-import search
-import serve
-import shapes
-import values
-
-SPEED = neighbours, classical, drop_in, online, overheads, maps, scale, index, serve, cluster, gpu
-QUALITY = (
-    papers,
-    auto,
-    few_labels,
-    prediction,
-    search,
-    matching,
-    noise,
-    questions,
-    shapes,
-    images,
-    values,
-)
-SUITES = {suite.__name__: suite for suite in SPEED + QUALITY}
+# Each is imported when it runs. A child process imports this file again, and its peak memory
+# would otherwise include the peers of every suite.
+SUITES = [
+    "neighbours", "classical", "drop_in", "online", "overheads", "maps", "scale", "index", "serve",
+    "cluster", "gpu", "papers", "auto", "few_labels", "prediction", "search", "matching", "noise",
+    "questions", "shapes", "images", "values",
+]  # fmt: skip
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -50,4 +20,4 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=SUITES, help="run one suite")
     options = parser.parse_args()
     for name in [options.only] if options.only else SUITES:
-        SUITES[name].run(options)
+        import_module(name).run(options)
