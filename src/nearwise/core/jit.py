@@ -1,6 +1,5 @@
 """The decorator for compiled kernels: cached on disk, free of the GIL, announced once."""
 
-import gc
 import logging
 import threading
 import time
@@ -21,7 +20,7 @@ from nearwise.core import clock, kernel_cache
 _loading = threading.Lock()
 
 
-class _Compiling(event.Listener):
+class _CompileNotice(event.Listener):
     """numba compiles under one lock, so these calls nest but never interleave."""
 
     announced = False
@@ -29,8 +28,7 @@ class _Compiling(event.Listener):
 
     def on_start(self, compilation: event.Event) -> None:
         if not self.depth:
-            self.began, self.was_collecting = time.perf_counter(), gc.isenabled()
-            gc.disable()  # Its passes over the compiler's many objects would add a sixth.
+            self.began = time.perf_counter()
         self.depth += 1
         module = compilation.data["dispatcher"].py_func.__module__ or ""
         if module.startswith("nearwise.") and not self.announced:
@@ -44,11 +42,9 @@ class _Compiling(event.Listener):
         self.depth -= 1
         if not self.depth:
             clock.discount(time.perf_counter() - self.began)
-            if self.was_collecting:
-                gc.enable()
 
 
-event.register("numba:compile", _Compiling())
+event.register("numba:compile", _CompileNotice())
 
 
 class _Kernel:
