@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -36,6 +40,16 @@ def test_lookup_matches_brute_force_at_any_shape_scale_and_offset(search, seed):
     D = cdist(Q, X)
     assert_array_equal(rows, np.argsort(D, axis=1)[:, :k])
     assert_allclose(distances, np.sort(D, axis=1)[:, :k], rtol=1e-12)
+
+
+def test_the_search_is_exact_on_a_cpu_without_wide_vectors(tmp_path):
+    """Its kernel is laid out for fewer registers, and is chosen as nearwise is imported."""
+    tests = ("lookup_matches_brute_force", "nearest_among_a_kind", "impostors_are")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+    chosen = f"({' or '.join(tests)}) and not cuda"
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    run = subprocess.run([*command, "-k", chosen], env=generic, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
 
 
 def test_the_earlier_row_wins_a_tie(search):

@@ -13,6 +13,8 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from nearwise.core.workers import spans
+
 
 def _has_avx512() -> bool:
     if config.CPU_FEATURES is not None:
@@ -25,8 +27,9 @@ def _has_avx512() -> bool:
 
 LINE_BYTES = 64  # A cache line, which is also the widest vector register.
 GATE_WIDTH = 32  # queries that are tested at once, so that two rows' answers fill a 64-bit word
-# The rows whose products with `GATE_WIDTH` queries fit in the vector registers.
-STRIP = 8 if _has_avx512() else 3
+STRIP = 8  # rows that they are tested against at once
+# The rows whose products fit in the vector registers beside the queries. A third spills on AVX2.
+_HELD_ROWS = STRIP if _has_avx512() else 2
 
 
 def padded_rows(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
@@ -210,14 +213,24 @@ def multiply(_: Any, V: Any, i: Any, M: Any, j: Any) -> Any:
 
 @intrinsic
 def open_gates(
-    _: Any, panel: Any, sides: Any, i: Any, rows: Any, halves: Any, gates: Any, j: Any, out: Any
+    _: Any,
+    panel: Any,
+    sides: Any,
+    i: Any,
+    rows: Any,
+    halves: Any,
+    gates: Any,
+    j: Any,
+    out: Any,
+    mirrored: Any,
 ) -> Any:
     """Test `GATE_WIDTH` queries, the columns of `panel`, against `STRIP` rows from j on.
 
     With ``dot = panel[:, b] @ rows[j + r]`` and ``half, gate = (side[i + b] for side in sides)``,
     bit ``GATE_WIDTH * r + b`` of the words in `out` is
     ``dot - halves[j + r] >= gate or dot - half >= gates[j + r]``. The products stay in registers.
-    Past the end of `rows`, row j is used again. It returns whether any bit is set.
+    Past the end of `rows`, row j is used again. It returns whether any bit is set, and if none
+    is, `out` may be stale. Unless `mirrored`, the rows' `gates` must be shut.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -230,32 +243,47 @@ def open_gates(
         for dot in dots:
             builder.store(lanes.vector(None), dot)
         columns = builder.bitcast(lanes.array(0).data, lanes.vector.as_pointer())
-        with cgutils.for_range(builder, width) as loop:
-            column = lanes.load(columns, loop.index)
-            for start, dot in zip(starts, dots, strict=True):
-                factor = lanes.spread(builder.load(builder.gep(start, [loop.index])))
-                builder.store(lanes.multiply_add(factor, column, builder.load(dot)), dot)
+        for held in spans(STRIP, _HELD_ROWS):
+            with cgutils.for_range(builder, width) as loop:
+                column = lanes.load(columns, loop.index)
+                for start, dot in zip(starts[held], dots[held], strict=True):
+                    factor = lanes.spread(builder.load(builder.gep(start, [loop.index])))
+                    builder.store(lanes.multiply_add(factor, column, builder.load(dot)), dot)
 
         def of_queries(side: Any) -> Any:
             data = context.make_array(signature.args[1].dtype)(context, builder, side).data
             return lanes.load(builder.bitcast(builder.gep(data, [args[2]]), columns.type))
 
-        half, gate = map(of_queries, cgutils.unpack_tuple(builder, args[1]))
-        word = ir.IntType(GATE_WIDTH)
-        words, opened = builder.bitcast(lanes.array(7).data, word.as_pointer()), word(0)
-        for r, (number, dot) in enumerate(zip(numbers, map(builder.load, dots), strict=True)):
-            row_half, row_gate = (
-                lanes.spread(builder.load(builder.gep(lanes.array(argument).data, [number])))
-                for argument in (4, 5)
-            )
-            for_query = builder.fcmp_ordered(">=", builder.fsub(dot, row_half), gate)
-            for_row = builder.fcmp_ordered(">=", builder.fsub(dot, half), row_gate)
-            bits = builder.bitcast(builder.or_(for_query, for_row), word)
-            builder.store(bits, builder.gep(words, [index(r)]))
-            opened = builder.or_(opened, bits)
-        return builder.icmp_unsigned("!=", opened, word(0))
+        def of_row(argument: int, number: Any) -> Any:
+            return lanes.spread(builder.load(builder.gep(lanes.array(argument).data, [number])))
 
-    return types.boolean(panel, sides, types.intp, rows, halves, gates, types.intp, out), emit
+        def as_bits(passes: Any) -> Any:
+            return builder.bitcast(passes, word)
+
+        half, gate = map(of_queries, cgutils.unpack_tuple(builder, args[1]))
+        word, sums = ir.IntType(GATE_WIDTH), [*map(builder.load, dots)]
+        scores = [builder.fsub(dot, of_row(4, j)) for j, dot in zip(numbers, sums, strict=True)]
+        opened = cgutils.alloca_once_value(builder, word(1))
+        with builder.if_then(builder.not_(args[8])):
+            # Nearly every strip is shut, and one test of its best scores shows that sooner.
+            best = lanes.vector(-np.inf)
+            for score in scores:
+                best = builder.select(builder.fcmp_ordered(">", score, best), score, best)
+            builder.store(as_bits(builder.fcmp_ordered(">=", best, gate)), opened)
+        with builder.if_then(cgutils.is_true(builder, builder.load(opened))):
+            words, all_bits = builder.bitcast(lanes.array(7).data, word.as_pointer()), word(0)
+            for r, (number, dot, score) in enumerate(zip(numbers, sums, scores, strict=True)):
+                for_query = builder.fcmp_ordered(">=", score, gate)
+                for_row = builder.fcmp_ordered(">=", builder.fsub(dot, half), of_row(5, number))
+                bits = as_bits(builder.or_(for_query, for_row))
+                builder.store(bits, builder.gep(words, [index(r)]))
+                all_bits = builder.or_(all_bits, bits)
+            builder.store(all_bits, opened)
+        return cgutils.is_true(builder, builder.load(opened))
+
+    return types.boolean(
+        panel, sides, types.intp, rows, halves, gates, types.intp, out, mirrored
+    ), emit
 
 
 @intrinsic

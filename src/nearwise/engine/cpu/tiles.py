@@ -109,7 +109,7 @@ def _scan(
     width, sides = sketch.shape[1], (halves if mirrored else query_halves, gates)
     room = np.zeros((width + 1) * GATE_WIDTH, np.float32)
     panel = room[-np.int64(room.ctypes.data) % LINE_BYTES // 4 :]  # aligned to a cache line
-    words = np.zeros((STRIP + 1) // 2, np.uint64)
+    words = np.zeros(STRIP // 2, np.uint64)
     step = max(TILE_COLUMNS, _CACHED_CELLS // width)
     for left in range(box[2], box[3], step):
         for top in range(box[0], box[1], GATE_WIDTH):
@@ -122,8 +122,6 @@ def _scan(
             few_sketches, few_gates = query_sketch[top:bottom], gates[top:bottom]
             for word in range(len(words)):
                 words[word] = ((1 << bottom - top) - 1) * (1 + (1 << GATE_WIDTH)) * is_few
-            if STRIP % 2:
-                words[-1] &= np.uint64((1 << GATE_WIDTH) - 1)
             for column in range(np.uint64(width)):
                 for lane in range(np.uint64(bottom - top)):
                     cell = query_sketch[np.uint64(top) + lane, column]
@@ -133,10 +131,10 @@ def _scan(
                 if is_few:
                     strip = _next_open(few_sketches, few_gates, sketch, halves, strip, stop)
                 elif not open_gates(
-                    panel, sides, top, sketch, halves, mirrored_gates, strip, words
+                    panel, sides, top, sketch, halves, mirrored_gates, strip, words, mirrored
                 ):
                     continue
-                for word in range((STRIP + 1) // 2):
+                for word in range(STRIP // 2):
                     bits = np.int64(words[word])
                     while bits:
                         bit = lowest_bit(bits)
