@@ -189,14 +189,15 @@ class CandidateSearch:
         embedding = None
         if 32 <= d <= _MOST_UNREDUCED and self._view != "standardised":
             embedding = self._run(CosineNCA(), None)
-        whole = [None] if self._whole_is_cheap and None not in self._sizes else []
+        adds_whole = self._whole_is_cheap and None not in self._sizes
+        sizes = [*self._sizes, None] if adds_whole else self._sizes
         formulas = [LDA(), RCA(shrinkage=0.5 if d >= _WIDE else 0.05)]
         if self._is_costly and self._cv.folds[0].views.is_spanned:
             formulas = list(map(in_own_units, formulas))  # Then no fit needs all the columns.
         if self._is_costly:
-            quick = _best_found([self._climb(own, self._sizes + whole) for own in formulas])
+            quick = _best_found([self._climb(own, sizes) for own in formulas])
         else:
-            quick = self._best(formulas, self._sizes + whole)
+            quick = self._best(formulas, sizes)
         if d >= _WIDE and self._view != "cosine" and quick and quick.plan.normalize:
             unit = self._run(quick.plan.learner, quick.plan.n_principal, "cosine")
             if unit and unit.merit > quick.merit:
