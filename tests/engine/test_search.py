@@ -46,6 +46,7 @@ def test_the_search_is_exact_on_a_cpu_without_wide_vectors(tmp_path):
     """Its kernel is laid out for fewer registers, and is chosen as nearwise is imported."""
     tests = ("lookup_matches_brute_force", "nearest_among_a_kind", "impostors_are")
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+    command += ["-W", "ignore::DeprecationWarning"]  # Old plugins raise one as pytest starts.
     chosen = f"({' or '.join(tests)}) and not cuda"
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     run = subprocess.run([*command, "-k", chosen], env=generic, capture_output=True, text=True)
